@@ -1,0 +1,80 @@
+project(
+  'unspool',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'optimization=2', 'debug=true'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DUSP_VERSION="@0@"'.format(meson.project_version()),
+  '-fvisibility=hidden',
+  '-Wshadow',
+  '-Wstrict-prototypes',
+  '-Wmissing-prototypes',
+  '-Wvla',
+  language: 'c',
+)
+includes = include_directories('include', 'src')
+
+stb = dependency('stb', include_type: 'system').partial_dependency(compile_args: true)
+library_dependencies = [
+  stb,
+  dependency('libelf'),
+  dependency('libdeflate'),
+  dependency('libzstd'),
+  dependency('threads'),
+]
+program_dependencies = library_dependencies + [
+  dependency('jansson'),
+  cc.find_library('unistring'),
+]
+
+# Each folder adds its files to one of these lists.
+library_sources = []
+program_sources = []
+subdir('src')
+
+# stb_ds shifts bytes into the sign bit of an int when it hashes.
+containers = static_library(
+  'containers',
+  'src/base/stb_ds.c',
+  c_args: ['-fno-sanitize=shift'],
+  include_directories: includes,
+  dependencies: stb,
+)
+engine = static_library(
+  'engine',
+  library_sources,
+  link_whole: containers,
+  include_directories: includes,
+  dependencies: library_dependencies,
+)
+libunspool = shared_library(
+  'unspool',
+  link_whole: engine,
+  dependencies: library_dependencies,
+  version: meson.project_version(),
+  install: true,
+)
+install_subdir('include/unspool', install_dir: get_option('includedir'))
+import('pkgconfig').generate(libunspool, description: 'Stack unwinder for programs as they ship')
+
+profiler = static_library(
+  'profiler',
+  program_sources,
+  include_directories: includes,
+  dependencies: program_dependencies,
+)
+internals = declare_dependency(
+  link_with: [profiler, engine],
+  include_directories: includes,
+  dependencies: program_dependencies,
+)
+
+if get_option('tests')
+  subdir('tests')
+endif

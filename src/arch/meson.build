@@ -1,0 +1,1 @@
+library_sources += files('arch.c', 'x86_64.c')

@@ -1,0 +1,17 @@
+/* Many small allocations that never move and are freed together. A zeroed arena is ready. */
+#pragma once
+
+#include "base/common.h"
+
+struct usp_arena {
+    void **blocks;
+    uint8_t *next;
+    size_t left;
+};
+
+/* Uninitialised memory, aligned to 8 bytes. */
+void *usp_arena_alloc(struct usp_arena *arena, size_t size);
+void *usp_arena_copy(struct usp_arena *arena, const void *data, size_t size);
+/* Copies `length` bytes and terminates them. */
+char *usp_arena_string(struct usp_arena *arena, const char *text, size_t length);
+void usp_arena_deinit(struct usp_arena *arena);

@@ -1,0 +1,36 @@
+/* Small macros that every layer uses. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define USP_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define USP_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define USP_MAX(a, b) ((a) > (b) ? (a) : (b))
+/* -1, 0 or 1, as qsort wants. */
+#define USP_ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+#define USP_BIT(n) (UINT64_C(1) << (n))
+
+#define USP_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define USP_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define USP_INLINE static inline __attribute__((always_inline))
+#define USP_CLEANUP(function) __attribute__((cleanup(function)))
+#define USP_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* Bytes that someone else owns. */
+struct usp_bytes {
+    const uint8_t *data;
+    size_t size;
+};
+
+/* The addresses from start up to, but not including, end. */
+struct usp_range {
+    uint64_t start;
+    uint64_t end;
+};
+
+static inline bool usp_range_holds(struct usp_range range, uint64_t address)
+{
+    return address >= range.start && address < range.end;
+}

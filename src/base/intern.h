@@ -1,0 +1,84 @@
+/*
+ * Gives each distinct item of an array one index. Interning runs once for every frame of every
+ * sample, and stb_ds's maps cost several times the time and memory there. A zeroed set is ready.
+ */
+#pragma once
+
+#include "base/alloc.h"
+
+#include <string.h>
+
+struct usp_intern_slot {
+    uint32_t hash;
+    uint32_t index_plus_one; /* 0 in an empty slot */
+};
+
+struct usp_intern_set {
+    struct usp_intern_slot *slots;
+    uint32_t capacity; /* a power of two */
+    uint32_t used;
+};
+
+void usp_intern_grow(struct usp_intern_set *set);
+void usp_intern_deinit(struct usp_intern_set *set);
+
+USP_INLINE uint32_t usp_hash_bytes(const void *data, size_t size)
+{
+    uint64_t hash = size;
+    for (size_t at = 0; at < size; at += 8) {
+        uint64_t word = 0;
+        memcpy(&word, (const uint8_t *)data + at, USP_MIN(size - at, 8));
+        hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+        hash ^= hash >> 32;
+    }
+    return (uint32_t)(hash * UINT64_C(0x9e3779b97f4a7c15) >> 32);
+}
+
+typedef bool usp_intern_match(const void *context, uint32_t index);
+
+/* The index of the item that `matches`. If there is none, records and returns `new_index`. */
+USP_INLINE uint32_t usp_intern_find(struct usp_intern_set *set, uint32_t hash,
+                                    usp_intern_match *matches, const void *context,
+                                    uint32_t new_index)
+{
+    if (USP_UNLIKELY(set->used >= set->capacity - set->capacity / 4))
+        usp_intern_grow(set);
+    for (uint32_t at = hash;; at++) {
+        struct usp_intern_slot *slot = &set->slots[at & (set->capacity - 1)];
+        if (!slot->index_plus_one) {
+            *slot = (struct usp_intern_slot){hash, new_index + 1};
+            set->used++;
+            return new_index;
+        }
+        if (slot->hash == hash && matches(context, slot->index_plus_one - 1))
+            return slot->index_plus_one - 1;
+    }
+}
+
+struct usp_intern_key {
+    const void *items;
+    size_t item_size;
+    const void *key;
+    size_t key_size;
+};
+
+static inline bool usp_intern_key_matches(const void *context, uint32_t index)
+{
+    const struct usp_intern_key *key = context;
+    return !memcmp((const uint8_t *)key->items + index * key->item_size, key->key, key->key_size);
+}
+
+/*
+ * The index of `item` in the stb_ds array `items`, to which it is added if it is new. Its first
+ * `key_size` bytes tell it from the others, and must hold no padding.
+ */
+#define USP_INTERN(set, items, item, key_size)                                                     \
+    ({                                                                                             \
+        struct usp_intern_key key_ = {items, sizeof *(items), &(item), key_size};                  \
+        uint32_t count_ = (uint32_t)arrlenu(items);                                                \
+        uint32_t index_ = usp_intern_find(set, usp_hash_bytes(key_.key, key_.key_size),            \
+                                          usp_intern_key_matches, &key_, count_);                  \
+        if (index_ == count_)                                                                      \
+            arrput(items, item);                                                                   \
+        index_;                                                                                    \
+    })

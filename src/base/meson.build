@@ -1,0 +1,1 @@
+library_sources += files('alloc.c', 'arena.c', 'error.c', 'file.c', 'intern.c', 'search.c', 'version.c')

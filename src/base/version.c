@@ -1,0 +1,6 @@
+#include <unspool/version.h>
+
+const char *usp_version(void)
+{
+    return USP_VERSION;
+}

@@ -1,0 +1,40 @@
+/* A profile's stacks merged by name, from the outermost frame in: what a flame graph draws. */
+#pragma once
+
+#include "base/common.h"
+
+enum usp_label_kind {
+    USP_LABEL_ALL,        /* the root */
+    USP_LABEL_EVENT,      /* only where the profile has several events */
+    USP_LABEL_COMMAND,    /* a thread's name */
+    USP_LABEL_INCOMPLETE, /* "[incomplete: reason]", where the lost outer frames would be */
+    USP_LABEL_NATIVE,
+    USP_LABEL_KERNEL,
+};
+
+/* Strings are never NULL, and are as the target had them: any bytes at all. */
+struct usp_label {
+    const char *name;
+    const char *module; /* a path, or "" */
+    const char *file;   /* or "" */
+    uint32_t kind;      /* enum usp_label_kind */
+    uint32_t inlined;
+};
+
+struct usp_call {
+    uint32_t parent; /* always an earlier call; the root, at index 0, has 0 */
+    uint32_t label;
+    uint64_t self; /* samples */
+    uint64_t total;
+};
+
+struct usp_call_tree {
+    struct usp_label *labels; /* stb_ds arrays */
+    struct usp_call *calls;
+};
+
+struct usp_profile;
+
+/* The tree's strings belong to the profile. */
+void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile);
+void usp_call_tree_deinit(struct usp_call_tree *tree);

@@ -1,0 +1,5 @@
+subdir('base')
+subdir('arch')
+subdir('object')
+subdir('symbol')
+subdir('export')

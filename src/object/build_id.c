@@ -1,0 +1,46 @@
+#include "base/cursor.h"
+#include "object/object.h"
+
+#include <elf.h>
+#include <stdio.h>
+
+enum { PERF_BUILD_ID_SIZE = 20 };
+
+bool usp_build_id_matches(const struct usp_build_id *a, const struct usp_build_id *b)
+{
+    size_t compared = a->size == b->size ? a->size : PERF_BUILD_ID_SIZE;
+    return a->size && b->size && !memcmp(a->bytes, b->bytes, compared);
+}
+
+struct usp_build_id usp_build_id_from(struct usp_bytes bytes)
+{
+    struct usp_build_id id = {.size = (uint8_t)USP_MIN(bytes.size, USP_BUILD_ID_MAX)};
+    if (id.size)
+        memcpy(id.bytes, bytes.data, id.size);
+    return id;
+}
+
+void usp_build_id_text(const struct usp_build_id *id, char text[USP_BUILD_ID_TEXT_SIZE])
+{
+    text[0] = '\0';
+    for (size_t i = 0; i < id->size; i++)
+        snprintf(text + 2 * i, 3, "%02x", id->bytes[i]);
+}
+
+struct usp_build_id usp_build_id_from_notes(struct usp_bytes notes, uint64_t alignment)
+{
+    size_t padding_mask = alignment == 8 ? 7 : 3;
+    struct usp_cursor cursor = usp_cursor_over(notes);
+    while (usp_cursor_left(&cursor)) {
+        Elf32_Nhdr header;
+        usp_read_into(&cursor, sizeof header, &header);
+        struct usp_bytes name = usp_read_bytes(&cursor, header.n_namesz);
+        usp_skip(&cursor, -usp_cursor_offset(&cursor) & padding_mask);
+        struct usp_bytes description = usp_read_bytes(&cursor, header.n_descsz);
+        if (header.n_type == NT_GNU_BUILD_ID && name.size == sizeof ELF_NOTE_GNU &&
+            !memcmp(name.data, ELF_NOTE_GNU, name.size))
+            return usp_build_id_from(description);
+        usp_skip(&cursor, -usp_cursor_offset(&cursor) & padding_mask);
+    }
+    return (struct usp_build_id){0};
+}

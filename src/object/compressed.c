@@ -1,0 +1,71 @@
+#include "object/compressed.h"
+
+#include "base/cursor.h"
+
+#include <elf.h>
+#include <libdeflate.h>
+#include <zstd.h>
+
+enum {
+    COMPRESSION_NONE = 0,
+    COMPRESSION_ZSTD = 2, /* ELFCOMPRESS_ZSTD, newer than the elf.h of glibc 2.36 */
+    /* The most that each format can expand: a damaged size must not decide an allocation. */
+    DEFLATE_MOST_GAIN = 1032,
+    ZSTD_MOST_GAIN = 32768,
+};
+
+struct payload {
+    uint32_t compression;
+    uint64_t expanded_size;
+    struct usp_bytes bytes;
+};
+
+static struct payload payload_of(const struct usp_object *object, const struct usp_section *section)
+{
+    if (!section->compressed)
+        return (struct payload){COMPRESSION_NONE, section->bytes.size, section->bytes};
+    struct usp_cursor cursor = usp_cursor_over(section->bytes);
+    struct payload payload = {.compression = usp_read_u32(&cursor)};
+    if (!memcmp(&payload.compression, "ZLIB", 4)) {
+        payload.compression = ELFCOMPRESS_ZLIB;
+        payload.expanded_size = __builtin_bswap64(usp_read_u64(&cursor));
+    } else {
+        size_t word_size = object->arch->word_size;
+        usp_skip(&cursor, word_size - sizeof payload.compression);
+        payload.expanded_size = usp_read_unsigned(&cursor, word_size);
+        usp_skip(&cursor, word_size);
+    }
+    payload.bytes = usp_read_bytes(&cursor, usp_cursor_left(&cursor));
+    uint64_t most_gain = payload.compression == ELFCOMPRESS_ZLIB   ? DEFLATE_MOST_GAIN
+                         : payload.compression == COMPRESSION_ZSTD ? ZSTD_MOST_GAIN
+                                                                   : 0;
+    if (payload.expanded_size > USP_MIN(payload.bytes.size * most_gain, USP_SECTION_SIZE_LIMIT))
+        payload.expanded_size = 0;
+    return payload;
+}
+
+size_t usp_section_expanded_size(const struct usp_object *object, const struct usp_section *section)
+{
+    return payload_of(object, section).expanded_size;
+}
+
+bool usp_section_expand(const struct usp_object *object, const struct usp_section *section,
+                        void *out)
+{
+    struct payload payload = payload_of(object, section);
+    size_t size = payload.expanded_size;
+    if (!size)
+        return false;
+    if (payload.compression == COMPRESSION_NONE) {
+        memcpy(out, payload.bytes.data, size);
+        return true;
+    }
+    if (payload.compression == COMPRESSION_ZSTD)
+        return ZSTD_decompress(out, size, payload.bytes.data, payload.bytes.size) == size;
+    struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
+    bool expanded = decompressor &&
+                    libdeflate_zlib_decompress(decompressor, payload.bytes.data, payload.bytes.size,
+                                               out, size, NULL) == LIBDEFLATE_SUCCESS;
+    libdeflate_free_decompressor(decompressor);
+    return expanded;
+}

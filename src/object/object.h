@@ -1,0 +1,80 @@
+/*
+ * An executable or library, in terms that do not depend on its format. All fields are set when it
+ * is opened and never change, so threads may share one. Addresses are the file's own.
+ */
+#pragma once
+
+#include "arch/arch.h"
+#include "base/error.h"
+
+enum { USP_BUILD_ID_MAX = 32, USP_BUILD_ID_TEXT_SIZE = 2 * USP_BUILD_ID_MAX + 1 };
+
+struct usp_build_id {
+    uint8_t size; /* 0 if there is none */
+    uint8_t bytes[USP_BUILD_ID_MAX];
+};
+
+/* perf keeps 20 bytes of an id, cutting a longer one and padding a shorter one with zeros. */
+bool usp_build_id_matches(const struct usp_build_id *a, const struct usp_build_id *b);
+struct usp_build_id usp_build_id_from(struct usp_bytes bytes);
+void usp_build_id_text(const struct usp_build_id *id, char text[USP_BUILD_ID_TEXT_SIZE]);
+/* Looks through ELF notes, each aligned to `alignment`, for NT_GNU_BUILD_ID. */
+struct usp_build_id usp_build_id_from_notes(struct usp_bytes notes, uint64_t alignment);
+
+struct usp_segment {
+    struct usp_range addresses;
+    uint64_t offset;
+    struct usp_bytes bytes; /* as much as the file holds */
+    bool executable;
+};
+
+struct usp_section {
+    const char *name;
+    struct usp_range addresses;
+    struct usp_bytes bytes; /* as stored, so maybe compressed; none if the file lacks them */
+    uint32_t type;          /* sh_type */
+    uint32_t link;          /* sh_link, an index into `sections` that may be out of range */
+    uint64_t entry_size;
+    bool executable;
+    bool compressed;
+};
+
+struct usp_object {
+    char *path;
+    const struct usp_arch *arch;
+    struct usp_bytes image;
+    struct usp_build_id build_id;
+    struct usp_segment *segments; /* stb_ds array of the loadable ones */
+    struct usp_section *sections; /* stb_ds array, by ELF index; empty if they were stripped */
+    uint64_t entry;
+    uint64_t eh_frame_index;  /* the address of PT_GNU_EH_FRAME, or 0 */
+    uint64_t sframe;          /* the address of PT_GNU_SFRAME, or 0 */
+    struct usp_bytes dynamic; /* PT_DYNAMIC */
+    bool relocatable;         /* a .o file, which has no addresses yet */
+    bool cut;                 /* the headers describe more than the file holds */
+    uint64_t device;          /* of the file, or 0 for an image in memory */
+    uint64_t inode;
+
+    struct Elf *elf; /* libelf's handle, which is not thread-safe */
+    void *owned_image;
+};
+
+/* Each returns NULL, with the path and the cause in `error`, if it is no usable object. */
+struct usp_object *usp_object_open(const char *path, struct usp_error *error);
+/* Takes over `image`, which came from malloc, even when it fails. */
+struct usp_object *usp_object_from_memory(const char *name, void *image, size_t size,
+                                          struct usp_error *error);
+/* The vDSO that the kernel gave this process. */
+struct usp_object *usp_object_open_vdso(struct usp_error *error);
+void usp_object_destroy(struct usp_object *object);
+
+/* The section of that name that has contents, or NULL. ".debug_x" also finds ".zdebug_x". */
+const struct usp_section *usp_object_section(const struct usp_object *object, const char *name);
+/* The segment that holds `address`, or NULL. */
+const struct usp_segment *usp_object_segment(const struct usp_object *object, uint64_t address);
+/* The file's bytes from `address` to the end of its segment, or none. */
+struct usp_bytes usp_object_bytes_at(const struct usp_object *object, uint64_t address);
+/* The address at which the byte at a file offset is loaded. */
+bool usp_object_address_of(const struct usp_object *object, uint64_t offset, uint64_t *address);
+/* The value of the first dynamic entry with this DT_ tag. */
+bool usp_object_dynamic(const struct usp_object *object, int64_t tag, uint64_t *value);

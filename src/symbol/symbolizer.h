@@ -1,0 +1,32 @@
+/* Turns an address in one object into function names, source lines and inlined calls. */
+#pragma once
+
+#include "object/object.h"
+
+struct usp_symbol {
+    const char *function; /* demangled, or NULL */
+    const char *file;     /* or NULL */
+    uint32_t line;        /* or 0 */
+};
+
+enum { USP_MAX_INLINED = 128 };
+
+struct usp_symbolizer_options {
+    const char *root; /* where the target's files are: "" or a sysroot */
+    const char *path; /* the object's path inside that root */
+    bool lines;       /* also read DWARF, for files, lines and inlined calls */
+};
+
+/* Cheap: tables are read when first needed. `object` must outlive the symbolizer. */
+struct usp_symbolizer *usp_symbolizer_create(const struct usp_object *object,
+                                             const struct usp_symbolizer_options *options);
+void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer);
+
+/*
+ * Names the instruction at `address`, one of the file's own. Fills `symbols` from the innermost
+ * inlined call outwards, so the last is the function that has the frame, and returns their number:
+ * 0 if nothing is known. An address outside every symbol never gets a neighbour's name.
+ * The strings hold until the next call.
+ */
+size_t usp_symbolize(struct usp_symbolizer *symbolizer, uint64_t address,
+                     struct usp_symbol symbols[USP_MAX_INLINED]);

@@ -1,0 +1,6 @@
+cmocka = dependency('cmocka')
+
+# tests/run.py runs every program named test_*.
+foreach name : []
+  executable('test_' + name, 'unit' / 'test_' + name + '.c', dependencies: [internals, cmocka])
+endforeach

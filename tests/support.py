@@ -1,0 +1,74 @@
+"""What the tests share: the programs under test, scratch folders and compiled fixtures."""
+
+import atexit
+import functools
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PROGRAMS = ROOT / "tests" / "programs"
+BUILD = Path(os.environ.get("UNSPOOL_BUILD", ROOT / "build")).resolve()
+UNSPOOL = BUILD / "unspool"
+FULL = os.environ.get("UNSPOOL_FULL") == "1"
+LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
+
+_scratch = Path(tempfile.mkdtemp(prefix="unspool-tests-"))
+_scratch.chmod(0o755)
+atexit.register(shutil.rmtree, _scratch, ignore_errors=True)
+
+
+def scratch():
+    """A new empty folder that goes when the tests end."""
+    folder = Path(tempfile.mkdtemp(dir=_scratch))
+    folder.chmod(0o755)
+    return folder
+
+
+def run(*command, status=0, timeout=240, text=True, **options):
+    """Runs a command, and fails unless it ends with `status` (or any, for None)."""
+    done = subprocess.run(
+        [str(word) for word in command],
+        capture_output=True,
+        timeout=timeout,
+        check=False,
+        **({"encoding": "utf-8", "errors": "surrogateescape"} if text else {}),
+        **options,
+    )
+    if status is not None and done.returncode != status:
+        raise AssertionError(f"{command} ended with {done.returncode}:\n{done.stderr[-4000:]}")
+    return done
+
+
+def unspool(*arguments, **options):
+    return run(UNSPOOL, *arguments, **options)
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.split("\n") if line]
+
+
+def need(*tools):
+    """Skips the test unless all the tools are installed."""
+    for tool in tools:
+        if not shutil.which(tool):
+            raise unittest.SkipTest(f"{tool} is not installed")
+
+
+def full_only(test):
+    """Leaves a test or a class of tests out of runs without --full."""
+    test.full_only = True
+    return test
+
+
+@functools.cache
+def build(source, *flags, compiler="gcc"):
+    """Compiles a file of tests/programs, once for each set of flags."""
+    need(compiler)
+    output = scratch() / Path(source).stem
+    run(compiler, PROGRAMS / source, "-o", output, *flags)
+    return output
