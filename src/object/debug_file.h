@@ -10,3 +10,8 @@
  */
 struct usp_object *usp_debug_file_open(const struct usp_object *object, const char *root,
                                        const char *path);
+
+/* The file that is filed under this build id in `root`'s /usr/lib/debug, or NULL. */
+struct usp_object *usp_debug_file_open_by_id(const struct usp_build_id *id, const char *root);
+/* The file at `path` if it has this build id, else NULL. */
+struct usp_object *usp_debug_file_open_if_id(const struct usp_build_id *id, const char *path);

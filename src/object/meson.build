@@ -1,1 +1,1 @@
-library_sources += files('build_id.c', 'compressed.c', 'elf.c', 'object.c')
+library_sources += files('build_id.c', 'compressed.c', 'debug_file.c', 'elf.c', 'object.c', 'symbols.c')

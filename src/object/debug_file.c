@@ -1,0 +1,80 @@
+/* The places are those of GDB's manual, "Debugging Information in Separate Files". */
+#include "object/debug_file.h"
+
+#include "base/alloc.h"
+#include "base/cursor.h"
+
+#include <libdeflate.h>
+
+#define DEBUG_FOLDER "/usr/lib/debug"
+
+/* What goes before and after the object's own folder. */
+static const struct {
+    const char *before;
+    const char *after;
+} link_places[] = {{"", ""}, {"", ".debug/"}, {DEBUG_FOLDER, ""}};
+
+struct usp_object *usp_debug_file_open_if_id(const struct usp_build_id *id, const char *path)
+{
+    struct usp_object *file = usp_object_open(path, NULL);
+    if (file && usp_build_id_matches(id, &file->build_id))
+        return file;
+    usp_object_destroy(file);
+    return NULL;
+}
+
+struct usp_object *usp_debug_file_open_by_id(const struct usp_build_id *id, const char *root)
+{
+    if (!id->size)
+        return NULL;
+    char text[USP_BUILD_ID_TEXT_SIZE];
+    usp_build_id_text(id, text);
+    USP_AUTO_FREE char *path =
+        usp_format("%s" DEBUG_FOLDER "/.build-id/%.2s/%s.debug", root, text, text + 2);
+    return usp_debug_file_open_if_id(id, path);
+}
+
+static bool belongs_to(const struct usp_object *file, const struct usp_object *object,
+                       uint32_t checksum)
+{
+    /* A link often has the object's own name, and is meant for one of the other places. */
+    if (file->device == object->device && file->inode == object->inode)
+        return false;
+    /* The checksum would read the whole file. */
+    if (file->build_id.size && object->build_id.size)
+        return usp_build_id_matches(&file->build_id, &object->build_id);
+    return libdeflate_crc32(0, file->image.data, file->image.size) == checksum;
+}
+
+static struct usp_object *open_by_link(const struct usp_object *object, const char *root,
+                                       const char *path)
+{
+    const struct usp_section *link = usp_object_section(object, ".gnu_debuglink");
+    if (!link)
+        return NULL;
+    struct usp_cursor cursor = usp_cursor_over(link->bytes);
+    const char *name = usp_read_string(&cursor);
+    usp_skip(&cursor, -usp_cursor_offset(&cursor) % sizeof(uint32_t));
+    uint32_t checksum = usp_read_u32(&cursor);
+    if (cursor.failed)
+        return NULL;
+
+    const char *last_slash = strrchr(path, '/');
+    int folder_length = last_slash ? (int)(last_slash + 1 - path) : 0;
+    for (size_t i = 0; i < USP_COUNT(link_places); i++) {
+        USP_AUTO_FREE char *candidate = usp_format("%s%s%.*s%s%s", root, link_places[i].before,
+                                                   folder_length, path, link_places[i].after, name);
+        struct usp_object *file = usp_object_open(candidate, NULL);
+        if (file && belongs_to(file, object, checksum))
+            return file;
+        usp_object_destroy(file);
+    }
+    return NULL;
+}
+
+struct usp_object *usp_debug_file_open(const struct usp_object *object, const char *root,
+                                       const char *path)
+{
+    struct usp_object *file = usp_debug_file_open_by_id(&object->build_id, root);
+    return file ? file : open_by_link(object, root, path);
+}

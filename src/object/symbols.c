@@ -1,0 +1,145 @@
+/* Reads ELF symbol tables (gABI, "Symbol Table"). */
+#include "object/symbols.h"
+
+#include "base/alloc.h"
+#include "base/cursor.h"
+
+#include <elf.h>
+
+static size_t symbol_size(const struct usp_object *object)
+{
+    return object->arch->word_size == 8 ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
+}
+
+static Elf64_Sym read_symbol(const struct usp_object *object, struct usp_cursor *cursor)
+{
+    if (object->arch->word_size == 8) {
+        Elf64_Sym wide;
+        usp_read_into(cursor, sizeof wide, &wide);
+        return wide;
+    }
+    Elf32_Sym narrow;
+    usp_read_into(cursor, sizeof narrow, &narrow);
+    return (Elf64_Sym){narrow.st_name,  narrow.st_info,  narrow.st_other,
+                       narrow.st_shndx, narrow.st_value, narrow.st_size};
+}
+
+static bool is_in_code(const struct usp_object *object, const Elf64_Sym *symbol)
+{
+    if (symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS)
+        return false;
+    if (symbol->st_shndx < SHN_LORESERVE && symbol->st_shndx < arrlenu(object->sections)) {
+        const struct usp_section *section = &object->sections[symbol->st_shndx];
+        if (section->executable && usp_range_holds(section->addresses, symbol->st_value))
+            return true;
+        if (ELF64_ST_TYPE(symbol->st_info) == STT_NOTYPE)
+            return false;
+    }
+    /* Tools that add or drop sections do not always renumber those of the dynamic symbols. */
+    const struct usp_segment *segment = usp_object_segment(object, symbol->st_value);
+    return segment && segment->executable;
+}
+
+/* The assembler's own labels, and ARM's and RISC-V's marks between code and data. */
+static bool is_internal_label(const char *name)
+{
+    return name[0] == '$' || (name[0] == '.' && name[1] == 'L');
+}
+
+static void add_table(const struct usp_object *object, struct usp_bytes table,
+                      struct usp_bytes names, struct usp_object_symbol **symbols)
+{
+    /* With one check here, no name need be paged in until it is wanted. */
+    const uint8_t *last_terminator = names.size ? memrchr(names.data, 0, names.size) : NULL;
+    if (!last_terminator)
+        return;
+    size_t count = table.size / symbol_size(object);
+    arrsetcap(*symbols, arrlenu(*symbols) + count);
+    struct usp_cursor cursor = usp_cursor_over(table);
+    for (size_t i = 0; i < count; i++) {
+        Elf64_Sym entry = read_symbol(object, &cursor);
+        unsigned type = ELF64_ST_TYPE(entry.st_info);
+        bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC;
+        if ((!is_function && type != STT_NOTYPE) || !is_in_code(object, &entry) || !entry.st_name ||
+            entry.st_name >= (size_t)(last_terminator - names.data))
+            continue;
+        struct usp_object_symbol symbol = {
+            .address = entry.st_value,
+            .size = entry.st_size,
+            .name = (const char *)names.data + entry.st_name,
+            .binding = ELF64_ST_BIND(entry.st_info),
+            .is_function = is_function,
+        };
+        if (is_function || !is_internal_label(symbol.name))
+            arrput(*symbols, symbol);
+    }
+}
+
+static struct usp_bytes dynamic_bytes(const struct usp_object *object, int64_t tag)
+{
+    uint64_t address;
+    if (!usp_object_dynamic(object, tag, &address))
+        return (struct usp_bytes){0};
+    return usp_object_bytes_at(object, address);
+}
+
+/* The table ends where the chain of the highest bucket does, which an odd hash marks. */
+static uint64_t count_from_gnu_hash(const struct usp_object *object, struct usp_bytes table)
+{
+    struct usp_cursor cursor = usp_cursor_over(table);
+    uint32_t bucket_count = usp_read_u32(&cursor);
+    uint32_t first_hashed = usp_read_u32(&cursor);
+    uint32_t filter_words = usp_read_u32(&cursor);
+    usp_skip(&cursor, sizeof(uint32_t)); /* the filter's shift */
+    usp_read_array(&cursor, filter_words, object->arch->word_size);
+    uint64_t last = 0;
+    for (uint32_t i = 0; i < bucket_count && !cursor.failed; i++) {
+        uint32_t chain_start = usp_read_u32(&cursor);
+        last = USP_MAX(last, chain_start);
+    }
+    if (last < first_hashed)
+        return first_hashed;
+    usp_read_array(&cursor, last - first_hashed, sizeof(uint32_t));
+    while (!(usp_read_u32(&cursor) & 1) && !cursor.failed)
+        last++;
+    return cursor.failed ? 0 : last + 1;
+}
+
+/* Only the hash tables tell how many dynamic symbols there are. */
+static uint64_t dynamic_symbol_count(const struct usp_object *object)
+{
+    struct usp_cursor cursor = usp_cursor_at(dynamic_bytes(object, DT_HASH), sizeof(uint32_t));
+    uint32_t chain_count = usp_read_u32(&cursor);
+    return chain_count ? chain_count
+                       : count_from_gnu_hash(object, dynamic_bytes(object, DT_GNU_HASH));
+}
+
+static void add_dynamic_table(const struct usp_object *object, struct usp_object_symbol **symbols)
+{
+    uint64_t names_size;
+    if (!usp_object_dynamic(object, DT_STRSZ, &names_size))
+        return;
+    uint64_t table_size = dynamic_symbol_count(object) * symbol_size(object);
+    add_table(object, usp_slice(dynamic_bytes(object, DT_SYMTAB), 0, table_size),
+              usp_slice(dynamic_bytes(object, DT_STRTAB), 0, names_size), symbols);
+}
+
+/* A file has at most one table of each type. Returns whether it has this one. */
+static bool add_section(const struct usp_object *object, uint32_t type,
+                        struct usp_object_symbol **symbols)
+{
+    USP_EACH (section, object->sections) {
+        if (section->type == type && section->link < arrlenu(object->sections)) {
+            add_table(object, section->bytes, object->sections[section->link].bytes, symbols);
+            return true;
+        }
+    }
+    return false;
+}
+
+void usp_object_symbols(const struct usp_object *object, struct usp_object_symbol **symbols)
+{
+    add_section(object, SHT_SYMTAB, symbols);
+    if (!add_section(object, SHT_DYNSYM, symbols))
+        add_dynamic_table(object, symbols);
+}
