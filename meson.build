@@ -36,6 +36,7 @@ program_dependencies = library_dependencies + [
 # Each folder adds its files to one of these lists.
 library_sources = []
 program_sources = []
+subdir('viewer')
 subdir('src')
 
 # stb_ds shifts bytes into the sign bit of an int when it hashes.

@@ -1,0 +1,109 @@
+/* Writes the JSON that viewer/profile.js describes and reads. */
+#include "export/flame_page.h"
+
+#include "base/alloc.h"
+#include "export/escape.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* The page before and after its profile, from viewer/bundle.py. */
+extern const char usp_viewer_head[];
+extern const char usp_viewer_tail[];
+
+static const char *const kind_names[] = {
+    [USP_LABEL_ALL] = "all",         [USP_LABEL_EVENT] = "event",
+    [USP_LABEL_COMMAND] = "command", [USP_LABEL_INCOMPLETE] = "incomplete",
+    [USP_LABEL_NATIVE] = "native",   [USP_LABEL_KERNEL] = "kernel",
+};
+
+/* An stb_ds string map, used as a set that numbers its keys in order of arrival. */
+struct path {
+    const char *key;
+};
+
+/* Without a '<', no text can end the script element or open a comment in it. */
+static int write_script_safe(const char *json, size_t size, void *out)
+{
+    for (size_t i = 0; i < size; i++) {
+        if (json[i] == '<')
+            fputs("\\u003c", out);
+        else
+            putc_unlocked(json[i], (FILE *)out);
+    }
+    return 0;
+}
+
+static void write_text(const char *text, FILE *out)
+{
+    json_t *string = usp_json_text(text);
+    json_dump_callback(string, write_script_safe, out, JSON_ENCODE_ANY);
+    json_decref(string);
+}
+
+/* Line by line, so that a stray byte in one does not get every newline spelled out. */
+static void write_summary(const char *summary, FILE *out)
+{
+    USP_AUTO_FREE char *copy = usp_strdup(summary);
+    fputs(",\n\"summary\":[", out);
+    for (char *rest = copy; rest && *rest;) {
+        fputs(rest == copy ? "" : ",", out);
+        write_text(strsep(&rest, "\n"), out);
+    }
+    fputs("]", out);
+}
+
+static ptrdiff_t path_index(struct path **paths, const char *path)
+{
+    ptrdiff_t index = shgeti(*paths, path);
+    if (index >= 0)
+        return index;
+    shputs(*paths, (struct path){path});
+    return shlen(*paths) - 1;
+}
+
+static void write_labels(const struct usp_label *labels, FILE *out)
+{
+    struct path *paths = NULL;
+    fputs(",\n\"labels\":[", out);
+    USP_EACH (label, labels) {
+        ptrdiff_t module = path_index(&paths, label->module);
+        ptrdiff_t file = path_index(&paths, label->file);
+        fputs(label == labels ? "\n[" : ",\n[", out);
+        write_text(label->name, out);
+        fprintf(out, ",%td,%td,\"%s\",%d]", module, file, kind_names[label->kind],
+                label->inlined != 0);
+    }
+    fputs("],\n\"paths\":[", out);
+    for (ptrdiff_t i = 0; i < shlen(paths); i++) {
+        fputs(i ? ",\n" : "\n", out);
+        write_text(paths[i].key, out);
+    }
+    fputs("]", out);
+    shfree(paths);
+}
+
+/* A caller is usually the call just before, so its distance is shorter to write than its index. */
+static void write_calls(const struct usp_call *calls, FILE *out)
+{
+    fputs(",\n\"calls\":[", out);
+    for (size_t i = 0; i < arrlenu(calls); i++)
+        fprintf(out, "%s%zu,%" PRIu32 ",%" PRIu64, i ? "," : "", i - calls[i].parent,
+                calls[i].label, calls[i].self);
+    fputs("]", out);
+}
+
+void usp_flame_page_write(const struct usp_call_tree *tree, const char *title, const char *summary,
+                          FILE *out)
+{
+    flockfile(out);
+    fputs(usp_viewer_head, out);
+    fputs("{\"title\":", out);
+    write_text(title, out);
+    write_summary(summary, out);
+    write_labels(tree->labels, out);
+    write_calls(tree->calls, out);
+    fputs("}", out);
+    fputs(usp_viewer_tail, out);
+    funlockfile(out);
+}

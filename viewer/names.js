@@ -1,0 +1,60 @@
+// Fits a name in a box. Of a C++ or Rust name, the function's own name is the last to go.
+
+const ELLIPSIS = "…";
+const MIN_LETTERS = 2;
+
+// Brackets in an operator's name or in an arrow are not tokens of their own, so they do not nest.
+const TOKEN = /\boperator(?:\(\)|<=>|<<=?|>>=?|[<>]=?|->\*?)|\(anonymous namespace\)|->|\w+|./gu;
+
+/**
+ * Replaces the content of each outermost pair of brackets with an ellipsis.
+ * @param {string} name
+ * @param {string} open
+ * @param {string} close
+ */
+function collapse(name, open, close) {
+  let result = "";
+  let depth = 0;
+  let previous = "";
+  for (const token of name.match(TOKEN) ?? []) {
+    if (token === close && depth > 0 && --depth === 0 && previous !== open) result += ELLIPSIS;
+    if (depth === 0) result += token;
+    if (token === open) depth++;
+    previous = token;
+  }
+  return depth === 0 ? result : name;
+}
+
+/**
+ * Ever shorter forms of a name: without parameters, template arguments, and then each scope.
+ * @param {string} name
+ */
+export function shorterForms(name) {
+  const withoutParameters = collapse(name, "(", ")");
+  const withoutArguments = collapse(withoutParameters, "<", ">");
+  const bare = withoutArguments.replace(/(?<=\S)(?<!\boperator)\(…?\)( const)?/g, "");
+  const scopes = bare.split("::");
+  const unscoped = scopes.map((_, first) => scopes.slice(first).join("::"));
+  return [...new Set([name, withoutParameters, withoutArguments, ...unscoped])];
+}
+
+/**
+ * The first form that fits, or else the start of the last, or else nothing.
+ * @param {string[]} forms
+ * @param {(text: string) => boolean} fits
+ */
+export function fitName(forms, fits) {
+  const whole = forms.find(fits);
+  if (whole !== undefined) return whole;
+
+  const letters = [...forms[forms.length - 1]];
+  const cut = (/** @type {number} */ length) => letters.slice(0, length).join("") + ELLIPSIS;
+  let fitting = 0;
+  let tooLong = letters.length;
+  while (tooLong - fitting > 1) {
+    const middle = (fitting + tooLong) >> 1;
+    if (fits(cut(middle))) fitting = middle;
+    else tooLong = middle;
+  }
+  return fitting >= MIN_LETTERS ? cut(fitting) : "";
+}

@@ -1,0 +1,158 @@
+// Draws the visible rows of a layout. It works in device pixels, so edges are sharp at any ratio.
+
+import { fitName, shorterForms } from "./names.js";
+import { Palette } from "./palette.js";
+import { labelOf } from "./tree.js";
+
+/** @import { Layout } from "./layout.js" */
+/** @import { Label } from "./profile.js" */
+/** @import { Matches } from "./search.js" */
+
+/**
+ * @typedef {object} Scene
+ * @property {Layout} layout
+ * @property {number} top How far the graph is scrolled.
+ * @property {Matches} [matches]
+ * @property {number} [hovered]
+ */
+
+/** @typedef {{x: number, y: number, width: number, height: number}} Box */
+
+// In CSS pixels.
+const ROW_HEIGHT = 18;
+const FONT_SIZE = 11.5;
+const TEXT_INSET = 4;
+const MIN_WIDTH_FOR_TEXT = 26;
+const MIN_WIDTH_FOR_GAP = 3;
+const HATCH_PITCH = 7;
+
+const OPACITY = { callerOfFocus: 0.5, callerOfMatch: 0.7, unmatched: 0.22 };
+
+/**
+ * Callers of a match fade least: they show the way to matches that are too deep or thin to see.
+ * @param {Scene} scene
+ * @param {number} call
+ */
+function opacityOf({ layout, matches }, call) {
+  if (matches?.labels[layout.tree.label[call]]) return 1;
+  if (matches && !matches.samples[call]) return OPACITY.unmatched;
+  if (call < layout.focus) return OPACITY.callerOfFocus;
+  return matches ? OPACITY.callerOfMatch : 1;
+}
+
+/** Good for one pixel ratio and colour scheme. */
+export class Painter {
+  ratio = devicePixelRatio;
+  rowHeight = Math.round(ROW_HEIGHT * this.ratio);
+  #gap = Math.max(1, Math.floor(this.ratio));
+  #font = `${FONT_SIZE * this.ratio}px ${getComputedStyle(document.body).fontFamily}`;
+  #palette = new Palette();
+  /** @type {Map<Label, string[]>} */
+  #forms = new Map();
+  #context;
+
+  /** @param {HTMLCanvasElement} canvas */
+  constructor(canvas) {
+    this.#context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  }
+
+  /** @param {Scene} scene */
+  paint(scene) {
+    const { layout, top } = scene;
+    const { width, height } = this.#context.canvas;
+    this.#context.clearRect(0, 0, width, height);
+    const first = Math.floor(top / this.rowHeight);
+    const end = Math.ceil((top + height) / this.rowHeight);
+    for (const row of layout.rows.slice(first, end)) {
+      for (const call of row) this.#paintCall(scene, call);
+    }
+  }
+
+  /**
+   * @param {Scene} scene
+   * @param {number} call
+   * @returns {Box}
+   */
+  #boxOf({ layout, top }, call) {
+    const [left, right] = layout.edges(call);
+    const gap = right - left >= MIN_WIDTH_FOR_GAP * this.ratio ? this.#gap : 0;
+    return {
+      x: left,
+      y: layout.tree.depth[call] * this.rowHeight - top,
+      width: right - left - gap,
+      height: this.rowHeight - this.#gap,
+    };
+  }
+
+  /**
+   * @param {Scene} scene
+   * @param {number} call
+   */
+  #paintCall(scene, call) {
+    const context = this.#context;
+    const { tree } = scene.layout;
+    const label = labelOf(tree, call);
+    const box = this.#boxOf(scene, call);
+    const opacity = opacityOf(scene, call);
+    const isMatch = scene.matches?.labels[tree.label[call]];
+
+    context.globalAlpha = opacity;
+    context.fillStyle = isMatch ? this.#palette.match : this.#palette.fill(label);
+    context.fillRect(box.x, box.y, box.width, box.height);
+    if (label.kind === "incomplete") this.#hatch(box);
+    // Text fades less than its box, to stay readable.
+    context.globalAlpha = Math.sqrt(opacity);
+    if (box.width >= MIN_WIDTH_FOR_TEXT * this.ratio) this.#writeName(label, box);
+    if (call === scene.hovered) this.#outline(box);
+  }
+
+  /** @param {Box} box */
+  #hatch({ x, y, width, height }) {
+    const context = this.#context;
+    context.save();
+    context.beginPath();
+    context.rect(x, y, width, height);
+    context.clip();
+    context.beginPath();
+    for (let foot = x - height; foot < x + width; foot += HATCH_PITCH * this.ratio) {
+      context.moveTo(foot, y + height);
+      context.lineTo(foot + height, y);
+    }
+    context.strokeStyle = this.#palette.hatch;
+    context.lineWidth = 2 * this.ratio;
+    context.stroke();
+    context.restore();
+  }
+
+  /** @param {Box} box */
+  #outline({ x, y, width, height }) {
+    const context = this.#context;
+    const line = this.#gap;
+    context.globalAlpha = 1;
+    context.strokeStyle = this.#palette.text;
+    context.lineWidth = line;
+    context.strokeRect(x + line / 2, y + line / 2, width - line, height - line);
+  }
+
+  /**
+   * @param {Label} label
+   * @param {Box} box
+   */
+  #writeName(label, { x, y, width, height }) {
+    const context = this.#context;
+    const forms = this.#forms.get(label) ?? shorterForms(label.name);
+    this.#forms.set(label, forms);
+
+    const inset = TEXT_INSET * this.ratio;
+    const room = width - 2 * inset;
+    context.font = label.inlined ? `italic ${this.#font}` : this.#font;
+    // Names run to kilobytes: measure none that has more letters than the box has pixels.
+    const name = fitName(
+      forms,
+      (text) => text.length <= room && context.measureText(text).width <= room,
+    );
+    context.textBaseline = "middle";
+    context.fillStyle = this.#palette.text;
+    context.fillText(name, x + inset, y + Math.ceil(height / 2));
+  }
+}

@@ -1,0 +1,62 @@
+// The colours of boxes, from the style sheet's current scheme.
+
+/** @import { Kind, Label } from "./profile.js" */
+
+/** @type {Record<Kind, string>} */
+const PROPERTY_OF_KIND = {
+  all: "--group",
+  event: "--group",
+  command: "--group",
+  incomplete: "--incomplete",
+  native: "--native",
+  kernel: "--kernel",
+};
+
+const HUE_SPREAD = 7;
+const LIGHTNESS_SPREAD = 4;
+
+/**
+ * A number from -1 to 1 that depends only on the text.
+ * @param {string} text
+ */
+function scatter(text) {
+  let hash = 0;
+  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x9e3779b1);
+  return hash / 2 ** 31;
+}
+
+export class Palette {
+  #style = getComputedStyle(document.documentElement);
+  /** @type {Map<Label, string>} */
+  #fills = new Map();
+
+  text = this.#style.getPropertyValue("--text");
+  hatch = this.#style.getPropertyValue("--hatch");
+  match = this.#shade("--match", 0);
+
+  /**
+   * Shades vary by name, so that neighbours differ and a function looks the same everywhere.
+   * @param {Label} label
+   */
+  fill(label) {
+    let fill = this.#fills.get(label);
+    if (!fill) {
+      const isInlined = label.inlined && label.kind === "native";
+      const property = isInlined ? "--inlined" : PROPERTY_OF_KIND[label.kind];
+      const isFrame = property !== "--group" && property !== "--incomplete";
+      fill = this.#shade(property, isFrame ? scatter(label.name) : 0);
+      this.#fills.set(label, fill);
+    }
+    return fill;
+  }
+
+  /**
+   * @param {string} property
+   * @param {number} shift From -1 to 1.
+   */
+  #shade(property, shift) {
+    const parts = this.#style.getPropertyValue(property).trim().split(" ");
+    const [hue, saturation, lightness] = parts.map(parseFloat);
+    return `hsl(${hue + shift * HUE_SPREAD} ${saturation}% ${lightness + shift * LIGHTNESS_SPREAD}%)`;
+  }
+}
