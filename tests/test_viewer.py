@@ -188,10 +188,12 @@ class ViewerTest(unittest.TestCase):
             f"ns::Map<int>::find({long}) const": "ns::Map<int>::find(…) const",
             f"ns::Map<Pair<{long}>, int>::operator<<(int)": "ns::Map<…>::operator<<(…)",
             f"{long}::Less::operator()(int) const": "Less::operator()",
-            f"(anonymous namespace)::{long}::run()": "run",
         }
-        shown = self.open(";".join([*forms, long]) + " 1\n")
-        self.assertEqual(shown.drawn[1:-1], list(forms.values()))
+        shown = self.open(
+            ";".join([*forms, f"(anonymous namespace)::{long}::run()", long]) + " 1\n"
+        )
+        self.assertEqual(shown.drawn[1:-2], list(forms.values()))
+        self.assertRegex(shown.drawn[-2], r"^LongLong\w+…::run$")
         self.assertRegex(shown.drawn[-1], r"^LongLong\w+…$")
 
     def test_canvas_follows_window_and_pixel_ratio(self):

@@ -123,7 +123,7 @@ export class Graph {
     const { scroller } = this.#elements;
     const { tree, focus } = this.#layout;
     const depth = tree.depth[focus === ROOT ? endOfTrunk(tree, ROOT) : focus];
-    const isNearRoot = depth * this.#rowHeight < scroller.clientHeight / 2;
+    const isNearRoot = depth * this.#rowHeight < scroller.clientHeight / 3;
     scroller.scrollTop = isNearRoot ? 0 : (depth - CALLERS_KEPT_IN_VIEW) * this.#rowHeight;
   }
 

@@ -1,7 +1,7 @@
 // Fits a name in a box. Of a C++ or Rust name, the function's own name is the last to go.
 
 const ELLIPSIS = "…";
-const MIN_LETTERS = 2;
+const MIN_LETTERS = 3;
 
 // Brackets in an operator's name or in an arrow are not tokens of their own, so they do not nest.
 const TOKEN = /\boperator(?:\(\)|<=>|<<=?|>>=?|[<>]=?|->\*?)|\(anonymous namespace\)|->|\w+|./gu;
@@ -39,16 +39,15 @@ export function shorterForms(name) {
 }
 
 /**
- * The first form that fits, or else the start of the last, or else nothing.
- * @param {string[]} forms
+ * The longest start of `text` that fits before an ellipsis and `ending`, or else nothing.
+ * @param {string} text
+ * @param {string} ending
  * @param {(text: string) => boolean} fits
  */
-export function fitName(forms, fits) {
-  const whole = forms.find(fits);
-  if (whole !== undefined) return whole;
-
-  const letters = [...forms[forms.length - 1]];
-  const cut = (/** @type {number} */ length) => letters.slice(0, length).join("") + ELLIPSIS;
+function cutToFit(text, ending, fits) {
+  const letters = [...text];
+  const cut = (/** @type {number} */ length) =>
+    letters.slice(0, length).join("") + ELLIPSIS + ending;
   let fitting = 0;
   let tooLong = letters.length;
   while (tooLong - fitting > 1) {
@@ -57,4 +56,21 @@ export function fitName(forms, fits) {
     else tooLong = middle;
   }
   return fitting >= MIN_LETTERS ? cut(fitting) : "";
+}
+
+/**
+ * The first form that fits, or else the start of the last.
+ * @param {string[]} forms
+ * @param {(text: string) => boolean} fits
+ */
+export function fitName(forms, fits) {
+  const last = forms[forms.length - 1];
+  const form = forms.find(fits);
+  if (form === undefined) return cutToFit(last, "", fits);
+
+  // A bare "run" says little, so spare room goes to the start of its class.
+  const scoped = forms.at(-2) ?? "";
+  const ending = `::${last}`;
+  if (form !== last || !scoped.endsWith(ending)) return form;
+  return cutToFit(scoped.slice(0, -ending.length), ending, fits) || form;
 }
