@@ -1,0 +1,265 @@
+/* Three levels, each built at its first hit: units, a unit's functions, a function's calls. */
+#include "symbol/dwarf_index.h"
+
+#include "base/alloc.h"
+#include "symbol/dwarf_file.h"
+#include "symbol/dwarf_lines.h"
+#include "symbol/dwarf_names.h"
+#include "symbol/range_map.h"
+
+#include <dwarf.h>
+
+enum {
+    MOST_DEPTH = 1024,
+    MOST_RANGES = 1 << 20
+};
+
+/* One range of an inlined call. A function's are in preorder: a call's come before its callees'. */
+struct call {
+    struct usp_range range;
+    unsigned depth; /* in the tree of entries */
+    Dwarf_Die die;
+};
+
+struct function {
+    Dwarf_Die die;
+    bool indexed;
+    struct call *calls;
+};
+
+struct contents {
+    struct function *functions;
+    struct usp_range_map function_map;
+    struct usp_dwarf_lines lines;
+    /* Linkers move the functions they discard to address 0. This is where the longest ends. */
+    uint64_t discarded_end;
+};
+
+struct unit {
+    Dwarf_Die die;
+    struct contents *contents; /* once hit */
+};
+
+struct usp_dwarf_index {
+    struct usp_dwarf_file *file;
+    struct usp_range_map code;
+    struct unit *units;
+    struct usp_range_map unit_map;
+    struct usp_dwarf_names names;
+};
+
+/* Runs over the address ranges of an entry. */
+struct ranges {
+    Dwarf_Die *die;
+    ptrdiff_t offset;
+    Dwarf_Addr base;
+    unsigned count;
+    struct usp_range range;
+};
+
+static bool next_range(struct ranges *ranges)
+{
+    ranges->offset = dwarf_ranges(ranges->die, ranges->offset, &ranges->base, &ranges->range.start,
+                                  &ranges->range.end);
+    return ranges->offset > 0 && ranges->count++ < MOST_RANGES;
+}
+
+/* Runs over the entries below one, in preorder, entering only those that the caller asks for. */
+struct walk {
+    Dwarf_Die path[MOST_DEPTH];
+    unsigned depth;
+};
+
+static Dwarf_Die *walk_start(struct walk *walk, Dwarf_Die *root)
+{
+    walk->depth = 0;
+    return dwarf_child(root, &walk->path[0]) ? NULL : &walk->path[0];
+}
+
+static Dwarf_Die *walk_next(struct walk *walk, bool enter)
+{
+    Dwarf_Die *die = &walk->path[walk->depth];
+    uintptr_t position = (uintptr_t)die->addr;
+    if (enter && walk->depth + 1 < MOST_DEPTH && !dwarf_child(die, die + 1))
+        return &walk->path[++walk->depth];
+    /* Damaged sibling links could lead back to entries that have been seen, exponentially often. */
+    while (dwarf_siblingof(die, die) || (uintptr_t)die->addr <= position) {
+        if (!walk->depth)
+            return NULL;
+        die = &walk->path[--walk->depth];
+    }
+    return die;
+}
+
+static bool is_live(const struct usp_dwarf_index *index, struct usp_range range)
+{
+    return range.start && range.start < range.end && usp_range_map_find(&index->code, range.start);
+}
+
+/* By the units' own ranges, since clang writes no .debug_aranges. */
+static void index_units(struct usp_dwarf_index *index)
+{
+    Dwarf_CU *handle = NULL;
+    struct unit unit = {0};
+    uint8_t type;
+    while (!dwarf_get_units(index->file->dwarf, handle, &handle, NULL, &type, &unit.die, NULL)) {
+        if (type != DW_UT_compile && type != DW_UT_skeleton)
+            continue;
+        for (struct ranges ranges = {.die = &unit.die}; next_range(&ranges);)
+            if (is_live(index, ranges.range))
+                usp_range_map_add(&index->unit_map, ranges.range, arrlenu(index->units));
+        arrput(index->units, unit);
+    }
+    usp_range_map_finish(&index->unit_map);
+}
+
+static void add_function(const struct usp_dwarf_index *index, struct contents *contents,
+                         Dwarf_Die *die)
+{
+    bool has_code = false;
+    for (struct ranges ranges = {.die = die}; next_range(&ranges);) {
+        if (is_live(index, ranges.range)) {
+            usp_range_map_add(&contents->function_map, ranges.range, arrlenu(contents->functions));
+            has_code = true;
+        } else if (!ranges.range.start) {
+            contents->discarded_end = USP_MAX(contents->discarded_end, ranges.range.end);
+        }
+    }
+    if (has_code)
+        arrput(contents->functions, ((struct function){.die = *die}));
+}
+
+/* Functions hold functions too: lambdas, the methods of local classes, nested procedures. */
+static bool may_hold_functions(int tag)
+{
+    return tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_class_type ||
+           tag == DW_TAG_structure_type || tag == DW_TAG_union_type ||
+           tag == DW_TAG_enumeration_type || tag == DW_TAG_subprogram ||
+           tag == DW_TAG_lexical_block;
+}
+
+static struct contents *read_contents(const struct usp_dwarf_index *index, Dwarf_Die *unit)
+{
+    struct contents *contents = USP_NEW(struct contents);
+    usp_dwarf_lines_init(&contents->lines, unit);
+    Dwarf_Die root = usp_dwarf_full_unit(unit);
+    struct walk walk;
+    for (Dwarf_Die *die = walk_start(&walk, &root); die;) {
+        int tag = dwarf_tag(die);
+        if (tag == DW_TAG_subprogram &&
+            (dwarf_hasattr(die, DW_AT_low_pc) || dwarf_hasattr(die, DW_AT_ranges)))
+            add_function(index, contents, die);
+        die = walk_next(&walk, may_hold_functions(tag));
+    }
+    usp_range_map_finish(&contents->function_map);
+    return contents;
+}
+
+static void add_call(struct function *function, Dwarf_Die *die, unsigned depth)
+{
+    for (struct ranges ranges = {.die = die}; next_range(&ranges);)
+        if (ranges.range.start < ranges.range.end && arrlenu(function->calls) < MOST_RANGES)
+            arrput(function->calls, ((struct call){ranges.range, depth, *die}));
+}
+
+static void index_calls(struct function *function)
+{
+    struct walk walk;
+    for (Dwarf_Die *die = walk_start(&walk, &function->die); die;) {
+        int tag = dwarf_tag(die);
+        if (tag == DW_TAG_inlined_subroutine)
+            add_call(function, die, walk.depth);
+        die = walk_next(&walk, tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block ||
+                                   tag == DW_TAG_try_block || tag == DW_TAG_catch_block);
+    }
+    function->indexed = true;
+}
+
+/* The inlined calls at `address`, outermost first. Past the limit, the innermost are left out. */
+static size_t find_calls(struct function *function, uint64_t address,
+                         Dwarf_Die *calls[USP_MAX_INLINED - 1])
+{
+    if (!function->indexed)
+        index_calls(function);
+    size_t count = 0;
+    unsigned least_depth = 0;
+    USP_EACH (call, function->calls) {
+        if (!usp_range_holds(call->range, address) || call->depth < least_depth)
+            continue;
+        calls[count++] = &call->die;
+        least_depth = call->depth + 1;
+        if (count == USP_MAX_INLINED - 1)
+            break;
+    }
+    return count;
+}
+
+size_t usp_dwarf_index_find(struct usp_dwarf_index *index, uint64_t address, const char *name,
+                            struct usp_symbol symbols[USP_MAX_INLINED])
+{
+    const struct usp_range_entry *entry = usp_range_map_find(&index->unit_map, address);
+    if (!entry)
+        return 0;
+    struct unit *unit = &index->units[entry->value];
+    if (!unit->contents)
+        unit->contents = read_contents(index, &unit->die);
+    struct contents *contents = unit->contents;
+    entry = usp_range_map_find(&contents->function_map, address);
+    struct function *function = entry ? &contents->functions[entry->value] : NULL;
+
+    struct usp_symbol *symbol = symbols;
+    *symbol = (struct usp_symbol){0};
+    /* libdw merges the rows of discarded functions with those of live ones at the same address. */
+    if (address > contents->discarded_end)
+        usp_dwarf_lines_locate(&contents->lines, address, symbol);
+    Dwarf_Die *calls[USP_MAX_INLINED - 1];
+    for (size_t left = function ? find_calls(function, address, calls) : 0; left--;) {
+        symbol->function = usp_dwarf_function_name(&index->names, calls[left]);
+        *++symbol = (struct usp_symbol){0};
+        usp_dwarf_lines_locate_call(&contents->lines, calls[left], symbol);
+    }
+    symbol->function =
+        name || !function ? name : usp_dwarf_function_name(&index->names, &function->die);
+    return symbol > symbols || symbol->function || symbol->file ? symbol + 1 - symbols : 0;
+}
+
+struct usp_dwarf_index *usp_dwarf_index_create(const struct usp_object *object, const char *root)
+{
+    struct usp_dwarf_file *file = usp_dwarf_file_open(object, root);
+    if (!file)
+        return NULL;
+    struct usp_dwarf_index *index = USP_NEW(struct usp_dwarf_index);
+    index->file = file;
+    USP_EACH (section, object->sections)
+        if (section->executable)
+            usp_range_map_add(&index->code, section->addresses, 0);
+    usp_range_map_finish(&index->code);
+    index_units(index);
+    return index;
+}
+
+static void destroy_contents(struct contents *contents)
+{
+    if (!contents)
+        return;
+    USP_EACH (function, contents->functions)
+        arrfree(function->calls);
+    arrfree(contents->functions);
+    usp_range_map_deinit(&contents->function_map);
+    usp_dwarf_lines_deinit(&contents->lines);
+    free(contents);
+}
+
+void usp_dwarf_index_destroy(struct usp_dwarf_index *index)
+{
+    if (!index)
+        return;
+    USP_EACH (unit, index->units)
+        destroy_contents(unit->contents);
+    arrfree(index->units);
+    usp_range_map_deinit(&index->unit_map);
+    usp_range_map_deinit(&index->code);
+    usp_dwarf_names_deinit(&index->names);
+    usp_dwarf_file_destroy(index->file);
+    free(index);
+}

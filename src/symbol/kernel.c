@@ -1,0 +1,222 @@
+/*
+ * Lines read "ADDRESS TYPE NAME", with "\t[MODULE]" after the name outside the core kernel. The
+ * core comes first, by rising address. Modules, BPF programs and trampolines follow in no order.
+ */
+#include "symbol/kernel.h"
+
+#include "base/alloc.h"
+#include "base/arena.h"
+#include "base/file.h"
+#include "base/search.h"
+#include "symbol/alias.h"
+#include "symbol/demangle.h"
+
+#include <elf.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum {
+    LONGEST_LINE = 1024, /* KSYM_NAME_LEN is 512 */
+    BUFFER_SIZE = 16 << 10,
+    /* The file gives no sizes, so a function is taken to end at the next symbol, or this far on. */
+    LONGEST_FUNCTION = 128 << 10,
+    /* This many functions at address 0, before any other, show that the rest are hidden too. */
+    ZEROS_THAT_SHOW_HIDING = 16,
+};
+
+struct entry {
+    uint64_t address;
+    const char *name; /* NULL where code ends */
+    char type;        /* as nm prints it */
+    bool in_core;
+};
+
+struct usp_kernel_symbols {
+    char *path;
+    char *text_symbol; /* NULL once found */
+    uint64_t text_address;
+    uint64_t slide; /* how far the kernel has moved since the samples were taken */
+
+    bool opened;
+    FILE *file;     /* NULL once read to its end */
+    bool unordered; /* nothing can be looked up until the rest is read */
+    unsigned zeros;
+    struct entry *entries;
+    struct usp_arena names;
+    struct usp_error problem;
+    char buffer[BUFFER_SIZE];
+};
+
+struct usp_kernel_symbols *usp_kernel_symbols_create(const char *path, const char *text_symbol,
+                                                     uint64_t text_address)
+{
+    struct usp_kernel_symbols *symbols = USP_NEW(struct usp_kernel_symbols);
+    symbols->path = usp_strdup(path);
+    symbols->text_symbol = text_symbol && text_address ? usp_strdup(text_symbol) : NULL;
+    symbols->text_address = text_address;
+    return symbols;
+}
+
+void usp_kernel_symbols_destroy(struct usp_kernel_symbols *symbols)
+{
+    if (!symbols)
+        return;
+    if (symbols->file)
+        fclose(symbols->file);
+    arrfree(symbols->entries);
+    usp_arena_deinit(&symbols->names);
+    free(symbols->text_symbol);
+    free(symbols->path);
+    free(symbols);
+}
+
+const char *usp_kernel_symbols_problem(const struct usp_kernel_symbols *symbols)
+{
+    return symbols->problem.message[0] ? symbols->problem.message : NULL;
+}
+
+static void open_file(struct usp_kernel_symbols *symbols)
+{
+    symbols->opened = true;
+    int fd = usp_open_regular(symbols->path, &symbols->problem);
+    if (fd < 0)
+        return;
+    symbols->file = fdopen(fd, "r");
+    if (symbols->file)
+        setvbuf(symbols->file, symbols->buffer, _IOFBF, sizeof symbols->buffer);
+    else
+        close(fd);
+}
+
+static void finish_file(struct usp_kernel_symbols *symbols)
+{
+    fclose(symbols->file);
+    symbols->file = NULL;
+    if (symbols->unordered)
+        USP_SORT_BY_START(symbols->entries);
+    if (!symbols->entries && symbols->zeros)
+        usp_fail(&symbols->problem,
+                 "%s hides the kernel's addresses: run as root, or set kernel.kptr_restrict to 0 "
+                 "and kernel.perf_event_paranoid to at most 1",
+                 symbols->path);
+    else if (!symbols->entries)
+        usp_fail(&symbols->problem, "%s: lists no kernel functions", symbols->path);
+    else if (symbols->text_symbol)
+        usp_fail(&symbols->problem, "%s: has no %s, so it is not of the kernel that was sampled",
+                 symbols->path, symbols->text_symbol);
+}
+
+/* Terminates the name within the line. */
+static bool parse_line(char *line, struct entry *entry)
+{
+    char *rest;
+    entry->address = strtoull(line, &rest, 16);
+    if (rest == line || rest[0] != ' ' || !rest[1] || rest[2] != ' ')
+        return false;
+    entry->type = rest[1];
+    char *name = rest + 3;
+    size_t length = strcspn(name, "\t\n");
+    entry->in_core = name[length] != '\t';
+    name[length] = '\0';
+    entry->name = name;
+    return length > 0;
+}
+
+static bool starts_code(const struct entry *entry)
+{
+    char type = entry->type;
+    return (type == 't' || type == 'T' || type == 'w' || type == 'W') &&
+           (entry->name[0] != '_' ||
+            (strcmp(entry->name, "_etext") && strcmp(entry->name, "_einittext")));
+}
+
+static void add_entry(struct usp_kernel_symbols *symbols, struct entry entry)
+{
+    bool is_code = starts_code(&entry);
+    if (!entry.address) {
+        symbols->zeros += is_code;
+        return;
+    }
+    if (symbols->text_symbol && !strcmp(entry.name, symbols->text_symbol)) {
+        symbols->slide = entry.address - symbols->text_address;
+        free(symbols->text_symbol);
+        symbols->text_symbol = NULL;
+    }
+    if (!is_code && !symbols->entries)
+        return; /* the offsets of per-CPU data */
+    entry.name = is_code ? usp_arena_string(&symbols->names, entry.name, strlen(entry.name)) : NULL;
+    symbols->unordered |=
+        !entry.in_core || (symbols->entries && entry.address < arrlast(symbols->entries).address);
+    arrput(symbols->entries, entry);
+}
+
+static void read_line(struct usp_kernel_symbols *symbols)
+{
+    char line[LONGEST_LINE];
+    struct entry entry;
+    bool hidden = !symbols->entries && symbols->zeros >= ZEROS_THAT_SHOW_HIDING;
+    if (hidden || !fgets_unlocked(line, sizeof line, symbols->file))
+        finish_file(symbols);
+    else if (parse_line(line, &entry))
+        add_entry(symbols, entry);
+}
+
+/* An address below the core's is not settled either: some architectures load modules there. */
+static bool is_settled(const struct usp_kernel_symbols *symbols, uint64_t address)
+{
+    return symbols->entries && !symbols->unordered && symbols->entries[0].address <= address &&
+           address < arrlast(symbols->entries).address;
+}
+
+/* The linker script's names for the bounds of a section, such as __sched_text_start. */
+static bool is_section_bound(const char *name)
+{
+    return !strcmp(name, "_text") || !strcmp(name, "_stext") || !strcmp(name, "_sinittext") ||
+           strstr(name, "text_start") || strstr(name, "text_end");
+}
+
+static struct usp_object_symbol as_alias(const struct entry *entry)
+{
+    return (struct usp_object_symbol){
+        .name = entry->name,
+        .binding = entry->type == 't' ? STB_LOCAL : (entry->type == 'T' ? STB_GLOBAL : STB_WEAK),
+        .is_function = !is_section_bound(entry->name),
+    };
+}
+
+/* The best of the names at the address of `last`, or NULL. */
+static const char *best_alias(const struct entry *entries, const struct entry *last)
+{
+    struct usp_object_symbol best = {0};
+    bool code_ends = false;
+    for (ptrdiff_t i = last - entries; i >= 0 && entries[i].address == last->address; i--) {
+        code_ends |= !entries[i].name;
+        if (!entries[i].name)
+            continue;
+        struct usp_object_symbol alias = as_alias(&entries[i]);
+        if (!best.name || usp_alias_is_better(&alias, &best))
+            best = alias;
+    }
+    return code_ends && !best.is_function ? NULL : best.name;
+}
+
+const char *usp_kernel_symbol(struct usp_kernel_symbols *symbols, uint64_t address)
+{
+    if (!symbols->opened)
+        open_file(symbols);
+    while (symbols->file &&
+           (symbols->text_symbol || !is_settled(symbols, address + symbols->slide)))
+        read_line(symbols);
+    if (symbols->text_symbol)
+        return NULL;
+
+    address += symbols->slide;
+    const struct entry *entry = USP_FLOOR(symbols->entries, address);
+    if (!entry || address - entry->address >= LONGEST_FUNCTION)
+        return NULL;
+    /* Modules do not move with the core, so those of another boot could be anywhere. */
+    if (symbols->slide && !entry->in_core)
+        return NULL;
+    const char *name = best_alias(symbols->entries, entry);
+    return name ? usp_readable_name(name, &symbols->names) : NULL;
+}

@@ -1,0 +1,34 @@
+#include "symbol/mini_debug_info.h"
+
+#include "base/alloc.h"
+
+#include <lzma.h>
+
+enum {
+    FIRST_SIZE = 64 << 10,
+    SIZE_LIMIT = 256 << 20,
+    DECODER_MEMORY_LIMIT = 128 << 20, /* xz -9 needs 65 MiB */
+};
+
+struct usp_object *usp_mini_debug_info_open(const struct usp_object *object)
+{
+    const struct usp_section *section = usp_object_section(object, ".gnu_debugdata");
+    if (!section)
+        return NULL;
+    USP_CLEANUP(lzma_end) lzma_stream stream = LZMA_STREAM_INIT;
+    lzma_ret status = lzma_stream_decoder(&stream, DECODER_MEMORY_LIMIT, 0);
+    stream.next_in = section->bytes.data;
+    stream.avail_in = section->bytes.size;
+
+    uint8_t *image = NULL;
+    for (size_t size = FIRST_SIZE; status == LZMA_OK && size <= SIZE_LIMIT; size *= 2) {
+        image = usp_realloc(image, size);
+        stream.next_out = image + stream.total_out;
+        stream.avail_out = size - stream.total_out;
+        status = lzma_code(&stream, LZMA_FINISH);
+    }
+    if (status == LZMA_STREAM_END)
+        return usp_object_from_memory(object->path, image, stream.total_out, NULL);
+    free(image);
+    return NULL;
+}

@@ -1,0 +1,98 @@
+/* Gathers the files that describe an object, and asks each source of names in turn. */
+#include "symbol/symbolizer.h"
+
+#include "base/alloc.h"
+#include "object/debug_file.h"
+#include "symbol/debuginfod.h"
+#include "symbol/dwarf_index.h"
+#include "symbol/mini_debug_info.h"
+#include "symbol/plt.h"
+#include "symbol/symbol_table.h"
+
+struct usp_symbolizer {
+    const struct usp_object *object;
+    char *root;
+    char *path;
+    bool lines;
+
+    /* Set by the first lookup. Only the table and the PLT are sure to exist. */
+    struct usp_object *debug_file;
+    struct usp_object *mini_debug_info;
+    struct usp_symbol_table *table;
+    struct usp_plt *plt;
+    struct usp_dwarf_index *dwarf;
+};
+
+struct usp_symbolizer *usp_symbolizer_create(const struct usp_object *object,
+                                             const struct usp_symbolizer_options *options)
+{
+    struct usp_symbolizer *symbolizer = USP_NEW(struct usp_symbolizer);
+    symbolizer->object = object;
+    symbolizer->root = usp_strdup(options->root ? options->root : "");
+    symbolizer->path = usp_strdup(options->path ? options->path : object->path);
+    symbolizer->lines = options->lines;
+    return symbolizer;
+}
+
+void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer)
+{
+    if (!symbolizer)
+        return;
+    usp_dwarf_index_destroy(symbolizer->dwarf);
+    usp_plt_destroy(symbolizer->plt);
+    usp_symbol_table_destroy(symbolizer->table);
+    usp_object_destroy(symbolizer->mini_debug_info);
+    usp_object_destroy(symbolizer->debug_file);
+    free(symbolizer->path);
+    free(symbolizer->root);
+    free(symbolizer);
+}
+
+static bool has_section(const struct usp_object *object, const char *name)
+{
+    return object && usp_object_section(object, name);
+}
+
+static struct usp_object *find_debug_file(const struct usp_symbolizer *symbolizer)
+{
+    const struct usp_object *object = symbolizer->object;
+    if (has_section(object, ".symtab") &&
+        (!symbolizer->lines || has_section(object, ".debug_info")))
+        return NULL;
+    struct usp_object *file = usp_debug_file_open(object, symbolizer->root, symbolizer->path);
+    return file ? file : usp_debuginfod_open(&object->build_id);
+}
+
+static void load(struct usp_symbolizer *symbolizer)
+{
+    const struct usp_object *object = symbolizer->object;
+    const struct usp_object *files[3] = {object};
+    size_t count = 1;
+    symbolizer->debug_file = find_debug_file(symbolizer);
+    if (symbolizer->debug_file)
+        files[count++] = symbolizer->debug_file;
+    if (!has_section(symbolizer->debug_file, ".symtab"))
+        symbolizer->mini_debug_info = usp_mini_debug_info_open(object);
+    if (symbolizer->mini_debug_info)
+        files[count++] = symbolizer->mini_debug_info;
+
+    symbolizer->table = usp_symbol_table_create(files, count);
+    symbolizer->plt = usp_plt_create(object, symbolizer->table);
+    for (size_t i = 0; symbolizer->lines && !symbolizer->dwarf && i < count; i++)
+        symbolizer->dwarf = usp_dwarf_index_create(files[i], symbolizer->root);
+}
+
+size_t usp_symbolize(struct usp_symbolizer *symbolizer, uint64_t address,
+                     struct usp_symbol symbols[USP_MAX_INLINED])
+{
+    if (!symbolizer->table)
+        load(symbolizer);
+    const char *name = usp_plt_find(symbolizer->plt, address);
+    if (!name)
+        name = usp_symbol_table_find(symbolizer->table, address);
+    size_t count =
+        symbolizer->dwarf ? usp_dwarf_index_find(symbolizer->dwarf, address, name, symbols) : 0;
+    if (!count && name)
+        symbols[count++] = (struct usp_symbol){.function = name};
+    return count;
+}
