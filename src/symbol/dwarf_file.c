@@ -14,7 +14,7 @@
 /* All that names and lines need. Locations and macros, often half of the bytes, are left alone. */
 static const char *const needed_sections[] = {
     ".debug_info",        ".debug_abbrev", ".debug_line",   ".debug_str",      ".debug_line_str",
-    ".debug_str_offsets", ".debug_addr",   ".debug_ranges", ".debug_rnglists",
+    ".debug_str_offsets", ".debug_addr",   ".debug_ranges", ".debug_rnglists", ".debug_aranges",
 };
 
 enum {

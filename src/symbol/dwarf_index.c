@@ -2,6 +2,7 @@
 #include "symbol/dwarf_index.h"
 
 #include "base/alloc.h"
+#include "base/intern.h"
 #include "symbol/dwarf_file.h"
 #include "symbol/dwarf_lines.h"
 #include "symbol/dwarf_names.h"
@@ -27,7 +28,7 @@ struct function {
     struct call *calls;
 };
 
-struct contents {
+struct unit {
     struct function *functions;
     struct usp_range_map function_map;
     struct usp_dwarf_lines lines;
@@ -35,16 +36,18 @@ struct contents {
     uint64_t discarded_end;
 };
 
-struct unit {
-    Dwarf_Die die;
-    struct contents *contents; /* once hit */
+struct unit_slot {
+    Dwarf_Off offset;  /* of the unit's entry */
+    struct unit *unit; /* once hit */
 };
 
 struct usp_dwarf_index {
     struct usp_dwarf_file *file;
     struct usp_range_map code;
-    struct unit *units;
+    struct unit_slot *units;
+    struct usp_intern_set unit_set;
     struct usp_range_map unit_map;
+    bool all_units_mapped;
     struct usp_dwarf_names names;
 };
 
@@ -96,37 +99,59 @@ static bool is_live(const struct usp_dwarf_index *index, struct usp_range range)
     return range.start && range.start < range.end && usp_range_map_find(&index->code, range.start);
 }
 
-/* By the units' own ranges, since clang writes no .debug_aranges. */
-static void index_units(struct usp_dwarf_index *index)
+static void map_unit(struct usp_dwarf_index *index, Dwarf_Off offset, struct usp_range range)
 {
-    Dwarf_CU *handle = NULL;
-    struct unit unit = {0};
-    uint8_t type;
-    while (!dwarf_get_units(index->file->dwarf, handle, &handle, NULL, &type, &unit.die, NULL)) {
-        if (type != DW_UT_compile && type != DW_UT_skeleton)
-            continue;
-        for (struct ranges ranges = {.die = &unit.die}; next_range(&ranges);)
-            if (is_live(index, ranges.range))
-                usp_range_map_add(&index->unit_map, ranges.range, arrlenu(index->units));
-        arrput(index->units, unit);
+    struct unit_slot slot = {.offset = offset};
+    if (is_live(index, range))
+        usp_range_map_add(&index->unit_map, range,
+                          USP_INTERN(&index->unit_set, index->units, slot, sizeof slot.offset));
+}
+
+/* Only a short cut: clang writes no .debug_aranges, so it may list some of the units or none. */
+static void map_listed_units(struct usp_dwarf_index *index)
+{
+    Dwarf_Aranges *list;
+    size_t count;
+    if (dwarf_getaranges(index->file->dwarf, &list, &count))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        Dwarf_Addr start;
+        Dwarf_Word size;
+        Dwarf_Off offset;
+        if (!dwarf_getarangeinfo(dwarf_onearange(list, i), &start, &size, &offset))
+            map_unit(index, offset, (struct usp_range){start, start + size});
     }
     usp_range_map_finish(&index->unit_map);
 }
 
-static void add_function(const struct usp_dwarf_index *index, struct contents *contents,
-                         Dwarf_Die *die)
+static void map_all_units(struct usp_dwarf_index *index)
+{
+    Dwarf_CU *handle = NULL;
+    Dwarf_Die die;
+    uint8_t type;
+    while (!dwarf_get_units(index->file->dwarf, handle, &handle, NULL, &type, &die, NULL)) {
+        if (type != DW_UT_compile && type != DW_UT_skeleton)
+            continue;
+        for (struct ranges ranges = {.die = &die}; next_range(&ranges);)
+            map_unit(index, dwarf_dieoffset(&die), ranges.range);
+    }
+    usp_range_map_finish(&index->unit_map);
+    index->all_units_mapped = true;
+}
+
+static void add_function(const struct usp_dwarf_index *index, struct unit *unit, Dwarf_Die *die)
 {
     bool has_code = false;
     for (struct ranges ranges = {.die = die}; next_range(&ranges);) {
         if (is_live(index, ranges.range)) {
-            usp_range_map_add(&contents->function_map, ranges.range, arrlenu(contents->functions));
+            usp_range_map_add(&unit->function_map, ranges.range, arrlenu(unit->functions));
             has_code = true;
         } else if (!ranges.range.start) {
-            contents->discarded_end = USP_MAX(contents->discarded_end, ranges.range.end);
+            unit->discarded_end = USP_MAX(unit->discarded_end, ranges.range.end);
         }
     }
     if (has_code)
-        arrput(contents->functions, ((struct function){.die = *die}));
+        arrput(unit->functions, ((struct function){.die = *die}));
 }
 
 /* Functions hold functions too: lambdas, the methods of local classes, nested procedures. */
@@ -138,21 +163,37 @@ static bool may_hold_functions(int tag)
            tag == DW_TAG_lexical_block;
 }
 
-static struct contents *read_contents(const struct usp_dwarf_index *index, Dwarf_Die *unit)
+static struct unit *read_unit(const struct usp_dwarf_index *index, Dwarf_Die *unit_die)
 {
-    struct contents *contents = USP_NEW(struct contents);
-    usp_dwarf_lines_init(&contents->lines, unit);
-    Dwarf_Die root = usp_dwarf_full_unit(unit);
+    struct unit *unit = USP_NEW(struct unit);
+    usp_dwarf_lines_init(&unit->lines, unit_die);
+    Dwarf_Die root = usp_dwarf_full_unit(unit_die);
     struct walk walk;
     for (Dwarf_Die *die = walk_start(&walk, &root); die;) {
         int tag = dwarf_tag(die);
         if (tag == DW_TAG_subprogram &&
             (dwarf_hasattr(die, DW_AT_low_pc) || dwarf_hasattr(die, DW_AT_ranges)))
-            add_function(index, contents, die);
+            add_function(index, unit, die);
         die = walk_next(&walk, may_hold_functions(tag));
     }
-    usp_range_map_finish(&contents->function_map);
-    return contents;
+    usp_range_map_finish(&unit->function_map);
+    return unit;
+}
+
+static struct unit *find_unit(struct usp_dwarf_index *index, uint64_t address)
+{
+    const struct usp_range_entry *entry = usp_range_map_find(&index->unit_map, address);
+    if (!entry && !index->all_units_mapped) {
+        map_all_units(index);
+        entry = usp_range_map_find(&index->unit_map, address);
+    }
+    if (!entry)
+        return NULL;
+    struct unit_slot *slot = &index->units[entry->value];
+    Dwarf_Die die;
+    if (!slot->unit && dwarf_offdie(index->file->dwarf, slot->offset, &die))
+        slot->unit = read_unit(index, &die);
+    return slot->unit;
 }
 
 static void add_call(struct function *function, Dwarf_Die *die, unsigned depth)
@@ -197,26 +238,22 @@ static size_t find_calls(struct function *function, uint64_t address,
 size_t usp_dwarf_index_find(struct usp_dwarf_index *index, uint64_t address, const char *name,
                             struct usp_symbol symbols[USP_MAX_INLINED])
 {
-    const struct usp_range_entry *entry = usp_range_map_find(&index->unit_map, address);
-    if (!entry)
+    struct unit *unit = find_unit(index, address);
+    if (!unit)
         return 0;
-    struct unit *unit = &index->units[entry->value];
-    if (!unit->contents)
-        unit->contents = read_contents(index, &unit->die);
-    struct contents *contents = unit->contents;
-    entry = usp_range_map_find(&contents->function_map, address);
-    struct function *function = entry ? &contents->functions[entry->value] : NULL;
+    const struct usp_range_entry *entry = usp_range_map_find(&unit->function_map, address);
+    struct function *function = entry ? &unit->functions[entry->value] : NULL;
 
     struct usp_symbol *symbol = symbols;
     *symbol = (struct usp_symbol){0};
     /* libdw merges the rows of discarded functions with those of live ones at the same address. */
-    if (address > contents->discarded_end)
-        usp_dwarf_lines_locate(&contents->lines, address, symbol);
+    if (address > unit->discarded_end)
+        usp_dwarf_lines_locate(&unit->lines, address, symbol);
     Dwarf_Die *calls[USP_MAX_INLINED - 1];
     for (size_t left = function ? find_calls(function, address, calls) : 0; left--;) {
         symbol->function = usp_dwarf_function_name(&index->names, calls[left]);
         *++symbol = (struct usp_symbol){0};
-        usp_dwarf_lines_locate_call(&contents->lines, calls[left], symbol);
+        usp_dwarf_lines_locate_call(&unit->lines, calls[left], symbol);
     }
     symbol->function =
         name || !function ? name : usp_dwarf_function_name(&index->names, &function->die);
@@ -234,28 +271,29 @@ struct usp_dwarf_index *usp_dwarf_index_create(const struct usp_object *object, 
         if (section->executable)
             usp_range_map_add(&index->code, section->addresses, 0);
     usp_range_map_finish(&index->code);
-    index_units(index);
+    map_listed_units(index);
     return index;
 }
 
-static void destroy_contents(struct contents *contents)
+static void destroy_unit(struct unit *unit)
 {
-    if (!contents)
+    if (!unit)
         return;
-    USP_EACH (function, contents->functions)
+    USP_EACH (function, unit->functions)
         arrfree(function->calls);
-    arrfree(contents->functions);
-    usp_range_map_deinit(&contents->function_map);
-    usp_dwarf_lines_deinit(&contents->lines);
-    free(contents);
+    arrfree(unit->functions);
+    usp_range_map_deinit(&unit->function_map);
+    usp_dwarf_lines_deinit(&unit->lines);
+    free(unit);
 }
 
 void usp_dwarf_index_destroy(struct usp_dwarf_index *index)
 {
     if (!index)
         return;
-    USP_EACH (unit, index->units)
-        destroy_contents(unit->contents);
+    USP_EACH (slot, index->units)
+        destroy_unit(slot->unit);
+    usp_intern_deinit(&index->unit_set);
     arrfree(index->units);
     usp_range_map_deinit(&index->unit_map);
     usp_range_map_deinit(&index->code);

@@ -106,11 +106,23 @@ static void finish_file(struct usp_kernel_symbols *symbols)
                  symbols->path, symbols->text_symbol);
 }
 
+/* Returns where the digits end. strtoull would be half of the time spent outside the kernel. */
+static char *parse_address(char *text, uint64_t *address)
+{
+    static const uint8_t digit_plus_one[UINT8_MAX + 1] = {
+        ['0'] = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, ['a'] = 11, 12, 13, 14, 15, 16,
+    };
+    uint64_t value = 0;
+    for (; digit_plus_one[(uint8_t)*text]; text++)
+        value = value << 4 | (digit_plus_one[(uint8_t)*text] - 1);
+    *address = value;
+    return text;
+}
+
 /* Terminates the name within the line. */
 static bool parse_line(char *line, struct entry *entry)
 {
-    char *rest;
-    entry->address = strtoull(line, &rest, 16);
+    char *rest = parse_address(line, &entry->address);
     if (rest == line || rest[0] != ' ' || !rest[1] || rest[2] != ' ')
         return false;
     entry->type = rest[1];

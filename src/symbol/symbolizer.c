@@ -87,11 +87,11 @@ size_t usp_symbolize(struct usp_symbolizer *symbolizer, uint64_t address,
 {
     if (!symbolizer->table)
         load(symbolizer);
-    const char *name = usp_plt_find(symbolizer->plt, address);
-    if (!name)
-        name = usp_symbol_table_find(symbolizer->table, address);
-    size_t count =
-        symbolizer->dwarf ? usp_dwarf_index_find(symbolizer->dwarf, address, name, symbols) : 0;
+    const char *stub = usp_plt_find(symbolizer->plt, address);
+    const char *name = stub ? stub : usp_symbol_table_find(symbolizer->table, address);
+    size_t count = 0;
+    if (symbolizer->dwarf && !stub)
+        count = usp_dwarf_index_find(symbolizer->dwarf, address, name, symbols);
     if (!count && name)
         symbols[count++] = (struct usp_symbol){.function = name};
     return count;
