@@ -76,6 +76,9 @@ internals = declare_dependency(
   dependencies: program_dependencies,
 )
 
+subdir('cli')
+executable('unspool', cli_sources, dependencies: internals, install: true)
+
 if get_option('tests')
   subdir('tests')
 endif

@@ -4,3 +4,5 @@ cmocka = dependency('cmocka')
 foreach name : []
   executable('test_' + name, 'unit' / 'test_' + name + '.c', dependencies: [internals, cmocka])
 endforeach
+
+subdir('tools')

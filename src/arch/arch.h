@@ -43,6 +43,7 @@ struct usp_arch {
     /* perf numbers the registers in a third way: this maps its bit positions to DWARF's. */
     const uint8_t *perf_registers;
     uint8_t perf_register_count;
+    uint8_t perf_sp;
     uint64_t perf_mask; /* the registers worth sampling */
 
     /* Whether these user registers may be those of a task that is inside a system call. */

@@ -38,6 +38,7 @@ const struct usp_arch usp_arch_x86_64 = {
                     USP_BIT(USP_R14) | USP_BIT(USP_R15),
     .perf_registers = perf_registers,
     .perf_register_count = USP_COUNT(perf_registers),
+    .perf_sp = 7,
     .perf_mask = 0xff01ff,
     .may_be_in_system_call = may_be_in_system_call,
 };

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static void *checked(void *memory)
+void *usp_allocated(void *memory)
 {
     if (!memory) {
         fputs("unspool: out of memory\n", stderr);
@@ -16,17 +16,17 @@ static void *checked(void *memory)
 
 void *usp_zalloc(size_t count, size_t size)
 {
-    return checked(calloc(USP_MAX(count, 1), USP_MAX(size, 1)));
+    return usp_allocated(calloc(USP_MAX(count, 1), USP_MAX(size, 1)));
 }
 
 void *usp_realloc(void *memory, size_t size)
 {
-    return checked(realloc(memory, USP_MAX(size, 1)));
+    return usp_allocated(realloc(memory, USP_MAX(size, 1)));
 }
 
 char *usp_strdup(const char *text)
 {
-    return checked(strdup(text));
+    return usp_allocated(strdup(text));
 }
 
 char *usp_format(const char *format, ...)
@@ -36,5 +36,5 @@ char *usp_format(const char *format, ...)
     va_start(arguments, format);
     int length = vasprintf(&text, format, arguments);
     va_end(arguments);
-    return checked(length < 0 ? NULL : text);
+    return usp_allocated(length < 0 ? NULL : text);
 }

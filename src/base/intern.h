@@ -70,11 +70,11 @@ static inline bool usp_intern_key_matches(const void *context, uint32_t index)
 
 /*
  * The index of `item` in the stb_ds array `items`, to which it is added if it is new. Its first
- * `key_size` bytes tell it from the others, and must hold no padding.
+ * `size` bytes tell it from the others, and must hold no padding.
  */
-#define USP_INTERN(set, items, item, key_size)                                                     \
+#define USP_INTERN(set, items, item, size)                                                         \
     ({                                                                                             \
-        struct usp_intern_key key_ = {items, sizeof *(items), &(item), key_size};                  \
+        struct usp_intern_key key_ = {items, sizeof *(items), &(item), size};                      \
         uint32_t count_ = (uint32_t)arrlenu(items);                                                \
         uint32_t index_ = usp_intern_find(set, usp_hash_bytes(key_.key, key_.key_size),            \
                                           usp_intern_key_matches, &key_, count_);                  \

@@ -35,6 +35,13 @@ struct usp_call_tree {
 
 struct usp_profile;
 
+enum usp_merge {
+    USP_MERGE_BY_NAME,
+    USP_MERGE_BY_FUNCTION, /* also tells modules apart */
+    USP_MERGE_BY_CALL,     /* also tells inlined calls from real ones */
+};
+
 /* The tree's strings belong to the profile. */
-void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile);
+void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile,
+                        enum usp_merge merge);
 void usp_call_tree_deinit(struct usp_call_tree *tree);

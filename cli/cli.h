@@ -1,0 +1,31 @@
+/* What the verbs share: exit statuses, messages and progress. */
+#pragma once
+
+#include "base/error.h"
+
+#include <getopt.h>
+
+enum { STATUS_SUCCESS = 0, STATUS_PARTIAL = 1, STATUS_FAILURE = 2 };
+
+struct verb {
+    const char *name;
+    const char *purpose;
+    const char *usage;
+    int (*run)(int argc, char **argv); /* argv[0] is the verb */
+};
+
+extern const struct verb verb_record, verb_report, verb_table;
+
+/* One line on standard error, safe for a terminal whatever its arguments hold. */
+USP_PRINTF(1) void say(const char *format, ...);
+/* Each says so and returns STATUS_FAILURE. */
+USP_PRINTF(1) int fail(const char *format, ...);
+USP_PRINTF(2) int fail_usage(const struct verb *verb, const char *format, ...);
+
+/* getopt_long, which itself ends the program on --help and on a wrong option. */
+int next_option(const struct verb *verb, int argc, char **argv, const char *letters,
+                const struct option *options);
+
+/* A line that replaces the last, a few times a second, only on a terminal and only in long work. */
+USP_PRINTF(1) void show_progress(const char *format, ...);
+void clear_progress(void);

@@ -1,0 +1,46 @@
+#include "cli.h"
+#include "shrinking_files.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unspool/version.h>
+
+static const struct verb *const verbs[] = {&verb_record, &verb_report, &verb_table};
+
+static void print_usage(FILE *out)
+{
+    fputs("usage: unspool VERB [ARGUMENTS]\n\n", out);
+    for (size_t i = 0; i < USP_COUNT(verbs); i++)
+        fprintf(out, "  %-8s %s\n", verbs[i]->name, verbs[i]->purpose);
+    fputs("\nTo start:  unspool record -o flame.html -- COMMAND...\n"
+          "'unspool VERB --help' lists a verb's options.\n",
+          out);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_usage(stderr);
+        return STATUS_FAILURE;
+    }
+    const char *name = argv[1];
+    if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help")) {
+        print_usage(stdout);
+        return STATUS_SUCCESS;
+    }
+    if (!strcmp(name, "--version")) {
+        printf("unspool %s\n", usp_version());
+        return STATUS_SUCCESS;
+    }
+    survive_shrinking_files();
+    for (size_t i = 0; i < USP_COUNT(verbs); i++) {
+        if (strcmp(name, verbs[i]->name) != 0)
+            continue;
+        int status = verbs[i]->run(argc - 1, argv + 1);
+        if (!a_file_has_shrunk())
+            return status;
+        say("a file was cut short while it was being read, so the result is incomplete");
+        return status || verbs[i] == &verb_record ? status : STATUS_PARTIAL;
+    }
+    return fail("unknown verb '%s'; see 'unspool --help'", name);
+}

@@ -1,0 +1,22 @@
+/* Where a result goes. A file that already has the name stays as it is until the new one is kept. */
+#pragma once
+
+#include "export/summary.h"
+
+#include <stdio.h>
+
+struct output {
+    FILE *stream;
+    const char *name; /* for messages */
+    char *path;
+    char *temporary_path; /* NULL once the file has its name */
+};
+
+/* NULL and "-" are standard output. Those that return false have said why. */
+bool output_open(struct output *output, const char *path);
+/* Gives the file its name now, while it is still being written. */
+bool output_publish(struct output *output);
+bool output_finish(struct output *output);
+void output_discard(struct output *output);
+
+void print_summary(const struct usp_summary *summary);

@@ -1,0 +1,234 @@
+/* unspool record */
+#include "cli.h"
+#include "output.h"
+#include "scribe.h"
+#include "target.h"
+
+#include "source/perf_engine.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <poll.h>
+
+enum {
+    NS_PER_MS = 1000000,
+    /* Leaves time to name a chunk and write it within the second. */
+    CHUNK_NS = 800 * NS_PER_MS,
+    LONGEST_SECONDS = 1000000000,
+};
+
+struct request {
+    unsigned frequency;
+    uint64_t duration_ns;
+    pid_t pid;
+    char **argv;
+    const char *output_path;
+    enum usp_naming naming;
+};
+
+struct session {
+    struct target target;
+    struct usp_perf_tracker *tracker;
+    struct usp_perf_engine *engine;
+    struct scribe *scribe;
+    char *title;
+    uint64_t sample_count;
+    uint64_t lost_count;
+};
+
+static bool parse_whole_number(const char *text, int *number)
+{
+    char *end;
+    long value = strtol(text, &end, 10);
+    *number = (int)value;
+    return !*end && value > 0 && value <= INT_MAX;
+}
+
+static bool parse_seconds(const char *text, uint64_t *duration_ns)
+{
+    char *end;
+    double seconds = strtod(text, &end);
+    if (*end || !(seconds > 0 && seconds < LONGEST_SECONDS))
+        return false;
+    *duration_ns = (uint64_t)(seconds * 1e9) + 1;
+    return true;
+}
+
+enum { ENGINE = 1, MODE, CGROUP, NO_INLINE };
+
+static int take_option(int option, struct request *request)
+{
+    int frequency = 0;
+    if (option == 'F' && !parse_whole_number(optarg, &frequency))
+        return fail_usage(&verb_record, "-F takes a whole number of samples a second, not '%s'", optarg);
+    if (option == 'd' && !parse_seconds(optarg, &request->duration_ns))
+        return fail_usage(&verb_record, "-d takes seconds, such as 30 or 0.5, not '%s'", optarg);
+    if (option == 'p' && (request->pid || !parse_whole_number(optarg, &request->pid)))
+        return fail_usage(&verb_record, "-p takes one process id, not '%s'", optarg);
+    if (option == ENGINE && strcmp(optarg, "auto") != 0 && strcmp(optarg, "perf") != 0)
+        return fail_usage(&verb_record, "there is no engine '%s' here: use perf or auto", optarg);
+    if (option == MODE && strcmp(optarg, "cpu") != 0)
+        return fail_usage(&verb_record, "there is no mode '%s' here: use cpu", optarg);
+    if (option == 'a' || option == CGROUP)
+        return fail_usage(&verb_record, "the perf engine records a command or -p PID, not %s",
+                          option == 'a' ? "-a" : "--cgroup");
+    if (option == 'F')
+        request->frequency = (unsigned)frequency;
+    else if (option == 'o')
+        request->output_path = optarg;
+    else if (option == NO_INLINE)
+        request->naming = USP_NAME_FUNCTIONS;
+    return STATUS_SUCCESS;
+}
+
+static int parse_request(int argc, char **argv, struct request *request)
+{
+    static const struct option options[] = {
+        {"frequency", required_argument, NULL, 'F'},
+        {"duration", required_argument, NULL, 'd'},
+        {"output", required_argument, NULL, 'o'},
+        {"pid", required_argument, NULL, 'p'},
+        {"engine", required_argument, NULL, ENGINE},
+        {"mode", required_argument, NULL, MODE},
+        {"cgroup", required_argument, NULL, CGROUP},
+        {"no-inline", no_argument, NULL, NO_INLINE},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    for (int option; (option = next_option(&verb_record, argc, argv, "+:F:d:o:p:ah", options)) != -1;)
+        if (take_option(option, request))
+            return STATUS_FAILURE;
+    request->argv = optind < argc ? argv + optind : NULL;
+    if (!request->argv == !request->pid)
+        return fail_usage(&verb_record, "record takes one target: -- COMMAND... or -p PID");
+    return STATUS_SUCCESS;
+}
+
+static void submit_chunk(struct session *session, bool even_if_empty)
+{
+    struct usp_collector *collector = session->tracker->collector;
+    uint64_t lost_count = usp_perf_tracker_lost(session->tracker);
+    if (!usp_collector_profile(collector)->sample_count && !even_if_empty)
+        return;
+    struct usp_profile *chunk = usp_collector_take(collector);
+    chunk->title = usp_profile_string(chunk, session->title);
+    chunk->lost_count = lost_count - session->lost_count;
+    session->lost_count = lost_count;
+    session->sample_count += chunk->sample_count;
+    scribe_submit(session->scribe, chunk);
+}
+
+/* Returns true if it is our own wish to stop, and not the target's or the user's. */
+static bool sample(struct session *session, uint64_t duration_ns)
+{
+    struct target *target = &session->target;
+    struct pollfd events[] = {{target->exit_fd, POLLIN, 0},
+                              {target->signal_fd, POLLIN, 0},
+                              {usp_perf_engine_fd(session->engine), POLLIN, 0}};
+    uint64_t start_ns = usp_now_ns();
+    uint64_t end_ns = duration_ns ? start_ns + duration_ns : UINT64_MAX;
+    uint64_t chunk_end_ns = start_ns + CHUNK_NS;
+    for (uint64_t now_ns = start_ns; now_ns < end_ns && !scribe_error(session->scribe);) {
+        uint64_t wait_ns = USP_MIN(end_ns, chunk_end_ns) - now_ns;
+        poll(events, USP_COUNT(events), (int)(wait_ns / NS_PER_MS) + 1);
+        usp_perf_engine_drain(session->engine);
+        if (events[0].revents)
+            return false;
+        if (events[1].revents) {
+            target_pass_signal(target, &session->tracker->tasks);
+            return false;
+        }
+        now_ns = usp_now_ns();
+        if (now_ns >= chunk_end_ns) {
+            submit_chunk(session, false);
+            chunk_end_ns = now_ns + CHUNK_NS;
+        }
+        if (!target->argv) /* a command has the terminal to itself */
+            show_progress("recording: %.0f s, %" PRIu64 " samples; Ctrl-C stops",
+                          (double)(now_ns - start_ns) / 1e9, session->sample_count);
+    }
+    target_dismiss(target, &session->tracker->tasks);
+    return true;
+}
+
+static int record_started_target(const struct request *request, struct session *session,
+                                 struct output *output)
+{
+    const struct usp_export *format = usp_export_for_path(request->output_path);
+    const struct usp_export *report = format == usp_export_named("usp") ? NULL : format;
+    session->scribe = scribe_start(report, request->naming, output->stream);
+    /* A recording has its name from the start, so that it outlives a recorder that is killed. */
+    bool written = report || output_publish(output);
+    bool dismissed = sample(session, written ? request->duration_ns : 1);
+    usp_perf_engine_stop(session->engine);
+    submit_chunk(session, true);
+
+    struct usp_summary summary;
+    int cause = scribe_finish(session->scribe, &summary);
+    if (cause && written)
+        say("cannot write %s: %s", output->name, strerror(cause));
+    written = written && !cause && output_finish(output);
+    print_summary(&summary);
+    USP_AUTO_FREE char *engine = usp_perf_engine_describe(session->engine);
+    if (written)
+        say("wrote %s (%s)", output->name, engine);
+    if (summary.lost_count)
+        say("to lose fewer samples, lower -F; without root, also raise ulimit -l");
+    usp_summary_deinit(&summary);
+    int status = target_wait(&session->target, dismissed);
+    return written ? status : STATUS_FAILURE;
+}
+
+static int record_prepared_target(const struct request *request, struct session *session,
+                                  struct output *output)
+{
+    struct usp_perf_engine_options options = {session->target.pid, request->argv != NULL,
+                                              request->frequency};
+    struct usp_error error;
+    session->engine = usp_perf_engine_create(&options, session->tracker, &error);
+    int status = session->engine ? target_start(&session->target) : fail("%s", error.message);
+    if (status)
+        target_abandon(&session->target);
+    return status ? status : record_started_target(request, session, output);
+}
+
+static int run_record(int argc, char **argv)
+{
+    struct request request = {.output_path = "unspool.usp", .naming = USP_NAME_LINES};
+    struct output output;
+    if (parse_request(argc, argv, &request) || !output_open(&output, request.output_path))
+        return STATUS_FAILURE;
+    struct session session = {0};
+    int status = target_prepare(&session.target, request.argv, request.pid);
+    if (!status) {
+        struct usp_collector_options collecting = {.keeps_samples = true, .finds_functions = true};
+        session.title = target_title(&session.target);
+        session.tracker = usp_perf_tracker_create(NULL, &collecting);
+        status = record_prepared_target(&request, &session, &output);
+        usp_perf_engine_destroy(session.engine);
+        usp_perf_tracker_destroy(session.tracker);
+        free(session.title);
+    }
+    output_discard(&output);
+    return status;
+}
+
+const struct verb verb_record = {
+    .name = "record",
+    .purpose = "profile a command or a running process",
+    .usage = "usage: unspool record [OPTIONS] -- COMMAND...\n"
+             "       unspool record [OPTIONS] -p PID\n"
+             "\n"
+             "Samples the target, with its threads and children, until it ends, -d passes or\n"
+             "Ctrl-C is pressed. Returns the command's exit status.\n"
+             "\n"
+             "  -o, --output FILE       a recording (default: unspool.usp), or a report if FILE\n"
+             "                          ends in .html, .folded, .jsonl or .txt\n"
+             "  -F, --frequency HZ      samples a second of CPU time (default: 999)\n"
+             "  -d, --duration SECONDS  stop then, and end the command\n"
+             "  -p, --pid PID           a process that is already running\n"
+             "  --no-inline             function names, but no source lines or inlined calls\n"
+             "  --engine auto|perf      how samples are taken\n"
+             "  --mode cpu              what is sampled\n",
+    .run = run_record,
+};

@@ -1,0 +1,136 @@
+#include "cfi/dwarf_frames.h"
+
+#include "base/alloc.h"
+
+void usp_dwarf_frames_deinit(struct usp_dwarf_frames *frames)
+{
+    for (size_t i = 0; i < hmlenu(frames->cies); i++)
+        free(frames->cies[i].value);
+    hmfree(frames->cies);
+    arrfree(frames->functions);
+}
+
+static const struct usp_known_cie *cie_at(struct usp_dwarf_frames *frames, uint64_t offset)
+{
+    static const struct usp_known_cie no_cie = {.damage = "an FDE does not point to a CIE"};
+    if (frames->last_cie && frames->last_cie_offset == offset)
+        return frames->last_cie;
+    struct usp_known_cie *known = hmget(frames->cies, offset);
+    if (!known) {
+        struct usp_dwarf_record record;
+        if (usp_dwarf_read_record(&frames->section, offset, &record) || record.kind != USP_DWARF_CIE)
+            return &no_cie;
+        known = USP_NEW(struct usp_known_cie);
+        known->damage = usp_dwarf_read_cie(&frames->section, offset, &known->cie);
+        hmput(frames->cies, offset, known);
+    }
+    frames->last_cie_offset = offset;
+    frames->last_cie = known;
+    return known;
+}
+
+const char *usp_dwarf_frames_fde(struct usp_dwarf_frames *frames, uint64_t offset,
+                                 struct usp_dwarf_fde *fde, const struct usp_dwarf_cie **cie)
+{
+    struct usp_dwarf_record record;
+    fde->addresses = (struct usp_range){0};
+    const char *damage = usp_dwarf_read_record(&frames->section, offset, &record);
+    if (damage)
+        return damage;
+    if (record.kind != USP_DWARF_FDE)
+        return "the index does not point to an FDE";
+    const struct usp_known_cie *known = cie_at(frames, record.cie_offset);
+    if (cie)
+        *cie = &known->cie;
+    return known->damage ? known->damage
+                         : usp_dwarf_read_fde(&frames->section, &record, &known->cie, fde);
+}
+
+bool usp_dwarf_frames_plausible(struct usp_dwarf_frames *frames, uint64_t offset)
+{
+    struct usp_dwarf_fde fde;
+    if (usp_dwarf_frames_fde(frames, offset, &fde, NULL) || fde.addresses.start == fde.addresses.end)
+        return false;
+    const struct usp_segment *code = usp_object_segment(frames->section.object, fde.addresses.start);
+    return code && code->executable && fde.addresses.end <= code->addresses.end;
+}
+
+/* Takes in the record at `offset`, and moves past it unless it is damaged. */
+static const char *scan_record(struct usp_dwarf_frames *frames, uint64_t *offset)
+{
+    struct usp_dwarf_record record;
+    const char *damage = usp_dwarf_read_record(&frames->section, *offset, &record);
+    if (damage)
+        return damage;
+    if (record.kind == USP_DWARF_CIE) {
+        damage = cie_at(frames, *offset)->damage;
+    } else if (record.kind == USP_DWARF_FDE) {
+        struct usp_dwarf_fde fde;
+        damage = usp_dwarf_frames_fde(frames, *offset, &fde, NULL);
+        if (!damage)
+            arrput(frames->functions, ((struct usp_function){fde.addresses, *offset, 0}));
+    } else if (frames->open_ended) {
+        record.next_offset = frames->section.bytes.size;
+    }
+    if (!damage)
+        *offset = record.next_offset;
+    return damage;
+}
+
+static void scan(struct usp_dwarf_frames *frames)
+{
+    if (frames->scanned)
+        return;
+    frames->scanned = true;
+    uint64_t size = frames->section.bytes.size;
+    uint64_t searched = 0;
+    for (uint64_t offset = 0, last_sound = 0; offset < size;) {
+        uint64_t start = offset;
+        const char *damage = scan_record(frames, &offset);
+        if (!damage) {
+            last_sound = start;
+            continue;
+        }
+        usp_damage_note(&frames->damage, frames->name, damage, start);
+        /* The fault may be in the length of the record before, which then hid others. */
+        offset = USP_MAX(last_sound, searched) + 1;
+        while (offset < size && !usp_dwarf_frames_plausible(frames, offset))
+            offset++;
+        searched = USP_MAX(offset, start);
+    }
+    usp_functions_sort(frames->functions);
+}
+
+bool usp_dwarf_frames_find(void *state, uint64_t address, struct usp_function *function)
+{
+    struct usp_dwarf_frames *frames = state;
+    scan(frames);
+    return usp_functions_find(frames->functions, address, function);
+}
+
+void usp_dwarf_frames_list(void *state, struct usp_function **functions, struct usp_damage *damage)
+{
+    struct usp_dwarf_frames *frames = state;
+    scan(frames);
+    USP_EACH (function, frames->functions)
+        arrput(*functions, *function);
+    if (damage->count == 0)
+        *damage = frames->damage;
+    else
+        damage->count += frames->damage.count;
+}
+
+const char *usp_dwarf_frames_rows(void *state, const struct usp_function *function,
+                                  usp_row_visitor *visit, void *context)
+{
+    struct usp_dwarf_frames *frames = state;
+    struct usp_dwarf_fde fde;
+    const struct usp_dwarf_cie *cie = NULL;
+    const char *damage = usp_dwarf_frames_fde(frames, function->record, &fde, &cie);
+    if (damage)
+        return damage;
+    if (!usp_range_holds(fde.addresses, function->addresses.start))
+        return "an FDE and the index disagree on a function's address";
+    fde.addresses.end = USP_MIN(fde.addresses.end, function->addresses.end);
+    return usp_dwarf_run_fde(&frames->section, cie, &fde, visit, context);
+}

@@ -1,0 +1,210 @@
+/* .eh_frame, through the sorted table of .eh_frame_hdr where that is there and sound. */
+#include "base/alloc.h"
+#include "cfi/dwarf_frames.h"
+
+#include <elf.h>
+
+enum { INDEX_VERSION = 1, USUAL_INDEX_ENCODING = USP_PE_DATAREL | USP_PE_SDATA4 };
+
+/* Both count from the start of .eh_frame_hdr. */
+struct index_entry {
+    int32_t function;
+    int32_t fde;
+};
+
+struct eh_frame {
+    struct usp_dwarf_frames frames;
+    uint64_t index_address;
+    struct usp_bytes index;
+    size_t index_count; /* 0 if the section must be read through */
+};
+
+static struct index_entry entry_at(const struct eh_frame *eh_frame, size_t i)
+{
+    struct index_entry entry;
+    struct usp_cursor cursor = usp_cursor_at(eh_frame->index, i * sizeof entry);
+    usp_read_into(&cursor, sizeof entry, &entry);
+    return entry;
+}
+
+static uint64_t start_at(const struct eh_frame *eh_frame, size_t i)
+{
+    return eh_frame->index_address + (uint64_t)(int64_t)entry_at(eh_frame, i).function;
+}
+
+static uint64_t record_at(const struct eh_frame *eh_frame, size_t i)
+{
+    return eh_frame->index_address + (uint64_t)(int64_t)entry_at(eh_frame, i).fde -
+           eh_frame->frames.section.address;
+}
+
+/* Reads .eh_frame_hdr, and returns the address that it gives for .eh_frame, or 0. */
+static uint64_t read_index(struct eh_frame *eh_frame, const struct usp_object *object)
+{
+    struct usp_dwarf_section header = eh_frame->frames.section;
+    header.address = header.data_base = eh_frame->index_address = object->eh_frame_index;
+    struct usp_cursor cursor = usp_cursor_over(usp_object_bytes_at(object, header.address));
+    if (!header.address || usp_read_u8(&cursor) != INDEX_VERSION)
+        return 0;
+    uint8_t address_encoding = usp_read_u8(&cursor);
+    uint8_t count_encoding = usp_read_u8(&cursor);
+    uint8_t entry_encoding = usp_read_u8(&cursor);
+    uint8_t word_size = object->arch->word_size;
+    uint64_t address = usp_dwarf_read_pointer(&header, &cursor, address_encoding, word_size, 0);
+    if (cursor.failed)
+        return 0;
+    uint64_t count = usp_dwarf_read_pointer(&header, &cursor, count_encoding, word_size, 0);
+    eh_frame->index = usp_read_array(&cursor, count, sizeof(struct index_entry));
+    const struct usp_section *section = usp_object_section(object, ".eh_frame_hdr");
+    /* lld leaves room for duplicates that it drops, and zeroes it. */
+    bool leaves_entries_out = section && usp_cursor_offset(&cursor) < section->bytes.size &&
+                              usp_read_u64(&cursor) != 0;
+    if (entry_encoding == USUAL_INDEX_ENCODING && !leaves_entries_out)
+        eh_frame->index_count = eh_frame->index.size / sizeof(struct index_entry);
+    return address;
+}
+
+static bool index_is_sound(const struct eh_frame *eh_frame)
+{
+    bool sound = true;
+    uint64_t previous = 0;
+    for (size_t i = 0; i < eh_frame->index_count; i++) {
+        uint64_t start = start_at(eh_frame, i);
+        sound &= start >= previous && record_at(eh_frame, i) < eh_frame->frames.section.bytes.size;
+        previous = start;
+    }
+    return sound;
+}
+
+/* A static program can lack both the index and section headers. Its first CIE gives it away. */
+static uint64_t search_for_section(const struct usp_dwarf_section *blank)
+{
+    static const char cie_after_length[] = "\0\0\0\0\1zR";
+    enum { LENGTH_SIZE = 4, MOST_TRIES = 16 };
+    unsigned tries = 0;
+    USP_EACH (segment, blank->object->segments) {
+        struct usp_cursor cursor = usp_cursor_at(segment->bytes, LENGTH_SIZE);
+        const uint8_t *match;
+        while (tries < MOST_TRIES && (match = memmem(cursor.next, usp_cursor_left(&cursor),
+                                                     cie_after_length, sizeof cie_after_length))) {
+            usp_skip(&cursor, (size_t)(match - cursor.next) + 1);
+            tries++;
+            struct usp_dwarf_frames trial = {.section = *blank};
+            trial.section.address = segment->addresses.start + (match - cursor.base) - LENGTH_SIZE;
+            trial.section.bytes = usp_object_bytes_at(blank->object, trial.section.address);
+            struct usp_dwarf_record cie;
+            bool found = !usp_dwarf_read_record(&trial.section, 0, &cie) &&
+                         usp_dwarf_frames_plausible(&trial, cie.next_offset);
+            usp_dwarf_frames_deinit(&trial);
+            if (found)
+                return trial.section.address;
+        }
+    }
+    return 0;
+}
+
+static uint64_t address_of_section(const struct usp_object *object, const char *name)
+{
+    const struct usp_section *section = usp_object_section(object, name);
+    return section ? section->addresses.start : 0;
+}
+
+static void *open_eh_frame(const struct usp_unwind_source *source)
+{
+    const struct usp_object *object = source->object;
+    struct eh_frame eh_frame = {.frames.name = usp_format_eh_frame.name};
+    struct usp_dwarf_section *section = &eh_frame.frames.section;
+    *section = (struct usp_dwarf_section){
+        .arch = object->arch, .object = object, .text_base = address_of_section(object, ".text")};
+    if (!usp_object_dynamic(object, DT_PLTGOT, &section->data_base))
+        section->data_base = address_of_section(object, ".got");
+
+    uint64_t address = read_index(&eh_frame, object);
+    const struct usp_section *header = usp_object_section(object, ".eh_frame");
+    if (header) {
+        section->address = header->addresses.start;
+        section->bytes = header->bytes;
+    } else if (address || (!object->sections && (address = search_for_section(section)))) {
+        section->address = address;
+        section->bytes = usp_object_bytes_at(object, address);
+        eh_frame.frames.open_ended = true;
+    }
+    if (!section->bytes.size)
+        return NULL;
+    if (!index_is_sound(&eh_frame))
+        eh_frame.index_count = 0;
+    return memcpy(USP_NEW(struct eh_frame), &eh_frame, sizeof eh_frame);
+}
+
+static void close_eh_frame(void *state)
+{
+    usp_dwarf_frames_deinit(state);
+    free(state);
+}
+
+/* The function of index entry `i`. One whose FDE is damaged reaches as far as it might. */
+static struct usp_function indexed_function(struct eh_frame *eh_frame, size_t i, uint64_t limit)
+{
+    struct usp_function function = {{start_at(eh_frame, i), limit}, record_at(eh_frame, i), 0};
+    struct usp_dwarf_fde fde;
+    usp_dwarf_frames_fde(&eh_frame->frames, function.record, &fde, NULL);
+    if (fde.addresses.start == function.addresses.start)
+        function.addresses.end = USP_MIN(limit, fde.addresses.end);
+    else if (limit == UINT64_MAX)
+        function.addresses.end = function.addresses.start + 1;
+    return function;
+}
+
+static bool find_in_eh_frame(void *state, uint64_t address, struct usp_function *function)
+{
+    struct eh_frame *eh_frame = state;
+    if (!eh_frame->index_count)
+        return usp_dwarf_frames_find(state, address, function);
+    size_t next = 0;
+    for (size_t high = eh_frame->index_count; next < high;) {
+        size_t middle = next + (high - next) / 2;
+        if (start_at(eh_frame, middle) <= address)
+            next = middle + 1;
+        else
+            high = middle;
+    }
+    uint64_t limit = next < eh_frame->index_count ? start_at(eh_frame, next) : UINT64_MAX;
+    struct usp_range gap = {function->addresses.start, USP_MIN(function->addresses.end, limit)};
+    /* An empty function can stand after a real one of the same address. */
+    enum { MOST_EMPTY_FUNCTIONS = 64 };
+    for (size_t i = next; i > 0 && next - i < MOST_EMPTY_FUNCTIONS; i--) {
+        *function = indexed_function(eh_frame, i - 1, limit);
+        if (address < function->addresses.end)
+            return true;
+        if (function->addresses.end > function->addresses.start) {
+            gap.start = USP_MAX(gap.start, function->addresses.end);
+            break;
+        }
+    }
+    function->addresses = gap;
+    return false;
+}
+
+static void list_eh_frame(void *state, struct usp_function **functions, struct usp_damage *damage)
+{
+    struct eh_frame *eh_frame = state;
+    if (!eh_frame->index_count)
+        return usp_dwarf_frames_list(state, functions, damage);
+    struct usp_function *listed = arraddnptr(*functions, eh_frame->index_count);
+    uint64_t limit = UINT64_MAX;
+    for (size_t i = eh_frame->index_count; i-- > 0;) {
+        listed[i] = indexed_function(eh_frame, i, limit);
+        if (listed[i].addresses.end > listed[i].addresses.start)
+            limit = listed[i].addresses.start;
+    }
+    usp_functions_sort(*functions);
+}
+
+const struct usp_format usp_format_eh_frame = {
+    .name = ".eh_frame",
+    .open = open_eh_frame,
+    .close = close_eh_frame,
+    .find = find_in_eh_frame,
+    .list = list_eh_frame,
+    .rows = usp_dwarf_frames_rows,
+};

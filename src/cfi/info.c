@@ -1,0 +1,159 @@
+#include "cfi/info.h"
+
+#include "base/alloc.h"
+
+/* The most exact first. */
+static const struct usp_format *const formats[] = {
+    &usp_format_eh_frame,
+    &usp_format_debug_frame,
+};
+
+struct usp_unwind_info {
+    struct usp_unwind_source source;
+    bool opened[USP_COUNT(formats)];
+    void *states[USP_COUNT(formats)];
+};
+
+struct usp_unwind_info *usp_unwind_info_create(const struct usp_unwind_source *source)
+{
+    struct usp_unwind_info *info = USP_NEW(struct usp_unwind_info);
+    info->source = *source;
+    return info;
+}
+
+void usp_unwind_info_destroy(struct usp_unwind_info *info)
+{
+    for (size_t i = 0; info && i < USP_COUNT(formats); i++)
+        if (info->states[i])
+            formats[i]->close(info->states[i]);
+    free(info);
+}
+
+static void *state_of(struct usp_unwind_info *info, size_t format)
+{
+    if (!info->opened[format]) {
+        info->opened[format] = true;
+        info->states[format] = formats[format]->open(&info->source);
+    }
+    return info->states[format];
+}
+
+static struct usp_range intersect(struct usp_range a, struct usp_range b)
+{
+    return (struct usp_range){USP_MAX(a.start, b.start), USP_MIN(a.end, b.end)};
+}
+
+bool usp_unwind_info_find(struct usp_unwind_info *info, uint64_t address,
+                          struct usp_function *function)
+{
+    function->addresses = (struct usp_range){0, UINT64_MAX};
+    for (uint32_t i = 0; i < USP_COUNT(formats); i++) {
+        struct usp_range gap = function->addresses;
+        void *state = state_of(info, i);
+        if (state && formats[i]->find(state, address, function)) {
+            function->addresses = intersect(function->addresses, gap);
+            function->format = i;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Adds the parts of `others` that lie in the gaps between `functions`. Both are sorted. */
+static void fill_gaps(struct usp_function **functions, const struct usp_function *others)
+{
+    size_t count = arrlenu(*functions);
+    size_t next = 0;
+    USP_EACH (other, others) {
+        for (uint64_t start = other->addresses.start; start < other->addresses.end;) {
+            while (next < count && (*functions)[next].addresses.end <= start)
+                next++;
+            struct usp_range taken = {UINT64_MAX, UINT64_MAX};
+            if (next < count)
+                taken = (*functions)[next].addresses;
+            struct usp_function part = *other;
+            part.addresses = intersect(other->addresses, (struct usp_range){start, taken.start});
+            if (part.addresses.start < part.addresses.end)
+                arrput(*functions, part);
+            start = taken.end;
+        }
+    }
+    usp_functions_sort(*functions);
+}
+
+struct usp_function *usp_unwind_info_list(struct usp_unwind_info *info, struct usp_damage *damage)
+{
+    struct usp_function *all = NULL;
+    for (uint32_t i = 0; i < USP_COUNT(formats); i++) {
+        struct usp_function *functions = NULL;
+        if (state_of(info, i))
+            formats[i]->list(info->states[i], &functions, damage);
+        USP_EACH (function, functions)
+            function->format = i;
+        if (!all) {
+            all = functions;
+        } else if (functions) {
+            fill_gaps(&all, functions);
+            arrfree(functions);
+        }
+    }
+    return all;
+}
+
+/* A function may be only a part of its record, where a better format covers the rest. */
+struct clipper {
+    struct usp_range addresses;
+    usp_row_visitor *visit;
+    void *context;
+};
+
+static bool visit_clipped(void *context, const struct usp_row *row)
+{
+    const struct clipper *clipper = context;
+    struct usp_row clipped = *row;
+    clipped.addresses = intersect(row->addresses, clipper->addresses);
+    return clipped.addresses.start >= clipped.addresses.end ||
+           clipper->visit(clipper->context, &clipped);
+}
+
+bool usp_unwind_info_rows(struct usp_unwind_info *info, const struct usp_function *function,
+                          usp_row_visitor *visit, void *context, struct usp_damage *damage)
+{
+    const struct usp_format *format = formats[function->format];
+    struct clipper clipper = {function->addresses, visit, context};
+    if (function->format > 0) {
+        visit = visit_clipped;
+        context = &clipper;
+    }
+    const char *cause = format->rows(info->states[function->format], function, visit, context);
+    if (cause && damage)
+        usp_damage_note(damage, format->name, cause, function->record);
+    return !cause;
+}
+
+struct row_search {
+    uint64_t address;
+    struct usp_row *row;
+    bool found;
+};
+
+static bool keep_if_holding(void *context, const struct usp_row *row)
+{
+    struct row_search *search = context;
+    search->found = usp_range_holds(row->addresses, search->address);
+    if (search->found)
+        *search->row = *row;
+    return !search->found;
+}
+
+bool usp_unwind_info_row_at(struct usp_unwind_info *info, const struct usp_function *function,
+                            uint64_t address, struct usp_row *row)
+{
+    struct row_search search = {address, row, false};
+    return usp_unwind_info_rows(info, function, keep_if_holding, &search, NULL) && search.found;
+}
+
+const char *usp_function_format_name(const struct usp_function *function)
+{
+    return formats[function->format]->name;
+}

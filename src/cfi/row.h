@@ -1,0 +1,56 @@
+/* The full row: what every kind of unwind information is turned into. */
+#pragma once
+
+#include "arch/arch.h"
+#include "rule/rule.h"
+
+/* Where the caller's value of a register is. */
+enum usp_where {
+    USP_UNSPECIFIED,      /* as USP_SAME, because nothing was said */
+    USP_SAME,             /* value = the register itself */
+    USP_UNDEFINED,        /* lost; for the return address, there is no caller */
+    USP_AT_CFA,           /* value = *(CFA + offset) */
+    USP_CFA_PLUS,         /* value = CFA + offset */
+    USP_IN_REGISTER,      /* value = register `number` */
+    USP_AT_EXPRESSION,    /* value = *expression(CFA) */
+    USP_VALUE_EXPRESSION, /* value = expression(CFA) */
+};
+
+struct usp_register_rule {
+    int32_t offset;   /* for an expression, where it stands in the row's `expressions` */
+    uint16_t number;
+    uint8_t where;    /* enum usp_where */
+    bool in_red_zone; /* saved below SP, so a slot there does not mean that it was popped */
+};
+
+enum usp_cfa_kind {
+    USP_CFA_UNDEFINED,
+    USP_CFA_REGISTER,   /* CFA = register `number` + offset */
+    USP_CFA_EXPRESSION, /* CFA = expression() */
+};
+
+struct usp_cfa_rule {
+    int64_t offset;
+    int32_t expression;
+    uint16_t number;
+    uint8_t kind; /* enum usp_cfa_kind */
+    bool ra_signed;
+};
+
+/* What DW_CFA_remember_state keeps. Only the architecture's register_count rules are set. */
+struct usp_frame_rules {
+    struct usp_cfa_rule cfa;
+    struct usp_register_rule registers[USP_MAX_REGISTERS];
+};
+
+struct usp_row {
+    struct usp_range addresses;
+    struct usp_bytes expressions; /* each is a ULEB128 length and a DWARF expression */
+    uint8_t ra;                   /* the register whose rule gives the return address */
+    uint8_t via;                  /* enum usp_via */
+    bool signal_frame;            /* the caller was interrupted, and is not in a call */
+    struct usp_frame_rules rules;
+};
+
+/* Gets a function's rows by rising address, and returns false to stop. The row is not its to keep. */
+typedef bool usp_row_visitor(void *context, const struct usp_row *row);

@@ -1,0 +1,182 @@
+#include "export/call_tree.h"
+
+#include "profile/profile.h"
+#include "walk/stack.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define NOT_YET UINT32_MAX
+
+struct label_key {
+    usp_id name;
+    usp_id module;
+    uint32_t kind;
+    uint32_t inlined;
+};
+
+/* Where a node's stack leads from some call. Nodes are shared between threads, calls are not. */
+struct descent {
+    uint32_t from;
+    uint32_t to;
+};
+
+struct builder {
+    struct usp_call_tree *tree;
+    struct usp_profile *profile;
+    enum usp_merge merge;
+    struct label_key *label_keys;
+    struct usp_intern_set label_set;
+    struct usp_intern_set call_set;
+    uint32_t *first_labels;    /* by location: where its labels start in `location_labels` */
+    uint32_t *location_labels; /* outermost first */
+    struct descent *descents;  /* by node: the last one taken */
+    usp_id *path;
+};
+
+static uint32_t label_for(struct builder *builder, struct label_key key, usp_id file)
+{
+    const char **strings = builder->profile->strings;
+    struct usp_label label = {strings[key.name], strings[key.module], strings[file], key.kind,
+                              key.inlined};
+    if (builder->merge < USP_MERGE_BY_CALL)
+        key.inlined = label.inlined = false;
+    if (builder->merge < USP_MERGE_BY_FUNCTION)
+        key.module = key.kind = 0;
+    uint32_t index = USP_INTERN(&builder->label_set, builder->label_keys, key, sizeof key);
+    if (index == arrlenu(builder->tree->labels))
+        arrput(builder->tree->labels, label);
+    return index;
+}
+
+static uint32_t callee_of(struct builder *builder, uint32_t parent, uint32_t label)
+{
+    struct usp_call call = {.parent = parent, .label = label};
+    return USP_INTERN(&builder->call_set, builder->tree->calls, call, offsetof(struct usp_call, self));
+}
+
+static uint32_t add_heading(struct builder *builder, uint32_t parent, enum usp_label_kind kind,
+                            const char *text)
+{
+    struct label_key key = {.name = usp_profile_string(builder->profile, text), .kind = kind};
+    return callee_of(builder, parent, label_for(builder, key, 0));
+}
+
+static usp_id name_by_address(struct usp_profile *profile, const struct usp_location *location)
+{
+    const char *module = basename(profile->strings[profile->modules[location->module].path]);
+    char name[300];
+    snprintf(name, sizeof name, "%.255s%s0x%" PRIx64, module, *module ? "+" : "",
+             location->function_start);
+    return usp_profile_string(profile, name);
+}
+
+static void label_location(struct builder *builder, const struct usp_location *location)
+{
+    struct usp_profile *profile = builder->profile;
+    uint32_t count = USP_MAX(location->line_count, 1);
+    for (uint32_t i = count; i-- > 0;) {
+        struct usp_line line = {0};
+        if (location->line_count)
+            line = profile->lines[location->first_line + i];
+        struct label_key key = {
+            .name = line.function ? line.function : name_by_address(profile, location),
+            .module = profile->modules[location->module].path,
+            .kind = location->kind == USP_KIND_KERNEL ? USP_LABEL_KERNEL : USP_LABEL_NATIVE,
+            .inlined = i + 1 < count,
+        };
+        arrput(builder->location_labels, label_for(builder, key, line.file));
+    }
+}
+
+static uint32_t add_frame(struct builder *builder, uint32_t call, usp_id frame)
+{
+    usp_id id = builder->profile->frames[frame].location;
+    const struct usp_location *location = &builder->profile->locations[id];
+    if (builder->first_labels[id] == NOT_YET) {
+        builder->first_labels[id] = (uint32_t)arrlenu(builder->location_labels);
+        label_location(builder, location);
+    }
+    for (uint32_t i = 0; i < USP_MAX(location->line_count, 1); i++)
+        call = callee_of(builder, call, builder->location_labels[builder->first_labels[id] + i]);
+    return call;
+}
+
+static uint32_t add_stack(struct builder *builder, uint32_t from, usp_id node)
+{
+    const struct usp_node *nodes = builder->profile->nodes;
+    for (; node && builder->descents[node].from != from; node = nodes[node].caller)
+        arrput(builder->path, node);
+    uint32_t call = node ? builder->descents[node].to : from;
+    while (arrlenu(builder->path)) {
+        node = arrpop(builder->path);
+        call = add_frame(builder, call, nodes[node].frame);
+        builder->descents[node] = (struct descent){from, call};
+    }
+    return call;
+}
+
+static void add_trace(struct builder *builder, const struct usp_trace *trace, bool names_event)
+{
+    struct usp_profile *profile = builder->profile;
+    uint32_t call = 0;
+    if (names_event)
+        call = add_heading(builder, call, USP_LABEL_EVENT, profile->strings[trace->event]);
+    call = add_heading(builder, call, USP_LABEL_COMMAND,
+                       trace->comm ? profile->strings[trace->comm] : "[unknown]");
+    const char *end = profile->strings[trace->end];
+    if (strcmp(end, usp_end_name(USP_END_ROOT)) != 0 &&
+        strcmp(end, usp_end_name(USP_END_NO_USER_STACK)) != 0) {
+        USP_AUTO_FREE char *heading = usp_format("[incomplete: %s]", end);
+        call = add_heading(builder, call, USP_LABEL_INCOMPLETE, heading);
+    }
+    call = add_stack(builder, call, trace->stack);
+    builder->tree->calls[call].self += trace->count;
+}
+
+static bool has_several_events(const struct usp_profile *profile)
+{
+    const struct usp_trace *first = NULL;
+    USP_EACH (trace, profile->traces) {
+        if (trace->count && !first)
+            first = trace;
+        if (trace->count && trace->event != first->event)
+            return true;
+    }
+    return false;
+}
+
+void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile, enum usp_merge merge)
+{
+    *tree = (struct usp_call_tree){0};
+    struct builder builder = {.tree = tree, .profile = profile, .merge = merge};
+    size_t first_labels_size = arrlenu(profile->locations) * sizeof *builder.first_labels;
+    builder.first_labels = memset(usp_realloc(NULL, first_labels_size), 0xff, first_labels_size);
+    builder.descents = usp_zalloc(arrlenu(profile->nodes), sizeof *builder.descents);
+    struct label_key all = {.name = usp_profile_string(profile, "all"), .kind = USP_LABEL_ALL};
+    arrput(tree->calls, ((struct usp_call){.label = label_for(&builder, all, 0)}));
+
+    bool names_event = has_several_events(profile);
+    USP_EACH (trace, profile->traces)
+        if (trace->count)
+            add_trace(&builder, trace, names_event);
+    for (size_t i = arrlenu(tree->calls); i-- > 0;) {
+        tree->calls[i].total += tree->calls[i].self;
+        if (i > 0)
+            tree->calls[tree->calls[i].parent].total += tree->calls[i].total;
+    }
+
+    arrfree(builder.label_keys);
+    arrfree(builder.location_labels);
+    arrfree(builder.path);
+    usp_intern_deinit(&builder.label_set);
+    usp_intern_deinit(&builder.call_set);
+    free(builder.first_labels);
+    free(builder.descents);
+}
+
+void usp_call_tree_deinit(struct usp_call_tree *tree)
+{
+    arrfree(tree->labels);
+    arrfree(tree->calls);
+}

@@ -1,0 +1,52 @@
+#include "export/export.h"
+
+#include "export/flame_page.h"
+#include "export/summary.h"
+#include "profile/recording.h"
+
+#include <strings.h>
+
+static void write_html(struct usp_profile *profile, FILE *out)
+{
+    struct usp_summary summary = {0};
+    usp_summary_add(&summary, profile);
+    USP_AUTO_FREE char *text = usp_summary_text(&summary);
+    usp_summary_deinit(&summary);
+    struct usp_call_tree tree;
+    usp_call_tree_init(&tree, profile, USP_MERGE_BY_CALL);
+    usp_flame_page_write(&tree, profile->strings[profile->title], text, out);
+    usp_call_tree_deinit(&tree);
+}
+
+static void write_recording(struct usp_profile *profile, FILE *out)
+{
+    usp_recording_begin(out);
+    usp_recording_append(profile, out);
+    usp_recording_end(out);
+}
+
+static const struct usp_export exports[] = {
+    {"text", {".txt"}, false, usp_write_text},
+    {"folded", {".folded", ".collapsed"}, false, usp_write_folded},
+    {"html", {".html", ".htm"}, false, write_html},
+    {"jsonl", {".jsonl"}, true, usp_write_jsonl},
+    {"usp", {".usp"}, true, write_recording},
+};
+
+const struct usp_export *usp_export_named(const char *name)
+{
+    for (size_t i = 0; i < USP_COUNT(exports); i++)
+        if (!strcmp(exports[i].name, name))
+            return &exports[i];
+    return NULL;
+}
+
+const struct usp_export *usp_export_for_path(const char *path)
+{
+    const char *ending = strrchr(path, '.');
+    for (size_t i = 0; ending && i < USP_COUNT(exports); i++)
+        for (const char *const *known = exports[i].endings; *known; known++)
+            if (!strcasecmp(*known, ending))
+                return &exports[i];
+    return NULL;
+}

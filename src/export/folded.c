@@ -1,0 +1,48 @@
+/* One line for each distinct stack, "outer;inner count", as flamegraph.pl and its kin read. */
+#include "export/call_tree.h"
+#include "export/escape.h"
+#include "export/export.h"
+
+#include <inttypes.h>
+
+struct piece {
+    char *text;
+    size_t length;
+};
+
+static struct piece piece_for(const struct usp_label *label)
+{
+    char *text = usp_printable(label->name);
+    for (char *semicolon = text; (semicolon = strchr(semicolon, ';'));)
+        *semicolon = ':';
+    return (struct piece){text, strlen(text)};
+}
+
+void usp_write_folded(struct usp_profile *profile, FILE *out)
+{
+    struct usp_call_tree tree;
+    usp_call_tree_init(&tree, profile, USP_MERGE_BY_NAME);
+    struct piece *pieces = NULL;
+    USP_EACH (label, tree.labels)
+        arrput(pieces, piece_for(label));
+
+    uint32_t *path = NULL;
+    for (uint32_t leaf = 1; leaf < arrlenu(tree.calls) && !ferror_unlocked(out); leaf++) {
+        if (!tree.calls[leaf].self)
+            continue;
+        for (uint32_t call = leaf; call; call = tree.calls[call].parent)
+            arrput(path, tree.calls[call].label);
+        while (arrlenu(path)) {
+            const struct piece *piece = &pieces[arrpop(path)];
+            fwrite_unlocked(piece->text, 1, piece->length, out);
+            fputc_unlocked(arrlenu(path) ? ';' : ' ', out);
+        }
+        fprintf(out, "%" PRIu64 "\n", tree.calls[leaf].self);
+    }
+
+    arrfree(path);
+    USP_EACH (piece, pieces)
+        free(piece->text);
+    arrfree(pieces);
+    usp_call_tree_deinit(&tree);
+}

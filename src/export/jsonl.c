@@ -1,0 +1,89 @@
+/* One JSON object for each sample, in time order. */
+#include "base/search.h"
+#include "export/escape.h"
+#include "export/export.h"
+
+#include <inttypes.h>
+
+static void set_known(json_t *object, const char *key, const struct usp_profile *profile, usp_id id)
+{
+    if (id)
+        json_object_set_new(object, key, usp_json_text(profile->strings[id]));
+}
+
+static json_t *physical_frame(const struct usp_profile *profile,
+                              const struct usp_profile_frame *frame)
+{
+    const struct usp_location *location = &profile->locations[frame->location];
+    json_t *object = json_pack("{soss}", "address", json_sprintf("0x%" PRIx64, frame->address),
+                               "kind", usp_frame_kind_name(location->kind));
+    set_known(object, "via", profile, frame->via);
+    set_known(object, "module", profile, profile->modules[location->module].path);
+    return object;
+}
+
+/* A JSON array of the frame and the calls inlined at it, without its brackets. */
+static char *render_frame(const struct usp_profile *profile, const struct usp_profile_frame *frame)
+{
+    const struct usp_location *location = &profile->locations[frame->location];
+    json_t *array = json_array();
+    if (!location->line_count)
+        json_array_append_new(array, physical_frame(profile, frame));
+    for (uint32_t i = 0; i < location->line_count; i++) {
+        const struct usp_line *line = &profile->lines[location->first_line + i];
+        json_t *object = physical_frame(profile, frame);
+        set_known(object, "function", profile, line->function);
+        set_known(object, "file", profile, line->file);
+        if (line->line)
+            json_object_set_new(object, "line", json_integer(line->line));
+        json_object_set_new(object, "inlined", json_boolean(i + 1 < location->line_count));
+        json_array_append_new(array, object);
+    }
+    char *text = usp_allocated(json_dumps(array, JSON_EMBED | JSON_ENSURE_ASCII));
+    json_decref(array);
+    return text;
+}
+
+static void write_sample_fields(const struct usp_profile *profile, const struct usp_sample *sample,
+                                FILE *out)
+{
+    const struct usp_trace *trace = &profile->traces[sample->trace];
+    json_t *object = json_object();
+    if (sample->time_ns)
+        json_object_set_new(object, "time_ns", json_integer((json_int_t)sample->time_ns));
+    if (trace->pid >= 0) {
+        json_object_set_new(object, "pid", json_integer(trace->pid));
+        json_object_set_new(object, "tid", json_integer(trace->tid));
+    }
+    set_known(object, "comm", profile, trace->comm);
+    set_known(object, "event", profile, trace->event);
+    if (sample->period)
+        json_object_set_new(object, "period", json_integer((json_int_t)sample->period));
+    json_object_set_new(object, "end", usp_json_text(profile->strings[trace->end]));
+    json_dumpf(object, out, JSON_EMBED | JSON_ENSURE_ASCII);
+    json_decref(object);
+}
+
+void usp_write_jsonl(struct usp_profile *profile, FILE *out)
+{
+    USP_SORT_BY_START(profile->samples);
+    /* Frames recur in most samples, so each is rendered once. */
+    USP_AUTO_FREE char **rendered = usp_zalloc(arrlenu(profile->frames), sizeof *rendered);
+    USP_EACH (sample, profile->samples) {
+        fputc('{', out);
+        write_sample_fields(profile, sample, out);
+        fputs(", \"frames\": [", out);
+        for (usp_id node = profile->traces[sample->trace].stack; node;) {
+            usp_id frame = profile->nodes[node].frame;
+            if (!rendered[frame])
+                rendered[frame] = render_frame(profile, &profile->frames[frame]);
+            fputs_unlocked(rendered[frame], out);
+            node = profile->nodes[node].caller;
+            fputs_unlocked(node ? ", " : "", out);
+        }
+        if (fputs("]}\n", out) == EOF)
+            break;
+    }
+    for (size_t i = 0; i < arrlenu(profile->frames); i++)
+        free(rendered[i]);
+}

@@ -1,0 +1,142 @@
+#include "export/summary.h"
+
+#include "export/escape.h"
+#include "walk/stack.h"
+
+#include <inttypes.h>
+
+enum { MOST_REASONS = 6, MOST_MODULES = 3, MOST_NOTES = 10 };
+
+static void count(struct usp_tally **tally, const char *key, uint64_t amount)
+{
+    if (!*tally)
+        sh_new_arena(*tally);
+    uint64_t total = shget(*tally, key) + amount;
+    shput(*tally, key, total);
+}
+
+/* The module of the last frame that the walk found. */
+static const struct usp_profile_module *outermost_module(const struct usp_profile *profile,
+                                                         usp_id node)
+{
+    if (!node)
+        return &profile->modules[0];
+    while (profile->nodes[node].caller)
+        node = profile->nodes[node].caller;
+    usp_id location = profile->frames[profile->nodes[node].frame].location;
+    return &profile->modules[profile->locations[location].module];
+}
+
+void usp_summary_add(struct usp_summary *summary, const struct usp_profile *profile)
+{
+    summary->sample_count += profile->sample_count;
+    summary->lost_count += profile->lost_count;
+    USP_EACH (trace, profile->traces) {
+        const char *end = profile->strings[trace->end];
+        if (!strcmp(end, usp_end_name(USP_END_ROOT))) {
+            summary->complete_count += trace->count;
+        } else if (!strcmp(end, usp_end_name(USP_END_NO_USER_STACK))) {
+            summary->kernel_only_count += trace->count;
+        } else if (trace->count) {
+            const char *path = profile->strings[outermost_module(profile, trace->stack)->path];
+            USP_AUTO_FREE char *place = usp_format("%s %s", end, path);
+            count(&summary->reasons, end, trace->count);
+            if (*path)
+                count(&summary->places, place, trace->count);
+        }
+    }
+    USP_EACH (note, profile->notes)
+        count(&summary->notes, profile->strings[*note], 1);
+    USP_EACH (module, profile->modules)
+        if (module->problem)
+            count(&summary->notes, profile->strings[module->problem], 1);
+}
+
+void usp_summary_deinit(struct usp_summary *summary)
+{
+    shfree(summary->reasons);
+    shfree(summary->places);
+    shfree(summary->notes);
+}
+
+static int largest_first(const void *left, const void *right)
+{
+    const struct usp_tally *a = left;
+    const struct usp_tally *b = right;
+    return a->value != b->value ? USP_ORDER(b->value, a->value) : strcmp(a->key, b->key);
+}
+
+/* The entries whose keys start with `prefix`, without it, as an stb_ds array. */
+static struct usp_tally *ranked(const struct usp_tally *tally, const char *prefix)
+{
+    struct usp_tally *ranking = NULL;
+    size_t length = strlen(prefix);
+    for (size_t i = 0; i < shlenu(tally); i++)
+        if (!strncmp(tally[i].key, prefix, length))
+            arrput(ranking, ((struct usp_tally){tally[i].key + length, tally[i].value}));
+    USP_SORT(ranking, largest_first);
+    return ranking;
+}
+
+static const char *explanation_of(const char *reason)
+{
+    for (unsigned end = 0; end < USP_END_COUNT; end++)
+        if (!strcmp(reason, usp_end_name(end)))
+            return usp_end_explanation(end);
+    return "";
+}
+
+static void print_reason(const struct usp_summary *summary, const struct usp_tally *reason, FILE *out)
+{
+    uint64_t user_count = summary->sample_count - summary->kernel_only_count;
+    fprintf(out, "  %5.1f%% ", 100.0 * (double)reason->value / (double)user_count);
+    usp_print_text(reason->key, out);
+    fprintf(out, " (%" PRIu64 "): %s\n", reason->value, explanation_of(reason->key));
+    USP_AUTO_FREE char *prefix = usp_format("%s ", reason->key);
+    struct usp_tally *modules = ranked(summary->places, prefix);
+    for (size_t i = 0; i < USP_MIN(arrlenu(modules), MOST_MODULES); i++) {
+        fputs(i ? ", " : "         in ", out);
+        usp_print_text(basename(modules[i].key), out);
+        fprintf(out, " (%" PRIu64 ")", modules[i].value);
+    }
+    if (modules)
+        fputs(arrlenu(modules) > MOST_MODULES ? " and others\n" : "\n", out);
+    arrfree(modules);
+}
+
+static void print_totals(const struct usp_summary *summary, FILE *out)
+{
+    uint64_t user_count = summary->sample_count - summary->kernel_only_count;
+    fprintf(out, "%" PRIu64 " samples, %" PRIu64 " lost", summary->sample_count, summary->lost_count);
+    if (user_count) {
+        /* Rounded down, so that 100.0% means all. */
+        uint64_t permille = summary->complete_count * 1000 / user_count;
+        fprintf(out, "; %.1f%% of stacks complete (%" PRIu64 " of %" PRIu64 ")",
+                (double)permille / 10, summary->complete_count, user_count);
+    }
+    if (summary->kernel_only_count)
+        fprintf(out, "; %" PRIu64 " with no user stack", summary->kernel_only_count);
+    fputc('\n', out);
+}
+
+char *usp_summary_text(const struct usp_summary *summary)
+{
+    char *text;
+    size_t size;
+    FILE *out = usp_allocated(open_memstream(&text, &size));
+    print_totals(summary, out);
+    struct usp_tally *reasons = ranked(summary->reasons, "");
+    for (size_t i = 0; i < USP_MIN(arrlenu(reasons), MOST_REASONS); i++)
+        print_reason(summary, &reasons[i], out);
+    arrfree(reasons);
+    size_t note_count = shlenu(summary->notes);
+    for (size_t i = 0; i < USP_MIN(note_count, MOST_NOTES); i++) {
+        fputs("  note: ", out);
+        usp_print_text(summary->notes[i].key, out);
+        fputc('\n', out);
+    }
+    if (note_count > MOST_NOTES)
+        fprintf(out, "  and %zu more notes\n", note_count - MOST_NOTES);
+    fclose(out);
+    return usp_allocated(text);
+}

@@ -1,0 +1,26 @@
+/* How many samples there are, how many stacks are complete, and what stopped the rest. */
+#pragma once
+
+#include "profile/profile.h"
+
+struct usp_tally {
+    char *key;
+    uint64_t value;
+};
+
+/* A zeroed summary is ready. */
+struct usp_summary {
+    uint64_t sample_count;
+    uint64_t lost_count;
+    uint64_t complete_count;
+    uint64_t kernel_only_count;
+    struct usp_tally *reasons; /* stb_ds string maps */
+    struct usp_tally *places;  /* by "REASON MODULE" */
+    struct usp_tally *notes;
+};
+
+void usp_summary_add(struct usp_summary *summary, const struct usp_profile *profile);
+void usp_summary_deinit(struct usp_summary *summary);
+
+/* A few lines of printable text, from malloc. */
+char *usp_summary_text(const struct usp_summary *summary);

@@ -1,0 +1,23 @@
+/* A profile as self-contained bytes. docs/recording-format.md describes them. */
+#pragma once
+
+#include "profile/profile.h"
+
+enum usp_chunk_table {
+    USP_CHUNK_STRINGS = 1,
+    USP_CHUNK_MODULES,
+    USP_CHUNK_LINES,
+    USP_CHUNK_LOCATIONS,
+    USP_CHUNK_FRAMES,
+    USP_CHUNK_NODES,
+    USP_CHUNK_TRACES,
+    USP_CHUNK_SAMPLES,
+    USP_CHUNK_FACTS,
+    USP_CHUNK_NOTES,
+};
+
+/* Returns an stb_ds array. The profile must keep its samples. */
+uint8_t *usp_chunk_encode(const struct usp_profile *profile);
+
+/* Adds the chunk's contents to `profile`. Returns false if they are malformed. */
+bool usp_chunk_decode(struct usp_bytes chunk, struct usp_profile *profile);

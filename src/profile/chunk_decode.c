@@ -1,0 +1,168 @@
+#include "base/cursor.h"
+#include "profile/chunk.h"
+#include "symbol/symbolizer.h"
+#include "walk/stack.h"
+
+enum { MOST_KNOWN_COLUMNS = 6 };
+
+struct decoder {
+    struct usp_cursor cursor;
+    struct usp_profile *profile;
+    /* The profile's index for each of the chunk's own, by table. */
+    usp_id *ids[USP_CHUNK_TRACES + 1];
+    struct usp_line *lines;
+    uint32_t *depths; /* of the chunk's nodes */
+    uint64_t next_line;
+    uint64_t time_ns;
+};
+
+static usp_id id_in(struct decoder *decoder, enum usp_chunk_table table, uint64_t index)
+{
+    if (index < arrlenu(decoder->ids[table]))
+        return decoder->ids[table][index];
+    usp_cursor_fail(&decoder->cursor);
+    return 0;
+}
+
+static usp_id string_in(struct decoder *decoder, uint64_t index)
+{
+    return id_in(decoder, USP_CHUNK_STRINGS, index);
+}
+
+static void add_module(struct decoder *decoder, const uint64_t *row)
+{
+    struct usp_profile_module module = {string_in(decoder, row[0]), string_in(decoder, row[1]),
+                                        string_in(decoder, row[2]), (uint32_t)row[3], NULL};
+    arrput(decoder->ids[USP_CHUNK_MODULES], usp_profile_module(decoder->profile, module));
+}
+
+static void add_line(struct decoder *decoder, const uint64_t *row)
+{
+    struct usp_line line = {string_in(decoder, row[0]), string_in(decoder, row[1]), (uint32_t)row[2]};
+    arrput(decoder->lines, line);
+}
+
+static void add_location(struct decoder *decoder, const uint64_t *row)
+{
+    struct usp_profile *profile = decoder->profile;
+    uint64_t first_line = decoder->next_line + row[4];
+    uint64_t line_count = row[5];
+    if (row[1] >= USP_KIND_COUNT || line_count > USP_MAX_INLINED ||
+        first_line > arrlenu(decoder->lines) || line_count > arrlenu(decoder->lines) - first_line)
+        return usp_cursor_fail(&decoder->cursor);
+    decoder->next_line = first_line + line_count;
+    struct usp_location key = {.address = row[2],
+                               .module = id_in(decoder, USP_CHUNK_MODULES, row[0]),
+                               .kind = (uint32_t)row[1],
+                               .function_start = row[2] - row[3]};
+    usp_id id = usp_profile_location(profile, key);
+    struct usp_location *location = &profile->locations[id];
+    if (!location->line_count) {
+        location->first_line = (uint32_t)arrlenu(profile->lines);
+        location->line_count = (uint32_t)line_count;
+        for (uint64_t i = 0; i < line_count; i++)
+            arrput(profile->lines, decoder->lines[first_line + i]);
+    }
+    arrput(decoder->ids[USP_CHUNK_LOCATIONS], id);
+}
+
+static void add_frame(struct decoder *decoder, const uint64_t *row)
+{
+    struct usp_profile_frame frame = {.location = id_in(decoder, USP_CHUNK_LOCATIONS, row[0]),
+                                      .via = string_in(decoder, row[2])};
+    if (decoder->cursor.failed)
+        return;
+    frame.address = decoder->profile->locations[frame.location].address + row[1];
+    arrput(decoder->ids[USP_CHUNK_FRAMES], usp_profile_frame(decoder->profile, frame));
+}
+
+static void add_node(struct decoder *decoder, const uint64_t *row)
+{
+    uint64_t caller = arrlenu(decoder->depths) - row[0];
+    struct usp_node node = {id_in(decoder, USP_CHUNK_NODES, caller),
+                            id_in(decoder, USP_CHUNK_FRAMES, row[1])};
+    if (decoder->cursor.failed || decoder->depths[caller] == USP_MAX_FRAMES)
+        return usp_cursor_fail(&decoder->cursor);
+    uint32_t depth = decoder->depths[caller] + 1;
+    arrput(decoder->depths, depth);
+    arrput(decoder->ids[USP_CHUNK_NODES], usp_profile_node(decoder->profile, node));
+}
+
+static void add_trace(struct decoder *decoder, const uint64_t *row)
+{
+    struct usp_trace trace = {.pid = (int32_t)row[0],
+                              .tid = (int32_t)row[1],
+                              .comm = string_in(decoder, row[2]),
+                              .event = string_in(decoder, row[3]),
+                              .stack = id_in(decoder, USP_CHUNK_NODES, row[4]),
+                              .end = string_in(decoder, row[5])};
+    arrput(decoder->ids[USP_CHUNK_TRACES], usp_profile_trace(decoder->profile, trace));
+}
+
+static void add_sample(struct decoder *decoder, const uint64_t *row)
+{
+    decoder->time_ns += row[0];
+    struct usp_sample sample = {decoder->time_ns, row[2], id_in(decoder, USP_CHUNK_TRACES, row[1])};
+    if (!decoder->cursor.failed)
+        usp_profile_add_sample(decoder->profile, sample);
+}
+
+static void add_facts(struct decoder *decoder, const uint64_t *row)
+{
+    if (!decoder->profile->title)
+        decoder->profile->title = string_in(decoder, row[0]);
+    decoder->profile->lost_count += row[1];
+}
+
+static void add_note(struct decoder *decoder, const uint64_t *row)
+{
+    usp_profile_note(decoder->profile, decoder->profile->strings[string_in(decoder, row[0])]);
+}
+
+static void (*const row_readers[])(struct decoder *, const uint64_t *) = {
+    [USP_CHUNK_MODULES] = add_module,     [USP_CHUNK_LINES] = add_line,
+    [USP_CHUNK_LOCATIONS] = add_location, [USP_CHUNK_FRAMES] = add_frame,
+    [USP_CHUNK_NODES] = add_node,         [USP_CHUNK_TRACES] = add_trace,
+    [USP_CHUNK_SAMPLES] = add_sample,     [USP_CHUNK_FACTS] = add_facts,
+    [USP_CHUNK_NOTES] = add_note,
+};
+
+/* Tables and columns that a later release adds are passed over, and missing columns are zero. */
+static void read_table(struct decoder *decoder)
+{
+    struct usp_cursor *cursor = &decoder->cursor;
+    uint64_t table = usp_read_uleb(cursor);
+    uint64_t row_count = usp_read_uleb(cursor);
+    uint64_t column_count = usp_read_uleb(cursor);
+    if ((table == USP_CHUNK_STRINGS) != (column_count == 0))
+        usp_cursor_fail(cursor);
+    for (uint64_t i = 0; i < row_count && !cursor->failed; i++) {
+        if (table == USP_CHUNK_STRINGS) {
+            usp_id id = usp_profile_string(decoder->profile, usp_read_string(cursor));
+            arrput(decoder->ids[USP_CHUNK_STRINGS], id);
+            continue;
+        }
+        uint64_t row[MOST_KNOWN_COLUMNS] = {0};
+        for (uint64_t column = 0; column < column_count && !cursor->failed; column++) {
+            uint64_t number = usp_read_uleb(cursor);
+            if (column < MOST_KNOWN_COLUMNS)
+                row[column] = number;
+        }
+        if (!cursor->failed && table < USP_COUNT(row_readers) && row_readers[table])
+            row_readers[table](decoder, row);
+    }
+}
+
+bool usp_chunk_decode(struct usp_bytes chunk, struct usp_profile *profile)
+{
+    struct decoder decoder = {.cursor = usp_cursor_over(chunk), .profile = profile};
+    arrput(decoder.ids[USP_CHUNK_NODES], 0);
+    arrput(decoder.depths, 0);
+    while (usp_cursor_left(&decoder.cursor))
+        read_table(&decoder);
+    for (size_t table = 0; table < USP_COUNT(decoder.ids); table++)
+        arrfree(decoder.ids[table]);
+    arrfree(decoder.lines);
+    arrfree(decoder.depths);
+    return !decoder.cursor.failed;
+}

@@ -1,0 +1,79 @@
+#include "profile/chunk.h"
+
+static void put_number(uint8_t **out, uint64_t number)
+{
+    for (; number >= 0x80; number >>= 7)
+        arrput(*out, (uint8_t)(number | 0x80));
+    arrput(*out, (uint8_t)number);
+}
+
+static void put_numbers(uint8_t **out, const uint64_t *numbers, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        put_number(out, numbers[i]);
+}
+
+#define PUT(out, ...)                                                                              \
+    put_numbers(out, (uint64_t[]){__VA_ARGS__}, USP_COUNT(((uint64_t[]){__VA_ARGS__})))
+
+static void put_places(uint8_t **out, const struct usp_profile *profile)
+{
+    PUT(out, USP_CHUNK_MODULES, arrlenu(profile->modules), 4);
+    USP_EACH (module, profile->modules)
+        PUT(out, module->path, module->build_id, module->problem, module->instance);
+
+    PUT(out, USP_CHUNK_LINES, arrlenu(profile->lines), 3);
+    USP_EACH (line, profile->lines)
+        PUT(out, line->function, line->file, line->line);
+
+    PUT(out, USP_CHUNK_LOCATIONS, arrlenu(profile->locations), 6);
+    uint64_t next_line = 0;
+    USP_EACH (location, profile->locations) {
+        uint64_t first_line = location->line_count ? location->first_line : next_line;
+        PUT(out, location->module, location->kind, location->address,
+            location->address - location->function_start, first_line - next_line,
+            location->line_count);
+        next_line = first_line + location->line_count;
+    }
+
+    PUT(out, USP_CHUNK_FRAMES, arrlenu(profile->frames), 3);
+    USP_EACH (frame, profile->frames)
+        PUT(out, frame->location, frame->address - profile->locations[frame->location].address,
+            frame->via);
+}
+
+static void put_samples(uint8_t **out, const struct usp_profile *profile)
+{
+    PUT(out, USP_CHUNK_NODES, arrlenu(profile->nodes) - 1, 2);
+    for (size_t i = 1; i < arrlenu(profile->nodes); i++)
+        PUT(out, i - profile->nodes[i].caller, profile->nodes[i].frame);
+
+    PUT(out, USP_CHUNK_TRACES, arrlenu(profile->traces), 6);
+    USP_EACH (trace, profile->traces)
+        PUT(out, (uint32_t)trace->pid, (uint32_t)trace->tid, trace->comm, trace->event,
+            trace->stack, trace->end);
+
+    PUT(out, USP_CHUNK_SAMPLES, arrlenu(profile->samples), 3);
+    uint64_t time_ns = 0;
+    USP_EACH (sample, profile->samples) {
+        PUT(out, sample->time_ns - time_ns, sample->trace, sample->period);
+        time_ns = sample->time_ns;
+    }
+}
+
+uint8_t *usp_chunk_encode(const struct usp_profile *profile)
+{
+    uint8_t *out = NULL;
+    PUT(&out, USP_CHUNK_STRINGS, arrlenu(profile->strings), 0);
+    USP_EACH (string, profile->strings) {
+        size_t size = strlen(*string) + 1;
+        memcpy(arraddnptr(out, size), *string, size);
+    }
+    put_places(&out, profile);
+    put_samples(&out, profile);
+    PUT(&out, USP_CHUNK_FACTS, 1, 2, profile->title, profile->lost_count);
+    PUT(&out, USP_CHUNK_NOTES, arrlenu(profile->notes), 1);
+    USP_EACH (note, profile->notes)
+        PUT(&out, *note);
+    return out;
+}

@@ -1,0 +1,187 @@
+#include "profile/collector.h"
+
+#include "walk/rule_cache.h"
+
+enum { CACHED_FRAME_BITS = 14 };
+
+struct cached_frame {
+    uint64_t address;
+    uint64_t stamp;
+    uint32_t manner; /* see manner_of(); 0 in an empty slot */
+    usp_id frame;
+};
+
+struct path_step {
+    uint64_t address;
+    uint32_t manner;
+    usp_id node;
+};
+
+/* What holds only for the profile that is being filled. */
+struct memory_of_profile {
+    struct cached_frame frames[1 << CACHED_FRAME_BITS];
+    usp_id vias[USP_VIA_COUNT];
+    /* The last stack, outermost first. The next mostly starts the same way. */
+    uint64_t path_stamp;
+    size_t path_length;
+    struct path_step path[USP_MAX_FRAMES];
+};
+
+struct module_entry {
+    struct usp_module *key;
+    usp_id value;
+};
+
+struct usp_collector {
+    struct usp_collector_options options;
+    struct usp_profile *profile;
+    struct memory_of_profile *memory;
+    struct module_entry *module_ids;
+    struct module_entry *instances;
+};
+
+static void start_profile(struct usp_collector *collector)
+{
+    collector->profile = usp_profile_create(collector->options.keeps_samples);
+    free(collector->memory);
+    collector->memory = USP_NEW(struct memory_of_profile);
+    hmfree(collector->module_ids);
+    for (unsigned via = 0; via < USP_VIA_COUNT; via++)
+        collector->memory->vias[via] = usp_profile_string(collector->profile, usp_via_name(via));
+}
+
+struct usp_collector *usp_collector_create(const struct usp_collector_options *options)
+{
+    struct usp_collector *collector = USP_NEW(struct usp_collector);
+    collector->options = *options;
+    start_profile(collector);
+    return collector;
+}
+
+void usp_collector_destroy(struct usp_collector *collector)
+{
+    usp_profile_destroy(collector->profile);
+    free(collector->memory);
+    hmfree(collector->module_ids);
+    hmfree(collector->instances);
+    free(collector);
+}
+
+struct usp_profile *usp_collector_profile(struct usp_collector *collector)
+{
+    return collector->profile;
+}
+
+struct usp_profile *usp_collector_take(struct usp_collector *collector)
+{
+    struct usp_profile *profile = collector->profile;
+    start_profile(collector);
+    return profile;
+}
+
+static usp_id module_id(struct usp_collector *collector, struct usp_module *module)
+{
+    usp_id id = hmget(collector->module_ids, module);
+    if (id)
+        return id;
+    uint32_t instance = hmget(collector->instances, module);
+    if (!instance) {
+        instance = (uint32_t)hmlenu(collector->instances) + 1;
+        hmput(collector->instances, module, instance);
+    }
+    char build_id[USP_BUILD_ID_TEXT_SIZE];
+    usp_build_id_text(module->object ? &module->object->build_id : &module->identity.build_id,
+                      build_id);
+    struct usp_profile *profile = collector->profile;
+    struct usp_profile_module entry = {.instance = instance, .live = module};
+    entry.path = usp_profile_string(profile, module->identity.path);
+    entry.build_id = usp_profile_string(profile, build_id);
+    entry.problem = usp_profile_string(profile, module->problem);
+    id = usp_profile_module(profile, entry);
+    hmput(collector->module_ids, module, id);
+    return id;
+}
+
+static struct usp_location locate(struct usp_collector *collector, const struct usp_space *space,
+                                  const struct usp_frame *frame)
+{
+    uint64_t address = usp_frame_instruction(frame);
+    struct usp_location location = {.address = address, .function_start = address};
+    if (frame->via == USP_VIA_KERNEL) {
+        usp_id path = usp_profile_string(collector->profile, "[kernel]");
+        location.module =
+            usp_profile_module(collector->profile, (struct usp_profile_module){.path = path});
+        location.kind = USP_KIND_KERNEL;
+        return location;
+    }
+    const struct usp_mapping *mapping = usp_space_find(space, address);
+    if (!mapping)
+        return location;
+    struct usp_module *module = mapping->module;
+    bool in_file = usp_mapping_file_address(mapping, address, &location.address);
+    /* Without its file, the offset in it is the best that outlasts the process. */
+    if (!in_file && !module->anonymous)
+        location.address = address - mapping->addresses.start + mapping->offset;
+    location.function_start = in_file && collector->options.finds_functions
+                                  ? usp_lazy_table_function(module->table, location.address)
+                                  : location.address;
+    location.module = module_id(collector, module);
+    return location;
+}
+
+static uint32_t manner_of(const struct usp_frame *frame)
+{
+    return 1 + 2U * frame->via + frame->is_return_address;
+}
+
+static usp_id frame_id(struct usp_collector *collector, const struct usp_space *space,
+                       const struct usp_frame *frame)
+{
+    struct cached_frame *slot =
+        &collector->memory->frames[usp_cache_slot(space, frame->address, CACHED_FRAME_BITS)];
+    if (slot->address == frame->address && slot->stamp == space->stamp &&
+        slot->manner == manner_of(frame))
+        return slot->frame;
+    struct usp_location location = locate(collector, space, frame);
+    struct usp_profile_frame entry = {frame->address,
+                                      usp_profile_location(collector->profile, location),
+                                      collector->memory->vias[frame->via]};
+    usp_id id = usp_profile_frame(collector->profile, entry);
+    if (location.module) /* a hole can be filled without a new stamp */
+        *slot = (struct cached_frame){frame->address, space->stamp, manner_of(frame), id};
+    return id;
+}
+
+static usp_id stack_id(struct usp_collector *collector, const struct usp_space *space,
+                       const struct usp_stack *stack)
+{
+    struct memory_of_profile *memory = collector->memory;
+    size_t shared = memory->path_stamp == space->stamp ? memory->path_length : 0;
+    usp_id node = 0;
+    for (size_t depth = 0; depth < stack->count; depth++) {
+        const struct usp_frame *frame = &stack->frames[stack->count - 1 - depth];
+        struct path_step *step = &memory->path[depth];
+        if (depth >= shared || step->address != frame->address || step->manner != manner_of(frame)) {
+            struct usp_node entry = {node, frame_id(collector, space, frame)};
+            *step = (struct path_step){frame->address, manner_of(frame),
+                                       usp_profile_node(collector->profile, entry)};
+            shared = 0;
+        }
+        node = step->node;
+    }
+    memory->path_stamp = space->stamp;
+    memory->path_length = stack->end == USP_END_UNMAPPED_ADDRESS ? 0 : stack->count;
+    return node;
+}
+
+void usp_collector_add(struct usp_collector *collector, const struct usp_observation *observation)
+{
+    struct usp_profile *profile = collector->profile;
+    struct usp_trace trace = {.pid = observation->pid, .tid = observation->tid};
+    trace.comm = usp_profile_string(profile, observation->comm);
+    trace.event = usp_profile_string(profile, observation->event);
+    trace.stack = stack_id(collector, observation->space, observation->stack);
+    trace.end = usp_profile_string(profile, usp_end_name(observation->stack->end));
+    usp_profile_add_sample(profile, (struct usp_sample){observation->time_ns, observation->period,
+                                                        usp_profile_trace(profile, trace)});
+}

@@ -1,0 +1,31 @@
+/* Puts walked stacks into a profile, turning run-time addresses into places in modules. */
+#pragma once
+
+#include "profile/profile.h"
+#include "walk/space.h"
+#include "walk/stack.h"
+
+struct usp_observation {
+    uint64_t time_ns;
+    uint64_t period;
+    int32_t pid;
+    int32_t tid;
+    const char *comm;
+    const char *event;
+    const struct usp_space *space;
+    const struct usp_stack *stack; /* kernel frames are those found by USP_VIA_KERNEL */
+};
+
+struct usp_collector_options {
+    bool keeps_samples;
+    bool finds_functions; /* gives each location its function's start */
+};
+
+struct usp_collector *usp_collector_create(const struct usp_collector_options *options);
+void usp_collector_destroy(struct usp_collector *collector);
+
+void usp_collector_add(struct usp_collector *collector, const struct usp_observation *observation);
+/* The profile that is being filled. */
+struct usp_profile *usp_collector_profile(struct usp_collector *collector);
+/* Hands that profile over, and starts an empty one. */
+struct usp_profile *usp_collector_take(struct usp_collector *collector);

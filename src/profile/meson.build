@@ -1,0 +1,8 @@
+program_sources += files(
+  'chunk_decode.c',
+  'chunk_encode.c',
+  'collector.c',
+  'namer.c',
+  'profile.c',
+  'recording.c',
+)

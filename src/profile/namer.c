@@ -1,0 +1,92 @@
+#include "profile/namer.h"
+
+#include "symbol/symbolizer.h"
+#include "walk/module.h"
+
+struct usp_namer {
+    enum usp_naming naming;
+    struct usp_kernel_symbols *kernel;
+    struct {
+        const struct usp_module *key;
+        struct usp_symbolizer *value;
+    } * symbolizers;
+};
+
+struct usp_namer *usp_namer_create(enum usp_naming naming, struct usp_kernel_symbols *kernel)
+{
+    struct usp_namer *namer = USP_NEW(struct usp_namer);
+    namer->naming = naming;
+    namer->kernel = kernel;
+    return namer;
+}
+
+void usp_namer_destroy(struct usp_namer *namer)
+{
+    for (size_t i = 0; i < hmlenu(namer->symbolizers); i++)
+        usp_symbolizer_destroy(namer->symbolizers[i].value);
+    hmfree(namer->symbolizers);
+    if (namer->kernel)
+        usp_kernel_symbols_destroy(namer->kernel);
+    free(namer);
+}
+
+static struct usp_symbolizer *symbolizer_for(struct usp_namer *namer, const struct usp_module *module)
+{
+    struct usp_symbolizer *symbolizer = hmget(namer->symbolizers, module);
+    if (!symbolizer) {
+        struct usp_symbolizer_options options = {module->finder->root, module->identity.path,
+                                                 namer->naming == USP_NAME_LINES};
+        symbolizer = usp_symbolizer_create(module->object, &options);
+        hmput(namer->symbolizers, module, symbolizer);
+    }
+    return symbolizer;
+}
+
+static size_t name_kernel(struct usp_namer *namer, struct usp_profile *profile, uint64_t address,
+                          struct usp_symbol *symbol)
+{
+    const char *problem = "the profile is of another kernel; give --kallsyms its /proc/kallsyms";
+    if (namer->kernel) {
+        *symbol = (struct usp_symbol){.function = usp_kernel_symbol(namer->kernel, address)};
+        if (symbol->function)
+            return 1;
+        problem = usp_kernel_symbols_problem(namer->kernel);
+    }
+    if (problem) {
+        USP_AUTO_FREE char *note = usp_format("kernel frames have no names: %s", problem);
+        usp_profile_note(profile, note);
+    }
+    return 0;
+}
+
+static void name_location(struct usp_namer *namer, struct usp_profile *profile,
+                          struct usp_location *location)
+{
+    const struct usp_module *module = profile->modules[location->module].live;
+    struct usp_symbol symbols[USP_MAX_INLINED];
+    size_t count = 0;
+    if (location->kind == USP_KIND_KERNEL)
+        count = name_kernel(namer, profile, location->address, symbols);
+    else if (module && module->object)
+        count = usp_symbolize(symbolizer_for(namer, module), location->address, symbols);
+    location->first_line = (uint32_t)arrlenu(profile->lines);
+    location->line_count = (uint32_t)count;
+    for (size_t i = 0; i < count; i++) {
+        struct usp_line line = {.line = symbols[i].line};
+        line.function = usp_profile_string(profile, symbols[i].function);
+        line.file = usp_profile_string(profile, symbols[i].file);
+        arrput(profile->lines, line);
+    }
+}
+
+void usp_namer_name(struct usp_namer *namer, struct usp_profile *profile,
+                    usp_naming_progress *progress)
+{
+    enum { PROGRESS_STEP = 64 };
+    size_t count = namer->naming == USP_NAME_NOTHING ? 0 : arrlenu(profile->locations);
+    for (size_t i = 0; i < count; i++) {
+        if (progress && i % PROGRESS_STEP == 0)
+            progress(i, count);
+        name_location(namer, profile, &profile->locations[i]);
+    }
+}

@@ -1,0 +1,19 @@
+/* Gives a profile's locations their names. It may run on another thread than the walker. */
+#pragma once
+
+#include "profile/profile.h"
+#include "symbol/kernel.h"
+
+/* How much is named. */
+enum usp_naming { USP_NAME_NOTHING, USP_NAME_FUNCTIONS, USP_NAME_LINES };
+
+/* Takes over `kernel`, which may be NULL. Destroy the namer before the modules that it has seen. */
+struct usp_namer *usp_namer_create(enum usp_naming naming, struct usp_kernel_symbols *kernel);
+void usp_namer_destroy(struct usp_namer *namer);
+
+/* Is told how many of the locations are done. */
+typedef void usp_naming_progress(size_t done, size_t total);
+
+/* `progress` may be NULL. */
+void usp_namer_name(struct usp_namer *namer, struct usp_profile *profile,
+                    usp_naming_progress *progress);

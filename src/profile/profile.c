@@ -1,0 +1,153 @@
+#include "profile/profile.h"
+
+struct usp_profile *usp_profile_create(bool keeps_samples)
+{
+    struct usp_profile *profile = USP_NEW(struct usp_profile);
+    profile->keeps_samples = keeps_samples;
+    arrput(profile->strings, "");
+    usp_profile_module(profile, (struct usp_profile_module){0});
+    arrput(profile->nodes, (struct usp_node){0});
+    return profile;
+}
+
+void usp_profile_destroy(struct usp_profile *profile)
+{
+    if (!profile)
+        return;
+    arrfree(profile->strings);
+    arrfree(profile->modules);
+    arrfree(profile->lines);
+    arrfree(profile->locations);
+    arrfree(profile->frames);
+    arrfree(profile->nodes);
+    arrfree(profile->traces);
+    arrfree(profile->samples);
+    arrfree(profile->notes);
+    usp_arena_deinit(&profile->text);
+    usp_intern_deinit(&profile->string_set);
+    usp_intern_deinit(&profile->module_set);
+    usp_intern_deinit(&profile->location_set);
+    usp_intern_deinit(&profile->frame_set);
+    usp_intern_deinit(&profile->node_set);
+    usp_intern_deinit(&profile->trace_set);
+    free(profile);
+}
+
+struct string_key {
+    const char **strings;
+    const char *text;
+};
+
+static bool string_matches(const void *context, uint32_t index)
+{
+    const struct string_key *key = context;
+    return !strcmp(key->strings[index], key->text);
+}
+
+usp_id usp_profile_string(struct usp_profile *profile, const char *text)
+{
+    if (!text || !*text)
+        return 0;
+    size_t length = strlen(text);
+    struct string_key key = {profile->strings, text};
+    usp_id count = (usp_id)arrlenu(profile->strings);
+    usp_id id = usp_intern_find(&profile->string_set, usp_hash_bytes(text, length), string_matches,
+                                &key, count);
+    if (id == count)
+        arrput(profile->strings, usp_arena_string(&profile->text, text, length));
+    return id;
+}
+
+usp_id usp_profile_module(struct usp_profile *profile, struct usp_profile_module module)
+{
+    return USP_INTERN(&profile->module_set, profile->modules, module,
+                      offsetof(struct usp_profile_module, live));
+}
+
+usp_id usp_profile_location(struct usp_profile *profile, struct usp_location location)
+{
+    return USP_INTERN(&profile->location_set, profile->locations, location,
+                      offsetof(struct usp_location, function_start));
+}
+
+usp_id usp_profile_frame(struct usp_profile *profile, struct usp_profile_frame frame)
+{
+    return USP_INTERN(&profile->frame_set, profile->frames, frame, sizeof frame);
+}
+
+usp_id usp_profile_node(struct usp_profile *profile, struct usp_node node)
+{
+    return USP_INTERN(&profile->node_set, profile->nodes, node, sizeof node);
+}
+
+usp_id usp_profile_trace(struct usp_profile *profile, struct usp_trace trace)
+{
+    return USP_INTERN(&profile->trace_set, profile->traces, trace,
+                      offsetof(struct usp_trace, count));
+}
+
+void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sample)
+{
+    profile->traces[sample.trace].count++;
+    profile->sample_count++;
+    if (profile->keeps_samples)
+        arrput(profile->samples, sample);
+}
+
+void usp_profile_note(struct usp_profile *profile, const char *text)
+{
+    enum { MOST_NOTES = 100 };
+    usp_id id = usp_profile_string(profile, text);
+    USP_EACH (note, profile->notes)
+        if (*note == id)
+            return;
+    if (arrlenu(profile->notes) < MOST_NOTES)
+        arrput(profile->notes, id);
+}
+
+void usp_profile_drop_names(struct usp_profile *profile)
+{
+    USP_EACH (location, profile->locations) {
+        location->line_count = 0;
+        location->function_start = location->address;
+    }
+}
+
+void usp_profile_drop_lines(struct usp_profile *profile)
+{
+    USP_EACH (line, profile->lines)
+        *line = (struct usp_line){.function = line->function};
+    USP_EACH (location, profile->locations) {
+        if (location->line_count > 1) {
+            location->first_line += location->line_count - 1;
+            location->line_count = 1;
+        }
+    }
+}
+
+bool usp_profile_keep_event(struct usp_profile *profile, const char *name)
+{
+    size_t length = strlen(name);
+    profile->sample_count = 0;
+    USP_EACH (trace, profile->traces) {
+        const char *event = profile->strings[trace->event];
+        if (strncmp(event, name, length) != 0 || !strchr(":/", event[length]))
+            trace->count = 0;
+        profile->sample_count += trace->count;
+    }
+    size_t kept = 0;
+    USP_EACH (sample, profile->samples)
+        if (profile->traces[sample->trace].count)
+            profile->samples[kept++] = *sample;
+    arrsetlen(profile->samples, kept);
+    return profile->sample_count > 0;
+}
+
+const char *usp_frame_kind_name(enum usp_frame_kind kind)
+{
+    static const char *const names[USP_KIND_COUNT] = {
+        [USP_KIND_NATIVE] = "native",
+        [USP_KIND_KERNEL] = "kernel",
+    };
+    return names[kind];
+}

@@ -1,0 +1,110 @@
+/*
+ * Samples and their stacks. Everything that repeats is stored once, in an stb_ds array, and is
+ * referred to by its index. Index 0 of strings, modules and nodes stands for "none".
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/intern.h"
+
+typedef uint32_t usp_id;
+
+struct usp_profile_module {
+    usp_id path;
+    usp_id build_id;
+    usp_id problem;          /* why its file could not be used */
+    uint32_t instance;       /* tells apart files that had the same path */
+    struct usp_module *live; /* NULL once it has been through a recording */
+};
+
+/* Recordings hold these numbers. */
+enum usp_frame_kind { USP_KIND_NATIVE, USP_KIND_KERNEL, USP_KIND_COUNT };
+
+struct usp_line {
+    usp_id function;
+    usp_id file;
+    uint32_t line;
+};
+
+/* An instruction of a module, wherever that was loaded. */
+struct usp_location {
+    uint64_t address; /* the file's own; or the run-time one, where there is no file */
+    usp_id module;
+    uint32_t kind;           /* enum usp_frame_kind */
+    uint64_t function_start; /* groups the addresses of a function that has no name */
+    uint32_t first_line;     /* the innermost inlined call; the last line has the frame */
+    uint32_t line_count;
+};
+
+struct usp_profile_frame {
+    uint64_t address; /* at run time */
+    usp_id location;
+    usp_id via;
+};
+
+/* A stack is its innermost node. */
+struct usp_node {
+    usp_id caller; /* always an earlier node */
+    usp_id frame;
+};
+
+/* What many samples have in common. */
+struct usp_trace {
+    int32_t pid;
+    int32_t tid;
+    usp_id comm;
+    usp_id event;
+    usp_id stack;
+    usp_id end;
+    uint64_t count;
+};
+
+struct usp_sample {
+    uint64_t time_ns;
+    uint64_t period; /* how many events it stands for */
+    usp_id trace;
+};
+
+struct usp_profile {
+    const char **strings;
+    struct usp_profile_module *modules;
+    struct usp_line *lines;
+    struct usp_location *locations;
+    struct usp_profile_frame *frames;
+    struct usp_node *nodes;
+    struct usp_trace *traces;
+    struct usp_sample *samples; /* only if keeps_samples; otherwise traces just count them */
+    usp_id *notes;              /* what the reader of this profile should know */
+
+    bool keeps_samples;
+    uint64_t sample_count;
+    uint64_t lost_count;
+    usp_id title;
+
+    struct usp_arena text;
+    struct usp_intern_set string_set, module_set, location_set, frame_set, node_set, trace_set;
+};
+
+struct usp_profile *usp_profile_create(bool keeps_samples);
+void usp_profile_destroy(struct usp_profile *profile);
+
+/* Each returns the index of the equal item, adding it if there is none. */
+usp_id usp_profile_string(struct usp_profile *profile, const char *text); /* NULL is "" */
+usp_id usp_profile_module(struct usp_profile *profile, struct usp_profile_module module);
+usp_id usp_profile_location(struct usp_profile *profile, struct usp_location location);
+usp_id usp_profile_frame(struct usp_profile *profile, struct usp_profile_frame frame);
+usp_id usp_profile_node(struct usp_profile *profile, struct usp_node node);
+usp_id usp_profile_trace(struct usp_profile *profile, struct usp_trace trace);
+
+void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sample);
+/* A note that is already there is not repeated. */
+void usp_profile_note(struct usp_profile *profile, const char *text);
+
+/* Leaves physical frames with bare addresses. */
+void usp_profile_drop_names(struct usp_profile *profile);
+/* Leaves the functions that have frames, with no source lines or inlined calls. */
+void usp_profile_drop_lines(struct usp_profile *profile);
+/* Keeps the samples of one event, named with or without its modifiers. False if it has none. */
+bool usp_profile_keep_event(struct usp_profile *profile, const char *name);
+
+const char *usp_frame_kind_name(enum usp_frame_kind kind);

@@ -1,0 +1,108 @@
+#include "profile/recording.h"
+
+#include "base/cursor.h"
+#include "profile/chunk.h"
+
+#include <zstd.h>
+
+static const char file_magic[8] = "UNSPOOL";
+static const char chunk_magic[4] = {'U', 'S', 'P', 'C'};
+
+enum { FORMAT_VERSION = 1, MOST_CHUNK_BYTES = 1 << 30 };
+
+void usp_recording_begin(FILE *out)
+{
+    uint32_t version = FORMAT_VERSION;
+    fwrite(file_magic, sizeof file_magic, 1, out);
+    fwrite(&version, sizeof version, 1, out);
+    fflush(out);
+}
+
+static void write_chunk(const void *compressed, uint32_t size, FILE *out)
+{
+    fwrite(chunk_magic, sizeof chunk_magic, 1, out);
+    fwrite(&size, sizeof size, 1, out);
+    fwrite(compressed, 1, size, out);
+    fflush(out);
+}
+
+void usp_recording_append(const struct usp_profile *chunk, FILE *out)
+{
+    uint8_t *plain = usp_chunk_encode(chunk);
+    size_t room = ZSTD_compressBound(arrlenu(plain));
+    USP_AUTO_FREE void *compressed = usp_realloc(NULL, room);
+    ZSTD_CCtx *compressor = usp_allocated(ZSTD_createCCtx());
+    ZSTD_CCtx_setParameter(compressor, ZSTD_c_checksumFlag, 1);
+    size_t size = ZSTD_compress2(compressor, compressed, room, plain, arrlenu(plain));
+    /* With room for the worst case, only a lack of memory can fail it. */
+    write_chunk(usp_allocated(ZSTD_isError(size) ? NULL : compressed), (uint32_t)size, out);
+    ZSTD_freeCCtx(compressor);
+    arrfree(plain);
+}
+
+void usp_recording_end(FILE *out)
+{
+    write_chunk("", 0, out);
+}
+
+bool usp_is_recording(struct usp_bytes start)
+{
+    return start.size >= sizeof file_magic && !memcmp(start.data, file_magic, sizeof file_magic);
+}
+
+static bool add_chunk(struct usp_bytes compressed, struct usp_profile *profile)
+{
+    unsigned long long size = ZSTD_getFrameContentSize(compressed.data, compressed.size);
+    USP_AUTO_FREE uint8_t *plain = size <= MOST_CHUNK_BYTES ? malloc(size + 1) : NULL;
+    return plain && ZSTD_decompress(plain, size, compressed.data, compressed.size) == size &&
+           usp_chunk_decode((struct usp_bytes){plain, size}, profile);
+}
+
+/* Reads the chunk at the cursor, and moves past it only if it is sound. */
+static bool read_chunk(struct usp_cursor *file, struct usp_profile *profile, bool *is_last)
+{
+    struct usp_cursor cursor = *file;
+    struct usp_bytes magic = usp_read_bytes(&cursor, sizeof chunk_magic);
+    struct usp_bytes compressed = usp_read_bytes(&cursor, usp_read_u32(&cursor));
+    if (cursor.failed || memcmp(magic.data, chunk_magic, magic.size) != 0 ||
+        (compressed.size && !add_chunk(compressed, profile)))
+        return false;
+    *is_last = compressed.size == 0;
+    *file = cursor;
+    return true;
+}
+
+enum usp_outcome usp_recording_read(struct usp_bytes file, struct usp_profile *profile,
+                                    struct usp_error *error)
+{
+    struct usp_cursor cursor = usp_cursor_at(file, sizeof file_magic);
+    uint32_t version = usp_read_u32(&cursor);
+    if (cursor.failed) {
+        usp_fail(error, "the recording is cut short in its header");
+        return USP_NOTHING;
+    }
+    if (version != FORMAT_VERSION) {
+        usp_fail(error, "the recording has format version %u, and this Unspool reads version %d; "
+                        "use a newer release", version, FORMAT_VERSION);
+        return USP_NOTHING;
+    }
+    bool ended = false;
+    size_t damaged_at = 0;
+    while (usp_cursor_left(&cursor)) {
+        size_t offset = usp_cursor_offset(&cursor);
+        if (read_chunk(&cursor, profile, &ended))
+            continue;
+        usp_skip(&cursor, 1);
+        const uint8_t *next =
+            memmem(cursor.next, usp_cursor_left(&cursor), chunk_magic, sizeof chunk_magic);
+        usp_skip(&cursor, next ? (size_t)(next - cursor.next) : usp_cursor_left(&cursor));
+        if (!damaged_at && (next || ended))
+            damaged_at = offset;
+    }
+    if (damaged_at)
+        usp_fail(error, "the recording is corrupt at byte %zu; damaged chunks are left out", damaged_at);
+    else if (!ended)
+        usp_fail(error, "the recording is cut short: it is still being written, its recorder was "
+                        "killed, or a copy is incomplete");
+    return ended && !damaged_at ? USP_WHOLE : profile->sample_count ? USP_PARTIAL : USP_NOTHING;
+}

@@ -1,0 +1,21 @@
+/* The recording: a header, then compressed chunks. docs/recording-format.md describes it. */
+#pragma once
+
+#include "base/error.h"
+#include "profile/profile.h"
+
+#include <stdio.h>
+
+/* How much of an input could be read. The numbers are the program's exit statuses. */
+enum usp_outcome { USP_WHOLE, USP_PARTIAL, USP_NOTHING };
+
+/* Write errors are left in the stream, as stdio does. */
+void usp_recording_begin(FILE *out);
+void usp_recording_append(const struct usp_profile *chunk, FILE *out);
+void usp_recording_end(FILE *out);
+
+bool usp_is_recording(struct usp_bytes start);
+
+/* Adds all sound chunks to `profile`. Unless all is well, `error` says why; it names no file. */
+enum usp_outcome usp_recording_read(struct usp_bytes file, struct usp_profile *profile,
+                                    struct usp_error *error);

@@ -1,0 +1,27 @@
+/* A target's memory: a copy of its stack, and a way to read the rest where the source has one. */
+#pragma once
+
+#include "base/common.h"
+
+struct usp_memory {
+    uint64_t stack_address;
+    struct usp_bytes stack;
+    bool (*read)(void *context, uint64_t address, size_t size, void *out); /* or NULL */
+    void *context;
+};
+
+/* Reads a little-endian number of at most 8 bytes. */
+USP_INLINE bool usp_memory_read(const struct usp_memory *memory, uint64_t address, size_t size,
+                                uint64_t *value)
+{
+    uint64_t offset = address - memory->stack_address;
+    *value = 0;
+    if (USP_LIKELY(offset < memory->stack.size && size <= memory->stack.size - offset)) {
+        if (USP_LIKELY(size == sizeof *value))
+            __builtin_memcpy(value, memory->stack.data + offset, sizeof *value);
+        else
+            __builtin_memcpy(value, memory->stack.data + offset, size);
+        return true;
+    }
+    return memory->read && memory->read(memory->context, address, size, value);
+}

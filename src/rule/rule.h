@@ -1,0 +1,48 @@
+/*
+ * The compact rule: how to get from a frame to its caller knowing only PC, SP and FP. It serves
+ * all but one row in a thousand. This folder is freestanding, for signal handlers and BPF.
+ */
+#pragma once
+
+#include "base/common.h"
+
+/* How a frame was found. Recordings hold the names, so these numbers may change. */
+enum usp_via {
+    USP_VIA_REGISTERS,
+    USP_VIA_CFI,
+    USP_VIA_SIGNAL_FRAME,
+    USP_VIA_FRAME_POINTER,
+    USP_VIA_KERNEL,
+    USP_VIA_COUNT,
+};
+
+/* The CFA, or canonical frame address, is the caller's SP. */
+enum usp_rule_cfa {
+    USP_RULE_NONE,    /* nothing describes this address */
+    USP_RULE_SP,      /* CFA = SP + cfa_offset */
+    USP_RULE_FP,      /* CFA = FP + cfa_offset */
+    USP_RULE_SLOW,    /* the full row is needed */
+    USP_RULE_DAMAGED, /* the function's description cannot be read */
+};
+
+enum usp_rule_fp {
+    USP_RULE_FP_SAME,
+    USP_RULE_FP_SAVED,    /* FP = *(CFA + fp_offset), unless that slot has been popped */
+    USP_RULE_FP_RED_ZONE, /* FP = *(CFA + fp_offset), which was below SP from the start */
+};
+
+enum usp_rule_ra {
+    USP_RULE_RA_SAVED,     /* return address = *(CFA + ra_offset) */
+    USP_RULE_RA_UNDEFINED, /* the thread's first frame */
+};
+
+/* Unused fields are zero, so equal rules are equal bytes. */
+struct usp_rule {
+    int32_t cfa_offset;
+    int32_t fp_offset;
+    int32_t ra_offset;
+    uint8_t cfa; /* enum usp_rule_cfa */
+    uint8_t fp;  /* enum usp_rule_fp */
+    uint8_t ra;  /* enum usp_rule_ra */
+    uint8_t via; /* enum usp_via, for the caller's frame */
+};

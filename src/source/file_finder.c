@@ -1,0 +1,155 @@
+#include "source/file_finder.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+
+#include <inttypes.h>
+#include <linux/fs.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+void usp_file_finder_deinit(struct usp_file_finder *finder)
+{
+    shfree(finder->build_ids);
+}
+
+void usp_file_finder_expect(struct usp_file_finder *finder, const char *path,
+                            const struct usp_build_id *build_id)
+{
+    if (!finder->build_ids)
+        sh_new_arena(finder->build_ids);
+    shput(finder->build_ids, path, *build_id);
+}
+
+struct usp_build_id usp_file_finder_expected(struct usp_file_finder *finder, const char *path)
+{
+    return finder->build_ids ? shget(finder->build_ids, path) : (struct usp_build_id){0};
+}
+
+char *usp_perf_cache_path(const struct usp_build_id *build_id, const char *name)
+{
+    const char *cache = getenv("PERF_BUILDID_DIR");
+    const char *home = getenv("HOME");
+    if (build_id->size < 2 || (!cache && !home))
+        return NULL;
+    char text[USP_BUILD_ID_TEXT_SIZE];
+    usp_build_id_text(build_id, text);
+    return usp_format("%s%s/.build-id/%.2s/%s/%s", cache ? cache : home, cache ? "" : "/.debug",
+                      text, text + 2, name);
+}
+
+/* File systems reuse inode numbers at once, and count the reuses. */
+static bool generation_differs(const char *path, uint64_t generation)
+{
+    int fd = generation ? usp_open_regular(path, NULL) : -1;
+    if (fd < 0)
+        return false;
+    long current = 0;
+    bool differs = ioctl(fd, FS_IOC_GETVERSION, &current) == 0 &&
+                   (uint32_t)current != (uint32_t)generation;
+    close(fd);
+    return differs;
+}
+
+/* What can be told without a build id. Overlays report other devices than the kernel mapped. */
+static bool was_replaced(const struct usp_file_finder *finder,
+                         const struct usp_module_identity *identity, const char *path)
+{
+    struct stat status;
+    if (!finder->same_machine || !identity->inode || stat(path, &status) != 0)
+        return false;
+    if (status.st_dev != identity->device)
+        return finder->live_pid && status.st_ino != identity->inode;
+    return status.st_ino != identity->inode || generation_differs(path, identity->inode_generation) ||
+           (finder->recorded_at.tv_sec && status.st_mtime > finder->recorded_at.tv_sec &&
+            status.st_ctime > finder->recorded_at.tv_sec);
+}
+
+static struct usp_object *with_build_id(struct usp_object *object, const struct usp_build_id *wanted,
+                                        struct usp_error *error)
+{
+    if (!object || !wanted->size || usp_build_id_matches(&object->build_id, wanted))
+        return object;
+    char found_text[USP_BUILD_ID_TEXT_SIZE];
+    char wanted_text[USP_BUILD_ID_TEXT_SIZE];
+    usp_build_id_text(&object->build_id, found_text);
+    usp_build_id_text(wanted, wanted_text);
+    usp_fail(error, "%s: not the file that ran: its build id is %s, not %s", object->path,
+             *found_text ? found_text : "missing", wanted_text);
+    usp_object_destroy(object);
+    return NULL;
+}
+
+static struct usp_object *open_candidate(const struct usp_file_finder *finder,
+                                         const struct usp_module_identity *identity,
+                                         const char *path, struct usp_error *error)
+{
+    if (!identity->build_id.size && was_replaced(finder, identity, path)) {
+        usp_fail(error, "%s: not the file that ran: it has been replaced since", path);
+        return NULL;
+    }
+    return with_build_id(usp_object_open(path, error), &identity->build_id, error);
+}
+
+/* Reaches files that are deleted, or in another mount namespace. The first way needs root. */
+static struct usp_object *open_through_process(const struct usp_file_finder *finder,
+                                               const struct usp_module_identity *identity)
+{
+    int pid = finder->live_pid;
+    char *paths[] = {
+        usp_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, finder->live_addresses.start,
+                   finder->live_addresses.end),
+        usp_format("/proc/%d/root%s", pid, identity->path),
+        identity->build_id.size || identity->inode ? usp_format("/proc/%d/exe", pid) : NULL,
+    };
+    struct usp_object *object = NULL;
+    for (size_t i = 0; i < USP_COUNT(paths); i++) {
+        if (!object && paths[i])
+            object = open_candidate(finder, identity, paths[i], NULL);
+        free(paths[i]);
+    }
+    if (object) {
+        free(object->path);
+        object->path = usp_strdup(identity->path);
+    }
+    return object;
+}
+
+static struct usp_object *open_vdso(const struct usp_file_finder *finder,
+                                    const struct usp_build_id *build_id, struct usp_error *error)
+{
+    if (build_id->size || !finder->other_kernel)
+        return with_build_id(usp_object_open_vdso(error), build_id, error);
+    usp_fail(error, "[vdso]: the profile is of another kernel");
+    return NULL;
+}
+
+static struct usp_object *open_module(void *context, const struct usp_module_identity *mapped,
+                                      struct usp_error *error)
+{
+    struct usp_file_finder *finder = context;
+    struct usp_module_identity identity = *mapped;
+    if (!identity.build_id.size)
+        identity.build_id = usp_file_finder_expected(finder, identity.path);
+    bool is_vdso = !strcmp(identity.path, "[vdso]");
+    struct usp_object *object = NULL;
+    if (is_vdso)
+        object = open_vdso(finder, &identity.build_id, error);
+    else if (finder->live_pid)
+        object = open_through_process(finder, &identity);
+    if (!object && !is_vdso) {
+        USP_AUTO_FREE char *path =
+            usp_format("%s%s", finder->sysroot ? finder->sysroot : "", identity.path);
+        object = open_candidate(finder, &identity, path, error);
+    }
+    USP_AUTO_FREE char *cached =
+        object ? NULL : usp_perf_cache_path(&identity.build_id, is_vdso ? "vdso" : "elf");
+    return cached ? with_build_id(usp_object_open(cached, NULL), &identity.build_id, NULL) : object;
+}
+
+struct usp_module_finder usp_file_finder_interface(struct usp_file_finder *finder)
+{
+    return (struct usp_module_finder){open_module, finder, finder->sysroot ? finder->sysroot : ""};
+}

@@ -1,0 +1,17 @@
+program_sources += files(
+  'command.c',
+  'file_finder.c',
+  'input.c',
+  'perf_data.c',
+  'perf_engine.c',
+  'perf_header.c',
+  'perf_open.c',
+  'perf_queue.c',
+  'perf_record.c',
+  'perf_ring.c',
+  'perf_stack.c',
+  'perf_stream.c',
+  'perf_tracker.c',
+  'proc.c',
+  'tasks.c',
+)

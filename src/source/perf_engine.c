@@ -1,0 +1,271 @@
+#include "source/perf_engine.h"
+
+#include "source/perf_open.h"
+#include "source/perf_ring.h"
+#include "source/proc.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum {
+    /* A sample takes 64 KB, so the largest ring holds a quarter of a second at the usual rate. */
+    LARGEST_RING = 16 << 20,
+    SMALLEST_RING = 256 << 10,
+    ALL_RINGS = 512 << 20,
+    WATCHER_RING_SHARE = 16,
+    SMALLEST_WATCHER_RING = 64 << 10,
+    MOST_ATTACH_PASSES = 16,
+};
+
+struct channel {
+    struct usp_perf_ring ring;
+    const struct usp_perf_event *event;
+    int cpu;
+    struct usp_bytes oldest;
+    uint64_t oldest_ns;
+};
+
+struct attachment {
+    int fd;
+    bool is_sampler;
+};
+
+struct usp_perf_engine {
+    struct usp_perf_tracker *tracker;
+    struct usp_perf_plan plan;
+    struct channel *channels; /* on each CPU, the watcher's and then the sampler's */
+    struct attachment *attachments;
+    int epoll_fd;
+};
+
+uint64_t usp_now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static void close_channels(struct usp_perf_engine *engine)
+{
+    USP_EACH (channel, engine->channels)
+        usp_perf_ring_deinit(&channel->ring);
+    arrfree(engine->channels);
+}
+
+static bool open_channel(struct usp_perf_engine *engine, const struct usp_perf_event *event, int cpu,
+                         size_t size, size_t wakeup_bytes)
+{
+    struct channel channel = {.event = event, .cpu = cpu};
+    int fd = usp_perf_open_ring_owner(cpu, wakeup_bytes);
+    if (fd < 0 && errno == ENODEV) /* the CPU is offline */
+        return true;
+    struct epoll_event interest = {.events = EPOLLIN};
+    bool opened = usp_perf_ring_init(&channel.ring, fd, size) &&
+                  epoll_ctl(engine->epoll_fd, EPOLL_CTL_ADD, fd, &interest) == 0;
+    arrput(engine->channels, channel);
+    return opened;
+}
+
+/* Rings are locked memory, of which an ordinary user gets little: take the largest allowed. */
+static bool open_channels(struct usp_perf_engine *engine, struct usp_error *error)
+{
+    int cpu_count = (int)sysconf(_SC_NPROCESSORS_CONF);
+    for (size_t size = LARGEST_RING; size >= SMALLEST_RING; size /= 2) {
+        if (size > SMALLEST_RING && size * (size_t)cpu_count > ALL_RINGS)
+            continue;
+        size_t watcher_size = USP_MAX(size / WATCHER_RING_SHARE, SMALLEST_WATCHER_RING);
+        bool opened = true;
+        /* A new mapping wakes us at once, so that its file is opened while it is still there. */
+        for (int cpu = 0; opened && cpu < cpu_count; cpu++)
+            opened = open_channel(engine, &engine->plan.watcher, cpu, watcher_size, 1) &&
+                     open_channel(engine, &engine->plan.sampler, cpu, size, size / 8);
+        if (opened)
+            return true;
+        if (errno != EPERM && errno != ENOMEM)
+            return usp_perf_explain_refusal(0, error);
+        close_channels(engine);
+    }
+    return usp_fail(error, "too little locked memory for the sample buffers: raise the limit with "
+                           "ulimit -l, or kernel.perf_event_mlock_kb with sysctl");
+}
+
+/* The thread's future threads and children inherit its events. */
+static bool attach_thread(struct usp_perf_engine *engine, int32_t tid, struct usp_error *error)
+{
+    USP_EACH (channel, engine->channels) {
+        const struct perf_event_attr *attr = &channel->event->attr;
+        int fd = usp_perf_open(attr, tid, channel->cpu);
+        if (fd < 0)
+            return errno == ESRCH || usp_perf_explain_refusal(tid, error);
+        arrput(engine->attachments, ((struct attachment){fd, channel->event == &engine->plan.sampler}));
+        if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, channel->ring.fd) != 0 ||
+            (!attr->enable_on_exec && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) != 0))
+            return usp_fail(error, "cannot start a perf event: %s", strerror(errno));
+    }
+    return true;
+}
+
+static void add_mapping(void *tracker, const struct usp_perf_mapping *mapping)
+{
+    usp_perf_tracker_map(tracker, mapping);
+}
+
+/* Attaches to the threads that the tracker has not heard of, and counts them. */
+static bool attach_new_threads(struct usp_perf_engine *engine, int32_t pid, size_t *count,
+                               struct usp_error *error)
+{
+    struct usp_tasks *tasks = &engine->tracker->tasks;
+    int32_t *tids = usp_proc_threads(pid);
+    /* Those born to a thread that is already attached announce themselves, and have its events. */
+    usp_perf_engine_drain(engine);
+    int32_t *new_tids = NULL;
+    USP_EACH (tid, tids)
+        if (!usp_tasks_has_thread(tasks, *tid))
+            arrput(new_tids, *tid);
+    bool attached = true;
+    USP_EACH (tid, new_tids) {
+        struct usp_task_id task = {pid, *tid};
+        char comm[USP_COMM_SIZE];
+        usp_proc_comm(task, comm);
+        usp_tasks_rename(tasks, task, comm, false);
+        attached = attached && attach_thread(engine, *tid, error);
+    }
+    /* After attaching, so that none is missed. A leader that has exited shows none. */
+    USP_EACH (tid, new_tids)
+        if (attached && !usp_tasks_thread(tasks, pid, *tid)->process->space.mappings &&
+            !usp_proc_mappings((struct usp_task_id){pid, *tid}, add_mapping, engine->tracker) &&
+            errno != ENOENT && errno != ESRCH)
+            attached = usp_fail(error, "cannot read /proc/%d/maps: %s", pid, strerror(errno));
+    *count = arrlenu(new_tids);
+    arrfree(new_tids);
+    arrfree(tids);
+    return attached;
+}
+
+static bool attach(struct usp_perf_engine *engine, const struct usp_perf_engine_options *options,
+                   struct usp_error *error)
+{
+    if (options->starts_at_exec)
+        return attach_thread(engine, options->pid, error);
+    size_t count = 1;
+    for (int pass = 0; count && pass < MOST_ATTACH_PASSES; pass++)
+        if (!attach_new_threads(engine, options->pid, &count, error))
+            return false;
+    return engine->attachments || usp_fail(error, "process %d has ended", options->pid);
+}
+
+static void allow_many_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+struct usp_perf_engine *usp_perf_engine_create(const struct usp_perf_engine_options *options,
+                                               struct usp_perf_tracker *tracker,
+                                               struct usp_error *error)
+{
+    if (!tracker->arch) {
+        usp_fail(error, "recording is not supported on this machine's architecture");
+        return NULL;
+    }
+    allow_many_descriptors();
+    struct usp_perf_engine *engine = USP_NEW(struct usp_perf_engine);
+    engine->tracker = tracker;
+    engine->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    tracker->live = tracker->files.same_machine = true;
+    struct usp_perf_wish wish = {tracker->arch, options->frequency, options->starts_at_exec};
+    if (usp_perf_plan(&wish, &engine->plan, error) && open_channels(engine, error) &&
+        attach(engine, options, error))
+        return engine;
+    usp_perf_engine_destroy(engine);
+    return NULL;
+}
+
+void usp_perf_engine_destroy(struct usp_perf_engine *engine)
+{
+    if (!engine)
+        return;
+    USP_EACH (attachment, engine->attachments)
+        close(attachment->fd);
+    arrfree(engine->attachments);
+    close_channels(engine);
+    close(engine->epoll_fd);
+    free(engine);
+}
+
+int usp_perf_engine_fd(const struct usp_perf_engine *engine)
+{
+    return engine->epoll_fd;
+}
+
+static void look_at_oldest(struct channel *channel)
+{
+    channel->oldest = usp_perf_ring_peek(&channel->ring);
+    channel->oldest_ns = channel->oldest.size
+                             ? usp_perf_record_time(&channel->event->attr, channel->oldest)
+                             : UINT64_MAX;
+}
+
+static void follow_oldest(struct usp_perf_engine *engine, struct channel *channel)
+{
+    if (channel->event == &engine->plan.watcher &&
+        usp_perf_header(channel->oldest).type == PERF_RECORD_LOST)
+        usp_profile_note(usp_collector_profile(engine->tracker->collector),
+                         "some news of mappings and forks was lost, so some stacks may be cut short");
+    else
+        usp_perf_tracker_follow(engine->tracker, channel->event, channel->oldest);
+    usp_perf_ring_consume(&channel->ring, channel->oldest);
+    look_at_oldest(channel);
+}
+
+/*
+ * A mapping's record is written before its code can run. So a sample taken before `limit_ns` finds
+ * its mappings in whichever ring, provided that the rings are looked at after that instant.
+ */
+void usp_perf_engine_drain(struct usp_perf_engine *engine)
+{
+    uint64_t limit_ns = usp_now_ns();
+    USP_EACH (channel, engine->channels) {
+        usp_perf_ring_refresh(&channel->ring);
+        look_at_oldest(channel);
+    }
+    for (;;) {
+        struct channel *earliest = NULL;
+        USP_EACH (channel, engine->channels)
+            if (channel->oldest_ns < (earliest ? earliest->oldest_ns : limit_ns))
+                earliest = channel;
+        if (!earliest)
+            return;
+        follow_oldest(engine, earliest);
+    }
+}
+
+void usp_perf_engine_stop(struct usp_perf_engine *engine)
+{
+    USP_EACH (attachment, engine->attachments) {
+        ioctl(attachment->fd, PERF_EVENT_IOC_DISABLE, 0);
+        /* The kernel reports a loss only with the next record, and none will come. */
+        struct {
+            uint64_t count, lost;
+        } totals;
+        if (attachment->is_sampler && read(attachment->fd, &totals, sizeof totals) == sizeof totals)
+            engine->tracker->lost_in_totals += totals.lost;
+    }
+    usp_perf_engine_drain(engine);
+}
+
+char *usp_perf_engine_describe(const struct usp_perf_engine *engine)
+{
+    const struct usp_perf_event *sampler = &engine->plan.sampler;
+    return usp_format("perf engine, %s at %llu Hz%s", sampler->name, sampler->attr.sample_freq,
+                      sampler->attr.exclude_kernel
+                          ? ", without time in the kernel (that needs root, or "
+                            "kernel.perf_event_paranoid at 1)"
+                          : "");
+}

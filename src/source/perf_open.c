@@ -1,0 +1,153 @@
+#include "source/perf_open.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    /* Not 1,000, which would beat with timers. */
+    DEFAULT_FREQUENCY = 999,
+    /* The most that a record's 16-bit size leaves room for. */
+    STACK_COPY_SIZE = 65528,
+    PARANOID_ALLOWING_OWN_TASKS = 2,
+};
+
+int usp_perf_open(const struct perf_event_attr *attr, int tid, int cpu)
+{
+    return (int)syscall(SYS_perf_event_open, attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+static struct perf_event_attr silent_event(void)
+{
+    return (struct perf_event_attr){
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof(struct perf_event_attr),
+        .config = PERF_COUNT_SW_DUMMY,
+        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
+        .disabled = 1,
+        .exclude_kernel = 1,
+        .exclude_hv = 1,
+        .sample_id_all = 1,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
+    };
+}
+
+int usp_perf_open_ring_owner(int cpu, size_t wakeup_bytes)
+{
+    struct perf_event_attr attr = silent_event();
+    attr.watermark = 1;
+    attr.wakeup_watermark = (uint32_t)wakeup_bytes;
+    return usp_perf_open(&attr, 0, cpu);
+}
+
+static bool read_setting(const char *name, long *value)
+{
+    char text[64];
+    snprintf(text, sizeof text, "/proc/sys/kernel/%s", name);
+    FILE *file = fopen(text, "re");
+    if (!file)
+        return false;
+    bool found = fgets(text, sizeof text, file);
+    fclose(file);
+    *value = strtol(text, NULL, 10);
+    return found;
+}
+
+bool usp_perf_explain_refusal(int tid, struct usp_error *error)
+{
+    int cause = errno;
+    long paranoid;
+    if (!read_setting("perf_event_paranoid", &paranoid))
+        return usp_fail(error, "perf_event_open: %s: this kernel has no perf events "
+                               "(CONFIG_PERF_EVENTS)", strerror(cause));
+    if (cause == EMFILE)
+        return usp_fail(error, "perf_event_open: %s: each thread needs two descriptors on each "
+                               "CPU; raise the limit with ulimit -n", strerror(cause));
+    if (cause != EACCES && cause != EPERM && cause != ENOSYS)
+        return usp_fail(error, "perf_event_open: %s", strerror(cause));
+    if (tid)
+        return usp_fail(error, "perf_event_open: %s for process %d (kernel.perf_event_paranoid is "
+                               "%ld): it is another user's, or privileged; run as that user or as "
+                               "root", strerror(cause), tid, paranoid);
+    if (paranoid > PARANOID_ALLOWING_OWN_TASKS)
+        return usp_fail(error, "perf_event_open: %s: kernel.perf_event_paranoid is %ld; run as "
+                               "root, or allow it with: sudo sysctl kernel.perf_event_paranoid=2",
+                        strerror(cause), paranoid);
+    return usp_fail(error, "perf_event_open: %s, although kernel.perf_event_paranoid is %ld: a "
+                           "seccomp filter or security module forbids it; give a container the "
+                           "capability (docker run --cap-add PERFMON), or run outside it",
+                    strerror(cause), paranoid);
+}
+
+static bool works(const struct perf_event_attr *attr)
+{
+    int fd = usp_perf_open(attr, 0, -1);
+    return fd >= 0 && close(fd) == 0;
+}
+
+static bool choose_frequency(unsigned wanted, struct perf_event_attr *attr, struct usp_error *error)
+{
+    long most;
+    if (!read_setting("perf_event_max_sample_rate", &most))
+        most = wanted ? wanted : DEFAULT_FREQUENCY;
+    if (wanted > most)
+        return usp_fail(error, "-F %u is above kernel.perf_event_max_sample_rate, which is %ld; "
+                               "sample less often, or raise it with sysctl", wanted, most);
+    attr->freq = 1;
+    attr->sample_freq = wanted ? wanted : (uint64_t)USP_MIN(most, DEFAULT_FREQUENCY);
+    return true;
+}
+
+/* Each thing that the kernel may refuse is added in turn, and taken back if it does. */
+static void improve_sampler(struct usp_perf_event *sampler)
+{
+    struct perf_event_attr better = sampler->attr;
+    better.exclude_kernel = 0;
+    better.sample_type |= PERF_SAMPLE_CALLCHAIN;
+    better.exclude_callchain_user = 1;
+    if (works(&better))
+        sampler->attr = better;
+
+    better = sampler->attr;
+    better.read_format = PERF_FORMAT_LOST; /* Linux 6.0 */
+    if (works(&better))
+        sampler->attr = better;
+
+    /* On a CPU with two kinds of core, plain cycles would count only on one kind. */
+    better = sampler->attr;
+    better.type = PERF_TYPE_HARDWARE;
+    better.config = PERF_COUNT_HW_CPU_CYCLES;
+    if (access("/sys/bus/event_source/devices/cpu_atom", F_OK) != 0 && works(&better))
+        *sampler = (struct usp_perf_event){better, "cycles"};
+}
+
+bool usp_perf_plan(const struct usp_perf_wish *wish, struct usp_perf_plan *plan,
+                   struct usp_error *error)
+{
+    struct perf_event_attr attr = silent_event();
+    attr.inherit = 1;
+    attr.enable_on_exec = wish->starts_at_exec;
+
+    struct perf_event_attr *watcher = &plan->watcher.attr;
+    plan->watcher = (struct usp_perf_event){attr, "tasks"};
+    watcher->mmap = watcher->mmap2 = watcher->comm = watcher->comm_exec = watcher->task = 1;
+    watcher->build_id = 1; /* Linux 5.12 */
+    watcher->build_id = works(watcher);
+
+    attr.config = PERF_COUNT_SW_CPU_CLOCK;
+    attr.sample_type |=
+        PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+    attr.sample_regs_user = wish->arch->perf_mask;
+    attr.sample_stack_user = STACK_COPY_SIZE;
+    if (!choose_frequency(wish->frequency, &attr, error))
+        return false;
+    if (!works(&attr))
+        return usp_perf_explain_refusal(0, error);
+    plan->sampler = (struct usp_perf_event){attr, "cpu-clock"};
+    improve_sampler(&plan->sampler);
+    return true;
+}

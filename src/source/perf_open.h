@@ -1,0 +1,27 @@
+/* Finds the best perf events that this kernel and user are allowed, and explains a refusal. */
+#pragma once
+
+#include "source/perf_record.h"
+
+struct usp_perf_plan {
+    struct usp_perf_event sampler;
+    /* Mappings, forks and exits come apart from samples, which could crowd them out. */
+    struct usp_perf_event watcher;
+};
+
+struct usp_perf_wish {
+    const struct usp_arch *arch;
+    unsigned frequency; /* 0 for the default */
+    bool starts_at_exec;
+};
+
+/* Tries events on this process. The plan's names are static. */
+bool usp_perf_plan(const struct usp_perf_wish *wish, struct usp_perf_plan *plan,
+                   struct usp_error *error);
+
+/* As perf_event_open(2). */
+int usp_perf_open(const struct perf_event_attr *attr, int tid, int cpu);
+/* An event that records nothing, and owns a ring that others write to. */
+int usp_perf_open_ring_owner(int cpu, size_t wakeup_bytes);
+/* Says, from errno, why an event on `tid` was refused (0 is this process). Returns false. */
+bool usp_perf_explain_refusal(int tid, struct usp_error *error);

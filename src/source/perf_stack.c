@@ -1,0 +1,109 @@
+#include "source/perf_stack.h"
+
+/* Appends one part of the call chain. Markers in it say whose addresses follow. */
+static void add_chain(const struct usp_perf_sample *sample, bool in_kernel, uint64_t wanted,
+                      struct usp_stack *stack)
+{
+    struct usp_cursor chain = usp_cursor_over(sample->call_chain);
+    uint64_t owner = in_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
+    size_t first = stack->count;
+    while (usp_cursor_left(&chain)) {
+        uint64_t address = usp_read_u64(&chain);
+        bool is_caller = stack->count > first;
+        enum usp_via via = wanted == PERF_CONTEXT_KERNEL ? USP_VIA_KERNEL
+                           : is_caller                   ? USP_VIA_FRAME_POINTER
+                                                         : USP_VIA_REGISTERS;
+        if (address >= PERF_CONTEXT_MAX)
+            owner = address;
+        else if (owner == wanted)
+            usp_stack_push(stack, (struct usp_frame){address, via, is_caller});
+    }
+}
+
+/* From exec until the new program starts, the saved user registers are the old program's. */
+static bool is_midway_through_exec(const struct usp_perf_context *context, uint64_t pc)
+{
+    struct usp_process *process = context->thread->process;
+    if (usp_space_find(&process->space, pc))
+        process->in_exec = false;
+    return process->in_exec;
+}
+
+static bool lacks_user_stack(const struct usp_perf_context *context,
+                             const struct usp_snapshot *snapshot)
+{
+    /* A task that makes a system call has used its stack. If that is unreadable, it is gone. */
+    if (!snapshot->memory.stack.size && context->attr->sample_stack_user &&
+        (context->thread->exit_number || context->arch->may_be_in_system_call(&snapshot->registers)))
+        return true;
+    return is_midway_through_exec(context, snapshot->registers.pc);
+}
+
+static void unwind_copy(const struct usp_perf_context *context, const struct usp_perf_sample *sample,
+                        bool in_kernel, struct usp_stack *stack)
+{
+    const struct usp_arch *arch = context->arch;
+    struct usp_snapshot snapshot = {.arch = arch, .space = &context->thread->process->space};
+    if (!usp_registers_from_perf(arch, context->attr->sample_regs_user, sample->registers,
+                                 &snapshot.registers)) {
+        stack->end = USP_END_REGISTER_MISSING;
+        if (in_kernel || !sample->ip)
+            return;
+        snapshot.registers.pc = sample->ip;
+    }
+    snapshot.memory =
+        (struct usp_memory){.stack_address = snapshot.registers.value[arch->sp], .stack = sample->stack};
+    if (in_kernel && lacks_user_stack(context, &snapshot)) {
+        stack->end = USP_END_NO_USER_STACK;
+    } else if ((sample->abi == PERF_SAMPLE_REGS_ABI_32) != (arch->word_size == 4)) {
+        usp_stack_push(stack, (struct usp_frame){snapshot.registers.pc, USP_VIA_REGISTERS, false});
+        stack->end = USP_END_UNSUPPORTED_ARCHITECTURE;
+    } else {
+        usp_walk(context->walker, &snapshot, stack);
+    }
+}
+
+/* Returns false if the sample's call chain has no user part. */
+static bool take_user_chain(const struct usp_perf_context *context,
+                            const struct usp_perf_sample *sample, bool in_kernel,
+                            struct usp_stack *stack)
+{
+    size_t first = stack->count;
+    add_chain(sample, in_kernel, PERF_CONTEXT_USER, stack);
+    if (stack->count == first)
+        return false;
+    if (in_kernel && is_midway_through_exec(context, stack->frames[first].address)) {
+        stack->count = first;
+        stack->end = USP_END_NO_USER_STACK;
+    } else {
+        usp_walk_check_chain(context->walker, &context->thread->process->space, first, stack);
+    }
+    return true;
+}
+
+void usp_perf_stack(const struct usp_perf_context *context, const struct usp_perf_sample *sample,
+                    struct usp_stack *stack)
+{
+    const struct perf_event_attr *attr = context->attr;
+    bool in_kernel = context->cpu_mode == PERF_RECORD_MISC_KERNEL;
+    stack->count = 0;
+    add_chain(sample, in_kernel, PERF_CONTEXT_KERNEL, stack);
+    if (in_kernel && !stack->count && sample->ip)
+        usp_stack_push(stack, (struct usp_frame){sample->ip, USP_VIA_KERNEL, false});
+    if (context->cpu_mode == PERF_RECORD_MISC_USER)
+        context->thread->process->in_exec = false;
+
+    bool has_copy = sample->stack.size && (attr->sample_regs_user & USP_BIT(context->arch->perf_sp));
+    if (!has_copy && take_user_chain(context, sample, in_kernel, stack))
+        return;
+    if (sample->abi != PERF_SAMPLE_REGS_ABI_NONE)
+        return unwind_copy(context, sample, in_kernel, stack);
+
+    bool asked_for_user_stack =
+        (attr->sample_type & PERF_SAMPLE_REGS_USER) ||
+        ((attr->sample_type & PERF_SAMPLE_CALLCHAIN) && !attr->exclude_callchain_user);
+    stack->end = in_kernel && (asked_for_user_stack || sample->pid == 0) ? USP_END_NO_USER_STACK
+                                                                         : USP_END_STACK_NOT_RECORDED;
+    if (!in_kernel && sample->ip)
+        usp_stack_push(stack, (struct usp_frame){sample->ip, USP_VIA_REGISTERS, false});
+}

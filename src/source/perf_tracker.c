@@ -1,0 +1,157 @@
+#include "source/perf_tracker.h"
+
+#include "source/perf_stack.h"
+
+struct usp_perf_tracker *usp_perf_tracker_create(const char *sysroot,
+                                                 const struct usp_collector_options *options)
+{
+    struct usp_perf_tracker *tracker = USP_NEW(struct usp_perf_tracker);
+    tracker->arch = usp_arch_of_host();
+    tracker->files.sysroot = sysroot;
+    struct usp_module_finder finder = usp_file_finder_interface(&tracker->files);
+    tracker->modules = usp_module_cache_create(&finder);
+    tracker->walker = usp_walker_create();
+    tracker->collector = usp_collector_create(options);
+    return tracker;
+}
+
+void usp_perf_tracker_destroy(struct usp_perf_tracker *tracker)
+{
+    usp_collector_destroy(tracker->collector);
+    usp_walker_destroy(tracker->walker);
+    usp_tasks_deinit(&tracker->tasks);
+    usp_module_cache_destroy(tracker->modules);
+    usp_file_finder_deinit(&tracker->files);
+    free(tracker->kernel_symbol);
+    free(tracker);
+}
+
+static bool follow_sample(struct usp_perf_tracker *tracker, const struct usp_perf_event *event,
+                          struct usp_bytes record)
+{
+    struct usp_perf_sample sample;
+    if (!usp_perf_parse_sample(&event->attr, record, &sample))
+        return false;
+    struct usp_thread *thread = usp_tasks_thread(&tracker->tasks, sample.pid, sample.tid);
+    struct usp_perf_context context = {
+        .arch = tracker->arch,
+        .attr = &event->attr,
+        .cpu_mode = usp_perf_header(record).misc & PERF_RECORD_MISC_CPUMODE_MASK,
+        .thread = thread,
+        .walker = tracker->walker,
+    };
+    usp_perf_stack(&context, &sample, &tracker->stack);
+    struct usp_observation observation = {
+        .time_ns = sample.time_ns,
+        .period = sample.period,
+        .pid = sample.pid,
+        .tid = sample.tid,
+        .comm = thread->comm,
+        .event = event->name,
+        .space = &thread->process->space,
+        .stack = &tracker->stack,
+    };
+    usp_collector_add(tracker->collector, &observation);
+    return true;
+}
+
+void usp_perf_tracker_map(struct usp_perf_tracker *tracker, const struct usp_perf_mapping *mapping)
+{
+    struct usp_space *space =
+        &usp_tasks_thread(&tracker->tasks, mapping->pid, mapping->pid)->process->space;
+    if (!mapping->executable) {
+        /* A JIT makes its code writable for a moment, while frames still return into it. */
+        const struct usp_mapping *old = usp_space_find(space, mapping->addresses.start);
+        if (!old || !old->module->anonymous)
+            usp_space_unmap(space, mapping->addresses);
+        return;
+    }
+    struct usp_module *module = usp_module_cache_get(tracker->modules, &mapping->identity);
+    usp_space_map(space, (struct usp_mapping){mapping->addresses, mapping->offset, module});
+    if (tracker->live) { /* now, before the file can go */
+        tracker->files.live_pid = mapping->pid;
+        tracker->files.live_addresses = mapping->addresses;
+        usp_module_open(module);
+    }
+}
+
+static bool follow_mapping(struct usp_perf_tracker *tracker, struct usp_bytes record)
+{
+    static const char kernel[] = "[kernel.kallsyms]";
+    struct usp_perf_mapping mapping;
+    if (!usp_perf_parse_mapping(record, &mapping))
+        return false;
+    if (!strncmp(mapping.identity.path, kernel, strlen(kernel))) {
+        /* perf appends a symbol's name, and gives its address as the offset. */
+        free(tracker->kernel_symbol);
+        tracker->kernel_symbol = usp_strdup(mapping.identity.path + strlen(kernel));
+        tracker->kernel_symbol_address = mapping.offset;
+        tracker->kernel_build_id = mapping.identity.build_id;
+    } else if (mapping.pid >= 0) {
+        usp_perf_tracker_map(tracker, &mapping);
+    }
+    return true;
+}
+
+static bool follow_comm(struct usp_perf_tracker *tracker, struct usp_cursor *body, uint16_t misc)
+{
+    struct usp_task_id task;
+    usp_read_into(body, sizeof task, &task);
+    const char *comm = usp_read_string(body);
+    if (!body->failed)
+        usp_tasks_rename(&tracker->tasks, task, comm, misc & PERF_RECORD_MISC_COMM_EXEC);
+    return !body->failed;
+}
+
+static bool follow_fork_or_exit(struct usp_perf_tracker *tracker, struct usp_cursor *body,
+                                struct perf_event_header header)
+{
+    struct {
+        int32_t pid, parent_pid, tid, parent_tid;
+    } ids;
+    usp_read_into(body, sizeof ids, &ids);
+    if (body->failed)
+        return false;
+    struct usp_task_id task = {ids.pid, ids.tid};
+    /* perf makes up a fork for each task that is already running, and marks it. */
+    bool inherits_mappings = !(header.misc & PERF_RECORD_MISC_FORK_EXEC);
+    if (header.type == PERF_RECORD_EXIT)
+        usp_tasks_exit(&tracker->tasks, task);
+    else
+        usp_tasks_fork(&tracker->tasks, (struct usp_task_id){ids.parent_pid, ids.parent_tid}, task,
+                       inherits_mappings);
+    return true;
+}
+
+bool usp_perf_tracker_follow(struct usp_perf_tracker *tracker, const struct usp_perf_event *event,
+                             struct usp_bytes record)
+{
+    enum { MISC_DROPPED_BY_FILTER = 1 << 15 };
+    struct perf_event_header header = usp_perf_header(record);
+    struct usp_cursor body = usp_perf_body(record);
+    switch (header.type) {
+    case PERF_RECORD_SAMPLE:
+        return follow_sample(tracker, event, record);
+    case PERF_RECORD_MMAP:
+    case PERF_RECORD_MMAP2:
+        return follow_mapping(tracker, record);
+    case PERF_RECORD_COMM:
+        return follow_comm(tracker, &body, header.misc);
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT:
+        return follow_fork_or_exit(tracker, &body, header);
+    case PERF_RECORD_LOST:
+        usp_read_u64(&body); /* the event's id */
+        tracker->lost_in_records += usp_read_u64(&body);
+        break;
+    case PERF_RECORD_LOST_SAMPLES:
+        if (usp_perf_record_time(&event->attr, record))
+            tracker->lost_by_hardware += usp_read_u64(&body);
+        else if (!(header.misc & MISC_DROPPED_BY_FILTER))
+            tracker->lost_in_totals += usp_read_u64(&body);
+        break;
+    default:
+        break;
+    }
+    return !body.failed;
+}

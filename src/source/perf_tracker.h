@@ -1,0 +1,43 @@
+/* Follows perf records in time order: keeps up with the tasks, and unwinds each sample. */
+#pragma once
+
+#include "profile/collector.h"
+#include "source/file_finder.h"
+#include "source/perf_record.h"
+#include "source/tasks.h"
+#include "walk/walker.h"
+
+struct usp_perf_tracker {
+    /* Its owner sets these. */
+    const struct usp_arch *arch;
+    bool live; /* the tasks are still running */
+    struct usp_file_finder files;
+
+    struct usp_module_cache *modules;
+    struct usp_tasks tasks;
+    struct usp_walker *walker;
+    struct usp_collector *collector;
+    struct usp_stack stack;
+
+    uint64_t lost_in_records; /* as the kernel reported them along the way */
+    uint64_t lost_in_totals;  /* the same losses, as perf read them from the events at the end */
+    uint64_t lost_by_hardware;
+    char *kernel_symbol; /* a symbol whose address tells where the kernel was loaded */
+    uint64_t kernel_symbol_address;
+    struct usp_build_id kernel_build_id;
+};
+
+/* `sysroot` may be NULL. */
+struct usp_perf_tracker *usp_perf_tracker_create(const char *sysroot,
+                                                 const struct usp_collector_options *options);
+void usp_perf_tracker_destroy(struct usp_perf_tracker *tracker);
+
+/* Returns false if the record is malformed. Kinds that say nothing of stacks are passed over. */
+bool usp_perf_tracker_follow(struct usp_perf_tracker *tracker, const struct usp_perf_event *event,
+                             struct usp_bytes record);
+void usp_perf_tracker_map(struct usp_perf_tracker *tracker, const struct usp_perf_mapping *mapping);
+
+static inline uint64_t usp_perf_tracker_lost(const struct usp_perf_tracker *tracker)
+{
+    return USP_MAX(tracker->lost_in_records, tracker->lost_in_totals) + tracker->lost_by_hardware;
+}

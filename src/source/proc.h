@@ -1,0 +1,17 @@
+/* What /proc says of a running process. */
+#pragma once
+
+#include "source/perf_record.h"
+#include "source/tasks.h"
+
+/* The process that a thread belongs to, or 0 if there is no such thread. */
+int32_t usp_proc_process_of(int32_t tid);
+/* An stb_ds array, which is empty once the process has gone. */
+int32_t *usp_proc_threads(int32_t pid);
+/* Empty once the thread has gone. */
+void usp_proc_comm(struct usp_task_id task, char comm[USP_COMM_SIZE]);
+
+typedef void usp_mapping_visitor(void *context, const struct usp_perf_mapping *mapping);
+
+/* Visits the executable mappings of the task's process. Returns false, with errno set, on failure. */
+bool usp_proc_mappings(struct usp_task_id task, usp_mapping_visitor *visit, void *context);

@@ -1,0 +1,140 @@
+#include "table/builder.h"
+
+static const struct usp_rule slow_rule = {.cfa = USP_RULE_SLOW};
+
+USP_INLINE struct usp_rule compact_rule(const struct usp_arch *arch, const struct usp_row *row)
+{
+    const struct usp_cfa_rule *cfa = &row->rules.cfa;
+    const struct usp_register_rule *fp = &row->rules.registers[arch->fp];
+    const struct usp_register_rule *ra = &row->rules.registers[row->ra];
+    bool cfa_fits = cfa->kind == USP_CFA_REGISTER && cfa->offset == (int32_t)cfa->offset &&
+                    (cfa->number == arch->sp || cfa->number == arch->fp);
+    bool fp_fits = fp->where <= USP_SAME || fp->where == USP_AT_CFA;
+    bool ra_fits = ra->where == USP_AT_CFA || ra->where == USP_UNDEFINED;
+    bool sp_is_cfa = row->rules.registers[arch->sp].where == USP_UNSPECIFIED;
+    if (!cfa_fits || !fp_fits || !ra_fits || !sp_is_cfa || row->signal_frame)
+        return slow_rule;
+    return (struct usp_rule){
+        .cfa = cfa->number == arch->sp ? USP_RULE_SP : USP_RULE_FP,
+        .cfa_offset = (int32_t)cfa->offset,
+        .fp = fp->where != USP_AT_CFA ? USP_RULE_FP_SAME
+              : fp->in_red_zone       ? USP_RULE_FP_RED_ZONE
+                                      : USP_RULE_FP_SAVED,
+        .fp_offset = fp->offset,
+        .ra = ra->where == USP_AT_CFA ? USP_RULE_RA_SAVED : USP_RULE_RA_UNDEFINED,
+        .ra_offset = ra->offset,
+        .via = row->via,
+    };
+}
+
+USP_INLINE uint32_t index_of_rule(struct usp_table_builder *builder, struct usp_rule rule)
+{
+    /* A full list costs speed, never truth. */
+    if (USP_UNLIKELY(arrlenu(builder->rules) == USP_TABLE_MAX_RULES))
+        return USP_RULE_INDEX_SLOW;
+    return USP_INTERN(&builder->rule_set, builder->rules, rule, sizeof rule);
+}
+
+void usp_table_builder_init(struct usp_table_builder *builder, const struct usp_arch *arch)
+{
+    *builder = (struct usp_table_builder){.arch = arch};
+    index_of_rule(builder, (struct usp_rule){.cfa = USP_RULE_NONE});
+    index_of_rule(builder, slow_rule);
+    index_of_rule(builder, (struct usp_rule){.cfa = USP_RULE_DAMAGED});
+}
+
+void usp_table_builder_deinit(struct usp_table_builder *builder)
+{
+    arrfree(builder->rules);
+    arrfree(builder->blocks);
+    arrfree(builder->entries);
+    usp_intern_deinit(&builder->rule_set);
+}
+
+void usp_table_begin(struct usp_table_builder *builder, uint64_t base)
+{
+    USP_CLEAR(builder->blocks);
+    builder->base = builder->end = base;
+    builder->entry_count = 0;
+    builder->last_rule = UINT32_MAX;
+}
+
+USP_INLINE void add_entry(struct usp_table_builder *builder, uint64_t address, uint32_t rule)
+{
+    if (rule == builder->last_rule)
+        return;
+    builder->last_rule = rule;
+    uint64_t offset = address - builder->base;
+    while (USP_UNLIKELY(arrlenu(builder->blocks) <= offset >> USP_TABLE_BLOCK_BITS))
+        arrput(builder->blocks, builder->entry_count);
+    uint32_t entry = (uint32_t)offset % (1 << USP_TABLE_BLOCK_BITS) << USP_TABLE_RULE_BITS | rule;
+    size_t at = (size_t)builder->entry_count++ * USP_TABLE_ENTRY_SIZE;
+    if (USP_UNLIKELY(at + sizeof entry > arrcap(builder->entries)))
+        arrsetcap(builder->entries, at + sizeof entry);
+    memcpy(builder->entries + at, &entry, sizeof entry);
+}
+
+USP_INLINE void add_range(struct usp_table_builder *builder, struct usp_range range, uint32_t rule)
+{
+    if (range.start > builder->end)
+        add_entry(builder, builder->end, USP_RULE_INDEX_NONE);
+    add_entry(builder, range.start, rule);
+    builder->end = range.end;
+}
+
+static bool add_row(void *context, const struct usp_row *row)
+{
+    struct usp_table_builder *builder = context;
+    add_range(builder, row->addresses, index_of_rule(builder, compact_rule(builder->arch, row)));
+    builder->row_count++;
+    return true;
+}
+
+void usp_table_add(struct usp_table_builder *builder, struct usp_unwind_info *info,
+                   const struct usp_function *function)
+{
+    if (function->addresses.start < builder->end ||
+        function->addresses.end - builder->base >= USP_TABLE_MAX_SPAN) {
+        usp_damage_note(&builder->damage, usp_function_format_name(function),
+                        "a function lies more than 4 GB from the rest", function->record);
+        return;
+    }
+    size_t block_count = arrlenu(builder->blocks);
+    uint32_t entry_count = builder->entry_count;
+    uint32_t last_rule = builder->last_rule;
+    uint64_t end = builder->end;
+    uint64_t row_count = builder->row_count;
+    if (usp_unwind_info_rows(info, function, add_row, builder, &builder->damage))
+        return;
+    arrsetlen(builder->blocks, block_count);
+    builder->entry_count = entry_count;
+    builder->last_rule = last_rule;
+    builder->end = end;
+    builder->row_count = row_count;
+    add_range(builder, function->addresses, USP_RULE_INDEX_DAMAGED);
+}
+
+struct usp_table usp_table_finish(struct usp_table_builder *builder)
+{
+    add_entry(builder, builder->end, USP_RULE_INDEX_NONE);
+    uint32_t block_count = (uint32_t)arrlenu(builder->blocks);
+    arrput(builder->blocks, builder->entry_count);
+    return (struct usp_table){builder->base, builder->blocks, builder->entries, block_count};
+}
+
+struct usp_table usp_table_build(struct usp_table_builder *builder, const struct usp_object *object,
+                                 struct usp_unwind_info *info, const struct usp_function *functions)
+{
+    size_t count = arrlenu(functions);
+    size_t first = 0;
+    /* One stray address must not push the real code out of reach. */
+    while (first + 1 < count &&
+           functions[count - 1].addresses.end - functions[first].addresses.start >=
+               USP_TABLE_MAX_SPAN &&
+           !usp_object_segment(object, functions[first].addresses.start))
+        first++;
+    usp_table_begin(builder, count ? functions[first].addresses.start : 0);
+    USP_EACH (function, functions)
+        usp_table_add(builder, info, function);
+    return usp_table_finish(builder);
+}

@@ -1,0 +1,41 @@
+/* A module is what a mapping maps: a file, opened when first needed, or anonymous code. */
+#pragma once
+
+#include "table/lazy.h"
+
+/* What a source knows of a mapped file. Fields that it does not know are zero. */
+struct usp_module_identity {
+    const char *path;
+    struct usp_build_id build_id;
+    uint64_t device;
+    uint64_t inode;
+    uint64_t inode_generation;
+};
+
+/* Sources know best where their files are, and how to tell that one has been replaced. */
+struct usp_module_finder {
+    struct usp_object *(*open)(void *context, const struct usp_module_identity *identity,
+                               struct usp_error *error);
+    void *context;
+    const char *root; /* where separate debug files are looked for: "" or a sysroot */
+};
+
+struct usp_module {
+    struct usp_module_identity identity;
+    const struct usp_module_finder *finder;
+    bool anonymous; /* no file is behind it, as with JIT code */
+    bool tried;
+    /* Once tried, these never change. A file has either an object or a problem. */
+    struct usp_object *object;
+    struct usp_lazy_table *table;
+    char *problem;
+};
+
+/* Opens the module's file if that has not been tried, and returns whether it is open. */
+bool usp_module_open(struct usp_module *module);
+
+/* Modules are shared by all processes that map the same file, and live as long as their cache. */
+struct usp_module_cache *usp_module_cache_create(const struct usp_module_finder *finder);
+void usp_module_cache_destroy(struct usp_module_cache *cache);
+struct usp_module *usp_module_cache_get(struct usp_module_cache *cache,
+                                        const struct usp_module_identity *identity);

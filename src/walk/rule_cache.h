@@ -1,0 +1,49 @@
+/* What is known of a run-time address, remembered so that most frames cost one probe. */
+#pragma once
+
+#include "walk/space.h"
+#include "walk/stack.h"
+
+struct usp_cached_rule {
+    uint64_t address;
+    uint64_t stamp : 56;
+    uint64_t obstacle : 8; /* enum usp_end: why there is no rule */
+    struct usp_rule rule;
+};
+
+struct usp_cached_row {
+    uint64_t address;
+    uint64_t stamp;
+    uint64_t bias;
+    struct usp_row row;
+};
+
+enum { USP_CACHED_RULE_BITS = 14, USP_CACHED_ROW_BITS = 10 };
+
+/* Direct-mapped. A zeroed cache is empty. */
+struct usp_rule_cache {
+    struct usp_cached_rule rules[1 << USP_CACHED_RULE_BITS];
+    struct usp_cached_row rows[1 << USP_CACHED_ROW_BITS];
+};
+
+USP_INLINE size_t usp_cache_slot(const struct usp_space *space, uint64_t address, unsigned bits)
+{
+    return (address + space->stamp) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
+}
+
+const struct usp_cached_rule *usp_rule_cache_fill(const struct usp_space *space, uint64_t address,
+                                                  struct usp_cached_rule *slot);
+
+/* NULL if no code is mapped there. The result holds until the next call. */
+USP_INLINE const struct usp_cached_rule *
+usp_rule_cache_rule(struct usp_rule_cache *cache, const struct usp_space *space, uint64_t address)
+{
+    struct usp_cached_rule *slot = &cache->rules[usp_cache_slot(space, address, USP_CACHED_RULE_BITS)];
+    if (USP_LIKELY(slot->address == address && slot->stamp == space->stamp && space->stamp))
+        return slot;
+    return usp_rule_cache_fill(space, address, slot);
+}
+
+/* NULL if no row describes the address. The result holds until the next call. */
+const struct usp_cached_row *usp_rule_cache_row(struct usp_rule_cache *cache,
+                                                const struct usp_space *space, uint64_t address);

@@ -1,0 +1,31 @@
+/* A process's executable mappings at one instant. A zeroed space is empty. */
+#pragma once
+
+#include "walk/module.h"
+
+struct usp_mapping {
+    struct usp_range addresses;
+    uint64_t offset; /* in the file, of the first address */
+    struct usp_module *module;
+};
+
+struct usp_space {
+    struct usp_mapping *mappings; /* stb_ds array, sorted */
+    /* Caches key on this. It is unique to the space, and changes when a mapping goes. */
+    uint64_t stamp;
+};
+
+void usp_space_deinit(struct usp_space *space);
+/* As fork does. `copy` must be empty. */
+void usp_space_copy(const struct usp_space *space, struct usp_space *copy);
+
+/* As mmap does: it replaces whatever was there. */
+void usp_space_map(struct usp_space *space, struct usp_mapping mapping);
+void usp_space_unmap(struct usp_space *space, struct usp_range addresses);
+
+/* The result holds until the space changes. */
+const struct usp_mapping *usp_space_find(const struct usp_space *space, uint64_t address);
+
+/* Opens the mapping's module if need be, and gives the file's own address for a run-time one. */
+bool usp_mapping_file_address(const struct usp_mapping *mapping, uint64_t address,
+                              uint64_t *file_address);

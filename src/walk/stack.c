@@ -1,0 +1,44 @@
+#include "walk/stack.h"
+
+static const struct {
+    const char *name;
+    const char *explanation;
+} ends[USP_END_COUNT] = {
+    [USP_END_NOT_YET] = {"unknown", "the walk has not ended"},
+    [USP_END_ROOT] = {"root", "the thread's first frame was reached"},
+    [USP_END_STACK_COPY_SHORT] = {"stack-copy-short", "the outer frames lie beyond the sample's copy of the stack"},
+    [USP_END_NO_UNWIND_INFO] = {"no-unwind-info", "nothing says how to leave this code"},
+    [USP_END_BAD_RULE] = {"bad-rule", "the unwind information is damaged, or leads nowhere"},
+    [USP_END_BAD_RETURN_ADDRESS] = {"bad-return-address", "what should be a return address is not one"},
+    [USP_END_UNREADABLE_MEMORY] = {"unreadable-memory", "a rule needs memory that the sample does not hold"},
+    [USP_END_REGISTER_MISSING] = {"register-missing", "a rule needs a register that was not sampled"},
+    [USP_END_MODULE_MISSING] = {"module-missing", "the mapped file is gone or has changed"},
+    [USP_END_UNMAPPED_ADDRESS] = {"unmapped-address", "no code is known to be mapped there"},
+    [USP_END_DEPTH_LIMIT] = {"depth-limit", "the stack has more than 16,384 frames"},
+    [USP_END_FRAME_POINTER_CHAIN] = {"frame-pointer-chain", "may miss callers; use perf record --call-graph dwarf"},
+    [USP_END_STACK_NOT_RECORDED] = {"stack-not-recorded", "use perf record --call-graph dwarf"},
+    [USP_END_UNSUPPORTED_ARCHITECTURE] = {"unsupported-architecture", "the task's architecture cannot be unwound"},
+    [USP_END_NO_USER_STACK] = {"no-user-stack", "a kernel thread, or a task midway through exec or exit"},
+};
+
+const char *usp_end_name(enum usp_end end)
+{
+    return ends[end].name;
+}
+
+const char *usp_end_explanation(enum usp_end end)
+{
+    return ends[end].explanation;
+}
+
+const char *usp_via_name(enum usp_via via)
+{
+    static const char *const names[USP_VIA_COUNT] = {
+        [USP_VIA_REGISTERS] = "registers",
+        [USP_VIA_CFI] = "cfi",
+        [USP_VIA_SIGNAL_FRAME] = "signal-frame",
+        [USP_VIA_FRAME_POINTER] = "frame-pointer",
+        [USP_VIA_KERNEL] = "kernel",
+    };
+    return names[via];
+}

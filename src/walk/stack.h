@@ -1,0 +1,57 @@
+/* The result of a walk. */
+#pragma once
+
+#include "rule/rule.h"
+
+/* Why a walk ended. */
+enum usp_end {
+    USP_END_NOT_YET,
+    USP_END_ROOT, /* proved to be the thread's first frame */
+    USP_END_STACK_COPY_SHORT,
+    USP_END_NO_UNWIND_INFO,
+    USP_END_BAD_RULE,
+    USP_END_BAD_RETURN_ADDRESS,
+    USP_END_UNREADABLE_MEMORY,
+    USP_END_REGISTER_MISSING,
+    USP_END_MODULE_MISSING,
+    USP_END_UNMAPPED_ADDRESS,
+    USP_END_DEPTH_LIMIT,
+    USP_END_FRAME_POINTER_CHAIN,
+    USP_END_STACK_NOT_RECORDED,
+    USP_END_UNSUPPORTED_ARCHITECTURE,
+    USP_END_NO_USER_STACK,
+    USP_END_COUNT,
+};
+
+const char *usp_end_name(enum usp_end end);
+const char *usp_end_explanation(enum usp_end end);
+const char *usp_via_name(enum usp_via via);
+
+struct usp_frame {
+    uint64_t address;
+    uint8_t via; /* enum usp_via */
+    /* The instruction of interest is then the call before it, which can be its function's last. */
+    bool is_return_address;
+};
+
+static inline uint64_t usp_frame_instruction(const struct usp_frame *frame)
+{
+    return frame->address - frame->is_return_address;
+}
+
+enum { USP_MAX_FRAMES = 16384 };
+
+/* Innermost first. */
+struct usp_stack {
+    enum usp_end end;
+    size_t count;
+    struct usp_frame frames[USP_MAX_FRAMES];
+};
+
+static inline bool usp_stack_push(struct usp_stack *stack, struct usp_frame frame)
+{
+    if (stack->count == USP_MAX_FRAMES)
+        return false;
+    stack->frames[stack->count++] = frame;
+    return true;
+}
