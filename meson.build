@@ -16,6 +16,8 @@ add_project_arguments(
   '-Wstrict-prototypes',
   '-Wmissing-prototypes',
   '-Wvla',
+  # gcc otherwise copies rows and registers with rep movs, which is slow to start.
+  cc.get_supported_arguments('-mstringop-strategy=libcall'),
   language: 'c',
 )
 includes = include_directories('include', 'src')

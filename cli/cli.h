@@ -5,7 +5,11 @@
 
 #include <getopt.h>
 
-enum { STATUS_SUCCESS = 0, STATUS_PARTIAL = 1, STATUS_FAILURE = 2 };
+enum {
+    STATUS_SUCCESS = 0,
+    STATUS_PARTIAL = 1,
+    STATUS_FAILURE = 2
+};
 
 struct verb {
     const char *name;

@@ -1,4 +1,5 @@
 cli_sources = files(
+  'heap.c',
   'main.c',
   'messages.c',
   'output.c',

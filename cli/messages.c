@@ -7,7 +7,10 @@
 #include <stdarg.h>
 #include <unistd.h>
 
-enum { FIRST_PROGRESS_NS = 500000000, PROGRESS_INTERVAL_NS = 200000000 };
+enum {
+    FIRST_PROGRESS_NS = 500000000,
+    PROGRESS_INTERVAL_NS = 200000000
+};
 
 static bool progress_shown;
 

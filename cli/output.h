@@ -1,4 +1,5 @@
-/* Where a result goes. A file that already has the name stays as it is until the new one is kept. */
+/* Where a result goes. A file that already has the name stays as it is until the new one is kept.
+ */
 #pragma once
 
 #include "export/summary.h"

@@ -54,13 +54,19 @@ static bool parse_seconds(const char *text, uint64_t *duration_ns)
     return true;
 }
 
-enum { ENGINE = 1, MODE, CGROUP, NO_INLINE };
+enum {
+    ENGINE = 1,
+    MODE,
+    CGROUP,
+    NO_INLINE
+};
 
 static int take_option(int option, struct request *request)
 {
     int frequency = 0;
     if (option == 'F' && !parse_whole_number(optarg, &frequency))
-        return fail_usage(&verb_record, "-F takes a whole number of samples a second, not '%s'", optarg);
+        return fail_usage(&verb_record, "-F takes a whole number of samples a second, not '%s'",
+                          optarg);
     if (option == 'd' && !parse_seconds(optarg, &request->duration_ns))
         return fail_usage(&verb_record, "-d takes seconds, such as 30 or 0.5, not '%s'", optarg);
     if (option == 'p' && (request->pid || !parse_whole_number(optarg, &request->pid)))
@@ -95,7 +101,8 @@ static int parse_request(int argc, char **argv, struct request *request)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    for (int option; (option = next_option(&verb_record, argc, argv, "+:F:d:o:p:ah", options)) != -1;)
+    for (int option;
+         (option = next_option(&verb_record, argc, argv, "+:F:d:o:p:ah", options)) != -1;)
         if (take_option(option, request))
             return STATUS_FAILURE;
     request->argv = optind < argc ? argv + optind : NULL;

@@ -1,5 +1,6 @@
 /* unspool report */
 #include "cli.h"
+#include "heap.h"
 #include "output.h"
 
 #include "export/export.h"
@@ -52,7 +53,13 @@ static int check_request(struct request *request)
 
 static int parse_request(int argc, char **argv, struct request *request)
 {
-    enum { NO_SYMBOLS = 1, NO_INLINE, SYSROOT, KALLSYMS, EVENT };
+    enum {
+        NO_SYMBOLS = 1,
+        NO_INLINE,
+        SYSROOT,
+        KALLSYMS,
+        EVENT
+    };
     static const struct option options[] = {
         {"format", required_argument, NULL, 'f'},
         {"output", required_argument, NULL, 'o'},
@@ -67,8 +74,8 @@ static int parse_request(int argc, char **argv, struct request *request)
     struct usp_perf_data_options *reading = &request->reading;
     for (int option; (option = next_option(&verb_report, argc, argv, ":f:o:h", options)) != -1;) {
         if (option == 'f' && !(request->format = usp_export_named(optarg)))
-            return fail_usage(&verb_report, "unknown format '%s': use text, folded, html, jsonl or usp",
-                              optarg);
+            return fail_usage(&verb_report,
+                              "unknown format '%s': use text, folded, html, jsonl or usp", optarg);
         if (option == 'o')
             request->output_path = optarg;
         else if (option == NO_SYMBOLS)
@@ -137,12 +144,15 @@ static enum usp_outcome read_recording(const struct request *request, struct usp
 static enum usp_outcome read_profile(struct request *request, struct usp_profile **profile,
                                      struct usp_error *error)
 {
-    enum { LONGEST_MAGIC = 8 };
+    enum {
+        LONGEST_MAGIC = 8
+    };
     USP_AUTO_FREE char *inner_path = usp_format("%s/data", request->input_path);
     if (access(inner_path, F_OK) == 0)
         request->reading.directory = request->input_path;
     struct usp_input input;
-    if (!usp_input_open(&input, request->reading.directory ? inner_path : request->input_path, error))
+    if (!usp_input_open(&input, request->reading.directory ? inner_path : request->input_path,
+                        error))
         return USP_NOTHING;
     struct usp_bytes start = usp_input_peek(&input, LONGEST_MAGIC);
     enum usp_outcome outcome = USP_NOTHING;
@@ -183,6 +193,7 @@ static int run_report(int argc, char **argv)
     struct output output;
     if (parse_request(argc, argv, &request) || !output_open(&output, request.output_path))
         return STATUS_FAILURE;
+    prefer_huge_heap_pages();
     struct usp_profile *profile = NULL;
     struct usp_error error;
     enum usp_outcome outcome = read_profile(&request, &profile, &error);
@@ -198,18 +209,17 @@ static int run_report(int argc, char **argv)
 const struct verb verb_report = {
     .name = "report",
     .purpose = "turn a recording or a perf.data into a report",
-    .usage =
-        "usage: unspool report FILE [OPTIONS]\n"
-        "\n"
-        "FILE is a recording or a perf.data; - is standard input.\n"
-        "\n"
-        "  -f, --format NAME  text, folded, html, jsonl, or usp for a recording\n"
-        "                     (default: what the ending of OUT says, else text)\n"
-        "  -o, --output OUT   write there, and not to standard output\n"
-        "  --no-symbols       physical frames only, with no names\n"
-        "  --no-inline        function names, but no source lines or inlined calls\n"
-        "  --event NAME       only this event's samples\n"
-        "  --sysroot DIR      where the files of the profiled machine are\n"
-        "  --kallsyms FILE    a copy of the profiled machine's /proc/kallsyms\n",
+    .usage = "usage: unspool report FILE [OPTIONS]\n"
+             "\n"
+             "FILE is a recording or a perf.data; - is standard input.\n"
+             "\n"
+             "  -f, --format NAME  text, folded, html, jsonl, or usp for a recording\n"
+             "                     (default: what the ending of OUT says, else text)\n"
+             "  -o, --output OUT   write there, and not to standard output\n"
+             "  --no-symbols       physical frames only, with no names\n"
+             "  --no-inline        function names, but no source lines or inlined calls\n"
+             "  --event NAME       only this event's samples\n"
+             "  --sysroot DIR      where the files of the profiled machine are\n"
+             "  --kallsyms FILE    a copy of the profiled machine's /proc/kallsyms\n",
     .run = run_report,
 };

@@ -104,7 +104,9 @@ int scribe_error(struct scribe *scribe)
 
 int scribe_finish(struct scribe *scribe, struct usp_summary *summary)
 {
-    enum { PATIENCE_S = 1 };
+    enum {
+        PATIENCE_S = 1
+    };
     scribe_submit(scribe, NULL);
     for (;;) {
         struct timespec deadline;

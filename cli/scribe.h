@@ -5,7 +5,8 @@
 #include "export/summary.h"
 #include "profile/namer.h"
 
-/* With no `report` format, chunks go to `out` as they come; with one, the report does at the end. */
+/* With no `report` format, chunks go to `out` as they come; with one, the report does at the end.
+ */
 struct scribe *scribe_start(const struct usp_export *report, enum usp_naming naming, FILE *out);
 /* Takes over `chunk`. */
 void scribe_submit(struct scribe *scribe, struct usp_profile *chunk);

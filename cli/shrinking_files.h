@@ -1,4 +1,5 @@
-/* Files are mapped, and a build can overwrite one meanwhile. What is lost of it then reads as zeros. */
+/* Files are mapped, and a build can overwrite one meanwhile. What is lost of it then reads as
+ * zeros. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,6 @@
 /* unspool table */
 #include "cli.h"
+#include "heap.h"
 #include "output.h"
 #include "table_printer.h"
 
@@ -31,19 +32,21 @@ static bool parse_address(const char *text, uint64_t *address)
 
 static int parse_request(int argc, char **argv, struct request *request)
 {
-    enum { PC = 1, COMPACT, STATS, ARCH };
+    enum {
+        PC = 1,
+        COMPACT,
+        STATS,
+        ARCH
+    };
     static const struct option options[] = {
-        {"format", required_argument, NULL, 'f'},
-        {"output", required_argument, NULL, 'o'},
-        {"pc", required_argument, NULL, PC},
-        {"compact", no_argument, NULL, COMPACT},
-        {"stats", no_argument, NULL, STATS},
-        {"arch", required_argument, NULL, ARCH},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"format", required_argument, NULL, 'f'}, {"output", required_argument, NULL, 'o'},
+        {"pc", required_argument, NULL, PC},      {"compact", no_argument, NULL, COMPACT},
+        {"stats", no_argument, NULL, STATS},      {"arch", required_argument, NULL, ARCH},
+        {"help", no_argument, NULL, 'h'},         {0},
     };
     for (int option; (option = next_option(&verb_table, argc, argv, ":f:o:h", options)) != -1;) {
-        if (option == 'f' && !(request->jsonl = !strcmp(optarg, "jsonl")) && strcmp(optarg, "text") != 0)
+        if (option == 'f' && !(request->jsonl = !strcmp(optarg, "jsonl")) &&
+            strcmp(optarg, "text") != 0)
             return fail_usage(&verb_table, "unknown format '%s': use text or jsonl", optarg);
         if (option == PC && !(request->has_pc = parse_address(optarg, &request->pc)))
             return fail_usage(&verb_table, "--pc takes a hexadecimal address, not '%s'", optarg);
@@ -57,7 +60,8 @@ static int parse_request(int argc, char **argv, struct request *request)
     if (argc - optind != 1)
         return fail_usage(&verb_table, "table takes one executable or library");
     if (request->statistics && request->has_pc)
-        return fail_usage(&verb_table, "--stats is of the whole table, so --pc does not go with it");
+        return fail_usage(&verb_table,
+                          "--stats is of the whole table, so --pc does not go with it");
     request->path = argv[optind];
     return STATUS_SUCCESS;
 }
@@ -93,7 +97,8 @@ static int judge(const struct request *request, const struct table_printer *prin
         return is_partial ? STATUS_PARTIAL : STATUS_SUCCESS;
     if (request->has_pc)
         return fail("%s: no unwind information for 0x%" PRIx64 "; give an address of the file "
-                    "itself, not a run-time one", request->path, request->pc);
+                    "itself, not a run-time one",
+                    request->path, request->pc);
     if (!is_partial)
         say("%s: it has no unwind information, so the table is empty", request->path);
     return is_partial ? STATUS_FAILURE : STATUS_SUCCESS;
@@ -105,7 +110,8 @@ static int tabulate(const struct request *request, const struct usp_object *obje
     if (object->relocatable)
         return fail("%s: an object file has no addresses yet; link it first", request->path);
     if (request->arch && request->arch != object->arch)
-        return fail("%s: it is for %s, not %s", request->path, object->arch->name, request->arch->name);
+        return fail("%s: it is for %s, not %s", request->path, object->arch->name,
+                    request->arch->name);
     if (!output_open(&output, request->output_path))
         return STATUS_FAILURE;
     USP_AUTO_FREE char *real_path = realpath(request->path, NULL);
@@ -136,10 +142,12 @@ static int run_table(int argc, char **argv)
     if (parse_request(argc, argv, &request))
         return STATUS_FAILURE;
     struct usp_error error;
-    struct usp_object *object = strcmp(request.path, "[vdso]") ? usp_object_open(request.path, &error)
-                                                              : usp_object_open_vdso(&error);
+    struct usp_object *object = strcmp(request.path, "[vdso]")
+                                    ? usp_object_open(request.path, &error)
+                                    : usp_object_open_vdso(&error);
     if (!object)
         return fail("%s", error.message);
+    prefer_huge_heap_pages();
     int status = tabulate(&request, object);
     usp_object_destroy(object);
     return status;

@@ -31,7 +31,8 @@ static void print_line(struct table_printer *printer, const struct line *line)
             printer->symbolizer ? "  0x%" PRIx64 "..0x%" PRIx64 "  cfa=%-10s fp=%-10s ra=%s%s\n"
                                 : "{\"start\": \"0x%" PRIx64 "\", \"end\": \"0x%" PRIx64
                                   "\", \"cfa\": \"%s\", \"fp\": \"%s\", \"ra\": \"%s\"%s}\n",
-            line->addresses.start, line->addresses.end, line->text.cfa, line->text.fp, line->text.ra,
+            line->addresses.start, line->addresses.end, line->text.cfa, line->text.fp,
+            line->text.ra,
             !line->slow           ? ""
             : printer->symbolizer ? "  (slow path)"
                                   : ", \"slow\": true");
@@ -42,7 +43,8 @@ static void print_heading(struct table_printer *printer, const struct usp_functi
     struct usp_symbol symbols[USP_MAX_INLINED];
     fprintf(printer->out, "0x%" PRIx64 "..0x%" PRIx64 "  %s", function->addresses.start,
             function->addresses.end, usp_function_format_name(function));
-    if (usp_symbolize(printer->symbolizer, function->addresses.start, symbols) && symbols->function) {
+    if (usp_symbolize(printer->symbolizer, function->addresses.start, symbols) &&
+        symbols->function) {
         fputs("  ", printer->out);
         usp_print_text(symbols->function, printer->out);
     }
@@ -143,11 +145,11 @@ void print_statistics(struct table_printer *printer, const struct usp_function *
     size_t size = sizeof table + usp_table_index_size(&table) + usp_table_entries_size(&table) +
                   rule_count * sizeof *builder.rules;
     fprintf(printer->out,
-            printer->symbolizer
-                ? "functions  %zu\nrows       %" PRIu64 "\nentries    %" PRIu32
-                  "\nrules      %zu\nbytes      %zu (%.2f a row)\n"
-                : "{\"functions\": %zu, \"rows\": %" PRIu64 ", \"entries\": %" PRIu32
-                  ", \"rules\": %zu, \"bytes\": %zu, \"bytes_per_row\": %.2f}\n",
+            printer->symbolizer ? "functions  %zu\nrows       %" PRIu64 "\nentries    %" PRIu32
+                                  "\nrules      %zu\nbytes      %zu (%.2f a row)\n"
+                                : "{\"functions\": %zu, \"rows\": %" PRIu64
+                                  ", \"entries\": %" PRIu32
+                                  ", \"rules\": %zu, \"bytes\": %zu, \"bytes_per_row\": %.2f}\n",
             arrlenu(functions), builder.row_count, builder.entry_count, rule_count, size,
             (double)size / (double)USP_MAX(builder.row_count, 1));
     printer->printed_count = builder.row_count;

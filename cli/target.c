@@ -13,7 +13,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { QUIET_WAIT_MS = 1000, GRACE_MS = 4000 };
+enum {
+    QUIET_WAIT_MS = 1000,
+    GRACE_MS = 4000
+};
 
 /* Returns a descriptor for them, and the mask that a command should get. */
 static int catch_stop_signals(sigset_t *old_mask)
@@ -23,7 +26,8 @@ static int catch_stop_signals(sigset_t *old_mask)
     sigaddset(&stops, SIGINT);
     sigaddset(&stops, SIGTERM);
     struct sigaction hangup;
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* as nohup leaves it */
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 &&
+        hangup.sa_handler != SIG_IGN) /* as nohup leaves it */
         sigaddset(&stops, SIGHUP);
     sigset_t blocked = stops;
     sigaddset(&blocked, SIGPIPE); /* these two become write errors */

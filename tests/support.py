@@ -72,3 +72,42 @@ def build(source, *flags, compiler="gcc"):
     output = scratch() / Path(source).stem
     run(compiler, PROGRAMS / source, "-o", output, *flags)
     return output
+
+
+def need_root(why):
+    if os.geteuid() != 0:
+        raise unittest.SkipTest(f"needs root, {why}")
+
+
+@functools.cache
+def _may_sample():
+    return unspool("record", "-o", "/dev/null", "--", "true", status=None).stderr
+
+
+def need_perf_events():
+    if "perf_event_open" in _may_sample():
+        raise unittest.SkipTest(_may_sample().strip())
+
+
+def report(path, *options, **run_options):
+    """The samples of a recording or a perf.data."""
+    return json_lines(unspool("report", path, "-f", "jsonl", *options, **run_options).stdout)
+
+
+def functions(sample, inlined=False):
+    """The names of a sample's user frames, innermost first."""
+    return [
+        frame.get("function")
+        for frame in sample["frames"]
+        if frame["kind"] != "kernel" and (inlined or not frame.get("inlined"))
+    ]
+
+
+def addresses(sample):
+    return [int(frame["address"], 16) for frame in sample["frames"]]
+
+
+def write(name, contents):
+    path = scratch() / name
+    path.write_bytes(contents)
+    return path

@@ -20,7 +20,8 @@ static inline bool usp_register_known(const struct usp_registers *registers, uin
     return number < USP_MAX_REGISTERS && (registers->known & USP_BIT(number));
 }
 
-static inline void usp_register_set(struct usp_registers *registers, unsigned number, uint64_t value)
+static inline void usp_register_set(struct usp_registers *registers, unsigned number,
+                                    uint64_t value)
 {
     registers->value[number] = value;
     registers->known |= USP_BIT(number);

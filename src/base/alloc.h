@@ -28,8 +28,11 @@ static inline void usp_free_at(void *pointer)
 #include <stb_ds.h>
 
 /* Runs `item`, a pointer, over an stb_ds array that does not change meanwhile. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `item` is being declared */
 #define USP_EACH(item, array)                                                                      \
-    for (__typeof__(&*(array)) item = (array); (item) && (item) < (array) + arrlenu(array); (item)++)
+    for (__typeof__(&*(array)) item = (array); (item) && (item) < (array) + arrlenu(array);        \
+         (item)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* qsort for an stb_ds array, which is NULL when empty. */
 #define USP_SORT(array, compare)                                                                   \

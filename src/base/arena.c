@@ -4,7 +4,10 @@
 
 #include <string.h>
 
-enum { FIRST_BLOCK_SIZE = 4096, MOST_DOUBLINGS = 6 };
+enum {
+    FIRST_BLOCK_SIZE = 4096,
+    MOST_DOUBLINGS = 6
+};
 
 void *usp_arena_alloc(struct usp_arena *arena, size_t size)
 {

@@ -132,11 +132,15 @@ USP_INLINE uint64_t usp_read_u64(struct usp_cursor *cursor)
 }
 
 /* Assemblers may pad a LEB128 past the 10 bytes that 64 bits need; longer than this is damage. */
-enum { USP_LEB128_MAX_BYTES = 16 };
+enum {
+    USP_LEB128_MAX_BYTES = 16
+};
 
 USP_INLINE uint64_t usp_read_leb128(struct usp_cursor *cursor, bool is_signed)
 {
     uint64_t value = 0;
+    if (USP_LIKELY(!is_signed && cursor->next < cursor->end && *cursor->next < 0x80))
+        return *cursor->next++;
     for (unsigned shift = 0; shift < 7 * USP_LEB128_MAX_BYTES;) {
         uint8_t byte = usp_read_u8(cursor);
         if (shift < 64)

@@ -1,4 +1,5 @@
-/* An error for a person to read: it names the thing, the cause and, where there is one, the remedy. */
+/* An error for a person to read: it names the thing, the cause and, where there is one, the remedy.
+ */
 #pragma once
 
 #include "base/common.h"

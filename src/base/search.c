@@ -3,7 +3,10 @@
 #include "base/alloc.h"
 
 /* A radix sort: indexing a large library's functions with qsort would cost more than the rest. */
-enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
+enum {
+    DIGIT_BITS = 11,
+    DIGITS = 1 << DIGIT_BITS
+};
 
 struct key {
     uint64_t start;
@@ -31,7 +34,8 @@ static uint64_t start_of(const uint8_t *items, size_t index, size_t size)
 void usp_sort_by_start(void *items, size_t count, size_t size)
 {
     size_t in_order = 1;
-    while (in_order < count && start_of(items, in_order - 1, size) <= start_of(items, in_order, size))
+    while (in_order < count &&
+           start_of(items, in_order - 1, size) <= start_of(items, in_order, size))
         in_order++;
     if (in_order >= count)
         return;

@@ -46,7 +46,11 @@ struct usp_dwarf_section {
 uint64_t usp_dwarf_read_pointer(const struct usp_dwarf_section *section, struct usp_cursor *cursor,
                                 uint8_t encoding, uint8_t address_size, uint64_t function);
 
-enum usp_dwarf_record_kind { USP_DWARF_TERMINATOR, USP_DWARF_CIE, USP_DWARF_FDE };
+enum usp_dwarf_record_kind {
+    USP_DWARF_TERMINATOR,
+    USP_DWARF_CIE,
+    USP_DWARF_FDE
+};
 
 struct usp_dwarf_record {
     enum usp_dwarf_record_kind kind;

@@ -18,7 +18,8 @@ static const struct usp_known_cie *cie_at(struct usp_dwarf_frames *frames, uint6
     struct usp_known_cie *known = hmget(frames->cies, offset);
     if (!known) {
         struct usp_dwarf_record record;
-        if (usp_dwarf_read_record(&frames->section, offset, &record) || record.kind != USP_DWARF_CIE)
+        if (usp_dwarf_read_record(&frames->section, offset, &record) ||
+            record.kind != USP_DWARF_CIE)
             return &no_cie;
         known = USP_NEW(struct usp_known_cie);
         known->damage = usp_dwarf_read_cie(&frames->section, offset, &known->cie);
@@ -49,9 +50,11 @@ const char *usp_dwarf_frames_fde(struct usp_dwarf_frames *frames, uint64_t offse
 bool usp_dwarf_frames_plausible(struct usp_dwarf_frames *frames, uint64_t offset)
 {
     struct usp_dwarf_fde fde;
-    if (usp_dwarf_frames_fde(frames, offset, &fde, NULL) || fde.addresses.start == fde.addresses.end)
+    if (usp_dwarf_frames_fde(frames, offset, &fde, NULL) ||
+        fde.addresses.start == fde.addresses.end)
         return false;
-    const struct usp_segment *code = usp_object_segment(frames->section.object, fde.addresses.start);
+    const struct usp_segment *code =
+        usp_object_segment(frames->section.object, fde.addresses.start);
     return code && code->executable && fde.addresses.end <= code->addresses.end;
 }
 

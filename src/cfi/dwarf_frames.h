@@ -1,4 +1,5 @@
-/* A section of CIEs and FDEs, indexed by reading it through. .eh_frame and .debug_frame share it. */
+/* A section of CIEs and FDEs, indexed by reading it through. .eh_frame and .debug_frame share it.
+ */
 #pragma once
 
 #include "cfi/dwarf.h"

@@ -38,14 +38,17 @@ enum {
     OPERAND_MASK = 0x3f,
 };
 
-enum { MOST_REMEMBERED = 128 };
+enum {
+    MOST_REMEMBERED = 128
+};
 
 struct machine {
     const struct usp_dwarf_section *section;
     const struct usp_dwarf_cie *cie;
+    unsigned register_count;
     struct usp_cursor code;
     struct usp_range function;
-    struct usp_row row;
+    struct usp_row *row; /* apart, so that the rest can stay in registers */
     uint64_t just_saved; /* the registers that were given a slot at this address */
     usp_row_visitor *visit;
     void *context;
@@ -67,13 +70,13 @@ USP_INLINE void copy_rules(const struct machine *machine, const struct usp_frame
 {
     memcpy(to, from,
            offsetof(struct usp_frame_rules, registers) +
-               machine->section->arch->register_count * sizeof *from->registers);
+               machine->register_count * sizeof *from->registers);
 }
 
 /* A slot that lies below SP when it is first named was not pushed, and will not be popped. */
 USP_INLINE void mark_red_zone(struct machine *machine)
 {
-    struct usp_frame_rules *rules = &machine->row.rules;
+    struct usp_frame_rules *rules = &machine->row->rules;
     if (rules->cfa.kind == USP_CFA_REGISTER && rules->cfa.number == machine->section->arch->sp) {
         for (uint64_t saved = machine->just_saved; saved; saved &= saved - 1) {
             struct usp_register_rule *rule = &rules->registers[__builtin_ctzll(saved)];
@@ -86,7 +89,7 @@ USP_INLINE void mark_red_zone(struct machine *machine)
 /* Ends the current row at `address`. */
 USP_INLINE void move_to(struct machine *machine, uint64_t address)
 {
-    struct usp_range *addresses = &machine->row.addresses;
+    struct usp_range *addresses = &machine->row->addresses;
     if (!machine->visit || machine->code.failed || address == addresses->start)
         return;
     if (address < addresses->start) {
@@ -97,13 +100,13 @@ USP_INLINE void move_to(struct machine *machine, uint64_t address)
         mark_red_zone(machine);
     addresses->end = USP_MIN(address, machine->function.end);
     machine->stopped =
-        !machine->visit(machine->context, &machine->row) || address >= machine->function.end;
+        !machine->visit(machine->context, machine->row) || address >= machine->function.end;
     addresses->start = addresses->end;
 }
 
 USP_INLINE void advance(struct machine *machine, uint64_t delta)
 {
-    move_to(machine, machine->row.addresses.start + delta * machine->cie->code_alignment);
+    move_to(machine, machine->row->addresses.start + delta * machine->cie->code_alignment);
 }
 
 USP_INLINE int64_t factored(const struct machine *machine, uint64_t offset)
@@ -118,25 +121,26 @@ USP_INLINE uint16_t register_number(uint64_t number)
 
 USP_INLINE void set_rule(struct machine *machine, uint64_t number, struct usp_register_rule rule)
 {
-    if (number < machine->section->arch->register_count)
-        machine->row.rules.registers[number] = rule;
+    if (number < machine->register_count)
+        machine->row->rules.registers[number] = rule;
 }
 
 USP_INLINE void set_offset(struct machine *machine, uint64_t number, enum usp_where where,
                            uint64_t unfactored)
 {
     int64_t offset = factored(machine, unfactored);
-    if (number >= machine->section->arch->register_count)
+    if (number >= machine->register_count)
         return;
     if (offset != (int32_t)offset)
         stop(machine, "a register is saved more than 2 GB from its frame");
-    set_rule(machine, number, (struct usp_register_rule){.where = where, .offset = (int32_t)offset});
+    set_rule(machine, number,
+             (struct usp_register_rule){.where = where, .offset = (int32_t)offset});
     machine->just_saved |= USP_BIT(number);
 }
 
 USP_INLINE void restore(struct machine *machine, uint64_t number)
 {
-    if (number < machine->section->arch->register_count)
+    if (number < machine->register_count)
         set_rule(machine, number, machine->cie->initial.rules.registers[number]);
 }
 
@@ -155,7 +159,8 @@ USP_INLINE void remember_state(struct machine *machine)
     if (machine->remembered_count == MOST_REMEMBERED)
         stop(machine, "remember_state nests more than 128 deep");
     else
-        copy_rules(machine, &machine->row.rules, &machine->remembered[machine->remembered_count++]);
+        copy_rules(machine, &machine->row->rules,
+                   &machine->remembered[machine->remembered_count++]);
 }
 
 USP_INLINE void restore_state(struct machine *machine)
@@ -163,7 +168,8 @@ USP_INLINE void restore_state(struct machine *machine)
     if (machine->remembered_count == 0)
         stop(machine, "restore_state has no remember_state");
     else
-        copy_rules(machine, &machine->remembered[--machine->remembered_count], &machine->row.rules);
+        copy_rules(machine, &machine->remembered[--machine->remembered_count],
+                   &machine->row->rules);
 }
 
 /* Instructions whose first operand is the register that they describe. */
@@ -209,10 +215,8 @@ USP_INLINE void run_register_instruction(struct machine *machine, uint8_t opcode
 USP_INLINE void run_extended_instruction(struct machine *machine, uint8_t opcode)
 {
     struct usp_cursor *code = &machine->code;
-    struct usp_cfa_rule *cfa = &machine->row.rules.cfa;
+    struct usp_cfa_rule *cfa = &machine->row->rules.cfa;
     switch (opcode) {
-    case DW_CFA_nop:
-        break;
     case DW_CFA_set_loc: {
         struct usp_cursor operand = *code;
         uint64_t address =
@@ -235,16 +239,14 @@ USP_INLINE void run_extended_instruction(struct machine *machine, uint8_t opcode
         return restore_state(machine);
     case DW_CFA_def_cfa:
     case DW_CFA_def_cfa_sf:
-    case DW_CFA_def_cfa_register: /* after an expression, the earlier offset returns, as in libgcc */
+    case DW_CFA_def_cfa_register: /* after an expression, the earlier offset returns, as in libgcc
+                                   */
         cfa->kind = USP_CFA_REGISTER;
         cfa->number = register_number(usp_read_uleb(code));
         if (opcode == DW_CFA_def_cfa)
             cfa->offset = (int64_t)usp_read_uleb(code);
         else if (opcode == DW_CFA_def_cfa_sf)
             cfa->offset = factored(machine, (uint64_t)usp_read_sleb(code));
-        break;
-    case DW_CFA_def_cfa_offset:
-        cfa->offset = (int64_t)usp_read_uleb(code);
         break;
     case DW_CFA_def_cfa_offset_sf:
         cfa->offset = factored(machine, (uint64_t)usp_read_sleb(code));
@@ -265,40 +267,54 @@ USP_INLINE void run_extended_instruction(struct machine *machine, uint8_t opcode
     }
 }
 
-/* Runs `code` from the CIE's row, and leaves the last rules in `final` unless that is NULL. */
+/* The first four cases are nearly all instructions, and are cheaper here than in a jump table. */
+USP_INLINE void run_instruction(struct machine *machine, uint8_t opcode)
+{
+    uint8_t operand = opcode & OPERAND_MASK;
+    if (opcode == DW_CFA_def_cfa_offset)
+        machine->row->rules.cfa.offset = (int64_t)usp_read_uleb(&machine->code);
+    else if (opcode - operand == DW_CFA_advance_loc)
+        advance(machine, operand);
+    else if (opcode - operand == DW_CFA_offset)
+        set_offset(machine, operand, USP_AT_CFA, usp_read_uleb(&machine->code));
+    else if (opcode == DW_CFA_nop)
+        return;
+    else if (opcode - operand == DW_CFA_restore)
+        restore(machine, operand);
+    else
+        run_extended_instruction(machine, opcode);
+}
+
+/* Runs the FDE from the CIE's row, and leaves the last rules in `final` unless that is NULL. */
 static const char *run(const struct usp_dwarf_section *section, const struct usp_dwarf_cie *cie,
                        const struct usp_dwarf_fde *fde, usp_row_visitor *visit, void *context,
                        struct usp_frame_rules *final)
 {
     struct usp_frame_rules remembered[MOST_REMEMBERED];
+    struct usp_row row;
+    memcpy(&row, &cie->initial,
+           offsetof(struct usp_row, rules.registers) +
+               section->arch->register_count * sizeof *row.rules.registers);
     struct machine machine = {
         .section = section,
         .cie = cie,
+        .register_count = section->arch->register_count,
         .code = fde->instructions,
         .function = fde->addresses,
-        .row = cie->initial,
+        .row = &row,
         .visit = visit,
         .context = context,
         .remembered = remembered,
     };
-    machine.row.addresses.start = fde->addresses.start;
-    while (usp_cursor_left(&machine.code) && !machine.stopped) {
-        uint8_t opcode = usp_read_u8(&machine.code);
-        if (opcode < DW_CFA_advance_loc)
-            run_extended_instruction(&machine, opcode);
-        else if (opcode < DW_CFA_offset)
-            advance(&machine, opcode & OPERAND_MASK);
-        else if (opcode < DW_CFA_restore)
-            set_offset(&machine, opcode & OPERAND_MASK, USP_AT_CFA, usp_read_uleb(&machine.code));
-        else
-            restore(&machine, opcode & OPERAND_MASK);
-    }
+    row.addresses.start = fde->addresses.start;
+    while (usp_cursor_left(&machine.code) && !machine.stopped)
+        run_instruction(&machine, usp_read_u8(&machine.code));
     if (machine.code.failed && !machine.damage)
         return "an instruction is cut short, or has an endless number";
     if (!machine.stopped)
         move_to(&machine, fde->addresses.end);
     if (final)
-        *final = machine.row.rules;
+        copy_rules(&machine, &row.rules, final);
     return machine.damage;
 }
 

@@ -3,9 +3,11 @@
 
 #define LENGTH_IS_64_BIT UINT32_MAX
 
-enum { LONGEST_AUGMENTATION = 16 };
+enum {
+    LONGEST_AUGMENTATION = 16
+};
 
-static uint64_t read_format(struct usp_cursor *cursor, uint8_t encoding, uint8_t address_size)
+USP_INLINE uint64_t read_format(struct usp_cursor *cursor, uint8_t encoding, uint8_t address_size)
 {
     switch (encoding & USP_PE_FORMAT_MASK) {
     case USP_PE_SDATA4:
@@ -33,8 +35,9 @@ static uint64_t read_format(struct usp_cursor *cursor, uint8_t encoding, uint8_t
     }
 }
 
-static uint64_t follow_pointer(const struct usp_dwarf_section *section, struct usp_cursor *cursor,
-                               uint64_t address, uint8_t address_size)
+USP_INLINE uint64_t follow_pointer(const struct usp_dwarf_section *section,
+                                   struct usp_cursor *cursor, uint64_t address,
+                                   uint8_t address_size)
 {
     struct usp_cursor target = usp_cursor_over(
         section->object ? usp_object_bytes_at(section->object, address) : (struct usp_bytes){0});
@@ -44,8 +47,8 @@ static uint64_t follow_pointer(const struct usp_dwarf_section *section, struct u
     return value;
 }
 
-uint64_t usp_dwarf_read_pointer(const struct usp_dwarf_section *section, struct usp_cursor *cursor,
-                                uint8_t encoding, uint8_t address_size, uint64_t function)
+USP_INLINE uint64_t read_pointer(const struct usp_dwarf_section *section, struct usp_cursor *cursor,
+                                 uint8_t encoding, uint8_t address_size, uint64_t function)
 {
     uint64_t here = section->address + usp_cursor_offset(cursor);
     uint64_t value = 0;
@@ -73,7 +76,14 @@ uint64_t usp_dwarf_read_pointer(const struct usp_dwarf_section *section, struct 
     value += read_format(cursor, encoding, address_size);
     if (section->arch->word_size == 4)
         value = (uint32_t)value;
-    return encoding & USP_PE_INDIRECT ? follow_pointer(section, cursor, value, address_size) : value;
+    return encoding & USP_PE_INDIRECT ? follow_pointer(section, cursor, value, address_size)
+                                      : value;
+}
+
+uint64_t usp_dwarf_read_pointer(const struct usp_dwarf_section *section, struct usp_cursor *cursor,
+                                uint8_t encoding, uint8_t address_size, uint64_t function)
+{
+    return read_pointer(section, cursor, encoding, address_size, function);
 }
 
 /*
@@ -197,10 +207,10 @@ const char *usp_dwarf_read_fde(const struct usp_dwarf_section *section,
                                const struct usp_dwarf_record *record,
                                const struct usp_dwarf_cie *cie, struct usp_dwarf_fde *fde)
 {
-    struct usp_cursor body = record->body;
+    /* Field by field: a wide copy would wait for the narrow stores that have just made it. */
+    struct usp_cursor body = {record->body.base, record->body.next, record->body.end, false};
     usp_skip(&body, cie->segment_size);
-    uint64_t start =
-        usp_dwarf_read_pointer(section, &body, cie->pointer_encoding, cie->address_size, 0);
+    uint64_t start = read_pointer(section, &body, cie->pointer_encoding, cie->address_size, 0);
     uint64_t size = read_format(&body, cie->pointer_encoding, cie->address_size);
     if (body.failed)
         return "an FDE is cut short, or its addresses have an unknown encoding";

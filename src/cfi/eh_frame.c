@@ -4,7 +4,10 @@
 
 #include <elf.h>
 
-enum { INDEX_VERSION = 1, USUAL_INDEX_ENCODING = USP_PE_DATAREL | USP_PE_SDATA4 };
+enum {
+    INDEX_VERSION = 1,
+    USUAL_INDEX_ENCODING = USP_PE_DATAREL | USP_PE_SDATA4
+};
 
 /* Both count from the start of .eh_frame_hdr. */
 struct index_entry {
@@ -19,7 +22,7 @@ struct eh_frame {
     size_t index_count; /* 0 if the section must be read through */
 };
 
-static struct index_entry entry_at(const struct eh_frame *eh_frame, size_t i)
+USP_INLINE struct index_entry entry_at(const struct eh_frame *eh_frame, size_t i)
 {
     struct index_entry entry;
     struct usp_cursor cursor = usp_cursor_at(eh_frame->index, i * sizeof entry);
@@ -57,8 +60,8 @@ static uint64_t read_index(struct eh_frame *eh_frame, const struct usp_object *o
     eh_frame->index = usp_read_array(&cursor, count, sizeof(struct index_entry));
     const struct usp_section *section = usp_object_section(object, ".eh_frame_hdr");
     /* lld leaves room for duplicates that it drops, and zeroes it. */
-    bool leaves_entries_out = section && usp_cursor_offset(&cursor) < section->bytes.size &&
-                              usp_read_u64(&cursor) != 0;
+    bool leaves_entries_out =
+        section && usp_cursor_offset(&cursor) < section->bytes.size && usp_read_u64(&cursor) != 0;
     if (entry_encoding == USUAL_INDEX_ENCODING && !leaves_entries_out)
         eh_frame->index_count = eh_frame->index.size / sizeof(struct index_entry);
     return address;
@@ -80,7 +83,10 @@ static bool index_is_sound(const struct eh_frame *eh_frame)
 static uint64_t search_for_section(const struct usp_dwarf_section *blank)
 {
     static const char cie_after_length[] = "\0\0\0\0\1zR";
-    enum { LENGTH_SIZE = 4, MOST_TRIES = 16 };
+    enum {
+        LENGTH_SIZE = 4,
+        MOST_TRIES = 16
+    };
     unsigned tries = 0;
     USP_EACH (segment, blank->object->segments) {
         struct usp_cursor cursor = usp_cursor_at(segment->bytes, LENGTH_SIZE);
@@ -171,7 +177,9 @@ static bool find_in_eh_frame(void *state, uint64_t address, struct usp_function 
     uint64_t limit = next < eh_frame->index_count ? start_at(eh_frame, next) : UINT64_MAX;
     struct usp_range gap = {function->addresses.start, USP_MIN(function->addresses.end, limit)};
     /* An empty function can stand after a real one of the same address. */
-    enum { MOST_EMPTY_FUNCTIONS = 64 };
+    enum {
+        MOST_EMPTY_FUNCTIONS = 64
+    };
     for (size_t i = next; i > 0 && next - i < MOST_EMPTY_FUNCTIONS; i--) {
         *function = indexed_function(eh_frame, i - 1, limit);
         if (address < function->addresses.end)

@@ -51,7 +51,10 @@ enum {
     DW_OP_nop = 0x96,
 };
 
-enum { STACK_DEPTH = 64, MOST_STEPS = 1024 };
+enum {
+    STACK_DEPTH = 64,
+    MOST_STEPS = 1024
+};
 
 struct evaluator {
     const struct usp_expression_context *context;
@@ -199,8 +202,8 @@ static bool run_push(struct evaluator *evaluator, uint8_t operation)
         return true;
     case DW_OP_const1u ... DW_OP_const8s: {
         size_t size = (size_t)1 << (operation - DW_OP_const1u) / 2;
-        push(evaluator, operation % 2 ? (uint64_t)usp_read_signed(code, size)
-                                      : usp_read_unsigned(code, size));
+        push(evaluator,
+             operation % 2 ? (uint64_t)usp_read_signed(code, size) : usp_read_unsigned(code, size));
         return true;
     }
     case DW_OP_constu:

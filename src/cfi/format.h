@@ -18,8 +18,8 @@ struct usp_damage {
     uint64_t record;
 };
 
-static inline void usp_damage_note(struct usp_damage *damage, const char *format,
-                                   const char *cause, uint64_t record)
+static inline void usp_damage_note(struct usp_damage *damage, const char *format, const char *cause,
+                                   uint64_t record)
 {
     if (damage->count++ == 0)
         *damage = (struct usp_damage){1, format, cause, record};

@@ -17,7 +17,7 @@ enum usp_where {
 };
 
 struct usp_register_rule {
-    int32_t offset;   /* for an expression, where it stands in the row's `expressions` */
+    int32_t offset; /* for an expression, where it stands in the row's `expressions` */
     uint16_t number;
     uint8_t where;    /* enum usp_where */
     bool in_red_zone; /* saved below SP, so a slot there does not mean that it was popped */
@@ -52,5 +52,6 @@ struct usp_row {
     struct usp_frame_rules rules;
 };
 
-/* Gets a function's rows by rising address, and returns false to stop. The row is not its to keep. */
+/* Gets a function's rows by rising address, and returns false to stop. The row is not its to keep.
+ */
 typedef bool usp_row_visitor(void *context, const struct usp_row *row);

@@ -52,7 +52,8 @@ static uint32_t label_for(struct builder *builder, struct label_key key, usp_id 
 static uint32_t callee_of(struct builder *builder, uint32_t parent, uint32_t label)
 {
     struct usp_call call = {.parent = parent, .label = label};
-    return USP_INTERN(&builder->call_set, builder->tree->calls, call, offsetof(struct usp_call, self));
+    return USP_INTERN(&builder->call_set, builder->tree->calls, call,
+                      offsetof(struct usp_call, self));
 }
 
 static uint32_t add_heading(struct builder *builder, uint32_t parent, enum usp_label_kind kind,
@@ -146,7 +147,8 @@ static bool has_several_events(const struct usp_profile *profile)
     return false;
 }
 
-void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile, enum usp_merge merge)
+void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile,
+                        enum usp_merge merge)
 {
     *tree = (struct usp_call_tree){0};
     struct builder builder = {.tree = tree, .profile = profile, .merge = merge};

@@ -5,7 +5,8 @@
 
 #include <stdio.h>
 
-/* Write errors are left in the stream. A writer may add strings to the profile, and sort samples. */
+/* Write errors are left in the stream. A writer may add strings to the profile, and sort samples.
+ */
 typedef void usp_writer(struct usp_profile *profile, FILE *out);
 
 struct usp_export {

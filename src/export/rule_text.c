@@ -23,20 +23,23 @@ static void describe_register(const struct usp_arch *arch, const struct usp_regi
                                                 : "expr");
 }
 
-void usp_row_text(const struct usp_arch *arch, const struct usp_row *row, struct usp_rule_text *text)
+void usp_row_text(const struct usp_arch *arch, const struct usp_row *row,
+                  struct usp_rule_text *text)
 {
     const struct usp_cfa_rule *cfa = &row->rules.cfa;
     if (cfa->kind == USP_CFA_REGISTER) {
         size_t length = (size_t)name_register(arch, cfa->number, text->cfa, sizeof text->cfa);
         snprintf(text->cfa + length, sizeof text->cfa - length, "%+" PRId64, cfa->offset);
     } else {
-        snprintf(text->cfa, sizeof text->cfa, cfa->kind == USP_CFA_EXPRESSION ? "expr" : "undefined");
+        snprintf(text->cfa, sizeof text->cfa,
+                 cfa->kind == USP_CFA_EXPRESSION ? "expr" : "undefined");
     }
     describe_register(arch, &row->rules.registers[arch->fp], text->fp, sizeof text->fp);
     describe_register(arch, &row->rules.registers[row->ra], text->ra, sizeof text->ra);
 }
 
-void usp_rule_text(const struct usp_arch *arch, const struct usp_rule *rule, struct usp_rule_text *text)
+void usp_rule_text(const struct usp_arch *arch, const struct usp_rule *rule,
+                   struct usp_rule_text *text)
 {
     struct usp_row row = {.ra = arch->pc};
     row.rules.cfa = (struct usp_cfa_rule){.kind = USP_CFA_REGISTER,
@@ -45,6 +48,7 @@ void usp_rule_text(const struct usp_arch *arch, const struct usp_rule *rule, str
     row.rules.registers[arch->fp] = (struct usp_register_rule){
         .where = rule->fp == USP_RULE_FP_SAME ? USP_SAME : USP_AT_CFA, .offset = rule->fp_offset};
     row.rules.registers[row.ra] = (struct usp_register_rule){
-        .where = rule->ra == USP_RULE_RA_SAVED ? USP_AT_CFA : USP_UNDEFINED, .offset = rule->ra_offset};
+        .where = rule->ra == USP_RULE_RA_SAVED ? USP_AT_CFA : USP_UNDEFINED,
+        .offset = rule->ra_offset};
     usp_row_text(arch, &row, text);
 }

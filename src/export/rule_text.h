@@ -9,6 +9,8 @@ struct usp_rule_text {
     char ra[24];
 };
 
-void usp_row_text(const struct usp_arch *arch, const struct usp_row *row, struct usp_rule_text *text);
+void usp_row_text(const struct usp_arch *arch, const struct usp_row *row,
+                  struct usp_rule_text *text);
 /* For a rule whose CFA is on SP or FP. */
-void usp_rule_text(const struct usp_arch *arch, const struct usp_rule *rule, struct usp_rule_text *text);
+void usp_rule_text(const struct usp_arch *arch, const struct usp_rule *rule,
+                   struct usp_rule_text *text);

@@ -5,7 +5,11 @@
 
 #include <inttypes.h>
 
-enum { MOST_REASONS = 6, MOST_MODULES = 3, MOST_NOTES = 10 };
+enum {
+    MOST_REASONS = 6,
+    MOST_MODULES = 3,
+    MOST_NOTES = 10
+};
 
 static void count(struct usp_tally **tally, const char *key, uint64_t amount)
 {
@@ -86,7 +90,8 @@ static const char *explanation_of(const char *reason)
     return "";
 }
 
-static void print_reason(const struct usp_summary *summary, const struct usp_tally *reason, FILE *out)
+static void print_reason(const struct usp_summary *summary, const struct usp_tally *reason,
+                         FILE *out)
 {
     uint64_t user_count = summary->sample_count - summary->kernel_only_count;
     fprintf(out, "  %5.1f%% ", 100.0 * (double)reason->value / (double)user_count);
@@ -107,7 +112,8 @@ static void print_reason(const struct usp_summary *summary, const struct usp_tal
 static void print_totals(const struct usp_summary *summary, FILE *out)
 {
     uint64_t user_count = summary->sample_count - summary->kernel_only_count;
-    fprintf(out, "%" PRIu64 " samples, %" PRIu64 " lost", summary->sample_count, summary->lost_count);
+    fprintf(out, "%" PRIu64 " samples, %" PRIu64 " lost", summary->sample_count,
+            summary->lost_count);
     if (user_count) {
         /* Rounded down, so that 100.0% means all. */
         uint64_t permille = summary->complete_count * 1000 / user_count;

@@ -5,7 +5,10 @@
 
 #include <inttypes.h>
 
-enum { ROWS = 25, MODULE_WIDTH = 22 };
+enum {
+    ROWS = 25,
+    MODULE_WIDTH = 22
+};
 
 struct score {
     const struct usp_label *label;
@@ -62,8 +65,9 @@ static struct score *score_functions(const struct usp_call_tree *tree, uint32_t 
 static void print_ranking(struct score *scores, bool ranks_self, uint64_t sample_count, FILE *out)
 {
     USP_SORT(scores, ranks_self ? by_self : by_total);
-    fprintf(out, "Top functions by %s samples\n%7s %7s %8s  %-*s  %s\n", ranks_self ? "self" : "total",
-            "self", "total", "samples", MODULE_WIDTH, "module", "function");
+    fprintf(out, "Top functions by %s samples\n%7s %7s %8s  %-*s  %s\n",
+            ranks_self ? "self" : "total", "self", "total", "samples", MODULE_WIDTH, "module",
+            "function");
     for (size_t i = 0; i < USP_MIN(arrlenu(scores), ROWS); i++) {
         const struct score *score = &scores[i];
         uint64_t samples = ranks_self ? score->self : score->total;

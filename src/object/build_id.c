@@ -4,7 +4,9 @@
 #include <elf.h>
 #include <stdio.h>
 
-enum { PERF_BUILD_ID_SIZE = 20 };
+enum {
+    PERF_BUILD_ID_SIZE = 20
+};
 
 bool usp_build_id_matches(const struct usp_build_id *a, const struct usp_build_id *b)
 {

@@ -5,7 +5,8 @@
 
 #define USP_SECTION_SIZE_LIMIT (UINT64_C(8) << 30)
 
-/* The size of the section's contents once expanded; 0 if its header is damaged or over the limit. */
+/* The size of the section's contents once expanded; 0 if its header is damaged or over the limit.
+ */
 size_t usp_section_expanded_size(const struct usp_object *object,
                                  const struct usp_section *section);
 

@@ -10,7 +10,9 @@
 #include <unistd.h>
 
 /* Newer than the elf.h of glibc 2.36. */
-enum { PROGRAM_HEADER_SFRAME = 0x6474e554 };
+enum {
+    PROGRAM_HEADER_SFRAME = 0x6474e554
+};
 
 /* As much of the range as the file holds. */
 static struct usp_bytes stored_bytes(struct usp_object *object, uint64_t offset, uint64_t size)
@@ -53,8 +55,8 @@ static void add_section(struct usp_object *object, const GElf_Shdr *header, cons
         .entry_size = header->sh_entsize,
         .executable = header->sh_flags & SHF_EXECINSTR,
     };
-    section.compressed = (header->sh_flags & SHF_COMPRESSED) ||
-                         !strncmp(section.name, ".zdebug", strlen(".zdebug"));
+    section.compressed =
+        (header->sh_flags & SHF_COMPRESSED) || !strncmp(section.name, ".zdebug", strlen(".zdebug"));
     if (header->sh_type != SHT_NOBITS && header->sh_type != SHT_NULL)
         section.bytes = stored_bytes(object, header->sh_offset, header->sh_size);
     if (header->sh_type == SHT_NOTE && !object->build_id.size)

@@ -7,7 +7,10 @@
 #include "arch/arch.h"
 #include "base/error.h"
 
-enum { USP_BUILD_ID_MAX = 32, USP_BUILD_ID_TEXT_SIZE = 2 * USP_BUILD_ID_MAX + 1 };
+enum {
+    USP_BUILD_ID_MAX = 32,
+    USP_BUILD_ID_TEXT_SIZE = 2 * USP_BUILD_ID_MAX + 1
+};
 
 struct usp_build_id {
     uint8_t size; /* 0 if there is none */

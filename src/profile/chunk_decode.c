@@ -3,7 +3,9 @@
 #include "symbol/symbolizer.h"
 #include "walk/stack.h"
 
-enum { MOST_KNOWN_COLUMNS = 6 };
+enum {
+    MOST_KNOWN_COLUMNS = 6
+};
 
 struct decoder {
     struct usp_cursor cursor;
@@ -38,7 +40,8 @@ static void add_module(struct decoder *decoder, const uint64_t *row)
 
 static void add_line(struct decoder *decoder, const uint64_t *row)
 {
-    struct usp_line line = {string_in(decoder, row[0]), string_in(decoder, row[1]), (uint32_t)row[2]};
+    struct usp_line line = {string_in(decoder, row[0]), string_in(decoder, row[1]),
+                            (uint32_t)row[2]};
     arrput(decoder->lines, line);
 }
 

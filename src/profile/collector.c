@@ -2,7 +2,9 @@
 
 #include "walk/rule_cache.h"
 
-enum { CACHED_FRAME_BITS = 14 };
+enum {
+    CACHED_FRAME_BITS = 14
+};
 
 struct cached_frame {
     uint64_t address;
@@ -161,7 +163,8 @@ static usp_id stack_id(struct usp_collector *collector, const struct usp_space *
     for (size_t depth = 0; depth < stack->count; depth++) {
         const struct usp_frame *frame = &stack->frames[stack->count - 1 - depth];
         struct path_step *step = &memory->path[depth];
-        if (depth >= shared || step->address != frame->address || step->manner != manner_of(frame)) {
+        if (depth >= shared || step->address != frame->address ||
+            step->manner != manner_of(frame)) {
             struct usp_node entry = {node, frame_id(collector, space, frame)};
             *step = (struct path_step){frame->address, manner_of(frame),
                                        usp_profile_node(collector->profile, entry)};

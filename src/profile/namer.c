@@ -30,7 +30,8 @@ void usp_namer_destroy(struct usp_namer *namer)
     free(namer);
 }
 
-static struct usp_symbolizer *symbolizer_for(struct usp_namer *namer, const struct usp_module *module)
+static struct usp_symbolizer *symbolizer_for(struct usp_namer *namer,
+                                             const struct usp_module *module)
 {
     struct usp_symbolizer *symbolizer = hmget(namer->symbolizers, module);
     if (!symbolizer) {
@@ -82,7 +83,9 @@ static void name_location(struct usp_namer *namer, struct usp_profile *profile,
 void usp_namer_name(struct usp_namer *namer, struct usp_profile *profile,
                     usp_naming_progress *progress)
 {
-    enum { PROGRESS_STEP = 64 };
+    enum {
+        PROGRESS_STEP = 64
+    };
     size_t count = namer->naming == USP_NAME_NOTHING ? 0 : arrlenu(profile->locations);
     for (size_t i = 0; i < count; i++) {
         if (progress && i % PROGRESS_STEP == 0)

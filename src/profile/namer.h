@@ -5,7 +5,11 @@
 #include "symbol/kernel.h"
 
 /* How much is named. */
-enum usp_naming { USP_NAME_NOTHING, USP_NAME_FUNCTIONS, USP_NAME_LINES };
+enum usp_naming {
+    USP_NAME_NOTHING,
+    USP_NAME_FUNCTIONS,
+    USP_NAME_LINES
+};
 
 /* Takes over `kernel`, which may be NULL. Destroy the namer before the modules that it has seen. */
 struct usp_namer *usp_namer_create(enum usp_naming naming, struct usp_kernel_symbols *kernel);

@@ -96,7 +96,9 @@ void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sampl
 
 void usp_profile_note(struct usp_profile *profile, const char *text)
 {
-    enum { MOST_NOTES = 100 };
+    enum {
+        MOST_NOTES = 100
+    };
     usp_id id = usp_profile_string(profile, text);
     USP_EACH (note, profile->notes)
         if (*note == id)

@@ -18,7 +18,11 @@ struct usp_profile_module {
 };
 
 /* Recordings hold these numbers. */
-enum usp_frame_kind { USP_KIND_NATIVE, USP_KIND_KERNEL, USP_KIND_COUNT };
+enum usp_frame_kind {
+    USP_KIND_NATIVE,
+    USP_KIND_KERNEL,
+    USP_KIND_COUNT
+};
 
 struct usp_line {
     usp_id function;

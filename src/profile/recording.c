@@ -8,7 +8,10 @@
 static const char file_magic[8] = "UNSPOOL";
 static const char chunk_magic[4] = {'U', 'S', 'P', 'C'};
 
-enum { FORMAT_VERSION = 1, MOST_CHUNK_BYTES = 1 << 30 };
+enum {
+    FORMAT_VERSION = 1,
+    MOST_CHUNK_BYTES = 1 << 30
+};
 
 void usp_recording_begin(FILE *out)
 {
@@ -82,8 +85,10 @@ enum usp_outcome usp_recording_read(struct usp_bytes file, struct usp_profile *p
         return USP_NOTHING;
     }
     if (version != FORMAT_VERSION) {
-        usp_fail(error, "the recording has format version %u, and this Unspool reads version %d; "
-                        "use a newer release", version, FORMAT_VERSION);
+        usp_fail(error,
+                 "the recording has format version %u, and this Unspool reads version %d; "
+                 "use a newer release",
+                 version, FORMAT_VERSION);
         return USP_NOTHING;
     }
     bool ended = false;
@@ -100,7 +105,8 @@ enum usp_outcome usp_recording_read(struct usp_bytes file, struct usp_profile *p
             damaged_at = offset;
     }
     if (damaged_at)
-        usp_fail(error, "the recording is corrupt at byte %zu; damaged chunks are left out", damaged_at);
+        usp_fail(error, "the recording is corrupt at byte %zu; damaged chunks are left out",
+                 damaged_at);
     else if (!ended)
         usp_fail(error, "the recording is cut short: it is still being written, its recorder was "
                         "killed, or a copy is incomplete");

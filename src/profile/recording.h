@@ -7,7 +7,11 @@
 #include <stdio.h>
 
 /* How much of an input could be read. The numbers are the program's exit statuses. */
-enum usp_outcome { USP_WHOLE, USP_PARTIAL, USP_NOTHING };
+enum usp_outcome {
+    USP_WHOLE,
+    USP_PARTIAL,
+    USP_NOTHING
+};
 
 /* Write errors are left in the stream, as stdio does. */
 void usp_recording_begin(FILE *out);

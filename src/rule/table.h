@@ -16,12 +16,16 @@ enum {
 };
 
 /* Every list of rules starts with these. */
-enum { USP_RULE_INDEX_NONE, USP_RULE_INDEX_SLOW, USP_RULE_INDEX_DAMAGED };
+enum {
+    USP_RULE_INDEX_NONE,
+    USP_RULE_INDEX_SLOW,
+    USP_RULE_INDEX_DAMAGED
+};
 
 struct usp_table {
-    uint64_t base;           /* the address of the first entry */
-    const uint32_t *blocks;  /* block_count + 1 numbers: how many entries precede each block */
-    const uint8_t *entries;  /* offset in the block << USP_TABLE_RULE_BITS | rule index */
+    uint64_t base;          /* the address of the first entry */
+    const uint32_t *blocks; /* block_count + 1 numbers: how many entries precede each block */
+    const uint8_t *entries; /* offset in the block << USP_TABLE_RULE_BITS | rule index */
     uint32_t block_count;
 };
 

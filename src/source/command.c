@@ -6,7 +6,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { STATUS_NOT_RUN = 127, STATUS_SIGNALLED = 128 };
+enum {
+    STATUS_NOT_RUN = 127,
+    STATUS_SIGNALLED = 128
+};
 
 static _Noreturn void run_when_released(int gate, char *const *argv, const sigset_t *signal_mask)
 {
@@ -20,8 +23,8 @@ static _Noreturn void run_when_released(int gate, char *const *argv, const sigse
     _exit(STATUS_NOT_RUN);
 }
 
-bool usp_command_prepare(struct usp_command *command, char *const *argv, const sigset_t *signal_mask,
-                         struct usp_error *error)
+bool usp_command_prepare(struct usp_command *command, char *const *argv,
+                         const sigset_t *signal_mask, struct usp_error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)

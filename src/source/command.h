@@ -11,8 +11,8 @@ struct usp_command {
 };
 
 /* The child waits to be released. It then runs `argv` with `signal_mask`. */
-bool usp_command_prepare(struct usp_command *command, char *const *argv, const sigset_t *signal_mask,
-                         struct usp_error *error);
+bool usp_command_prepare(struct usp_command *command, char *const *argv,
+                         const sigset_t *signal_mask, struct usp_error *error);
 /* Returns 0 once the command runs, or else why it could not be run, as an errno. */
 int usp_command_release(struct usp_command *command);
 /* Ends a child that was not released, or that could not run the command. */

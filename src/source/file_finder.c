@@ -47,8 +47,8 @@ static bool generation_differs(const char *path, uint64_t generation)
     if (fd < 0)
         return false;
     long current = 0;
-    bool differs = ioctl(fd, FS_IOC_GETVERSION, &current) == 0 &&
-                   (uint32_t)current != (uint32_t)generation;
+    bool differs =
+        ioctl(fd, FS_IOC_GETVERSION, &current) == 0 && (uint32_t)current != (uint32_t)generation;
     close(fd);
     return differs;
 }
@@ -62,13 +62,14 @@ static bool was_replaced(const struct usp_file_finder *finder,
         return false;
     if (status.st_dev != identity->device)
         return finder->live_pid && status.st_ino != identity->inode;
-    return status.st_ino != identity->inode || generation_differs(path, identity->inode_generation) ||
+    return status.st_ino != identity->inode ||
+           generation_differs(path, identity->inode_generation) ||
            (finder->recorded_at.tv_sec && status.st_mtime > finder->recorded_at.tv_sec &&
             status.st_ctime > finder->recorded_at.tv_sec);
 }
 
-static struct usp_object *with_build_id(struct usp_object *object, const struct usp_build_id *wanted,
-                                        struct usp_error *error)
+static struct usp_object *with_build_id(struct usp_object *object,
+                                        const struct usp_build_id *wanted, struct usp_error *error)
 {
     if (!object || !wanted->size || usp_build_id_matches(&object->build_id, wanted))
         return object;

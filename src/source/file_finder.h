@@ -31,5 +31,6 @@ void usp_file_finder_expect(struct usp_file_finder *finder, const char *path,
                             const struct usp_build_id *build_id);
 struct usp_build_id usp_file_finder_expected(struct usp_file_finder *finder, const char *path);
 
-/* Where perf record keeps its copy, called `name`, of the file with this id. From malloc, or NULL. */
+/* Where perf record keeps its copy, called `name`, of the file with this id. From malloc, or NULL.
+ */
 char *usp_perf_cache_path(const struct usp_build_id *build_id, const char *name);

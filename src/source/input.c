@@ -10,7 +10,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { BUFFER_SIZE = 4 * USP_INPUT_MOST_PEEKED, RELEASE_STEP = 16 << 20 };
+enum {
+    BUFFER_SIZE = 4 * USP_INPUT_MOST_PEEKED,
+    RELEASE_STEP = 16 << 20
+};
 
 static bool map_file(struct usp_input *input, int fd, size_t size)
 {

@@ -19,7 +19,9 @@ struct usp_input {
 };
 
 /* More than any one perf record, and than the start of any format. */
-enum { USP_INPUT_MOST_PEEKED = 1 << 17 };
+enum {
+    USP_INPUT_MOST_PEEKED = 1 << 17
+};
 
 /* "-" is standard input. */
 bool usp_input_open(struct usp_input *input, const char *path, struct usp_error *error);

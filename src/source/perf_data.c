@@ -7,7 +7,9 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-enum { PROGRESS_STEP = 1024 };
+enum {
+    PROGRESS_STEP = 1024
+};
 
 struct part {
     struct usp_perf_stream stream;
@@ -54,7 +56,8 @@ static bool apply_header(struct reader *reader, struct usp_error *error)
     struct utsname host = {0};
     uname(&host);
     files->other_kernel = differs(header->kernel_release, host.release);
-    files->same_machine = !files->sysroot && header->host_name && !differs(header->host_name, host.nodename);
+    files->same_machine =
+        !files->sysroot && header->host_name && !differs(header->host_name, host.nodename);
     files->recorded_at = reader->modified;
     const char *machine = header->machine && *header->machine ? header->machine : host.machine;
     const struct usp_arch *arch = usp_arch_from_uname(machine);
@@ -96,7 +99,8 @@ static bool read_records(struct reader *reader, struct usp_error *error)
         if (type < USP_PERF_FIRST_TOOL_RECORD) {
             const struct usp_perf_event *event = usp_perf_header_event(&reader->header, record);
             if (event)
-                part->time_ns = usp_perf_queue_add(&reader->queue, event, record, part->stream.transient);
+                part->time_ns =
+                    usp_perf_queue_add(&reader->queue, event, record, part->stream.transient);
             else
                 reader->queue.malformed_count++;
         } else if (type != USP_PERF_RECORD_FINISHED_ROUND) {
@@ -159,7 +163,8 @@ static struct usp_profile *take_profile(struct reader *reader)
     if (reader->options->naming != USP_NAME_NOTHING) {
         USP_AUTO_FREE char *kallsyms = find_kallsyms(reader);
         struct usp_kernel_symbols *kernel = NULL;
-        bool placed = tracker->kernel_symbol && *tracker->kernel_symbol && tracker->kernel_symbol_address;
+        bool placed =
+            tracker->kernel_symbol && *tracker->kernel_symbol && tracker->kernel_symbol_address;
         if (kallsyms)
             kernel = usp_kernel_symbols_create(kallsyms, placed ? tracker->kernel_symbol : NULL,
                                                placed ? tracker->kernel_symbol_address : 0);
@@ -198,7 +203,8 @@ enum usp_outcome usp_perf_data_read(struct usp_input *input,
     reader.tracker = reader.queue.tracker = usp_perf_tracker_create(options->sysroot, &collecting);
     reader.header.files = &reader.tracker->files;
 
-    bool readable = usp_perf_header_read(&reader.header, input, error) && apply_header(&reader, error);
+    bool readable =
+        usp_perf_header_read(&reader.header, input, error) && apply_header(&reader, error);
     add_part(&reader, input);
     add_thread_parts(&reader);
     readable = readable && read_records(&reader, error);

@@ -55,8 +55,8 @@ static void close_channels(struct usp_perf_engine *engine)
     arrfree(engine->channels);
 }
 
-static bool open_channel(struct usp_perf_engine *engine, const struct usp_perf_event *event, int cpu,
-                         size_t size, size_t wakeup_bytes)
+static bool open_channel(struct usp_perf_engine *engine, const struct usp_perf_event *event,
+                         int cpu, size_t size, size_t wakeup_bytes)
 {
     struct channel channel = {.event = event, .cpu = cpu};
     int fd = usp_perf_open_ring_owner(cpu, wakeup_bytes);
@@ -100,7 +100,8 @@ static bool attach_thread(struct usp_perf_engine *engine, int32_t tid, struct us
         int fd = usp_perf_open(attr, tid, channel->cpu);
         if (fd < 0)
             return errno == ESRCH || usp_perf_explain_refusal(tid, error);
-        arrput(engine->attachments, ((struct attachment){fd, channel->event == &engine->plan.sampler}));
+        arrput(engine->attachments,
+               ((struct attachment){fd, channel->event == &engine->plan.sampler}));
         if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, channel->ring.fd) != 0 ||
             (!attr->enable_on_exec && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) != 0))
             return usp_fail(error, "cannot start a perf event: %s", strerror(errno));
@@ -216,8 +217,9 @@ static void follow_oldest(struct usp_perf_engine *engine, struct channel *channe
 {
     if (channel->event == &engine->plan.watcher &&
         usp_perf_header(channel->oldest).type == PERF_RECORD_LOST)
-        usp_profile_note(usp_collector_profile(engine->tracker->collector),
-                         "some news of mappings and forks was lost, so some stacks may be cut short");
+        usp_profile_note(
+            usp_collector_profile(engine->tracker->collector),
+            "some news of mappings and forks was lost, so some stacks may be cut short");
     else
         usp_perf_tracker_follow(engine->tracker, channel->event, channel->oldest);
     usp_perf_ring_consume(&channel->ring, channel->oldest);

@@ -103,7 +103,10 @@ static const char *read_padded_string(struct usp_cursor *cursor)
 
 static void read_build_id(struct usp_perf_header *header, struct usp_bytes record)
 {
-    enum { ROOM = 20, PADDING = 3 };
+    enum {
+        ROOM = 20,
+        PADDING = 3
+    };
     struct usp_cursor body = usp_perf_body(record);
     usp_read_u32(&body); /* pid */
     struct usp_bytes bytes = usp_read_bytes(&body, ROOM);
@@ -119,7 +122,8 @@ static void read_build_id(struct usp_perf_header *header, struct usp_bytes recor
 static void read_build_ids(struct usp_perf_header *header, struct usp_cursor *cursor)
 {
     while (usp_cursor_left(cursor)) {
-        size_t size = usp_perf_header((struct usp_bytes){cursor->next, usp_cursor_left(cursor)}).size;
+        size_t size =
+            usp_perf_header((struct usp_bytes){cursor->next, usp_cursor_left(cursor)}).size;
         read_build_id(header, usp_read_bytes(cursor, size ? size : UINT64_MAX));
     }
 }
@@ -190,7 +194,8 @@ static void read_trailer(struct usp_perf_header *header, const struct file_heade
 static void read_events(struct usp_perf_header *header, const struct file_header *file,
                         struct usp_bytes bytes)
 {
-    struct usp_cursor cursor = usp_cursor_over(usp_slice(bytes, file->attrs.offset, file->attrs.size));
+    struct usp_cursor cursor =
+        usp_cursor_over(usp_slice(bytes, file->attrs.offset, file->attrs.size));
     size_t id_budget = bytes.size; /* sections may overlap, which must not multiply the work */
     while (usp_cursor_left(&cursor)) {
         struct file_section ids;

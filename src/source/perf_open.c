@@ -62,24 +62,32 @@ bool usp_perf_explain_refusal(int tid, struct usp_error *error)
     int cause = errno;
     long paranoid;
     if (!read_setting("perf_event_paranoid", &paranoid))
-        return usp_fail(error, "perf_event_open: %s: this kernel has no perf events "
-                               "(CONFIG_PERF_EVENTS)", strerror(cause));
+        return usp_fail(error,
+                        "perf_event_open: %s: this kernel has no perf events "
+                        "(CONFIG_PERF_EVENTS)",
+                        strerror(cause));
     if (cause == EMFILE)
-        return usp_fail(error, "perf_event_open: %s: each thread needs two descriptors on each "
-                               "CPU; raise the limit with ulimit -n", strerror(cause));
+        return usp_fail(error,
+                        "perf_event_open: %s: each thread needs two descriptors on each "
+                        "CPU; raise the limit with ulimit -n",
+                        strerror(cause));
     if (cause != EACCES && cause != EPERM && cause != ENOSYS)
         return usp_fail(error, "perf_event_open: %s", strerror(cause));
     if (tid)
-        return usp_fail(error, "perf_event_open: %s for process %d (kernel.perf_event_paranoid is "
-                               "%ld): it is another user's, or privileged; run as that user or as "
-                               "root", strerror(cause), tid, paranoid);
+        return usp_fail(error,
+                        "perf_event_open: %s for process %d (kernel.perf_event_paranoid is "
+                        "%ld): it is another user's, or privileged; run as that user or as "
+                        "root",
+                        strerror(cause), tid, paranoid);
     if (paranoid > PARANOID_ALLOWING_OWN_TASKS)
-        return usp_fail(error, "perf_event_open: %s: kernel.perf_event_paranoid is %ld; run as "
-                               "root, or allow it with: sudo sysctl kernel.perf_event_paranoid=2",
+        return usp_fail(error,
+                        "perf_event_open: %s: kernel.perf_event_paranoid is %ld; run as "
+                        "root, or allow it with: sudo sysctl kernel.perf_event_paranoid=2",
                         strerror(cause), paranoid);
-    return usp_fail(error, "perf_event_open: %s, although kernel.perf_event_paranoid is %ld: a "
-                           "seccomp filter or security module forbids it; give a container the "
-                           "capability (docker run --cap-add PERFMON), or run outside it",
+    return usp_fail(error,
+                    "perf_event_open: %s, although kernel.perf_event_paranoid is %ld: a "
+                    "seccomp filter or security module forbids it; give a container the "
+                    "capability (docker run --cap-add PERFMON), or run outside it",
                     strerror(cause), paranoid);
 }
 
@@ -95,8 +103,10 @@ static bool choose_frequency(unsigned wanted, struct perf_event_attr *attr, stru
     if (!read_setting("perf_event_max_sample_rate", &most))
         most = wanted ? wanted : DEFAULT_FREQUENCY;
     if (wanted > most)
-        return usp_fail(error, "-F %u is above kernel.perf_event_max_sample_rate, which is %ld; "
-                               "sample less often, or raise it with sysctl", wanted, most);
+        return usp_fail(error,
+                        "-F %u is above kernel.perf_event_max_sample_rate, which is %ld; "
+                        "sample less often, or raise it with sysctl",
+                        wanted, most);
     attr->freq = 1;
     attr->sample_freq = wanted ? wanted : (uint64_t)USP_MIN(most, DEFAULT_FREQUENCY);
     return true;

@@ -3,7 +3,10 @@
 #include "base/search.h"
 
 /* Past either limit the older half is handed over without waiting for its round to end. */
-enum { MOST_OWNED_BYTES = 48 << 20, MOST_RECORDS = 1 << 18 };
+enum {
+    MOST_OWNED_BYTES = 48 << 20,
+    MOST_RECORDS = 1 << 18
+};
 
 static void follow(struct usp_perf_queue *queue, const struct usp_perf_event *event,
                    struct usp_bytes record)
@@ -42,7 +45,8 @@ uint64_t usp_perf_queue_add(struct usp_perf_queue *queue, const struct usp_perf_
         record = usp_perf_record_copy(&event->attr, record);
         queue->owned_bytes += record.size;
     }
-    struct usp_queued_record queued = {time_ns, event, record.data, (uint32_t)record.size, transient};
+    struct usp_queued_record queued = {time_ns, event, record.data, (uint32_t)record.size,
+                                       transient};
     arrput(queue->records, queued);
     queue->latest_ns = USP_MAX(queue->latest_ns, time_ns);
     if (queue->owned_bytes > MOST_OWNED_BYTES || arrlenu(queue->records) >= MOST_RECORDS)

@@ -24,7 +24,8 @@ struct usp_perf_queue {
 /* A `transient` record is copied. Returns the record's time. */
 uint64_t usp_perf_queue_add(struct usp_perf_queue *queue, const struct usp_perf_event *event,
                             struct usp_bytes record, bool transient);
-/* perf has read every CPU once more, so nothing can still come that is older than the last round. */
+/* perf has read every CPU once more, so nothing can still come that is older than the last round.
+ */
 void usp_perf_queue_end_round(struct usp_perf_queue *queue);
 /* Hands over all that is left, and frees the queue. */
 void usp_perf_queue_finish(struct usp_perf_queue *queue);

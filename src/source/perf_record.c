@@ -8,7 +8,11 @@
 /* Newer than the headers of Linux 6.1. */
 #define BRANCH_COUNTERS USP_BIT(19)
 
-enum { WORD = sizeof(uint64_t), BRANCH_ENTRY_SIZE = 3 * WORD, BUILD_ID_ROOM = 20 };
+enum {
+    WORD = sizeof(uint64_t),
+    BRANCH_ENTRY_SIZE = 3 * WORD,
+    BUILD_ID_ROOM = 20
+};
 
 static size_t words_among(uint64_t flags, uint64_t fields)
 {
@@ -25,7 +29,8 @@ static void skip_counter_values(struct usp_cursor *cursor, uint64_t format)
     uint64_t count = format & PERF_FORMAT_GROUP ? usp_read_u64(cursor) : 1;
     usp_skip(cursor, WORD * words_among(format, PERF_FORMAT_TOTAL_TIME_ENABLED |
                                                     PERF_FORMAT_TOTAL_TIME_RUNNING));
-    usp_read_array(cursor, count, WORD * (1 + words_among(format, PERF_FORMAT_ID | PERF_FORMAT_LOST)));
+    usp_read_array(cursor, count,
+                   WORD * (1 + words_among(format, PERF_FORMAT_ID | PERF_FORMAT_LOST)));
 }
 
 static void skip_branches(struct usp_cursor *cursor, uint64_t branch_type)
@@ -55,7 +60,8 @@ bool usp_perf_parse_sample(const struct perf_event_attr *attr, struct usp_bytes 
         sample->period = attr->sample_period;
     if (type & PERF_SAMPLE_READ)
         skip_counter_values(&cursor, attr->read_format);
-    sample->call_chain = usp_read_array(&cursor, read_if(&cursor, type, PERF_SAMPLE_CALLCHAIN), WORD);
+    sample->call_chain =
+        usp_read_array(&cursor, read_if(&cursor, type, PERF_SAMPLE_CALLCHAIN), WORD);
     if (type & PERF_SAMPLE_RAW)
         usp_skip(&cursor, usp_read_u32(&cursor));
     if (type & PERF_SAMPLE_BRANCH_STACK)
@@ -151,7 +157,8 @@ uint64_t usp_perf_record_time(const struct perf_event_attr *attr, struct usp_byt
     if (!(type & PERF_SAMPLE_TIME))
         return 0;
     if (usp_perf_header(record).type == PERF_RECORD_SAMPLE)
-        return leading_word(type, record, PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID);
+        return leading_word(type, record,
+                            PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID);
     if (!attr->sample_id_all)
         return 0;
     return trailing_word(type, record,

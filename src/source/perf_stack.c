@@ -34,13 +34,15 @@ static bool lacks_user_stack(const struct usp_perf_context *context,
 {
     /* A task that makes a system call has used its stack. If that is unreadable, it is gone. */
     if (!snapshot->memory.stack.size && context->attr->sample_stack_user &&
-        (context->thread->exit_number || context->arch->may_be_in_system_call(&snapshot->registers)))
+        (context->thread->exit_number ||
+         context->arch->may_be_in_system_call(&snapshot->registers)))
         return true;
     return is_midway_through_exec(context, snapshot->registers.pc);
 }
 
-static void unwind_copy(const struct usp_perf_context *context, const struct usp_perf_sample *sample,
-                        bool in_kernel, struct usp_stack *stack)
+static void unwind_copy(const struct usp_perf_context *context,
+                        const struct usp_perf_sample *sample, bool in_kernel,
+                        struct usp_stack *stack)
 {
     const struct usp_arch *arch = context->arch;
     struct usp_snapshot snapshot = {.arch = arch, .space = &context->thread->process->space};
@@ -51,8 +53,8 @@ static void unwind_copy(const struct usp_perf_context *context, const struct usp
             return;
         snapshot.registers.pc = sample->ip;
     }
-    snapshot.memory =
-        (struct usp_memory){.stack_address = snapshot.registers.value[arch->sp], .stack = sample->stack};
+    snapshot.memory = (struct usp_memory){.stack_address = snapshot.registers.value[arch->sp],
+                                          .stack = sample->stack};
     if (in_kernel && lacks_user_stack(context, &snapshot)) {
         stack->end = USP_END_NO_USER_STACK;
     } else if ((sample->abi == PERF_SAMPLE_REGS_ABI_32) != (arch->word_size == 4)) {
@@ -93,7 +95,8 @@ void usp_perf_stack(const struct usp_perf_context *context, const struct usp_per
     if (context->cpu_mode == PERF_RECORD_MISC_USER)
         context->thread->process->in_exec = false;
 
-    bool has_copy = sample->stack.size && (attr->sample_regs_user & USP_BIT(context->arch->perf_sp));
+    bool has_copy =
+        sample->stack.size && (attr->sample_regs_user & USP_BIT(context->arch->perf_sp));
     if (!has_copy && take_user_chain(context, sample, in_kernel, stack))
         return;
     if (sample->abi != PERF_SAMPLE_REGS_ABI_NONE)
@@ -102,8 +105,9 @@ void usp_perf_stack(const struct usp_perf_context *context, const struct usp_per
     bool asked_for_user_stack =
         (attr->sample_type & PERF_SAMPLE_REGS_USER) ||
         ((attr->sample_type & PERF_SAMPLE_CALLCHAIN) && !attr->exclude_callchain_user);
-    stack->end = in_kernel && (asked_for_user_stack || sample->pid == 0) ? USP_END_NO_USER_STACK
-                                                                         : USP_END_STACK_NOT_RECORDED;
+    stack->end = in_kernel && (asked_for_user_stack || sample->pid == 0)
+                     ? USP_END_NO_USER_STACK
+                     : USP_END_STACK_NOT_RECORDED;
     if (!in_kernel && sample->ip)
         usp_stack_push(stack, (struct usp_frame){sample->ip, USP_VIA_REGISTERS, false});
 }

@@ -1,4 +1,5 @@
-/* The stack of one perf sample, from whatever it holds: a copy to unwind, a call chain, or one address. */
+/* The stack of one perf sample, from whatever it holds: a copy to unwind, a call chain, or one
+ * address. */
 #pragma once
 
 #include "source/perf_record.h"

@@ -5,7 +5,10 @@
 #include <inttypes.h>
 #include <zstd.h>
 
-enum { HEADER_SIZE = sizeof(struct perf_event_header), PLAIN_SIZE = 1 << 18 };
+enum {
+    HEADER_SIZE = sizeof(struct perf_event_header),
+    PLAIN_SIZE = 1 << 18
+};
 
 void usp_perf_stream_deinit(struct usp_perf_stream *stream)
 {
@@ -22,7 +25,8 @@ static void note_damage(struct usp_perf_stream *stream, const char *what)
 
 static bool is_plausible(struct perf_event_header header)
 {
-    return header.type > 0 && header.type < USP_PERF_RECORD_TYPE_LIMIT && header.size >= HEADER_SIZE;
+    return header.type > 0 && header.type < USP_PERF_RECORD_TYPE_LIMIT &&
+           header.size >= HEADER_SIZE;
 }
 
 /* All compressed records make one zstd stream, so nothing after damage can be unpacked. */
@@ -76,7 +80,8 @@ static void start_unpacking(struct usp_perf_stream *stream, struct usp_bytes rec
     }
     struct usp_cursor body = usp_perf_body(record);
     bool is_padded = usp_perf_header(record).type == USP_PERF_RECORD_COMPRESSED2;
-    stream->compressed = usp_read_bytes(&body, is_padded ? usp_read_u64(&body) : usp_cursor_left(&body));
+    stream->compressed =
+        usp_read_bytes(&body, is_padded ? usp_read_u64(&body) : usp_cursor_left(&body));
     stream->more_to_unpack = true;
     if (body.failed)
         give_up_unpacking(stream);

@@ -126,7 +126,9 @@ static bool follow_fork_or_exit(struct usp_perf_tracker *tracker, struct usp_cur
 bool usp_perf_tracker_follow(struct usp_perf_tracker *tracker, const struct usp_perf_event *event,
                              struct usp_bytes record)
 {
-    enum { MISC_DROPPED_BY_FILTER = 1 << 15 };
+    enum {
+        MISC_DROPPED_BY_FILTER = 1 << 15
+    };
     struct perf_event_header header = usp_perf_header(record);
     struct usp_cursor body = usp_perf_body(record);
     switch (header.type) {

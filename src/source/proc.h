@@ -13,5 +13,6 @@ void usp_proc_comm(struct usp_task_id task, char comm[USP_COMM_SIZE]);
 
 typedef void usp_mapping_visitor(void *context, const struct usp_perf_mapping *mapping);
 
-/* Visits the executable mappings of the task's process. Returns false, with errno set, on failure. */
+/* Visits the executable mappings of the task's process. Returns false, with errno set, on failure.
+ */
 bool usp_proc_mappings(struct usp_task_id task, usp_mapping_visitor *visit, void *context);

@@ -81,7 +81,8 @@ void usp_tasks_fork(struct usp_tasks *tasks, struct usp_task_id parent, struct u
         thread->process->space = space;
 }
 
-void usp_tasks_rename(struct usp_tasks *tasks, struct usp_task_id task, const char *comm, bool is_exec)
+void usp_tasks_rename(struct usp_tasks *tasks, struct usp_task_id task, const char *comm,
+                      bool is_exec)
 {
     struct usp_thread *thread = usp_tasks_thread(tasks, task.pid, task.tid);
     snprintf(thread->comm, sizeof thread->comm, "%s", comm);

@@ -1,9 +1,13 @@
-/* The processes and threads of a profile, as they are at one moment of it. A zeroed set is empty. */
+/* The processes and threads of a profile, as they are at one moment of it. A zeroed set is empty.
+ */
 #pragma once
 
 #include "walk/space.h"
 
-enum { USP_COMM_SIZE = 64, USP_EXITS_REMEMBERED = 1024 };
+enum {
+    USP_COMM_SIZE = 64,
+    USP_EXITS_REMEMBERED = 1024
+};
 
 struct usp_process {
     int32_t pid;
@@ -46,5 +50,6 @@ struct usp_task_id {
 /* A new thread, or a new process; either id may have been used before. */
 void usp_tasks_fork(struct usp_tasks *tasks, struct usp_task_id parent, struct usp_task_id child,
                     bool inherits_mappings);
-void usp_tasks_rename(struct usp_tasks *tasks, struct usp_task_id task, const char *comm, bool is_exec);
+void usp_tasks_rename(struct usp_tasks *tasks, struct usp_task_id task, const char *comm,
+                      bool is_exec);
 void usp_tasks_exit(struct usp_tasks *tasks, struct usp_task_id task);

@@ -9,7 +9,9 @@ struct usp_symbol {
     uint32_t line;        /* or 0 */
 };
 
-enum { USP_MAX_INLINED = 128 };
+enum {
+    USP_MAX_INLINED = 128
+};
 
 struct usp_symbolizer_options {
     const char *root; /* where the target's files are: "" or a sysroot */

@@ -2,7 +2,7 @@
 
 static const struct usp_rule slow_rule = {.cfa = USP_RULE_SLOW};
 
-USP_INLINE struct usp_rule compact_rule(const struct usp_arch *arch, const struct usp_row *row)
+static struct usp_rule compact_rule(const struct usp_arch *arch, const struct usp_row *row)
 {
     const struct usp_cfa_rule *cfa = &row->rules.cfa;
     const struct usp_register_rule *fp = &row->rules.registers[arch->fp];
@@ -27,12 +27,49 @@ USP_INLINE struct usp_rule compact_rule(const struct usp_arch *arch, const struc
     };
 }
 
-USP_INLINE uint32_t index_of_rule(struct usp_table_builder *builder, struct usp_rule rule)
+static uint32_t index_of_rule(struct usp_table_builder *builder, struct usp_rule rule)
 {
     /* A full list costs speed, never truth. */
-    if (USP_UNLIKELY(arrlenu(builder->rules) == USP_TABLE_MAX_RULES))
+    if (arrlenu(builder->rules) == USP_TABLE_MAX_RULES)
         return USP_RULE_INDEX_SLOW;
     return USP_INTERN(&builder->rule_set, builder->rules, rule, sizeof rule);
+}
+
+__attribute__((noinline, cold)) static uint32_t index_of_new_row(struct usp_table_builder *builder,
+                                                                 const struct usp_row *row)
+{
+    return index_of_rule(builder, compact_rule(builder->arch, row));
+}
+
+USP_INLINE uint64_t word_of(const struct usp_register_rule *rule)
+{
+    uint64_t word;
+    _Static_assert(sizeof word == sizeof *rule, "a register's rule is one word");
+    memcpy(&word, rule, sizeof word);
+    return word;
+}
+
+/* A file has few distinct rows: knowing one again by its raw words is cheaper than compacting it.
+ */
+USP_INLINE uint32_t index_of_row(struct usp_table_builder *builder, const struct usp_row *row)
+{
+    const struct usp_cfa_rule *cfa = &row->rules.cfa;
+    const struct usp_register_rule *registers = row->rules.registers;
+    uint64_t fp = word_of(&registers[builder->arch->fp]);
+    uint64_t ra = word_of(&registers[row->ra]);
+    uint32_t cfa_rest = cfa->number | cfa->kind << 16 | (uint32_t)cfa->ra_signed << 24;
+    uint32_t row_rest = row->ra | row->via << 8 | row->signal_frame << 16 |
+                        (uint32_t)(registers[builder->arch->sp].where + 1) << 24;
+    uint64_t rest = (uint64_t)row_rest << 32 | cfa_rest;
+    struct usp_recent_row *recent =
+        &builder->recent_rows[((uint64_t)cfa->offset + (fp << 16) + cfa->number) *
+                                  UINT64_C(0x9e3779b97f4a7c15) >>
+                              (64 - USP_RECENT_ROW_BITS)];
+    if (USP_UNLIKELY(((uint64_t)(recent->cfa_offset ^ cfa->offset) | (recent->fp ^ fp) |
+                      (recent->ra ^ ra) | (recent->rest ^ rest))))
+        *recent =
+            (struct usp_recent_row){cfa->offset, fp, ra, rest, index_of_new_row(builder, row)};
+    return recent->rule;
 }
 
 void usp_table_builder_init(struct usp_table_builder *builder, const struct usp_arch *arch)
@@ -47,7 +84,7 @@ void usp_table_builder_deinit(struct usp_table_builder *builder)
 {
     arrfree(builder->rules);
     arrfree(builder->blocks);
-    arrfree(builder->entries);
+    free(builder->entries);
     usp_intern_deinit(&builder->rule_set);
 }
 
@@ -69,8 +106,10 @@ USP_INLINE void add_entry(struct usp_table_builder *builder, uint64_t address, u
         arrput(builder->blocks, builder->entry_count);
     uint32_t entry = (uint32_t)offset % (1 << USP_TABLE_BLOCK_BITS) << USP_TABLE_RULE_BITS | rule;
     size_t at = (size_t)builder->entry_count++ * USP_TABLE_ENTRY_SIZE;
-    if (USP_UNLIKELY(at + sizeof entry > arrcap(builder->entries)))
-        arrsetcap(builder->entries, at + sizeof entry);
+    if (USP_UNLIKELY(at + sizeof entry > builder->entries_room)) {
+        builder->entries_room = 2 * (at + sizeof entry);
+        builder->entries = usp_realloc(builder->entries, builder->entries_room);
+    }
     memcpy(builder->entries + at, &entry, sizeof entry);
 }
 
@@ -85,7 +124,7 @@ USP_INLINE void add_range(struct usp_table_builder *builder, struct usp_range ra
 static bool add_row(void *context, const struct usp_row *row)
 {
     struct usp_table_builder *builder = context;
-    add_range(builder, row->addresses, index_of_rule(builder, compact_rule(builder->arch, row)));
+    add_range(builder, row->addresses, index_of_row(builder, row));
     builder->row_count++;
     return true;
 }

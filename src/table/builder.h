@@ -8,13 +8,27 @@
 /* The block index is flat, so a table reaches this far from its first address. */
 #define USP_TABLE_MAX_SPAN (UINT64_C(4) << 30)
 
+enum {
+    USP_RECENT_ROW_BITS = 9
+};
+
+struct usp_recent_row {
+    int64_t cfa_offset;
+    uint64_t fp;
+    uint64_t ra;
+    uint64_t rest;
+    uint32_t rule;
+};
+
 /* The tables that one builder makes share its list of rules. */
 struct usp_table_builder {
     const struct usp_arch *arch;
     struct usp_rule *rules; /* stb_ds arrays */
     uint32_t *blocks;
-    uint8_t *entries;
+    uint8_t *entries; /* from malloc */
+    size_t entries_room;
     struct usp_intern_set rule_set;
+    struct usp_recent_row recent_rows[1 << USP_RECENT_ROW_BITS];
     uint64_t base;
     uint64_t end; /* of the last row */
     uint32_t entry_count;
@@ -36,7 +50,8 @@ struct usp_table usp_table_finish(struct usp_table_builder *builder);
 
 /* All three steps, for a sorted stb_ds array of an object's functions. */
 struct usp_table usp_table_build(struct usp_table_builder *builder, const struct usp_object *object,
-                                 struct usp_unwind_info *info, const struct usp_function *functions);
+                                 struct usp_unwind_info *info,
+                                 const struct usp_function *functions);
 
 static inline size_t usp_table_index_size(const struct usp_table *table)
 {

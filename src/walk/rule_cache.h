@@ -18,7 +18,10 @@ struct usp_cached_row {
     struct usp_row row;
 };
 
-enum { USP_CACHED_RULE_BITS = 14, USP_CACHED_ROW_BITS = 10 };
+enum {
+    USP_CACHED_RULE_BITS = 14,
+    USP_CACHED_ROW_BITS = 10
+};
 
 /* Direct-mapped. A zeroed cache is empty. */
 struct usp_rule_cache {
@@ -38,7 +41,8 @@ const struct usp_cached_rule *usp_rule_cache_fill(const struct usp_space *space,
 USP_INLINE const struct usp_cached_rule *
 usp_rule_cache_rule(struct usp_rule_cache *cache, const struct usp_space *space, uint64_t address)
 {
-    struct usp_cached_rule *slot = &cache->rules[usp_cache_slot(space, address, USP_CACHED_RULE_BITS)];
+    struct usp_cached_rule *slot =
+        &cache->rules[usp_cache_slot(space, address, USP_CACHED_RULE_BITS)];
     if (USP_LIKELY(slot->address == address && slot->stamp == space->stamp && space->stamp))
         return slot;
     return usp_rule_cache_fill(space, address, slot);

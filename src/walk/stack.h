@@ -39,7 +39,9 @@ static inline uint64_t usp_frame_instruction(const struct usp_frame *frame)
     return frame->address - frame->is_return_address;
 }
 
-enum { USP_MAX_FRAMES = 16384 };
+enum {
+    USP_MAX_FRAMES = 16384
+};
 
 /* Innermost first. */
 struct usp_stack {

@@ -9,14 +9,26 @@
 #include "walk/full_step.h"
 #include "walk/rule_cache.h"
 
-enum { MOST_STACK_SWITCHES = 16 };
+enum {
+    MOST_STACK_SWITCHES = 16,
+    TRAILS = 16,
+    TRAIL_LENGTH = 128,
+    LINE_SIZE = 64
+};
+
+/* Where recent walks found return addresses, a cache line at a time. */
+struct trail {
+    uint64_t lines[TRAIL_LENGTH];
+};
 
 struct usp_walker {
     struct usp_rule_cache cache;
+    struct trail trails[TRAILS]; /* by where the stack lies, so roughly by thread */
 };
 
 struct walk {
     struct usp_rule_cache *cache;
+    struct trail *trail;
     const struct usp_snapshot *snapshot;
     struct usp_stack *stack;
     struct usp_step_state fast; /* at the last frame */
@@ -71,6 +83,7 @@ static enum usp_end walk_fast(struct walk *walk)
             return result == USP_STEP_ROOT ? USP_END_ROOT
                                            : usp_end_for_unreadable(&memory, UINT64_MAX);
         }
+        walk->trail->lines[(state.sp - 1) / LINE_SIZE % TRAIL_LENGTH] = state.sp - 1;
         struct usp_frame caller = {state.pc, here->rule.via, true};
         here = usp_rule_cache_rule(walk->cache, space, usp_frame_instruction(&caller));
         if (USP_UNLIKELY(!here))
@@ -132,13 +145,37 @@ static enum usp_end step_slowly(struct walk *walk)
     walk->fast = fast_state_of(walk->snapshot->arch, &walk->full.registers);
     struct usp_frame caller = {walk->fast.pc, row->via, true};
     if (row->signal_frame) {
-        /* No call leads to a trampoline, and a signal can strike anywhere, even outside the code. */
+        /* No call leads to a trampoline, and a signal can strike anywhere, even outside the code.
+         */
         last_frame(walk)->is_return_address = false;
         caller = (struct usp_frame){walk->fast.pc, USP_VIA_SIGNAL_FRAME, false};
     } else if (!usp_space_find(walk->snapshot->space, usp_frame_instruction(&caller))) {
         return USP_END_BAD_RETURN_ADDRESS;
     }
     return usp_stack_push(walk->stack, caller) ? USP_END_NOT_YET : USP_END_DEPTH_LIMIT;
+}
+
+/*
+ * A copied stack is cold, and each step needs the last one's result, so a walk would wait for
+ * memory once a frame. Most frames lie where they did in the thread's last walks: ask for all at
+ * once.
+ */
+static struct trail *prefetch_stack(struct usp_walker *walker, const struct usp_memory *memory)
+{
+    enum {
+        INNERMOST_BYTES = 1024,
+        STACK_SPACING_BITS = 23
+    };
+    for (size_t offset = 0; offset < USP_MIN(memory->stack.size, INNERMOST_BYTES);
+         offset += LINE_SIZE)
+        __builtin_prefetch(memory->stack.data + offset);
+    struct trail *trail = &walker->trails[(memory->stack_address >> STACK_SPACING_BITS) % TRAILS];
+    for (size_t i = 0; i < TRAIL_LENGTH; i++) {
+        uint64_t offset = trail->lines[i] - memory->stack_address;
+        if (offset < memory->stack.size)
+            __builtin_prefetch(memory->stack.data + offset);
+    }
+    return trail;
 }
 
 void usp_walk(struct usp_walker *walker, const struct usp_snapshot *snapshot,
@@ -153,6 +190,7 @@ void usp_walk(struct usp_walker *walker, const struct usp_snapshot *snapshot,
         return;
     struct walk walk = {
         .cache = &walker->cache,
+        .trail = prefetch_stack(walker, &snapshot->memory),
         .snapshot = snapshot,
         .stack = stack,
         .fast = fast_state_of(snapshot->arch, registers),

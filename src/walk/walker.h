@@ -22,8 +22,9 @@ void usp_walk(struct usp_walker *walker, const struct usp_snapshot *snapshot,
               struct usp_stack *stack);
 
 /*
- * Takes the frames from `first` on as the kernel found them by frame pointers, drops those that lead
- * out of the code, and sets the end: the root only if each function is known to keep the chain.
+ * Takes the frames from `first` on as the kernel found them by frame pointers, drops those that
+ * lead out of the code, and sets the end: the root only if each function is known to keep the
+ * chain.
  */
 void usp_walk_check_chain(struct usp_walker *walker, const struct usp_space *space, size_t first,
                           struct usp_stack *stack);

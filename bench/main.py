@@ -1,0 +1,21 @@
+"""Runs the parts of the benchmark that are named, or all."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import sampling
+import tables
+
+PARTS = {
+    "complete": sampling.completeness,
+    "report": sampling.report_speed,
+    "table": tables.whole_table,
+}
+
+if __name__ == "__main__":
+    if not set(sys.argv[1:]) <= set(PARTS):
+        sys.exit(f"usage: scripts/bench [{'|'.join(PARTS)}]...")
+    for name in sys.argv[1:] or PARTS:
+        with tempfile.TemporaryDirectory(prefix="unspool-bench-") as folder:
+            PARTS[name](Path(folder))

@@ -1,0 +1,60 @@
+"""Runs commands for the benchmarks, and prints figures."""
+
+import json
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+UNSPOOL = ROOT / "build/unspool"
+Command = Sequence[str | Path]
+
+
+def output_of(*command: str | Path) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode:
+        raise RuntimeError(f"{command} ended with {done.returncode}:\n{done.stderr}")
+    return done.stdout
+
+
+def json_lines(text: str) -> list[Any]:
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def _start(command: Command) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def _cpu_ms(command: Command) -> float:
+    process = _start(command)
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    if process.returncode:
+        raise RuntimeError(f"{command} failed")
+    return 1000 * (usage.ru_utime + usage.ru_stime)
+
+
+def cpu_ms(*commands: Command, rounds: int = 11) -> list[float]:
+    """Median user and system time. The commands take turns, so that noise strikes them alike."""
+    times = [[_cpu_ms(command) for command in commands] for _ in range(rounds + 1)][1:]
+    return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
+def peak_heap_mb(command: Command) -> float:
+    """The largest RssAnon: all memory but that of mapped files."""
+    process = _start(command)
+    peak_kb = 0
+    while process.poll() is None:
+        for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
+            if line.startswith("RssAnon:"):
+                peak_kb = max(peak_kb, int(line.split()[1]))
+        time.sleep(0.0005)
+    return peak_kb / 1024
+
+
+def show(what: str, figure: str, target: str = "", met: bool = True, beside: str = "") -> None:
+    verdict = f"{target}: {'met' if met else 'MISSED'}" if target else ""
+    print(f"  {what:<44} {figure:>9}  {verdict:<22} {beside}".rstrip(), flush=True)

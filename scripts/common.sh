@@ -1,0 +1,71 @@
+# shellcheck shell=bash
+# What the scripts share. They run from the top of the checkout.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+install_missing() {
+    local package missing=()
+    if ! command -v dpkg-query >/dev/null; then
+        echo "This is not Debian. Install the equivalents of: $*" >&2
+        return
+    fi
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) = *'ok installed'* ]] ||
+            missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    echo "Installing Debian packages: ${missing[*]}" >&2
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# from_conda_forge FOLDER PACKAGE...: for the few tools that Debian 12 lacks.
+from_conda_forge() {
+    local prefix=$PWD/build-tools/$1
+    shift
+    [ ! -d "$prefix/bin" ] || return 0
+    if ! command -v micromamba >/dev/null; then
+        echo "$* comes from conda-forge, which needs micromamba" >&2
+        return 1
+    fi
+    echo "Installing from conda-forge: $*" >&2
+    micromamba create -y -q -p "$prefix" -c conda-forge "$@" >/dev/null
+}
+
+install_node_tools() {
+    command -v npm >/dev/null || install_missing nodejs npm
+    [ node_modules/.package-lock.json -nt package-lock.json ] || npm ci --silent
+}
+
+# build FOLDER [MESON OPTION...]
+build() {
+    local folder=$1
+    shift
+    if [ ! -e "$folder/build.ninja" ]; then
+        meson setup "$folder" "$@" >/dev/null || meson setup "$folder" "$@"
+    elif [ $# -gt 0 ]; then
+        meson configure "$folder" "$@" >/dev/null
+    fi
+    ninja -C "$folder" --quiet >&2
+}
+
+build_sanitized() {
+    install_missing clang libclang-rt-14-dev libcmocka-dev
+    CC=clang build build-sanitized -Dtests=true -Dwerror=true -Doptimization=1 \
+        -Db_sanitize=address,undefined -Db_lundef=false
+}
+
+# Debian forbids perf events to ordinary users.
+with_perf_access() {
+    if [ "$(cat /proc/sys/kernel/perf_event_paranoid)" -gt 2 ] && [ "$(id -u)" != 0 ]; then
+        echo "kernel.perf_event_paranoid forbids profiling to ordinary users, so using sudo" >&2
+        sudo "$@"
+    else
+        "$@"
+    fi
+}

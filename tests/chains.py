@@ -1,0 +1,33 @@
+"""The call chains that tests/programs/chain.c was written to have."""
+
+import unittest
+
+from support import build, functions
+
+WORK = ["spin", "realigned", "large", "work"]
+START = ["main", "__libc_start_call_main", "__libc_start_main", "_start"]
+PLAIN = WORK + START
+RECURSIVE = WORK + ["recurse"] * 301 + START
+THREAD = [*WORK, "in_thread", "start_thread", "clone3"]
+FORKED = [*WORK, "with_children", *START]
+PLUGIN = [*WORK, "in_plugin", "with_plugin", *START]
+SIGNAL = [*WORK, "in_handler", "__restore_rt", "__pthread_kill_implementation", "raise", *START]
+
+
+def program():
+    return build("chain.c", "-O2", "-g")
+
+
+def plugin(padding):
+    return build("plugin.c", "-O2", "-shared", "-fPIC", f"-DPADDING={padding}")
+
+
+def in_spin(samples):
+    return [sample for sample in samples if functions(sample)[:1] == ["spin"]]
+
+
+class ChainTest(unittest.TestCase):
+    def assert_chains(self, samples, *chains):
+        """Each sample in spin() is complete and has one of the chains, and each chain occurs."""
+        found = {(tuple(functions(sample)), sample["end"]) for sample in in_spin(samples)}
+        self.assertEqual(found, {(tuple(chain), "root") for chain in chains})

@@ -1,0 +1,118 @@
+"""Writes perf.data files whose samples are known by construction."""
+
+import struct
+
+IP, TID, TIME, READ, CALLCHAIN, CPU, PERIOD = 1, 2, 4, 16, 32, 128, 256
+RAW, BRANCHES, REGS, STACK, IDENTIFIER = 1 << 10, 1 << 11, 1 << 12, 1 << 13, 1 << 16
+# Linux's arch/x86/include/uapi/asm/perf_regs.h
+REGISTERS = (
+    "ax bx cx dx si di bp sp ip flags cs ss ds es fs gs r8 r9 r10 r11 r12 r13 r14 r15".split()
+)  # noqa: SIM905
+ALL_REGISTERS = 0xFF0FFF
+KERNEL, USER = 1, 2
+CONTEXT_KERNEL, CONTEXT_USER = 2**64 - 128, 2**64 - 512
+
+
+def words(*values):
+    return struct.pack(f"<{len(values)}Q", *(value % 2**64 for value in values))
+
+
+def padded(text):
+    text = text if isinstance(text, bytes) else str(text).encode()
+    return text + bytes(8 - len(text) % 8)
+
+
+def record(kind, body, misc=0):
+    return struct.pack("<IHH", kind, misc, 8 + len(body)) + body
+
+
+def mask_of(*names):
+    return sum(1 << REGISTERS.index(name) for name in names)
+
+
+class PerfData:
+    """One event's records. Each is a nanosecond later than the last, unless it says otherwise."""
+
+    def __init__(self, mask=ALL_REGISTERS, fields=0, machine="x86_64"):
+        self.type = IP | TID | TIME | CALLCHAIN | (REGS | STACK if mask else 0) | fields
+        self.mask = mask
+        self.machine = machine
+        self.records = []
+        self.time = 1000
+
+    def _tick(self, time):
+        self.time += 1
+        return time or self.time
+
+    def _side(self, kind, body, pid, time=None, misc=0):
+        trailer = struct.pack("<iiQ", pid, pid, self._tick(time))
+        trailer += words(0) * bin(self.type & (CPU | IDENTIFIER)).count("1")
+        self.records.append(record(kind, body + trailer, misc))
+        return self
+
+    def mmap(
+        self, path, start, size=0x4000, offset=0, pid=7, time=None, protection=5, build_id=b""
+    ):
+        identity = bytes([len(build_id), 0, 0, 0]) + build_id.ljust(20, b"\0")
+        body = struct.pack("<iiQQQ", pid, pid, start, size, offset) + identity
+        body += struct.pack("<II", protection, 2) + padded(path)
+        return self._side(10, body, pid, time, USER | (1 << 14 if build_id else 0))
+
+    def comm(self, name, pid=7, tid=None, is_exec=False):
+        body = struct.pack("<ii", pid, tid or pid) + padded(name)
+        return self._side(3, body, pid, misc=is_exec << 13)
+
+    def fork(self, parent, pid, tid=None):
+        return self._side(7, struct.pack("<iiiiQ", pid, parent, tid or pid, parent, 0), pid)
+
+    def exit(self, pid, tid=None):
+        return self._side(4, struct.pack("<iiiiQ", pid, 1, tid or pid, 1, 0), pid)
+
+    def lost(self, count):
+        return self._side(2, words(0, count), 0)
+
+    def end_round(self):
+        self.records.append(record(68, b""))
+        return self
+
+    def sample(
+        self, stack=b"", pid=7, tid=None, time=None, chain=(), mode=USER, abi=2, **registers
+    ):
+        body = words(1) if self.type & IDENTIFIER else b""
+        body += words(chain[1] if chain else registers.get("ip", 0))
+        body += struct.pack("<iiQ", pid, pid if tid is None else tid, self._tick(time))
+        body += words(0) if self.type & CPU else b""
+        body += words(12345) if self.type & PERIOD else b""
+        body += words(99) if self.type & READ else b""
+        body += words(len(chain), *chain)
+        body += struct.pack("<I", 12) + b"\xee" * 12 if self.type & RAW else b""
+        body += words(2, *[0xEE] * 6) if self.type & BRANCHES else b""
+        if self.mask and abi:
+            sampled = [name for bit, name in enumerate(REGISTERS) if self.mask >> bit & 1]
+            body += words(abi, *(registers.get(name, 0xBAD) for name in sampled))
+            # What the kernel did not fill is stale, and must not be read.
+            body += words(len(stack) + 64) + stack + b"\x11" * 64 + words(len(stack))
+        elif self.mask:
+            body += words(0, 0)
+        self.records.append(record(9, body, mode))
+        return self
+
+    def _attr(self):
+        sample_id_all = 1 << 18
+        fields = 1, 128, 0, 1000, self.type, 0, sample_id_all, 0, 0, 0, 0, 0, self.mask
+        return struct.pack("<IIQQQQQIIQQQQI", *fields, 8192 if self.mask else 0).ljust(128, b"\0")
+
+    def _machine(self):
+        return struct.pack("<I", len(padded(self.machine))) + padded(self.machine)
+
+    def file(self):
+        data = b"".join(self.records)
+        attrs = self._attr() + words(0, 0)
+        start = 104 + len(attrs)
+        header = b"PERFILE2" + words(104, len(attrs), 104, len(attrs), start, len(data), 0, 0)
+        trailer = words(start + len(data) + 16, len(self._machine())) + self._machine()
+        return header + words(1 << 6, 0, 0, 0) + attrs + data + trailer
+
+    def pipe(self):
+        preamble = record(64, self._attr() + words(1)) + record(80, words(6) + self._machine())
+        return b"PERFILE2" + words(16) + preamble + b"".join(self.records)

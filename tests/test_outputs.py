@@ -1,0 +1,148 @@
+"""The report formats and the recording, on profiles whose contents are known."""
+
+import re
+import struct
+import unittest
+
+from chains import PLAIN, THREAD, ChainTest
+from perf_builder import PerfData, words
+from support import ROOT, json_lines, report, scratch, unspool, write
+from test_walk import BASE, LIBRARY, SP, at, process, whole
+
+NAME = {name: f"lib.so+{at(name, 0, 0):#x}" for name in ("leaf", "plain", "start")}
+
+
+def profile():
+    """Three whole stacks; and a short one, in which `plain` calls itself."""
+    data = whole(whole(whole(process())))
+    return write("perf.data", data.sample(words(0, 0, at("plain")), ip=at("plain"), sp=SP).file())
+
+
+def recording(path):
+    stored = scratch() / "out.usp"
+    unspool("report", path, "-o", stored)
+    return stored
+
+
+class Formats(unittest.TestCase):
+    def test_folded(self):
+        self.assertEqual(
+            unspool("report", profile(), "-f", "folded").stdout,
+            "app;{start};{plain};{leaf} 3\n"
+            "app;[incomplete: stack-copy-short];{plain};{plain} 1\n".format(**NAME),
+        )
+
+    def test_text_counts_recursion_once(self):
+        by_self, by_total = unspool("report", profile()).stdout.split("\n\n")
+        row = re.compile(r"([\d.]+)% +([\d.]+)% +(\d+) +lib\.so +(\S+)")
+        self.assertEqual(
+            row.findall(by_self),
+            [("75.0", "75.0", "3", NAME["leaf"]), ("25.0", "100.0", "1", NAME["plain"])],
+        )
+        self.assertEqual(row.findall(by_total)[0], ("25.0", "100.0", "4", NAME["plain"]))
+
+    def test_jsonl(self):
+        sample = report(profile())[0]
+        expected = {"time_ns": 1003, "pid": 7, "tid": 7, "comm": "app", "end": "root"}
+        self.assertEqual({key: sample[key] for key in expected}, expected)
+        frame = {"kind": "native", "module": str(LIBRARY)}
+        self.assertEqual(
+            sample["frames"][:2],
+            [
+                {"address": hex(at("leaf")), "via": "registers", **frame},
+                {"address": hex(at("plain")), "via": "cfi", **frame},
+            ],
+        )
+
+    def test_the_summary(self):
+        self.assertRegex(
+            unspool("report", profile()).stderr,
+            r"4 samples, 0 lost; 75.0% of stacks complete \(3 of 4\)\n"
+            r" +25.0% stack-copy-short \(1\).*\n +in lib.so \(1\)\n",
+        )
+
+    def test_names_stay_text(self):
+        name = b'a;b\n\x1b[2J"</script>\xff\xc2\x9b'
+        data = whole(PerfData().comm(name).mmap(b"/" + name.replace(b"/", b""), BASE))
+        path = write("perf.data", data.file())
+        for form in "text", "folded", "jsonl", "html":
+            with self.subTest(form):
+                done = unspool("report", path, "-f", form, text=False)
+                self.assertNotRegex((done.stdout + done.stderr).decode(), "[\x1b\x9b]")
+        (line,) = unspool("report", path, "-f", "folded").stdout.splitlines()
+        self.assertEqual(line.count(";"), 2)
+
+    def test_a_profile_with_no_samples(self):
+        path = write("perf.data", process().file())
+        for form in "text", "folded", "jsonl":
+            done = unspool("report", path, "-f", form)
+            self.assertEqual((done.stdout, done.stderr), ("", "unspool: 0 samples, 0 lost\n"))
+
+    def test_a_failed_report_leaves_the_old_output(self):
+        output = write("out.txt", b"old")
+        unspool("report", LIBRARY, "-o", output, status=2)
+        self.assertIn("also the input", unspool("report", output, "-o", output, status=2).stderr)
+        self.assertEqual([file.read_bytes() for file in output.parent.iterdir()], [b"old"])
+
+    def test_a_full_disk(self):
+        self.assertIn(
+            "No space left", unspool("report", profile(), "-o", "/dev/full", status=2).stderr
+        )
+
+
+class Recordings(ChainTest):
+    # tests/programs/chain.c, recorded at 99 Hz in the modes "plain" and "threads".
+    VERSION_1 = ROOT / "tests/recordings/version-1.usp"
+
+    def chunks(self):
+        contents, at, chunks = self.VERSION_1.read_bytes(), 12, []
+        while at < len(contents):
+            size = 8 + struct.unpack_from("<I", contents, at + 4)[0]
+            chunks.append(contents[at : at + size])
+            at += size
+        return contents[:12], chunks
+
+    def test_it_reads_as_the_perf_data_that_it_came_from(self):
+        path = profile()
+        for form in "text", "folded", "jsonl":
+            ours, theirs = (unspool("report", file, "-f", form) for file in (recording(path), path))
+            self.assertEqual((ours.stdout, ours.stderr), (theirs.stdout, theirs.stderr))
+
+    def test_version_1_opens_whole(self):
+        self.assert_chains(report(self.VERSION_1), PLAIN, THREAD)
+        piped = unspool("report", "-", "-f", "jsonl", input=self.VERSION_1.read_bytes(), text=False)
+        self.assert_chains(json_lines(piped.stdout.decode()), PLAIN, THREAD)
+
+    def test_no_symbols_gives_physical_frames_and_no_names(self):
+        named = report(self.VERSION_1)
+        physical = [[f["address"] for f in s["frames"] if not f.get("inlined")] for s in named]
+        bare = report(self.VERSION_1, "--no-symbols")
+        self.assertEqual([[f["address"] for f in s["frames"]] for s in bare], physical)
+        self.assertFalse(any("function" in frame for s in bare for frame in s["frames"]))
+
+    def test_each_chunk_stands_alone(self):
+        header, (*chunks, end) = self.chunks()
+        self.assertGreater(len(chunks), 2)
+        parts = [report(write("one.usp", header + chunk + end)) for chunk in chunks]
+        self.assertEqual([sample for part in parts for sample in part], report(self.VERSION_1))
+
+    def test_a_damaged_chunk_costs_only_itself(self):
+        header, (first, second, *rest) = self.chunks()
+        expected = report(write("sound.usp", header + first + b"".join(rest)))
+        for at in 0, 5, 40, len(second) - 1:
+            damaged = second[:at] + bytes([second[at] ^ 0x55]) + second[at + 1 :]
+            path = write("bad.usp", header + first + damaged + b"".join(rest))
+            done = unspool("report", path, "-f", "jsonl", status=1)
+            self.assertEqual(json_lines(done.stdout), expected)
+            self.assertRegex(done.stderr, "bad.usp: .*corrupt")
+
+    def test_a_cut_recording_says_so(self):
+        header, (first, second, *_) = self.chunks()
+        for tail in b"", second[:100]:
+            done = unspool("report", write("cut.usp", header + first + tail), status=1)
+            self.assertRegex(done.stderr, "cut.usp: .*cut short")
+            self.assertIn("spin", done.stdout)
+
+    def test_a_later_version_is_refused(self):
+        path = write("new.usp", b"UNSPOOL\0" + struct.pack("<I", 99))
+        self.assertIn("version 99", unspool("report", path, status=2).stderr)

@@ -1,0 +1,266 @@
+"""`unspool record` on programs whose call chains are known."""
+
+import contextlib
+import os
+import pty
+import re
+import shutil
+import signal
+import subprocess
+import time
+
+import chains
+from chains import ChainTest, in_spin
+from support import (
+    PROGRAMS,
+    UNSPOOL,
+    build,
+    functions,
+    json_lines,
+    need,
+    need_perf_events,
+    need_root,
+    report,
+    run,
+    scratch,
+    unspool,
+)
+
+LONG = {**os.environ, "SECONDS_TO_SPIN": "60"}
+NOBODY = 65534
+
+
+def record(*arguments, **options):
+    path = scratch() / "out.usp"
+    unspool("record", "-o", path, *arguments, **options)
+    return report(path)
+
+
+@contextlib.contextmanager
+def started(*command, **options):
+    """A process in a group of its own, which is ended afterwards."""
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": LONG, **options}
+    with subprocess.Popen(command, text=True, start_new_session=True, **options) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def wait_for_samples(path):
+    for _ in range(300):
+        if unspool("report", path, status=None).returncode == 1:
+            return
+        time.sleep(0.1)
+    raise AssertionError(f"{path} got no samples")
+
+
+class RecordTest(ChainTest):
+    def setUp(self):
+        need_perf_events()
+
+
+class Stacks(RecordTest):
+    def test_threads_children_signals_and_plugins(self):
+        modes = "plain", "threads", "children", "signal", chains.plugin(8), chains.plugin(800)
+        samples = record("--engine", "perf", "--", chains.program(), *modes)
+        self.assert_chains(
+            samples,
+            chains.PLAIN,
+            chains.THREAD,
+            chains.FORKED,
+            chains.RECURSIVE,
+            chains.SIGNAL,
+            chains.PLUGIN,
+        )
+        self.assertEqual(
+            {sample["comm"] for sample in in_spin(samples)}, {"chain", "first", "second"}
+        )
+        times = [sample["time_ns"] for sample in samples]
+        self.assertEqual(times, sorted(times))
+
+    def test_programs_as_they_are_built(self):
+        for compiler, flags in [
+            ("gcc", ["-O0"]),
+            ("gcc", ["-Os", "-no-pie"]),
+            ("gcc", ["-O2", "-static"]),
+            ("gcc", ["-O2", "-g", "-gz", "-fno-asynchronous-unwind-tables"]),
+            ("clang", ["-O2", "-fuse-ld=lld"]),
+        ]:
+            with self.subTest(flags):
+                program = build("chain.c", *flags, compiler=compiler)
+                self.assert_chains(record("--", program, "plain"), chains.PLAIN)
+
+    def test_inlined_calls_have_files_and_lines(self):
+        source = (PROGRAMS / "chain.c").read_text().split("\n")
+        line = 1 + next(
+            i for i, text in enumerate(source) if "the line of the inlined call" in text
+        )
+        sample = in_spin(record("--", chains.program(), "plain"))[0]
+        _, inlined, caller, *_ = (f for f in sample["frames"] if f["kind"] == "native")
+        self.assertEqual(
+            (inlined["function"], inlined["line"], inlined["inlined"]), ("inlined", line, True)
+        )
+        self.assertEqual(inlined["file"], str(PROGRAMS / "chain.c"))
+        self.assertEqual(
+            (caller["function"], caller["address"], caller["inlined"]),
+            ("realigned", inlined["address"], False),
+        )
+
+    def test_the_vdso(self):
+        samples = [s for s in record("--", chains.program(), "vdso") if "in_vdso" in functions(s)]
+        self.assertIn("[vdso]", {frame.get("module") for s in samples for frame in s["frames"]})
+        self.assertEqual(
+            {(*functions(s)[-5:], s["end"]) for s in samples}, {("in_vdso", *chains.START, "root")}
+        )
+
+    def test_the_kernel(self):
+        need_root("to sample the kernel")
+        samples = record("--", chains.program(), "kernel")
+        inside = [s for s in samples if "do_syscall_64" in [f.get("function") for f in s["frames"]]]
+        self.assertIn(
+            ("getppid", "in_kernel", *chains.START), {tuple(functions(s)) for s in inside}
+        )
+
+    def test_a_stack_beyond_the_copy_says_so(self):
+        samples = in_spin(record("--", chains.program(), "overflow"))
+        self.assertEqual(
+            {(functions(s)[-1], s["end"]) for s in samples}, {("recurse", "stack-copy-short")}
+        )
+
+    def test_names_outlast_the_program(self):
+        program = shutil.copy(chains.program(), scratch())
+        self.assert_chains(
+            record("--", program, "plain", "unlink", "recurse"), chains.PLAIN, chains.RECURSIVE
+        )
+
+    def test_a_program_in_another_mount_namespace(self):
+        need_root("to make a mount namespace")
+        need("unshare")
+        folder = scratch()
+        shutil.copy(build("chain.c", "-O1"), folder)
+        script = (
+            f"mount -t tmpfs none {folder}; cp {chains.program()} {folder}; {folder}/chain plain"
+        )
+        self.assert_chains(record("--", "unshare", "-m", "sh", "-ec", script), chains.PLAIN)
+
+    def test_a_running_process_whose_file_is_deleted(self):
+        program = shutil.copy(chains.program(), scratch())
+        with started(program, "unlink", "threads") as target:
+            target.stdout.readline()
+            samples = record("-d", "0.5", "-p", target.pid)
+            self.assertIsNone(target.poll())
+        self.assert_chains(samples, chains.THREAD)
+        self.assertEqual(len({sample["tid"] for sample in in_spin(samples)}), 2)
+
+    def test_an_ordinary_user(self):
+        folder = scratch()
+        folder.chmod(0o777)
+        as_nobody = (
+            {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+        )
+        command = shutil.copy(UNSPOOL, folder), "record", "--", chains.program(), "plain"
+        done = run(*command, cwd=folder, status=None, **as_nobody)
+        if int(run("cat", "/proc/sys/kernel/perf_event_paranoid").stdout) > 2:
+            self.assertIn("sysctl kernel.perf_event_paranoid=2", done.stderr)
+        else:
+            self.assert_chains(report(folder / "unspool.usp"), chains.PLAIN)
+
+
+class Endings(RecordTest):
+    def test_the_status_and_streams_are_the_commands(self):
+        path = scratch() / "out.usp"
+        done = unspool(
+            "record", "-o", path, "--", "sh", "-c", "cat; exit 7", input="hello", status=7
+        )
+        self.assertEqual(done.stdout, "hello")
+        self.assertRegex(done.stderr, r"\d+ samples, 0 lost")
+        unspool("record", "-o", path, "--", "sh", "-c", "kill -9 $$", status=128 + 9)
+        unspool("report", path)
+
+    def test_a_duration_ends_the_command_and_its_children(self):
+        script = f"{chains.program()} plain; echo never"
+        self.assert_chains(
+            record("-d", "0.4", "--", "sh", "-c", script, env=LONG, timeout=30), chains.PLAIN
+        )
+
+    def test_ctrl_c_on_a_terminal(self):
+        path = scratch() / "out.usp"
+        keyboard, terminal = pty.openpty()
+        command = "setsid", "-cw", UNSPOOL, "record", "-o", path, "--", chains.program(), "plain"
+        with subprocess.Popen(command, stdin=terminal, stderr=terminal, env=LONG) as recorder:
+            wait_for_samples(path)
+            os.write(keyboard, b"\x03")
+            self.assertEqual(recorder.wait(30), 128 + signal.SIGINT)
+        self.assert_chains(report(path), chains.PLAIN)
+
+    def test_a_signal_to_the_recorder_alone(self):
+        path = scratch() / "out.usp"
+        with started(UNSPOOL, "record", "-o", path, "--", chains.program(), "plain") as recorder:
+            wait_for_samples(path)
+            recorder.terminate()
+            self.assertEqual(recorder.wait(30), 128 + signal.SIGTERM)
+        self.assert_chains(report(path), chains.PLAIN)
+
+    def test_a_killed_recorder_leaves_what_it_had_written(self):
+        path = scratch() / "out.usp"
+        with started(UNSPOOL, "record", "-o", path, "--", chains.program(), "plain") as recorder:
+            wait_for_samples(path)
+            recorder.kill()
+        self.assert_chains(report(path, status=1), chains.PLAIN)
+
+    def test_samples_that_do_not_fit_are_counted(self):
+        script = f"kill -STOP $PPID; {chains.program()} plain plain; kill -CONT $PPID"
+        done = unspool("record", "-F", "9999", "-o", "/dev/null", "--", "sh", "-c", script)
+        self.assertGreater(int(re.search(r"(\d+) lost", done.stderr)[1]), 0)
+
+    def test_the_ending_of_the_name_chooses_a_report(self):
+        folder = scratch()
+        for name in "a.html", "a.folded", "a.jsonl", "a.txt":
+            unspool("record", "-o", folder / name, "--", chains.program(), "plain")
+        self.assertIn('"realigned"', (folder / "a.html").read_text())
+        self.assertIn(";main;work;large;realigned;inlined;spin ", (folder / "a.folded").read_text())
+        self.assert_chains(json_lines((folder / "a.jsonl").read_text()), chains.PLAIN)
+        self.assertRegex((folder / "a.txt").read_text(), r"function\n.* chain +spin\n")
+        self.assertEqual(len(list(folder.iterdir())), 4)
+
+
+class Refusals(RecordTest):
+    def test_a_command_that_cannot_run_leaves_the_old_output(self):
+        path = scratch() / "out.usp"
+        path.write_text("old")
+        done = unspool("record", "-o", path, "--", "/no/such/program", status=2)
+        self.assertIn("/no/such/program: No such file", done.stderr)
+        self.assertEqual([file.read_text() for file in path.parent.iterdir()], ["old"])
+
+    def test_a_refused_perf_event_open_names_the_setting_its_value_and_the_remedy(self):
+        need_root("to show the recorder another setting")
+        setting = scratch() / "setting"
+        command = (
+            f"{build('forbid_perf.c')} {UNSPOOL} record --engine perf -o /dev/null -- echo ran"
+        )
+        # Only this command's own view of the file changes.
+        script = f"mount --bind {setting} /proc/sys/kernel/perf_event_paranoid && {command}"
+        for value, remedy in (3, "sysctl kernel.perf_event_paranoid=2"), (2, "--cap-add PERFMON"):
+            setting.write_text(f"{value}\n")
+            done = run("unshare", "-m", "sh", "-c", script, status=2)
+            self.assertEqual(done.stdout, "")
+            self.assertIn(f"kernel.perf_event_paranoid is {value}", done.stderr)
+            self.assertIn(remedy, done.stderr)
+
+    def test_wrong_usage(self):
+        for arguments, cause in [
+            ([], "one target"),
+            (["-p", "1", "--", "true"], "one target"),
+            (["-p", "2147483647"], "no process"),
+            (["-F", "fast", "--", "true"], "-F takes"),
+            (["-F", "2000000000", "--", "true"], "perf_event_max_sample_rate"),
+            (["-d", "1,5", "--", "true"], "-d takes"),
+            (["--engine", "magic", "--", "true"], "engine"),
+            (["--frobnicate"], "unknown option"),
+            (["-o", "/no/such/folder/x", "--", "true"], "cannot write"),
+            (["-o", "/dev/full", "--", "true"], "No space left"),
+        ]:
+            with self.subTest(arguments):
+                self.assertIn(cause, unspool("record", *arguments, status=2, cwd=scratch()).stderr)
