@@ -7,7 +7,7 @@ RAW, BRANCHES, REGS, STACK, IDENTIFIER = 1 << 10, 1 << 11, 1 << 12, 1 << 13, 1 <
 # Linux's arch/x86/include/uapi/asm/perf_regs.h
 REGISTERS = (
     "ax bx cx dx si di bp sp ip flags cs ss ds es fs gs r8 r9 r10 r11 r12 r13 r14 r15".split()
-)  # noqa: SIM905
+)
 ALL_REGISTERS = 0xFF0FFF
 KERNEL, USER = 1, 2
 CONTEXT_KERNEL, CONTEXT_USER = 2**64 - 128, 2**64 - 512

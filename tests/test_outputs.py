@@ -129,8 +129,8 @@ class Recordings(ChainTest):
     def test_a_damaged_chunk_costs_only_itself(self):
         header, (first, second, *rest) = self.chunks()
         expected = report(write("sound.usp", header + first + b"".join(rest)))
-        for at in 0, 5, 40, len(second) - 1:
-            damaged = second[:at] + bytes([second[at] ^ 0x55]) + second[at + 1 :]
+        for spot in 0, 5, 40, len(second) - 1:
+            damaged = second[:spot] + bytes([second[spot] ^ 0x55]) + second[spot + 1 :]
             path = write("bad.usp", header + first + damaged + b"".join(rest))
             done = unspool("report", path, "-f", "jsonl", status=1)
             self.assertEqual(json_lines(done.stdout), expected)

@@ -75,7 +75,8 @@ class PerfData(ChainTest):
                 self.assert_chains(json_lines(output.decode()), *expected)
 
     def test_several_events_are_kept_apart(self):
-        events = "cpu-clock/call-graph=dwarf,stack-size=40000/,task-clock/call-graph=fp/,page-faults/period=1/"
+        events = "cpu-clock/call-graph=dwarf,stack-size=40000/,task-clock/call-graph=fp/"
+        events += ",page-faults/period=1/"
         path = perf_record("-e", events, chains.program(), "plain")
         samples = report(path)
         theirs = collections.Counter(

@@ -183,7 +183,8 @@ class Samples(unittest.TestCase):
         )
 
     def test_kernel_names_come_from_the_given_symbols(self):
-        symbols = b"ffffffff81000000 T _text\nffffffff81000100 T inner\nffffffff81000180 T outer\nffffffff81000200 T next\n"
+        symbols = b"ffffffff81000000 T _text\nffffffff81000100 T inner\n"
+        symbols += b"ffffffff81000180 T outer\nffffffff81000200 T next\n"
         chain = [perf.CONTEXT_KERNEL, 0xFFFFFFFF81000100, 0xFFFFFFFF81000200]
         data = write("perf.data", process().sample(chain=chain, mode=perf.KERNEL, abi=0).file())
         (sample,) = report(data, "--kallsyms", write("kallsyms", symbols))
