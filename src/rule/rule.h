@@ -10,9 +10,14 @@
 enum usp_via {
     USP_VIA_REGISTERS,
     USP_VIA_CFI,
+    USP_VIA_SFRAME,
+    USP_VIA_PCLNTAB,
     USP_VIA_SIGNAL_FRAME,
-    USP_VIA_FRAME_POINTER,
+    USP_VIA_STACK_SWITCH,
     USP_VIA_KERNEL,
+    /* From here on no record vouches for the frame, so its return address must follow a call. */
+    USP_VIA_CODE_ANALYSIS,
+    USP_VIA_FRAME_POINTER,
     USP_VIA_COUNT,
 };
 

@@ -43,6 +43,10 @@ const char *usp_via_name(enum usp_via via)
     static const char *const names[USP_VIA_COUNT] = {
         [USP_VIA_REGISTERS] = "registers",
         [USP_VIA_CFI] = "cfi",
+        [USP_VIA_SFRAME] = "sframe",
+        [USP_VIA_PCLNTAB] = "pclntab",
+        [USP_VIA_STACK_SWITCH] = "stack-switch",
+        [USP_VIA_CODE_ANALYSIS] = "code-analysis",
         [USP_VIA_SIGNAL_FRAME] = "signal-frame",
         [USP_VIA_FRAME_POINTER] = "frame-pointer",
         [USP_VIA_KERNEL] = "kernel",
