@@ -101,7 +101,7 @@ bool usp_perf_parse_mapping(struct usp_bytes record, struct usp_perf_mapping *ma
 {
     struct perf_event_header header = usp_perf_header(record);
     struct usp_cursor cursor = usp_perf_body(record);
-    *mapping = (struct usp_perf_mapping){.pid = (int32_t)usp_read_u32(&cursor)};
+    *mapping = (struct usp_perf_mapping){.identity.pid = (int32_t)usp_read_u32(&cursor)};
     usp_read_u32(&cursor); /* tid */
     mapping->addresses.start = usp_read_u64(&cursor);
     mapping->addresses.end = mapping->addresses.start + usp_read_u64(&cursor);

@@ -26,7 +26,6 @@ struct usp_perf_sample {
 };
 
 struct usp_perf_mapping {
-    int32_t pid;
     struct usp_range addresses;
     uint64_t offset;
     bool executable;

@@ -58,7 +58,8 @@ static bool follow_sample(struct usp_perf_tracker *tracker, const struct usp_per
 void usp_perf_tracker_map(struct usp_perf_tracker *tracker, const struct usp_perf_mapping *mapping)
 {
     struct usp_space *space =
-        &usp_tasks_thread(&tracker->tasks, mapping->pid, mapping->pid)->process->space;
+        &usp_tasks_thread(&tracker->tasks, mapping->identity.pid, mapping->identity.pid)
+             ->process->space;
     if (!mapping->executable) {
         /* A JIT makes its code writable for a moment, while frames still return into it. */
         const struct usp_mapping *old = usp_space_find(space, mapping->addresses.start);
@@ -69,7 +70,7 @@ void usp_perf_tracker_map(struct usp_perf_tracker *tracker, const struct usp_per
     struct usp_module *module = usp_module_cache_get(tracker->modules, &mapping->identity);
     usp_space_map(space, (struct usp_mapping){mapping->addresses, mapping->offset, module});
     if (tracker->live) { /* now, before the file can go */
-        tracker->files.live_pid = mapping->pid;
+        tracker->files.live_pid = mapping->identity.pid;
         tracker->files.live_addresses = mapping->addresses;
         usp_module_open(module);
     }
@@ -87,7 +88,7 @@ static bool follow_mapping(struct usp_perf_tracker *tracker, struct usp_bytes re
         tracker->kernel_symbol = usp_strdup(mapping.identity.path + strlen(kernel));
         tracker->kernel_symbol_address = mapping.offset;
         tracker->kernel_build_id = mapping.identity.build_id;
-    } else if (mapping.pid >= 0) {
+    } else if (mapping.identity.pid >= 0) {
         usp_perf_tracker_map(tracker, &mapping);
     }
     return true;

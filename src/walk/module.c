@@ -66,9 +66,11 @@ struct usp_module *usp_module_cache_get(struct usp_module_cache *cache,
 {
     char build_id[USP_BUILD_ID_TEXT_SIZE];
     usp_build_id_text(&identity->build_id, build_id);
+    bool anonymous = is_anonymous(identity->path);
+    int32_t pid = anonymous ? identity->pid : 0;
     USP_AUTO_FREE char *key =
-        usp_format("%s %" PRIx64 " %" PRIx64 " %" PRIx64 " %s", build_id, identity->device,
-                   identity->inode, identity->inode_generation, identity->path);
+        usp_format("%s %" PRIx64 " %" PRIx64 " %" PRIx64 " %d %s", build_id, identity->device,
+                   identity->inode, identity->inode_generation, pid, identity->path);
     struct usp_module *module = shget(cache->modules, key);
     if (module)
         return module;
@@ -76,7 +78,8 @@ struct usp_module *usp_module_cache_get(struct usp_module_cache *cache,
     module->identity = *identity;
     module->identity.path = usp_strdup(identity->path);
     module->finder = &cache->finder;
-    module->anonymous = is_anonymous(identity->path);
+    module->identity.pid = pid;
+    module->anonymous = anonymous;
     shput(cache->modules, key, module);
     return module;
 }

@@ -10,6 +10,7 @@ struct usp_module_identity {
     uint64_t device;
     uint64_t inode;
     uint64_t inode_generation;
+    int32_t pid; /* of the process that mapped it, which only anonymous modules keep */
 };
 
 /* Sources know best where their files are, and how to tell that one has been replaced. */
