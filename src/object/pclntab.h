@@ -8,6 +8,7 @@ struct usp_go_function {
     const char *name;           /* "runtime.goexit"; never NULL */
     uint64_t record;            /* where the table describes it */
     bool writes_sp;             /* sets SP in a way that its frame sizes do not describe */
+    bool has_frame_sizes;       /* false for C code that Go's own linker took in */
 };
 
 /* NULL if the object has none. `object` must outlive it. Nothing changes it, so threads may share.
@@ -30,3 +31,17 @@ typedef bool usp_go_value_visitor(void *context, struct usp_range addresses, int
 bool usp_pclntab_frame_sizes(const struct usp_pclntab *table,
                              const struct usp_go_function *function, usp_go_value_visitor *visit,
                              void *context);
+
+/* One of the calls that are under way at an instruction. */
+struct usp_go_call {
+    const char *function;
+    const char *file; /* or NULL */
+    uint32_t line;    /* or 0 */
+};
+
+/*
+ * Fills `calls` from the innermost inlined call at `address` outwards, and returns their number,
+ * or 0 if they cannot be told. The last is `function` itself, even where `room` is too small.
+ */
+size_t usp_pclntab_calls(const struct usp_pclntab *table, const struct usp_go_function *function,
+                         uint64_t address, size_t room, struct usp_go_call *calls);

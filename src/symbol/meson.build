@@ -19,3 +19,4 @@ program_dependencies += [
   dependency('liblzma'),
   cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
 ]
+program_sources += files('go_names.c')

@@ -5,6 +5,7 @@
 #include "object/debug_file.h"
 #include "symbol/debuginfod.h"
 #include "symbol/dwarf_index.h"
+#include "symbol/go_names.h"
 #include "symbol/mini_debug_info.h"
 #include "symbol/plt.h"
 #include "symbol/symbol_table.h"
@@ -15,7 +16,10 @@ struct usp_symbolizer {
     char *path;
     bool lines;
 
-    /* Set by the first lookup. Only the table and the PLT are sure to exist. */
+    bool looked_for_go;
+    struct usp_pclntab *go;
+
+    /* Set by the first lookup outside Go's code. Only the table and the PLT are sure to exist. */
     struct usp_object *debug_file;
     struct usp_object *mini_debug_info;
     struct usp_symbol_table *table;
@@ -38,6 +42,7 @@ void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer)
 {
     if (!symbolizer)
         return;
+    usp_pclntab_close(symbolizer->go);
     usp_dwarf_index_destroy(symbolizer->dwarf);
     usp_plt_destroy(symbolizer->plt);
     usp_symbol_table_destroy(symbolizer->table);
@@ -82,8 +87,8 @@ static void load(struct usp_symbolizer *symbolizer)
         symbolizer->dwarf = usp_dwarf_index_create(files[i], symbolizer->root);
 }
 
-size_t usp_symbolize(struct usp_symbolizer *symbolizer, uint64_t address,
-                     struct usp_symbol symbols[USP_MAX_INLINED])
+static size_t name_native(struct usp_symbolizer *symbolizer, uint64_t address,
+                          struct usp_symbol symbols[USP_MAX_INLINED])
 {
     if (!symbolizer->table)
         load(symbolizer);
@@ -92,7 +97,22 @@ size_t usp_symbolize(struct usp_symbolizer *symbolizer, uint64_t address,
     size_t count = 0;
     if (symbolizer->dwarf && !stub)
         count = usp_dwarf_index_find(symbolizer->dwarf, address, name, symbols);
+    if (!name && symbolizer->go)
+        name = usp_go_names_foreign(symbolizer->go, address);
     if (!count && name)
         symbols[count++] = (struct usp_symbol){.function = name};
     return count;
+}
+
+size_t usp_symbolize(struct usp_symbolizer *symbolizer, uint64_t address,
+                     struct usp_symbol symbols[USP_MAX_INLINED])
+{
+    if (!symbolizer->looked_for_go)
+        symbolizer->go = usp_pclntab_open(symbolizer->object);
+    symbolizer->looked_for_go = true;
+    size_t count;
+    if (symbolizer->go &&
+        usp_go_names_find(symbolizer->go, address, symbolizer->lines, symbols, &count))
+        return count;
+    return name_native(symbolizer, address, symbols);
 }
