@@ -29,6 +29,7 @@ library_dependencies = [
   dependency('libdeflate'),
   dependency('libzstd'),
   dependency('threads'),
+  cc.find_library('Zydis'),
 ]
 program_dependencies = library_dependencies + [
   dependency('jansson'),

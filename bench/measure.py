@@ -34,7 +34,7 @@ def _cpu_ms(command: Command) -> float:
     _, process.returncode, usage = os.wait4(process.pid, 0)
     if process.returncode:
         raise RuntimeError(f"{command} failed")
-    return 1000 * (usage.ru_utime + usage.ru_stime)
+    return 1000 * float(usage.ru_utime + usage.ru_stime)
 
 
 def cpu_ms(*commands: Command, rounds: int = 11) -> list[float]:

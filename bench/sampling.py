@@ -56,7 +56,7 @@ def complete_by_samply(path: Path) -> float:
             resource = thread["funcTable"]["resource"][frames["func"][frame]]
             entry = entries[thread["resourceTable"]["lib"][resource]] if resource >= 0 else -99
             verdicts.append(0 <= frames["address"][frame] - entry < ENTRY_CODE_SIZE)
-    return 100 * sum(verdicts) / len(verdicts)
+    return 100 * verdicts.count(True) / len(verdicts)
 
 
 def completeness(folder: Path) -> None:

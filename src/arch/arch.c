@@ -31,6 +31,19 @@ const struct usp_arch *usp_arch_of_host(void)
     return uname(&host) == 0 ? usp_arch_from_uname(host.machine) : NULL;
 }
 
+void usp_registers_from_status(const struct usp_arch *arch, struct usp_bytes values,
+                               struct usp_registers *registers)
+{
+    struct usp_cursor cursor = usp_cursor_over(values);
+    *registers = (struct usp_registers){0};
+    for (size_t i = 0; i < arch->status_register_count && usp_cursor_left(&cursor); i++) {
+        uint64_t value = usp_read_unsigned(&cursor, arch->word_size);
+        if (arch->status_registers[i] != USP_NO_REGISTER)
+            usp_register_set(registers, arch->status_registers[i], value);
+    }
+    registers->pc = registers->value[arch->pc];
+}
+
 bool usp_registers_from_perf(const struct usp_arch *arch, uint64_t mask, struct usp_bytes values,
                              struct usp_registers *registers)
 {

@@ -27,6 +27,8 @@ static inline void usp_register_set(struct usp_registers *registers, unsigned nu
     registers->known |= USP_BIT(number);
 }
 
+struct usp_instruction;
+
 struct usp_arch {
     const char *name;
     const char *const *uname_machines; /* ends with NULL */
@@ -40,6 +42,20 @@ struct usp_arch {
     uint8_t pc;            /* the number by which expressions read the PC */
     uint8_t link_register; /* USP_NO_REGISTER where a call pushes the return address */
     uint64_t callee_saved;
+
+    uint8_t ra;             /* the number that stands for the return address */
+    uint8_t call_alignment; /* of SP, at a call */
+    /* Yields an instruction of at least one byte, whatever `code` holds. */
+    void (*decode)(struct usp_bytes code, uint64_t address, struct usp_instruction *instruction);
+
+    uint8_t system_call_register;
+    int32_t sigreturn_number;
+    /* By register: how far above SP it is saved when a signal handler has returned. */
+    const uint16_t *signal_context;
+
+    /* The DWARF number of each word of NT_PRSTATUS's registers, as ptrace and cores give them. */
+    const uint8_t *status_registers;
+    uint8_t status_register_count;
 
     /* perf numbers the registers in a third way: this maps its bit positions to DWARF's. */
     const uint8_t *perf_registers;
@@ -57,6 +73,9 @@ extern const struct usp_arch usp_arch_x86_64;
 const struct usp_arch *usp_arch_from_elf(unsigned machine, unsigned word_size);
 const struct usp_arch *usp_arch_from_uname(const char *machine);
 const struct usp_arch *usp_arch_of_host(void);
+
+void usp_registers_from_status(const struct usp_arch *arch, struct usp_bytes values,
+                               struct usp_registers *registers);
 
 /*
  * Reads a perf sample's registers: one 64-bit value for each set bit of `mask`, lowest first.

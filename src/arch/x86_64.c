@@ -1,6 +1,6 @@
 #include "arch/x86_64.h"
 
-#include "arch/arch.h"
+#include "arch/instruction.h"
 
 #include <elf.h>
 
@@ -15,6 +15,21 @@ static const uint8_t perf_registers[] = {
     USP_RAX, USP_RBX, USP_RCX, USP_RDX, USP_RSI, USP_RDI, USP_RBP, USP_RSP,
     USP_RIP, HOLE,    HOLE,    HOLE,    HOLE,    HOLE,    HOLE,    HOLE,
     USP_R8,  USP_R9,  USP_R10, USP_R11, USP_R12, USP_R13, USP_R14, USP_R15,
+};
+
+/* struct user_regs_struct in Linux's asm/user_64.h. */
+static const uint8_t status_registers[] = {
+    USP_R15, USP_R14, USP_R13, USP_R12, USP_RBP, USP_RBX, USP_R11, USP_R10, USP_R9, USP_R8,
+    USP_RAX, USP_RCX, USP_RDX, USP_RSI, USP_RDI, HOLE,    USP_RIP, HOLE,    HOLE,   USP_RSP,
+};
+
+/* SP is at a struct ucontext, and 40 bytes into that is the struct sigcontext of asm/sigcontext.h.
+ */
+static const uint16_t signal_context[USP_X86_64_REGISTERS] = {
+    [USP_R8] = 40,   [USP_R9] = 48,   [USP_R10] = 56,  [USP_R11] = 64,  [USP_R12] = 72,
+    [USP_R13] = 80,  [USP_R14] = 88,  [USP_R15] = 96,  [USP_RDI] = 104, [USP_RSI] = 112,
+    [USP_RBP] = 120, [USP_RBX] = 128, [USP_RDX] = 136, [USP_RAX] = 144, [USP_RCX] = 152,
+    [USP_RSP] = 160, [USP_RIP] = 168,
 };
 
 /* The syscall instruction leaves its return address in rcx. */
@@ -36,6 +51,14 @@ const struct usp_arch usp_arch_x86_64 = {
     .link_register = USP_NO_REGISTER,
     .callee_saved = USP_BIT(USP_RBX) | USP_BIT(USP_RBP) | USP_BIT(USP_R12) | USP_BIT(USP_R13) |
                     USP_BIT(USP_R14) | USP_BIT(USP_R15),
+    .ra = USP_RIP,
+    .call_alignment = 16,
+    .decode = usp_x86_64_decode,
+    .system_call_register = USP_RAX,
+    .sigreturn_number = 15,
+    .signal_context = signal_context,
+    .status_registers = status_registers,
+    .status_register_count = USP_COUNT(status_registers),
     .perf_registers = perf_registers,
     .perf_register_count = USP_COUNT(perf_registers),
     .perf_sp = 7,

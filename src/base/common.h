@@ -34,3 +34,9 @@ static inline bool usp_range_holds(struct usp_range range, uint64_t address)
 {
     return address >= range.start && address < range.end;
 }
+
+/* What the two have in common; its start is not below its end if that is nothing. */
+static inline struct usp_range usp_range_within(struct usp_range a, struct usp_range b)
+{
+    return (struct usp_range){USP_MAX(a.start, b.start), USP_MIN(a.end, b.end)};
+}

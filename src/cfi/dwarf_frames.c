@@ -132,7 +132,9 @@ const char *usp_dwarf_frames_rows(void *state, const struct usp_function *functi
     const char *damage = usp_dwarf_frames_fde(frames, function->record, &fde, &cie);
     if (damage)
         return damage;
-    if (!usp_range_holds(fde.addresses, function->addresses.start))
+    /* A function found by a scan may be a part of its FDE; one from the index never is. */
+    if (frames->scanned ? !usp_range_holds(fde.addresses, function->addresses.start)
+                        : fde.addresses.start != function->addresses.start)
         return "an FDE and the index disagree on a function's address";
     fde.addresses.end = USP_MIN(fde.addresses.end, function->addresses.end);
     return usp_dwarf_run_fde(&frames->section, cie, &fde, visit, context);

@@ -43,7 +43,8 @@ struct usp_format {
      * functions that it knows.
      */
     bool (*find)(void *state, uint64_t address, struct usp_function *function);
-    /* Appends all functions to an stb_ds array, sorted and without overlap. */
+    /* Appends all functions to an stb_ds array, sorted and without overlap. NULL if it derives
+     * them. */
     void (*list)(void *state, struct usp_function **functions, struct usp_damage *damage);
     /* Returns NULL, or why the function's rows cannot be trusted. */
     const char *(*rows)(void *state, const struct usp_function *function, usp_row_visitor *visit,
@@ -52,6 +53,7 @@ struct usp_format {
 
 extern const struct usp_format usp_format_eh_frame;
 extern const struct usp_format usp_format_debug_frame;
+extern const struct usp_format usp_format_machine_code;
 
 /* `find` for a format that keeps its functions in a sorted stb_ds array. */
 bool usp_functions_find(const struct usp_function *functions, uint64_t address,

@@ -38,11 +38,6 @@ static void *state_of(struct usp_unwind_info *info, size_t format)
     return info->states[format];
 }
 
-static struct usp_range intersect(struct usp_range a, struct usp_range b)
-{
-    return (struct usp_range){USP_MAX(a.start, b.start), USP_MIN(a.end, b.end)};
-}
-
 bool usp_unwind_info_find(struct usp_unwind_info *info, uint64_t address,
                           struct usp_function *function)
 {
@@ -51,7 +46,7 @@ bool usp_unwind_info_find(struct usp_unwind_info *info, uint64_t address,
         struct usp_range gap = function->addresses;
         void *state = state_of(info, i);
         if (state && formats[i]->find(state, address, function)) {
-            function->addresses = intersect(function->addresses, gap);
+            function->addresses = usp_range_within(function->addresses, gap);
             function->format = i;
             return true;
         }
@@ -72,7 +67,8 @@ static void fill_gaps(struct usp_function **functions, const struct usp_function
             if (next < count)
                 taken = (*functions)[next].addresses;
             struct usp_function part = *other;
-            part.addresses = intersect(other->addresses, (struct usp_range){start, taken.start});
+            part.addresses =
+                usp_range_within(other->addresses, (struct usp_range){start, taken.start});
             if (part.addresses.start < part.addresses.end)
                 arrput(*functions, part);
             start = taken.end;
@@ -111,7 +107,7 @@ static bool visit_clipped(void *context, const struct usp_row *row)
 {
     const struct clipper *clipper = context;
     struct usp_row clipped = *row;
-    clipped.addresses = intersect(row->addresses, clipper->addresses);
+    clipped.addresses = usp_range_within(row->addresses, clipper->addresses);
     return clipped.addresses.start >= clipped.addresses.end ||
            clipper->visit(clipper->context, &clipped);
 }

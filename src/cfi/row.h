@@ -46,12 +46,18 @@ struct usp_frame_rules {
 struct usp_row {
     struct usp_range addresses;
     struct usp_bytes expressions; /* each is a ULEB128 length and a DWARF expression */
-    uint8_t ra;                   /* the register whose rule gives the return address */
-    uint8_t via;                  /* enum usp_via */
-    bool signal_frame;            /* the caller was interrupted, and is not in a call */
+    /* If the rules lead out of reach, this gives a CFA with the return address just below it. */
+    const uint8_t *fallback_cfa; /* an expression of that form, of at most 127 bytes; or NULL */
+    uint8_t ra;                  /* the register whose rule gives the return address */
+    uint8_t via;                 /* enum usp_via */
+    bool signal_frame;      /* a trampoline: no call leads to it, and its caller was interrupted */
+    bool interrupts_caller; /* its caller made no call, so the return address is the PC itself */
     struct usp_frame_rules rules;
 };
 
 /* Gets a function's rows by rising address, and returns false to stop. The row is not its to keep.
  */
 typedef bool usp_row_visitor(void *context, const struct usp_row *row);
+
+/* The rules of a signal's return trampoline. The addresses are left empty. */
+struct usp_row usp_signal_row(const struct usp_arch *arch);

@@ -12,7 +12,8 @@ static struct usp_rule compact_rule(const struct usp_arch *arch, const struct us
     bool fp_fits = fp->where <= USP_SAME || fp->where == USP_AT_CFA;
     bool ra_fits = ra->where == USP_AT_CFA || ra->where == USP_UNDEFINED;
     bool sp_is_cfa = row->rules.registers[arch->sp].where == USP_UNSPECIFIED;
-    if (!cfa_fits || !fp_fits || !ra_fits || !sp_is_cfa || row->signal_frame)
+    if (!cfa_fits || !fp_fits || !ra_fits || !sp_is_cfa || row->signal_frame ||
+        row->interrupts_caller || row->fallback_cfa)
         return slow_rule;
     return (struct usp_rule){
         .cfa = cfa->number == arch->sp ? USP_RULE_SP : USP_RULE_FP,
@@ -58,7 +59,8 @@ USP_INLINE uint32_t index_of_row(struct usp_table_builder *builder, const struct
     uint64_t fp = word_of(&registers[builder->arch->fp]);
     uint64_t ra = word_of(&registers[row->ra]);
     uint32_t cfa_rest = cfa->number | cfa->kind << 16 | (uint32_t)cfa->ra_signed << 24;
-    uint32_t row_rest = row->ra | row->via << 8 | row->signal_frame << 16 |
+    uint32_t row_rest = row->ra | row->via << 8 |
+                        (row->signal_frame || row->interrupts_caller || row->fallback_cfa) << 16 |
                         (uint32_t)(registers[builder->arch->sp].where + 1) << 24;
     uint64_t rest = (uint64_t)row_rest << 32 | cfa_rest;
     struct usp_recent_row *recent =
@@ -124,6 +126,8 @@ USP_INLINE void add_range(struct usp_table_builder *builder, struct usp_range ra
 static bool add_row(void *context, const struct usp_row *row)
 {
     struct usp_table_builder *builder = context;
+    if (USP_UNLIKELY(row->addresses.start < builder->end))
+        return true;
     add_range(builder, row->addresses, index_of_row(builder, row));
     builder->row_count++;
     return true;

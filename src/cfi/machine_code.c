@@ -1,0 +1,151 @@
+/* The last resort among the formats: the instructions themselves, in the gaps that the others
+ * leave. */
+#include "base/alloc.h"
+#include "base/cursor.h"
+#include "base/search.h"
+#include "cfi/code/derive.h"
+#include "cfi/format.h"
+#include "object/symbols.h"
+
+#include <elf.h>
+
+/* A large gap is analysed a window at a time, with a margin for the functions on its edges. */
+enum {
+    WINDOW_SIZE = 1 << 20,
+    MARGIN = 64 << 10
+};
+
+struct window {
+    struct usp_range addresses;
+    struct usp_derivation *derivation;
+};
+
+struct machine_code {
+    const struct usp_object *object;
+    uint64_t *entries; /* sorted */
+    uint64_t root;
+    struct window *windows; /* sorted */
+};
+
+/* Only a program, or the loader, is ever started. */
+static uint64_t root_of(const struct usp_object *object)
+{
+    uint64_t value;
+    bool is_library = usp_object_dynamic(object, DT_NEEDED, &value) &&
+                      !usp_object_dynamic(object, DT_DEBUG, &value);
+    return is_library ? 0 : object->entry;
+}
+
+static void *open_machine_code(const struct usp_unwind_source *source)
+{
+    struct machine_code *code = USP_NEW(struct machine_code);
+    code->object = source->object;
+    code->root = root_of(source->object);
+    struct usp_object_symbol *symbols = NULL;
+    usp_object_symbols(source->object, &symbols);
+    /* The cold part of a function has a symbol, but runs in that function's frame. */
+    USP_EACH (symbol, symbols)
+        if (symbol->is_function && !strstr(symbol->name, ".cold"))
+            arrput(code->entries, symbol->address);
+    arrfree(symbols);
+    USP_SORT_BY_START(code->entries);
+    return code;
+}
+
+static void close_machine_code(void *state)
+{
+    struct machine_code *code = state;
+    USP_EACH (window, code->windows) {
+        usp_derivation_deinit(window->derivation);
+        free(window->derivation);
+    }
+    arrfree(code->windows);
+    arrfree(code->entries);
+    free(code);
+}
+
+/* The code around `address`: its section, or without those its segment. */
+static struct usp_range code_around(const struct usp_object *object, uint64_t address)
+{
+    const struct usp_segment *segment = usp_object_segment(object, address);
+    if (!segment || !segment->executable)
+        return (struct usp_range){0};
+    struct usp_range stored = {segment->addresses.start,
+                               segment->addresses.start + segment->bytes.size};
+    USP_EACH (section, object->sections)
+        if (section->executable && usp_range_holds(section->addresses, address))
+            return usp_range_within(section->addresses, stored);
+    return stored;
+}
+
+static struct window analyse(const struct machine_code *code, struct usp_range gap,
+                             uint64_t address)
+{
+    struct window window = {gap, USP_NEW(struct usp_derivation)};
+    struct usp_range read = gap;
+    if (gap.end - gap.start > WINDOW_SIZE) {
+        uint64_t start = address - (address - gap.start) % WINDOW_SIZE;
+        window.addresses = (struct usp_range){start, start + USP_MIN(gap.end - start, WINDOW_SIZE)};
+        read.start = start - USP_MIN(start - gap.start, MARGIN);
+        read.end = window.addresses.end + USP_MIN(gap.end - window.addresses.end, MARGIN);
+    }
+    size_t count = arrlenu(code->entries);
+    size_t first =
+        read.start ? usp_count_up_to(code->entries, count, sizeof(uint64_t), read.start - 1) : 0;
+    struct usp_code input = {
+        .arch = code->object->arch,
+        .address = read.start,
+        .bytes = usp_slice(usp_object_bytes_at(code->object, read.start), 0, read.end - read.start),
+        .entries = count ? code->entries + first : NULL,
+        .entry_count = usp_count_up_to(code->entries, count, sizeof(uint64_t), read.end) - first,
+        .root = code->root,
+    };
+    usp_derivation_init(window.derivation, &input);
+    return window;
+}
+
+static bool find_in_machine_code(void *state, uint64_t address, struct usp_function *function)
+{
+    struct machine_code *code = state;
+    size_t count = arrlenu(code->windows);
+    size_t next = usp_count_up_to(code->windows, count, sizeof *code->windows, address);
+    if (next == 0 || address >= code->windows[next - 1].addresses.end) {
+        struct usp_range free_space = {next ? code->windows[next - 1].addresses.end : 0,
+                                       next < count ? code->windows[next].addresses.start
+                                                    : UINT64_MAX};
+        struct usp_range gap =
+            usp_range_within(function->addresses, code_around(code->object, address));
+        if (!usp_range_holds(gap, address))
+            return false;
+        struct window window = analyse(code, gap, address);
+        window.addresses = usp_range_within(window.addresses, free_space);
+        arrins(code->windows, next, window);
+        next++;
+    }
+    const struct window *window = &code->windows[next - 1];
+    const uint64_t *starts = window->derivation->function_starts;
+    size_t after = usp_count_up_to(starts, arrlenu(starts), sizeof *starts, address);
+    struct usp_range addresses = {after ? starts[after - 1] : 0,
+                                  after < arrlenu(starts) ? starts[after] : UINT64_MAX};
+    function->addresses = usp_range_within(addresses, window->addresses);
+    function->record = function->addresses.start;
+    return true;
+}
+
+static const char *machine_code_rows(void *state, const struct usp_function *function,
+                                     usp_row_visitor *visit, void *context)
+{
+    const struct machine_code *code = state;
+    const struct window *window = USP_FLOOR(code->windows, function->addresses.start);
+    if (window)
+        usp_derivation_rows(window->derivation, function->addresses, visit, context);
+    return NULL;
+}
+
+const struct usp_format usp_format_machine_code = {
+    .name = "code-analysis",
+    .open = open_machine_code,
+    .close = close_machine_code,
+    .find = find_in_machine_code,
+    .rows = machine_code_rows,
+};
