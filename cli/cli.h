@@ -22,9 +22,11 @@ extern const struct verb verb_record, verb_report, verb_table;
 
 /* One line on standard error, safe for a terminal whatever its arguments hold. */
 USP_PRINTF(1) void say(const char *format, ...);
-/* Each says so and returns STATUS_FAILURE. */
-USP_PRINTF(1) int fail(const char *format, ...);
-USP_PRINTF(2) int fail_usage(const struct verb *verb, const char *format, ...);
+/* The same, and where to find the verb's options. */
+USP_PRINTF(2) void say_misuse(const struct verb *verb, const char *format, ...);
+/* Macros, so that a static analyser sees that they never yield success. */
+#define fail(...) (say(__VA_ARGS__), STATUS_FAILURE)
+#define fail_usage(verb, ...) (say_misuse(verb, __VA_ARGS__), STATUS_FAILURE)
 
 /* getopt_long, which itself ends the program on --help and on a wrong option. */
 int next_option(const struct verb *verb, int argc, char **argv, const char *letters,

@@ -62,17 +62,10 @@ void say(const char *format, ...)
     SAY_ARGUMENTS(format);
 }
 
-int fail(const char *format, ...)
-{
-    SAY_ARGUMENTS(format);
-    return STATUS_FAILURE;
-}
-
-int fail_usage(const struct verb *verb, const char *format, ...)
+void say_misuse(const struct verb *verb, const char *format, ...)
 {
     SAY_ARGUMENTS(format);
     fprintf(stderr, "See 'unspool %s --help'.\n", verb->name);
-    return STATUS_FAILURE;
 }
 
 int next_option(const struct verb *verb, int argc, char **argv, const char *letters,

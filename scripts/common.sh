@@ -51,6 +51,8 @@ build() {
     elif [ $# -gt 0 ]; then
         meson configure "$folder" "$@" >/dev/null
     fi
+    # Meson says a screenful whenever it regenerates, which is worth reading only if that fails.
+    ninja -C "$folder" build.ninja >/dev/null || true
     ninja -C "$folder" --quiet >&2
 }
 

@@ -18,7 +18,7 @@ EXPORT = re.compile(r"^export ((?:function|class|const) (\w+))", re.MULTILINE)
 BYTES_PER_LINE = 24
 
 
-def link(folder, name, modules):
+def link(folder: Path, name: str, modules: dict[str, str]) -> None:
     """Adds a module to `modules` after those that it imports, each in a scope of its own."""
     if name in modules:
         return
@@ -32,25 +32,25 @@ def link(folder, name, modules):
     modules[name] = f'modules["{name}"] = (() => {{\n{body}return {{ {exports} }};\n}})();\n'
 
 
-def policy_hash(text):
+def policy_hash(text: str) -> str:
     """How a Content-Security-Policy allows exactly this inline text."""
     return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
 
-def c_string(name, text):
+def c_string(name: str, text: str) -> str:
     data = text.encode()
     lines = (data[i : i + BYTES_PER_LINE] for i in range(0, len(data), BYTES_PER_LINE))
     literals = "\n".join('"' + "".join(f"\\{byte:03o}" for byte in line) + '"' for line in lines)
     return f"const char {name}[] =\n{literals};\n"
 
 
-def make_path(path):
+def make_path(path: Path) -> str:
     return re.sub(r"([ #])", r"\\\1", str(path)).replace("$", "$$")
 
 
-def main(template, output, depfile):
+def main(template: Path, output: Path, depfile: Path) -> None:
     folder = template.parent
-    modules = {}
+    modules: dict[str, str] = {}
     link(folder, "main.js", modules)
     script = "\nconst modules = {};\n" + "".join(modules.values())
     style = "\n" + (folder / "page.css").read_text(encoding="utf-8")

@@ -47,8 +47,8 @@ TEST(whatever_is_decoded_can_be_written)
     unsigned refused = 0;
     for (int trial = 0; trial < 5000; trial++) {
         uint8_t *bytes = encode_small_profile();
-        bytes[next_random(&seed) % arrlenu(bytes)] =
-            (uint8_t)(next_random(&seed) % (trial % 2 ? 256 : 12));
+        size_t spot = next_random(&seed) % stbds_header(bytes)->length;
+        bytes[spot] = (uint8_t)(next_random(&seed) % (trial % 2 ? 256 : 12));
         struct usp_profile *profile = usp_profile_create(true);
         refused += !usp_chunk_decode((struct usp_bytes){bytes, arrlenu(bytes)}, profile);
         usp_write_text(profile, out);
