@@ -19,6 +19,7 @@ struct request {
     bool compact;
     bool statistics;
     bool jsonl;
+    bool analyses;
 };
 
 /* Always hexadecimal, as addr2line has it: that is how addresses get copied from other tools. */
@@ -36,12 +37,14 @@ static int parse_request(int argc, char **argv, struct request *request)
         PC = 1,
         COMPACT,
         STATS,
+        ANALYSE,
         ARCH
     };
     static const struct option options[] = {
         {"format", required_argument, NULL, 'f'}, {"output", required_argument, NULL, 'o'},
         {"pc", required_argument, NULL, PC},      {"compact", no_argument, NULL, COMPACT},
         {"stats", no_argument, NULL, STATS},      {"arch", required_argument, NULL, ARCH},
+        {"analyse", no_argument, NULL, ANALYSE},  {"analyze", no_argument, NULL, ANALYSE},
         {"help", no_argument, NULL, 'h'},         {0},
     };
     for (int option; (option = next_option(&verb_table, argc, argv, ":f:o:h", options)) != -1;) {
@@ -55,6 +58,7 @@ static int parse_request(int argc, char **argv, struct request *request)
         if (option == 'o')
             request->output_path = optarg;
         request->compact |= option == COMPACT;
+        request->analyses |= option == ANALYSE;
         request->statistics |= option == STATS;
     }
     if (argc - optind != 1)
@@ -97,10 +101,11 @@ static int judge(const struct request *request, const struct table_printer *prin
         return is_partial ? STATUS_PARTIAL : STATUS_SUCCESS;
     if (request->has_pc)
         return fail("%s: no unwind information for 0x%" PRIx64 "; give an address of the file "
-                    "itself, not a run-time one",
-                    request->path, request->pc);
+                    "itself, not a run-time one%s",
+                    request->path, request->pc, request->analyses ? "" : ", or try --analyse");
     if (!is_partial)
-        say("%s: it has no unwind information, so the table is empty", request->path);
+        say("%s: it has no unwind information, so the table is empty%s", request->path,
+            request->analyses ? "" : "; --analyse derives rows from its code");
     return is_partial ? STATUS_FAILURE : STATUS_SUCCESS;
 }
 
@@ -115,7 +120,8 @@ static int tabulate(const struct request *request, const struct usp_object *obje
     if (!output_open(&output, request->output_path))
         return STATUS_FAILURE;
     USP_AUTO_FREE char *real_path = realpath(request->path, NULL);
-    struct usp_unwind_source source = {object, "", real_path ? real_path : request->path};
+    struct usp_unwind_source source = {object, "", real_path ? real_path : request->path,
+                                       !request->analyses};
     struct usp_symbolizer_options naming = {source.root, source.path, false};
     struct table_printer printer = {
         .object = object,
@@ -161,6 +167,7 @@ const struct verb verb_table = {
              "Prints each function's range and rows. FILE may be [vdso] for this kernel's.\n"
              "\n"
              "  --pc ADDRESS       only the row for this hexadecimal address of the file\n"
+             "  --analyse          also rows derived from the code that has no unwind information\n"
              "  --compact          the compact table, in which equal neighbours are one row\n"
              "  --stats            the size of the compact table\n"
              "  --arch NAME        the architecture that the file must be for\n"

@@ -43,8 +43,10 @@ struct usp_arch {
     uint8_t link_register; /* USP_NO_REGISTER where a call pushes the return address */
     uint64_t callee_saved;
 
-    uint8_t ra;             /* the number that stands for the return address */
-    uint8_t call_alignment; /* of SP, at a call */
+    uint8_t ra;                  /* the number that stands for the return address */
+    uint8_t call_alignment;      /* of SP, at a call */
+    const uint8_t *call_lengths; /* the likeliest first; ends with 0 */
+    struct usp_bytes breakpoint;
     /* Yields an instruction of at least one byte, whatever `code` holds. */
     void (*decode)(struct usp_bytes code, uint64_t address, struct usp_instruction *instruction);
 
@@ -66,6 +68,18 @@ struct usp_arch {
     /* Whether these user registers may be those of a task that is inside a system call. */
     bool (*may_be_in_system_call)(const struct usp_registers *registers);
 };
+
+/* What a call pushes: the return address, unless that is in a register. */
+static inline int usp_pushed_by_call(const struct usp_arch *arch)
+{
+    return arch->link_register == USP_NO_REGISTER ? arch->word_size : 0;
+}
+
+/* Those that a call may change. */
+static inline uint64_t usp_volatile_registers(const struct usp_arch *arch)
+{
+    return (USP_BIT(arch->register_count) - 1) & ~arch->callee_saved & ~USP_BIT(arch->sp);
+}
 
 extern const struct usp_arch usp_arch_x86_64;
 

@@ -53,6 +53,8 @@ const struct usp_arch usp_arch_x86_64 = {
                     USP_BIT(USP_R14) | USP_BIT(USP_R15),
     .ra = USP_RIP,
     .call_alignment = 16,
+    .call_lengths = (const uint8_t[]){5, 2, 6, 3, 7, 4, 8, 0},
+    .breakpoint = {(const uint8_t[]){0xcc}, 1},
     .decode = usp_x86_64_decode,
     .system_call_register = USP_RAX,
     .sigreturn_number = 15,

@@ -12,6 +12,13 @@
 #define USP_ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 #define USP_BIT(n) (UINT64_C(1) << (n))
 
+/* Runs `number` over the set bits of `mask`. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `number` is being declared */
+#define USP_EACH_BIT(number, mask)                                                                 \
+    for (uint64_t rest_ = (mask), number; rest_ && (number = __builtin_ctzll(rest_), true);        \
+         rest_ &= rest_ - 1)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 #define USP_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define USP_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define USP_INLINE static inline __attribute__((always_inline))

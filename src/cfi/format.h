@@ -30,6 +30,7 @@ struct usp_unwind_source {
     const struct usp_object *object;
     const char *root;
     const char *path;
+    bool records_only; /* leave alone the code that nothing describes */
 };
 
 struct usp_format {
@@ -54,6 +55,7 @@ struct usp_format {
 extern const struct usp_format usp_format_eh_frame;
 extern const struct usp_format usp_format_debug_frame;
 extern const struct usp_format usp_format_machine_code;
+extern const struct usp_format usp_format_pclntab;
 
 /* `find` for a format that keeps its functions in a sorted stb_ds array. */
 bool usp_functions_find(const struct usp_function *functions, uint64_t address,

@@ -5,7 +5,13 @@
 /* The most exact first. */
 static const struct usp_format *const formats[] = {
     &usp_format_eh_frame,
+    &usp_format_pclntab,
     &usp_format_debug_frame,
+    &usp_format_machine_code,
+};
+
+enum {
+    DERIVED = USP_COUNT(formats) - 1
 };
 
 struct usp_unwind_info {
@@ -18,6 +24,7 @@ struct usp_unwind_info *usp_unwind_info_create(const struct usp_unwind_source *s
 {
     struct usp_unwind_info *info = USP_NEW(struct usp_unwind_info);
     info->source = *source;
+    info->opened[DERIVED] = source->records_only;
     return info;
 }
 
@@ -54,6 +61,38 @@ bool usp_unwind_info_find(struct usp_unwind_info *info, uint64_t address,
     return false;
 }
 
+bool usp_unwind_info_derive(struct usp_unwind_info *info, uint64_t address,
+                            struct usp_function *function)
+{
+    struct usp_range damaged = function->addresses;
+    void *state = state_of(info, DERIVED);
+    if (!state || !formats[DERIVED]->find(state, address, function))
+        return false;
+    function->addresses = usp_range_within(function->addresses, damaged);
+    function->format = DERIVED;
+    return true;
+}
+
+/* Appends what is derived for the code in the gaps between `functions`. */
+static void add_derived(struct usp_unwind_info *info, struct usp_function **functions)
+{
+    struct usp_function *derived = NULL;
+    USP_EACH (segment, info->source.object->segments) {
+        uint64_t end = segment->addresses.start + (segment->executable ? segment->bytes.size : 0);
+        for (uint64_t address = segment->addresses.start; address < end;) {
+            struct usp_function function;
+            bool found = usp_unwind_info_find(info, address, &function);
+            if (found && function.format == DERIVED)
+                arrput(derived, function);
+            address = found ? function.addresses.end : address + 1;
+        }
+    }
+    USP_EACH (function, derived)
+        arrput(*functions, *function);
+    arrfree(derived);
+    usp_functions_sort(*functions);
+}
+
 /* Adds the parts of `others` that lie in the gaps between `functions`. Both are sorted. */
 static void fill_gaps(struct usp_function **functions, const struct usp_function *others)
 {
@@ -80,7 +119,7 @@ static void fill_gaps(struct usp_function **functions, const struct usp_function
 struct usp_function *usp_unwind_info_list(struct usp_unwind_info *info, struct usp_damage *damage)
 {
     struct usp_function *all = NULL;
-    for (uint32_t i = 0; i < USP_COUNT(formats); i++) {
+    for (uint32_t i = 0; i < DERIVED; i++) {
         struct usp_function *functions = NULL;
         if (state_of(info, i))
             formats[i]->list(info->states[i], &functions, damage);
@@ -93,6 +132,8 @@ struct usp_function *usp_unwind_info_list(struct usp_unwind_info *info, struct u
             arrfree(functions);
         }
     }
+    if (!info->source.records_only)
+        add_derived(info, &all);
     return all;
 }
 

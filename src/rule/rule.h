@@ -21,6 +21,11 @@ enum usp_via {
     USP_VIA_COUNT,
 };
 
+USP_INLINE bool usp_via_is_guess(unsigned via)
+{
+    return via >= USP_VIA_CODE_ANALYSIS;
+}
+
 /* The CFA, or canonical frame address, is the caller's SP. */
 enum usp_rule_cfa {
     USP_RULE_NONE,    /* nothing describes this address */

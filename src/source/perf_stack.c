@@ -55,6 +55,7 @@ static void unwind_copy(const struct usp_perf_context *context,
     }
     snapshot.memory = (struct usp_memory){.stack_address = snapshot.registers.value[arch->sp],
                                           .stack = sample->stack};
+    snapshot.in_system_call = in_kernel && arch->may_be_in_system_call(&snapshot.registers);
     if (in_kernel && lacks_user_stack(context, &snapshot)) {
         stack->end = USP_END_NO_USER_STACK;
     } else if ((sample->abi == PERF_SAMPLE_REGS_ABI_32) != (arch->word_size == 4)) {

@@ -5,6 +5,7 @@
 
 struct compiled_function {
     uint64_t start;
+    uint64_t format;
     struct usp_function function;
     struct usp_table table;
 };
@@ -47,36 +48,62 @@ static struct usp_table compile(struct usp_lazy_table *table, const struct usp_f
     return built;
 }
 
-static const struct compiled_function *compiled_at(struct usp_lazy_table *table, uint64_t address)
+static const struct compiled_function *compiled(struct usp_lazy_table *table,
+                                                const struct usp_function *function)
 {
-    struct compiled_function wanted = {0};
-    if (!usp_unwind_info_find(table->info, address, &wanted.function))
-        return NULL;
-    wanted.start = wanted.function.addresses.start;
-    uint32_t index = USP_INTERN(&table->compiled_set, table->compiled, wanted, sizeof wanted.start);
-    struct compiled_function *compiled = &table->compiled[index];
-    if (!compiled->table.blocks)
-        compiled->table = compile(table, &compiled->function);
-    return compiled;
+    struct compiled_function wanted = {
+        .start = function->addresses.start, .format = function->format, .function = *function};
+    uint32_t index = USP_INTERN(&table->compiled_set, table->compiled, wanted,
+                                offsetof(struct compiled_function, function));
+    struct compiled_function *known = &table->compiled[index];
+    if (!known->table.blocks)
+        known->table = compile(table, &known->function);
+    return known;
 }
 
-struct usp_rule usp_lazy_table_rule(struct usp_lazy_table *table, uint64_t address)
+/* The index of the rule, and the function that it is of. */
+static uint32_t look_up(struct usp_lazy_table *table, uint64_t address,
+                        struct usp_function *function)
 {
-    const struct compiled_function *compiled = compiled_at(table, address);
-    uint32_t index = compiled ? usp_table_lookup(&compiled->table, address) : USP_RULE_INDEX_NONE;
+    if (!usp_unwind_info_find(table->info, address, function)) {
+        function->addresses = (struct usp_range){0};
+        return USP_RULE_INDEX_NONE;
+    }
+    uint32_t index = usp_table_lookup(&compiled(table, function)->table, address);
+    if (index != USP_RULE_INDEX_DAMAGED || !usp_unwind_info_derive(table->info, address, function))
+        return index;
+    index = usp_table_lookup(&compiled(table, function)->table, address);
+    return index == USP_RULE_INDEX_NONE ? USP_RULE_INDEX_DAMAGED : index;
+}
+
+struct usp_rule usp_lazy_table_rule(struct usp_lazy_table *table, uint64_t address,
+                                    struct usp_range *function)
+{
+    struct usp_function found;
+    uint32_t index = look_up(table, address, &found);
+    *function = found.addresses;
     return table->builder.rules[index];
 }
 
 bool usp_lazy_table_row(struct usp_lazy_table *table, uint64_t address, struct usp_row *row)
 {
-    const struct compiled_function *compiled = compiled_at(table, address);
-    return compiled && usp_table_lookup(&compiled->table, address) != USP_RULE_INDEX_DAMAGED &&
-           usp_unwind_info_row_at(table->info, &compiled->function, address, row);
+    struct usp_function function;
+    uint32_t index = look_up(table, address, &function);
+    return index != USP_RULE_INDEX_NONE && index != USP_RULE_INDEX_DAMAGED &&
+           usp_unwind_info_row_at(table->info, &function, address, row);
+}
+
+bool usp_lazy_table_extent(struct usp_lazy_table *table, uint64_t address,
+                           struct usp_range *function)
+{
+    struct usp_function found;
+    bool is_known = usp_unwind_info_find(table->info, address, &found);
+    *function = found.addresses;
+    return is_known;
 }
 
 uint64_t usp_lazy_table_function(struct usp_lazy_table *table, uint64_t address)
 {
-    struct usp_function function;
-    return usp_unwind_info_find(table->info, address, &function) ? function.addresses.start
-                                                                 : address;
+    struct usp_range function;
+    return usp_lazy_table_extent(table, address, &function) ? function.start : address;
 }

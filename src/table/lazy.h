@@ -7,8 +7,14 @@
 struct usp_lazy_table *usp_lazy_table_create(const struct usp_unwind_source *source);
 void usp_lazy_table_destroy(struct usp_lazy_table *table);
 
-struct usp_rule usp_lazy_table_rule(struct usp_lazy_table *table, uint64_t address);
+/* Sets `function` to the addresses of the function that the rule is of; none if there is no such.
+ */
+struct usp_rule usp_lazy_table_rule(struct usp_lazy_table *table, uint64_t address,
+                                    struct usp_range *function);
 /* The full row, for the slow path. */
 bool usp_lazy_table_row(struct usp_lazy_table *table, uint64_t address, struct usp_row *row);
-/* Where the function that holds `address` starts; `address` itself if none is known. */
+/* The addresses of the function that holds `address`, if one is known. */
+bool usp_lazy_table_extent(struct usp_lazy_table *table, uint64_t address,
+                           struct usp_range *function);
+/* Where that function starts; `address` itself if none is known. */
 uint64_t usp_lazy_table_function(struct usp_lazy_table *table, uint64_t address);

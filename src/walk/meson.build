@@ -1,1 +1,12 @@
-library_sources += files('full_step.c', 'module.c', 'rule_cache.c', 'space.c', 'stack.c', 'walker.c')
+library_sources += files(
+  'full_step.c',
+  'improvise.c',
+  'landing.c',
+  'module.c',
+  'rule_cache.c',
+  'slow_path.c',
+  'snapshot.c',
+  'space.c',
+  'stack.c',
+  'walker.c',
+)

@@ -24,7 +24,8 @@ bool usp_module_open(struct usp_module *module)
         module->problem = usp_strdup(error.message);
         return false;
     }
-    struct usp_unwind_source source = {module->object, module->finder->root, module->identity.path};
+    struct usp_unwind_source source = {
+        .object = module->object, .root = module->finder->root, .path = module->identity.path};
     module->table = usp_lazy_table_create(&source);
     return true;
 }

@@ -1,23 +1,43 @@
 #include "walk/rule_cache.h"
 
-const struct usp_cached_rule *usp_rule_cache_fill(const struct usp_space *space, uint64_t address,
-                                                  struct usp_cached_rule *slot)
+struct usp_cached_rule *usp_rule_cache_fill(const struct usp_space *space, uint64_t address,
+                                            struct usp_cached_rule *slot)
 {
     /* Holes are not remembered: a mapping can fill one without a new stamp. */
     const struct usp_mapping *mapping = usp_space_find(space, address);
     if (!mapping)
         return NULL;
-    *slot = (struct usp_cached_rule){.address = address, .stamp = space->stamp};
-    uint64_t file_address;
+    *slot = (struct usp_cached_rule){
+        .address = address, .stamp = space->stamp, .landing = USP_LANDING_UNEXAMINED};
+    uint64_t file_address = 0;
+    struct usp_range function = {0};
     if (usp_mapping_file_address(mapping, address, &file_address))
-        slot->rule = usp_lazy_table_rule(mapping->module->table, file_address);
-    if (mapping->module->problem)
+        slot->rule = usp_lazy_table_rule(mapping->module->table, file_address, &function);
+    if (mapping->module->problem && !usp_mapping_is_generated(mapping))
         slot->obstacle = USP_END_MODULE_MISSING;
     else if (slot->rule.cfa == USP_RULE_NONE)
         slot->obstacle = USP_END_NO_UNWIND_INFO;
     else if (slot->rule.cfa == USP_RULE_DAMAGED)
         slot->obstacle = USP_END_BAD_RULE;
+    else if (file_address + 1 < function.end && !usp_via_is_guess(slot->rule.via))
+        slot->landing = USP_LANDING_PRESUMED;
     return slot;
+}
+
+enum usp_landing usp_rule_cache_landing(struct usp_rule_cache *cache,
+                                        const struct usp_snapshot *snapshot,
+                                        uint64_t return_address, bool may_presume)
+{
+    struct usp_cached_rule *slot = usp_rule_cache_rule(cache, snapshot->space, return_address - 1);
+    if (slot && slot->landing != USP_LANDING_UNEXAMINED &&
+        (may_presume || slot->landing != USP_LANDING_PRESUMED))
+        return slot->landing;
+    uint64_t callee;
+    enum usp_landing landing = usp_landing_at(snapshot, return_address, &callee);
+    /* Where there is no file, a call may yet be written. */
+    if (slot && (landing == USP_LANDING_AFTER_CALL || !slot->obstacle))
+        slot->landing = landing;
+    return landing;
 }
 
 const struct usp_cached_row *usp_rule_cache_row(struct usp_rule_cache *cache,

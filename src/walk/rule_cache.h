@@ -1,13 +1,14 @@
 /* What is known of a run-time address, remembered so that most frames cost one probe. */
 #pragma once
 
-#include "walk/space.h"
+#include "walk/landing.h"
 #include "walk/stack.h"
 
 struct usp_cached_rule {
     uint64_t address;
-    uint64_t stamp : 56;
+    uint64_t stamp : 48;
     uint64_t obstacle : 8; /* enum usp_end: why there is no rule */
+    uint64_t landing : 8;  /* enum usp_landing, of a return to the byte after this one */
     struct usp_rule rule;
 };
 
@@ -27,6 +28,8 @@ enum {
 struct usp_rule_cache {
     struct usp_cached_rule rules[1 << USP_CACHED_RULE_BITS];
     struct usp_cached_row rows[1 << USP_CACHED_ROW_BITS];
+    /* For frames with no table: the row that last led to a caller. */
+    struct usp_cached_row improvised[1 << USP_CACHED_ROW_BITS];
 };
 
 USP_INLINE size_t usp_cache_slot(const struct usp_space *space, uint64_t address, unsigned bits)
@@ -34,11 +37,11 @@ USP_INLINE size_t usp_cache_slot(const struct usp_space *space, uint64_t address
     return (address + space->stamp) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
 }
 
-const struct usp_cached_rule *usp_rule_cache_fill(const struct usp_space *space, uint64_t address,
-                                                  struct usp_cached_rule *slot);
+struct usp_cached_rule *usp_rule_cache_fill(const struct usp_space *space, uint64_t address,
+                                            struct usp_cached_rule *slot);
 
 /* NULL if no code is mapped there. The result holds until the next call. */
-USP_INLINE const struct usp_cached_rule *
+USP_INLINE struct usp_cached_rule *
 usp_rule_cache_rule(struct usp_rule_cache *cache, const struct usp_space *space, uint64_t address)
 {
     struct usp_cached_rule *slot =
@@ -51,3 +54,8 @@ usp_rule_cache_rule(struct usp_rule_cache *cache, const struct usp_space *space,
 /* NULL if no row describes the address. The result holds until the next call. */
 const struct usp_cached_row *usp_rule_cache_row(struct usp_rule_cache *cache,
                                                 const struct usp_space *space, uint64_t address);
+
+/* Never USP_LANDING_UNEXAMINED; USP_LANDING_PRESUMED only if `may_presume`. */
+enum usp_landing usp_rule_cache_landing(struct usp_rule_cache *cache,
+                                        const struct usp_snapshot *snapshot,
+                                        uint64_t return_address, bool may_presume);

@@ -6,11 +6,9 @@
 
 #include "base/alloc.h"
 #include "rule/step.h"
-#include "walk/full_step.h"
-#include "walk/rule_cache.h"
+#include "walk/slow_path.h"
 
 enum {
-    MOST_STACK_SWITCHES = 16,
     TRAILS = 16,
     TRAIL_LENGTH = 128,
     LINE_SIZE = 64
@@ -26,19 +24,6 @@ struct usp_walker {
     struct trail trails[TRAILS]; /* by where the stack lies, so roughly by thread */
 };
 
-struct walk {
-    struct usp_rule_cache *cache;
-    struct trail *trail;
-    const struct usp_snapshot *snapshot;
-    struct usp_stack *stack;
-    struct usp_step_state fast; /* at the last frame */
-    struct usp_full_state full;
-    size_t full_frame; /* the frame that `full` stands at */
-    /* The stretches of stack walked so far; the last is still growing. */
-    struct usp_range stretches[MOST_STACK_SWITCHES];
-    size_t stretch_count;
-};
-
 struct usp_walker *usp_walker_create(void)
 {
     return USP_NEW(struct usp_walker);
@@ -49,110 +34,38 @@ void usp_walker_destroy(struct usp_walker *walker)
     free(walker);
 }
 
-static struct usp_frame *last_frame(const struct walk *walk)
+/* Goes on from the slow path's frame. Returns USP_END_NOT_YET where it declines. */
+static enum usp_end walk_fast(const struct usp_slow_path *path, struct trail *trail)
 {
-    return &walk->stack->frames[walk->stack->count - 1];
-}
-
-static struct usp_step_state fast_state_of(const struct usp_arch *arch,
-                                           const struct usp_registers *registers)
-{
+    const struct usp_arch *arch = path->snapshot->arch;
+    const struct usp_space *space = path->snapshot->space;
+    const struct usp_memory memory = path->snapshot->memory;
+    const struct usp_registers *registers = &path->state.registers;
+    unsigned word_size = arch->word_size;
+    struct usp_rule_cache *cache = path->cache;
+    struct usp_stack *stack = path->stack;
     bool fp_known = usp_register_known(registers, arch->fp);
-    return (struct usp_step_state){registers->pc, registers->value[arch->sp],
+    struct usp_step_state state = {registers->pc, registers->value[arch->sp],
                                    fp_known ? registers->value[arch->fp] : 0, fp_known};
-}
-
-/* Returns USP_END_NOT_YET where it declines. */
-static enum usp_end walk_fast(struct walk *walk)
-{
-    const struct usp_space *space = walk->snapshot->space;
-    const struct usp_memory memory = walk->snapshot->memory;
-    unsigned word_size = walk->snapshot->arch->word_size;
-    struct usp_stack *stack = walk->stack;
-    struct usp_step_state state = walk->fast;
     const struct usp_cached_rule *here =
-        usp_rule_cache_rule(walk->cache, space, usp_frame_instruction(last_frame(walk)));
-    if (!here)
-        return USP_END_UNMAPPED_ADDRESS;
-    for (;;) {
+        usp_rule_cache_rule(cache, space, usp_frame_instruction(&stack->frames[path->frame]));
+    while (here) {
         enum usp_step_result result = usp_step(&here->rule, word_size, &memory, &state);
-        if (USP_UNLIKELY(result != USP_STEPPED)) {
-            walk->fast = state;
-            if (result == USP_STEP_DECLINED)
-                return here->obstacle;
-            return result == USP_STEP_ROOT ? USP_END_ROOT
-                                           : usp_end_for_unreadable(&memory, UINT64_MAX);
-        }
-        walk->trail->lines[(state.sp - 1) / LINE_SIZE % TRAIL_LENGTH] = state.sp - 1;
+        if (USP_UNLIKELY(result != USP_STEPPED))
+            return result == USP_STEP_DECLINED ? USP_END_NOT_YET
+                   : result == USP_STEP_ROOT   ? USP_END_ROOT
+                                               : usp_end_for_unreadable(&memory, UINT64_MAX);
+        trail->lines[(state.sp - 1) / LINE_SIZE % TRAIL_LENGTH] = state.sp - 1;
         struct usp_frame caller = {state.pc, here->rule.via, true};
-        here = usp_rule_cache_rule(walk->cache, space, usp_frame_instruction(&caller));
-        if (USP_UNLIKELY(!here))
-            return USP_END_BAD_RETURN_ADDRESS;
+        here = usp_rule_cache_rule(cache, space, usp_frame_instruction(&caller));
+        if (USP_UNLIKELY(!here ||
+                         here->landing > (usp_via_is_guess(caller.via) ? USP_LANDING_AFTER_CALL
+                                                                       : USP_LANDING_PRESUMED)))
+            break;
         if (USP_UNLIKELY(!usp_stack_push(stack, caller)))
             return USP_END_DEPTH_LIMIT;
     }
-}
-
-/* Moves the slow path's registers one frame outwards, and says which row it used. */
-static enum usp_end advance_full(struct walk *walk, const struct usp_row **used)
-{
-    const struct usp_snapshot *snapshot = walk->snapshot;
-    uint64_t address = usp_frame_instruction(&walk->stack->frames[walk->full_frame++]);
-    const struct usp_cached_row *cached = usp_rule_cache_row(walk->cache, snapshot->space, address);
-    if (!cached)
-        return USP_END_BAD_RULE;
-    *used = &cached->row;
-    return usp_full_step(snapshot->arch, *used, cached->bias, &snapshot->memory, &walk->full);
-}
-
-/*
- * SP normally rises. It may stay where a frame that was not in a call holds its return address in a
- * register, and may fall where the caller is on another stack, but never back into one walked.
- */
-static bool makes_progress(struct walk *walk, const struct usp_row *row)
-{
-    const struct usp_arch *arch = walk->snapshot->arch;
-    uint64_t sp = walk->full.registers.value[arch->sp];
-    walk->stretches[walk->stretch_count - 1].end = walk->fast.sp + 1;
-    if (sp > walk->fast.sp)
-        return true;
-    if (sp == walk->fast.sp)
-        return !last_frame(walk)->is_return_address && !row->signal_frame &&
-               row->rules.registers[row->ra].where != USP_AT_CFA;
-    bool measured_from_sp = row->rules.cfa.kind == USP_CFA_REGISTER &&
-                            row->rules.cfa.number == arch->sp &&
-                            row->rules.registers[arch->sp].where == USP_UNSPECIFIED;
-    if (measured_from_sp || walk->stretch_count == MOST_STACK_SWITCHES)
-        return false;
-    for (size_t i = 0; i < walk->stretch_count; i++)
-        if (usp_range_holds(walk->stretches[i], sp))
-            return false;
-    walk->stretches[walk->stretch_count++].start = sp;
-    return true;
-}
-
-static enum usp_end step_slowly(struct walk *walk)
-{
-    const struct usp_row *row = NULL;
-    do {
-        enum usp_end end = advance_full(walk, &row);
-        if (end)
-            return end;
-    } while (walk->full_frame < walk->stack->count);
-    if (!makes_progress(walk, row))
-        return USP_END_BAD_RULE;
-
-    walk->fast = fast_state_of(walk->snapshot->arch, &walk->full.registers);
-    struct usp_frame caller = {walk->fast.pc, row->via, true};
-    if (row->signal_frame) {
-        /* No call leads to a trampoline, and a signal can strike anywhere, even outside the code.
-         */
-        last_frame(walk)->is_return_address = false;
-        caller = (struct usp_frame){walk->fast.pc, USP_VIA_SIGNAL_FRAME, false};
-    } else if (!usp_space_find(walk->snapshot->space, usp_frame_instruction(&caller))) {
-        return USP_END_BAD_RETURN_ADDRESS;
-    }
-    return usp_stack_push(walk->stack, caller) ? USP_END_NOT_YET : USP_END_DEPTH_LIMIT;
+    return USP_END_NOT_YET;
 }
 
 /*
@@ -178,32 +91,63 @@ static struct trail *prefetch_stack(struct usp_walker *walker, const struct usp_
     return trail;
 }
 
+/* The call that ends a signal handler leaves the PC just past its trampoline. */
+static bool is_in_sigreturn(struct usp_walker *walker, const struct usp_snapshot *snapshot)
+{
+    uint64_t address = snapshot->registers.pc - 1;
+    const struct usp_cached_rule *rule =
+        usp_rule_cache_rule(&walker->cache, snapshot->space, address);
+    const struct usp_cached_row *row =
+        rule && rule->rule.cfa == USP_RULE_SLOW
+            ? usp_rule_cache_row(&walker->cache, snapshot->space, address)
+            : NULL;
+    return row && row->row.signal_frame;
+}
+
+static bool begin(struct usp_walker *walker, const struct usp_snapshot *snapshot,
+                  struct usp_stack *stack, struct usp_slow_path *path)
+{
+    struct usp_frame first = {snapshot->registers.pc, USP_VIA_REGISTERS,
+                              snapshot->in_system_call && is_in_sigreturn(walker, snapshot)};
+    stack->end = USP_END_DEPTH_LIMIT;
+    if (!usp_stack_push(stack, first))
+        return false;
+    stack->end = USP_END_REGISTER_MISSING;
+    if (!usp_register_known(&snapshot->registers, snapshot->arch->sp))
+        return false;
+    usp_slow_path_init(path, &walker->cache, snapshot, stack);
+    return true;
+}
+
 void usp_walk(struct usp_walker *walker, const struct usp_snapshot *snapshot,
               struct usp_stack *stack)
 {
-    const struct usp_registers *registers = &snapshot->registers;
-    stack->end = USP_END_DEPTH_LIMIT;
-    if (!usp_stack_push(stack, (struct usp_frame){registers->pc, USP_VIA_REGISTERS, false}))
+    struct trail *trail = prefetch_stack(walker, &snapshot->memory);
+    struct usp_slow_path path;
+    if (!begin(walker, snapshot, stack, &path))
         return;
-    stack->end = USP_END_REGISTER_MISSING;
-    if (!usp_register_known(registers, snapshot->arch->sp))
+    enum usp_end end = USP_END_NOT_YET;
+    while (!end) {
+        end = walk_fast(&path, trail);
+        if (!end)
+            end = usp_slow_path_step(&path);
+    }
+    usp_slow_path_finish(&path, end);
+}
+
+void usp_walk_explained(struct usp_walker *walker, const struct usp_snapshot *snapshot,
+                        struct usp_stack *stack, struct usp_walk_step **steps)
+{
+    struct usp_slow_path path;
+    if (!begin(walker, snapshot, stack, &path))
         return;
-    struct walk walk = {
-        .cache = &walker->cache,
-        .trail = prefetch_stack(walker, &snapshot->memory),
-        .snapshot = snapshot,
-        .stack = stack,
-        .fast = fast_state_of(snapshot->arch, registers),
-        .full = {.registers = *registers},
-        .full_frame = stack->count - 1,
-        .stretches = {{.start = registers->value[snapshot->arch->sp]}},
-        .stretch_count = 1,
-    };
-    do {
-        stack->end = walk_fast(&walk);
-        if (!stack->end)
-            stack->end = step_slowly(&walk);
-    } while (!stack->end);
+    enum usp_end end = USP_END_NOT_YET;
+    while (!end) {
+        arrput(*steps, (struct usp_walk_step){.registers = path.state.registers});
+        path.step = &arrlast(*steps);
+        end = usp_slow_path_step(&path);
+    }
+    usp_slow_path_finish(&path, end);
 }
 
 void usp_walk_check_chain(struct usp_walker *walker, const struct usp_space *space, size_t first,

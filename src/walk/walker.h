@@ -1,17 +1,8 @@
 /* The one walker that every source of stacks uses. */
 #pragma once
 
-#include "rule/memory.h"
-#include "walk/space.h"
+#include "walk/snapshot.h"
 #include "walk/stack.h"
-
-/* A thread at one instant. */
-struct usp_snapshot {
-    const struct usp_arch *arch;
-    const struct usp_space *space;
-    struct usp_registers registers;
-    struct usp_memory memory;
-};
 
 /* A walker holds caches. It serves any number of processes, on one thread. */
 struct usp_walker *usp_walker_create(void);
@@ -20,6 +11,17 @@ void usp_walker_destroy(struct usp_walker *walker);
 /* Appends the snapshot's frames, at least one, to `stack`, and sets its end. */
 void usp_walk(struct usp_walker *walker, const struct usp_snapshot *snapshot,
               struct usp_stack *stack);
+
+/* How a walk left one frame, or tried to. */
+struct usp_walk_step {
+    struct usp_registers registers; /* the frame's own */
+    bool has_row;
+    struct usp_row row;
+};
+
+/* The same walk, slowly, which also appends one step for each frame to an stb_ds array. */
+void usp_walk_explained(struct usp_walker *walker, const struct usp_snapshot *snapshot,
+                        struct usp_stack *stack, struct usp_walk_step **steps);
 
 /*
  * Takes the frames from `first` on as the kernel found them by frame pointers, drops those that

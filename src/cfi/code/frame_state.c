@@ -21,19 +21,13 @@ static struct usp_value plus(struct usp_value value, int32_t offset)
     return (struct usp_value){(int32_t)sum, value.base};
 }
 
-/* What a call pushes: the return address, unless that is in a register. */
-static int32_t pushed_by_call(const struct usp_arch *arch)
-{
-    return arch->link_register == USP_NO_REGISTER ? arch->word_size : 0;
-}
-
 struct usp_frame_state usp_frame_state_at_entry(const struct usp_arch *arch)
 {
     struct usp_frame_state state = {.compared_with_sp = USP_NO_REGISTER};
-    state.registers[arch->sp] = (struct usp_value){-pushed_by_call(arch), USP_VALUE_CFA};
+    state.registers[arch->sp] = (struct usp_value){-usp_pushed_by_call(arch), USP_VALUE_CFA};
     USP_EACH_BIT (number, arch->callee_saved)
         state.registers[number] = usp_callers_value(number);
-    if (pushed_by_call(arch))
+    if (usp_pushed_by_call(arch))
         state.saved_at[arch->ra] = state.registers[arch->sp];
     else
         state.registers[arch->ra] = usp_callers_value(arch->ra);
@@ -164,7 +158,7 @@ bool usp_frame_state_apply(const struct usp_arch *arch, const struct usp_instruc
     bool changed = false;
     uint64_t clobbered = instruction->clobbered;
     if (instruction->flow == USP_FLOW_CALL)
-        clobbered = (USP_BIT(arch->register_count) - 1) & ~arch->callee_saved & ~USP_BIT(arch->sp);
+        clobbered = usp_volatile_registers(arch);
     if (instruction->flow == USP_FLOW_SYSTEM_CALL && !state->made_system_call)
         changed = state->made_system_call = true;
     if (instruction->flow != USP_FLOW_BRANCH && state->compared_with_sp != USP_NO_REGISTER) {
@@ -230,7 +224,7 @@ bool usp_frame_state_is_bare(const struct usp_arch *arch, const struct usp_frame
 {
     return !state->is_root &&
            usp_values_equal(state->registers[arch->sp],
-                            (struct usp_value){-pushed_by_call(arch), USP_VALUE_CFA});
+                            (struct usp_value){-usp_pushed_by_call(arch), USP_VALUE_CFA});
 }
 
 bool usp_frame_state_has_lost_register(const struct usp_arch *arch,

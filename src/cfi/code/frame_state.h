@@ -74,10 +74,3 @@ static inline uint64_t usp_preserved_registers(const struct usp_arch *arch)
 {
     return arch->callee_saved | USP_BIT(arch->ra);
 }
-
-/* Runs `number` over the set bits of `mask`. */
-/* NOLINTBEGIN(bugprone-macro-parentheses): `number` is being declared */
-#define USP_EACH_BIT(number, mask)                                                                 \
-    for (uint64_t rest_ = (mask), number; rest_ && (number = __builtin_ctzll(rest_), true);        \
-         rest_ &= rest_ - 1)
-/* NOLINTEND(bugprone-macro-parentheses) */

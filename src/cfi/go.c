@@ -1,0 +1,337 @@
+/*
+ * Rows from Go's own function table. It gives the frame's size at each instruction, except in the
+ * few assembly functions of the runtime that move between a goroutine's stack and the thread's.
+ */
+#include "arch/instruction.h"
+#include "base/alloc.h"
+#include "base/cursor.h"
+#include "cfi/code/derive.h"
+#include "cfi/expression_writer.h"
+#include "cfi/format.h"
+#include "object/pclntab.h"
+
+enum role {
+    ORDINARY,
+    ROOT,
+    INJECTED,      /* a signal handler has faked a call to it */
+    CALLED_FROM_C, /* so it alone preserves registers */
+    STARTS_THREAD,
+    SWITCHES_STACK,
+};
+
+/* See runtime/asm_amd64.s and runtime/traceback.go in Go. */
+static const struct {
+    const char *name;
+    enum role role;
+} roles[] = {
+    {"runtime.goexit", ROOT},
+    {"runtime.rt0_go", ROOT},
+    {"runtime.asyncPreempt", INJECTED},
+    {"runtime.sigpanic", INJECTED},
+    {"runtime.sigpanic0", INJECTED},
+    {"crosscall2", CALLED_FROM_C},
+    {"runtime.clone", STARTS_THREAD},
+    {"runtime.cgocallback", ORDINARY}, /* it switches, but lays a true frame on the new stack */
+    {"runtime.asmcgocall", SWITCHES_STACK},
+    {"runtime.systemstack", SWITCHES_STACK},
+    {"runtime.mcall", SWITCHES_STACK},
+    {"runtime.morestack", SWITCHES_STACK},
+};
+
+/* A thread's stack is left for a goroutine's in a call from one of these. */
+static const char *const thread_stack_owners[] = {"runtime.mstart", "crosscall2"};
+
+struct go_table {
+    const struct usp_object *object;
+    struct usp_pclntab *table;
+    struct usp_expression_writer way_back; /* empty until it is needed */
+    struct derived {
+        uint64_t key;
+        struct usp_derivation value;
+    } * derivations;
+};
+
+static void *open_go(const struct usp_unwind_source *source)
+{
+    struct usp_pclntab *table = usp_pclntab_open(source->object);
+    if (!table)
+        return NULL;
+    struct go_table *go = USP_NEW(struct go_table);
+    go->object = source->object;
+    go->table = table;
+    return go;
+}
+
+static void close_go(void *state)
+{
+    struct go_table *go = state;
+    for (size_t i = 0; i < hmlenu(go->derivations); i++)
+        usp_derivation_deinit(&go->derivations[i].value);
+    hmfree(go->derivations);
+    usp_pclntab_close(go->table);
+    free(go);
+}
+
+/* False for C code among the Go functions. */
+static bool function_at(const struct go_table *go, size_t index, struct usp_function *function)
+{
+    struct usp_go_function found;
+    bool sound = usp_pclntab_function(go->table, index, &found);
+    *function = (struct usp_function){.addresses = found.addresses, .record = found.record};
+    return !sound || found.has_frame_sizes;
+}
+
+static bool find_in_go(void *state, uint64_t address, struct usp_function *function)
+{
+    const struct go_table *go = state;
+    size_t next = usp_pclntab_count_up_to(go->table, address);
+    struct usp_range gap = function->addresses;
+    struct usp_function found;
+    if (next > 0) {
+        bool is_go = function_at(go, next - 1, &found);
+        if (is_go && address < found.addresses.end) {
+            *function = found;
+            return true;
+        }
+        gap.start = USP_MAX(gap.start, is_go ? found.addresses.end : found.addresses.start);
+    }
+    if (next < usp_pclntab_count(go->table)) {
+        function_at(go, next, &found);
+        gap.end = USP_MIN(gap.end, found.addresses.start);
+    }
+    function->addresses = gap;
+    return false;
+}
+
+static void list_go(void *state, struct usp_function **functions, struct usp_damage *damage)
+{
+    const struct go_table *go = state;
+    (void)damage;
+    struct usp_function function;
+    for (size_t i = 0; i < usp_pclntab_count(go->table); i++)
+        if (function_at(go, i, &function))
+            arrput(*functions, function);
+    usp_functions_sort(*functions);
+}
+
+static enum role role_of(const struct usp_go_function *function)
+{
+    for (size_t i = 0; i < USP_COUNT(roles); i++)
+        if (!strcmp(function->name, roles[i].name))
+            return roles[i].role;
+    return function->writes_sp ? SWITCHES_STACK : ORDINARY;
+}
+
+/* With a CFA on the stack: leaves it there and ends, if the word below it returns into `code`. */
+static void put_test(struct usp_expression_writer *writer, const struct usp_arch *arch,
+                     struct usp_range code)
+{
+    enum {
+        JUMP_SIZE = 3
+    };
+    usp_expression_put(writer, DW_OP_dup);
+    usp_expression_put(writer, (uint8_t)(DW_OP_lit0 + arch->word_size));
+    usp_expression_put(writer, DW_OP_minus);
+    usp_expression_put(writer, DW_OP_deref);
+    usp_expression_put(writer, DW_OP_addr);
+    usp_expression_put_number(writer, code.start + 1, arch->word_size);
+    usp_expression_put(writer, DW_OP_minus);
+    /* Comparisons are signed, so the sign bit is shifted away. */
+    usp_expression_put(writer, DW_OP_lit0 + 1);
+    usp_expression_put(writer, DW_OP_shr);
+    usp_expression_put(writer, DW_OP_const4s);
+    usp_expression_put_number(writer, (code.end - code.start) / 2, sizeof(int32_t));
+    usp_expression_put(writer, DW_OP_lt);
+    usp_expression_put(writer, DW_OP_bra);
+    usp_expression_put_number(writer, sizeof writer->code - writer->size - (JUMP_SIZE - 1),
+                              sizeof(int16_t));
+}
+
+/*
+ * A sample holds only the stack that SP is in. On a thread's own, work for a goroutine starts just
+ * below the frame that left for it, so a short search finds that frame's return address. The limit
+ * on an expression's steps ends the search.
+ */
+static const uint8_t *way_back_to_thread(struct go_table *go)
+{
+    enum {
+        MOST_OWNERS = 3,
+        BACK_JUMP_SIZE = 2
+    };
+    const struct usp_arch *arch = go->object->arch;
+    struct usp_expression_writer *writer = &go->way_back;
+    if (writer->size)
+        return &writer->size;
+    usp_expression_put_register(writer, arch->sp, 0);
+    int loop = writer->size;
+    usp_expression_put(writer, DW_OP_plus_uconst);
+    usp_expression_put(writer, arch->word_size);
+    struct usp_go_function function;
+    for (size_t i = 0, owners = 0; i < usp_pclntab_count(go->table) && owners < MOST_OWNERS; i++) {
+        bool sound = usp_pclntab_function(go->table, i, &function);
+        for (size_t name = 0; sound && name < USP_COUNT(thread_stack_owners); name++) {
+            if (strcmp(function.name, thread_stack_owners[name]) != 0)
+                continue;
+            put_test(writer, arch, function.addresses);
+            owners++;
+        }
+    }
+    usp_expression_put(writer, DW_OP_skip);
+    usp_expression_put_number(writer, (uint64_t)(loop - writer->size - BACK_JUMP_SIZE),
+                              sizeof(int16_t));
+    while (writer->size < sizeof writer->code)
+        usp_expression_put(writer, DW_OP_nop);
+    return &writer->size;
+}
+
+struct emitter {
+    struct go_table *go;
+    enum role role;
+    usp_row_visitor *visit;
+    void *context;
+    const struct usp_derivation *derivation; /* for the roles that frame sizes do not serve */
+    struct usp_row row;                      /* of the stretch, as its frame size has it */
+    int32_t last_size;
+    bool stopped;
+};
+
+static bool emit(struct emitter *emitter, const struct usp_row *row)
+{
+    if (!emitter->stopped && row->addresses.start < row->addresses.end)
+        emitter->stopped = !emitter->visit(emitter->context, row);
+    return !emitter->stopped;
+}
+
+/* Emits the stretch's row up to `end`, and moves its start there. */
+static bool emit_up_to(struct emitter *emitter, uint64_t end)
+{
+    struct usp_row part = emitter->row;
+    part.addresses.end = emitter->row.addresses.start = USP_MIN(end, part.addresses.end);
+    return emit(emitter, &part);
+}
+
+static bool emit_derived(void *context, const struct usp_row *derived)
+{
+    struct emitter *emitter = context;
+    struct usp_row row = *derived;
+    row.fallback_cfa = emitter->row.fallback_cfa;
+    if (emitter->role == CALLED_FROM_C) {
+        row.rules.cfa = emitter->row.rules.cfa;
+        row.via = USP_VIA_PCLNTAB;
+    }
+    emit_up_to(emitter, row.addresses.start);
+    emitter->row.addresses.start = row.addresses.end;
+    return emit(emitter, &row);
+}
+
+static struct usp_bytes code_at(const struct go_table *go, uint64_t address)
+{
+    return usp_object_bytes_at(go->object, address);
+}
+
+/* Before Go 1.21 a prologue makes the whole frame first, and stores FP next. */
+static size_t length_of_late_save(const struct go_table *go, uint64_t address)
+{
+    struct usp_instruction first;
+    go->object->arch->decode(code_at(go, address), address, &first);
+    const struct usp_operation *store = &first.operations[0];
+    return store->kind == USP_OP_STORE && store->value == go->object->arch->fp ? first.length : 0;
+}
+
+static struct usp_row row_for_size(const struct usp_arch *arch, int32_t size)
+{
+    struct usp_row row = {.ra = arch->ra, .via = USP_VIA_PCLNTAB};
+    row.rules.cfa = (struct usp_cfa_rule){
+        .kind = USP_CFA_REGISTER, .number = arch->sp, .offset = (int64_t)size + arch->word_size};
+    USP_EACH_BIT (number, arch->callee_saved & ~USP_BIT(arch->fp))
+        row.rules.registers[number].where = USP_UNDEFINED;
+    row.rules.registers[arch->ra] =
+        (struct usp_register_rule){.where = USP_AT_CFA, .offset = -arch->word_size};
+    return row;
+}
+
+static bool emit_stretch(void *context, struct usp_range addresses, int32_t size)
+{
+    struct emitter *emitter = context;
+    const struct usp_arch *arch = emitter->go->object->arch;
+    struct usp_row *row = &emitter->row;
+    *row = row_for_size(arch, size);
+    row->addresses = addresses;
+    row->interrupts_caller = emitter->role == INJECTED;
+    if (emitter->role == ROOT || emitter->role == STARTS_THREAD)
+        row->rules.registers[arch->ra] = (struct usp_register_rule){.where = USP_UNDEFINED};
+    if (emitter->role == SWITCHES_STACK) {
+        row->rules.cfa = (struct usp_cfa_rule){.kind = USP_CFA_UNDEFINED};
+        row->fallback_cfa = way_back_to_thread(emitter->go);
+    }
+    if (emitter->derivation) {
+        usp_derivation_rows(emitter->derivation, addresses, emit_derived, emitter);
+    } else if (size > 0) {
+        if (emitter->last_size == 0)
+            emit_up_to(emitter,
+                       addresses.start + length_of_late_save(emitter->go, addresses.start));
+        row->rules.registers[arch->fp] =
+            (struct usp_register_rule){.where = USP_AT_CFA, .offset = -2 * arch->word_size};
+    }
+    emitter->last_size = size;
+    return emit(emitter, row);
+}
+
+/* Kept, since rows point to its expressions. */
+static const struct usp_derivation *derivation_of(struct go_table *go, struct usp_range function)
+{
+    enum {
+        LARGEST = 1 << 16
+    };
+    if (hmgeti(go->derivations, function.start) < 0) {
+        struct usp_bytes bytes = code_at(go, function.start);
+        struct usp_code code = {
+            .arch = go->object->arch,
+            .address = function.start,
+            .bytes = usp_slice(
+                bytes, 0, USP_MIN(USP_MIN(function.end - function.start, LARGEST), bytes.size)),
+            .entries = &function.start,
+            .entry_count = 1,
+        };
+        struct usp_derivation derivation;
+        usp_derivation_init(&derivation, &code);
+        hmput(go->derivations, function.start, derivation);
+    }
+    return &hmgetp(go->derivations, function.start)->value;
+}
+
+static const char *go_rows(void *state, const struct usp_function *wanted, usp_row_visitor *visit,
+                           void *context)
+{
+    struct go_table *go = state;
+    const struct usp_arch *arch = go->object->arch;
+    struct usp_go_function function;
+    size_t next = usp_pclntab_count_up_to(go->table, wanted->addresses.start);
+    if (!next || !usp_pclntab_function(go->table, next - 1, &function))
+        return "a function's record is out of bounds";
+    size_t trampoline_size =
+        usp_signal_trampoline_size(arch, code_at(go, function.addresses.start));
+    if (trampoline_size) {
+        struct usp_row row = usp_signal_row(arch);
+        row.addresses = (struct usp_range){function.addresses.start,
+                                           function.addresses.start + trampoline_size};
+        visit(context, &row);
+        return NULL;
+    }
+    struct emitter emitter = {
+        .go = go, .role = role_of(&function), .visit = visit, .context = context};
+    if (emitter.role >= CALLED_FROM_C)
+        emitter.derivation = derivation_of(go, function.addresses);
+    return usp_pclntab_frame_sizes(go->table, &function, emit_stretch, &emitter)
+               ? NULL
+               : "a function's frame sizes cannot be read";
+}
+
+const struct usp_format usp_format_pclntab = {
+    .name = ".gopclntab",
+    .open = open_go,
+    .close = close_go,
+    .find = find_in_go,
+    .list = list_go,
+    .rows = go_rows,
+};

@@ -1,0 +1,14 @@
+/* Rows for a frame that no table describes. The walker takes the first that leads to a call. */
+#pragma once
+
+#include "walk/snapshot.h"
+#include "walk/stack.h"
+
+enum {
+    USP_MOST_IMPROVISED_ROWS = 3
+};
+
+/* `registers` are those of `frame`. Returns how many rows there are, the likeliest first. */
+size_t usp_improvise(const struct usp_snapshot *snapshot, const struct usp_frame *frame,
+                     const struct usp_registers *registers,
+                     struct usp_row rows[USP_MOST_IMPROVISED_ROWS]);

@@ -1,0 +1,94 @@
+#include "walk/landing.h"
+
+#include "arch/instruction.h"
+#include "base/cursor.h"
+
+static struct usp_instruction instruction_at(const struct usp_snapshot *snapshot, uint64_t address)
+{
+    uint8_t buffer[USP_LONGEST_INSTRUCTION];
+    struct usp_instruction instruction;
+    snapshot->arch->decode(usp_snapshot_code(snapshot, address, sizeof buffer, buffer), address,
+                           &instruction);
+    return instruction;
+}
+
+uint64_t usp_function_start(const struct usp_space *space, uint64_t address)
+{
+    const struct usp_mapping *mapping = usp_space_find(space, address);
+    uint64_t file_address;
+    struct usp_range function;
+    if (!mapping || !usp_mapping_file_address(mapping, address, &file_address) ||
+        !usp_lazy_table_extent(mapping->module->table, file_address, &function))
+        return 0;
+    return address - (file_address - function.start);
+}
+
+/* `before` ends at `address`. Code cannot be decoded backwards, so each length is tried. */
+static bool ends_in_call(const struct usp_snapshot *snapshot, struct usp_bytes before,
+                         uint64_t address, uint64_t *callee)
+{
+    for (const uint8_t *length = snapshot->arch->call_lengths; *length; length++) {
+        struct usp_instruction call;
+        snapshot->arch->decode(usp_slice(before, before.size - *length, *length), address - *length,
+                               &call);
+        if (call.flow == USP_FLOW_CALL && call.length == *length &&
+            (!call.target || usp_space_find(snapshot->space, call.target))) {
+            *callee = call.target;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* When a context's function returns, glibc finds the next context through a preserved register. */
+static bool abandons_stack(const struct usp_snapshot *snapshot, uint64_t address)
+{
+    const struct usp_arch *arch = snapshot->arch;
+    struct usp_instruction first = instruction_at(snapshot, address);
+    if (first.flow == USP_FLOW_NEXT && !first.clobbered && !first.operations[0].kind)
+        first = instruction_at(snapshot, address + first.length); /* past a branch target's mark */
+    const struct usp_operation *move = &first.operations[0];
+    return move->kind == USP_OP_SET && move->value == arch->sp && move->base != arch->fp &&
+           (arch->callee_saved & USP_BIT(move->base));
+}
+
+enum usp_landing usp_landing_at(const struct usp_snapshot *snapshot, uint64_t address,
+                                uint64_t *callee)
+{
+    uint8_t buffer[2 * USP_LONGEST_INSTRUCTION];
+    *callee = 0;
+    if (usp_signal_trampoline_size(snapshot->arch,
+                                   usp_snapshot_code(snapshot, address, sizeof buffer, buffer)))
+        return USP_LANDING_SIGNAL_TRAMPOLINE;
+    const struct usp_mapping *mapping = usp_space_find(snapshot->space, address - 1);
+    if (!mapping)
+        return USP_LANDING_NO_CALL;
+    size_t size = USP_MIN(address - mapping->addresses.start, USP_LONGEST_INSTRUCTION);
+    struct usp_bytes before = usp_snapshot_code(snapshot, address - size, size, buffer);
+    if (before.size < size)
+        return mapping->module->object ? USP_LANDING_NO_CALL : USP_LANDING_UNSEEN;
+    bool after_call = ends_in_call(snapshot, before, address, callee);
+    bool is_entry = usp_function_start(snapshot->space, address) == address;
+    if ((is_entry || !after_call) && abandons_stack(snapshot, address))
+        return USP_LANDING_CONTEXT_START;
+    return after_call ? USP_LANDING_AFTER_CALL : is_entry ? USP_LANDING_ENTRY : USP_LANDING_NO_CALL;
+}
+
+bool usp_call_may_lead_to(const struct usp_snapshot *snapshot, uint64_t callee, uint64_t address)
+{
+    enum {
+        LONGEST_STUB = 24
+    };
+    uint64_t start = usp_function_start(snapshot->space, address);
+    for (unsigned i = 0; i < LONGEST_STUB && callee != start; i++) {
+        struct usp_instruction instruction = instruction_at(snapshot, callee);
+        if (instruction.flow == USP_FLOW_JUMP && !instruction.target)
+            return true;
+        if (instruction.flow == USP_FLOW_CALL || instruction.flow == USP_FLOW_RETURN ||
+            instruction.flow == USP_FLOW_STOP)
+            return false;
+        callee =
+            instruction.flow == USP_FLOW_JUMP ? instruction.target : callee + instruction.length;
+    }
+    return callee == start;
+}

@@ -1,0 +1,243 @@
+#include "walk/slow_path.h"
+
+#include "walk/improvise.h"
+#include "walk/walker.h"
+
+void usp_slow_path_init(struct usp_slow_path *path, struct usp_rule_cache *cache,
+                        const struct usp_snapshot *snapshot, struct usp_stack *stack)
+{
+    path->cache = cache;
+    path->snapshot = snapshot;
+    path->stack = stack;
+    path->state.registers = snapshot->registers;
+    path->state.beyond_copy = 0;
+    path->frame = stack->count - 1;
+    path->first_unconfirmed = 0;
+    path->stretches[0].start = snapshot->registers.value[snapshot->arch->sp];
+    path->stretch_count = 1;
+    path->step = NULL;
+}
+
+static struct usp_frame *frame_of(const struct usp_slow_path *path)
+{
+    return &path->stack->frames[path->frame];
+}
+
+static const struct usp_cached_row *row_of_frame(const struct usp_slow_path *path)
+{
+    return usp_rule_cache_row(path->cache, path->snapshot->space,
+                              usp_frame_instruction(frame_of(path)));
+}
+
+static enum usp_end catch_up(struct usp_slow_path *path)
+{
+    const struct usp_snapshot *snapshot = path->snapshot;
+    for (; path->frame + 1 < path->stack->count; path->frame++) {
+        const struct usp_cached_row *cached = row_of_frame(path);
+        enum usp_end end = cached ? usp_full_step(snapshot->arch, &cached->row, cached->bias,
+                                                  &snapshot->memory, &path->state)
+                                  : USP_END_BAD_RULE;
+        if (end)
+            return end;
+    }
+    return USP_END_NOT_YET;
+}
+
+/*
+ * SP normally rises. It may stay where a frame that was not in a call holds its return address in a
+ * register, and may fall where the caller is on another stack, but never back into one walked.
+ */
+static bool makes_progress(struct usp_slow_path *path, const struct usp_row *row, uint64_t sp)
+{
+    const struct usp_arch *arch = path->snapshot->arch;
+    uint64_t old_sp = path->state.registers.value[arch->sp];
+    path->stretches[path->stretch_count - 1].end = old_sp + 1;
+    if (sp > old_sp)
+        return true;
+    if (sp == old_sp)
+        return !frame_of(path)->is_return_address && !row->signal_frame &&
+               row->rules.registers[row->ra].where != USP_AT_CFA;
+    bool measured_from_sp = row->rules.cfa.kind == USP_CFA_REGISTER &&
+                            row->rules.cfa.number == arch->sp &&
+                            row->rules.registers[arch->sp].where == USP_UNSPECIFIED;
+    if (measured_from_sp || path->stretch_count == USP_MOST_STACK_SWITCHES)
+        return false;
+    for (size_t i = 0; i < path->stretch_count; i++)
+        if (usp_range_holds(path->stretches[i], sp))
+            return false;
+    return true;
+}
+
+/* A stale FP, or one that a function without a frame left alone, leads to some other call. */
+static bool is_another_call(const struct usp_slow_path *path, uint64_t return_address)
+{
+    const struct usp_snapshot *snapshot = path->snapshot;
+    uint64_t callee;
+    if (usp_mapping_is_generated(usp_space_find(snapshot->space, return_address - 1)))
+        return false;
+    usp_landing_at(snapshot, return_address, &callee);
+    return callee && !usp_call_may_lead_to(snapshot, callee, usp_frame_instruction(frame_of(path)));
+}
+
+static bool is_credible(const struct usp_slow_path *path, const struct usp_frame *caller,
+                        enum usp_landing landing)
+{
+    const struct usp_mapping *mapping = usp_space_find(path->snapshot->space, caller->address - 1);
+    if (landing >= USP_LANDING_SIGNAL_TRAMPOLINE)
+        return true;
+    if (!mapping)
+        return false;
+    if (!usp_via_is_guess(caller->via))
+        return true;
+    if (landing == USP_LANDING_UNSEEN)
+        return usp_mapping_is_generated(mapping);
+    return landing == USP_LANDING_AFTER_CALL &&
+           !(caller->via == USP_VIA_FRAME_POINTER && is_another_call(path, caller->address));
+}
+
+static enum usp_end add_caller(struct usp_slow_path *path, const struct usp_row *row,
+                               uint64_t address)
+{
+    struct usp_frame caller = {address, row->via, false};
+    enum usp_landing landing = USP_LANDING_PRESUMED;
+    if (row->signal_frame) {
+        /* No call leads to a trampoline, and a signal can strike anywhere, even outside the code.
+         */
+        frame_of(path)->is_return_address &= frame_of(path)->via == USP_VIA_REGISTERS;
+        caller.via = USP_VIA_SIGNAL_FRAME;
+    } else if (!row->interrupts_caller) {
+        bool is_guess = usp_via_is_guess(row->via);
+        landing = usp_rule_cache_landing(path->cache, path->snapshot, address, !is_guess);
+        if (!is_credible(path, &caller, landing))
+            return USP_END_BAD_RETURN_ADDRESS;
+        caller.is_return_address = landing < USP_LANDING_ENTRY;
+        if (landing != USP_LANDING_UNSEEN)
+            path->first_unconfirmed = 0;
+        else if (is_guess && !path->first_unconfirmed)
+            path->first_unconfirmed = path->stack->count;
+    }
+    if (!usp_stack_push(path->stack, caller))
+        return USP_END_DEPTH_LIMIT;
+    return landing == USP_LANDING_CONTEXT_START ? USP_END_ROOT : USP_END_NOT_YET;
+}
+
+/* Changes nothing if the row leads to no caller. */
+static enum usp_end try_row(struct usp_slow_path *path, const struct usp_row *row, uint64_t bias)
+{
+    const struct usp_snapshot *snapshot = path->snapshot;
+    struct usp_full_state caller = path->state;
+    enum usp_end end = usp_full_step(snapshot->arch, row, bias, &snapshot->memory, &caller);
+    uint64_t sp = caller.registers.value[snapshot->arch->sp];
+    if (!end)
+        end = makes_progress(path, row, sp) ? add_caller(path, row, caller.registers.pc)
+                                            : USP_END_BAD_RULE;
+    if (path->step && (!end || !path->step->has_row)) {
+        path->step->has_row = true;
+        path->step->row = *row;
+    }
+    if (end)
+        return end;
+    if (sp < path->state.registers.value[snapshot->arch->sp])
+        path->stretches[path->stretch_count++].start = sp;
+    path->state = caller;
+    path->frame++;
+    return USP_END_NOT_YET;
+}
+
+static bool is_final(enum usp_end end)
+{
+    return end == USP_END_NOT_YET || end == USP_END_ROOT || end == USP_END_DEPTH_LIMIT;
+}
+
+static enum usp_end try_fallback(struct usp_slow_path *path, const uint8_t *expression,
+                                 uint64_t bias)
+{
+    const struct usp_arch *arch = path->snapshot->arch;
+    struct usp_row row = {.expressions = {expression, 1 + (size_t)*expression},
+                          .ra = arch->ra,
+                          .via = USP_VIA_STACK_SWITCH};
+    row.rules.cfa.kind = USP_CFA_EXPRESSION;
+    USP_EACH_BIT (number, arch->callee_saved)
+        row.rules.registers[number].where = USP_UNDEFINED;
+    row.rules.registers[arch->ra] =
+        (struct usp_register_rule){.where = USP_AT_CFA, .offset = -arch->word_size};
+    return try_row(path, &row, bias);
+}
+
+/* `otherwise` is the end if no row can be found. */
+static enum usp_end improvise(struct usp_slow_path *path, enum usp_end otherwise)
+{
+    const struct usp_space *space = path->snapshot->space;
+    const struct usp_frame frame = *frame_of(path);
+    struct usp_cached_row *last =
+        &path->cache->improvised[usp_cache_slot(space, frame.address, USP_CACHED_ROW_BITS)];
+    enum usp_end end;
+    if (frame.is_return_address && last->address == frame.address && last->stamp == space->stamp &&
+        is_final(end = try_row(path, &last->row, 0)))
+        return end;
+    /* What does not follow a call gives no ground to guess from. */
+    if (frame.is_return_address &&
+        usp_rule_cache_landing(path->cache, path->snapshot, frame.address, false) ==
+            USP_LANDING_NO_CALL)
+        return otherwise;
+    struct usp_row rows[USP_MOST_IMPROVISED_ROWS];
+    size_t count = usp_improvise(path->snapshot, &frame, &path->state.registers, rows);
+    for (size_t i = 0; i < count; i++) {
+        end = try_row(path, &rows[i], 0);
+        if (!end && frame.is_return_address)
+            *last = (struct usp_cached_row){frame.address, space->stamp, 0, rows[i]};
+        if (is_final(end) ||
+            (end == USP_END_STACK_COPY_SHORT && rows[i].via != USP_VIA_FRAME_POINTER))
+            return end;
+    }
+    return otherwise;
+}
+
+/* glibc's CFI there claims a caller. */
+static bool is_in_context_start(const struct usp_slow_path *path)
+{
+    uint64_t callee;
+    uint64_t start =
+        usp_function_start(path->snapshot->space, usp_frame_instruction(frame_of(path)));
+    return start && usp_landing_at(path->snapshot, start, &callee) == USP_LANDING_CONTEXT_START;
+}
+
+static enum usp_end leave_by_table(struct usp_slow_path *path)
+{
+    const struct usp_cached_row *cached = row_of_frame(path);
+    if (!cached)
+        return USP_END_BAD_RULE;
+    enum usp_end end = try_row(path, &cached->row, cached->bias);
+    if (is_final(end))
+        return end;
+    if (cached->row.fallback_cfa) {
+        end = try_fallback(path, cached->row.fallback_cfa, cached->bias);
+        return is_final(end) ? end : USP_END_NO_UNWIND_INFO;
+    }
+    if (end == USP_END_BAD_RETURN_ADDRESS && is_in_context_start(path))
+        return USP_END_ROOT;
+    bool guessed_wrong = usp_via_is_guess(cached->row.via) &&
+                         (end == USP_END_BAD_RETURN_ADDRESS || end == USP_END_BAD_RULE);
+    return guessed_wrong ? USP_END_NO_UNWIND_INFO : end;
+}
+
+enum usp_end usp_slow_path_step(struct usp_slow_path *path)
+{
+    const struct usp_frame *last = &path->stack->frames[path->stack->count - 1];
+    const struct usp_cached_rule *here =
+        usp_rule_cache_rule(path->cache, path->snapshot->space, usp_frame_instruction(last));
+    enum usp_end obstacle = here ? here->obstacle : USP_END_UNMAPPED_ADDRESS;
+    if (obstacle == USP_END_MODULE_MISSING || obstacle == USP_END_BAD_RULE)
+        return obstacle;
+    enum usp_end end = catch_up(path);
+    if (end)
+        return end;
+    return obstacle ? improvise(path, obstacle) : leave_by_table(path);
+}
+
+void usp_slow_path_finish(const struct usp_slow_path *path, enum usp_end end)
+{
+    path->stack->end = path->first_unconfirmed ? USP_END_NO_UNWIND_INFO : end;
+    if (path->first_unconfirmed)
+        path->stack->count = path->first_unconfirmed;
+}
