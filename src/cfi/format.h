@@ -54,6 +54,7 @@ struct usp_format {
 
 extern const struct usp_format usp_format_eh_frame;
 extern const struct usp_format usp_format_debug_frame;
+extern const struct usp_format usp_format_sframe;
 extern const struct usp_format usp_format_machine_code;
 extern const struct usp_format usp_format_pclntab;
 

@@ -7,6 +7,7 @@ static const struct usp_format *const formats[] = {
     &usp_format_eh_frame,
     &usp_format_pclntab,
     &usp_format_debug_frame,
+    &usp_format_sframe,
     &usp_format_machine_code,
 };
 

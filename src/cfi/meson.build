@@ -18,4 +18,6 @@ library_sources += files(
   'info.c',
   'machine_code.c',
   'row.c',
+  'sframe.c',
+  'sframe_rows.c',
 )
