@@ -136,6 +136,27 @@ class Recordings(ChainTest):
             self.assertEqual(json_lines(done.stdout), expected)
             self.assertRegex(done.stderr, "bad.usp: .*corrupt")
 
+    def test_a_chunk_may_expand_a_hundredfold_and_no_more(self):
+        header, (first, *_, end) = self.chunks()
+
+        def with_blank_lines(count):
+            """A table of lines, in a raw zstd block and one that repeats a byte (RFC 8878)."""
+            tables = bytes([1, 1, 0, 0, 3, count & 127 | 128, count >> 7, 1])
+            frame = struct.pack("<IBI", 0xFD2FB528, 0xA0, len(tables) + count)
+            frame += (len(tables) << 3).to_bytes(3, "little") + tables
+            frame += (count << 3 | 3).to_bytes(3, "little") + b"\0"
+            self.assertEqual(len(frame), 24)
+            return write("big.usp", header + first + b"USPC\x18\0\0\0" + frame + end)
+
+        unspool("report", with_blank_lines(2400 - 8))
+        self.assertIn("corrupt", unspool("report", with_blank_lines(2401 - 8), status=1).stderr)
+
+    def test_samples_that_compress_to_nothing_are_read_back(self):
+        data = process()
+        for _ in range(30000):
+            whole(data)
+        self.assertIn("30000 samples", unspool("report", recording(write("a", data.file()))).stderr)
+
     def test_a_cut_recording_says_so(self):
         header, (first, second, *_) = self.chunks()
         for tail in b"", second[:100]:

@@ -10,7 +10,8 @@ static const char chunk_magic[4] = {'U', 'S', 'P', 'C'};
 
 enum {
     FORMAT_VERSION = 1,
-    MOST_CHUNK_BYTES = 1 << 30
+    /* Keeps a reader's memory in proportion to the file. Real chunks expand less than tenfold. */
+    MOST_EXPANSION = 100
 };
 
 void usp_recording_begin(FILE *out)
@@ -29,16 +30,32 @@ static void write_chunk(const void *compressed, uint32_t size, FILE *out)
     fflush(out);
 }
 
+/* Lengthens a chunk that compressed too well, with a skippable frame (RFC 8878, 3.1.2). */
+static void pad(uint8_t **compressed, size_t plain_size)
+{
+    size_t least = plain_size / MOST_EXPANSION + 1;
+    if (arrlenu(*compressed) >= least)
+        return;
+    uint32_t header[] = {ZSTD_MAGIC_SKIPPABLE_START, (uint32_t)(least - arrlenu(*compressed))};
+    memcpy(arraddnptr(*compressed, sizeof header), header, sizeof header);
+    memset(arraddnptr(*compressed, header[1]), 0, header[1]);
+}
+
 void usp_recording_append(const struct usp_profile *chunk, FILE *out)
 {
     uint8_t *plain = usp_chunk_encode(chunk);
     size_t room = ZSTD_compressBound(arrlenu(plain));
-    USP_AUTO_FREE void *compressed = usp_realloc(NULL, room);
+    uint8_t *compressed = NULL;
+    arrsetlen(compressed, room);
     ZSTD_CCtx *compressor = usp_allocated(ZSTD_createCCtx());
     ZSTD_CCtx_setParameter(compressor, ZSTD_c_checksumFlag, 1);
     size_t size = ZSTD_compress2(compressor, compressed, room, plain, arrlenu(plain));
     /* With room for the worst case, only a lack of memory can fail it. */
-    write_chunk(usp_allocated(ZSTD_isError(size) ? NULL : compressed), (uint32_t)size, out);
+    usp_allocated(ZSTD_isError(size) ? NULL : compressed);
+    arrsetlen(compressed, size);
+    pad(&compressed, arrlenu(plain));
+    write_chunk(compressed, (uint32_t)arrlenu(compressed), out);
+    arrfree(compressed);
     ZSTD_freeCCtx(compressor);
     arrfree(plain);
 }
@@ -56,7 +73,8 @@ bool usp_is_recording(struct usp_bytes start)
 static bool add_chunk(struct usp_bytes compressed, struct usp_profile *profile)
 {
     unsigned long long size = ZSTD_getFrameContentSize(compressed.data, compressed.size);
-    USP_AUTO_FREE uint8_t *plain = size <= MOST_CHUNK_BYTES ? malloc(size + 1) : NULL;
+    bool is_bounded = size <= (uint64_t)MOST_EXPANSION * compressed.size;
+    USP_AUTO_FREE uint8_t *plain = is_bounded ? malloc(size + 1) : NULL;
     return plain && ZSTD_decompress(plain, size, compressed.data, compressed.size) == size &&
            usp_chunk_decode((struct usp_bytes){plain, size}, profile);
 }
