@@ -39,6 +39,11 @@ class PerfData:
         self.machine = machine
         self.records = []
         self.time = 1000
+        # What the next samples hold, if the fields ask for it.
+        self.period = 12345
+        self.readings = [99]
+        self.read_format = 0
+        self.inherit = False
 
     def _tick(self, time):
         self.time += 1
@@ -82,8 +87,8 @@ class PerfData:
         body += words(chain[1] if chain else registers.get("ip", 0))
         body += struct.pack("<iiQ", pid, pid if tid is None else tid, self._tick(time))
         body += words(0) if self.type & CPU else b""
-        body += words(12345) if self.type & PERIOD else b""
-        body += words(99) if self.type & READ else b""
+        body += words(self.period) if self.type & PERIOD else b""
+        body += words(*self.readings) if self.type & READ else b""
         body += words(len(chain), *chain)
         body += struct.pack("<I", 12) + b"\xee" * 12 if self.type & RAW else b""
         body += words(2, *[0xEE] * 6) if self.type & BRANCHES else b""
@@ -99,7 +104,8 @@ class PerfData:
 
     def _attr(self):
         sample_id_all = 1 << 18
-        fields = 1, 128, 0, 1000, self.type, 0, sample_id_all, 0, 0, 0, 0, 0, self.mask
+        flags = sample_id_all | self.inherit << 1
+        fields = 1, 128, 0, 1000, self.type, self.read_format, flags, 0, 0, 0, 0, 0, self.mask
         return struct.pack("<IIQQQQQIIQQQQI", *fields, 8192 if self.mask else 0).ljust(128, b"\0")
 
     def _machine(self):

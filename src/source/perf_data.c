@@ -1,6 +1,8 @@
 #include "source/perf_data.h"
 
+#include "base/file.h"
 #include "source/perf_header.h"
+#include "source/perf_parts.h"
 #include "source/perf_queue.h"
 
 #include <inttypes.h>
@@ -23,6 +25,9 @@ struct reader {
     struct usp_perf_tracker *tracker;
     struct usp_perf_queue queue;
     struct part *parts; /* perf record --threads writes one for each of its threads */
+    int first_unlisted_part;
+    int last_listed_part;
+    struct usp_error lost_part; /* the first, or empty */
     struct timespec modified;
 };
 
@@ -32,15 +37,42 @@ static void add_part(struct reader *reader, struct usp_input *input)
     *input = (struct usp_input){.fd = -1};
 }
 
+static void add_thread_part(struct reader *reader, int number)
+{
+    USP_AUTO_FREE char *path = usp_format("%s/data.%d", reader->options->directory, number);
+    struct usp_input input;
+    struct usp_error error;
+    int fd = usp_open_regular(path, &error); /* a FIFO would never answer */
+    if (fd >= 0 && close(fd) == 0 && usp_input_open(&input, path, &error))
+        add_part(reader, &input);
+    else if (!reader->lost_part.message[0])
+        usp_fail(&reader->lost_part, "its part data.%d cannot be read: %s", number, error.message);
+}
+
 static void add_thread_parts(struct reader *reader)
 {
-    for (unsigned number = 0; reader->options->directory; number++) {
-        USP_AUTO_FREE char *path = usp_format("%s/data.%u", reader->options->directory, number);
-        struct usp_input input;
-        if (!usp_input_open(&input, path, NULL))
-            break;
-        add_part(reader, &input);
+    const char *directory = reader->options->directory;
+    int *numbers = directory ? usp_perf_parts_in(directory) : NULL;
+    USP_EACH (number, numbers) {
+        reader->first_unlisted_part += *number == reader->first_unlisted_part;
+        reader->last_listed_part = *number;
+        add_thread_part(reader, *number);
     }
+    arrfree(numbers);
+}
+
+/* Only the records tell how many parts there should be, so this waits until they are read. */
+static void look_for_missing_part(struct reader *reader)
+{
+    uint64_t last = USP_MAX((uint64_t)reader->last_listed_part, reader->header.last_ring);
+    if (reader->lost_part.message[0] || (uint64_t)reader->first_unlisted_part > last)
+        return;
+    if (arrlenu(reader->parts) > 1)
+        usp_fail(&reader->lost_part, "its part data.%d is missing", reader->first_unlisted_part);
+    else
+        usp_fail(&reader->lost_part,
+                 "perf record --threads put its samples in data.0, data.1 and so on, which are "
+                 "missing; give the directory that perf wrote");
 }
 
 static bool differs(const char *recorded, const char *here)
@@ -180,6 +212,8 @@ static struct usp_profile *take_profile(struct reader *reader)
 /* Returns true if there was none. */
 static bool describe_damage(const struct reader *reader, struct usp_error *error)
 {
+    if (reader->lost_part.message[0])
+        return usp_fail(error, "%s", reader->lost_part.message);
     if (reader->header.damage.message[0])
         return usp_fail(error, "%s", reader->header.damage.message);
     USP_EACH (part, reader->parts)
@@ -193,6 +227,13 @@ static bool describe_damage(const struct reader *reader, struct usp_error *error
     return true;
 }
 
+static bool has_something_to_report(const struct reader *reader)
+{
+    /* The parts that are left may be those of idle CPUs. */
+    return usp_collector_profile(reader->tracker->collector)->sample_count ||
+           (reader->lost_part.message[0] && arrlenu(reader->parts) > 1);
+}
+
 enum usp_outcome usp_perf_data_read(struct usp_input *input,
                                     const struct usp_perf_data_options *options,
                                     struct usp_profile **profile, struct usp_error *error)
@@ -201,19 +242,23 @@ enum usp_outcome usp_perf_data_read(struct usp_input *input,
                                                options->naming != USP_NAME_NOTHING};
     struct reader reader = {.options = options, .modified = input->modified};
     reader.tracker = reader.queue.tracker = usp_perf_tracker_create(options->sysroot, &collecting);
+    reader.tracker->counters.events = &reader.header.events_by_id;
     reader.header.files = &reader.tracker->files;
 
     bool readable =
         usp_perf_header_read(&reader.header, input, error) && apply_header(&reader, error);
     add_part(&reader, input);
-    add_thread_parts(&reader);
+    if (reader.header.has_parts)
+        add_thread_parts(&reader);
     readable = readable && read_records(&reader, error);
     usp_perf_queue_finish(&reader.queue);
+    if (reader.header.has_parts)
+        look_for_missing_part(&reader);
 
     enum usp_outcome outcome = USP_NOTHING;
     if (readable && describe_damage(&reader, error))
         outcome = USP_WHOLE;
-    else if (readable && usp_collector_profile(reader.tracker->collector)->sample_count)
+    else if (readable && has_something_to_report(&reader))
         outcome = USP_PARTIAL;
     *profile = outcome == USP_NOTHING ? NULL : take_profile(&reader);
 

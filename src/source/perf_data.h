@@ -6,7 +6,7 @@
 #include "source/input.h"
 
 struct usp_perf_data_options {
-    const char *directory; /* of a recording in directory form, or NULL */
+    const char *directory; /* where the rest of a directory form would be, or NULL */
     const char *sysroot;   /* or NULL */
     const char *kallsyms;  /* or NULL */
     enum usp_naming naming;

@@ -14,6 +14,7 @@ enum {
     FEATURE_ARCH = 6,
     FEATURE_CMDLINE = 11,
     FEATURE_EVENT_DESC = 12,
+    FEATURE_DIR_FORMAT = 24,
     FEATURE_COUNT = 256,
 };
 
@@ -216,6 +217,7 @@ static bool read_file_form(struct usp_perf_header *header, struct usp_input *inp
     read_events(header, &file, input->bytes);
     if (!header->events || file.data.offset > input->bytes.size)
         return usp_fail(error, "the perf.data header is cut short or corrupt");
+    header->has_parts = file.features[0] & USP_BIT(FEATURE_DIR_FORMAT);
     input->next = file.data.offset;
     if (file.data.size == 0 && input->next < input->end) {
         note_damage(header, "perf did not finish writing it, so it has no build ids");
@@ -240,6 +242,17 @@ bool usp_perf_header_read(struct usp_perf_header *header, struct usp_input *inpu
     return usp_input_make_mapped(input, error) && read_file_form(header, input, error);
 }
 
+static void read_ring_indexes(struct usp_perf_header *header, struct usp_cursor *body)
+{
+    for (uint64_t count = usp_read_u64(body); count && !body->failed; count--) {
+        struct {
+            uint64_t id, ring, cpu, tid;
+        } entry;
+        usp_read_into(body, sizeof entry, &entry);
+        header->last_ring = USP_MAX(header->last_ring, entry.ring);
+    }
+}
+
 void usp_perf_header_follow(struct usp_perf_header *header, struct usp_bytes record)
 {
     struct usp_cursor body = usp_perf_body(record);
@@ -251,6 +264,8 @@ void usp_perf_header_follow(struct usp_perf_header *header, struct usp_bytes rec
         add_event(header, attr, usp_read_bytes(&body, usp_cursor_left(&body)));
     } else if (type == USP_PERF_RECORD_BUILD_ID) {
         read_build_id(header, record);
+    } else if (type == USP_PERF_RECORD_ID_INDEX) {
+        read_ring_indexes(header, &body);
     } else if (type == USP_PERF_RECORD_FEATURE) {
         uint64_t feature = usp_read_u64(&body);
         read_feature(header, feature, body);

@@ -5,20 +5,20 @@
 #pragma once
 
 #include "source/file_finder.h"
+#include "source/perf_counters.h"
 #include "source/perf_stream.h"
 
 /* Zeroed but for `files`, a header is ready. Strings are NULL if it does not give them. */
 struct usp_perf_header {
     struct usp_file_finder *files; /* is told the build ids */
     struct usp_perf_event **events;
-    struct {
-        uint64_t key;
-        struct usp_perf_event *value;
-    } * events_by_id;
+    struct usp_perf_event_by_id *events_by_id;
     char *machine;
     char *host_name;
     char *kernel_release;
     char *command;
+    bool has_parts;          /* the samples are in files beside this one */
+    uint64_t last_ring;      /* the highest index of a ring buffer, each of which has a part */
     struct usp_error damage; /* the first, or empty */
 };
 

@@ -24,13 +24,33 @@ static uint64_t read_if(struct usp_cursor *cursor, uint64_t flags, uint64_t fiel
     return flags & field ? usp_read_u64(cursor) : 0;
 }
 
-static void skip_counter_values(struct usp_cursor *cursor, uint64_t format)
+static size_t size_of_times(uint64_t format)
 {
-    uint64_t count = format & PERF_FORMAT_GROUP ? usp_read_u64(cursor) : 1;
-    usp_skip(cursor, WORD * words_among(format, PERF_FORMAT_TOTAL_TIME_ENABLED |
-                                                    PERF_FORMAT_TOTAL_TIME_RUNNING));
-    usp_read_array(cursor, count,
-                   WORD * (1 + words_among(format, PERF_FORMAT_ID | PERF_FORMAT_LOST)));
+    return WORD *
+           words_among(format, PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING);
+}
+
+/* A group's times stand before its readings; those of a lone counter, between its total and id. */
+static size_t offset_of_id(uint64_t format)
+{
+    return WORD + (format & PERF_FORMAT_GROUP ? 0 : size_of_times(format));
+}
+
+static size_t size_of_reading(uint64_t format)
+{
+    return offset_of_id(format) + WORD * words_among(format, PERF_FORMAT_ID | PERF_FORMAT_LOST);
+}
+
+static void parse_readings(struct usp_cursor *cursor, uint64_t format,
+                           struct usp_perf_sample *sample)
+{
+    uint64_t count = 1;
+    if (format & PERF_FORMAT_GROUP) {
+        count = usp_read_u64(cursor);
+        usp_skip(cursor, size_of_times(format));
+    }
+    sample->readings = usp_read_array(cursor, count, size_of_reading(format));
+    sample->reading_count = format & PERF_FORMAT_ID && !cursor->failed ? count : 0;
 }
 
 static void skip_branches(struct usp_cursor *cursor, uint64_t branch_type)
@@ -59,7 +79,7 @@ bool usp_perf_parse_sample(const struct perf_event_attr *attr, struct usp_bytes 
     if (!(type & PERF_SAMPLE_PERIOD) && !attr->freq)
         sample->period = attr->sample_period;
     if (type & PERF_SAMPLE_READ)
-        skip_counter_values(&cursor, attr->read_format);
+        parse_readings(&cursor, attr->read_format, sample);
     sample->call_chain =
         usp_read_array(&cursor, read_if(&cursor, type, PERF_SAMPLE_CALLCHAIN), WORD);
     if (type & PERF_SAMPLE_RAW)
@@ -121,6 +141,16 @@ static uint64_t word_at(struct usp_bytes record, uint64_t offset)
 {
     struct usp_cursor cursor = usp_cursor_at(record, offset);
     return usp_read_u64(&cursor);
+}
+
+struct usp_perf_reading usp_perf_sample_reading(const struct perf_event_attr *attr,
+                                                const struct usp_perf_sample *sample, size_t index)
+{
+    size_t start = index * size_of_reading(attr->read_format);
+    return (struct usp_perf_reading){
+        .id = word_at(sample->readings, start + offset_of_id(attr->read_format)),
+        .total = word_at(sample->readings, start),
+    };
 }
 
 /* A word of a sample that follows the fields in `before`. */

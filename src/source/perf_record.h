@@ -19,10 +19,17 @@ struct usp_perf_sample {
     int32_t tid;
     uint64_t time_ns;
     uint64_t period;
+    struct usp_bytes readings; /* of the counters in the event's group, if they have ids */
+    size_t reading_count;
     struct usp_bytes call_chain;
     uint64_t abi; /* enum perf_sample_regs_abi */
     struct usp_bytes registers;
     struct usp_bytes stack; /* only the part that the kernel filled */
+};
+
+struct usp_perf_reading {
+    uint64_t id;
+    uint64_t total;
 };
 
 struct usp_perf_mapping {
@@ -36,6 +43,9 @@ struct usp_perf_mapping {
 bool usp_perf_parse_sample(const struct perf_event_attr *attr, struct usp_bytes record,
                            struct usp_perf_sample *sample);
 bool usp_perf_parse_mapping(struct usp_bytes record, struct usp_perf_mapping *mapping);
+
+struct usp_perf_reading usp_perf_sample_reading(const struct perf_event_attr *attr,
+                                                const struct usp_perf_sample *sample, size_t index);
 
 /* Each returns 0 if the record has none. All events of a file have their id in the same place. */
 uint64_t usp_perf_record_id(const struct perf_event_attr *attr, struct usp_bytes record);

@@ -22,8 +22,23 @@ void usp_perf_tracker_destroy(struct usp_perf_tracker *tracker)
     usp_tasks_deinit(&tracker->tasks);
     usp_module_cache_destroy(tracker->modules);
     usp_file_finder_deinit(&tracker->files);
+    usp_perf_counters_deinit(&tracker->counters);
     free(tracker->kernel_symbol);
     free(tracker);
+}
+
+/* The one stack serves as a sample of each counter that has moved, as perf has it. */
+static void add_readings(struct usp_perf_tracker *tracker, const struct perf_event_attr *attr,
+                         const struct usp_perf_sample *sample, struct usp_observation observation)
+{
+    for (size_t i = 0; i < sample->reading_count; i++) {
+        const struct usp_perf_event *event =
+            usp_perf_counters_advance(&tracker->counters, attr, sample, i, &observation.period);
+        if (!event)
+            continue;
+        observation.event = event->name;
+        usp_collector_add(tracker->collector, &observation);
+    }
 }
 
 static bool follow_sample(struct usp_perf_tracker *tracker, const struct usp_perf_event *event,
@@ -51,7 +66,10 @@ static bool follow_sample(struct usp_perf_tracker *tracker, const struct usp_per
         .space = &thread->process->space,
         .stack = &tracker->stack,
     };
-    usp_collector_add(tracker->collector, &observation);
+    if (sample.reading_count)
+        add_readings(tracker, &event->attr, &sample, observation);
+    else
+        usp_collector_add(tracker->collector, &observation);
     return true;
 }
 

@@ -3,7 +3,7 @@
 
 #include "profile/collector.h"
 #include "source/file_finder.h"
-#include "source/perf_record.h"
+#include "source/perf_counters.h"
 #include "source/tasks.h"
 #include "walk/walker.h"
 
@@ -12,6 +12,7 @@ struct usp_perf_tracker {
     const struct usp_arch *arch;
     bool live; /* the tasks are still running */
     struct usp_file_finder files;
+    struct usp_perf_counters counters;
 
     struct usp_module_cache *modules;
     struct usp_tasks tasks;
