@@ -32,9 +32,10 @@ function showEmpty() {
 /**
  * @param {Tree} tree
  * @param {number} samples
+ * @param {number} weight
  */
-function formatPart(tree, samples) {
-  return `${formatShare(samples, tree.total[ROOT])} (${formatSamples(samples)})`;
+function formatPart(tree, samples, weight) {
+  return `${formatShare(weight, tree.total[ROOT])} (${formatSamples(samples)})`;
 }
 
 /**
@@ -42,12 +43,12 @@ function formatPart(tree, samples) {
  * @param {number} focus
  */
 function showZoom(tree, focus) {
-  const samples = tree.total[focus];
+  const samples = tree.totalSamples[focus];
   resetButton.disabled = focus === ROOT;
   byId("zoom", HTMLOutputElement).textContent =
     focus === ROOT
       ? formatSamples(samples)
-      : `${formatPart(tree, samples)} in ${labelOf(tree, focus).name}`;
+      : `${formatPart(tree, samples, tree.total[focus])} in ${labelOf(tree, focus).name}`;
 }
 
 /**
@@ -61,7 +62,9 @@ function search(tree) {
   try {
     const matches = findMatches(tree, compileQuery(searchField.value, regexSwitch.checked));
     const samples = matches.samples[ROOT];
-    status.textContent = samples ? `Matched ${formatPart(tree, samples)}` : "No matches";
+    status.textContent = samples
+      ? `Matched ${formatPart(tree, samples, matches.weight[ROOT])}`
+      : "No matches";
     return matches;
   } catch (error) {
     if (!(error instanceof SyntaxError)) throw error;

@@ -13,13 +13,14 @@ import { buildTree } from "./tree.js";
  * @property {string[]} summary Lines.
  * @property {[name: string, module: number, file: number, kind: Kind, inlined: 0 | 1][]} labels
  * @property {string[]} paths What the modules and files of labels index.
- * @property {number[]} calls Three numbers each: distance back to the caller, label, self samples.
+ * @property {number[]} calls Four numbers each: distance back to the caller, label, self samples,
+ *   and their weight.
  */
 
 /** @typedef {{name: string, module: string, file: string, kind: Kind, inlined: boolean}} Label */
 /** @typedef {{title: string, summary: string, tree: Tree}} Profile */
 
-const NUMBERS_PER_CALL = 3;
+const NUMBERS_PER_CALL = 4;
 
 /** @param {number[]} numbers */
 function readCalls(numbers) {
@@ -27,11 +28,13 @@ function readCalls(numbers) {
   const calls = {
     parent: new Uint32Array(count),
     label: new Uint32Array(count),
+    selfSamples: new Float64Array(count),
     self: new Float64Array(count),
   };
   for (let call = 0, next = 0; call < count; call++) {
     calls.parent[call] = call - numbers[next++];
     calls.label[call] = numbers[next++];
+    calls.selfSamples[call] = numbers[next++];
     calls.self[call] = numbers[next++];
   }
   return calls;

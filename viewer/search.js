@@ -8,6 +8,7 @@ import { ROOT } from "./tree.js";
  * @typedef {object} Matches
  * @property {boolean[]} labels Whether each label matches.
  * @property {Float64Array} samples For each call, its samples that have a match at or below it.
+ * @property {Float64Array} weight The weight of those samples.
  */
 
 /**
@@ -28,10 +29,15 @@ export function findMatches(tree, pattern) {
   // The root is no frame: a search for "al" should find malloc, not every sample.
   const labels = tree.labels.map(({ name, kind }) => kind !== "all" && pattern.test(name));
   const samples = new Float64Array(tree.label.length);
+  const weight = new Float64Array(tree.label.length);
   for (let call = samples.length - 1; call > ROOT; call--) {
     // A match replaces the count from its callees, so that a sample counts once.
-    if (labels[tree.label[call]]) samples[call] = tree.total[call];
+    if (labels[tree.label[call]]) {
+      samples[call] = tree.totalSamples[call];
+      weight[call] = tree.total[call];
+    }
+    weight[tree.parent[call]] += weight[call];
     samples[tree.parent[call]] += samples[call];
   }
-  return { labels, samples };
+  return { labels, samples, weight };
 }

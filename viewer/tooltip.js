@@ -27,11 +27,11 @@ const DESCRIPTION_OF_KIND = {
  */
 function factsOf(tree, call) {
   const { module, file, kind, inlined } = labelOf(tree, call);
-  const amount = (/** @type {number} */ samples) =>
-    `${formatCount(samples)} (${formatShare(samples, tree.total[ROOT])})`;
+  const amount = (/** @type {number} */ samples, /** @type {number} */ weight) =>
+    `${formatCount(samples)} (${formatShare(weight, tree.total[ROOT])})`;
   return [
-    ["Samples", amount(tree.total[call])],
-    ["Self", amount(tree.self[call])],
+    ["Samples", amount(tree.totalSamples[call], tree.total[call])],
+    ["Self", amount(tree.selfSamples[call], tree.self[call])],
     ["Kind", DESCRIPTION_OF_KIND[kind] + (inlined ? ", inlined" : "")],
     ["Module", module],
     ["File", file],

@@ -4,7 +4,7 @@
 
 /**
  * Calls in any order that has each caller before its callees.
- * @typedef {{parent: Uint32Array, label: Uint32Array, self: Float64Array}} Calls
+ * @typedef {Pick<Tree, "parent" | "label" | "self" | "selfSamples">} Calls
  */
 
 /**
@@ -15,9 +15,11 @@
  * @property {Uint32Array} parent
  * @property {Uint32Array} depth
  * @property {Uint32Array} size Calls in the subtree, its top included.
- * @property {Float64Array} self
+ * @property {Float64Array} self The weight of samples, which widths and shares go by.
  * @property {Float64Array} total
- * @property {Float64Array} start Samples to the left of the call.
+ * @property {Float64Array} start The weight to the left of the call.
+ * @property {Float64Array} selfSamples Their number.
+ * @property {Float64Array} totalSamples
  */
 
 export const ROOT = 0;
@@ -69,6 +71,16 @@ function placeCalls(labels, calls) {
 }
 
 /**
+ * @param {Uint32Array} parent
+ * @param {Float64Array} self
+ */
+function sumUpwards(parent, self) {
+  const total = self.slice();
+  for (let call = total.length - 1; call > ROOT; call--) total[parent[call]] += total[call];
+  return total;
+}
+
+/**
  * @param {Label[]} labels
  * @param {Calls} calls
  * @returns {Tree}
@@ -79,6 +91,7 @@ export function buildTree(labels, calls) {
   const parent = new Uint32Array(count);
   const size = new Uint32Array(count);
   const self = new Float64Array(count);
+  const selfSamples = new Float64Array(count);
   const placed = placeCalls(labels, calls);
   for (let call = 0; call < count; call++) {
     const place = placed.place[call];
@@ -86,10 +99,11 @@ export function buildTree(labels, calls) {
     parent[place] = placed.place[calls.parent[call]];
     size[place] = placed.size[call];
     self[place] = calls.self[call];
+    selfSamples[place] = calls.selfSamples[call];
   }
 
-  const total = self.slice();
-  for (let call = count - 1; call > ROOT; call--) total[parent[call]] += total[call];
+  const total = sumUpwards(parent, self);
+  const totalSamples = sumUpwards(parent, selfSamples);
 
   const depth = new Uint32Array(count);
   const start = new Float64Array(count);
@@ -99,7 +113,7 @@ export function buildTree(labels, calls) {
     start[call] = nextStart[call] = nextStart[parent[call]];
     nextStart[parent[call]] += total[call];
   }
-  return { labels, label, parent, depth, size, self, total, start };
+  return { labels, label, parent, depth, size, self, total, start, selfSamples, totalSamples };
 }
 
 /**

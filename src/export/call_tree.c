@@ -132,7 +132,15 @@ static void add_trace(struct builder *builder, const struct usp_trace *trace, bo
         call = add_heading(builder, call, USP_LABEL_INCOMPLETE, heading);
     }
     call = add_stack(builder, call, trace->stack);
-    builder->tree->calls[call].self += trace->count;
+    struct usp_call *leaf = &builder->tree->calls[call];
+    leaf->self += trace->count;
+    leaf->self_weight = usp_add_weights(leaf->self_weight, trace->weight);
+}
+
+static void add_to_total(struct usp_call *call, uint64_t samples, uint64_t weight)
+{
+    call->total += samples;
+    call->total_weight = usp_add_weights(call->total_weight, weight);
 }
 
 static bool has_several_events(const struct usp_profile *profile)
@@ -163,9 +171,10 @@ void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile,
         if (trace->count)
             add_trace(&builder, trace, names_event);
     for (size_t i = arrlenu(tree->calls); i-- > 0;) {
-        tree->calls[i].total += tree->calls[i].self;
+        struct usp_call *call = &tree->calls[i];
+        add_to_total(call, call->self, call->self_weight);
         if (i > 0)
-            tree->calls[tree->calls[i].parent].total += tree->calls[i].total;
+            add_to_total(&tree->calls[call->parent], call->total, call->total_weight);
     }
 
     arrfree(builder.label_keys);

@@ -26,6 +26,8 @@ struct usp_call {
     uint32_t label;
     uint64_t self; /* samples */
     uint64_t total;
+    uint64_t self_weight; /* their periods, which compare only within one event */
+    uint64_t total_weight;
 };
 
 struct usp_call_tree {

@@ -6,8 +6,16 @@
 
 #include <strings.h>
 
+void usp_note_weighted_shares(struct usp_profile *profile)
+{
+    if (usp_profile_has_uneven_periods(profile))
+        usp_profile_note(profile, "the samples' periods are uneven; shares are weighted by period, "
+                                  "so they do not follow the numbers of samples");
+}
+
 static void write_html(struct usp_profile *profile, FILE *out)
 {
+    usp_note_weighted_shares(profile);
     struct usp_summary summary = {0};
     usp_summary_add(&summary, profile);
     USP_AUTO_FREE char *text = usp_summary_text(&summary);
@@ -49,4 +57,15 @@ const struct usp_export *usp_export_for_path(const char *path)
             if (!strcasecmp(*known, ending))
                 return &exports[i];
     return NULL;
+}
+
+char *usp_export_endings(void)
+{
+    char *text;
+    size_t size;
+    FILE *out = usp_allocated(open_memstream(&text, &size));
+    for (size_t i = 0; i < USP_COUNT(exports); i++)
+        fprintf(out, "%s%s", i ? ", " : "", exports[i].endings[0]);
+    fclose(out);
+    return usp_allocated(text);
 }

@@ -5,8 +5,7 @@
 
 #include <stdio.h>
 
-/* Write errors are left in the stream. A writer may add strings to the profile, and sort samples.
- */
+/* Write errors are left in the stream. A writer may add strings and notes, and sort samples. */
 typedef void usp_writer(struct usp_profile *profile, FILE *out);
 
 struct usp_export {
@@ -17,7 +16,14 @@ struct usp_export {
 };
 
 usp_writer usp_write_text, usp_write_folded, usp_write_jsonl;
+/* As usp_write_folded, with the sum of the periods in place of the number of samples. */
+usp_writer usp_write_folded_periods;
+
+/* For writers that show shares beside counts: tells the reader if the two disagree. */
+void usp_note_weighted_shares(struct usp_profile *profile);
 
 /* Each returns NULL if there is none. */
 const struct usp_export *usp_export_named(const char *name);
 const struct usp_export *usp_export_for_path(const char *path);
+/* The usual ending of each format, as a list for the user. From malloc. */
+char *usp_export_endings(void);

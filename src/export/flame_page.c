@@ -83,13 +83,34 @@ static void write_labels(const struct usp_label *labels, FILE *out)
     shfree(paths);
 }
 
-/* A caller is usually the call just before, so its distance is shorter to write than its index. */
-static void write_calls(const struct usp_call *calls, FILE *out)
+/*
+ * A call's own weight, in thousandths of its event's average sample. Events have different units,
+ * and this makes each as wide as its number of samples.
+ */
+static uint64_t width_of(const struct usp_call *call, const struct usp_call *event)
 {
+    enum {
+        PER_SAMPLE = 1000
+    };
+    if (!call->self)
+        return 0;
+    double share = (double)call->self_weight / (double)event->total_weight;
+    return USP_MAX((uint64_t)(share * (double)event->total * PER_SAMPLE + 0.5), 1);
+}
+
+/* A caller is usually the call just before, so its distance is shorter to write than its index. */
+static void write_calls(const struct usp_call_tree *tree, FILE *out)
+{
+    const struct usp_call *calls = tree->calls;
+    USP_AUTO_FREE uint32_t *events = usp_zalloc(arrlenu(calls), sizeof *events);
     fputs(",\n\"calls\":[", out);
-    for (size_t i = 0; i < arrlenu(calls); i++)
-        fprintf(out, "%s%zu,%" PRIu32 ",%" PRIu64, i ? "," : "", i - calls[i].parent,
-                calls[i].label, calls[i].self);
+    for (uint32_t i = 0; i < arrlenu(calls); i++) {
+        bool is_event = tree->labels[calls[i].label].kind == USP_LABEL_EVENT;
+        events[i] = is_event ? i : events[calls[i].parent];
+        fprintf(out, "%s%" PRIu32 ",%" PRIu32 ",%" PRIu64 ",%" PRIu64, i ? "," : "",
+                i - calls[i].parent, calls[i].label, calls[i].self,
+                width_of(&calls[i], &calls[events[i]]));
+    }
     fputs("]", out);
 }
 
@@ -102,7 +123,7 @@ void usp_flame_page_write(const struct usp_call_tree *tree, const char *title, c
     write_text(title, out);
     write_summary(summary, out);
     write_labels(tree->labels, out);
-    write_calls(tree->calls, out);
+    write_calls(tree, out);
     fputs("}", out);
     fputs(usp_viewer_tail, out);
     funlockfile(out);

@@ -18,7 +18,7 @@ static struct piece piece_for(const struct usp_label *label)
     return (struct piece){text, strlen(text)};
 }
 
-void usp_write_folded(struct usp_profile *profile, FILE *out)
+static void write_stacks(struct usp_profile *profile, bool sums_periods, FILE *out)
 {
     struct usp_call_tree tree;
     usp_call_tree_init(&tree, profile, USP_MERGE_BY_NAME);
@@ -37,7 +37,8 @@ void usp_write_folded(struct usp_profile *profile, FILE *out)
             fwrite_unlocked(piece->text, 1, piece->length, out);
             fputc_unlocked(arrlenu(path) ? ';' : ' ', out);
         }
-        fprintf(out, "%" PRIu64 "\n", tree.calls[leaf].self);
+        fprintf(out, "%" PRIu64 "\n",
+                sums_periods ? tree.calls[leaf].self_weight : tree.calls[leaf].self);
     }
 
     arrfree(path);
@@ -45,4 +46,17 @@ void usp_write_folded(struct usp_profile *profile, FILE *out)
         free(piece->text);
     arrfree(pieces);
     usp_call_tree_deinit(&tree);
+}
+
+void usp_write_folded(struct usp_profile *profile, FILE *out)
+{
+    if (usp_profile_has_uneven_periods(profile))
+        usp_profile_note(profile, "the samples' periods are uneven, so these counts of samples "
+                                  "mislead; 'unspool report -f folded --periods' weights them");
+    write_stacks(profile, false, out);
+}
+
+void usp_write_folded_periods(struct usp_profile *profile, FILE *out)
+{
+    write_stacks(profile, true, out);
 }

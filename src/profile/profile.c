@@ -88,7 +88,9 @@ usp_id usp_profile_trace(struct usp_profile *profile, struct usp_trace trace)
 
 void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sample)
 {
-    profile->traces[sample.trace].count++;
+    struct usp_trace *trace = &profile->traces[sample.trace];
+    trace->count++;
+    trace->weight = usp_add_weights(trace->weight, USP_MAX(sample.period, 1));
     profile->sample_count++;
     if (profile->keeps_samples)
         arrput(profile->samples, sample);
@@ -105,6 +107,29 @@ void usp_profile_note(struct usp_profile *profile, const char *text)
             return;
     if (arrlenu(profile->notes) < MOST_NOTES)
         arrput(profile->notes, id);
+}
+
+bool usp_profile_has_uneven_periods(const struct usp_profile *profile)
+{
+    /* The share that counting may give to the wrong stacks. */
+    const double tolerance = 0.1;
+    USP_AUTO_FREE struct {
+        double count, weight, misplaced;
+    } *events = usp_zalloc(arrlenu(profile->strings), sizeof *events);
+    USP_EACH (trace, profile->traces) {
+        events[trace->event].count += (double)trace->count;
+        events[trace->event].weight += (double)trace->weight;
+    }
+    USP_EACH (trace, profile->traces) {
+        if (!trace->count)
+            continue;
+        double excess = (double)trace->count / events[trace->event].count -
+                        (double)trace->weight / events[trace->event].weight;
+        events[trace->event].misplaced += USP_MAX(excess, 0);
+        if (events[trace->event].misplaced > tolerance)
+            return true;
+    }
+    return false;
 }
 
 void usp_profile_drop_names(struct usp_profile *profile)
@@ -134,7 +159,7 @@ bool usp_profile_keep_event(struct usp_profile *profile, const char *name)
     USP_EACH (trace, profile->traces) {
         const char *event = profile->strings[trace->event];
         if (strncmp(event, name, length) != 0 || !strchr(":/", event[length]))
-            trace->count = 0;
+            trace->count = trace->weight = 0;
         profile->sample_count += trace->count;
     }
     size_t kept = 0;

@@ -61,7 +61,14 @@ struct usp_trace {
     usp_id stack;
     usp_id end;
     uint64_t count;
+    uint64_t weight; /* the sum of their periods, where an unknown one is 1 */
 };
+
+/* Periods are untrusted, so their sums stop at the largest number. */
+static inline uint64_t usp_add_weights(uint64_t a, uint64_t b)
+{
+    return a + b < a ? UINT64_MAX : a + b;
+}
 
 struct usp_sample {
     uint64_t time_ns;
@@ -103,6 +110,9 @@ usp_id usp_profile_trace(struct usp_profile *profile, struct usp_trace trace);
 void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sample);
 /* A note that is already there is not repeated. */
 void usp_profile_note(struct usp_profile *profile, const char *text);
+
+/* Whether shares by count and by weight would tell different stories, for some event. */
+bool usp_profile_has_uneven_periods(const struct usp_profile *profile);
 
 /* Leaves physical frames with bare addresses. */
 void usp_profile_drop_names(struct usp_profile *profile);

@@ -95,6 +95,8 @@ static void add_stack(struct builder *builder, char *line)
         builder->tree.calls[call].total += samples;
     }
     builder->tree.calls[call].self += samples;
+    builder->tree.calls[call].self_weight += samples;
+    builder->tree.calls[0].total_weight += samples;
 }
 
 static void builder_init(struct builder *builder)
