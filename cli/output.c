@@ -2,10 +2,51 @@
 
 #include "cli.h"
 
+#include "export/export.h"
+
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+static const char *volatile unfinished_path;
+
+static void remove_unfinished(int signal_number)
+{
+    if (unfinished_path)
+        unlink(unfinished_path);
+    raise(signal_number);
+}
+
+static void remove_on_signals(const char *path)
+{
+    static const int endings[] = {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM, SIGXCPU, SIGXFSZ};
+    struct sigaction removal = {.sa_handler = remove_unfinished, .sa_flags = SA_RESETHAND};
+    unfinished_path = path;
+    for (size_t i = 0; i < USP_COUNT(endings); i++) {
+        struct sigaction old;
+        if (sigaction(endings[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
+            sigaction(endings[i], &removal, NULL);
+    }
+}
+
+static char *path_of_descriptor(int fd)
+{
+    return usp_format("/proc/self/fd/%d", fd);
+}
+
+/* It vanishes however the program ends. That takes support from the file system, and /proc. */
+static int open_nameless(const char *folder)
+{
+    int fd = open(*folder ? folder : ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, DEFFILEMODE);
+    USP_AUTO_FREE char *path = path_of_descriptor(fd);
+    if (fd < 0 || access(path, F_OK) == 0)
+        return fd;
+    close(fd);
+    return -1;
+}
 
 static FILE *open_beside(struct output *output, const char *path, const struct stat *existing)
 {
@@ -14,17 +55,30 @@ static FILE *open_beside(struct output *output, const char *path, const struct s
     output->path = existing ? realpath(path, NULL) : usp_strdup(path);
     if (!output->path)
         return NULL;
-    char *temporary_path = usp_format("%s.XXXXXX", output->path);
-    int fd = mkostemp(temporary_path, O_CLOEXEC);
+    USP_AUTO_FREE char *folder = usp_strdup(output->path);
+    *basename(folder) = '\0';
+    output->temporary_path = usp_format("%s.unspool-%08x%08x", folder, arc4random(), arc4random());
+    int fd = open_nameless(folder);
+    output->is_nameless = fd >= 0;
     if (fd < 0) {
-        free(temporary_path);
-        return NULL;
+        remove_on_signals(output->temporary_path);
+        fd = open(output->temporary_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, DEFFILEMODE);
     }
-    output->temporary_path = temporary_path;
-    mode_t mask = umask(0);
-    umask(mask);
-    fchmod(fd, existing ? existing->st_mode & ACCESSPERMS : DEFFILEMODE & ~mask);
-    return fdopen(fd, "w");
+    if (fd >= 0 && existing)
+        fchmod(fd, existing->st_mode & ACCESSPERMS);
+    return fd < 0 ? NULL : fdopen(fd, "w");
+}
+
+/* Whoever opened such a file expects the result in it, and not in one that takes its name. */
+static bool names_a_descriptor(const char *path)
+{
+    return !strcmp(path, "/dev/stdout") || !strcmp(path, "/dev/stderr") ||
+           !strncmp(path, "/dev/fd/", strlen("/dev/fd/"));
+}
+
+static bool is_standard_stream(const char *path)
+{
+    return !path || !strcmp(path, "-");
 }
 
 bool output_open(struct output *output, const char *path)
@@ -32,11 +86,11 @@ bool output_open(struct output *output, const char *path)
     static char buffer[1 << 16];
     struct stat status;
     *output = (struct output){.name = path};
-    if (!path || !strcmp(path, "-"))
+    if (is_standard_stream(path))
         *output = (struct output){.stream = stdout, .name = "standard output"};
     else if (stat(path, &status) != 0)
-        output->stream = open_beside(output, path, NULL);
-    else if (S_ISREG(status.st_mode) && strncmp(path, "/dev/", strlen("/dev/")) != 0)
+        output->stream = errno == ENOENT ? open_beside(output, path, NULL) : NULL;
+    else if (S_ISREG(status.st_mode) && !names_a_descriptor(path))
         output->stream = open_beside(output, path, &status);
     else
         output->stream = fopen(path, "we");
@@ -49,15 +103,35 @@ bool output_open(struct output *output, const char *path)
     return true;
 }
 
+static void forget_temporary_path(struct output *output)
+{
+    if (unfinished_path == output->temporary_path)
+        unfinished_path = NULL;
+    free(output->temporary_path);
+    output->temporary_path = NULL;
+}
+
+/* A link cannot replace a file, so it goes by way of the temporary path. */
+static bool give_name(struct output *output)
+{
+    if (output->is_nameless) {
+        USP_AUTO_FREE char *source = path_of_descriptor(fileno(output->stream));
+        remove_on_signals(output->temporary_path);
+        if (linkat(AT_FDCWD, source, AT_FDCWD, output->temporary_path, AT_SYMLINK_FOLLOW) != 0)
+            return false;
+        output->is_nameless = false;
+    }
+    return rename(output->temporary_path, output->path) == 0;
+}
+
 bool output_publish(struct output *output)
 {
     if (fflush(output->stream) != 0 || ferror(output->stream) ||
-        (output->temporary_path && rename(output->temporary_path, output->path) != 0)) {
+        (output->temporary_path && !give_name(output))) {
         say("cannot write %s: %s", output->name, strerror(errno));
         return false;
     }
-    free(output->temporary_path);
-    output->temporary_path = NULL;
+    forget_temporary_path(output);
     return true;
 }
 
@@ -74,9 +148,57 @@ void output_discard(struct output *output)
         fclose(output->stream);
     if (output->temporary_path)
         unlink(output->temporary_path);
-    free(output->temporary_path);
+    forget_temporary_path(output);
     free(output->path);
     *output = (struct output){.name = output->name};
+}
+
+static bool is_same_file(const struct stat *first, const struct stat *second)
+{
+    return first->st_dev == second->st_dev && first->st_ino == second->st_ino;
+}
+
+bool output_spares(const char *path, const char *input_path)
+{
+    struct stat output;
+    struct stat input;
+    if (is_standard_stream(path) || !input_path || stat(path, &output) != 0 ||
+        !S_ISREG(output.st_mode))
+        return true;
+    int failed =
+        is_standard_stream(input_path) ? fstat(STDIN_FILENO, &input) : stat(input_path, &input);
+    if (failed || !is_same_file(&output, &input))
+        return true;
+    say("%s is also the input; give -o another name", path);
+    return false;
+}
+
+bool output_name_is_honest(const char *path)
+{
+    static const char *const foreign_endings[] = {
+        ".svg",   ".png", ".jpg",  ".jpeg", ".gif",        ".webp",       ".pdf", ".ps",
+        ".dot",   ".csv", ".tsv",  ".json", ".xml",        ".yaml",       ".yml", ".md",
+        ".pprof", ".pb",  ".otlp", ".jfr",  ".cpuprofile", ".speedscope", ".gz",  ".tgz",
+        ".bz2",   ".xz",  ".zst",  ".lz4",  ".zip",        ".tar",
+    };
+    const char *ending = path && !usp_export_for_path(path) ? strrchr(path, '.') : NULL;
+    for (size_t i = 0; ending && i < USP_COUNT(foreign_endings); i++) {
+        if (strcasecmp(ending, foreign_endings[i]) != 0)
+            continue;
+        USP_AUTO_FREE char *endings = usp_export_endings();
+        say("%s: Unspool writes no %s files; the endings that work are %s", path, ending, endings);
+        return false;
+    }
+    return true;
+}
+
+bool output_shares_stdout(const struct output *output)
+{
+    struct stat ours;
+    struct stat standard;
+    return output->stream == stdout ||
+           (fstat(fileno(output->stream), &ours) == 0 && !S_ISCHR(ours.st_mode) &&
+            fstat(STDOUT_FILENO, &standard) == 0 && is_same_file(&ours, &standard));
 }
 
 void print_summary(const struct usp_summary *summary)

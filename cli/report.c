@@ -6,6 +6,7 @@
 #include "export/export.h"
 #include "source/perf_data.h"
 #include "source/perf_header.h"
+#include "source/perf_parts.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -14,9 +15,12 @@
 
 struct request {
     const char *input_path;
+    char *file_path; /* of the file to open first */
+    char *directory; /* which may hold more of the input, or NULL */
     const char *output_path;
     const char *event;
     const struct usp_export *format;
+    bool sums_periods;
     struct usp_perf_data_options reading;
 };
 
@@ -26,12 +30,29 @@ static bool is_directory(const char *path)
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-static bool is_same_file(const char *first_path, const char *second_path)
+/* A perf.data in directory form is given as the directory, or as the file `data` in it. */
+static void locate_input(struct request *request)
 {
-    struct stat first;
-    struct stat second;
-    return stat(first_path, &first) == 0 && stat(second_path, &second) == 0 &&
-           S_ISREG(first.st_mode) && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+    const char *path = request->input_path;
+    USP_AUTO_FREE char *inner_path = usp_format("%s/data", path);
+    bool is_outer = access(inner_path, F_OK) == 0;
+    request->file_path = usp_strdup(is_outer ? inner_path : path);
+    const char *name = basename(request->file_path);
+    if (!strcmp(name, "data"))
+        request->directory =
+            usp_format("%.*s.", (int)(name - request->file_path), request->file_path);
+    request->reading.directory = request->directory;
+}
+
+static bool spares_inputs(const struct request *request)
+{
+    const char *path = request->output_path;
+    if (!output_spares(path, request->file_path) || !output_spares(path, request->reading.kallsyms))
+        return false;
+    if (!path || !request->directory || usp_perf_part_number(basename(path)) < 0)
+        return true;
+    USP_AUTO_FREE char *part = usp_format("%s/%s", request->directory, basename(path));
+    return output_spares(path, part);
 }
 
 static int check_request(struct request *request)
@@ -41,12 +62,15 @@ static int check_request(struct request *request)
         return fail("--sysroot %s: no such directory", reading->sysroot);
     if (reading->kallsyms && access(reading->kallsyms, R_OK) != 0)
         return fail("--kallsyms %s: %s", reading->kallsyms, strerror(errno));
-    if (request->output_path && is_same_file(request->input_path, request->output_path))
-        return fail("%s is also the input; give -o another name", request->output_path);
+    if (!spares_inputs(request) ||
+        (!request->format && !output_name_is_honest(request->output_path)))
+        return STATUS_FAILURE;
     if (!request->format && request->output_path)
         request->format = usp_export_for_path(request->output_path);
     if (!request->format)
         request->format = usp_export_named("text");
+    if (request->sums_periods && request->format->write != usp_write_folded)
+        return fail_usage(&verb_report, "--periods goes only with -f folded");
     request->reading.keeps_samples = request->format->needs_samples;
     return STATUS_SUCCESS;
 }
@@ -58,7 +82,8 @@ static int parse_request(int argc, char **argv, struct request *request)
         NO_INLINE,
         SYSROOT,
         KALLSYMS,
-        EVENT
+        EVENT,
+        PERIODS
     };
     static const struct option options[] = {
         {"format", required_argument, NULL, 'f'},
@@ -68,6 +93,7 @@ static int parse_request(int argc, char **argv, struct request *request)
         {"sysroot", required_argument, NULL, SYSROOT},
         {"kallsyms", required_argument, NULL, KALLSYMS},
         {"event", required_argument, NULL, EVENT},
+        {"periods", no_argument, NULL, PERIODS},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
@@ -88,10 +114,13 @@ static int parse_request(int argc, char **argv, struct request *request)
             reading->kallsyms = optarg;
         else if (option == EVENT)
             request->event = optarg;
+        else if (option == PERIODS)
+            request->sums_periods = true;
     }
     if (argc - optind != 1)
         return fail_usage(&verb_report, "report takes one file: a recording or a perf.data");
     request->input_path = argv[optind];
+    locate_input(request);
     return check_request(request);
 }
 
@@ -141,18 +170,14 @@ static enum usp_outcome read_recording(const struct request *request, struct usp
     return outcome;
 }
 
-static enum usp_outcome read_profile(struct request *request, struct usp_profile **profile,
+static enum usp_outcome read_profile(const struct request *request, struct usp_profile **profile,
                                      struct usp_error *error)
 {
     enum {
         LONGEST_MAGIC = 8
     };
-    USP_AUTO_FREE char *inner_path = usp_format("%s/data", request->input_path);
-    if (access(inner_path, F_OK) == 0)
-        request->reading.directory = request->input_path;
     struct usp_input input;
-    if (!usp_input_open(&input, request->reading.directory ? inner_path : request->input_path,
-                        error))
+    if (!usp_input_open(&input, request->file_path, error))
         return USP_NOTHING;
     struct usp_bytes start = usp_input_peek(&input, LONGEST_MAGIC);
     enum usp_outcome outcome = USP_NOTHING;
@@ -175,7 +200,8 @@ static int write_report(const struct request *request, struct usp_profile *profi
     if (!profile->title)
         profile->title = usp_profile_string(profile, request->input_path);
     clear_progress();
-    request->format->write(profile, output->stream);
+    usp_writer *writer = request->sums_periods ? usp_write_folded_periods : request->format->write;
+    writer(profile, output->stream);
     if (!output_finish(output))
         return STATUS_FAILURE;
     struct usp_summary summary = {0};
@@ -185,25 +211,33 @@ static int write_report(const struct request *request, struct usp_profile *profi
     return STATUS_SUCCESS;
 }
 
+static int report(const struct request *request)
+{
+    struct output output;
+    if (!output_open(&output, request->output_path))
+        return STATUS_FAILURE;
+    prefer_huge_heap_pages();
+    struct usp_profile *profile = NULL;
+    struct usp_error error;
+    enum usp_outcome outcome = read_profile(request, &profile, &error);
+    int status = outcome == USP_NOTHING ? STATUS_FAILURE : write_report(request, profile, &output);
+    if (outcome != USP_WHOLE)
+        say("%s: %s%s", request->input_path, error.message,
+            outcome == USP_PARTIAL ? "; all that could be read is reported" : "");
+    output_discard(&output);
+    usp_profile_destroy(profile);
+    return USP_MAX(status, (int)outcome);
+}
+
 static int run_report(int argc, char **argv)
 {
     struct request request = {.reading = {.naming = USP_NAME_LINES,
                                           .reading_progress = show_reading,
                                           .naming_progress = show_naming}};
-    struct output output;
-    if (parse_request(argc, argv, &request) || !output_open(&output, request.output_path))
-        return STATUS_FAILURE;
-    prefer_huge_heap_pages();
-    struct usp_profile *profile = NULL;
-    struct usp_error error;
-    enum usp_outcome outcome = read_profile(&request, &profile, &error);
-    int status = outcome == USP_NOTHING ? STATUS_FAILURE : write_report(&request, profile, &output);
-    if (outcome != USP_WHOLE)
-        say("%s: %s%s", request.input_path, error.message,
-            outcome == USP_PARTIAL ? "; all that could be read is reported" : "");
-    output_discard(&output);
-    usp_profile_destroy(profile);
-    return USP_MAX(status, (int)outcome);
+    int status = parse_request(argc, argv, &request) ? STATUS_FAILURE : report(&request);
+    free(request.file_path);
+    free(request.directory);
+    return status;
 }
 
 const struct verb verb_report = {
@@ -219,6 +253,7 @@ const struct verb verb_report = {
              "  --no-symbols       physical frames only, with no names\n"
              "  --no-inline        function names, but no source lines or inlined calls\n"
              "  --event NAME       only this event's samples\n"
+             "  --periods          folded counts are sums of periods, not numbers of samples\n"
              "  --sysroot DIR      where the files of the profiled machine are\n"
              "  --kallsyms FILE    a copy of the profiled machine's /proc/kallsyms\n",
     .run = run_report,

@@ -117,7 +117,8 @@ static int tabulate(const struct request *request, const struct usp_object *obje
     if (request->arch && request->arch != object->arch)
         return fail("%s: it is for %s, not %s", request->path, object->arch->name,
                     request->arch->name);
-    if (!output_open(&output, request->output_path))
+    if (!output_spares(request->output_path, request->path) ||
+        !output_open(&output, request->output_path))
         return STATUS_FAILURE;
     USP_AUTO_FREE char *real_path = realpath(request->path, NULL);
     struct usp_unwind_source source = {object, "", real_path ? real_path : request->path,

@@ -1,12 +1,17 @@
 """The report formats and the recording, on profiles whose contents are known."""
 
+import os
 import re
+import signal
 import struct
+import subprocess
+import tempfile
 import unittest
+from pathlib import Path
 
 from chains import PLAIN, THREAD, ChainTest
-from perf_builder import PerfData, words
-from support import ROOT, json_lines, report, scratch, unspool, write
+from perf_builder import PERIOD, READ, PerfData, words
+from support import ROOT, UNSPOOL, json_lines, need, need_root, report, scratch, unspool, write
 from test_walk import BASE, LIBRARY, SP, at, process, whole
 
 NAME = {name: f"lib.so+{at(name, 0, 0):#x}" for name in ("leaf", "plain", "start")}
@@ -16,6 +21,15 @@ def profile():
     """Three whole stacks; and a short one, in which `plain` calls itself."""
     data = whole(whole(whole(process())))
     return write("perf.data", data.sample(words(0, 0, at("plain")), ip=at("plain"), sp=SP).file())
+
+
+def uneven_profile(heavy_period=27):
+    """Three samples of period 1 in `leaf`, and a heavy one in `plain`."""
+    data = process(fields=PERIOD)
+    data.period = 1
+    whole(whole(whole(data)))
+    data.period = heavy_period
+    return write("perf.data", data.sample(words(0, 0, at("start")), ip=at("plain"), sp=SP).file())
 
 
 def recording(path):
@@ -77,6 +91,112 @@ class Formats(unittest.TestCase):
         for form in "text", "folded", "jsonl":
             done = unspool("report", path, "-f", form)
             self.assertEqual((done.stdout, done.stderr), ("", "unspool: 0 samples, 0 lost\n"))
+
+
+class Periods(unittest.TestCase):
+    def counts(self, *arguments):
+        done = unspool("report", *arguments, "-f", "folded")
+        return [int(line.split()[-1]) for line in done.stdout.splitlines()], done.stderr
+
+    def test_text_ranks_by_period_and_shows_counts(self):
+        for path in uneven_profile(), recording(uneven_profile()):
+            done = unspool("report", path)
+            self.assertEqual(
+                re.findall(r"([\d.]+)% +([\d.]+)% +(\d+) +lib\.so +(\S+)", done.stdout)[:2],
+                [("90.0", "100.0", "1", NAME["plain"]), ("10.0", "10.0", "3", NAME["leaf"])],
+            )
+            self.assertIn("weighted by period", done.stderr)
+
+    def test_folded_counts_samples_unless_asked_for_periods(self):
+        counts, summary = self.counts(uneven_profile())
+        self.assertEqual(counts, [1, 3])
+        self.assertIn("--periods", summary)
+        counts, summary = self.counts(uneven_profile(), "--periods")
+        self.assertEqual(counts, [27, 3])
+        self.assertNotIn("uneven", summary + self.counts(uneven_profile(1))[1])
+        self.assertIn("folded", unspool("report", profile(), "--periods", status=2).stderr)
+
+    def test_a_sum_of_periods_does_not_wrap(self):
+        self.assertRegex(
+            unspool("report", uneven_profile(2**64 - 1)).stdout, r"\n 100.0% +100.0% +1 "
+        )
+
+    def test_readings_are_told_apart_by_id_and_inheriting_thread(self):
+        times, identifier, group, lost = 3, 4, 8, 16
+        for layout, reading in [
+            (times | identifier | lost, lambda total: [total, 77, 77, 1, 0]),
+            (times | identifier | group, lambda total: [2, 77, 77, 500, 42, total, 1]),
+        ]:
+            data = process(fields=READ)
+            data.read_format, data.inherit = layout, True
+            for tid, total in (7, 10), (8, 100), (7, 15), (7, 15), (8, 3):
+                data.readings = reading(total)
+                data.sample(tid=tid, ip=at("start"), sp=SP)
+            samples = report(write("perf.data", data.pipe()))
+            self.assertEqual([sample["period"] for sample in samples], [10, 100, 5, 3])
+
+
+class OutputFiles(unittest.TestCase):
+    def test_no_input_is_overwritten(self):
+        library, symbols, data = write("g", LIBRARY.read_bytes()), write("k", b"0 T a\n"), profile()
+        link = scratch() / "link"
+        link.symlink_to(library)
+        for victim, *arguments in [
+            (library, "table", library),
+            (link, "table", library),
+            (data, "report", "-"),
+            (symbols, "report", data, "--kallsyms", symbols),
+        ]:
+            with self.subTest(arguments), data.open() as source:
+                before = victim.read_bytes()
+                done = unspool(*arguments, "-o", victim, stdin=source, status=2)
+                self.assertIn("also the input", done.stderr)
+                self.assertEqual(victim.read_bytes(), before)
+
+    def test_a_file_under_dev_is_kept_like_any_other(self):
+        with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
+            Path(file.name).write_text("old")
+            unspool("report", LIBRARY, "-o", file.name, status=2)
+            self.assertEqual(Path(file.name).read_text(), "old")
+
+    def test_a_descriptor_is_written_through(self):
+        with (scratch() / "out").open("w+") as file:
+            unspool("report", profile(), "-o", f"/dev/fd/{file.fileno()}", pass_fds=[file.fileno()])
+            self.assertIn("Top functions", file.read())
+
+    def test_an_ending_must_not_promise_another_format(self):
+        folder = scratch()
+        for name in "a.svg", "a.pprof", "a.pb.gz", "a.JSON", "a.png", "a.pdf", "a.folded.gz":
+            done = unspool("report", profile(), "-o", folder / name, status=2)
+            self.assertIn(".txt, .folded, .html, .jsonl, .usp", done.stderr)
+        self.assertEqual(list(folder.iterdir()), [])
+        unspool("report", profile(), "-o", folder / "a.json", "-f", "jsonl")
+        for name in "out.data", "profile", "perf.out":
+            unspool("report", profile(), "-o", folder / name)
+            self.assertIn("Top functions", (folder / name).read_text())
+
+    def interrupt(self, signal_number, *prefix):
+        """Returns what the output's folder holds before and after the signal."""
+        folder, source = scratch(), scratch() / "fifo"
+        os.mkfifo(source)
+        command = *prefix, UNSPOOL, "report", source, "-o", folder / "a.html"
+        # The output is opened before the input.
+        with subprocess.Popen(command) as reporter, source.open("w"):
+            before = list(folder.iterdir())
+            reporter.send_signal(signal_number)
+            self.assertEqual(reporter.wait(60), -signal_number)
+        return before, list(folder.iterdir())
+
+    def test_an_interrupted_report_leaves_nothing(self):
+        for signal_number in signal.SIGTERM, signal.SIGKILL:
+            self.assertEqual(self.interrupt(signal_number), ([], []))
+
+    def test_nor_does_one_whose_file_needs_a_temporary_name(self):
+        need_root("to hide a process's descriptors from it")
+        need("unshare")
+        script = 'mount -t tmpfs none /proc/$$/fd && exec "$@"'
+        before, after = self.interrupt(signal.SIGTERM, "unshare", "-m", "sh", "-c", script, "sh")
+        self.assertEqual((len(before), after), (1, []))
 
     def test_a_failed_report_leaves_the_old_output(self):
         output = write("out.txt", b"old")

@@ -91,7 +91,40 @@ class PerfData(ChainTest):
 
     def test_a_group_that_reads_its_counters(self):
         path = perf_record("-e", "{cpu-clock,page-faults}:S", *DWARF, chains.program(), "plain")
-        self.assert_chains(report(path), chains.PLAIN)
+        samples = report(path)
+        self.assert_chains(samples, chains.PLAIN)
+        ours = [f"{sample['period']} {sample['event']}:" for sample in samples]
+        self.assertEqual(ours, [" ".join(s.split()) for s in perf_script(path, "period,event")])
+
+    def test_the_members_of_a_group_are_reported(self):
+        path = perf_record("-e", "{cpu-clock,task-clock}:S", *DWARF, chains.program(), "plain")
+        self.assert_chains(report(path, "--event", "task-clock"), chains.PLAIN)
+        folded = unspool("report", path, "--event", "task-clock", "-f", "folded", "--periods")
+        self.assertEqual(
+            sum(int(line.split()[-1]) for line in folded.stdout.splitlines()),
+            sum(int(s.split()[0]) for s in perf_script(path, "period,event") if "task-clock" in s),
+        )
+
+    def test_the_parts_of_a_directory(self):
+        path = perf_record("--threads", *DWARF, chains.program(), "threads")
+        self.assertEqual(report(path / "data"), report(path))
+        self.assertEqual(report("data", cwd=path), report(path))
+        self.assertIn(
+            "also the input", unspool("report", path, "-o", path / "data.0", status=2).stderr
+        )
+        alone = shutil.copy(path / "data", scratch())
+        self.assertIn("--threads", unspool("report", alone, status=2).stderr)
+        parts = list(path.glob("data.*"))
+        if len(parts) < 2:
+            self.skipTest("one CPU makes only one part")
+        left = 0
+        for part in parts:
+            hidden = part.rename(path / "hidden")
+            done = unspool("report", path, "-f", "jsonl", status=1)
+            self.assertIn(f"{part.name} is missing", done.stderr)
+            left += len(json_lines(done.stdout))
+            hidden.rename(part)
+        self.assertEqual(left, (len(parts) - 1) * len(perf_script(path, "tid")))
 
     def test_a_small_register_mask(self):
         path = perf_record(*DWARF, "--user-regs=sp,ip,bp", chains.program(), "plain")

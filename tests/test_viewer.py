@@ -11,7 +11,8 @@ import unittest
 from types import SimpleNamespace
 from urllib.parse import quote
 
-from support import BUILD, ROOT, full_only, need, run, scratch
+from support import BUILD, ROOT, full_only, need, run, scratch, unspool
+from test_outputs import NAME, uneven_profile
 
 # 100 samples, out of order. tests/tools/flame_page.c describes the format. Sorted by name:
 #   depth 2   [incomplete] 0-10   main 10-100
@@ -84,6 +85,15 @@ class ViewerTest(unittest.TestCase):
         self.open()
         names = [self.name_at(x, 3) for x in (0.09, 0.11, 0.49, 0.51, 0.79, 0.81)]
         self.assertEqual(names, ["lost", "eval", "eval", "parse", "parse", "write"])
+
+    def test_widths_and_shares_go_by_period(self):
+        page = scratch() / "flame.html"
+        unspool("report", uneven_profile(), "-o", page)
+        self.assertEqual(self.do("open", str(page), {}).zoom, "4 samples")
+        self.assertEqual(self.do("hover", 0.09, 4).tooltip["Samples"], "3 (10.00%)")
+        self.assertIsNone(self.name_at(0.11, 4))
+        self.assertEqual(self.do("hover", 0.5, 3).tooltip["Self"], "1 (90.00%)")
+        self.assertEqual(self.do("search", NAME["leaf"]).matches, "Matched 10.00% (3 samples)")
 
     def test_tooltip(self):
         self.open()
