@@ -33,8 +33,10 @@ static usp_id string_in(struct decoder *decoder, uint64_t index)
 
 static void add_module(struct decoder *decoder, const uint64_t *row)
 {
-    struct usp_profile_module module = {string_in(decoder, row[0]), string_in(decoder, row[1]),
-                                        string_in(decoder, row[2]), (uint32_t)row[3], NULL};
+    struct usp_profile_module module = {.path = string_in(decoder, row[0]),
+                                        .build_id = string_in(decoder, row[1]),
+                                        .problem = string_in(decoder, row[2]),
+                                        .instance = (uint32_t)row[3]};
     arrput(decoder->ids[USP_CHUNK_MODULES], usp_profile_module(decoder->profile, module));
 }
 
@@ -43,6 +45,19 @@ static void add_line(struct decoder *decoder, const uint64_t *row)
     struct usp_line line = {string_in(decoder, row[0]), string_in(decoder, row[1]),
                             (uint32_t)row[2]};
     arrput(decoder->lines, line);
+}
+
+/* A name may come late, and then serves the earlier samples. Another name means other code. */
+static usp_id version_named(struct usp_profile *profile, struct usp_location key, usp_id function)
+{
+    usp_id first = usp_profile_location(profile, key);
+    key.version = profile->locations[first].last_version;
+    usp_id id = key.version ? usp_profile_location(profile, key) : first;
+    const struct usp_location *last = &profile->locations[id];
+    if (!last->line_count || profile->lines[last->first_line].function == function)
+        return id;
+    key.version = ++profile->locations[first].last_version;
+    return usp_profile_location(profile, key);
 }
 
 static void add_location(struct decoder *decoder, const uint64_t *row)
@@ -58,7 +73,7 @@ static void add_location(struct decoder *decoder, const uint64_t *row)
                                .module = id_in(decoder, USP_CHUNK_MODULES, row[0]),
                                .kind = (uint32_t)row[1],
                                .function_start = row[2] - row[3]};
-    usp_id id = usp_profile_location(profile, key);
+    usp_id id = version_named(profile, key, line_count ? decoder->lines[first_line].function : 0);
     struct usp_location *location = &profile->locations[id];
     if (!location->line_count) {
         location->first_line = (uint32_t)arrlenu(profile->lines);

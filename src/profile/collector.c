@@ -1,6 +1,7 @@
 #include "profile/collector.h"
 
 #include "walk/rule_cache.h"
+#include "walk/snapshot.h"
 
 enum {
     CACHED_FRAME_BITS = 14
@@ -29,8 +30,14 @@ struct memory_of_profile {
     struct path_step path[USP_MAX_FRAMES];
 };
 
+/* After a fork, each process generates code of its own into the mappings that it inherited. */
+struct module_key {
+    struct usp_module *module;
+    intptr_t runner; /* as wide as a pointer, since keys are compared by their bytes */
+};
+
 struct module_entry {
-    struct usp_module *key;
+    struct module_key key;
     usp_id value;
 };
 
@@ -81,30 +88,40 @@ struct usp_profile *usp_collector_take(struct usp_collector *collector)
     return profile;
 }
 
-static usp_id module_id(struct usp_collector *collector, struct usp_module *module)
+struct usp_profile_module usp_collector_describe(struct usp_profile *profile,
+                                                 struct usp_module *module)
 {
-    usp_id id = hmget(collector->module_ids, module);
-    if (id)
-        return id;
-    uint32_t instance = hmget(collector->instances, module);
-    if (!instance) {
-        instance = (uint32_t)hmlenu(collector->instances) + 1;
-        hmput(collector->instances, module, instance);
-    }
     char build_id[USP_BUILD_ID_TEXT_SIZE];
     usp_build_id_text(module->object ? &module->object->build_id : &module->identity.build_id,
                       build_id);
-    struct usp_profile *profile = collector->profile;
-    struct usp_profile_module entry = {.instance = instance, .live = module};
+    struct usp_profile_module entry = {.live = module};
     entry.path = usp_profile_string(profile, module->identity.path);
     entry.build_id = usp_profile_string(profile, build_id);
     entry.problem = usp_profile_string(profile, module->problem);
-    id = usp_profile_module(profile, entry);
-    hmput(collector->module_ids, module, id);
+    return entry;
+}
+
+static usp_id module_id(struct usp_collector *collector, struct usp_module *module, int32_t runner)
+{
+    struct module_key key = {module, runner};
+    usp_id id = hmget(collector->module_ids, key);
+    if (id)
+        return id;
+    uint32_t instance = hmget(collector->instances, key);
+    if (!instance) {
+        instance = (uint32_t)hmlenu(collector->instances) + 1;
+        hmput(collector->instances, key, instance);
+    }
+    struct usp_profile_module entry = usp_collector_describe(collector->profile, module);
+    entry.instance = instance;
+    entry.runner = runner;
+    id = usp_profile_module(collector->profile, entry);
+    hmput(collector->module_ids, key, id);
     return id;
 }
 
-static struct usp_location locate(struct usp_collector *collector, const struct usp_space *space,
+static struct usp_location locate(struct usp_collector *collector,
+                                  const struct usp_observation *observation,
                                   const struct usp_frame *frame)
 {
     uint64_t address = usp_frame_instruction(frame);
@@ -116,18 +133,19 @@ static struct usp_location locate(struct usp_collector *collector, const struct 
         location.kind = USP_KIND_KERNEL;
         return location;
     }
-    const struct usp_mapping *mapping = usp_space_find(space, address);
+    const struct usp_mapping *mapping = usp_space_find(observation->space, address);
     if (!mapping)
         return location;
     struct usp_module *module = mapping->module;
     bool in_file = usp_mapping_file_address(mapping, address, &location.address);
+    bool generated = usp_mapping_is_generated(mapping);
     /* Without its file, the offset in it is the best that outlasts the process. */
-    if (!in_file && !module->anonymous)
+    if (!in_file && !generated)
         location.address = address - mapping->addresses.start + mapping->offset;
     location.function_start = in_file && collector->options.finds_functions
                                   ? usp_lazy_table_function(module->table, location.address)
                                   : location.address;
-    location.module = module_id(collector, module);
+    location.module = module_id(collector, module, generated ? observation->pid : 0);
     return location;
 }
 
@@ -136,15 +154,16 @@ static uint32_t manner_of(const struct usp_frame *frame)
     return 1 + 2U * frame->via + frame->is_return_address;
 }
 
-static usp_id frame_id(struct usp_collector *collector, const struct usp_space *space,
+static usp_id frame_id(struct usp_collector *collector, const struct usp_observation *observation,
                        const struct usp_frame *frame)
 {
+    const struct usp_space *space = observation->space;
     struct cached_frame *slot =
         &collector->memory->frames[usp_cache_slot(space, frame->address, CACHED_FRAME_BITS)];
     if (slot->address == frame->address && slot->stamp == space->stamp &&
         slot->manner == manner_of(frame))
         return slot->frame;
-    struct usp_location location = locate(collector, space, frame);
+    struct usp_location location = locate(collector, observation, frame);
     struct usp_profile_frame entry = {frame->address,
                                       usp_profile_location(collector->profile, location),
                                       collector->memory->vias[frame->via]};
@@ -154,9 +173,10 @@ static usp_id frame_id(struct usp_collector *collector, const struct usp_space *
     return id;
 }
 
-static usp_id stack_id(struct usp_collector *collector, const struct usp_space *space,
-                       const struct usp_stack *stack)
+static usp_id stack_id(struct usp_collector *collector, const struct usp_observation *observation)
 {
+    const struct usp_space *space = observation->space;
+    const struct usp_stack *stack = observation->stack;
     struct memory_of_profile *memory = collector->memory;
     size_t shared = memory->path_stamp == space->stamp ? memory->path_length : 0;
     usp_id node = 0;
@@ -165,7 +185,7 @@ static usp_id stack_id(struct usp_collector *collector, const struct usp_space *
         struct path_step *step = &memory->path[depth];
         if (depth >= shared || step->address != frame->address ||
             step->manner != manner_of(frame)) {
-            struct usp_node entry = {node, frame_id(collector, space, frame)};
+            struct usp_node entry = {node, frame_id(collector, observation, frame)};
             *step = (struct path_step){frame->address, manner_of(frame),
                                        usp_profile_node(collector->profile, entry)};
             shared = 0;
@@ -183,7 +203,7 @@ void usp_collector_add(struct usp_collector *collector, const struct usp_observa
     struct usp_trace trace = {.pid = observation->pid, .tid = observation->tid};
     trace.comm = usp_profile_string(profile, observation->comm);
     trace.event = usp_profile_string(profile, observation->event);
-    trace.stack = stack_id(collector, observation->space, observation->stack);
+    trace.stack = stack_id(collector, observation);
     trace.end = usp_profile_string(profile, usp_end_name(observation->stack->end));
     usp_profile_add_sample(profile, (struct usp_sample){observation->time_ns, observation->period,
                                                         usp_profile_trace(profile, trace)});

@@ -29,3 +29,7 @@ void usp_collector_add(struct usp_collector *collector, const struct usp_observa
 struct usp_profile *usp_collector_profile(struct usp_collector *collector);
 /* Hands that profile over, and starts an empty one. */
 struct usp_profile *usp_collector_take(struct usp_collector *collector);
+
+/* A module as a profile holds it, but for its instance and its runner. */
+struct usp_profile_module usp_collector_describe(struct usp_profile *profile,
+                                                 struct usp_module *module);

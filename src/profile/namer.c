@@ -1,5 +1,6 @@
 #include "profile/namer.h"
 
+#include "profile/jit_namer.h"
 #include "symbol/symbolizer.h"
 #include "walk/module.h"
 
@@ -10,6 +11,7 @@ struct usp_namer {
         const struct usp_module *key;
         struct usp_symbolizer *value;
     } * symbolizers;
+    struct usp_jit_namer jit;
 };
 
 struct usp_namer *usp_namer_create(enum usp_naming naming, struct usp_kernel_symbols *kernel)
@@ -25,6 +27,7 @@ void usp_namer_destroy(struct usp_namer *namer)
     for (size_t i = 0; i < hmlenu(namer->symbolizers); i++)
         usp_symbolizer_destroy(namer->symbolizers[i].value);
     hmfree(namer->symbolizers);
+    usp_jit_namer_deinit(&namer->jit);
     if (namer->kernel)
         usp_kernel_symbols_destroy(namer->kernel);
     free(namer);
@@ -60,6 +63,13 @@ static size_t name_kernel(struct usp_namer *namer, struct usp_profile *profile, 
     return 0;
 }
 
+static size_t name_jit_code(struct usp_namer *namer, struct usp_profile *profile,
+                            const struct usp_location *location, struct usp_symbol *symbol)
+{
+    *symbol = (struct usp_symbol){.function = usp_jit_namer_name(&namer->jit, profile, location)};
+    return symbol->function ? 1 : 0;
+}
+
 static void name_location(struct usp_namer *namer, struct usp_profile *profile,
                           struct usp_location *location)
 {
@@ -70,6 +80,8 @@ static void name_location(struct usp_namer *namer, struct usp_profile *profile,
         count = name_kernel(namer, profile, location->address, symbols);
     else if (module && module->object)
         count = usp_symbolize(symbolizer_for(namer, module), location->address, symbols);
+    else if (profile->modules[location->module].runner > 0)
+        count = name_jit_code(namer, profile, location, symbols);
     location->first_line = (uint32_t)arrlenu(profile->lines);
     location->line_count = (uint32_t)count;
     for (size_t i = 0; i < count; i++) {
@@ -86,6 +98,7 @@ void usp_namer_name(struct usp_namer *namer, struct usp_profile *profile,
     enum {
         PROGRESS_STEP = 64
     };
+    usp_jit_namer_begin_profile(&namer->jit, profile);
     size_t count = namer->naming == USP_NAME_NOTHING ? 0 : arrlenu(profile->locations);
     for (size_t i = 0; i < count; i++) {
         if (progress && i % PROGRESS_STEP == 0)

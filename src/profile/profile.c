@@ -67,7 +67,7 @@ usp_id usp_profile_module(struct usp_profile *profile, struct usp_profile_module
 usp_id usp_profile_location(struct usp_profile *profile, struct usp_location location)
 {
     return USP_INTERN(&profile->location_set, profile->locations, location,
-                      offsetof(struct usp_location, function_start));
+                      offsetof(struct usp_location, last_version));
 }
 
 usp_id usp_profile_frame(struct usp_profile *profile, struct usp_profile_frame frame)

@@ -13,8 +13,9 @@ struct usp_profile_module {
     usp_id path;
     usp_id build_id;
     usp_id problem;          /* why its file could not be used */
-    uint32_t instance;       /* tells apart files that had the same path */
+    uint32_t instance;       /* tells apart files that had the same path, and processes' JIT code */
     struct usp_module *live; /* NULL once it has been through a recording */
+    int32_t runner;          /* the process that ran it, if it is live and generated code; else 0 */
 };
 
 /* Recordings hold these numbers. */
@@ -35,6 +36,8 @@ struct usp_location {
     uint64_t address; /* the file's own; or the run-time one, where there is no file */
     usp_id module;
     uint32_t kind;           /* enum usp_frame_kind */
+    uint32_t version;        /* counts the JIT functions that had this address before */
+    uint32_t last_version;   /* kept in version 0 */
     uint64_t function_start; /* groups the addresses of a function that has no name */
     uint32_t first_line;     /* the innermost inlined call; the last line has the frame */
     uint32_t line_count;

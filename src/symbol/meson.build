@@ -8,6 +8,8 @@ program_sources += files(
   'dwarf_names.c',
   'kernel.c',
   'mini_debug_info.c',
+  'perf_map.c',
+  'perf_map_file.c',
   'plt.c',
   'range_map.c',
   'symbol_table.c',

@@ -1,0 +1,105 @@
+#include "symbol/perf_map_file.h"
+
+#include "base/alloc.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The last number on a line of /proc/PID/status, if the line is that field's. */
+static void read_field(const char *line, const char *name, unsigned long *value)
+{
+    const char *last = strrchr(line, '\t');
+    if (last && !strncmp(line, name, strlen(name)))
+        *value = strtoul(last, NULL, 10);
+}
+
+void usp_perf_map_process_look(struct usp_perf_map_process *process)
+{
+    USP_AUTO_FREE char *path = usp_format("/proc/%d/status", process->pid);
+    FILE *status = *process->root ? NULL : fopen(path, "re");
+    process->running = false;
+    if (!status)
+        return;
+    unsigned long owner = 0; /* the last of its ids is the one that its files get */
+    unsigned long own_pid = (unsigned long)process->pid;
+    unsigned long threads = 0;
+    bool leader_has_ended = false;
+    USP_AUTO_FREE char *line = NULL;
+    for (size_t capacity = 0; getline(&line, &capacity, status) > 0;) {
+        read_field(line, "Uid:", &owner);
+        read_field(line, "NStgid:", &own_pid);
+        read_field(line, "Threads:", &threads);
+        leader_has_ended |= !strncmp(line, "State:\tZ", strlen("State:\tZ"));
+    }
+    fclose(status);
+    process->running = threads > (leader_has_ended ? 1 : 0);
+    if (threads) {
+        process->owner = (uid_t)owner;
+        process->own_pid = (int32_t)own_pid;
+    }
+}
+
+static void close_at(const int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+}
+
+static const char *refusal(const struct usp_perf_map_process *process, const struct stat *status)
+{
+    if (S_ISLNK(status->st_mode))
+        return "it is a symbolic link";
+    if (!S_ISREG(status->st_mode))
+        return "it is not a regular file";
+    if (status->st_uid != 0 && status->st_uid != geteuid() && status->st_uid != process->owner)
+        return "its owner is not root, you, or that of the running process; chown it to use it";
+    return NULL;
+}
+
+/* O_PATH holds a FIFO or device without opening it, and what was checked is what is read. */
+static bool open_under(const struct usp_perf_map_process *process, const char *root, int32_t pid,
+                       struct usp_perf_map_file *file, struct usp_error *error)
+{
+    USP_AUTO_FREE char *folder_path = usp_format("%s/tmp", root);
+    USP_AUTO_FREE char *name = usp_format("perf-%d.map", pid);
+    /* Only this machine's own /tmp may be a link: another root's would lead out of it. */
+    USP_CLEANUP(close_at)
+    int folder = open(folder_path, O_PATH | O_DIRECTORY | O_CLOEXEC | (*root ? O_NOFOLLOW : 0));
+    USP_CLEANUP(close_at)
+    int handle = folder < 0 ? -1 : openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (handle < 0 || fstat(handle, &file->status) != 0)
+        return false;
+    const char *cause = refusal(process, &file->status);
+    if (!cause) {
+        USP_AUTO_FREE char *held = usp_format("/proc/self/fd/%d", handle);
+        file->fd = open(held, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        cause = file->fd < 0 ? strerror(errno) : NULL;
+    }
+    if (cause)
+        return usp_fail(error, "%s/%s is ignored: %s", folder_path, name, cause);
+    file->path = usp_format("%s/%s", folder_path, name);
+    return true;
+}
+
+/* A process that shares our /tmp and our ids needs no second look. */
+static bool is_contained(const struct usp_perf_map_process *process, const char *its_root)
+{
+    USP_AUTO_FREE char *path = usp_format("%s/tmp", its_root);
+    struct stat ours;
+    struct stat its;
+    return process->own_pid != process->pid || stat("/tmp", &ours) != 0 || stat(path, &its) != 0 ||
+           ours.st_dev != its.st_dev || ours.st_ino != its.st_ino;
+}
+
+bool usp_perf_map_file_open(const struct usp_perf_map_process *process,
+                            struct usp_perf_map_file *file, struct usp_error *error)
+{
+    USP_AUTO_FREE char *its_root = usp_format("/proc/%d/root", process->pid);
+    if (process->running && is_contained(process, its_root) &&
+        open_under(process, its_root, process->own_pid, file, error))
+        return true;
+    return open_under(process, process->root, process->pid, file, error);
+}
