@@ -21,8 +21,7 @@ bool output_publish(struct output *output);
 bool output_finish(struct output *output);
 void output_discard(struct output *output);
 
-/* False, after saying so, if writing to `path` would destroy an input. Either may be NULL or "-".
- */
+/* False, after saying so, if `path` is also the input. Either may be NULL or "-". */
 bool output_spares(const char *path, const char *input_path);
 /* False, after saying so, if the ending of `path` promises a format that nothing here writes. */
 bool output_name_is_honest(const char *path);
