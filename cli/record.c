@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
+#include <unistd.h>
 
 enum {
     NS_PER_MS = 1000000,
@@ -87,6 +88,16 @@ static int take_option(int option, struct request *request)
     return STATUS_SUCCESS;
 }
 
+static int check_output(const struct request *request)
+{
+    const char *path = request->output_path;
+    if (!strcmp(path, "-") && isatty(STDOUT_FILENO))
+        return fail("a recording is not for a terminal: redirect it, or give -o a file");
+    const char *program = request->argv && strchr(request->argv[0], '/') ? request->argv[0] : NULL;
+    return output_name_is_honest(path) && output_spares(path, program) ? STATUS_SUCCESS
+                                                                       : STATUS_FAILURE;
+}
+
 static int parse_request(int argc, char **argv, struct request *request)
 {
     static const struct option options[] = {
@@ -108,7 +119,7 @@ static int parse_request(int argc, char **argv, struct request *request)
     request->argv = optind < argc ? argv + optind : NULL;
     if (!request->argv == !request->pid)
         return fail_usage(&verb_record, "record takes one target: -- COMMAND... or -p PID");
-    return STATUS_SUCCESS;
+    return check_output(request);
 }
 
 static void submit_chunk(struct session *session, bool even_if_empty)
@@ -125,12 +136,12 @@ static void submit_chunk(struct session *session, bool even_if_empty)
     scribe_submit(session->scribe, chunk);
 }
 
-/* Returns true if it is our own wish to stop, and not the target's or the user's. */
-static bool sample(struct session *session, uint64_t duration_ns)
+static void sample(struct session *session, uint64_t duration_ns)
 {
     struct target *target = &session->target;
     struct pollfd events[] = {{target->exit_fd, POLLIN, 0},
                               {target->signal_fd, POLLIN, 0},
+                              {target->child_fd, POLLIN, 0},
                               {usp_perf_engine_fd(session->engine), POLLIN, 0}};
     uint64_t start_ns = usp_now_ns();
     uint64_t end_ns = duration_ns ? start_ns + duration_ns : UINT64_MAX;
@@ -139,12 +150,10 @@ static bool sample(struct session *session, uint64_t duration_ns)
         uint64_t wait_ns = USP_MIN(end_ns, chunk_end_ns) - now_ns;
         poll(events, USP_COUNT(events), (int)(wait_ns / NS_PER_MS) + 1);
         usp_perf_engine_drain(session->engine);
-        if (events[0].revents)
-            return false;
-        if (events[1].revents) {
-            target_pass_signal(target, &session->tracker->tasks);
-            return false;
-        }
+        if (events[0].revents || (events[1].revents && target_pass_signal(target)))
+            return;
+        if (events[2].revents)
+            target_reap(target);
         now_ns = usp_now_ns();
         if (now_ns >= chunk_end_ns) {
             submit_chunk(session, false);
@@ -154,8 +163,7 @@ static bool sample(struct session *session, uint64_t duration_ns)
             show_progress("recording: %.0f s, %" PRIu64 " samples; Ctrl-C stops",
                           (double)(now_ns - start_ns) / 1e9, session->sample_count);
     }
-    target_dismiss(target, &session->tracker->tasks);
-    return true;
+    target_dismiss(target);
 }
 
 static int record_started_target(const struct request *request, struct session *session,
@@ -166,7 +174,7 @@ static int record_started_target(const struct request *request, struct session *
     session->scribe = scribe_start(report, request->naming, output->stream);
     /* A recording has its name from the start, so that it outlives a recorder that is killed. */
     bool written = report || output_publish(output);
-    bool dismissed = sample(session, written ? request->duration_ns : 1);
+    sample(session, written ? request->duration_ns : 1);
     usp_perf_engine_stop(session->engine);
     submit_chunk(session, true);
 
@@ -182,7 +190,7 @@ static int record_started_target(const struct request *request, struct session *
     if (summary.lost_count)
         say("to lose fewer samples, lower -F; without root, also raise ulimit -l");
     usp_summary_deinit(&summary);
-    int status = target_wait(&session->target, dismissed);
+    int status = target_wait(&session->target);
     return written ? status : STATUS_FAILURE;
 }
 
@@ -205,8 +213,10 @@ static int run_record(int argc, char **argv)
     struct output output;
     if (parse_request(argc, argv, &request) || !output_open(&output, request.output_path))
         return STATUS_FAILURE;
-    struct session session = {0};
-    int status = target_prepare(&session.target, request.argv, request.pid);
+    struct session session = {.target = {.argv = request.argv,
+                                         .pid = request.pid,
+                                         .prints_to_stderr = output_shares_stdout(&output)}};
+    int status = target_prepare(&session.target);
     if (!status) {
         struct usp_collector_options collecting = {.keeps_samples = true, .finds_functions = true};
         session.title = target_title(&session.target);
@@ -216,6 +226,7 @@ static int run_record(int argc, char **argv)
         usp_perf_tracker_destroy(session.tracker);
         free(session.title);
     }
+    target_deinit(&session.target);
     output_discard(&output);
     return status;
 }
@@ -230,9 +241,10 @@ const struct verb verb_record = {
              "Ctrl-C is pressed. Returns the command's exit status.\n"
              "\n"
              "  -o, --output FILE       a recording (default: unspool.usp), or a report if FILE\n"
-             "                          ends in .html, .folded, .jsonl or .txt\n"
+             "                          ends in .html, .folded, .jsonl or .txt. With -, the\n"
+             "                          command's standard output goes to standard error\n"
              "  -F, --frequency HZ      samples a second of CPU time (default: 999)\n"
-             "  -d, --duration SECONDS  stop then, and end the command\n"
+             "  -d, --duration SECONDS  stop then, and end the command and its children\n"
              "  -p, --pid PID           a process that is already running\n"
              "  --no-inline             function names, but no source lines or inlined calls\n"
              "  --engine auto|perf      how samples are taken\n"

@@ -3,19 +3,25 @@
 #include "cli.h"
 
 #include "base/alloc.h"
+#include "source/perf_engine.h"
 #include "source/proc.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/pidfd.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum {
     QUIET_WAIT_MS = 1000,
-    GRACE_MS = 4000
+    GRACE_MS = 3000,
+    LAST_WAIT_MS = 1000,
+    /* Only the end of a child wakes us, and not that of a grandchild. */
+    LOOK_INTERVAL_MS = 50,
+    NS_PER_MS = 1000000,
 };
 
 /* Returns a descriptor for them, and the mask that a command should get. */
@@ -33,18 +39,42 @@ static int catch_stop_signals(sigset_t *old_mask)
     sigaddset(&blocked, SIGPIPE); /* these two become write errors */
     sigaddset(&blocked, SIGXFSZ);
     sigprocmask(SIG_BLOCK, &blocked, old_mask);
-    return signalfd(-1, &stops, SFD_CLOEXEC);
+    return signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-int target_prepare(struct target *target, char **argv, pid_t pid)
+/* Keeps all that the command starts below this process, even a daemon, so that it can be found. */
+static void adopt_orphans(struct target *target)
 {
-    sigset_t old_mask;
+    siginfo_t child;
+    if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0) {
+        struct usp_descendant *processes = usp_proc_descendants(getpid(), NULL);
+        USP_EACH (process, processes)
+            arrput(target->strangers, process->pid);
+        arrfree(processes);
+    }
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    sigset_t endings;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &endings, NULL);
+    target->child_fd = signalfd(-1, &endings, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+int target_prepare(struct target *target)
+{
+    struct usp_command_options options = {.argv = target->argv,
+                                          .prints_to_stderr = target->prints_to_stderr};
     struct usp_error error;
-    *target = (struct target){.argv = argv, .signal_fd = catch_stop_signals(&old_mask)};
-    if (argv && !usp_command_prepare(&target->command, argv, &old_mask, &error))
-        return fail("%s", error.message);
+    pid_t pid = target->pid;
+    target->signal_fd = catch_stop_signals(&options.signal_mask);
+    target->child_fd = -1;
+    if (target->argv) {
+        adopt_orphans(target);
+        if (!usp_command_prepare(&target->command, &options, &error))
+            return fail("%s", error.message);
+    }
     signal(SIGCHLD, SIG_DFL); /* or an inherited SIG_IGN would lose the command's status */
-    target->pid = argv ? target->command.pid : usp_proc_process_of(pid);
+    target->pid = target->argv ? target->command.pid : usp_proc_process_of(pid);
     if (!target->pid)
         return fail("there is no process %d", pid);
     target->exit_fd = pidfd_open(target->pid, 0);
@@ -69,49 +99,149 @@ void target_abandon(struct target *target)
         usp_command_abandon(&target->command);
 }
 
-/* Reaches what Ctrl-C would: the command, and its descendants that share our process group. */
-static void signal_command(const struct target *target, struct usp_tasks *tasks, int signal_number)
+void target_deinit(struct target *target)
 {
-    if (!target->argv)
-        return;
-    kill(target->pid, signal_number);
-    for (size_t i = 0; i < hmlenu(tasks->threads); i++) {
-        pid_t tid = tasks->threads[i].key;
-        const struct usp_thread *thread = &tasks->threads[i].value;
-        if (tid > 0 && tid == thread->process->pid && !thread->exit_number && tid != target->pid &&
-            tid != getpid() && getpgid(tid) == getpgrp())
-            kill(tid, signal_number);
+    arrfree(target->strangers);
+    arrfree(target->dismissed);
+}
+
+static bool take_signal(int fd, struct signalfd_siginfo *received)
+{
+    return read(fd, received, sizeof *received) == sizeof *received;
+}
+
+void target_reap(struct target *target)
+{
+    struct signalfd_siginfo received;
+    take_signal(target->child_fd, &received);
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (pid != target->pid || target->has_ended)
+            continue;
+        target->has_ended = true;
+        target->wait_status = status;
     }
 }
 
-void target_pass_signal(struct target *target, struct usp_tasks *tasks)
+/* The command and all that it has started, as an stb_ds array. */
+static struct usp_descendant *family_of(const struct target *target)
+{
+    return target->argv ? usp_proc_descendants(getpid(), target->strangers) : NULL;
+}
+
+bool target_pass_signal(struct target *target)
 {
     struct signalfd_siginfo received;
-    /* The terminal signals the whole group itself. */
-    if (read(target->signal_fd, &received, sizeof received) == sizeof received &&
-        received.ssi_code != SI_KERNEL)
-        signal_command(target, tasks, (int)received.ssi_signo);
+    if (!take_signal(target->signal_fd, &received))
+        return false;
+    /* The terminal signals the whole group itself. Any other signal goes where that one would. */
+    struct usp_descendant *family = received.ssi_code == SI_KERNEL ? NULL : family_of(target);
+    USP_EACH (process, family)
+        if (process->pid == target->pid || process->group == getpgrp())
+            kill(process->pid, (int)received.ssi_signo);
+    arrfree(family);
+    return true;
 }
 
-void target_dismiss(struct target *target, struct usp_tasks *tasks)
+enum severity {
+    /* What a process starts after it was asked may be its way of cleaning up. */
+    ASK_ORPHANS,
+    ASK_ALL,
+    KILL_ALL
+};
+
+/* Returns how many processes are left. None is asked twice. */
+static size_t urge(struct target *target, enum severity severity)
 {
-    signal_command(target, tasks, SIGTERM);
+    struct usp_descendant *family = family_of(target);
+    USP_EACH (process, family) {
+        if (severity == KILL_ALL) {
+            kill(process->pid, SIGKILL);
+        } else if ((severity == ASK_ALL || process->parent == getpid()) &&
+                   !usp_proc_is_among(process->pid, target->dismissed)) {
+            kill(process->pid, SIGTERM);
+            kill(process->pid, SIGCONT);
+            arrput(target->dismissed, process->pid);
+        }
+    }
+    size_t count = arrlenu(family);
+    arrfree(family);
+    return count;
 }
 
-int target_wait(struct target *target, bool dismissed)
+void target_dismiss(struct target *target)
+{
+    target->is_dismissed = true;
+    urge(target, ASK_ALL);
+}
+
+/* Returns true on Ctrl-C and its kin. */
+static bool wait_a_while(struct target *target, int most_ms)
+{
+    struct pollfd events[] = {{target->child_fd, POLLIN, 0}, {target->signal_fd, POLLIN, 0}};
+    struct signalfd_siginfo received;
+    poll(events, USP_COUNT(events), most_ms);
+    target_reap(target);
+    return take_signal(target->signal_fd, &received);
+}
+
+static uint64_t after_ms(int ms)
+{
+    return usp_now_ns() + (uint64_t)ms * NS_PER_MS;
+}
+
+/* Returns true once no process is left. Ctrl-C cuts the wait short. */
+static bool urge_for(struct target *target, enum severity severity, int ms)
+{
+    uint64_t end_ns = after_ms(ms);
+    while (urge(target, severity))
+        if (usp_now_ns() > end_ns || wait_a_while(target, LOOK_INTERVAL_MS))
+            return false;
+    return true;
+}
+
+static void end_family(struct target *target)
+{
+    const char *name = target->argv[0];
+    if (urge_for(target, ASK_ORPHANS, QUIET_WAIT_MS))
+        return;
+    say("waiting for %s and its children to end on SIGTERM", name);
+    if (urge_for(target, ASK_ORPHANS, GRACE_MS) || urge_for(target, ASK_ALL, LAST_WAIT_MS))
+        return;
+    say("killing what is left of %s", name);
+    if (!urge_for(target, KILL_ALL, LAST_WAIT_MS))
+        say("some processes of %s are still running", name);
+}
+
+/* Returns false if the user will wait no longer. */
+static bool wait_for_command(struct target *target)
+{
+    uint64_t quiet_end_ns = after_ms(QUIET_WAIT_MS);
+    while (!target->has_ended && usp_now_ns() < quiet_end_ns)
+        if (wait_a_while(target, LOOK_INTERVAL_MS))
+            return target->has_ended;
+    if (!target->has_ended)
+        say("waiting for %s to end; Ctrl-C ends it", target->argv[0]);
+    while (!target->has_ended)
+        if (wait_a_while(target, LOOK_INTERVAL_MS))
+            return target->has_ended;
+    return true;
+}
+
+int target_wait(struct target *target)
 {
     if (!target->argv)
         return STATUS_SUCCESS;
-    struct pollfd events[] = {{target->exit_fd, POLLIN, 0}, {target->signal_fd, POLLIN, 0}};
-    if (poll(events, 1, QUIET_WAIT_MS) == 0) {
-        say("waiting for %s to end; Ctrl-C kills it", target->argv[0]);
-        poll(events, USP_COUNT(events), dismissed ? GRACE_MS : -1);
-        if (!events[0].revents)
-            kill(target->pid, SIGKILL);
+    target_reap(target);
+    if (target->is_dismissed) {
+        end_family(target);
+        return STATUS_SUCCESS;
     }
-    int status = 0;
-    waitpid(target->pid, &status, 0);
-    return dismissed ? STATUS_SUCCESS : usp_exit_status(status);
+    if (!wait_for_command(target)) {
+        target_dismiss(target);
+        end_family(target);
+    }
+    return target->has_ended ? usp_exit_status(target->wait_status) : STATUS_FAILURE;
 }
 
 char *target_title(const struct target *target)

@@ -2,29 +2,40 @@
 #pragma once
 
 #include "source/command.h"
-#include "source/tasks.h"
 
 struct target {
+    /* Its owner sets `argv` or `pid`. */
+    char **argv;
     pid_t pid;
-    char **argv; /* NULL for a process that was already running */
+    bool prints_to_stderr;
+
     struct usp_command command;
-    int exit_fd;   /* readable once the target has ended */
-    int signal_fd; /* readable on Ctrl-C and its kin */
+    int exit_fd;        /* readable once the target has ended */
+    int signal_fd;      /* readable on Ctrl-C and its kin */
+    int child_fd;       /* readable when target_reap has work */
+    int32_t *strangers; /* children that this process had before it became Unspool */
+    int32_t *dismissed; /* the processes that have been asked to end */
+    bool is_dismissed;
+    bool has_ended;
+    int wait_status;
 };
 
-/* Give `argv` or `pid`. Each of these two returns 0, or an exit status after saying why. */
-int target_prepare(struct target *target, char **argv, pid_t pid);
+/* Each of these two returns 0, or an exit status after saying why. */
+int target_prepare(struct target *target);
 int target_start(struct target *target);
 /* For a target that was prepared, and will not be started. */
 void target_abandon(struct target *target);
+void target_deinit(struct target *target);
 
-/* Takes the signal that has come, and passes it on to a command that did not get it too. */
-void target_pass_signal(struct target *target, struct usp_tasks *tasks);
-/* Asks a command to end, because the recording has. */
-void target_dismiss(struct target *target, struct usp_tasks *tasks);
+/* Collects the children that have ended. A command's orphans are among them. */
+void target_reap(struct target *target);
+/* Takes a signal, if one has come, and passes it on to a command that did not get it too. */
+bool target_pass_signal(struct target *target);
+/* Asks a command and all that it has started to end, because the recording has. */
+void target_dismiss(struct target *target);
 
-/* Waits for a command, and returns the status that `record` ends with. */
-int target_wait(struct target *target, bool dismissed);
+/* Waits for a command, sees that a dismissed one ends, and returns the status for `record`. */
+int target_wait(struct target *target);
 
 /* From malloc. */
 char *target_title(const struct target *target);

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import chains
 from chains import ChainTest, in_spin
@@ -24,6 +25,7 @@ from support import (
     run,
     scratch,
     unspool,
+    write,
 )
 
 LONG = {**os.environ, "SECONDS_TO_SPIN": "60"}
@@ -54,6 +56,13 @@ def wait_for_samples(path):
             return
         time.sleep(0.1)
     raise AssertionError(f"{path} got no samples")
+
+
+def is_running(pid):
+    try:
+        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
+    except OSError:
+        return False
 
 
 class RecordTest(ChainTest):
@@ -185,6 +194,51 @@ class Endings(RecordTest):
             record("-d", "0.4", "--", "sh", "-c", script, env=LONG, timeout=30), chains.PLAIN
         )
 
+    def run_for_a_moment(self, script, launch='exec "$@"'):
+        """Records a script with -d. Returns its folder, and the ids that it wrote to `pids`."""
+        folder = scratch()
+        command = UNSPOOL, "record", "-d", "1", "--", "sh", "-c", script
+        with started("sh", "-c", launch, "sh", *command, cwd=folder) as recorder:
+            self.assertEqual(recorder.wait(30), 0)
+            pids = [int(pid) for pid in (folder / "pids").read_text().split()]
+            return folder, [is_running(pid) for pid in pids]
+
+    def test_a_duration_ends_daemons_and_lets_them_clean_up(self):
+        daemon = "trap 'sleep 1.5 && echo done > clean; exit' TERM; sleep 60 & wait"
+        script = f'(setsid sh -c "{daemon}" & echo $! > pids); sleep 60'
+        folder, running = self.run_for_a_moment(script)
+        self.assertEqual((running, (folder / "clean").read_text()), ([False], "done\n"))
+
+    def test_a_duration_kills_a_child_only_after_asking(self):
+        child = "trap 'echo asked >> log' TERM; for i in \\$(seq 600); do sleep 0.1; done"
+        folder, running = self.run_for_a_moment(f'sh -c "{child}" & echo $! > pids; wait')
+        self.assertEqual((running, (folder / "log").read_text()), ([False], "asked\n"))
+
+    def test_a_duration_spares_children_that_are_not_the_commands(self):
+        launch = 'sleep 60 & echo $! > pids; exec "$@"'
+        _, running = self.run_for_a_moment("sleep 60 & echo $! >> pids; wait", launch)
+        self.assertEqual(running, [True, False])
+
+    def test_orphans_do_not_linger_as_zombies(self):
+        script = "pid=$(sleep 0.1 >&- & echo $!); while kill -0 $pid; do sleep 0.1; done; exit 7"
+        unspool("record", "-o", "/dev/null", "--", "sh", "-c", script, status=7, timeout=30)
+
+    def test_a_second_signal_asks_the_command_to_end(self):
+        script = "trap '' INT; trap 'exit 7' TERM; echo ready; sleep 60 & wait"
+        with started(UNSPOOL, "record", "-o", "/dev/null", "--", "sh", "-c", script) as recorder:
+            recorder.stdout.readline()
+            recorder.send_signal(signal.SIGINT)
+            next(line for line in recorder.stderr if "waiting for sh" in line)
+            recorder.send_signal(signal.SIGINT)
+            self.assertEqual(recorder.wait(30), 7)
+
+    def test_a_recording_has_standard_output_to_itself(self):
+        for name in "-", "/dev/stdout":
+            script = f"echo hello; {chains.program()} plain"
+            done = unspool("record", "-o", name, "--", "sh", "-c", script, text=False)
+            self.assertIn(b"hello\n", done.stderr)
+            self.assert_chains(report(write("out.usp", done.stdout)), chains.PLAIN)
+
     def test_ctrl_c_on_a_terminal(self):
         path = scratch() / "out.usp"
         keyboard, terminal = pty.openpty()
@@ -234,6 +288,18 @@ class Refusals(RecordTest):
         self.assertIn("/no/such/program: No such file", done.stderr)
         self.assertEqual([file.read_text() for file in path.parent.iterdir()], ["old"])
 
+    def test_the_command_is_not_overwritten(self):
+        program = shutil.copy(chains.program(), scratch())
+        self.assertIn("the input", unspool("record", "-o", program, "--", program, status=2).stderr)
+        run(program)
+
+    def test_a_recording_does_not_go_to_a_terminal(self):
+        keyboard, terminal = pty.openpty()
+        with open(keyboard), open(terminal) as screen:
+            with started(UNSPOOL, "record", "-o", "-", "--", "true", stdout=screen) as recorder:
+                self.assertEqual(recorder.wait(30), 2)
+                self.assertIn("terminal", recorder.stderr.read())
+
     def test_a_refused_perf_event_open_names_the_setting_its_value_and_the_remedy(self):
         need_root("to show the recorder another setting")
         setting = scratch() / "setting"
@@ -260,6 +326,7 @@ class Refusals(RecordTest):
             (["--engine", "magic", "--", "true"], "engine"),
             (["--frobnicate"], "unknown option"),
             (["-o", "/no/such/folder/x", "--", "true"], "cannot write"),
+            (["-o", "flame.svg", "--", "true"], ".html"),
             (["-o", "/dev/full", "--", "true"], "No space left"),
         ]:
             with self.subTest(arguments):

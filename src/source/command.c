@@ -11,31 +11,33 @@ enum {
     STATUS_SIGNALLED = 128
 };
 
-static _Noreturn void run_when_released(int gate, char *const *argv, const sigset_t *signal_mask)
+static _Noreturn void run_when_released(int gate, const struct usp_command_options *options)
 {
     char go;
     if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1) {
-        sigprocmask(SIG_SETMASK, signal_mask, NULL);
-        execvp(argv[0], argv);
+        sigprocmask(SIG_SETMASK, &options->signal_mask, NULL);
+        if (!options->prints_to_stderr || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0)
+            execvp(options->argv[0], options->argv);
         int cause = errno;
         send(gate, &cause, sizeof cause, MSG_NOSIGNAL);
     }
     _exit(STATUS_NOT_RUN);
 }
 
-bool usp_command_prepare(struct usp_command *command, char *const *argv,
-                         const sigset_t *signal_mask, struct usp_error *error)
+bool usp_command_prepare(struct usp_command *command, const struct usp_command_options *options,
+                         struct usp_error *error)
 {
+    const char *name = options->argv[0];
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return usp_fail(error, "cannot start %s: %s", argv[0], strerror(errno));
+        return usp_fail(error, "cannot start %s: %s", name, strerror(errno));
     *command = (struct usp_command){fork(), ends[0]};
     if (command->pid == 0) {
         close(ends[0]);
-        run_when_released(ends[1], argv, signal_mask);
+        run_when_released(ends[1], options);
     }
     if (command->pid < 0) {
-        usp_fail(error, "cannot start %s: %s", argv[0], strerror(errno));
+        usp_fail(error, "cannot start %s: %s", name, strerror(errno));
         close(ends[0]);
     }
     close(ends[1]);

@@ -10,9 +10,15 @@ struct usp_command {
     int gate; /* a socket to the child: one byte lets it go, and a failed exec answers with errno */
 };
 
-/* The child waits to be released. It then runs `argv` with `signal_mask`. */
-bool usp_command_prepare(struct usp_command *command, char *const *argv,
-                         const sigset_t *signal_mask, struct usp_error *error);
+struct usp_command_options {
+    char *const *argv;
+    sigset_t signal_mask;
+    bool prints_to_stderr; /* in place of standard output */
+};
+
+/* The child waits to be released. */
+bool usp_command_prepare(struct usp_command *command, const struct usp_command_options *options,
+                         struct usp_error *error);
 /* Returns 0 once the command runs, or else why it could not be run, as an errno. */
 int usp_command_release(struct usp_command *command);
 /* Ends a child that was not released, or that could not run the command. */

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -28,18 +29,68 @@ int32_t usp_proc_process_of(int32_t tid)
     return pid;
 }
 
-int32_t *usp_proc_threads(int32_t pid)
+static int32_t *ids_in(const char *path)
 {
-    USP_AUTO_FREE char *path = usp_format("/proc/%d/task", pid);
     DIR *directory = opendir(path);
     if (!directory)
         return NULL;
-    int32_t *tids = NULL;
+    int32_t *ids = NULL;
     for (struct dirent *entry; (entry = readdir(directory));)
-        if (entry->d_name[0] != '.')
-            arrput(tids, (int32_t)strtol(entry->d_name, NULL, 10));
+        if (isdigit((unsigned char)entry->d_name[0]))
+            arrput(ids, (int32_t)strtol(entry->d_name, NULL, 10));
     closedir(directory);
-    return tids;
+    return ids;
+}
+
+int32_t *usp_proc_threads(int32_t pid)
+{
+    USP_AUTO_FREE char *path = usp_format("/proc/%d/task", pid);
+    return ids_in(path);
+}
+
+static bool read_descent(int32_t pid, struct usp_descendant *process)
+{
+    FILE *file = open_task_file((struct usp_task_id){pid, pid}, "stat");
+    if (!file)
+        return false;
+    char text[256] = {0};
+    size_t size = fread(text, 1, sizeof text - 1, file);
+    fclose(file);
+    /* The name before it may hold any byte. */
+    const char *rest = memrchr(text, ')', size);
+    process->pid = pid;
+    return rest &&
+           sscanf(rest, ") %*c %" SCNd32 " %" SCNd32, &process->parent, &process->group) == 2;
+}
+
+bool usp_proc_is_among(int32_t id, const int32_t *ids)
+{
+    USP_EACH (other, ids)
+        if (*other == id)
+            return true;
+    return false;
+}
+
+/* Goes through all of /proc, since many kernels are built without the files named "children". */
+struct usp_descendant *usp_proc_descendants(int32_t root, const int32_t *spared)
+{
+    int32_t *pids = ids_in("/proc");
+    struct usp_descendant *all = NULL;
+    USP_EACH (pid, pids) {
+        struct usp_descendant process;
+        if (*pid != root && !usp_proc_is_among(*pid, spared) && read_descent(*pid, &process))
+            arrput(all, process);
+    }
+    struct usp_descendant *found = NULL;
+    for (size_t next = 0; next <= arrlenu(found); next++) {
+        int32_t parent = next ? found[next - 1].pid : root;
+        USP_EACH (process, all)
+            if (process->parent == parent)
+                arrput(found, *process);
+    }
+    arrfree(all);
+    arrfree(pids);
+    return found;
 }
 
 void usp_proc_comm(struct usp_task_id task, char comm[USP_COMM_SIZE])

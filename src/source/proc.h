@@ -11,6 +11,20 @@ int32_t *usp_proc_threads(int32_t pid);
 /* Empty once the thread has gone. */
 void usp_proc_comm(struct usp_task_id task, char comm[USP_COMM_SIZE]);
 
+struct usp_descendant {
+    int32_t pid;
+    int32_t parent;
+    int32_t group;
+};
+
+/*
+ * The processes below `root`, parents first, as an stb_ds array. Those in the stb_ds array `spared`
+ * are left out, with all that are below them.
+ */
+struct usp_descendant *usp_proc_descendants(int32_t root, const int32_t *spared);
+/* Whether the stb_ds array `ids` holds `id`. */
+bool usp_proc_is_among(int32_t id, const int32_t *ids);
+
 typedef void usp_mapping_visitor(void *context, const struct usp_perf_mapping *mapping);
 
 /* Visits the executable mappings of the task's process. Returns false, with errno set, on failure.
