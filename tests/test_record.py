@@ -177,6 +177,47 @@ class Stacks(RecordTest):
             self.assert_chains(report(folder / "unspool.usp"), chains.PLAIN)
 
 
+class Coverage(RecordTest):
+    def summary(self, *arguments):
+        path = scratch() / "out.usp"
+        said = unspool("record", "-o", path, *arguments).stderr
+        self.assertIn(unspool("report", path).stderr, said)
+        return said
+
+    def test_a_thread_that_spawns_threads_gets_its_share(self):
+        program = build("spawner.c", "-D_GNU_SOURCE")
+        for command in [program, "parent"], ["sh", "-c", f"{program} parent; true"]:
+            stacks = [functions(sample) for sample in record("--", *command)]
+            spawning, alone = (sum(name in s for s in stacks) for name in ("spawning", "alone"))
+            self.assertAlmostEqual(spawning / alone, 1, delta=0.3)
+
+    def test_time_in_threads_too_short_to_sample_is_reported(self):
+        script = f"{build('spawner.c', '-D_GNU_SOURCE')} children; {chains.program()} plain"
+        said = self.summary("-F", "199", "--", "sh", "-c", script)
+        percent, seconds = re.search(r"(\d+)% of the ([\d.]+) s of CPU time went", said).groups()
+        # By their own clocks, the threads use 0.4 s and the chain 0.15 s.
+        self.assertGreater(float(seconds) * int(percent) / 100, 0.35)
+        self.assertGreater(float(seconds) * (100 - int(percent)) / 100, 0.1)
+
+    def test_no_samples_are_explained(self):
+        with started("sh", "-c", "echo ready; read line", stdin=subprocess.PIPE) as target:
+            target.stdout.readline()
+            said = self.summary("-F", "10", "-d", "0.2", "-p", target.pid)
+        self.assertRegex(said, r"no samples: the target used \d\.\d ms .* 100.0 ms; .*waiting")
+
+    def test_a_running_process_has_its_descendants_sampled(self):
+        script = f"({chains.program()} threads; true); true"
+        with started("sh", "-c", script) as target:
+            target.stdout.readline()
+            self.assert_chains(record("-d", "0.5", "-p", target.pid), chains.THREAD)
+
+    def test_the_recorder_is_not_one_of_them(self):
+        path = scratch() / "out.usp"
+        script = f"{chains.program()} plain & {UNSPOOL} record -d 1 -o {path} -p $$; kill $!"
+        run("sh", "-c", script, env=LONG)
+        self.assertEqual({sample["comm"] for sample in report(path)}, {"chain"})
+
+
 class Endings(RecordTest):
     def test_the_status_and_streams_are_the_commands(self):
         path = scratch() / "out.usp"

@@ -1,7 +1,9 @@
 #include "source/perf_engine.h"
 
+#include "source/perf_anchors.h"
 #include "source/perf_open.h"
 #include "source/perf_ring.h"
+#include "source/perf_shortfall.h"
 #include "source/proc.h"
 
 #include <errno.h>
@@ -38,6 +40,7 @@ struct usp_perf_engine {
     struct usp_perf_plan plan;
     struct channel *channels; /* on each CPU, the watcher's and then the sampler's */
     struct attachment *attachments;
+    struct usp_perf_anchors anchors;
     int epoll_fd;
 };
 
@@ -46,6 +49,11 @@ uint64_t usp_now_ns(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static void note(struct usp_perf_engine *engine, const char *text)
+{
+    usp_profile_note(usp_collector_profile(engine->tracker->collector), text);
 }
 
 static void close_channels(struct usp_perf_engine *engine)
@@ -114,7 +122,7 @@ static void add_mapping(void *tracker, const struct usp_perf_mapping *mapping)
     usp_perf_tracker_map(tracker, mapping);
 }
 
-/* Attaches to the threads that the tracker has not heard of, and counts them. */
+/* Attaches to the threads that the tracker has not heard of, and adds them to `count`. */
 static bool attach_new_threads(struct usp_perf_engine *engine, int32_t pid, size_t *count,
                                struct usp_error *error)
 {
@@ -140,21 +148,44 @@ static bool attach_new_threads(struct usp_perf_engine *engine, int32_t pid, size
             !usp_proc_mappings((struct usp_task_id){pid, *tid}, add_mapping, engine->tracker) &&
             errno != ENOENT && errno != ESRCH)
             attached = usp_fail(error, "cannot read /proc/%d/maps: %s", pid, strerror(errno));
-    *count = arrlenu(new_tids);
+    *count += arrlenu(new_tids);
     arrfree(new_tids);
     arrfree(tids);
     return attached;
 }
 
+/* A child that may not be sampled does not keep its parent from being so. */
+static void attach_new_descendants(struct usp_perf_engine *engine, int32_t pid, size_t *count)
+{
+    int32_t *recorder = NULL;
+    arrput(recorder, getpid());
+    struct usp_descendant *processes = usp_proc_descendants(pid, recorder);
+    USP_EACH (process, processes) {
+        struct usp_error error;
+        if (attach_new_threads(engine, process->pid, count, &error))
+            continue;
+        USP_AUTO_FREE char *text =
+            usp_format("the child process %d is not sampled: %s", process->pid, error.message);
+        note(engine, text);
+    }
+    arrfree(processes);
+    arrfree(recorder);
+}
+
 static bool attach(struct usp_perf_engine *engine, const struct usp_perf_engine_options *options,
                    struct usp_error *error)
 {
-    if (options->starts_at_exec)
+    if (options->starts_at_exec) {
+        usp_perf_anchors_add(&engine->anchors, options->pid);
         return attach_thread(engine, options->pid, error);
+    }
     size_t count = 1;
-    for (int pass = 0; count && pass < MOST_ATTACH_PASSES; pass++)
+    for (int pass = 0; count && pass < MOST_ATTACH_PASSES; pass++) {
+        count = 0;
         if (!attach_new_threads(engine, options->pid, &count, error))
             return false;
+        attach_new_descendants(engine, options->pid, &count);
+    }
     return engine->attachments || usp_fail(error, "process %d has ended", options->pid);
 }
 
@@ -178,6 +209,7 @@ struct usp_perf_engine *usp_perf_engine_create(const struct usp_perf_engine_opti
     allow_many_descriptors();
     struct usp_perf_engine *engine = USP_NEW(struct usp_perf_engine);
     engine->tracker = tracker;
+    engine->anchors.attr = &engine->plan.anchor;
     engine->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     tracker->live = tracker->files.same_machine = true;
     struct usp_perf_wish wish = {tracker->arch, options->frequency, options->starts_at_exec};
@@ -195,6 +227,7 @@ void usp_perf_engine_destroy(struct usp_perf_engine *engine)
     USP_EACH (attachment, engine->attachments)
         close(attachment->fd);
     arrfree(engine->attachments);
+    usp_perf_anchors_deinit(&engine->anchors);
     close_channels(engine);
     close(engine->epoll_fd);
     free(engine);
@@ -215,11 +248,11 @@ static void look_at_oldest(struct channel *channel)
 
 static void follow_oldest(struct usp_perf_engine *engine, struct channel *channel)
 {
-    if (channel->event == &engine->plan.watcher &&
-        usp_perf_header(channel->oldest).type == PERF_RECORD_LOST)
-        usp_profile_note(
-            usp_collector_profile(engine->tracker->collector),
-            "some news of mappings and forks was lost, so some stacks may be cut short");
+    bool is_news = channel->event == &engine->plan.watcher;
+    if (is_news)
+        usp_perf_anchors_follow(&engine->anchors, channel->oldest);
+    if (is_news && usp_perf_header(channel->oldest).type == PERF_RECORD_LOST)
+        note(engine, "some news of mappings and forks was lost, so some stacks may be cut short");
     else
         usp_perf_tracker_follow(engine->tracker, channel->event, channel->oldest);
     usp_perf_ring_consume(&channel->ring, channel->oldest);
@@ -250,16 +283,20 @@ void usp_perf_engine_drain(struct usp_perf_engine *engine)
 
 void usp_perf_engine_stop(struct usp_perf_engine *engine)
 {
+    struct usp_perf_totals totals = {0};
     USP_EACH (attachment, engine->attachments) {
         ioctl(attachment->fd, PERF_EVENT_IOC_DISABLE, 0);
-        /* The kernel reports a loss only with the next record, and none will come. */
-        struct {
-            uint64_t count, lost;
-        } totals;
-        if (attachment->is_sampler && read(attachment->fd, &totals, sizeof totals) == sizeof totals)
-            engine->tracker->lost_in_totals += totals.lost;
+        if (attachment->is_sampler)
+            usp_perf_totals_add(&totals, attachment->fd);
     }
     usp_perf_engine_drain(engine);
+    /* The kernel reports a loss only with the next record, and none will come. */
+    engine->tracker->lost_in_totals += totals.lost;
+    totals.lost = usp_perf_tracker_lost(engine->tracker);
+    USP_AUTO_FREE char *shortfall =
+        usp_perf_shortfall(&engine->plan.sampler.attr, &totals, engine->tracker->sampled_count);
+    if (shortfall)
+        note(engine, shortfall);
 }
 
 char *usp_perf_engine_describe(const struct usp_perf_engine *engine)

@@ -18,7 +18,7 @@ void usp_perf_engine_destroy(struct usp_perf_engine *engine);
 /* Becomes readable when there is enough to drain. */
 int usp_perf_engine_fd(const struct usp_perf_engine *engine);
 void usp_perf_engine_drain(struct usp_perf_engine *engine);
-/* Ends sampling, and drains what is left. */
+/* Ends sampling, drains what is left, and notes any CPU time that the samples leave out. */
 void usp_perf_engine_stop(struct usp_perf_engine *engine);
 
 /* For the user: "cpu-clock at 999 Hz", and what is left out. From malloc. */

@@ -123,7 +123,7 @@ static void improve_sampler(struct usp_perf_event *sampler)
         sampler->attr = better;
 
     better = sampler->attr;
-    better.read_format = PERF_FORMAT_LOST; /* Linux 6.0 */
+    better.read_format |= PERF_FORMAT_LOST; /* Linux 6.0 */
     if (works(&better))
         sampler->attr = better;
 
@@ -151,6 +151,7 @@ bool usp_perf_plan(const struct usp_perf_wish *wish, struct usp_perf_plan *plan,
     attr.config = PERF_COUNT_SW_CPU_CLOCK;
     attr.sample_type |=
         PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+    attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
     attr.sample_regs_user = wish->arch->perf_mask;
     attr.sample_stack_user = STACK_COPY_SIZE;
     if (!choose_frequency(wish->frequency, &attr, error))
@@ -159,5 +160,12 @@ bool usp_perf_plan(const struct usp_perf_wish *wish, struct usp_perf_plan *plan,
         return usp_perf_explain_refusal(0, error);
     plan->sampler = (struct usp_perf_event){attr, "cpu-clock"};
     improve_sampler(&plan->sampler);
+
+    /* Before Linux 6.2, hardware and software events are swapped apart. It is never enabled. */
+    plan->anchor = silent_event();
+    if (plan->sampler.attr.type == PERF_TYPE_HARDWARE) {
+        plan->anchor.type = PERF_TYPE_HARDWARE;
+        plan->anchor.config = plan->sampler.attr.config;
+    }
     return true;
 }

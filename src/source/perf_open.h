@@ -7,6 +7,7 @@ struct usp_perf_plan {
     struct usp_perf_event sampler;
     /* Mappings, forks and exits come apart from samples, which could crowd them out. */
     struct usp_perf_event watcher;
+    struct perf_event_attr anchor; /* see perf_anchors.h */
 };
 
 struct usp_perf_wish {

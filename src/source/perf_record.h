@@ -32,6 +32,14 @@ struct usp_perf_reading {
     uint64_t total;
 };
 
+/* How the record of a fork or an exit starts. */
+struct usp_perf_kin {
+    int32_t pid;
+    int32_t parent_pid;
+    int32_t tid;
+    int32_t parent_tid;
+};
+
 struct usp_perf_mapping {
     struct usp_range addresses;
     uint64_t offset;

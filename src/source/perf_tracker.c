@@ -66,6 +66,7 @@ static bool follow_sample(struct usp_perf_tracker *tracker, const struct usp_per
         .space = &thread->process->space,
         .stack = &tracker->stack,
     };
+    tracker->sampled_count += sample.period;
     if (sample.reading_count)
         add_readings(tracker, &event->attr, &sample, observation);
     else
@@ -125,9 +126,7 @@ static bool follow_comm(struct usp_perf_tracker *tracker, struct usp_cursor *bod
 static bool follow_fork_or_exit(struct usp_perf_tracker *tracker, struct usp_cursor *body,
                                 struct perf_event_header header)
 {
-    struct {
-        int32_t pid, parent_pid, tid, parent_tid;
-    } ids;
+    struct usp_perf_kin ids;
     usp_read_into(body, sizeof ids, &ids);
     if (body->failed)
         return false;

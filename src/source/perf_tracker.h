@@ -20,6 +20,7 @@ struct usp_perf_tracker {
     struct usp_collector *collector;
     struct usp_stack stack;
 
+    uint64_t sampled_count;   /* the sum of the periods */
     uint64_t lost_in_records; /* as the kernel reported them along the way */
     uint64_t lost_in_totals;  /* the same losses, as perf read them from the events at the end */
     uint64_t lost_by_hardware;
