@@ -15,6 +15,8 @@ enum {
     NS_PER_MS = 1000000,
     /* Leaves time to name a chunk and write it within the second. */
     CHUNK_NS = 800 * NS_PER_MS,
+    /* So that a Ctrl-C too many does not cost names that were about to come. */
+    NAMING_PATIENCE_NS = 2000 * NS_PER_MS,
     LONGEST_SECONDS = 1000000000,
 };
 
@@ -166,6 +168,19 @@ static void sample(struct session *session, uint64_t duration_ns)
     target_dismiss(target);
 }
 
+static void complete_output(struct session *session)
+{
+    scribe_close(session->scribe);
+    uint64_t hurry_ns = UINT64_MAX;
+    while (!scribe_wait(session->scribe)) {
+        show_progress("naming the last samples; Ctrl-C saves them with no names");
+        if (target_pass_signal(&session->target))
+            hurry_ns = USP_MIN(hurry_ns, usp_now_ns() + NAMING_PATIENCE_NS);
+        if (usp_now_ns() > hurry_ns)
+            scribe_hurry(session->scribe);
+    }
+}
+
 static int record_started_target(const struct request *request, struct session *session,
                                  struct output *output)
 {
@@ -177,9 +192,11 @@ static int record_started_target(const struct request *request, struct session *
     sample(session, written ? request->duration_ns : 1);
     usp_perf_engine_stop(session->engine);
     submit_chunk(session, true);
+    complete_output(session);
 
     struct usp_summary summary;
-    int cause = scribe_finish(session->scribe, &summary);
+    int cause = scribe_error(session->scribe);
+    bool is_alone = scribe_finish(session->scribe, &summary);
     if (cause && written)
         say("cannot write %s: %s", output->name, strerror(cause));
     written = written && !cause && output_finish(output);
@@ -191,7 +208,12 @@ static int record_started_target(const struct request *request, struct session *
         say("to lose fewer samples, lower -F; without root, also raise ulimit -l");
     usp_summary_deinit(&summary);
     int status = target_wait(&session->target);
-    return written ? status : STATUS_FAILURE;
+    status = written ? status : STATUS_FAILURE;
+    if (!is_alone) {
+        output_discard(output);
+        _exit(status);
+    }
+    return status;
 }
 
 static int record_prepared_target(const struct request *request, struct session *session,

@@ -20,6 +20,9 @@ struct scribe {
     pthread_mutex_t lock;
     pthread_cond_t submitted;
     struct usp_profile **queue; /* NULL in it marks the end */
+    uint8_t *unnamed;           /* the bytes of the chunk that is being named, as it came */
+    bool is_hurried;
+    bool has_stray_thread;
 };
 
 static void note_write_error(struct scribe *scribe)
@@ -28,9 +31,28 @@ static void note_write_error(struct scribe *scribe)
         scribe->error_number = errno ? errno : EIO;
 }
 
+/* Returns false if another thread has taken over meanwhile. */
+static bool name(struct scribe *scribe, struct usp_profile *chunk)
+{
+    uint8_t *unnamed = usp_chunk_encode(chunk);
+    pthread_mutex_lock(&scribe->lock);
+    bool is_hurried = scribe->is_hurried;
+    scribe->unnamed = is_hurried ? NULL : unnamed;
+    pthread_mutex_unlock(&scribe->lock);
+    if (is_hurried)
+        usp_profile_note(chunk, "naming was interrupted, so some frames have no names");
+    else
+        usp_namer_name(scribe->namer, chunk, NULL);
+    pthread_mutex_lock(&scribe->lock);
+    bool is_stray = !is_hurried && scribe->has_stray_thread;
+    scribe->unnamed = NULL;
+    pthread_mutex_unlock(&scribe->lock);
+    arrfree(unnamed);
+    return !is_stray;
+}
+
 static void store(struct scribe *scribe, struct usp_profile *chunk)
 {
-    usp_namer_name(scribe->namer, chunk, NULL);
     usp_summary_add(&scribe->summary, chunk);
     if (scribe->report) {
         /* By way of its bytes, so that the report is the very one that a recording would give. */
@@ -41,7 +63,6 @@ static void store(struct scribe *scribe, struct usp_profile *chunk)
         usp_recording_append(chunk, scribe->out);
         note_write_error(scribe);
     }
-    usp_profile_destroy(chunk);
 }
 
 static struct usp_profile *next_chunk(struct scribe *scribe)
@@ -58,11 +79,14 @@ static struct usp_profile *next_chunk(struct scribe *scribe)
 static void *work(void *context)
 {
     struct scribe *scribe = context;
-    if (!scribe->report)
-        usp_recording_begin(scribe->out);
-    note_write_error(scribe);
-    for (struct usp_profile *chunk; (chunk = next_chunk(scribe));)
-        store(scribe, chunk);
+    for (struct usp_profile *chunk; (chunk = next_chunk(scribe));) {
+        bool is_ours = name(scribe, chunk);
+        if (is_ours)
+            store(scribe, chunk);
+        usp_profile_destroy(chunk);
+        if (!is_ours)
+            return NULL;
+    }
     if (scribe->report)
         scribe->report->write(scribe->whole, scribe->out);
     else
@@ -70,6 +94,13 @@ static void *work(void *context)
     fflush(scribe->out);
     note_write_error(scribe);
     return NULL;
+}
+
+static void start_thread(struct scribe *scribe)
+{
+    int cause = pthread_create(&scribe->thread, NULL, work, scribe);
+    if (cause)
+        exit(fail("cannot start a thread: %s", strerror(cause)));
 }
 
 struct scribe *scribe_start(const struct usp_export *report, enum usp_naming naming, FILE *out)
@@ -83,9 +114,10 @@ struct scribe *scribe_start(const struct usp_export *report, enum usp_naming nam
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .submitted = PTHREAD_COND_INITIALIZER,
     };
-    int cause = pthread_create(&scribe->thread, NULL, work, scribe);
-    if (cause)
-        exit(fail("cannot start a thread: %s", strerror(cause)));
+    if (!report)
+        usp_recording_begin(out);
+    note_write_error(scribe);
+    start_thread(scribe);
     return scribe;
 }
 
@@ -102,25 +134,48 @@ int scribe_error(struct scribe *scribe)
     return scribe->error_number;
 }
 
-int scribe_finish(struct scribe *scribe, struct usp_summary *summary)
+void scribe_close(struct scribe *scribe)
+{
+    scribe_submit(scribe, NULL);
+}
+
+bool scribe_wait(struct scribe *scribe)
 {
     enum {
-        PATIENCE_S = 1
+        MOMENT_NS = 100000000,
+        NS_PER_S = 1000000000
     };
-    scribe_submit(scribe, NULL);
-    for (;;) {
-        struct timespec deadline;
-        clock_gettime(CLOCK_REALTIME, &deadline);
-        deadline.tv_sec += PATIENCE_S;
-        show_progress("naming the last samples");
-        if (pthread_timedjoin_np(scribe->thread, NULL, &deadline) != ETIMEDOUT)
-            break;
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += (deadline.tv_nsec + MOMENT_NS) / NS_PER_S;
+    deadline.tv_nsec = (deadline.tv_nsec + MOMENT_NS) % NS_PER_S;
+    return pthread_timedjoin_np(scribe->thread, NULL, &deadline) != ETIMEDOUT;
+}
+
+void scribe_hurry(struct scribe *scribe)
+{
+    pthread_mutex_lock(&scribe->lock);
+    /* A library that waits for a server cannot be interrupted, so its thread is left to it. */
+    if (scribe->unnamed && !scribe->is_hurried) {
+        struct usp_profile *chunk = usp_profile_create(true);
+        usp_chunk_decode((struct usp_bytes){scribe->unnamed, arrlenu(scribe->unnamed)}, chunk);
+        arrins(scribe->queue, 0, chunk);
+        scribe->has_stray_thread = true;
+        pthread_detach(scribe->thread);
+        start_thread(scribe);
     }
-    int error_number = scribe->error_number;
+    scribe->is_hurried = true;
+    pthread_mutex_unlock(&scribe->lock);
+}
+
+bool scribe_finish(struct scribe *scribe, struct usp_summary *summary)
+{
     *summary = scribe->summary;
+    if (scribe->has_stray_thread)
+        return false;
     usp_namer_destroy(scribe->namer);
     usp_profile_destroy(scribe->whole);
     arrfree(scribe->queue);
     free(scribe);
-    return error_number;
+    return true;
 }

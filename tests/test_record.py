@@ -6,6 +6,7 @@ import pty
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -296,6 +297,41 @@ class Endings(RecordTest):
             wait_for_samples(path)
             recorder.terminate()
             self.assertEqual(recorder.wait(30), 128 + signal.SIGTERM)
+        self.assert_chains(report(path), chains.PLAIN)
+
+    @contextlib.contextmanager
+    def interrupted_while_naming(self, path):
+        """Yields the recorder's connection to a debuginfod server that does not answer."""
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            server.settimeout(30)
+            environment = {
+                "DEBUGINFOD_URLS": f"http://127.0.0.1:{server.getsockname()[1]}",
+                "DEBUGINFOD_CACHE_PATH": str(scratch()),
+            }
+            command = UNSPOOL, "record", "-o", path, "--", build("chain.c", "-O2"), "plain"
+            with started(*command, env=environment) as recorder, server.accept()[0] as connection:
+                server.close()
+                for _ in range(3):
+                    recorder.send_signal(signal.SIGINT)
+                    time.sleep(0.2)
+                yield connection
+                self.assertIn(recorder.wait(30), (0, 128 + signal.SIGINT))
+
+    def test_a_signal_saves_samples_whose_naming_hangs(self):
+        for name in "out.usp", "out.jsonl":
+            path = scratch() / name
+            with self.interrupted_while_naming(path):
+                pass
+            samples = report(path) if name == "out.usp" else json_lines(path.read_text())
+            shapes = {(len(functions(sample)), sample["end"]) for sample in samples}
+            self.assertIn((len(chains.PLAIN), "root"), shapes)
+            self.assertNotIn("spin", {name for sample in samples for name in functions(sample)})
+
+    def test_a_signal_does_not_cost_names_that_come_soon(self):
+        path = scratch() / "out.usp"
+        with self.interrupted_while_naming(path) as connection:
+            connection.sendall(b"HTTP/1.0 404 Not Found\r\n\r\n")
+            connection.shutdown(socket.SHUT_WR)
         self.assert_chains(report(path), chains.PLAIN)
 
     def test_a_killed_recorder_leaves_what_it_had_written(self):
