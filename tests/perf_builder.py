@@ -1,5 +1,6 @@
 """Writes perf.data files whose samples are known by construction."""
 
+import ctypes
 import struct
 
 IP, TID, TIME, READ, CALLCHAIN, CPU, PERIOD = 1, 2, 4, 16, 32, 128, 256
@@ -100,6 +101,15 @@ class PerfData:
         elif self.mask:
             body += words(0, 0)
         self.records.append(record(9, body, mode))
+        return self
+
+    def compress(self):
+        """Packs the records so far, as perf record -z does."""
+        plain, zstd, size = b"".join(self.records), ctypes.CDLL("libzstd.so.1"), ctypes.c_size_t
+        packed = ctypes.create_string_buffer(60000)
+        zstd.ZSTD_compress.restype = size
+        used = zstd.ZSTD_compress(packed, size(len(packed)), plain, size(len(plain)), 1)
+        self.records = [record(81, packed.raw[:used])]
         return self
 
     def _attr(self):

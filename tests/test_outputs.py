@@ -136,6 +136,22 @@ class Periods(unittest.TestCase):
             self.assertEqual([sample["period"] for sample in samples], [10, 100, 5, 3])
 
 
+class CompressedPerfData(unittest.TestCase):
+    def test_a_small_file_cannot_yield_endless_records(self):
+        data = whole(process(mask=0))
+        data.records += data.records[-1:] * 1000000
+        done = unspool("report", write("bomb", data.compress().file()), status=1)
+        self.assertIn("expands beyond", done.stderr)
+        self.assertLess(int(re.search(r"(\d+) samples", done.stderr)[1]), 500000)
+
+    def test_stack_copies_may_shrink_to_nothing(self):
+        data = process()
+        for _ in range(1000):
+            data.sample(bytes(60000), ip=at("start"), sp=SP)
+        done = unspool("report", write("perf.data", data.compress().file()))
+        self.assertIn("1000 samples", done.stderr)
+
+
 class OutputFiles(unittest.TestCase):
     def test_no_input_is_overwritten(self):
         library, symbols, data = write("g", LIBRARY.read_bytes()), write("k", b"0 T a\n"), profile()

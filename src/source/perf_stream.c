@@ -7,7 +7,12 @@
 
 enum {
     HEADER_SIZE = sizeof(struct perf_event_header),
-    PLAIN_SIZE = 1 << 18
+    PLAIN_SIZE = 1 << 18,
+    /* These keep the records that a file yields in proportion to its size. */
+    MOST_EXPANSION = 100,
+    FREE_EXPANSION = 16 << 20,
+    /* Whatever its size: it is mostly a stack copy, which may rightly shrink to nearly nothing. */
+    COST_OF_SAMPLE = 64,
 };
 
 void usp_perf_stream_deinit(struct usp_perf_stream *stream)
@@ -50,6 +55,17 @@ static void unpack_more(struct usp_perf_stream *stream)
     stream->more_to_unpack = stream->compressed.size || out.pos == out.size;
 }
 
+static bool can_afford(struct usp_perf_stream *stream, struct perf_event_header header)
+{
+    stream->unpacked_cost +=
+        header.type == PERF_RECORD_SAMPLE ? COST_OF_SAMPLE : USP_MAX(header.size, COST_OF_SAMPLE);
+    if (stream->unpacked_cost <= FREE_EXPANSION + MOST_EXPANSION * stream->packed_size)
+        return true;
+    note_damage(stream, "compressed data expands beyond what perf writes");
+    stream->unpacking_failed = true;
+    return false;
+}
+
 /* A record can straddle compressed ones. */
 static bool next_unpacked(struct usp_perf_stream *stream, struct usp_bytes *record)
 {
@@ -62,7 +78,7 @@ static bool next_unpacked(struct usp_perf_stream *stream, struct usp_bytes *reco
         } else if (ready.size >= HEADER_SIZE && ready.size >= header.size) {
             *record = usp_slice(ready, 0, header.size);
             stream->plain_next += header.size;
-            return true;
+            return can_afford(stream, header);
         } else if (stream->more_to_unpack) {
             unpack_more(stream);
         } else {
@@ -82,6 +98,7 @@ static void start_unpacking(struct usp_perf_stream *stream, struct usp_bytes rec
     bool is_padded = usp_perf_header(record).type == USP_PERF_RECORD_COMPRESSED2;
     stream->compressed =
         usp_read_bytes(&body, is_padded ? usp_read_u64(&body) : usp_cursor_left(&body));
+    stream->packed_size += record.size;
     stream->more_to_unpack = true;
     if (body.failed)
         give_up_unpacking(stream);

@@ -30,6 +30,8 @@ struct usp_perf_stream {
     struct ZSTD_DCtx_s *decompressor;
     struct usp_bytes compressed; /* what is left of the current compressed record */
     bool more_to_unpack;
+    uint64_t packed_size; /* of the compressed records so far */
+    uint64_t unpacked_cost;
     bool unpacking_failed;
     uint8_t *plain;
     size_t plain_next;
