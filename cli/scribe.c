@@ -3,6 +3,7 @@
 #include "cli.h"
 #include "profile/chunk.h"
 #include "profile/recording.h"
+#include "walk/module.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -31,6 +32,30 @@ static void note_write_error(struct scribe *scribe)
         scribe->error_number = errno ? errno : EIO;
 }
 
+/* Takes from the chunk the files that have been overwritten, and any names that came from them. */
+static void disown_spoilt_files(struct usp_profile *chunk)
+{
+    USP_EACH (module, chunk->modules) {
+        if (!module->live || !module->live->object || !usp_object_is_spoilt(module->live->object))
+            continue;
+        module->live = NULL;
+        USP_EACH (location, chunk->locations)
+            if (&chunk->modules[location->module] == module)
+                location->line_count = 0;
+        USP_AUTO_FREE char *note =
+            usp_format("%s was overwritten during the recording, so some frames have no names",
+                       chunk->strings[module->path]);
+        usp_profile_note(chunk, note);
+    }
+}
+
+static void look_up_names(struct usp_namer *namer, struct usp_profile *chunk)
+{
+    disown_spoilt_files(chunk);
+    usp_namer_name(namer, chunk, NULL);
+    disown_spoilt_files(chunk);
+}
+
 /* Returns false if another thread has taken over meanwhile. */
 static bool name(struct scribe *scribe, struct usp_profile *chunk)
 {
@@ -42,7 +67,7 @@ static bool name(struct scribe *scribe, struct usp_profile *chunk)
     if (is_hurried)
         usp_profile_note(chunk, "naming was interrupted, so some frames have no names");
     else
-        usp_namer_name(scribe->namer, chunk, NULL);
+        look_up_names(scribe->namer, chunk);
     pthread_mutex_lock(&scribe->lock);
     bool is_stray = !is_hurried && scribe->has_stray_thread;
     scribe->unnamed = NULL;

@@ -64,7 +64,8 @@ static struct usp_object *open_by_link(const struct usp_object *object, const ch
     for (size_t i = 0; i < USP_COUNT(link_places); i++) {
         USP_AUTO_FREE char *candidate = usp_format("%s%s%.*s%s%s", root, link_places[i].before,
                                                    folder_length, path, link_places[i].after, name);
-        struct usp_object *file = usp_object_open(candidate, NULL);
+        /* Unlike a name that a build id gives, this one serves every build. */
+        struct usp_object *file = usp_object_open_watched(candidate, USP_LARGEST_COPY, NULL);
         if (file && belongs_to(file, object, checksum))
             return file;
         usp_object_destroy(file);

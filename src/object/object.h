@@ -7,7 +7,11 @@
 #include "arch/arch.h"
 #include "base/error.h"
 
+#include <time.h>
+
 enum {
+    /* A copy of this much takes some 20 ms, which a sampler can spare. */
+    USP_LARGEST_COPY = 32 << 20,
     USP_BUILD_ID_MAX = 32,
     USP_BUILD_ID_TEXT_SIZE = 2 * USP_BUILD_ID_MAX + 1
 };
@@ -60,16 +64,29 @@ struct usp_object {
 
     struct Elf *elf; /* libelf's handle, which is not thread-safe */
     void *owned_image;
+    int watched_fd; /* or -1 */
+    struct timespec modified;
 };
 
 /* Each returns NULL, with the path and the cause in `error`, if it is no usable object. */
 struct usp_object *usp_object_open(const char *path, struct usp_error *error);
+/*
+ * The same, for a file that may be written to while it is in use. Its bytes are copied if they are
+ * at most `most_copied`. Otherwise they are mapped, and change with the file.
+ */
+struct usp_object *usp_object_open_watched(const char *path, size_t most_copied,
+                                           struct usp_error *error);
 /* Takes over `image`, which came from malloc, even when it fails. */
 struct usp_object *usp_object_from_memory(const char *name, void *image, size_t size,
                                           struct usp_error *error);
 /* The vDSO that the kernel gave this process. */
 struct usp_object *usp_object_open_vdso(struct usp_error *error);
 void usp_object_destroy(struct usp_object *object);
+
+/* Whether a watched file has been written to since it was opened. */
+bool usp_object_file_has_changed(const struct usp_object *object);
+/* Whether that has happened, and the object has no copy, so its bytes are another file's. */
+bool usp_object_is_spoilt(const struct usp_object *object);
 
 /* The section of that name that has contents, or NULL. ".debug_x" also finds ".zdebug_x". */
 const struct usp_section *usp_object_section(const struct usp_object *object, const char *name);

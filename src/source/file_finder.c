@@ -3,12 +3,17 @@
 #include "base/alloc.h"
 #include "base/file.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <linux/fs.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum {
+    ALL_COPIES = 256 << 20
+};
 
 void usp_file_finder_deinit(struct usp_file_finder *finder)
 {
@@ -83,7 +88,27 @@ static struct usp_object *with_build_id(struct usp_object *object,
     return NULL;
 }
 
-static struct usp_object *open_candidate(const struct usp_file_finder *finder,
+/* A package manager puts a new file in the place of the old one, whose bytes stay. */
+static bool is_installed(const char *path)
+{
+    return !fnmatch("/lib*/*", path, 0) ||
+           (!fnmatch("/usr/*", path, 0) && fnmatch("/usr/local/*", path, 0) != 0);
+}
+
+/* A recording outlasts many a program, and cp or a build may then write over its file. */
+static struct usp_object *open_live(struct usp_file_finder *finder,
+                                    const struct usp_module_identity *identity, const char *path,
+                                    struct usp_error *error)
+{
+    bool copies = finder->copied_size < ALL_COPIES && !is_installed(identity->path);
+    struct usp_object *object = usp_object_open_watched(path, copies ? USP_LARGEST_COPY : 0, error);
+    object = with_build_id(object, &identity->build_id, error);
+    if (object && object->owned_image)
+        finder->copied_size += object->image.size;
+    return object;
+}
+
+static struct usp_object *open_candidate(struct usp_file_finder *finder,
                                          const struct usp_module_identity *identity,
                                          const char *path, struct usp_error *error)
 {
@@ -91,11 +116,13 @@ static struct usp_object *open_candidate(const struct usp_file_finder *finder,
         usp_fail(error, "%s: not the file that ran: it has been replaced since", path);
         return NULL;
     }
+    if (finder->live_pid)
+        return open_live(finder, identity, path, error);
     return with_build_id(usp_object_open(path, error), &identity->build_id, error);
 }
 
 /* Reaches files that are deleted, or in another mount namespace. The first way needs root. */
-static struct usp_object *open_through_process(const struct usp_file_finder *finder,
+static struct usp_object *open_through_process(struct usp_file_finder *finder,
                                                const struct usp_module_identity *identity)
 {
     int pid = finder->live_pid;
@@ -131,6 +158,10 @@ static struct usp_object *open_module(void *context, const struct usp_module_ide
                                       struct usp_error *error)
 {
     struct usp_file_finder *finder = context;
+    if (mapped->is_overwritten) {
+        usp_fail(error, "%s: not the file that ran: it has been overwritten since", mapped->path);
+        return NULL;
+    }
     struct usp_module_identity identity = *mapped;
     if (!identity.build_id.size)
         identity.build_id = usp_file_finder_expected(finder, identity.path);

@@ -16,6 +16,7 @@ struct usp_file_finder {
     /* While its mapping is being reported, a live process can hand over the file itself. */
     int32_t live_pid;
     struct usp_range live_addresses;
+    size_t copied_size; /* of the live files that are held in memory */
 
     struct {
         char *key;

@@ -43,6 +43,7 @@ struct usp_perf_kin {
 struct usp_perf_mapping {
     struct usp_range addresses;
     uint64_t offset;
+    uint64_t time_ns; /* 0 if it is unknown, or now */
     bool executable;
     struct usp_module_identity identity;
 };

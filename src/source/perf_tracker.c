@@ -74,6 +74,42 @@ static bool follow_sample(struct usp_perf_tracker *tracker, const struct usp_per
     return true;
 }
 
+static uint64_t nanoseconds(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+/* `time_ns` is by CLOCK_MONOTONIC. A file from the future tells nothing. */
+static bool was_modified_since(const struct usp_object *object, uint64_t time_ns)
+{
+    struct timespec date;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &date);
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    uint64_t age_ns = nanoseconds(date) - nanoseconds(object->modified);
+    return time_ns && age_ns < nanoseconds(now) - time_ns;
+}
+
+/* Opens the file now, before it can go. One inode may hold several programs in turn. */
+static struct usp_module *live_module(struct usp_perf_tracker *tracker,
+                                      const struct usp_perf_mapping *mapping)
+{
+    struct usp_module_identity identity = mapping->identity;
+    struct usp_module *module = usp_module_cache_get(tracker->modules, &identity);
+    if (module->object && usp_object_file_has_changed(module->object)) {
+        usp_module_cache_retire(tracker->modules, module);
+        module = usp_module_cache_get(tracker->modules, &identity);
+    }
+    tracker->files.live_pid = identity.pid;
+    tracker->files.live_addresses = mapping->addresses;
+    if (usp_module_open(module) && !identity.build_id.size &&
+        was_modified_since(module->object, mapping->time_ns)) {
+        identity.is_overwritten = true;
+        module = usp_module_cache_get(tracker->modules, &identity);
+    }
+    return module;
+}
+
 void usp_perf_tracker_map(struct usp_perf_tracker *tracker, const struct usp_perf_mapping *mapping)
 {
     struct usp_space *space =
@@ -86,21 +122,20 @@ void usp_perf_tracker_map(struct usp_perf_tracker *tracker, const struct usp_per
             usp_space_unmap(space, mapping->addresses);
         return;
     }
-    struct usp_module *module = usp_module_cache_get(tracker->modules, &mapping->identity);
+    struct usp_module *module = tracker->live
+                                    ? live_module(tracker, mapping)
+                                    : usp_module_cache_get(tracker->modules, &mapping->identity);
     usp_space_map(space, (struct usp_mapping){mapping->addresses, mapping->offset, module});
-    if (tracker->live) { /* now, before the file can go */
-        tracker->files.live_pid = mapping->identity.pid;
-        tracker->files.live_addresses = mapping->addresses;
-        usp_module_open(module);
-    }
 }
 
-static bool follow_mapping(struct usp_perf_tracker *tracker, struct usp_bytes record)
+static bool follow_mapping(struct usp_perf_tracker *tracker, const struct usp_perf_event *event,
+                           struct usp_bytes record)
 {
     static const char kernel[] = "[kernel.kallsyms]";
     struct usp_perf_mapping mapping;
     if (!usp_perf_parse_mapping(record, &mapping))
         return false;
+    mapping.time_ns = usp_perf_record_time(&event->attr, record);
     if (!strncmp(mapping.identity.path, kernel, strlen(kernel))) {
         /* perf appends a symbol's name, and gives its address as the offset. */
         free(tracker->kernel_symbol);
@@ -154,7 +189,7 @@ bool usp_perf_tracker_follow(struct usp_perf_tracker *tracker, const struct usp_
         return follow_sample(tracker, event, record);
     case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2:
-        return follow_mapping(tracker, record);
+        return follow_mapping(tracker, event, record);
     case PERF_RECORD_COMM:
         return follow_comm(tracker, &body, header.misc);
     case PERF_RECORD_FORK:

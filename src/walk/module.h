@@ -10,7 +10,8 @@ struct usp_module_identity {
     uint64_t device;
     uint64_t inode;
     uint64_t inode_generation;
-    int32_t pid; /* of the process that mapped it, which only anonymous modules keep */
+    int32_t pid;         /* of the process that mapped it, which only anonymous modules keep */
+    bool is_overwritten; /* the file is known to hold something else by now */
 };
 
 /* Sources know best where their files are, and how to tell that one has been replaced. */
@@ -40,3 +41,5 @@ struct usp_module_cache *usp_module_cache_create(const struct usp_module_finder 
 void usp_module_cache_destroy(struct usp_module_cache *cache);
 struct usp_module *usp_module_cache_get(struct usp_module_cache *cache,
                                         const struct usp_module_identity *identity);
+/* The module lives on, but from now on its identity gets a new one. */
+void usp_module_cache_retire(struct usp_module_cache *cache, struct usp_module *module);
