@@ -42,11 +42,12 @@ program_sources = []
 subdir('viewer')
 subdir('src')
 
-# stb_ds shifts bytes into the sign bit of an int when it hashes.
+# stb_ds shifts bytes into the sign bit of an int when it hashes, and its string arena allocates
+# past a last member declared as char[8]. AddressSanitizer still checks the true bounds.
 containers = static_library(
   'containers',
   'src/base/stb_ds.c',
-  c_args: ['-fno-sanitize=shift'],
+  c_args: ['-fno-sanitize=shift,bounds'],
   include_directories: includes,
   dependencies: stb,
 )
