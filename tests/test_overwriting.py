@@ -14,7 +14,7 @@ class Overwriting(unittest.TestCase):
         need_perf_events()
 
     def record(self, script, *flags, size=None):
-        """Runs a script beside programs `a` and `b`, which differ in the name of their hot function.
+        """Runs a script beside programs `a` and `b`, whose hot functions differ in name.
 
         Returns, for each run of `./x` in turn, which of those names it got; and the summary.
         """

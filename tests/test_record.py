@@ -212,6 +212,20 @@ class Coverage(RecordTest):
             target.stdout.readline()
             self.assert_chains(record("-d", "0.5", "-p", target.pid), chains.THREAD)
 
+    def test_a_child_of_another_user_is_named(self):
+        need_root("to start processes of two users")
+        need("setpriv")
+        as_nobody = "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"
+        script = f'sleep 60 & exec {" ".join(as_nobody)} sh -c "echo $!; read line"'
+        with started("sh", "-c", script, stdin=subprocess.PIPE) as target:
+            child = int(target.stdout.readline())
+            command = "record", "-o", "/dev/null", "-d", "0.1", "-p", target.pid
+            said = run(*as_nobody, shutil.copy(UNSPOOL, scratch()), *command, status=None).stderr
+        if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+            self.assertIn("sysctl kernel.perf_event_paranoid=2", said)
+        else:
+            self.assertRegex(said, f"child process {child} is not sampled: .*another user's")
+
     def test_the_recorder_is_not_one_of_them(self):
         path = scratch() / "out.usp"
         script = f"{chains.program()} plain & {UNSPOOL} record -d 1 -o {path} -p $$; kill $!"
