@@ -6,7 +6,8 @@
 
 enum {
     INDEX_VERSION = 1,
-    USUAL_INDEX_ENCODING = USP_PE_DATAREL | USP_PE_SDATA4
+    USUAL_INDEX_ENCODING = USP_PE_DATAREL | USP_PE_SDATA4,
+    MOST_ENTRIES_PASSED = 64, /* empty or damaged ones in a row */
 };
 
 /* Both count from the start of .eh_frame_hdr. */
@@ -148,16 +149,52 @@ static void close_eh_frame(void *state)
     free(state);
 }
 
-/* The function of index entry `i`. One whose FDE is damaged reaches as far as it might. */
-static struct usp_function indexed_function(struct eh_frame *eh_frame, size_t i, uint64_t limit)
+/* The addresses of entry `i`'s FDE. False if that is damaged, or disagrees with the entry. */
+static bool fde_addresses(struct eh_frame *eh_frame, size_t i, struct usp_range *addresses)
 {
-    struct usp_function function = {{start_at(eh_frame, i), limit}, record_at(eh_frame, i), 0};
     struct usp_dwarf_fde fde;
-    usp_dwarf_frames_fde(&eh_frame->frames, function.record, &fde, NULL);
-    if (fde.addresses.start == function.addresses.start)
-        function.addresses.end = USP_MIN(limit, fde.addresses.end);
-    else if (limit == UINT64_MAX)
-        function.addresses.end = function.addresses.start + 1;
+    usp_dwarf_frames_fde(&eh_frame->frames, record_at(eh_frame, i), &fde, NULL);
+    *addresses = fde.addresses;
+    return fde.addresses.start == start_at(eh_frame, i);
+}
+
+static bool is_real_function(struct eh_frame *eh_frame, size_t i, struct usp_range *addresses)
+{
+    return fde_addresses(eh_frame, i, addresses) && addresses->start < addresses->end;
+}
+
+/* Only a real function cuts short the one before: a wrong or empty entry may point into it. */
+static uint64_t end_of_function(struct eh_frame *eh_frame, size_t i, uint64_t fde_end)
+{
+    struct usp_range other;
+    for (size_t j = i + 1; j < eh_frame->index_count && start_at(eh_frame, j) < fde_end; j++)
+        if (j - i == MOST_ENTRIES_PASSED || is_real_function(eh_frame, j, &other))
+            return start_at(eh_frame, j);
+    return fde_end;
+}
+
+/* An entry that its FDE does not bear out reaches as far as it might, between its neighbours. */
+static struct usp_range damaged_addresses(struct eh_frame *eh_frame, size_t i)
+{
+    uint64_t start = start_at(eh_frame, i);
+    uint64_t end = i + 1 < eh_frame->index_count ? start_at(eh_frame, i + 1) : start + 1;
+    struct usp_range other;
+    for (size_t j = i; j-- > 0 && i - j < MOST_ENTRIES_PASSED;) {
+        if (is_real_function(eh_frame, j, &other)) {
+            start = USP_MAX(start, end_of_function(eh_frame, j, other.end));
+            break;
+        }
+    }
+    return (struct usp_range){start, USP_MAX(start, end)};
+}
+
+static struct usp_function indexed_function(struct eh_frame *eh_frame, size_t i)
+{
+    struct usp_function function = {.record = record_at(eh_frame, i)};
+    if (fde_addresses(eh_frame, i, &function.addresses))
+        function.addresses.end = end_of_function(eh_frame, i, function.addresses.end);
+    else
+        function.addresses = damaged_addresses(eh_frame, i);
     return function;
 }
 
@@ -176,15 +213,12 @@ static bool find_in_eh_frame(void *state, uint64_t address, struct usp_function 
     }
     uint64_t limit = next < eh_frame->index_count ? start_at(eh_frame, next) : UINT64_MAX;
     struct usp_range gap = {function->addresses.start, USP_MIN(function->addresses.end, limit)};
-    /* An empty function can stand after a real one of the same address. */
-    enum {
-        MOST_EMPTY_FUNCTIONS = 64
-    };
-    for (size_t i = next; i > 0 && next - i < MOST_EMPTY_FUNCTIONS; i--) {
-        *function = indexed_function(eh_frame, i - 1, limit);
-        if (address < function->addresses.end)
+    for (size_t i = next; i > 0 && next - i < MOST_ENTRIES_PASSED; i--) {
+        *function = indexed_function(eh_frame, i - 1);
+        if (usp_range_holds(function->addresses, address))
             return true;
-        if (function->addresses.end > function->addresses.start) {
+        if (function->addresses.start < function->addresses.end &&
+            function->addresses.end <= address) {
             gap.start = USP_MAX(gap.start, function->addresses.end);
             break;
         }
@@ -199,12 +233,8 @@ static void list_eh_frame(void *state, struct usp_function **functions, struct u
     if (!eh_frame->index_count)
         return usp_dwarf_frames_list(state, functions, damage);
     struct usp_function *listed = arraddnptr(*functions, eh_frame->index_count);
-    uint64_t limit = UINT64_MAX;
-    for (size_t i = eh_frame->index_count; i-- > 0;) {
-        listed[i] = indexed_function(eh_frame, i, limit);
-        if (listed[i].addresses.end > listed[i].addresses.start)
-            limit = listed[i].addresses.start;
-    }
+    for (size_t i = 0; i < eh_frame->index_count; i++)
+        listed[i] = indexed_function(eh_frame, i);
     usp_functions_sort(*functions);
 }
 
