@@ -18,7 +18,7 @@ struct verb {
     int (*run)(int argc, char **argv); /* argv[0] is the verb */
 };
 
-extern const struct verb verb_record, verb_report, verb_table;
+extern const struct verb verb_record, verb_report, verb_table, verb_verify;
 
 /* One line on standard error, safe for a terminal whatever its arguments hold. */
 USP_PRINTF(1) void say(const char *format, ...);

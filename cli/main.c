@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unspool/version.h>
 
-static const struct verb *const verbs[] = {&verb_record, &verb_report, &verb_table};
+static const struct verb *const verbs[] = {&verb_record, &verb_report, &verb_table, &verb_verify};
 
 static void print_usage(FILE *out)
 {

@@ -10,4 +10,6 @@ cli_sources = files(
   'table.c',
   'table_printer.c',
   'target.c',
+  'verify.c',
+  'verify_printer.c',
 )

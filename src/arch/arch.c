@@ -25,6 +25,14 @@ const struct usp_arch *usp_arch_from_uname(const char *machine)
     return NULL;
 }
 
+const struct usp_arch *usp_arch_from_status_size(size_t size)
+{
+    for (size_t i = 0; i < USP_COUNT(architectures); i++)
+        if (architectures[i]->status_size == size)
+            return architectures[i];
+    return NULL;
+}
+
 const struct usp_arch *usp_arch_of_host(void)
 {
     struct utsname host;

@@ -47,6 +47,7 @@ struct usp_arch {
     uint8_t call_alignment;      /* of SP, at a call */
     const uint8_t *call_lengths; /* the likeliest first; ends with 0 */
     struct usp_bytes breakpoint;
+    uint8_t breakpoint_advance; /* how far past it the PC is when it has trapped */
     /* Yields an instruction of at least one byte, whatever `code` holds. */
     void (*decode)(struct usp_bytes code, uint64_t address, struct usp_instruction *instruction);
 
@@ -58,6 +59,7 @@ struct usp_arch {
     /* The DWARF number of each word of NT_PRSTATUS's registers, as ptrace and cores give them. */
     const uint8_t *status_registers;
     uint8_t status_register_count;
+    uint16_t status_size; /* in bytes, which tells a task's architecture */
 
     /* perf numbers the registers in a third way: this maps its bit positions to DWARF's. */
     const uint8_t *perf_registers;
@@ -86,6 +88,7 @@ extern const struct usp_arch usp_arch_x86_64;
 /* Each returns NULL for an architecture that is not supported. */
 const struct usp_arch *usp_arch_from_elf(unsigned machine, unsigned word_size);
 const struct usp_arch *usp_arch_from_uname(const char *machine);
+const struct usp_arch *usp_arch_from_status_size(size_t size);
 const struct usp_arch *usp_arch_of_host(void);
 
 void usp_registers_from_status(const struct usp_arch *arch, struct usp_bytes values,

@@ -12,7 +12,7 @@ void usp_unwind_info_destroy(struct usp_unwind_info *info);
 
 bool usp_unwind_info_find(struct usp_unwind_info *info, uint64_t address,
                           struct usp_function *function);
-/* Replaces a damaged function with what its machine code says around `address`. */
+/* Replaces a damaged or doubted function with what its machine code says around `address`. */
 bool usp_unwind_info_derive(struct usp_unwind_info *info, uint64_t address,
                             struct usp_function *function);
 /* All functions, sorted and without overlap, as an stb_ds array for the caller to free. */

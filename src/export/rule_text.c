@@ -9,8 +9,8 @@ static int name_register(const struct usp_arch *arch, unsigned number, char *tex
                                          : snprintf(text, size, "r%u", number);
 }
 
-static void describe_register(const struct usp_arch *arch, const struct usp_register_rule *rule,
-                              char *text, size_t size)
+void usp_register_rule_text(const struct usp_arch *arch, const struct usp_register_rule *rule,
+                            char *text, size_t size)
 {
     if (rule->where == USP_AT_CFA)
         snprintf(text, size, "cfa%+" PRId32, rule->offset);
@@ -34,8 +34,8 @@ void usp_row_text(const struct usp_arch *arch, const struct usp_row *row,
         snprintf(text->cfa, sizeof text->cfa,
                  cfa->kind == USP_CFA_EXPRESSION ? "expr" : "undefined");
     }
-    describe_register(arch, &row->rules.registers[arch->fp], text->fp, sizeof text->fp);
-    describe_register(arch, &row->rules.registers[row->ra], text->ra, sizeof text->ra);
+    usp_register_rule_text(arch, &row->rules.registers[arch->fp], text->fp, sizeof text->fp);
+    usp_register_rule_text(arch, &row->rules.registers[row->ra], text->ra, sizeof text->ra);
 }
 
 void usp_rule_text(const struct usp_arch *arch, const struct usp_rule *rule,

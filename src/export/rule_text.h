@@ -11,6 +11,8 @@ struct usp_rule_text {
 
 void usp_row_text(const struct usp_arch *arch, const struct usp_row *row,
                   struct usp_rule_text *text);
+void usp_register_rule_text(const struct usp_arch *arch, const struct usp_register_rule *rule,
+                            char *text, size_t size);
 /* For a rule whose CFA is on SP or FP. */
 void usp_rule_text(const struct usp_arch *arch, const struct usp_rule *rule,
                    struct usp_rule_text *text);

@@ -2,6 +2,7 @@ program_sources += files(
   'command.c',
   'file_finder.c',
   'input.c',
+  'live.c',
   'perf_anchors.c',
   'perf_counters.c',
   'perf_data.c',

@@ -93,6 +93,14 @@ bool usp_lazy_table_row(struct usp_lazy_table *table, uint64_t address, struct u
            usp_unwind_info_row_at(table->info, &function, address, row);
 }
 
+bool usp_lazy_table_derived_row(struct usp_lazy_table *table, uint64_t address, struct usp_row *row)
+{
+    struct usp_function function;
+    return usp_unwind_info_find(table->info, address, &function) &&
+           usp_unwind_info_derive(table->info, address, &function) &&
+           usp_unwind_info_row_at(table->info, &function, address, row);
+}
+
 bool usp_lazy_table_extent(struct usp_lazy_table *table, uint64_t address,
                            struct usp_range *function)
 {

@@ -13,6 +13,9 @@ struct usp_rule usp_lazy_table_rule(struct usp_lazy_table *table, uint64_t addre
                                     struct usp_range *function);
 /* The full row, for the slow path. */
 bool usp_lazy_table_row(struct usp_lazy_table *table, uint64_t address, struct usp_row *row);
+/* What the machine code says there, whatever is recorded. */
+bool usp_lazy_table_derived_row(struct usp_lazy_table *table, uint64_t address,
+                                struct usp_row *row);
 /* The addresses of the function that holds `address`, if one is known. */
 bool usp_lazy_table_extent(struct usp_lazy_table *table, uint64_t address,
                            struct usp_range *function);

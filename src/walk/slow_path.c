@@ -95,6 +95,13 @@ static bool is_credible(const struct usp_slow_path *path, const struct usp_frame
            !(caller->via == USP_VIA_FRAME_POINTER && is_another_call(path, caller->address));
 }
 
+static bool is_recorded(const struct usp_slow_path *path, uint64_t address)
+{
+    const struct usp_cached_rule *here =
+        usp_rule_cache_rule(path->cache, path->snapshot->space, address);
+    return here && !here->obstacle && !usp_via_is_guess(here->rule.via);
+}
+
 static enum usp_end add_caller(struct usp_slow_path *path, const struct usp_row *row,
                                uint64_t address)
 {
@@ -110,7 +117,8 @@ static enum usp_end add_caller(struct usp_slow_path *path, const struct usp_row 
         landing = usp_rule_cache_landing(path->cache, path->snapshot, address, !is_guess);
         if (!is_credible(path, &caller, landing))
             return USP_END_BAD_RETURN_ADDRESS;
-        caller.is_return_address = landing < USP_LANDING_ENTRY;
+        caller.is_return_address = landing < USP_LANDING_ENTRY ||
+                                   (landing == USP_LANDING_ENTRY && is_recorded(path, address - 1));
         if (landing != USP_LANDING_UNSEEN)
             path->first_unconfirmed = 0;
         else if (is_guess && !path->first_unconfirmed)
@@ -131,7 +139,7 @@ static enum usp_end try_row(struct usp_slow_path *path, const struct usp_row *ro
     if (!end)
         end = makes_progress(path, row, sp) ? add_caller(path, row, caller.registers.pc)
                                             : USP_END_BAD_RULE;
-    if (path->step && (!end || !path->step->has_row)) {
+    if (path->step && !path->step->was_overruled && (!end || !path->step->has_row)) {
         path->step->has_row = true;
         path->step->row = *row;
     }
@@ -202,6 +210,29 @@ static bool is_in_context_start(const struct usp_slow_path *path)
     return start && usp_landing_at(path->snapshot, start, &callee) == USP_LANDING_CONTEXT_START;
 }
 
+/*
+ * The recorded rule leads to no caller. Hand-written code often pushes without saying so, and the
+ * instructions themselves then know better.
+ */
+static enum usp_end overrule(struct usp_slow_path *path, enum usp_end end)
+{
+    uint64_t address = usp_frame_instruction(frame_of(path));
+    const struct usp_mapping *mapping = usp_space_find(path->snapshot->space, address);
+    uint64_t file_address;
+    struct usp_row row;
+    /* The rule may be right, and the sample too poor to follow it. */
+    bool is_wrong = end == USP_END_BAD_RETURN_ADDRESS || end == USP_END_BAD_RULE ||
+                    (end == USP_END_UNREADABLE_MEMORY && path->snapshot->memory.read);
+    path->stack->met_wrong_rule |= is_wrong;
+    if (path->step)
+        path->step->was_overruled = is_wrong;
+    if (!is_wrong || !usp_mapping_file_address(mapping, address, &file_address) ||
+        !usp_lazy_table_derived_row(mapping->module->table, file_address, &row))
+        return end;
+    enum usp_end second_end = try_row(path, &row, address - file_address);
+    return second_end == USP_END_NOT_YET ? second_end : end;
+}
+
 static enum usp_end leave_by_table(struct usp_slow_path *path)
 {
     const struct usp_cached_row *cached = row_of_frame(path);
@@ -216,9 +247,10 @@ static enum usp_end leave_by_table(struct usp_slow_path *path)
     }
     if (end == USP_END_BAD_RETURN_ADDRESS && is_in_context_start(path))
         return USP_END_ROOT;
-    bool guessed_wrong = usp_via_is_guess(cached->row.via) &&
-                         (end == USP_END_BAD_RETURN_ADDRESS || end == USP_END_BAD_RULE);
-    return guessed_wrong ? USP_END_NO_UNWIND_INFO : end;
+    if (!usp_via_is_guess(cached->row.via))
+        return overrule(path, end);
+    return end == USP_END_BAD_RETURN_ADDRESS || end == USP_END_BAD_RULE ? USP_END_NO_UNWIND_INFO
+                                                                        : end;
 }
 
 enum usp_end usp_slow_path_step(struct usp_slow_path *path)

@@ -46,6 +46,7 @@ enum {
 /* Innermost first. */
 struct usp_stack {
     enum usp_end end;
+    bool met_wrong_rule; /* a recorded rule led to no caller, whether or not another way did */
     size_t count;
     struct usp_frame frames[USP_MAX_FRAMES];
 };

@@ -109,6 +109,7 @@ static bool begin(struct usp_walker *walker, const struct usp_snapshot *snapshot
 {
     struct usp_frame first = {snapshot->registers.pc, USP_VIA_REGISTERS,
                               snapshot->in_system_call && is_in_sigreturn(walker, snapshot)};
+    stack->met_wrong_rule = false;
     stack->end = USP_END_DEPTH_LIMIT;
     if (!usp_stack_push(stack, first))
         return false;

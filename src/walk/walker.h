@@ -16,6 +16,7 @@ void usp_walk(struct usp_walker *walker, const struct usp_snapshot *snapshot,
 struct usp_walk_step {
     struct usp_registers registers; /* the frame's own */
     bool has_row;
+    bool was_overruled; /* the row led to no caller */
     struct usp_row row;
 };
 

@@ -1,0 +1,129 @@
+#include "source/live.h"
+
+#include "base/alloc.h"
+#include "source/proc.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+size_t usp_live_read(int32_t tid, uint64_t address, size_t size, void *out)
+{
+    struct iovec local = {out, size};
+    struct iovec remote = {(void *)address, size}; /* NOLINT(performance-no-int-to-ptr) */
+    /* Linux copies up to the first page that it cannot have. */
+    ssize_t count = process_vm_readv(tid, &local, 1, &remote, 1, 0);
+    return count < 0 ? 0 : (size_t)count;
+}
+
+static size_t read_some(void *tid, uint64_t address, size_t size, void *out)
+{
+    return usp_live_read(*(const int32_t *)tid, address, size, out);
+}
+
+static bool read_all(void *tid, uint64_t address, size_t size, void *out)
+{
+    return read_some(tid, address, size, out) == size;
+}
+
+void usp_live_lend_code(int32_t *tid, struct usp_snapshot *snapshot)
+{
+    snapshot->read_code = read_some;
+    snapshot->code_context = tid;
+}
+
+void usp_live_lend_memory(int32_t *tid, struct usp_snapshot *snapshot)
+{
+    usp_live_lend_code(tid, snapshot);
+    snapshot->memory.read = read_all;
+    snapshot->memory.context = tid;
+}
+
+enum {
+    LARGEST_STATUS = 512
+};
+
+const struct usp_arch *usp_live_registers(int32_t tid, struct usp_registers *registers)
+{
+    uint8_t values[LARGEST_STATUS];
+    struct iovec set = {values, sizeof values};
+    if (ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &set) != 0)
+        return NULL;
+    const struct usp_arch *arch = usp_arch_from_status_size(set.iov_len);
+    if (arch)
+        usp_registers_from_status(arch, (struct usp_bytes){values, set.iov_len}, registers);
+    else
+        errno = ENOEXEC;
+    return arch;
+}
+
+bool usp_live_set_pc(const struct usp_arch *arch, int32_t tid, uint64_t pc)
+{
+    uint8_t values[LARGEST_STATUS];
+    struct iovec set = {values, sizeof values};
+    if (ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &set) != 0)
+        return false;
+    for (size_t i = 0; i < arch->status_register_count; i++)
+        if (arch->status_registers[i] == arch->pc)
+            memcpy(values + i * arch->word_size, &pc, arch->word_size);
+    return ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &set) == 0;
+}
+
+bool usp_live_write(int32_t tid, uint64_t address, struct usp_bytes bytes)
+{
+    USP_AUTO_FREE char *path = usp_format("/proc/%d/mem", tid);
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool written = pwrite(fd, bytes.data, bytes.size, (off_t)address) == (ssize_t)bytes.size;
+    close(fd);
+    return written;
+}
+
+void usp_live_modules_init(struct usp_live_modules *modules)
+{
+    modules->files = (struct usp_file_finder){.same_machine = true};
+    struct usp_module_finder finder = usp_file_finder_interface(&modules->files);
+    modules->cache = usp_module_cache_create(&finder);
+}
+
+void usp_live_modules_deinit(struct usp_live_modules *modules)
+{
+    usp_module_cache_destroy(modules->cache);
+    usp_file_finder_deinit(&modules->files);
+}
+
+struct update {
+    struct usp_live_modules *modules;
+    struct usp_space *space;
+    uint64_t done_up_to;
+};
+
+static void update_mapping(void *context, const struct usp_perf_mapping *found)
+{
+    struct update *update = context;
+    struct usp_mapping mapping = {found->addresses, found->offset,
+                                  usp_module_cache_get(update->modules->cache, &found->identity)};
+    usp_space_unmap(update->space, (struct usp_range){update->done_up_to, mapping.addresses.start});
+    update->done_up_to = mapping.addresses.end;
+    const struct usp_mapping *old = usp_space_find(update->space, mapping.addresses.start);
+    if (old && !memcmp(old, &mapping, sizeof mapping))
+        return;
+    usp_space_map(update->space, mapping);
+    update->modules->files.live_pid = found->identity.pid;
+    update->modules->files.live_addresses = mapping.addresses;
+    usp_module_open(mapping.module); /* now, before the file can go */
+}
+
+bool usp_live_update_space(struct usp_live_modules *modules, struct usp_task_id task,
+                           struct usp_space *space)
+{
+    struct update update = {modules, space, 0};
+    if (!usp_proc_mappings(task, update_mapping, &update))
+        return false;
+    usp_space_unmap(space, (struct usp_range){update.done_up_to, UINT64_MAX});
+    return true;
+}

@@ -1,0 +1,255 @@
+#include "verify/shadow.h"
+
+#include "base/alloc.h"
+
+enum {
+    MOST_SUSPENDED = 4096,
+    LARGEST_FRAME = 8 << 20
+};
+
+void usp_shadow_deinit(struct usp_shadow *shadow)
+{
+    arrfree(shadow->current.callers);
+    USP_EACH (context, shadow->suspended)
+        arrfree(context->callers);
+    arrfree(shadow->suspended);
+    *shadow = (struct usp_shadow){0};
+}
+
+static struct usp_context copy_of(const struct usp_context *context)
+{
+    struct usp_context copy = {.open_ended = context->open_ended};
+    USP_EACH (caller, context->callers)
+        arrput(copy.callers, *caller);
+    return copy;
+}
+
+void usp_shadow_copy(const struct usp_shadow *shadow, struct usp_shadow *copy)
+{
+    copy->current = copy_of(&shadow->current);
+    USP_EACH (context, shadow->suspended)
+        arrput(copy->suspended, copy_of(context));
+}
+
+static uint64_t sp_of(const struct usp_arch *arch, const struct usp_registers *registers)
+{
+    return registers->value[arch->sp];
+}
+
+static const struct usp_caller *innermost(const struct usp_context *context)
+{
+    return arrlenu(context->callers) ? &arrlast(context->callers) : NULL;
+}
+
+static void push(struct usp_shadow *shadow, const struct usp_registers *registers, uint64_t pc,
+                 bool interrupted)
+{
+    struct usp_caller caller = {*registers, interrupted};
+    caller.registers.pc = pc;
+    arrput(shadow->current.callers, caller);
+}
+
+/* The thread is at a function's entry with no call made: takes the return address left for it. */
+static void push_planted(struct usp_shadow *shadow, const struct usp_transition *transition,
+                         bool interrupted)
+{
+    const struct usp_arch *arch = transition->arch;
+    struct usp_registers registers = {0};
+    uint64_t sp = sp_of(arch, transition->after);
+    uint64_t pc;
+    usp_register_set(&registers, arch->sp, sp + (uint64_t)usp_pushed_by_call(arch));
+    if (usp_pushed_by_call(arch))
+        usp_memory_read(transition->memory, sp, arch->word_size, &pc);
+    else
+        pc = transition->after->value[arch->link_register];
+    push(shadow, &registers, pc, interrupted);
+}
+
+void usp_shadow_enter_handler(struct usp_shadow *shadow, const struct usp_transition *transition)
+{
+    push(shadow, transition->before, transition->before->pc, true);
+    push_planted(shadow, transition, false);
+}
+
+static void suspend(struct usp_shadow *shadow)
+{
+    if (arrlenu(shadow->suspended) == MOST_SUSPENDED) {
+        arrfree(shadow->suspended[0].callers);
+        arrdel(shadow->suspended, 0);
+    }
+    arrput(shadow->suspended, shadow->current);
+    shadow->current = (struct usp_context){0};
+}
+
+/* How surely a caller is the frame that the thread has arrived in. */
+enum match {
+    SAME_SP_AND_PC,
+    SAME_SP,   /* a landing pad, or the return from setjmp */
+    AROUND_SP, /* the same, in a frame that has grown since */
+    MATCH_COUNT,
+};
+
+static bool matches(const struct usp_transition *transition, const struct usp_context *context,
+                    size_t index, enum match match)
+{
+    const struct usp_arch *arch = transition->arch;
+    const struct usp_caller *caller = &context->callers[index];
+    uint64_t sp = sp_of(arch, transition->after);
+    uint64_t low = sp_of(arch, &caller->registers);
+    if (match != AROUND_SP)
+        return low == sp && (match == SAME_SP || caller->registers.pc == transition->after->pc);
+    uint64_t high = index ? sp_of(arch, &caller[-1].registers) : 0;
+    return sp > low && sp < high && high - low < LARGEST_FRAME && !caller[-1].interrupted;
+}
+
+/* Drops the matching caller, which runs again, and all that it called. */
+static bool return_into(const struct usp_transition *transition, struct usp_context *context,
+                        enum match match)
+{
+    for (size_t i = 0; i < arrlenu(context->callers); i++) {
+        if (matches(transition, context, i, match)) {
+            arrsetlen(context->callers, i);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool resume_suspended(struct usp_shadow *shadow, const struct usp_transition *transition,
+                             enum match match)
+{
+    for (size_t i = arrlenu(shadow->suspended); i-- > 0;) {
+        struct usp_context context = shadow->suspended[i];
+        if (return_into(transition, &context, match)) {
+            arrdel(shadow->suspended, i);
+            suspend(shadow);
+            shadow->current = context;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool resume(struct usp_shadow *shadow, const struct usp_transition *transition,
+                   enum match match)
+{
+    return return_into(transition, &shadow->current, match) ||
+           resume_suspended(shadow, transition, match);
+}
+
+/* setcontext "returns" to a function's entry, where SP is aligned as just after a call. */
+static bool starts_context(const struct usp_transition *transition)
+{
+    const struct usp_arch *arch = transition->arch;
+    uint64_t sp = sp_of(arch, transition->after);
+    return usp_pushed_by_call(arch) && (sp + arch->word_size) % arch->call_alignment == 0;
+}
+
+static enum usp_move move_far(struct usp_shadow *shadow, const struct usp_transition *transition,
+                              bool is_return)
+{
+    const struct usp_caller *top = innermost(&shadow->current);
+    if (resume(shadow, transition, SAME_SP_AND_PC) || resume(shadow, transition, SAME_SP))
+        return USP_MOVE_FAR;
+    if (is_return && top && top->registers.pc == transition->after->pc) { /* the stack was moved */
+        (void)arrpop(shadow->current.callers);
+        return USP_MOVE_LOCAL;
+    }
+    bool is_fresh = is_return && !shadow->current.open_ended && starts_context(transition);
+    if (!is_fresh && resume(shadow, transition, AROUND_SP))
+        return USP_MOVE_FAR;
+    suspend(shadow);
+    if (is_fresh)
+        push_planted(shadow, transition, false);
+    shadow->current.open_ended = !is_fresh;
+    return USP_MOVE_FAR;
+}
+
+static enum usp_move execute_return(struct usp_shadow *shadow,
+                                    const struct usp_transition *transition)
+{
+    const struct usp_context *context = &shadow->current;
+    size_t count = arrlenu(context->callers);
+    if (count && matches(transition, context, count - 1, SAME_SP_AND_PC)) {
+        (void)arrpop(shadow->current.callers);
+        return USP_MOVE_LOCAL;
+    }
+    /* A push and a return make a jump. */
+    uint64_t room = count ? sp_of(transition->arch, &innermost(context)->registers) -
+                                sp_of(transition->arch, transition->after)
+                          : 0;
+    if (room && room < LARGEST_FRAME && !shadow->sp_was_replaced)
+        return USP_MOVE_FAR;
+    return move_far(shadow, transition, true);
+}
+
+/* Most are a switch or a tail call. */
+static enum usp_move execute_indirect_jump(struct usp_shadow *shadow,
+                                           const struct usp_transition *transition)
+{
+    const struct usp_caller *top = innermost(&shadow->current);
+    if (top) {
+        uint64_t room =
+            sp_of(transition->arch, &top->registers) - sp_of(transition->arch, transition->after);
+        /* With no SP replaced it is the frame's own doing, as in "pop, then jump". */
+        if (shadow->sp_was_replaced ? room - 1 >= LARGEST_FRAME
+                                    : top->registers.pc == transition->after->pc && room == 0)
+            return move_far(shadow, transition, false);
+    }
+    if (shadow->sp_was_replaced && (resume_suspended(shadow, transition, SAME_SP_AND_PC) ||
+                                    resume_suspended(shadow, transition, SAME_SP)))
+        return USP_MOVE_FAR;
+    return USP_MOVE_WITHIN;
+}
+
+/* A handler may have changed the context that it returns to. Go's fake a call there. */
+static enum usp_move execute_sigreturn(struct usp_shadow *shadow,
+                                       const struct usp_transition *transition)
+{
+    const struct usp_arch *arch = transition->arch;
+    uint64_t old_sp = sp_of(arch, &arrlast(shadow->current.callers).registers);
+    uint64_t sp = sp_of(arch, transition->after);
+    if (sp != old_sp && sp + (uint64_t)usp_pushed_by_call(arch) != old_sp)
+        return move_far(shadow, transition, false);
+    (void)arrpop(shadow->current.callers);
+    if (sp != old_sp)
+        push_planted(shadow, transition, true);
+    return USP_MOVE_FAR;
+}
+
+static bool replaces_sp(const struct usp_arch *arch, const struct usp_instruction *instruction)
+{
+    for (size_t i = 0; i < USP_MOST_OPERATIONS; i++) {
+        const struct usp_operation *operation = &instruction->operations[i];
+        if (operation->value == arch->sp &&
+            (operation->kind == USP_OP_LOAD ||
+             (operation->kind == USP_OP_SET && operation->base != arch->sp)))
+            return true;
+    }
+    return instruction->clobbered & USP_BIT(arch->sp);
+}
+
+enum usp_move usp_shadow_execute(struct usp_shadow *shadow,
+                                 const struct usp_instruction *instruction,
+                                 const struct usp_transition *transition)
+{
+    const struct usp_arch *arch = transition->arch;
+    const struct usp_registers *before = transition->before;
+    const struct usp_caller *top = innermost(&shadow->current);
+    enum usp_move move = USP_MOVE_LOCAL;
+    if (instruction->flow == USP_FLOW_CALL) {
+        push(shadow, before, before->pc + instruction->length, false);
+    } else if (instruction->flow == USP_FLOW_RETURN) {
+        move = execute_return(shadow, transition);
+    } else if (instruction->flow == USP_FLOW_JUMP && !instruction->target) {
+        move = execute_indirect_jump(shadow, transition);
+    } else if (instruction->flow == USP_FLOW_SYSTEM_CALL && top && top->interrupted &&
+               before->value[arch->system_call_register] == (uint64_t)arch->sigreturn_number) {
+        move = execute_sigreturn(shadow, transition);
+    } else {
+        shadow->sp_was_replaced |= replaces_sp(arch, instruction);
+        return USP_MOVE_WITHIN;
+    }
+    shadow->sp_was_replaced = false;
+    return move;
+}

@@ -1,0 +1,81 @@
+#include "verify/start_point.h"
+
+#include "base/alloc.h"
+#include "object/symbols.h"
+#include "source/live.h"
+#include "symbol/demangle.h"
+
+void usp_start_point_deinit(struct usp_start_point *point)
+{
+    arrfree(point->searched);
+    *point = (struct usp_start_point){0};
+}
+
+/* A C++ function may be given without its parameters. */
+static bool is_named(const char *symbol, const char *name, struct usp_arena *arena)
+{
+    if (!strcmp(symbol, name))
+        return true;
+    const char *readable = usp_readable_name(symbol, arena);
+    size_t length = strlen(name);
+    return !strncmp(readable, name, length) && !strstr(symbol, ".cold") &&
+           (!readable[length] || readable[length] == '(');
+}
+
+/* Returns its offset in the file, or 0. */
+static uint64_t find_function(const struct usp_object *object, const char *name)
+{
+    struct usp_object_symbol *symbols = NULL;
+    struct usp_arena arena = {0};
+    uint64_t offset = 0;
+    usp_object_symbols(object, &symbols);
+    USP_EACH (symbol, symbols) {
+        const struct usp_segment *segment = usp_object_segment(object, symbol->address);
+        if (!offset && segment && is_named(symbol->name, name, &arena))
+            offset = symbol->address - segment->addresses.start + segment->offset;
+    }
+    arrfree(symbols);
+    usp_arena_deinit(&arena);
+    return offset;
+}
+
+static bool was_searched(const struct usp_start_point *point, const struct usp_module *module)
+{
+    USP_EACH (searched, point->searched)
+        if (*searched == module)
+            return true;
+    return false;
+}
+
+void usp_start_point_arm(struct usp_start_point *point, const char *name, int32_t tid,
+                         const struct usp_space *space)
+{
+    USP_EACH (mapping, space->mappings) {
+        const struct usp_object *object = mapping->module->object;
+        if (point->address || !object || was_searched(point, mapping->module))
+            continue;
+        uint64_t offset = find_function(object, name);
+        uint64_t address = mapping->addresses.start + offset - mapping->offset;
+        struct usp_bytes trap = object->arch->breakpoint;
+        if (!offset)
+            arrput(point->searched, mapping->module);
+        point->is_armed = offset && usp_range_holds(mapping->addresses, address) &&
+                          usp_live_read(tid, address, trap.size, point->original) == trap.size &&
+                          usp_live_write(tid, address, trap);
+        point->address = point->is_armed ? address : 0;
+    }
+}
+
+bool usp_start_point_take(struct usp_start_point *point, const struct usp_arch *arch, int32_t tid,
+                          struct usp_registers *registers)
+{
+    /* Another thread may have trapped just before it was removed. */
+    if (!point->address || registers->pc != point->address + arch->breakpoint_advance)
+        return false;
+    if (point->is_armed)
+        usp_live_write(tid, point->address,
+                       (struct usp_bytes){point->original, arch->breakpoint.size});
+    point->is_armed = false;
+    registers->pc = registers->value[arch->pc] = point->address;
+    return usp_live_set_pc(arch, tid, point->address);
+}
