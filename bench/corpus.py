@@ -14,7 +14,17 @@ FRAMES = ("frames.c", "images.c")
 NO_CFI = "-O2 -fno-asynchronous-unwind-tables -fno-unwind-tables -fomit-frame-pointer -s"
 # Debian keeps stb beside glibc's headers, which must come after musl's.
 MUSL = "musl-gcc -idirafter /usr/include -static -DSTBI_NO_SIMD"
-TRANSFERS = ("nested", "restart", "null", "jump", "children", "thread", "load")
+TRANSFERS = (
+    "nested",
+    "alternate",
+    "restart",
+    "null",
+    "jump",
+    "context",
+    "children",
+    "thread",
+    "load",
+)
 PERL = (
     'my %h = map { $_ => sprintf "%05.1f", $_ / 3 } 1 .. 4; my @s = sort { $b <=> $a } values %h;'
     'eval { die "x\\n" }; "@s" =~ s/(\\d)\\./<$1>/gr; sub f { $_[0] ? f($_[0] - 1) : pack "N", 7 } f(2)'

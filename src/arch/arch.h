@@ -39,8 +39,9 @@ struct usp_arch {
     const char *const *register_names;
     uint8_t sp;
     uint8_t fp;
-    uint8_t pc;            /* the number by which expressions read the PC */
-    uint8_t link_register; /* USP_NO_REGISTER where a call pushes the return address */
+    uint8_t pc;              /* the number by which expressions read the PC */
+    uint8_t link_register;   /* USP_NO_REGISTER where a call pushes the return address */
+    uint8_t result_register; /* of a function, a system call, or a throw */
     uint64_t callee_saved;
 
     uint8_t ra;                  /* the number that stands for the return address */

@@ -2,6 +2,15 @@
 
 #include "base/cursor.h"
 
+bool usp_instruction_switches_stack(const struct usp_arch *arch,
+                                    const struct usp_instruction *instruction)
+{
+    const struct usp_operation *move = &instruction->operations[0];
+    return (instruction->clobbered & USP_BIT(arch->sp)) ||
+           (move->kind == USP_OP_SET && move->value == arch->sp && move->base != arch->sp &&
+            move->base != arch->fp);
+}
+
 size_t usp_signal_trampoline_size(const struct usp_arch *arch, struct usp_bytes code)
 {
     struct usp_instruction first;

@@ -49,6 +49,10 @@ struct usp_instruction {
     struct usp_operation operations[USP_MOST_OPERATIONS];
 };
 
+/* Whether SP gets a value that comes from neither SP nor FP. */
+bool usp_instruction_switches_stack(const struct usp_arch *arch,
+                                    const struct usp_instruction *instruction);
+
 /* The size of the code if it is a signal's return trampoline; else 0. */
 size_t usp_signal_trampoline_size(const struct usp_arch *arch, struct usp_bytes code);
 

@@ -49,6 +49,7 @@ const struct usp_arch usp_arch_x86_64 = {
     .fp = USP_RBP,
     .pc = USP_RIP,
     .link_register = USP_NO_REGISTER,
+    .result_register = USP_RAX,
     .callee_saved = USP_BIT(USP_RBX) | USP_BIT(USP_RBP) | USP_BIT(USP_R12) | USP_BIT(USP_R13) |
                     USP_BIT(USP_R14) | USP_BIT(USP_R15),
     .ra = USP_RIP,

@@ -18,6 +18,7 @@ enum usp_via {
     /* From here on no record vouches for the frame, so its return address must follow a call. */
     USP_VIA_CODE_ANALYSIS,
     USP_VIA_FRAME_POINTER,
+    USP_VIA_STACK_SEARCH,
     USP_VIA_COUNT,
 };
 

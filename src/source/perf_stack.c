@@ -1,5 +1,7 @@
 #include "source/perf_stack.h"
 
+#include "source/live.h"
+
 /* Appends one part of the call chain. Markers in it say whose addresses follow. */
 static void add_chain(const struct usp_perf_sample *sample, bool in_kernel, uint64_t wanted,
                       struct usp_stack *stack)
@@ -55,6 +57,9 @@ static void unwind_copy(const struct usp_perf_context *context,
     }
     snapshot.memory = (struct usp_memory){.stack_address = snapshot.registers.value[arch->sp],
                                           .stack = sample->stack};
+    int32_t tid = sample->tid;
+    if (context->live && !context->thread->exit_number)
+        usp_live_lend_code(&tid, &snapshot);
     snapshot.in_system_call = in_kernel && arch->may_be_in_system_call(&snapshot.registers);
     if (in_kernel && lacks_user_stack(context, &snapshot)) {
         stack->end = USP_END_NO_USER_STACK;

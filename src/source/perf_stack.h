@@ -11,6 +11,7 @@ struct usp_perf_context {
     const struct perf_event_attr *attr;
     unsigned cpu_mode; /* PERF_RECORD_MISC_KERNEL and its kin */
     struct usp_thread *thread;
+    bool live; /* the thread's process may still be read */
     struct usp_walker *walker;
 };
 

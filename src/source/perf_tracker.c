@@ -53,6 +53,7 @@ static bool follow_sample(struct usp_perf_tracker *tracker, const struct usp_per
         .attr = &event->attr,
         .cpu_mode = usp_perf_header(record).misc & PERF_RECORD_MISC_CPUMODE_MASK,
         .thread = thread,
+        .live = tracker->live,
         .walker = tracker->walker,
     };
     usp_perf_stack(&context, &sample, &tracker->stack);

@@ -13,7 +13,7 @@ static struct usp_rule compact_rule(const struct usp_arch *arch, const struct us
     bool ra_fits = ra->where == USP_AT_CFA || ra->where == USP_UNDEFINED;
     bool sp_is_cfa = row->rules.registers[arch->sp].where == USP_UNSPECIFIED;
     if (!cfa_fits || !fp_fits || !ra_fits || !sp_is_cfa || row->signal_frame ||
-        row->interrupts_caller || row->fallback_cfa)
+        row->interrupts_caller || row->fallback_cfa || usp_row_may_land_throw(arch, row))
         return slow_rule;
     return (struct usp_rule){
         .cfa = cfa->number == arch->sp ? USP_RULE_SP : USP_RULE_FP,
@@ -61,7 +61,8 @@ USP_INLINE uint32_t index_of_row(struct usp_table_builder *builder, const struct
     uint32_t cfa_rest = cfa->number | cfa->kind << 16 | (uint32_t)cfa->ra_signed << 24;
     uint32_t row_rest = row->ra | row->via << 8 |
                         (row->signal_frame || row->interrupts_caller || row->fallback_cfa) << 16 |
-                        (uint32_t)(registers[builder->arch->sp].where + 1) << 24;
+                        (uint32_t)(registers[builder->arch->sp].where + 1) << 24 |
+                        (uint32_t)registers[builder->arch->result_register].where << 28;
     uint64_t rest = (uint64_t)row_rest << 32 | cfa_rest;
     struct usp_recent_row *recent =
         &builder->recent_rows[((uint64_t)cfa->offset + (fp << 16) + cfa->number) *

@@ -1,6 +1,5 @@
 #include "walk/full_step.h"
 
-#include "base/cursor.h"
 #include "cfi/expression.h"
 
 struct step {
@@ -38,9 +37,7 @@ static enum usp_end read_word(const struct step *step, uint64_t address, uint64_
 
 static enum usp_end evaluate(const struct step *step, int32_t offset, uint64_t *value)
 {
-    struct usp_cursor cursor = usp_cursor_at(step->row->expressions, (uint64_t)offset);
-    struct usp_bytes expression = usp_read_bytes(&cursor, usp_read_uleb(&cursor));
-    switch (usp_expression_evaluate(&step->frame, expression, value)) {
+    switch (usp_expression_evaluate(&step->frame, usp_row_expression(step->row, offset), value)) {
     case USP_EVALUATED:
         return USP_END_NOT_YET;
     case USP_EVALUATION_NO_REGISTER:

@@ -1,16 +1,6 @@
 #include "walk/landing.h"
 
-#include "arch/instruction.h"
 #include "base/cursor.h"
-
-static struct usp_instruction instruction_at(const struct usp_snapshot *snapshot, uint64_t address)
-{
-    uint8_t buffer[USP_LONGEST_INSTRUCTION];
-    struct usp_instruction instruction;
-    snapshot->arch->decode(usp_snapshot_code(snapshot, address, sizeof buffer, buffer), address,
-                           &instruction);
-    return instruction;
-}
 
 uint64_t usp_function_start(const struct usp_space *space, uint64_t address)
 {
@@ -44,9 +34,10 @@ static bool ends_in_call(const struct usp_snapshot *snapshot, struct usp_bytes b
 static bool abandons_stack(const struct usp_snapshot *snapshot, uint64_t address)
 {
     const struct usp_arch *arch = snapshot->arch;
-    struct usp_instruction first = instruction_at(snapshot, address);
+    struct usp_instruction first = usp_snapshot_instruction(snapshot, address);
     if (first.flow == USP_FLOW_NEXT && !first.clobbered && !first.operations[0].kind)
-        first = instruction_at(snapshot, address + first.length); /* past a branch target's mark */
+        first = usp_snapshot_instruction(snapshot,
+                                         address + first.length); /* past a branch target's mark */
     const struct usp_operation *move = &first.operations[0];
     return move->kind == USP_OP_SET && move->value == arch->sp && move->base != arch->fp &&
            (arch->callee_saved & USP_BIT(move->base));
@@ -81,12 +72,14 @@ bool usp_call_may_lead_to(const struct usp_snapshot *snapshot, uint64_t callee, 
     };
     uint64_t start = usp_function_start(snapshot->space, address);
     for (unsigned i = 0; i < LONGEST_STUB && callee != start; i++) {
-        struct usp_instruction instruction = instruction_at(snapshot, callee);
+        struct usp_instruction instruction = usp_snapshot_instruction(snapshot, callee);
         if (instruction.flow == USP_FLOW_JUMP && !instruction.target)
             return true;
         if (instruction.flow == USP_FLOW_CALL || instruction.flow == USP_FLOW_RETURN ||
             instruction.flow == USP_FLOW_STOP)
             return false;
+        if (instruction.flow == USP_FLOW_BRANCH && instruction.target - start <= address - start)
+            return true; /* as where a function picks its variant for the CPU */
         callee =
             instruction.flow == USP_FLOW_JUMP ? instruction.target : callee + instruction.length;
     }

@@ -1,6 +1,8 @@
 #include "walk/slow_path.h"
 
 #include "walk/improvise.h"
+#include "walk/lost_slot.h"
+#include "walk/transit.h"
 #include "walk/walker.h"
 
 void usp_slow_path_init(struct usp_slow_path *path, struct usp_rule_cache *cache,
@@ -238,7 +240,14 @@ static enum usp_end leave_by_table(struct usp_slow_path *path)
     const struct usp_cached_row *cached = row_of_frame(path);
     if (!cached)
         return USP_END_BAD_RULE;
+    if (usp_is_landing_throw(path->snapshot, &cached->row, frame_of(path)->address))
+        return USP_END_MID_THROW;
     enum usp_end end = try_row(path, &cached->row, cached->bias);
+    struct usp_row searched;
+    if (end == USP_END_UNREADABLE_MEMORY && !path->snapshot->memory.read &&
+        usp_search_lost_slot(path->snapshot, frame_of(path), &path->state.registers, &cached->row,
+                             &searched))
+        return try_row(path, &searched, cached->bias);
     if (is_final(end))
         return end;
     if (cached->row.fallback_cfa) {
@@ -246,6 +255,9 @@ static enum usp_end leave_by_table(struct usp_slow_path *path)
         return is_final(end) ? end : USP_END_NO_UNWIND_INFO;
     }
     if (end == USP_END_BAD_RETURN_ADDRESS && is_in_context_start(path))
+        return USP_END_ROOT;
+    if (frame_of(path)->via == USP_VIA_REGISTERS && usp_via_is_guess(cached->row.via) &&
+        usp_is_newborn_thread(path->cache, path->snapshot))
         return USP_END_ROOT;
     if (!usp_via_is_guess(cached->row.via))
         return overrule(path, end);

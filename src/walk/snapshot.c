@@ -29,3 +29,13 @@ struct usp_bytes usp_snapshot_code(const struct usp_snapshot *snapshot, uint64_t
     return (struct usp_bytes){buffer,
                               snapshot->read_code(snapshot->code_context, address, size, buffer)};
 }
+
+struct usp_instruction usp_snapshot_instruction(const struct usp_snapshot *snapshot,
+                                                uint64_t address)
+{
+    uint8_t buffer[USP_LONGEST_INSTRUCTION];
+    struct usp_instruction instruction;
+    snapshot->arch->decode(usp_snapshot_code(snapshot, address, sizeof buffer, buffer), address,
+                           &instruction);
+    return instruction;
+}

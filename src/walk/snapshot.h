@@ -1,6 +1,7 @@
 /* A thread at one instant: all that a source gives the walker. */
 #pragma once
 
+#include "arch/instruction.h"
 #include "rule/memory.h"
 #include "walk/space.h"
 
@@ -18,6 +19,8 @@ struct usp_snapshot {
 /* Up to `size` bytes of mapped code, in its file or else in `buffer`. None if it cannot be read. */
 struct usp_bytes usp_snapshot_code(const struct usp_snapshot *snapshot, uint64_t address,
                                    size_t size, uint8_t *buffer);
+struct usp_instruction usp_snapshot_instruction(const struct usp_snapshot *snapshot,
+                                                uint64_t address);
 
 /* Whether the mapping holds code that was made at run time. */
 bool usp_mapping_is_generated(const struct usp_mapping *mapping);

@@ -97,6 +97,8 @@ static void set_register(const struct usp_arch *arch, struct usp_frame_state *st
         value = new_dynamic_base(arch, state);
     else if (number == arch->sp && value.base == old.base && value.offset > old.offset)
         forget_slots(arch, state, value.base, old.offset, value.offset);
+    else if (number == arch->sp && !old.base) /* an alloca's room is given back */
+        forget_slots(arch, state, value.base, INT32_MIN, value.offset);
     state->registers[number] = value;
 }
 

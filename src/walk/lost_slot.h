@@ -1,0 +1,17 @@
+/*
+ * OpenSSL's AVX2 hashes move SP as they go, and their rule reads the old SP from just below the new
+ * one, which no sample holds. The frame has another copy, higher up.
+ */
+#pragma once
+
+#include "cfi/row.h"
+#include "walk/snapshot.h"
+#include "walk/stack.h"
+
+/*
+ * If the row's CFA is a word in the red zone plus a constant, looks for the nearest word above SP
+ * that would lead to a call of the frame's function, and makes `found` the row with that CFA.
+ */
+bool usp_search_lost_slot(const struct usp_snapshot *snapshot, const struct usp_frame *frame,
+                          const struct usp_registers *registers, const struct usp_row *row,
+                          struct usp_row *found);
