@@ -25,10 +25,10 @@ TRANSFERS = (
     "thread",
     "load",
 )
-PERL = (
-    'my %h = map { $_ => sprintf "%05.1f", $_ / 3 } 1 .. 4; my @s = sort { $b <=> $a } values %h;'
-    'eval { die "x\\n" }; "@s" =~ s/(\\d)\\./<$1>/gr; sub f { $_[0] ? f($_[0] - 1) : pack "N", 7 } f(2)'
-)
+PERL = r"""
+my %h = map { $_ => sprintf "%05.1f", $_ / 3 } 1 .. 4; my @s = sort { $b <=> $a } values %h;
+eval { die "x\n" }; "@s" =~ s/(\d)\./<$1>/gr; sub f { $_[0] ? f($_[0] - 1) : pack "N", 7 } f(2)
+"""
 PYTHON = """
 def fail(n):
     return [fail(n - 1) for _ in "a"] if n else 1 / n

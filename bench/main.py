@@ -4,6 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import accuracy
 import sampling
 import tables
 
@@ -11,6 +12,8 @@ PARTS = {
     "complete": sampling.completeness,
     "report": sampling.report_speed,
     "table": tables.whole_table,
+    "exact": accuracy.exactness,
+    "go": accuracy.go_completeness,
 }
 
 if __name__ == "__main__":

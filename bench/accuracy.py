@@ -1,0 +1,61 @@
+"""How often the stack is right: at every instruction of the corpus, and in a recording of Go."""
+
+import os
+import tempfile
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import corpus
+from measure import UNSPOOL, json_lines, output_of, show
+
+
+def _scores(programs: list[corpus.Program], folder: Path) -> list[Counter[str]]:
+    def score(program: corpus.Program) -> Counter[str]:
+        own_folder = Path(tempfile.mkdtemp(dir=folder))
+        return corpus.score(program, corpus.verify(UNSPOOL, program, own_folder))
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(score, programs))
+
+
+def _share(score: Counter[str], count: str) -> float:
+    return 100 * score[count] / score["instructions"]
+
+
+def _show_exact(name: str, score: Counter[str], target: float | None = None) -> None:
+    share = _share(score, "exact")
+    beside = f"of {score['instructions']}: {score['short']} short, {score['wrong']} wrong"
+    goal = f">= {target}%" if target else ""
+    show(name, f"{share:.3f}%", goal, share >= (target or 0), beside)
+
+
+def exactness(folder: Path) -> None:
+    print("Exact stacks from sample-only input, of distinct instructions: with CFI")
+    total: Counter[str] = Counter()
+    for program, score in zip(corpus.WITH_CFI, _scores(corpus.WITH_CFI, folder), strict=True):
+        _show_exact(program.name, score)
+        total += score
+    _show_exact("all", total, 99.9)
+    false_roots = 100 * _share(total, "false_root")
+    beside = f"{total['false_root']} instructions"
+    show("wrong yet root, in 10,000", f"{false_roots:.2f}", "<= 1", false_roots <= 1, beside)
+
+    print("The same, with neither CFI nor frame pointers")
+    programs = corpus.WITHOUT_CFI + corpus.STATIC_MUSL
+    for program, score in zip(programs, _scores(programs, folder), strict=True):
+        _show_exact(program.name, score, 95)
+        invented = _share(score, "invented")
+        show("  with an invented frame", f"{invented:.3f}%", "<= 0.5%", invented <= 0.5)
+
+
+def go_completeness(folder: Path) -> None:
+    print("Complete stacks in a recording of Go with cgo")
+    program, recording = folder / "cgo", folder / "go.usp"
+    output_of("go", "build", "-ldflags=-s -w", "-o", program, corpus.SOURCES / "cgo.go")
+    output_of(UNSPOOL, "record", "--engine", "perf", "-o", recording, "--", program, "10s")
+    samples = json_lines(output_of(UNSPOOL, "report", recording, "-f", "jsonl", "--no-symbols"))
+    ends = Counter(sample["end"] for sample in samples if sample["end"] != "no-user-stack")
+    share = 100 * ends["root"] / ends.total()
+    beside = ", ".join(f"{count} {end}" for end, count in ends.most_common())
+    show("stripped", f"{share:.2f}%", ">= 99%", share >= 99, beside)
