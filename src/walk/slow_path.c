@@ -46,8 +46,8 @@ static enum usp_end catch_up(struct usp_slow_path *path)
 }
 
 /*
- * SP normally rises. It may stay where a frame that was not in a call holds its return address in a
- * register, and may fall where the caller is on another stack, but never back into one walked.
+ * SP normally rises. It may stay where a frame that was not in a call holds its return address off
+ * the stack, and may fall where the caller is on another stack, but never back into one walked.
  */
 static bool makes_progress(struct usp_slow_path *path, const struct usp_row *row, uint64_t sp)
 {
@@ -58,7 +58,8 @@ static bool makes_progress(struct usp_slow_path *path, const struct usp_row *row
         return true;
     if (sp == old_sp)
         return !frame_of(path)->is_return_address && !row->signal_frame &&
-               row->rules.registers[row->ra].where != USP_AT_CFA;
+               (row->rules.registers[row->ra].where != USP_AT_CFA ||
+                row->rules.registers[arch->sp].where != USP_UNSPECIFIED);
     bool measured_from_sp = row->rules.cfa.kind == USP_CFA_REGISTER &&
                             row->rules.cfa.number == arch->sp &&
                             row->rules.registers[arch->sp].where == USP_UNSPECIFIED;
@@ -235,13 +236,25 @@ static enum usp_end overrule(struct usp_slow_path *path, enum usp_end end)
     return second_end == USP_END_NOT_YET ? second_end : end;
 }
 
+static enum usp_end leave_thrower(struct usp_slow_path *path, const struct usp_cached_row *cached)
+{
+    struct usp_row row;
+    bool left = usp_row_of_thrower(path->snapshot, &path->state.registers, &cached->row, &row) &&
+                try_row(path, &row, cached->bias) == USP_END_NOT_YET;
+    return left ? USP_END_NOT_YET : USP_END_MID_SWITCH;
+}
+
 static enum usp_end leave_by_table(struct usp_slow_path *path)
 {
     const struct usp_cached_row *cached = row_of_frame(path);
     if (!cached)
         return USP_END_BAD_RULE;
-    if (usp_is_landing_throw(path->snapshot, &cached->row, frame_of(path)->address))
-        return USP_END_MID_THROW;
+    enum usp_throw_stage stage = usp_throw_stage(path->snapshot, &cached->row, frame_of(path));
+    if (stage == USP_THROW_OVERWRITING)
+        return leave_thrower(path, cached);
+    if (stage == USP_THROW_LEAVING || (frame_of(path)->via == USP_VIA_REGISTERS &&
+                                       usp_is_entering_context(path->snapshot, &cached->row)))
+        return USP_END_MID_SWITCH;
     enum usp_end end = try_row(path, &cached->row, cached->bias);
     struct usp_row searched;
     if (end == USP_END_UNREADABLE_MEMORY && !path->snapshot->memory.read &&

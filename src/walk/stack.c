@@ -19,7 +19,7 @@ static const struct {
     [USP_END_MODULE_MISSING] = {"module-missing", "the mapped file is gone or has changed"},
     [USP_END_UNMAPPED_ADDRESS] = {"unmapped-address", "no code is known to be mapped there"},
     [USP_END_DEPTH_LIMIT] = {"depth-limit", "the stack has more than 16,384 frames"},
-    [USP_END_MID_THROW] = {"mid-throw", "an exception is overwriting the frames that it leaves"},
+    [USP_END_MID_SWITCH] = {"mid-switch", "a throw or a context switch is replacing the stack"},
     [USP_END_FRAME_POINTER_CHAIN] = {"frame-pointer-chain",
                                      "may miss callers; use perf record --call-graph dwarf"},
     [USP_END_STACK_NOT_RECORDED] = {"stack-not-recorded", "use perf record --call-graph dwarf"},

@@ -1,27 +1,102 @@
 #include "walk/transit.h"
 
+#include "walk/landing.h"
+
 /* What follows the overwriting call is a debugger's hook, and the epilogue. */
-bool usp_is_landing_throw(const struct usp_snapshot *snapshot, const struct usp_row *row,
-                          uint64_t address)
+enum usp_throw_stage usp_throw_stage(const struct usp_snapshot *snapshot, const struct usp_row *row,
+                                     const struct usp_frame *frame)
 {
     enum {
         LONGEST_EXIT = 64
     };
     const struct usp_arch *arch = snapshot->arch;
     if (!usp_row_may_land_throw(arch, row))
-        return false;
+        return USP_THROW_NONE;
+    uint64_t address = frame->address;
     bool may_call = true;
+    bool calls = frame->is_return_address;
     for (unsigned i = 0; i < LONGEST_EXIT; i++) {
         struct usp_instruction next = usp_snapshot_instruction(snapshot, address);
         if (usp_instruction_switches_stack(arch, &next))
-            return true;
+            return calls ? USP_THROW_OVERWRITING : USP_THROW_LEAVING;
         if (next.flow == USP_FLOW_RETURN || next.flow == USP_FLOW_STOP ||
             (next.flow == USP_FLOW_CALL && !may_call))
-            return false;
+            break;
+        calls |= next.flow == USP_FLOW_CALL;
         may_call &= next.flow == USP_FLOW_NEXT;
         bool is_taken =
             next.flow == USP_FLOW_JUMP || (next.flow == USP_FLOW_BRANCH && next.target > address);
         address = is_taken ? next.target : address + next.length;
+    }
+    return USP_THROW_NONE;
+}
+
+/*
+ * Each struct _Unwind_Context (unwind-dw2.c in libgcc) has a CFA and then a return address. One in
+ * the frame is the thrower's. Another is the catcher's, which has the same CFA only if it is the
+ * direct caller; the frame's own slot is then intact, and tells them apart.
+ */
+bool usp_row_of_thrower(const struct usp_snapshot *snapshot, const struct usp_registers *registers,
+                        const struct usp_row *row, struct usp_row *found)
+{
+    enum {
+        LARGEST_FRAME = 8192
+    };
+    const struct usp_arch *arch = snapshot->arch;
+    const struct usp_memory *memory = &snapshot->memory;
+    const struct usp_cfa_rule *rule = &row->rules.cfa;
+    if (rule->kind != USP_CFA_REGISTER || !usp_register_known(registers, rule->number))
+        return false;
+    unsigned size = arch->word_size;
+    uint64_t sp = registers->value[arch->sp];
+    uint64_t cfa = registers->value[rule->number] + (uint64_t)rule->offset;
+    uint64_t own_slot = cfa + (uint64_t)(int64_t)row->rules.registers[row->ra].offset;
+    uint64_t own;
+    if (cfa - sp > LARGEST_FRAME || !usp_memory_read(memory, own_slot, size, &own))
+        return false;
+    uint64_t chosen = 0;
+    for (uint64_t slot = sp + size; slot < cfa; slot += size) {
+        uint64_t word;
+        uint64_t callee;
+        if (usp_memory_read(memory, slot - size, size, &word) && word == cfa &&
+            usp_memory_read(memory, slot, size, &word) && (!chosen || word == own) &&
+            usp_landing_at(snapshot, word, &callee) == USP_LANDING_AFTER_CALL)
+            chosen = slot;
+    }
+    *found = *row;
+    found->via = USP_VIA_STACK_SEARCH;
+    USP_EACH_BIT (number, arch->callee_saved)
+        found->rules.registers[number].where = USP_UNDEFINED;
+    found->rules.registers[row->ra] =
+        (struct usp_register_rule){.where = USP_AT_CFA, .offset = (int32_t)(chosen - cfa)};
+    return chosen;
+}
+
+bool usp_is_entering_context(const struct usp_snapshot *snapshot, const struct usp_row *row)
+{
+    enum {
+        LONGEST_EXIT = 32
+    };
+    const struct usp_arch *arch = snapshot->arch;
+    const struct usp_cfa_rule *cfa = &row->rules.cfa;
+    if (cfa->kind != USP_CFA_REGISTER || cfa->number != arch->sp ||
+        cfa->offset != usp_pushed_by_call(arch))
+        return false;
+    int64_t growth = 0;
+    uint64_t address = snapshot->registers.pc;
+    for (unsigned i = 0; i < LONGEST_EXIT; i++) {
+        struct usp_instruction next = usp_snapshot_instruction(snapshot, address);
+        if (next.flow != USP_FLOW_NEXT || (next.clobbered & USP_BIT(arch->sp)))
+            return next.flow == USP_FLOW_RETURN && growth == arch->word_size;
+        for (size_t step = 0; step < USP_MOST_OPERATIONS; step++) {
+            const struct usp_operation *move = &next.operations[step];
+            if (move->value != arch->sp || (move->kind != USP_OP_SET && move->kind != USP_OP_LOAD))
+                continue;
+            if (move->kind == USP_OP_LOAD || move->base != arch->sp)
+                return false;
+            growth -= move->offset;
+        }
+        address += next.length;
     }
     return false;
 }

@@ -5,10 +5,25 @@
 
 /*
  * libgcc lands an exception by overwriting its own saved registers and return address with those of
- * the frame that catches, and then switching SP. `address` is where the frame of `row` goes on.
+ * the frame that catches, then the catcher's return address with its landing pad, and then SP.
  */
-bool usp_is_landing_throw(const struct usp_snapshot *snapshot, const struct usp_row *row,
-                          uint64_t address);
+enum usp_throw_stage {
+    USP_THROW_NONE,
+    USP_THROW_OVERWRITING,
+    USP_THROW_LEAVING,
+};
+
+enum usp_throw_stage usp_throw_stage(const struct usp_snapshot *snapshot, const struct usp_row *row,
+                                     const struct usp_frame *frame);
+/* For a frame that is overwriting: a row that reads its return address from a copy. */
+bool usp_row_of_thrower(const struct usp_snapshot *snapshot, const struct usp_registers *registers,
+                        const struct usp_row *row, struct usp_row *found);
+
+/*
+ * swapcontext has moved to the other stack, and has yet to push the address that it returns to,
+ * though the first frame's `row` says that it is there.
+ */
+bool usp_is_entering_context(const struct usp_snapshot *snapshot, const struct usp_row *row);
 
 /* A thread is born in its parent's code, and runs it until it has looked at clone's result. */
 bool usp_is_newborn_thread(struct usp_rule_cache *cache, const struct usp_snapshot *snapshot);

@@ -110,11 +110,13 @@ static void judge_call(struct solver *solver, uint64_t offset, bool may_postpone
 
 static void settle(struct solver *solver)
 {
-    while (arrlenu(solver->changed) || arrlenu(solver->calls)) {
+    for (;;) {
         if (arrlenu(solver->changed))
             pass_on(solver, arrpop(solver->changed));
-        else
+        else if (arrlenu(solver->calls))
             judge_call(solver, arrpop(solver->calls), true);
+        else
+            return;
     }
 }
 
