@@ -154,7 +154,8 @@ NOINLINE static long may_fail(long x)
 
 static int compare(const void *a, const void *b)
 {
-    return strcmp(*(char *const *)a, *(char *const *)b) * (int)leaf(0);
+    int order = strcmp(*(char *const *)a, *(char *const *)b);
+    return order * (int)leaf(0);
 }
 
 NOINLINE static int tour_library(void)
