@@ -6,12 +6,15 @@ from pathlib import Path
 
 import accuracy
 import sampling
+import stacks
 import tables
 
 PARTS = {
     "complete": sampling.completeness,
     "report": sampling.report_speed,
     "table": tables.whole_table,
+    "core": stacks.core_speed,
+    "pause": stacks.pauses,
     "exact": accuracy.exactness,
     "go": accuracy.go_completeness,
 }

@@ -18,7 +18,7 @@ struct verb {
     int (*run)(int argc, char **argv); /* argv[0] is the verb */
 };
 
-extern const struct verb verb_record, verb_report, verb_table, verb_verify;
+extern const struct verb verb_record, verb_report, verb_stack, verb_table, verb_verify;
 
 /* One line on standard error, safe for a terminal whatever its arguments hold. */
 USP_PRINTF(1) void say(const char *format, ...);
@@ -31,6 +31,10 @@ USP_PRINTF(2) void say_misuse(const struct verb *verb, const char *format, ...);
 /* getopt_long, which itself ends the program on --help and on a wrong option. */
 int next_option(const struct verb *verb, int argc, char **argv, const char *letters,
                 const struct option *options);
+/* Takes only a number from 1 up. */
+bool parse_whole_number(const char *text, int *number);
+/* False, after saying so, if `path` is given and is no directory. */
+bool sysroot_exists(const char *path);
 
 /* A line that replaces the last, a few times a second, only on a terminal and only in long work. */
 USP_PRINTF(1) void show_progress(const char *format, ...);

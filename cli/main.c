@@ -5,7 +5,8 @@
 #include <string.h>
 #include <unspool/version.h>
 
-static const struct verb *const verbs[] = {&verb_record, &verb_report, &verb_table, &verb_verify};
+static const struct verb *const verbs[] = {&verb_record, &verb_report, &verb_stack, &verb_table,
+                                           &verb_verify};
 
 static void print_usage(FILE *out)
 {

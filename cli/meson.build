@@ -7,6 +7,7 @@ cli_sources = files(
   'report.c',
   'scribe.c',
   'shrinking_files.c',
+  'stack.c',
   'table.c',
   'table_printer.c',
   'target.c',

@@ -2,9 +2,11 @@
 
 #include "base/alloc.h"
 #include "export/escape.h"
-#include "source/perf_engine.h"
+#include "source/clock.h"
 
+#include <limits.h>
 #include <stdarg.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -84,4 +86,21 @@ int next_option(const struct verb *verb, int argc, char **argv, const char *lett
     if (option == '?')
         exit(fail_usage(verb, "unknown option %s", argv[optind - 1]));
     return option;
+}
+
+bool parse_whole_number(const char *text, int *number)
+{
+    char *end;
+    long value = strtol(text, &end, 10);
+    *number = (int)value;
+    return !*end && value > 0 && value <= INT_MAX;
+}
+
+bool sysroot_exists(const char *path)
+{
+    struct stat status;
+    if (!path || (stat(path, &status) == 0 && S_ISDIR(status.st_mode)))
+        return true;
+    say("--sysroot %s: no such directory", path);
+    return false;
 }

@@ -4,10 +4,10 @@
 #include "scribe.h"
 #include "target.h"
 
+#include "source/clock.h"
 #include "source/perf_engine.h"
 
 #include <inttypes.h>
-#include <limits.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -38,14 +38,6 @@ struct session {
     uint64_t sample_count;
     uint64_t lost_count;
 };
-
-static bool parse_whole_number(const char *text, int *number)
-{
-    char *end;
-    long value = strtol(text, &end, 10);
-    *number = (int)value;
-    return !*end && value > 0 && value <= INT_MAX;
-}
 
 static bool parse_seconds(const char *text, uint64_t *duration_ns)
 {

@@ -10,7 +10,6 @@
 
 #include <elf.h>
 #include <errno.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 struct request {
@@ -23,12 +22,6 @@ struct request {
     bool sums_periods;
     struct usp_perf_data_options reading;
 };
-
-static bool is_directory(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
 
 /* A perf.data in directory form is given as the directory, or as the file `data` in it. */
 static void locate_input(struct request *request)
@@ -58,8 +51,8 @@ static bool spares_inputs(const struct request *request)
 static int check_request(struct request *request)
 {
     const struct usp_perf_data_options *reading = &request->reading;
-    if (reading->sysroot && !is_directory(reading->sysroot))
-        return fail("--sysroot %s: no such directory", reading->sysroot);
+    if (!sysroot_exists(reading->sysroot))
+        return STATUS_FAILURE;
     if (reading->kallsyms && access(reading->kallsyms, R_OK) != 0)
         return fail("--kallsyms %s: %s", reading->kallsyms, strerror(errno));
     if (!spares_inputs(request) ||

@@ -3,7 +3,7 @@
 #include "cli.h"
 
 #include "base/alloc.h"
-#include "source/perf_engine.h"
+#include "source/clock.h"
 #include "source/proc.h"
 
 #include <errno.h>

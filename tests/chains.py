@@ -1,5 +1,9 @@
 """The call chains that tests/programs/chain.c was written to have."""
 
+import contextlib
+import os
+import signal
+import subprocess
 import unittest
 
 from support import build, functions
@@ -12,6 +16,19 @@ THREAD = [*WORK, "in_thread", "start_thread", "clone3"]
 FORKED = [*WORK, "with_children", *START]
 PLUGIN = [*WORK, "in_plugin", "with_plugin", *START]
 SIGNAL = [*WORK, "in_handler", "__restore_rt", "__pthread_kill_implementation", "raise", *START]
+LONG = {**os.environ, "SECONDS_TO_SPIN": "60"}
+
+
+@contextlib.contextmanager
+def started(*command, **options):
+    """A process in a group of its own, which is ended afterwards."""
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": LONG, **options}
+    with subprocess.Popen(command, text=True, start_new_session=True, **options) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 def program():

@@ -16,6 +16,7 @@ BUILD = Path(os.environ.get("UNSPOOL_BUILD", ROOT / "build")).resolve()
 UNSPOOL = BUILD / "unspool"
 FULL = os.environ.get("UNSPOOL_FULL") == "1"
 LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
+NOBODY = 65534
 
 _scratch = Path(tempfile.mkdtemp(prefix="unspool-tests-"))
 _scratch.chmod(0o755)

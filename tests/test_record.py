@@ -12,8 +12,9 @@ import time
 from pathlib import Path
 
 import chains
-from chains import ChainTest, in_spin
+from chains import LONG, ChainTest, in_spin, started
 from support import (
+    NOBODY,
     PROGRAMS,
     UNSPOOL,
     build,
@@ -29,26 +30,11 @@ from support import (
     write,
 )
 
-LONG = {**os.environ, "SECONDS_TO_SPIN": "60"}
-NOBODY = 65534
-
 
 def record(*arguments, **options):
     path = scratch() / "out.usp"
     unspool("record", "-o", path, *arguments, **options)
     return report(path)
-
-
-@contextlib.contextmanager
-def started(*command, **options):
-    """A process in a group of its own, which is ended afterwards."""
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": LONG, **options}
-    with subprocess.Popen(command, text=True, start_new_session=True, **options) as process:
-        try:
-            yield process
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
 
 
 def wait_for_samples(path):

@@ -18,6 +18,8 @@ struct usp_export {
 usp_writer usp_write_text, usp_write_folded, usp_write_jsonl;
 /* As usp_write_folded, with the sum of the periods in place of the number of samples. */
 usp_writer usp_write_folded_periods;
+/* Each sample's stack in full, as a debugger lists a thread's. */
+usp_writer usp_write_backtraces;
 
 /* For writers that show shares beside counts: tells the reader if the two disagree. */
 void usp_note_weighted_shares(struct usp_profile *profile);

@@ -82,7 +82,7 @@ static struct usp_tally *ranked(const struct usp_tally *tally, const char *prefi
     return ranking;
 }
 
-static const char *explanation_of(const char *reason)
+const char *usp_explain_end(const char *reason)
 {
     for (unsigned end = 0; end < USP_END_COUNT; end++)
         if (!strcmp(reason, usp_end_name(end)))
@@ -96,7 +96,7 @@ static void print_reason(const struct usp_summary *summary, const struct usp_tal
     uint64_t user_count = summary->sample_count - summary->kernel_only_count;
     fprintf(out, "  %5.1f%% ", 100.0 * (double)reason->value / (double)user_count);
     usp_print_text(reason->key, out);
-    fprintf(out, " (%" PRIu64 "): %s\n", reason->value, explanation_of(reason->key));
+    fprintf(out, " (%" PRIu64 "): %s\n", reason->value, usp_explain_end(reason->key));
     USP_AUTO_FREE char *prefix = usp_format("%s ", reason->key);
     struct usp_tally *modules = ranked(summary->places, prefix);
     for (size_t i = 0; i < USP_MIN(arrlenu(modules), MOST_MODULES); i++) {

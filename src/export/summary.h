@@ -24,3 +24,5 @@ void usp_summary_deinit(struct usp_summary *summary);
 
 /* A few lines of printable text, from malloc. */
 char *usp_summary_text(const struct usp_summary *summary);
+/* What a stack's end, given by its name, means; "" for a name that is unknown. */
+const char *usp_explain_end(const char *reason);

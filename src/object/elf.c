@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/cursor.h"
 #include "base/file.h"
+#include "object/elf_machine.h"
 #include "object/object.h"
 
 #include <gelf.h>
@@ -93,13 +94,10 @@ static bool describe(struct usp_object *object, struct usp_error *error)
     GElf_Ehdr header;
     if (!object->elf || elf_kind(object->elf) != ELF_K_ELF || !gelf_getehdr(object->elf, &header))
         return usp_fail(error, "%s: not an ELF file, or its header is damaged", object->path);
-    unsigned word_size = header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
-    bool little_endian = header.e_ident[EI_DATA] == ELFDATA2LSB;
-    object->arch = little_endian ? usp_arch_from_elf(header.e_machine, word_size) : NULL;
+    struct usp_error refusal;
+    object->arch = usp_elf_arch(&header, &refusal);
     if (!object->arch)
-        return usp_fail(error, "%s: unsupported architecture (%u-bit %s-endian ELF machine %u)",
-                        object->path, 8 * word_size, little_endian ? "little" : "big",
-                        header.e_machine);
+        return usp_fail(error, "%s: %s", object->path, refusal.message);
     object->image.data = (const uint8_t *)elf_rawfile(object->elf, &object->image.size);
     if (!object->image.data)
         return usp_fail(error, "%s: %s", object->path, elf_errmsg(-1));

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "source/live.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -145,9 +146,22 @@ static struct usp_object *open_through_process(struct usp_file_finder *finder,
     return object;
 }
 
+/* A 32-bit process has another vDSO than this one. */
+static struct usp_object *copy_live_vdso(const struct usp_file_finder *finder)
+{
+    struct usp_range addresses = finder->live_addresses;
+    size_t size = USP_MIN(addresses.end - addresses.start, USP_LARGEST_VDSO);
+    void *image = usp_realloc(NULL, size);
+    size = usp_live_read(finder->live_pid, addresses.start, size, image);
+    return usp_object_from_memory("[vdso]", image, size, NULL);
+}
+
 static struct usp_object *open_vdso(const struct usp_file_finder *finder,
                                     const struct usp_build_id *build_id, struct usp_error *error)
 {
+    struct usp_object *copy = finder->live_pid ? copy_live_vdso(finder) : NULL;
+    if (copy)
+        return copy;
     if (build_id->size || !finder->other_kernel)
         return with_build_id(usp_object_open_vdso(error), build_id, error);
     usp_fail(error, "[vdso]: the profile is of another kernel");

@@ -5,6 +5,10 @@
 
 #include <time.h>
 
+enum {
+    USP_LARGEST_VDSO = 1 << 20
+};
+
 /* Zeroed, it looks at paths as they stand. It must outlive the modules that it opens. */
 struct usp_file_finder {
     const char *sysroot;

@@ -27,10 +27,9 @@ static bool map_file(struct usp_input *input, int fd, size_t size)
     return true;
 }
 
-bool usp_input_open(struct usp_input *input, const char *path, struct usp_error *error)
+bool usp_input_take(struct usp_input *input, int fd, struct usp_error *error)
 {
-    *input = (struct usp_input){0};
-    input->fd = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
+    *input = (struct usp_input){.fd = fd};
     struct stat status = {0};
     bool usable = input->fd >= 0 && fstat(input->fd, &status) == 0;
     if (usable && S_ISREG(status.st_mode) && status.st_size > 0) {
@@ -47,6 +46,12 @@ bool usp_input_open(struct usp_input *input, const char *path, struct usp_error 
         usp_input_close(input);
     }
     return usable;
+}
+
+bool usp_input_open(struct usp_input *input, const char *path, struct usp_error *error)
+{
+    int fd = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
+    return usp_input_take(input, fd, error);
 }
 
 void usp_input_close(struct usp_input *input)

@@ -25,6 +25,8 @@ enum {
 
 /* "-" is standard input. */
 bool usp_input_open(struct usp_input *input, const char *path, struct usp_error *error);
+/* Takes over `fd`. If that is -1, errno says why. */
+bool usp_input_take(struct usp_input *input, int fd, struct usp_error *error);
 void usp_input_close(struct usp_input *input);
 
 /* The next `size` bytes, or fewer at the end. Those of a stream hold until the next call. */

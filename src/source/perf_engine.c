@@ -1,5 +1,6 @@
 #include "source/perf_engine.h"
 
+#include "source/clock.h"
 #include "source/perf_anchors.h"
 #include "source/perf_open.h"
 #include "source/perf_ring.h"
@@ -43,13 +44,6 @@ struct usp_perf_engine {
     struct usp_perf_anchors anchors;
     int epoll_fd;
 };
-
-uint64_t usp_now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
 
 static void note(struct usp_perf_engine *engine, const char *text)
 {

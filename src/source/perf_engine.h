@@ -23,6 +23,3 @@ void usp_perf_engine_stop(struct usp_perf_engine *engine);
 
 /* For the user: "cpu-clock at 999 Hz", and what is left out. From malloc. */
 char *usp_perf_engine_describe(const struct usp_perf_engine *engine);
-
-/* CLOCK_MONOTONIC, which samples carry too. */
-uint64_t usp_now_ns(void);

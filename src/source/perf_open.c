@@ -1,8 +1,8 @@
 #include "source/perf_open.h"
 
+#include "source/proc.h"
+
 #include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -44,24 +44,11 @@ int usp_perf_open_ring_owner(int cpu, size_t wakeup_bytes)
     return usp_perf_open(&attr, 0, cpu);
 }
 
-static bool read_setting(const char *name, long *value)
-{
-    char text[64];
-    snprintf(text, sizeof text, "/proc/sys/kernel/%s", name);
-    FILE *file = fopen(text, "re");
-    if (!file)
-        return false;
-    bool found = fgets(text, sizeof text, file);
-    fclose(file);
-    *value = strtol(text, NULL, 10);
-    return found;
-}
-
 bool usp_perf_explain_refusal(int tid, struct usp_error *error)
 {
     int cause = errno;
     long paranoid;
-    if (!read_setting("perf_event_paranoid", &paranoid))
+    if (!usp_proc_kernel_setting("perf_event_paranoid", &paranoid))
         return usp_fail(error,
                         "perf_event_open: %s: this kernel has no perf events "
                         "(CONFIG_PERF_EVENTS)",
@@ -100,7 +87,7 @@ static bool works(const struct perf_event_attr *attr)
 static bool choose_frequency(unsigned wanted, struct perf_event_attr *attr, struct usp_error *error)
 {
     long most;
-    if (!read_setting("perf_event_max_sample_rate", &most))
+    if (!usp_proc_kernel_setting("perf_event_max_sample_rate", &most))
         most = wanted ? wanted : DEFAULT_FREQUENCY;
     if (wanted > most)
         return usp_fail(error,

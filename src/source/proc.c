@@ -14,19 +14,40 @@ static FILE *open_task_file(struct usp_task_id task, const char *name)
     return fopen(path, "re");
 }
 
-int32_t usp_proc_process_of(int32_t tid)
+bool usp_proc_status(int32_t tid, struct usp_proc_status *status)
 {
-    static const char field[] = "Tgid:";
+    *status = (struct usp_proc_status){0};
     FILE *file = open_task_file((struct usp_task_id){tid, tid}, "status");
     if (!file)
-        return 0;
-    int32_t pid = 0;
-    char line[256];
-    while (!pid && fgets(line, sizeof line, file))
-        if (!strncmp(line, field, strlen(field)))
-            pid = (int32_t)strtol(line + strlen(field), NULL, 10);
+        return false;
+    /* The user comes last of these. */
+    for (char line[256];
+         fgets(line, sizeof line, file) && sscanf(line, "Uid: %*u %" SCNu32, &status->user) != 1;) {
+        sscanf(line, "State: %c", &status->state);
+        sscanf(line, "Tgid: %" SCNd32, &status->pid);
+        sscanf(line, "PPid: %" SCNd32, &status->parent);
+        sscanf(line, "TracerPid: %" SCNd32, &status->tracer);
+    }
     fclose(file);
-    return pid;
+    return status->pid;
+}
+
+int32_t usp_proc_process_of(int32_t tid)
+{
+    struct usp_proc_status status;
+    usp_proc_status(tid, &status);
+    return status.pid;
+}
+
+bool usp_proc_kernel_setting(const char *name, long *value)
+{
+    USP_AUTO_FREE char *path = usp_format("/proc/sys/kernel/%s", name);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    bool found = fscanf(file, "%ld", value) == 1;
+    fclose(file);
+    return found;
 }
 
 static int32_t *ids_in(const char *path)

@@ -4,6 +4,16 @@
 #include "source/perf_record.h"
 #include "source/tasks.h"
 
+struct usp_proc_status {
+    char state; /* as ps shows it */
+    int32_t pid;
+    int32_t parent;
+    int32_t tracer;
+    uint32_t user; /* the effective one */
+};
+
+/* Returns false if there is no such thread. */
+bool usp_proc_status(int32_t tid, struct usp_proc_status *status);
 /* The process that a thread belongs to, or 0 if there is no such thread. */
 int32_t usp_proc_process_of(int32_t tid);
 /* An stb_ds array, which is empty once the process has gone. */
@@ -30,3 +40,6 @@ typedef void usp_mapping_visitor(void *context, const struct usp_perf_mapping *m
 /* Visits the executable mappings of the task's process. Returns false, with errno set, on failure.
  */
 bool usp_proc_mappings(struct usp_task_id task, usp_mapping_visitor *visit, void *context);
+
+/* A number under /proc/sys/kernel. */
+bool usp_proc_kernel_setting(const char *name, long *value);

@@ -1,0 +1,179 @@
+/* unspool stack */
+#include "cli.h"
+#include "output.h"
+
+#include "export/export.h"
+#include "profile/namer.h"
+#include "source/core.h"
+#include "source/live_stacks.h"
+
+#include <inttypes.h>
+
+struct request {
+    int pid;
+    struct usp_core_options core;
+    usp_writer *write;
+    const char *output_path;
+    enum usp_naming naming;
+};
+
+enum {
+    CORE = 1,
+    EXE,
+    SYSROOT,
+    NO_SYMBOLS,
+    NO_INLINE
+};
+
+static int take_option(int option, struct request *request)
+{
+    if (option == 'p' && (request->pid || !parse_whole_number(optarg, &request->pid)))
+        return fail_usage(&verb_stack, "-p takes one process id, not '%s'", optarg);
+    if (option == 'f' && strcmp(optarg, "text") != 0 && strcmp(optarg, "jsonl") != 0)
+        return fail_usage(&verb_stack, "unknown format '%s': use text or jsonl", optarg);
+    if (option == 'f')
+        request->write = strcmp(optarg, "text") ? usp_write_jsonl : usp_write_backtraces;
+    else if (option == 'o')
+        request->output_path = optarg;
+    else if (option == CORE)
+        request->core.path = optarg;
+    else if (option == EXE)
+        request->core.exe_path = optarg;
+    else if (option == SYSROOT)
+        request->core.sysroot = optarg;
+    else if (option == NO_SYMBOLS)
+        request->naming = USP_NAME_NOTHING;
+    else if (option == NO_INLINE)
+        request->naming = USP_MIN(request->naming, USP_NAME_FUNCTIONS);
+    return STATUS_SUCCESS;
+}
+
+static int check_request(const struct request *request)
+{
+    const struct usp_core_options *core = &request->core;
+    if (request->pid && (core->exe_path || core->sysroot))
+        return fail_usage(&verb_stack, "--exe and --sysroot go only with --core");
+    if (core->exe_path) {
+        struct usp_error error;
+        struct usp_object *program = usp_object_open(core->exe_path, &error);
+        if (!program)
+            return fail("--exe %s", error.message);
+        usp_object_destroy(program);
+    }
+    bool is_sound = sysroot_exists(core->sysroot) &&
+                    output_spares(request->output_path, core->path) &&
+                    output_spares(request->output_path, core->exe_path);
+    return is_sound ? STATUS_SUCCESS : STATUS_FAILURE;
+}
+
+static int parse_request(int argc, char **argv, struct request *request)
+{
+    static const struct option options[] = {
+        {"pid", required_argument, NULL, 'p'},
+        {"core", required_argument, NULL, CORE},
+        {"exe", required_argument, NULL, EXE},
+        {"sysroot", required_argument, NULL, SYSROOT},
+        {"format", required_argument, NULL, 'f'},
+        {"output", required_argument, NULL, 'o'},
+        {"no-symbols", no_argument, NULL, NO_SYMBOLS},
+        {"no-inline", no_argument, NULL, NO_INLINE},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    for (int option; (option = next_option(&verb_stack, argc, argv, ":p:f:o:h", options)) != -1;)
+        if (take_option(option, request))
+            return STATUS_FAILURE;
+    if (optind < argc || !request->pid == !request->core.path)
+        return fail_usage(&verb_stack, "stack takes one target: -p PID or --core FILE");
+    return check_request(request);
+}
+
+/* Returns whether all stacks are complete. */
+static bool say_what_is_amiss(const struct usp_profile *profile)
+{
+    struct usp_summary summary = {0};
+    usp_summary_add(&summary, profile);
+    for (size_t i = 0; i < shlenu(summary.notes); i++)
+        say("%s", summary.notes[i].key);
+    uint64_t incomplete = summary.sample_count - summary.kernel_only_count - summary.complete_count;
+    if (incomplete)
+        say("incomplete stacks: %" PRIu64 " of %" PRIu64, incomplete, summary.sample_count);
+    usp_summary_deinit(&summary);
+    return !incomplete;
+}
+
+static int print_stacks(const struct request *request, struct usp_profile *profile,
+                        struct output *output)
+{
+    struct usp_namer *namer = usp_namer_create(request->naming, NULL);
+    usp_namer_name(namer, profile, NULL);
+    usp_namer_destroy(namer);
+    request->write(profile, output->stream);
+    if (!output_finish(output))
+        return STATUS_FAILURE;
+    return say_what_is_amiss(profile) ? STATUS_SUCCESS : STATUS_PARTIAL;
+}
+
+static int show_core(const struct request *request, struct usp_collector *collector,
+                     struct output *output)
+{
+    struct usp_error error;
+    struct usp_core *core = usp_core_open(&request->core, &error);
+    if (!core)
+        return fail("%s: %s", request->core.path, error.message);
+    usp_core_collect(core, collector);
+    int status = print_stacks(request, usp_collector_profile(collector), output);
+    if (*core->file.damage.message) {
+        say("%s: %s; all that could be read is shown", request->core.path,
+            core->file.damage.message);
+        status = USP_MAX(status, STATUS_PARTIAL);
+    }
+    usp_core_close(core);
+    return status;
+}
+
+static int show_process(const struct request *request, struct usp_collector *collector,
+                        struct output *output)
+{
+    struct usp_error error;
+    struct usp_live_modules modules;
+    usp_live_modules_init(&modules);
+    int status = usp_live_collect(request->pid, &modules, collector, &error)
+                     ? print_stacks(request, usp_collector_profile(collector), output)
+                     : fail("%s", error.message);
+    usp_live_modules_deinit(&modules);
+    return status;
+}
+
+static int run_stack(int argc, char **argv)
+{
+    struct request request = {.write = usp_write_backtraces, .naming = USP_NAME_LINES};
+    struct output output;
+    if (parse_request(argc, argv, &request) || !output_open(&output, request.output_path))
+        return STATUS_FAILURE;
+    struct usp_collector *collector =
+        usp_collector_create(&(struct usp_collector_options){.keeps_samples = true});
+    int status = (request.pid ? show_process : show_core)(&request, collector, &output);
+    usp_collector_destroy(collector);
+    output_discard(&output);
+    return status;
+}
+
+const struct verb verb_stack = {
+    .name = "stack",
+    .purpose = "print the stack of every thread of a process or a core file",
+    .usage = "usage: unspool stack [OPTIONS] -p PID\n"
+             "       unspool stack [OPTIONS] --core FILE\n"
+             "\n"
+             "Returns 1 if a stack is incomplete, or the core is cut short.\n"
+             "\n"
+             "  -p, --pid PID      a running process, which runs on\n"
+             "  --core FILE        a core, plain or compressed with zstd; - is standard input\n"
+             "  --exe FILE         the core's program, if it is not where the core says\n"
+             "  --sysroot DIR      where the files of the core's machine are\n"
+             "  -f, --format NAME  text or jsonl (default: text)\n"
+             "  -o, --output OUT   write there, and not to standard output\n"
+             "  --no-symbols       physical frames only, with no names\n"
+             "  --no-inline        function names, but no source lines or inlined calls\n",
+    .run = run_stack,
+};

@@ -1,0 +1,112 @@
+/* A heading for each thread, and then a line for each frame and for each inlined call. */
+#include "export/escape.h"
+#include "export/export.h"
+#include "export/summary.h"
+#include "walk/stack.h"
+
+#include <inttypes.h>
+
+enum {
+    SHORT_ADDRESS_WIDTH = 8,
+    LONG_ADDRESS_WIDTH = 12
+};
+
+static void print_call(const struct usp_profile *profile, const struct usp_location *location,
+                       const struct usp_line *line, FILE *out)
+{
+    const char *module = basename(profile->strings[profile->modules[location->module].path]);
+    if (line->function) {
+        usp_print_text(profile->strings[line->function], out);
+    } else if (location->module) {
+        usp_print_text(module, out);
+        fprintf(out, "+0x%" PRIx64, location->address);
+    } else {
+        fputs("[unknown]", out);
+    }
+    if (line->file) {
+        fputs(" at ", out);
+        usp_print_text(profile->strings[line->file], out);
+        if (line->line)
+            fprintf(out, ":%" PRIu32, line->line);
+    }
+}
+
+/* The frame's lines, each without its number. From malloc. */
+static char *render_frame(const struct usp_profile *profile, const struct usp_profile_frame *frame,
+                          int address_width)
+{
+    const struct usp_location *location = &profile->locations[frame->location];
+    const struct usp_line unknown = {0};
+    const struct usp_line *line =
+        location->line_count ? &profile->lines[location->first_line] : &unknown;
+    char *text;
+    size_t size;
+    FILE *out = usp_allocated(open_memstream(&text, &size));
+    for (uint32_t i = 1; i < location->line_count; i++) {
+        fprintf(out, "%-*s ", address_width + 2, "(inlined)");
+        print_call(profile, location, line++, out);
+        fputc('\n', out);
+    }
+    fprintf(out, "0x%0*" PRIx64 " ", address_width, frame->address);
+    print_call(profile, location, line, out);
+    if (line->function) {
+        fputs(" in ", out);
+        usp_print_text(basename(profile->strings[profile->modules[location->module].path]), out);
+    }
+    fputc('\n', out);
+    fclose(out);
+    return usp_allocated(text);
+}
+
+static void print_heading(const struct usp_profile *profile, const struct usp_trace *trace,
+                          FILE *out)
+{
+    fprintf(out, "Thread %d", trace->tid);
+    if (trace->comm) {
+        fputs(" (", out);
+        usp_print_text(profile->strings[trace->comm], out);
+        fputc(')', out);
+    }
+    if (trace->event) {
+        fputs(": ", out);
+        usp_print_text(profile->strings[trace->event], out);
+    }
+    fputc('\n', out);
+}
+
+static void print_stack(const struct usp_profile *profile, const struct usp_trace *trace,
+                        char *const *rendered, FILE *out)
+{
+    unsigned number = 0;
+    for (usp_id node = trace->stack; node; node = profile->nodes[node].caller) {
+        for (const char *line = rendered[profile->nodes[node].frame]; *line;) {
+            int length = (int)strcspn(line, "\n") + 1;
+            fprintf(out, "  #%-3u %.*s", number++, length, line);
+            line += length;
+        }
+    }
+    const char *end = profile->strings[trace->end];
+    if (strcmp(end, usp_end_name(USP_END_ROOT)) != 0)
+        fprintf(out, "  [incomplete: %s] %s\n", end, usp_explain_end(end));
+}
+
+void usp_write_backtraces(struct usp_profile *profile, FILE *out)
+{
+    int address_width = SHORT_ADDRESS_WIDTH;
+    USP_EACH (frame, profile->frames)
+        if (frame->address > UINT32_MAX)
+            address_width = LONG_ADDRESS_WIDTH;
+    /* Threads have most frames in common, so each is rendered once. */
+    size_t frame_count = arrlenu(profile->frames);
+    USP_AUTO_FREE char **rendered = usp_zalloc(frame_count, sizeof *rendered);
+    for (size_t i = 0; i < frame_count; i++)
+        rendered[i] = render_frame(profile, &profile->frames[i], address_width);
+    USP_EACH (sample, profile->samples) {
+        if (sample > profile->samples)
+            fputc('\n', out);
+        print_heading(profile, &profile->traces[sample->trace], out);
+        print_stack(profile, &profile->traces[sample->trace], rendered, out);
+    }
+    for (size_t i = 0; i < frame_count; i++)
+        free(rendered[i]);
+}

@@ -1,0 +1,93 @@
+#include "source/capture.h"
+
+#include "source/live.h"
+
+#include <elf.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+
+enum {
+    RED_ZONE = 128 /* below SP, where an epilogue's rules can still point */
+};
+
+static uint64_t signature_mask_of(int32_t tid)
+{
+    struct {
+        uint64_t data;
+        uint64_t code;
+    } masks = {0};
+    ptrace(PTRACE_GETREGSET, tid, NT_ARM_PAC_MASK, &(struct iovec){&masks, sizeof masks});
+    return masks.code;
+}
+
+bool usp_registers_of_paused(int32_t tid, struct usp_captured_registers *registers)
+{
+    const struct usp_arch *arch = registers->arch = usp_live_registers(tid, &registers->values);
+    registers->signature_mask =
+        arch && arch->elf_machine == EM_AARCH64 ? signature_mask_of(tid) : 0;
+    return arch;
+}
+
+bool usp_registers_of_waiting(const struct usp_space *space, struct usp_waiting_place place,
+                              struct usp_captured_registers *registers)
+{
+    const struct usp_mapping *mapping = usp_space_find(space, place.pc);
+    if (!mapping || !usp_module_open(mapping->module))
+        return false;
+    const struct usp_arch *arch = mapping->module->object->arch;
+    *registers = (struct usp_captured_registers){.arch = arch, .values.pc = place.pc};
+    usp_register_set(&registers->values, arch->sp, place.sp);
+    usp_register_set(&registers->values, arch->pc, place.pc);
+    return true;
+}
+
+static void copy_from(int32_t tid, uint64_t address, struct usp_captured_bytes *bytes)
+{
+    bytes->address = address;
+    bytes->size = usp_live_read(tid, address, sizeof bytes->data, bytes->data);
+}
+
+void usp_capture_stack(struct usp_capture *capture, int32_t tid)
+{
+    const struct usp_captured_registers *registers = &capture->registers;
+    capture->tid = tid;
+    copy_from(tid, registers->values.value[registers->arch->sp] - RED_ZONE, &capture->top);
+}
+
+static bool holds(const struct usp_captured_bytes *bytes, uint64_t address, size_t size)
+{
+    uint64_t offset = address - bytes->address;
+    return offset < bytes->size && size <= bytes->size - offset;
+}
+
+static bool read_elsewhere(void *context, uint64_t address, size_t size, void *out)
+{
+    struct usp_capture *capture = context;
+    struct usp_captured_bytes *window = &capture->window;
+    capture->has_strayed = true;
+    /* A frame's slots are read in any order. */
+    if (!holds(window, address, size))
+        copy_from(capture->tid, address - RED_ZONE, window);
+    if (!holds(window, address, size))
+        return usp_live_read(capture->tid, address, size, out) == size;
+    memcpy(out, window->data + (address - window->address), size);
+    return true;
+}
+
+void usp_capture_walk(struct usp_capture *capture, struct usp_walker *walker,
+                      const struct usp_space *space, struct usp_stack *stack)
+{
+    const struct usp_captured_bytes *top = &capture->top;
+    struct usp_snapshot snapshot = {
+        .arch = capture->registers.arch,
+        .space = space,
+        .registers = capture->registers.values,
+        .memory = {top->address, {top->data, top->size}, read_elsewhere, capture},
+    };
+    usp_live_lend_code(&capture->tid, &snapshot);
+    capture->window.size = 0;
+    capture->has_strayed = false;
+    stack->count = 0;
+    usp_walk(walker, &snapshot, stack);
+}

@@ -1,0 +1,49 @@
+/* The registers of a live thread and the top of its stack, which can be walked while it runs on. */
+#pragma once
+
+#include "source/thread_watch.h"
+#include "walk/walker.h"
+
+enum {
+    /* A copy takes about 0.2 microseconds a kilobyte. */
+    USP_CAPTURE_SIZE = 32 << 10
+};
+
+struct usp_captured_bytes {
+    uint64_t address;
+    size_t size;
+    uint8_t data[USP_CAPTURE_SIZE];
+};
+
+struct usp_captured_registers {
+    const struct usp_arch *arch;
+    struct usp_registers values;
+    uint64_t signature_mask;
+};
+
+struct usp_capture {
+    int32_t tid;
+    struct usp_captured_registers registers;
+    struct usp_captured_bytes top;
+    struct usp_captured_bytes window; /* the last that a walk fetched from elsewhere */
+    /* The last walk read the live stack, so it holds only if the thread has stood still. */
+    bool has_strayed;
+};
+
+/* These two return false if the thread's registers cannot be had. */
+bool usp_registers_of_paused(int32_t tid, struct usp_captured_registers *registers);
+/* Only SP and PC are known. That is enough, unless a frame rests on a register that none saved. */
+bool usp_registers_of_waiting(const struct usp_space *space, struct usp_waiting_place place,
+                              struct usp_captured_registers *registers);
+
+/* Copies the stack that `capture->registers` point to. */
+void usp_capture_stack(struct usp_capture *capture, int32_t tid);
+void usp_capture_walk(struct usp_capture *capture, struct usp_walker *walker,
+                      const struct usp_space *space, struct usp_stack *stack);
+
+/* Whether a walk that ended so may have met code that was mapped after `space` was read. */
+static inline bool usp_end_doubts_space(enum usp_end end)
+{
+    return end == USP_END_UNMAPPED_ADDRESS || end == USP_END_BAD_RETURN_ADDRESS ||
+           end == USP_END_NO_UNWIND_INFO;
+}

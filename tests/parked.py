@@ -1,0 +1,77 @@
+"""The call chains that tests/programs/parked.c was written to have, and ways to get at them."""
+
+import contextlib
+import itertools
+import subprocess
+import unittest
+from pathlib import Path
+
+from chains import started
+from support import PROGRAMS, build, json_lines, unspool
+
+PLUGIN = ("park", "in_plugin", "with_plugin")
+DEEP = ("park", *["recurse"] * 501, "deep")
+SIGNALLED = ("park", "in_handler", "signalled")
+ALLOCA = ("park", "inlined", "takes_many", "passes_many", "with_alloca")
+PARKED = [PLUGIN, DEEP, SIGNALLED, ALLOCA]
+FAULT = ("fault", "faulting")
+CRASHED = [FAULT, ("start", "main", "_start"), *PARKED]
+WAITING = [("main", "_start"), ("spin", "busy"), *PARKED]
+OURS = {name for chain in CRASHED + WAITING for name in chain}
+
+
+def program(*flags, compiler="gcc"):
+    return build("parked.c", "-O2", "-g", *flags, compiler=compiler)
+
+
+def plugin(*flags, compiler="gcc"):
+    return build("plugin.c", "-O2", "-shared", "-fPIC", *flags, compiler=compiler)
+
+
+@contextlib.contextmanager
+def ready(*command, **options):
+    """A process that has printed its first line, and ends when its input does."""
+    with started(*command, stdin=subprocess.PIPE, **options) as process:
+        process.stdout.readline()
+        yield process
+
+
+def stacks(*arguments, **options):
+    return json_lines(unspool("stack", "-f", "jsonl", *arguments, **options).stdout)
+
+
+def own_chain(thread):
+    return tuple(f["function"] for f in thread["frames"] if f.get("function") in OURS)
+
+
+def physical(thread):
+    return [frame for frame in thread["frames"] if not frame.get("inlined")]
+
+
+def states(pid):
+    """The state of each thread, as ps shows it."""
+    paths = Path(f"/proc/{pid}/task").glob("*/stat")
+    return [path.read_text().rpartition(") ")[2][0] for path in paths]
+
+
+class ParkedTest(unittest.TestCase):
+    def assert_threads(self, threads, chains):
+        self.assertEqual(
+            sorted((own_chain(thread), thread["end"]) for thread in threads),
+            sorted((chain, "root") for chain in chains),
+        )
+        for thread in threads:
+            for callee, caller in itertools.pairwise(physical(thread)):
+                if callee.get("function") != "recurse":
+                    self.assertNotEqual(callee["address"], caller["address"], thread)
+
+    def assert_inlined_call_has_its_line(self, threads):
+        source = PROGRAMS / "parked.c"
+        line = source.read_text().partition("the line of the inlined call")[0].count("\n") + 1
+        found = {
+            (frame["file"], frame["line"], frame["inlined"])
+            for thread in threads
+            for frame in thread["frames"]
+            if frame.get("function") == "inlined"
+        }
+        self.assertEqual(found, {(str(source), line, True)})

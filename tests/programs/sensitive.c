@@ -1,0 +1,90 @@
+/*
+ * usage: sensitive epoll|signals|vfork|leaderless
+ * Does what a careless tracer would spoil. It prints a line when it is ready, and ends when its
+ * input does, with status 0 if all was well. Built with frame pointers, it must be paused to be
+ * walked.
+ */
+#define _GNU_SOURCE
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+static volatile sig_atomic_t received;
+
+static void say_ready(void)
+{
+    puts("ready");
+    fflush(stdout);
+}
+
+static int input_has_ended(int patience_ms)
+{
+    return poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, patience_ms) > 0;
+}
+
+/* The first wait must time out, and the second must not fail. */
+static int wait_with_epoll(void)
+{
+    struct epoll_event event = {.events = EPOLLIN};
+    int idle = epoll_create1(0);
+    int input = epoll_create1(0);
+    epoll_ctl(input, EPOLL_CTL_ADD, STDIN_FILENO, &event);
+    say_ready();
+    return epoll_wait(idle, &event, 1, 300) != 0 || epoll_wait(input, &event, 1, -1) != 1;
+}
+
+static void count(int signal_number)
+{
+    received += signal_number == SIGRTMIN;
+}
+
+/* Each signal must have arrived by the time that raise returns. */
+static int count_signals(void)
+{
+    signal(SIGRTMIN, count);
+    say_ready();
+    for (int sent = 1; sent % 100 || !input_has_ended(0); sent++)
+        if (raise(SIGRTMIN) != 0 || received != sent)
+            return 1;
+    return 0;
+}
+
+/* Until the child ends, nothing but SIGKILL can move its parent. */
+static int wait_in_vfork(void)
+{
+    if (vfork() == 0) {
+        say_ready();
+        _exit(!input_has_ended(-1));
+    }
+    return 0;
+}
+
+static void *outlive_leader(void *leader)
+{
+    pthread_join(*(pthread_t *)leader, NULL);
+    say_ready();
+    exit(!input_has_ended(-1));
+}
+
+static int end_leader(void)
+{
+    static pthread_t leader;
+    pthread_t other;
+    leader = pthread_self();
+    pthread_create(&other, NULL, outlive_leader, &leader);
+    pthread_exit(NULL);
+}
+
+int main(int argc, char **argv)
+{
+    const char *mode = argv[argc - 1];
+    return !strcmp(mode, "epoll")     ? wait_with_epoll()
+           : !strcmp(mode, "signals") ? count_signals()
+           : !strcmp(mode, "vfork")   ? wait_in_vfork()
+                                      : end_leader();
+}
