@@ -121,8 +121,10 @@ static int tabulate(const struct request *request, const struct usp_object *obje
         !output_open(&output, request->output_path))
         return STATUS_FAILURE;
     USP_AUTO_FREE char *real_path = realpath(request->path, NULL);
-    struct usp_unwind_source source = {object, "", real_path ? real_path : request->path,
-                                       !request->analyses};
+    struct usp_unwind_source source = {.object = object,
+                                       .root = "",
+                                       .path = real_path ? real_path : request->path,
+                                       .records_only = !request->analyses};
     struct usp_symbolizer_options naming = {source.root, source.path, false};
     struct table_printer printer = {
         .object = object,

@@ -223,23 +223,3 @@ class Programs(unittest.TestCase):
         segments = re.findall(r"LOAD +(\w+) (\w+)", run("readelf", "-lW", program).stdout)
         self.assertGreater(len({int(at, 16) - int(offset, 16) for offset, at in segments}), 2)
         self.assert_walked_by_cfi(program, program)
-
-
-class OtherWordSize(unittest.TestCase):
-    def test_a_32_bit_sample_is_not_walked_by_the_numbers_of_x86_64(self):
-        data = PerfData().mmap(write("lib.so", elf(three_functions())), BASE)
-        for abi in 2, 1:
-            data.sample(words(0, ROOT_ADDRESS), ip=BASE + TEXT + 0x20, sp=SP, abi=abi)
-        found = [(len(s["frames"]), s["end"]) for s in report(write("perf.data", data.file()))]
-        self.assertEqual(found, [(2, "root"), (1, "unsupported-architecture")])
-
-    def test_a_32_bit_program_says_why_it_has_no_callers(self):
-        need_perf_events()
-        program = build("spin_i386.s", "-m32", "-nostdlib", "-static")
-        recording = scratch() / "out.usp"
-        unspool("record", "-o", recording, "--", program)
-        samples = [s for s in report(recording) if s["end"] != "no-user-stack"]
-        ours = [s for s in samples if s["frames"][0].get("module") == str(program)]
-        self.assertGreater(len(ours), 20)
-        found = {(len(sample["frames"]), sample["end"]) for sample in ours}
-        self.assertEqual(found, {(1, "unsupported-architecture")})

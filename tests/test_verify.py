@@ -107,7 +107,6 @@ class Options(unittest.TestCase):
 
     def test_what_cannot_be_checked_is_refused_and_leaves_the_output_alone(self):
         output = write("findings.txt", b"kept")
-        foreign = build("spin_i386.s", "-m32", "-nostdlib", "-static")
         for arguments, cause in (
             ([], "needs a command"),
             (["--steps", "-1", "--", "true"], "whole number"),
@@ -116,7 +115,6 @@ class Options(unittest.TestCase):
             (["--", scratch() / "absent"], "No such file"),
             (["--start", "nowhere", "--", "true"], "has a function 'nowhere'"),
             (["--start", "claims_root", "--", handwritten("correct")], "ended before it reached"),
-            (["--", foreign], "architecture is not supported"),
         ):
             with self.subTest(arguments):
                 self.assertIn(cause, unspool("verify", "-o", output, *arguments, status=2).stderr)

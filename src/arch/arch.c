@@ -1,11 +1,16 @@
 #include "arch/arch.h"
 
+#include "arch/arm.h"
 #include "base/cursor.h"
 
+#include <fnmatch.h>
 #include <sys/utsname.h>
 
 static const struct usp_arch *const architectures[] = {
     &usp_arch_x86_64,
+    &usp_arch_i386,
+    &usp_arch_aarch64,
+    &usp_arch_arm,
 };
 
 const struct usp_arch *usp_arch_from_elf(unsigned machine, unsigned word_size)
@@ -20,7 +25,7 @@ const struct usp_arch *usp_arch_from_uname(const char *machine)
 {
     for (size_t i = 0; i < USP_COUNT(architectures); i++)
         for (const char *const *name = architectures[i]->uname_machines; *name; name++)
-            if (!strcmp(*name, machine))
+            if (!fnmatch(*name, machine, 0))
                 return architectures[i];
     return NULL;
 }
@@ -39,33 +44,66 @@ const struct usp_arch *usp_arch_of_host(void)
     return uname(&host) == 0 ? usp_arch_from_uname(host.machine) : NULL;
 }
 
+const struct usp_arch *usp_arch_of_task(const struct usp_arch *kernel, bool is_32_bit)
+{
+    return is_32_bit == (kernel->word_size == 4) ? kernel : kernel->compat;
+}
+
+static void take_register(unsigned number, uint64_t value, struct usp_registers *registers)
+{
+    if (number < USP_MAX_REGISTERS)
+        usp_register_set(registers, number, value);
+    else if (number == USP_VECTOR_GRANULES)
+        registers->vector_granules = (uint8_t)value;
+    else if (number == USP_ARM_CPSR)
+        registers->mode = value & USP_ARM_CPSR_THUMB ? USP_MODE_THUMB : USP_MODE_ARM;
+}
+
 void usp_registers_from_status(const struct usp_arch *arch, struct usp_bytes values,
                                struct usp_registers *registers)
 {
     struct usp_cursor cursor = usp_cursor_over(values);
     *registers = (struct usp_registers){0};
-    for (size_t i = 0; i < arch->status_register_count && usp_cursor_left(&cursor); i++) {
-        uint64_t value = usp_read_unsigned(&cursor, arch->word_size);
-        if (arch->status_registers[i] != USP_NO_REGISTER)
-            usp_register_set(registers, arch->status_registers[i], value);
-    }
+    for (size_t i = 0; i < arch->status_register_count && usp_cursor_left(&cursor); i++)
+        take_register(arch->status_registers[i], usp_read_unsigned(&cursor, arch->word_size),
+                      registers);
     registers->pc = registers->value[arch->pc];
 }
 
-bool usp_registers_from_perf(const struct usp_arch *arch, uint64_t mask, struct usp_bytes values,
-                             struct usp_registers *registers)
+static struct usp_register_order perf_order(const struct usp_arch *kernel, bool is_32_bit)
 {
+    return usp_arch_of_task(kernel, is_32_bit) == kernel ? kernel->perf_order
+                                                         : kernel->compat_perf_order;
+}
+
+const struct usp_arch *usp_registers_from_perf(const struct usp_arch *kernel, bool is_32_bit,
+                                               uint64_t mask, struct usp_bytes values,
+                                               struct usp_registers *registers)
+{
+    const struct usp_arch *arch = usp_arch_of_task(kernel, is_32_bit);
+    struct usp_register_order order = perf_order(kernel, is_32_bit);
     struct usp_cursor cursor = usp_cursor_over(values);
-    registers->known = 0;
-    for (; mask; mask &= mask - 1) {
-        unsigned bit = (unsigned)__builtin_ctzll(mask);
+    registers->pc = registers->known = 0;
+    registers->vector_granules = 0;
+    registers->mode = USP_MODE_UNKNOWN;
+    USP_EACH_BIT (bit, mask) {
         uint64_t value = usp_read_u64(&cursor);
-        if (cursor.failed || bit >= arch->perf_register_count)
+        if (cursor.failed || bit >= order.count)
             break;
-        if (arch->perf_registers[bit] != USP_NO_REGISTER)
-            usp_register_set(registers, arch->perf_registers[bit], value);
+        take_register(order.numbers[bit], is_32_bit ? (uint32_t)value : value, registers);
     }
-    bool has_pc = usp_register_known(registers, arch->pc);
-    registers->pc = has_pc ? registers->value[arch->pc] : 0;
-    return has_pc;
+    if (!arch || !usp_register_known(registers, arch->pc))
+        return NULL;
+    registers->pc = registers->value[arch->pc];
+    return arch;
+}
+
+unsigned usp_perf_position(const struct usp_arch *kernel, bool is_32_bit, unsigned dwarf_number)
+{
+    /* From the top: arm64 has a 32-bit task's SP at two places, and tools ask for the higher. */
+    struct usp_register_order order = perf_order(kernel, is_32_bit);
+    for (size_t bit = order.count; dwarf_number != USP_NO_REGISTER && bit-- > 0;)
+        if (order.numbers[bit] == dwarf_number)
+            return (unsigned)bit;
+    return USP_NO_REGISTER;
 }

@@ -4,15 +4,27 @@
 #include "base/common.h"
 
 enum {
-    /* Registers go by their DWARF numbers. Higher ones (vectors, flags) never lead to a caller. */
+    /* Registers go by their DWARF numbers. Higher ones (vectors, flags) never lead to a caller...
+     */
     USP_MAX_REGISTERS = 33,
+    /* ...but for aarch64's vector length, on which the size of a frame can depend. */
+    USP_VECTOR_GRANULES = 46,
     USP_NO_REGISTER = 0xff,
+};
+
+/* Which of arm's two instruction sets a thread is running. */
+enum usp_mode {
+    USP_MODE_UNKNOWN,
+    USP_MODE_ARM,
+    USP_MODE_THUMB,
 };
 
 struct usp_registers {
     uint64_t pc;
     uint64_t known; /* bit n: value[n] holds */
     uint64_t value[USP_MAX_REGISTERS];
+    uint8_t vector_granules; /* SVE's vector length in units of 8 bytes; 0 if unknown */
+    uint8_t mode;            /* enum usp_mode */
 };
 
 static inline bool usp_register_known(const struct usp_registers *registers, uint64_t number)
@@ -27,11 +39,25 @@ static inline void usp_register_set(struct usp_registers *registers, unsigned nu
     registers->known |= USP_BIT(number);
 }
 
+/* A list of DWARF numbers, in the order in which some interface gives the registers. */
+struct usp_register_order {
+    const uint8_t *numbers; /* USP_NO_REGISTER for one that is of no use */
+    size_t count;
+};
+
+/* The kernel makes a frame of one kind for handlers with SA_SIGINFO, and maybe another for those
+ * without. */
+struct usp_signal_frame {
+    int32_t sigreturn_number; /* 0 for no such kind */
+    int32_t context_offset;   /* of its struct sigcontext, from SP as sigreturn is called */
+};
+
 struct usp_instruction;
 
 struct usp_arch {
     const char *name;
-    const char *const *uname_machines; /* ends with NULL */
+    const char *const *uname_machines; /* shell patterns; ends with NULL */
+    const struct usp_arch *compat;     /* of the 32-bit tasks under such a kernel, or NULL */
     uint16_t elf_machine;
     uint8_t word_size;
 
@@ -47,35 +73,48 @@ struct usp_arch {
     uint8_t ra;                  /* the number that stands for the return address */
     uint8_t call_alignment;      /* of SP, at a call */
     const uint8_t *call_lengths; /* the likeliest first; ends with 0 */
-    struct usp_bytes breakpoint;
-    uint8_t breakpoint_advance; /* how far past it the PC is when it has trapped */
-    /* Yields an instruction of at least one byte, whatever `code` holds. */
+    bool has_frame_records;      /* a frame pointer leads to its old value and a return address */
+    bool signs_return_addresses;
+    bool has_scalable_vectors;
+    bool throws_by_overwriting; /* see walk/transit.h */
+
+    /* Set in an address of Thumb code, whether a return address, a symbol's or a jump's. Or 0. */
+    uint8_t mode_bit;
+    /* The mode bit that the instruction at `offset`, which is at `address`, seems to need. */
+    uint8_t (*guess_mode)(struct usp_bytes code, size_t offset, uint64_t address);
+    /* Yields an instruction of at least one byte, whatever `code` holds. Takes the mode bit. */
     void (*decode)(struct usp_bytes code, uint64_t address, struct usp_instruction *instruction);
+    struct usp_bytes breakpoints[2]; /* by mode bit */
+    uint8_t breakpoint_advance;      /* how far past it the PC is when it has trapped */
 
     uint8_t system_call_register;
-    int32_t sigreturn_number;
-    /* By register: how far above SP it is saved when a signal handler has returned. */
-    const uint16_t *signal_context;
+    int32_t exit_number; /* of the system call that ends one thread */
+    struct usp_signal_frame signal_frames[2];
+    const uint16_t *signal_context; /* by register: its offset in struct sigcontext */
 
-    /* The DWARF number of each word of NT_PRSTATUS's registers, as ptrace and cores give them. */
+    /* The words of NT_PRSTATUS's registers, as ptrace and cores give them. */
     const uint8_t *status_registers;
     uint8_t status_register_count;
     uint16_t status_size; /* in bytes, which tells a task's architecture */
 
-    /* perf numbers the registers in a third way: this maps its bit positions to DWARF's. */
-    const uint8_t *perf_registers;
-    uint8_t perf_register_count;
-    uint8_t perf_sp;
-    uint64_t perf_mask; /* the registers worth sampling */
+    /* perf numbers the registers in a third way, by their bits in a mask. */
+    struct usp_register_order perf_order;
+    struct usp_register_order compat_perf_order; /* for a 32-bit task under this kernel */
+    uint64_t perf_mask;                          /* the registers worth sampling */
 
     /* Whether these user registers may be those of a task that is inside a system call. */
     bool (*may_be_in_system_call)(const struct usp_registers *registers);
 };
 
+static inline bool usp_has_link_register(const struct usp_arch *arch)
+{
+    return arch->link_register != USP_NO_REGISTER;
+}
+
 /* What a call pushes: the return address, unless that is in a register. */
 static inline int usp_pushed_by_call(const struct usp_arch *arch)
 {
-    return arch->link_register == USP_NO_REGISTER ? arch->word_size : 0;
+    return usp_has_link_register(arch) ? 0 : arch->word_size;
 }
 
 /* Those that a call may change. */
@@ -84,20 +123,33 @@ static inline uint64_t usp_volatile_registers(const struct usp_arch *arch)
     return (USP_BIT(arch->register_count) - 1) & ~arch->callee_saved & ~USP_BIT(arch->sp);
 }
 
+static inline uint64_t usp_without_mode(const struct usp_arch *arch, uint64_t address)
+{
+    return address & ~(uint64_t)arch->mode_bit;
+}
+
 extern const struct usp_arch usp_arch_x86_64;
+extern const struct usp_arch usp_arch_i386;
+extern const struct usp_arch usp_arch_aarch64;
+extern const struct usp_arch usp_arch_arm;
 
 /* Each returns NULL for an architecture that is not supported. */
 const struct usp_arch *usp_arch_from_elf(unsigned machine, unsigned word_size);
 const struct usp_arch *usp_arch_from_uname(const char *machine);
 const struct usp_arch *usp_arch_from_status_size(size_t size);
 const struct usp_arch *usp_arch_of_host(void);
+const struct usp_arch *usp_arch_of_task(const struct usp_arch *kernel, bool is_32_bit);
 
 void usp_registers_from_status(const struct usp_arch *arch, struct usp_bytes values,
                                struct usp_registers *registers);
 
 /*
  * Reads a perf sample's registers: one 64-bit value for each set bit of `mask`, lowest first.
- * Returns whether the PC was among them.
+ * Returns the task's architecture; NULL if the PC is not among them, or the kernel has no such
+ * task.
  */
-bool usp_registers_from_perf(const struct usp_arch *arch, uint64_t mask, struct usp_bytes values,
-                             struct usp_registers *registers);
+const struct usp_arch *usp_registers_from_perf(const struct usp_arch *kernel, bool is_32_bit,
+                                               uint64_t mask, struct usp_bytes values,
+                                               struct usp_registers *registers);
+/* The bit of perf's mask that asks for a task's register, or USP_NO_REGISTER. */
+unsigned usp_perf_position(const struct usp_arch *kernel, bool is_32_bit, unsigned dwarf_number);

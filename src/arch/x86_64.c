@@ -1,5 +1,6 @@
 #include "arch/x86_64.h"
 
+#include "arch/i386.h"
 #include "arch/instruction.h"
 
 #include <elf.h>
@@ -23,13 +24,12 @@ static const uint8_t status_registers[] = {
     USP_RAX, USP_RCX, USP_RDX, USP_RSI, USP_RDI, HOLE,    USP_RIP, HOLE,    HOLE,   USP_RSP,
 };
 
-/* SP is at a struct ucontext, and 40 bytes into that is the struct sigcontext of asm/sigcontext.h.
- */
+/* struct sigcontext in Linux's asm/sigcontext.h. */
 static const uint16_t signal_context[USP_X86_64_REGISTERS] = {
-    [USP_R8] = 40,   [USP_R9] = 48,   [USP_R10] = 56,  [USP_R11] = 64,  [USP_R12] = 72,
-    [USP_R13] = 80,  [USP_R14] = 88,  [USP_R15] = 96,  [USP_RDI] = 104, [USP_RSI] = 112,
-    [USP_RBP] = 120, [USP_RBX] = 128, [USP_RDX] = 136, [USP_RAX] = 144, [USP_RCX] = 152,
-    [USP_RSP] = 160, [USP_RIP] = 168,
+    [USP_R8] = 0,    [USP_R9] = 8,    [USP_R10] = 16, [USP_R11] = 24,  [USP_R12] = 32,
+    [USP_R13] = 40,  [USP_R14] = 48,  [USP_R15] = 56, [USP_RDI] = 64,  [USP_RSI] = 72,
+    [USP_RBP] = 80,  [USP_RBX] = 88,  [USP_RDX] = 96, [USP_RAX] = 104, [USP_RCX] = 112,
+    [USP_RSP] = 120, [USP_RIP] = 128,
 };
 
 /* The syscall instruction leaves its return address in rcx. */
@@ -41,6 +41,7 @@ static bool may_be_in_system_call(const struct usp_registers *registers)
 const struct usp_arch usp_arch_x86_64 = {
     .name = "x86-64",
     .uname_machines = (const char *const[]){"x86_64", "amd64", "x86-64", NULL},
+    .compat = &usp_arch_i386,
     .elf_machine = EM_X86_64,
     .word_size = 8,
     .register_count = USP_X86_64_REGISTERS,
@@ -55,18 +56,20 @@ const struct usp_arch usp_arch_x86_64 = {
     .ra = USP_RIP,
     .call_alignment = 16,
     .call_lengths = (const uint8_t[]){5, 2, 6, 3, 7, 4, 8, 0},
-    .breakpoint = {(const uint8_t[]){0xcc}, 1},
+    .has_frame_records = true,
+    .throws_by_overwriting = true,
+    .breakpoints = {{(const uint8_t[]){0xcc}, 1}},
     .breakpoint_advance = 1,
     .decode = usp_x86_64_decode,
     .system_call_register = USP_RAX,
-    .sigreturn_number = 15,
+    .exit_number = 60,
+    .signal_frames = {{.sigreturn_number = 15, .context_offset = 40}}, /* in a struct ucontext */
     .signal_context = signal_context,
     .status_registers = status_registers,
     .status_register_count = USP_COUNT(status_registers),
     .status_size = 27 * 8,
-    .perf_registers = perf_registers,
-    .perf_register_count = USP_COUNT(perf_registers),
-    .perf_sp = 7,
+    .perf_order = {perf_registers, USP_COUNT(perf_registers)},
+    .compat_perf_order = {usp_i386_perf_registers, USP_I386_REGISTERS},
     .perf_mask = 0xff01ff,
     .may_be_in_system_call = may_be_in_system_call,
 };

@@ -58,6 +58,8 @@ static void push_register(struct evaluator *evaluator, uint64_t number, int64_t 
     const struct usp_registers *registers = evaluator->context->registers;
     if (number == evaluator->context->arch->pc)
         push(evaluator, registers->pc + (uint64_t)offset);
+    else if (number == USP_VECTOR_GRANULES && registers->vector_granules)
+        push(evaluator, registers->vector_granules + (uint64_t)offset);
     else if (usp_register_known(registers, number))
         push(evaluator, registers->value[number] + (uint64_t)offset);
     else

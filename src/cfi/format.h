@@ -30,7 +30,8 @@ struct usp_unwind_source {
     const struct usp_object *object;
     const char *root;
     const char *path;
-    bool records_only; /* leave alone the code that nothing describes */
+    bool records_only;            /* leave alone the code that nothing describes */
+    struct usp_unwind_info *info; /* the object's other formats; set by info.c */
 };
 
 struct usp_format {
@@ -55,6 +56,8 @@ struct usp_format {
 extern const struct usp_format usp_format_eh_frame;
 extern const struct usp_format usp_format_debug_frame;
 extern const struct usp_format usp_format_sframe;
+extern const struct usp_format usp_format_exidx;
+extern const struct usp_format usp_format_exidx_trampolines;
 extern const struct usp_format usp_format_machine_code;
 extern const struct usp_format usp_format_pclntab;
 

@@ -229,7 +229,8 @@ static struct usp_bytes code_at(const struct go_table *go, uint64_t address)
     return usp_object_bytes_at(go->object, address);
 }
 
-/* Before Go 1.21 a prologue makes the whole frame first, and stores FP next. */
+/* On x86-64 before Go 1.21, and on arm64, a prologue makes the whole frame first, and stores FP
+ * next. */
 static size_t length_of_late_save(const struct go_table *go, uint64_t address)
 {
     struct usp_instruction first;
@@ -238,16 +239,45 @@ static size_t length_of_late_save(const struct go_table *go, uint64_t address)
     return store->kind == USP_OP_STORE && store->value == go->object->arch->fp ? first.length : 0;
 }
 
+/* A link register is saved at the bottom of the frame. */
 static struct usp_row row_for_size(const struct usp_arch *arch, int32_t size)
 {
     struct usp_row row = {.ra = arch->ra, .via = USP_VIA_PCLNTAB};
+    int pushed = usp_pushed_by_call(arch);
     row.rules.cfa = (struct usp_cfa_rule){
-        .kind = USP_CFA_REGISTER, .number = arch->sp, .offset = (int64_t)size + arch->word_size};
+        .kind = USP_CFA_REGISTER, .number = arch->sp, .offset = (int64_t)size + pushed};
     USP_EACH_BIT (number, arch->callee_saved & ~USP_BIT(arch->fp))
         row.rules.registers[number].where = USP_UNDEFINED;
-    row.rules.registers[arch->ra] =
-        (struct usp_register_rule){.where = USP_AT_CFA, .offset = -arch->word_size};
+    if (pushed || size > 0)
+        row.rules.registers[arch->ra] =
+            (struct usp_register_rule){.where = USP_AT_CFA, .offset = pushed ? -pushed : -size};
     return row;
+}
+
+/* Go keeps no frame pointer on 32-bit machines. On arm64 it saves it just below the frame. */
+static struct usp_register_rule saved_fp(const struct usp_arch *arch, int32_t size)
+{
+    bool is_below = usp_has_link_register(arch);
+    if (arch->word_size == 4 || size > INT32_MAX - arch->word_size)
+        return (struct usp_register_rule){.where = USP_UNDEFINED};
+    return (struct usp_register_rule){.where = USP_AT_CFA,
+                                      .offset =
+                                          -arch->word_size - (is_below ? size : arch->word_size),
+                                      .in_red_zone = is_below};
+}
+
+/* To fake a call, the handler pushed the link register: see pushCall in Go's runtime. */
+static void undo_injection(const struct usp_arch *arch, struct usp_row *row)
+{
+    int32_t pushed = arch->word_size == 8 ? arch->call_alignment : arch->word_size;
+    struct usp_register_rule *registers = row->rules.registers;
+    row->ra = arch->pc;
+    registers[arch->pc] =
+        registers[arch->link_register].where
+            ? registers[arch->link_register]
+            : (struct usp_register_rule){.where = USP_IN_REGISTER, .number = arch->link_register};
+    registers[arch->link_register] = (struct usp_register_rule){.where = USP_AT_CFA};
+    registers[arch->sp] = (struct usp_register_rule){.where = USP_CFA_PLUS, .offset = pushed};
 }
 
 static bool emit_stretch(void *context, struct usp_range addresses, int32_t size)
@@ -258,6 +288,8 @@ static bool emit_stretch(void *context, struct usp_range addresses, int32_t size
     *row = row_for_size(arch, size);
     row->addresses = addresses;
     row->interrupts_caller = emitter->role == INJECTED;
+    if (row->interrupts_caller && usp_has_link_register(arch))
+        undo_injection(arch, row);
     if (emitter->role == ROOT || emitter->role == STARTS_THREAD)
         row->rules.registers[arch->ra] = (struct usp_register_rule){.where = USP_UNDEFINED};
     if (emitter->role == SWITCHES_STACK) {
@@ -270,8 +302,7 @@ static bool emit_stretch(void *context, struct usp_range addresses, int32_t size
         if (emitter->last_size == 0)
             emit_up_to(emitter,
                        addresses.start + length_of_late_save(emitter->go, addresses.start));
-        row->rules.registers[arch->fp] =
-            (struct usp_register_rule){.where = USP_AT_CFA, .offset = -2 * arch->word_size};
+        row->rules.registers[arch->fp] = saved_fp(arch, size);
     }
     emitter->last_size = size;
     return emit(emitter, row);
@@ -309,12 +340,11 @@ static const char *go_rows(void *state, const struct usp_function *wanted, usp_r
     size_t next = usp_pclntab_count_up_to(go->table, wanted->addresses.start);
     if (!next || !usp_pclntab_function(go->table, next - 1, &function))
         return "a function's record is out of bounds";
-    size_t trampoline_size =
-        usp_signal_trampoline_size(arch, code_at(go, function.addresses.start));
-    if (trampoline_size) {
-        struct usp_row row = usp_signal_row(arch);
-        row.addresses = (struct usp_range){function.addresses.start,
-                                           function.addresses.start + trampoline_size};
+    uint64_t start = function.addresses.start;
+    struct usp_trampoline trampoline = usp_signal_trampoline(arch, code_at(go, start), start);
+    if (trampoline.size) {
+        struct usp_row row = usp_signal_row(arch, trampoline.context_offset);
+        row.addresses = (struct usp_range){start, start + trampoline.size};
         visit(context, &row);
         return NULL;
     }

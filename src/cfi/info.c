@@ -4,8 +4,9 @@
 
 /* The most exact first. */
 static const struct usp_format *const formats[] = {
-    &usp_format_eh_frame, &usp_format_pclntab,      &usp_format_debug_frame,
-    &usp_format_sframe,   &usp_format_machine_code,
+    &usp_format_eh_frame,     &usp_format_pclntab, &usp_format_exidx_trampolines,
+    &usp_format_debug_frame,  &usp_format_sframe,  &usp_format_exidx,
+    &usp_format_machine_code,
 };
 
 enum {
@@ -22,6 +23,7 @@ struct usp_unwind_info *usp_unwind_info_create(const struct usp_unwind_source *s
 {
     struct usp_unwind_info *info = USP_NEW(struct usp_unwind_info);
     info->source = *source;
+    info->source.info = info;
     info->opened[DERIVED] = source->records_only;
     return info;
 }
@@ -43,11 +45,12 @@ static void *state_of(struct usp_unwind_info *info, size_t format)
     return info->states[format];
 }
 
-bool usp_unwind_info_find(struct usp_unwind_info *info, uint64_t address,
-                          struct usp_function *function)
+/* Asks the first `count` formats. */
+static bool find(struct usp_unwind_info *info, uint32_t count, uint64_t address,
+                 struct usp_function *function)
 {
     function->addresses = (struct usp_range){0, UINT64_MAX};
-    for (uint32_t i = 0; i < USP_COUNT(formats); i++) {
+    for (uint32_t i = 0; i < count; i++) {
         struct usp_range gap = function->addresses;
         void *state = state_of(info, i);
         if (state && formats[i]->find(state, address, function)) {
@@ -57,6 +60,21 @@ bool usp_unwind_info_find(struct usp_unwind_info *info, uint64_t address,
         }
     }
     return false;
+}
+
+bool usp_unwind_info_find(struct usp_unwind_info *info, uint64_t address,
+                          struct usp_function *function)
+{
+    return find(info, USP_COUNT(formats), address, function);
+}
+
+bool usp_unwind_info_recorded(struct usp_unwind_info *info, uint64_t address,
+                              struct usp_range *extent)
+{
+    struct usp_function function;
+    bool found = find(info, DERIVED, address, &function);
+    *extent = function.addresses;
+    return found;
 }
 
 bool usp_unwind_info_derive(struct usp_unwind_info *info, uint64_t address,

@@ -12,6 +12,9 @@ void usp_unwind_info_destroy(struct usp_unwind_info *info);
 
 bool usp_unwind_info_find(struct usp_unwind_info *info, uint64_t address,
                           struct usp_function *function);
+/* Whether a record describes the address. Gives that function's extent, or else the gap's. */
+bool usp_unwind_info_recorded(struct usp_unwind_info *info, uint64_t address,
+                              struct usp_range *extent);
 /* Replaces a damaged or doubted function with what its machine code says around `address`. */
 bool usp_unwind_info_derive(struct usp_unwind_info *info, uint64_t address,
                             struct usp_function *function);

@@ -4,15 +4,18 @@
 #include "base/cursor.h"
 #include "base/search.h"
 #include "cfi/code/derive.h"
-#include "cfi/format.h"
+#include "cfi/info.h"
 #include "object/symbols.h"
 
 #include <elf.h>
 
-/* A large gap is analysed a window at a time, with a margin for the functions on its edges. */
 enum {
+    /* A function's cold part lies far from the rest, so a gap is best analysed whole. */
+    LARGEST_WHOLE = 8 << 20,
+    /* A larger one is taken a window at a time, with a margin for the functions on its edges. */
     WINDOW_SIZE = 1 << 20,
-    MARGIN = 64 << 10
+    MARGIN = 64 << 10,
+    LONGEST_PADDING = 64,
 };
 
 struct window {
@@ -22,6 +25,7 @@ struct window {
 
 struct machine_code {
     const struct usp_object *object;
+    struct usp_unwind_info *info;
     uint64_t *entries; /* sorted */
     uint64_t root;
     struct window *windows; /* sorted */
@@ -40,13 +44,14 @@ static void *open_machine_code(const struct usp_unwind_source *source)
 {
     struct machine_code *code = USP_NEW(struct machine_code);
     code->object = source->object;
+    code->info = source->info;
     code->root = root_of(source->object);
     struct usp_object_symbol *symbols = NULL;
     usp_object_symbols(source->object, &symbols);
     /* The cold part of a function has a symbol, but runs in that function's frame. */
     USP_EACH (symbol, symbols)
         if (symbol->is_function && !strstr(symbol->name, ".cold"))
-            arrput(code->entries, symbol->address);
+            arrput(code->entries, symbol->address | symbol->mode_bit);
     arrfree(symbols);
     USP_SORT_BY_START(code->entries);
     return code;
@@ -78,17 +83,55 @@ static struct usp_range code_around(const struct usp_object *object, uint64_t ad
     return stored;
 }
 
+/* The next gap that way, if only a few small functions with records lie before it. */
+static bool next_gap(const struct machine_code *code, struct usp_range bounds,
+                     struct usp_range from, bool upwards, struct usp_range *gap)
+{
+    enum {
+        MOST_HOPS = 8,
+        LARGEST_ISLAND = 512
+    };
+    *gap = from;
+    for (unsigned hop = 0; hop < MOST_HOPS; hop++) {
+        uint64_t address = upwards ? gap->end : gap->start - 1;
+        uint64_t distance = upwards ? address - from.end : from.start - address;
+        if (!usp_range_holds(bounds, address) || distance > LARGEST_ISLAND)
+            return false;
+        bool is_recorded = usp_unwind_info_recorded(code->info, address, gap);
+        *gap = usp_range_within(*gap, bounds);
+        if (!is_recorded && gap->end - gap->start > LONGEST_PADDING)
+            return true;
+    }
+    return false;
+}
+
+/* _start has CFI where nothing else does, and parts main and the cold code from the rest. */
+static struct usp_range with_neighbours(const struct machine_code *code, struct usp_range gap,
+                                        struct usp_range bounds)
+{
+    struct usp_range next;
+    if (gap.end - gap.start <= LONGEST_PADDING ||
+        usp_unwind_info_recorded(code->info, gap.start, &next))
+        return gap;
+    while (next_gap(code, bounds, gap, true, &next) && next.end - gap.start <= LARGEST_WHOLE)
+        gap.end = next.end;
+    while (next_gap(code, bounds, gap, false, &next) && gap.end - next.start <= LARGEST_WHOLE)
+        gap.start = next.start;
+    return gap;
+}
+
 static struct window analyse(const struct machine_code *code, struct usp_range gap,
                              uint64_t address)
 {
     struct window window = {gap, USP_NEW(struct usp_derivation)};
     struct usp_range read = gap;
-    if (gap.end - gap.start > WINDOW_SIZE) {
+    if (gap.end - gap.start > LARGEST_WHOLE) {
         uint64_t start = address - (address - gap.start) % WINDOW_SIZE;
         window.addresses = (struct usp_range){start, start + USP_MIN(gap.end - start, WINDOW_SIZE)};
         read.start = start - USP_MIN(start - gap.start, MARGIN);
         read.end = window.addresses.end + USP_MIN(gap.end - window.addresses.end, MARGIN);
     }
+    read.start = usp_without_mode(code->object->arch, read.start);
     size_t count = arrlenu(code->entries);
     size_t first =
         read.start ? usp_count_up_to(code->entries, count, sizeof(uint64_t), read.start - 1) : 0;
@@ -113,11 +156,11 @@ static bool find_in_machine_code(void *state, uint64_t address, struct usp_funct
         struct usp_range free_space = {next ? code->windows[next - 1].addresses.end : 0,
                                        next < count ? code->windows[next].addresses.start
                                                     : UINT64_MAX};
-        struct usp_range gap =
-            usp_range_within(function->addresses, code_around(code->object, address));
+        struct usp_range bounds = code_around(code->object, address);
+        struct usp_range gap = usp_range_within(function->addresses, bounds);
         if (!usp_range_holds(gap, address))
             return false;
-        struct window window = analyse(code, gap, address);
+        struct window window = analyse(code, with_neighbours(code, gap, bounds), address);
         window.addresses = usp_range_within(window.addresses, free_space);
         arrins(code->windows, next, window);
         next++;

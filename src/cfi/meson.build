@@ -11,6 +11,8 @@ library_sources += files(
   'dwarf_program.c',
   'dwarf_record.c',
   'eh_frame.c',
+  'exidx.c',
+  'exidx_program.c',
   'expression.c',
   'expression_writer.c',
   'format.c',

@@ -8,12 +8,12 @@ struct usp_bytes usp_row_expression(const struct usp_row *row, int32_t offset)
     return usp_read_bytes(&cursor, usp_read_uleb(&cursor));
 }
 
-struct usp_row usp_signal_row(const struct usp_arch *arch)
+struct usp_row usp_signal_row(const struct usp_arch *arch, int32_t context_offset)
 {
     struct usp_row row = {.ra = arch->pc, .via = USP_VIA_SIGNAL_FRAME, .signal_frame = true};
     row.rules.cfa = (struct usp_cfa_rule){.kind = USP_CFA_REGISTER, .number = arch->sp};
     for (unsigned number = 0; number < arch->register_count; number++)
-        row.rules.registers[number] =
-            (struct usp_register_rule){.where = USP_AT_CFA, .offset = arch->signal_context[number]};
+        row.rules.registers[number] = (struct usp_register_rule){
+            .where = USP_AT_CFA, .offset = context_offset + arch->signal_context[number]};
     return row;
 }

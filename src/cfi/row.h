@@ -62,11 +62,12 @@ typedef bool usp_row_visitor(void *context, const struct usp_row *row);
 /* Only a function that hands an exception to its catcher has cause to save the result register. */
 static inline bool usp_row_may_land_throw(const struct usp_arch *arch, const struct usp_row *row)
 {
-    return row->rules.registers[arch->result_register].where == USP_AT_CFA && !row->signal_frame;
+    return arch->throws_by_overwriting &&
+           row->rules.registers[arch->result_register].where == USP_AT_CFA && !row->signal_frame;
 }
 
 /* The expression that stands at that offset of the row's; empty if there is none. */
 struct usp_bytes usp_row_expression(const struct usp_row *row, int32_t offset);
 
-/* The rules of a signal's return trampoline. The addresses are left empty. */
-struct usp_row usp_signal_row(const struct usp_arch *arch);
+/* The rules of a signal's trampoline, with the context so far above SP. It has no addresses. */
+struct usp_row usp_signal_row(const struct usp_arch *arch, int32_t context_offset);

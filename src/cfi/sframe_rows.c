@@ -291,7 +291,8 @@ const char *usp_sframe_rows(const struct usp_sframe_function *function, struct u
     struct usp_range whole = function->addresses;
     if (function->signal_frame && !function->entry_count) {
         /* SFrame cannot describe the context that the kernel saved, so it only marks the place. */
-        struct usp_row row = usp_signal_row(function->arch);
+        struct usp_row row =
+            usp_signal_row(function->arch, function->arch->signal_frames[0].context_offset);
         row.addresses = whole;
         visit(context, &row);
         return NULL;
@@ -318,6 +319,5 @@ bool usp_sframe_misdescribes_stubs(const struct usp_sframe_function *function)
     struct entry first;
     if (!function->block_size || read_entry(function, &cursor, &first) || first.start)
         return false;
-    int32_t pushed_by_call = arch->link_register == USP_NO_REGISTER ? arch->word_size : 0;
-    return first.rules.of[CFA].offset != pushed_by_call;
+    return first.rules.of[CFA].offset != usp_pushed_by_call(arch);
 }

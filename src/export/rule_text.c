@@ -35,20 +35,25 @@ void usp_row_text(const struct usp_arch *arch, const struct usp_row *row,
                  cfa->kind == USP_CFA_EXPRESSION ? "expr" : "undefined");
     }
     usp_register_rule_text(arch, &row->rules.registers[arch->fp], text->fp, sizeof text->fp);
-    usp_register_rule_text(arch, &row->rules.registers[row->ra], text->ra, sizeof text->ra);
+    if (row->rules.registers[row->ra].where <= USP_SAME && row->ra != arch->pc)
+        name_register(arch, row->ra, text->ra, sizeof text->ra);
+    else
+        usp_register_rule_text(arch, &row->rules.registers[row->ra], text->ra, sizeof text->ra);
 }
 
 void usp_rule_text(const struct usp_arch *arch, const struct usp_rule *rule,
                    struct usp_rule_text *text)
 {
-    struct usp_row row = {.ra = arch->pc};
+    struct usp_row row = {.ra = arch->ra};
     row.rules.cfa = (struct usp_cfa_rule){.kind = USP_CFA_REGISTER,
                                           .number = rule->cfa == USP_RULE_SP ? arch->sp : arch->fp,
                                           .offset = rule->cfa_offset};
     row.rules.registers[arch->fp] = (struct usp_register_rule){
         .where = rule->fp == USP_RULE_FP_SAME ? USP_SAME : USP_AT_CFA, .offset = rule->fp_offset};
-    row.rules.registers[row.ra] = (struct usp_register_rule){
-        .where = rule->ra == USP_RULE_RA_SAVED ? USP_AT_CFA : USP_UNDEFINED,
-        .offset = rule->ra_offset};
+    row.rules.registers[row.ra] =
+        (struct usp_register_rule){.where = rule->ra == USP_RULE_RA_SAVED     ? USP_AT_CFA
+                                            : rule->ra == USP_RULE_RA_IN_LINK ? USP_SAME
+                                                                              : USP_UNDEFINED,
+                                   .offset = rule->ra_offset};
     usp_row_text(arch, &row, text);
 }

@@ -40,6 +40,8 @@ static void add_program_header(struct usp_object *object, const GElf_Phdr *heade
         object->eh_frame_index = header->p_vaddr;
     } else if (header->p_type == PROGRAM_HEADER_SFRAME) {
         object->sframe = header->p_vaddr;
+    } else if (header->p_type == PT_ARM_EXIDX && object->arch == &usp_arch_arm) {
+        object->exidx = (struct usp_range){header->p_vaddr, header->p_vaddr + bytes.size};
     } else if (header->p_type == PT_DYNAMIC) {
         object->dynamic = bytes;
     } else if (header->p_type == PT_NOTE && !object->build_id.size) {

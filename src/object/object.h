@@ -56,6 +56,7 @@ struct usp_object {
     uint64_t entry;
     uint64_t eh_frame_index;  /* the address of PT_GNU_EH_FRAME, or 0 */
     uint64_t sframe;          /* the address of PT_GNU_SFRAME, or 0 */
+    struct usp_range exidx;   /* PT_ARM_EXIDX */
     struct usp_bytes dynamic; /* PT_DYNAMIC */
     bool relocatable;         /* a .o file, which has no addresses yet */
     bool cut;                 /* the headers describe more than the file holds */

@@ -64,7 +64,8 @@ static void add_table(const struct usp_object *object, struct usp_bytes table,
             entry.st_name >= (size_t)(last_terminator - names.data))
             continue;
         struct usp_object_symbol symbol = {
-            .address = entry.st_value,
+            .address = usp_without_mode(object->arch, entry.st_value),
+            .mode_bit = entry.st_value & object->arch->mode_bit,
             .size = entry.st_size,
             .name = (const char *)names.data + entry.st_name,
             .binding = ELF64_ST_BIND(entry.st_info),

@@ -1,6 +1,7 @@
 /*
- * The compact rule: how to get from a frame to its caller knowing only PC, SP and FP. It serves
- * all but one row in a thousand. This folder is freestanding, for signal handlers and BPF.
+ * The compact rule: how to get from a frame to its caller knowing only PC, SP, FP and the link
+ * register. It serves all but one row in a thousand. This folder is freestanding, for signal
+ * handlers and BPF.
  */
 #pragma once
 
@@ -11,6 +12,7 @@ enum usp_via {
     USP_VIA_REGISTERS,
     USP_VIA_CFI,
     USP_VIA_SFRAME,
+    USP_VIA_EXIDX,
     USP_VIA_PCLNTAB,
     USP_VIA_SIGNAL_FRAME,
     USP_VIA_STACK_SWITCH,
@@ -44,6 +46,7 @@ enum usp_rule_fp {
 
 enum usp_rule_ra {
     USP_RULE_RA_SAVED,     /* return address = *(CFA + ra_offset) */
+    USP_RULE_RA_IN_LINK,   /* return address = the link register; the CFA may then be SP itself */
     USP_RULE_RA_UNDEFINED, /* the thread's first frame */
 };
 

@@ -8,7 +8,10 @@ struct usp_step_state {
     uint64_t pc;
     uint64_t sp;
     uint64_t fp;
+    uint64_t link;
+    uint64_t address_mask; /* takes the signature off a return address */
     bool fp_known;
+    bool link_known; /* only in a frame that is making no call */
 };
 
 enum usp_step_result {
@@ -32,13 +35,16 @@ USP_INLINE enum usp_step_result usp_step(const struct usp_rule *rule, unsigned w
     else
         return USP_STEP_DECLINED;
     /* SP must advance. Where it does not, the slow path tells a switch of stacks from a loop. */
+    uint64_t return_address = state->link;
     uint64_t ra_slot = cfa + (uint64_t)(int64_t)rule->ra_offset;
-    if (USP_UNLIKELY(cfa <= state->sp || ra_slot < state->sp))
+    if (USP_UNLIKELY(rule->ra == USP_RULE_RA_IN_LINK)) {
+        if (!state->link_known || cfa < state->sp)
+            return USP_STEP_DECLINED;
+    } else if (USP_UNLIKELY(cfa <= state->sp || ra_slot < state->sp)) {
         return USP_STEP_DECLINED;
-
-    uint64_t return_address;
-    if (USP_UNLIKELY(!usp_memory_read(memory, ra_slot, word_size, &return_address)))
+    } else if (USP_UNLIKELY(!usp_memory_read(memory, ra_slot, word_size, &return_address))) {
         return USP_STEP_UNREADABLE;
+    }
     if (rule->fp != USP_RULE_FP_SAME) {
         /* Compilers leave the rule in place after the pop, when FP already is the caller's. */
         uint64_t fp_slot = cfa + (uint64_t)(int64_t)rule->fp_offset;
@@ -48,7 +54,8 @@ USP_INLINE enum usp_step_result usp_step(const struct usp_rule *rule, unsigned w
             state->fp = fp;
         }
     }
-    state->pc = return_address;
+    state->pc = return_address & state->address_mask;
+    state->link_known = false;
     state->sp = cfa;
     return USP_STEPPED;
 }

@@ -18,7 +18,7 @@ static void add_chain(const struct usp_perf_sample *sample, bool in_kernel, uint
         if (address >= PERF_CONTEXT_MAX)
             owner = address;
         else if (owner == wanted)
-            usp_stack_push(stack, (struct usp_frame){address, via, is_caller});
+            usp_stack_push(stack, (struct usp_frame){address, via, is_caller, 0});
     }
 }
 
@@ -37,22 +37,43 @@ static bool lacks_user_stack(const struct usp_perf_context *context,
     /* A task that makes a system call has used its stack. If that is unreadable, it is gone. */
     if (!snapshot->memory.stack.size && context->attr->sample_stack_user &&
         (context->thread->exit_number ||
-         context->arch->may_be_in_system_call(&snapshot->registers)))
+         snapshot->arch->may_be_in_system_call(&snapshot->registers)))
         return true;
     return is_midway_through_exec(context, snapshot->registers.pc);
+}
+
+/* Without the ABI, which comes only with registers, the PC's file tells it. */
+static const struct usp_arch *arch_of_task(const struct usp_perf_context *context,
+                                           const struct usp_perf_sample *sample, uint64_t pc)
+{
+    if (sample->abi != PERF_SAMPLE_REGS_ABI_NONE)
+        return usp_arch_of_task(context->arch, sample->abi == PERF_SAMPLE_REGS_ABI_32);
+    const struct usp_mapping *mapping = usp_space_find(&context->thread->process->space, pc);
+    return mapping && usp_module_open(mapping->module) ? mapping->module->object->arch
+                                                       : context->arch;
+}
+
+static bool read_registers(const struct usp_perf_context *context,
+                           const struct usp_perf_sample *sample, struct usp_snapshot *snapshot)
+{
+    return usp_registers_from_perf(context->arch, sample->abi == PERF_SAMPLE_REGS_ABI_32,
+                                   context->attr->sample_regs_user, sample->registers,
+                                   &snapshot->registers);
 }
 
 static void unwind_copy(const struct usp_perf_context *context,
                         const struct usp_perf_sample *sample, bool in_kernel,
                         struct usp_stack *stack)
 {
-    const struct usp_arch *arch = context->arch;
+    const struct usp_arch *arch = arch_of_task(context, sample, 0);
     struct usp_snapshot snapshot = {.arch = arch, .space = &context->thread->process->space};
-    if (!usp_registers_from_perf(arch, context->attr->sample_regs_user, sample->registers,
-                                 &snapshot.registers)) {
-        stack->end = USP_END_REGISTER_MISSING;
+    if (!arch || !read_registers(context, sample, &snapshot)) {
+        stack->end = arch ? USP_END_REGISTER_MISSING : USP_END_UNSUPPORTED_ARCHITECTURE;
         if (in_kernel || !sample->ip)
             return;
+        if (!arch)
+            return (void)usp_stack_push(
+                stack, (struct usp_frame){sample->ip, USP_VIA_REGISTERS, false, 0});
         snapshot.registers.pc = sample->ip;
     }
     snapshot.memory = (struct usp_memory){.stack_address = snapshot.registers.value[arch->sp],
@@ -61,14 +82,10 @@ static void unwind_copy(const struct usp_perf_context *context,
     if (context->live && !context->thread->exit_number)
         usp_live_lend_code(&tid, &snapshot);
     snapshot.in_system_call = in_kernel && arch->may_be_in_system_call(&snapshot.registers);
-    if (in_kernel && lacks_user_stack(context, &snapshot)) {
+    if (in_kernel && lacks_user_stack(context, &snapshot))
         stack->end = USP_END_NO_USER_STACK;
-    } else if ((sample->abi == PERF_SAMPLE_REGS_ABI_32) != (arch->word_size == 4)) {
-        usp_stack_push(stack, (struct usp_frame){snapshot.registers.pc, USP_VIA_REGISTERS, false});
-        stack->end = USP_END_UNSUPPORTED_ARCHITECTURE;
-    } else {
+    else
         usp_walk(context->walker, &snapshot, stack);
-    }
 }
 
 /* Returns false if the sample's call chain has no user part. */
@@ -83,10 +100,28 @@ static bool take_user_chain(const struct usp_perf_context *context,
     if (in_kernel && is_midway_through_exec(context, stack->frames[first].address)) {
         stack->count = first;
         stack->end = USP_END_NO_USER_STACK;
-    } else {
-        usp_walk_check_chain(context->walker, &context->thread->process->space, first, stack);
+        return true;
     }
+    const struct usp_arch *arch = arch_of_task(context, sample, stack->frames[first].address);
+    struct usp_snapshot snapshot = {.arch = arch ? arch : context->arch,
+                                    .space = &context->thread->process->space};
+    read_registers(context, sample, &snapshot);
+    usp_walk_check_chain(context->walker, &snapshot, first, stack);
     return true;
+}
+
+/* A copy is of no use without SP. */
+static bool has_stack_copy(const struct usp_perf_context *context,
+                           const struct usp_perf_sample *sample)
+{
+    bool is_32_bit = sample->abi == PERF_SAMPLE_REGS_ABI_32;
+    const struct usp_arch *arch = usp_arch_of_task(context->arch, is_32_bit);
+    if (!sample->stack.size || !arch)
+        return false;
+    /* arm64 has a 32-bit task's SP at its own number too. */
+    uint64_t bits = USP_BIT(usp_perf_position(context->arch, is_32_bit, arch->sp)) |
+                    USP_BIT(usp_perf_position(arch, is_32_bit, arch->sp));
+    return context->attr->sample_regs_user & bits;
 }
 
 void usp_perf_stack(const struct usp_perf_context *context, const struct usp_perf_sample *sample,
@@ -97,13 +132,11 @@ void usp_perf_stack(const struct usp_perf_context *context, const struct usp_per
     stack->count = 0;
     add_chain(sample, in_kernel, PERF_CONTEXT_KERNEL, stack);
     if (in_kernel && !stack->count && sample->ip)
-        usp_stack_push(stack, (struct usp_frame){sample->ip, USP_VIA_KERNEL, false});
+        usp_stack_push(stack, (struct usp_frame){sample->ip, USP_VIA_KERNEL, false, 0});
     if (context->cpu_mode == PERF_RECORD_MISC_USER)
         context->thread->process->in_exec = false;
 
-    bool has_copy =
-        sample->stack.size && (attr->sample_regs_user & USP_BIT(context->arch->perf_sp));
-    if (!has_copy && take_user_chain(context, sample, in_kernel, stack))
+    if (!has_stack_copy(context, sample) && take_user_chain(context, sample, in_kernel, stack))
         return;
     if (sample->abi != PERF_SAMPLE_REGS_ABI_NONE)
         return unwind_copy(context, sample, in_kernel, stack);
@@ -115,5 +148,5 @@ void usp_perf_stack(const struct usp_perf_context *context, const struct usp_per
                      ? USP_END_NO_USER_STACK
                      : USP_END_STACK_NOT_RECORDED;
     if (!in_kernel && sample->ip)
-        usp_stack_push(stack, (struct usp_frame){sample->ip, USP_VIA_REGISTERS, false});
+        usp_stack_push(stack, (struct usp_frame){sample->ip, USP_VIA_REGISTERS, false, 0});
 }

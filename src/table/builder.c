@@ -10,7 +10,8 @@ static struct usp_rule compact_rule(const struct usp_arch *arch, const struct us
     bool cfa_fits = cfa->kind == USP_CFA_REGISTER && cfa->offset == (int32_t)cfa->offset &&
                     (cfa->number == arch->sp || cfa->number == arch->fp);
     bool fp_fits = fp->where <= USP_SAME || fp->where == USP_AT_CFA;
-    bool ra_fits = ra->where == USP_AT_CFA || ra->where == USP_UNDEFINED;
+    bool ra_in_link = ra->where <= USP_SAME && row->ra == arch->link_register;
+    bool ra_fits = ra->where == USP_AT_CFA || ra->where == USP_UNDEFINED || ra_in_link;
     bool sp_is_cfa = row->rules.registers[arch->sp].where == USP_UNSPECIFIED;
     if (!cfa_fits || !fp_fits || !ra_fits || !sp_is_cfa || row->signal_frame ||
         row->interrupts_caller || row->fallback_cfa || usp_row_may_land_throw(arch, row))
@@ -22,7 +23,9 @@ static struct usp_rule compact_rule(const struct usp_arch *arch, const struct us
               : fp->in_red_zone       ? USP_RULE_FP_RED_ZONE
                                       : USP_RULE_FP_SAVED,
         .fp_offset = fp->offset,
-        .ra = ra->where == USP_AT_CFA ? USP_RULE_RA_SAVED : USP_RULE_RA_UNDEFINED,
+        .ra = ra->where == USP_AT_CFA ? USP_RULE_RA_SAVED
+              : ra_in_link            ? USP_RULE_RA_IN_LINK
+                                      : USP_RULE_RA_UNDEFINED,
         .ra_offset = ra->offset,
         .via = row->via,
     };

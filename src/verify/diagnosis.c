@@ -44,18 +44,21 @@ static struct usp_register_rule find_saved(const struct usp_case *walk, size_t f
     const struct usp_registers *own = true_registers(walk, frame);
     uint64_t cfa = true_registers(walk, frame + 1)->value[arch->sp];
     uint64_t size = cfa - own->value[arch->sp];
-    bool is_unchanged = usp_register_known(own, number) && own->value[number] == value;
+    uint64_t mask = number == arch->ra
+                        ? usp_without_mode(arch, usp_snapshot_address_mask(walk->live))
+                        : UINT64_MAX;
+    bool is_unchanged = usp_register_known(own, number) && (own->value[number] & mask) == value;
     if (is_unchanged && number != arch->pc)
         return (struct usp_register_rule){.where = USP_SAME};
     for (uint64_t depth = arch->word_size; depth <= USP_MIN(size + RED_ZONE, LONGEST_SEARCH);
          depth += arch->word_size) {
         uint64_t word;
         if (usp_memory_read(&walk->live->memory, cfa - depth, arch->word_size, &word) &&
-            word == value)
+            (word & mask) == value)
             return (struct usp_register_rule){.where = USP_AT_CFA, .offset = -(int32_t)depth};
     }
     USP_EACH_BIT (holder, own->known)
-        if (own->value[holder] == value)
+        if ((own->value[holder] & mask) == value)
             return (struct usp_register_rule){.where = USP_IN_REGISTER, .number = (uint16_t)holder};
     return (struct usp_register_rule){.where = USP_UNDEFINED};
 }

@@ -49,15 +49,16 @@ void usp_judge_destroy(struct usp_judge *judge)
 }
 
 /* The kernel sets the PC back over a system call that it will restart. */
-static bool is_caller(const struct usp_caller *caller, uint64_t address)
+static bool is_caller(const struct usp_caller *caller, const struct usp_frame *frame)
 {
-    return caller->registers.pc - address <= (caller->interrupted ? LONGEST_SYSTEM_CALL : 0);
+    return caller->registers.pc - (frame->address - frame->mode_bit) <=
+           (caller->interrupted ? LONGEST_SYSTEM_CALL : 0);
 }
 
-static bool is_any_caller(const struct usp_context *truth, uint64_t address)
+static bool is_any_caller(const struct usp_context *truth, const struct usp_frame *frame)
 {
     USP_EACH (caller, truth->callers)
-        if (is_caller(caller, address))
+        if (is_caller(caller, frame))
             return true;
     return false;
 }
@@ -67,7 +68,7 @@ static size_t count_right(const struct walk *walk, size_t skipped, const struct 
 {
     size_t count = skipped;
     for (size_t left = arrlenu(truth->callers); left && count < arrlenu(walk->frames); left--) {
-        if (!is_caller(&truth->callers[left - 1], walk->frames[count].address))
+        if (!is_caller(&truth->callers[left - 1], &walk->frames[count]))
             break;
         count++;
     }
@@ -91,7 +92,7 @@ static struct usp_verdict_on_walk compare(const struct walk *walk, size_t skippe
                                                 walk->met_wrong_rule ? USP_WRONG : USP_SHORT};
     struct usp_verdict_on_walk verdict = {.outcome = USP_WRONG, .false_root = is_root};
     for (size_t i = right; i < count; i++)
-        verdict.invented |= !is_any_caller(truth, walk->frames[i].address);
+        verdict.invented |= !is_any_caller(truth, &walk->frames[i]);
     return verdict;
 }
 
@@ -114,8 +115,9 @@ static struct usp_snapshot view_of(struct usp_judge *judge, const struct usp_sna
     }
     uint64_t sampled = 0;
     USP_EACH_BIT (bit, live->arch->perf_mask)
-        sampled |= USP_BIT(live->arch->perf_registers[bit]);
+        sampled |= USP_BIT(live->arch->perf_order.numbers[bit]);
     snapshot.registers.known &= sampled;
+    snapshot.registers.mode = USP_MODE_UNKNOWN;
     snapshot.memory.read = NULL;
     snapshot.read_code = NULL;
     return snapshot;
@@ -199,7 +201,7 @@ static void reconsider(struct usp_appeal *appeal, enum usp_view view,
                        const struct usp_context *arrival, uint64_t pc)
 {
     const struct walk *walk = &appeal->walks[view];
-    if (arrlenu(walk->frames) < 2 || walk->frames[1].address != pc)
+    if (arrlenu(walk->frames) < 2 || walk->frames[1].address - walk->frames[1].mode_bit != pc)
         return;
     struct usp_verdict_on_walk verdict = compare(walk, 2, arrival);
     struct usp_verdict_on_walk *old = &appeal->instruction.verdicts[view];
@@ -230,6 +232,7 @@ struct usp_context usp_judge_seed(struct usp_judge *judge, const struct usp_snap
     for (size_t i = USP_MIN(arrlenu(steps), judge->stack.count); i-- > 1;) {
         struct usp_caller caller = {steps[i].registers,
                                     judge->stack.frames[i].via == USP_VIA_SIGNAL_FRAME};
+        caller.registers.pc = usp_without_mode(live->arch, caller.registers.pc);
         arrput(context.callers, caller);
     }
     context.open_ended |= arrlenu(steps) != judge->stack.count;

@@ -1,4 +1,5 @@
 program_sources += files(
+  'atomic_sequence.c',
   'diagnosis.c',
   'findings.c',
   'judge.c',

@@ -49,6 +49,14 @@ static void push(struct usp_shadow *shadow, const struct usp_registers *register
     arrput(shadow->current.callers, caller);
 }
 
+static uint64_t link_of(const struct usp_transition *transition)
+{
+    const struct usp_arch *arch = transition->arch;
+    return usp_has_link_register(arch)
+               ? usp_without_mode(arch, transition->after->value[arch->link_register])
+               : 0;
+}
+
 /* The thread is at a function's entry with no call made: takes the return address left for it. */
 static void push_planted(struct usp_shadow *shadow, const struct usp_transition *transition,
                          bool interrupted)
@@ -61,7 +69,7 @@ static void push_planted(struct usp_shadow *shadow, const struct usp_transition 
     if (usp_pushed_by_call(arch))
         usp_memory_read(transition->memory, sp, arch->word_size, &pc);
     else
-        pc = transition->after->value[arch->link_register];
+        pc = link_of(transition);
     push(shadow, &registers, pc, interrupted);
 }
 
@@ -108,7 +116,11 @@ static bool return_into(const struct usp_transition *transition, struct usp_cont
 {
     for (size_t i = 0; i < arrlenu(context->callers); i++) {
         if (matches(transition, context, i, match)) {
-            arrsetlen(context->callers, i);
+            /* A context may go on in the leaf that saved it, which has its caller's SP. */
+            uint64_t pc = context->callers[i].registers.pc;
+            bool is_in_leaf =
+                match == SAME_SP && link_of(transition) == pc && transition->after->pc != pc;
+            arrsetlen(context->callers, i + is_in_leaf);
             return true;
         }
     }
@@ -165,12 +177,14 @@ static enum usp_move move_far(struct usp_shadow *shadow, const struct usp_transi
     return USP_MOVE_FAR;
 }
 
-static enum usp_move execute_return(struct usp_shadow *shadow,
+static enum usp_move execute_return(struct usp_shadow *shadow, uint64_t released,
                                     const struct usp_transition *transition)
 {
     const struct usp_context *context = &shadow->current;
     size_t count = arrlenu(context->callers);
-    if (count && matches(transition, context, count - 1, SAME_SP_AND_PC)) {
+    if (count && innermost(context)->registers.pc == transition->after->pc &&
+        sp_of(transition->arch, &innermost(context)->registers) + released ==
+            sp_of(transition->arch, transition->after)) {
         (void)arrpop(shadow->current.callers);
         return USP_MOVE_LOCAL;
     }
@@ -192,8 +206,9 @@ static enum usp_move execute_indirect_jump(struct usp_shadow *shadow,
         uint64_t room =
             sp_of(transition->arch, &top->registers) - sp_of(transition->arch, transition->after);
         /* With no SP replaced it is the frame's own doing, as in "pop, then jump". */
-        if (shadow->sp_was_replaced ? room - 1 >= LARGEST_FRAME
-                                    : top->registers.pc == transition->after->pc && room == 0)
+        if (shadow->sp_was_replaced
+                ? room - (uint64_t)usp_pushed_by_call(transition->arch) >= LARGEST_FRAME
+                : top->registers.pc == transition->after->pc && room == 0)
             return move_far(shadow, transition, false);
     }
     if (shadow->sp_was_replaced && (resume_suspended(shadow, transition, SAME_SP_AND_PC) ||
@@ -222,11 +237,20 @@ static bool replaces_sp(const struct usp_arch *arch, const struct usp_instructio
     for (size_t i = 0; i < USP_MOST_OPERATIONS; i++) {
         const struct usp_operation *operation = &instruction->operations[i];
         if (operation->value == arch->sp &&
-            (operation->kind == USP_OP_LOAD ||
+            (operation->kind == USP_OP_LOAD || operation->kind == USP_OP_ADD ||
              (operation->kind == USP_OP_SET && operation->base != arch->sp)))
             return true;
     }
-    return instruction->clobbered & USP_BIT(arch->sp);
+    return (instruction->clobbered | instruction->register_list) & USP_BIT(arch->sp);
+}
+
+static bool is_sigreturn(const struct usp_arch *arch, const struct usp_registers *registers)
+{
+    uint64_t number = registers->value[arch->system_call_register];
+    for (size_t i = 0; i < USP_COUNT(arch->signal_frames); i++)
+        if (number && number == (uint64_t)arch->signal_frames[i].sigreturn_number)
+            return true;
+    return false;
 }
 
 enum usp_move usp_shadow_execute(struct usp_shadow *shadow,
@@ -237,14 +261,19 @@ enum usp_move usp_shadow_execute(struct usp_shadow *shadow,
     const struct usp_registers *before = transition->before;
     const struct usp_caller *top = innermost(&shadow->current);
     enum usp_move move = USP_MOVE_LOCAL;
+    uint64_t next = before->pc + instruction->length;
+    /* On arm any instruction can have a condition. */
+    if (arch->mode_bit && transition->after->pc == next &&
+        usp_without_mode(arch, instruction->target) != next && instruction->flow != USP_FLOW_NEXT)
+        return USP_MOVE_WITHIN;
     if (instruction->flow == USP_FLOW_CALL) {
-        push(shadow, before, before->pc + instruction->length, false);
+        push(shadow, before, next, false);
     } else if (instruction->flow == USP_FLOW_RETURN) {
-        move = execute_return(shadow, transition);
+        move = execute_return(shadow, instruction->released, transition);
     } else if (instruction->flow == USP_FLOW_JUMP && !instruction->target) {
         move = execute_indirect_jump(shadow, transition);
     } else if (instruction->flow == USP_FLOW_SYSTEM_CALL && top && top->interrupted &&
-               before->value[arch->system_call_register] == (uint64_t)arch->sigreturn_number) {
+               is_sigreturn(arch, before)) {
         move = execute_sigreturn(shadow, transition);
     } else {
         shadow->sp_was_replaced |= replaces_sp(arch, instruction);

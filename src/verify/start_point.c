@@ -22,7 +22,7 @@ static bool is_named(const char *symbol, const char *name, struct usp_arena *are
            (!readable[length] || readable[length] == '(');
 }
 
-/* Returns its offset in the file, or 0. */
+/* Returns its offset in the file, with the mode bit, or 0. */
 static uint64_t find_function(const struct usp_object *object, const char *name)
 {
     struct usp_object_symbol *symbols = NULL;
@@ -32,7 +32,8 @@ static uint64_t find_function(const struct usp_object *object, const char *name)
     USP_EACH (symbol, symbols) {
         const struct usp_segment *segment = usp_object_segment(object, symbol->address);
         if (!offset && segment && is_named(symbol->name, name, &arena))
-            offset = symbol->address - segment->addresses.start + segment->offset;
+            offset =
+                symbol->address - segment->addresses.start + segment->offset + symbol->mode_bit;
     }
     arrfree(symbols);
     usp_arena_deinit(&arena);
@@ -55,8 +56,10 @@ void usp_start_point_arm(struct usp_start_point *point, const char *name, int32_
         if (point->address || !object || was_searched(point, mapping->module))
             continue;
         uint64_t offset = find_function(object, name);
-        uint64_t address = mapping->addresses.start + offset - mapping->offset;
-        struct usp_bytes trap = object->arch->breakpoint;
+        uint64_t address =
+            usp_without_mode(object->arch, mapping->addresses.start + offset - mapping->offset);
+        struct usp_bytes trap = object->arch->breakpoints[offset & object->arch->mode_bit];
+        point->original_size = trap.size;
         if (!offset)
             arrput(point->searched, mapping->module);
         point->is_armed = offset && usp_range_holds(mapping->addresses, address) &&
@@ -74,7 +77,7 @@ bool usp_start_point_take(struct usp_start_point *point, const struct usp_arch *
         return false;
     if (point->is_armed)
         usp_live_write(tid, point->address,
-                       (struct usp_bytes){point->original, arch->breakpoint.size});
+                       (struct usp_bytes){point->original, point->original_size});
     point->is_armed = false;
     registers->pc = registers->value[arch->pc] = point->address;
     return usp_live_set_pc(arch, tid, point->address);

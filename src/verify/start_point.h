@@ -5,6 +5,7 @@
 
 struct usp_start_point {
     uint64_t address; /* 0 until the function is mapped */
+    size_t original_size;
     bool is_armed;
     uint8_t original[4];
     const struct usp_module **searched; /* stb_ds array of those that lack the function */

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "source/proc.h"
+#include "verify/atomic_sequence.h"
 #include "verify/judge.h"
 #include "verify/start_point.h"
 
@@ -22,6 +23,7 @@ struct process {
     size_t thread_count;
     struct usp_space space;
     bool space_is_stale;
+    bool has_held_breakpoints; /* around an atomic sequence */
     struct usp_start_point start;
 };
 
@@ -111,7 +113,8 @@ static void arrive(struct stepper *stepper, struct thread *thread)
     uint8_t code[USP_LONGEST_INSTRUCTION];
     uint64_t pc = thread->registers.pc;
     size_t size = usp_live_read(thread->tid, pc, sizeof code, code);
-    thread->arch->decode((struct usp_bytes){code, size}, pc, &thread->instruction);
+    thread->arch->decode((struct usp_bytes){code, size},
+                         pc | (thread->registers.mode == USP_MODE_THUMB), &thread->instruction);
     struct usp_snapshot snapshot = snapshot_of(stepper, thread);
     /* When one thread exits, it takes the memory from under the others. */
     if (snapshot.space->mappings)
@@ -171,6 +174,11 @@ static bool reaches_start(struct stepper *stepper, struct thread *thread)
 static void resume(const struct stepper *stepper, const struct thread *thread, long signal_number)
 {
     bool is_seeking = stepper->options->start_function && !thread->process->start.address;
+    if (thread->is_stepped && thread->instruction.loads_exclusive && !signal_number &&
+        usp_run_atomic_sequence(thread->arch, thread->tid, &thread->registers)) {
+        thread->process->has_held_breakpoints = true;
+        return;
+    }
     ptrace(thread->is_stepped ? PTRACE_SINGLESTEP
            : is_seeking       ? PTRACE_SYSCALL
                               : PTRACE_CONT,
@@ -231,9 +239,12 @@ static bool handle_trap(struct stepper *stepper, struct thread *thread)
     siginfo_t info = {0};
     ptrace(PTRACE_GETSIGINFO, thread->tid, NULL, &info);
     if (!thread->is_stepped)
-        return info.si_code > 0 && reaches_start(stepper, thread);
-    bool is_step =
-        info.si_code == TRAP_TRACE || info.si_code == TRAP_BRKPT || info.si_code == ENTERED_HANDLER;
+        return info.si_code > 0 &&
+               (reaches_start(stepper, thread) ||
+                (info.si_code == TRAP_BRKPT && thread->process->has_held_breakpoints));
+    /* arm64 reports the step over a system call as a signal from nobody. */
+    bool is_step = (info.si_code == SI_USER && !info.si_pid) || info.si_code == TRAP_TRACE ||
+                   info.si_code == TRAP_BRKPT || info.si_code == ENTERED_HANDLER;
     take_step(stepper, thread, info.si_code == ENTERED_HANDLER);
     return is_step;
 }
@@ -336,6 +347,7 @@ bool usp_step_command(struct usp_command *command, const struct usp_stepping *op
                               .result = result,
                               .judge = usp_judge_create(findings),
                               .command_pid = command->pid};
+    hmdefault(stepper.unclaimed, false); /* hmdel needs a map that exists */
     add_thread(&stepper, command->pid, NULL);
     follow_tasks(&stepper);
     kill_tasks(&stepper);

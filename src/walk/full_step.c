@@ -129,7 +129,7 @@ enum usp_end usp_full_step(const struct usp_arch *arch, const struct usp_row *ro
     uint8_t ra_where = row->rules.registers[row->ra].where;
     if (ra_where == USP_UNDEFINED)
         return USP_END_ROOT;
-    if (ra_where <= USP_SAME && row->ra != arch->link_register)
+    if (ra_where <= USP_SAME && (row->ra == arch->pc || !usp_has_link_register(arch)))
         return USP_END_BAD_RULE;
     struct step step = {
         .frame = {arch, &state->registers, memory, bias, NULL},
@@ -151,6 +151,12 @@ enum usp_end usp_full_step(const struct usp_arch *arch, const struct usp_row *ro
         return end;
     recover_all(&step, &caller);
     usp_register_set(&caller.registers, arch->sp, sp);
+    caller.registers.mode = USP_MODE_UNKNOWN;
+    if (!row->signal_frame)
+        caller.registers.pc &= state->address_mask;
+    /* The call has overwritten the caller's link register. */
+    if (usp_has_link_register(arch) && !row->signal_frame && !row->interrupts_caller)
+        caller.registers.known &= ~USP_BIT(arch->link_register);
     *state = caller;
     return USP_END_NOT_YET;
 }

@@ -7,7 +7,8 @@
 
 struct usp_full_state {
     struct usp_registers registers;
-    uint64_t beyond_copy; /* registers that are unknown because the stack copy ends too soon */
+    uint64_t beyond_copy;  /* registers that are unknown because the stack copy ends too soon */
+    uint64_t address_mask; /* takes the signature off a return address */
 };
 
 /*

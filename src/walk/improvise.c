@@ -10,8 +10,7 @@ enum {
     LARGEST_FRAME = 1 << 20,
 };
 
-/* A function that has pushed so many bytes since it was called, and changed nothing. */
-static struct usp_row row_near_entry(const struct usp_arch *arch, int pushed)
+struct usp_row usp_row_near_entry(const struct usp_arch *arch, int pushed)
 {
     struct usp_row row = {.ra = arch->ra, .via = USP_VIA_CODE_ANALYSIS};
     row.rules.cfa = (struct usp_cfa_rule){
@@ -41,26 +40,68 @@ static bool look_ahead(const struct usp_snapshot *snapshot, const struct usp_map
                        uint64_t pc, struct usp_row *row)
 {
     uint8_t buffer[CODE_BEHIND + CODE_AHEAD];
-    uint64_t start = pc - USP_MIN(pc - mapping->addresses.start, CODE_BEHIND);
-    struct usp_bytes code = usp_snapshot_code(snapshot, start, sizeof buffer, buffer);
-    return code.size && usp_look_ahead(snapshot->arch, start, code, pc, row);
+    struct usp_lookahead task = {.arch = snapshot->arch, .trusts_stubs = true};
+    task.code = usp_mapping_code(mapping, pc, &task.address);
+    if (!task.code.size) {
+        task.address =
+            usp_without_mode(task.arch, pc - USP_MIN(pc - mapping->addresses.start, CODE_BEHIND));
+        task.code = usp_snapshot_code(snapshot, task.address, sizeof buffer, buffer);
+    }
+    return task.code.size && usp_look_ahead(&task, pc, row);
+}
+
+/* Emulators, and arm's kernel, put trampolines in a page that no file describes. */
+static bool is_in_trampoline(const struct usp_snapshot *snapshot, uint64_t pc, struct usp_row *row)
+{
+    enum {
+        FIRST_INSTRUCTION = 4
+    };
+    struct usp_trampoline trampoline = usp_snapshot_trampoline(snapshot, pc);
+    if (!trampoline.size && usp_has_link_register(snapshot->arch))
+        trampoline = usp_snapshot_trampoline(snapshot, pc - FIRST_INSTRUCTION);
+    if (trampoline.size)
+        *row = usp_signal_row(snapshot->arch, trampoline.context_offset);
+    return trampoline.size;
+}
+
+/*
+ * After a call the link register points into the function itself. If it points elsewhere it holds
+ * the return address, and is needed unless FP leads to a frame record that has it too.
+ */
+static bool needs_link(const struct usp_snapshot *snapshot, const struct usp_mapping *mapping,
+                       const struct usp_registers *registers)
+{
+    const struct usp_arch *arch = snapshot->arch;
+    uint64_t mask = usp_snapshot_address_mask(snapshot);
+    uint64_t saved;
+    if (!usp_register_known(registers, arch->link_register) ||
+        usp_range_holds(mapping->addresses, registers->value[arch->link_register] & mask))
+        return false;
+    return !usp_register_known(registers, arch->fp) ||
+           !usp_memory_read(&snapshot->memory, registers->value[arch->fp] + arch->word_size,
+                            arch->word_size, &saved) ||
+           ((saved ^ registers->value[arch->link_register]) & mask);
 }
 
 /*
  * In a prologue or an epilogue FP is the caller's, and would skip it. Without the code, the signs
  * are a copy of FP at the top of the stack, or an SP that is aligned as just after a call.
  */
-static bool looks_frameless(const struct usp_snapshot *snapshot,
+static bool looks_frameless(const struct usp_snapshot *snapshot, const struct usp_mapping *mapping,
                             const struct usp_registers *registers, struct usp_row *row)
 {
     const struct usp_arch *arch = snapshot->arch;
     uint64_t sp = registers->value[arch->sp];
     uint64_t top;
-    if (!usp_pushed_by_call(arch) || !usp_memory_read(&snapshot->memory, sp, arch->word_size, &top))
+    if (usp_has_link_register(arch)) {
+        *row = usp_row_near_entry(arch, 0);
+        return arch->has_frame_records && needs_link(snapshot, mapping, registers);
+    }
+    if (!usp_memory_read(&snapshot->memory, sp, arch->word_size, &top))
         return false;
     bool has_pushed_fp =
         usp_register_known(registers, arch->fp) && top == registers->value[arch->fp];
-    *row = row_near_entry(arch, has_pushed_fp ? arch->word_size : 0);
+    *row = usp_row_near_entry(arch, has_pushed_fp ? arch->word_size : 0);
     return (sp + (uint64_t)row->rules.cfa.offset) % arch->call_alignment == 0;
 }
 
@@ -74,13 +115,16 @@ size_t usp_improvise(const struct usp_snapshot *snapshot, const struct usp_frame
     if (!mapping) {
         /* A call through a bad pointer. Or else news of the mapping was lost, and nothing is known.
          */
-        rows[0] = row_near_entry(arch, 0);
+        rows[0] = usp_row_near_entry(arch, 0);
         return frame->address < LOWEST_MAPPABLE || frame->via == USP_VIA_SIGNAL_FRAME;
     }
-    size_t count = look_ahead(snapshot, mapping, frame->address, &rows[0]);
-    if (!count && !frame->is_return_address && usp_mapping_is_generated(mapping))
-        count += looks_frameless(snapshot, registers, &rows[count]);
-    if (usp_register_known(registers, arch->fp) &&
+    uint64_t pc = usp_frame_code(snapshot, frame, registers);
+    if (!frame->is_return_address && is_in_trampoline(snapshot, pc, &rows[0]))
+        return 1;
+    size_t count = look_ahead(snapshot, mapping, pc, &rows[0]);
+    if (!count && !frame->is_return_address && !mapping->module->object)
+        count += looks_frameless(snapshot, mapping, registers, &rows[count]);
+    if (arch->has_frame_records && usp_register_known(registers, arch->fp) &&
         registers->value[arch->fp] - registers->value[arch->sp] < LARGEST_FRAME)
         rows[count++] = frame_pointer_row(arch);
     return count;

@@ -8,6 +8,9 @@ enum {
     USP_MOST_IMPROVISED_ROWS = 3
 };
 
+/* Of a function that has pushed so many bytes since it was called, and changed nothing. */
+struct usp_row usp_row_near_entry(const struct usp_arch *arch, int pushed);
+
 /* `registers` are those of `frame`. Returns how many rows there are, the likeliest first. */
 size_t usp_improvise(const struct usp_snapshot *snapshot, const struct usp_frame *frame,
                      const struct usp_registers *registers,

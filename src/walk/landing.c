@@ -2,15 +2,16 @@
 
 #include "base/cursor.h"
 
-uint64_t usp_function_start(const struct usp_space *space, uint64_t address)
+struct usp_range usp_function_around(const struct usp_space *space, uint64_t address)
 {
     const struct usp_mapping *mapping = usp_space_find(space, address);
     uint64_t file_address;
     struct usp_range function;
     if (!mapping || !usp_mapping_file_address(mapping, address, &file_address) ||
         !usp_lazy_table_extent(mapping->module->table, file_address, &function))
-        return 0;
-    return address - (file_address - function.start);
+        return (struct usp_range){0};
+    return (struct usp_range){address - (file_address - function.start),
+                              address + (function.end - file_address)};
 }
 
 /* `before` ends at `address`. Code cannot be decoded backwards, so each length is tried. */
@@ -30,36 +31,46 @@ static bool ends_in_call(const struct usp_snapshot *snapshot, struct usp_bytes b
     return false;
 }
 
-/* When a context's function returns, glibc finds the next context through a preserved register. */
+/*
+ * When a context's function returns, glibc finds the next context through a preserved register. On
+ * x86 it loads SP from that. Elsewhere it passes it to setcontext, with a jump, unless it is null.
+ */
 static bool abandons_stack(const struct usp_snapshot *snapshot, uint64_t address)
 {
     const struct usp_arch *arch = snapshot->arch;
     struct usp_instruction first = usp_snapshot_instruction(snapshot, address);
-    if (first.flow == USP_FLOW_NEXT && !first.clobbered && !first.operations[0].kind)
-        first = usp_snapshot_instruction(snapshot,
-                                         address + first.length); /* past a branch target's mark */
+    if (first.flow == USP_FLOW_NEXT && !first.clobbered && !first.operations[0].kind) {
+        address += first.length; /* past a branch target's mark */
+        first = usp_snapshot_instruction(snapshot, address);
+    }
     const struct usp_operation *move = &first.operations[0];
-    return move->kind == USP_OP_SET && move->value == arch->sp && move->base != arch->fp &&
-           (arch->callee_saved & USP_BIT(move->base));
+    if (move->kind != USP_OP_SET || move->base == arch->fp ||
+        !(arch->callee_saved & USP_BIT(move->base)))
+        return false;
+    return usp_has_link_register(arch)
+               ? move->value == arch->result_register &&
+                     usp_snapshot_instruction(snapshot, address + first.length).flow ==
+                         USP_FLOW_BRANCH
+               : move->value == arch->sp;
 }
 
 enum usp_landing usp_landing_at(const struct usp_snapshot *snapshot, uint64_t address,
                                 uint64_t *callee)
 {
-    uint8_t buffer[2 * USP_LONGEST_INSTRUCTION];
+    uint8_t buffer[USP_LONGEST_INSTRUCTION + 1];
+    uint64_t code = usp_without_mode(snapshot->arch, address);
     *callee = 0;
-    if (usp_signal_trampoline_size(snapshot->arch,
-                                   usp_snapshot_code(snapshot, address, sizeof buffer, buffer)))
+    if (usp_snapshot_trampoline(snapshot, address).size)
         return USP_LANDING_SIGNAL_TRAMPOLINE;
-    const struct usp_mapping *mapping = usp_space_find(snapshot->space, address - 1);
+    const struct usp_mapping *mapping = usp_space_find(snapshot->space, code - 1);
     if (!mapping)
         return USP_LANDING_NO_CALL;
-    size_t size = USP_MIN(address - mapping->addresses.start, USP_LONGEST_INSTRUCTION);
-    struct usp_bytes before = usp_snapshot_code(snapshot, address - size, size, buffer);
+    size_t size = USP_MIN(code - mapping->addresses.start, sizeof buffer);
+    struct usp_bytes before = usp_snapshot_code(snapshot, code - size, size, buffer);
     if (before.size < size)
         return mapping->module->object ? USP_LANDING_NO_CALL : USP_LANDING_UNSEEN;
     bool after_call = ends_in_call(snapshot, before, address, callee);
-    bool is_entry = usp_function_start(snapshot->space, address) == address;
+    bool is_entry = usp_function_around(snapshot->space, code).start == code;
     if ((is_entry || !after_call) && abandons_stack(snapshot, address))
         return USP_LANDING_CONTEXT_START;
     return after_call ? USP_LANDING_AFTER_CALL : is_entry ? USP_LANDING_ENTRY : USP_LANDING_NO_CALL;
@@ -70,7 +81,7 @@ bool usp_call_may_lead_to(const struct usp_snapshot *snapshot, uint64_t callee, 
     enum {
         LONGEST_STUB = 24
     };
-    uint64_t start = usp_function_start(snapshot->space, address);
+    uint64_t start = usp_function_around(snapshot->space, address).start;
     for (unsigned i = 0; i < LONGEST_STUB && callee != start; i++) {
         struct usp_instruction instruction = usp_snapshot_instruction(snapshot, callee);
         if (instruction.flow == USP_FLOW_JUMP && !instruction.target)

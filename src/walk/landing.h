@@ -19,8 +19,8 @@ enum usp_landing {
 enum usp_landing usp_landing_at(const struct usp_snapshot *snapshot, uint64_t address,
                                 uint64_t *callee);
 
-/* Where the function around a run-time address starts, or 0 if that is not known. */
-uint64_t usp_function_start(const struct usp_space *space, uint64_t address);
+/* The function around a run-time address; all zero if none is known. */
+struct usp_range usp_function_around(const struct usp_space *space, uint64_t address);
 
 /* False if a call to `callee` cannot have made the frame that is at `address`. */
 bool usp_call_may_lead_to(const struct usp_snapshot *snapshot, uint64_t callee, uint64_t address);

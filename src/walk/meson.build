@@ -1,4 +1,5 @@
 library_sources += files(
+  'between_calls.c',
   'full_step.c',
   'improvise.c',
   'landing.c',
@@ -10,5 +11,6 @@ library_sources += files(
   'space.c',
   'stack.c',
   'transit.c',
+  'unseen_vdso.c',
   'walker.c',
 )

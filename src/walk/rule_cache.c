@@ -28,7 +28,8 @@ enum usp_landing usp_rule_cache_landing(struct usp_rule_cache *cache,
                                         const struct usp_snapshot *snapshot,
                                         uint64_t return_address, bool may_presume)
 {
-    struct usp_cached_rule *slot = usp_rule_cache_rule(cache, snapshot->space, return_address - 1);
+    struct usp_cached_rule *slot = usp_rule_cache_rule(
+        cache, snapshot->space, usp_without_mode(snapshot->arch, return_address) - 1);
     if (slot && slot->landing != USP_LANDING_UNEXAMINED &&
         (may_presume || slot->landing != USP_LANDING_PRESUMED))
         return slot->landing;

@@ -7,8 +7,9 @@
 struct usp_cached_rule {
     uint64_t address;
     uint64_t stamp : 48;
-    uint64_t obstacle : 8; /* enum usp_end: why there is no rule */
-    uint64_t landing : 8;  /* enum usp_landing, of a return to the byte after this one */
+    uint64_t obstacle : 7;            /* enum usp_end: why there is no rule */
+    uint64_t holds_between_calls : 1; /* nothing more to learn from the code: see between_calls.h */
+    uint64_t landing : 8;             /* enum usp_landing, of a return to the byte after this one */
     struct usp_rule rule;
 };
 

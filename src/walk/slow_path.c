@@ -1,9 +1,15 @@
 #include "walk/slow_path.h"
 
+#include "walk/between_calls.h"
 #include "walk/improvise.h"
 #include "walk/lost_slot.h"
 #include "walk/transit.h"
+#include "walk/unseen_vdso.h"
 #include "walk/walker.h"
+
+enum {
+    MOST_STALLS = 2 /* a leaf, called by a function that has moved its link register aside */
+};
 
 void usp_slow_path_init(struct usp_slow_path *path, struct usp_rule_cache *cache,
                         const struct usp_snapshot *snapshot, struct usp_stack *stack)
@@ -13,6 +19,8 @@ void usp_slow_path_init(struct usp_slow_path *path, struct usp_rule_cache *cache
     path->stack = stack;
     path->state.registers = snapshot->registers;
     path->state.beyond_copy = 0;
+    path->state.address_mask = usp_snapshot_address_mask(snapshot);
+    path->stall_count = 0;
     path->frame = stack->count - 1;
     path->first_unconfirmed = 0;
     path->stretches[0].start = snapshot->registers.value[snapshot->arch->sp];
@@ -41,12 +49,13 @@ static enum usp_end catch_up(struct usp_slow_path *path)
                                   : USP_END_BAD_RULE;
         if (end)
             return end;
+        path->stall_count = 0;
     }
     return USP_END_NOT_YET;
 }
 
 /*
- * SP normally rises. It may stay where a frame that was not in a call holds its return address off
+ * SP normally rises. It may stay where a frame holds its return address off
  * the stack, and may fall where the caller is on another stack, but never back into one walked.
  */
 static bool makes_progress(struct usp_slow_path *path, const struct usp_row *row, uint64_t sp)
@@ -57,7 +66,9 @@ static bool makes_progress(struct usp_slow_path *path, const struct usp_row *row
     if (sp > old_sp)
         return true;
     if (sp == old_sp)
-        return !frame_of(path)->is_return_address && !row->signal_frame &&
+        return (frame_of(path)->is_return_address
+                    ? usp_has_link_register(arch) && path->stall_count < MOST_STALLS
+                    : !row->signal_frame) &&
                (row->rules.registers[row->ra].where != USP_AT_CFA ||
                 row->rules.registers[arch->sp].where != USP_UNSPECIFIED);
     bool measured_from_sp = row->rules.cfa.kind == USP_CFA_REGISTER &&
@@ -85,7 +96,8 @@ static bool is_another_call(const struct usp_slow_path *path, uint64_t return_ad
 static bool is_credible(const struct usp_slow_path *path, const struct usp_frame *caller,
                         enum usp_landing landing)
 {
-    const struct usp_mapping *mapping = usp_space_find(path->snapshot->space, caller->address - 1);
+    const struct usp_mapping *mapping =
+        usp_space_find(path->snapshot->space, caller->address - caller->mode_bit - 1);
     if (landing >= USP_LANDING_SIGNAL_TRAMPOLINE)
         return true;
     if (!mapping)
@@ -93,7 +105,7 @@ static bool is_credible(const struct usp_slow_path *path, const struct usp_frame
     if (!usp_via_is_guess(caller->via))
         return true;
     if (landing == USP_LANDING_UNSEEN)
-        return usp_mapping_is_generated(mapping);
+        return usp_mapping_is_generated(mapping) || usp_is_unseen_vdso(mapping);
     return landing == USP_LANDING_AFTER_CALL &&
            !(caller->via == USP_VIA_FRAME_POINTER && is_another_call(path, caller->address));
 }
@@ -108,7 +120,7 @@ static bool is_recorded(const struct usp_slow_path *path, uint64_t address)
 static enum usp_end add_caller(struct usp_slow_path *path, const struct usp_row *row,
                                uint64_t address)
 {
-    struct usp_frame caller = {address, row->via, false};
+    struct usp_frame caller = usp_frame_at(path->snapshot->arch, address, row->via, false);
     enum usp_landing landing = USP_LANDING_PRESUMED;
     if (row->signal_frame) {
         /* No call leads to a trampoline, and a signal can strike anywhere, even outside the code.
@@ -120,8 +132,9 @@ static enum usp_end add_caller(struct usp_slow_path *path, const struct usp_row 
         landing = usp_rule_cache_landing(path->cache, path->snapshot, address, !is_guess);
         if (!is_credible(path, &caller, landing))
             return USP_END_BAD_RETURN_ADDRESS;
-        caller.is_return_address = landing < USP_LANDING_ENTRY ||
-                                   (landing == USP_LANDING_ENTRY && is_recorded(path, address - 1));
+        caller.is_return_address =
+            landing < USP_LANDING_ENTRY ||
+            (landing == USP_LANDING_ENTRY && is_recorded(path, address - caller.mode_bit - 1));
         if (landing != USP_LANDING_UNSEEN)
             path->first_unconfirmed = 0;
         else if (is_guess && !path->first_unconfirmed)
@@ -130,6 +143,26 @@ static enum usp_end add_caller(struct usp_slow_path *path, const struct usp_row 
     if (!usp_stack_push(path->stack, caller))
         return USP_END_DEPTH_LIMIT;
     return landing == USP_LANDING_CONTEXT_START ? USP_END_ROOT : USP_END_NOT_YET;
+}
+
+/*
+ * On aarch64 a frame record may lie anywhere in its frame, so it does not tell the caller's SP. The
+ * caller's own record does, if its rule says where that is.
+ */
+static void place_sp_by_record(struct usp_slow_path *path)
+{
+    const struct usp_arch *arch = path->snapshot->arch;
+    struct usp_registers *registers = &path->state.registers;
+    const struct usp_cached_rule *here = usp_rule_cache_rule(path->cache, path->snapshot->space,
+                                                             usp_frame_instruction(frame_of(path)));
+    const struct usp_rule *rule = here ? &here->rule : NULL;
+    if (!rule || rule->cfa != USP_RULE_SP || rule->fp != USP_RULE_FP_SAVED ||
+        rule->ra_offset != (int64_t)rule->fp_offset + arch->word_size ||
+        !usp_register_known(registers, arch->fp))
+        return;
+    uint64_t sp =
+        registers->value[arch->fp] - (uint64_t)((int64_t)rule->fp_offset + rule->cfa_offset);
+    registers->value[arch->sp] = USP_MAX(registers->value[arch->sp], sp);
 }
 
 /* Changes nothing if the row leads to no caller. */
@@ -150,8 +183,12 @@ static enum usp_end try_row(struct usp_slow_path *path, const struct usp_row *ro
         return end;
     if (sp < path->state.registers.value[snapshot->arch->sp])
         path->stretches[path->stretch_count++].start = sp;
+    path->stall_count =
+        sp == path->state.registers.value[snapshot->arch->sp] ? path->stall_count + 1 : 0;
     path->state = caller;
     path->frame++;
+    if (row->via == USP_VIA_FRAME_POINTER && usp_has_link_register(snapshot->arch))
+        place_sp_by_record(path);
     return USP_END_NOT_YET;
 }
 
@@ -191,6 +228,8 @@ static enum usp_end improvise(struct usp_slow_path *path, enum usp_end otherwise
         usp_rule_cache_landing(path->cache, path->snapshot, frame.address, false) ==
             USP_LANDING_NO_CALL)
         return otherwise;
+    if (frame.is_return_address && usp_ends_thread(path->snapshot, frame.address))
+        return USP_END_ROOT;
     struct usp_row rows[USP_MOST_IMPROVISED_ROWS];
     size_t count = usp_improvise(path->snapshot, &frame, &path->state.registers, rows);
     for (size_t i = 0; i < count; i++) {
@@ -204,13 +243,29 @@ static enum usp_end improvise(struct usp_slow_path *path, enum usp_end otherwise
     return otherwise;
 }
 
+static enum usp_end leave_unseen_vdso(struct usp_slow_path *path)
+{
+    struct usp_row row;
+    enum usp_end end = USP_END_MODULE_MISSING;
+    if (usp_unseen_vdso_row(path->snapshot, path->stack, &path->state.registers, &row))
+        end = try_row(path, &row, 0);
+    return is_final(end) ? end : improvise(path, USP_END_MODULE_MISSING);
+}
+
 /* glibc's CFI there claims a caller. */
 static bool is_in_context_start(const struct usp_slow_path *path)
 {
     uint64_t callee;
     uint64_t start =
-        usp_function_start(path->snapshot->space, usp_frame_instruction(frame_of(path)));
+        usp_function_around(path->snapshot->space, usp_frame_instruction(frame_of(path))).start;
     return start && usp_landing_at(path->snapshot, start, &callee) == USP_LANDING_CONTEXT_START;
+}
+
+static bool claims_link_in_call(const struct usp_slow_path *path)
+{
+    const struct usp_cached_rule *here = usp_rule_cache_rule(path->cache, path->snapshot->space,
+                                                             usp_frame_instruction(frame_of(path)));
+    return frame_of(path)->is_return_address && here->rule.ra == USP_RULE_RA_IN_LINK;
 }
 
 /*
@@ -225,7 +280,8 @@ static enum usp_end overrule(struct usp_slow_path *path, enum usp_end end)
     struct usp_row row;
     /* The rule may be right, and the sample too poor to follow it. */
     bool is_wrong = end == USP_END_BAD_RETURN_ADDRESS || end == USP_END_BAD_RULE ||
-                    (end == USP_END_UNREADABLE_MEMORY && path->snapshot->memory.read);
+                    (end == USP_END_UNREADABLE_MEMORY && path->snapshot->memory.read) ||
+                    claims_link_in_call(path);
     path->stack->met_wrong_rule |= is_wrong;
     if (path->step)
         path->step->was_overruled = is_wrong;
@@ -255,6 +311,12 @@ static enum usp_end leave_by_table(struct usp_slow_path *path)
     if (stage == USP_THROW_LEAVING || (frame_of(path)->via == USP_VIA_REGISTERS &&
                                        usp_is_entering_context(path->snapshot, &cached->row)))
         return USP_END_MID_SWITCH;
+    const struct usp_arch *arch = path->snapshot->arch;
+    /* Before Linux 5.8 arm64's vDSO gives its trampoline the rules of a plain frame record. */
+    if (cached->row.signal_frame && cached->row.ra == arch->link_register) {
+        struct usp_row row = usp_signal_row(arch, arch->signal_frames[0].context_offset);
+        return try_row(path, &row, 0);
+    }
     enum usp_end end = try_row(path, &cached->row, cached->bias);
     struct usp_row searched;
     if (end == USP_END_UNREADABLE_MEMORY && !path->snapshot->memory.read &&
@@ -284,12 +346,33 @@ enum usp_end usp_slow_path_step(struct usp_slow_path *path)
     const struct usp_cached_rule *here =
         usp_rule_cache_rule(path->cache, path->snapshot->space, usp_frame_instruction(last));
     enum usp_end obstacle = here ? here->obstacle : USP_END_UNMAPPED_ADDRESS;
-    if (obstacle == USP_END_MODULE_MISSING || obstacle == USP_END_BAD_RULE)
+    bool in_vdso =
+        obstacle == USP_END_MODULE_MISSING &&
+        usp_is_unseen_vdso(usp_space_find(path->snapshot->space, usp_frame_instruction(last)));
+    if ((obstacle == USP_END_MODULE_MISSING && !in_vdso) || obstacle == USP_END_BAD_RULE)
         return obstacle;
     enum usp_end end = catch_up(path);
     if (end)
         return end;
-    return obstacle ? improvise(path, obstacle) : leave_by_table(path);
+    return in_vdso    ? leave_unseen_vdso(path)
+           : obstacle ? improvise(path, obstacle)
+                      : leave_by_table(path);
+}
+
+enum usp_end usp_slow_path_doubt(struct usp_slow_path *path)
+{
+    const struct usp_frame *frame = frame_of(path);
+    struct usp_row row;
+    if (frame->is_return_address || !usp_has_link_register(path->snapshot->arch))
+        return USP_END_NOT_YET;
+    /* Its parent's rule would lead it to its parent's caller. */
+    if (frame->via == USP_VIA_REGISTERS && usp_is_newborn_thread(path->cache, path->snapshot))
+        return USP_END_ROOT;
+    if (!usp_code_contradicts_record(path->cache, path->snapshot, frame, &path->state.registers,
+                                     &row))
+        return USP_END_NOT_YET;
+    enum usp_end end = try_row(path, &row, 0);
+    return is_final(end) || end == USP_END_STACK_COPY_SHORT ? end : USP_END_NOT_YET;
 }
 
 void usp_slow_path_finish(const struct usp_slow_path *path, enum usp_end end)

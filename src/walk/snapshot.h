@@ -4,6 +4,7 @@
 #include "arch/instruction.h"
 #include "rule/memory.h"
 #include "walk/space.h"
+#include "walk/stack.h"
 
 struct usp_snapshot {
     const struct usp_arch *arch;
@@ -11,16 +12,32 @@ struct usp_snapshot {
     struct usp_registers registers;
     struct usp_memory memory;
     bool in_system_call;
+    uint64_t signature_mask; /* the bits of a return address that sign it; 0 if unknown */
     /* Reads as much as it can of code that no file holds, maybe some time later. May be NULL. */
     size_t (*read_code)(void *context, uint64_t address, size_t size, void *out);
     void *code_context;
 };
 
-/* Up to `size` bytes of mapped code, in its file or else in `buffer`. None if it cannot be read. */
+/* What is left of a return address without its signature. */
+uint64_t usp_snapshot_address_mask(const struct usp_snapshot *snapshot);
+
+/*
+ * Up to `size` bytes of mapped code, in its file or else in `buffer`. None if it cannot be read.
+ * Here and below, an address of code may have the mode bit.
+ */
 struct usp_bytes usp_snapshot_code(const struct usp_snapshot *snapshot, uint64_t address,
                                    size_t size, uint8_t *buffer);
 struct usp_instruction usp_snapshot_instruction(const struct usp_snapshot *snapshot,
                                                 uint64_t address);
 
+struct usp_trampoline usp_snapshot_trampoline(const struct usp_snapshot *snapshot,
+                                              uint64_t address);
+/* The address at which the frame goes on, with the mode bit. `registers` are its own. */
+uint64_t usp_frame_code(const struct usp_snapshot *snapshot, const struct usp_frame *frame,
+                        const struct usp_registers *registers);
+
+/* All of the file's segment that holds `address`, and where that lies. None without a file. */
+struct usp_bytes usp_mapping_code(const struct usp_mapping *mapping, uint64_t address,
+                                  uint64_t *start);
 /* Whether the mapping holds code that was made at run time. */
 bool usp_mapping_is_generated(const struct usp_mapping *mapping);

@@ -1,6 +1,7 @@
 /* The result of a walk. */
 #pragma once
 
+#include "arch/arch.h"
 #include "rule/rule.h"
 
 /* Why a walk ended. */
@@ -33,11 +34,18 @@ struct usp_frame {
     uint8_t via; /* enum usp_via */
     /* The instruction of interest is then the call before it, which can be its function's last. */
     bool is_return_address;
+    uint8_t mode_bit; /* if the address has it set */
 };
+
+static inline struct usp_frame usp_frame_at(const struct usp_arch *arch, uint64_t address,
+                                            enum usp_via via, bool is_return_address)
+{
+    return (struct usp_frame){address, via, is_return_address, address & arch->mode_bit};
+}
 
 static inline uint64_t usp_frame_instruction(const struct usp_frame *frame)
 {
-    return frame->address - frame->is_return_address;
+    return frame->address - frame->mode_bit - frame->is_return_address;
 }
 
 enum {

@@ -79,7 +79,7 @@ bool usp_is_entering_context(const struct usp_snapshot *snapshot, const struct u
     };
     const struct usp_arch *arch = snapshot->arch;
     const struct usp_cfa_rule *cfa = &row->rules.cfa;
-    if (cfa->kind != USP_CFA_REGISTER || cfa->number != arch->sp ||
+    if (usp_has_link_register(arch) || cfa->kind != USP_CFA_REGISTER || cfa->number != arch->sp ||
         cfa->offset != usp_pushed_by_call(arch))
         return false;
     int64_t growth = 0;
@@ -101,23 +101,46 @@ bool usp_is_entering_context(const struct usp_snapshot *snapshot, const struct u
     return false;
 }
 
+bool usp_ends_thread(const struct usp_snapshot *snapshot, uint64_t address)
+{
+    enum {
+        LONGEST_EXIT = 4
+    };
+    const struct usp_arch *arch = snapshot->arch;
+    bool has_number = false;
+    for (unsigned i = 0; i < LONGEST_EXIT; i++) {
+        struct usp_instruction next = usp_snapshot_instruction(snapshot, address);
+        const struct usp_operation *load = &next.operations[0];
+        if (next.flow != USP_FLOW_NEXT)
+            return has_number && next.flow == USP_FLOW_SYSTEM_CALL;
+        has_number |= load->kind == USP_OP_CONSTANT && load->value == arch->system_call_register &&
+                      load->offset == arch->exit_number;
+        address += next.length;
+    }
+    return false;
+}
+
 bool usp_is_newborn_thread(struct usp_rule_cache *cache, const struct usp_snapshot *snapshot)
 {
     enum {
         LONGEST_TEST = 6
     };
+    const struct usp_arch *arch = snapshot->arch;
     const struct usp_registers *registers = &snapshot->registers;
-    unsigned result = snapshot->arch->result_register;
-    if (!usp_register_known(registers, result) || registers->value[result] != 0)
+    if (!usp_register_known(registers, arch->result_register) ||
+        registers->value[arch->result_register] != 0)
         return false;
-    uint64_t address = registers->pc;
+    struct usp_frame frame = usp_frame_at(arch, registers->pc, USP_VIA_REGISTERS, false);
+    uint64_t address = usp_frame_code(snapshot, &frame, registers);
     for (unsigned i = 0; i < LONGEST_TEST; i++) {
-        const struct usp_cached_rule *here = usp_rule_cache_rule(cache, snapshot->space, address);
+        const struct usp_cached_rule *here =
+            usp_rule_cache_rule(cache, snapshot->space, usp_without_mode(arch, address));
         if (!here || here->rule.ra == USP_RULE_RA_UNDEFINED)
             return here;
         struct usp_instruction next = usp_snapshot_instruction(snapshot, address);
         if (next.flow != USP_FLOW_NEXT && next.flow != USP_FLOW_BRANCH)
-            return false;
+            return next.flow == USP_FLOW_CALL && !next.target &&
+                   usp_ends_thread(snapshot, address + next.length);
         address = next.taken_if_equal ? next.target : address + next.length;
     }
     return false;

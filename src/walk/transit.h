@@ -27,3 +27,7 @@ bool usp_is_entering_context(const struct usp_snapshot *snapshot, const struct u
 
 /* A thread is born in its parent's code, and runs it until it has looked at clone's result. */
 bool usp_is_newborn_thread(struct usp_rule_cache *cache, const struct usp_snapshot *snapshot);
+
+/* Whether the code at `address` ends the thread, as follows the call that a new thread starts with.
+ */
+bool usp_ends_thread(const struct usp_snapshot *snapshot, uint64_t address);

@@ -8,6 +8,8 @@
 #include "rule/step.h"
 #include "walk/slow_path.h"
 
+#include <string.h>
+
 enum {
     TRAILS = 16,
     TRAIL_LENGTH = 128,
@@ -45,18 +47,27 @@ static enum usp_end walk_fast(const struct usp_slow_path *path, struct trail *tr
     struct usp_rule_cache *cache = path->cache;
     struct usp_stack *stack = path->stack;
     bool fp_known = usp_register_known(registers, arch->fp);
-    struct usp_step_state state = {registers->pc, registers->value[arch->sp],
-                                   fp_known ? registers->value[arch->fp] : 0, fp_known};
+    bool link_known = usp_register_known(registers, arch->link_register);
+    struct usp_step_state state = {
+        .pc = registers->pc,
+        .sp = registers->value[arch->sp],
+        .fp = fp_known ? registers->value[arch->fp] : 0,
+        .link = link_known ? registers->value[arch->link_register] : 0,
+        .address_mask = path->state.address_mask,
+        .fp_known = fp_known,
+        .link_known = link_known,
+    };
     const struct usp_cached_rule *here =
         usp_rule_cache_rule(cache, space, usp_frame_instruction(&stack->frames[path->frame]));
     while (here) {
         enum usp_step_result result = usp_step(&here->rule, word_size, &memory, &state);
+        /* What cannot be read of live memory is a sign of a wrong rule. */
         if (USP_UNLIKELY(result != USP_STEPPED))
-            return result == USP_STEP_DECLINED ? USP_END_NOT_YET
-                   : result == USP_STEP_ROOT   ? USP_END_ROOT
-                                               : usp_end_for_unreadable(&memory, UINT64_MAX);
+            return result == USP_STEP_ROOT                      ? USP_END_ROOT
+                   : result == USP_STEP_DECLINED || memory.read ? USP_END_NOT_YET
+                                                                : USP_END_STACK_COPY_SHORT;
         trail->lines[(state.sp - 1) / LINE_SIZE % TRAIL_LENGTH] = state.sp - 1;
-        struct usp_frame caller = {state.pc, here->rule.via, true};
+        struct usp_frame caller = usp_frame_at(arch, state.pc, here->rule.via, true);
         here = usp_rule_cache_rule(cache, space, usp_frame_instruction(&caller));
         if (USP_UNLIKELY(!here ||
                          here->landing > (usp_via_is_guess(caller.via) ? USP_LANDING_AFTER_CALL
@@ -107,8 +118,9 @@ static bool is_in_sigreturn(struct usp_walker *walker, const struct usp_snapshot
 static bool begin(struct usp_walker *walker, const struct usp_snapshot *snapshot,
                   struct usp_stack *stack, struct usp_slow_path *path)
 {
-    struct usp_frame first = {snapshot->registers.pc, USP_VIA_REGISTERS,
-                              snapshot->in_system_call && is_in_sigreturn(walker, snapshot)};
+    struct usp_frame first =
+        usp_frame_at(snapshot->arch, snapshot->registers.pc, USP_VIA_REGISTERS,
+                     snapshot->in_system_call && is_in_sigreturn(walker, snapshot));
     stack->met_wrong_rule = false;
     stack->end = USP_END_DEPTH_LIMIT;
     if (!usp_stack_push(stack, first))
@@ -120,8 +132,8 @@ static bool begin(struct usp_walker *walker, const struct usp_snapshot *snapshot
     return true;
 }
 
-void usp_walk(struct usp_walker *walker, const struct usp_snapshot *snapshot,
-              struct usp_stack *stack)
+static void walk(struct usp_walker *walker, const struct usp_snapshot *snapshot,
+                 struct usp_stack *stack)
 {
     struct trail *trail = prefetch_stack(walker, &snapshot->memory);
     struct usp_slow_path path;
@@ -129,11 +141,43 @@ void usp_walk(struct usp_walker *walker, const struct usp_snapshot *snapshot,
         return;
     enum usp_end end = USP_END_NOT_YET;
     while (!end) {
-        end = walk_fast(&path, trail);
+        end = usp_slow_path_doubt(&path);
+        if (!end)
+            end = walk_fast(&path, trail);
         if (!end)
             end = usp_slow_path_step(&path);
     }
     usp_slow_path_finish(&path, end);
+}
+
+/* SVE's vector length is a power of two, and only the right one leads on to the root. */
+static void try_vector_lengths(struct usp_walker *walker, struct usp_snapshot snapshot,
+                               size_t first, struct usp_stack *stack)
+{
+    enum {
+        FEWEST_GRANULES = 2,
+        MOST_GRANULES = 32
+    };
+    for (unsigned granules = FEWEST_GRANULES; granules <= MOST_GRANULES; granules *= 2) {
+        snapshot.registers.vector_granules = (uint8_t)granules;
+        stack->count = first;
+        walk(walker, &snapshot, stack);
+        if (stack->end == USP_END_ROOT && !stack->met_wrong_rule)
+            return;
+    }
+    snapshot.registers.vector_granules = 0;
+    stack->count = first;
+    walk(walker, &snapshot, stack);
+}
+
+void usp_walk(struct usp_walker *walker, const struct usp_snapshot *snapshot,
+              struct usp_stack *stack)
+{
+    size_t first = stack->count;
+    walk(walker, snapshot, stack);
+    if (stack->end == USP_END_REGISTER_MISSING && snapshot->arch->has_scalable_vectors &&
+        !snapshot->registers.vector_granules)
+        try_vector_lengths(walker, *snapshot, first, stack);
 }
 
 void usp_walk_explained(struct usp_walker *walker, const struct usp_snapshot *snapshot,
@@ -146,21 +190,56 @@ void usp_walk_explained(struct usp_walker *walker, const struct usp_snapshot *sn
     while (!end) {
         arrput(*steps, (struct usp_walk_step){.registers = path.state.registers});
         path.step = &arrlast(*steps);
-        end = usp_slow_path_step(&path);
+        size_t frame = path.frame;
+        end = usp_slow_path_doubt(&path);
+        if (!end && path.frame == frame)
+            end = usp_slow_path_step(&path);
     }
     usp_slow_path_finish(&path, end);
 }
 
-void usp_walk_check_chain(struct usp_walker *walker, const struct usp_space *space, size_t first,
-                          struct usp_stack *stack)
+/* On aarch64 gcc measures from SP even so, and sets FP before a function's first call. */
+static bool keeps_chain(const struct usp_arch *arch, const struct usp_rule *rule, bool is_first)
 {
+    return rule->cfa == USP_RULE_FP ||
+           (usp_has_link_register(arch) && !is_first && rule->fp == USP_RULE_FP_SAVED &&
+            rule->ra_offset == (int64_t)rule->fp_offset + arch->word_size);
+}
+
+/* A leaf is in no chain, and its caller only in the link register. Returns whether it was added. */
+static bool add_link(struct usp_walker *walker, const struct usp_snapshot *snapshot, size_t first,
+                     struct usp_stack *stack)
+{
+    const struct usp_arch *arch = snapshot->arch;
+    const struct usp_cached_rule *here =
+        usp_rule_cache_rule(&walker->cache, snapshot->space, stack->frames[first].address);
+    if (!here || here->rule.ra != USP_RULE_RA_IN_LINK || stack->count == USP_MAX_FRAMES ||
+        !usp_register_known(&snapshot->registers, arch->link_register))
+        return false;
+    struct usp_frame *caller = &stack->frames[first + 1];
+    memmove(caller + 1, caller, (stack->count++ - first - 1) * sizeof *caller);
+    *caller =
+        usp_frame_at(arch, snapshot->registers.value[arch->link_register], here->rule.via, true);
+    return true;
+}
+
+void usp_walk_check_chain(struct usp_walker *walker, const struct usp_snapshot *snapshot,
+                          size_t first, struct usp_stack *stack)
+{
+    const struct usp_arch *arch = snapshot->arch;
+    const struct usp_space *space = snapshot->space;
+    uint64_t mask = usp_snapshot_address_mask(snapshot);
+    bool has_link = add_link(walker, snapshot, first, stack);
+    for (struct usp_frame *frame = &stack->frames[first + 1]; frame < stack->frames + stack->count;
+         frame++)
+        *frame = usp_frame_at(arch, frame->address & mask, frame->via, true);
     bool unbroken = true;
     stack->end = USP_END_FRAME_POINTER_CHAIN;
     for (size_t i = first; i < stack->count; i++) {
         const struct usp_cached_rule *here =
             usp_rule_cache_rule(&walker->cache, space, usp_frame_instruction(&stack->frames[i]));
         if (here && here->rule.ra != USP_RULE_RA_UNDEFINED) {
-            unbroken &= here->rule.cfa == USP_RULE_FP;
+            unbroken &= (i == first && has_link) || keeps_chain(arch, &here->rule, i == first);
             continue;
         }
         stack->count = here || i == first ? i + 1 : i;

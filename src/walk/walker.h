@@ -27,7 +27,7 @@ void usp_walk_explained(struct usp_walker *walker, const struct usp_snapshot *sn
 /*
  * Takes the frames from `first` on as the kernel found them by frame pointers, drops those that
  * lead out of the code, and sets the end: the root only if each function is known to keep the
- * chain.
+ * chain. Of the snapshot's registers only the link register is used.
  */
-void usp_walk_check_chain(struct usp_walker *walker, const struct usp_space *space, size_t first,
-                          struct usp_stack *stack);
+void usp_walk_check_chain(struct usp_walker *walker, const struct usp_snapshot *snapshot,
+                          size_t first, struct usp_stack *stack);

@@ -45,7 +45,7 @@ static uint32_t shape_for(struct writer *writer, uint32_t state)
 static void add_row(struct writer *writer, uint64_t offset, size_t size, uint32_t shape)
 {
     struct usp_derived_row **rows = &writer->derivation->rows;
-    uint64_t start = writer->region->address + offset;
+    uint64_t start = writer->region->address + usp_without_mode(writer->region->arch, offset);
     struct usp_derived_row *last = arrlenu(*rows) ? &arrlast(*rows) : NULL;
     if (last && last->addresses.end > start) /* a jump into the middle of an instruction */
         last->addresses.end = start;
@@ -57,14 +57,15 @@ static void add_row(struct writer *writer, uint64_t offset, size_t size, uint32_
         arrput(*rows, ((struct usp_derived_row){{start, start + size}, shape - FIRST_SHAPE}));
 }
 
-static size_t trampoline_size(const struct usp_region *region, const struct usp_site *site,
-                              uint64_t offset)
+static struct usp_trampoline trampoline_at(const struct usp_region *region,
+                                           const struct usp_site *site, uint64_t offset)
 {
-    const struct usp_operation *first = &site->instruction.operations[0];
-    if (first->kind != USP_OP_CONSTANT || first->offset != region->arch->sigreturn_number)
-        return 0;
-    return usp_signal_trampoline_size(region->arch,
-                                      usp_slice(region->code, offset, region->code.size - offset));
+    uint64_t start = usp_without_mode(region->arch, offset);
+    if (!usp_may_start_trampoline(region->arch, &site->instruction))
+        return (struct usp_trampoline){0};
+    return usp_signal_trampoline(region->arch,
+                                 usp_slice(region->code, start, region->code.size - start),
+                                 region->address + offset);
 }
 
 static void write_rows(struct writer *writer)
@@ -75,12 +76,13 @@ static void write_rows(struct writer *writer)
             continue;
         const struct usp_site *site = usp_region_site(region, offset);
         if (region->marks[offset] & (USP_MARK_ENTRY | USP_MARK_LIKELY_ENTRY))
-            arrput(writer->derivation->function_starts, region->address + offset);
-        size_t size = trampoline_size(region, site, offset);
-        if (size) {
-            struct usp_row row = usp_signal_row(region->arch);
-            add_row(writer, offset, size, add_shape(writer, &row));
-            offset += size - 1;
+            arrput(writer->derivation->function_starts,
+                   region->address + usp_without_mode(region->arch, offset));
+        struct usp_trampoline trampoline = trampoline_at(region, site, offset);
+        if (trampoline.size) {
+            struct usp_row row = usp_signal_row(region->arch, trampoline.context_offset);
+            add_row(writer, offset, trampoline.size, add_shape(writer, &row));
+            offset += trampoline.size - 1;
         } else if (site->state) {
             add_row(writer, offset, site->instruction.length, shape_for(writer, site->state));
         }

@@ -22,7 +22,7 @@ struct solver {
 static void reach(struct solver *solver, uint64_t offset, uint32_t state)
 {
     struct usp_region *region = solver->region;
-    if (!usp_region_holds(region, offset))
+    if (!usp_region_holds(region, offset) || (region->marks[offset] & USP_MARK_DATA))
         return;
     struct usp_site *site = usp_region_site(region, offset);
     if (site->state == state || (site->state && (region->marks[offset] & USP_MARK_ENTRY)))
@@ -41,8 +41,7 @@ static void reach(struct solver *solver, uint64_t offset, uint32_t state)
             return;
     }
     site->state = state;
-    for (size_t i = 0; i < site->instruction.length; i++)
-        region->marks[offset + i] |= USP_MARK_COVERED;
+    usp_region_mark(region, offset, site->instruction.length, USP_MARK_COVERED);
     arrput(solver->changed, offset);
 }
 
@@ -69,7 +68,7 @@ static void pass_on(struct solver *solver, uint64_t offset)
         reach(solver, target, state_after(region, &site, true));
     if (flow == USP_FLOW_CALL && !usp_region_surely_returns(region, target))
         arrput(solver->calls, offset);
-    else if (flow != USP_FLOW_JUMP && flow != USP_FLOW_RETURN && flow != USP_FLOW_STOP)
+    else if (usp_instruction_goes_on(&site.instruction))
         reach(solver, offset + site.instruction.length, state_after(region, &site, false));
 }
 
@@ -180,16 +179,16 @@ static struct guess best_guess(struct usp_region *region, uint64_t offset,
     return best;
 }
 
-/* The end of the instructions that follow each other from `offset`. */
+/* The end of the instructions that surely follow each other from `offset`. */
 static uint64_t end_of_run(struct usp_region *region, uint64_t offset)
 {
-    enum usp_flow flow;
+    bool goes_on;
     do {
         const struct usp_instruction *instruction = &usp_region_site(region, offset)->instruction;
-        flow = instruction->flow;
+        goes_on = usp_instruction_goes_on(instruction) && instruction->flow != USP_FLOW_CALL;
         offset += instruction->length;
-    } while (usp_region_holds(region, offset) && !(region->marks[offset] & USP_MARK_COVERED) &&
-             flow != USP_FLOW_JUMP && flow != USP_FLOW_RETURN && flow != USP_FLOW_STOP);
+    } while (goes_on && usp_region_holds(region, offset) &&
+             !(region->marks[offset] & USP_MARK_COVERED));
     return offset;
 }
 
@@ -204,13 +203,14 @@ static void adopt_orphans(struct solver *solver, struct round round)
     struct usp_region *region = solver->region;
     struct switches switches = {0};
     for (uint64_t offset = 0; usp_region_holds(region, offset);) {
-        uint8_t marks = region->marks[offset];
-        if (marks & USP_MARK_COVERED) {
+        if (region->marks[offset] & USP_MARK_COVERED) {
             if (region->site_numbers[offset])
                 note_switch(region, offset, &switches);
             offset++;
             continue;
         }
+        offset = usp_region_with_mode(region, offset);
+        uint8_t marks = region->marks[offset];
         const struct usp_instruction *instruction = &usp_region_site(region, offset)->instruction;
         if (instruction->is_padding && !(marks & USP_MARK_POSTPONED)) {
             offset += instruction->length;

@@ -3,7 +3,8 @@
 #include <string.h>
 
 enum {
-    LARGEST_OFFSET = 1 << 28
+    LARGEST_OFFSET = 1 << 27,
+    LARGEST_IMMEDIATE = 4095, /* that aarch64 can add to SP */
 };
 
 static const struct usp_value unknown;
@@ -113,6 +114,13 @@ static bool is_lost(const struct usp_arch *arch, const struct usp_frame_state *s
     return true;
 }
 
+static struct usp_value constant(const struct usp_arch *arch, int32_t number)
+{
+    bool may_size_frame =
+        usp_has_link_register(arch) && number > LARGEST_IMMEDIATE && number <= LARGEST_OFFSET;
+    return may_size_frame ? (struct usp_value){number, USP_VALUE_NUMBER} : unknown;
+}
+
 static void operate(const struct usp_arch *arch, const struct usp_operation *operation,
                     struct usp_frame_state *state)
 {
@@ -126,6 +134,14 @@ static void operate(const struct usp_arch *arch, const struct usp_operation *ope
         return store(arch, state, address,
                      operation->value == USP_NO_REGISTER ? unknown
                                                          : state->registers[operation->value]);
+    case USP_OP_ADD: {
+        struct usp_value amount = state->registers[operation->base];
+        return set_register(
+            arch, state, operation->value,
+            amount.base == USP_VALUE_NUMBER
+                ? plus(state->registers[operation->value], amount.offset * operation->offset)
+                : unknown);
+    }
     case USP_OP_COMPARE:
         if (operation->value == arch->sp || operation->base == arch->sp)
             state->compared_with_sp = operation->value ^ operation->base ^ arch->sp;
@@ -134,7 +150,7 @@ static void operate(const struct usp_arch *arch, const struct usp_operation *ope
         /* The ABI's mark of a thread's first frame: fresh from clone, it zeroes FP for good. */
         state->is_root |= state->made_system_call && operation->value == arch->fp &&
                           operation->offset == 0 && !state->saved_at[arch->fp].base;
-        set_register(arch, state, operation->value, unknown);
+        set_register(arch, state, operation->value, constant(arch, operation->offset));
     }
 }
 
@@ -145,6 +161,9 @@ static bool may_change(const struct usp_instruction *instruction, uint64_t clobb
     uint64_t touched = clobbered;
     for (size_t i = 0; i < USP_MOST_OPERATIONS && instruction->operations[i].kind; i++) {
         const struct usp_operation *operation = &instruction->operations[i];
+        if (operation->value == USP_LISTED_REGISTERS ||
+            (operation->kind == USP_OP_CONSTANT && constant(arch, operation->offset).base))
+            return true;
         touched |= USP_BIT(operation->base);
         touched |= operation->kind == USP_OP_STORE ? 0 : USP_BIT(operation->value);
     }
@@ -169,8 +188,9 @@ bool usp_frame_state_apply(const struct usp_arch *arch, const struct usp_instruc
     }
     if (!may_change(instruction, clobbered, arch, state))
         return changed;
-    for (size_t i = 0; i < USP_MOST_OPERATIONS && instruction->operations[i].kind; i++)
-        operate(arch, &instruction->operations[i], state);
+    struct usp_operation operations[USP_MOST_SPELLED_OPERATIONS];
+    for (size_t i = 0, count = usp_instruction_spell(instruction, operations); i < count; i++)
+        operate(arch, &operations[i], state);
     USP_EACH_BIT (number, clobbered)
         set_register(arch, state, number, unknown);
     return true;

@@ -9,11 +9,12 @@ enum usp_value_base {
     USP_VALUE_CFA,     /* the CFA + offset */
     USP_VALUE_DYNAMIC, /* SP as it was after an alloca or a realignment, + offset */
     USP_VALUE_CALLERS, /* what register `offset` held in the caller */
+    USP_VALUE_NUMBER,  /* the offset itself, if it could be the size of a large frame */
 };
 
 struct usp_value {
-    int32_t offset : 30;
-    uint32_t base : 2; /* enum usp_value_base */
+    int32_t offset : 29;
+    uint32_t base : 3; /* enum usp_value_base */
 };
 
 /* Equal states are equal bytes. */

@@ -6,7 +6,8 @@
 enum {
     MOST_STEPS = 256,
     MOST_PATHS = 8,
-    MOST_STORES = 12
+    MOST_STORES = 16,
+    NUMBER = USP_NO_REGISTER - 1, /* as a term's base: the offset is all there is */
 };
 
 /* A value in terms of the registers as they are at the PC. */
@@ -23,12 +24,12 @@ struct path {
         struct term address, value;
     } stores[MOST_STORES];
     size_t store_count;
+    bool has_loaded_link; /* from the stack */
 };
 
 struct search {
     const struct usp_arch *arch;
-    uint64_t address;
-    struct usp_bytes code;
+    const struct usp_lookahead *task;
     uint64_t visited[MOST_STEPS];
     size_t steps;
     struct path paths[MOST_PATHS];
@@ -40,7 +41,7 @@ static const struct term unknown = {.base = USP_NO_REGISTER};
 
 static bool is_address(struct term term)
 {
-    return term.base != USP_NO_REGISTER && !term.is_loaded;
+    return term.base < NUMBER && !term.is_loaded;
 }
 
 static bool are_equal(struct term a, struct term b)
@@ -68,28 +69,45 @@ static struct term load(const struct path *path, struct term address)
 static void store(const struct usp_arch *arch, struct path *path, struct term address,
                   struct term value)
 {
-    bool is_preserved = value.base != USP_NO_REGISTER &&
-                        ((arch->callee_saved | USP_BIT(arch->ra)) & USP_BIT(value.base));
+    bool is_preserved =
+        value.base < NUMBER && ((arch->callee_saved | USP_BIT(arch->ra)) & USP_BIT(value.base));
     if (is_address(address) && is_preserved && path->store_count < MOST_STORES) {
         path->stores[path->store_count].address = address;
         path->stores[path->store_count++].value = value;
     }
 }
 
+static void operate(const struct usp_arch *arch, const struct usp_operation *operation,
+                    struct path *path)
+{
+    struct term base = path->registers[operation->base];
+    struct term address = plus(base, operation->offset);
+    if (operation->value == USP_NO_REGISTER)
+        return;
+    struct term *value = &path->registers[operation->value];
+    if (operation->kind == USP_OP_STORE)
+        store(arch, path, address, *value);
+    else if (operation->kind == USP_OP_SET)
+        *value = address;
+    else if (operation->kind == USP_OP_LOAD)
+        *value = load(path, address);
+    else if (operation->kind == USP_OP_CONSTANT)
+        *value = (struct term){.offset = operation->offset, .base = NUMBER};
+    else if (operation->kind == USP_OP_ADD)
+        *value = base.base == NUMBER ? plus(*value, base.offset * operation->offset) : unknown;
+    else if (operation->value == arch->sp && usp_has_link_register(arch))
+        *value = unknown; /* a loop probes a large frame, and one round of it tells nothing */
+}
+
 static void apply(const struct usp_arch *arch, const struct usp_instruction *instruction,
                   struct path *path)
 {
-    for (size_t i = 0; i < USP_MOST_OPERATIONS && instruction->operations[i].kind; i++) {
-        const struct usp_operation *operation = &instruction->operations[i];
-        struct term address = plus(path->registers[operation->base], operation->offset);
-        if (operation->kind == USP_OP_STORE && operation->value != USP_NO_REGISTER)
-            store(arch, path, address, path->registers[operation->value]);
-        else if (operation->kind == USP_OP_SET)
-            path->registers[operation->value] = address;
-        else if (operation->kind == USP_OP_LOAD)
-            path->registers[operation->value] = load(path, address);
-        else if (operation->kind == USP_OP_CONSTANT)
-            path->registers[operation->value] = unknown;
+    struct usp_operation operations[USP_MOST_SPELLED_OPERATIONS];
+    for (size_t i = 0, count = usp_instruction_spell(instruction, operations); i < count; i++)
+        operate(arch, &operations[i], path);
+    if (usp_has_link_register(arch)) {
+        struct term link = path->registers[arch->link_register];
+        path->has_loaded_link = link.is_loaded && link.base == arch->sp;
     }
     uint64_t clobbered =
         instruction->flow == USP_FLOW_CALL ? usp_volatile_registers(arch) : instruction->clobbered;
@@ -123,7 +141,44 @@ static bool conclude(const struct search *search, const struct path *path, struc
     struct term return_address = usp_pushed_by_call(arch) ? load(path, plus(cfa, -arch->word_size))
                                                           : path->registers[arch->ra];
     row->rules.registers[arch->ra] = rule_for(return_address, cfa, arch->ra);
+    /* A slot below SP was filled on the way, so the path has run into another function. */
+    if (return_address.is_loaded && return_address.base == arch->sp && return_address.offset < 0)
+        return false;
     return row->rules.registers[arch->ra].where != USP_UNDEFINED;
+}
+
+/* The path stands at a call, where the recorded row holds. */
+static bool concludes_at_call(const struct search *search, const struct path *path, uint64_t call)
+{
+    const struct usp_arch *arch = search->arch;
+    const struct usp_row *row =
+        search->task->row_at(search->task->context, usp_without_mode(arch, call));
+    if (!row || row->rules.cfa.kind != USP_CFA_REGISTER || row->ra != arch->ra ||
+        row->rules.cfa.number >= arch->register_count || row->rules.registers[arch->sp].where ||
+        row->rules.registers[arch->ra].where != USP_AT_CFA)
+        return false;
+    struct term cfa = plus(path->registers[row->rules.cfa.number], row->rules.cfa.offset);
+    struct path caller = *path;
+    USP_EACH_BIT (number, arch->callee_saved | USP_BIT(arch->ra)) {
+        const struct usp_register_rule *rule = &row->rules.registers[number];
+        if (rule->where > USP_SAME)
+            caller.registers[number] =
+                rule->where == USP_AT_CFA ? load(path, plus(cfa, rule->offset)) : unknown;
+    }
+    return conclude(search, &caller, cfa);
+}
+
+/* Whether the jump comes after an epilogue, or is a stub's. */
+static bool is_tail_call(const struct search *search, const struct path *path,
+                         const struct usp_instruction *jump)
+{
+    const struct usp_arch *arch = search->arch;
+    struct term fp = path->registers[arch->fp];
+    if (usp_has_link_register(arch))
+        return !jump->target &&
+               (path->has_loaded_link || (jump->through_fixed_slot && search->task->trusts_stubs));
+    return fp.is_loaded &&
+           are_equal(fp, load(path, plus(path->registers[arch->sp], -arch->word_size)));
 }
 
 /* Whether FP has just been pointed at its own saved value, which a return address follows. */
@@ -148,46 +203,62 @@ static bool is_new(struct search *search, uint64_t pc)
     return true;
 }
 
+static struct usp_instruction fetch(const struct search *search, uint64_t pc)
+{
+    const struct usp_lookahead *task = search->task;
+    struct usp_cursor code =
+        usp_cursor_at(task->code, usp_without_mode(task->arch, pc) - task->address);
+    struct usp_instruction instruction;
+    usp_decode_for_flow(task->arch, usp_read_bytes(&code, usp_cursor_left(&code)), pc,
+                        &instruction);
+    return instruction;
+}
+
 static bool follow(struct search *search, struct path path)
 {
     const struct usp_arch *arch = search->arch;
+    const struct usp_lookahead *task = search->task;
     bool after_call = false;
     while (search->steps < MOST_STEPS && is_new(search, path.pc)) {
-        struct usp_cursor code = usp_cursor_at(search->code, path.pc - search->address);
-        struct usp_instruction instruction;
-        arch->decode(usp_read_bytes(&code, usp_cursor_left(&code)), path.pc, &instruction);
+        struct usp_instruction instruction = fetch(search, path.pc);
+        enum usp_flow flow = instruction.flow;
+        if (task->row_at && (flow == USP_FLOW_CALL || flow == USP_FLOW_SYSTEM_CALL))
+            return flow == USP_FLOW_CALL && concludes_at_call(search, &path, path.pc);
         struct term fp = path.registers[arch->fp];
-        struct term cfa = plus(path.registers[arch->sp], usp_pushed_by_call(arch));
         apply(arch, &instruction, &path);
-        after_call |= instruction.flow == USP_FLOW_CALL;
-        if (instruction.flow == USP_FLOW_RETURN)
-            return conclude(search, &path, cfa);
-        /* A jump straight after FP was popped is a tail call. */
-        if (instruction.flow == USP_FLOW_JUMP && fp.is_loaded &&
-            are_equal(fp, load(&path, plus(cfa, -2 * arch->word_size))))
-            return conclude(search, &path, cfa);
+        after_call |= flow == USP_FLOW_CALL;
+        if (flow == USP_FLOW_RETURN && instruction.target_register < arch->register_count)
+            path.registers[arch->ra] = path.registers[instruction.target_register];
+        if (flow == USP_FLOW_RETURN ||
+            (flow == USP_FLOW_JUMP && is_tail_call(search, &path, &instruction)))
+            return conclude(search, &path,
+                            plus(path.registers[arch->sp], usp_pushed_by_call(arch)));
         if (!after_call && concludes_from_prologue(search, &path, fp))
             return true;
-        if (instruction.flow == USP_FLOW_STOP ||
-            (instruction.flow == USP_FLOW_JUMP && !instruction.target))
-            return false;
-        if (instruction.flow == USP_FLOW_BRANCH && search->path_count < MOST_PATHS) {
+        if (flow == USP_FLOW_BRANCH && search->path_count < MOST_PATHS) {
             search->paths[search->path_count] = path;
             search->paths[search->path_count++].pc = instruction.target;
         }
-        path.pc =
-            instruction.flow == USP_FLOW_JUMP ? instruction.target : path.pc + instruction.length;
+        uint64_t next = path.pc + instruction.length;
+        if (flow == USP_FLOW_JUMP
+                ? !instruction.target
+                : flow == USP_FLOW_STOP || usp_without_mode(arch, next) == task->function_end)
+            return false;
+        path.pc = flow == USP_FLOW_JUMP ? instruction.target : next;
     }
     return false;
 }
 
-bool usp_look_ahead(const struct usp_arch *arch, uint64_t address, struct usp_bytes code,
-                    uint64_t pc, struct usp_row *row)
+bool usp_look_ahead(const struct usp_lookahead *task, uint64_t pc, struct usp_row *row)
 {
-    struct search search = {
-        .arch = arch, .address = address, .code = code, .path_count = 1, .row = row};
-    search.paths[0].pc = pc;
-    for (unsigned number = 0; number < arch->register_count; number++)
+    struct search search;
+    search.arch = task->arch;
+    search.task = task;
+    search.row = row;
+    search.steps = 0;
+    search.path_count = 1;
+    search.paths[0] = (struct path){.pc = pc};
+    for (unsigned number = 0; number < task->arch->register_count; number++)
         search.paths[0].registers[number].base = (uint8_t)number;
     while (search.path_count)
         if (follow(&search, search.paths[--search.path_count]))

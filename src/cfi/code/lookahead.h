@@ -1,11 +1,21 @@
 /*
- * A row for one instruction of code whose functions cannot be delimited, as a JIT's: it runs ahead
- * on paper until the function returns, or shows where its frame pointer is.
+ * A row for one instruction, found by running ahead on paper until the function returns, shows
+ * where its frame pointer is, or makes a call at which a record holds.
  */
 #pragma once
 
 #include "cfi/row.h"
 
-/* `code` lies at `address`, and holds `pc`. The row's addresses are left empty. */
-bool usp_look_ahead(const struct usp_arch *arch, uint64_t address, struct usp_bytes code,
-                    uint64_t pc, struct usp_row *row);
+struct usp_lookahead {
+    const struct usp_arch *arch;
+    uint64_t address;
+    struct usp_bytes code; /* which lies at `address` */
+    uint64_t function_end; /* or 0. No path runs on over it. */
+    /* The row recorded for a call, or NULL. If it is given, a path ends at its first call. */
+    const struct usp_row *(*row_at)(void *context, uint64_t call);
+    void *context;
+    bool trusts_stubs; /* a jump like a PLT's is a tail call, though no epilogue was seen */
+};
+
+/* `pc` has the mode bit. The row's addresses are left empty. */
+bool usp_look_ahead(const struct usp_lookahead *task, uint64_t pc, struct usp_row *row);

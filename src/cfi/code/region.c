@@ -2,21 +2,80 @@
 
 #include "base/cursor.h"
 
-/* Reads straight through, to learn what is called and what is jumped to. */
+uint64_t usp_region_with_mode(const struct usp_region *region, uint64_t offset)
+{
+    const struct usp_arch *arch = region->arch;
+    uint64_t even = usp_without_mode(arch, offset);
+    if (!arch->mode_bit || !usp_region_holds(region, even + 1))
+        return offset;
+    if (region->site_numbers[even] || region->site_numbers[even + 1])
+        return even + !region->site_numbers[even];
+    return even + arch->guess_mode(region->code, even, region->address + even);
+}
+
+void usp_region_mark(struct usp_region *region, uint64_t offset, size_t size, unsigned marks)
+{
+    uint64_t start = usp_without_mode(region->arch, offset);
+    for (uint64_t at = start; at < start + size && usp_region_holds(region, at); at++)
+        region->marks[at] |= marks;
+}
+
+/* Reads straight through, to learn what is called, what is jumped to, and what is data. */
 static void mark_targets(struct usp_region *region)
 {
+    bool follows_on = false;
     for (uint64_t offset = 0; usp_region_holds(region, offset);) {
+        if (region->marks[offset] & USP_MARK_DATA) {
+            follows_on = false;
+            offset++;
+            continue;
+        }
+        offset = follows_on ? offset : usp_region_with_mode(region, offset);
         const struct usp_instruction *instruction = &usp_region_site(region, offset)->instruction;
         uint64_t target = usp_region_target(region, instruction);
         if (usp_region_holds(region, target) && instruction->flow != USP_FLOW_NEXT)
             region->marks[target] |=
                 instruction->flow == USP_FLOW_CALL ? USP_MARK_ENTRY : USP_MARK_JUMPED_TO;
+        usp_region_mark(region, offset + instruction->data_distance, instruction->data_size,
+                        USP_MARK_DATA | USP_MARK_COVERED);
+        follows_on = usp_instruction_goes_on(instruction) && !instruction->is_padding;
         offset += instruction->length;
     }
     /* Data that reads as a call points anywhere; a real one points to an instruction's start. */
-    for (uint64_t offset = 1; usp_region_holds(region, offset); offset++)
+    for (uint64_t offset = 0; usp_region_holds(region, offset); offset++)
         if (!region->site_numbers[offset])
-            region->marks[offset] = 0;
+            region->marks[offset] &= USP_MARK_DATA | USP_MARK_COVERED;
+}
+
+/* What the first return from here on pops, before the next function starts. */
+static uint16_t released_by(struct usp_region *region, uint64_t entry)
+{
+    enum {
+        MOST_INSTRUCTIONS = 512
+    };
+    uint64_t offset = entry;
+    for (unsigned i = 0; i < MOST_INSTRUCTIONS && usp_region_holds(region, offset); i++) {
+        const struct usp_instruction *instruction = &usp_region_site(region, offset)->instruction;
+        if (offset != entry && (region->marks[offset] & USP_MARK_ENTRY))
+            break;
+        if (instruction->flow == USP_FLOW_RETURN)
+            return instruction->released;
+        offset += instruction->length;
+    }
+    return 0;
+}
+
+/* On i386 a function that returns a struct pops the pointer to it, and stdcall pops everything. */
+static void add_callees_pops(struct usp_region *region)
+{
+    unsigned sp = region->arch->sp;
+    for (size_t i = 1; i < arrlenu(region->sites); i++) {
+        const struct usp_instruction *call = &region->sites[i].instruction;
+        uint16_t released =
+            call->flow == USP_FLOW_CALL ? released_by(region, usp_region_target(region, call)) : 0;
+        if (released)
+            usp_instruction_add(&region->sites[i].instruction, USP_OP_SET, sp, sp, released);
+    }
 }
 
 void usp_region_init(struct usp_region *region, const struct usp_arch *arch, uint64_t address,
@@ -30,6 +89,8 @@ void usp_region_init(struct usp_region *region, const struct usp_arch *arch, uin
     struct usp_frame_state entry = usp_frame_state_at_entry(arch);
     region->entry_state = usp_region_state(region, &entry);
     mark_targets(region);
+    if (arch == &usp_arch_i386)
+        add_callees_pops(region);
 }
 
 void usp_region_deinit(struct usp_region *region)
@@ -46,8 +107,10 @@ struct usp_site *usp_region_site(struct usp_region *region, uint64_t offset)
 {
     if (!region->site_numbers[offset]) {
         struct usp_site site = {0};
-        region->arch->decode(usp_slice(region->code, offset, region->code.size - offset),
-                             region->address + offset, &site.instruction);
+        uint64_t start = usp_without_mode(region->arch, offset);
+        size_t size = region->marks[offset] & USP_MARK_DATA ? 0 : region->code.size - start;
+        usp_decode_for_flow(region->arch, usp_slice(region->code, start, size),
+                            region->address + offset, &site.instruction);
         region->site_numbers[offset] = (uint32_t)arrlenu(region->sites);
         arrput(region->sites, site);
     }

@@ -1,4 +1,5 @@
-/* A stretch of machine code under analysis. Places in it are offsets from its start. */
+/* A stretch of machine code under analysis. Places in it are offsets from its start,
+ * with the mode bit. */
 #pragma once
 
 #include "base/intern.h"
@@ -13,6 +14,7 @@ enum usp_mark {
     USP_MARK_POSTPONED = 1 << 4, /* follows a call that may not return */
     USP_MARK_EXAMINED = 1 << 5,  /* of an entry: whether it returns has been asked... */
     USP_MARK_RETURNS = 1 << 6,   /* ...and it does */
+    USP_MARK_DATA = 1 << 7,      /* a literal or a switch's table, which is also covered */
 };
 
 struct usp_site {
@@ -50,6 +52,10 @@ static inline uint64_t usp_region_target(const struct usp_region *region,
 {
     return instruction->target ? instruction->target - region->address : UINT64_MAX;
 }
+
+/* The place of the instruction that starts at these bytes, in the mode that they seem to have. */
+uint64_t usp_region_with_mode(const struct usp_region *region, uint64_t offset);
+void usp_region_mark(struct usp_region *region, uint64_t offset, size_t size, unsigned marks);
 
 /* Decodes on first use. The result holds until the next call. */
 struct usp_site *usp_region_site(struct usp_region *region, uint64_t offset);

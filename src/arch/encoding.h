@@ -1,0 +1,21 @@
+/* Fields of the fixed-width instructions of aarch64 and arm. */
+#pragma once
+
+#include "base/common.h"
+
+/* From bit `high` down to bit `low`, as the manuals write them. */
+static inline uint32_t usp_field(uint32_t word, unsigned high, unsigned low)
+{
+    return word >> low & ((2U << (high - low)) - 1);
+}
+
+static inline bool usp_flag(uint32_t word, unsigned bit)
+{
+    return word >> bit & 1;
+}
+
+static inline int64_t usp_signed_field(uint32_t word, unsigned high, unsigned low)
+{
+    return (int64_t)usp_field(word, high, low) -
+           ((int64_t)usp_flag(word, high) << (high - low + 1));
+}

@@ -1,0 +1,68 @@
+#include "walk/between_calls.h"
+
+#include "cfi/code/lookahead.h"
+
+struct lookup {
+    struct usp_rule_cache *cache;
+    const struct usp_space *space;
+};
+
+static const struct usp_row *row_at(void *context, uint64_t call)
+{
+    const struct lookup *lookup = context;
+    const struct usp_cached_row *cached = usp_rule_cache_row(lookup->cache, lookup->space, call);
+    return cached ? &cached->row : NULL;
+}
+
+static bool look_ahead(struct lookup lookup, const struct usp_snapshot *snapshot, uint64_t pc,
+                       bool is_exidx, struct usp_row *row)
+{
+    const struct usp_mapping *mapping = usp_space_find(snapshot->space, pc);
+    struct usp_lookahead task = {
+        .arch = snapshot->arch,
+        .function_end = usp_function_around(snapshot->space, pc).end,
+        .row_at = row_at,
+        .context = &lookup,
+        .trusts_stubs = is_exidx,
+    };
+    task.code = usp_mapping_code(mapping, pc, &task.address);
+    return usp_look_ahead(&task, pc, row);
+}
+
+static bool cfa_of(const struct usp_registers *registers, unsigned base, int64_t offset,
+                   uint64_t *cfa)
+{
+    if (!usp_register_known(registers, base))
+        return false;
+    *cfa = registers->value[base] + (uint64_t)offset;
+    return true;
+}
+
+bool usp_code_contradicts_record(struct usp_rule_cache *cache, const struct usp_snapshot *snapshot,
+                                 const struct usp_frame *frame,
+                                 const struct usp_registers *registers, struct usp_row *row)
+{
+    uint64_t address = usp_frame_instruction(frame);
+    struct lookup lookup = {cache, snapshot->space};
+    struct usp_cached_rule *here = usp_rule_cache_rule(cache, snapshot->space, address);
+    if (!here || here->obstacle || here->holds_between_calls)
+        return false;
+    const struct usp_row *record = row_at(&lookup, address);
+    if (record && record->rules.cfa.kind == USP_CFA_REGISTER && !record->signal_frame &&
+        record->rules.registers[record->ra].where != USP_UNDEFINED &&
+        !usp_row_may_land_throw(snapshot->arch, record) &&
+        (record->via == USP_VIA_CFI || record->via == USP_VIA_EXIDX)) {
+        struct usp_cfa_rule said = record->rules.cfa; /* the next lookup may replace the record */
+        uint64_t recorded;
+        uint64_t found;
+        if (look_ahead(lookup, snapshot, usp_frame_code(snapshot, frame, registers),
+                       record->via == USP_VIA_EXIDX, row)) {
+            if (!cfa_of(registers, row->rules.cfa.number, row->rules.cfa.offset, &found))
+                return false;
+            if (!cfa_of(registers, said.number, said.offset, &recorded) || recorded != found)
+                return true;
+        }
+    }
+    here->holds_between_calls = true;
+    return false;
+}

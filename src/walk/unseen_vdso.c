@@ -1,0 +1,42 @@
+#include "walk/unseen_vdso.h"
+
+#include "walk/improvise.h"
+
+#include <string.h>
+
+bool usp_is_unseen_vdso(const struct usp_mapping *mapping)
+{
+    return mapping && !strcmp(mapping->module->identity.path, "[vdso]") &&
+           !usp_module_open(mapping->module);
+}
+
+/* i386's frame for SA_SIGINFO has a signal's number, then a pointer to what follows the next. */
+static int32_t context_offset(const struct usp_snapshot *snapshot, uint64_t sp)
+{
+    const struct usp_arch *arch = snapshot->arch;
+    uint64_t word = arch->word_size;
+    uint64_t info;
+    if (arch != &usp_arch_i386 ||
+        (usp_memory_read(&snapshot->memory, sp + word, word, &info) && info == sp + 3 * word))
+        return arch->signal_frames[0].context_offset;
+    return arch->signal_frames[1].context_offset + arch->word_size;
+}
+
+bool usp_unseen_vdso_row(const struct usp_snapshot *snapshot, const struct usp_stack *stack,
+                         const struct usp_registers *registers, struct usp_row *row)
+{
+    const struct usp_arch *arch = snapshot->arch;
+    const struct usp_frame *frame = &stack->frames[stack->count - 1];
+    if (frame->is_return_address && frame->via != USP_VIA_REGISTERS) {
+        /* The vDSO calls nothing outside itself, so what returns into it is a signal's handler. */
+        *row = usp_signal_row(arch, context_offset(snapshot, registers->value[arch->sp]));
+        return (arch == &usp_arch_i386 || arch == &usp_arch_aarch64) &&
+               usp_space_find(snapshot->space, usp_frame_instruction(frame)) !=
+                   usp_space_find(snapshot->space, usp_frame_instruction(frame - 1));
+    }
+    /* __kernel_vsyscall has pushed ecx, edx and ebp. */
+    *row = usp_row_near_entry(arch, 3 * arch->word_size);
+    row->rules.registers[arch->fp] =
+        (struct usp_register_rule){.where = USP_AT_CFA, .offset = -4 * arch->word_size};
+    return arch == &usp_arch_i386;
+}
