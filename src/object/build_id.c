@@ -46,3 +46,16 @@ struct usp_build_id usp_build_id_from_notes(struct usp_bytes notes, uint64_t ali
     }
     return (struct usp_build_id){0};
 }
+
+bool usp_build_id_check(const struct usp_build_id *found, const struct usp_build_id *wanted,
+                        const char *path, struct usp_error *error)
+{
+    if (!wanted->size || usp_build_id_matches(found, wanted))
+        return true;
+    char found_text[USP_BUILD_ID_TEXT_SIZE];
+    char wanted_text[USP_BUILD_ID_TEXT_SIZE];
+    usp_build_id_text(found, found_text);
+    usp_build_id_text(wanted, wanted_text);
+    return usp_fail(error, "%s: not the file that ran: its build id is %s, not %s", path,
+                    *found_text ? found_text : "missing", wanted_text);
+}

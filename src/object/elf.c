@@ -157,10 +157,16 @@ static struct usp_object *read_file(const char *path, int fd, size_t most_copied
 
 struct usp_object *usp_object_open(const char *path, struct usp_error *error)
 {
+    return usp_object_open_copying(path, 0, error);
+}
+
+struct usp_object *usp_object_open_copying(const char *path, size_t most_copied,
+                                           struct usp_error *error)
+{
     int fd = usp_open_regular(path, error);
     if (fd < 0)
         return NULL;
-    struct usp_object *object = read_file(path, fd, 0, error);
+    struct usp_object *object = read_file(path, fd, most_copied, error);
     close(fd);
     return object;
 }

@@ -23,6 +23,9 @@ struct usp_build_id {
 
 /* perf keeps 20 bytes of an id, cutting a longer one and padding a shorter one with zeros. */
 bool usp_build_id_matches(const struct usp_build_id *a, const struct usp_build_id *b);
+/* Whether the file at `path` has the wanted id, or none is wanted. */
+bool usp_build_id_check(const struct usp_build_id *found, const struct usp_build_id *wanted,
+                        const char *path, struct usp_error *error);
 struct usp_build_id usp_build_id_from(struct usp_bytes bytes);
 void usp_build_id_text(const struct usp_build_id *id, char text[USP_BUILD_ID_TEXT_SIZE]);
 /* Looks through ELF notes, each aligned to `alignment`, for NT_GNU_BUILD_ID. */
@@ -71,10 +74,10 @@ struct usp_object {
 
 /* Each returns NULL, with the path and the cause in `error`, if it is no usable object. */
 struct usp_object *usp_object_open(const char *path, struct usp_error *error);
-/*
- * The same, for a file that may be written to while it is in use. Its bytes are copied if they are
- * at most `most_copied`. Otherwise they are mapped, and change with the file.
- */
+/* Copies the bytes if they are at most `most_copied`. Mapped ones change with the file. */
+struct usp_object *usp_object_open_copying(const char *path, size_t most_copied,
+                                           struct usp_error *error);
+/* The same, and keeps a descriptor to learn whether the file is written to while it is in use. */
 struct usp_object *usp_object_open_watched(const char *path, size_t most_copied,
                                            struct usp_error *error);
 /* Takes over `image`, which came from malloc, even when it fails. */

@@ -77,14 +77,8 @@ static bool was_replaced(const struct usp_file_finder *finder,
 static struct usp_object *with_build_id(struct usp_object *object,
                                         const struct usp_build_id *wanted, struct usp_error *error)
 {
-    if (!object || !wanted->size || usp_build_id_matches(&object->build_id, wanted))
+    if (!object || usp_build_id_check(&object->build_id, wanted, object->path, error))
         return object;
-    char found_text[USP_BUILD_ID_TEXT_SIZE];
-    char wanted_text[USP_BUILD_ID_TEXT_SIZE];
-    usp_build_id_text(&object->build_id, found_text);
-    usp_build_id_text(wanted, wanted_text);
-    usp_fail(error, "%s: not the file that ran: its build id is %s, not %s", object->path,
-             *found_text ? found_text : "missing", wanted_text);
     usp_object_destroy(object);
     return NULL;
 }

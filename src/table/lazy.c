@@ -1,6 +1,7 @@
 #include "table/lazy.h"
 
 #include "base/arena.h"
+#include "base/lock.h"
 #include "table/builder.h"
 
 struct compiled_function {
@@ -11,6 +12,7 @@ struct compiled_function {
 };
 
 struct usp_lazy_table {
+    pthread_mutex_t lock;
     struct usp_unwind_info *info;
     struct usp_table_builder builder;
     struct compiled_function *compiled;
@@ -21,6 +23,7 @@ struct usp_lazy_table {
 struct usp_lazy_table *usp_lazy_table_create(const struct usp_unwind_source *source)
 {
     struct usp_lazy_table *table = USP_NEW(struct usp_lazy_table);
+    pthread_mutex_init(&table->lock, NULL);
     table->info = usp_unwind_info_create(source);
     usp_table_builder_init(&table->builder, source->object->arch);
     return table;
@@ -35,6 +38,7 @@ void usp_lazy_table_destroy(struct usp_lazy_table *table)
     arrfree(table->compiled);
     usp_intern_deinit(&table->compiled_set);
     usp_arena_deinit(&table->arena);
+    pthread_mutex_destroy(&table->lock);
     free(table);
 }
 
@@ -79,6 +83,7 @@ static uint32_t look_up(struct usp_lazy_table *table, uint64_t address,
 struct usp_rule usp_lazy_table_rule(struct usp_lazy_table *table, uint64_t address,
                                     struct usp_range *function)
 {
+    USP_HOLD(&table->lock);
     struct usp_function found;
     uint32_t index = look_up(table, address, &found);
     *function = found.addresses;
@@ -87,6 +92,7 @@ struct usp_rule usp_lazy_table_rule(struct usp_lazy_table *table, uint64_t addre
 
 bool usp_lazy_table_row(struct usp_lazy_table *table, uint64_t address, struct usp_row *row)
 {
+    USP_HOLD(&table->lock);
     struct usp_function function;
     uint32_t index = look_up(table, address, &function);
     return index != USP_RULE_INDEX_NONE && index != USP_RULE_INDEX_DAMAGED &&
@@ -95,6 +101,7 @@ bool usp_lazy_table_row(struct usp_lazy_table *table, uint64_t address, struct u
 
 bool usp_lazy_table_derived_row(struct usp_lazy_table *table, uint64_t address, struct usp_row *row)
 {
+    USP_HOLD(&table->lock);
     struct usp_function function;
     return usp_unwind_info_find(table->info, address, &function) &&
            usp_unwind_info_derive(table->info, address, &function) &&
@@ -104,6 +111,7 @@ bool usp_lazy_table_derived_row(struct usp_lazy_table *table, uint64_t address, 
 bool usp_lazy_table_extent(struct usp_lazy_table *table, uint64_t address,
                            struct usp_range *function)
 {
+    USP_HOLD(&table->lock);
     struct usp_function found;
     bool is_known = usp_unwind_info_find(table->info, address, &found);
     *function = found.addresses;

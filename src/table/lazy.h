@@ -1,4 +1,7 @@
-/* An object's rules, compiled a function at a time when first asked for. Not thread-safe. */
+/*
+ * An object's rules, compiled a function at a time when first asked for. Threads may share a table
+ * and take turns in it: each has a walker, whose cache keeps it from asking twice.
+ */
 #pragma once
 
 #include "cfi/format.h"
@@ -11,7 +14,7 @@ void usp_lazy_table_destroy(struct usp_lazy_table *table);
  */
 struct usp_rule usp_lazy_table_rule(struct usp_lazy_table *table, uint64_t address,
                                     struct usp_range *function);
-/* The full row, for the slow path. */
+/* The full row, for the slow path. Its expressions last as long as the table, and never change. */
 bool usp_lazy_table_row(struct usp_lazy_table *table, uint64_t address, struct usp_row *row);
 /* What the machine code says there, whatever is recorded. */
 bool usp_lazy_table_derived_row(struct usp_lazy_table *table, uint64_t address,

@@ -1,12 +1,14 @@
 #include "walk/module.h"
 
 #include "base/alloc.h"
+#include "base/lock.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 struct usp_module_cache {
     struct usp_module_finder finder;
+    pthread_mutex_t lock; /* never held while a file is opened */
     struct {
         char *key;
         struct usp_module *value;
@@ -14,27 +16,41 @@ struct usp_module_cache {
     struct usp_module **retired;
 };
 
+/* Publishes what a try yielded to every thread. */
+static void settle(struct usp_module *module, const char *root, struct usp_object *object,
+                   const char *problem)
+{
+    module->object = object;
+    if (object) {
+        module->root = usp_strdup(root);
+        struct usp_unwind_source source = {
+            .object = object, .root = module->root, .path = module->identity.path};
+        module->table = usp_lazy_table_create(&source);
+    } else {
+        module->problem = usp_strdup(problem);
+    }
+    atomic_store_explicit(&module->tried, true, memory_order_release);
+}
+
 bool usp_module_open(struct usp_module *module)
 {
-    if (module->tried || module->anonymous)
+    if (atomic_load_explicit(&module->tried, memory_order_acquire) || module->anonymous)
         return module->object;
-    module->tried = true;
-    struct usp_error error;
-    module->object = module->finder->open(module->finder->context, &module->identity, &error);
-    if (!module->object) {
-        module->problem = usp_strdup(error.message);
-        return false;
+    USP_HOLD(&module->opening);
+    if (!module->tried) {
+        const struct usp_module_finder *finder = module->finder;
+        struct usp_error error;
+        settle(module, finder->root, finder->open(finder->context, &module->identity, &error),
+               error.message);
     }
-    struct usp_unwind_source source = {
-        .object = module->object, .root = module->finder->root, .path = module->identity.path};
-    module->table = usp_lazy_table_create(&source);
-    return true;
+    return module->object;
 }
 
 struct usp_module_cache *usp_module_cache_create(const struct usp_module_finder *finder)
 {
     struct usp_module_cache *cache = USP_NEW(struct usp_module_cache);
     cache->finder = *finder;
+    pthread_mutex_init(&cache->lock, NULL);
     sh_new_strdup(cache->modules);
     return cache;
 }
@@ -43,7 +59,9 @@ static void destroy_module(struct usp_module *module)
 {
     usp_lazy_table_destroy(module->table);
     usp_object_destroy(module->object);
+    pthread_mutex_destroy(&module->opening);
     free(module->problem);
+    free(module->root);
     free((char *)module->identity.path);
     free(module);
 }
@@ -56,11 +74,11 @@ void usp_module_cache_destroy(struct usp_module_cache *cache)
         destroy_module(cache->retired[i]);
     arrfree(cache->retired);
     shfree(cache->modules);
+    pthread_mutex_destroy(&cache->lock);
     free(cache);
 }
 
-/* The names that Linux and perf give to memory with no file behind it. */
-static bool is_anonymous(const char *path)
+bool usp_path_is_anonymous(const char *path)
 {
     static const char *const prefixes[] = {"//anon", "/anon_hugepage", "/dev/zero", "/SYSV"};
     for (size_t i = 0; i < USP_COUNT(prefixes); i++)
@@ -78,28 +96,66 @@ static char *key_of(const struct usp_module_identity *identity)
                       identity->is_overwritten, identity->path);
 }
 
+/* The caller holds the cache's lock. */
+static struct usp_module *add_module(struct usp_module_cache *cache, const char *key,
+                                     const struct usp_module_identity *identity)
+{
+    struct usp_module *module = USP_NEW(struct usp_module);
+    module->identity = *identity;
+    module->identity.path = usp_strdup(identity->path);
+    pthread_mutex_init(&module->opening, NULL);
+    shput(cache->modules, key, module);
+    return module;
+}
+
 struct usp_module *usp_module_cache_get(struct usp_module_cache *cache,
                                         const struct usp_module_identity *identity)
 {
-    bool anonymous = is_anonymous(identity->path);
+    bool anonymous = usp_path_is_anonymous(identity->path);
     struct usp_module_identity kept = *identity;
     kept.pid = anonymous ? identity->pid : 0;
     USP_AUTO_FREE char *key = key_of(&kept);
+    USP_HOLD(&cache->lock);
     struct usp_module *module = shget(cache->modules, key);
     if (module)
         return module;
-    module = USP_NEW(struct usp_module);
-    module->identity = kept;
-    module->identity.path = usp_strdup(identity->path);
+    module = add_module(cache, key, &kept);
     module->finder = &cache->finder;
     module->anonymous = anonymous;
-    shput(cache->modules, key, module);
+    return module;
+}
+
+struct usp_module *usp_module_cache_find(struct usp_module_cache *cache,
+                                         const struct usp_module_identity *identity)
+{
+    USP_AUTO_FREE char *key = key_of(identity);
+    USP_HOLD(&cache->lock);
+    return shget(cache->modules, key);
+}
+
+struct usp_module *usp_module_cache_adopt(struct usp_module_cache *cache,
+                                          const struct usp_module_identity *identity,
+                                          const char *root, struct usp_object *object,
+                                          const char *problem)
+{
+    USP_AUTO_FREE char *plain_key = key_of(identity);
+    USP_AUTO_FREE char *failure_key = object ? NULL : usp_format("!%s %s", plain_key, problem);
+    const char *key = object ? plain_key : failure_key;
+    USP_HOLD(&cache->lock);
+    struct usp_module *module = shget(cache->modules, key);
+    if (module) {
+        usp_object_destroy(object);
+        return module;
+    }
+    module = add_module(cache, key, identity);
+    settle(module, root, object, problem);
     return module;
 }
 
 void usp_module_cache_retire(struct usp_module_cache *cache, struct usp_module *module)
 {
     USP_AUTO_FREE char *key = key_of(&module->identity);
+    USP_HOLD(&cache->lock);
     if (shget(cache->modules, key) == module && shdel(cache->modules, key))
         arrput(cache->retired, module);
 }

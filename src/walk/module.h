@@ -1,7 +1,13 @@
-/* A module is what a mapping maps: a file, opened when first needed, or anonymous code. */
+/*
+ * A module is what a mapping maps: a file, opened when first needed, or anonymous code. Threads may
+ * share modules and their cache, if its finder can serve several at once.
+ */
 #pragma once
 
 #include "table/lazy.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
 
 /* What a source knows of a mapped file. Fields that it does not know are zero. */
 struct usp_module_identity {
@@ -24,14 +30,19 @@ struct usp_module_finder {
 
 struct usp_module {
     struct usp_module_identity identity;
-    const struct usp_module_finder *finder;
-    bool anonymous; /* no file is behind it, as with JIT code */
-    bool tried;
+    const struct usp_module_finder *finder; /* NULL if it was adopted */
+    bool anonymous;                         /* no file is behind it, as with JIT code */
+    pthread_mutex_t opening;
+    atomic_bool tried;
     /* Once tried, these never change. A file has either an object or a problem. */
     struct usp_object *object;
     struct usp_lazy_table *table;
     char *problem;
+    char *root; /* where its table looks for a separate debug file */
 };
+
+/* Whether it is one of the names that Linux and perf give to memory with no file behind it. */
+bool usp_path_is_anonymous(const char *path);
 
 /* Opens the module's file if that has not been tried, and returns whether it is open. */
 bool usp_module_open(struct usp_module *module);
@@ -41,5 +52,17 @@ struct usp_module_cache *usp_module_cache_create(const struct usp_module_finder 
 void usp_module_cache_destroy(struct usp_module_cache *cache);
 struct usp_module *usp_module_cache_get(struct usp_module_cache *cache,
                                         const struct usp_module_identity *identity);
+/* NULL if there is none yet. */
+struct usp_module *usp_module_cache_find(struct usp_module_cache *cache,
+                                         const struct usp_module_identity *identity);
+/*
+ * For a caller that opens files itself: makes a module of `object`, which it takes over, or without
+ * one of `problem`. If the cache has that module by now, returns it. A failure is kept apart from
+ * its identity, so the next try may succeed.
+ */
+struct usp_module *usp_module_cache_adopt(struct usp_module_cache *cache,
+                                          const struct usp_module_identity *identity,
+                                          const char *root, struct usp_object *object,
+                                          const char *problem);
 /* The module lives on, but from now on its identity gets a new one. */
 void usp_module_cache_retire(struct usp_module_cache *cache, struct usp_module *module);
