@@ -63,8 +63,10 @@ libunspool = shared_library(
   link_whole: engine,
   dependencies: library_dependencies,
   version: meson.project_version(),
+  soversion: '0', # the public API only ever grows
   install: true,
 )
+public_api = declare_dependency(link_with: libunspool, include_directories: 'include')
 install_subdir('include/unspool', install_dir: get_option('includedir'))
 import('pkgconfig').generate(libunspool, description: 'Stack unwinder for programs as they ship')
 
@@ -85,4 +87,5 @@ executable('unspool', cli_sources, dependencies: internals, install: true)
 
 if get_option('tests')
   subdir('tests')
+  subdir('examples')
 endif

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LIBRARY = ["base", "rule", "arch", "object", "cfi", "table", "walk", "self"]
+LIBRARY = ["base", "rule", "arch", "object", "cfi", "table", "walk", "self", "api"]
 LAYERS = [*LIBRARY, "symbol", "runtime", "profile", "source", "export", "verify"]
 # The rules are also compiled where there is no C library.
 FREESTANDING = {"base/common.h", "stdbool.h", "stddef.h", "stdint.h"}
@@ -18,7 +18,7 @@ def fault(layer: str, header: str, is_ours: bool) -> str | None:
         return f"{layer}/ may include only the folders above it"
     if layer == "rule" and folder != "rule" and header not in FREESTANDING:
         return "rule/ is freestanding"
-    if layer in LIBRARY[:-1] and folder in ("linux", "asm"):
+    if layer in LIBRARY and layer != "self" and folder in ("linux", "asm"):
         return "parsing and walking need no Linux headers"
     return None
 

@@ -1,8 +1,11 @@
 cmocka = dependency('cmocka')
 
 # tests/run.py runs every program named test_*.
-foreach name : ['chunk', 'expression', 'space']
+foreach name : ['api_threads', 'chunk', 'expression', 'space']
   executable('test_' + name, 'unit' / 'test_' + name + '.c', dependencies: [internals, cmocka])
+endforeach
+foreach name : ['api_arguments', 'api_modules', 'api_walks']
+  executable('test_' + name, 'unit' / 'test_' + name + '.c', dependencies: [public_api, cmocka])
 endforeach
 
 subdir('tools')

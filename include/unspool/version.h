@@ -1,15 +1,9 @@
 #ifndef UNSPOOL_VERSION_H
 #define UNSPOOL_VERSION_H
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+#include <unspool/common.h>
 
 /* The library's version as "MAJOR.MINOR.PATCH". The string is static. */
-__attribute__((visibility("default"))) const char *usp_version(void);
-
-#ifdef __cplusplus
-}
-#endif
+USP_PUBLIC const char *usp_version(void);
 
 #endif

@@ -1,3 +1,10 @@
 executable('flame_page', 'flame_page.c', dependencies: internals)
 executable('symbolize', 'symbolize.c', dependencies: internals)
 executable('libdw_rows', 'libdw_rows.c', dependencies: [dependency('libdw'), dependency('libelf')])
+
+child_sampler = declare_dependency(
+  link_with: static_library('child_sampler', 'child_sampler.c', dependencies: public_api),
+  dependencies: public_api,
+)
+executable('ask_library', 'ask_library.c', dependencies: public_api)
+executable('check_samples', 'check_samples.c', dependencies: child_sampler)

@@ -1,0 +1,9 @@
+library_sources += files(
+  'address_space.c',
+  'cache.c',
+  'enums.c',
+  'machine.c',
+  'rows.c',
+  'sized.c',
+  'unwind.c',
+)
