@@ -4,6 +4,11 @@
 #include "base/lock.h"
 #include "table/builder.h"
 
+enum {
+    NEARBY_BITS = 10,
+    NEARBY_COUNT = 4096
+};
+
 struct compiled_function {
     uint64_t start;
     uint64_t format;
@@ -18,6 +23,8 @@ struct usp_lazy_table {
     struct compiled_function *compiled;
     struct usp_intern_set compiled_set;
     struct usp_arena arena;
+    /* By kilobyte of code, one more than the index of the sound function last found there. */
+    uint32_t nearby[NEARBY_COUNT];
 };
 
 struct usp_lazy_table *usp_lazy_table_create(const struct usp_unwind_source *source)
@@ -69,11 +76,21 @@ static const struct compiled_function *compiled(struct usp_lazy_table *table,
 static uint32_t look_up(struct usp_lazy_table *table, uint64_t address,
                         struct usp_function *function)
 {
+    /* Samples strike all over a hot function, and each search of a large file's index is cold. */
+    uint32_t *nearby = &table->nearby[(address >> NEARBY_BITS) % NEARBY_COUNT];
+    const struct compiled_function *known = *nearby ? &table->compiled[*nearby - 1] : NULL;
+    if (known && usp_range_holds(known->function.addresses, address)) {
+        *function = known->function;
+        return usp_table_lookup(&known->table, address);
+    }
     if (!usp_unwind_info_find(table->info, address, function)) {
         function->addresses = (struct usp_range){0};
         return USP_RULE_INDEX_NONE;
     }
-    uint32_t index = usp_table_lookup(&compiled(table, function)->table, address);
+    known = compiled(table, function);
+    uint32_t index = usp_table_lookup(&known->table, address);
+    if (index != USP_RULE_INDEX_DAMAGED)
+        *nearby = (uint32_t)(known - table->compiled) + 1;
     if (index != USP_RULE_INDEX_DAMAGED || !usp_unwind_info_derive(table->info, address, function))
         return index;
     index = usp_table_lookup(&compiled(table, function)->table, address);
