@@ -87,5 +87,6 @@ executable('unspool', cli_sources, dependencies: internals, install: true)
 
 if get_option('tests')
   subdir('tests')
+  subdir('bench')
   subdir('examples')
 endif

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import accuracy
+import library
 import sampling
 import stacks
 import tables
@@ -15,6 +16,7 @@ PARTS = {
     "table": tables.whole_table,
     "core": stacks.core_speed,
     "pause": stacks.pauses,
+    "library": library.sample_api,
     "exact": accuracy.exactness,
     "go": accuracy.go_completeness,
 }
