@@ -70,6 +70,8 @@ def completeness(folder: Path) -> None:
         by_default = complete_by_perf(perf_record(folder / "perf.data", command, copy=8192))
         beside = f"perf with its default copy {by_default:.1f}%"
         show(f"{name}, unspool record", f"{share:.2f}%", f">= {target}%", share >= target, beside)
+        output_of(UNSPOOL, "record", "--engine", "ptrace", "-o", folder / "own.usp", "--", *command)
+        show(f"{name}, with the ptrace engine", f"{complete_by_unspool(folder / 'own.usp'):.2f}%")
         path = perf_record(folder / "perf.data", command)
         beside = ", ".join(f"{peer} {measure(path):.1f}%" for peer, measure in peers.items())
         show(

@@ -1,7 +1,9 @@
 """The stacks of every thread: what a core costs to read, and how long a live thread is paused."""
 
 import contextlib
+import os
 import re
+import signal
 import statistics
 import subprocess
 from collections.abc import Iterator
@@ -72,6 +74,15 @@ def pause_by(program: Path, tool: Command, rounds: int) -> tuple[float, int]:
     return statistics.median(times), woken - 1
 
 
+def pause_by_sampling(program: Path) -> float:
+    with ready(program) as (pid, said):
+        output_of(
+            UNSPOOL, "record", "--engine", "ptrace", "-d", "1", "-o", "/dev/null", "-p", str(pid)
+        )
+        os.kill(pid, signal.SIGKILL)
+        return statistics.median(map(float, said))
+
+
 def pauses(folder: Path) -> None:
     print(f"Stacks of a live process of {THREADS} threads, one of them busy")
     program = compiled(folder, "bench/pauses.c")
@@ -81,3 +92,4 @@ def pauses(folder: Path) -> None:
     show("pause of the busy thread", f"{ours[0]:.0f} us", beside=beside)
     beside = ", ".join(f"{name} {woken}" for name, (_, woken) in peers.items())
     show("waiting threads that are woken", str(ours[1]), beside=beside)
+    show("pause for a sample of the ptrace engine", f"{pause_by_sampling(program):.0f} us")

@@ -1,4 +1,5 @@
 cli_sources = files(
+  'engine_choice.c',
   'heap.c',
   'main.c',
   'messages.c',

@@ -1,11 +1,11 @@
 /* unspool record */
 #include "cli.h"
+#include "engine_choice.h"
 #include "output.h"
 #include "scribe.h"
 #include "target.h"
 
 #include "source/clock.h"
-#include "source/perf_engine.h"
 
 #include <inttypes.h>
 #include <poll.h>
@@ -21,6 +21,8 @@ enum {
 };
 
 struct request {
+    const struct usp_engine *engine; /* NULL for auto */
+    enum usp_sampling_mode mode;
     unsigned frequency;
     uint64_t duration_ns;
     pid_t pid;
@@ -31,12 +33,10 @@ struct request {
 
 struct session {
     struct target target;
-    struct usp_perf_tracker *tracker;
-    struct usp_perf_engine *engine;
+    struct sampling sampling;
     struct scribe *scribe;
     char *title;
     uint64_t sample_count;
-    uint64_t lost_count;
 };
 
 static bool parse_seconds(const char *text, uint64_t *duration_ns)
@@ -66,12 +66,12 @@ static int take_option(int option, struct request *request)
         return fail_usage(&verb_record, "-d takes seconds, such as 30 or 0.5, not '%s'", optarg);
     if (option == 'p' && (request->pid || !parse_whole_number(optarg, &request->pid)))
         return fail_usage(&verb_record, "-p takes one process id, not '%s'", optarg);
-    if (option == ENGINE && strcmp(optarg, "auto") != 0 && strcmp(optarg, "perf") != 0)
-        return fail_usage(&verb_record, "there is no engine '%s' here: use perf or auto", optarg);
-    if (option == MODE && strcmp(optarg, "cpu") != 0)
-        return fail_usage(&verb_record, "there is no mode '%s' here: use cpu", optarg);
+    if (option == ENGINE)
+        return parse_engine(optarg, &request->engine);
+    if (option == MODE)
+        return parse_mode(optarg, &request->mode);
     if (option == 'a' || option == CGROUP)
-        return fail_usage(&verb_record, "the perf engine records a command or -p PID, not %s",
+        return fail_usage(&verb_record, "the engines here record a command or -p PID, not %s",
                           option == 'a' ? "-a" : "--cgroup");
     if (option == 'F')
         request->frequency = (unsigned)frequency;
@@ -116,16 +116,12 @@ static int parse_request(int argc, char **argv, struct request *request)
     return check_output(request);
 }
 
-static void submit_chunk(struct session *session, bool even_if_empty)
+static void submit_chunk(struct session *session)
 {
-    struct usp_collector *collector = session->tracker->collector;
-    uint64_t lost_count = usp_perf_tracker_lost(session->tracker);
-    if (!usp_collector_profile(collector)->sample_count && !even_if_empty)
+    struct usp_profile *chunk = session->sampling.engine->take(session->sampling.state);
+    if (!chunk)
         return;
-    struct usp_profile *chunk = usp_collector_take(collector);
     chunk->title = usp_profile_string(chunk, session->title);
-    chunk->lost_count = lost_count - session->lost_count;
-    session->lost_count = lost_count;
     session->sample_count += chunk->sample_count;
     scribe_submit(session->scribe, chunk);
 }
@@ -133,24 +129,26 @@ static void submit_chunk(struct session *session, bool even_if_empty)
 static void sample(struct session *session, uint64_t duration_ns)
 {
     struct target *target = &session->target;
+    const struct sampling *sampling = &session->sampling;
     struct pollfd events[] = {{target->exit_fd, POLLIN, 0},
                               {target->signal_fd, POLLIN, 0},
                               {target->child_fd, POLLIN, 0},
-                              {usp_perf_engine_fd(session->engine), POLLIN, 0}};
+                              {sampling->engine->start(sampling->state), POLLIN, 0}};
     uint64_t start_ns = usp_now_ns();
     uint64_t end_ns = duration_ns ? start_ns + duration_ns : UINT64_MAX;
     uint64_t chunk_end_ns = start_ns + CHUNK_NS;
     for (uint64_t now_ns = start_ns; now_ns < end_ns && !scribe_error(session->scribe);) {
         uint64_t wait_ns = USP_MIN(end_ns, chunk_end_ns) - now_ns;
         poll(events, USP_COUNT(events), (int)(wait_ns / NS_PER_MS) + 1);
-        usp_perf_engine_drain(session->engine);
+        if (sampling->engine->drain)
+            sampling->engine->drain(sampling->state);
         if (events[0].revents || (events[1].revents && target_pass_signal(target)))
             return;
-        if (events[2].revents)
+        if (target->argv)
             target_reap(target);
         now_ns = usp_now_ns();
         if (now_ns >= chunk_end_ns) {
-            submit_chunk(session, false);
+            submit_chunk(session);
             chunk_end_ns = now_ns + CHUNK_NS;
         }
         if (!target->argv) /* a command has the terminal to itself */
@@ -176,14 +174,15 @@ static void complete_output(struct session *session)
 static int record_started_target(const struct request *request, struct session *session,
                                  struct output *output)
 {
+    const struct usp_engine *engine = session->sampling.engine;
     const struct usp_export *format = usp_export_for_path(request->output_path);
     const struct usp_export *report = format == usp_export_named("usp") ? NULL : format;
     session->scribe = scribe_start(report, request->naming, output->stream);
     /* A recording has its name from the start, so that it outlives a recorder that is killed. */
     bool written = report || output_publish(output);
     sample(session, written ? request->duration_ns : 1);
-    usp_perf_engine_stop(session->engine);
-    submit_chunk(session, true);
+    engine->stop(session->sampling.state);
+    submit_chunk(session);
     complete_output(session);
 
     struct usp_summary summary;
@@ -193,9 +192,9 @@ static int record_started_target(const struct request *request, struct session *
         say("cannot write %s: %s", output->name, strerror(cause));
     written = written && !cause && output_finish(output);
     print_summary(&summary);
-    USP_AUTO_FREE char *engine = usp_perf_engine_describe(session->engine);
+    USP_AUTO_FREE char *method = engine->describe(session->sampling.state);
     if (written)
-        say("wrote %s (%s)", output->name, engine);
+        say("wrote %s (%s engine, %s)", output->name, engine->name, method);
     if (summary.lost_count)
         say("to lose fewer samples, lower -F; without root, also raise ulimit -l");
     usp_summary_deinit(&summary);
@@ -211,11 +210,17 @@ static int record_started_target(const struct request *request, struct session *
 static int record_prepared_target(const struct request *request, struct session *session,
                                   struct output *output)
 {
-    struct usp_perf_engine_options options = {session->target.pid, request->argv != NULL,
-                                              request->frequency};
-    struct usp_error error;
-    session->engine = usp_perf_engine_create(&options, session->tracker, &error);
-    int status = session->engine ? target_start(&session->target) : fail("%s", error.message);
+    struct usp_engine_options options = {
+        .pid = session->target.pid,
+        .starts_at_exec = request->argv,
+        .frequency = request->frequency,
+        .mode = request->mode,
+        .collecting = {.keeps_samples = true, .finds_functions = true},
+    };
+    session->sampling.engine = request->engine;
+    int status = choose_engine(&options, &session->sampling);
+    if (!status)
+        status = target_start(&session->target);
     if (status)
         target_abandon(&session->target);
     return status ? status : record_started_target(request, session, output);
@@ -232,12 +237,10 @@ static int run_record(int argc, char **argv)
                                          .prints_to_stderr = output_shares_stdout(&output)}};
     int status = target_prepare(&session.target);
     if (!status) {
-        struct usp_collector_options collecting = {.keeps_samples = true, .finds_functions = true};
         session.title = target_title(&session.target);
-        session.tracker = usp_perf_tracker_create(NULL, &collecting);
         status = record_prepared_target(&request, &session, &output);
-        usp_perf_engine_destroy(session.engine);
-        usp_perf_tracker_destroy(session.tracker);
+        if (session.sampling.state)
+            session.sampling.engine->destroy(session.sampling.state);
         free(session.title);
     }
     target_deinit(&session.target);
@@ -248,20 +251,22 @@ static int run_record(int argc, char **argv)
 const struct verb verb_record = {
     .name = "record",
     .purpose = "profile a command or a running process",
-    .usage = "usage: unspool record [OPTIONS] -- COMMAND...\n"
-             "       unspool record [OPTIONS] -p PID\n"
-             "\n"
-             "Samples the target, with its threads and children, until it ends, -d passes or\n"
-             "Ctrl-C is pressed. Returns the command's exit status.\n"
-             "\n"
-             "  -o, --output FILE       a recording (default: unspool.usp), or a report if FILE\n"
-             "                          ends in .html, .folded, .jsonl or .txt. With -, the\n"
-             "                          command's standard output goes to standard error\n"
-             "  -F, --frequency HZ      samples a second of CPU time (default: 999)\n"
-             "  -d, --duration SECONDS  stop then, and end the command and its children\n"
-             "  -p, --pid PID           a process that is already running\n"
-             "  --no-inline             function names, but no source lines or inlined calls\n"
-             "  --engine auto|perf      how samples are taken\n"
-             "  --mode cpu              what is sampled\n",
+    .usage =
+        "usage: unspool record [OPTIONS] -- COMMAND...\n"
+        "       unspool record [OPTIONS] -p PID\n"
+        "\n"
+        "Samples the target, with its threads and children, until it ends, -d passes or\n"
+        "Ctrl-C is pressed. Returns the command's exit status.\n"
+        "\n"
+        "  -o, --output FILE       a recording (default: unspool.usp), or a report if FILE\n"
+        "                          ends in .html, .folded, .jsonl or .txt. With -, the\n"
+        "                          command's standard output goes to standard error\n"
+        "  -F, --frequency HZ      samples a second (default: 999, or 99 for --mode wall)\n"
+        "  -d, --duration SECONDS  stop then, and end the command and its children\n"
+        "  -p, --pid PID           a process that is already running\n"
+        "  --no-inline             function names, but no source lines or inlined calls\n"
+        "  --engine NAME           perf, ptrace, or auto (default) for the first of those\n"
+        "                          that is permitted. ptrace needs no perf events\n"
+        "  --mode cpu|wall         sample threads as they run (default), or also as they wait\n",
     .run = run_record,
 };

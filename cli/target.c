@@ -114,9 +114,14 @@ void target_reap(struct target *target)
 {
     struct signalfd_siginfo received;
     take_signal(target->child_fd, &received);
-    int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        if (pid != target->pid || target->has_ended)
+    for (;;) {
+        /* A child that the ptrace engine has paused is reported too, and must be left to it. */
+        siginfo_t child = {0};
+        int status;
+        if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WNOTHREAD) != 0 ||
+            !child.si_pid || child.si_code == CLD_TRAPPED)
+            return;
+        if (waitpid(child.si_pid, &status, WNOHANG) != target->pid || target->has_ended)
             continue;
         target->has_ended = true;
         target->wait_status = status;

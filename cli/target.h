@@ -27,7 +27,10 @@ int target_start(struct target *target);
 void target_abandon(struct target *target);
 void target_deinit(struct target *target);
 
-/* Collects the children that have ended. A command's orphans are among them. */
+/*
+ * Collects the children that have ended. A command's orphans are among them. A paused child can
+ * hide some until a later call.
+ */
 void target_reap(struct target *target);
 /* Takes a signal, if one has come, and passes it on to a command that did not get it too. */
 bool target_pass_signal(struct target *target);

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import subprocess
+import time
 import unittest
 from pathlib import Path
 
@@ -28,12 +29,29 @@ def plugin(*flags, compiler="gcc"):
     return build("plugin.c", "-O2", "-shared", "-fPIC", *flags, compiler=compiler)
 
 
+def i386(fixture):
+    return fixture(compiler="i686-linux-gnu-gcc")
+
+
 @contextlib.contextmanager
 def ready(*command, **options):
     """A process that has printed its first line, and ends when its input does."""
     with started(*command, stdin=subprocess.PIPE, **options) as process:
         process.stdout.readline()
         yield process
+
+
+def sensitive(mode):
+    return ready(build("sensitive.c", "-O0"), mode)
+
+
+def wait_until(condition, interval=0.01):
+    deadline = time.monotonic() + 30
+    while time.monotonic() < deadline:
+        if condition():
+            return
+        time.sleep(interval)
+    raise AssertionError("it never came to that")
 
 
 def stacks(*arguments, **options):
@@ -55,12 +73,15 @@ def states(pid):
 
 
 class ParkedTest(unittest.TestCase):
-    def assert_threads(self, threads, chains):
-        self.assertEqual(
-            sorted((own_chain(thread), thread["end"]) for thread in threads),
-            sorted((chain, "root") for chain in chains),
-        )
+    def assert_ends_well(self, target):
+        target.stdin.close()
+        self.assertEqual(target.wait(30), 0)
+
+    def assert_threads(self, threads, chains, may_stop_in_libc=False):
+        self.assertEqual(sorted(map(own_chain, threads)), sorted(chains))
         for thread in threads:
+            if not (may_stop_in_libc and thread["frames"][-1]["module"].endswith("/libc.so.6")):
+                self.assertEqual(thread["end"], "root", thread)
             for callee, caller in itertools.pairwise(physical(thread)):
                 if callee.get("function") != "recurse":
                     self.assertNotEqual(callee["address"], caller["address"], thread)

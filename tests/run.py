@@ -100,7 +100,7 @@ def main():
     parser.add_argument("--module", help=argparse.SUPPRESS)
     parser.add_argument("patterns", nargs="*", help="run only files whose names hold one")
     arguments = parser.parse_args()
-    # A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C would inherit that.
+    # A shell starts a background job with SIGINT ignored, which the tests would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if arguments.module:
         return run_module_here(arguments.module)

@@ -82,7 +82,9 @@ def need_root(why):
 
 @functools.cache
 def _may_sample():
-    return unspool("record", "-o", "/dev/null", "--", "true", status=None).stderr
+    return unspool(
+        "record", "--engine", "perf", "-o", "/dev/null", "--", "true", status=None
+    ).stderr
 
 
 def need_perf_events():

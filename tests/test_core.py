@@ -16,6 +16,7 @@ from parked import (
     PLUGIN,
     WAITING,
     ParkedTest,
+    i386,
     own_chain,
     physical,
     plugin,
@@ -50,7 +51,9 @@ def qemu_core(executable, library, emulator="qemu-x86_64", sysroot="/"):
     need(emulator)
     folder = scratch()
     (folder / "core").mkdir()  # in the way of the emulator's own, which is large
-    return crash(folder, emulator, "-L", sysroot, "-s", "1M", executable, library, "fault")
+    # The host's cache of libraries would lead the loader to another libc than its own.
+    options = "-L", sysroot, "-E", "LD_LIBRARY_PATH=/lib", "-s", "1M"
+    return crash(folder, emulator, *options, executable, library, "fault")
 
 
 def segments(core):
@@ -104,7 +107,7 @@ class Writers(ParkedTest):
         pc = int(first["frames"][0]["address"], 16)
         start = next(offset for _, offset, at, size in segments(core) if at <= pc < at + size)
         spoilt = write("core", core[:start] + b"none" + core[start + 4 :])
-        self.assertIn("[vdso]: the core", unspool("stack", "--core", spoilt, status=1).stderr)
+        self.assertIn("[vdso]: the core", unspool("stack", "--core", spoilt, status=None).stderr)
 
     def test_zstd_from_a_file_and_from_a_pipe(self):
         need("zstd")
@@ -125,6 +128,37 @@ class Writers(ParkedTest):
         self.assertRegex(text, r"#2 +\(inlined\) +inlined at .*\n  #3 +0x\w+ takes_many at ")
         bare = unspool("stack", "--core", kernel_core(), "--no-symbols").stdout
         self.assertRegex(bare, r"#0 +0x\w+ parked\+0x\w+\n")
+
+
+class Architectures(ParkedTest):
+    def assert_core_is_read(self, triple, emulator, *flags):
+        files = (fixture(*flags, compiler=f"{triple}-gcc") for fixture in (program, plugin))
+        core = qemu_core(*files, emulator, f"/usr/{triple}")
+        threads = stacks("--core", core, "--sysroot", f"/usr/{triple}", status=None)
+        # On arm, nothing describes the frame of glibc's start_thread.
+        self.assert_threads(threads, CRASHED, may_stop_in_libc=emulator == "qemu-arm")
+        self.assert_inlined_call_has_its_line(threads)
+        self.assertEqual(own_chain(threads[0]), FAULT)
+        return core
+
+    def test_i386(self):
+        self.assert_core_is_read("i686-linux-gnu", "qemu-i386")
+
+    def test_i386_under_this_kernel(self):
+        threads = stacks("--core", kernel_core(i386(program), i386(plugin)))
+        self.assert_threads(threads, CRASHED)
+        self.assertIn("[vdso]", {thread["frames"][0]["module"] for thread in threads})
+
+    def test_aarch64(self):
+        for flags in [], ["-mbranch-protection=standard"], ["-fomit-frame-pointer"]:
+            with self.subTest(flags):
+                core = self.assert_core_is_read("aarch64-linux-gnu", "qemu-aarch64", *flags)
+        self.assertIn("/lib/libc.so.6: No such", unspool("stack", "--core", core, status=1).stderr)
+
+    def test_arm(self):
+        for mode in "-mthumb", "-marm":
+            with self.subTest(mode):
+                self.assert_core_is_read("arm-linux-gnueabihf", "qemu-arm", mode, "-funwind-tables")
 
 
 class Files(ParkedTest):

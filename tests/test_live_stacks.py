@@ -5,23 +5,22 @@ import re
 import shutil
 import signal
 import subprocess
-import time
 from pathlib import Path
 
-from parked import WAITING, ParkedTest, own_chain, plugin, program, ready, stacks, states
-from support import NOBODY, UNSPOOL, build, functions, need, need_root, run, scratch, unspool
-
-
-def sensitive(mode):
-    return ready(build("sensitive.c", "-O0"), mode)
-
-
-def wait_until(condition):
-    for _ in range(3000):
-        if condition():
-            return
-        time.sleep(0.01)
-    raise AssertionError("it never came to that")
+from parked import (
+    WAITING,
+    ParkedTest,
+    i386,
+    own_chain,
+    plugin,
+    program,
+    ready,
+    sensitive,
+    stacks,
+    states,
+    wait_until,
+)
+from support import NOBODY, UNSPOOL, functions, need, need_root, run, scratch, unspool
 
 
 def switches(pid):
@@ -42,6 +41,12 @@ class Stacks(ParkedTest):
                 self.assertEqual({thread["tid"] for thread in threads}, set(switches(target.pid)))
                 self.assertEqual((threads[0]["tid"], threads[1]["comm"]), (target.pid, "plugin"))
 
+    def test_a_32_bit_process(self):
+        with ready(i386(program), i386(plugin), "wait") as target:
+            threads = stacks("-p", target.pid)
+        self.assert_threads(threads, WAITING)
+        self.assertEqual(threads[1]["frames"][0]["function"], "__kernel_vsyscall")
+
     def test_names_stay_text(self):
         with ready(program(), plugin(), "wait") as target:
             self.assertIn("(\\x1b[31malloca)\n", unspool("stack", "-p", target.pid).stdout)
@@ -58,6 +63,13 @@ class Stacks(ParkedTest):
             (thread,) = stacks("-p", target.pid)
         self.assertIn("outlive_leader", functions(thread))
 
+    def test_a_process_under_a_debugger(self):
+        need("gdb")
+        with ready(program(), plugin(), "wait") as target:
+            step = f"shell {UNSPOOL} stack -p {target.pid}"
+            said = run("gdb", "-nx", "-batch", "-p", target.pid, "-ex", step, timeout=60).stdout
+        self.assertRegex(said, r"\(plugin\)\n(  #.*\n)*.* with_plugin at ")
+
     def test_a_thread_that_cannot_be_paused(self):
         with sensitive("vfork") as target:
             wait_until(lambda: states(target.pid) == ["D"])
@@ -67,10 +79,6 @@ class Stacks(ParkedTest):
 
 
 class Harmlessness(ParkedTest):
-    def assert_ends_well(self, target):
-        target.stdin.close()
-        self.assertEqual(target.wait(30), 0)
-
     def test_threads_that_wait_are_not_even_woken(self):
         with ready(program(), plugin(), "wait") as target:
             wait_until(lambda: states(target.pid).count("S") == len(WAITING) - 1)

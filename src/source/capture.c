@@ -83,6 +83,7 @@ void usp_capture_walk(struct usp_capture *capture, struct usp_walker *walker,
         .arch = capture->registers.arch,
         .space = space,
         .registers = capture->registers.values,
+        .signature_mask = capture->registers.signature_mask,
         .memory = {top->address, {top->data, top->size}, read_elsewhere, capture},
     };
     usp_live_lend_code(&capture->tid, &snapshot);
@@ -90,4 +91,18 @@ void usp_capture_walk(struct usp_capture *capture, struct usp_walker *walker,
     capture->has_strayed = false;
     stack->count = 0;
     usp_walk(walker, &snapshot, stack);
+}
+
+bool usp_capture_is_at_system_call(const struct usp_capture *capture, const struct usp_space *space)
+{
+    static const unsigned distances[] = {0, 2, 4};
+    const struct usp_registers *values = &capture->registers.values;
+    struct usp_snapshot snapshot = {.arch = capture->registers.arch, .space = space};
+    uint64_t pc = values->pc | (values->mode == USP_MODE_THUMB ? snapshot.arch->mode_bit : 0);
+    for (size_t i = 0; i < USP_COUNT(distances); i++) {
+        struct usp_instruction instruction = usp_snapshot_instruction(&snapshot, pc - distances[i]);
+        if (instruction.flow == USP_FLOW_SYSTEM_CALL && instruction.length >= distances[i])
+            return true;
+    }
+    return false;
 }

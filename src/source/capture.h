@@ -40,6 +40,9 @@ bool usp_registers_of_waiting(const struct usp_space *space, struct usp_waiting_
 void usp_capture_stack(struct usp_capture *capture, int32_t tid);
 void usp_capture_walk(struct usp_capture *capture, struct usp_walker *walker,
                       const struct usp_space *space, struct usp_stack *stack);
+/* Whether the PC is on or just after a system call. */
+bool usp_capture_is_at_system_call(const struct usp_capture *capture,
+                                   const struct usp_space *space);
 
 /* Whether a walk that ended so may have met code that was mapped after `space` was read. */
 static inline bool usp_end_doubts_space(enum usp_end end)

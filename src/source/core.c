@@ -127,6 +127,7 @@ static struct usp_snapshot snapshot_of(struct usp_core *core, const struct usp_c
     struct usp_core_file *file = &core->file;
     struct usp_snapshot snapshot = {.arch = file->arch,
                                     .space = &core->modules.space,
+                                    .signature_mask = thread->signature_mask,
                                     .read_code = read_some,
                                     .code_context = file};
     usp_registers_from_status(file->arch, thread->registers, &snapshot.registers);

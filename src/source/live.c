@@ -6,6 +6,8 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -105,15 +107,23 @@ struct update {
 static void update_mapping(void *context, const struct usp_perf_mapping *found)
 {
     struct update *update = context;
+    struct usp_module_identity identity = found->identity;
+    if (!strcmp(identity.path, "[vdso]")) /* each word size has its own */
+        identity.inode_generation = found->addresses.start <= UINT32_MAX;
     struct usp_mapping mapping = {found->addresses, found->offset,
-                                  usp_module_cache_get(update->modules->cache, &found->identity)};
+                                  usp_module_cache_get(update->modules->cache, &identity)};
     usp_space_unmap(update->space, (struct usp_range){update->done_up_to, mapping.addresses.start});
     update->done_up_to = mapping.addresses.end;
     const struct usp_mapping *old = usp_space_find(update->space, mapping.addresses.start);
     if (old && !memcmp(old, &mapping, sizeof mapping))
         return;
+    /* One inode may hold several programs in turn. */
+    if (mapping.module->object && usp_object_file_has_changed(mapping.module->object)) {
+        usp_module_cache_retire(update->modules->cache, mapping.module);
+        mapping.module = usp_module_cache_get(update->modules->cache, &identity);
+    }
     usp_space_map(update->space, mapping);
-    update->modules->files.live_pid = found->identity.pid;
+    update->modules->files.live_pid = identity.pid;
     update->modules->files.live_addresses = mapping.addresses;
     usp_module_open(mapping.module); /* now, before the file can go */
 }
@@ -125,5 +135,35 @@ bool usp_live_update_space(struct usp_live_modules *modules, struct usp_task_id 
     if (!usp_proc_mappings(task, update_mapping, &update))
         return false;
     usp_space_unmap(space, (struct usp_range){update.done_up_to, UINT64_MAX});
+    return true;
+}
+
+/* Far cheaper than reading all mappings, and unlike following the link, it needs no privilege. */
+static bool still_maps(int32_t tid, const struct usp_mapping *mapping)
+{
+    USP_AUTO_FREE char *link = usp_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid,
+                                          mapping->addresses.start, mapping->addresses.end);
+    char path[PATH_MAX];
+    ssize_t length = readlink(link, path, sizeof path - 1);
+    path[USP_MAX(length, 0)] = '\0';
+    return !strcmp(path, mapping->module->identity.path);
+}
+
+bool usp_live_still_maps(int32_t tid, const struct usp_space *space, const struct usp_stack *stack)
+{
+    enum {
+        REMEMBERED = 64
+    };
+    const struct usp_mapping *checked[REMEMBERED] = {0};
+    for (size_t i = 0; i < stack->count; i++) {
+        const struct usp_mapping *mapping =
+            usp_space_find(space, usp_frame_instruction(&stack->frames[i]));
+        if (!mapping || !mapping->module->identity.inode)
+            continue;
+        size_t slot = (size_t)(mapping - space->mappings) % REMEMBERED;
+        if (checked[slot] != mapping && !still_maps(tid, mapping))
+            return false;
+        checked[slot] = mapping;
+    }
     return true;
 }

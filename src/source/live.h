@@ -4,6 +4,7 @@
 #include "source/file_finder.h"
 #include "source/tasks.h"
 #include "walk/snapshot.h"
+#include "walk/stack.h"
 
 /* Returns how many bytes could be read, from the first on. */
 size_t usp_live_read(int32_t tid, uint64_t address, size_t size, void *out);
@@ -32,3 +33,5 @@ void usp_live_modules_deinit(struct usp_live_modules *modules);
  */
 bool usp_live_update_space(struct usp_live_modules *modules, struct usp_task_id task,
                            struct usp_space *space);
+/* Whether the files that hold the stack's frames are still mapped as `space` says. */
+bool usp_live_still_maps(int32_t tid, const struct usp_space *space, const struct usp_stack *stack);

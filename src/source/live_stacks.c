@@ -110,8 +110,7 @@ static bool find_stack(struct survey *survey, struct usp_task_id task)
     usp_thread_watch_deinit(&watch);
     if (survey->stack.count && survey->stack.end == USP_END_ROOT)
         return true;
-    struct usp_proc_status status;
-    if (survey->stack.count && usp_proc_status(task.tid, &status) && status.state == 'D')
+    if (survey->stack.count && usp_proc_is_uninterruptible(task.tid))
         return usp_fail(survey->refusal, "thread %d is in a wait that cannot be interrupted",
                         task.tid);
     return walk_paused(survey, task);
@@ -122,8 +121,7 @@ static void add_thread(struct survey *survey, struct usp_task_id task)
     char comm[USP_COMM_SIZE];
     usp_proc_comm(task, comm);
     if (!find_stack(survey, task)) {
-        struct usp_proc_status status;
-        if (!usp_proc_status(task.tid, &status) || status.state == 'Z' || status.state == 'X')
+        if (usp_proc_has_ended(task.tid))
             return;
         usp_profile_note(usp_collector_profile(survey->collector), survey->refusal->message);
     }

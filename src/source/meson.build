@@ -6,6 +6,7 @@ program_sources += files(
   'core_link_map.c',
   'core_modules.c',
   'core_notes.c',
+  'engine.c',
   'file_finder.c',
   'input.c',
   'input_zstd.c',
@@ -28,6 +29,9 @@ program_sources += files(
   'perf_stream.c',
   'perf_tracker.c',
   'proc.c',
+  'ptrace_engine.c',
+  'ptrace_roster.c',
+  'ptrace_sampler.c',
   'tasks.c',
   'thread_watch.c',
 )

@@ -7,12 +7,14 @@
 
 #include <errno.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum {
     /* An alarm can come just before the call that it was to interrupt. */
     ALARM_INTERVAL_NS = 1000000,
+    SHORTEST_TURN_NS = 100000,
     SEIZE_PATIENCE_NS = 20000000,
     /*
      * Never collect a stop: that clears the kernel's note of the signal that the thread was about
@@ -56,6 +58,26 @@ static void set_alarm(struct usp_pauser *pauser, uint64_t time_ns)
     timer_settime(pauser->alarm, TIMER_ABSTIME, &times, NULL);
 }
 
+/*
+ * A thread stays paused for as long as this one queues for a CPU. From Linux 6.12 on, one that asks
+ * for short turns goes first when it wakes, and gets no larger share; older kernels ignore it.
+ */
+static void ask_for_short_turns(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes = {0}; /* struct sched_attr, whose header clashes with sched.h */
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
+        attributes.policy != SCHED_OTHER)
+        return;
+    attributes.runtime = SHORTEST_TURN_NS;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 static void *run(void *context)
 {
     struct usp_pauser *pauser = context;
@@ -69,6 +91,7 @@ static void *run(void *context)
     pthread_sigmask(SIG_UNBLOCK, &alarms, NULL);
     /* The kernel refuses a timer for want of memory. */
     usp_allocated(timer_create(CLOCK_MONOTONIC, &event, &pauser->alarm) ? NULL : pauser);
+    ask_for_short_turns();
     pauser->work(pauser->context);
     timer_delete(pauser->alarm);
     arrfree(pauser->held);

@@ -1,16 +1,16 @@
-#include "source/perf_engine.h"
-
+/* Samples running tasks through perf events, and unwinds each sample where it lies in the ring. */
 #include "source/clock.h"
+#include "source/engine.h"
 #include "source/perf_anchors.h"
 #include "source/perf_open.h"
 #include "source/perf_ring.h"
 #include "source/perf_shortfall.h"
+#include "source/perf_tracker.h"
 #include "source/proc.h"
 
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -36,29 +36,33 @@ struct attachment {
     bool is_sampler;
 };
 
-struct usp_perf_engine {
+struct engine {
     struct usp_perf_tracker *tracker;
     struct usp_perf_plan plan;
     struct channel *channels; /* on each CPU, the watcher's and then the sampler's */
     struct attachment *attachments;
     struct usp_perf_anchors anchors;
     int epoll_fd;
+    bool has_stopped;
+    uint64_t losses_taken;
 };
 
-static void note(struct usp_perf_engine *engine, const char *text)
+static void drain(void *state);
+
+static void note(struct engine *engine, const char *text)
 {
     usp_profile_note(usp_collector_profile(engine->tracker->collector), text);
 }
 
-static void close_channels(struct usp_perf_engine *engine)
+static void close_channels(struct engine *engine)
 {
     USP_EACH (channel, engine->channels)
         usp_perf_ring_deinit(&channel->ring);
     arrfree(engine->channels);
 }
 
-static bool open_channel(struct usp_perf_engine *engine, const struct usp_perf_event *event,
-                         int cpu, size_t size, size_t wakeup_bytes)
+static bool open_channel(struct engine *engine, const struct usp_perf_event *event, int cpu,
+                         size_t size, size_t wakeup_bytes)
 {
     struct channel channel = {.event = event, .cpu = cpu};
     int fd = usp_perf_open_ring_owner(cpu, wakeup_bytes);
@@ -72,7 +76,7 @@ static bool open_channel(struct usp_perf_engine *engine, const struct usp_perf_e
 }
 
 /* Rings are locked memory, of which an ordinary user gets little: take the largest allowed. */
-static bool open_channels(struct usp_perf_engine *engine, struct usp_error *error)
+static bool open_channels(struct engine *engine, struct usp_error *error)
 {
     int cpu_count = (int)sysconf(_SC_NPROCESSORS_CONF);
     for (size_t size = LARGEST_RING; size >= SMALLEST_RING; size /= 2) {
@@ -95,7 +99,7 @@ static bool open_channels(struct usp_perf_engine *engine, struct usp_error *erro
 }
 
 /* The thread's future threads and children inherit its events. */
-static bool attach_thread(struct usp_perf_engine *engine, int32_t tid, struct usp_error *error)
+static bool attach_thread(struct engine *engine, int32_t tid, struct usp_error *error)
 {
     USP_EACH (channel, engine->channels) {
         const struct perf_event_attr *attr = &channel->event->attr;
@@ -117,13 +121,13 @@ static void add_mapping(void *tracker, const struct usp_perf_mapping *mapping)
 }
 
 /* Attaches to the threads that the tracker has not heard of, and adds them to `count`. */
-static bool attach_new_threads(struct usp_perf_engine *engine, int32_t pid, size_t *count,
+static bool attach_new_threads(struct engine *engine, int32_t pid, size_t *count,
                                struct usp_error *error)
 {
     struct usp_tasks *tasks = &engine->tracker->tasks;
     int32_t *tids = usp_proc_threads(pid);
     /* Those born to a thread that is already attached announce themselves, and have its events. */
-    usp_perf_engine_drain(engine);
+    drain(engine);
     int32_t *new_tids = NULL;
     USP_EACH (tid, tids)
         if (!usp_tasks_has_thread(tasks, *tid))
@@ -149,7 +153,7 @@ static bool attach_new_threads(struct usp_perf_engine *engine, int32_t pid, size
 }
 
 /* A child that may not be sampled does not keep its parent from being so. */
-static void attach_new_descendants(struct usp_perf_engine *engine, int32_t pid, size_t *count)
+static void attach_new_descendants(struct engine *engine, int32_t pid, size_t *count)
 {
     int32_t *recorder = NULL;
     arrput(recorder, getpid());
@@ -166,7 +170,7 @@ static void attach_new_descendants(struct usp_perf_engine *engine, int32_t pid, 
     arrfree(recorder);
 }
 
-static bool attach(struct usp_perf_engine *engine, const struct usp_perf_engine_options *options,
+static bool attach(struct engine *engine, const struct usp_engine_options *options,
                    struct usp_error *error)
 {
     if (options->starts_at_exec) {
@@ -183,25 +187,28 @@ static bool attach(struct usp_perf_engine *engine, const struct usp_perf_engine_
     return engine->attachments || usp_fail(error, "process %d has ended", options->pid);
 }
 
-static void allow_many_descriptors(void)
+static void destroy(void *state)
 {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
+    struct engine *engine = state;
+    USP_EACH (attachment, engine->attachments)
+        close(attachment->fd);
+    arrfree(engine->attachments);
+    usp_perf_anchors_deinit(&engine->anchors);
+    close_channels(engine);
+    close(engine->epoll_fd);
+    usp_perf_tracker_destroy(engine->tracker);
+    free(engine);
 }
 
-struct usp_perf_engine *usp_perf_engine_create(const struct usp_perf_engine_options *options,
-                                               struct usp_perf_tracker *tracker,
-                                               struct usp_error *error)
+static void *create(const struct usp_engine_options *options, struct usp_error *error)
 {
-    if (!tracker->arch) {
+    if (!usp_arch_of_host()) {
         usp_fail(error, "recording is not supported on this machine's architecture");
         return NULL;
     }
-    allow_many_descriptors();
-    struct usp_perf_engine *engine = USP_NEW(struct usp_perf_engine);
+    usp_allow_many_descriptors();
+    struct engine *engine = USP_NEW(struct engine);
+    struct usp_perf_tracker *tracker = usp_perf_tracker_create(NULL, &options->collecting);
     engine->tracker = tracker;
     engine->anchors.attr = &engine->plan.anchor;
     engine->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -210,25 +217,14 @@ struct usp_perf_engine *usp_perf_engine_create(const struct usp_perf_engine_opti
     if (usp_perf_plan(&wish, &engine->plan, error) && open_channels(engine, error) &&
         attach(engine, options, error))
         return engine;
-    usp_perf_engine_destroy(engine);
+    destroy(engine);
     return NULL;
 }
 
-void usp_perf_engine_destroy(struct usp_perf_engine *engine)
+/* The events have started by themselves. */
+static int start(void *state)
 {
-    if (!engine)
-        return;
-    USP_EACH (attachment, engine->attachments)
-        close(attachment->fd);
-    arrfree(engine->attachments);
-    usp_perf_anchors_deinit(&engine->anchors);
-    close_channels(engine);
-    close(engine->epoll_fd);
-    free(engine);
-}
-
-int usp_perf_engine_fd(const struct usp_perf_engine *engine)
-{
+    const struct engine *engine = state;
     return engine->epoll_fd;
 }
 
@@ -240,7 +236,7 @@ static void look_at_oldest(struct channel *channel)
                              : UINT64_MAX;
 }
 
-static void follow_oldest(struct usp_perf_engine *engine, struct channel *channel)
+static void follow_oldest(struct engine *engine, struct channel *channel)
 {
     bool is_news = channel->event == &engine->plan.watcher;
     if (is_news)
@@ -257,8 +253,9 @@ static void follow_oldest(struct usp_perf_engine *engine, struct channel *channe
  * A mapping's record is written before its code can run. So a sample taken before `limit_ns` finds
  * its mappings in whichever ring, provided that the rings are looked at after that instant.
  */
-void usp_perf_engine_drain(struct usp_perf_engine *engine)
+static void drain(void *state)
 {
+    struct engine *engine = state;
     uint64_t limit_ns = usp_now_ns();
     USP_EACH (channel, engine->channels) {
         usp_perf_ring_refresh(&channel->ring);
@@ -275,15 +272,17 @@ void usp_perf_engine_drain(struct usp_perf_engine *engine)
     }
 }
 
-void usp_perf_engine_stop(struct usp_perf_engine *engine)
+static void stop(void *state)
 {
+    struct engine *engine = state;
+    engine->has_stopped = true;
     struct usp_perf_totals totals = {0};
     USP_EACH (attachment, engine->attachments) {
         ioctl(attachment->fd, PERF_EVENT_IOC_DISABLE, 0);
         if (attachment->is_sampler)
             usp_perf_totals_add(&totals, attachment->fd);
     }
-    usp_perf_engine_drain(engine);
+    drain(engine);
     /* The kernel reports a loss only with the next record, and none will come. */
     engine->tracker->lost_in_totals += totals.lost;
     totals.lost = usp_perf_tracker_lost(engine->tracker);
@@ -293,12 +292,37 @@ void usp_perf_engine_stop(struct usp_perf_engine *engine)
         note(engine, shortfall);
 }
 
-char *usp_perf_engine_describe(const struct usp_perf_engine *engine)
+static struct usp_profile *take(void *state)
 {
+    struct engine *engine = state;
+    struct usp_collector *collector = engine->tracker->collector;
+    if (!engine->has_stopped && !usp_collector_profile(collector)->sample_count)
+        return NULL;
+    struct usp_profile *chunk = usp_collector_take(collector);
+    chunk->lost_count = usp_perf_tracker_lost(engine->tracker) - engine->losses_taken;
+    engine->losses_taken += chunk->lost_count;
+    return chunk;
+}
+
+static char *describe(const void *state)
+{
+    const struct engine *engine = state;
     const struct usp_perf_event *sampler = &engine->plan.sampler;
-    return usp_format("perf engine, %s at %llu Hz%s", sampler->name, sampler->attr.sample_freq,
+    return usp_format("%s at %llu Hz%s", sampler->name, sampler->attr.sample_freq,
                       sampler->attr.exclude_kernel
                           ? ", without time in the kernel (that needs root, or "
                             "kernel.perf_event_paranoid at 1)"
                           : "");
 }
+
+const struct usp_engine usp_perf_engine = {
+    .name = "perf",
+    .modes = USP_BIT(USP_SAMPLE_CPU),
+    .create = create,
+    .start = start,
+    .drain = drain,
+    .stop = stop,
+    .take = take,
+    .describe = describe,
+    .destroy = destroy,
+};

@@ -32,6 +32,30 @@ bool usp_proc_status(int32_t tid, struct usp_proc_status *status)
     return status->pid;
 }
 
+uint64_t usp_proc_sleep_count(struct usp_task_id task)
+{
+    uint64_t count = 0;
+    FILE *file = open_task_file(task, "status");
+    if (!file)
+        return 0;
+    for (char line[256]; !count && fgets(line, sizeof line, file);)
+        sscanf(line, "voluntary_ctxt_switches: %" SCNu64, &count);
+    fclose(file);
+    return count;
+}
+
+bool usp_proc_has_ended(int32_t tid)
+{
+    struct usp_proc_status status;
+    return !usp_proc_status(tid, &status) || status.state == 'Z' || status.state == 'X';
+}
+
+bool usp_proc_is_uninterruptible(int32_t tid)
+{
+    struct usp_proc_status status;
+    return usp_proc_status(tid, &status) && status.state == 'D';
+}
+
 int32_t usp_proc_process_of(int32_t tid)
 {
     struct usp_proc_status status;

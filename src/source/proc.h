@@ -14,6 +14,12 @@ struct usp_proc_status {
 
 /* Returns false if there is no such thread. */
 bool usp_proc_status(int32_t tid, struct usp_proc_status *status);
+/* How often the thread has left a CPU of its own accord, a ptrace stop included. */
+uint64_t usp_proc_sleep_count(struct usp_task_id task);
+/* Whether the thread is gone or a zombie. */
+bool usp_proc_has_ended(int32_t tid);
+/* Whether it is in a wait from which ptrace cannot rouse it. */
+bool usp_proc_is_uninterruptible(int32_t tid);
 /* The process that a thread belongs to, or 0 if there is no such thread. */
 int32_t usp_proc_process_of(int32_t tid);
 /* An stb_ds array, which is empty once the process has gone. */

@@ -1,5 +1,5 @@
 /*
- * usage: sensitive epoll|signals|vfork|leaderless
+ * usage: sensitive epoll|signals|vfork|leaderless|exec
  * Does what a careless tracer would spoil. It prints a line when it is ready, and ends when its
  * input does, with status 0 if all was well. Built with frame pointers, it must be paused to be
  * walked.
@@ -80,11 +80,41 @@ static int end_leader(void)
     pthread_exit(NULL);
 }
 
+static void *spin(void *unused)
+{
+    while (!received)
+        continue;
+    return unused;
+}
+
+static void *exec_again(void *argv)
+{
+    usleep(2000);
+    execv(*(char **)argv, argv);
+    exit(1);
+}
+
+/* Some thread but the first execs, again and again, while the others are busy. */
+static int keep_execing(char **argv)
+{
+    static const char again[] = "HAS_EXECED";
+    if (!getenv(again))
+        say_ready();
+    setenv(again, "1", 1);
+    if (input_has_ended(0))
+        return 0;
+    pthread_t thread;
+    for (int i = 0; i < 3; i++)
+        pthread_create(&thread, NULL, i == 1 ? exec_again : spin, argv);
+    return spin(argv) != NULL;
+}
+
 int main(int argc, char **argv)
 {
     const char *mode = argv[argc - 1];
     return !strcmp(mode, "epoll")     ? wait_with_epoll()
            : !strcmp(mode, "signals") ? count_signals()
+           : !strcmp(mode, "exec")    ? keep_execing(argv)
            : !strcmp(mode, "vfork")   ? wait_in_vfork()
                                       : end_leader();
 }

@@ -1,12 +1,13 @@
 /*
- * usage: spawner parent|children
+ * usage: spawner parent|children|bursts
  * The parent spends equal CPU time in spawning() and in alone(); or the children do all the work,
- * each in less than a sampling period.
+ * each in less than a sampling period; or the parent works in such bursts, and sleeps between them.
  */
 #include <pthread.h>
 #include <sched.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
     ROUNDS = 1000
@@ -46,6 +47,15 @@ static void *child(void *works)
     return NULL;
 }
 
+static int work_in_bursts(void)
+{
+    for (int i = 0; i < ROUNDS; i++) {
+        alone();
+        usleep(500);
+    }
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
     /* The kernel swaps events only at a switch from one thread straight to the other. */
@@ -54,6 +64,8 @@ int main(int argc, char **argv)
     CPU_SET(sched_getcpu(), &cpus);
     sched_setaffinity(0, sizeof cpus, &cpus);
 
+    if (argc > 1 && !strcmp(argv[1], "bursts"))
+        return work_in_bursts();
     int parent_works = argc > 1 && !strcmp(argv[1], "parent");
     for (int i = 0; i < ROUNDS; i++) {
         if (parent_works)

@@ -1,0 +1,22 @@
+#include "source/engine.h"
+
+#include <sys/resource.h>
+
+const struct usp_engine *const usp_engines[] = {&usp_perf_engine, &usp_ptrace_engine, NULL};
+
+const struct usp_engine *usp_engine_named(const char *name)
+{
+    for (const struct usp_engine *const *engine = usp_engines; *engine; engine++)
+        if (!strcmp((*engine)->name, name))
+            return *engine;
+    return NULL;
+}
+
+void usp_allow_many_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}

@@ -1,0 +1,49 @@
+/* The ways to sample running tasks. To add one, fill in a usp_engine and list it in engine.c. */
+#pragma once
+
+#include "base/error.h"
+#include "profile/collector.h"
+
+enum usp_sampling_mode {
+    USP_SAMPLE_CPU,  /* a thread is sampled as it uses CPU time */
+    USP_SAMPLE_WALL, /* as time passes, whether it runs or waits */
+};
+
+struct usp_engine_options {
+    int32_t pid;
+    bool starts_at_exec; /* `pid` is a child that has yet to run its command */
+    unsigned frequency;  /* 0 for the default */
+    enum usp_sampling_mode mode;
+    struct usp_collector_options collecting;
+};
+
+/* The calls take the state that `create` returned, and are all made on one thread. */
+struct usp_engine {
+    const char *name;
+    unsigned modes; /* bit n: mode n works */
+
+    /* Returns NULL, with the cause and the remedy in `error`, and the target none the worse. */
+    void *(*create)(const struct usp_engine_options *options, struct usp_error *error);
+    /* The target now runs. Returns a descriptor that is readable when `drain` has work, or -1. */
+    int (*start)(void *state);
+    void (*drain)(void *state); /* NULL if there is never a descriptor */
+    /* Ends sampling, and notes what the samples leave out. */
+    void (*stop)(void *state);
+    /* The samples and losses since the last call; or NULL if there is no sample, and more may come.
+     */
+    struct usp_profile *(*take)(void *state);
+    /* For the user: "cpu-clock at 999 Hz", and what is left out. From malloc. */
+    char *(*describe)(const void *state);
+    /* The modules in the samples last until this. */
+    void (*destroy)(void *state);
+};
+
+extern const struct usp_engine usp_perf_engine, usp_ptrace_engine;
+
+/* The best first. Ends with NULL. */
+extern const struct usp_engine *const usp_engines[];
+
+/* NULL if there is none. */
+const struct usp_engine *usp_engine_named(const char *name);
+/* An engine keeps descriptors for each thread. */
+void usp_allow_many_descriptors(void);

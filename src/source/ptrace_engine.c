@@ -1,0 +1,230 @@
+/* Samples with no help from perf events: a thread of its own keeps time, and pauses the target's.
+ */
+#include "source/clock.h"
+#include "source/proc.h"
+#include "source/ptrace_sampler.h"
+
+#include <errno.h>
+#include <semaphore.h>
+#include <sys/ptrace.h>
+
+enum {
+    /* Not round, or they would beat with timers. The wall clock's goes for every thread. */
+    DEFAULT_CPU_FREQUENCY = 999,
+    DEFAULT_WALL_FREQUENCY = 99,
+    HIGHEST_FREQUENCY = 10000,
+    LAST_WAIT_NS = 100000000,
+};
+
+struct engine {
+    struct usp_engine_options options;
+    struct usp_ptrace_sampler sampler;
+    struct usp_roster roster;
+    sem_t may_start;
+    sem_t must_stop;
+    bool has_stopped;
+};
+
+static void serve_pauses(struct engine *engine, uint64_t deadline_ns)
+{
+    struct usp_pauser *pauser = &engine->sampler.pauser;
+    for (struct usp_pause pause; usp_pause_await(pauser, deadline_ns, &pause);) {
+        struct usp_roster_thread *thread = hmget(engine->roster.threads, pause.tid);
+        if (thread)
+            usp_ptrace_sample_paused(&engine->sampler, thread, &pause);
+        else
+            usp_pause_release(pauser, &pause);
+    }
+}
+
+static void tick(struct engine *engine, uint64_t now_ns)
+{
+    struct usp_roster *roster = &engine->roster;
+    usp_roster_update(roster, now_ns);
+    for (size_t i = hmlenu(roster->threads); i-- > 0;) {
+        if (!usp_ptrace_tick(&engine->sampler, roster->threads[i].value))
+            usp_roster_remove(roster, roster->threads[i].value);
+        serve_pauses(engine, 0);
+    }
+}
+
+static void discount_the_past(struct usp_roster *roster)
+{
+    for (size_t i = 0; i < hmlenu(roster->threads); i++) {
+        struct usp_roster_thread *thread = roster->threads[i].value;
+        struct usp_thread_progress progress;
+        if (usp_thread_progress(&thread->watch, &progress))
+            thread->cpu.counted_ns = progress.cpu_ns;
+    }
+}
+
+/* Returns false if sampling is to stop. */
+static bool sleep_until(struct engine *engine, uint64_t time_ns)
+{
+    struct timespec time = usp_timespec(time_ns);
+    return TEMP_FAILURE_RETRY(sem_clockwait(&engine->must_stop, CLOCK_MONOTONIC, &time)) != 0;
+}
+
+static void keep_time(void *state)
+{
+    struct engine *engine = state;
+    uint64_t period_ns = engine->sampler.period_ns;
+    TEMP_FAILURE_RETRY(sem_wait(&engine->may_start));
+    discount_the_past(&engine->roster);
+    for (uint64_t last_ns = usp_now_ns(); sleep_until(engine, last_ns + period_ns);) {
+        uint64_t now_ns = usp_now_ns();
+        engine->sampler.tick_ns = (now_ns - last_ns) / period_ns * period_ns;
+        last_ns += engine->sampler.tick_ns;
+        tick(engine, now_ns);
+        serve_pauses(engine, last_ns + period_ns);
+    }
+    serve_pauses(engine, usp_now_ns() + LAST_WAIT_NS);
+}
+
+/* Linux shows where a thread waits only to those who may trace it, so this needs no trial pause. */
+static bool may_trace(struct usp_task_id task, struct usp_error *error)
+{
+    struct usp_thread_watch watch;
+    struct usp_waiting_place place;
+    struct usp_proc_status status;
+    bool is_visible = usp_thread_watch_init(&watch, task) &&
+                      usp_thread_state(&watch, &place) != USP_THREAD_HIDDEN;
+    int cause = errno;
+    usp_thread_watch_deinit(&watch);
+    if (!is_visible && cause == ENOENT && !usp_proc_has_ended(task.tid))
+        return usp_fail(error, "this kernel's /proc has no schedstat (CONFIG_SCHED_INFO)");
+    if (!is_visible || !usp_proc_status(task.tid, &status) || status.tracer)
+        return usp_pause_explain_refusal(task.pid, cause, error);
+    /* Asked of a thread that is not held, only a filter has any other answer. */
+    return ptrace(PTRACE_INTERRUPT, task.tid, NULL, NULL) == 0 || errno == ESRCH ||
+           usp_pause_explain_refusal(task.pid, errno, error);
+}
+
+static bool check_options(const struct usp_engine_options *options, struct usp_error *error)
+{
+    if (options->frequency > HIGHEST_FREQUENCY)
+        return usp_fail(error, "-F %u is above %d, the most that ptrace can keep up with",
+                        options->frequency, HIGHEST_FREQUENCY);
+    int32_t *tids = usp_proc_threads(options->pid);
+    int32_t tid = options->pid;
+    USP_EACH (other, tids)
+        if (usp_proc_has_ended(tid))
+            tid = *other;
+    arrfree(tids);
+    return may_trace((struct usp_task_id){options->pid, tid}, error);
+}
+
+static void free_engine(struct engine *engine)
+{
+    usp_roster_deinit(&engine->roster);
+    usp_collector_destroy(engine->sampler.collector);
+    usp_walker_destroy(engine->sampler.walker);
+    usp_live_modules_deinit(&engine->sampler.modules);
+    free(engine);
+}
+
+static void *create(const struct usp_engine_options *options, struct usp_error *error)
+{
+    if (!check_options(options, error))
+        return NULL;
+    usp_allow_many_descriptors();
+    struct engine *engine = USP_NEW(struct engine);
+    engine->options = *options;
+    if (!options->frequency)
+        engine->options.frequency =
+            options->mode == USP_SAMPLE_WALL ? DEFAULT_WALL_FREQUENCY : DEFAULT_CPU_FREQUENCY;
+    usp_roster_init(&engine->roster, options->pid, options->starts_at_exec);
+    sem_init(&engine->may_start, 0, 0);
+    sem_init(&engine->must_stop, 0, 0);
+    struct usp_ptrace_sampler *sampler = &engine->sampler;
+    sampler->mode = options->mode;
+    sampler->period_ns = USP_NS_PER_S / engine->options.frequency;
+    sampler->pauser = (struct usp_pauser){
+        .work = keep_time, .context = engine, .child = options->starts_at_exec ? options->pid : 0};
+    usp_live_modules_init(&sampler->modules);
+    sampler->walker = usp_walker_create();
+    pthread_mutex_init(&sampler->lock, NULL);
+    sampler->collector = usp_collector_create(&options->collecting);
+    if (usp_pauser_start(&sampler->pauser, error))
+        return engine;
+    free_engine(engine);
+    return NULL;
+}
+
+static int start(void *state)
+{
+    struct engine *engine = state;
+    sem_post(&engine->may_start);
+    return -1;
+}
+
+/* From malloc, or NULL. */
+static char *shortfall(const struct usp_ptrace_sampler *sampler)
+{
+    enum {
+        LEAST_PERCENT = 5,
+        LEAST_PERIODS = 20
+    };
+    if (sampler->mode == USP_SAMPLE_WALL)
+        return sampler->sampled_ns ? NULL : usp_strdup("no samples: no tick found a thread");
+    if (!sampler->sampled_ns)
+        return usp_strdup("no samples: no tick found a thread running; --mode wall also samples "
+                          "time spent waiting");
+    uint64_t missed_ns = sampler->used_ns - USP_MIN(sampler->used_ns, sampler->sampled_ns);
+    if (missed_ns < LEAST_PERIODS * sampler->period_ns ||
+        100 * missed_ns < LEAST_PERCENT * sampler->used_ns)
+        return NULL;
+    return usp_format("%.0f%% of the %.2f s of CPU time went unsampled: it was spent in bursts "
+                      "between ticks, or while the recorder had no CPU",
+                      100 * (double)missed_ns / (double)sampler->used_ns,
+                      (double)sampler->used_ns / USP_NS_PER_S);
+}
+
+static void stop(void *state)
+{
+    struct engine *engine = state;
+    sem_post(&engine->must_stop);
+    sem_post(&engine->may_start);
+    usp_pauser_join(&engine->sampler.pauser);
+    engine->has_stopped = true;
+    USP_AUTO_FREE char *note = shortfall(&engine->sampler);
+    if (note)
+        usp_profile_note(usp_collector_profile(engine->sampler.collector), note);
+}
+
+static struct usp_profile *take(void *state)
+{
+    struct engine *engine = state;
+    struct usp_ptrace_sampler *sampler = &engine->sampler;
+    pthread_mutex_lock(&sampler->lock);
+    bool is_due = engine->has_stopped || usp_collector_profile(sampler->collector)->sample_count;
+    struct usp_profile *chunk = is_due ? usp_collector_take(sampler->collector) : NULL;
+    pthread_mutex_unlock(&sampler->lock);
+    return chunk;
+}
+
+static char *describe(const void *state)
+{
+    const struct engine *engine = state;
+    return usp_format("%s at %u Hz, without kernel frames", usp_ptrace_event(engine->options.mode),
+                      engine->options.frequency);
+}
+
+static void destroy(void *state)
+{
+    struct engine *engine = state;
+    if (!engine->has_stopped)
+        stop(engine);
+    free_engine(engine);
+}
+
+const struct usp_engine usp_ptrace_engine = {
+    .name = "ptrace",
+    .modes = USP_BIT(USP_SAMPLE_CPU) | USP_BIT(USP_SAMPLE_WALL),
+    .create = create,
+    .start = start,
+    .stop = stop,
+    .take = take,
+    .describe = describe,
+    .destroy = destroy,
+};

@@ -1,0 +1,61 @@
+/* The threads of a process and of all that are below it, found in /proc while none is traced. */
+#pragma once
+
+#include "source/capture.h"
+
+struct usp_roster_process {
+    int32_t pid;
+    size_t thread_count;
+    struct usp_space space;
+    uint64_t trusted_until_ns; /* an incomplete stack is no reason to read the mappings again */
+};
+
+struct usp_roster_thread {
+    struct usp_thread_watch watch;
+    struct usp_roster_process *process;
+
+    /* The rest is the sampler's, and starts as zeros. */
+    struct usp_thread_progress seen; /* when it was last looked into */
+    unsigned refusal_count;          /* in a row */
+    char comm[USP_COMM_SIZE];
+    struct {
+        uint64_t counted_ns; /* its clock, as last read */
+        int64_t unsampled_ns;
+        uint64_t turns_at_request;
+        uint64_t known_sleeps; /* as last counted, and the pauses since */
+    } cpu;
+    struct {
+        uint64_t owed_ticks; /* since its last sample */
+        uint64_t owed_ns;
+        struct usp_frame *frames; /* stb_ds array: its last stack, if that still holds */
+        enum usp_end end;
+        struct usp_captured_registers last_paused;
+    } wall;
+};
+
+struct usp_roster {
+    int32_t root;    /* this process, where it adopts the orphans of a command */
+    int32_t *spared; /* stb_ds array of the processes below the root that are not the target's */
+    struct {
+        int32_t key;
+        struct usp_roster_thread *value;
+    } * threads;
+    struct {
+        int32_t key;
+        struct usp_roster_process *value;
+    } * processes;
+
+    int load_fd;
+    int32_t newest_id;
+    int32_t *unborn; /* stb_ds array of new ids that /proc did not yet show */
+    uint64_t next_search_ns;
+};
+
+/* A command must not have been released yet. */
+void usp_roster_init(struct usp_roster *roster, int32_t pid, bool is_command);
+void usp_roster_deinit(struct usp_roster *roster);
+
+/* Adds the threads that are new. It costs one read if the machine has started none. */
+void usp_roster_update(struct usp_roster *roster, uint64_t now_ns);
+/* The last thread takes the place of this one. */
+void usp_roster_remove(struct usp_roster *roster, struct usp_roster_thread *thread);

@@ -1,0 +1,34 @@
+/* Decides at each tick what a thread needs, and takes its samples. */
+#pragma once
+
+#include "source/engine.h"
+#include "source/live.h"
+#include "source/pause.h"
+#include "source/ptrace_roster.h"
+
+struct usp_ptrace_sampler {
+    enum usp_sampling_mode mode;
+    uint64_t period_ns;
+    uint64_t tick_ns; /* what the present tick stands for: more than a period if it is late */
+    uint64_t used_ns; /* of CPU time, by the threads that were found */
+    uint64_t sampled_ns;
+    struct usp_pauser pauser;
+    struct usp_live_modules modules;
+    struct usp_walker *walker;
+    struct usp_capture capture;
+    struct usp_stack stack;
+
+    pthread_mutex_t lock; /* of the collector, which another thread empties */
+    struct usp_collector *collector;
+};
+
+static inline const char *usp_ptrace_event(enum usp_sampling_mode mode)
+{
+    return mode == USP_SAMPLE_WALL ? "wall-time" : "cpu-time";
+}
+
+/* Samples the thread, or asks it to stop, or leaves it alone. Returns false if it has gone. */
+bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread);
+/* Samples a thread that has stopped, and lets it go. */
+void usp_ptrace_sample_paused(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+                              const struct usp_pause *pause);
