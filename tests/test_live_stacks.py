@@ -113,10 +113,12 @@ class Harmlessness(ParkedTest):
 
     def test_the_process_runs_on_when_unspool_is_killed(self):
         need("gdb")
-        # Unspool dies at the worst moment: while it holds a thread stopped.
+        # Unspool dies at the worst moment: while it holds a thread that was about to get a signal.
         with sensitive("signals") as target:
             command = UNSPOOL, "stack", "-p", target.pid
-            steps = "break usp_pause_release", "run", f"shell cat /proc/{target.pid}/stat", "kill"
+            until_seized = "catch syscall ptrace", "run", "continue", "delete", "shell sleep 0.2"
+            until_release = "break usp_pause_release", "continue"
+            steps = *until_seized, *until_release, f"shell cat /proc/{target.pid}/stat", "kill"
             options = [word for step in steps for word in ("-ex", step)]
             said = run("gdb", "-nx", "-batch", *options, "--args", *command, timeout=60).stdout
             self.assertIn("(sensitive) t ", said)

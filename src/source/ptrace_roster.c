@@ -30,6 +30,7 @@ static void add_thread(struct usp_roster *roster, struct usp_task_id task)
     process->thread_count++;
     struct usp_roster_thread *thread = USP_NEW(struct usp_roster_thread);
     thread->process = process;
+    usp_proc_comm(task, thread->comm);
     /* One that may not be watched stays, for the sake of its children. */
     usp_thread_watch_init(&thread->watch, task);
     hmput(roster->threads, task.tid, thread);

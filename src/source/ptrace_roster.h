@@ -13,11 +13,11 @@ struct usp_roster_process {
 struct usp_roster_thread {
     struct usp_thread_watch watch;
     struct usp_roster_process *process;
+    char comm[USP_COMM_SIZE];
 
     /* The rest is the sampler's, and starts as zeros. */
     struct usp_thread_progress seen; /* when it was last looked into */
     unsigned refusal_count;          /* in a row */
-    char comm[USP_COMM_SIZE];
     struct {
         uint64_t counted_ns; /* its clock, as last read */
         int64_t unsampled_ns;

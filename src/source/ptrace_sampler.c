@@ -35,6 +35,15 @@ static void add_sample(struct usp_ptrace_sampler *sampler, const struct usp_rost
     sampler->sampled_ns += period_ns;
 }
 
+/* The thread runs again by now, and may have ended. */
+static void update_comm(struct usp_roster_thread *thread)
+{
+    char comm[USP_COMM_SIZE] = {0};
+    usp_proc_comm(thread->watch.task, comm);
+    if (*comm)
+        memcpy(thread->comm, comm, sizeof comm);
+}
+
 /* A thread that was asked to stop runs no more of its code, so its stack serves each tick since. */
 static void add_wall_samples(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
 {
@@ -52,7 +61,7 @@ static void add_new_wall_stack(struct usp_ptrace_sampler *sampler, struct usp_ro
     for (size_t i = 0; i < stack->count; i++)
         thread->wall.frames[i] = stack->frames[i];
     thread->wall.end = stack->end;
-    usp_proc_comm(thread->watch.task, thread->comm);
+    update_comm(thread);
     add_wall_samples(sampler, thread);
 }
 
@@ -262,7 +271,7 @@ static void add_cpu_sample(struct usp_ptrace_sampler *sampler, struct usp_roster
 {
     uint64_t due_ns = due_cpu_ns(sampler, thread);
     thread->cpu.unsampled_ns -= (int64_t)due_ns;
-    usp_proc_comm(thread->watch.task, thread->comm);
+    update_comm(thread);
     add_sample(sampler, thread, usp_now_ns(),
                USP_MIN(due_ns, MOST_TICKS_A_SAMPLE * sampler->tick_ns));
 }
