@@ -49,10 +49,10 @@ static int parse_request(int argc, char **argv, struct request *request)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
+    const char *format = NULL;
     for (int option; (option = next_option(&verb_verify, argc, argv, "+:f:o:h", options)) != -1;) {
-        if (option == 'f' && !(request->jsonl = !strcmp(optarg, "jsonl")) &&
-            strcmp(optarg, "text") != 0)
-            return fail_usage(&verb_verify, "unknown format '%s': use text or jsonl", optarg);
+        if (option == 'f')
+            format = optarg;
         if (option == STEPS && !parse_count(optarg, &request->stepping.most_steps))
             return fail_usage(&verb_verify, "--steps takes a whole number above 0, not '%s'",
                               optarg);
@@ -62,6 +62,13 @@ static int parse_request(int argc, char **argv, struct request *request)
             request->output_path = optarg;
         request->all |= option == ALL;
     }
+    const char *ending = request->output_path ? strrchr(request->output_path, '.') : NULL;
+    if (!format)
+        format =
+            ending && (!strcmp(ending, ".jsonl") || !strcmp(ending, ".html")) ? ending + 1 : "text";
+    request->jsonl = !strcmp(format, "jsonl");
+    if (!request->jsonl && strcmp(format, "text") != 0)
+        return fail_usage(&verb_verify, "unknown format '%s': use text or jsonl", format);
     if (optind == argc)
         return fail_usage(&verb_verify, "verify needs a command: unspool verify -- COMMAND...");
     request->command = argv + optind;
@@ -102,7 +109,7 @@ static int report(const struct request *request, struct usp_findings *findings,
     if (!findings->instructions)
         return explain_emptiness(request, result);
     if (result->was_cut_short)
-        say("stopped %s after %" PRIu64 " steps", request->command[0], findings->step_count);
+        say("stopped %s at step %" PRIu64, request->command[0], findings->step_count);
     else if (result->command_status)
         say("%s ended with status %d", request->command[0], result->command_status);
     if (result->met_foreign_task)
@@ -169,10 +176,10 @@ const struct verb verb_verify = {
         "Single-steps the command, keeps its true call stack, and compares the unwinder's with\n"
         "it at each distinct instruction. Exits with 1 if a stack or a rule is wrong.\n"
         "\n"
-        "  --start FUNCTION   run at full speed until this function is entered\n"
+        "  --start FUNCTION   run at full speed until this function, or 0xADDRESS, is entered\n"
         "  --steps COUNT      end the command after so many steps; 50,000 take about a second\n"
         "  --all              list every function and every fault\n"
-        "  -f, --format NAME  text or jsonl (default: text)\n"
+        "  -f, --format NAME  text or jsonl (default: as OUT ends, else text)\n"
         "  -o, --output OUT   write there, and not to standard output\n",
     .run = run_verify,
 };

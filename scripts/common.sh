@@ -3,6 +3,10 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# shellcheck disable=SC2034 # the scripts that build use it
+libraries=(libdeflate-dev libdw-dev libelf-dev libiberty-dev libjansson-dev liblzma-dev libstb-dev
+    libunistring-dev libzstd-dev libzycore-dev libzydis-dev)
+
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }

@@ -78,7 +78,7 @@ class Options(unittest.TestCase):
     def test_the_step_limit_ends_the_command(self):
         done = unspool("verify", "-f", "jsonl", "--steps", 500, "--", "sleep", 1000, timeout=60)
         self.assertEqual(json_lines(done.stdout)[0]["steps"], 500)
-        self.assertIn("stopped sleep after 500 steps", done.stderr)
+        self.assertIn("stopped sleep at step 500", done.stderr)
 
     def test_the_start_function_is_the_first_to_be_checked(self):
         findings = verify("--start", "leaf", "--steps", 2, "--", handwritten("correct"))

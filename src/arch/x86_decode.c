@@ -147,8 +147,8 @@ static void describe_data(const struct decoded *in, struct usp_instruction *out)
     case ZYDIS_MNEMONIC_POPFQ:
         return describe_pop(dialect, USP_NO_REGISTER, out);
     case ZYDIS_MNEMONIC_LEAVE:
-        usp_instruction_add(out, USP_OP_SET, dialect->sp, dialect->fp, dialect->word);
-        return usp_instruction_add(out, USP_OP_LOAD, dialect->fp, dialect->fp, 0);
+        usp_instruction_add(out, USP_OP_SET, dialect->sp, dialect->fp, 0);
+        return describe_pop(dialect, dialect->fp, out);
     default:
         return;
     }

@@ -26,6 +26,9 @@ static const struct {
 } roles[] = {
     {"runtime.goexit", ROOT},
     {"runtime.rt0_go", ROOT},
+    {"_rt0_amd64", ROOT},
+    {"_rt0_amd64_linux", ROOT},
+    {"_rt0_arm64_linux", ROOT},
     {"runtime.asyncPreempt", INJECTED},
     {"runtime.sigpanic", INJECTED},
     {"runtime.sigpanic0", INJECTED},

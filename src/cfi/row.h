@@ -66,6 +66,15 @@ static inline bool usp_row_may_land_throw(const struct usp_arch *arch, const str
            row->rules.registers[arch->result_register].where == USP_AT_CFA && !row->signal_frame;
 }
 
+/* A callee saves the link register in its own frame, so such a CFA is not the caller's SP. */
+static inline bool usp_row_saves_link_above_cfa(const struct usp_arch *arch,
+                                                const struct usp_row *row)
+{
+    const struct usp_register_rule *ra = &row->rules.registers[row->ra];
+    return row->ra == arch->link_register && ra->where == USP_AT_CFA && ra->offset >= 0 &&
+           !row->signal_frame && !row->rules.registers[arch->sp].where;
+}
+
 /* The expression that stands at that offset of the row's; empty if there is none. */
 struct usp_bytes usp_row_expression(const struct usp_row *row, int32_t offset);
 

@@ -14,7 +14,8 @@ static struct usp_rule compact_rule(const struct usp_arch *arch, const struct us
     bool ra_fits = ra->where == USP_AT_CFA || ra->where == USP_UNDEFINED || ra_in_link;
     bool sp_is_cfa = row->rules.registers[arch->sp].where == USP_UNSPECIFIED;
     if (!cfa_fits || !fp_fits || !ra_fits || !sp_is_cfa || row->signal_frame ||
-        row->interrupts_caller || row->fallback_cfa || usp_row_may_land_throw(arch, row))
+        row->interrupts_caller || row->fallback_cfa || usp_row_may_land_throw(arch, row) ||
+        usp_row_saves_link_above_cfa(arch, row))
         return slow_rule;
     return (struct usp_rule){
         .cfa = cfa->number == arch->sp ? USP_RULE_SP : USP_RULE_FP,

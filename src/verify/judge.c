@@ -230,8 +230,9 @@ struct usp_context usp_judge_seed(struct usp_judge *judge, const struct usp_snap
     usp_walk_explained(judge->walkers[USP_VIEW_LIVE], live, &judge->stack, &steps);
     struct usp_context context = {.open_ended = judge->stack.end != USP_END_ROOT};
     for (size_t i = USP_MIN(arrlenu(steps), judge->stack.count); i-- > 1;) {
-        struct usp_caller caller = {steps[i].registers,
-                                    judge->stack.frames[i].via == USP_VIA_SIGNAL_FRAME};
+        struct usp_caller caller = {.registers = steps[i].registers,
+                                    .interrupted =
+                                        judge->stack.frames[i].via == USP_VIA_SIGNAL_FRAME};
         caller.registers.pc = usp_without_mode(live->arch, caller.registers.pc);
         arrput(context.callers, caller);
     }

@@ -13,6 +13,7 @@ void usp_shadow_deinit(struct usp_shadow *shadow)
     USP_EACH (context, shadow->suspended)
         arrfree(context->callers);
     arrfree(shadow->suspended);
+    hmfree(shadow->returns);
     *shadow = (struct usp_shadow){0};
 }
 
@@ -44,7 +45,8 @@ static const struct usp_caller *innermost(const struct usp_context *context)
 static void push(struct usp_shadow *shadow, const struct usp_registers *registers, uint64_t pc,
                  bool interrupted)
 {
-    struct usp_caller caller = {*registers, interrupted};
+    struct usp_caller caller = {
+        .registers = *registers, .interrupted = interrupted, .sp_history = shadow->sp_history};
     caller.registers.pc = pc;
     arrput(shadow->current.callers, caller);
 }
@@ -73,10 +75,44 @@ static void push_planted(struct usp_shadow *shadow, const struct usp_transition 
     push(shadow, &registers, pc, interrupted);
 }
 
+/* It holds the interrupted PC, or that of a system call which is to be restarted. */
+static uint64_t find_pc_slot(const struct usp_transition *transition, uint64_t trampoline_sp)
+{
+    enum {
+        LONGEST_SYSTEM_CALL = 4
+    };
+    const struct usp_arch *arch = transition->arch;
+    for (size_t i = 0; i < USP_COUNT(arch->signal_frames); i++) {
+        /* Where the offset is 0, the signal's number is yet to be popped. */
+        int32_t offset = arch->signal_frames[i].context_offset;
+        uint64_t slot = trampoline_sp + (offset ? (uint64_t)offset : arch->word_size) +
+                        arch->signal_context[arch->pc];
+        uint64_t pc;
+        if (usp_memory_read(transition->memory, slot, arch->word_size, &pc) &&
+            transition->before->pc - pc <= LONGEST_SYSTEM_CALL)
+            return slot;
+    }
+    return 0;
+}
+
 void usp_shadow_enter_handler(struct usp_shadow *shadow, const struct usp_transition *transition)
 {
     push(shadow, transition->before, transition->before->pc, true);
     push_planted(shadow, transition, false);
+    shadow->sp_history = USP_SP_FOLLOWED;
+    struct usp_caller *trampoline = &arrlast(shadow->current.callers);
+    trampoline[-1].pc_slot =
+        find_pc_slot(transition, sp_of(transition->arch, &trampoline->registers));
+}
+
+static void follow_handlers_changes(struct usp_shadow *shadow,
+                                    const struct usp_transition *transition)
+{
+    uint64_t pc;
+    USP_EACH (caller, shadow->current.callers)
+        if (caller->pc_slot &&
+            usp_memory_read(transition->memory, caller->pc_slot, transition->arch->word_size, &pc))
+            caller->registers.pc = pc;
 }
 
 static void suspend(struct usp_shadow *shadow)
@@ -149,25 +185,66 @@ static bool resume(struct usp_shadow *shadow, const struct usp_transition *trans
            resume_suspended(shadow, transition, match);
 }
 
-/* setcontext "returns" to a function's entry, where SP is aligned as just after a call. */
-static bool starts_context(const struct usp_transition *transition)
+/*
+ * On x86 setcontext "returns" to a function's entry, where SP is aligned as just after a call.
+ * Elsewhere it jumps there, with a link register that no call has set.
+ */
+static bool starts_context(const struct usp_transition *transition, bool is_return)
 {
+    enum {
+        CALL_SIZE = 4
+    };
     const struct usp_arch *arch = transition->arch;
     uint64_t sp = sp_of(arch, transition->after);
-    return usp_pushed_by_call(arch) && (sp + arch->word_size) % arch->call_alignment == 0;
+    if (!usp_has_link_register(arch))
+        return is_return && (sp + arch->word_size) % arch->call_alignment == 0;
+    uint64_t link = transition->after->value[arch->link_register];
+    uint64_t word;
+    struct usp_instruction before;
+    if (link_of(transition) == transition->after->pc ||
+        !usp_memory_read(transition->memory, link_of(transition) - CALL_SIZE, CALL_SIZE, &word))
+        return false;
+    arch->decode((struct usp_bytes){(const uint8_t *)&word, CALL_SIZE}, link - CALL_SIZE, &before);
+    return before.flow != USP_FLOW_CALL;
+}
+
+static uint64_t outer_sp(const struct usp_arch *arch, const struct usp_context *context,
+                         size_t depth)
+{
+    return depth ? sp_of(arch, &context->callers[depth - 1].registers) : 0;
+}
+
+static void note_return(struct usp_shadow *shadow, const struct usp_transition *transition)
+{
+    size_t depth = arrlenu(shadow->current.callers);
+    struct usp_return landing = {transition->after->pc, sp_of(transition->arch, transition->after),
+                                 depth, outer_sp(transition->arch, &shadow->current, depth)};
+    hmputs(shadow->returns, landing);
+}
+
+static bool returns_again(struct usp_shadow *shadow, const struct usp_transition *transition)
+{
+    const struct usp_return *earlier = hmgetp_null(shadow->returns, transition->after->pc);
+    if (!earlier || earlier->sp != sp_of(transition->arch, transition->after) ||
+        earlier->depth > arrlenu(shadow->current.callers) ||
+        earlier->outer_sp != outer_sp(transition->arch, &shadow->current, earlier->depth))
+        return false;
+    arrsetlen(shadow->current.callers, earlier->depth);
+    return true;
 }
 
 static enum usp_move move_far(struct usp_shadow *shadow, const struct usp_transition *transition,
                               bool is_return)
 {
     const struct usp_caller *top = innermost(&shadow->current);
-    if (resume(shadow, transition, SAME_SP_AND_PC) || resume(shadow, transition, SAME_SP))
+    if (resume(shadow, transition, SAME_SP_AND_PC) || returns_again(shadow, transition) ||
+        resume(shadow, transition, SAME_SP))
         return USP_MOVE_FAR;
     if (is_return && top && top->registers.pc == transition->after->pc) { /* the stack was moved */
         (void)arrpop(shadow->current.callers);
         return USP_MOVE_LOCAL;
     }
-    bool is_fresh = is_return && !shadow->current.open_ended && starts_context(transition);
+    bool is_fresh = !shadow->current.open_ended && starts_context(transition, is_return);
     if (!is_fresh && resume(shadow, transition, AROUND_SP))
         return USP_MOVE_FAR;
     suspend(shadow);
@@ -186,13 +263,14 @@ static enum usp_move execute_return(struct usp_shadow *shadow, uint64_t released
         sp_of(transition->arch, &innermost(context)->registers) + released ==
             sp_of(transition->arch, transition->after)) {
         (void)arrpop(shadow->current.callers);
+        note_return(shadow, transition);
         return USP_MOVE_LOCAL;
     }
     /* A push and a return make a jump. */
     uint64_t room = count ? sp_of(transition->arch, &innermost(context)->registers) -
                                 sp_of(transition->arch, transition->after)
                           : 0;
-    if (room && room < LARGEST_FRAME && !shadow->sp_was_replaced)
+    if (room && room < LARGEST_FRAME && !shadow->sp_history)
         return USP_MOVE_FAR;
     return move_far(shadow, transition, true);
 }
@@ -202,17 +280,19 @@ static enum usp_move execute_indirect_jump(struct usp_shadow *shadow,
                                            const struct usp_transition *transition)
 {
     const struct usp_caller *top = innermost(&shadow->current);
+    if (shadow->sp_history == USP_SP_FETCHED)
+        return move_far(shadow, transition, false);
     if (top) {
         uint64_t room =
             sp_of(transition->arch, &top->registers) - sp_of(transition->arch, transition->after);
         /* With no SP replaced it is the frame's own doing, as in "pop, then jump". */
-        if (shadow->sp_was_replaced
+        if (shadow->sp_history
                 ? room - (uint64_t)usp_pushed_by_call(transition->arch) >= LARGEST_FRAME
                 : top->registers.pc == transition->after->pc && room == 0)
             return move_far(shadow, transition, false);
     }
-    if (shadow->sp_was_replaced && (resume_suspended(shadow, transition, SAME_SP_AND_PC) ||
-                                    resume_suspended(shadow, transition, SAME_SP)))
+    if (shadow->sp_history && (resume_suspended(shadow, transition, SAME_SP_AND_PC) ||
+                               resume_suspended(shadow, transition, SAME_SP)))
         return USP_MOVE_FAR;
     return USP_MOVE_WITHIN;
 }
@@ -244,6 +324,13 @@ static bool replaces_sp(const struct usp_arch *arch, const struct usp_instructio
     return (instruction->clobbered | instruction->register_list) & USP_BIT(arch->sp);
 }
 
+static bool fetches_sp(const struct usp_arch *arch, const struct usp_instruction *instruction)
+{
+    const struct usp_operation *load = &instruction->operations[0];
+    return load->kind == USP_OP_LOAD && load->value == arch->sp && load->base != arch->sp &&
+           load->base != arch->fp;
+}
+
 static bool is_sigreturn(const struct usp_arch *arch, const struct usp_registers *registers)
 {
     uint64_t number = registers->value[arch->system_call_register];
@@ -261,7 +348,9 @@ enum usp_move usp_shadow_execute(struct usp_shadow *shadow,
     const struct usp_registers *before = transition->before;
     const struct usp_caller *top = innermost(&shadow->current);
     enum usp_move move = USP_MOVE_LOCAL;
+    uint8_t history = USP_SP_FOLLOWED;
     uint64_t next = before->pc + instruction->length;
+    follow_handlers_changes(shadow, transition);
     /* On arm any instruction can have a condition. */
     if (arch->mode_bit && transition->after->pc == next &&
         usp_without_mode(arch, instruction->target) != next && instruction->flow != USP_FLOW_NEXT)
@@ -274,11 +363,15 @@ enum usp_move usp_shadow_execute(struct usp_shadow *shadow,
         move = execute_indirect_jump(shadow, transition);
     } else if (instruction->flow == USP_FLOW_SYSTEM_CALL && top && top->interrupted &&
                is_sigreturn(arch, before)) {
+        history = top->sp_history;
         move = execute_sigreturn(shadow, transition);
     } else {
-        shadow->sp_was_replaced |= replaces_sp(arch, instruction);
+        uint8_t news = fetches_sp(arch, instruction)    ? USP_SP_FETCHED
+                       : replaces_sp(arch, instruction) ? USP_SP_REPLACED
+                                                        : USP_SP_FOLLOWED;
+        shadow->sp_history = USP_MAX(shadow->sp_history, news);
         return USP_MOVE_WITHIN;
     }
-    shadow->sp_was_replaced = false;
+    shadow->sp_history = history;
     return move;
 }

@@ -7,10 +7,19 @@
 #include "arch/instruction.h"
 #include "rule/memory.h"
 
+/* What has become of SP since the last transfer of control. */
+enum usp_sp_history {
+    USP_SP_FOLLOWED,
+    USP_SP_REPLACED,
+    USP_SP_FETCHED, /* from outside the frame */
+};
+
 /* A frame that waits for its callee. */
 struct usp_caller {
     struct usp_registers registers; /* as they will be when it goes on; only SP may be known */
     bool interrupted;               /* by a signal, so it made no call */
+    uint64_t pc_slot;   /* of the signal's context, where a handler may change it; or 0 */
+    uint8_t sp_history; /* as the signal came */
 };
 
 /* One stack. A thread has more where it runs coroutines. */
@@ -19,10 +28,19 @@ struct usp_context {
     bool open_ended;            /* there may be more callers beyond those */
 };
 
+/* Where a call has returned to. A longjmp may go there again. */
+struct usp_return {
+    uint64_t key; /* the PC */
+    uint64_t sp;
+    size_t depth;      /* how many callers there were */
+    uint64_t outer_sp; /* of the innermost of those */
+};
+
 struct usp_shadow {
     struct usp_context current;
     struct usp_context *suspended; /* stb_ds array, the latest last */
-    bool sp_was_replaced;          /* since the last transfer of control */
+    struct usp_return *returns;    /* stb_ds map, of the latest to each place */
+    uint8_t sp_history;            /* enum usp_sp_history */
 };
 
 void usp_shadow_deinit(struct usp_shadow *shadow);

@@ -1,9 +1,12 @@
 #include "verify/start_point.h"
 
 #include "base/alloc.h"
+#include "object/pclntab.h"
 #include "object/symbols.h"
 #include "source/live.h"
 #include "symbol/demangle.h"
+
+#include <elf.h>
 
 void usp_start_point_deinit(struct usp_start_point *point)
 {
@@ -22,22 +25,52 @@ static bool is_named(const char *symbol, const char *name, struct usp_arena *are
            (!readable[length] || readable[length] == '(');
 }
 
-/* Returns its offset in the file, with the mode bit, or 0. */
-static uint64_t find_function(const struct usp_object *object, const char *name)
+/* These three give the file's own address, with the mode bit, or 0. */
+static uint64_t find_symbol(const struct usp_object *object, const char *name)
 {
     struct usp_object_symbol *symbols = NULL;
     struct usp_arena arena = {0};
-    uint64_t offset = 0;
+    uint64_t address = 0;
     usp_object_symbols(object, &symbols);
-    USP_EACH (symbol, symbols) {
-        const struct usp_segment *segment = usp_object_segment(object, symbol->address);
-        if (!offset && segment && is_named(symbol->name, name, &arena))
-            offset =
-                symbol->address - segment->addresses.start + segment->offset + symbol->mode_bit;
-    }
+    USP_EACH (symbol, symbols)
+        if (!address && is_named(symbol->name, name, &arena))
+            address = symbol->address + symbol->mode_bit;
     arrfree(symbols);
     usp_arena_deinit(&arena);
-    return offset;
+    return address;
+}
+
+static uint64_t find_go_function(const struct usp_object *object, const char *name)
+{
+    struct usp_pclntab *table = usp_pclntab_open(object);
+    struct usp_go_function function;
+    uint64_t address = 0;
+    for (size_t i = 0; table && !address && i < usp_pclntab_count(table); i++)
+        if (usp_pclntab_function(table, i, &function) && !strcmp(function.name, name))
+            address = function.addresses.start;
+    usp_pclntab_close(table);
+    return address;
+}
+
+/* A number means a place in the program itself, which has no soname. */
+static uint64_t find_address(const struct usp_object *object, const char *name)
+{
+    char *end;
+    uint64_t soname;
+    uint64_t address = strtoull(name, &end, 16);
+    return *end || usp_object_dynamic(object, DT_SONAME, &soname) ? 0 : address;
+}
+
+/* Returns its offset in the file, with the mode bit, or 0. */
+static uint64_t find_function(const struct usp_object *object, const char *name)
+{
+    uint64_t address =
+        strncmp(name, "0x", 2) ? find_symbol(object, name) : find_address(object, name);
+    address = address ? address : find_go_function(object, name);
+    const struct usp_segment *segment = usp_object_segment(object, address);
+    return address && segment && segment->executable
+               ? address - segment->addresses.start + segment->offset
+               : 0;
 }
 
 static bool was_searched(const struct usp_start_point *point, const struct usp_module *module)

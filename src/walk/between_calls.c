@@ -29,6 +29,19 @@ static bool look_ahead(struct lookup lookup, const struct usp_snapshot *snapshot
     return usp_look_ahead(&task, pc, row);
 }
 
+/* A function's CFI says that it is a root only after its mark for branches. */
+static bool precedes_root(struct lookup lookup, const struct usp_snapshot *snapshot,
+                          uint64_t address, struct usp_row *row)
+{
+    struct usp_instruction mark = usp_snapshot_instruction(snapshot, address);
+    const struct usp_row *next =
+        mark.flow == USP_FLOW_NEXT ? row_at(&lookup, address + mark.length) : NULL;
+    if (!next || next->rules.registers[next->ra].where != USP_UNDEFINED)
+        return false;
+    *row = *next;
+    return true;
+}
+
 static bool cfa_of(const struct usp_registers *registers, unsigned base, int64_t offset,
                    uint64_t *cfa)
 {
@@ -47,10 +60,13 @@ bool usp_code_contradicts_record(struct usp_rule_cache *cache, const struct usp_
     struct usp_cached_rule *here = usp_rule_cache_rule(cache, snapshot->space, address);
     if (!here || here->obstacle || here->holds_between_calls)
         return false;
+    if (here->rule.ra == USP_RULE_RA_IN_LINK && precedes_root(lookup, snapshot, address, row))
+        return true;
     const struct usp_row *record = row_at(&lookup, address);
     if (record && record->rules.cfa.kind == USP_CFA_REGISTER && !record->signal_frame &&
         record->rules.registers[record->ra].where != USP_UNDEFINED &&
         !usp_row_may_land_throw(snapshot->arch, record) &&
+        !usp_row_saves_link_above_cfa(snapshot->arch, record) &&
         (record->via == USP_VIA_CFI || record->via == USP_VIA_EXIDX)) {
         struct usp_cfa_rule said = record->rules.cfa; /* the next lookup may replace the record */
         uint64_t recorded;

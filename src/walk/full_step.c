@@ -123,13 +123,23 @@ static void recover_all(const struct step *step, struct usp_full_state *caller)
     }
 }
 
+/* A call pushes its return address, so that cannot lie below SP. */
+static bool is_impossible(const struct usp_arch *arch, const struct usp_row *row)
+{
+    const struct usp_cfa_rule *cfa = &row->rules.cfa;
+    const struct usp_register_rule *ra = &row->rules.registers[row->ra];
+    if (ra->where <= USP_SAME)
+        return row->ra == arch->pc || !usp_has_link_register(arch);
+    return ra->where == USP_AT_CFA && cfa->kind == USP_CFA_REGISTER && cfa->number == arch->sp &&
+           cfa->offset < -(int64_t)ra->offset && (cfa->offset <= 0 || !ra->in_red_zone);
+}
+
 enum usp_end usp_full_step(const struct usp_arch *arch, const struct usp_row *row, uint64_t bias,
                            const struct usp_memory *memory, struct usp_full_state *state)
 {
-    uint8_t ra_where = row->rules.registers[row->ra].where;
-    if (ra_where == USP_UNDEFINED)
+    if (row->rules.registers[row->ra].where == USP_UNDEFINED)
         return USP_END_ROOT;
-    if (ra_where <= USP_SAME && (row->ra == arch->pc || !usp_has_link_register(arch)))
+    if (is_impossible(arch, row))
         return USP_END_BAD_RULE;
     struct step step = {
         .frame = {arch, &state->registers, memory, bias, NULL},

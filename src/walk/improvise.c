@@ -124,6 +124,11 @@ size_t usp_improvise(const struct usp_snapshot *snapshot, const struct usp_frame
     size_t count = look_ahead(snapshot, mapping, pc, &rows[0]);
     if (!count && !frame->is_return_address && !mapping->module->object)
         count += looks_frameless(snapshot, mapping, registers, &rows[count]);
+    /* A longjmp ends so, and FP is by then that of where it goes. */
+    struct usp_instruction next = usp_snapshot_instruction(snapshot, pc);
+    if (mapping->module->object && !frame->is_return_address && next.flow == USP_FLOW_JUMP &&
+        !next.target)
+        return count;
     if (arch->has_frame_records && usp_register_known(registers, arch->fp) &&
         registers->value[arch->fp] - registers->value[arch->sp] < LARGEST_FRAME)
         rows[count++] = frame_pointer_row(arch);

@@ -268,16 +268,24 @@ static bool claims_link_in_call(const struct usp_slow_path *path)
     return frame_of(path)->is_return_address && here->rule.ra == USP_RULE_RA_IN_LINK;
 }
 
+static enum usp_end try_derived_row(struct usp_slow_path *path, enum usp_end otherwise)
+{
+    uint64_t address = usp_frame_instruction(frame_of(path));
+    const struct usp_mapping *mapping = usp_space_find(path->snapshot->space, address);
+    uint64_t file_address;
+    struct usp_row row;
+    bool has_stepped = usp_mapping_file_address(mapping, address, &file_address) &&
+                       usp_lazy_table_derived_row(mapping->module->table, file_address, &row) &&
+                       try_row(path, &row, address - file_address) == USP_END_NOT_YET;
+    return has_stepped ? USP_END_NOT_YET : otherwise;
+}
+
 /*
  * The recorded rule leads to no caller. Hand-written code often pushes without saying so, and the
  * instructions themselves then know better.
  */
 static enum usp_end overrule(struct usp_slow_path *path, enum usp_end end)
 {
-    uint64_t address = usp_frame_instruction(frame_of(path));
-    const struct usp_mapping *mapping = usp_space_find(path->snapshot->space, address);
-    uint64_t file_address;
-    struct usp_row row;
     /* The rule may be right, and the sample too poor to follow it. */
     bool is_wrong = end == USP_END_BAD_RETURN_ADDRESS || end == USP_END_BAD_RULE ||
                     (end == USP_END_UNREADABLE_MEMORY && path->snapshot->memory.read) ||
@@ -285,11 +293,7 @@ static enum usp_end overrule(struct usp_slow_path *path, enum usp_end end)
     path->stack->met_wrong_rule |= is_wrong;
     if (path->step)
         path->step->was_overruled = is_wrong;
-    if (!is_wrong || !usp_mapping_file_address(mapping, address, &file_address) ||
-        !usp_lazy_table_derived_row(mapping->module->table, file_address, &row))
-        return end;
-    enum usp_end second_end = try_row(path, &row, address - file_address);
-    return second_end == USP_END_NOT_YET ? second_end : end;
+    return is_wrong ? try_derived_row(path, end) : end;
 }
 
 static enum usp_end leave_thrower(struct usp_slow_path *path, const struct usp_cached_row *cached)
@@ -298,6 +302,23 @@ static enum usp_end leave_thrower(struct usp_slow_path *path, const struct usp_c
     bool left = usp_row_of_thrower(path->snapshot, &path->state.registers, &cached->row, &row) &&
                 try_row(path, &row, cached->bias) == USP_END_NOT_YET;
     return left ? USP_END_NOT_YET : USP_END_MID_SWITCH;
+}
+
+/* glibc's CFI for aarch64 has two kinds of such rows. */
+static enum usp_end leave_misplaced_cfa(struct usp_slow_path *path,
+                                        const struct usp_cached_row *cached)
+{
+    const struct usp_arch *arch = path->snapshot->arch;
+    struct usp_row row = cached->row;
+    /* longjmp and setcontext measure from the buffer that they load, and say nothing of SP. */
+    if (row.rules.cfa.kind != USP_CFA_REGISTER ||
+        (row.rules.cfa.number != arch->sp && row.rules.cfa.number != arch->fp))
+        return try_derived_row(path, USP_END_MID_SWITCH);
+    /* The lazy binder leaves out what the PLT has pushed for it. */
+    row.rules.registers[arch->sp] =
+        (struct usp_register_rule){.where = USP_CFA_PLUS, .offset = arch->call_alignment};
+    enum usp_end end = try_row(path, &row, cached->bias);
+    return is_final(end) ? end : overrule(path, end);
 }
 
 static enum usp_end leave_by_table(struct usp_slow_path *path)
@@ -317,6 +338,8 @@ static enum usp_end leave_by_table(struct usp_slow_path *path)
         struct usp_row row = usp_signal_row(arch, arch->signal_frames[0].context_offset);
         return try_row(path, &row, 0);
     }
+    if (usp_row_saves_link_above_cfa(arch, &cached->row))
+        return leave_misplaced_cfa(path, cached);
     enum usp_end end = try_row(path, &cached->row, cached->bias);
     struct usp_row searched;
     if (end == USP_END_UNREADABLE_MEMORY && !path->snapshot->memory.read &&

@@ -76,9 +76,11 @@ static void alternate(void)
 static void restart(void)
 {
     char byte;
+    if (pipe(ends) != 0)
+        abort();
     handle(SIGALRM, on_signal, SA_RESTART);
     setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 200000}, NULL);
-    if (pipe(ends) != 0 || read(ends[0], &byte, 1) != 1)
+    if (read(ends[0], &byte, 1) != 1)
         abort();
 }
 

@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# Debian's packages for other architectures, with no change to the host's dpkg.
+foreign=$(realpath -m build-tools/foreign)
+
+# An apt with the host's sources and keys, but its own state, cache and architecture.
+apt_for() {
+    local arch=$1 state=$foreign/apt-$1
+    shift
+    if [ ! -e "$state/updated" ]; then
+        mkdir -p "$state/lists/partial" "$state/archives/partial"
+        : >"$state/status"
+        cat >"$state/conf" <<END
+#clear APT::Architectures;
+#clear APT::Update::Post-Invoke;
+#clear APT::Update::Post-Invoke-Success;
+APT::Architecture "$arch"; APT::Architectures { "$arch"; };
+Dir::State "$state"; Dir::State::status "$state/status"; Dir::Cache "$state";
+Dir::Cache::pkgcache "pkgcache.bin";
+APT::Install-Recommends "false"; APT::Sandbox::User "root";
+END
+        apt-get -c "$state/conf" -qq --error-on=any update
+        touch "$state/updated"
+    fi
+    apt-get -c "$state/conf" -qq "$@"
+}
+
+# download ARCH PACKAGE...: fetches them and what they depend on, and prints the files.
+download() {
+    local arch=$1
+    shift
+    apt_for "$arch" -y --download-only install "$@" >&2
+    apt_for "$arch" -s install "$@" |
+        awk -v folder="$foreign/apt-$arch/archives" '/^Inst/ {
+            version = substr($3, 2); sub(/:/, "%3a", version); match($0, /\[[a-z0-9]+\]\)/)
+            print folder "/" $2 "_" version "_" substr($0, RSTART + 1, RLENGTH - 3) ".deb" }'
+}
+
+# unpack FOLDER ARCH PACKAGE...
+unpack() {
+    local folder=$1 files file
+    shift
+    files=$(download "$@")
+    mkdir -p "$folder"
+    for file in $files; do dpkg -x "$file" "$folder"; done
+    # An absolute link would lead out of the folder, to the host's own files.
+    find "$folder" -type l -lname '/*' | while read -r file; do
+        ln -srfn "$folder$(readlink "$file")" "$file"
+    done
+}
