@@ -176,9 +176,7 @@ static void describe_data(uint32_t word, struct usp_instruction *out)
     };
     unsigned operation = usp_field(word, 24, 21);
     unsigned to = usp_field(word, 15, 12);
-    unsigned rotation = 2 * usp_field(word, 11, 8);
-    uint32_t byte = usp_field(word, 7, 0);
-    int64_t immediate = (int32_t)(byte >> rotation | byte << (-rotation & 31));
+    int64_t immediate = (int32_t)usp_rotated_immediate(word);
     bool has_immediate = usp_flag(word, 25);
     if (operation >= FIRST_TEST && operation <= LAST_TEST) {
         if (!usp_flag(word, 20) && to != USP_ARM_PC) /* movw, clz and the like */
@@ -190,6 +188,8 @@ static void describe_data(uint32_t word, struct usp_instruction *out)
                              out);
     } else {
         usp_arm_clobber(to, out);
+        /* A linker's stub for a far jump. */
+        out->through_fixed_slot = word == 0xe08cf00f || word == 0xe08ff00c;
         if (operation == MOV && has_immediate && to != USP_ARM_PC)
             usp_instruction_add(out, USP_OP_CONSTANT, to, 0, immediate);
     }

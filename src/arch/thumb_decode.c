@@ -72,6 +72,27 @@ static void describe_miscellany(const struct thumb *in, struct usp_instruction *
         describe_if_then(in, out);
 }
 
+/* For a large switch gcc writes a bx, and then each case's distance from the table's start. */
+static void note_word_table(const struct thumb *in, struct usp_instruction *out)
+{
+    enum {
+        FARTHEST_CASE = 1 << 16,
+        LONGEST_TABLE = 4096
+    };
+    struct usp_cursor table = in->rest;
+    usp_skip(&table, in->address & 2 ? 0 : 2);
+    size_t start = usp_cursor_offset(&table);
+    int64_t size = 0;
+    for (int64_t end = LONGEST_TABLE; size < end; size += 4) {
+        int64_t distance = usp_read_signed(&table, 4);
+        if (!(distance & 1) || distance < -FARTHEST_CASE || distance > FARTHEST_CASE)
+            break;
+        end = distance > 0 ? USP_MIN(end, distance - 1) : end;
+    }
+    usp_arm_note_data((int64_t)start, (size_t)size, out);
+    out->case_size = size ? 4 : 0;
+}
+
 static void describe_register_form(const struct thumb *in, struct usp_instruction *out)
 {
     enum {
@@ -96,6 +117,8 @@ static void describe_register_form(const struct thumb *in, struct usp_instructio
         out->target = (in->address + PC_DISTANCE) & ~UINT64_C(3);
     } else if (group == BX) {
         usp_arm_describe_exchange(from, usp_flag(word, 7), out);
+        if (out->flow == USP_FLOW_JUMP)
+            note_word_table(in, out);
     }
 }
 
@@ -174,6 +197,7 @@ static void describe_table_branch(const struct thumb *in, struct usp_instruction
     }
     if (usp_field(in->word, 19, 16) == USP_ARM_PC && end < LONGEST_TABLE)
         usp_arm_note_data(out->length, end, out);
+    out->case_size = (uint8_t)entry_size;
 }
 
 /* Doublewords, exclusives and table branches. */

@@ -31,12 +31,12 @@ USP_INLINE struct index_entry entry_at(const struct eh_frame *eh_frame, size_t i
     return entry;
 }
 
-static uint64_t start_at(const struct eh_frame *eh_frame, size_t i)
+USP_INLINE uint64_t start_at(const struct eh_frame *eh_frame, size_t i)
 {
     return eh_frame->index_address + (uint64_t)(int64_t)entry_at(eh_frame, i).function;
 }
 
-static uint64_t record_at(const struct eh_frame *eh_frame, size_t i)
+USP_INLINE uint64_t record_at(const struct eh_frame *eh_frame, size_t i)
 {
     return eh_frame->index_address + (uint64_t)(int64_t)entry_at(eh_frame, i).fde -
            eh_frame->frames.section.address;

@@ -77,6 +77,19 @@ bool usp_unwind_info_recorded(struct usp_unwind_info *info, uint64_t address,
     return found;
 }
 
+bool usp_unwind_info_records_entry(struct usp_unwind_info *info, uint64_t address)
+{
+    const struct usp_arch *arch = info->source.object->arch;
+    struct usp_function function;
+    struct usp_row row;
+    if (!find(info, DERIVED, address, &function) || function.addresses.start != address ||
+        !usp_unwind_info_row_at(info, &function, address, &row))
+        return false;
+    const struct usp_cfa_rule *cfa = &row.rules.cfa;
+    return cfa->kind == USP_CFA_REGISTER && cfa->number == arch->sp &&
+           cfa->offset == usp_pushed_by_call(arch);
+}
+
 bool usp_unwind_info_derive(struct usp_unwind_info *info, uint64_t address,
                             struct usp_function *function)
 {

@@ -15,6 +15,8 @@ bool usp_unwind_info_find(struct usp_unwind_info *info, uint64_t address,
 /* Whether a record describes the address. Gives that function's extent, or else the gap's. */
 bool usp_unwind_info_recorded(struct usp_unwind_info *info, uint64_t address,
                               struct usp_range *extent);
+/* Whether a record starts there, and not in mid-frame as a function's cold part does. */
+bool usp_unwind_info_records_entry(struct usp_unwind_info *info, uint64_t address);
 /* Replaces a damaged or doubted function with what its machine code says around `address`. */
 bool usp_unwind_info_derive(struct usp_unwind_info *info, uint64_t address,
                             struct usp_function *function);

@@ -48,9 +48,9 @@ static void *open_machine_code(const struct usp_unwind_source *source)
     code->root = root_of(source->object);
     struct usp_object_symbol *symbols = NULL;
     usp_object_symbols(source->object, &symbols);
-    /* The cold part of a function has a symbol, but runs in that function's frame. */
+    /* The cold part of a function has a local symbol, but runs in that function's frame. */
     USP_EACH (symbol, symbols)
-        if (symbol->is_function && !strstr(symbol->name, ".cold"))
+        if (symbol->is_function && (symbol->binding != STB_LOCAL || !strstr(symbol->name, ".cold")))
             arrput(code->entries, symbol->address | symbol->mode_bit);
     arrfree(symbols);
     USP_SORT_BY_START(code->entries);
@@ -141,6 +141,7 @@ static struct window analyse(const struct machine_code *code, struct usp_range g
         .bytes = usp_slice(usp_object_bytes_at(code->object, read.start), 0, read.end - read.start),
         .entries = count ? code->entries + first : NULL,
         .entry_count = usp_count_up_to(code->entries, count, sizeof(uint64_t), read.end) - first,
+        .starts_function = usp_unwind_info_records_entry(code->info, read.start),
         .root = code->root,
     };
     usp_derivation_init(window.derivation, &input);

@@ -151,32 +151,40 @@ static struct usp_object *copy_live_vdso(const struct usp_file_finder *finder)
 }
 
 static struct usp_object *open_vdso(const struct usp_file_finder *finder,
-                                    const struct usp_build_id *build_id, struct usp_error *error)
+                                    const struct usp_module_identity *identity,
+                                    struct usp_error *error)
 {
+    const struct usp_build_id *build_id = &identity->build_id;
     struct usp_object *copy = finder->live_pid ? copy_live_vdso(finder) : NULL;
     if (copy)
         return copy;
-    if (build_id->size || !finder->other_kernel)
+    if (identity->is_32_bit_vdso)
+        usp_fail(error, "[vdso]: the profile has no copy of the one for 32-bit programs");
+    else if (build_id->size || !finder->other_kernel)
         return with_build_id(usp_object_open_vdso(error), build_id, error);
-    usp_fail(error, "[vdso]: the profile is of another kernel");
+    else
+        usp_fail(error, "[vdso]: the profile is of another kernel");
     return NULL;
 }
 
-static struct usp_object *open_module(void *context, const struct usp_module_identity *mapped,
+static struct usp_object *find_module(struct usp_file_finder *finder,
+                                      const struct usp_module_identity *mapped,
                                       struct usp_error *error)
 {
-    struct usp_file_finder *finder = context;
     if (mapped->is_overwritten) {
         usp_fail(error, "%s: not the file that ran: it has been overwritten since", mapped->path);
         return NULL;
     }
     struct usp_module_identity identity = *mapped;
     if (!identity.build_id.size)
-        identity.build_id = usp_file_finder_expected(finder, identity.path);
+        identity.build_id = usp_file_finder_expected(
+            finder, identity.is_32_bit_vdso && finder->kernel && finder->kernel->compat
+                        ? "[vdso32]"
+                        : identity.path);
     bool is_vdso = !strcmp(identity.path, "[vdso]");
     struct usp_object *object = NULL;
     if (is_vdso)
-        object = open_vdso(finder, &identity.build_id, error);
+        object = open_vdso(finder, &identity, error);
     else if (finder->live_pid)
         object = open_through_process(finder, &identity);
     if (!object && !is_vdso) {
@@ -187,6 +195,20 @@ static struct usp_object *open_module(void *context, const struct usp_module_ide
     USP_AUTO_FREE char *cached =
         object ? NULL : usp_perf_cache_path(&identity.build_id, is_vdso ? "vdso" : "elf");
     return cached ? with_build_id(usp_object_open(cached, NULL), &identity.build_id, NULL) : object;
+}
+
+static struct usp_object *open_module(void *context, const struct usp_module_identity *mapped,
+                                      struct usp_error *error)
+{
+    struct usp_file_finder *finder = context;
+    struct usp_object *object = find_module(finder, mapped, error);
+    const struct usp_arch *kernel = finder->kernel;
+    if (!object || !kernel || object->arch == kernel || object->arch == kernel->compat)
+        return object;
+    usp_fail(error, "%s: not the file that ran: it is for %s, and the profile is of %s",
+             object->path, object->arch->name, kernel->name);
+    usp_object_destroy(object);
+    return NULL;
 }
 
 struct usp_module_finder usp_file_finder_interface(struct usp_file_finder *finder)

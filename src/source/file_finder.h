@@ -12,6 +12,7 @@ enum {
 /* Zeroed, it looks at paths as they stand. It must outlive the modules that it opens. */
 struct usp_file_finder {
     const char *sysroot;
+    const struct usp_arch *kernel; /* of the machine that ran the files, or NULL for this one */
     /* Inode numbers and file times mean something only where the profile was taken. */
     bool same_machine;
     struct timespec recorded_at; /* zero if that is unknown, or now */

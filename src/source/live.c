@@ -107,9 +107,7 @@ struct update {
 static void update_mapping(void *context, const struct usp_perf_mapping *found)
 {
     struct update *update = context;
-    struct usp_module_identity identity = found->identity;
-    if (!strcmp(identity.path, "[vdso]")) /* each word size has its own */
-        identity.inode_generation = found->addresses.start <= UINT32_MAX;
+    struct usp_module_identity identity = usp_identity_at(found->identity, found->addresses);
     struct usp_mapping mapping = {found->addresses, found->offset,
                                   usp_module_cache_get(update->modules->cache, &identity)};
     usp_space_unmap(update->space, (struct usp_range){update->done_up_to, mapping.addresses.start});

@@ -95,7 +95,7 @@ static bool apply_header(struct reader *reader, struct usp_error *error)
     const struct usp_arch *arch = usp_arch_from_uname(machine);
     if (!arch)
         return usp_fail(error, "recorded on %s, an unsupported architecture", machine);
-    reader->tracker->arch = arch;
+    reader->tracker->arch = files->kernel = arch;
     return true;
 }
 

@@ -95,9 +95,11 @@ static bool was_modified_since(const struct usp_object *object, uint64_t time_ns
 static struct usp_module *live_module(struct usp_perf_tracker *tracker,
                                       const struct usp_perf_mapping *mapping)
 {
-    struct usp_module_identity identity = mapping->identity;
+    struct usp_module_identity identity = usp_identity_at(mapping->identity, mapping->addresses);
     struct usp_module *module = usp_module_cache_get(tracker->modules, &identity);
-    if (module->object && usp_object_file_has_changed(module->object)) {
+    /* A vDSO may be had from this process, though the last one ended too soon. */
+    if (module->object ? usp_object_file_has_changed(module->object)
+                       : identity.is_32_bit_vdso && module->tried) {
         usp_module_cache_retire(tracker->modules, module);
         module = usp_module_cache_get(tracker->modules, &identity);
     }
@@ -123,9 +125,9 @@ void usp_perf_tracker_map(struct usp_perf_tracker *tracker, const struct usp_per
             usp_space_unmap(space, mapping->addresses);
         return;
     }
-    struct usp_module *module = tracker->live
-                                    ? live_module(tracker, mapping)
-                                    : usp_module_cache_get(tracker->modules, &mapping->identity);
+    struct usp_module_identity identity = usp_identity_at(mapping->identity, mapping->addresses);
+    struct usp_module *module = tracker->live ? live_module(tracker, mapping)
+                                              : usp_module_cache_get(tracker->modules, &identity);
     usp_space_map(space, (struct usp_mapping){mapping->addresses, mapping->offset, module});
 }
 

@@ -11,6 +11,7 @@ program_sources += files(
   'perf_map.c',
   'perf_map_file.c',
   'plt.c',
+  'plt_stubs.c',
   'range_map.c',
   'symbol_table.c',
   'symbolizer.c',

@@ -5,19 +5,9 @@
 #include "base/cursor.h"
 #include "base/search.h"
 #include "symbol/demangle.h"
+#include "symbol/plt_stubs.h"
 
 #include <gelf.h>
-
-struct machine {
-    uint16_t elf_machine;
-    uint32_t jump_slot; /* the types of relocation */
-    uint32_t global_data;
-    uint32_t indirect;
-    uint8_t stub_alignment;
-    uint8_t longest_stub;
-    /* The slot of the stub that starts at `address`, or 0 if none starts there. */
-    uint64_t (*slot_of)(const struct usp_object *object, uint64_t address);
-};
 
 struct slot {
     uint64_t address;
@@ -28,7 +18,7 @@ struct slot {
 
 struct usp_plt {
     const struct usp_object *object;
-    const struct machine *machine;
+    const struct usp_plt_stubs *stubs;
     struct usp_symbol_table *symbols;
     struct usp_range *sections;
     bool slots_read;
@@ -38,57 +28,13 @@ struct usp_plt {
 
 static const char *const section_names[] = {".plt", ".plt.sec", ".plt.got", ".plt.bnd", ".iplt"};
 
-static bool accept_bytes(struct usp_cursor *cursor, const char *bytes)
-{
-    size_t size = strlen(bytes);
-    if (usp_cursor_left(cursor) < size || memcmp(cursor->next, bytes, size))
-        return false;
-    usp_skip(cursor, size);
-    return true;
-}
-
-static uint64_t slot_of_lazy_relocation(const struct usp_object *object, uint32_t index)
-{
-    uint64_t table;
-    if (!usp_object_dynamic(object, DT_JMPREL, &table))
-        return 0;
-    struct usp_cursor cursor =
-        usp_cursor_at(usp_object_bytes_at(object, table), index * sizeof(Elf64_Rela));
-    return usp_read_u64(&cursor);
-}
-
-/* x86-64 psABI, "Procedure Linkage Table" and "Intel CET Extension". */
-#define X86_ENDBR64 "\xf3\x0f\x1e\xfa"
-#define X86_BND "\xf2"
-#define X86_PUSH "\x68"
-#define X86_JUMP_THROUGH_RIP "\xff\x25"
-
-static uint64_t x86_64_slot_of(const struct usp_object *object, uint64_t address)
-{
-    struct usp_cursor code = usp_cursor_over(usp_object_bytes_at(object, address));
-    /* With IBT, the half of a stub that binds lazily stands apart, and has only an index. */
-    if (accept_bytes(&code, X86_ENDBR64) && accept_bytes(&code, X86_PUSH))
-        return slot_of_lazy_relocation(object, usp_read_u32(&code));
-    accept_bytes(&code, X86_BND);
-    if (!accept_bytes(&code, X86_JUMP_THROUGH_RIP))
-        return 0;
-    uint64_t displacement = (uint64_t)usp_read_signed(&code, sizeof(int32_t));
-    return address + usp_cursor_offset(&code) + displacement;
-}
-
-static const struct machine machines[] = {
-    {EM_X86_64, R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT, R_X86_64_IRELATIVE, 8, 16, x86_64_slot_of},
-};
-
 struct usp_plt *usp_plt_create(const struct usp_object *object, struct usp_symbol_table *symbols)
 {
     struct usp_plt *plt = USP_NEW(struct usp_plt);
     plt->object = object;
     plt->symbols = symbols;
-    for (size_t i = 0; i < USP_COUNT(machines); i++)
-        if (machines[i].elf_machine == object->arch->elf_machine)
-            plt->machine = &machines[i];
-    for (size_t i = 0; plt->machine && i < USP_COUNT(section_names); i++) {
+    plt->stubs = usp_plt_stubs_of(object->arch);
+    for (size_t i = 0; plt->stubs && i < USP_COUNT(section_names); i++) {
         const struct usp_section *section = usp_object_section(object, section_names[i]);
         if (section)
             arrput(plt->sections, section->addresses);
@@ -131,17 +77,32 @@ static int relative_count(const struct usp_object *object, const struct usp_sect
     return counted && count <= INT32_MAX ? (int)count : 0;
 }
 
+/* 32-bit files keep the addend in the slot itself. */
+static bool read_relocation(const struct usp_object *object, const struct usp_section *section,
+                            Elf_Data *data, int index, GElf_Rela *relocation)
+{
+    GElf_Rel plain;
+    if (section->type != SHT_REL)
+        return gelf_getrela(data, index, relocation);
+    if (!gelf_getrel(data, index, &plain))
+        return false;
+    struct usp_cursor slot = usp_cursor_over(usp_object_bytes_at(object, plain.r_offset));
+    *relocation = (GElf_Rela){plain.r_offset, plain.r_info, usp_read_u32(&slot)};
+    return true;
+}
+
 static void add_slots(struct usp_plt *plt, const struct usp_section *section)
 {
     const struct usp_object *object = plt->object;
     Elf_Data *data = section_data(object, (size_t)(section - object->sections));
     GElf_Rela relocation;
-    for (int i = relative_count(object, section); gelf_getrela(data, i, &relocation); i++) {
+    for (int i = relative_count(object, section);
+         read_relocation(object, section, data, i, &relocation); i++) {
         uint32_t type = GELF_R_TYPE(relocation.r_info);
         struct slot slot = {.address = relocation.r_offset};
-        if (type == plt->machine->indirect)
-            slot.resolver = (uint64_t)relocation.r_addend;
-        else if (type == plt->machine->jump_slot || type == plt->machine->global_data)
+        if (type == plt->stubs->indirect)
+            slot.resolver = usp_without_mode(object->arch, (uint64_t)relocation.r_addend);
+        else if (type == plt->stubs->jump_slot || type == plt->stubs->global_data)
             slot.symbol = symbol_name(object, section->link, GELF_R_SYM(relocation.r_info));
         if (slot.symbol || slot.resolver)
             arrput(plt->slots, slot);
@@ -150,7 +111,8 @@ static void add_slots(struct usp_plt *plt, const struct usp_section *section)
 
 static void read_slots(struct usp_plt *plt)
 {
-    static const char *const tables[] = {".rela.dyn", ".rela.plt", ".rela.iplt"};
+    static const char *const tables[] = {".rela.dyn", ".rela.plt", ".rela.iplt",
+                                         ".rel.dyn",  ".rel.plt",  ".rel.iplt"};
     for (size_t i = 0; i < USP_COUNT(tables); i++) {
         const struct usp_section *section = usp_object_section(plt->object, tables[i]);
         if (section)
@@ -181,10 +143,10 @@ static const char *name_of_slot(struct usp_plt *plt, uint64_t address)
 /* Linkers disagree on the size of a stub and seldom record it, so look back for a start. */
 static const char *find_in_section(struct usp_plt *plt, uint64_t section_start, uint64_t offset)
 {
-    const struct machine *machine = plt->machine;
-    for (uint64_t back = offset % machine->stub_alignment;
-         back < machine->longest_stub && back <= offset; back += machine->stub_alignment) {
-        uint64_t slot = machine->slot_of(plt->object, section_start + offset - back);
+    const struct usp_plt_stubs *stubs = plt->stubs;
+    for (uint64_t back = offset % stubs->alignment; back < stubs->longest && back <= offset;
+         back += stubs->alignment) {
+        uint64_t slot = stubs->slot_of(plt->object, section_start + offset - back);
         if (slot)
             return name_of_slot(plt, slot);
     }

@@ -205,6 +205,8 @@ static bool starts_context(const struct usp_transition *transition, bool is_retu
         !usp_memory_read(transition->memory, link_of(transition) - CALL_SIZE, CALL_SIZE, &word))
         return false;
     arch->decode((struct usp_bytes){(const uint8_t *)&word, CALL_SIZE}, link - CALL_SIZE, &before);
+    if (arch->mode_bit && before.flow != USP_FLOW_CALL) /* blx is half as long */
+        arch->decode((struct usp_bytes){(const uint8_t *)&word + 2, 2}, link - 2, &before);
     return before.flow != USP_FLOW_CALL;
 }
 
@@ -237,14 +239,16 @@ static enum usp_move move_far(struct usp_shadow *shadow, const struct usp_transi
                               bool is_return)
 {
     const struct usp_caller *top = innermost(&shadow->current);
+    bool is_fresh = !shadow->current.open_ended && starts_context(transition, is_return);
+    /* A new stack may end just where a frame does. On x86 a landing pad can look fresh too. */
     if (resume(shadow, transition, SAME_SP_AND_PC) || returns_again(shadow, transition) ||
-        resume(shadow, transition, SAME_SP))
+        (!(is_fresh && usp_has_link_register(transition->arch)) &&
+         resume(shadow, transition, SAME_SP)))
         return USP_MOVE_FAR;
     if (is_return && top && top->registers.pc == transition->after->pc) { /* the stack was moved */
         (void)arrpop(shadow->current.callers);
         return USP_MOVE_LOCAL;
     }
-    bool is_fresh = !shadow->current.open_ended && starts_context(transition, is_return);
     if (!is_fresh && resume(shadow, transition, AROUND_SP))
         return USP_MOVE_FAR;
     suspend(shadow);

@@ -36,9 +36,11 @@ static struct usp_row frame_pointer_row(const struct usp_arch *arch)
     return row;
 }
 
-static bool look_ahead(const struct usp_snapshot *snapshot, const struct usp_mapping *mapping,
-                       uint64_t pc, struct usp_row *row)
+bool usp_row_from_code_ahead(const struct usp_snapshot *snapshot, uint64_t pc, struct usp_row *row)
 {
+    const struct usp_mapping *mapping = usp_space_find(snapshot->space, pc);
+    if (!mapping)
+        return false;
     uint8_t buffer[CODE_BEHIND + CODE_AHEAD];
     struct usp_lookahead task = {.arch = snapshot->arch, .trusts_stubs = true};
     task.code = usp_mapping_code(mapping, pc, &task.address);
@@ -121,7 +123,7 @@ size_t usp_improvise(const struct usp_snapshot *snapshot, const struct usp_frame
     uint64_t pc = usp_frame_code(snapshot, frame, registers);
     if (!frame->is_return_address && is_in_trampoline(snapshot, pc, &rows[0]))
         return 1;
-    size_t count = look_ahead(snapshot, mapping, pc, &rows[0]);
+    size_t count = usp_row_from_code_ahead(snapshot, pc, &rows[0]);
     if (!count && !frame->is_return_address && !mapping->module->object)
         count += looks_frameless(snapshot, mapping, registers, &rows[count]);
     /* A longjmp ends so, and FP is by then that of where it goes. */

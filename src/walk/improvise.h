@@ -11,6 +11,9 @@ enum {
 /* Of a function that has pushed so many bytes since it was called, and changed nothing. */
 struct usp_row usp_row_near_entry(const struct usp_arch *arch, int pushed);
 
+/* See cfi/code/lookahead.h. `pc` has the mode bit. */
+bool usp_row_from_code_ahead(const struct usp_snapshot *snapshot, uint64_t pc, struct usp_row *row);
+
 /* `registers` are those of `frame`. Returns how many rows there are, the likeliest first. */
 size_t usp_improvise(const struct usp_snapshot *snapshot, const struct usp_frame *frame,
                      const struct usp_registers *registers,

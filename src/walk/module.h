@@ -8,6 +8,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <string.h>
 
 /* What a source knows of a mapped file. Fields that it does not know are zero. */
 struct usp_module_identity {
@@ -17,8 +18,16 @@ struct usp_module_identity {
     uint64_t inode;
     uint64_t inode_generation;
     int32_t pid;         /* of the process that mapped it, which only anonymous modules keep */
+    bool is_32_bit_vdso; /* which has the same name as the other */
     bool is_overwritten; /* the file is known to hold something else by now */
 };
+
+static inline struct usp_module_identity usp_identity_at(struct usp_module_identity identity,
+                                                         struct usp_range addresses)
+{
+    identity.is_32_bit_vdso = addresses.end <= UINT32_MAX && !strcmp(identity.path, "[vdso]");
+    return identity;
+}
 
 /* Sources know best where their files are, and how to tell that one has been replaced. */
 struct usp_module_finder {

@@ -1,6 +1,7 @@
 #include "walk/rule_cache.h"
 
-struct usp_cached_rule *usp_rule_cache_fill(const struct usp_space *space, uint64_t address,
+struct usp_cached_rule *usp_rule_cache_fill(const struct usp_arch *arch,
+                                            const struct usp_space *space, uint64_t address,
                                             struct usp_cached_rule *slot)
 {
     /* Holes are not remembered: a mapping can fill one without a new stamp. */
@@ -11,9 +12,11 @@ struct usp_cached_rule *usp_rule_cache_fill(const struct usp_space *space, uint6
         .address = address, .stamp = space->stamp, .landing = USP_LANDING_UNEXAMINED};
     uint64_t file_address = 0;
     struct usp_range function = {0};
-    if (usp_mapping_file_address(mapping, address, &file_address))
+    bool in_file = usp_mapping_file_address(mapping, address, &file_address);
+    bool is_foreign = in_file && mapping->module->object->arch != arch;
+    if (in_file && !is_foreign)
         slot->rule = usp_lazy_table_rule(mapping->module->table, file_address, &function);
-    if (mapping->module->problem && !usp_mapping_is_generated(mapping))
+    if (is_foreign || (mapping->module->problem && !usp_mapping_is_generated(mapping)))
         slot->obstacle = USP_END_MODULE_MISSING;
     else if (slot->rule.cfa == USP_RULE_NONE)
         slot->obstacle = USP_END_NO_UNWIND_INFO;
@@ -51,6 +54,7 @@ const struct usp_cached_row *usp_rule_cache_row(struct usp_rule_cache *cache,
     uint64_t file_address;
     slot->stamp = 0;
     if (!mapping || !usp_mapping_file_address(mapping, address, &file_address) ||
+        mapping->module->object->arch != cache->arch ||
         !usp_lazy_table_row(mapping->module->table, file_address, &slot->row))
         return NULL;
     slot->address = address;

@@ -27,6 +27,7 @@ enum {
 
 /* Direct-mapped. A zeroed cache is empty. */
 struct usp_rule_cache {
+    const struct usp_arch *arch; /* of the walk under way, which has no use for another's rules */
     struct usp_cached_rule rules[1 << USP_CACHED_RULE_BITS];
     struct usp_cached_row rows[1 << USP_CACHED_ROW_BITS];
     /* For frames with no table: the row that last led to a caller. */
@@ -38,7 +39,8 @@ USP_INLINE size_t usp_cache_slot(const struct usp_space *space, uint64_t address
     return (address + space->stamp) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
 }
 
-struct usp_cached_rule *usp_rule_cache_fill(const struct usp_space *space, uint64_t address,
+struct usp_cached_rule *usp_rule_cache_fill(const struct usp_arch *arch,
+                                            const struct usp_space *space, uint64_t address,
                                             struct usp_cached_rule *slot);
 
 /* NULL if no code is mapped there. The result holds until the next call. */
@@ -49,7 +51,7 @@ usp_rule_cache_rule(struct usp_rule_cache *cache, const struct usp_space *space,
         &cache->rules[usp_cache_slot(space, address, USP_CACHED_RULE_BITS)];
     if (USP_LIKELY(slot->address == address && slot->stamp == space->stamp && space->stamp))
         return slot;
-    return usp_rule_cache_fill(space, address, slot);
+    return usp_rule_cache_fill(cache->arch, space, address, slot);
 }
 
 /* NULL if no row describes the address. The result holds until the next call. */

@@ -293,7 +293,14 @@ static enum usp_end overrule(struct usp_slow_path *path, enum usp_end end)
     path->stack->met_wrong_rule |= is_wrong;
     if (path->step)
         path->step->was_overruled = is_wrong;
-    return is_wrong ? try_derived_row(path, end) : end;
+    if (!is_wrong || try_derived_row(path, end) == USP_END_NOT_YET)
+        return is_wrong ? USP_END_NOT_YET : end;
+    struct usp_row row;
+    uint64_t pc = usp_frame_code(path->snapshot, frame_of(path), &path->state.registers);
+    bool has_stepped = !frame_of(path)->is_return_address &&
+                       usp_row_from_code_ahead(path->snapshot, pc, &row) &&
+                       try_row(path, &row, 0) == USP_END_NOT_YET;
+    return has_stepped ? USP_END_NOT_YET : end;
 }
 
 static enum usp_end leave_thrower(struct usp_slow_path *path, const struct usp_cached_row *cached)

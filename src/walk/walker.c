@@ -118,6 +118,7 @@ static bool is_in_sigreturn(struct usp_walker *walker, const struct usp_snapshot
 static bool begin(struct usp_walker *walker, const struct usp_snapshot *snapshot,
                   struct usp_stack *stack, struct usp_slow_path *path)
 {
+    walker->cache.arch = snapshot->arch;
     struct usp_frame first =
         usp_frame_at(snapshot->arch, snapshot->registers.pc, USP_VIA_REGISTERS,
                      snapshot->in_system_call && is_in_sigreturn(walker, snapshot));
@@ -229,6 +230,7 @@ void usp_walk_check_chain(struct usp_walker *walker, const struct usp_snapshot *
     const struct usp_arch *arch = snapshot->arch;
     const struct usp_space *space = snapshot->space;
     uint64_t mask = usp_snapshot_address_mask(snapshot);
+    walker->cache.arch = arch;
     bool has_link = add_link(walker, snapshot, first, stack);
     for (struct usp_frame *frame = &stack->frames[first + 1]; frame < stack->frames + stack->count;
          frame++)

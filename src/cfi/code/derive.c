@@ -96,6 +96,8 @@ void usp_derivation_init(struct usp_derivation *derivation, const struct usp_cod
     for (size_t i = 0; i < code->entry_count; i++)
         if (usp_region_holds(&region, code->entries[i] - code->address))
             region.marks[code->entries[i] - code->address] |= USP_MARK_ENTRY;
+    if (code->starts_function && usp_region_holds(&region, 0))
+        region.marks[usp_region_with_mode(&region, 0)] |= USP_MARK_ENTRY;
     usp_flow_solve(&region, code->root ? code->root - code->address : UINT64_MAX);
 
     *derivation = (struct usp_derivation){0};

@@ -9,7 +9,8 @@ struct usp_code {
     struct usp_bytes bytes;
     const uint64_t *entries; /* functions known to start here; any outside the code are ignored */
     size_t entry_count;
-    uint64_t root; /* where the program starts, or 0 */
+    bool starts_function; /* at its first byte, in whatever mode */
+    uint64_t root;        /* where the program starts, or 0 */
 };
 
 struct usp_derived_row {

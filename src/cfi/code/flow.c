@@ -6,6 +6,7 @@
  */
 #include "cfi/code/flow.h"
 
+#include "base/cursor.h"
 #include "cfi/code/probe.h"
 
 enum {
@@ -58,6 +59,22 @@ static uint32_t state_after(struct usp_region *region, const struct usp_site *si
     return usp_region_state(region, &state);
 }
 
+static void reach_cases(struct solver *solver, uint64_t offset, const struct usp_site *site)
+{
+    const struct usp_region *region = solver->region;
+    uint64_t start = offset + site->instruction.data_distance;
+    struct usp_cursor table = usp_cursor_over(usp_slice(
+        region->code, usp_without_mode(region->arch, start), site->instruction.data_size));
+    size_t size = site->instruction.case_size;
+    /* Small entries count halfwords. Words count bytes, and have the mode bit. */
+    while (usp_cursor_left(&table))
+        reach(solver,
+              size == sizeof(uint32_t)
+                  ? usp_without_mode(region->arch, start) + (uint64_t)usp_read_signed(&table, size)
+                  : start + 2 * usp_read_unsigned(&table, size),
+              site->state);
+}
+
 static void pass_on(struct solver *solver, uint64_t offset)
 {
     struct usp_region *region = solver->region;
@@ -66,6 +83,8 @@ static void pass_on(struct solver *solver, uint64_t offset)
     enum usp_flow flow = site.instruction.flow;
     if (flow == USP_FLOW_JUMP || flow == USP_FLOW_BRANCH)
         reach(solver, target, state_after(region, &site, true));
+    if (site.instruction.case_size)
+        reach_cases(solver, offset, &site);
     if (flow == USP_FLOW_CALL && !usp_region_surely_returns(region, target))
         arrput(solver->calls, offset);
     else if (usp_instruction_goes_on(&site.instruction))

@@ -147,18 +147,21 @@ static bool conclude(const struct search *search, const struct path *path, struc
     return row->rules.registers[arch->ra].where != USP_UNDEFINED;
 }
 
-/* The path stands at a call, where the recorded row holds. */
-static bool concludes_at_call(const struct search *search, const struct path *path, uint64_t call)
+/* The path stands at a call or a system call, where the recorded row holds. */
+static bool concludes_at_call(const struct search *search, const struct path *path,
+                              bool overwrites_link)
 {
     const struct usp_arch *arch = search->arch;
     const struct usp_row *row =
-        search->task->row_at(search->task->context, usp_without_mode(arch, call));
+        search->task->row_at(search->task->context, usp_without_mode(arch, path->pc));
     if (!row || row->rules.cfa.kind != USP_CFA_REGISTER || row->ra != arch->ra ||
         row->rules.cfa.number >= arch->register_count || row->rules.registers[arch->sp].where ||
-        row->rules.registers[arch->ra].where != USP_AT_CFA)
+        usp_row_saves_link_above_cfa(arch, row) || row->signal_frame)
         return false;
     struct term cfa = plus(path->registers[row->rules.cfa.number], row->rules.cfa.offset);
     struct path caller = *path;
+    if (overwrites_link)
+        caller.registers[arch->link_register] = unknown;
     USP_EACH_BIT (number, arch->callee_saved | USP_BIT(arch->ra)) {
         const struct usp_register_rule *rule = &row->rules.registers[number];
         if (rule->where > USP_SAME)
@@ -223,7 +226,7 @@ static bool follow(struct search *search, struct path path)
         struct usp_instruction instruction = fetch(search, path.pc);
         enum usp_flow flow = instruction.flow;
         if (task->row_at && (flow == USP_FLOW_CALL || flow == USP_FLOW_SYSTEM_CALL))
-            return flow == USP_FLOW_CALL && concludes_at_call(search, &path, path.pc);
+            return concludes_at_call(search, &path, flow == USP_FLOW_CALL);
         struct term fp = path.registers[arch->fp];
         apply(arch, &instruction, &path);
         after_call |= flow == USP_FLOW_CALL;

@@ -5,6 +5,7 @@ enum {
     /* The weights of evidence that is not decisive. */
     LEAVES_BARE = 2,
     CALL_ALIGNED = 4,
+    SAVES_LINK = 30, /* a function that never returns may save nothing else */
     CONTRADICTED_AFTER_CALL = -2,
     REGISTER_LOST = -20,
 };
@@ -23,6 +24,7 @@ struct search {
     unsigned steps;
     bool has_judged_call;
     bool has_lost_register;
+    bool has_saved_link;
     bool has_left_bare;
     bool was_contradicted;
     struct usp_verdict verdict;
@@ -110,12 +112,15 @@ static bool step(struct search *search, struct usp_path *path,
     uint64_t target = usp_region_target(region, instruction);
     path->straight_from_call &= instruction->is_padding;
     path->offset += instruction->length;
+    bool had_saved_link = path->state.saved_at[arch->ra].base;
     if (usp_frame_state_apply(arch, instruction, &path->state)) {
         struct usp_value sp = path->state.registers[arch->sp];
         if (sp.base == USP_VALUE_CFA && sp.offset > 0 && !path->state.is_root) {
             conclude(search, path, false);
             return false;
         }
+        if (!path->passed_call && !had_saved_link && path->state.saved_at[arch->ra].base)
+            weigh_once(search, &search->has_saved_link, SAVES_LINK);
         if (!path->passed_call && usp_frame_state_has_lost_register(arch, &path->state))
             weigh_once(search, &search->has_lost_register, REGISTER_LOST);
     }
