@@ -23,17 +23,21 @@ static const uint16_t signal_context[USP_ARM_REGISTERS] = {
 static uint8_t guess_mode(struct usp_bytes code, size_t offset, uint64_t address)
 {
     enum {
-        REACH = 4,
-        ENOUGH_VOTES = 5
+        REACH = 4
     };
+    unsigned voters = 0;
     unsigned votes = 0;
+    unsigned votes_ahead = 0; /* the code behind may be another function's */
     for (int i = -REACH; i <= REACH; i++) {
         struct usp_cursor cursor = usp_cursor_at(code, offset + (uint64_t)(int64_t)(4 * i));
         unsigned top = usp_read_u32(&cursor) >> 24;
-        if (top >> 4 == 0xe || (top >= 0xf2 && top <= 0xf4))
-            votes += i ? 1 : 2;
+        unsigned weight = cursor.failed ? 0 : i ? 1 : 2;
+        unsigned vote = top >> 4 == 0xe || (top >= 0xf2 && top <= 0xf4) ? weight : 0;
+        voters += weight;
+        votes += vote;
+        votes_ahead += i >= 0 ? vote : 0;
     }
-    return address % 4 || votes < ENOUGH_VOTES;
+    return address % 4 || 2 * votes < voters || votes_ahead < 2;
 }
 
 static bool may_be_in_system_call(const struct usp_registers *registers)

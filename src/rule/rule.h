@@ -29,6 +29,12 @@ USP_INLINE bool usp_via_is_guess(unsigned via)
     return via >= USP_VIA_CODE_ANALYSIS;
 }
 
+/* CFI says that the return address is in the link register unless it is told otherwise. */
+USP_INLINE bool usp_needs_call(unsigned via, bool is_from_link)
+{
+    return usp_via_is_guess(via) || (is_from_link && via == USP_VIA_CFI);
+}
+
 /* The CFA, or canonical frame address, is the caller's SP. */
 enum usp_rule_cfa {
     USP_RULE_NONE,    /* nothing describes this address */

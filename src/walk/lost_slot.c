@@ -59,3 +59,32 @@ bool usp_search_lost_slot(const struct usp_snapshot *snapshot, const struct usp_
     }
     return false;
 }
+
+bool usp_search_moved_slot(const struct usp_snapshot *snapshot, const struct usp_frame *frame,
+                           const struct usp_registers *registers, const struct usp_row *row,
+                           struct usp_row *found)
+{
+    enum {
+        MOST_PUSHES = 8
+    };
+    const struct usp_arch *arch = snapshot->arch;
+    const struct usp_cfa_rule *cfa = &row->rules.cfa;
+    int word = arch->word_size;
+    if (usp_has_link_register(arch) || frame->is_return_address || cfa->kind != USP_CFA_REGISTER ||
+        cfa->number != arch->sp || cfa->offset > MOST_PUSHES * word)
+        return false;
+    for (int size = word; size <= MOST_PUSHES * word; size += word) {
+        uint64_t address;
+        uint64_t callee;
+        if (!usp_memory_read(&snapshot->memory,
+                             registers->value[arch->sp] + (uint64_t)(size - word), (size_t)word,
+                             &address) ||
+            usp_landing_at(snapshot, address, &callee) != USP_LANDING_AFTER_CALL)
+            continue;
+        *found = *row;
+        found->via = USP_VIA_STACK_SEARCH;
+        found->rules.cfa.offset = size;
+        return callee && usp_call_may_lead_to(snapshot, callee, frame->address);
+    }
+    return false;
+}

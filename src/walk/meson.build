@@ -5,6 +5,7 @@ library_sources += files(
   'landing.c',
   'lost_slot.c',
   'module.c',
+  'row_choice.c',
   'rule_cache.c',
   'slow_path.c',
   'snapshot.c',

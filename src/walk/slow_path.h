@@ -27,12 +27,21 @@ struct usp_slow_path {
 /* Starts at the stack's last frame, which is the snapshot's first. */
 void usp_slow_path_init(struct usp_slow_path *path, struct usp_rule_cache *cache,
                         const struct usp_snapshot *snapshot, struct usp_stack *stack);
-/*
- * Where the frame is making no call and its record is not to be believed, steps without that.
- * Otherwise it does nothing, and returns USP_END_NOT_YET.
- */
-enum usp_end usp_slow_path_doubt(struct usp_slow_path *path);
-/* Catches up with the frames that others have added, and adds the last one's caller. */
-enum usp_end usp_slow_path_step(struct usp_slow_path *path);
+/* Replays the frames that the fast path has added, to learn the last one's registers. */
+enum usp_end usp_slow_path_catch_up(struct usp_slow_path *path);
+/* Adds the caller that the row leads to, if it is credible, and else changes nothing. */
+enum usp_end usp_slow_path_try(struct usp_slow_path *path, const struct usp_row *row,
+                               uint64_t bias);
 /* Sets the stack's end, and drops the frames that were never confirmed. */
 void usp_slow_path_finish(const struct usp_slow_path *path, enum usp_end end);
+
+static inline struct usp_frame *usp_slow_path_frame(const struct usp_slow_path *path)
+{
+    return &path->stack->frames[path->frame];
+}
+
+static inline const struct usp_cached_row *usp_slow_path_row(const struct usp_slow_path *path)
+{
+    return usp_rule_cache_row(path->cache, path->snapshot->space,
+                              usp_frame_instruction(usp_slow_path_frame(path)));
+}

@@ -6,7 +6,7 @@
 
 #include "base/alloc.h"
 #include "rule/step.h"
-#include "walk/slow_path.h"
+#include "walk/row_choice.h"
 
 #include <string.h>
 
@@ -68,10 +68,10 @@ static enum usp_end walk_fast(const struct usp_slow_path *path, struct trail *tr
                                                                 : USP_END_STACK_COPY_SHORT;
         trail->lines[(state.sp - 1) / LINE_SIZE % TRAIL_LENGTH] = state.sp - 1;
         struct usp_frame caller = usp_frame_at(arch, state.pc, here->rule.via, true);
+        bool needs_call = usp_needs_call(caller.via, here->rule.ra == USP_RULE_RA_IN_LINK);
         here = usp_rule_cache_rule(cache, space, usp_frame_instruction(&caller));
-        if (USP_UNLIKELY(!here ||
-                         here->landing > (usp_via_is_guess(caller.via) ? USP_LANDING_AFTER_CALL
-                                                                       : USP_LANDING_PRESUMED)))
+        if (USP_UNLIKELY(!here || here->landing >
+                                      (needs_call ? USP_LANDING_AFTER_CALL : USP_LANDING_PRESUMED)))
             break;
         if (USP_UNLIKELY(!usp_stack_push(stack, caller)))
             return USP_END_DEPTH_LIMIT;

@@ -23,7 +23,7 @@ struct solver {
 static void reach(struct solver *solver, uint64_t offset, uint32_t state)
 {
     struct usp_region *region = solver->region;
-    if (!usp_region_holds(region, offset) || (region->marks[offset] & USP_MARK_DATA))
+    if (!usp_region_holds(region, offset))
         return;
     struct usp_site *site = usp_region_site(region, offset);
     if (site->state == state || (site->state && (region->marks[offset] & USP_MARK_ENTRY)))
@@ -112,6 +112,8 @@ static void judge_call(struct solver *solver, uint64_t offset, bool may_postpone
             reach(solver, next, state);
         return;
     }
+    if (region->marks[code] & USP_MARK_DATA)
+        return;
     bool jumped_to = region->marks[code] & USP_MARK_JUMPED_TO;
     int as_entry = score(region, code, region->entry_state, true);
     int as_sequel = score(region, code, state, as_entry >= 0 || jumped_to);
@@ -161,7 +163,7 @@ static void note_switch(struct usp_region *region, uint64_t offset, struct switc
     const struct usp_instruction *jump = &site->instruction;
     switches->in_this_function &= !(region->marks[offset] & USP_MARK_ENTRY);
     if (!site->state || jump->flow != USP_FLOW_JUMP || jump->target || jump->through_fixed_slot ||
-        usp_frame_state_is_bare(region->arch, &region->states[site->state]))
+        jump->case_size || usp_frame_state_is_bare(region->arch, &region->states[site->state]))
         return;
     if (site->state != switches->states[0])
         memmove(switches->states + 1, switches->states,

@@ -103,8 +103,8 @@ static void set_register(const struct usp_arch *arch, struct usp_frame_state *st
     state->registers[number] = value;
 }
 
-static bool is_lost(const struct usp_arch *arch, const struct usp_frame_state *state,
-                    unsigned number)
+bool usp_frame_state_has_lost(const struct usp_arch *arch, const struct usp_frame_state *state,
+                              unsigned number)
 {
     if (state->saved_at[number].base)
         return false;
@@ -254,7 +254,7 @@ bool usp_frame_state_has_lost_register(const struct usp_arch *arch,
 {
     USP_EACH_BIT (number, usp_preserved_registers(arch))
         if (!usp_values_equal(state->registers[number], usp_callers_value(number)) &&
-            is_lost(arch, state, number))
+            usp_frame_state_has_lost(arch, state, number))
             return !state->is_root;
     return false;
 }

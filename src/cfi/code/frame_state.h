@@ -51,6 +51,8 @@ bool usp_frame_state_is_bare(const struct usp_arch *arch, const struct usp_frame
 /* Whether some value that the caller counts on is nowhere to be found. */
 bool usp_frame_state_has_lost_register(const struct usp_arch *arch,
                                        const struct usp_frame_state *state);
+bool usp_frame_state_has_lost(const struct usp_arch *arch, const struct usp_frame_state *state,
+                              unsigned number);
 bool usp_frame_state_finds_cfa(const struct usp_arch *arch, const struct usp_frame_state *state);
 
 /*

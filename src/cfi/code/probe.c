@@ -64,7 +64,7 @@ static bool meets_known_code(struct search *search, const struct usp_path *path)
     }
     uint32_t known = usp_region_site(region, path->offset)->state;
     if (!known)
-        return false;
+        return path->straight_from_call && (region->marks[path->offset] & USP_MARK_DATA);
     if (!search->verdict.known_state && !path->straight_from_call)
         search->verdict.known_state = known;
     conclude(search, path,
@@ -75,12 +75,18 @@ static bool meets_known_code(struct search *search, const struct usp_path *path)
 /* Returns whether the path goes on after the call. */
 static bool judge_call(struct search *search, struct usp_path *path, uint64_t target)
 {
+    const struct usp_arch *arch = search->region->arch;
+    if (!path->state.is_root && usp_has_link_register(arch) &&
+        usp_frame_state_has_lost(arch, &path->state, arch->ra)) {
+        conclude(search, path, false);
+        return false;
+    }
     /* gcc does not align the stack for a callee that it knows not to need it. */
     if (usp_region_surely_returns(search->region, target))
         return true;
-    struct usp_value sp = path->state.registers[search->region->arch->sp];
+    struct usp_value sp = path->state.registers[arch->sp];
     bool is_known = sp.base == USP_VALUE_CFA && !path->state.is_root;
-    bool is_aligned = sp.offset % search->region->arch->call_alignment == 0;
+    bool is_aligned = sp.offset % arch->call_alignment == 0;
     if (is_known && !path->passed_call)
         weigh_once(search, &search->has_judged_call, is_aligned ? CALL_ALIGNED : -CALL_ALIGNED);
     if (search->probe.passes_calls && (is_aligned || !is_known)) {

@@ -108,8 +108,7 @@ struct usp_site *usp_region_site(struct usp_region *region, uint64_t offset)
     if (!region->site_numbers[offset]) {
         struct usp_site site = {0};
         uint64_t start = usp_without_mode(region->arch, offset);
-        size_t size = region->marks[offset] & USP_MARK_DATA ? 0 : region->code.size - start;
-        usp_decode_for_flow(region->arch, usp_slice(region->code, start, size),
+        usp_decode_for_flow(region->arch, usp_slice(region->code, start, region->code.size - start),
                             region->address + offset, &site.instruction);
         region->site_numbers[offset] = (uint32_t)arrlenu(region->sites);
         arrput(region->sites, site);
@@ -130,7 +129,7 @@ uint64_t usp_region_skip_padding(struct usp_region *region, uint64_t offset)
     for (uint64_t end = offset + LONGEST_PADDING;
          offset < end && usp_region_holds(region, offset);) {
         const struct usp_instruction *instruction = &usp_region_site(region, offset)->instruction;
-        if (!instruction->is_padding || (region->marks[offset] & USP_MARK_ENTRY))
+        if (!instruction->is_padding || (region->marks[offset] & (USP_MARK_ENTRY | USP_MARK_DATA)))
             break;
         offset += instruction->length;
     }

@@ -14,7 +14,7 @@ enum usp_mark {
     USP_MARK_POSTPONED = 1 << 4, /* follows a call that may not return */
     USP_MARK_EXAMINED = 1 << 5,  /* of an entry: whether it returns has been asked... */
     USP_MARK_RETURNS = 1 << 6,   /* ...and it does */
-    USP_MARK_DATA = 1 << 7,      /* a literal or a switch's table, which is also covered */
+    USP_MARK_DATA = 1 << 7,      /* seems a literal or a switch's table; it is also covered */
 };
 
 struct usp_site {

@@ -1,0 +1,233 @@
+#include "walk/row_choice.h"
+
+#include "walk/between_calls.h"
+#include "walk/improvise.h"
+#include "walk/lost_slot.h"
+#include "walk/transit.h"
+#include "walk/unseen_vdso.h"
+#include "walk/walker.h"
+
+static bool is_final(enum usp_end end)
+{
+    return end == USP_END_NOT_YET || end == USP_END_ROOT || end == USP_END_DEPTH_LIMIT;
+}
+
+static enum usp_end try_fallback(struct usp_slow_path *path, const uint8_t *expression,
+                                 uint64_t bias)
+{
+    const struct usp_arch *arch = path->snapshot->arch;
+    struct usp_row row = {.expressions = {expression, 1 + (size_t)*expression},
+                          .ra = arch->ra,
+                          .via = USP_VIA_STACK_SWITCH};
+    row.rules.cfa.kind = USP_CFA_EXPRESSION;
+    USP_EACH_BIT (number, arch->callee_saved)
+        row.rules.registers[number].where = USP_UNDEFINED;
+    row.rules.registers[arch->ra] =
+        (struct usp_register_rule){.where = USP_AT_CFA, .offset = -arch->word_size};
+    return usp_slow_path_try(path, &row, bias);
+}
+
+/* `otherwise` is the end if no row can be found. */
+static enum usp_end improvise(struct usp_slow_path *path, enum usp_end otherwise)
+{
+    const struct usp_space *space = path->snapshot->space;
+    const struct usp_frame frame = *usp_slow_path_frame(path);
+    struct usp_cached_row *last =
+        &path->cache->improvised[usp_cache_slot(space, frame.address, USP_CACHED_ROW_BITS)];
+    enum usp_end end;
+    if (frame.is_return_address && last->address == frame.address && last->stamp == space->stamp &&
+        is_final(end = usp_slow_path_try(path, &last->row, 0)))
+        return end;
+    /* What does not follow a call gives no ground to guess from. */
+    if (frame.is_return_address &&
+        usp_rule_cache_landing(path->cache, path->snapshot, frame.address, false) ==
+            USP_LANDING_NO_CALL)
+        return otherwise;
+    if (frame.is_return_address && usp_ends_thread(path->snapshot, frame.address))
+        return USP_END_ROOT;
+    struct usp_row rows[USP_MOST_IMPROVISED_ROWS];
+    size_t count = usp_improvise(path->snapshot, &frame, &path->state.registers, rows);
+    for (size_t i = 0; i < count; i++) {
+        end = usp_slow_path_try(path, &rows[i], 0);
+        if (!end && frame.is_return_address)
+            *last = (struct usp_cached_row){frame.address, space->stamp, 0, rows[i]};
+        if (is_final(end) ||
+            (end == USP_END_STACK_COPY_SHORT && rows[i].via != USP_VIA_FRAME_POINTER))
+            return end;
+    }
+    return otherwise;
+}
+
+static enum usp_end leave_unseen_vdso(struct usp_slow_path *path)
+{
+    struct usp_row row;
+    enum usp_end end = USP_END_MODULE_MISSING;
+    if (usp_unseen_vdso_row(path->snapshot, path->stack, &path->state.registers, &row))
+        end = usp_slow_path_try(path, &row, 0);
+    return is_final(end) ? end : improvise(path, USP_END_MODULE_MISSING);
+}
+
+/* glibc's CFI there claims a caller. */
+static bool is_in_context_start(const struct usp_slow_path *path)
+{
+    uint64_t callee;
+    uint64_t start =
+        usp_function_around(path->snapshot->space, usp_frame_instruction(usp_slow_path_frame(path)))
+            .start;
+    return start && usp_landing_at(path->snapshot, start, &callee) == USP_LANDING_CONTEXT_START;
+}
+
+static bool claims_link_in_call(const struct usp_slow_path *path)
+{
+    const struct usp_cached_rule *here = usp_rule_cache_rule(
+        path->cache, path->snapshot->space, usp_frame_instruction(usp_slow_path_frame(path)));
+    return usp_slow_path_frame(path)->is_return_address && here->rule.ra == USP_RULE_RA_IN_LINK;
+}
+
+static enum usp_end try_derived_row(struct usp_slow_path *path, enum usp_end otherwise)
+{
+    uint64_t address = usp_frame_instruction(usp_slow_path_frame(path));
+    const struct usp_mapping *mapping = usp_space_find(path->snapshot->space, address);
+    uint64_t file_address;
+    struct usp_row row;
+    bool has_stepped = usp_mapping_file_address(mapping, address, &file_address) &&
+                       usp_lazy_table_derived_row(mapping->module->table, file_address, &row) &&
+                       usp_slow_path_try(path, &row, address - file_address) == USP_END_NOT_YET;
+    return has_stepped ? USP_END_NOT_YET : otherwise;
+}
+
+/*
+ * The recorded rule leads to no caller. Hand-written code often pushes without saying so, and the
+ * instructions themselves then know better.
+ */
+static enum usp_end overrule(struct usp_slow_path *path, const struct usp_row *record,
+                             enum usp_end end)
+{
+    /* The rule may be right, and the sample too poor to follow it. */
+    bool is_wrong = end == USP_END_BAD_RETURN_ADDRESS || end == USP_END_BAD_RULE ||
+                    (end == USP_END_UNREADABLE_MEMORY && path->snapshot->memory.read) ||
+                    claims_link_in_call(path);
+    path->stack->met_wrong_rule |= is_wrong;
+    if (path->step)
+        path->step->was_overruled = is_wrong;
+    if (!is_wrong)
+        return end;
+    if (try_derived_row(path, end) == USP_END_NOT_YET)
+        return USP_END_NOT_YET;
+    const struct usp_frame *frame = usp_slow_path_frame(path);
+    const struct usp_registers *registers = &path->state.registers;
+    struct usp_row row;
+    if (!frame->is_return_address &&
+        usp_row_from_code_ahead(path->snapshot, usp_frame_code(path->snapshot, frame, registers),
+                                &row) &&
+        usp_slow_path_try(path, &row, 0) == USP_END_NOT_YET)
+        return USP_END_NOT_YET;
+    bool has_stepped = usp_search_moved_slot(path->snapshot, frame, registers, record, &row) &&
+                       usp_slow_path_try(path, &row, 0) == USP_END_NOT_YET;
+    return has_stepped ? USP_END_NOT_YET : end;
+}
+
+static enum usp_end leave_thrower(struct usp_slow_path *path, const struct usp_cached_row *cached)
+{
+    struct usp_row row;
+    bool left = usp_row_of_thrower(path->snapshot, &path->state.registers, &cached->row, &row) &&
+                usp_slow_path_try(path, &row, cached->bias) == USP_END_NOT_YET;
+    return left ? USP_END_NOT_YET : USP_END_MID_SWITCH;
+}
+
+/* glibc's CFI for aarch64 has two kinds of such rows. */
+static enum usp_end leave_misplaced_cfa(struct usp_slow_path *path,
+                                        const struct usp_cached_row *cached)
+{
+    const struct usp_arch *arch = path->snapshot->arch;
+    struct usp_row row = cached->row;
+    /* longjmp and setcontext measure from the buffer that they load, and say nothing of SP. */
+    if (row.rules.cfa.kind != USP_CFA_REGISTER ||
+        (row.rules.cfa.number != arch->sp && row.rules.cfa.number != arch->fp))
+        return try_derived_row(path, USP_END_MID_SWITCH);
+    /* The lazy binder leaves out what the PLT has pushed for it. */
+    row.rules.registers[arch->sp] =
+        (struct usp_register_rule){.where = USP_CFA_PLUS, .offset = arch->call_alignment};
+    enum usp_end end = usp_slow_path_try(path, &row, cached->bias);
+    return is_final(end) ? end : overrule(path, &cached->row, end);
+}
+
+static enum usp_end leave_by_table(struct usp_slow_path *path)
+{
+    const struct usp_cached_row *cached = usp_slow_path_row(path);
+    if (!cached)
+        return USP_END_BAD_RULE;
+    enum usp_throw_stage stage =
+        usp_throw_stage(path->snapshot, &cached->row, usp_slow_path_frame(path));
+    if (stage == USP_THROW_OVERWRITING)
+        return leave_thrower(path, cached);
+    if (stage == USP_THROW_LEAVING || (usp_slow_path_frame(path)->via == USP_VIA_REGISTERS &&
+                                       usp_is_entering_context(path->snapshot, &cached->row)))
+        return USP_END_MID_SWITCH;
+    const struct usp_arch *arch = path->snapshot->arch;
+    /* Before Linux 5.8 arm64's vDSO gives its trampoline the rules of a plain frame record. */
+    if (cached->row.signal_frame && cached->row.ra == arch->link_register) {
+        struct usp_row row = usp_signal_row(arch, arch->signal_frames[0].context_offset);
+        return usp_slow_path_try(path, &row, 0);
+    }
+    if (usp_row_saves_link_above_cfa(arch, &cached->row))
+        return leave_misplaced_cfa(path, cached);
+    enum usp_end end = usp_slow_path_try(path, &cached->row, cached->bias);
+    struct usp_row searched;
+    if (end == USP_END_UNREADABLE_MEMORY && !path->snapshot->memory.read &&
+        usp_search_lost_slot(path->snapshot, usp_slow_path_frame(path), &path->state.registers,
+                             &cached->row, &searched))
+        return usp_slow_path_try(path, &searched, cached->bias);
+    if (is_final(end))
+        return end;
+    if (cached->row.fallback_cfa) {
+        end = try_fallback(path, cached->row.fallback_cfa, cached->bias);
+        return is_final(end) ? end : USP_END_NO_UNWIND_INFO;
+    }
+    if ((end == USP_END_BAD_RETURN_ADDRESS && is_in_context_start(path)) ||
+        (usp_slow_path_frame(path)->is_return_address &&
+         usp_ends_thread(path->snapshot, usp_slow_path_frame(path)->address)))
+        return USP_END_ROOT;
+    if (usp_slow_path_frame(path)->via == USP_VIA_REGISTERS && usp_via_is_guess(cached->row.via) &&
+        usp_is_newborn_thread(path->cache, path->snapshot))
+        return USP_END_ROOT;
+    if (!usp_via_is_guess(cached->row.via))
+        return overrule(path, &cached->row, end);
+    return end == USP_END_BAD_RETURN_ADDRESS || end == USP_END_BAD_RULE ? USP_END_NO_UNWIND_INFO
+                                                                        : end;
+}
+
+enum usp_end usp_slow_path_step(struct usp_slow_path *path)
+{
+    const struct usp_frame *last = &path->stack->frames[path->stack->count - 1];
+    const struct usp_cached_rule *here =
+        usp_rule_cache_rule(path->cache, path->snapshot->space, usp_frame_instruction(last));
+    enum usp_end obstacle = here ? here->obstacle : USP_END_UNMAPPED_ADDRESS;
+    bool in_vdso =
+        obstacle == USP_END_MODULE_MISSING &&
+        usp_is_unseen_vdso(usp_space_find(path->snapshot->space, usp_frame_instruction(last)));
+    if ((obstacle == USP_END_MODULE_MISSING && !in_vdso) || obstacle == USP_END_BAD_RULE)
+        return obstacle;
+    enum usp_end end = usp_slow_path_catch_up(path);
+    if (end)
+        return end;
+    return in_vdso    ? leave_unseen_vdso(path)
+           : obstacle ? improvise(path, obstacle)
+                      : leave_by_table(path);
+}
+
+enum usp_end usp_slow_path_doubt(struct usp_slow_path *path)
+{
+    const struct usp_frame *frame = usp_slow_path_frame(path);
+    struct usp_row row;
+    if (frame->is_return_address || !usp_has_link_register(path->snapshot->arch))
+        return USP_END_NOT_YET;
+    /* Its parent's rule would lead it to its parent's caller. */
+    if (frame->via == USP_VIA_REGISTERS && usp_is_newborn_thread(path->cache, path->snapshot))
+        return USP_END_ROOT;
+    if (!usp_code_contradicts_record(path->cache, path->snapshot, frame, &path->state.registers,
+                                     &row))
+        return USP_END_NOT_YET;
+    enum usp_end end = usp_slow_path_try(path, &row, 0);
+    return is_final(end) || end == USP_END_STACK_COPY_SHORT ? end : USP_END_NOT_YET;
+}
