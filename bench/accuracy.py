@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import corpus
-from measure import UNSPOOL, json_lines, output_of, show
+from measure import ROOT, UNSPOOL, json_lines, output_of, show
 
 
 def _scores(programs: list[corpus.Program], folder: Path) -> list[Counter[str]]:
@@ -30,13 +30,19 @@ def _show_exact(name: str, score: Counter[str], target: float | None = None) -> 
     show(name, f"{share:.3f}%", goal, share >= (target or 0), beside)
 
 
-def exactness(folder: Path) -> None:
-    print("Exact stacks from sample-only input, of distinct instructions: with CFI")
+def _show_group(title: str, programs: list[corpus.Program], target: float, folder: Path) -> Counter[str]:
+    print(title)
     total: Counter[str] = Counter()
-    for program, score in zip(corpus.WITH_CFI, _scores(corpus.WITH_CFI, folder), strict=True):
+    for program, score in zip(programs, _scores(programs, folder), strict=True):
         _show_exact(program.name, score)
         total += score
-    _show_exact("all", total, 99.9)
+    _show_exact("all", total, target)
+    return total
+
+
+def exactness(folder: Path) -> None:
+    title = "Exact stacks from sample-only input, of distinct instructions: with CFI"
+    total = _show_group(title, corpus.WITH_CFI, 99.9, folder)
     false_roots = 100 * _share(total, "false_root")
     beside = f"{total['false_root']} instructions"
     show("wrong yet root, in 10,000", f"{false_roots:.2f}", "<= 1", false_roots <= 1, beside)
@@ -47,6 +53,17 @@ def exactness(folder: Path) -> None:
         _show_exact(program.name, score, 95)
         invented = _share(score, "invented")
         show("  with an invented frame", f"{invented:.3f}%", "<= 0.5%", invented <= 0.5)
+
+
+def exactness_elsewhere(folder: Path) -> None:
+    output_of(ROOT / "scripts/build-arm64")
+    output_of(ROOT / "scripts/guest")
+    _show_group("Exact stacks from sample-only input: i386", corpus.ON_I386, 99.9, folder)
+    _show_group("aarch64", corpus.ON_AARCH64, 99.9, folder)
+    _show_group("aarch64 with signed return addresses", corpus.ON_SIGNING_AARCH64, 99.9, folder)
+    _show_group("arm with .debug_frame", corpus.ON_ARM, 99, folder)
+    _show_group("arm with EXIDX alone", corpus.WITH_EXIDX, 99, folder)
+    _show_group("With neither CFI nor frame pointers", corpus.FOREIGN_WITHOUT_CFI, 95, folder)
 
 
 def go_completeness(folder: Path) -> None:

@@ -1,9 +1,11 @@
 """The programs on which accuracy is measured: how each is built and run under `verify`."""
 
 import os
+import shlex
+import shutil
 import subprocess
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +50,11 @@ class Program:
     options: tuple[str, ...] = ()  # verify's
     environment: dict[str, str] = field(default_factory=dict)
     own_code_only: bool = False  # the libraries beside it have CFI, and would flatter the figure
+    guest_setup: str = "true"  # a shell command
+
+    @property
+    def needs_guest(self) -> bool:
+        return "aarch64-" in self.compiler or "arm-" in self.compiler
 
 
 def _frames(name: str, compiler: str, own_code_only: bool = False) -> Program:
@@ -89,6 +96,64 @@ WITHOUT_CFI = [
 ]
 STATIC_MUSL = [_frames("static musl, stripped", f"{MUSL} {NO_CFI}")]
 
+I386 = "i686-linux-gnu-"
+AARCH64 = "aarch64-linux-gnu-"
+ARM = "arm-linux-gnueabihf-"
+STB = "-idirafter /usr/include -DSTBI_NO_SIMD"
+SIGNED = "-mbranch-protection=standard"
+FROM_MAIN = ("--start", "main")
+# A guest takes some 2,000 steps a second, and what comes later is mostly loops.
+FROM_MAIN_BRIEFLY = (*FROM_MAIN, "--steps", "200000")
+LIBC_DEBUG_FRAME = "ln -s /armhf-debug/usr/lib/debug /usr/lib/debug"
+
+ON_I386 = [
+    *(
+        Program(f"i386 {name}", f"{compiler} {STB}")
+        for name, compiler in (
+            ("gcc -O0", f"{I386}gcc -O0"),
+            ("gcc -O2", f"{I386}gcc -O2"),
+            ("gcc -Os, static", f"{I386}gcc -Os -static"),
+            ("clang -O2", "clang --target=i686-linux-gnu -O2"),
+        )
+    ),
+    Program("i386 C++ exceptions", f"{I386}g++ -O2", ("exceptions.cc",), (), FROM_MAIN),
+    Program("i386 signals, threads", f"{I386}gcc -O2", ("transfers.c",), TRANSFERS),
+]
+ON_AARCH64 = [
+    Program("aarch64 gcc -O2", f"{AARCH64}gcc -O2 {STB}", options=FROM_MAIN_BRIEFLY),
+    Program("aarch64 gcc -O0", f"{AARCH64}gcc -O0 {STB}", arguments=()),
+    Program("aarch64 C++ exceptions", f"{AARCH64}g++ -O2", ("exceptions.cc",), (), FROM_MAIN),
+]
+ON_SIGNING_AARCH64 = [
+    Program("signed gcc -O2", f"{AARCH64}gcc -O2 {SIGNED} {STB}", options=FROM_MAIN_BRIEFLY),
+    Program(
+        "signed clang -O2",
+        f"clang --target=aarch64-linux-gnu -O2 {SIGNED} {STB}",
+        options=FROM_MAIN_BRIEFLY,
+    ),
+    Program("signed signals, threads", f"{AARCH64}gcc -O2 {SIGNED}", ("transfers.c",), TRANSFERS),
+]
+ON_ARM = [
+    replace(program, guest_setup=LIBC_DEBUG_FRAME)
+    for program in (
+        Program("arm Thumb", f"{ARM}gcc -O2 -g {STB}", options=FROM_MAIN_BRIEFLY),
+        Program("arm ARM", f"{ARM}gcc -O2 -g -marm {STB}", arguments=(), options=FROM_MAIN),
+        Program("arm signals, threads", f"{ARM}gcc -O2 -g", ("transfers.c",), TRANSFERS),
+    )
+]
+WITH_EXIDX = [
+    Program("arm Thumb, EXIDX", f"{ARM}gcc -O2 -funwind-tables {STB}", options=FROM_MAIN_BRIEFLY)
+]
+FOREIGN_WITHOUT_CFI = [
+    Program("i386 stripped", f"{I386}gcc {NO_CFI} {STB}", own_code_only=True),
+    Program(
+        "aarch64 stripped",
+        f"{AARCH64}gcc {NO_CFI} {STB}",
+        options=("--start", "__libc_start_main", "--steps", "200000"),
+        own_code_only=True,
+    ),
+]
+
 
 def build(program: Program, folder: Path) -> list[str]:
     """Returns the command that runs it."""
@@ -101,18 +166,26 @@ def build(program: Program, folder: Path) -> list[str]:
     return [str(path), *program.arguments]
 
 
+def _in_guest(program: Program, folder: Path, arguments: list[str]) -> list[str]:
+    shutil.copy(ROOT / "build-arm64/unspool", folder)
+    command = shlex.join(["./unspool", *arguments]).replace(str(folder), "/mnt")
+    return [str(ROOT / "scripts/guest"), str(folder), f"{program.guest_setup} && {command}"]
+
+
 def verify(unspool: Path, program: Program, folder: Path) -> list[Any]:
-    command = [str(unspool), "verify", "-f", "jsonl", *program.options, "--"]
+    findings = folder / "findings.jsonl"
+    arguments = ["verify", "-o", str(findings), *program.options, "--", *build(program, folder)]
     done = subprocess.run(
-        command + build(program, folder),
+        _in_guest(program, folder, arguments) if program.needs_guest else [unspool, *arguments],
         env=os.environ | program.environment,
         capture_output=True,
         text=True,
         check=False,
     )
-    if done.returncode not in (0, 1) or "ended with status" in done.stderr:
-        raise RuntimeError(f"{program.name}: {done.stderr}")
-    return json_lines(done.stdout)
+    said = done.stdout + done.stderr
+    if done.returncode not in (0, 1) or "ended with status" in said:
+        raise RuntimeError(f"{program.name}: {said}")
+    return json_lines(findings.read_text())
 
 
 def score(program: Program, findings: list[Any]) -> Counter[str]:

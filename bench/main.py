@@ -18,6 +18,7 @@ PARTS = {
     "pause": stacks.pauses,
     "library": library.sample_api,
     "exact": accuracy.exactness,
+    "architectures": accuracy.exactness_elsewhere,
     "go": accuracy.go_completeness,
 }
 

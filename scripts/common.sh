@@ -7,6 +7,11 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 libraries=(libdeflate-dev libdw-dev libelf-dev libiberty-dev libjansson-dev liblzma-dev libstb-dev
     libunistring-dev libzstd-dev libzycore-dev libzydis-dev)
 
+install_cross_compilers() {
+    install_missing {gcc,g++}-{i686-linux-gnu,aarch64-linux-gnu,arm-linux-gnueabihf} \
+        libc6-dev-{i386,arm64,armhf}-cross libc6-i386 lib32stdc++6
+}
+
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }

@@ -50,7 +50,8 @@ struct usp_instruction {
     /* Data among the code, which this reads: its distance from here, and its size or 0. */
     uint16_t data_distance;
     uint16_t data_size;
-    uint8_t case_size; /* if that is a switch's table, of an entry; else 0 */
+    uint16_t case_count; /* of a comparison: how many a switch would have that it guards */
+    uint8_t case_size;   /* if that is a switch's table, of an entry; else 0 */
     uint8_t length;
     uint8_t flow;            /* enum usp_flow */
     uint8_t target_register; /* of an indirect jump or a return, or USP_NO_REGISTER */

@@ -147,6 +147,9 @@ static void describe_narrow(const struct thumb *in, struct usp_instruction *out)
         return usp_arm_clobber(low, out);
     case 0x20 ... 0x27:
         return usp_instruction_add(out, USP_OP_CONSTANT, high, 0, byte);
+    case 0x28 ... 0x2f: /* cmp */
+        out->case_count = (uint16_t)(byte + 1);
+        return;
     case 0x30 ... 0x3f:
         return usp_arm_describe_set(high, high, usp_flag(word, 11) ? -byte : byte, out);
     case 0x40 ... 0x47:
@@ -181,25 +184,6 @@ static void describe_narrow(const struct thumb *in, struct usp_instruction *out)
     }
 }
 
-/* A switch's table follows tbb or tbh, and ends where the nearest of its cases starts. */
-static void describe_table_branch(const struct thumb *in, struct usp_instruction *out)
-{
-    enum {
-        LONGEST_TABLE = 2048
-    };
-    size_t entry_size = usp_flag(in->word, 4) ? 2 : 1;
-    struct usp_cursor table = in->rest;
-    uint64_t end = LONGEST_TABLE;
-    out->flow = USP_FLOW_JUMP;
-    for (uint64_t size = entry_size; size <= end; size += entry_size) {
-        uint64_t distance = 2 * usp_read_unsigned(&table, entry_size);
-        end = distance >= size ? USP_MIN(end, distance) : end;
-    }
-    if (usp_field(in->word, 19, 16) == USP_ARM_PC && end < LONGEST_TABLE)
-        usp_arm_note_data(out->length, end, out);
-    out->case_size = (uint8_t)entry_size;
-}
-
 /* Doublewords, exclusives and table branches. */
 static void describe_dual(const struct thumb *in, struct usp_instruction *out)
 {
@@ -210,7 +194,9 @@ static void describe_dual(const struct thumb *in, struct usp_instruction *out)
     if (access.is_indexed || access.writes_back) {
         usp_arm_describe_words(&access, usp_field(word, 15, 12), usp_field(word, 11, 8), out);
     } else if (access.adds && access.loads && usp_field(word, 7, 5) == 0) {
-        describe_table_branch(in, out);
+        out->flow = USP_FLOW_JUMP; /* tbb or tbh, whose table follows */
+        out->data_distance = out->length;
+        out->case_size = access.base == USP_ARM_PC ? 1 + usp_flag(word, 4) : 0;
     } else {
         bool is_exclusive = !access.adds || usp_flag(word, 6);
         out->loads_exclusive = is_exclusive && access.loads;
@@ -248,8 +234,10 @@ static void describe_immediate(uint32_t word, struct usp_instruction *out)
     uint32_t encoded =
         usp_flag(word, 26) << 11 | usp_field(word, 14, 12) << 8 | usp_field(word, 7, 0);
     int64_t value = encoded;
-    if (to == USP_ARM_PC) /* a comparison */
+    if (to == USP_ARM_PC) { /* a comparison */
+        out->case_count = operation == SUB && encoded <= UINT8_MAX ? (uint16_t)(encoded + 1) : 0;
         return;
+    }
     usp_arm_clobber(to, out);
     if (operation < ADDW && !expand_immediate(encoded, &value))
         return;

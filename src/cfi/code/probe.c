@@ -63,8 +63,12 @@ static bool meets_known_code(struct search *search, const struct usp_path *path)
         return true;
     }
     uint32_t known = usp_region_site(region, path->offset)->state;
+    if (!known && (region->marks[path->offset] & USP_MARK_DATA)) {
+        conclude(search, path, false);
+        return true;
+    }
     if (!known)
-        return path->straight_from_call && (region->marks[path->offset] & USP_MARK_DATA);
+        return false;
     if (!search->verdict.known_state && !path->straight_from_call)
         search->verdict.known_state = known;
     conclude(search, path,

@@ -24,6 +24,7 @@ void usp_region_mark(struct usp_region *region, uint64_t offset, size_t size, un
 static void mark_targets(struct usp_region *region)
 {
     bool follows_on = false;
+    unsigned case_count = 0;
     for (uint64_t offset = 0; usp_region_holds(region, offset);) {
         if (region->marks[offset] & USP_MARK_DATA) {
             follows_on = false;
@@ -31,12 +32,18 @@ static void mark_targets(struct usp_region *region)
             continue;
         }
         offset = follows_on ? offset : usp_region_with_mode(region, offset);
-        const struct usp_instruction *instruction = &usp_region_site(region, offset)->instruction;
+        struct usp_instruction *instruction = &usp_region_site(region, offset)->instruction;
         uint64_t target = usp_region_target(region, instruction);
+        if (instruction->case_size && !instruction->data_size)
+            instruction->data_size = (uint16_t)(case_count * instruction->case_size);
+        if (instruction->case_count ||
+            (instruction->flow != USP_FLOW_NEXT && instruction->flow != USP_FLOW_BRANCH))
+            case_count = instruction->case_count;
         if (usp_region_holds(region, target) && instruction->flow != USP_FLOW_NEXT)
             region->marks[target] |=
                 instruction->flow == USP_FLOW_CALL ? USP_MARK_ENTRY : USP_MARK_JUMPED_TO;
-        usp_region_mark(region, offset + instruction->data_distance, instruction->data_size,
+        usp_region_mark(region, offset + instruction->data_distance,
+                        instruction->data_size + instruction->data_size % 2,
                         USP_MARK_DATA | USP_MARK_COVERED);
         follows_on = usp_instruction_goes_on(instruction) && !instruction->is_padding;
         offset += instruction->length;
