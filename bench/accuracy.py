@@ -30,7 +30,9 @@ def _show_exact(name: str, score: Counter[str], target: float | None = None) -> 
     show(name, f"{share:.3f}%", goal, share >= (target or 0), beside)
 
 
-def _show_group(title: str, programs: list[corpus.Program], target: float, folder: Path) -> Counter[str]:
+def _show_group(
+    title: str, programs: list[corpus.Program], target: float, folder: Path
+) -> Counter[str]:
     print(title)
     total: Counter[str] = Counter()
     for program, score in zip(programs, _scores(programs, folder), strict=True):
@@ -63,6 +65,10 @@ def exactness_elsewhere(folder: Path) -> None:
     _show_group("aarch64 with signed return addresses", corpus.ON_SIGNING_AARCH64, 99.9, folder)
     _show_group("arm with .debug_frame", corpus.ON_ARM, 99, folder)
     _show_group("arm with EXIDX alone", corpus.WITH_EXIDX, 99, folder)
+    print("Alternate signal stacks, longjmp and swapcontext")
+    programs = corpus.SWITCHING_STACKS
+    for program, score in zip(programs, _scores(programs, folder), strict=True):
+        _show_exact(program.name, score)
     _show_group("With neither CFI nor frame pointers", corpus.FOREIGN_WITHOUT_CFI, 95, folder)
 
 

@@ -106,6 +106,20 @@ FROM_MAIN = ("--start", "main")
 FROM_MAIN_BRIEFLY = (*FROM_MAIN, "--steps", "200000")
 LIBC_DEBUG_FRAME = "ln -s /armhf-debug/usr/lib/debug /usr/lib/debug"
 
+SWITCHES = ("alternate", "jump", "context")
+SIGNALS = tuple(name for name in TRANSFERS if name not in SWITCHES)
+
+
+def _on_aarch64(name: str, flag: str) -> list[Program]:
+    clang = "clang --target=aarch64-linux-gnu"
+    return [
+        Program(f"{name} gcc -O2", f"{AARCH64}gcc -O2 {flag} {STB}", options=FROM_MAIN_BRIEFLY),
+        Program(f"{name} clang -O2", f"{clang} -O2 {flag} {STB}", options=FROM_MAIN_BRIEFLY),
+        Program(f"{name} C++", f"{AARCH64}g++ -O2 {flag}", ("exceptions.cc",), (), FROM_MAIN),
+        Program(f"{name} signals, threads", f"{AARCH64}gcc -O2 {flag}", ("transfers.c",), SIGNALS),
+    ]
+
+
 ON_I386 = [
     *(
         Program(f"i386 {name}", f"{compiler} {STB}")
@@ -116,30 +130,23 @@ ON_I386 = [
             ("clang -O2", "clang --target=i686-linux-gnu -O2"),
         )
     ),
-    Program("i386 C++ exceptions", f"{I386}g++ -O2", ("exceptions.cc",), (), FROM_MAIN),
-    Program("i386 signals, threads", f"{I386}gcc -O2", ("transfers.c",), TRANSFERS),
+    Program("i386 C++", f"{I386}g++ -O2", ("exceptions.cc",), (), FROM_MAIN),
+    Program("i386 signals, threads", f"{I386}gcc -O2", ("transfers.c",), SIGNALS),
 ]
-ON_AARCH64 = [
-    Program("aarch64 gcc -O2", f"{AARCH64}gcc -O2 {STB}", options=FROM_MAIN_BRIEFLY),
-    Program("aarch64 gcc -O0", f"{AARCH64}gcc -O0 {STB}", arguments=()),
-    Program("aarch64 C++ exceptions", f"{AARCH64}g++ -O2", ("exceptions.cc",), (), FROM_MAIN),
-]
-ON_SIGNING_AARCH64 = [
-    Program("signed gcc -O2", f"{AARCH64}gcc -O2 {SIGNED} {STB}", options=FROM_MAIN_BRIEFLY),
-    Program(
-        "signed clang -O2",
-        f"clang --target=aarch64-linux-gnu -O2 {SIGNED} {STB}",
-        options=FROM_MAIN_BRIEFLY,
-    ),
-    Program("signed signals, threads", f"{AARCH64}gcc -O2 {SIGNED}", ("transfers.c",), TRANSFERS),
-]
+ON_AARCH64 = _on_aarch64("aarch64", "")
+ON_SIGNING_AARCH64 = _on_aarch64("signed", SIGNED)
 ON_ARM = [
     replace(program, guest_setup=LIBC_DEBUG_FRAME)
     for program in (
         Program("arm Thumb", f"{ARM}gcc -O2 -g {STB}", options=FROM_MAIN_BRIEFLY),
         Program("arm ARM", f"{ARM}gcc -O2 -g -marm {STB}", arguments=(), options=FROM_MAIN),
-        Program("arm signals, threads", f"{ARM}gcc -O2 -g", ("transfers.c",), TRANSFERS),
+        Program("arm signals, threads", f"{ARM}gcc -O2 -g", ("transfers.c",), SIGNALS),
     )
+]
+# What these need is not in a sample, and they do little else.
+SWITCHING_STACKS = [
+    Program(f"{name} switches", f"{prefix}gcc -O2 -g", ("transfers.c",), SWITCHES, FROM_MAIN)
+    for name, prefix in (("i386", I386), ("aarch64", AARCH64), ("arm", ARM))
 ]
 WITH_EXIDX = [
     Program("arm Thumb, EXIDX", f"{ARM}gcc -O2 -funwind-tables {STB}", options=FROM_MAIN_BRIEFLY)
@@ -153,6 +160,17 @@ FOREIGN_WITHOUT_CFI = [
         own_code_only=True,
     ),
 ]
+EVERY_PROGRAM = (
+    WITH_CFI
+    + WITHOUT_CFI
+    + STATIC_MUSL
+    + ON_I386
+    + ON_AARCH64
+    + ON_SIGNING_AARCH64
+    + ON_ARM
+    + WITH_EXIDX
+    + FOREIGN_WITHOUT_CFI
+)
 
 
 def build(program: Program, folder: Path) -> list[str]:

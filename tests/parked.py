@@ -77,11 +77,10 @@ class ParkedTest(unittest.TestCase):
         target.stdin.close()
         self.assertEqual(target.wait(30), 0)
 
-    def assert_threads(self, threads, chains, may_stop_in_libc=False):
+    def assert_threads(self, threads, chains):
         self.assertEqual(sorted(map(own_chain, threads)), sorted(chains))
         for thread in threads:
-            if not (may_stop_in_libc and thread["frames"][-1]["module"].endswith("/libc.so.6")):
-                self.assertEqual(thread["end"], "root", thread)
+            self.assertEqual(thread["end"], "root", thread)
             for callee, caller in itertools.pairwise(physical(thread)):
                 if callee.get("function") != "recurse":
                     self.assertNotEqual(callee["address"], caller["address"], thread)

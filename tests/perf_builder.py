@@ -34,10 +34,11 @@ def mask_of(*names):
 class PerfData:
     """One event's records. Each is a nanosecond later than the last, unless it says otherwise."""
 
-    def __init__(self, mask=ALL_REGISTERS, fields=0, machine="x86_64"):
+    def __init__(self, mask=ALL_REGISTERS, fields=0, machine="x86_64", names=REGISTERS):
         self.type = IP | TID | TIME | CALLCHAIN | (REGS | STACK if mask else 0) | fields
         self.mask = mask
         self.machine = machine
+        self.names = names
         self.records = []
         self.time = 1000
         # What the next samples hold, if the fields ask for it.
@@ -94,7 +95,7 @@ class PerfData:
         body += struct.pack("<I", 12) + b"\xee" * 12 if self.type & RAW else b""
         body += words(2, *[0xEE] * 6) if self.type & BRANCHES else b""
         if self.mask and abi:
-            sampled = [name for bit, name in enumerate(REGISTERS) if self.mask >> bit & 1]
+            sampled = [name for bit, name in enumerate(self.names) if self.mask >> bit & 1]
             body += words(abi, *(registers.get(name, 0xBAD) for name in sampled))
             # What the kernel did not fill is stale, and must not be read.
             body += words(len(stack) + 64) + stack + b"\x11" * 64 + words(len(stack))

@@ -44,6 +44,8 @@ class Result(unittest.TestResult):
 def run_module_here(name):
     full = os.environ["UNSPOOL_FULL"] == "1"
     cases = each_case(unittest.defaultTestLoader.loadTestsFromName(name))
+    if os.environ["UNSPOOL_FIRST_BUILD"] != "1":
+        cases = (case for case in cases if not getattr(case, "once", False))
     result = Result()
     unittest.TestSuite(case for case in cases if full or not is_full_only(case)).run(result)
     failed = [f"{test}\n{trace}" for test, trace in result.failures + result.errors]
@@ -77,12 +79,13 @@ def run_unit(program, environment):
     return passed, failed, []
 
 
-def run_file(build, path, full):
+def run_file(build, path, full, is_first):
     environment = {
         **os.environ,
         **SANITIZER_OPTIONS,
         "UNSPOOL_BUILD": str(build.resolve()),
         "UNSPOOL_FULL": str(int(full)),
+        "UNSPOOL_FIRST_BUILD": str(int(is_first)),
         "DEBUGINFOD_URLS": "",
     }
     started = time.monotonic()
@@ -107,8 +110,8 @@ def main():
 
     paths = sorted(TESTS.glob("unit/test_*.c")) + sorted(TESTS.glob("test_*.py"))
     jobs = [
-        (build, path, arguments.full)
-        for build in arguments.build or [Path("build")]
+        (build, path, arguments.full, index == 0)
+        for index, build in enumerate(arguments.build or [Path("build")])
         for path in paths
         if any(pattern in path.stem for pattern in arguments.patterns or [""])
     ]

@@ -66,6 +66,12 @@ def full_only(test):
     return test
 
 
+def once(test):
+    """Runs a class of tests for the first build only, since it runs none of them much."""
+    test.once = True
+    return test
+
+
 @functools.cache
 def build(source, *flags, compiler="gcc"):
     """Compiles a file of tests/programs, once for each set of flags."""

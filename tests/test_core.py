@@ -24,7 +24,7 @@ from parked import (
     ready,
     stacks,
 )
-from support import need, run, scratch, unspool, write
+from support import build, functions, need, run, scratch, unspool, write
 
 PT_NOTE = 4
 
@@ -135,8 +135,7 @@ class Architectures(ParkedTest):
         files = (fixture(*flags, compiler=f"{triple}-gcc") for fixture in (program, plugin))
         core = qemu_core(*files, emulator, f"/usr/{triple}")
         threads = stacks("--core", core, "--sysroot", f"/usr/{triple}", status=None)
-        # On arm, nothing describes the frame of glibc's start_thread.
-        self.assert_threads(threads, CRASHED, may_stop_in_libc=emulator == "qemu-arm")
+        self.assert_threads(threads, CRASHED)
         self.assert_inlined_call_has_its_line(threads)
         self.assertEqual(own_chain(threads[0]), FAULT)
         return core
@@ -159,6 +158,18 @@ class Architectures(ParkedTest):
         for mode in "-mthumb", "-marm":
             with self.subTest(mode):
                 self.assert_core_is_read("arm-linux-gnueabihf", "qemu-arm", mode, "-funwind-tables")
+
+    def test_a_frame_that_grows_with_the_vector_length(self):
+        flags = "-O2", "-static", "-march=armv8.2-a+sve", "-fomit-frame-pointer"
+        executable = build("vectors.c", *flags, compiler="aarch64-linux-gnu-gcc")
+        self.assertIn('"expr"', unspool("table", executable, "-f", "jsonl").stdout)
+        for size in 16, 64, 256:
+            folder = scratch()
+            (folder / "core").mkdir()
+            cpu = f"max,sve-default-vector-length={size}"
+            core = crash(folder, "qemu-aarch64", "-cpu", cpu, "-s", "1M", executable)
+            (thread,) = stacks("--core", core, "--exe", executable)
+            self.assertEqual(functions(thread)[:3], ["fault", "scalable", "main"])
 
 
 class Files(ParkedTest):

@@ -10,10 +10,7 @@ from support import PROGRAMS, ROOT, UNSPOOL, full_only, need, scratch
 sys.path.append(str(ROOT / "bench"))
 import corpus  # noqa: E402
 
-NAMED = {
-    program.name: program
-    for program in (*corpus.WITH_CFI, *corpus.WITHOUT_CFI, *corpus.STATIC_MUSL)
-}
+NAMED = {program.name: program for program in corpus.EVERY_PROGRAM}
 
 
 def findings_of(name, **changes):

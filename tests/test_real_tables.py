@@ -29,7 +29,7 @@ def libdw_rows(path):
     )
 
 
-def readelf_rows(path):
+def readelf_rows(path, fp_name="rbp"):
     """readelf has one word, "u", for a register that is undefined and one that has no rule."""
     words = {"exp": "expr", "vexp": "expr", "s": "same"}
     initial, rows = {}, []
@@ -39,7 +39,7 @@ def readelf_rows(path):
         for line in lines[1:]:
             rule = dict(zip(lines[0].split(), line.split(), strict=True))
             texts = [
-                re.sub(r"^c(?=[-+])", "cfa", rule.get(key, "u")) for key in ("CFA", "rbp", "ra")
+                re.sub(r"^c(?=[-+])", "cfa", rule.get(key, "u")) for key in ("CFA", fp_name, "ra")
             ]
             cfa, fp, ra = (words.get(text, text) for text in texts)
             states.append(

@@ -19,7 +19,10 @@ static const uint16_t signal_context[USP_ARM_REGISTERS] = {
     12, 16, 20, 24, 28, 32, 36, 40, 44, 48, 52, 56, 60, 64, 68, 72,
 };
 
-/* Nearly every ARM instruction has the condition "always" on top, or else is NEON's. */
+/*
+ * Nearly every ARM instruction has the condition "always" on top, or else is NEON's. Floating-point
+ * ones look alike in both sets, and have no vote.
+ */
 static uint8_t guess_mode(struct usp_bytes code, size_t offset, uint64_t address)
 {
     enum {
@@ -31,7 +34,7 @@ static uint8_t guess_mode(struct usp_bytes code, size_t offset, uint64_t address
     for (int i = -REACH; i <= REACH; i++) {
         struct usp_cursor cursor = usp_cursor_at(code, offset + (uint64_t)(int64_t)(4 * i));
         unsigned top = usp_read_u32(&cursor) >> 24;
-        unsigned weight = cursor.failed ? 0 : i ? 1 : 2;
+        unsigned weight = cursor.failed || (top >= 0xec && top <= 0xee) ? 0 : i ? 1 : 2;
         unsigned vote = top >> 4 == 0xe || (top >= 0xf2 && top <= 0xf4) ? weight : 0;
         voters += weight;
         votes += vote;

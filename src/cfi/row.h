@@ -50,6 +50,7 @@ struct usp_row {
     const uint8_t *fallback_cfa; /* an expression of that form, of at most 127 bytes; or NULL */
     uint8_t ra;                  /* the register whose rule gives the return address */
     uint8_t via;                 /* enum usp_via */
+    uint8_t mode_bit;            /* of its instructions; only a derived row knows */
     bool signal_frame;      /* a trampoline: no call leads to it, and its caller was interrupted */
     bool interrupts_caller; /* its caller made no call, so the return address is the PC itself */
     struct usp_frame_rules rules;

@@ -127,11 +127,15 @@ static enum usp_end overrule(struct usp_slow_path *path, const struct usp_row *r
     return has_stepped ? USP_END_NOT_YET : end;
 }
 
-static enum usp_end leave_thrower(struct usp_slow_path *path, const struct usp_cached_row *cached)
+static enum usp_end leave_throw(struct usp_slow_path *path, const struct usp_cached_row *cached,
+                                enum usp_throw_stage stage)
 {
+    const struct usp_registers *registers = &path->state.registers;
     struct usp_row row;
-    bool left = usp_row_of_thrower(path->snapshot, &path->state.registers, &cached->row, &row) &&
-                usp_slow_path_try(path, &row, cached->bias) == USP_END_NOT_YET;
+    bool has_row = stage == USP_THROW_OVERWRITING
+                       ? usp_row_of_thrower(path->snapshot, registers, &cached->row, &row)
+                       : usp_row_of_catcher(path->snapshot, registers, &cached->row, &row);
+    bool left = has_row && usp_slow_path_try(path, &row, cached->bias) == USP_END_NOT_YET;
     return left ? USP_END_NOT_YET : USP_END_MID_SWITCH;
 }
 
@@ -159,10 +163,10 @@ static enum usp_end leave_by_table(struct usp_slow_path *path)
         return USP_END_BAD_RULE;
     enum usp_throw_stage stage =
         usp_throw_stage(path->snapshot, &cached->row, usp_slow_path_frame(path));
-    if (stage == USP_THROW_OVERWRITING)
-        return leave_thrower(path, cached);
-    if (stage == USP_THROW_LEAVING || (usp_slow_path_frame(path)->via == USP_VIA_REGISTERS &&
-                                       usp_is_entering_context(path->snapshot, &cached->row)))
+    if (stage != USP_THROW_NONE)
+        return leave_throw(path, cached, stage);
+    if (usp_slow_path_frame(path)->via == USP_VIA_REGISTERS &&
+        usp_is_entering_context(path->snapshot, &cached->row))
         return USP_END_MID_SWITCH;
     const struct usp_arch *arch = path->snapshot->arch;
     /* Before Linux 5.8 arm64's vDSO gives its trampoline the rules of a plain frame record. */
@@ -216,10 +220,24 @@ enum usp_end usp_slow_path_step(struct usp_slow_path *path)
                       : leave_by_table(path);
 }
 
+static enum usp_end doubt_root(struct usp_slow_path *path)
+{
+    const struct usp_snapshot *snapshot = path->snapshot;
+    const struct usp_cached_rule *here =
+        usp_rule_cache_rule(path->cache, snapshot->space, snapshot->registers.pc);
+    if (here && here->rule.ra == USP_RULE_RA_UNDEFINED && usp_is_about_to_return(snapshot)) {
+        struct usp_row row = usp_row_near_entry(snapshot->arch, 0);
+        usp_slow_path_try(path, &row, 0);
+    }
+    return USP_END_NOT_YET;
+}
+
 enum usp_end usp_slow_path_doubt(struct usp_slow_path *path)
 {
     const struct usp_frame *frame = usp_slow_path_frame(path);
     struct usp_row row;
+    if (path->snapshot->arch == &usp_arch_i386 && frame->via == USP_VIA_REGISTERS)
+        return doubt_root(path);
     if (frame->is_return_address || !usp_has_link_register(path->snapshot->arch))
         return USP_END_NOT_YET;
     /* Its parent's rule would lead it to its parent's caller. */

@@ -89,6 +89,13 @@ uint64_t usp_frame_code(const struct usp_snapshot *snapshot, const struct usp_fr
         return frame->address;
     if (registers->mode != USP_MODE_UNKNOWN)
         return frame->address | (registers->mode == USP_MODE_THUMB);
+    uint64_t file_address;
+    struct usp_row derived; /* which rests on symbols and calls, where there are any */
+    if (frame->address % sizeof(uint32_t))
+        return frame->address | arch->mode_bit;
+    if (usp_mapping_file_address(mapping, frame->address, &file_address) &&
+        usp_lazy_table_derived_row(mapping->module->table, file_address, &derived))
+        return frame->address | derived.mode_bit;
     uint8_t buffer[2 * REACH];
     size_t before = USP_MIN(frame->address - mapping->addresses.start, REACH);
     struct usp_bytes code =

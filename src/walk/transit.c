@@ -2,6 +2,21 @@
 
 #include "walk/landing.h"
 
+enum {
+    LARGEST_FRAME = 8192
+};
+
+static uint64_t written_by(const struct usp_arch *arch, const struct usp_instruction *instruction)
+{
+    uint64_t written =
+        instruction->flow == USP_FLOW_CALL ? usp_volatile_registers(arch) : instruction->clobbered;
+    for (size_t i = 0; i < USP_MOST_OPERATIONS && instruction->operations[i].kind; i++)
+        if (instruction->operations[i].kind != USP_OP_STORE &&
+            instruction->operations[i].value < USP_MAX_REGISTERS)
+            written |= USP_BIT(instruction->operations[i].value);
+    return written;
+}
+
 /* What follows the overwriting call is a debugger's hook, and the epilogue. */
 enum usp_throw_stage usp_throw_stage(const struct usp_snapshot *snapshot, const struct usp_row *row,
                                      const struct usp_frame *frame)
@@ -14,9 +29,16 @@ enum usp_throw_stage usp_throw_stage(const struct usp_snapshot *snapshot, const 
         return USP_THROW_NONE;
     uint64_t address = frame->address;
     bool may_call = true;
+    uint64_t zeroed = 0;
     bool calls = frame->is_return_address;
     for (unsigned i = 0; i < LONGEST_EXIT; i++) {
         struct usp_instruction next = usp_snapshot_instruction(snapshot, address);
+        const struct usp_operation *first = &next.operations[0];
+        /* On aarch64 a plain return shares the epilogue, and adds nothing to SP. */
+        if (first->kind == USP_OP_ADD && (zeroed & USP_BIT(first->base)))
+            break;
+        zeroed &= ~written_by(arch, &next);
+        zeroed |= first->kind == USP_OP_CONSTANT && !first->offset ? USP_BIT(first->value) : 0;
         if (usp_instruction_switches_stack(arch, &next))
             return calls ? USP_THROW_OVERWRITING : USP_THROW_LEAVING;
         if (next.flow == USP_FLOW_RETURN || next.flow == USP_FLOW_STOP ||
@@ -31,6 +53,36 @@ enum usp_throw_stage usp_throw_stage(const struct usp_snapshot *snapshot, const 
     return USP_THROW_NONE;
 }
 
+bool usp_row_of_catcher(const struct usp_snapshot *snapshot, const struct usp_registers *registers,
+                        const struct usp_row *row, struct usp_row *found)
+{
+    enum {
+        LONGEST_EPILOGUE = 32
+    };
+    const struct usp_arch *arch = snapshot->arch;
+    uint64_t written = 0;
+    uint64_t address = registers->pc;
+    for (unsigned i = 0; i < LONGEST_EPILOGUE; i++) {
+        struct usp_instruction next = usp_snapshot_instruction(snapshot, address);
+        const struct usp_operation *first = &next.operations[0];
+        if (first->kind == USP_OP_ADD) {
+            int64_t distance = (int64_t)registers->value[first->base];
+            *found = *row;
+            found->interrupts_caller = distance != 0;
+            found->rules.registers[arch->sp] =
+                (struct usp_register_rule){.where = USP_CFA_PLUS, .offset = (int32_t)distance};
+            return (registers->known & ~written & USP_BIT(first->base)) &&
+                   distance == (int32_t)distance;
+        }
+        if (first->kind == USP_OP_STORE ||
+            (next.flow != USP_FLOW_NEXT && next.flow != USP_FLOW_JUMP))
+            break;
+        written |= written_by(arch, &next);
+        address = next.flow == USP_FLOW_JUMP ? next.target : address + next.length;
+    }
+    return false;
+}
+
 /*
  * Each struct _Unwind_Context (unwind-dw2.c in libgcc) has a CFA and then a return address. One in
  * the frame is the thrower's. Another is the catcher's, which has the same CFA only if it is the
@@ -39,9 +91,6 @@ enum usp_throw_stage usp_throw_stage(const struct usp_snapshot *snapshot, const 
 bool usp_row_of_thrower(const struct usp_snapshot *snapshot, const struct usp_registers *registers,
                         const struct usp_row *row, struct usp_row *found)
 {
-    enum {
-        LARGEST_FRAME = 8192
-    };
     const struct usp_arch *arch = snapshot->arch;
     const struct usp_memory *memory = &snapshot->memory;
     const struct usp_cfa_rule *rule = &row->rules.cfa;
@@ -60,7 +109,8 @@ bool usp_row_of_thrower(const struct usp_snapshot *snapshot, const struct usp_re
         uint64_t callee;
         if (usp_memory_read(memory, slot - size, size, &word) && word == cfa &&
             usp_memory_read(memory, slot, size, &word) && (!chosen || word == own) &&
-            usp_landing_at(snapshot, word, &callee) == USP_LANDING_AFTER_CALL)
+            usp_landing_at(snapshot, word & usp_snapshot_address_mask(snapshot), &callee) ==
+                USP_LANDING_AFTER_CALL)
             chosen = slot;
     }
     *found = *row;
@@ -144,4 +194,13 @@ bool usp_is_newborn_thread(struct usp_rule_cache *cache, const struct usp_snapsh
         address = next.taken_if_equal ? next.target : address + next.length;
     }
     return false;
+}
+
+bool usp_is_about_to_return(const struct usp_snapshot *snapshot)
+{
+    struct usp_instruction next = usp_snapshot_instruction(snapshot, snapshot->registers.pc);
+    if (next.flow == USP_FLOW_NEXT &&
+        !(written_by(snapshot->arch, &next) & USP_BIT(snapshot->arch->sp)))
+        next = usp_snapshot_instruction(snapshot, snapshot->registers.pc + next.length);
+    return next.flow == USP_FLOW_RETURN;
 }

@@ -19,6 +19,11 @@ enum usp_throw_stage usp_throw_stage(const struct usp_snapshot *snapshot, const 
 bool usp_row_of_thrower(const struct usp_snapshot *snapshot, const struct usp_registers *registers,
                         const struct usp_row *row, struct usp_row *found);
 
+/* For one that is leaving, if all that is left is to add a register to SP: a row for the catcher.
+ */
+bool usp_row_of_catcher(const struct usp_snapshot *snapshot, const struct usp_registers *registers,
+                        const struct usp_row *row, struct usp_row *found);
+
 /*
  * swapcontext has moved to the other stack, and has yet to push the address that it returns to,
  * though the first frame's `row` says that it is there.
@@ -31,3 +36,5 @@ bool usp_is_newborn_thread(struct usp_rule_cache *cache, const struct usp_snapsh
 /* Whether the code at `address` ends the thread, as follows the call that a new thread starts with.
  */
 bool usp_ends_thread(const struct usp_snapshot *snapshot, uint64_t address);
+/* As is i386's thunk for reading the PC, which _start's CFI covers and calls a root. */
+bool usp_is_about_to_return(const struct usp_snapshot *snapshot);

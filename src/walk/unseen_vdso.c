@@ -22,6 +22,32 @@ static int32_t context_offset(const struct usp_snapshot *snapshot, uint64_t sp)
     return arch->signal_frames[1].context_offset + arch->word_size;
 }
 
+/* __kernel_vsyscall pushes ecx, edx and ebp. libc reaches it through the thread's header. */
+static bool is_in_system_call_stub(const struct usp_snapshot *snapshot, uint64_t sp,
+                                   struct usp_row *row)
+{
+    enum {
+        WORD = 4,
+        ALL_PUSHED = 3 * WORD
+    };
+    static const uint8_t call[] = {0x65, 0xff, 0x15, 0x10, 0, 0, 0}; /* call *%gs:0x10 */
+    for (int pushed = 0; pushed <= ALL_PUSHED; pushed += WORD) {
+        uint8_t buffer[sizeof call];
+        uint64_t address;
+        usp_memory_read(&snapshot->memory, sp + (uint64_t)pushed, WORD, &address);
+        struct usp_bytes code =
+            usp_snapshot_code(snapshot, address - sizeof call, sizeof call, buffer);
+        if (code.size < sizeof call || memcmp(code.data, call, sizeof call) != 0)
+            continue;
+        *row = usp_row_near_entry(snapshot->arch, pushed);
+        if (pushed == ALL_PUSHED)
+            row->rules.registers[snapshot->arch->fp] =
+                (struct usp_register_rule){.where = USP_AT_CFA, .offset = -ALL_PUSHED - WORD};
+        return true;
+    }
+    return false;
+}
+
 bool usp_unseen_vdso_row(const struct usp_snapshot *snapshot, const struct usp_stack *stack,
                          const struct usp_registers *registers, struct usp_row *row)
 {
@@ -34,9 +60,6 @@ bool usp_unseen_vdso_row(const struct usp_snapshot *snapshot, const struct usp_s
                usp_space_find(snapshot->space, usp_frame_instruction(frame)) !=
                    usp_space_find(snapshot->space, usp_frame_instruction(frame - 1));
     }
-    /* __kernel_vsyscall has pushed ecx, edx and ebp. */
-    *row = usp_row_near_entry(arch, 3 * arch->word_size);
-    row->rules.registers[arch->fp] =
-        (struct usp_register_rule){.where = USP_AT_CFA, .offset = -4 * arch->word_size};
-    return arch == &usp_arch_i386;
+    return arch == &usp_arch_i386 &&
+           is_in_system_call_stub(snapshot, registers->value[arch->sp], row);
 }

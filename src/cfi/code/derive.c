@@ -51,10 +51,13 @@ static void add_row(struct writer *writer, uint64_t offset, size_t size, uint32_
         last->addresses.end = start;
     if (shape == NO_SHAPE)
         return;
-    if (last && last->addresses.end == start && last->shape == shape - FIRST_SHAPE)
+    uint8_t mode_bit = offset & writer->region->arch->mode_bit;
+    if (last && last->addresses.end == start && last->shape == shape - FIRST_SHAPE &&
+        last->mode_bit == mode_bit)
         last->addresses.end = start + size;
     else
-        arrput(*rows, ((struct usp_derived_row){{start, start + size}, shape - FIRST_SHAPE}));
+        arrput(*rows,
+               ((struct usp_derived_row){{start, start + size}, shape - FIRST_SHAPE, mode_bit}));
 }
 
 static struct usp_trampoline trampoline_at(const struct usp_region *region,
@@ -127,6 +130,7 @@ bool usp_derivation_rows(const struct usp_derivation *derivation, struct usp_ran
          i++) {
         struct usp_row row = derivation->shapes[rows[i].shape];
         row.addresses = usp_range_within(rows[i].addresses, addresses);
+        row.mode_bit = rows[i].mode_bit;
         row.expressions =
             (struct usp_bytes){derivation->expressions, arrlenu(derivation->expressions)};
         if (row.addresses.start < row.addresses.end && !visit(context, &row))

@@ -16,6 +16,7 @@ struct usp_code {
 struct usp_derived_row {
     struct usp_range addresses;
     uint32_t shape;
+    uint8_t mode_bit;
 };
 
 /* All are stb_ds arrays. An instruction whose caller cannot be found has no row. */

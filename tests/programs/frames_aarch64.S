@@ -1,0 +1,90 @@
+/* Frames whose layout the tests know. Each label after a call is its return address. */
+#define FUNCTION(name) .type name, %function; name: .cfi_startproc
+#define END(name) .cfi_endproc; .size name, . - name
+
+FUNCTION(root)
+	.cfi_undefined x30
+	bl dynamic
+in_root:
+	brk #0
+END(root)
+
+/* Only x29 leads out of this, and its record is at the bottom of 48 bytes. */
+FUNCTION(dynamic)
+	stp x29, x30, [sp, #-48]!
+	.cfi_def_cfa_offset 48
+	.cfi_offset x29, -48
+	.cfi_offset x30, -40
+	mov x29, sp
+	.cfi_def_cfa_register x29
+	sub sp, sp, x0
+	bl apart
+in_dynamic:
+	brk #0
+END(dynamic)
+
+/* Saves x29 and x30 far from each other and from the bottom, and signs x30. */
+FUNCTION(apart)
+	paciasp
+	.cfi_negate_ra_state
+	sub sp, sp, #64
+	.cfi_def_cfa_offset 64
+	str x29, [sp, #24]
+	.cfi_offset x29, -40
+	str x30, [sp, #48]
+	.cfi_offset x30, -16
+	mov x29, #0
+	bl elsewhere
+in_apart:
+	brk #0
+END(apart)
+
+/* Keeps a frame record at the bottom of 96 bytes, but measures from SP, as gcc does. */
+FUNCTION(chained)
+	stp x29, x30, [sp, #-96]!
+	.cfi_def_cfa_offset 96
+	.cfi_offset x29, -96
+	.cfi_offset x30, -88
+	mov x29, sp
+	blr x1
+in_chained:
+	brk #0
+END(chained)
+
+FUNCTION(leaf)
+	add x0, x0, #1
+in_leaf:
+	ret
+END(leaf)
+
+/* Calls, and has kept its return address nowhere. */
+FUNCTION(forgetful)
+	bl leaf
+in_forgetful:
+	brk #0
+END(forgetful)
+
+/* Keeps it in another register, as glibc's rawmemchr does. */
+FUNCTION(aside)
+	.cfi_return_column x15
+	mov x15, x30
+	bl leaf
+in_aside:
+	ret x15
+END(aside)
+
+/* CFI as clang 14 writes it: late for the prologue, and none for the epilogue. */
+FUNCTION(careless)
+	sub sp, sp, #48
+in_prologue:
+	stp x29, x30, [sp, #32]
+	add x29, sp, #32
+	.cfi_def_cfa x29, 16
+	.cfi_offset x29, -16
+	.cfi_offset x30, -8
+	bl leaf
+	ldp x29, x30, [sp, #32]
+in_epilogue:
+	add sp, sp, #48
+	ret
+END(careless)

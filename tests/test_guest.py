@@ -1,0 +1,132 @@
+"""Unspool on an arm64 kernel, with aarch64 and armhf programs, and their files read here."""
+
+import functools
+import shutil
+import unittest
+
+import parked
+from support import ROOT, build, full_only, json_lines, once, report, run, scratch
+from test_corpus import faults, findings_of, functions
+from test_i386 import MODES, MixedTest
+
+GUEST_ROOT = ROOT / "build-tools/foreign/guest-arm64/root"
+ARM64 = ROOT / "build-arm64"
+TARGETS = {
+    "aarch64": ("aarch64-linux-gnu-gcc", "-mbranch-protection=standard"),
+    "arm": ("arm-linux-gnueabihf-gcc", "-funwind-tables"),
+}
+SCRIPT = f"""
+set -e
+export LD_LIBRARY_PATH=/mnt SECONDS_TO_SPIN=0.4
+both='./chain-aarch64 {MODES}; ./chain-arm {MODES}'
+./unspool record --engine perf -F 199 -o /tmp/perf.usp -- sh -c "$both"
+./unspool record --engine ptrace -F 99 -o /tmp/ptrace.usp -- sh -c "$both"
+perf record -q -N -F 99 --call-graph dwarf,32768 -o /tmp/perf.data sh -c "$both"
+for target in aarch64 arm; do
+    ./check_samples ./marked-$target >samples-$target.txt 2>&1 && echo right >>samples-$target.txt
+    (ulimit -c unlimited; ulimit -s 512; exec ./parked-$target /mnt/plugin-$target fault) || true
+    mv /tmp/core /tmp/core-$target
+    mkfifo /tmp/in-$target /tmp/out-$target
+    ./parked-$target /mnt/plugin-$target wait </tmp/in-$target >/tmp/out-$target &
+    exec 3>/tmp/in-$target 4</tmp/out-$target
+    read -r line <&4
+    ./unspool stack -p $! -f jsonl >live-$target.jsonl || true
+    exec 3>&-
+    wait $!
+done
+for file in perf.usp ptrace.usp perf.data core-aarch64 core-arm; do
+    dd if=/tmp/$file of=$file bs=1M 2>/dev/null
+done
+"""
+
+
+@functools.cache
+def share():
+    """The folder that the guest has had as /mnt."""
+    if not (ARM64 / "unspool").exists() or not GUEST_ROOT.exists():
+        raise unittest.SkipTest("needs scripts/build-arm64 -Dtests=true and scripts/guest")
+    folder = scratch() / "mnt"
+    folder.mkdir()
+    for path in ARM64 / "unspool", ARM64 / "libunspool.so.0", ARM64 / "tests/tools/check_samples":
+        shutil.copy(path, folder)
+    for target, (compiler, flag) in TARGETS.items():
+        for name, path in {
+            "chain": build("chain.c", "-O2", "-g", flag, compiler=compiler),
+            "marked": build("marked_chain.c", "-O2", flag, compiler=compiler),
+            "parked": parked.program(flag, compiler=compiler),
+            "plugin": parked.plugin(flag, compiler=compiler),
+        }.items():
+            shutil.copy(path, folder / f"{name}-{target}")
+    done = run(ROOT / "scripts/guest", folder, SCRIPT, status=None, timeout=700)
+    assert done.returncode == 0, done.stdout + done.stderr
+    for name in "lib", "usr":
+        (folder.parent / name).symlink_to(GUEST_ROOT / name)
+    return folder
+
+
+def sysroot():
+    return "--sysroot", share().parent
+
+
+@full_only
+@once
+class Sources(MixedTest, parked.ParkedTest):
+    def assert_both(self, samples):
+        for target in TARGETS:
+            with self.subTest(target):
+                self.assert_complete(samples, f"/mnt/chain-{target}")
+
+    def test_a_recording_by_perf_events(self):
+        self.assert_both(report(share() / "perf.usp"))
+
+    def test_a_recording_by_ptrace(self):
+        self.assert_both(report(share() / "ptrace.usp"))
+
+    def test_a_perf_data_is_read_here(self):
+        self.assert_both(report(share() / "perf.data", *sysroot(), status=None))
+
+    def test_the_kernels_cores_are_read_here(self):
+        for target in TARGETS:
+            threads = parked.stacks("--core", share() / f"core-{target}", *sysroot())
+            self.assert_threads(threads, parked.CRASHED)
+            self.assert_inlined_call_has_its_line(threads)
+
+    def test_a_running_process(self):
+        for target in TARGETS:
+            threads = json_lines((share() / f"live-{target}.jsonl").read_text())
+            self.assert_threads(threads, parked.WAITING)
+
+    def test_the_library_on_real_samples_of_each_abi(self):
+        for target in TARGETS:
+            self.assertRegex((share() / f"samples-{target}.txt").read_text(), r"right\n$")
+
+
+@full_only
+@once
+class Verify(unittest.TestCase):
+    def findings(self, name, *arguments):
+        return findings_of(name, arguments=arguments, options=("--start", "main"))
+
+    def assert_exact_but_for_longjmp(self, findings):
+        self.assertGreater(findings[0]["instructions"], 1500)
+        self.assertLess(findings[0]["sample"]["short"], 12)
+        self.assertLess(findings[0]["sample"]["wrong"], 3)
+        for line in findings:
+            if line["type"] == "module" and line["module"] == "/mnt/program":
+                self.assertEqual(line["sample"]["exact"], line["instructions"], faults(findings))
+
+    def test_aarch64(self):
+        for name in "aarch64 gcc -O2", "signed clang -O2":
+            with self.subTest(name):
+                self.assert_exact_but_for_longjmp(self.findings(name))
+
+    def test_arm(self):
+        for name in "arm ARM", "arm Thumb, EXIDX":
+            with self.subTest(name):
+                self.assert_exact_but_for_longjmp(self.findings(name))
+
+    def test_signed_handlers_children_and_threads(self):
+        modes = "nested", "restart", "null", "children", "thread"
+        findings = self.findings("signed signals, threads", *modes)
+        self.assert_exact_but_for_longjmp(findings)
+        self.assertIn("__kernel_rt_sigreturn", functions(findings))
