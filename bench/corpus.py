@@ -156,7 +156,7 @@ FOREIGN_WITHOUT_CFI = [
     Program(
         "aarch64 stripped",
         f"{AARCH64}gcc {NO_CFI} {STB}",
-        options=("--start", "__libc_start_main", "--steps", "200000"),
+        options=("--start", "__libc_start_main"),
         own_code_only=True,
     ),
 ]

@@ -103,6 +103,8 @@ class MachineFacts(unittest.TestCase):
             answers = ask((task.uname, task.abi, mask) for mask in masks)
             for mask, facts in zip(masks, answers, strict=True):
                 places = [place_in_sample(mask, bit) for bit in bits]
+                if task.names == ARM_UNDER_AARCH64_NAMES:  # which has arm's own numbers too
+                    places = [max(at, place_in_sample(mask, n)) for n, at in enumerate(places)]
                 self.assertEqual(
                     (facts.sp_index, facts.pc_index, facts.indexes),
                     (

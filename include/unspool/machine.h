@@ -58,7 +58,8 @@ USP_PUBLIC int usp_machine_minimal_register_count(int machine, int abi);
 /*
  * Where a register stands among the values of a sample whose sample_regs_user was `mask`. A mask of
  * 0 means all registers. USP_ERROR_NOT_IN_MASK if the sample lacks it; USP_ERROR_UNSUPPORTED, for
- * the machine or the ABI, whatever the mask.
+ * the machine or the ABI, whatever the mask. aarch64 gives an arm task's SP, LR and PC at bits 31,
+ * 30 and 32, and again at 13, 14 and 15; the index is of the higher that the mask has.
  */
 USP_PUBLIC int usp_machine_sp_index(int machine, int abi, uint64_t mask);
 USP_PUBLIC int usp_machine_pc_index(int machine, int abi, uint64_t mask);

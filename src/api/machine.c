@@ -48,11 +48,12 @@ uint64_t usp_machine_preferred_mask(int machine)
 }
 
 /* The register's bit in a perf mask, or 0 if it has none. */
-static uint64_t perf_bit(int machine, int abi, unsigned dwarf_number)
+/* Of two that the mask has for the register, the higher, which serves 64-bit tasks too. Or 0. */
+static uint64_t perf_bit(int machine, int abi, uint64_t mask, unsigned dwarf_number)
 {
-    unsigned position =
-        usp_perf_position(usp_arch_of_machine(machine), abi == USP_ABI_32, dwarf_number);
-    return position == USP_NO_REGISTER ? 0 : USP_BIT(position);
+    uint64_t bits =
+        mask & usp_perf_bits(usp_arch_of_machine(machine), abi == USP_ABI_32, dwarf_number);
+    return bits ? USP_BIT(63 - __builtin_clzll(bits)) : 0;
 }
 
 uint64_t usp_machine_minimal_mask(int machine, int abi)
@@ -64,7 +65,7 @@ uint64_t usp_machine_minimal_mask(int machine, int abi)
     const unsigned needed[] = {task->pc, task->sp, task->fp, thumb_fp, task->link_register};
     uint64_t mask = 0;
     for (size_t i = 0; i < USP_COUNT(needed); i++)
-        mask |= perf_bit(machine, abi, needed[i]);
+        mask |= perf_bit(machine, abi, UINT64_MAX, needed[i]);
     return mask;
 }
 
@@ -78,9 +79,9 @@ int usp_machine_register_index(int machine, int abi, uint64_t mask, unsigned dwa
 {
     if (!usp_arch_of_abi(machine, abi))
         return USP_ERROR_UNSUPPORTED;
-    uint64_t bit = perf_bit(machine, abi, dwarf_number);
     mask = usp_mask_or_all(mask);
-    return mask & bit ? __builtin_popcountll(mask & (bit - 1)) : USP_ERROR_NOT_IN_MASK;
+    uint64_t bit = perf_bit(machine, abi, mask, dwarf_number);
+    return bit ? __builtin_popcountll(mask & (bit - 1)) : USP_ERROR_NOT_IN_MASK;
 }
 
 int usp_machine_sp_index(int machine, int abi, uint64_t mask)

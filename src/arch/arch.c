@@ -98,12 +98,11 @@ const struct usp_arch *usp_registers_from_perf(const struct usp_arch *kernel, bo
     return arch;
 }
 
-unsigned usp_perf_position(const struct usp_arch *kernel, bool is_32_bit, unsigned dwarf_number)
+uint64_t usp_perf_bits(const struct usp_arch *kernel, bool is_32_bit, unsigned dwarf_number)
 {
-    /* From the top: arm64 has a 32-bit task's SP at two places, and tools ask for the higher. */
     struct usp_register_order order = perf_order(kernel, is_32_bit);
-    for (size_t bit = order.count; dwarf_number != USP_NO_REGISTER && bit-- > 0;)
-        if (order.numbers[bit] == dwarf_number)
-            return (unsigned)bit;
-    return USP_NO_REGISTER;
+    uint64_t bits = 0;
+    for (size_t bit = 0; dwarf_number != USP_NO_REGISTER && bit < order.count; bit++)
+        bits |= order.numbers[bit] == dwarf_number ? USP_BIT(bit) : 0;
+    return bits;
 }

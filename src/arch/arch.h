@@ -151,5 +151,5 @@ void usp_registers_from_status(const struct usp_arch *arch, struct usp_bytes val
 const struct usp_arch *usp_registers_from_perf(const struct usp_arch *kernel, bool is_32_bit,
                                                uint64_t mask, struct usp_bytes values,
                                                struct usp_registers *registers);
-/* The bit of perf's mask that asks for a task's register, or USP_NO_REGISTER. */
-unsigned usp_perf_position(const struct usp_arch *kernel, bool is_32_bit, unsigned dwarf_number);
+/* The bits of perf's mask that ask for a task's register. arm64 has two for some of arm's. */
+uint64_t usp_perf_bits(const struct usp_arch *kernel, bool is_32_bit, unsigned dwarf_number);

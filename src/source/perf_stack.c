@@ -116,12 +116,8 @@ static bool has_stack_copy(const struct usp_perf_context *context,
 {
     bool is_32_bit = sample->abi == PERF_SAMPLE_REGS_ABI_32;
     const struct usp_arch *arch = usp_arch_of_task(context->arch, is_32_bit);
-    if (!sample->stack.size || !arch)
-        return false;
-    /* arm64 has a 32-bit task's SP at its own number too. */
-    uint64_t bits = USP_BIT(usp_perf_position(context->arch, is_32_bit, arch->sp)) |
-                    USP_BIT(usp_perf_position(arch, is_32_bit, arch->sp));
-    return context->attr->sample_regs_user & bits;
+    return sample->stack.size && arch &&
+           (context->attr->sample_regs_user & usp_perf_bits(context->arch, is_32_bit, arch->sp));
 }
 
 void usp_perf_stack(const struct usp_perf_context *context, const struct usp_perf_sample *sample,

@@ -1,6 +1,7 @@
 #include "walk/unseen_vdso.h"
 
 #include "walk/improvise.h"
+#include "walk/landing.h"
 
 #include <string.h>
 
@@ -48,6 +49,38 @@ static bool is_in_system_call_stub(const struct usp_snapshot *snapshot, uint64_t
     return false;
 }
 
+/* arm's keeps no frame pointer. libc calls it through a pointer, and it pushes LR first of all. */
+static bool finds_arm_caller(const struct usp_snapshot *snapshot,
+                             const struct usp_registers *registers, struct usp_row *row)
+{
+    enum {
+        WORD = 4,
+        LARGEST_FRAME = 40 * WORD
+    };
+    const struct usp_arch *arch = snapshot->arch;
+    uint64_t link = registers->value[arch->link_register];
+    uint64_t callee;
+    bool has_link = usp_register_known(registers, arch->link_register) &&
+                    usp_landing_at(snapshot, link, &callee) == USP_LANDING_AFTER_CALL && !callee;
+    *row = usp_row_near_entry(arch, 0);
+    for (int size = WORD; size <= LARGEST_FRAME; size += WORD) {
+        uint64_t word;
+        usp_memory_read(&snapshot->memory, registers->value[arch->sp] + (uint64_t)size - WORD, WORD,
+                        &word);
+        if (has_link ? word != link
+                     : usp_landing_at(snapshot, word, &callee) != USP_LANDING_AFTER_CALL || callee)
+            continue;
+        *row = usp_row_near_entry(arch, size);
+        row->via = USP_VIA_STACK_SEARCH;
+        USP_EACH_BIT (number, arch->callee_saved)
+            row->rules.registers[number].where = USP_UNDEFINED;
+        row->rules.registers[arch->ra] =
+            (struct usp_register_rule){.where = USP_AT_CFA, .offset = -WORD};
+        return true;
+    }
+    return has_link;
+}
+
 bool usp_unseen_vdso_row(const struct usp_snapshot *snapshot, const struct usp_stack *stack,
                          const struct usp_registers *registers, struct usp_row *row)
 {
@@ -60,6 +93,8 @@ bool usp_unseen_vdso_row(const struct usp_snapshot *snapshot, const struct usp_s
                usp_space_find(snapshot->space, usp_frame_instruction(frame)) !=
                    usp_space_find(snapshot->space, usp_frame_instruction(frame - 1));
     }
+    if (arch == &usp_arch_arm)
+        return finds_arm_caller(snapshot, registers, row);
     return arch == &usp_arch_i386 &&
            is_in_system_call_stub(snapshot, registers->value[arch->sp], row);
 }

@@ -72,11 +72,13 @@ static void check_indexes(struct check *check)
     int pc = usp_machine_pc_index(state->machine, state->abi, state->register_mask);
     int sp_bit = must_succeed(usp_machine_sp_index(state->machine, state->abi, 0), "SP's bit");
     int pc_bit = must_succeed(usp_machine_pc_index(state->machine, state->abi, 0), "PC's bit");
-    if (state->register_mask >> sp_bit & 1)
+    /* An arm task has each at arm's own number too. */
+    bool is_arm = usp_machine_of_task(state->machine, state->abi) == USP_MACHINE_ARM;
+    if (state->register_mask >> sp_bit & 1 || (is_arm && state->register_mask >> 13 & 1))
         EXPECT(check, sp >= 0 && state->registers[sp] == sample->sp);
     else
         EXPECT(check, sp == USP_ERROR_NOT_IN_MASK);
-    if (state->register_mask >> pc_bit & 1)
+    if (state->register_mask >> pc_bit & 1 || (is_arm && state->register_mask >> 15 & 1))
         EXPECT(check, pc >= 0 && is_in_spin(&sample->mark, state->registers[pc]));
     else
         EXPECT(check, pc == USP_ERROR_NOT_IN_MASK);
