@@ -194,7 +194,9 @@ def verify(unspool: Path, program: Program, folder: Path) -> list[Any]:
     findings = folder / "findings.jsonl"
     arguments = ["verify", "-o", str(findings), *program.options, "--", *build(program, folder)]
     done = subprocess.run(
-        _in_guest(program, folder, arguments) if program.needs_guest else [unspool, *arguments],
+        _in_guest(program, folder, arguments)
+        if program.needs_guest
+        else [str(unspool), *arguments],
         env=os.environ | program.environment,
         capture_output=True,
         text=True,

@@ -10,6 +10,10 @@
 #include "cfi/format.h"
 #include "object/pclntab.h"
 
+enum {
+    LARGEST_DERIVED = 1 << 16
+};
+
 enum role {
     ORDINARY,
     ROOT,
@@ -48,6 +52,7 @@ struct go_table {
     const struct usp_object *object;
     struct usp_pclntab *table;
     struct usp_expression_writer way_back; /* empty until it is needed */
+    int32_t starters_size;                 /* of mstart0's frame */
     struct derived {
         uint64_t key;
         struct usp_derivation value;
@@ -150,6 +155,14 @@ static void put_test(struct usp_expression_writer *writer, const struct usp_arch
                               sizeof(int16_t));
 }
 
+static bool keep_largest(void *context, struct usp_range addresses, int32_t size)
+{
+    int32_t *largest = context;
+    (void)addresses;
+    *largest = USP_MAX(*largest, size);
+    return true;
+}
+
 /*
  * A sample holds only the stack that SP is in. On a thread's own, work for a goroutine starts just
  * below the frame that left for it, so a short search finds that frame's return address. The limit
@@ -172,7 +185,11 @@ static const uint8_t *way_back_to_thread(struct go_table *go)
     struct usp_go_function function;
     for (size_t i = 0, owners = 0; i < usp_pclntab_count(go->table) && owners < MOST_OWNERS; i++) {
         bool sound = usp_pclntab_function(go->table, i, &function);
-        for (size_t name = 0; sound && name < USP_COUNT(thread_stack_owners); name++) {
+        if (sound && usp_has_link_register(arch) && !strcmp(function.name, "runtime.mstart0"))
+            usp_pclntab_frame_sizes(go->table, &function, keep_largest, &go->starters_size);
+        /* A link register lies a frame below the caller's SP, and only mstart's callee is known. */
+        size_t name_count = usp_has_link_register(arch) ? 1 : USP_COUNT(thread_stack_owners);
+        for (size_t name = 0; sound && name < name_count; name++) {
             if (strcmp(function.name, thread_stack_owners[name]) != 0)
                 continue;
             put_test(writer, arch, function.addresses);
@@ -218,6 +235,7 @@ static bool emit_derived(void *context, const struct usp_row *derived)
     struct emitter *emitter = context;
     struct usp_row row = *derived;
     row.fallback_cfa = emitter->row.fallback_cfa;
+    row.fallback_gap = emitter->row.fallback_gap;
     if (emitter->role == CALLED_FROM_C) {
         row.rules.cfa = emitter->row.rules.cfa;
         row.via = USP_VIA_PCLNTAB;
@@ -298,6 +316,9 @@ static bool emit_stretch(void *context, struct usp_range addresses, int32_t size
     if (emitter->role == SWITCHES_STACK) {
         row->rules.cfa = (struct usp_cfa_rule){.kind = USP_CFA_UNDEFINED};
         row->fallback_cfa = way_back_to_thread(emitter->go);
+        row->fallback_gap =
+            (uint8_t)(usp_has_link_register(arch) ? emitter->go->starters_size - arch->word_size
+                                                  : 0);
     }
     if (emitter->derivation) {
         usp_derivation_rows(emitter->derivation, addresses, emit_derived, emitter);
@@ -311,19 +332,32 @@ static bool emit_stretch(void *context, struct usp_range addresses, int32_t size
     return emit(emitter, row);
 }
 
+/* clone returns only in the parent. What follows that return is the new thread's. */
+static uint64_t end_of_parents_part(const struct go_table *go, struct usp_range function)
+{
+    bool has_cloned = false;
+    struct usp_instruction next = {0};
+    uint64_t address = function.start;
+    while (address < function.end && address - function.start < LARGEST_DERIVED &&
+           !(has_cloned && next.flow == USP_FLOW_RETURN)) {
+        go->object->arch->decode(code_at(go, address), address, &next);
+        has_cloned |= next.flow == USP_FLOW_SYSTEM_CALL;
+        address += next.length;
+    }
+    return address;
+}
+
 /* Kept, since rows point to its expressions. */
 static const struct usp_derivation *derivation_of(struct go_table *go, struct usp_range function)
 {
-    enum {
-        LARGEST = 1 << 16
-    };
     if (hmgeti(go->derivations, function.start) < 0) {
         struct usp_bytes bytes = code_at(go, function.start);
         struct usp_code code = {
             .arch = go->object->arch,
             .address = function.start,
             .bytes = usp_slice(
-                bytes, 0, USP_MIN(USP_MIN(function.end - function.start, LARGEST), bytes.size)),
+                bytes, 0,
+                USP_MIN(USP_MIN(function.end - function.start, LARGEST_DERIVED), bytes.size)),
             .entries = &function.start,
             .entry_count = 1,
         };
@@ -353,8 +387,11 @@ static const char *go_rows(void *state, const struct usp_function *wanted, usp_r
     }
     struct emitter emitter = {
         .go = go, .role = role_of(&function), .visit = visit, .context = context};
+    struct usp_range derived = function.addresses;
+    if (emitter.role == STARTS_THREAD)
+        derived.end = end_of_parents_part(go, derived);
     if (emitter.role >= CALLED_FROM_C)
-        emitter.derivation = derivation_of(go, function.addresses);
+        emitter.derivation = derivation_of(go, derived);
     return usp_pclntab_frame_sizes(go->table, &function, emit_stretch, &emitter)
                ? NULL
                : "a function's frame sizes cannot be read";

@@ -48,6 +48,7 @@ struct usp_row {
     struct usp_bytes expressions; /* each is a ULEB128 length and a DWARF expression */
     /* If the rules lead out of reach, this gives a CFA with the return address just below it. */
     const uint8_t *fallback_cfa; /* an expression of that form, of at most 127 bytes; or NULL */
+    uint8_t fallback_gap;        /* from that CFA up to the caller's SP */
     uint8_t ra;                  /* the register whose rule gives the return address */
     uint8_t via;                 /* enum usp_via */
     uint8_t mode_bit;            /* of its instructions; only a derived row knows */

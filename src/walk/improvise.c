@@ -56,11 +56,13 @@ bool usp_row_from_code_ahead(const struct usp_snapshot *snapshot, uint64_t pc, s
 static bool is_in_trampoline(const struct usp_snapshot *snapshot, uint64_t pc, struct usp_row *row)
 {
     enum {
-        FIRST_INSTRUCTION = 4
+        INSTRUCTION_SIZE = 4
     };
-    struct usp_trampoline trampoline = usp_snapshot_trampoline(snapshot, pc);
-    if (!trampoline.size && usp_has_link_register(snapshot->arch))
-        trampoline = usp_snapshot_trampoline(snapshot, pc - FIRST_INSTRUCTION);
+    /* It has two instructions, and inside sigreturn the PC is past both. */
+    unsigned most_done = usp_has_link_register(snapshot->arch) ? 1 + snapshot->in_system_call : 0;
+    struct usp_trampoline trampoline = {0};
+    for (unsigned done = 0; done <= most_done && !trampoline.size; done++)
+        trampoline = usp_snapshot_trampoline(snapshot, pc - done * INSTRUCTION_SIZE);
     if (trampoline.size)
         *row = usp_signal_row(snapshot->arch, trampoline.context_offset);
     return trampoline.size;
@@ -97,7 +99,9 @@ static bool looks_frameless(const struct usp_snapshot *snapshot, const struct us
     uint64_t top;
     if (usp_has_link_register(arch)) {
         *row = usp_row_near_entry(arch, 0);
-        return arch->has_frame_records && needs_link(snapshot, mapping, registers);
+        /* The helpers that arm's kernel maps for atomics are leaves. */
+        return arch->has_frame_records ? needs_link(snapshot, mapping, registers)
+                                       : !strcmp(mapping->module->identity.path, "[vectors]");
     }
     if (!usp_memory_read(&snapshot->memory, sp, arch->word_size, &top))
         return false;

@@ -12,19 +12,21 @@ static bool is_final(enum usp_end end)
     return end == USP_END_NOT_YET || end == USP_END_ROOT || end == USP_END_DEPTH_LIMIT;
 }
 
-static enum usp_end try_fallback(struct usp_slow_path *path, const uint8_t *expression,
-                                 uint64_t bias)
+static enum usp_end try_fallback(struct usp_slow_path *path, const struct usp_cached_row *cached)
 {
+    const uint8_t *expression = cached->row.fallback_cfa;
     const struct usp_arch *arch = path->snapshot->arch;
     struct usp_row row = {.expressions = {expression, 1 + (size_t)*expression},
                           .ra = arch->ra,
                           .via = USP_VIA_STACK_SWITCH};
     row.rules.cfa.kind = USP_CFA_EXPRESSION;
+    row.rules.registers[arch->sp] =
+        (struct usp_register_rule){.where = USP_CFA_PLUS, .offset = cached->row.fallback_gap};
     USP_EACH_BIT (number, arch->callee_saved)
         row.rules.registers[number].where = USP_UNDEFINED;
     row.rules.registers[arch->ra] =
         (struct usp_register_rule){.where = USP_AT_CFA, .offset = -arch->word_size};
-    return usp_slow_path_try(path, &row, bias);
+    return usp_slow_path_try(path, &row, cached->bias);
 }
 
 /* `otherwise` is the end if no row can be found. */
@@ -185,7 +187,7 @@ static enum usp_end leave_by_table(struct usp_slow_path *path)
     if (is_final(end))
         return end;
     if (cached->row.fallback_cfa) {
-        end = try_fallback(path, cached->row.fallback_cfa, cached->bias);
+        end = try_fallback(path, cached);
         return is_final(end) ? end : USP_END_NO_UNWIND_INFO;
     }
     if ((end == USP_END_BAD_RETURN_ADDRESS && is_in_context_start(path)) ||
