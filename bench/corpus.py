@@ -140,6 +140,7 @@ ON_ARM = [
     for program in (
         Program("arm Thumb", f"{ARM}gcc -O2 -g {STB}", options=FROM_MAIN_BRIEFLY),
         Program("arm ARM", f"{ARM}gcc -O2 -g -marm {STB}", arguments=(), options=FROM_MAIN),
+        Program("arm C++", f"{ARM}g++ -O2 -g", ("exceptions.cc",), (), FROM_MAIN),
         Program("arm signals, threads", f"{ARM}gcc -O2 -g", ("transfers.c",), SIGNALS),
     )
 ]

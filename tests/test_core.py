@@ -159,6 +159,15 @@ class Architectures(ParkedTest):
             with self.subTest(mode):
                 self.assert_core_is_read("arm-linux-gnueabihf", "qemu-arm", mode, "-funwind-tables")
 
+    def test_a_call_through_a_wild_pointer(self):
+        for triple in "x86_64-linux-gnu", "aarch64-linux-gnu", "arm-linux-gnueabihf":
+            executable = build("short_main.c", "-O2", "-static", compiler=f"{triple}-gcc")
+            folder = scratch()
+            (folder / "core").mkdir()
+            core = crash(folder, f"qemu-{triple.split('-')[0]}", "-s", "1M", executable, "wild")
+            (thread,) = stacks("--core", core, "--exe", executable)
+            self.assertEqual(functions(thread)[:3], [None, "call", "main"])
+
     def test_a_frame_that_grows_with_the_vector_length(self):
         flags = "-O2", "-static", "-march=armv8.2-a+sve", "-fomit-frame-pointer"
         executable = build("vectors.c", *flags, compiler="aarch64-linux-gnu-gcc")

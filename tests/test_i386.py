@@ -64,6 +64,10 @@ class Verify(unittest.TestCase):
             self.assertGreater(total["instructions"], 10_000)
             self.assertGreater(total["sample"]["exact"], 0.999 * total["instructions"])
 
+    def test_a_main_that_realigns_its_stack_and_then_reads_the_pc(self):
+        findings = findings_of("i386 stripped", sources=("../short_main.c",), arguments=())
+        self.assertEqual(findings[0]["sample"]["exact"], findings[0]["instructions"])
+
     def test_signals_and_threads(self):
         total = findings_of("i386 signals, threads")[0]
         self.assertGreater(total["sample"]["exact"], 0.999 * total["instructions"])

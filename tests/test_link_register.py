@@ -172,6 +172,17 @@ class Arm(unittest.TestCase):
             sample = self.walk(self.under_wide(SP_32), ip=at.narrow & ~1, lr=at.in_wide, **kernel)
             self.assert_under_wide(sample, at.narrow & ~1)
 
+    def test_a_link_register_that_a_call_has_left_behind(self):
+        sample = self.walk(self.under_wide(SP_32), ip=self.at.in_careless, lr=self.at.in_wide)
+        self.assertEqual((functions(sample), sample["end"]), (["careless"], "register-missing"))
+
+    def test_a_throw_that_has_unwound_its_own_caller(self):
+        at, pc = self.at, self.at.narrow & ~1
+        for saved_sp, end in (SP_32 + 16, "root"), (SP_32 + 24, "mid-switch"):
+            stack = halves(0, saved_sp, at.in_wide, at.in_wide) + self.under_wide(SP_32 + 16)
+            sample = self.walk(stack, ip=pc, lr=at.in_thrower | 1)
+            self.assertEqual((functions(sample)[1], sample["end"]), ("thrower", end))
+
     def test_both_kinds_of_signal_frame(self):
         at, pc = self.at, self.at.narrow & ~1
         for trampoline, offset in (at.plain_trampoline, 32), (at.info_trampoline, 160):

@@ -59,6 +59,7 @@ struct usp_instruction {
     bool through_fixed_slot : 1; /* an indirect jump as in a PLT, which is no switch */
     bool taken_if_equal : 1;
     bool taken_if_unequal : 1;
+    bool only_reads_pc : 1;    /* a call of i386's thunk, which changes just what is `clobbered` */
     bool is_conditional : 1;   /* it may do nothing, though it is no branch */
     bool loads_exclusive : 1;  /* the start and the end of an atomic sequence, */
     bool stores_exclusive : 1; /* which fails if it is interrupted */
@@ -71,6 +72,15 @@ static inline bool usp_instruction_goes_on(const struct usp_instruction *instruc
 {
     return instruction->flow != USP_FLOW_JUMP && instruction->flow != USP_FLOW_RETURN &&
            instruction->flow != USP_FLOW_STOP;
+}
+
+/* The registers that it may change in ways that its operations do not describe. */
+static inline uint64_t usp_instruction_clobbers(const struct usp_arch *arch,
+                                                const struct usp_instruction *instruction)
+{
+    return instruction->flow == USP_FLOW_CALL && !instruction->only_reads_pc
+               ? usp_volatile_registers(arch)
+               : instruction->clobbered;
 }
 
 /* For decoders. Leaves out what cannot be described; a register that it sets is not clobbered. */

@@ -2,6 +2,7 @@
 #include "arch/i386.h"
 #include "arch/instruction.h"
 #include "arch/x86_64.h"
+#include "base/cursor.h"
 
 #include <Zydis/Zydis.h>
 
@@ -263,7 +264,27 @@ void usp_x86_64_decode(struct usp_bytes code, uint64_t address, struct usp_instr
     decode(&long_mode, code, address, out);
 }
 
+/* The thunk's result is at once moved on to the GOT, by an add with a 32-bit immediate. */
+static void note_thunk(struct usp_bytes sequel, struct usp_instruction *call)
+{
+    enum {
+        ADD_TO_EAX = 0x05,
+        ADD_TO_REGISTER = 0x81,
+        DIRECT = 0xc0
+    };
+    struct usp_cursor code = usp_cursor_over(sequel);
+    uint8_t opcode = usp_read_u8(&code);
+    unsigned index = opcode == ADD_TO_EAX ? 0 : usp_read_u8(&code) - (unsigned)DIRECT;
+    call->only_reads_pc = (opcode == ADD_TO_EAX || opcode == ADD_TO_REGISTER) &&
+                          index < protected_mode.order.count &&
+                          protected_mode.order.numbers[index] != USP_ESP;
+    if (call->only_reads_pc)
+        call->clobbered = 1U << protected_mode.order.numbers[index];
+}
+
 void usp_i386_decode(struct usp_bytes code, uint64_t address, struct usp_instruction *out)
 {
     decode(&protected_mode, code, address, out);
+    if (out->flow == USP_FLOW_CALL && out->target)
+        note_thunk(usp_slice(code, out->length, code.size - out->length), out);
 }

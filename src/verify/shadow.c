@@ -152,11 +152,7 @@ static bool return_into(const struct usp_transition *transition, struct usp_cont
 {
     for (size_t i = 0; i < arrlenu(context->callers); i++) {
         if (matches(transition, context, i, match)) {
-            /* A context may go on in the leaf that saved it, which has its caller's SP. */
-            uint64_t pc = context->callers[i].registers.pc;
-            bool is_in_leaf =
-                match == SAME_SP && link_of(transition) == pc && transition->after->pc != pc;
-            arrsetlen(context->callers, i + is_in_leaf);
+            arrsetlen(context->callers, i);
             return true;
         }
     }

@@ -51,34 +51,54 @@ static bool cfa_of(const struct usp_registers *registers, unsigned base, int64_t
     return true;
 }
 
-bool usp_code_contradicts_record(struct usp_rule_cache *cache, const struct usp_snapshot *snapshot,
-                                 const struct usp_frame *frame,
-                                 const struct usp_registers *registers, struct usp_row *row)
+/* On arm, clang saves nothing in a function that never returns. */
+static bool has_lost_link(const struct usp_snapshot *snapshot, uint64_t address)
+{
+    const struct usp_mapping *mapping = usp_space_find(snapshot->space, address);
+    uint64_t depth = address - usp_function_around(snapshot->space, address).start;
+    uint64_t file_address;
+    struct usp_row row;
+    return snapshot->arch == &usp_arch_arm &&
+           usp_mapping_file_address(mapping, address, &file_address) &&
+           usp_lazy_table_derived_row(mapping->module->table, file_address - depth, &row) &&
+           !usp_lazy_table_derived_row(mapping->module->table, file_address, &row);
+}
+
+static bool is_ordinary(const struct usp_arch *arch, const struct usp_row *record)
+{
+    return (record->via == USP_VIA_CFI || record->via == USP_VIA_EXIDX) &&
+           record->rules.cfa.kind == USP_CFA_REGISTER && !record->signal_frame &&
+           record->rules.registers[record->ra].where != USP_UNDEFINED &&
+           !usp_row_may_land_throw(arch, record) && !usp_row_saves_link_above_cfa(arch, record);
+}
+
+enum usp_doubt usp_doubt_record(struct usp_rule_cache *cache, const struct usp_snapshot *snapshot,
+                                const struct usp_frame *frame,
+                                const struct usp_registers *registers, struct usp_row *row)
 {
     uint64_t address = usp_frame_instruction(frame);
     struct lookup lookup = {cache, snapshot->space};
     struct usp_cached_rule *here = usp_rule_cache_rule(cache, snapshot->space, address);
     if (!here || here->obstacle || here->holds_between_calls)
-        return false;
-    if (here->rule.ra == USP_RULE_RA_IN_LINK && precedes_root(lookup, snapshot, address, row))
-        return true;
+        return USP_RECORD_HOLDS;
+    bool names_link = here->rule.ra == USP_RULE_RA_IN_LINK;
+    if (names_link && precedes_root(lookup, snapshot, address, row))
+        return USP_RECORD_CONTRADICTED;
     const struct usp_row *record = row_at(&lookup, address);
-    if (record && record->rules.cfa.kind == USP_CFA_REGISTER && !record->signal_frame &&
-        record->rules.registers[record->ra].where != USP_UNDEFINED &&
-        !usp_row_may_land_throw(snapshot->arch, record) &&
-        !usp_row_saves_link_above_cfa(snapshot->arch, record) &&
-        (record->via == USP_VIA_CFI || record->via == USP_VIA_EXIDX)) {
+    if (record && is_ordinary(snapshot->arch, record)) {
         struct usp_cfa_rule said = record->rules.cfa; /* the next lookup may replace the record */
         uint64_t recorded;
         uint64_t found;
         if (look_ahead(lookup, snapshot, usp_frame_code(snapshot, frame, registers),
                        record->via == USP_VIA_EXIDX, row)) {
             if (!cfa_of(registers, row->rules.cfa.number, row->rules.cfa.offset, &found))
-                return false;
+                return USP_RECORD_HOLDS;
             if (!cfa_of(registers, said.number, said.offset, &recorded) || recorded != found)
-                return true;
+                return USP_RECORD_CONTRADICTED;
+        } else if (names_link && has_lost_link(snapshot, address)) {
+            return USP_RECORD_LINK_LOST;
         }
     }
     here->holds_between_calls = true;
-    return false;
+    return USP_RECORD_HOLDS;
 }

@@ -6,10 +6,13 @@
 
 #include "walk/rule_cache.h"
 
-/*
- * For a frame that is making no call: true if the instructions ahead put its CFA elsewhere than
- * its record does, and then `row` is what they say.
- */
-bool usp_code_contradicts_record(struct usp_rule_cache *cache, const struct usp_snapshot *snapshot,
-                                 const struct usp_frame *frame,
-                                 const struct usp_registers *registers, struct usp_row *row);
+enum usp_doubt {
+    USP_RECORD_HOLDS,
+    USP_RECORD_CONTRADICTED, /* the instructions ahead put the CFA elsewhere, and give `row` */
+    USP_RECORD_LINK_LOST,    /* it names the link register, which a call has overwritten */
+};
+
+/* For a frame that is making no call. */
+enum usp_doubt usp_doubt_record(struct usp_rule_cache *cache, const struct usp_snapshot *snapshot,
+                                const struct usp_frame *frame,
+                                const struct usp_registers *registers, struct usp_row *row);

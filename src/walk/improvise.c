@@ -119,10 +119,10 @@ size_t usp_improvise(const struct usp_snapshot *snapshot, const struct usp_frame
     const struct usp_mapping *mapping =
         usp_space_find(snapshot->space, usp_frame_instruction(frame));
     if (!mapping) {
-        /* A call through a bad pointer. Or else news of the mapping was lost, and nothing is known.
-         */
+        /* A call through a bad pointer. But a sample may just have missed news of the mapping. */
         rows[0] = usp_row_near_entry(arch, 0);
-        return frame->address < LOWEST_MAPPABLE || frame->via == USP_VIA_SIGNAL_FRAME;
+        return frame->address < LOWEST_MAPPABLE || frame->via == USP_VIA_SIGNAL_FRAME ||
+               (snapshot->memory.read && frame->via == USP_VIA_REGISTERS);
     }
     uint64_t pc = usp_frame_code(snapshot, frame, registers);
     if (!frame->is_return_address && is_in_trampoline(snapshot, pc, &rows[0]))

@@ -170,6 +170,8 @@ static enum usp_end leave_by_table(struct usp_slow_path *path)
     if (usp_slow_path_frame(path)->via == USP_VIA_REGISTERS &&
         usp_is_entering_context(path->snapshot, &cached->row))
         return USP_END_MID_SWITCH;
+    if (usp_throw_has_unwound_frame(path->snapshot, &path->state.registers, &cached->row))
+        return USP_END_MID_SWITCH;
     const struct usp_arch *arch = path->snapshot->arch;
     /* Before Linux 5.8 arm64's vDSO gives its trampoline the rules of a plain frame record. */
     if (cached->row.signal_frame && cached->row.ra == arch->link_register) {
@@ -245,9 +247,10 @@ enum usp_end usp_slow_path_doubt(struct usp_slow_path *path)
     /* Its parent's rule would lead it to its parent's caller. */
     if (frame->via == USP_VIA_REGISTERS && usp_is_newborn_thread(path->cache, path->snapshot))
         return USP_END_ROOT;
-    if (!usp_code_contradicts_record(path->cache, path->snapshot, frame, &path->state.registers,
-                                     &row))
-        return USP_END_NOT_YET;
+    enum usp_doubt doubt =
+        usp_doubt_record(path->cache, path->snapshot, frame, &path->state.registers, &row);
+    if (doubt != USP_RECORD_CONTRADICTED)
+        return doubt == USP_RECORD_LINK_LOST ? USP_END_REGISTER_MISSING : USP_END_NOT_YET;
     enum usp_end end = usp_slow_path_try(path, &row, 0);
     return is_final(end) || end == USP_END_STACK_COPY_SHORT ? end : USP_END_NOT_YET;
 }

@@ -110,6 +110,10 @@ static enum usp_end add_caller(struct usp_slow_path *path, const struct usp_row 
     struct usp_frame caller = usp_frame_at(path->snapshot->arch, address, row->via, false);
     enum usp_landing landing = USP_LANDING_PRESUMED;
     if (row->signal_frame) {
+        /* A sample inside sigreturn may have the restored SP, and still the trampoline's PC. */
+        if (usp_slow_path_frame(path)->via == USP_VIA_REGISTERS && !path->snapshot->memory.read &&
+            !usp_space_find(path->snapshot->space, address))
+            return USP_END_MID_SWITCH;
         /* No call leads to a trampoline, and a signal can strike anywhere, even outside the code.
          */
         usp_slow_path_frame(path)->is_return_address &=

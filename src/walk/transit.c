@@ -8,8 +8,7 @@ enum {
 
 static uint64_t written_by(const struct usp_arch *arch, const struct usp_instruction *instruction)
 {
-    uint64_t written =
-        instruction->flow == USP_FLOW_CALL ? usp_volatile_registers(arch) : instruction->clobbered;
+    uint64_t written = usp_instruction_clobbers(arch, instruction);
     for (size_t i = 0; i < USP_MOST_OPERATIONS && instruction->operations[i].kind; i++)
         if (instruction->operations[i].kind != USP_OP_STORE &&
             instruction->operations[i].value < USP_MAX_REGISTERS)
@@ -120,6 +119,22 @@ bool usp_row_of_thrower(const struct usp_snapshot *snapshot, const struct usp_re
     found->rules.registers[row->ra] =
         (struct usp_register_rule){.where = USP_AT_CFA, .offset = (int32_t)(chosen - cfa)};
     return chosen;
+}
+
+bool usp_throw_has_unwound_frame(const struct usp_snapshot *snapshot,
+                                 const struct usp_registers *registers, const struct usp_row *row)
+{
+    const struct usp_arch *arch = snapshot->arch;
+    const struct usp_register_rule *rule = &row->rules.registers[arch->sp];
+    const struct usp_cfa_rule *base = &row->rules.cfa;
+    if (row->via != USP_VIA_CODE_ANALYSIS || rule->where != USP_AT_CFA ||
+        base->kind != USP_CFA_REGISTER || !usp_register_known(registers, base->number))
+        return false;
+    uint64_t cfa = registers->value[base->number] + (uint64_t)base->offset;
+    uint64_t saved;
+    return usp_memory_read(&snapshot->memory, cfa + (uint64_t)(int64_t)rule->offset,
+                           arch->word_size, &saved) &&
+           saved != cfa;
 }
 
 bool usp_is_entering_context(const struct usp_snapshot *snapshot, const struct usp_row *row)

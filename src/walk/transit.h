@@ -24,6 +24,10 @@ bool usp_row_of_thrower(const struct usp_snapshot *snapshot, const struct usp_re
 bool usp_row_of_catcher(const struct usp_snapshot *snapshot, const struct usp_registers *registers,
                         const struct usp_row *row, struct usp_row *found);
 
+/* On arm it unwinds the thrower's saved registers in place, which shows in the saved SP. */
+bool usp_throw_has_unwound_frame(const struct usp_snapshot *snapshot,
+                                 const struct usp_registers *registers, const struct usp_row *row);
+
 /*
  * swapcontext has moved to the other stack, and has yet to push the address that it returns to,
  * though the first frame's `row` says that it is there.

@@ -85,6 +85,9 @@ bool usp_unseen_vdso_row(const struct usp_snapshot *snapshot, const struct usp_s
                          const struct usp_registers *registers, struct usp_row *row)
 {
     const struct usp_arch *arch = snapshot->arch;
+    enum {
+        TRAMPOLINE_SIZE = 8
+    };
     const struct usp_frame *frame = &stack->frames[stack->count - 1];
     if (frame->is_return_address && frame->via != USP_VIA_REGISTERS) {
         /* The vDSO calls nothing outside itself, so what returns into it is a signal's handler. */
@@ -92,6 +95,14 @@ bool usp_unseen_vdso_row(const struct usp_snapshot *snapshot, const struct usp_s
         return (arch == &usp_arch_i386 || arch == &usp_arch_aarch64) &&
                usp_space_find(snapshot->space, usp_frame_instruction(frame)) !=
                    usp_space_find(snapshot->space, usp_frame_instruction(frame - 1));
+    }
+    if (arch == &usp_arch_aarch64) { /* the trampoline itself, after its first instruction */
+        *row = usp_signal_row(arch, arch->signal_frames[0].context_offset);
+        return usp_register_known(registers, arch->system_call_register) &&
+               registers->value[arch->system_call_register] ==
+                   (uint64_t)arch->signal_frames[0].sigreturn_number &&
+               usp_register_known(registers, arch->link_register) &&
+               frame->address - registers->value[arch->link_register] <= TRAMPOLINE_SIZE;
     }
     if (arch == &usp_arch_arm)
         return finds_arm_caller(snapshot, registers, row);

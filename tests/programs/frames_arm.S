@@ -42,6 +42,27 @@ in_epilogue:
 	pop {r4, pc}
 END(narrow)
 
+/* Never returns, so it saves nothing. */
+FUNCTION(careless)
+	bl narrow
+in_careless:
+	nop
+	bl narrow
+END(careless)
+
+/* As libgcc's _Unwind_RaiseException, whose block of registers is unwound in place. */
+FUNCTION(thrower)
+	.cantunwind
+	mov ip, sp
+	push {lr}
+	push {ip, lr}
+	push {r0}
+	bl narrow
+in_thrower:
+	add sp, #16
+	bx lr
+END(thrower)
+
 	.arm
 	.align 2
 FUNCTION(wide)

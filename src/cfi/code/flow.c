@@ -85,7 +85,8 @@ static void pass_on(struct solver *solver, uint64_t offset)
         reach(solver, target, state_after(region, &site, true));
     if (site.instruction.case_size)
         reach_cases(solver, offset, &site);
-    if (flow == USP_FLOW_CALL && !usp_region_surely_returns(region, target))
+    if (flow == USP_FLOW_CALL && !site.instruction.only_reads_pc &&
+        !usp_region_surely_returns(region, target))
         arrput(solver->calls, offset);
     else if (usp_instruction_goes_on(&site.instruction))
         reach(solver, offset + site.instruction.length, state_after(region, &site, false));
@@ -161,6 +162,10 @@ static void note_switch(struct usp_region *region, uint64_t offset, struct switc
 {
     const struct usp_site *site = usp_region_site(region, offset);
     const struct usp_instruction *jump = &site->instruction;
+    /* Only on x86 does a switch have cases in a cold part, beyond other functions. */
+    if (usp_has_link_register(region->arch) &&
+        (region->marks[offset] & (USP_MARK_ENTRY | USP_MARK_LIKELY_ENTRY)))
+        *switches = (struct switches){0};
     switches->in_this_function &= !(region->marks[offset] & USP_MARK_ENTRY);
     if (!site->state || jump->flow != USP_FLOW_JUMP || jump->target || jump->through_fixed_slot ||
         jump->case_size || usp_frame_state_is_bare(region->arch, &region->states[site->state]))

@@ -1,9 +1,13 @@
 #include "cfi/code/frame_state.h"
 
+#include "arch/arm.h"
+
 #include <string.h>
 
 enum {
     LARGEST_OFFSET = 1 << 27,
+    /* arm's throw stores all registers, with SP, LR and PC on top. */
+    SP_IN_REGISTER_BLOCK = -12,
     LARGEST_IMMEDIATE = 4095, /* that aarch64 can add to SP */
 };
 
@@ -131,6 +135,10 @@ static void operate(const struct usp_arch *arch, const struct usp_operation *ope
     case USP_OP_LOAD:
         return set_register(arch, state, operation->value, load(arch, state, address));
     case USP_OP_STORE:
+        if (arch == &usp_arch_arm && operation->value == USP_ARM_IP &&
+            usp_values_equal(state->registers[USP_ARM_IP], (struct usp_value){0, USP_VALUE_CFA}) &&
+            usp_values_equal(address, (struct usp_value){SP_IN_REGISTER_BLOCK, USP_VALUE_CFA}))
+            state->saved_at[arch->sp] = address;
         return store(arch, state, address,
                      operation->value == USP_NO_REGISTER ? unknown
                                                          : state->registers[operation->value]);
@@ -177,9 +185,7 @@ bool usp_frame_state_apply(const struct usp_arch *arch, const struct usp_instruc
                            struct usp_frame_state *state)
 {
     bool changed = false;
-    uint64_t clobbered = instruction->clobbered;
-    if (instruction->flow == USP_FLOW_CALL)
-        clobbered = usp_volatile_registers(arch);
+    uint64_t clobbered = usp_instruction_clobbers(arch, instruction);
     if (instruction->flow == USP_FLOW_SYSTEM_CALL && !state->made_system_call)
         changed = state->made_system_call = true;
     if (instruction->flow != USP_FLOW_BRANCH && state->compared_with_sp != USP_NO_REGISTER) {

@@ -109,9 +109,7 @@ static void apply(const struct usp_arch *arch, const struct usp_instruction *ins
         struct term link = path->registers[arch->link_register];
         path->has_loaded_link = link.is_loaded && link.base == arch->sp;
     }
-    uint64_t clobbered =
-        instruction->flow == USP_FLOW_CALL ? usp_volatile_registers(arch) : instruction->clobbered;
-    USP_EACH_BIT (number, clobbered)
+    USP_EACH_BIT (number, usp_instruction_clobbers(arch, instruction))
         path->registers[number] = unknown;
 }
 

@@ -136,7 +136,7 @@ static bool step(struct search *search, struct usp_path *path,
     }
     switch (instruction->flow) {
     case USP_FLOW_CALL:
-        return judge_call(search, path, target);
+        return instruction->only_reads_pc || judge_call(search, path, target);
     case USP_FLOW_RETURN:
         conclude(search, path, usp_frame_state_is_bare(arch, &path->state));
         return false;

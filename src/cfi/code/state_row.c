@@ -98,6 +98,14 @@ bool usp_frame_state_row(const struct usp_arch *arch, const struct usp_frame_sta
     rules->cfa = cfa_rule(arch, state, expressions);
     USP_EACH_BIT (number, usp_preserved_registers(arch))
         rules->registers[number] = register_rule(arch, state, number, expressions);
+    struct usp_value sp = state->registers[arch->sp];
+    struct usp_value slot = state->saved_at[arch->sp];
+    if (slot.base && (sp.base != slot.base || sp.offset <= slot.offset)) {
+        rules->registers[arch->sp] =
+            (struct usp_register_rule){.where = USP_AT_CFA, .offset = slot.offset};
+        rules->registers[arch->ra] = (struct usp_register_rule){
+            .where = USP_AT_CFA, .offset = slot.offset + arch->word_size};
+    }
     /* An undefined return address would claim the root. */
     return rules->cfa.kind != USP_CFA_UNDEFINED &&
            rules->registers[arch->ra].where != USP_UNDEFINED;
