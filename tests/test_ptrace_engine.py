@@ -153,6 +153,11 @@ class Harmlessness(ParkedTest):
             self.assert_ends_well(target)
         self.assertEqual({s["end"] for s in samples if functions(s)[:1] == ["spin"]}, {"root"})
 
+    def test_a_thread_that_takes_its_leaders_id_is_let_go(self):
+        options = "--engine", "ptrace", "-F", "10000", "-o", "/dev/null"
+        said = unspool("record", *options, "--", build("sensitive.c", "-O0"), "relay").stderr
+        self.assertNotIn("already traced", said)
+
     def test_a_stopped_process_stays_stopped(self):
         with sensitive("signals") as target:
             target.send_signal(signal.SIGSTOP)

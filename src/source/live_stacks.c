@@ -68,7 +68,7 @@ static bool await_thread(struct survey *survey, int32_t tid, struct usp_pause *p
 static bool capture_paused(struct survey *survey, int32_t tid, bool walks_meanwhile)
 {
     struct usp_pause pause;
-    if (!usp_pause_request(&survey->pauser, tid))
+    if (!usp_pause_request(&survey->pauser, (struct usp_task_id){survey->pid, tid}))
         return usp_pause_explain_refusal(tid, errno, survey->refusal);
     if (!await_thread(survey, tid, &pause))
         return false;

@@ -111,23 +111,38 @@ void usp_pauser_join(struct usp_pauser *pauser)
     pthread_join(pauser->thread, NULL);
 }
 
-bool usp_pause_request(struct usp_pauser *pauser, int32_t tid)
+/*
+ * Returns the id by which the thread is now traced, or 0 with errno set. exec gives a thread its
+ * leader's id, and can do so before, during or after PTRACE_SEIZE.
+ */
+static int32_t seize_and_interrupt(struct usp_task_id task)
+{
+    bool is_seized = ptrace(PTRACE_SEIZE, task.tid, NULL, NULL) == 0;
+    int cause = errno;
+    /* This works on any tracee of ours, such as one that was seized under its former id. */
+    if (ptrace(PTRACE_INTERRUPT, task.tid, NULL, NULL) == 0)
+        return task.tid;
+    errno = cause;
+    if (!is_seized)
+        return 0;
+    return ptrace(PTRACE_INTERRUPT, task.pid, NULL, NULL) == 0 ? task.pid : task.tid;
+}
+
+bool usp_pause_request(struct usp_pauser *pauser, struct usp_task_id task)
 {
     bool holds_others = arrlenu(pauser->held);
     pauser->is_seizing = holds_others;
     if (holds_others)
         set_alarm(pauser, usp_now_ns() + SEIZE_PATIENCE_NS);
-    bool is_seized = ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0;
+    int32_t tid = seize_and_interrupt(task);
     int cause = errno;
-    if (is_seized)
-        ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
     if (holds_others)
         set_alarm(pauser, 0);
     pauser->is_seizing = false;
-    if (is_seized)
+    if (tid && !usp_pause_is_held(pauser, tid))
         arrput(pauser->held, tid);
     errno = cause;
-    return is_seized;
+    return tid;
 }
 
 bool usp_pause_is_held(const struct usp_pauser *pauser, int32_t tid)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "source/tasks.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -33,8 +34,11 @@ struct usp_pause {
     int signal_number; /* that it was about to get, or 0 */
 };
 
-/* Asks a thread to stop, and holds it from now on. Sets errno on failure. */
-bool usp_pause_request(struct usp_pauser *pauser, int32_t tid);
+/*
+ * Asks a thread to stop, and holds it from now on. One that was in exec stops under its leader's
+ * id. Sets errno on failure.
+ */
+bool usp_pause_request(struct usp_pauser *pauser, struct usp_task_id task);
 bool usp_pause_is_held(const struct usp_pauser *pauser, int32_t tid);
 /* Waits for any held thread to stop. Returns false at the deadline, or once none is held. */
 bool usp_pause_await(struct usp_pauser *pauser, uint64_t deadline_ns, struct usp_pause *pause);

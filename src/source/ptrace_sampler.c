@@ -138,7 +138,7 @@ static void request_pause(struct usp_ptrace_sampler *sampler, struct usp_roster_
 {
     if (!thread->process->space.mappings)
         update_space(sampler, thread);
-    if (!usp_pause_request(&sampler->pauser, thread->watch.task.tid))
+    if (!usp_pause_request(&sampler->pauser, thread->watch.task))
         note_refusal(sampler, thread, errno);
 }
 

@@ -1,5 +1,5 @@
 /*
- * usage: sensitive epoll|signals|vfork|leaderless|exec
+ * usage: sensitive epoll|signals|vfork|leaderless|exec|relay
  * Does what a careless tracer would spoil. It prints a line when it is ready, and ends when its
  * input does, with status 0 if all was well. Built with frame pointers, it must be paused to be
  * walked.
@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <time.h>
 #include <unistd.h>
 
 static volatile sig_atomic_t received;
@@ -109,12 +110,41 @@ static int keep_execing(char **argv)
     return spin(argv) != NULL;
 }
 
+static int is_traced(void)
+{
+    int tracer = 0;
+    FILE *status = fopen("/proc/self/status", "r");
+    for (char line[256]; fgets(line, sizeof line, status);)
+        sscanf(line, "TracerPid: %d", &tracer);
+    fclose(status);
+    return tracer;
+}
+
+/* A second thread execs, 100 times over. A tracer that neither stops it nor lets go is a failure. */
+static int relay(char **argv)
+{
+    static const char tally[] = "EXECS";
+    for (clock_t start = clock(); is_traced();)
+        if (clock() - start > 5 * CLOCKS_PER_SEC)
+            return 1;
+    int done = getenv(tally) ? atoi(getenv(tally)) : 0;
+    if (done == 100)
+        return 0;
+    char text[16];
+    snprintf(text, sizeof text, "%d", done + 1);
+    setenv(tally, text, 1);
+    pthread_t thread;
+    pthread_create(&thread, NULL, exec_again, argv);
+    return spin(argv) != NULL;
+}
+
 int main(int argc, char **argv)
 {
     const char *mode = argv[argc - 1];
     return !strcmp(mode, "epoll")     ? wait_with_epoll()
            : !strcmp(mode, "signals") ? count_signals()
            : !strcmp(mode, "exec")    ? keep_execing(argv)
+           : !strcmp(mode, "relay")   ? relay(argv)
            : !strcmp(mode, "vfork")   ? wait_in_vfork()
                                       : end_leader();
 }
