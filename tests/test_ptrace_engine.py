@@ -33,6 +33,8 @@ from support import (
     unspool,
 )
 
+ORDINARY = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+
 
 def record(*arguments, **options):
     path = scratch() / "out.usp"
@@ -186,9 +188,8 @@ class Choice(ChainTest):
     def test_an_ordinary_user_with_no_perf_events(self):
         folder = scratch()
         folder.chmod(0o777)
-        user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
         command = shutil.copy(UNSPOOL, folder), "record", "--", chains.program(), "plain"
-        said = run(build("forbid_perf.c"), *command, cwd=folder, **user).stderr
+        said = run(build("forbid_perf.c"), *command, cwd=folder, **ORDINARY).stderr
         self.assertRegex(said, "no perf engine: perf_event_open: .*\n.*using the ptrace engine")
         self.assert_chains(report(folder / "unspool.usp"), chains.PLAIN)
 
@@ -207,6 +208,13 @@ class Choice(ChainTest):
             command = "record", "--mode", "wall", "-o", "/dev/null", "-d", "0.3", "-p", target.pid
             said = run(*as_nobody, shutil.copy(UNSPOOL, scratch()), *command).stderr
         self.assertRegex(said, r"note: not sampled: process \d+ is another user's")
+
+    def test_time_that_was_refused_is_given_no_other_cause(self):
+        options = "--engine", "ptrace", "-F", "99", "-o", "/dev/null"
+        target = build("spawner.c", "-D_GNU_SOURCE"), "hidden"
+        said = run(shutil.copy(UNSPOOL, scratch()), "record", *options, "--", *target, **ORDINARY)
+        self.assertIn("note: not sampled: ", said.stderr)
+        self.assertNotRegex(said.stderr, "went unsampled|no tick found")
 
     def test_wrong_usage(self):
         for arguments, cause in [

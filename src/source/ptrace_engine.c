@@ -165,17 +165,18 @@ static char *shortfall(const struct usp_ptrace_sampler *sampler)
         LEAST_PERCENT = 5,
         LEAST_PERIODS = 20
     };
+    uint64_t explained_ns = sampler->sampled_ns + sampler->refused_ns;
     if (sampler->mode == USP_SAMPLE_WALL)
-        return sampler->sampled_ns ? NULL : usp_strdup("no samples: no tick found a thread");
-    if (!sampler->sampled_ns)
+        return explained_ns ? NULL : usp_strdup("no samples: no tick found a thread");
+    if (!explained_ns)
         return usp_strdup("no samples: no tick found a thread running; --mode wall also samples "
                           "time spent waiting");
-    uint64_t missed_ns = sampler->used_ns - USP_MIN(sampler->used_ns, sampler->sampled_ns);
+    uint64_t missed_ns = sampler->used_ns - USP_MIN(sampler->used_ns, explained_ns);
     if (missed_ns < LEAST_PERIODS * sampler->period_ns ||
         100 * missed_ns < LEAST_PERCENT * sampler->used_ns)
         return NULL;
     return usp_format("%.0f%% of the %.2f s of CPU time went unsampled: it was spent in bursts "
-                      "between ticks, or while the recorder had no CPU",
+                      "between waits, or while the recorder had no CPU",
                       100 * (double)missed_ns / (double)sampler->used_ns,
                       (double)sampler->used_ns / USP_NS_PER_S);
 }

@@ -222,14 +222,24 @@ static bool read_progress(struct usp_ptrace_sampler *sampler, struct usp_roster_
     return true;
 }
 
+/* The refusal has a note of its own, and no later sample is to stand for this time. */
+static void write_off_refused_time(struct usp_ptrace_sampler *sampler,
+                                   struct usp_roster_thread *thread)
+{
+    sampler->refused_ns += (uint64_t)USP_MAX(thread->cpu.unsampled_ns, 0);
+    thread->cpu.unsampled_ns = 0;
+}
+
 bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
 {
     struct usp_thread_progress progress;
     if (!read_progress(sampler, thread, &progress))
         return false;
-    if (thread->refusal_count >= REFUSALS_BELIEVED &&
-        ++thread->refusal_count % TICKS_BETWEEN_RETRIES)
-        return true;
+    if (thread->refusal_count >= REFUSALS_BELIEVED) {
+        write_off_refused_time(sampler, thread);
+        if (++thread->refusal_count % TICKS_BETWEEN_RETRIES)
+            return true;
+    }
     thread->wall.owed_ticks++;
     thread->wall.owed_ns += sampler->tick_ns;
     if (usp_pause_is_held(&sampler->pauser, thread->watch.task.tid))

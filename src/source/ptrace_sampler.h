@@ -12,6 +12,7 @@ struct usp_ptrace_sampler {
     uint64_t tick_ns; /* what the present tick stands for: more than a period if it is late */
     uint64_t used_ns; /* of CPU time, by the threads that were found */
     uint64_t sampled_ns;
+    uint64_t refused_ns; /* used by threads that may not be traced */
     struct usp_pauser pauser;
     struct usp_live_modules modules;
     struct usp_walker *walker;

@@ -1,11 +1,13 @@
 /*
- * usage: spawner parent|children|bursts
+ * usage: spawner parent|children|bursts|hidden
  * The parent spends equal CPU time in spawning() and in alone(); or the children do all the work,
- * each in less than a sampling period; or the parent works in such bursts, and sleeps between them.
+ * each in less than a sampling period; or the parent works in such bursts, and sleeps between them;
+ * or it forbids tracing, and then works.
  */
 #include <pthread.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -56,6 +58,13 @@ static int work_in_bursts(void)
     return 0;
 }
 
+static int work_hidden(void)
+{
+    prctl(PR_SET_DUMPABLE, 0);
+    burn(0.6);
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
     /* The kernel swaps events only at a switch from one thread straight to the other. */
@@ -66,6 +75,8 @@ int main(int argc, char **argv)
 
     if (argc > 1 && !strcmp(argv[1], "bursts"))
         return work_in_bursts();
+    if (argc > 1 && !strcmp(argv[1], "hidden"))
+        return work_hidden();
     int parent_works = argc > 1 && !strcmp(argv[1], "parent");
     for (int i = 0; i < ROUNDS; i++) {
         if (parent_works)
