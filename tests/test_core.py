@@ -1,6 +1,9 @@
 """`unspool stack --core` on cores of a program whose call chains are known."""
 
+import bz2
 import functools
+import gzip
+import lzma
 import random
 import re
 import resource
@@ -152,7 +155,10 @@ class Architectures(ParkedTest):
         for flags in [], ["-mbranch-protection=standard"], ["-fomit-frame-pointer"]:
             with self.subTest(flags):
                 core = self.assert_core_is_read("aarch64-linux-gnu", "qemu-aarch64", *flags)
-        self.assertIn("/lib/libc.so.6: No such", unspool("stack", "--core", core, status=1).stderr)
+        said = unspool("stack", "--core", core, status=1).stderr
+        self.assertRegex(said, "/lib/libc.so.6: No such.*--sysroot .* aarch64")
+        said = unspool("stack", "--core", core, "--sysroot", scratch(), status=1).stderr
+        self.assertRegex(said, "/lib/libc.so.6: No such file or directory\n")
 
     def test_arm(self):
         for mode in "-mthumb", "-marm":
@@ -201,7 +207,7 @@ class Files(ParkedTest):
     def test_a_library_that_is_missing_or_rebuilt(self):
         for core, _, library in self.cores():
             library.unlink()
-            self.assert_plugin_is_refused(core, f"{library}: No such file")
+            self.assert_plugin_is_refused(core, f"{library}: No such file or directory\n")
             shutil.copy(plugin("-DPADDING=800"), library)
             self.assert_plugin_is_refused(core, f"{library}: not the file that ran: its build id")
 
@@ -234,6 +240,36 @@ class Files(ParkedTest):
                 path.unlink()
             self.assert_threads(stacks("--core", core, "--sysroot", root), CRASHED)
 
+    def test_names_that_end_as_those_of_deleted_files_do(self):
+        for make in kernel_core, qemu_core:
+            folder = scratch()
+            paths = [shutil.copy(p, folder / f"{p.name} (deleted)") for p in (program(), plugin())]
+            shutil.copy(program("-O1"), folder / "parked")
+            threads = stacks("--core", make(*paths))
+            self.assert_threads(threads, CRASHED)
+            self.assertEqual(threads[0]["frames"][0]["module"], str(paths[0]))
+
+    def test_relative_paths(self):
+        need("qemu-x86_64", "objcopy")
+        home, elsewhere = scratch(), scratch()
+        (home / "core").mkdir()  # in the way of the emulator's own
+        (home / "bin").mkdir()
+        shutil.copy(plugin(), home / "bin")
+        run("objcopy", "--only-keep-debug", program(), home / "bin/names")
+        run("objcopy", "-S", "--add-gnu-debuglink=names", program(), "parked", cwd=home / "bin")
+        core = crash(home, "qemu-x86_64", "-s", "1M", "bin/parked", "./bin/plugin", "fault")
+        moved = shutil.copy(core, elsewhere)
+        for options in (
+            [core],
+            [core, "--sysroot", scratch()],
+            [moved, "--sysroot", home],
+            [moved, "--exe", home / "bin/parked"],
+        ):
+            with self.subTest(options):
+                self.assert_threads(stacks("--core", *options, cwd="/"), CRASHED)
+        shutil.copy(plugin("-DPADDING=800"), home / "bin")
+        self.assert_plugin_is_refused(core, f"{home}/./bin/plugin: not the file that ran")
+
 
 class BadInput(ParkedTest):
     def small_core(self):
@@ -255,6 +291,9 @@ class BadInput(ParkedTest):
                 self.assertEqual(found, true if thread["end"] == "root" else true[: len(found)])
         self.assertIn(counts[0][0], range(1, len(whole)))
         self.assertTrue(any(0 < complete < total == len(whole) for total, complete in counts))
+        text = unspool("stack", "--core", write("core", core[: notes + size]), status=1).stdout
+        self.assertIn("[incomplete: unreadable-memory]", text)
+        self.assertNotIn("sample", text)
         said = unspool("stack", "--core", write("core", core[:-1]), status=1).stderr
         self.assertIn("cut short", said)
 
@@ -264,6 +303,10 @@ class BadInput(ParkedTest):
             (b"", "empty"),
             (b"hello", "not an ELF core"),
             (program().read_bytes(), "not a core"),
+            (gzip.compress(core), "with gzip; use: zcat FILE | unspool stack --core -"),
+            (lzma.compress(core), "with xz; use: xzcat FILE"),
+            (bz2.compress(core), "with bzip2; use: bzcat FILE"),
+            (struct.pack("I", 0x184D2204) + core, "with lz4; use: lz4cat FILE"),
             (core[:200], "no thread's registers can be read: the core is cut short"),
             (core[:18] + struct.pack("H", 243) + core[20:], "unsupported architecture: RISC-V"),
             (b"\x28\xb5\x2f\xfd" + bytes(range(99)), "zstd data is damaged"),

@@ -1,6 +1,7 @@
 /* Files are opened as they are loaded, so that the caller learns of a wrong one at once. */
 #include "api/sized.h"
 #include "base/alloc.h"
+#include "base/file.h"
 #include "walk/module.h"
 
 #include <libdeflate.h>
@@ -123,8 +124,7 @@ int usp_cache_load_file(struct usp_cache *cache, const char *path,
         *module = usp_module_cache_get(cache->modules, &load.identity);
         return USP_OK;
     }
-    const char *separator = *load.sysroot && *path != '/' ? "/" : "";
-    USP_AUTO_FREE char *full_path = usp_format("%s%s%s", load.sysroot, separator, path);
+    USP_AUTO_FREE char *full_path = usp_path_under(load.sysroot, path);
     return finish(&load, full_path, find_or_open(&load, full_path), module);
 }
 

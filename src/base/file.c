@@ -1,5 +1,7 @@
 #include "base/file.h"
 
+#include "base/alloc.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -17,4 +19,12 @@ int usp_open_regular(const char *path, struct usp_error *error)
     if (fd < 0)
         usp_fail(error, "%s: %s", path, strerror(errno));
     return fd;
+}
+
+char *usp_path_under(const char *folder, const char *path)
+{
+    if (!folder || !*folder)
+        return usp_strdup(path);
+    bool has_slash = *path == '/' || folder[strlen(folder) - 1] == '/';
+    return usp_format("%s%s%s", folder, has_slash ? "" : "/", path);
 }

@@ -77,5 +77,8 @@ struct usp_object *usp_debug_file_open(const struct usp_object *object, const ch
                                        const char *path)
 {
     struct usp_object *file = usp_debug_file_open_by_id(&object->build_id, root);
-    return file ? file : open_by_link(object, root, path);
+    if (file)
+        return file;
+    /* A relative path says nothing of where the object was found. */
+    return *path == '/' ? open_by_link(object, root, path) : open_by_link(object, "", object->path);
 }

@@ -91,7 +91,7 @@ static void map_vdso(struct usp_core_modules *modules)
 struct usp_core *usp_core_open(const struct usp_core_options *options, struct usp_error *error)
 {
     struct usp_core *core = USP_NEW(struct usp_core);
-    usp_core_modules_init(&core->modules, &core->file, options->sysroot, options->exe_path);
+    usp_core_modules_init(&core->modules, &core->file, options);
     if (!usp_core_file_open(&core->file, options->path, error)) {
         usp_core_close(core);
         return NULL;
@@ -148,7 +148,7 @@ static void note_doubts(const struct usp_core *core, struct usp_profile *profile
     struct usp_module *program = core->modules.program;
     if (program && !usp_module_open(program) && program->problem) {
         USP_AUTO_FREE char *note = usp_format("%s; --exe names the program", program->problem);
-        usp_profile_note(profile, core->modules.exe_path ? program->problem : note);
+        usp_profile_note(profile, core->modules.options.exe_path ? program->problem : note);
     }
     USP_EACH (entry, profile->modules) {
         const struct usp_module *module = entry->live;

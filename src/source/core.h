@@ -4,12 +4,6 @@
 #include "profile/collector.h"
 #include "source/core_modules.h"
 
-struct usp_core_options {
-    const char *path;
-    const char *exe_path; /* these two may be NULL */
-    const char *sysroot;
-};
-
 struct usp_core {
     struct usp_core_file file;
     struct usp_core_modules modules;

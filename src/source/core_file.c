@@ -67,6 +67,29 @@ static bool describe(struct usp_core_file *core, Elf *elf, struct usp_error *err
                     *core->damage.message ? ": " : "", core->damage.message);
 }
 
+/* Fails for the other ways in which cores are stored, with the command that undoes each. */
+static bool check_compression(struct usp_input *input, struct usp_error *error)
+{
+    static const struct {
+        const char *magic, *name, *command;
+    } formats[] = {
+        {"\x1f\x8b", "gzip", "zcat"},
+        {"\xfd\x37\x7a\x58\x5a", "xz", "xzcat"},
+        {"\x04\x22\x4d\x18", "lz4", "lz4cat"},
+        {"\x02\x21\x4c\x18", "lz4", "lz4cat"}, /* its legacy frame */
+        {"BZh", "bzip2", "bzcat"},
+    };
+    for (size_t i = 0; i < USP_COUNT(formats); i++) {
+        size_t size = strlen(formats[i].magic);
+        struct usp_bytes start = usp_input_peek(input, size);
+        if (start.size == size && !memcmp(start.data, formats[i].magic, size))
+            return usp_fail(error,
+                            "it is compressed with %s; use: %s FILE | unspool stack --core -",
+                            formats[i].name, formats[i].command);
+    }
+    return true;
+}
+
 bool usp_core_file_open(struct usp_core_file *core, const char *path, struct usp_error *error)
 {
     *core = (struct usp_core_file){0};
@@ -77,7 +100,7 @@ bool usp_core_file_open(struct usp_core_file *core, const char *path, struct usp
         return usp_fail(error, "the file is empty; see ulimit -c");
     if (usp_input_is_zstd(input) && !usp_input_expand_zstd(input, &core->damage))
         return usp_fail(error, "%s", core->damage.message);
-    if (!usp_input_make_mapped(input, error))
+    if (!check_compression(input, error) || !usp_input_make_mapped(input, error))
         return false;
     /* A walk wants a page or two of each stack, and reading ahead would fetch megabytes. */
     madvise((void *)input->bytes.data, input->bytes.size, MADV_RANDOM);

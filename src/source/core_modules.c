@@ -2,8 +2,10 @@
 
 #include "base/alloc.h"
 #include "base/cursor.h"
+#include "base/file.h"
 
 #include <elf.h>
+#include <unistd.h>
 
 enum {
     HEADER_PAGE_SIZE = 4096,
@@ -76,13 +78,16 @@ static bool has_same_layout(const struct usp_core_file *core, const struct usp_o
            has_same_dynamic_section(core, object, bias) && has_same_first_page(core, object, bias);
 }
 
-static struct usp_object *open_with(struct usp_core_modules *modules, struct usp_file_finder *files,
-                                    const struct usp_module_identity *identity,
-                                    struct usp_error *error)
+static struct usp_object *open_at(struct usp_core_modules *modules, const char *place,
+                                  const struct usp_module_identity *identity,
+                                  struct usp_error *error)
 {
     const struct usp_core_file *core = modules->core;
     struct usp_core_load load = shget(modules->loads, identity->path);
-    struct usp_object *object = usp_file_finder_interface(files).open(files, identity, error);
+    struct usp_module_identity moved = *identity;
+    moved.path = place;
+    struct usp_module_finder finder = usp_file_finder_interface(&modules->files);
+    struct usp_object *object = finder.open(finder.context, &moved, error);
     if (!object)
         return NULL;
     if (object->arch != core->arch)
@@ -97,6 +102,64 @@ static struct usp_object *open_with(struct usp_core_modules *modules, struct usp
     return NULL;
 }
 
+/* Adds the places of a relative path if the process ran where `neighbour` now is. */
+static void add_places_beside(char ***places, const char *neighbour, const char *path)
+{
+    if (!neighbour)
+        return;
+    const char *slash = strrchr(neighbour, '/');
+    USP_AUTO_FREE char *folder =
+        usp_format("%.*s", slash ? (int)(slash + 1 - neighbour) : 0, neighbour);
+    arrput(*places, usp_path_under(folder, path));
+    const char *name = strrchr(path, '/');
+    if (name)
+        arrput(*places, usp_path_under(folder, name + 1));
+}
+
+/* Where the file may be, as an stb_ds array of strings from malloc. */
+static char **places_of(const struct usp_core_modules *modules, const char *path)
+{
+    const struct usp_core_options *options = &modules->options;
+    bool is_exe = options->exe_path && !strcmp(path, options->exe_path);
+    char **places = NULL;
+    if (options->sysroot && !is_exe)
+        arrput(places, usp_path_under(options->sysroot, path));
+    /* qemu, which lists no mappings, takes from the host whatever its own sysroot lacks. */
+    if (!places || !modules->core->notes.mappings)
+        arrput(places, usp_strdup(path));
+    if (*path != '/' && !is_exe) {
+        add_places_beside(&places, options->exe_path, path);
+        add_places_beside(&places, options->path, path);
+    }
+    return places;
+}
+
+/* Why a file was refused tells more than that another place has none. */
+static struct usp_object *search(struct usp_core_modules *modules,
+                                 const struct usp_module_identity *identity,
+                                 struct usp_error *error)
+{
+    char **places = places_of(modules, identity->path);
+    struct usp_object *object = NULL;
+    bool has_met_one = false;
+    USP_EACH (place, places) {
+        bool is_first_met = !has_met_one && *identity->path != '/' && access(*place, F_OK) == 0;
+        has_met_one |= is_first_met;
+        if (!object)
+            object =
+                open_at(modules, *place, identity, place == places || is_first_met ? error : NULL);
+        free(*place);
+    }
+    arrfree(places);
+    return object;
+}
+
+static bool wants_sysroot(struct usp_core_modules *modules, const char *path)
+{
+    return !modules->options.sysroot && *path == '/' && !shget(modules->loads, path).entry &&
+           modules->core->arch != usp_arch_of_host();
+}
+
 static struct usp_object *open_module(void *context, const struct usp_module_identity *identity,
                                       struct usp_error *error)
 {
@@ -107,21 +170,19 @@ static struct usp_object *open_module(void *context, const struct usp_module_ide
         return usp_core_image_at(modules->core, shget(modules->loads, path).header,
                                  USP_LARGEST_VDSO, path);
     }
-    if (modules->exe_path && !strcmp(path, modules->exe_path))
-        return open_with(modules, &modules->in_place, identity, error);
-    struct usp_object *object = open_with(modules, &modules->in_sysroot, identity, error);
-    /* qemu, which lists no mappings, takes from the host whatever its own sysroot lacks. */
-    if (!object && modules->in_sysroot.sysroot && !modules->core->notes.mappings)
-        return open_with(modules, &modules->in_place, identity, NULL);
+    struct usp_object *object = search(modules, identity, error);
+    if (!object && error && wants_sysroot(modules, path))
+        usp_fail(error, "%s; --sysroot names the folder with the %s libraries", error->message,
+                 modules->core->arch->name);
     return object;
 }
 
 void usp_core_modules_init(struct usp_core_modules *modules, const struct usp_core_file *core,
-                           const char *sysroot, const char *exe_path)
+                           const struct usp_core_options *options)
 {
-    *modules = (struct usp_core_modules){
-        .core = core, .exe_path = exe_path, .in_sysroot.sysroot = sysroot};
-    struct usp_module_finder finder = {open_module, modules, sysroot ? sysroot : ""};
+    *modules = (struct usp_core_modules){.core = core, .options = *options};
+    struct usp_module_finder finder = {open_module, modules,
+                                       options->sysroot ? options->sysroot : ""};
     modules->cache = usp_module_cache_create(&finder);
     sh_new_arena(modules->loads);
 }
@@ -131,8 +192,7 @@ void usp_core_modules_deinit(struct usp_core_modules *modules)
     usp_space_deinit(&modules->space);
     shfree(modules->loads);
     usp_module_cache_destroy(modules->cache);
-    usp_file_finder_deinit(&modules->in_sysroot);
-    usp_file_finder_deinit(&modules->in_place);
+    usp_file_finder_deinit(&modules->files);
 }
 
 /* A file that was deleted may be back, as its build id or its layout will show. From malloc. */
@@ -146,19 +206,36 @@ static char *without_deletion_mark(const char *path)
     return copy;
 }
 
-struct usp_module *usp_core_module(struct usp_core_modules *modules, const char *path,
-                                   struct usp_core_load load)
+static struct usp_module *module_at(struct usp_core_modules *modules, const char *path,
+                                    struct usp_core_load load)
 {
-    USP_AUTO_FREE char *own_path = without_deletion_mark(path);
-    struct usp_module_identity identity = {
-        .path = load.entry && modules->exe_path ? modules->exe_path : own_path,
-        .pid = modules->core->notes.pid};
+    struct usp_module_identity identity = {.path = path, .pid = modules->core->notes.pid};
     struct usp_object *header = usp_core_header_at(modules->core, load.header);
     if (header)
         identity.build_id = header->build_id;
     usp_object_destroy(header);
     shput(modules->loads, identity.path, load);
-    struct usp_module *module = usp_module_cache_get(modules->cache, &identity);
+    return usp_module_cache_get(modules->cache, &identity);
+}
+
+/* The mark may also be part of the file's name. */
+static struct usp_module *module_named(struct usp_core_modules *modules, const char *path,
+                                       struct usp_core_load load)
+{
+    USP_AUTO_FREE char *unmarked = without_deletion_mark(path);
+    struct usp_module *module = module_at(modules, unmarked, load);
+    if (!strcmp(unmarked, path) || usp_module_open(module))
+        return module;
+    struct usp_module *literal = module_at(modules, path, load);
+    return usp_module_open(literal) ? literal : module;
+}
+
+struct usp_module *usp_core_module(struct usp_core_modules *modules, const char *path,
+                                   struct usp_core_load load)
+{
+    const char *exe_path = load.entry ? modules->options.exe_path : NULL;
+    struct usp_module *module =
+        exe_path ? module_at(modules, exe_path, load) : module_named(modules, path, load);
     if (load.entry)
         modules->program = module;
     return module;

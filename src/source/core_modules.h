@@ -6,6 +6,12 @@
 #include "source/file_finder.h"
 #include "walk/space.h"
 
+struct usp_core_options {
+    const char *path;
+    const char *exe_path; /* stands in for the core's own program; it and `sysroot` may be NULL */
+    const char *sysroot;
+};
+
 /* Where a core says that a file was loaded. What it does not say is 0. */
 struct usp_core_load {
     uint64_t header; /* the address of the file's first byte */
@@ -17,9 +23,8 @@ struct usp_core_load {
 /* It must not move once it is initialised. */
 struct usp_core_modules {
     const struct usp_core_file *core;
-    const char *exe_path;
-    struct usp_file_finder in_sysroot;
-    struct usp_file_finder in_place;
+    struct usp_core_options options;
+    struct usp_file_finder files;
     struct usp_module_cache *cache;
     struct usp_module *program;
     struct {
@@ -29,9 +34,8 @@ struct usp_core_modules {
     struct usp_space space;
 };
 
-/* `exe_path` stands in for the core's own program. It and `sysroot` may be NULL. */
 void usp_core_modules_init(struct usp_core_modules *modules, const struct usp_core_file *core,
-                           const char *sysroot, const char *exe_path);
+                           const struct usp_core_options *options);
 void usp_core_modules_deinit(struct usp_core_modules *modules);
 
 /* The module for a file, or for "[vdso]" or "//anon", which the core itself holds. */

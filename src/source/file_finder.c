@@ -188,8 +188,7 @@ static struct usp_object *find_module(struct usp_file_finder *finder,
     else if (finder->live_pid)
         object = open_through_process(finder, &identity);
     if (!object && !is_vdso) {
-        USP_AUTO_FREE char *path =
-            usp_format("%s%s", finder->sysroot ? finder->sysroot : "", identity.path);
+        USP_AUTO_FREE char *path = usp_path_under(finder->sysroot, identity.path);
         object = open_candidate(finder, &identity, path, error);
     }
     USP_AUTO_FREE char *cached =
