@@ -157,6 +157,16 @@ static void forget(struct usp_pauser *pauser, int32_t tid)
             arrdelswap(pauser->held, i);
 }
 
+bool usp_pause_insist(struct usp_pauser *pauser, int32_t tid)
+{
+    if (!usp_pause_is_held(pauser, tid))
+        return false;
+    if (ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0)
+        return true;
+    forget(pauser, tid);
+    return false;
+}
+
 /* Leaves si_pid 0 if no held thread has stopped or ended by the deadline. */
 static siginfo_t peek(struct usp_pauser *pauser, uint64_t deadline_ns)
 {

@@ -40,6 +40,11 @@ struct usp_pause {
  */
 bool usp_pause_request(struct usp_pauser *pauser, struct usp_task_id task);
 bool usp_pause_is_held(const struct usp_pauser *pauser, int32_t tid);
+/*
+ * Asks a held thread again, since after an exec its id can be that of one which has no request.
+ * Returns whether the id is still held.
+ */
+bool usp_pause_insist(struct usp_pauser *pauser, int32_t tid);
 /* Waits for any held thread to stop. Returns false at the deadline, or once none is held. */
 bool usp_pause_await(struct usp_pauser *pauser, uint64_t deadline_ns, struct usp_pause *pause);
 void usp_pause_release(struct usp_pauser *pauser, const struct usp_pause *pause);

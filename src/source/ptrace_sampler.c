@@ -242,7 +242,7 @@ bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_roster_threa
     }
     thread->wall.owed_ticks++;
     thread->wall.owed_ns += sampler->tick_ns;
-    if (usp_pause_is_held(&sampler->pauser, thread->watch.task.tid))
+    if (usp_pause_insist(&sampler->pauser, thread->watch.task.tid))
         return true;
     /* One that has not had a CPU since its last pause is left alone, or it would never get on. */
     if (usp_thread_has_run(thread->seen, progress))

@@ -120,7 +120,8 @@ static int is_traced(void)
     return tracer;
 }
 
-/* A second thread execs, 100 times over. A tracer that neither stops it nor lets go is a failure. */
+/* A second thread execs, 100 times over. A tracer that neither stops it nor lets go is a failure.
+ */
 static int relay(char **argv)
 {
     static const char tally[] = "EXECS";
