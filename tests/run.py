@@ -29,9 +29,9 @@ def each_case(suite):
             yield item
 
 
-def is_full_only(case):
+def is_marked(case, mark):
     method = getattr(case, case.id().rsplit(".", 1)[1], None)
-    return getattr(case, "full_only", False) or getattr(method, "full_only", False)
+    return getattr(case, mark, False) or getattr(method, mark, False)
 
 
 class Result(unittest.TestResult):
@@ -45,9 +45,11 @@ def run_module_here(name):
     full = os.environ["UNSPOOL_FULL"] == "1"
     cases = each_case(unittest.defaultTestLoader.loadTestsFromName(name))
     if os.environ["UNSPOOL_FIRST_BUILD"] != "1":
-        cases = (case for case in cases if not getattr(case, "once", False))
+        cases = (case for case in cases if not is_marked(case, "once"))
     result = Result()
-    unittest.TestSuite(case for case in cases if full or not is_full_only(case)).run(result)
+    unittest.TestSuite(case for case in cases if full or not is_marked(case, "full_only")).run(
+        result
+    )
     failed = [f"{test}\n{trace}" for test, trace in result.failures + result.errors]
     skipped = [f"{test}: {reason}" for test, reason in result.skipped]
     print(json.dumps([result.passed, failed, skipped]))

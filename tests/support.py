@@ -67,7 +67,7 @@ def full_only(test):
 
 
 def once(test):
-    """Runs a class of tests for the first build only, since it runs none of them much."""
+    """Leaves a test or a class out of the sanitized run, where it is too slow or adds nothing."""
     test.once = True
     return test
 

@@ -19,6 +19,7 @@ from support import (
     need,
     need_perf_events,
     need_root,
+    once,
     report,
     run,
     scratch,
@@ -212,6 +213,7 @@ class Files(MapTest):
         self.assertEqual(self.names(path, 0, 16, 32), ["a", None, None])
         self.assertIn("only its first 256 MiB", self.messages)
 
+    @once
     def test_nor_are_too_many_entries(self):
         contents = "1 1 f\n" * (MOST_ENTRIES - 1) + line(0, 16, "a") + line(16, 16, "b")
         self.assertEqual(self.names(contents, 0, 16), ["a", None])
@@ -271,6 +273,7 @@ class Recording(unittest.TestCase):
 
 
 @full_only
+@once
 class Runtimes(unittest.TestCase):
     def record(self, *command):
         """For each sample, the names of its generated code, innermost first."""
