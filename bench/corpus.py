@@ -102,8 +102,6 @@ ARM = "arm-linux-gnueabihf-"
 STB = "-idirafter /usr/include -DSTBI_NO_SIMD"
 SIGNED = "-mbranch-protection=standard"
 FROM_MAIN = ("--start", "main")
-# A guest takes some 2,000 steps a second, and what comes later is mostly loops.
-FROM_MAIN_BRIEFLY = (*FROM_MAIN, "--steps", "200000")
 LIBC_DEBUG_FRAME = "ln -s /armhf-debug/usr/lib/debug /usr/lib/debug"
 
 SWITCHES = ("alternate", "jump", "context")
@@ -113,8 +111,8 @@ SIGNALS = tuple(name for name in TRANSFERS if name not in SWITCHES)
 def _on_aarch64(name: str, flag: str) -> list[Program]:
     clang = "clang --target=aarch64-linux-gnu"
     return [
-        Program(f"{name} gcc -O2", f"{AARCH64}gcc -O2 {flag} {STB}", options=FROM_MAIN_BRIEFLY),
-        Program(f"{name} clang -O2", f"{clang} -O2 {flag} {STB}", options=FROM_MAIN_BRIEFLY),
+        Program(f"{name} gcc -O2", f"{AARCH64}gcc -O2 {flag} {STB}", options=FROM_MAIN),
+        Program(f"{name} clang -O2", f"{clang} -O2 {flag} {STB}", options=FROM_MAIN),
         Program(f"{name} C++", f"{AARCH64}g++ -O2 {flag}", ("exceptions.cc",), (), FROM_MAIN),
         Program(f"{name} signals, threads", f"{AARCH64}gcc -O2 {flag}", ("transfers.c",), SIGNALS),
     ]
@@ -138,7 +136,7 @@ ON_SIGNING_AARCH64 = _on_aarch64("signed", SIGNED)
 ON_ARM = [
     replace(program, guest_setup=LIBC_DEBUG_FRAME)
     for program in (
-        Program("arm Thumb", f"{ARM}gcc -O2 -g {STB}", options=FROM_MAIN_BRIEFLY),
+        Program("arm Thumb", f"{ARM}gcc -O2 -g {STB}", options=FROM_MAIN),
         Program("arm ARM", f"{ARM}gcc -O2 -g -marm {STB}", arguments=(), options=FROM_MAIN),
         Program("arm C++", f"{ARM}g++ -O2 -g", ("exceptions.cc",), (), FROM_MAIN),
         Program("arm signals, threads", f"{ARM}gcc -O2 -g", ("transfers.c",), SIGNALS),
@@ -149,9 +147,7 @@ SWITCHING_STACKS = [
     Program(f"{name} switches", f"{prefix}gcc -O2 -g", ("transfers.c",), SWITCHES, FROM_MAIN)
     for name, prefix in (("i386", I386), ("aarch64", AARCH64), ("arm", ARM))
 ]
-WITH_EXIDX = [
-    Program("arm Thumb, EXIDX", f"{ARM}gcc -O2 -funwind-tables {STB}", options=FROM_MAIN_BRIEFLY)
-]
+WITH_EXIDX = [Program("arm Thumb, EXIDX", f"{ARM}gcc -O2 -funwind-tables {STB}", options=FROM_MAIN)]
 FOREIGN_WITHOUT_CFI = [
     Program("i386 stripped", f"{I386}gcc {NO_CFI} {STB}", own_code_only=True),
     Program(
