@@ -136,7 +136,8 @@ ON_SIGNING_AARCH64 = _on_aarch64("signed", SIGNED)
 ON_ARM = [
     replace(program, guest_setup=LIBC_DEBUG_FRAME)
     for program in (
-        Program("arm Thumb", f"{ARM}gcc -O2 -g {STB}", options=FROM_MAIN),
+        # All of its 2.7 million steps take a guest 18 minutes, which EXIDX's build gets.
+        Program("arm Thumb", f"{ARM}gcc -O2 -g {STB}", options=(*FROM_MAIN, "--steps", "200000")),
         Program("arm ARM", f"{ARM}gcc -O2 -g -marm {STB}", arguments=(), options=FROM_MAIN),
         Program("arm C++", f"{ARM}g++ -O2 -g", ("exceptions.cc",), (), FROM_MAIN),
         Program("arm signals, threads", f"{ARM}gcc -O2 -g", ("transfers.c",), SIGNALS),
