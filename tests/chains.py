@@ -16,6 +16,7 @@ THREAD = [*WORK, "in_thread", "start_thread", "clone3"]
 FORKED = [*WORK, "with_children", *START]
 PLUGIN = [*WORK, "in_plugin", "with_plugin", *START]
 SIGNAL = [*WORK, "in_handler", "__restore_rt", "__pthread_kill_implementation", "raise", *START]
+EVERY_KIND = PLAIN, THREAD, FORKED, RECURSIVE, SIGNAL, PLUGIN
 LONG = {**os.environ, "SECONDS_TO_SPIN": "60"}
 
 

@@ -45,15 +45,7 @@ class PerfData(ChainTest):
         modes = "plain", "threads", "children", "signal", chains.plugin(8), chains.plugin(800)
         path = perf_record(*DWARF, chains.program(), *modes)
         samples = report(path)
-        self.assert_chains(
-            samples,
-            chains.PLAIN,
-            chains.THREAD,
-            chains.FORKED,
-            chains.RECURSIVE,
-            chains.SIGNAL,
-            chains.PLUGIN,
-        )
+        self.assert_chains(samples, *chains.EVERY_KIND)
         ours = [f"{s['comm']} {s['pid']}/{s['tid']} {s['time_ns'] / 1e9:.9f}:" for s in samples]
         theirs = [" ".join(line.split()) for line in perf_script(path, "comm,pid,tid,time")]
         self.assertEqual(ours, theirs)

@@ -50,15 +50,7 @@ class CpuTime(ChainTest):
     def test_threads_children_signals_and_plugins(self):
         plugins = chains.plugin(8), chains.plugin(800)
         samples = record("--", chains.program(), "plain", "threads", "children", "signal", *plugins)
-        self.assert_chains(
-            samples,
-            chains.PLAIN,
-            chains.THREAD,
-            chains.FORKED,
-            chains.RECURSIVE,
-            chains.SIGNAL,
-            chains.PLUGIN,
-        )
+        self.assert_chains(samples, *chains.EVERY_KIND)
         self.assertEqual({s["comm"] for s in in_spin(samples)}, {"chain", "first", "second"})
         # The second plugin takes the addresses of the first.
         modules = {frame.get("module") for sample in samples for frame in sample["frames"]}

@@ -61,15 +61,7 @@ class Stacks(RecordTest):
     def test_threads_children_signals_and_plugins(self):
         modes = "plain", "threads", "children", "signal", chains.plugin(8), chains.plugin(800)
         samples = record("--engine", "perf", "--", chains.program(), *modes)
-        self.assert_chains(
-            samples,
-            chains.PLAIN,
-            chains.THREAD,
-            chains.FORKED,
-            chains.RECURSIVE,
-            chains.SIGNAL,
-            chains.PLUGIN,
-        )
+        self.assert_chains(samples, *chains.EVERY_KIND)
         self.assertEqual(
             {sample["comm"] for sample in in_spin(samples)}, {"chain", "first", "second"}
         )

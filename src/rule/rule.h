@@ -66,3 +66,9 @@ struct usp_rule {
     uint8_t ra;  /* enum usp_rule_ra */
     uint8_t via; /* enum usp_via, for the caller's frame */
 };
+
+/* Whether the saved FP has the return address just above it. */
+USP_INLINE bool usp_rule_has_frame_record(const struct usp_rule *rule, unsigned word_size)
+{
+    return rule->fp == USP_RULE_FP_SAVED && rule->ra_offset == (int64_t)rule->fp_offset + word_size;
+}

@@ -93,9 +93,9 @@ static bool was_modified_since(const struct usp_object *object, uint64_t time_ns
 
 /* Opens the file now, before it can go. One inode may hold several programs in turn. */
 static struct usp_module *live_module(struct usp_perf_tracker *tracker,
-                                      const struct usp_perf_mapping *mapping)
+                                      const struct usp_perf_mapping *mapping,
+                                      struct usp_module_identity identity)
 {
-    struct usp_module_identity identity = usp_identity_at(mapping->identity, mapping->addresses);
     struct usp_module *module = usp_module_cache_get(tracker->modules, &identity);
     /* A vDSO may be had from this process, though the last one ended too soon. */
     if (module->object ? usp_object_file_has_changed(module->object)
@@ -126,7 +126,7 @@ void usp_perf_tracker_map(struct usp_perf_tracker *tracker, const struct usp_per
         return;
     }
     struct usp_module_identity identity = usp_identity_at(mapping->identity, mapping->addresses);
-    struct usp_module *module = tracker->live ? live_module(tracker, mapping)
+    struct usp_module *module = tracker->live ? live_module(tracker, mapping, identity)
                                               : usp_module_cache_get(tracker->modules, &identity);
     usp_space_map(space, (struct usp_mapping){mapping->addresses, mapping->offset, module});
 }

@@ -5,7 +5,6 @@
 
 enum {
     LARGEST_STACK_COPY = 65528, /* perf's */
-    LONGEST_SYSTEM_CALL = 4,
 };
 
 struct usp_judge {
@@ -52,7 +51,7 @@ void usp_judge_destroy(struct usp_judge *judge)
 static bool is_caller(const struct usp_caller *caller, const struct usp_frame *frame)
 {
     return caller->registers.pc - (frame->address - frame->mode_bit) <=
-           (caller->interrupted ? LONGEST_SYSTEM_CALL : 0);
+           (caller->interrupted ? USP_LONGEST_SYSTEM_CALL : 0);
 }
 
 static bool is_any_caller(const struct usp_context *truth, const struct usp_frame *frame)

@@ -78,9 +78,6 @@ static void push_planted(struct usp_shadow *shadow, const struct usp_transition 
 /* It holds the interrupted PC, or that of a system call which is to be restarted. */
 static uint64_t find_pc_slot(const struct usp_transition *transition, uint64_t trampoline_sp)
 {
-    enum {
-        LONGEST_SYSTEM_CALL = 4
-    };
     const struct usp_arch *arch = transition->arch;
     for (size_t i = 0; i < USP_COUNT(arch->signal_frames); i++) {
         /* Where the offset is 0, the signal's number is yet to be popped. */
@@ -89,7 +86,7 @@ static uint64_t find_pc_slot(const struct usp_transition *transition, uint64_t t
                         arch->signal_context[arch->pc];
         uint64_t pc;
         if (usp_memory_read(transition->memory, slot, arch->word_size, &pc) &&
-            transition->before->pc - pc <= LONGEST_SYSTEM_CALL)
+            transition->before->pc - pc <= USP_LONGEST_SYSTEM_CALL)
             return slot;
     }
     return 0;

@@ -58,8 +58,7 @@ static bool has_lost_link(const struct usp_snapshot *snapshot, uint64_t address)
     uint64_t depth = address - usp_function_around(snapshot->space, address).start;
     uint64_t file_address;
     struct usp_row row;
-    return snapshot->arch == &usp_arch_arm &&
-           usp_mapping_file_address(mapping, address, &file_address) &&
+    return usp_mapping_file_address(mapping, address, &file_address) &&
            usp_lazy_table_derived_row(mapping->module->table, file_address - depth, &row) &&
            !usp_lazy_table_derived_row(mapping->module->table, file_address, &row);
 }
@@ -95,7 +94,8 @@ enum usp_doubt usp_doubt_record(struct usp_rule_cache *cache, const struct usp_s
                 return USP_RECORD_HOLDS;
             if (!cfa_of(registers, said.number, said.offset, &recorded) || recorded != found)
                 return USP_RECORD_CONTRADICTED;
-        } else if (names_link && has_lost_link(snapshot, address)) {
+        } else if (names_link && snapshot->arch == &usp_arch_arm &&
+                   has_lost_link(snapshot, address)) {
             return USP_RECORD_LINK_LOST;
         }
     }

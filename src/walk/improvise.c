@@ -111,6 +111,13 @@ static bool looks_frameless(const struct usp_snapshot *snapshot, const struct us
     return (sp + (uint64_t)row->rules.cfa.offset) % arch->call_alignment == 0;
 }
 
+/* It ends in an indirect jump, and FP is by then that of where it goes. */
+static bool may_end_longjmp(const struct usp_snapshot *snapshot, uint64_t pc)
+{
+    struct usp_instruction next = usp_snapshot_instruction(snapshot, pc);
+    return next.flow == USP_FLOW_JUMP && !next.target;
+}
+
 size_t usp_improvise(const struct usp_snapshot *snapshot, const struct usp_frame *frame,
                      const struct usp_registers *registers,
                      struct usp_row rows[USP_MOST_IMPROVISED_ROWS])
@@ -130,10 +137,7 @@ size_t usp_improvise(const struct usp_snapshot *snapshot, const struct usp_frame
     size_t count = usp_row_from_code_ahead(snapshot, pc, &rows[0]);
     if (!count && !frame->is_return_address && !mapping->module->object)
         count += looks_frameless(snapshot, mapping, registers, &rows[count]);
-    /* A longjmp ends so, and FP is by then that of where it goes. */
-    struct usp_instruction next = usp_snapshot_instruction(snapshot, pc);
-    if (mapping->module->object && !frame->is_return_address && next.flow == USP_FLOW_JUMP &&
-        !next.target)
+    if (mapping->module->object && !frame->is_return_address && may_end_longjmp(snapshot, pc))
         return count;
     if (arch->has_frame_records && usp_register_known(registers, arch->fp) &&
         registers->value[arch->fp] - registers->value[arch->sp] < LARGEST_FRAME)

@@ -39,10 +39,9 @@ static bool abandons_stack(const struct usp_snapshot *snapshot, uint64_t address
 {
     const struct usp_arch *arch = snapshot->arch;
     static const uint8_t i386_start[] = {0x8d, 0x24, 0x9c}; /* lea (%esp,%ebx,4), %esp */
-    uint8_t buffer[sizeof i386_start];
-    struct usp_bytes code = usp_snapshot_code(snapshot, address, sizeof buffer, buffer);
     if (arch == &usp_arch_i386)
-        return code.size == sizeof buffer && !memcmp(code.data, i386_start, sizeof buffer);
+        return usp_snapshot_code_is(snapshot, address,
+                                    (struct usp_bytes){i386_start, sizeof i386_start});
     struct usp_instruction first = usp_snapshot_instruction(snapshot, address);
     if (first.flow == USP_FLOW_NEXT && !first.clobbered && !first.operations[0].kind) {
         address += first.length; /* past a branch target's mark */

@@ -81,8 +81,7 @@ static bool is_in_context_start(const struct usp_slow_path *path)
 
 static bool claims_link_in_call(const struct usp_slow_path *path)
 {
-    const struct usp_cached_rule *here = usp_rule_cache_rule(
-        path->cache, path->snapshot->space, usp_frame_instruction(usp_slow_path_frame(path)));
+    const struct usp_cached_rule *here = usp_slow_path_rule(path);
     return usp_slow_path_frame(path)->is_return_address && here->rule.ra == USP_RULE_RA_IN_LINK;
 }
 

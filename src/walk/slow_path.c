@@ -145,11 +145,9 @@ static void place_sp_by_record(struct usp_slow_path *path)
 {
     const struct usp_arch *arch = path->snapshot->arch;
     struct usp_registers *registers = &path->state.registers;
-    const struct usp_cached_rule *here = usp_rule_cache_rule(
-        path->cache, path->snapshot->space, usp_frame_instruction(usp_slow_path_frame(path)));
+    const struct usp_cached_rule *here = usp_slow_path_rule(path);
     const struct usp_rule *rule = here ? &here->rule : NULL;
-    if (!rule || rule->cfa != USP_RULE_SP || rule->fp != USP_RULE_FP_SAVED ||
-        rule->ra_offset != (int64_t)rule->fp_offset + arch->word_size ||
+    if (!rule || rule->cfa != USP_RULE_SP || !usp_rule_has_frame_record(rule, arch->word_size) ||
         !usp_register_known(registers, arch->fp))
         return;
     uint64_t sp =

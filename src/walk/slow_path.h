@@ -45,3 +45,9 @@ static inline const struct usp_cached_row *usp_slow_path_row(const struct usp_sl
     return usp_rule_cache_row(path->cache, path->snapshot->space,
                               usp_frame_instruction(usp_slow_path_frame(path)));
 }
+
+static inline const struct usp_cached_rule *usp_slow_path_rule(const struct usp_slow_path *path)
+{
+    return usp_rule_cache_rule(path->cache, path->snapshot->space,
+                               usp_frame_instruction(usp_slow_path_frame(path)));
+}

@@ -60,6 +60,15 @@ struct usp_bytes usp_snapshot_code(const struct usp_snapshot *snapshot, uint64_t
                               snapshot->read_code(snapshot->code_context, address, size, buffer)};
 }
 
+bool usp_snapshot_code_is(const struct usp_snapshot *snapshot, uint64_t address,
+                          struct usp_bytes instruction)
+{
+    uint8_t buffer[USP_LONGEST_INSTRUCTION];
+    struct usp_bytes code = usp_snapshot_code(snapshot, address, sizeof buffer, buffer);
+    return code.size && code.size >= instruction.size &&
+           !memcmp(code.data, instruction.data, instruction.size);
+}
+
 struct usp_instruction usp_snapshot_instruction(const struct usp_snapshot *snapshot,
                                                 uint64_t address)
 {

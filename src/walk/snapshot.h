@@ -27,6 +27,9 @@ uint64_t usp_snapshot_address_mask(const struct usp_snapshot *snapshot);
  */
 struct usp_bytes usp_snapshot_code(const struct usp_snapshot *snapshot, uint64_t address,
                                    size_t size, uint8_t *buffer);
+/* Whether the code there is that one instruction. */
+bool usp_snapshot_code_is(const struct usp_snapshot *snapshot, uint64_t address,
+                          struct usp_bytes instruction);
 struct usp_instruction usp_snapshot_instruction(const struct usp_snapshot *snapshot,
                                                 uint64_t address);
 

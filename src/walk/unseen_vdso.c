@@ -33,12 +33,10 @@ static bool is_in_system_call_stub(const struct usp_snapshot *snapshot, uint64_t
     };
     static const uint8_t call[] = {0x65, 0xff, 0x15, 0x10, 0, 0, 0}; /* call *%gs:0x10 */
     for (int pushed = 0; pushed <= ALL_PUSHED; pushed += WORD) {
-        uint8_t buffer[sizeof call];
         uint64_t address;
         usp_memory_read(&snapshot->memory, sp + (uint64_t)pushed, WORD, &address);
-        struct usp_bytes code =
-            usp_snapshot_code(snapshot, address - sizeof call, sizeof call, buffer);
-        if (code.size < sizeof call || memcmp(code.data, call, sizeof call) != 0)
+        if (!usp_snapshot_code_is(snapshot, address - sizeof call,
+                                  (struct usp_bytes){call, sizeof call}))
             continue;
         *row = usp_row_near_entry(snapshot->arch, pushed);
         if (pushed == ALL_PUSHED)

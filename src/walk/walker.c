@@ -202,9 +202,8 @@ void usp_walk_explained(struct usp_walker *walker, const struct usp_snapshot *sn
 /* On aarch64 gcc measures from SP even so, and sets FP before a function's first call. */
 static bool keeps_chain(const struct usp_arch *arch, const struct usp_rule *rule, bool is_first)
 {
-    return rule->cfa == USP_RULE_FP ||
-           (usp_has_link_register(arch) && !is_first && rule->fp == USP_RULE_FP_SAVED &&
-            rule->ra_offset == (int64_t)rule->fp_offset + arch->word_size);
+    return rule->cfa == USP_RULE_FP || (usp_has_link_register(arch) && !is_first &&
+                                        usp_rule_has_frame_record(rule, arch->word_size));
 }
 
 /* A leaf is in no chain, and its caller only in the link register. Returns whether it was added. */
