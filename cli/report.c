@@ -247,6 +247,7 @@ const struct verb verb_report = {
              "  --no-inline        function names, but no source lines or inlined calls\n"
              "  --event NAME       only this event's samples\n"
              "  --periods          folded counts are sums of periods, not numbers of samples\n"
+             "                     (for off-cpu: nanoseconds, not microseconds)\n"
              "  --sysroot DIR      where the files of the profiled machine are\n"
              "  --kallsyms FILE    a copy of the profiled machine's /proc/kallsyms\n",
     .run = run_report,

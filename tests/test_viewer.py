@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 from support import BUILD, ROOT, full_only, need, run, scratch, unspool
 from test_outputs import NAME, uneven_profile
+from test_sample_attributes import waits
 
 # 100 samples, out of order. tests/tools/flame_page.c describes the format. Sorted by name:
 #   depth 2   [incomplete] 0-10   main 10-100
@@ -94,6 +95,17 @@ class ViewerTest(unittest.TestCase):
         self.assertIsNone(self.name_at(0.11, 4))
         self.assertEqual(self.do("hover", 0.5, 3).tooltip["Self"], "1 (90.00%)")
         self.assertEqual(self.do("search", NAME["leaf"]).matches, "Matched 10.00% (3 samples)")
+
+    def test_off_cpu_shows_times(self):
+        page = scratch() / "flame.html"
+        unspool("report", waits(), "-o", page)
+        self.assertEqual(self.do("open", str(page), {}).zoom, "2.00 s blocked")
+        tooltip = self.do("hover", 0.24, 3).tooltip
+        self.assertEqual((tooltip["Name"], tooltip["Blocked"]), ("read", "500 ms (25.00%)"))
+        self.assertNotIn("Samples", tooltip)
+        self.assertEqual(self.do("hover", 0.5, 2).tooltip["Self"], "1.60 µs (<0.01%)")
+        self.assertEqual(self.do("search", "sleep").matches, "Matched 75.00% (1.50 s blocked)")
+        self.assertEqual(self.do("click", 0.26, 3).zoom, "75.00% (1.50 s blocked) in sleep")
 
     def test_tooltip(self):
         self.open()

@@ -1,6 +1,7 @@
 // Numbers and names as the page shows them.
 
 const INVISIBLE = /[\p{Control}\p{Bidi_Control}]/gu;
+const TIME_UNITS = ["ns", "µs", "ms", "s"];
 
 /**
  * Spells out characters that would not show, or would reorder the text around them.
@@ -21,6 +22,18 @@ export function formatCount(count) {
 /** @param {number} count */
 export function formatSamples(count) {
   return `${formatCount(count)} ${count === 1 ? "sample" : "samples"}`;
+}
+
+/**
+ * To three digits, in the largest unit that leaves one before the point.
+ * @param {number} nanoseconds
+ */
+export function formatTime(nanoseconds) {
+  let value = nanoseconds;
+  let unit = 0;
+  for (; value >= 999.5 && unit + 1 < TIME_UNITS.length; unit++) value /= 1000;
+  const digits = unit && value < 999.5 ? value.toPrecision(3) : formatCount(Math.round(value));
+  return `${digits} ${TIME_UNITS[unit]}`;
 }
 
 /**

@@ -1,7 +1,7 @@
 // Connects the page's controls to the graph.
 
 import { byId } from "./dom.js";
-import { formatSamples, formatShare } from "./format.js";
+import { formatSamples, formatShare, formatTime } from "./format.js";
 import { Graph } from "./graph.js";
 import { readProfile } from "./profile.js";
 import { compileQuery, findMatches } from "./search.js";
@@ -34,8 +34,17 @@ function showEmpty() {
  * @param {number} samples
  * @param {number} weight
  */
+function formatAmount(tree, samples, weight) {
+  return tree.offCpu ? `${formatTime(weight)} blocked` : formatSamples(samples);
+}
+
+/**
+ * @param {Tree} tree
+ * @param {number} samples
+ * @param {number} weight
+ */
 function formatPart(tree, samples, weight) {
-  return `${formatShare(weight, tree.total[ROOT])} (${formatSamples(samples)})`;
+  return `${formatShare(weight, tree.total[ROOT])} (${formatAmount(tree, samples, weight)})`;
 }
 
 /**
@@ -47,7 +56,7 @@ function showZoom(tree, focus) {
   resetButton.disabled = focus === ROOT;
   byId("zoom", HTMLOutputElement).textContent =
     focus === ROOT
-      ? formatSamples(samples)
+      ? formatAmount(tree, samples, tree.total[ROOT])
       : `${formatPart(tree, samples, tree.total[focus])} in ${labelOf(tree, focus).name}`;
 }
 

@@ -15,6 +15,7 @@ import { buildTree } from "./tree.js";
  * @property {string[]} paths What the modules and files of labels index.
  * @property {number[]} calls Four numbers each: distance back to the caller, label, self samples,
  *   and their weight.
+ * @property {true} [offCpu] Weights are nanoseconds blocked.
  */
 
 /** @typedef {{name: string, module: string, file: string, kind: Kind, inlined: boolean}} Label */
@@ -58,6 +59,6 @@ export function readProfile(json) {
   return {
     title: printable(payload.title),
     summary: payload.summary.map(printable).join("\n"),
-    tree: buildTree(labels, readCalls(payload.calls)),
+    tree: buildTree(labels, readCalls(payload.calls), payload.offCpu ?? false),
   };
 }

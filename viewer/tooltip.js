@@ -1,7 +1,7 @@
 // All that is known of the call under the pointer.
 
 import { byId, textElement } from "./dom.js";
-import { formatCount, formatShare } from "./format.js";
+import { formatCount, formatShare, formatTime } from "./format.js";
 import { ROOT, labelOf } from "./tree.js";
 
 /** @import { Hover } from "./graph.js" */
@@ -28,9 +28,9 @@ const DESCRIPTION_OF_KIND = {
 function factsOf(tree, call) {
   const { module, file, kind, inlined } = labelOf(tree, call);
   const amount = (/** @type {number} */ samples, /** @type {number} */ weight) =>
-    `${formatCount(samples)} (${formatShare(weight, tree.total[ROOT])})`;
+    `${tree.offCpu ? formatTime(weight) : formatCount(samples)} (${formatShare(weight, tree.total[ROOT])})`;
   return [
-    ["Samples", amount(tree.totalSamples[call], tree.total[call])],
+    [tree.offCpu ? "Blocked" : "Samples", amount(tree.totalSamples[call], tree.total[call])],
     ["Self", amount(tree.selfSamples[call], tree.self[call])],
     ["Kind", DESCRIPTION_OF_KIND[kind] + (inlined ? ", inlined" : "")],
     ["Module", module],

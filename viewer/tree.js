@@ -20,6 +20,7 @@
  * @property {Float64Array} start The weight to the left of the call.
  * @property {Float64Array} selfSamples Their number.
  * @property {Float64Array} totalSamples
+ * @property {boolean} offCpu Weights are nanoseconds blocked, and are shown in place of samples.
  */
 
 export const ROOT = 0;
@@ -83,9 +84,10 @@ function sumUpwards(parent, self) {
 /**
  * @param {Label[]} labels
  * @param {Calls} calls
+ * @param {boolean} offCpu
  * @returns {Tree}
  */
-export function buildTree(labels, calls) {
+export function buildTree(labels, calls, offCpu) {
   const count = calls.parent.length;
   const label = new Uint32Array(count);
   const parent = new Uint32Array(count);
@@ -113,7 +115,19 @@ export function buildTree(labels, calls) {
     start[call] = nextStart[call] = nextStart[parent[call]];
     nextStart[parent[call]] += total[call];
   }
-  return { labels, label, parent, depth, size, self, total, start, selfSamples, totalSamples };
+  return {
+    labels,
+    label,
+    parent,
+    depth,
+    size,
+    self,
+    total,
+    start,
+    selfSamples,
+    totalSamples,
+    offCpu,
+  };
 }
 
 /**

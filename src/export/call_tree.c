@@ -51,7 +51,8 @@ static uint32_t label_for(struct builder *builder, struct label_key key, usp_id 
 
 static uint32_t callee_of(struct builder *builder, uint32_t parent, uint32_t label)
 {
-    struct usp_call call = {.parent = parent, .label = label};
+    struct usp_call call = {
+        .parent = parent, .label = label, .is_off_cpu = builder->tree->calls[parent].is_off_cpu};
     return USP_INTERN(&builder->call_set, builder->tree->calls, call,
                       offsetof(struct usp_call, self));
 }
@@ -123,6 +124,7 @@ static void add_trace(struct builder *builder, const struct usp_trace *trace, bo
     uint32_t call = 0;
     if (names_event)
         call = add_heading(builder, call, USP_LABEL_EVENT, profile->strings[trace->event]);
+    builder->tree->calls[call].is_off_cpu = usp_trace_is_off_cpu(profile, trace);
     call = add_heading(builder, call, USP_LABEL_COMMAND,
                        trace->comm ? profile->strings[trace->comm] : "[unknown]");
     const char *end = profile->strings[trace->end];

@@ -28,6 +28,7 @@ struct usp_call {
     uint64_t total;
     uint64_t self_weight; /* their periods, which compare only within one event */
     uint64_t total_weight;
+    bool is_off_cpu; /* its weights are ns blocked, and its numbers of samples mean nothing */
 };
 
 struct usp_call_tree {

@@ -16,7 +16,7 @@ struct usp_export {
 };
 
 usp_writer usp_write_text, usp_write_folded, usp_write_jsonl;
-/* As usp_write_folded, with the sum of the periods in place of the number of samples. */
+/* As usp_write_folded, with the sum of the periods in place of samples or microseconds. */
 usp_writer usp_write_folded_periods;
 /* Each sample's stack in full, as a debugger lists a thread's. */
 usp_writer usp_write_backtraces;

@@ -109,9 +109,10 @@ static void write_calls(const struct usp_call_tree *tree, FILE *out)
         events[i] = is_event ? i : events[calls[i].parent];
         fprintf(out, "%s%" PRIu32 ",%" PRIu32 ",%" PRIu64 ",%" PRIu64, i ? "," : "",
                 i - calls[i].parent, calls[i].label, calls[i].self,
-                width_of(&calls[i], &calls[events[i]]));
+                calls[0].is_off_cpu ? calls[i].self_weight
+                                    : width_of(&calls[i], &calls[events[i]]));
     }
-    fputs("]", out);
+    fputs(calls[0].is_off_cpu ? "],\n\"offCpu\":true" : "]", out);
 }
 
 void usp_flame_page_write(const struct usp_call_tree *tree, const char *title, const char *summary,

@@ -18,6 +18,15 @@ static struct piece piece_for(const struct usp_label *label)
     return (struct piece){text, strlen(text)};
 }
 
+static uint64_t count_of(const struct usp_call *call)
+{
+    enum {
+        NS_PER_US = 1000
+    };
+    return call->is_off_cpu ? usp_add_weights(call->self_weight, NS_PER_US / 2) / NS_PER_US
+                            : call->self;
+}
+
 static void write_stacks(struct usp_profile *profile, bool sums_periods, FILE *out)
 {
     struct usp_call_tree tree;
@@ -38,7 +47,7 @@ static void write_stacks(struct usp_profile *profile, bool sums_periods, FILE *o
             fputc_unlocked(arrlenu(path) ? ';' : ' ', out);
         }
         fprintf(out, "%" PRIu64 "\n",
-                sums_periods ? tree.calls[leaf].self_weight : tree.calls[leaf].self);
+                sums_periods ? tree.calls[leaf].self_weight : count_of(&tree.calls[leaf]));
     }
 
     arrfree(path);

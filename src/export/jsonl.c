@@ -2,6 +2,7 @@
 #include "base/search.h"
 #include "export/escape.h"
 #include "export/export.h"
+#include "profile/container.h"
 
 #include <inttypes.h>
 
@@ -44,6 +45,17 @@ static char *render_frame(const struct usp_profile *profile, const struct usp_pr
     return text;
 }
 
+static void set_cgroup(json_t *object, const struct usp_profile *profile,
+                       const struct usp_trace *trace)
+{
+    if (trace->cgroup_id)
+        json_object_set_new(object, "cgroup_id", json_integer((json_int_t)trace->cgroup_id));
+    set_known(object, "cgroup", profile, trace->cgroup);
+    const char *id = usp_container_id_in(profile->strings[trace->cgroup]);
+    if (id)
+        json_object_set_new(object, "container_id", json_stringn(id, USP_CONTAINER_ID_LENGTH));
+}
+
 static void write_sample_fields(const struct usp_profile *profile, const struct usp_sample *sample,
                                 FILE *out)
 {
@@ -56,9 +68,14 @@ static void write_sample_fields(const struct usp_profile *profile, const struct 
         json_object_set_new(object, "tid", json_integer(trace->tid));
     }
     set_known(object, "comm", profile, trace->comm);
+    set_cgroup(object, profile, trace);
     set_known(object, "event", profile, trace->event);
     if (sample->period)
         json_object_set_new(object, "period", json_integer((json_int_t)sample->period));
+    if (trace->unwound_in)
+        json_object_set_new(
+            object, "unwound_in",
+            json_string(trace->unwound_in == USP_UNWOUND_IN_KERNEL ? "kernel" : "user"));
     json_object_set_new(object, "end", usp_json_text(profile->strings[trace->end]));
     json_dumpf(object, out, JSON_EMBED | JSON_ENSURE_ASCII);
     json_decref(object);

@@ -36,6 +36,7 @@ void usp_summary_add(struct usp_summary *summary, const struct usp_profile *prof
     summary->sample_count += profile->sample_count;
     summary->lost_count += profile->lost_count;
     USP_EACH (trace, profile->traces) {
+        summary->unwound_counts[trace->unwound_in] += trace->count;
         const char *end = profile->strings[trace->end];
         if (!strcmp(end, usp_end_name(USP_END_ROOT))) {
             summary->complete_count += trace->count;
@@ -125,6 +126,21 @@ static void print_totals(const struct usp_summary *summary, FILE *out)
     fputc('\n', out);
 }
 
+static void print_unwinders(const struct usp_summary *summary, FILE *out)
+{
+    uint64_t kernel = summary->unwound_counts[USP_UNWOUND_IN_KERNEL];
+    uint64_t user = summary->unwound_counts[USP_UNWOUND_IN_USER_SPACE];
+    if (!kernel && !user)
+        return;
+    uint64_t permille = kernel * 1000 / (kernel + user);
+    /* Neither share reads 100.0% unless it is all. */
+    if (kernel && !permille)
+        permille = 1;
+    fprintf(out,
+            "  %5.1f%% unwound in the kernel (%" PRIu64 "), %.1f%% in user space (%" PRIu64 ")\n",
+            (double)permille / 10, kernel, (double)(1000 - permille) / 10, user);
+}
+
 char *usp_summary_text(const struct usp_summary *summary)
 {
     char *text;
@@ -135,6 +151,7 @@ char *usp_summary_text(const struct usp_summary *summary)
     for (size_t i = 0; i < USP_MIN(arrlenu(reasons), MOST_REASONS); i++)
         print_reason(summary, &reasons[i], out);
     arrfree(reasons);
+    print_unwinders(summary, out);
     size_t note_count = shlenu(summary->notes);
     for (size_t i = 0; i < USP_MIN(note_count, MOST_NOTES); i++) {
         fputs("  note: ", out);

@@ -72,21 +72,46 @@ static struct score *score_functions(const struct usp_call_tree *tree, uint32_t 
     return scores;
 }
 
-static void print_ranking(struct score *scores, bool ranks_self, uint64_t whole, FILE *out)
+/* To three digits, in the largest unit that leaves one before the point. From malloc. */
+static char *time_text(uint64_t ns)
 {
+    static const char *const units[] = {"ns", "us", "ms", "s"};
+    double value = (double)ns;
+    size_t unit = 0;
+    for (; value >= 999.5 && unit + 1 < USP_COUNT(units); unit++)
+        value /= 1000;
+    int decimals = unit ? (value < 99.95) + (value < 9.995) : 0;
+    return usp_format("%.*f %s", decimals, value, units[unit]);
+}
+
+static char *amount_text(const struct usp_call *top, uint64_t samples, uint64_t weight)
+{
+    return top->is_off_cpu ? time_text(weight) : usp_format("%" PRIu64, samples);
+}
+
+static const char *amount_name(const struct usp_call *top)
+{
+    return top->is_off_cpu ? "blocked" : "samples";
+}
+
+static void print_ranking(struct score *scores, bool ranks_self, const struct usp_call *top,
+                          FILE *out)
+{
+    double whole = (double)top->total_weight;
     USP_SORT(scores, ranks_self ? by_self : by_total);
     fprintf(out, "Top functions by %s share\n%7s %7s %8s  %-*s  %s\n",
-            ranks_self ? "self" : "total", "self", "total", "samples", MODULE_WIDTH, "module",
-            "function");
+            ranks_self ? "self" : "total", "self", "total", amount_name(top), MODULE_WIDTH,
+            "module", "function");
     for (size_t i = 0; i < USP_MIN(arrlenu(scores), ROWS); i++) {
         const struct score *score = &scores[i];
         uint64_t samples = ranks_self ? score->self_samples : score->total_samples;
         if (!samples)
             break;
         USP_AUTO_FREE char *module = usp_printable(basename(score->label->module));
-        fprintf(out, "%6.1f%% %6.1f%% %8" PRIu64 "  %-*s  ",
-                100.0 * (double)score->self / (double)whole,
-                100.0 * (double)score->total / (double)whole, samples, MODULE_WIDTH, module);
+        USP_AUTO_FREE char *amount =
+            amount_text(top, samples, ranks_self ? score->self : score->total);
+        fprintf(out, "%6.1f%% %6.1f%% %8s  %-*s  ", 100.0 * (double)score->self / whole,
+                100.0 * (double)score->total / whole, amount, MODULE_WIDTH, module);
         usp_print_text(score->label->name, out);
         fputc('\n', out);
     }
@@ -95,9 +120,9 @@ static void print_ranking(struct score *scores, bool ranks_self, uint64_t whole,
 static void print_rankings(const struct usp_call_tree *tree, uint32_t top, FILE *out)
 {
     struct score *scores = score_functions(tree, top);
-    print_ranking(scores, true, tree->calls[top].total_weight, out);
+    print_ranking(scores, true, &tree->calls[top], out);
     fputc('\n', out);
-    print_ranking(scores, false, tree->calls[top].total_weight, out);
+    print_ranking(scores, false, &tree->calls[top], out);
     arrfree(scores);
 }
 
@@ -113,7 +138,9 @@ void usp_write_text(struct usp_profile *profile, FILE *out)
             continue;
         fputs(event_count++ ? "\nEvent " : "Event ", out);
         usp_print_text(label->name, out);
-        fprintf(out, ": %" PRIu64 " samples\n\n", tree.calls[call].total);
+        const struct usp_call *top = &tree.calls[call];
+        USP_AUTO_FREE char *amount = amount_text(top, top->total, top->total_weight);
+        fprintf(out, ": %s %s\n\n", amount, amount_name(top));
         print_rankings(&tree, call, out);
     }
     if (!event_count && profile->sample_count)

@@ -4,7 +4,7 @@
 #include "walk/stack.h"
 
 enum {
-    MOST_KNOWN_COLUMNS = 6
+    MOST_KNOWN_COLUMNS = 9
 };
 
 struct decoder {
@@ -113,7 +113,11 @@ static void add_trace(struct decoder *decoder, const uint64_t *row)
                               .comm = string_in(decoder, row[2]),
                               .event = string_in(decoder, row[3]),
                               .stack = id_in(decoder, USP_CHUNK_NODES, row[4]),
-                              .end = string_in(decoder, row[5])};
+                              .end = string_in(decoder, row[5]),
+                              .cgroup_id = row[6],
+                              .cgroup = string_in(decoder, row[7])};
+    if (row[8] < USP_UNWINDER_COUNT)
+        trace.unwound_in = (uint32_t)row[8];
     arrput(decoder->ids[USP_CHUNK_TRACES], usp_profile_trace(decoder->profile, trace));
 }
 

@@ -42,16 +42,28 @@ static void put_places(uint8_t **out, const struct usp_profile *profile)
             frame->via);
 }
 
+static void put_traces(uint8_t **out, const struct usp_profile *profile)
+{
+    /* Most sources leave the last columns 0, which is what a reader takes missing ones for. */
+    bool is_wide = false;
+    USP_EACH (trace, profile->traces)
+        is_wide |= trace->cgroup_id || trace->cgroup || trace->unwound_in;
+    PUT(out, USP_CHUNK_TRACES, arrlenu(profile->traces), is_wide ? 9 : 6);
+    USP_EACH (trace, profile->traces) {
+        PUT(out, (uint32_t)trace->pid, (uint32_t)trace->tid, trace->comm, trace->event,
+            trace->stack, trace->end);
+        if (is_wide)
+            PUT(out, trace->cgroup_id, trace->cgroup, trace->unwound_in);
+    }
+}
+
 static void put_samples(uint8_t **out, const struct usp_profile *profile)
 {
     PUT(out, USP_CHUNK_NODES, arrlenu(profile->nodes) - 1, 2);
     for (size_t i = 1; i < arrlenu(profile->nodes); i++)
         PUT(out, i - profile->nodes[i].caller, profile->nodes[i].frame);
 
-    PUT(out, USP_CHUNK_TRACES, arrlenu(profile->traces), 6);
-    USP_EACH (trace, profile->traces)
-        PUT(out, (uint32_t)trace->pid, (uint32_t)trace->tid, trace->comm, trace->event,
-            trace->stack, trace->end);
+    put_traces(out, profile);
 
     PUT(out, USP_CHUNK_SAMPLES, arrlenu(profile->samples), 3);
     uint64_t time_ns = 0;

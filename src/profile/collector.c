@@ -205,6 +205,10 @@ void usp_collector_add(struct usp_collector *collector, const struct usp_observa
     trace.event = usp_profile_string(profile, observation->event);
     trace.stack = stack_id(collector, observation);
     trace.end = usp_profile_string(profile, usp_end_name(observation->stack->end));
+    trace.cgroup_id = observation->cgroup_id;
+    trace.cgroup = usp_profile_string(profile, observation->cgroup);
+    if (observation->stack->end != USP_END_NO_USER_STACK)
+        trace.unwound_in = observation->unwound_in;
     usp_profile_add_sample(profile, (struct usp_sample){observation->time_ns, observation->period,
                                                         usp_profile_trace(profile, trace)});
 }

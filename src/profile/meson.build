@@ -2,6 +2,7 @@ program_sources += files(
   'chunk_decode.c',
   'chunk_encode.c',
   'collector.c',
+  'container.c',
   'jit_namer.c',
   'namer.c',
   'profile.c',

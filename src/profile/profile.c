@@ -109,6 +109,11 @@ void usp_profile_note(struct usp_profile *profile, const char *text)
         arrput(profile->notes, id);
 }
 
+bool usp_trace_is_off_cpu(const struct usp_profile *profile, const struct usp_trace *trace)
+{
+    return !strcmp(profile->strings[trace->event], USP_EVENT_OFF_CPU);
+}
+
 bool usp_profile_has_uneven_periods(const struct usp_profile *profile)
 {
     /* The share that counting may give to the wrong stacks. */
@@ -121,7 +126,7 @@ bool usp_profile_has_uneven_periods(const struct usp_profile *profile)
         events[trace->event].weight += (double)trace->weight;
     }
     USP_EACH (trace, profile->traces) {
-        if (!trace->count)
+        if (!trace->count || usp_trace_is_off_cpu(profile, trace))
             continue;
         double excess = (double)trace->count / events[trace->event].count -
                         (double)trace->weight / events[trace->event].weight;

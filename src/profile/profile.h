@@ -55,6 +55,17 @@ struct usp_node {
     usp_id frame;
 };
 
+/* A sample of this event is a wait, or a slice of a long one. Its period is the ns blocked. */
+#define USP_EVENT_OFF_CPU "off-cpu"
+
+/* Where a sample's user stack was walked. Recordings hold these numbers. */
+enum usp_unwinder {
+    USP_UNWOUND_UNSAID,
+    USP_UNWOUND_IN_KERNEL,
+    USP_UNWOUND_IN_USER_SPACE,
+    USP_UNWINDER_COUNT
+};
+
 /* What many samples have in common. */
 struct usp_trace {
     int32_t pid;
@@ -63,6 +74,9 @@ struct usp_trace {
     usp_id event;
     usp_id stack;
     usp_id end;
+    uint64_t cgroup_id;
+    usp_id cgroup;
+    uint32_t unwound_in; /* enum usp_unwinder */
     uint64_t count;
     uint64_t weight; /* the sum of their periods, where an unknown one is 1 */
 };
@@ -114,7 +128,8 @@ void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sampl
 /* A note that is already there is not repeated. */
 void usp_profile_note(struct usp_profile *profile, const char *text);
 
-/* Whether shares by count and by weight would tell different stories, for some event. */
+bool usp_trace_is_off_cpu(const struct usp_profile *profile, const struct usp_trace *trace);
+/* Whether shares by count and by weight would tell different stories, for some counted event. */
 bool usp_profile_has_uneven_periods(const struct usp_profile *profile);
 
 /* Leaves physical frames with bare addresses. */
