@@ -59,7 +59,7 @@ def exactness(folder: Path) -> None:
 
 def exactness_elsewhere(folder: Path) -> None:
     output_of(ROOT / "scripts/build-arm64")
-    output_of(ROOT / "scripts/guest")
+    output_of("env", "ARCH=arm64", ROOT / "scripts/guest")
     _show_group("Exact stacks from sample-only input: i386", corpus.ON_I386, 99.9, folder)
     _show_group("aarch64", corpus.ON_AARCH64, 99.9, folder)
     _show_group("aarch64 with signed return addresses", corpus.ON_SIGNING_AARCH64, 99.9, folder)

@@ -185,7 +185,13 @@ def build(program: Program, folder: Path) -> list[str]:
 def _in_guest(program: Program, folder: Path, arguments: list[str]) -> list[str]:
     shutil.copy(ROOT / "build-arm64/unspool", folder)
     command = shlex.join(["./unspool", *arguments]).replace(str(folder), "/mnt")
-    return [str(ROOT / "scripts/guest"), str(folder), f"{program.guest_setup} && {command}"]
+    return [
+        "env",
+        "ARCH=arm64",
+        str(ROOT / "scripts/guest"),
+        str(folder),
+        f"{program.guest_setup} && {command}",
+    ]
 
 
 def verify(unspool: Path, program: Program, folder: Path) -> list[Any]:

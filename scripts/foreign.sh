@@ -47,3 +47,24 @@ unpack() {
         ln -srfn "$folder$(readlink "$file")" "$file"
     done
 }
+
+# keep_made FOLDER RECIPE COMMAND...: runs COMMAND to fill FOLDER anew, unless the text RECIPE is
+# what it was last made from. FOLDER/recipe is the stamp.
+keep_made() {
+    local folder=$1 recipe
+    recipe=$({ echo "$2" && declare -f download unpack; } | sha256sum)
+    shift 2
+    mkdir -p "$foreign"
+    (
+        [ "$(cat "$folder/recipe" 2>/dev/null)" != "$recipe" ] || exit 0
+        # Tests run side by side, and another may be making it now.
+        flock 9
+        [ "$(cat "$folder/recipe" 2>/dev/null)" != "$recipe" ] || exit 0
+        echo "Making $folder from Debian's packages" >&2
+        # Old lists name versions that the mirrors have dropped.
+        find "$foreign" -maxdepth 2 -name updated -mmin +60 -delete
+        rm -rf "$folder"
+        "$@"
+        echo "$recipe" >"$folder/recipe"
+    ) 9>"$foreign/lock"
+}

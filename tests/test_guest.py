@@ -57,7 +57,9 @@ def share():
             "plugin": parked.plugin(flag, compiler=compiler),
         }.items():
             shutil.copy(path, folder / f"{name}-{target}")
-    done = run(ROOT / "scripts/guest", folder, SCRIPT, status=None, timeout=700)
+    done = run(
+        "env", "ARCH=arm64", ROOT / "scripts/guest", folder, SCRIPT, status=None, timeout=700
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     for name in "lib", "usr":
         (folder.parent / name).symlink_to(GUEST_ROOT / name)
