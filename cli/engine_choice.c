@@ -2,14 +2,14 @@
 
 #include "cli.h"
 
-static const char *const mode_names[] = {[USP_SAMPLE_CPU] = "cpu", [USP_SAMPLE_WALL] = "wall"};
+static const char *const mode_names[] = {[USP_SAMPLE_CPU] = "cpu", [USP_SAMPLE_WALL] = "wall", [USP_SAMPLE_OFF_CPU] = "off-cpu"};
 
 int parse_engine(const char *name, const struct usp_engine **engine)
 {
     *engine = usp_engine_named(name);
     if (*engine || !strcmp(name, "auto"))
         return STATUS_SUCCESS;
-    return fail_usage(&verb_record, "there is no engine '%s' here: use auto, perf or ptrace", name);
+    return fail_usage(&verb_record, "there is no engine '%s' here: use auto, ebpf, perf or ptrace", name);
 }
 
 int parse_mode(const char *name, enum usp_sampling_mode *mode)
@@ -17,7 +17,12 @@ int parse_mode(const char *name, enum usp_sampling_mode *mode)
     for (*mode = 0; *mode < USP_COUNT(mode_names); ++*mode)
         if (!strcmp(name, mode_names[*mode]))
             return STATUS_SUCCESS;
-    return fail_usage(&verb_record, "there is no mode '%s' here: use cpu or wall", name);
+    return fail_usage(&verb_record, "there is no mode '%s' here: use cpu, wall or off-cpu", name);
+}
+
+static bool suits(const struct usp_engine *engine, const struct usp_engine_options *options)
+{
+    return (engine->modes & USP_BIT(options->mode)) && (options->pid || !engine->needs_pid);
 }
 
 int choose_engine(const struct usp_engine_options *options, struct sampling *sampling)
@@ -26,9 +31,12 @@ int choose_engine(const struct usp_engine_options *options, struct sampling *sam
     if (wanted && !(wanted->modes & USP_BIT(options->mode)))
         return fail_usage(&verb_record, "the %s engine has no mode %s: use --engine auto",
                           wanted->name, mode_names[options->mode]);
+    if (wanted && !suits(wanted, options))
+        return fail_usage(&verb_record, "the %s engine records a command or -p PID, not %s",
+                          wanted->name, options->cgroup ? "--cgroup" : "-a");
     bool is_second_choice = false;
     for (const struct usp_engine *const *engine = usp_engines; *engine; engine++) {
-        if ((wanted && wanted != *engine) || !((*engine)->modes & USP_BIT(options->mode)))
+        if ((wanted && wanted != *engine) || !suits(*engine, options))
             continue;
         struct usp_error error;
         *sampling = (struct sampling){*engine, (*engine)->create(options, &error)};
@@ -39,5 +47,8 @@ int choose_engine(const struct usp_engine_options *options, struct sampling *sam
         say("no %s engine: %s", (*engine)->name, error.message);
         is_second_choice = true;
     }
-    return STATUS_FAILURE;
+    return is_second_choice ? STATUS_FAILURE
+                            : fail_usage(&verb_record, "mode %s is for a command or -p PID, not %s",
+                                         mode_names[options->mode],
+                                         options->cgroup ? "--cgroup" : "-a");
 }

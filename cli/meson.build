@@ -5,6 +5,7 @@ cli_sources = files(
   'messages.c',
   'output.c',
   'record.c',
+  'record_request.c',
   'report.c',
   'scribe.c',
   'shrinking_files.c',

@@ -2,6 +2,7 @@
 #include "cli.h"
 #include "engine_choice.h"
 #include "output.h"
+#include "record_request.h"
 #include "scribe.h"
 #include "target.h"
 
@@ -17,18 +18,6 @@ enum {
     CHUNK_NS = 800 * NS_PER_MS,
     /* So that a Ctrl-C too many does not cost names that were about to come. */
     NAMING_PATIENCE_NS = 2000 * NS_PER_MS,
-    LONGEST_SECONDS = 1000000000,
-};
-
-struct request {
-    const struct usp_engine *engine; /* NULL for auto */
-    enum usp_sampling_mode mode;
-    unsigned frequency;
-    uint64_t duration_ns;
-    pid_t pid;
-    char **argv;
-    const char *output_path;
-    enum usp_naming naming;
 };
 
 struct session {
@@ -38,83 +27,6 @@ struct session {
     char *title;
     uint64_t sample_count;
 };
-
-static bool parse_seconds(const char *text, uint64_t *duration_ns)
-{
-    char *end;
-    double seconds = strtod(text, &end);
-    if (*end || !(seconds > 0 && seconds < LONGEST_SECONDS))
-        return false;
-    *duration_ns = (uint64_t)(seconds * 1e9) + 1;
-    return true;
-}
-
-enum {
-    ENGINE = 1,
-    MODE,
-    CGROUP,
-    NO_INLINE
-};
-
-static int take_option(int option, struct request *request)
-{
-    int frequency = 0;
-    if (option == 'F' && !parse_whole_number(optarg, &frequency))
-        return fail_usage(&verb_record, "-F takes a whole number of samples a second, not '%s'",
-                          optarg);
-    if (option == 'd' && !parse_seconds(optarg, &request->duration_ns))
-        return fail_usage(&verb_record, "-d takes seconds, such as 30 or 0.5, not '%s'", optarg);
-    if (option == 'p' && (request->pid || !parse_whole_number(optarg, &request->pid)))
-        return fail_usage(&verb_record, "-p takes one process id, not '%s'", optarg);
-    if (option == ENGINE)
-        return parse_engine(optarg, &request->engine);
-    if (option == MODE)
-        return parse_mode(optarg, &request->mode);
-    if (option == 'a' || option == CGROUP)
-        return fail_usage(&verb_record, "the engines here record a command or -p PID, not %s",
-                          option == 'a' ? "-a" : "--cgroup");
-    if (option == 'F')
-        request->frequency = (unsigned)frequency;
-    else if (option == 'o')
-        request->output_path = optarg;
-    else if (option == NO_INLINE)
-        request->naming = USP_NAME_FUNCTIONS;
-    return STATUS_SUCCESS;
-}
-
-static int check_output(const struct request *request)
-{
-    const char *path = request->output_path;
-    if (!strcmp(path, "-") && isatty(STDOUT_FILENO))
-        return fail("a recording is not for a terminal: redirect it, or give -o a file");
-    const char *program = request->argv && strchr(request->argv[0], '/') ? request->argv[0] : NULL;
-    return output_name_is_honest(path) && output_spares(path, program) ? STATUS_SUCCESS
-                                                                       : STATUS_FAILURE;
-}
-
-static int parse_request(int argc, char **argv, struct request *request)
-{
-    static const struct option options[] = {
-        {"frequency", required_argument, NULL, 'F'},
-        {"duration", required_argument, NULL, 'd'},
-        {"output", required_argument, NULL, 'o'},
-        {"pid", required_argument, NULL, 'p'},
-        {"engine", required_argument, NULL, ENGINE},
-        {"mode", required_argument, NULL, MODE},
-        {"cgroup", required_argument, NULL, CGROUP},
-        {"no-inline", no_argument, NULL, NO_INLINE},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    for (int option;
-         (option = next_option(&verb_record, argc, argv, "+:F:d:o:p:ah", options)) != -1;)
-        if (take_option(option, request))
-            return STATUS_FAILURE;
-    request->argv = optind < argc ? argv + optind : NULL;
-    if (!request->argv == !request->pid)
-        return fail_usage(&verb_record, "record takes one target: -- COMMAND... or -p PID");
-    return check_output(request);
-}
 
 static void submit_chunk(struct session *session)
 {
@@ -195,8 +107,13 @@ static int record_started_target(const struct request *request, struct session *
     USP_AUTO_FREE char *method = engine->describe(session->sampling.state);
     if (written)
         say("wrote %s (%s engine, %s)", output->name, engine->name, method);
-    if (summary.lost_count)
-        say("to lose fewer samples, lower -F; without root, also raise ulimit -l");
+    if (summary.lost_count && request->sampling.mode != USP_SAMPLE_OFF_CPU)
+        say("to lose fewer samples, lower -F%s",
+            engine == &usp_perf_engine ? "; without root, also raise ulimit -l" : "");
+    USP_AUTO_FREE char *statistics =
+        request->shows_statistics ? engine->statistics(session->sampling.state) : NULL;
+    if (statistics)
+        fputs(statistics, stderr);
     usp_summary_deinit(&summary);
     int status = target_wait(&session->target);
     status = written ? status : STATUS_FAILURE;
@@ -210,13 +127,8 @@ static int record_started_target(const struct request *request, struct session *
 static int record_prepared_target(const struct request *request, struct session *session,
                                   struct output *output)
 {
-    struct usp_engine_options options = {
-        .pid = session->target.pid,
-        .starts_at_exec = request->argv,
-        .frequency = request->frequency,
-        .mode = request->mode,
-        .collecting = {.keeps_samples = true, .finds_functions = true},
-    };
+    struct usp_engine_options options = request->sampling;
+    options.pid = session->target.pid;
     session->sampling.engine = request->engine;
     int status = choose_engine(&options, &session->sampling);
     if (!status)
@@ -226,19 +138,19 @@ static int record_prepared_target(const struct request *request, struct session 
     return status ? status : record_started_target(request, session, output);
 }
 
-static int run_record(int argc, char **argv)
+static int record(const struct request *request)
 {
-    struct request request = {.output_path = "unspool.usp", .naming = USP_NAME_LINES};
     struct output output;
-    if (parse_request(argc, argv, &request) || !output_open(&output, request.output_path))
+    if (!output_open(&output, request->output_path))
         return STATUS_FAILURE;
-    struct session session = {.target = {.argv = request.argv,
-                                         .pid = request.pid,
+    struct session session = {.target = {.argv = request->argv,
+                                         .pid = request->sampling.pid,
+                                         .cgroup = request->cgroup,
                                          .prints_to_stderr = output_shares_stdout(&output)}};
     int status = target_prepare(&session.target);
     if (!status) {
         session.title = target_title(&session.target);
-        status = record_prepared_target(&request, &session, &output);
+        status = record_prepared_target(request, &session, &output);
         if (session.sampling.state)
             session.sampling.engine->destroy(session.sampling.state);
         free(session.title);
@@ -248,12 +160,20 @@ static int run_record(int argc, char **argv)
     return status;
 }
 
+static int run_record(int argc, char **argv)
+{
+    struct request request;
+    int status = parse_record_request(argc, argv, &request) ? STATUS_FAILURE : record(&request);
+    free(request.cgroup);
+    return status;
+}
+
 const struct verb verb_record = {
     .name = "record",
-    .purpose = "profile a command or a running process",
+    .purpose = "profile a command, a process, a cgroup or the machine",
     .usage =
         "usage: unspool record [OPTIONS] -- COMMAND...\n"
-        "       unspool record [OPTIONS] -p PID\n"
+        "       unspool record [OPTIONS] (-p PID | --cgroup PATH | -a)\n"
         "\n"
         "Samples the target, with its threads and children, until it ends, -d passes or\n"
         "Ctrl-C is pressed. Returns the command's exit status.\n"
@@ -264,9 +184,18 @@ const struct verb verb_record = {
         "  -F, --frequency HZ      samples a second (default: 999, or 99 for --mode wall)\n"
         "  -d, --duration SECONDS  stop then, and end the command and its children\n"
         "  -p, --pid PID           a process that is already running\n"
+        "  --cgroup PATH           all tasks in a cgroup and below it: its folder, or its path\n"
+        "                          as /proc/PID/cgroup shows it\n"
+        "  -a, --all               all tasks of the machine\n"
         "  --no-inline             function names, but no source lines or inlined calls\n"
-        "  --engine NAME           perf, ptrace, or auto (default) for the first of those\n"
-        "                          that is permitted. ptrace needs no perf events\n"
-        "  --mode cpu|wall         sample threads as they run (default), or also as they wait\n",
+        "  --engine NAME           ebpf, perf, ptrace, or auto (default) for the first of\n"
+        "                          those that is permitted. ebpf needs root, ptrace nothing\n"
+        "  --mode cpu|wall|off-cpu sample threads as they run (default), or also as they wait;\n"
+        "                          or take each wait, weighted by its length, whatever -F is\n"
+        "\n"
+        "For the ebpf engine:\n"
+        "  --table-memory SIZE     for unwind tables in the kernel (default: 4M)\n"
+        "  --check                 unwind each sample in user space too, and compare\n"
+        "  --stats                 print why samples left the kernel, and what it all cost\n",
     .run = run_record,
 };

@@ -67,7 +67,10 @@ int target_prepare(struct target *target)
     struct usp_error error;
     pid_t pid = target->pid;
     target->signal_fd = catch_stop_signals(&options.signal_mask);
-    target->child_fd = -1;
+    target->child_fd = target->exit_fd = -1;
+    if (!target->argv && !pid)
+        return target->signal_fd >= 0 ? STATUS_SUCCESS
+                                      : fail("cannot watch for signals: %s", strerror(errno));
     if (target->argv) {
         adopt_orphans(target);
         if (!usp_command_prepare(&target->command, &options, &error))
@@ -251,6 +254,8 @@ int target_wait(struct target *target)
 
 char *target_title(const struct target *target)
 {
+    if (!target->pid)
+        return target->cgroup ? usp_format("cgroup %s", target->cgroup) : usp_strdup("all processes");
     if (!target->argv) {
         char comm[USP_COMM_SIZE];
         usp_proc_comm((struct usp_task_id){target->pid, target->pid}, comm);

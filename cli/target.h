@@ -1,16 +1,18 @@
-/* The command or process that is being recorded, and the signals that end a recording. */
+/* What is being recorded, and the signals that end a recording. */
 #pragma once
 
 #include "source/command.h"
 
 struct target {
-    /* Its owner sets `argv` or `pid`. */
+    /* Its owner sets one of these three, or none for the whole machine. */
     char **argv;
     pid_t pid;
+    const char *cgroup;
+
     bool prints_to_stderr;
 
     struct usp_command command;
-    int exit_fd;        /* readable once the target has ended */
+    int exit_fd;        /* readable once the target has ended; -1 if it never does */
     int signal_fd;      /* readable on Ctrl-C and its kin */
     int child_fd;       /* readable when target_reap has work */
     int32_t *strangers; /* children that this process had before it became Unspool */

@@ -61,6 +61,9 @@ extern const struct usp_format usp_format_exidx_trampolines;
 extern const struct usp_format usp_format_machine_code;
 extern const struct usp_format usp_format_pclntab;
 
+/* If not, it ends `gap` where analysed code next starts. */
+bool usp_machine_code_is_analysed(const void *state, uint64_t address, struct usp_range *gap);
+
 /* `find` for a format that keeps its functions in a sorted stb_ds array. */
 bool usp_functions_find(const struct usp_function *functions, uint64_t address,
                         struct usp_function *function);

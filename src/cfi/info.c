@@ -68,6 +68,15 @@ bool usp_unwind_info_find(struct usp_unwind_info *info, uint64_t address,
     return find(info, USP_COUNT(formats), address, function);
 }
 
+bool usp_unwind_info_find_known(struct usp_unwind_info *info, uint64_t address,
+                                struct usp_function *function)
+{
+    return find(info, DERIVED, address, function) ||
+           (info->states[DERIVED] &&
+            usp_machine_code_is_analysed(info->states[DERIVED], address, &function->addresses) &&
+            usp_unwind_info_find(info, address, function));
+}
+
 bool usp_unwind_info_recorded(struct usp_unwind_info *info, uint64_t address,
                               struct usp_range *extent)
 {

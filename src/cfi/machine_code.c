@@ -148,6 +148,16 @@ static struct window analyse(const struct machine_code *code, struct usp_range g
     return window;
 }
 
+bool usp_machine_code_is_analysed(const void *state, uint64_t address, struct usp_range *gap)
+{
+    const struct machine_code *code = state;
+    size_t count = arrlenu(code->windows);
+    size_t next = usp_count_up_to(code->windows, count, sizeof *code->windows, address);
+    if (next < count)
+        gap->end = USP_MIN(gap->end, code->windows[next].addresses.start);
+    return next && address < code->windows[next - 1].addresses.end;
+}
+
 static bool find_in_machine_code(void *state, uint64_t address, struct usp_function *function)
 {
     struct machine_code *code = state;

@@ -3,6 +3,12 @@
 
 #include "base/common.h"
 
+#ifdef __bpf__
+/* The program has its own, which reads the task that it interrupted. */
+struct usp_memory;
+USP_INLINE bool usp_memory_read(const struct usp_memory *memory, uint64_t address, size_t size,
+                                uint64_t *value);
+#else
 struct usp_memory {
     uint64_t stack_address;
     struct usp_bytes stack;
@@ -25,3 +31,4 @@ USP_INLINE bool usp_memory_read(const struct usp_memory *memory, uint64_t addres
     }
     return memory->read && memory->read(memory->context, address, size, value);
 }
+#endif

@@ -13,7 +13,14 @@ enum {
     USP_TABLE_MAX_RULES = 1 << USP_TABLE_RULE_BITS,
     USP_TABLE_ENTRY_SIZE = 3,
     USP_TABLE_PADDING = 1, /* lets the last entry be loaded as four bytes */
+    USP_TABLE_MOST_BOUNDED = 16384,
 };
+
+/* BPF's verifier has to see a bound on each index, so a table there has at most that many entries.
+ */
+#ifndef USP_TABLE_BOUNDED
+#define USP_TABLE_BOUNDED(index) (index)
+#endif
 
 /* Every list of rules starts with these. */
 enum {
@@ -32,7 +39,8 @@ struct usp_table {
 USP_INLINE uint32_t usp_table_entry(const struct usp_table *table, uint32_t index)
 {
     uint32_t entry;
-    __builtin_memcpy(&entry, table->entries + (size_t)index * USP_TABLE_ENTRY_SIZE, sizeof entry);
+    size_t offset = (size_t)USP_TABLE_BOUNDED(index) * USP_TABLE_ENTRY_SIZE;
+    __builtin_memcpy(&entry, table->entries + offset, sizeof entry);
     return entry & 0xffffff;
 }
 
@@ -45,8 +53,8 @@ USP_INLINE uint32_t usp_table_lookup(const struct usp_table *table, uint64_t add
     uint32_t offset = (uint32_t)(address - table->base) % (1 << USP_TABLE_BLOCK_BITS);
     uint32_t low = table->blocks[block];
     uint32_t high = table->blocks[block + 1];
-    /* Ends within USP_TABLE_BLOCK_BITS + 1 rounds, as a block has at most one entry a byte. */
-    while (low < high) {
+    /* A block has at most one entry a byte. */
+    for (unsigned round = 0; round <= USP_TABLE_BLOCK_BITS && low < high; round++) {
         uint32_t middle = (low + high) / 2;
         if (usp_table_entry(table, middle) >> USP_TABLE_RULE_BITS <= offset)
             low = middle + 1;

@@ -93,6 +93,32 @@ void usp_capture_walk(struct usp_capture *capture, struct usp_walker *walker,
     usp_walk(walker, &snapshot, stack);
 }
 
+static bool has_stood_still(const struct usp_thread_watch *watch, struct usp_thread_progress before)
+{
+    struct usp_thread_progress after;
+    return usp_thread_progress(watch, &after) && !usp_thread_has_run(before, after);
+}
+
+void usp_capture_waiting(struct usp_capture *capture, struct usp_task_id task,
+                         struct usp_walker *walker, const struct usp_space *space,
+                         struct usp_stack *stack)
+{
+    USP_CLEANUP(usp_thread_watch_deinit) struct usp_thread_watch watch;
+    struct usp_thread_progress before;
+    struct usp_waiting_place place;
+    stack->count = 0;
+    if (!usp_thread_watch_init(&watch, task) || !usp_thread_progress(&watch, &before) ||
+        !before.turns || usp_thread_state(&watch, &place) != USP_THREAD_WAITING ||
+        !usp_registers_of_waiting(space, place, &capture->registers))
+        return;
+    usp_capture_stack(capture, task.tid);
+    if (!has_stood_still(&watch, before))
+        return;
+    usp_capture_walk(capture, walker, space, stack);
+    if (capture->has_strayed && !has_stood_still(&watch, before))
+        stack->count = 0;
+}
+
 bool usp_capture_is_at_system_call(const struct usp_capture *capture, const struct usp_space *space)
 {
     static const unsigned distances[] = {0, 2, 4};

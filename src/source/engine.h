@@ -7,20 +7,33 @@
 enum usp_sampling_mode {
     USP_SAMPLE_CPU,  /* a thread is sampled as it uses CPU time */
     USP_SAMPLE_WALL, /* as time passes, whether it runs or waits */
+    USP_SAMPLE_OFF_CPU, /* each time that it waits */
+};
+
+enum {
+    USP_LEAST_TABLE_MEMORY = 512 << 10,
+    USP_USUAL_TABLE_MEMORY = 4 << 20,
+    USP_MOST_TABLE_MEMORY = 256 << 20,
 };
 
 struct usp_engine_options {
-    int32_t pid;
+    int32_t pid;         /* 0 for a cgroup, or the whole machine */
     bool starts_at_exec; /* `pid` is a child that has yet to run its command */
+    const char *cgroup;  /* its folder, or NULL */
     unsigned frequency;  /* 0 for the default */
     enum usp_sampling_mode mode;
     struct usp_collector_options collecting;
+
+    /* For the eBPF engine. */
+    size_t table_memory;
+    bool checks_kernel; /* unwinds each sample in user space too, and compares */
 };
 
 /* The calls take the state that `create` returned, and are all made on one thread. */
 struct usp_engine {
     const char *name;
     unsigned modes; /* bit n: mode n works */
+    bool needs_pid;
 
     /* Returns NULL, with the cause and the remedy in `error`, and the target none the worse. */
     void *(*create)(const struct usp_engine_options *options, struct usp_error *error);
@@ -34,11 +47,13 @@ struct usp_engine {
     struct usp_profile *(*take)(void *state);
     /* For the user: "cpu-clock at 999 Hz", and what is left out. From malloc. */
     char *(*describe)(const void *state);
+    /* Lines of names and numbers, on how the engine has fared. From malloc. May be NULL itself. */
+    char *(*statistics)(const void *state);
     /* The modules in the samples last until this. */
     void (*destroy)(void *state);
 };
 
-extern const struct usp_engine usp_perf_engine, usp_ptrace_engine;
+extern const struct usp_engine usp_ebpf_engine, usp_perf_engine, usp_ptrace_engine;
 
 /* The best first. Ends with NULL. */
 extern const struct usp_engine *const usp_engines[];

@@ -13,7 +13,8 @@
 #include <unistd.h>
 
 enum {
-    ALL_COPIES = 256 << 20
+    ALL_COPIES = 256 << 20,
+    FEW_COPIES = 8 << 20,
 };
 
 void usp_file_finder_deinit(struct usp_file_finder *finder)
@@ -95,8 +96,10 @@ static struct usp_object *open_live(struct usp_file_finder *finder,
                                     const struct usp_module_identity *identity, const char *path,
                                     struct usp_error *error)
 {
-    bool copies = finder->copied_size < ALL_COPIES && !is_installed(identity->path);
-    struct usp_object *object = usp_object_open_watched(path, copies ? USP_LARGEST_COPY : 0, error);
+    size_t budget = finder->copies_little ? FEW_COPIES : ALL_COPIES;
+    size_t room = is_installed(identity->path) ? 0 : budget - USP_MIN(finder->copied_size, budget);
+    struct usp_object *object =
+        usp_object_open_watched(path, USP_MIN(room, USP_LARGEST_COPY), error);
     object = with_build_id(object, &identity->build_id, error);
     if (object && object->owned_image)
         finder->copied_size += object->image.size;
@@ -121,17 +124,25 @@ static struct usp_object *open_through_process(struct usp_file_finder *finder,
                                                const struct usp_module_identity *identity)
 {
     int pid = finder->live_pid;
+    bool is_identified = identity->build_id.size || identity->inode;
     char *paths[] = {
         usp_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, finder->live_addresses.start,
                    finder->live_addresses.end),
         usp_format("/proc/%d/root%s", pid, identity->path),
-        identity->build_id.size || identity->inode ? usp_format("/proc/%d/exe", pid) : NULL,
+        is_identified ? usp_format("/proc/%d/exe", pid) : NULL,
     };
     struct usp_object *object = NULL;
     for (size_t i = 0; i < USP_COUNT(paths); i++) {
         if (!object && paths[i])
             object = open_candidate(finder, identity, paths[i], NULL);
         free(paths[i]);
+    }
+    for (size_t i = 0; !object && is_identified && i < USP_MOST_ANCESTORS; i++) {
+        if (!finder->live_ancestors[i])
+            break;
+        USP_AUTO_FREE char *path =
+            usp_format("/proc/%d/root%s", finder->live_ancestors[i], identity->path);
+        object = open_candidate(finder, identity, path, NULL);
     }
     if (object) {
         free(object->path);

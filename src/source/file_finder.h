@@ -6,7 +6,8 @@
 #include <time.h>
 
 enum {
-    USP_LARGEST_VDSO = 1 << 20
+    USP_LARGEST_VDSO = 1 << 20,
+    USP_MOST_ANCESTORS = 4,
 };
 
 /* Zeroed, it looks at paths as they stand. It must outlive the modules that it opens. */
@@ -21,7 +22,9 @@ struct usp_file_finder {
     /* While its mapping is being reported, a live process can hand over the file itself. */
     int32_t live_pid;
     struct usp_range live_addresses;
-    size_t copied_size; /* of the live files that are held in memory */
+    int32_t live_ancestors[USP_MOST_ANCESTORS]; /* or 0. They may see its files once it has gone. */
+    size_t copied_size;                         /* of the live files that are held in memory */
+    bool copies_little;
 
     struct {
         char *key;

@@ -1,5 +1,6 @@
 program_sources += files(
   'capture.c',
+  'cgroups.c',
   'command.c',
   'core.c',
   'core_file.c',
@@ -19,11 +20,13 @@ program_sources += files(
   'perf_data.c',
   'perf_engine.c',
   'perf_header.c',
+  'perf_live.c',
   'perf_open.c',
   'perf_parts.c',
   'perf_queue.c',
   'perf_record.c',
   'perf_ring.c',
+  'perf_session.c',
   'perf_shortfall.c',
   'perf_stack.c',
   'perf_stream.c',
@@ -35,3 +38,4 @@ program_sources += files(
   'tasks.c',
   'thread_watch.c',
 )
+subdir('ebpf')

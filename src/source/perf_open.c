@@ -20,6 +20,12 @@ int usp_perf_open(const struct perf_event_attr *attr, int tid, int cpu)
     return (int)syscall(SYS_perf_event_open, attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
+int usp_perf_open_cgroup(const struct perf_event_attr *attr, int folder_fd, int cpu)
+{
+    return (int)syscall(SYS_perf_event_open, attr, folder_fd, cpu, -1,
+                        PERF_FLAG_FD_CLOEXEC | PERF_FLAG_PID_CGROUP);
+}
+
 static struct perf_event_attr silent_event(void)
 {
     return (struct perf_event_attr){
@@ -78,6 +84,21 @@ bool usp_perf_explain_refusal(int tid, struct usp_error *error)
                     strerror(cause), paranoid);
 }
 
+bool usp_perf_explain_wide_refusal(const char *cgroup, struct usp_error *error)
+{
+    if (errno == EACCES || errno == EPERM)
+        return usp_fail(error,
+                        "perf_event_open: %s: a cgroup or a whole machine needs root, "
+                        "CAP_PERFMON, or kernel.perf_event_paranoid at 0",
+                        strerror(errno));
+    if (cgroup && (errno == ENOENT || errno == EBADF))
+        return usp_fail(error,
+                        "%s has gone, or lacks the perf_event controller; if cgroup v1 has that, "
+                        "give a folder where it is mounted",
+                        cgroup);
+    return usp_perf_explain_refusal(0, error);
+}
+
 static bool works(const struct perf_event_attr *attr)
 {
     int fd = usp_perf_open(attr, 0, -1);
@@ -122,26 +143,36 @@ static void improve_sampler(struct usp_perf_event *sampler)
         *sampler = (struct usp_perf_event){better, "cycles"};
 }
 
-bool usp_perf_plan(const struct usp_perf_wish *wish, struct usp_perf_plan *plan,
-                   struct usp_error *error)
+/* Plans all but the sampler, and returns what that has in common with the watcher. */
+static struct perf_event_attr plan_watcher(const struct usp_engine_options *options,
+                                           struct usp_perf_plan *plan)
 {
     struct perf_event_attr attr = silent_event();
-    attr.inherit = 1;
-    attr.enable_on_exec = wish->starts_at_exec;
+    attr.inherit = options->pid != 0;
+    attr.enable_on_exec = options->starts_at_exec;
 
     struct perf_event_attr *watcher = &plan->watcher.attr;
     plan->watcher = (struct usp_perf_event){attr, "tasks"};
     watcher->mmap = watcher->mmap2 = watcher->comm = watcher->comm_exec = watcher->task = 1;
     watcher->build_id = 1; /* Linux 5.12 */
     watcher->build_id = works(watcher);
+    plan->anchor = silent_event();
 
+    attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
+    attr.exclude_idle = !options->pid && !options->cgroup;
+    return attr;
+}
+
+bool usp_perf_plan(const struct usp_engine_options *options, const struct usp_arch *arch,
+                   struct usp_perf_plan *plan, struct usp_error *error)
+{
+    struct perf_event_attr attr = plan_watcher(options, plan);
     attr.config = PERF_COUNT_SW_CPU_CLOCK;
     attr.sample_type |=
         PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-    attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
-    attr.sample_regs_user = wish->arch->perf_mask;
+    attr.sample_regs_user = arch->perf_mask;
     attr.sample_stack_user = STACK_COPY_SIZE;
-    if (!choose_frequency(wish->frequency, &attr, error))
+    if (!choose_frequency(options->frequency, &attr, error))
         return false;
     if (!works(&attr))
         return usp_perf_explain_refusal(0, error);
@@ -149,10 +180,27 @@ bool usp_perf_plan(const struct usp_perf_wish *wish, struct usp_perf_plan *plan,
     improve_sampler(&plan->sampler);
 
     /* Before Linux 6.2, hardware and software events are swapped apart. It is never enabled. */
-    plan->anchor = silent_event();
     if (plan->sampler.attr.type == PERF_TYPE_HARDWARE) {
         plan->anchor.type = PERF_TYPE_HARDWARE;
         plan->anchor.config = plan->sampler.attr.config;
     }
     return true;
+}
+
+/* Never cycles: that interrupts as an NMI, in which a BPF ring is refused if another CPU has it. */
+bool usp_perf_plan_for_program(const struct usp_engine_options *options, struct usp_perf_plan *plan,
+                               struct usp_error *error)
+{
+    struct perf_event_attr *attr = &plan->sampler.attr;
+    plan->sampler = (struct usp_perf_event){plan_watcher(options, plan), "cpu-clock"};
+    attr->exclude_kernel = 0;
+    attr->config = PERF_COUNT_SW_CPU_CLOCK;
+    if (options->mode == USP_SAMPLE_OFF_CPU) {
+        plan->sampler.name = USP_EVENT_OFF_CPU;
+        attr->config = PERF_COUNT_SW_CONTEXT_SWITCHES;
+        attr->sample_period = attr->context_switch = 1;
+    } else if (!choose_frequency(options->frequency, attr, error)) {
+        return false;
+    }
+    return works(attr) || usp_perf_explain_refusal(0, error);
 }

@@ -1,6 +1,7 @@
 /* Finds the best perf events that this kernel and user are allowed, and explains a refusal. */
 #pragma once
 
+#include "source/engine.h"
 #include "source/perf_record.h"
 
 struct usp_perf_plan {
@@ -10,19 +11,19 @@ struct usp_perf_plan {
     struct perf_event_attr anchor; /* see perf_anchors.h */
 };
 
-struct usp_perf_wish {
-    const struct usp_arch *arch;
-    unsigned frequency; /* 0 for the default */
-    bool starts_at_exec;
-};
-
-/* Tries events on this process. The plan's names are static. */
-bool usp_perf_plan(const struct usp_perf_wish *wish, struct usp_perf_plan *plan,
-                   struct usp_error *error);
+/* These try events on this process. The plan's names are static. */
+bool usp_perf_plan(const struct usp_engine_options *options, const struct usp_arch *arch,
+                   struct usp_perf_plan *plan, struct usp_error *error);
+/* The sampler is to run a BPF program. For waits it also records each switch of tasks. */
+bool usp_perf_plan_for_program(const struct usp_engine_options *options, struct usp_perf_plan *plan,
+                               struct usp_error *error);
 
 /* As perf_event_open(2). */
 int usp_perf_open(const struct perf_event_attr *attr, int tid, int cpu);
+int usp_perf_open_cgroup(const struct perf_event_attr *attr, int folder_fd, int cpu);
 /* An event that records nothing, and owns a ring that others write to. */
 int usp_perf_open_ring_owner(int cpu, size_t wakeup_bytes);
 /* Says, from errno, why an event on `tid` was refused (0 is this process). Returns false. */
 bool usp_perf_explain_refusal(int tid, struct usp_error *error);
+/* The same for a cgroup's folder, or with NULL for the whole machine. */
+bool usp_perf_explain_wide_refusal(const char *cgroup, struct usp_error *error);

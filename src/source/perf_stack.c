@@ -22,15 +22,6 @@ static void add_chain(const struct usp_perf_sample *sample, bool in_kernel, uint
     }
 }
 
-/* From exec until the new program starts, the saved user registers are the old program's. */
-static bool is_midway_through_exec(const struct usp_perf_context *context, uint64_t pc)
-{
-    struct usp_process *process = context->thread->process;
-    if (usp_space_find(&process->space, pc))
-        process->in_exec = false;
-    return process->in_exec;
-}
-
 static bool lacks_user_stack(const struct usp_perf_context *context,
                              const struct usp_snapshot *snapshot)
 {
@@ -39,7 +30,7 @@ static bool lacks_user_stack(const struct usp_perf_context *context,
         (context->thread->exit_number ||
          snapshot->arch->may_be_in_system_call(&snapshot->registers)))
         return true;
-    return is_midway_through_exec(context, snapshot->registers.pc);
+    return usp_process_is_in_exec(context->thread->process, snapshot->registers.pc);
 }
 
 /* Without the ABI, which comes only with registers, the PC's file tells it. */
@@ -97,7 +88,7 @@ static bool take_user_chain(const struct usp_perf_context *context,
     add_chain(sample, in_kernel, PERF_CONTEXT_USER, stack);
     if (stack->count == first)
         return false;
-    if (in_kernel && is_midway_through_exec(context, stack->frames[first].address)) {
+    if (in_kernel && usp_process_is_in_exec(context->thread->process, stack->frames[first].address)) {
         stack->count = first;
         stack->end = USP_END_NO_USER_STACK;
         return true;

@@ -1,5 +1,6 @@
 #include "source/perf_tracker.h"
 
+#include "source/perf_live.h"
 #include "source/perf_stack.h"
 
 struct usp_perf_tracker *usp_perf_tracker_create(const char *sysroot,
@@ -47,6 +48,8 @@ static bool follow_sample(struct usp_perf_tracker *tracker, const struct usp_per
     struct usp_perf_sample sample;
     if (!usp_perf_parse_sample(&event->attr, record, &sample))
         return false;
+    if (tracker->live)
+        usp_perf_live_meet(tracker, (struct usp_task_id){sample.pid, sample.tid});
     struct usp_thread *thread = usp_tasks_thread(&tracker->tasks, sample.pid, sample.tid);
     struct usp_perf_context context = {
         .arch = tracker->arch,
@@ -75,49 +78,11 @@ static bool follow_sample(struct usp_perf_tracker *tracker, const struct usp_per
     return true;
 }
 
-static uint64_t nanoseconds(struct timespec time)
-{
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
-
-/* `time_ns` is by CLOCK_MONOTONIC. A file from the future tells nothing. */
-static bool was_modified_since(const struct usp_object *object, uint64_t time_ns)
-{
-    struct timespec date;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &date);
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    uint64_t age_ns = nanoseconds(date) - nanoseconds(object->modified);
-    return time_ns && age_ns < nanoseconds(now) - time_ns;
-}
-
-/* Opens the file now, before it can go. One inode may hold several programs in turn. */
-static struct usp_module *live_module(struct usp_perf_tracker *tracker,
-                                      const struct usp_perf_mapping *mapping,
-                                      struct usp_module_identity identity)
-{
-    struct usp_module *module = usp_module_cache_get(tracker->modules, &identity);
-    /* A vDSO may be had from this process, though the last one ended too soon. */
-    if (module->object ? usp_object_file_has_changed(module->object)
-                       : identity.is_32_bit_vdso && module->tried) {
-        usp_module_cache_retire(tracker->modules, module);
-        module = usp_module_cache_get(tracker->modules, &identity);
-    }
-    tracker->files.live_pid = identity.pid;
-    tracker->files.live_addresses = mapping->addresses;
-    if (usp_module_open(module) && !identity.build_id.size &&
-        was_modified_since(module->object, mapping->time_ns)) {
-        identity.is_overwritten = true;
-        module = usp_module_cache_get(tracker->modules, &identity);
-    }
-    return module;
-}
-
 void usp_perf_tracker_map(struct usp_perf_tracker *tracker, const struct usp_perf_mapping *mapping)
 {
-    struct usp_space *space =
-        &usp_tasks_thread(&tracker->tasks, mapping->identity.pid, mapping->identity.pid)
-             ->process->space;
+    struct usp_process *process =
+        usp_tasks_thread(&tracker->tasks, mapping->identity.pid, mapping->identity.pid)->process;
+    struct usp_space *space = &process->space;
     if (!mapping->executable) {
         /* A JIT makes its code writable for a moment, while frames still return into it. */
         const struct usp_mapping *old = usp_space_find(space, mapping->addresses.start);
@@ -125,9 +90,10 @@ void usp_perf_tracker_map(struct usp_perf_tracker *tracker, const struct usp_per
             usp_space_unmap(space, mapping->addresses);
         return;
     }
+    if (tracker->live)
+        return usp_perf_live_map(tracker, process, mapping);
     struct usp_module_identity identity = usp_identity_at(mapping->identity, mapping->addresses);
-    struct usp_module *module = tracker->live ? live_module(tracker, mapping, identity)
-                                              : usp_module_cache_get(tracker->modules, &identity);
+    struct usp_module *module = usp_module_cache_get(tracker->modules, &identity);
     usp_space_map(space, (struct usp_mapping){mapping->addresses, mapping->offset, module});
 }
 
@@ -166,16 +132,19 @@ static bool follow_fork_or_exit(struct usp_perf_tracker *tracker, struct usp_cur
 {
     struct usp_perf_kin ids;
     usp_read_into(body, sizeof ids, &ids);
+    uint64_t time_ns = tracker->live ? usp_read_u64(body) : 0;
     if (body->failed)
         return false;
     struct usp_task_id task = {ids.pid, ids.tid};
     /* perf makes up a fork for each task that is already running, and marks it. */
     bool inherits_mappings = !(header.misc & PERF_RECORD_MISC_FORK_EXEC);
+    struct usp_task_id parent = {ids.parent_pid, ids.parent_tid};
     if (header.type == PERF_RECORD_EXIT)
         usp_tasks_exit(&tracker->tasks, task);
+    else if (tracker->live)
+        usp_perf_live_fork(tracker, parent, task, time_ns);
     else
-        usp_tasks_fork(&tracker->tasks, (struct usp_task_id){ids.parent_pid, ids.parent_tid}, task,
-                       inherits_mappings);
+        usp_tasks_fork(&tracker->tasks, parent, task, inherits_mappings);
     return true;
 }
 

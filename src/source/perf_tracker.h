@@ -15,6 +15,7 @@ struct usp_perf_tracker {
     struct usp_perf_counters counters;
 
     struct usp_module_cache *modules;
+    size_t modules_after_sweep;
     struct usp_tasks tasks;
     struct usp_walker *walker;
     struct usp_collector *collector;

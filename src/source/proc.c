@@ -93,6 +93,11 @@ int32_t *usp_proc_threads(int32_t pid)
     return ids_in(path);
 }
 
+int32_t *usp_proc_processes(void)
+{
+    return ids_in("/proc");
+}
+
 static bool read_descent(int32_t pid, struct usp_descendant *process)
 {
     FILE *file = open_task_file((struct usp_task_id){pid, pid}, "stat");
@@ -119,7 +124,7 @@ bool usp_proc_is_among(int32_t id, const int32_t *ids)
 /* Goes through all of /proc, since many kernels are built without the files named "children". */
 struct usp_descendant *usp_proc_descendants(int32_t root, const int32_t *spared)
 {
-    int32_t *pids = ids_in("/proc");
+    int32_t *pids = usp_proc_processes();
     struct usp_descendant *all = NULL;
     USP_EACH (pid, pids) {
         struct usp_descendant process;

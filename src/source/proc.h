@@ -24,6 +24,8 @@ bool usp_proc_is_uninterruptible(int32_t tid);
 int32_t usp_proc_process_of(int32_t tid);
 /* An stb_ds array, which is empty once the process has gone. */
 int32_t *usp_proc_threads(int32_t pid);
+/* All of them, as an stb_ds array. */
+int32_t *usp_proc_processes(void);
 /* Empty once the thread has gone. */
 void usp_proc_comm(struct usp_task_id task, char comm[USP_COMM_SIZE]);
 

@@ -221,6 +221,7 @@ static void destroy(void *state)
 
 const struct usp_engine usp_ptrace_engine = {
     .name = "ptrace",
+    .needs_pid = true,
     .modes = USP_BIT(USP_SAMPLE_CPU) | USP_BIT(USP_SAMPLE_WALL),
     .create = create,
     .start = start,

@@ -77,8 +77,10 @@ void usp_tasks_fork(struct usp_tasks *tasks, struct usp_task_id parent, struct u
         (void)hmdel(tasks->processes, child.pid);
     struct usp_thread *thread = add_thread(tasks, child);
     snprintf(thread->comm, sizeof thread->comm, "%s", from.comm);
-    if (is_process)
+    if (is_process) {
         thread->process->space = space;
+        thread->process->parent_pid = parent.pid;
+    }
 }
 
 void usp_tasks_rename(struct usp_tasks *tasks, struct usp_task_id task, const char *comm,
@@ -89,7 +91,9 @@ void usp_tasks_rename(struct usp_tasks *tasks, struct usp_task_id task, const ch
     if (is_exec) {
         /* A thread that execs takes over the id of the leader, which has just exited. */
         thread->exit_number = 0;
-        thread->process->in_exec = true;
+        thread->process->in_exec = thread->process->knows_mappings = true;
+        thread->process->image_id = 0;
+        thread->process->reused = (struct usp_range){0};
         usp_space_deinit(&thread->process->space);
     }
 }

@@ -14,7 +14,24 @@ struct usp_process {
     struct usp_space space;
     bool in_exec; /* its user registers may still be those of the old program */
     size_t thread_count;
+    int32_t parent_pid; /* 0 if its birth was not seen */
+
+    /* The rest serves only while the processes run. */
+    bool knows_mappings; /* from its exec, its parent or /proc, and no news has been lost since */
+    uint64_t read_at_ns; /* when /proc gave them */
+    uint64_t image_id;   /* as the eBPF program last saw it, or 0 */
+    /* Spans the addresses at which one file has lately given way to other code. */
+    struct usp_range reused;
+    uint64_t reused_at_ns;
 };
+
+/* From exec until the new program starts, the saved user registers are the old program's. */
+static inline bool usp_process_is_in_exec(struct usp_process *process, uint64_t pc)
+{
+    if (process->in_exec && usp_space_find(&process->space, pc))
+        process->in_exec = false;
+    return process->in_exec;
+}
 
 struct usp_thread {
     struct usp_process *process;

@@ -2,7 +2,7 @@
 
 static const struct usp_rule slow_rule = {.cfa = USP_RULE_SLOW};
 
-static struct usp_rule compact_rule(const struct usp_arch *arch, const struct usp_row *row)
+struct usp_rule usp_compact_rule(const struct usp_arch *arch, const struct usp_row *row)
 {
     const struct usp_cfa_rule *cfa = &row->rules.cfa;
     const struct usp_register_rule *fp = &row->rules.registers[arch->fp];
@@ -43,7 +43,7 @@ static uint32_t index_of_rule(struct usp_table_builder *builder, struct usp_rule
 __attribute__((noinline, cold)) static uint32_t index_of_new_row(struct usp_table_builder *builder,
                                                                  const struct usp_row *row)
 {
-    return index_of_rule(builder, compact_rule(builder->arch, row));
+    return index_of_rule(builder, usp_compact_rule(builder->arch, row));
 }
 
 USP_INLINE uint64_t word_of(const struct usp_register_rule *rule)
@@ -126,6 +126,13 @@ USP_INLINE void add_range(struct usp_table_builder *builder, struct usp_range ra
         add_entry(builder, builder->end, USP_RULE_INDEX_NONE);
     add_entry(builder, range.start, rule);
     builder->end = range.end;
+}
+
+void usp_table_add_rule(struct usp_table_builder *builder, struct usp_range addresses,
+                        struct usp_rule rule)
+{
+    if (addresses.start >= builder->end && addresses.start < addresses.end)
+        add_range(builder, addresses, index_of_rule(builder, rule));
 }
 
 static bool add_row(void *context, const struct usp_row *row)

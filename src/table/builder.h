@@ -37,6 +37,8 @@ struct usp_table_builder {
     struct usp_damage damage;
 };
 
+struct usp_rule usp_compact_rule(const struct usp_arch *arch, const struct usp_row *row);
+
 void usp_table_builder_init(struct usp_table_builder *builder, const struct usp_arch *arch);
 void usp_table_builder_deinit(struct usp_table_builder *builder);
 
@@ -45,6 +47,9 @@ void usp_table_begin(struct usp_table_builder *builder, uint64_t base);
 /* Functions come by rising address. A damaged one gets the rule that says so. */
 void usp_table_add(struct usp_table_builder *builder, struct usp_unwind_info *info,
                    const struct usp_function *function);
+/* The same for one rule. */
+void usp_table_add_rule(struct usp_table_builder *builder, struct usp_range addresses,
+                        struct usp_rule rule);
 /* The table lies in the builder's memory until the next one is begun. */
 struct usp_table usp_table_finish(struct usp_table_builder *builder);
 

@@ -125,6 +125,21 @@ bool usp_lazy_table_derived_row(struct usp_lazy_table *table, uint64_t address, 
            usp_unwind_info_row_at(table->info, &function, address, row);
 }
 
+void usp_lazy_table_read(struct usp_lazy_table *table, struct usp_range addresses,
+                         const struct usp_function_reader *reader)
+{
+    USP_HOLD(&table->lock);
+    for (uint64_t address = addresses.start; address < addresses.end;) {
+        struct usp_function function;
+        if (usp_unwind_info_find_known(table->info, address, &function)) {
+            bool is_sound = usp_unwind_info_rows(table->info, &function, reader->read_row,
+                                                 reader->context, NULL);
+            reader->end_function(reader->context, function.addresses, is_sound);
+        }
+        address = USP_MAX(function.addresses.end, address + 1);
+    }
+}
+
 bool usp_lazy_table_extent(struct usp_lazy_table *table, uint64_t address,
                            struct usp_range *function)
 {

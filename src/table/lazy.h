@@ -19,6 +19,16 @@ bool usp_lazy_table_row(struct usp_lazy_table *table, uint64_t address, struct u
 /* What the machine code says there, whatever is recorded. */
 bool usp_lazy_table_derived_row(struct usp_lazy_table *table, uint64_t address,
                                 struct usp_row *row);
+/* Gets the rows of one function. Its last call says whether they are to be trusted. */
+struct usp_function_reader {
+    usp_row_visitor *read_row;
+    void (*end_function)(void *context, struct usp_range function, bool is_sound);
+    void *context;
+};
+
+/* Goes through the functions in `addresses` that are recorded or already analysed. Keeps none. */
+void usp_lazy_table_read(struct usp_lazy_table *table, struct usp_range addresses,
+                         const struct usp_function_reader *reader);
 /* The addresses of the function that holds `address`, if one is known. */
 bool usp_lazy_table_extent(struct usp_lazy_table *table, uint64_t address,
                            struct usp_range *function);

@@ -152,6 +152,36 @@ struct usp_module *usp_module_cache_adopt(struct usp_module_cache *cache,
     return module;
 }
 
+static bool is_swept_away(struct usp_module *module, size_t *copied_size)
+{
+    bool is_kept = module->is_kept_for_good || module->is_kept_once;
+    module->is_kept_once = false;
+    if (is_kept)
+        return false;
+    if (module->object && module->object->owned_image && module->object->device)
+        *copied_size += module->object->image.size;
+    destroy_module(module);
+    return true;
+}
+
+size_t usp_module_cache_sweep(struct usp_module_cache *cache)
+{
+    USP_HOLD(&cache->lock);
+    size_t copied_size = 0;
+    for (size_t i = shlenu(cache->modules); i-- > 0;)
+        if (is_swept_away(cache->modules[i].value, &copied_size))
+            (void)shdel(cache->modules, cache->modules[i].key);
+    for (size_t i = arrlenu(cache->retired); i-- > 0;)
+        if (is_swept_away(cache->retired[i], &copied_size))
+            arrdelswap(cache->retired, i);
+    return copied_size;
+}
+
+size_t usp_module_cache_count(const struct usp_module_cache *cache)
+{
+    return shlenu(cache->modules) + arrlenu(cache->retired);
+}
+
 void usp_module_cache_retire(struct usp_module_cache *cache, struct usp_module *module)
 {
     USP_AUTO_FREE char *key = key_of(&module->identity);

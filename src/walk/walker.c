@@ -6,7 +6,9 @@
 
 #include "base/alloc.h"
 #include "rule/step.h"
+#include "walk/between_calls.h"
 #include "walk/row_choice.h"
+#include "walk/transit.h"
 
 #include <string.h>
 
@@ -179,6 +181,25 @@ void usp_walk(struct usp_walker *walker, const struct usp_snapshot *snapshot,
     if (stack->end == USP_END_REGISTER_MISSING && snapshot->arch->has_scalable_vectors &&
         !snapshot->registers.vector_granules)
         try_vector_lengths(walker, *snapshot, first, stack);
+}
+
+bool usp_walk_trusts_rule(struct usp_walker *walker, const struct usp_arch *arch,
+                          const struct usp_space *space, uint64_t pc)
+{
+    enum {
+        SPACING_BITS = 40
+    };
+    /* No two registers can be confused, and the result is a new thread's. */
+    struct usp_snapshot snapshot = {.arch = arch, .space = space, .registers.pc = pc};
+    for (unsigned number = 0; number < arch->register_count; number++)
+        usp_register_set(&snapshot.registers, number,
+                         (uint64_t)(number ^ arch->result_register) << SPACING_BITS);
+    walker->cache.arch = arch;
+    struct usp_frame frame = usp_frame_at(arch, pc, USP_VIA_REGISTERS, false);
+    struct usp_row row;
+    return !usp_is_newborn_thread(&walker->cache, &snapshot) &&
+           usp_doubt_record(&walker->cache, &snapshot, &frame, &snapshot.registers, &row) ==
+               USP_RECORD_HOLDS;
 }
 
 void usp_walk_explained(struct usp_walker *walker, const struct usp_snapshot *snapshot,

@@ -12,6 +12,10 @@ void usp_walker_destroy(struct usp_walker *walker);
 void usp_walk(struct usp_walker *walker, const struct usp_snapshot *snapshot,
               struct usp_stack *stack);
 
+/* Whether a walk that starts at `pc` is sure to follow its rule there, whatever the registers. */
+bool usp_walk_trusts_rule(struct usp_walker *walker, const struct usp_arch *arch,
+                          const struct usp_space *space, uint64_t pc);
+
 /* How a walk left one frame, or tried to. */
 struct usp_walk_step {
     struct usp_registers registers; /* the frame's own */

@@ -1,0 +1,152 @@
+#include "source/ebpf/finish.h"
+
+#include "base/cursor.h"
+#include "source/live.h"
+#include "source/perf_live.h"
+
+#include <inttypes.h>
+
+enum {
+    MOST_DIFFERENCES_NOTED = 3
+};
+
+static struct usp_bytes bytes_from(const struct usp_stack_copy *copy, uint64_t address)
+{
+    struct usp_bytes bytes = {copy->bytes, arrlenu(copy->bytes)};
+    uint64_t offset = address - copy->address;
+    return offset < bytes.size ? usp_slice(bytes, offset, bytes.size - offset)
+                               : (struct usp_bytes){0};
+}
+
+static bool read_other_stack(void *copy, uint64_t address, size_t size, void *out)
+{
+    struct usp_bytes bytes = bytes_from(copy, address);
+    return bytes.size >= size && memcpy(out, bytes.data, size);
+}
+
+/* What lies below the red zone is left over from calls that have returned. */
+static struct usp_memory memory_of(const struct usp_letter *letter, uint64_t sp)
+{
+    const struct usp_stack_copy *other = &letter->copies[1];
+    uint64_t start = USP_MAX(sp - USP_BPF_RED_ZONE, letter->copies[0].address);
+    return (struct usp_memory){start, bytes_from(&letter->copies[0], start),
+                               other->bytes ? read_other_stack : NULL, (void *)other};
+}
+
+static bool take_snapshot(const struct usp_arch *kernel, const struct usp_letter *letter,
+                          struct usp_snapshot *snapshot)
+{
+    const struct usp_bpf_sample *sample = &letter->sample;
+    const uint64_t *registers = letter->words + sample->kernel_frame_count + sample->user_frame_count;
+    struct usp_bytes values = {(const uint8_t *)registers, sample->register_count * sizeof *registers};
+    const struct usp_arch *arch = snapshot->arch = usp_registers_from_perf(
+        kernel, sample->is_32_bit, kernel->perf_mask, values, &snapshot->registers);
+    if (!arch)
+        return false;
+    if (arch->mode_bit)
+        snapshot->registers.mode = sample->in_thumb_code ? USP_MODE_THUMB : USP_MODE_ARM;
+    snapshot->memory = memory_of(letter, snapshot->registers.value[arch->sp]);
+    snapshot->in_system_call = sample->in_kernel && arch->may_be_in_system_call(&snapshot->registers);
+    return true;
+}
+
+/* Another image that no exec accounts for is one that came while the process was out of sight. */
+static void know_mappings(struct usp_perf_tracker *tracker, const struct usp_bpf_sample *sample,
+                          struct usp_process *process)
+{
+    if (!process->knows_mappings || (process->image_id && process->image_id != sample->image.id))
+        usp_perf_live_read_mappings(tracker, (struct usp_task_id){sample->pid, sample->tid});
+    process->image_id = sample->image.id;
+}
+
+static void walk(struct usp_finisher *finisher, const struct usp_letter *letter,
+                 const struct usp_thread *thread, struct usp_stack *stack)
+{
+    struct usp_perf_tracker *tracker = finisher->tracker;
+    const struct usp_bpf_sample *sample = &letter->sample;
+    struct usp_process *process = thread->process;
+    struct usp_snapshot snapshot = {.space = &process->space};
+    stack->end = USP_END_UNSUPPORTED_ARCHITECTURE;
+    if (!take_snapshot(tracker->arch, letter, &snapshot))
+        return;
+    stack->end = USP_END_NO_USER_STACK;
+    if (sample->in_kernel && usp_process_is_in_exec(process, snapshot.registers.pc))
+        return;
+    process->in_exec = false;
+    int32_t tid = sample->tid;
+    if (!thread->exit_number)
+        usp_live_lend_code(&tid, &snapshot);
+    know_mappings(tracker, sample, process);
+    struct usp_handover handover = {process,   sample->image, sample->header.time_ns,
+                                    &snapshot, stack,         stack->count};
+    usp_walk(tracker->walker, &snapshot, stack);
+    if (sample->outcome != USP_BPF_FINISHED)
+        usp_supply_for(&finisher->supply, &handover);
+}
+
+static bool are_equal(const struct usp_frame *a, const struct usp_frame *b)
+{
+    return a->address == b->address && a->via == b->via &&
+           a->is_return_address == b->is_return_address;
+}
+
+static void compare(struct usp_finisher *finisher, const struct usp_letter *letter,
+                    const struct usp_thread *thread)
+{
+    const struct usp_stack *stack = &finisher->tracker->stack;
+    const struct usp_frame *frames = stack->frames + letter->sample.kernel_frame_count;
+    size_t count = stack->count - letter->sample.kernel_frame_count;
+    struct usp_stack *other = &finisher->second_opinion;
+    other->count = 0;
+    walk(finisher, letter, thread, other);
+    size_t same = 0;
+    while (same < count && same < other->count && are_equal(&frames[same], &other->frames[same]))
+        same++;
+    if (same == other->count && other->end == USP_END_STACK_COPY_SHORT)
+        return; /* the kernel could read more than was sent */
+    finisher->compared_count++;
+    if ((same == count && same == other->count && other->end == stack->end) ||
+        finisher->differing_count++ >= MOST_DIFFERENCES_NOTED)
+        return;
+    USP_AUTO_FREE char *note = usp_format(
+        "at %" PRIu64 " ns, thread %d's user frame %zu is %#" PRIx64 " in the kernel and %#" PRIx64
+        " in user space, whose stack ends %s",
+        letter->sample.header.time_ns, letter->sample.tid, same,
+        same < count ? frames[same].address : 0,
+        same < other->count ? other->frames[same].address : 0, usp_end_name(other->end));
+    usp_profile_note(usp_collector_profile(finisher->tracker->collector), note);
+}
+
+static void add_user_frames(const struct usp_letter *letter, struct usp_stack *stack)
+{
+    const uint64_t *words = letter->words + letter->sample.kernel_frame_count;
+    for (size_t i = 0; i < letter->sample.user_frame_count; i++)
+        stack->frames[stack->count++] = (struct usp_frame){
+            .address = words[i] % USP_BIT(USP_BPF_FRAME_VIA_SHIFT),
+            .via = (uint8_t)(words[i] % USP_BIT(USP_BPF_FRAME_RETURN_SHIFT) >> USP_BPF_FRAME_VIA_SHIFT),
+            .is_return_address = words[i] >> USP_BPF_FRAME_RETURN_SHIFT,
+        };
+    stack->end = USP_END_ROOT;
+}
+
+enum usp_unwinder usp_finish_sample(struct usp_finisher *finisher, const struct usp_letter *letter,
+                                    struct usp_thread *thread)
+{
+    const struct usp_bpf_sample *sample = &letter->sample;
+    struct usp_stack *stack = &finisher->tracker->stack;
+    finisher->outcomes[sample->outcome]++;
+    stack->end = USP_END_NO_USER_STACK;
+    for (stack->count = 0; stack->count < sample->kernel_frame_count; stack->count++)
+        stack->frames[stack->count] =
+            (struct usp_frame){letter->words[stack->count], USP_VIA_KERNEL, stack->count > 0, 0};
+    if (sample->outcome != USP_BPF_FINISHED) {
+        if (sample->register_count)
+            walk(finisher, letter, thread, stack);
+        return stack->end == USP_END_NO_USER_STACK ? USP_UNWOUND_UNSAID : USP_UNWOUND_IN_USER_SPACE;
+    }
+    add_user_frames(letter, stack);
+    usp_supply_cut_stale(thread->process, sample->kernel_frame_count, stack);
+    if (sample->register_count && stack->end == USP_END_ROOT)
+        compare(finisher, letter, thread);
+    return USP_UNWOUND_IN_KERNEL;
+}

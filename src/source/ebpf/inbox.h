@@ -1,0 +1,43 @@
+/* Takes the program's messages from its ring, joins each sample to its stack, and sorts them. */
+#pragma once
+
+#include "source/ebpf/program.h"
+
+enum {
+    USP_MOST_STACK_COPIES = 2 /* a signal's own stack, and the one that it interrupted */
+};
+
+/* Pages that could not be read are zero. */
+struct usp_stack_copy {
+    uint64_t address;
+    uint8_t *bytes; /* stb_ds array */
+};
+
+struct usp_letter {
+    struct usp_stack_copy copies[USP_MOST_STACK_COPIES];
+    struct usp_bpf_sample sample;
+    uint64_t words[];
+};
+
+struct usp_inbox {
+    struct ring_buffer *ring;
+    size_t ring_size;
+    size_t taken_size;            /* in this round */
+    struct usp_draft *drafts;     /* by CPU: the pieces of the sample that it is sending */
+    size_t cpu_count;
+    struct usp_posted *letters;
+};
+
+typedef void usp_letter_reader(void *context, const struct usp_letter *letter);
+
+/* It must not move from here on. */
+bool usp_inbox_init(struct usp_inbox *inbox, const struct usp_bpf_program *program,
+                    struct usp_error *error);
+/* Also takes one that is zeroed. */
+void usp_inbox_deinit(struct usp_inbox *inbox);
+
+/* Empties the ring. Returns `horizon_ns`, or an earlier time if the ring kept filling. */
+uint64_t usp_inbox_collect(struct usp_inbox *inbox, uint64_t horizon_ns);
+/* Reads and drops the samples before `limit_ns`, in time order. */
+void usp_inbox_read(struct usp_inbox *inbox, uint64_t limit_ns, usp_letter_reader *read,
+                    void *context);

@@ -1,0 +1,105 @@
+/* Runs at each sample: unwinds the thread if it can, and else hands over its registers and stack. */
+#include "source/ebpf/kernel/stack_copy.h"
+
+enum {
+    DROP_PERF_SAMPLE = 0,
+    WAKEUP_SHARE = 4, /* of the ring */
+};
+
+char program_license[] SEC("license") = "Dual MIT/GPL";
+
+__noinline int hand_over(uint32_t cpu)
+{
+    struct workspace *work = element(&workspaces, cpu);
+    uint64_t count = work ? OPAQUE(work->word_count) : SAMPLE_WORDS;
+    if (count > SAMPLE_WORDS - USP_BPF_MOST_REGISTERS)
+        return 0;
+    struct usp_bpf_sample *sample = &work->sample;
+    sample->register_count = put_in_perf_order(work->saved, work->words + count);
+    sample->is_32_bit = is_32_bit(work->saved);
+    sample->in_thumb_code = is_in_thumb_code(work->saved);
+    work->word_count += sample->register_count;
+
+    uint64_t sp = stack_pointer(work->saved);
+    struct usp_range sent = {sp, send_stack(cpu, sp)};
+    /* The walk may have left a signal's stack for the one that it interrupted. */
+    if (work->interrupted_sp && !usp_range_holds(sent, work->interrupted_sp))
+        send_stack(cpu, work->interrupted_sp);
+    return 0;
+}
+
+USP_INLINE void add_kernel_stack(struct event *event, struct workspace *work)
+{
+    long size = work->sample.in_kernel
+                    ? bpf_get_stack(event, work->words, USP_BPF_MOST_KERNEL_FRAMES * WORD_SIZE, 0)
+                    : 0;
+    work->word_count = work->sample.kernel_frame_count = size > 0 ? (uint64_t)size / WORD_SIZE : 0;
+}
+
+USP_INLINE void add_user_stack(struct task_struct *task, struct workspace *work)
+{
+    struct usp_bpf_sample *sample = &work->sample;
+    sample->outcome = USP_BPF_NO_USER_STACK;
+    if (!has_user_stack(task))
+        return;
+    /* Whether it was in the kernel or has only just entered it, its user registers are here. */
+    bpf_probe_read_kernel(work->saved, KERNEL_WORDS * WORD_SIZE, (void *)bpf_task_pt_regs(task));
+    if (!stack_pointer(work->saved)) /* as with io_uring's workers */
+        return;
+    sample->image = image_of(task);
+    work->interrupted_sp = 0;
+    sample->outcome = walk_user_stack(sample->header.cpu);
+    if (sample->outcome == USP_BPF_FINISHED)
+        sample->user_frame_count = work->word_count - sample->kernel_frame_count;
+    else
+        work->word_count = sample->kernel_frame_count;
+    if (sample->outcome != USP_BPF_FINISHED || settings.always_hands_over)
+        hand_over(sample->header.cpu);
+}
+
+/* A sample that was handed over wakes user space, so that its process is still there to be read. */
+USP_INLINE bool send_sample(struct workspace *work)
+{
+    bool wakes = work->sample.register_count ||
+                 bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.ring_size / WAKEUP_SHARE;
+    uint64_t count = OPAQUE(work->word_count);
+    return count <= SAMPLE_WORDS &&
+           !bpf_ringbuf_output(&ring, &work->sample, sizeof work->sample + count * WORD_SIZE,
+                               wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+SEC("perf_event")
+int take_sample(struct event *event)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (settings.samples_waits && !is_about_to_wait(task))
+        return DROP_PERF_SAMPLE;
+    uint64_t time_ns = bpf_ktime_get_ns();
+    uint32_t cpu = bpf_get_smp_processor_id();
+    volatile struct usp_bpf_counters *counts = element(&counters, cpu);
+    struct workspace *work = element(&workspaces, cpu);
+    if (!counts || !work)
+        return DROP_PERF_SAMPLE;
+    counts->busy_since_ns = time_ns;
+    struct usp_bpf_sample *sample = &work->sample;
+    *sample = (struct usp_bpf_sample){.header = {time_ns, cpu, false}, .period = event->period};
+    identify(task, sample);
+    if (!sample->pid || !sample->tid) {
+        counts->outside_namespace += has_user_stack(task);
+    } else if (!settings.samples_waits || sample->pid != settings.recorder) {
+        sample->in_kernel = is_in_kernel(event->interrupted);
+        sample->cgroup_id = bpf_get_current_cgroup_id();
+        bpf_get_current_comm(sample->comm, sizeof sample->comm);
+        add_kernel_stack(event, work);
+        add_user_stack(task, work);
+        counts->lost += !send_sample(work);
+        uint64_t spent_ns = bpf_ktime_get_ns() - time_ns;
+        counts->program_ns += spent_ns;
+        if (sample->outcome == USP_BPF_FINISHED) {
+            counts->finished_frames += sample->kernel_frame_count + sample->user_frame_count;
+            counts->finished_ns += spent_ns;
+        }
+    }
+    counts->busy_since_ns = 0;
+    return DROP_PERF_SAMPLE;
+}

@@ -1,0 +1,104 @@
+/* What the program reads of the kernel's own structures. libbpf finds each field by its name. */
+#pragma once
+
+#include "source/ebpf/kernel/maps.h"
+
+#include <bpf/bpf_core_read.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct mm_struct {
+    unsigned long exec_vm;
+    unsigned long start_stack;
+};
+
+struct ns_common {
+    unsigned inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned level;
+    struct upid numbers[1];
+};
+
+struct thread_struct {
+    unsigned long fsbase;
+    struct {
+        unsigned long tp_value;
+    } uw;
+};
+
+struct task_struct {
+    unsigned __state; /* NOLINT(bugprone-reserved-identifier) */
+    unsigned flags;
+    int pid;
+    int tgid;
+    struct mm_struct *mm;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    uint64_t start_time;
+    uint64_t self_exec_id;
+    unsigned long sas_ss_sp;
+    unsigned long sas_ss_size;
+    struct thread_struct thread;
+};
+#pragma clang attribute pop
+
+/* From Linux's sched.h and pid_namespace.h. */
+enum {
+    TASK_RUNNING = 0,
+    PF_EXITING = 0x4,
+    PF_KTHREAD = 0x200000,
+    MAX_PID_NS_LEVEL = 32,
+};
+
+/* The id that the recorder's pid namespace has for the task, or 0. */
+__noinline int32_t id_for_recorder(uint64_t address)
+{
+    const struct pid *pid = (const void *)address;
+    unsigned deepest = BPF_CORE_READ(pid, level);
+    const char *numbers = (const void *)__builtin_preserve_access_index(&pid->numbers);
+    for (unsigned level = 0; level <= MAX_PID_NS_LEVEL && level <= deepest; level++) {
+        const struct upid *number = (const void *)(numbers + level * bpf_core_type_size(struct upid));
+        if (BPF_CORE_READ(number, ns, ns.inum) == settings.pid_namespace)
+            return BPF_CORE_READ(number, nr);
+    }
+    return 0;
+}
+
+USP_INLINE void identify(const struct task_struct *task, struct usp_bpf_sample *sample)
+{
+    if (settings.pid_namespace) {
+        sample->pid = id_for_recorder((uint64_t)BPF_CORE_READ(task, group_leader, thread_pid));
+        sample->tid = id_for_recorder((uint64_t)BPF_CORE_READ(task, thread_pid));
+    } else {
+        sample->pid = task->tgid;
+        sample->tid = task->pid;
+    }
+}
+
+/* Midway through exec the new memory has no stack yet, and the registers are the old program's. */
+USP_INLINE bool has_user_stack(const struct task_struct *task)
+{
+    return task->mm && !(task->flags & PF_KTHREAD) && task->mm->start_stack;
+}
+
+USP_INLINE struct usp_image image_of(const struct task_struct *task)
+{
+    uint64_t life = usp_pool_mix(task->group_leader->start_time, task->self_exec_id);
+    return (struct usp_image){usp_pool_mix(life, task->mm->start_stack), task->mm->exec_vm};
+}
+
+/* A thread that is put off its CPU while it could run is not waiting. */
+USP_INLINE bool is_about_to_wait(const struct task_struct *task)
+{
+    return task->__state != TASK_RUNNING && !(task->flags & PF_EXITING);
+}

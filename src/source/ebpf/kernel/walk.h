@@ -1,0 +1,134 @@
+/* The fast path, in the kernel. */
+#pragma once
+
+#include "source/ebpf/kernel/lookup.h"
+#include "source/ebpf/kernel/machine.h"
+
+enum {
+    WORD_SIZE = sizeof(uint64_t),
+    GO_ON = 0, /* what a callback of bpf_loop returns */
+    STOP = 1,
+};
+
+/* A read of a block costs as much as two or three of a word, and serves a dozen frames. */
+USP_INLINE bool usp_memory_read(const struct usp_memory *shared, uint64_t address, size_t size,
+                                uint64_t *value)
+{
+    struct usp_memory *memory = (struct usp_memory *)shared;
+    uint64_t offset = OPAQUE(address) % BLOCK_SIZE;
+    *value = 0;
+    if (USP_UNLIKELY(address - memory->start >= memory->size)) {
+        /* A frame's FP lies a little below its return address, and is read after it. */
+        uint64_t first = OPAQUE(offset - USP_MIN(offset, USP_BPF_RED_ZONE)) % BLOCK_SIZE;
+        memory->start = address - offset + first;
+        memory->size = 0;
+        if (bpf_probe_read_user(memory->block + first, BLOCK_SIZE - first, (void *)memory->start))
+            return false;
+        memory->size = BLOCK_SIZE - first;
+    }
+    *value = *(const uint64_t *)(memory->block + offset);
+    return offset + size <= BLOCK_SIZE;
+}
+
+__noinline int find_rule(uint32_t cpu, uint64_t tag)
+{
+    return fill_slot(cpu, tag, HAS_LINK);
+}
+
+struct walk {
+    struct workspace *work;
+    uint64_t cpu;
+};
+
+USP_INLINE long end_walk(struct workspace *work, enum usp_bpf_outcome outcome)
+{
+    work->sample.outcome = outcome;
+    return STOP;
+}
+
+USP_INLINE long cross_signal_frame(struct workspace *work)
+{
+    struct usp_signal_layout layout = settings.signal_layout;
+    work->via = USP_VIA_SIGNAL_FRAME;
+    work->is_return_address = work->needs_call = false;
+    if (usp_signal_step(&layout, WORD_SIZE, &work->memory, &work->state) != USP_STEPPED)
+        return end_walk(work, USP_BPF_UNREADABLE);
+    work->interrupted_sp = work->state.sp;
+    return GO_ON;
+}
+
+/* Adds the frame that the state is of, and steps to its caller. */
+static long leave_frame(uint32_t depth, const struct walk *walk)
+{
+    (void)depth;
+    struct workspace *work = walk->work;
+    uint64_t pc = work->state.pc;
+    uint64_t manner = work->is_return_address + (uint64_t)work->needs_call;
+    uint64_t tag = (pc + (work->space_position + manner) * UINT64_C(0xbf58476d1ce4e5b9)) *
+                   UINT64_C(0x9e3779b97f4a7c15);
+    const struct cached_rule *here = cache_slot(work, tag);
+    if (USP_UNLIKELY(here->tag != tag)) {
+        enum usp_bpf_outcome outcome = find_rule(walk->cpu, tag);
+        if (outcome != USP_BPF_FINISHED)
+            return end_walk(work, outcome);
+    }
+    uint64_t count = OPAQUE(work->word_count);
+    if (count >= SAMPLE_WORDS)
+        return end_walk(work, USP_BPF_TOO_DEEP);
+    work->word_count++;
+    work->words[count] = pc | (uint64_t)work->via << USP_BPF_FRAME_VIA_SHIFT |
+                         (uint64_t)work->is_return_address << USP_BPF_FRAME_RETURN_SHIFT;
+    if (USP_UNLIKELY(here->marks)) {
+        if (!(here->marks & USP_MARK_THREAD_END)) /* no call leads to the others */
+            work->words[count] &= ~USP_BIT(USP_BPF_FRAME_RETURN_SHIFT);
+        return here->marks & USP_MARK_SIGNAL_TRAMPOLINE ? cross_signal_frame(work)
+                                                        : end_walk(work, USP_BPF_FINISHED);
+    }
+    enum usp_step_result result = usp_step(&here->rule, WORD_SIZE, &work->memory, &work->state);
+    if (USP_UNLIKELY(result != USP_STEPPED))
+        return end_walk(work, result == USP_STEP_ROOT       ? USP_BPF_FINISHED
+                              : result == USP_STEP_DECLINED ? USP_BPF_SLOW_RULE
+                                                            : USP_BPF_UNREADABLE);
+    work->via = here->rule.via;
+    work->is_return_address = true;
+    work->needs_call = usp_needs_call(here->rule.via, here->rule.ra == USP_RULE_RA_IN_LINK);
+    return GO_ON;
+}
+
+/* Appends the user's frames to the workspace's words. Returns the outcome. */
+__noinline int walk_user_stack(uint32_t cpu)
+{
+    struct workspace *work = element(&workspaces, cpu);
+    if (!work)
+        return USP_BPF_NO_MAPPINGS;
+    const uint64_t *saved = work->saved;
+    const struct usp_bpf_sample *sample = &work->sample;
+    work->space_position = find_position(usp_pool_space_key(sample->pid));
+    if (is_32_bit(saved))
+        return USP_BPF_32_BIT;
+    /* The PC is past the trampoline, and the registers are being replaced. */
+    if (sample->in_kernel && (uint32_t)saved[SYSTEM_CALL] == RT_SIGRETURN)
+        return USP_BPF_SLOW_RULE;
+    const struct usp_pool_space *space = record_at(work->space_position);
+    if (!space || space->image.id != sample->image.id ||
+        space->image.code_pages != sample->image.code_pages)
+        return USP_BPF_NO_MAPPINGS;
+    work->state = (struct usp_step_state){
+        .pc = saved[PC],
+        .sp = saved[SP],
+        .fp = saved[FP],
+        .link = saved[LINK],
+        .address_mask = space->address_mask,
+        .fp_known = true,
+        .link_known = HAS_LINK,
+    };
+    if (!has_outlasted_reading(work, work->space_position))
+        return USP_BPF_NO_MAPPINGS;
+    work->via = USP_VIA_REGISTERS;
+    work->is_return_address = work->needs_call = false;
+    work->memory.size = 0;
+    work->sample.outcome = USP_BPF_TOO_DEEP;
+    struct walk walk = {work, cpu};
+    bpf_loop(USP_BPF_MOST_USER_FRAMES, leave_frame, &walk, 0);
+    return work->sample.outcome;
+}

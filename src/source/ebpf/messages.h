@@ -1,0 +1,91 @@
+/* What the BPF program is told before it is loaded, and what it sends to user space. */
+#pragma once
+
+#include "rule/signal_step.h"
+#include "source/ebpf/layout.h"
+
+enum {
+    USP_BPF_MOST_KERNEL_FRAMES = 127,
+    USP_BPF_MOST_USER_FRAMES = 4096,
+    USP_BPF_MOST_REGISTERS = 33,
+    USP_BPF_PIECE_SIZE = 4096,
+    USP_BPF_LARGEST_COPY = 2 << 20,
+    USP_BPF_RED_ZONE = 128,
+    USP_BPF_COMM_SIZE = 16,
+};
+
+struct usp_bpf_settings {
+    struct usp_signal_layout signal_layout;
+    uint32_t pool_size; /* less the room after the last record */
+    uint32_t bucket_mask;
+    uint32_t ring_size;
+    uint32_t pid_namespace; /* the recorder's inode number, or 0 if that is the machine's own */
+    int32_t recorder;       /* its pid */
+    bool samples_waits;
+    bool always_hands_over;
+};
+
+/* Each CPU has its own, in a cache line. */
+struct usp_bpf_counters {
+    uint64_t busy_since_ns; /* the time of a sample that is not yet in the ring; or 0 */
+    uint64_t lost;
+    uint64_t outside_namespace;
+    uint64_t cut_copies; /* for want of room in the ring */
+    uint64_t program_ns;
+    /* Of the samples that the kernel has finished: */
+    uint64_t finished_ns;
+    uint64_t finished_frames;
+    uint64_t unused;
+};
+
+/* How far the kernel got. All but the first two are handed over, with registers and stack. */
+enum usp_bpf_outcome {
+    USP_BPF_FINISHED,
+    USP_BPF_NO_USER_STACK,
+    USP_BPF_NO_MAPPINGS,
+    USP_BPF_NO_FILE,
+    USP_BPF_NO_TABLE,
+    USP_BPF_NO_MARK,
+    USP_BPF_SLOW_RULE,
+    USP_BPF_UNREADABLE,
+    USP_BPF_TOO_DEEP,
+    USP_BPF_32_BIT,
+    USP_BPF_OUTCOME_COUNT,
+};
+
+/* How each message starts. A sample's pieces of stack come before it, from the same CPU. */
+struct usp_bpf_header {
+    uint64_t time_ns;
+    uint32_t cpu;
+    uint32_t is_piece;
+};
+
+struct usp_bpf_piece {
+    struct usp_bpf_header header;
+    uint64_t address;
+    uint8_t bytes[USP_BPF_PIECE_SIZE];
+};
+
+/* Words follow it: the kernel's frames, the user's, and the registers in perf's order. */
+struct usp_bpf_sample {
+    struct usp_bpf_header header;
+    uint64_t period;
+    uint64_t cgroup_id;
+    struct usp_image image;
+    int32_t pid;
+    int32_t tid;
+    char comm[USP_BPF_COMM_SIZE];
+    uint16_t user_frame_count; /* 0 unless it is finished */
+    uint8_t kernel_frame_count;
+    uint8_t register_count; /* 0 unless it is handed over */
+    uint8_t outcome;        /* enum usp_bpf_outcome */
+    bool in_kernel;
+    bool is_32_bit;
+    bool in_thumb_code;
+};
+
+/* A user frame is one word, as no user address needs the top byte. */
+enum {
+    USP_BPF_FRAME_VIA_SHIFT = 56,
+    USP_BPF_FRAME_RETURN_SHIFT = 63
+};

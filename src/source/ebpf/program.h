@@ -1,0 +1,31 @@
+/* The BPF program and its maps. Only descriptors hold them, so they go when this process does. */
+#pragma once
+
+#include "base/error.h"
+#include "source/ebpf/messages.h"
+#include "source/ebpf/pool.h"
+#include "source/engine.h"
+
+struct usp_bpf_program {
+    struct usp_sampler *skeleton;
+    int fd;
+    int ring_fd;
+    size_t ring_size;
+    struct usp_pool pool;
+    const volatile struct usp_bpf_counters *counters; /* by CPU */
+    size_t cpu_count;
+    size_t maps_size; /* of them all */
+};
+
+/* Whether the kernel and the privileges are such. If not, says what is missing. */
+bool usp_bpf_may_work(struct usp_error *error);
+/* `rate` is how many samples a second one CPU may give. */
+bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engine_options *options,
+                          const struct usp_arch *arch, size_t rate, struct usp_error *error);
+/* Also takes one that is zeroed, or has failed to load. */
+void usp_bpf_program_unload(struct usp_bpf_program *program);
+
+/* The sums over all CPUs. */
+struct usp_bpf_counters usp_bpf_program_totals(const struct usp_bpf_program *program);
+/* An instant, nearly now, such that all samples before it are in the ring. */
+uint64_t usp_bpf_program_horizon(const struct usp_bpf_program *program);
