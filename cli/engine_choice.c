@@ -2,14 +2,16 @@
 
 #include "cli.h"
 
-static const char *const mode_names[] = {[USP_SAMPLE_CPU] = "cpu", [USP_SAMPLE_WALL] = "wall", [USP_SAMPLE_OFF_CPU] = "off-cpu"};
+static const char *const mode_names[] = {
+    [USP_SAMPLE_CPU] = "cpu", [USP_SAMPLE_WALL] = "wall", [USP_SAMPLE_OFF_CPU] = "off-cpu"};
 
 int parse_engine(const char *name, const struct usp_engine **engine)
 {
     *engine = usp_engine_named(name);
     if (*engine || !strcmp(name, "auto"))
         return STATUS_SUCCESS;
-    return fail_usage(&verb_record, "there is no engine '%s' here: use auto, ebpf, perf or ptrace", name);
+    return fail_usage(&verb_record, "there is no engine '%s' here: use auto, ebpf, perf or ptrace",
+                      name);
 }
 
 int parse_mode(const char *name, enum usp_sampling_mode *mode)
@@ -47,8 +49,8 @@ int choose_engine(const struct usp_engine_options *options, struct sampling *sam
         say("no %s engine: %s", (*engine)->name, error.message);
         is_second_choice = true;
     }
-    return is_second_choice ? STATUS_FAILURE
-                            : fail_usage(&verb_record, "mode %s is for a command or -p PID, not %s",
-                                         mode_names[options->mode],
-                                         options->cgroup ? "--cgroup" : "-a");
+    return is_second_choice
+               ? STATUS_FAILURE
+               : fail_usage(&verb_record, "mode %s is for a command or -p PID, not %s",
+                            mode_names[options->mode], options->cgroup ? "--cgroup" : "-a");
 }

@@ -97,7 +97,8 @@ static int check_engine(struct request *request)
         return STATUS_SUCCESS;
     if ((request->engine && request->engine != &usp_ebpf_engine) ||
         !(usp_ebpf_engine.modes & USP_BIT(request->sampling.mode)))
-        return fail_usage(&verb_record, "--check and --stats are for the ebpf engine and its modes");
+        return fail_usage(&verb_record,
+                          "--check and --stats are for the ebpf engine and its modes");
     request->engine = &usp_ebpf_engine;
     return STATUS_SUCCESS;
 }

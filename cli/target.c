@@ -255,7 +255,8 @@ int target_wait(struct target *target)
 char *target_title(const struct target *target)
 {
     if (!target->pid)
-        return target->cgroup ? usp_format("cgroup %s", target->cgroup) : usp_strdup("all processes");
+        return target->cgroup ? usp_format("cgroup %s", target->cgroup)
+                              : usp_strdup("all processes");
     if (!target->argv) {
         char comm[USP_COMM_SIZE];
         usp_proc_comm((struct usp_task_id){target->pid, target->pid}, comm);

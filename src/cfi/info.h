@@ -14,7 +14,7 @@ bool usp_unwind_info_find(struct usp_unwind_info *info, uint64_t address,
                           struct usp_function *function);
 /* The same, but it analyses no more code. If there is no function, it gives the gap's extent. */
 bool usp_unwind_info_find_known(struct usp_unwind_info *info, uint64_t address,
-                                   struct usp_function *function);
+                                struct usp_function *function);
 /* Whether a record describes the address. Gives that function's extent, or else the gap's. */
 bool usp_unwind_info_recorded(struct usp_unwind_info *info, uint64_t address,
                               struct usp_range *extent);

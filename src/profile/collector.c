@@ -107,6 +107,7 @@ static usp_id module_id(struct usp_collector *collector, struct usp_module *modu
     usp_id id = hmget(collector->module_ids, key);
     if (id)
         return id;
+    module->is_kept_for_good = true; /* the profile points to it */
     uint32_t instance = hmget(collector->instances, key);
     if (!instance) {
         instance = (uint32_t)hmlenu(collector->instances) + 1;

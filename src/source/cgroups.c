@@ -48,7 +48,8 @@ char *usp_cgroup_folder(const char *name, struct usp_error *error)
         return folder;
     free(folder);
     if (root)
-        usp_fail(error, "'%s' is no cgroup: give a folder in %s, or a path as /proc/PID/cgroup shows it",
+        usp_fail(error,
+                 "'%s' is no cgroup: give a folder in %s, or a path as /proc/PID/cgroup shows it",
                  name, root);
     else
         usp_fail(error, "'%s' is no cgroup, and cgroup v2 is not mounted", name);
@@ -58,8 +59,8 @@ char *usp_cgroup_folder(const char *name, struct usp_error *error)
 int32_t *usp_cgroup_processes(const char *folder)
 {
     int32_t *pids = NULL;
-    FTS *tree = usp_allocated(
-        fts_open((char *[]){(char *)folder, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL));
+    FTS *tree = usp_allocated(fts_open((char *[]){(char *)folder, NULL},
+                                       FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL));
     for (FTSENT *entry; (entry = fts_read(tree));) {
         FILE *list = strcmp(entry->fts_name, "cgroup.procs") ? NULL : fopen(entry->fts_path, "re");
         if (!list)

@@ -2,7 +2,8 @@
 
 #include <sys/resource.h>
 
-const struct usp_engine *const usp_engines[] = {&usp_ebpf_engine, &usp_perf_engine, &usp_ptrace_engine, NULL};
+const struct usp_engine *const usp_engines[] = {&usp_ebpf_engine, &usp_perf_engine,
+                                                &usp_ptrace_engine, NULL};
 
 const struct usp_engine *usp_engine_named(const char *name)
 {

@@ -29,7 +29,8 @@ static void point_finder_at(struct usp_perf_tracker *tracker, const struct usp_p
     }
 }
 
-/* One inode may hold several programs in turn. What one process ended too soon to give, this may. */
+/* One inode may hold several programs in turn. What one process ended too soon to give, this may.
+ */
 static bool is_worth_reopening(const struct usp_module *module)
 {
     const struct usp_module_identity *identity = &module->identity;
@@ -85,8 +86,9 @@ static void note_reuse(struct usp_process *process, const struct usp_mapping *ma
              old->addresses.start - old->offset == addresses.start - mapping->offset))
             continue;
         struct usp_range *reused = &process->reused;
-        *reused = (struct usp_range){reused->end ? USP_MIN(reused->start, common.start) : common.start,
-                                     USP_MAX(reused->end, common.end)};
+        *reused =
+            (struct usp_range){reused->end ? USP_MIN(reused->start, common.start) : common.start,
+                               USP_MAX(reused->end, common.end)};
         process->reused_at_ns = usp_now_ns();
     }
 }

@@ -1,4 +1,5 @@
-/* What a tracker does besides, while its tasks run: it opens their files in time, and asks /proc. */
+/* What a tracker does besides, while its tasks run: it opens their files in time, and asks /proc.
+ */
 #pragma once
 
 #include "source/perf_tracker.h"

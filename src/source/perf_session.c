@@ -326,8 +326,9 @@ void usp_perf_session_note_shortfall(struct usp_perf_session *session,
     totals.lost = usp_perf_tracker_lost(session->tracker);
     /* A whole machine's clock also counts the time when it is idle. */
     USP_AUTO_FREE char *shortfall =
-        sampler->exclude_idle ? NULL
-                              : usp_perf_shortfall(sampler, &totals, session->tracker->sampled_count);
+        sampler->exclude_idle
+            ? NULL
+            : usp_perf_shortfall(sampler, &totals, session->tracker->sampled_count);
     if (shortfall)
         usp_perf_session_note(session, shortfall);
 }

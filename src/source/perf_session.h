@@ -1,4 +1,5 @@
-/* A plan's events on a target, and their rings, whose records it gives to a tracker in time order. */
+/* A plan's events on a target, and their rings, whose records it gives to a tracker in time order.
+ */
 #pragma once
 
 #include "source/perf_anchors.h"

@@ -88,7 +88,8 @@ static bool take_user_chain(const struct usp_perf_context *context,
     add_chain(sample, in_kernel, PERF_CONTEXT_USER, stack);
     if (stack->count == first)
         return false;
-    if (in_kernel && usp_process_is_in_exec(context->thread->process, stack->frames[first].address)) {
+    if (in_kernel &&
+        usp_process_is_in_exec(context->thread->process, stack->frames[first].address)) {
         stack->count = first;
         stack->end = USP_END_NO_USER_STACK;
         return true;

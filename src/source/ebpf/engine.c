@@ -58,7 +58,8 @@ static void read_letter(void *state, const struct usp_letter *letter)
 static void drain(void *state)
 {
     struct engine *engine = state;
-    uint64_t limit_ns = usp_inbox_collect(&engine->inbox, usp_bpf_program_horizon(&engine->program));
+    uint64_t limit_ns =
+        usp_inbox_collect(&engine->inbox, usp_bpf_program_horizon(&engine->program));
     usp_perf_session_refresh(&engine->session);
     usp_inbox_read(&engine->inbox, limit_ns, read_letter, engine);
     engine->done_up_to_ns = USP_MAX(engine->done_up_to_ns, limit_ns);
@@ -97,7 +98,8 @@ static bool set_up(struct engine *engine, const struct usp_engine_options *optio
     if (!usp_perf_session_init(session, options, error) || !usp_bpf_may_work(error) ||
         !usp_perf_plan_for_program(options, &session->plan, error))
         return false;
-    size_t rate = engine->samples_waits ? USUAL_WAITS_A_SECOND : session->plan.sampler.attr.sample_freq;
+    size_t rate =
+        engine->samples_waits ? USUAL_WAITS_A_SECOND : session->plan.sampler.attr.sample_freq;
     struct usp_perf_tracker *tracker = session->tracker;
     if (!usp_bpf_program_load(&engine->program, options, tracker->arch, rate, error) ||
         !usp_inbox_init(&engine->inbox, &engine->program, error))
@@ -161,7 +163,8 @@ static void stop(void *state)
     if (!engine->samples_waits)
         usp_perf_session_note_shortfall(&engine->session, totals);
     struct usp_bpf_counters counts = usp_bpf_program_totals(&engine->program);
-    note_count(engine, counts.cut_copies, "copies of stacks were cut short, as the buffer was full");
+    note_count(engine, counts.cut_copies,
+               "copies of stacks were cut short, as the buffer was full");
     note_count(engine, counts.outside_namespace,
                "samples of tasks outside this pid namespace were left out");
     USP_AUTO_FREE char *check =

@@ -37,8 +37,10 @@ static bool take_snapshot(const struct usp_arch *kernel, const struct usp_letter
                           struct usp_snapshot *snapshot)
 {
     const struct usp_bpf_sample *sample = &letter->sample;
-    const uint64_t *registers = letter->words + sample->kernel_frame_count + sample->user_frame_count;
-    struct usp_bytes values = {(const uint8_t *)registers, sample->register_count * sizeof *registers};
+    const uint64_t *registers =
+        letter->words + sample->kernel_frame_count + sample->user_frame_count;
+    struct usp_bytes values = {(const uint8_t *)registers,
+                               sample->register_count * sizeof *registers};
     const struct usp_arch *arch = snapshot->arch = usp_registers_from_perf(
         kernel, sample->is_32_bit, kernel->perf_mask, values, &snapshot->registers);
     if (!arch)
@@ -46,7 +48,8 @@ static bool take_snapshot(const struct usp_arch *kernel, const struct usp_letter
     if (arch->mode_bit)
         snapshot->registers.mode = sample->in_thumb_code ? USP_MODE_THUMB : USP_MODE_ARM;
     snapshot->memory = memory_of(letter, snapshot->registers.value[arch->sp]);
-    snapshot->in_system_call = sample->in_kernel && arch->may_be_in_system_call(&snapshot->registers);
+    snapshot->in_system_call =
+        sample->in_kernel && arch->may_be_in_system_call(&snapshot->registers);
     return true;
 }
 
@@ -108,12 +111,12 @@ static void compare(struct usp_finisher *finisher, const struct usp_letter *lett
     if ((same == count && same == other->count && other->end == stack->end) ||
         finisher->differing_count++ >= MOST_DIFFERENCES_NOTED)
         return;
-    USP_AUTO_FREE char *note = usp_format(
-        "at %" PRIu64 " ns, thread %d's user frame %zu is %#" PRIx64 " in the kernel and %#" PRIx64
-        " in user space, whose stack ends %s",
-        letter->sample.header.time_ns, letter->sample.tid, same,
-        same < count ? frames[same].address : 0,
-        same < other->count ? other->frames[same].address : 0, usp_end_name(other->end));
+    USP_AUTO_FREE char *note =
+        usp_format("at %" PRIu64 " ns, thread %d's user frame %zu is %#" PRIx64
+                   " in the kernel and %#" PRIx64 " in user space, whose stack ends %s",
+                   letter->sample.header.time_ns, letter->sample.tid, same,
+                   same < count ? frames[same].address : 0,
+                   same < other->count ? other->frames[same].address : 0, usp_end_name(other->end));
     usp_profile_note(usp_collector_profile(finisher->tracker->collector), note);
 }
 
@@ -123,7 +126,8 @@ static void add_user_frames(const struct usp_letter *letter, struct usp_stack *s
     for (size_t i = 0; i < letter->sample.user_frame_count; i++)
         stack->frames[stack->count++] = (struct usp_frame){
             .address = words[i] % USP_BIT(USP_BPF_FRAME_VIA_SHIFT),
-            .via = (uint8_t)(words[i] % USP_BIT(USP_BPF_FRAME_RETURN_SHIFT) >> USP_BPF_FRAME_VIA_SHIFT),
+            .via = (uint8_t)(words[i] % USP_BIT(USP_BPF_FRAME_RETURN_SHIFT) >>
+                             USP_BPF_FRAME_VIA_SHIFT),
             .is_return_address = words[i] >> USP_BPF_FRAME_RETURN_SHIFT,
         };
     stack->end = USP_END_ROOT;

@@ -22,8 +22,8 @@ struct usp_letter {
 struct usp_inbox {
     struct ring_buffer *ring;
     size_t ring_size;
-    size_t taken_size;            /* in this round */
-    struct usp_draft *drafts;     /* by CPU: the pieces of the sample that it is sending */
+    size_t taken_size;        /* in this round */
+    struct usp_draft *drafts; /* by CPU: the pieces of the sample that it is sending */
     size_t cpu_count;
     struct usp_posted *letters;
 };

@@ -102,7 +102,8 @@ USP_INLINE struct usp_rule usp_pool_window_rule(const struct usp_pool_window *wi
 {
     struct usp_table table = {
         .blocks = window->blocks,
-        .entries = (const uint8_t *)(window->rules + window->rule_count % (2 * USP_TABLE_MAX_RULES)),
+        .entries =
+            (const uint8_t *)(window->rules + window->rule_count % (2 * USP_TABLE_MAX_RULES)),
         .block_count = USP_POOL_WINDOW_BLOCKS,
     };
     return window->rules[usp_table_lookup(&table, address % USP_BIT(USP_POOL_WINDOW_BITS))];
@@ -116,6 +117,6 @@ USP_INLINE bool usp_pool_rule_is_plain(const struct usp_rule *rule)
 /* Whether the table alone lets a walk go on from a return to where `rule` holds. */
 USP_INLINE bool usp_pool_rule_vouches(const struct usp_rule *rule)
 {
-    return usp_pool_rule_is_plain(rule) &&
-           !(rule->via & USP_POOL_ENDS_FUNCTION) && !usp_via_is_guess(rule->via);
+    return usp_pool_rule_is_plain(rule) && !(rule->via & USP_POOL_ENDS_FUNCTION) &&
+           !usp_via_is_guess(rule->via);
 }

@@ -26,15 +26,16 @@ static const char kernel_types[] = "/sys/kernel/btf/vmlinux";
 static char complaint[COMPLAINT_SIZE];
 
 /* Keeps the end of the first warning, or of the verifier's log, which is where its reason is. */
-__attribute__((format(printf, 2, 0))) static int keep_complaint(enum libbpf_print_level level, const char *format,
-                                             va_list arguments)
+__attribute__((format(printf, 2, 0))) static int
+keep_complaint(enum libbpf_print_level level, const char *format, va_list arguments)
 {
     char *text;
     if (level != LIBBPF_WARN || vasprintf(&text, format, arguments) < 0)
         return 0;
     size_t length = strlen(text);
     if (!complaint[0] || strstr(text, "PROG LOAD LOG"))
-        snprintf(complaint, sizeof complaint, "%s", text + length - USP_MIN(length, sizeof complaint - 1));
+        snprintf(complaint, sizeof complaint, "%s",
+                 text + length - USP_MIN(length, sizeof complaint - 1));
     for (char *end = complaint; (end = strchr(end, '\n'));)
         *end = ' ';
     free(text);
@@ -200,7 +201,8 @@ uint64_t usp_bpf_program_horizon(const struct usp_bpf_program *program)
 {
     uint64_t horizon_ns = usp_now_ns();
     for (size_t cpu = 0; cpu < program->cpu_count; cpu++) {
-        uint64_t since_ns = __atomic_load_n(&program->counters[cpu].busy_since_ns, __ATOMIC_ACQUIRE);
+        uint64_t since_ns =
+            __atomic_load_n(&program->counters[cpu].busy_since_ns, __ATOMIC_ACQUIRE);
         if (since_ns)
             horizon_ns = USP_MIN(horizon_ns, since_ns);
     }

@@ -35,7 +35,8 @@ char *usp_bpf_statistics(const struct usp_bpf_program *program, const struct usp
     print_count(out, "program-ns", totals.program_ns);
     print_count(out, "tables-loaded", finisher->supply.table_count);
     print_count(out, "pool-bytes-loaded", pool->added_bytes);
-    print_count(out, "pool-bytes-evicted", pool->added_bytes - USP_MIN(pool->added_bytes, pool->size));
+    print_count(out, "pool-bytes-evicted",
+                pool->added_bytes - USP_MIN(pool->added_bytes, pool->size));
     print_count(out, "map-bytes", program->maps_size);
     fclose(out);
     return usp_allocated(text);

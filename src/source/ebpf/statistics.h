@@ -4,4 +4,5 @@
 #include "source/ebpf/finish.h"
 
 /* From malloc. */
-char *usp_bpf_statistics(const struct usp_bpf_program *program, const struct usp_finisher *finisher);
+char *usp_bpf_statistics(const struct usp_bpf_program *program,
+                         const struct usp_finisher *finisher);

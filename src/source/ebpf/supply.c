@@ -55,7 +55,8 @@ static void supply_mappings(struct usp_supply *supply, const struct usp_handover
         space->has_deep_stacks = has_deep_stacks;
         return;
     }
-    space = usp_pool_begin(supply->pool, key, sizeof *space + (count + 1) * sizeof *space->mappings);
+    space =
+        usp_pool_begin(supply->pool, key, sizeof *space + (count + 1) * sizeof *space->mappings);
     space->image = handover->image;
     space->address_mask = usp_snapshot_address_mask(handover->snapshot);
     space->origin = origin;
@@ -75,9 +76,9 @@ static struct usp_rule supply_rule(struct usp_supply *supply, const struct place
         usp_pool_find(supply->pool, usp_pool_window_key(place->file, place->address));
     struct usp_range function;
     /* The code there may have been analysed since the window was compiled. */
-    if (!window ||
-        (usp_pool_window_rule(window, place->address).cfa == USP_RULE_NONE &&
-         usp_lazy_table_rule(place->module->table, place->address, &function).cfa != USP_RULE_NONE)) {
+    if (!window || (usp_pool_window_rule(window, place->address).cfa == USP_RULE_NONE &&
+                    usp_lazy_table_rule(place->module->table, place->address, &function).cfa !=
+                        USP_RULE_NONE)) {
         window = usp_window_load(supply->pool, place->module, place->address);
         supply->table_count++;
     }
@@ -194,7 +195,8 @@ static void supply_frames(struct usp_supply *supply, const struct usp_handover *
 
 void usp_supply_for(struct usp_supply *supply, const struct usp_handover *handover)
 {
-    /* The kernel cannot see a file give way to one of its size, so a process that does that waits. */
+    /* The kernel cannot see a file give way to one of its size, so a process that does that waits.
+     */
     struct usp_process *process = handover->process;
     if (process->reused.end && handover->time_ns < process->reused_at_ns + USP_NS_PER_S)
         return;

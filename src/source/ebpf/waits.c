@@ -27,8 +27,10 @@ void usp_waits_begin(struct usp_waits *waits, const struct usp_observation *obse
 {
     const struct usp_stack *stack = observation->stack;
     size_t size = stack->count * sizeof *stack->frames;
-    struct usp_wait *wait = usp_realloc(hmget(waits->threads, observation->tid), sizeof *wait + size);
-    *wait = (struct usp_wait){.observation = *observation, .end = stack->end, .frame_count = stack->count};
+    struct usp_wait *wait =
+        usp_realloc(hmget(waits->threads, observation->tid), sizeof *wait + size);
+    *wait = (struct usp_wait){
+        .observation = *observation, .end = stack->end, .frame_count = stack->count};
     snprintf(wait->comm, sizeof wait->comm, "%s", observation->comm);
     memcpy(wait->frames, stack->frames, size);
     hmput(waits->threads, observation->tid, wait);
@@ -107,7 +109,8 @@ static void add_if_waiting(struct usp_waits *waits, struct usp_capture *capture,
         usp_waits_begin(waits, &observation);
 }
 
-static int32_t *processes_of(const struct usp_tasks *tasks, const struct usp_engine_options *options)
+static int32_t *processes_of(const struct usp_tasks *tasks,
+                             const struct usp_engine_options *options)
 {
     if (!options->pid)
         return options->cgroup ? usp_cgroup_processes(options->cgroup) : usp_proc_processes();

@@ -29,11 +29,12 @@ uint64_t usp_window_file(const struct usp_object *object)
         return file;
     file = usp_pool_mix(usp_pool_mix(file, object->device), object->inode);
     file = usp_pool_mix(file, (uint64_t)object->modified.tv_sec);
-    return usp_pool_mix(file, object->device ? (uint64_t)object->modified.tv_nsec : (uintptr_t)object);
+    return usp_pool_mix(file,
+                        object->device ? (uint64_t)object->modified.tv_nsec : (uintptr_t)object);
 }
 
-static bool distance_from_sp(const struct usp_arch *arch, const struct usp_row *row, uint64_t address,
-                             uint64_t bias, uint64_t sp, uint64_t *distance)
+static bool distance_from_sp(const struct usp_arch *arch, const struct usp_row *row,
+                             uint64_t address, uint64_t bias, uint64_t sp, uint64_t *distance)
 {
     struct usp_registers registers;
     registers.known = 0;

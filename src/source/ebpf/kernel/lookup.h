@@ -39,7 +39,8 @@ USP_INLINE const void *find_record(struct workspace *work, uint64_t key)
     return record_at(position);
 }
 
-/* User space gives up a position before it writes there, so what was read is sound if this holds. */
+/* User space gives up a position before it writes there, so what was read is sound if this holds.
+ */
 USP_INLINE bool has_outlasted_reading(struct workspace *work, uint64_t position)
 {
     OPAQUE(__sync_fetch_and_add(&work->fence, 1));
@@ -56,7 +57,8 @@ __noinline uint64_t search_mappings(uint64_t space_position, uint64_t address)
     uint64_t count = space->mapping_count;
     for (unsigned bound = USP_POOL_MOST_MAPPINGS; bound > 1 && count > 1; bound /= 2) {
         uint64_t half = count / 2;
-        uint64_t start = space->mappings[OPAQUE(first + half) % USP_POOL_MOST_MAPPINGS].addresses.start;
+        uint64_t start =
+            space->mappings[OPAQUE(first + half) % USP_POOL_MOST_MAPPINGS].addresses.start;
         /* With no branch, which would double the verifier's work in each round. */
         first += half & ~(uint64_t)((int64_t)OPAQUE(address - start) >> 63);
         count -= half;

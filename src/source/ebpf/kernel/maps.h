@@ -18,8 +18,8 @@
 
 enum {
     CACHED_RULE_BITS = 12,
-    BLOCK_SIZE = 4096,  /* no page is smaller, so a block can be read whole or not at all */
-    SAVED_WORDS = 36,   /* of struct pt_regs */
+    BLOCK_SIZE = 4096, /* no page is smaller, so a block can be read whole or not at all */
+    SAVED_WORDS = 36,  /* of struct pt_regs */
     SAMPLE_WORDS = USP_BPF_MOST_KERNEL_FRAMES + USP_BPF_MOST_USER_FRAMES + USP_BPF_MOST_REGISTERS,
 };
 

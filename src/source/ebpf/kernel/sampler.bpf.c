@@ -1,4 +1,5 @@
-/* Runs at each sample: unwinds the thread if it can, and else hands over its registers and stack. */
+/* Runs at each sample: unwinds the thread if it can, and else hands over its registers and stack.
+ */
 #include "source/ebpf/kernel/stack_copy.h"
 
 enum {

@@ -75,6 +75,7 @@ __noinline uint64_t send_stack(uint32_t cpu, uint64_t sp)
         .cpu = cpu,
         .stops_at_hole = depth > LARGEST_STACK,
     };
-    bpf_loop((end - copy.start + USP_BPF_PIECE_SIZE - 1) / USP_BPF_PIECE_SIZE, send_piece, &copy, 0);
+    bpf_loop((end - copy.start + USP_BPF_PIECE_SIZE - 1) / USP_BPF_PIECE_SIZE, send_piece, &copy,
+             0);
     return end;
 }

@@ -67,7 +67,8 @@ __noinline int32_t id_for_recorder(uint64_t address)
     unsigned deepest = BPF_CORE_READ(pid, level);
     const char *numbers = (const void *)__builtin_preserve_access_index(&pid->numbers);
     for (unsigned level = 0; level <= MAX_PID_NS_LEVEL && level <= deepest; level++) {
-        const struct upid *number = (const void *)(numbers + level * bpf_core_type_size(struct upid));
+        const struct upid *number =
+            (const void *)(numbers + level * bpf_core_type_size(struct upid));
         if (BPF_CORE_READ(number, ns, ns.inum) == settings.pid_namespace)
             return BPF_CORE_READ(number, nr);
     }
