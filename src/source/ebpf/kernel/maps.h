@@ -18,7 +18,7 @@
 
 enum {
     CACHED_RULE_BITS = 12,
-    BLOCK_SIZE = 4096, /* no page is smaller, so a block can be read whole or not at all */
+    BLOCK_SIZE = 1024,
     SAVED_WORDS = 36,  /* of struct pt_regs */
     SAMPLE_WORDS = USP_BPF_MOST_KERNEL_FRAMES + USP_BPF_MOST_USER_FRAMES + USP_BPF_MOST_REGISTERS,
 };
@@ -30,7 +30,7 @@ struct cached_rule {
     uint64_t marks;
 };
 
-/* What was last read of the user's stack: the end of one block, from `start` on. */
+/* What was last read of the user's stack. */
 struct usp_memory {
     uint64_t start;
     uint64_t size;

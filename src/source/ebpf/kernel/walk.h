@@ -6,28 +6,30 @@
 
 enum {
     WORD_SIZE = sizeof(uint64_t),
+    SMALLEST_PAGE = 4096,
+    SAVED_REGISTERS_SIZE = 7 * WORD_SIZE,
     GO_ON = 0, /* what a callback of bpf_loop returns */
     STOP = 1,
 };
 
-/* A read of a block costs as much as two or three of a word, and serves a dozen frames. */
+/* A block costs little more to read than a word, and serves several frames. */
 USP_INLINE bool usp_memory_read(const struct usp_memory *shared, uint64_t address, size_t size,
                                 uint64_t *value)
 {
     struct usp_memory *memory = (struct usp_memory *)shared;
-    uint64_t offset = OPAQUE(address) % BLOCK_SIZE;
     *value = 0;
     if (USP_UNLIKELY(address - memory->start >= memory->size)) {
         /* A frame's FP lies a little below its return address, and is read after it. */
-        uint64_t first = OPAQUE(offset - USP_MIN(offset, USP_BPF_RED_ZONE)) % BLOCK_SIZE;
-        memory->start = address - offset + first;
-        memory->size = 0;
-        if (bpf_probe_read_user(memory->block + first, BLOCK_SIZE - first, (void *)memory->start))
-            return false;
-        memory->size = BLOCK_SIZE - first;
+        uint64_t start = address - USP_MIN(address % SMALLEST_PAGE, SAVED_REGISTERS_SIZE);
+        uint64_t length = OPAQUE(SMALLEST_PAGE - start % SMALLEST_PAGE);
+        if (length > BLOCK_SIZE)
+            length = BLOCK_SIZE;
+        memory->start = start;
+        memory->size = bpf_probe_read_user(memory->block, length, (void *)start) ? 0 : length;
     }
-    *value = *(const uint64_t *)(memory->block + offset);
-    return offset + size <= BLOCK_SIZE;
+    uint64_t offset = address - memory->start;
+    *value = *(const uint64_t *)(memory->block + OPAQUE(offset) % BLOCK_SIZE);
+    return offset + size <= memory->size;
 }
 
 __noinline int find_rule(uint32_t cpu, uint64_t tag)
