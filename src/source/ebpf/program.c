@@ -15,6 +15,7 @@ enum {
     RING_BYTES_FOR_RATE = 8 << 10,
     SMALLEST_RING = 2 * USP_BPF_LARGEST_COPY,
     LARGEST_RING = 128 << 20,
+    WAKEUP_SHARE = 4,
     COMPLAINT_SIZE = 400,
 };
 
@@ -83,9 +84,14 @@ static bool explain_refusal(int cause, struct usp_error *error)
     return usp_fail(error, "the kernel refused the program: %s: %s", strerror(cause), complaint);
 }
 
+static size_t online_cpu_count(void)
+{
+    return (size_t)sysconf(_SC_NPROCESSORS_ONLN);
+}
+
 static size_t ring_size_for(size_t rate)
 {
-    size_t wanted = rate * (size_t)sysconf(_SC_NPROCESSORS_ONLN) * RING_BYTES_FOR_RATE;
+    size_t wanted = rate * online_cpu_count() * RING_BYTES_FOR_RATE;
     size_t size = SMALLEST_RING;
     while (size < wanted && size < LARGEST_RING)
         size *= 2;
@@ -153,6 +159,7 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
         .pool_size = program->pool.size,
         .bucket_mask = program->pool.bucket_mask,
         .ring_size = (uint32_t)program->ring_size,
+        .wakeup_size = (uint32_t)(program->ring_size / WAKEUP_SHARE / online_cpu_count()),
         .pid_namespace = own_pid_namespace(),
         .recorder = getpid(),
         .samples_waits = options->mode == USP_SAMPLE_OFF_CPU,

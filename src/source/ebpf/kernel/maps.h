@@ -41,9 +41,14 @@ struct usp_memory {
 struct workspace {
     struct usp_step_state state;
     uint64_t space_position;
-    uint64_t oldest_used; /* of the positions that the lookup under way has read */
+    /* Of the lookup under way. */
+    uint64_t file;
+    uint64_t file_address;
+    uint64_t oldest_used; /* of the positions that it has read */
+
     uint64_t fence;
     uint64_t interrupted_sp; /* after the last signal frame, or 0 */
+    uint32_t unannounced_size; /* of what was sent since this CPU last woke user space */
     uint32_t word_count;
     uint8_t via; /* of the frame that `state` is of */
     bool is_return_address;

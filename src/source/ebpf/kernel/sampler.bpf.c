@@ -4,7 +4,6 @@
 
 enum {
     DROP_PERF_SAMPLE = 0,
-    WAKEUP_SHARE = 4, /* of the ring */
 };
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
@@ -37,14 +36,19 @@ USP_INLINE void add_kernel_stack(struct event *event, struct workspace *work)
     work->word_count = work->sample.kernel_frame_count = size > 0 ? (uint64_t)size / WORD_SIZE : 0;
 }
 
-USP_INLINE void add_user_stack(struct task_struct *task, struct workspace *work)
+USP_INLINE void add_user_stack(const struct event *event, struct task_struct *task, struct workspace *work)
 {
     struct usp_bpf_sample *sample = &work->sample;
     sample->outcome = USP_BPF_NO_USER_STACK;
     if (!has_user_stack(task))
         return;
-    /* Whether it was in the kernel or has only just entered it, its user registers are here. */
-    bpf_probe_read_kernel(work->saved, KERNEL_WORDS * WORD_SIZE, (void *)bpf_task_pt_regs(task));
+    if (sample->in_kernel) {
+        bpf_probe_read_kernel(work->saved, KERNEL_WORDS * WORD_SIZE, (void *)bpf_task_pt_regs(task));
+    } else {
+#pragma unroll
+        for (size_t i = 0; i < CONTEXT_WORDS; i++)
+            work->saved[i] = ((const volatile uint64_t *)event->interrupted)[i];
+    }
     if (!stack_pointer(work->saved)) /* as with io_uring's workers */
         return;
     sample->image = image_of(task);
@@ -61,9 +65,11 @@ USP_INLINE void add_user_stack(struct task_struct *task, struct workspace *work)
 /* A sample that was handed over wakes user space, so that its process is still there to be read. */
 USP_INLINE bool send_sample(struct workspace *work)
 {
-    bool wakes = work->sample.register_count ||
-                 bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.ring_size / WAKEUP_SHARE;
     uint64_t count = OPAQUE(work->word_count);
+    work->unannounced_size += sizeof work->sample + count * WORD_SIZE;
+    bool wakes = work->sample.register_count || work->unannounced_size > settings.wakeup_size;
+    if (wakes)
+        work->unannounced_size = 0;
     return count <= SAMPLE_WORDS &&
            !bpf_ringbuf_output(&ring, &work->sample, sizeof work->sample + count * WORD_SIZE,
                                wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
@@ -89,10 +95,8 @@ int take_sample(struct event *event)
         counts->outside_namespace += has_user_stack(task);
     } else if (!settings.samples_waits || sample->pid != settings.recorder) {
         sample->in_kernel = is_in_kernel(event->interrupted);
-        sample->cgroup_id = bpf_get_current_cgroup_id();
-        bpf_get_current_comm(sample->comm, sizeof sample->comm);
         add_kernel_stack(event, work);
-        add_user_stack(task, work);
+        add_user_stack(event, task, work);
         counts->lost += !send_sample(work);
         uint64_t spent_ns = bpf_ktime_get_ns() - time_ns;
         counts->program_ns += spent_ns;

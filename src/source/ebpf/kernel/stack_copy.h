@@ -61,10 +61,11 @@ USP_INLINE uint64_t stack_depth(const struct task_struct *task, uint64_t sp)
 __noinline uint64_t send_stack(uint32_t cpu, uint64_t sp)
 {
     const struct workspace *work = element(&workspaces, cpu);
-    if (!work)
+    const uint8_t *bytes = element(&pool, 0);
+    if (!work || !bytes)
         return 0;
     const struct task_struct *task = bpf_get_current_task_btf();
-    const struct usp_pool_space *space = record_at(work->space_position);
+    const struct usp_pool_space *space = record_at(bytes, work->space_position);
     bool may_be_deep =
         first_stack_end(task) - sp <= LARGEST_STACK || (space && space->has_deep_stacks);
     uint64_t depth = stack_depth(task, sp);

@@ -29,6 +29,18 @@ struct pid {
     struct upid numbers[1];
 };
 
+struct kernfs_node {
+    uint64_t id;
+};
+
+struct cgroup {
+    struct kernfs_node *kn;
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
+
 struct thread_struct {
     unsigned long fsbase;
     struct {
@@ -41,6 +53,8 @@ struct task_struct {
     unsigned flags;
     int pid;
     int tgid;
+    char comm[USP_BPF_COMM_SIZE];
+    struct css_set *cgroups;
     struct mm_struct *mm;
     struct task_struct *group_leader;
     struct pid *thread_pid;
@@ -84,6 +98,10 @@ USP_INLINE void identify(const struct task_struct *task, struct usp_bpf_sample *
         sample->pid = task->tgid;
         sample->tid = task->pid;
     }
+    sample->cgroup_id = task->cgroups->dfl_cgrp->kn->id;
+#pragma unroll
+    for (size_t i = 0; i < USP_BPF_COMM_SIZE - 1; i++)
+        sample->comm[i] = task->comm[i];
 }
 
 /* Midway through exec the new memory has no stack yet, and the registers are the old program's. */

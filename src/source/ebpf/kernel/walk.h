@@ -2,12 +2,12 @@
 #pragma once
 
 #include "source/ebpf/kernel/lookup.h"
-#include "source/ebpf/kernel/machine.h"
 
 enum {
     WORD_SIZE = sizeof(uint64_t),
     SMALLEST_PAGE = 4096,
     SAVED_REGISTERS_SIZE = 7 * WORD_SIZE,
+    FRAMES_FOR_CALL = 8,
     GO_ON = 0, /* what a callback of bpf_loop returns */
     STOP = 1,
 };
@@ -30,11 +30,6 @@ USP_INLINE bool usp_memory_read(const struct usp_memory *shared, uint64_t addres
     uint64_t offset = address - memory->start;
     *value = *(const uint64_t *)(memory->block + OPAQUE(offset) % BLOCK_SIZE);
     return offset + size <= memory->size;
-}
-
-__noinline int find_rule(uint32_t cpu, uint64_t tag)
-{
-    return fill_slot(cpu, tag, HAS_LINK);
 }
 
 struct walk {
@@ -60,9 +55,8 @@ USP_INLINE long cross_signal_frame(struct workspace *work)
 }
 
 /* Adds the frame that the state is of, and steps to its caller. */
-static long leave_frame(uint32_t depth, const struct walk *walk)
+USP_INLINE long leave_frame(const struct walk *walk)
 {
-    (void)depth;
     struct workspace *work = walk->work;
     uint64_t pc = work->state.pc;
     uint64_t manner = work->is_return_address + (uint64_t)work->needs_call;
@@ -97,21 +91,32 @@ static long leave_frame(uint32_t depth, const struct walk *walk)
     return GO_ON;
 }
 
+static long leave_frames(uint32_t round, const struct walk *walk)
+{
+    (void)round;
+#pragma nounroll
+    for (unsigned i = 0; i < FRAMES_FOR_CALL; i++)
+        if (leave_frame(walk) == STOP)
+            return STOP;
+    return GO_ON;
+}
+
 /* Appends the user's frames to the workspace's words. Returns the outcome. */
 __noinline int walk_user_stack(uint32_t cpu)
 {
     struct workspace *work = element(&workspaces, cpu);
-    if (!work)
+    const uint8_t *bytes = element(&pool, 0);
+    if (!work || !bytes)
         return USP_BPF_NO_MAPPINGS;
     const uint64_t *saved = work->saved;
     const struct usp_bpf_sample *sample = &work->sample;
-    work->space_position = find_position(usp_pool_space_key(sample->pid));
+    work->space_position = find_position(bytes, usp_pool_space_key(sample->pid));
     if (is_32_bit(saved))
         return USP_BPF_32_BIT;
     /* The PC is past the trampoline, and the registers are being replaced. */
     if (sample->in_kernel && (uint32_t)saved[SYSTEM_CALL] == RT_SIGRETURN)
         return USP_BPF_SLOW_RULE;
-    const struct usp_pool_space *space = record_at(work->space_position);
+    const struct usp_pool_space *space = record_at(bytes, work->space_position);
     if (!space || space->image.id != sample->image.id ||
         space->image.code_pages != sample->image.code_pages)
         return USP_BPF_NO_MAPPINGS;
@@ -131,6 +136,6 @@ __noinline int walk_user_stack(uint32_t cpu)
     work->memory.size = 0;
     work->sample.outcome = USP_BPF_TOO_DEEP;
     struct walk walk = {work, cpu};
-    bpf_loop(USP_BPF_MOST_USER_FRAMES, leave_frame, &walk, 0);
+    bpf_loop(USP_BPF_MOST_USER_FRAMES / FRAMES_FOR_CALL, leave_frames, &walk, 0);
     return work->sample.outcome;
 }
