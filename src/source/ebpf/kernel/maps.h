@@ -18,7 +18,8 @@
 
 enum {
     CACHED_RULE_BITS = 12,
-    BLOCK_SIZE = 1024,
+    TRAIL_LENGTH = 64,
+    BLOCK_SIZE = 4096,
     SAVED_WORDS = 36,  /* of struct pt_regs */
     SAMPLE_WORDS = USP_BPF_MOST_KERNEL_FRAMES + USP_BPF_MOST_USER_FRAMES + USP_BPF_MOST_REGISTERS,
 };
@@ -50,9 +51,11 @@ struct workspace {
     uint64_t interrupted_sp; /* after the last signal frame, or 0 */
     uint32_t unannounced_size; /* of what was sent since this CPU last woke user space */
     uint32_t word_count;
+    uint32_t trail_length;
     uint8_t via; /* of the frame that `state` is of */
     bool is_return_address;
     bool needs_call;
+    uint16_t trail[TRAIL_LENGTH]; /* the cache's slots that the last walks used */
     uint64_t saved[SAVED_WORDS];
     struct usp_bpf_sample sample;
     uint64_t words[SAMPLE_WORDS];

@@ -72,6 +72,7 @@ USP_INLINE long leave_frame(const struct walk *walk)
     if (count >= SAMPLE_WORDS)
         return end_walk(work, USP_BPF_TOO_DEEP);
     work->word_count++;
+    work->trail[count % TRAIL_LENGTH] = tag >> (64 - CACHED_RULE_BITS);
     work->words[count] = pc | (uint64_t)work->via << USP_BPF_FRAME_VIA_SHIFT |
                          (uint64_t)work->is_return_address << USP_BPF_FRAME_RETURN_SHIFT;
     if (USP_UNLIKELY(here->marks)) {
@@ -101,6 +102,18 @@ static long leave_frames(uint32_t round, const struct walk *walk)
     return GO_ON;
 }
 
+/*
+ * The target has run since the last walk, so the cache is cold, and each step needs the last one's
+ * result. Most frames are the same as then: ask for all at once.
+ */
+USP_INLINE void warm_cache(const struct workspace *work)
+{
+    uint64_t count = OPAQUE(work->trail_length);
+#pragma nounroll
+    for (size_t i = 0; i < TRAIL_LENGTH && i < count; i++)
+        (void)*(const volatile uint64_t *)&work->cache[work->trail[i] % USP_COUNT(work->cache)].tag;
+}
+
 /* Appends the user's frames to the workspace's words. Returns the outcome. */
 __noinline int walk_user_stack(uint32_t cpu)
 {
@@ -110,6 +123,7 @@ __noinline int walk_user_stack(uint32_t cpu)
         return USP_BPF_NO_MAPPINGS;
     const uint64_t *saved = work->saved;
     const struct usp_bpf_sample *sample = &work->sample;
+    warm_cache(work);
     work->space_position = find_position(bytes, usp_pool_space_key(sample->pid));
     if (is_32_bit(saved))
         return USP_BPF_32_BIT;
@@ -137,5 +151,6 @@ __noinline int walk_user_stack(uint32_t cpu)
     work->sample.outcome = USP_BPF_TOO_DEEP;
     struct walk walk = {work, cpu};
     bpf_loop(USP_BPF_MOST_USER_FRAMES / FRAMES_FOR_CALL, leave_frames, &walk, 0);
+    work->trail_length = work->word_count;
     return work->sample.outcome;
 }
