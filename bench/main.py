@@ -5,6 +5,8 @@ import tempfile
 from pathlib import Path
 
 import accuracy
+import ebpf
+import fleet
 import library
 import sampling
 import stacks
@@ -13,6 +15,8 @@ import tables
 PARTS = {
     "complete": sampling.completeness,
     "report": sampling.report_speed,
+    "ebpf": ebpf.engine,
+    "fleet": fleet.overhead,
     "table": tables.whole_table,
     "core": stacks.core_speed,
     "pause": stacks.pauses,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import time
@@ -23,6 +24,12 @@ def output_of(*command: str | Path) -> str:
 
 def json_lines(text: str) -> list[Any]:
     return [json.loads(line) for line in text.splitlines()]
+
+
+def statistics_in(said: str) -> dict[str, int]:
+    """The lines of `record --stats`, and the number of samples."""
+    counts = {name: int(count) for name, count in re.findall(r"^(\S+) +(\d+)$", said, re.MULTILINE)}
+    return {**counts, "samples": int(re.findall(r"(\d+) samples, ", said)[0])}
 
 
 def _start(command: Command) -> subprocess.Popen[bytes]:
