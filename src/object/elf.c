@@ -7,6 +7,7 @@
 
 #include <gelf.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -197,6 +198,12 @@ struct usp_object *usp_object_open_watched(const char *path, size_t most_copied,
 }
 
 /* Not by st_ctime, which a rename or an unlink moves too. */
+void usp_object_release_pages(const struct usp_object *object)
+{
+    if (object && !object->owned_image)
+        madvise((void *)object->image.data, object->image.size, MADV_DONTNEED);
+}
+
 bool usp_object_file_has_changed(const struct usp_object *object)
 {
     struct stat status;

@@ -96,7 +96,7 @@ static struct usp_object *open_live(struct usp_file_finder *finder,
                                     const struct usp_module_identity *identity, const char *path,
                                     struct usp_error *error)
 {
-    size_t budget = finder->copies_little ? FEW_COPIES : ALL_COPIES;
+    size_t budget = finder->is_frugal ? FEW_COPIES : ALL_COPIES;
     size_t room = is_installed(identity->path) ? 0 : budget - USP_MIN(finder->copied_size, budget);
     struct usp_object *object =
         usp_object_open_watched(path, USP_MIN(room, USP_LARGEST_COPY), error);

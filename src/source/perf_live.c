@@ -3,6 +3,8 @@
 #include "source/clock.h"
 #include "source/proc.h"
 
+#include <malloc.h>
+
 static uint64_t nanoseconds(struct timespec time)
 {
     return (uint64_t)time.tv_sec * USP_NS_PER_S + (uint64_t)time.tv_nsec;
@@ -50,7 +52,8 @@ static struct usp_module *opened_module(struct usp_perf_tracker *tracker,
     }
     if (!module->tried) {
         point_finder_at(tracker, process, mapping->addresses);
-        usp_module_open(module);
+        if (usp_module_open(module) && tracker->files.is_frugal)
+            usp_object_release_pages(module->object);
     }
     return module;
 }
@@ -160,7 +163,7 @@ void usp_perf_live_doubt_all(struct usp_perf_tracker *tracker)
         tracker->tasks.processes[i].value->knows_mappings = false;
 }
 
-void usp_perf_live_tidy(struct usp_perf_tracker *tracker)
+static void sweep(struct usp_perf_tracker *tracker)
 {
     enum {
         LEAST_GROWTH = 256
@@ -174,4 +177,17 @@ void usp_perf_live_tidy(struct usp_perf_tracker *tracker)
     size_t freed = usp_module_cache_sweep(tracker->modules);
     tracker->files.copied_size -= USP_MIN(freed, tracker->files.copied_size);
     tracker->modules_after_sweep = usp_module_cache_count(tracker->modules);
+}
+
+void usp_perf_live_tidy(struct usp_perf_tracker *tracker)
+{
+    enum {
+        RELEASE_INTERVAL_S = 4
+    };
+    sweep(tracker);
+    if (!tracker->files.is_frugal || usp_now_ns() < tracker->next_release_ns)
+        return;
+    tracker->next_release_ns = usp_now_ns() + RELEASE_INTERVAL_S * USP_NS_PER_S;
+    usp_module_cache_release_pages(tracker->modules);
+    malloc_trim(0);
 }

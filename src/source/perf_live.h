@@ -17,5 +17,5 @@ void usp_perf_live_meet(struct usp_perf_tracker *tracker, struct usp_task_id tas
 /* Some news was lost. */
 void usp_perf_live_doubt_all(struct usp_perf_tracker *tracker);
 
-/* Now and then, closes the files that no process maps and no sample has met. */
+/* Now and then, closes the files that no process maps and no sample has met, and frees memory. */
 void usp_perf_live_tidy(struct usp_perf_tracker *tracker);

@@ -46,7 +46,7 @@ bool usp_perf_session_init(struct usp_perf_session *session,
         .anchors.attr = &session->plan.anchor,
     };
     tracker->live = tracker->files.same_machine = true;
-    tracker->files.copies_little = !options->pid;
+    tracker->files.is_frugal = !options->pid;
     return tracker->arch ||
            usp_fail(error, "recording is not supported on this machine's architecture");
 }

@@ -16,6 +16,7 @@ struct usp_perf_tracker {
 
     struct usp_module_cache *modules;
     size_t modules_after_sweep;
+    uint64_t next_release_ns;
     struct usp_tasks tasks;
     struct usp_walker *walker;
     struct usp_collector *collector;

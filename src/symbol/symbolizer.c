@@ -85,6 +85,7 @@ static void load(struct usp_symbolizer *symbolizer)
     symbolizer->plt = usp_plt_create(object, symbolizer->table);
     for (size_t i = 0; symbolizer->lines && !symbolizer->dwarf && i < count; i++)
         symbolizer->dwarf = usp_dwarf_index_create(files[i], symbolizer->root);
+    usp_object_release_pages(symbolizer->debug_file); /* most of it has been expanded elsewhere */
 }
 
 static size_t name_native(struct usp_symbolizer *symbolizer, uint64_t address,

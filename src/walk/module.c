@@ -177,6 +177,14 @@ size_t usp_module_cache_sweep(struct usp_module_cache *cache)
     return copied_size;
 }
 
+void usp_module_cache_release_pages(struct usp_module_cache *cache)
+{
+    USP_HOLD(&cache->lock);
+    for (size_t i = 0; i < shlenu(cache->modules); i++)
+        if (cache->modules[i].value->is_kept_for_good)
+            usp_object_release_pages(cache->modules[i].value->object);
+}
+
 size_t usp_module_cache_count(const struct usp_module_cache *cache)
 {
     return shlenu(cache->modules) + arrlenu(cache->retired);

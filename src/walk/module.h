@@ -79,6 +79,8 @@ struct usp_module *usp_module_cache_adopt(struct usp_module_cache *cache,
                                           const char *problem);
 /* Destroys the modules that are not marked as kept. Returns how many bytes of copies they had. */
 size_t usp_module_cache_sweep(struct usp_module_cache *cache);
+/* As usp_object_release_pages, for those that are kept for good. */
+void usp_module_cache_release_pages(struct usp_module_cache *cache);
 size_t usp_module_cache_count(const struct usp_module_cache *cache);
 /* The module lives on, but from now on its identity gets a new one. */
 void usp_module_cache_retire(struct usp_module_cache *cache, struct usp_module *module);
