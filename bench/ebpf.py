@@ -11,8 +11,23 @@ from typing import Any
 from measure import ROOT, UNSPOOL, Command, cpu_ms, json_lines, output_of, show, statistics_in
 from sampling import CLANG, PYTHON
 
-LONG_PYTHON: Command = ["/usr/bin/python3", "-c", f"for _ in range(4): exec(open('{PYTHON[1]}').read())"]
-PERF_RECORD: Command = ["perf", "record", "-q", "-N", "-m", "32M", "-F", "999", "--call-graph", "dwarf,65528"]
+LONG_PYTHON: Command = [
+    "/usr/bin/python3",
+    "-c",
+    f"for _ in range(4): exec(open('{PYTHON[1]}').read())",
+]
+PERF_RECORD: Command = [
+    "perf",
+    "record",
+    "-q",
+    "-N",
+    "-m",
+    "32M",
+    "-F",
+    "999",
+    "--call-graph",
+    "dwarf,65528",
+]
 # Runs a command, and writes its CPU time to the file that is named first.
 TIMED: Command = ["bash", "-c", 'TIMEFORMAT="%3U %3S"; { time "$@" 2>&3; } 3>&2 2>"$0"']
 ROUNDS = 5
@@ -78,11 +93,21 @@ def show_completeness(folder: Path) -> None:
 
 def show_frame_cost(folder: Path) -> None:
     print("Inside the BPF program, for the samples that it finishes")
-    for name, command in ("python3", LONG_PYTHON), ("clang++", CLANG), ("the recursion", recursion(folder)):
+    for name, command in (
+        ("python3", LONG_PYTHON),
+        ("clang++", CLANG),
+        ("the recursion", recursion(folder)),
+    ):
         runs = [statistics_in(record(command, folder).said) for _ in range(ROUNDS)]
         each = statistics.median(run["finished-ns"] / run["finished-frames"] for run in runs)
         depth = runs[0]["finished-frames"] / runs[0]["finished"]
-        show(f"{name}, a frame", f"{each:.0f} ns", "<= 150 ns", each <= 150, f"{depth:.0f} frames a sample")
+        show(
+            f"{name}, a frame",
+            f"{each:.0f} ns",
+            "<= 150 ns",
+            each <= 150,
+            f"{depth:.0f} frames a sample",
+        )
 
 
 def interrupt_us(recorder: Command, folder: Path) -> float:
@@ -109,7 +134,9 @@ def show_sample_cost(folder: Path) -> None:
         own, peer = statistics.median(ours), statistics.median(theirs)
         beside = f"{own:.0f} us; perf record and perf script {peer:.0f} us"
         show(name, f"{own / peer:.3f}", "<= 0.333", 3 * own <= peer, beside)
-    print(f"  the interrupt alone takes {timer_us:.1f} us, and {copying_us:.1f} us with perf's copy")
+    print(
+        f"  the interrupt alone takes {timer_us:.1f} us, and {copying_us:.1f} us with perf's copy"
+    )
 
 
 def engine(folder: Path) -> None:

@@ -89,7 +89,9 @@ def overhead(folder: Path) -> None:
     with busy_cgroup() as cgroup:
         time.sleep(10)
         options = "--stats", "-F", "19", "-o", folder / "fleet.usp", "--cgroup", cgroup
-        recorder = subprocess.Popen([UNSPOOL, "record", *options], stderr=subprocess.PIPE, text=True)
+        recorder = subprocess.Popen(
+            [UNSPOOL, "record", *options], stderr=subprocess.PIPE, text=True
+        )
         try:
             time.sleep(WARM_UP_S)
             warm_s = cpu_s(recorder.pid)
@@ -117,4 +119,10 @@ def overhead(folder: Path) -> None:
     show("peak memory, with the maps", f"{total:.0f} MB", "<= 80 MB", total <= 80, beside)
     growth = (sizes[-1] - sizes[0]) / 2
     beside = f"{1e6 * (times[-1] - times[0]) / 2 / SHORT_PROCESS_COUNT:.0f} us of CPU for each"
-    show(f"growth for {SHORT_PROCESS_COUNT:,} short processes", f"{growth:.2f} MB", "< 1 MB", growth < 1, beside)
+    show(
+        f"growth for {SHORT_PROCESS_COUNT:,} short processes",
+        f"{growth:.2f} MB",
+        "< 1 MB",
+        growth < 1,
+        beside,
+    )

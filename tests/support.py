@@ -87,15 +87,20 @@ def need_root(why):
 
 
 @functools.cache
-def _may_sample():
+def _may_sample(engine):
     return unspool(
-        "record", "--engine", "perf", "-o", "/dev/null", "--", "true", status=None
+        "record", "--engine", engine, "-o", "/dev/null", "--", "true", status=None
     ).stderr
 
 
 def need_perf_events():
-    if "perf_event_open" in _may_sample():
-        raise unittest.SkipTest(_may_sample().strip())
+    if "perf_event_open" in _may_sample("perf"):
+        raise unittest.SkipTest(_may_sample("perf").strip())
+
+
+def need_ebpf():
+    if "no ebpf engine: it needs" in _may_sample("ebpf"):
+        raise unittest.SkipTest(_may_sample("ebpf").strip())
 
 
 def report(path, *options, **run_options):

@@ -170,10 +170,10 @@ class Harmlessness(ParkedTest):
 
 
 class Choice(ChainTest):
-    def test_auto_takes_perf_where_it_may(self):
+    def test_auto_takes_ptrace_only_where_it_must(self):
         need_perf_events()
         said = unspool("record", "-o", "/dev/null", "--", "true").stderr
-        self.assertRegex(said, r"wrote .*\(perf engine")
+        self.assertRegex(said, r"wrote .*\((perf|ebpf) engine")
         said = unspool("record", "--mode", "wall", "-o", "/dev/null", "--", "true").stderr
         self.assertRegex(said, r"wrote .*\(ptrace engine, wall-time at 99 Hz")
 
@@ -211,7 +211,7 @@ class Choice(ChainTest):
     def test_wrong_usage(self):
         for arguments, cause in [
             (["--engine", "perf", "--mode", "wall"], "perf engine has no mode wall"),
-            (["--mode", "sideways"], "use cpu or wall"),
+            (["--mode", "sideways"], "use cpu, wall or off-cpu"),
             (["--engine", "ptrace", "-F", "20000"], "above 10000"),
         ]:
             done = unspool("record", *arguments, "--", "echo", "ran", status=2, cwd=scratch())

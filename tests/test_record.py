@@ -21,6 +21,7 @@ from support import (
     functions,
     json_lines,
     need,
+    need_ebpf,
     need_perf_events,
     need_root,
     report,
@@ -53,14 +54,19 @@ def is_running(pid):
 
 
 class RecordTest(ChainTest):
+    engine = "perf"
+
     def setUp(self):
-        need_perf_events()
+        need_ebpf() if self.engine == "ebpf" else need_perf_events()
+
+    def record(self, *arguments):
+        return record("--engine", self.engine, *arguments)
 
 
 class Stacks(RecordTest):
     def test_threads_children_signals_and_plugins(self):
         modes = "plain", "threads", "children", "signal", chains.plugin(8), chains.plugin(800)
-        samples = record("--engine", "perf", "--", chains.program(), *modes)
+        samples = self.record("--", chains.program(), *modes)
         self.assert_chains(samples, *chains.EVERY_KIND)
         self.assertEqual(
             {sample["comm"] for sample in in_spin(samples)}, {"chain", "first", "second"}
@@ -78,14 +84,14 @@ class Stacks(RecordTest):
         ]:
             with self.subTest(flags):
                 program = build("chain.c", *flags, compiler=compiler)
-                self.assert_chains(record("--", program, "plain"), chains.PLAIN)
+                self.assert_chains(self.record("--", program, "plain"), chains.PLAIN)
 
     def test_inlined_calls_have_files_and_lines(self):
         source = (PROGRAMS / "chain.c").read_text().split("\n")
         line = 1 + next(
             i for i, text in enumerate(source) if "the line of the inlined call" in text
         )
-        sample = in_spin(record("--", chains.program(), "plain"))[0]
+        sample = in_spin(self.record("--", chains.program(), "plain"))[0]
         _, inlined, caller, *_ = (f for f in sample["frames"] if f["kind"] == "native")
         self.assertEqual(
             (inlined["function"], inlined["line"], inlined["inlined"]), ("inlined", line, True)
@@ -97,7 +103,9 @@ class Stacks(RecordTest):
         )
 
     def test_the_vdso(self):
-        samples = [s for s in record("--", chains.program(), "vdso") if "in_vdso" in functions(s)]
+        samples = [
+            s for s in self.record("--", chains.program(), "vdso") if "in_vdso" in functions(s)
+        ]
         self.assertIn("[vdso]", {frame.get("module") for s in samples for frame in s["frames"]})
         self.assertEqual(
             {(*functions(s)[-5:], s["end"]) for s in samples}, {("in_vdso", *chains.START, "root")}
@@ -105,22 +113,16 @@ class Stacks(RecordTest):
 
     def test_the_kernel(self):
         need_root("to sample the kernel")
-        samples = record("--", chains.program(), "kernel")
+        samples = self.record("--", chains.program(), "kernel")
         inside = [s for s in samples if "do_syscall_64" in [f.get("function") for f in s["frames"]]]
         self.assertIn(
             ("getppid", "in_kernel", *chains.START), {tuple(functions(s)) for s in inside}
         )
 
-    def test_a_stack_beyond_the_copy_says_so(self):
-        samples = in_spin(record("--", chains.program(), "overflow"))
-        self.assertEqual(
-            {(functions(s)[-1], s["end"]) for s in samples}, {("recurse", "stack-copy-short")}
-        )
-
     def test_names_outlast_the_program(self):
         program = shutil.copy(chains.program(), scratch())
         self.assert_chains(
-            record("--", program, "plain", "unlink", "recurse"), chains.PLAIN, chains.RECURSIVE
+            self.record("--", program, "plain", "unlink", "recurse"), chains.PLAIN, chains.RECURSIVE
         )
 
     def test_a_program_in_another_mount_namespace(self):
@@ -131,42 +133,29 @@ class Stacks(RecordTest):
         script = (
             f"mount -t tmpfs none {folder}; cp {chains.program()} {folder}; {folder}/chain plain"
         )
-        self.assert_chains(record("--", "unshare", "-m", "sh", "-ec", script), chains.PLAIN)
+        self.assert_chains(self.record("--", "unshare", "-m", "sh", "-ec", script), chains.PLAIN)
 
     def test_a_running_process_whose_file_is_deleted(self):
         program = shutil.copy(chains.program(), scratch())
         with started(program, "unlink", "threads") as target:
             target.stdout.readline()
-            samples = record("-d", "0.5", "-p", target.pid)
+            samples = self.record("-d", "0.5", "-p", target.pid)
             self.assertIsNone(target.poll())
         self.assert_chains(samples, chains.THREAD)
         self.assertEqual(len({sample["tid"] for sample in in_spin(samples)}), 2)
-
-    def test_an_ordinary_user(self):
-        folder = scratch()
-        folder.chmod(0o777)
-        as_nobody = (
-            {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
-        )
-        command = shutil.copy(UNSPOOL, folder), "record", "--", chains.program(), "plain"
-        done = run(*command, cwd=folder, status=None, **as_nobody)
-        if int(run("cat", "/proc/sys/kernel/perf_event_paranoid").stdout) > 2:
-            self.assertIn("sysctl kernel.perf_event_paranoid=2", done.stderr)
-        else:
-            self.assert_chains(report(folder / "unspool.usp"), chains.PLAIN)
 
 
 class Coverage(RecordTest):
     def summary(self, *arguments):
         path = scratch() / "out.usp"
-        said = unspool("record", "-o", path, *arguments).stderr
+        said = unspool("record", "--engine", self.engine, "-o", path, *arguments).stderr
         self.assertIn(unspool("report", path).stderr, said)
         return said
 
     def test_a_thread_that_spawns_threads_gets_its_share(self):
         program = build("spawner.c", "-D_GNU_SOURCE")
         for command in [program, "parent"], ["sh", "-c", f"{program} parent; true"]:
-            stacks = [functions(sample) for sample in record("--", *command)]
+            stacks = [functions(sample) for sample in self.record("--", *command)]
             spawning, alone = (sum(name in s for s in stacks) for name in ("spawning", "alone"))
             self.assertAlmostEqual(spawning / alone, 1, delta=0.3)
 
@@ -188,7 +177,34 @@ class Coverage(RecordTest):
         script = f"({chains.program()} threads; true); true"
         with started("sh", "-c", script) as target:
             target.stdout.readline()
-            self.assert_chains(record("-d", "0.5", "-p", target.pid), chains.THREAD)
+            self.assert_chains(self.record("-d", "0.5", "-p", target.pid), chains.THREAD)
+
+    def test_the_recorder_is_not_one_of_them(self):
+        path = scratch() / "out.usp"
+        script = f"{chains.program()} plain & {UNSPOOL} record --engine {self.engine} -d 1 -o {path} -p $$; kill $!"
+        run("sh", "-c", script, env=LONG)
+        self.assertEqual({sample["comm"] for sample in report(path)}, {"chain"})
+
+
+class PerfEngine(RecordTest):
+    def test_a_stack_beyond_the_copy_says_so(self):
+        samples = in_spin(self.record("--", chains.program(), "overflow"))
+        self.assertEqual(
+            {(functions(s)[-1], s["end"]) for s in samples}, {("recurse", "stack-copy-short")}
+        )
+
+    def test_an_ordinary_user(self):
+        folder = scratch()
+        folder.chmod(0o777)
+        as_nobody = (
+            {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+        )
+        command = shutil.copy(UNSPOOL, folder), "record", "--", chains.program(), "plain"
+        done = run(*command, cwd=folder, status=None, **as_nobody)
+        if int(run("cat", "/proc/sys/kernel/perf_event_paranoid").stdout) > 2:
+            self.assertIn("sysctl kernel.perf_event_paranoid=2", done.stderr)
+        else:
+            self.assert_chains(report(folder / "unspool.usp"), chains.PLAIN)
 
     def test_a_child_of_another_user_is_named(self):
         need_root("to start processes of two users")
@@ -204,11 +220,13 @@ class Coverage(RecordTest):
         else:
             self.assertRegex(said, f"child process {child} is not sampled: .*another user's")
 
-    def test_the_recorder_is_not_one_of_them(self):
-        path = scratch() / "out.usp"
-        script = f"{chains.program()} plain & {UNSPOOL} record -d 1 -o {path} -p $$; kill $!"
-        run("sh", "-c", script, env=LONG)
-        self.assertEqual({sample["comm"] for sample in report(path)}, {"chain"})
+
+class EbpfStacks(Stacks):
+    engine = "ebpf"
+
+
+class EbpfCoverage(Coverage):
+    engine = "ebpf"
 
 
 class Endings(RecordTest):
@@ -335,7 +353,9 @@ class Endings(RecordTest):
 
     def test_samples_that_do_not_fit_are_counted(self):
         script = f"kill -STOP $PPID; {chains.program()} plain plain; kill -CONT $PPID"
-        done = unspool("record", "-F", "9999", "-o", "/dev/null", "--", "sh", "-c", script)
+        done = unspool(
+            "record", "--engine", "perf", "-F", "9999", "-o", "/dev/null", "--", "sh", "-c", script
+        )
         self.assertGreater(int(re.search(r"(\d+) lost", done.stderr)[1]), 0)
 
     def test_the_ending_of_the_name_chooses_a_report(self):

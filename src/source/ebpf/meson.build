@@ -1,3 +1,5 @@
+program_sources += files('pool.c', 'window.c')
+
 cpu_family = host_machine.cpu_family()
 ebpf = get_option('ebpf').require(
   cpu_family in ['x86_64', 'aarch64'],
@@ -47,10 +49,8 @@ program_sources += files(
   'engine.c',
   'finish.c',
   'inbox.c',
-  'pool.c',
   'program.c',
   'statistics.c',
   'supply.c',
   'waits.c',
-  'window.c',
 )

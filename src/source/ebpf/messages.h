@@ -19,7 +19,7 @@ struct usp_bpf_settings {
     uint32_t pool_size; /* less the room after the last record */
     uint32_t bucket_mask;
     uint32_t ring_size;
-    uint32_t wakeup_size; /* how much one CPU may send before it wakes user space */
+    uint32_t wakeup_size;   /* how much one CPU may send before it wakes user space */
     uint32_t pid_namespace; /* the recorder's inode number, or 0 if that is the machine's own */
     int32_t recorder;       /* its pid */
     bool samples_waits;

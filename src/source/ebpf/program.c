@@ -73,7 +73,7 @@ bool usp_bpf_may_work(struct usp_error *error)
 
 static bool explain_refusal(int cause, struct usp_error *error)
 {
-    if (cause == EPERM)
+    if (cause == EPERM || (cause == EACCES && !strstr(complaint, "PROG LOAD LOG")))
         return usp_fail(error,
                         "bpf: %s: CAP_BPF and CAP_PERFMON count only outside a user namespace, "
                         "and where no seccomp filter or security module forbids BPF",

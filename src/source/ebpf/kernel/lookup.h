@@ -86,10 +86,12 @@ __noinline uint64_t find_marks(uint32_t cpu)
 }
 
 /* As walk_fast and usp_slow_path_doubt do, but what is not known yet is handed over. */
-USP_INLINE enum usp_bpf_outcome judge(struct workspace *work, uint32_t cpu, struct cached_rule *slot)
+USP_INLINE enum usp_bpf_outcome judge(struct workspace *work, uint32_t cpu,
+                                      struct cached_rule *slot)
 {
     bool is_return = work->is_return_address;
-    bool needs_mark = is_return ? work->needs_call || !usp_pool_rule_vouches(&slot->rule) : HAS_LINK;
+    bool needs_mark =
+        is_return ? work->needs_call || !usp_pool_rule_vouches(&slot->rule) : HAS_LINK;
     uint8_t marks = needs_mark ? find_marks(cpu) : 0;
     slot->rule.via &= ~USP_POOL_ENDS_FUNCTION;
     slot->marks = is_return ? marks & ~(USP_MARK_AFTER_CALL | USP_MARK_HOLDS_BETWEEN_CALLS) : 0;
@@ -107,7 +109,8 @@ __noinline int find_rule(uint32_t cpu, uint64_t tag)
 {
     struct workspace *work = element(&workspaces, cpu);
     const uint8_t *bytes = element(&pool, 0);
-    const struct usp_pool_space *space = work && bytes ? record_at(bytes, work->space_position) : NULL;
+    const struct usp_pool_space *space =
+        work && bytes ? record_at(bytes, work->space_position) : NULL;
     if (!space)
         return USP_BPF_NO_MAPPINGS;
     uint64_t address = work->state.pc - work->is_return_address;

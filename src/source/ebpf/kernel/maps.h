@@ -20,7 +20,7 @@ enum {
     CACHED_RULE_BITS = 12,
     TRAIL_LENGTH = 64,
     BLOCK_SIZE = 4096,
-    SAVED_WORDS = 36,  /* of struct pt_regs */
+    SAVED_WORDS = 36, /* of struct pt_regs */
     SAMPLE_WORDS = USP_BPF_MOST_KERNEL_FRAMES + USP_BPF_MOST_USER_FRAMES + USP_BPF_MOST_REGISTERS,
 };
 
@@ -48,7 +48,7 @@ struct workspace {
     uint64_t oldest_used; /* of the positions that it has read */
 
     uint64_t fence;
-    uint64_t interrupted_sp; /* after the last signal frame, or 0 */
+    uint64_t interrupted_sp;   /* after the last signal frame, or 0 */
     uint32_t unannounced_size; /* of what was sent since this CPU last woke user space */
     uint32_t word_count;
     uint32_t trail_length;

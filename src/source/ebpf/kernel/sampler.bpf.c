@@ -36,14 +36,16 @@ USP_INLINE void add_kernel_stack(struct event *event, struct workspace *work)
     work->word_count = work->sample.kernel_frame_count = size > 0 ? (uint64_t)size / WORD_SIZE : 0;
 }
 
-USP_INLINE void add_user_stack(const struct event *event, struct task_struct *task, struct workspace *work)
+USP_INLINE void add_user_stack(const struct event *event, struct task_struct *task,
+                               struct workspace *work)
 {
     struct usp_bpf_sample *sample = &work->sample;
     sample->outcome = USP_BPF_NO_USER_STACK;
     if (!has_user_stack(task))
         return;
     if (sample->in_kernel) {
-        bpf_probe_read_kernel(work->saved, KERNEL_WORDS * WORD_SIZE, (void *)bpf_task_pt_regs(task));
+        bpf_probe_read_kernel(work->saved, KERNEL_WORDS * WORD_SIZE,
+                              (void *)bpf_task_pt_regs(task));
     } else {
 #pragma unroll
         for (size_t i = 0; i < CONTEXT_WORDS; i++)

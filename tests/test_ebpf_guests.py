@@ -1,0 +1,139 @@
+"""The eBPF engine on Linux 6.1, for both architectures. Only here is a whole machine recorded."""
+
+import functools
+import shutil
+import unittest
+
+import far_stacks
+from chains import in_spin
+from far_stacks import FarStacksTest, own_chain, recursion, time_in, unwound_in
+from support import BUILD, ROOT, build, full_only, functions, once, report, run, scratch, unspool
+from test_i386 import CHAINS, MODES, MixedTest
+from test_i386 import own_chain as chain_in_mixed
+
+# For each guest: Unspool's build, then the compiler and flags of 64-bit and of 32-bit programs.
+GUESTS = {
+    "amd64": (BUILD, ["gcc"], ["i686-linux-gnu-gcc"]),
+    "arm64": (
+        ROOT / "build-arm64",
+        ["aarch64-linux-gnu-gcc", "-mbranch-protection=standard"],
+        ["arm-linux-gnueabihf-gcc", "-funwind-tables"],
+    ),
+}
+SCRIPT = f"""
+set -e
+export SECONDS_TO_SPIN=0.6
+record() {{
+    name=$1; shift
+    ./unspool record --engine ebpf --no-inline -o /tmp/$name.usp "$@" >$name.out 2>$name.txt ||
+        {{ cat $name.txt; exit 1; }}
+    dd if=/tmp/$name.usp of=$name.usp bs=1M 2>/dev/null
+}}
+cp chain chain-32 chain-clang far /tmp
+record chains --check -F 199 -- /tmp/chain {MODES}
+record 32-bit -F 99 -- /tmp/chain-32 {MODES}
+SECONDS_TO_SPIN=2 record far --check -F 49 -- /tmp/far recurse 1100 signal-stack
+record clang --check -F 199 -- /tmp/chain-clang recurse vdso
+record waits --mode off-cpu -- /tmp/far wait
+
+mkdir /sys/fs/cgroup/inner
+SECONDS_TO_SPIN=600 /tmp/far recurse 2 &
+echo $! >outer.pid
+SECONDS_TO_SPIN=600 sh -c 'echo $$ >/sys/fs/cgroup/inner/cgroup.procs; exec unshare -pf /tmp/far recurse 3' &
+sleep 600 &
+sleep 1
+record machine -F 49 -d 3 -a
+record cgroup -F 49 -d 2 --cgroup /inner
+record machine-waits --mode off-cpu -d 2 -a
+SECONDS_TO_SPIN=600 unshare -pf --mount-proc sh -c \\
+    '/tmp/far recurse 4 & ./unspool record -F 49 -d 3 -a -o /tmp/inside.usp 2>inside.txt'
+dd if=/tmp/inside.usp of=inside.usp bs=1M 2>/dev/null
+"""
+
+
+@functools.cache
+def share(guest):
+    """The folder that the guest has had as /mnt."""
+    built, (compiler, *flags), (compiler_32, *flags_32) = GUESTS[guest]
+    if not (built / "unspool").exists():
+        raise unittest.SkipTest("needs scripts/build-arm64")
+    folder = scratch()
+    target = ["--target=aarch64-linux-gnu"] if guest == "arm64" else []
+    for name, path in {
+        "unspool": built / "unspool",
+        "chain": far_stacks.unaligned_chain(*flags, compiler=compiler),
+        "chain-32": build("chain.c", "-O2", *flags_32, compiler=compiler_32),
+        "chain-clang": far_stacks.unaligned_chain(*target, compiler="clang"),
+        "far": far_stacks.program(*flags, compiler=compiler),
+    }.items():
+        shutil.copy(path, folder / name)
+    command = "env", f"ARCH={guest}", "SMP=2", "TIMEOUT=600", ROOT / "scripts/guest", folder, SCRIPT
+    done = run(*command, status=None, timeout=700)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return folder
+
+
+@full_only
+@once
+class Amd64(MixedTest, FarStacksTest):
+    guest = "amd64"
+
+    def samples(self, name):
+        return report(share(self.guest) / f"{name}.usp")
+
+    def text(self, name):
+        return (share(self.guest) / name).read_text()
+
+    def test_stacks_from_the_kernel_are_true_and_agree_with_user_space(self):
+        samples = self.samples("chains")
+        self.assert_complete(samples, "/tmp/chain")
+        finished = unwound_in("kernel", samples)
+        self.assertEqual({chain_in_mixed(sample) for sample in in_spin(finished)}, CHAINS)
+        calls = [s for s in finished if "in_kernel" in functions(s)]
+        self.assertIn("kernel", {sample["frames"][0]["kind"] for sample in calls})
+        self.assert_agreement(self.text("chains.txt"), 1)
+
+    def test_over_a_thousand_frames_and_a_signals_stack(self):
+        finished = unwound_in("kernel", self.samples("far"))
+        self.assert_own_chains(finished, recursion(1100), far_stacks.SIGNALS)
+        self.assert_agreement(self.text("far.txt"), 1)
+
+    def test_clangs_frames(self):
+        ends = {(functions(s).count("recurse"), s["end"]) for s in in_spin(self.samples("clang"))}
+        self.assertEqual(ends, {(301, "root")})
+        self.assert_agreement(self.text("clang.txt"), 1)
+
+    def test_32_bit_tasks(self):
+        self.assert_complete(self.samples("32-bit"), "/tmp/chain-32")
+
+    def test_waits(self):
+        folded = unspool("report", share(self.guest) / "waits.usp", "-f", "folded").stdout
+        once = float(self.text("waits.out").split()[1])
+        self.assertAlmostEqual(time_in("wait_once", folded) / once, 1, delta=0.1)
+        self.assertEqual(time_in("spin", folded), 0)
+
+    def test_the_whole_machine(self):
+        samples = self.samples("machine")
+        self.assert_own_chains(samples, recursion(2), recursion(3))
+        found = {(own_chain(sample), sample["cgroup"]) for sample in in_spin(samples)}
+        self.assertEqual(found, {(recursion(2), "/"), (recursion(3), "/inner")})
+        outer = {s["pid"] for s in samples if own_chain(s) == recursion(2)}
+        self.assertEqual(outer, {int(self.text("outer.pid"))})
+        self.assertNotIn(0, {sample["pid"] for sample in samples})
+
+    def test_a_cgroup(self):
+        self.assert_own_chains(self.samples("cgroup"), recursion(3))
+
+    def test_the_whole_machines_waits(self):
+        samples = self.samples("machine-waits")
+        self.assertIn("sleep", {sample["comm"] for sample in samples})
+        self.assertNotIn("unspool", {sample["comm"] for sample in samples})
+        self.assertEqual(in_spin(samples), [])
+
+    def test_the_whole_machine_from_inside_a_pid_namespace(self):
+        self.assert_own_chains(self.samples("inside"), recursion(4))
+        self.assertIn("samples of tasks outside this pid namespace", self.text("inside.txt"))
+
+
+class Arm64(Amd64):
+    guest = "arm64"
