@@ -135,7 +135,8 @@ class HandedOver(EbpfTest, MixedTest):
         self.assertLessEqual({s["end"] for s in in_spin(samples)}, {"root", "stack-copy-short"})
 
     def test_generated_code(self):
-        samples = self.record("--", build("jit.c", "-O2"), "+made")
+        samples = self.record("--", build("jit.c", "-O2"), "+made", env=spinning(0.2))
+        Path(self.printed.strip()).unlink()
         inside = [sample for sample in samples if functions(sample)[:1] == ["made"]]
         self.assertEqual(
             {(functions(s)[-1], s["end"], s["unwound_in"]) for s in inside},

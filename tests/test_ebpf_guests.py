@@ -52,8 +52,7 @@ dd if=/tmp/inside.usp of=inside.usp bs=1M 2>/dev/null
 
 
 @functools.cache
-def share(guest):
-    """The folder that the guest has had as /mnt."""
+def boot(guest):
     built, (compiler, *flags), (compiler_32, *flags_32) = GUESTS[guest]
     if not (built / "unspool").exists():
         raise unittest.SkipTest("needs scripts/build-arm64")
@@ -68,7 +67,12 @@ def share(guest):
     }.items():
         shutil.copy(path, folder / name)
     command = "env", f"ARCH={guest}", "SMP=2", "TIMEOUT=600", ROOT / "scripts/guest", folder, SCRIPT
-    done = run(*command, status=None, timeout=700)
+    return folder, run(*command, status=None, timeout=700)
+
+
+def share(guest):
+    """The folder that the guest has had as /mnt."""
+    folder, done = boot(guest)
     assert done.returncode == 0, done.stdout + done.stderr
     return folder
 

@@ -67,13 +67,14 @@ USP_INLINE void add_user_stack(const struct event *event, struct task_struct *ta
 /* A sample that was handed over wakes user space, so that its process is still there to be read. */
 USP_INLINE bool send_sample(struct workspace *work)
 {
-    uint64_t count = OPAQUE(work->word_count);
-    work->unannounced_size += sizeof work->sample + count * WORD_SIZE;
+    uint64_t size = sizeof work->sample + (uint64_t)work->word_count * WORD_SIZE;
+    work->unannounced_size += size;
     bool wakes = work->sample.register_count || work->unannounced_size > settings.wakeup_size;
     if (wakes)
         work->unannounced_size = 0;
-    return count <= SAMPLE_WORDS &&
-           !bpf_ringbuf_output(&ring, &work->sample, sizeof work->sample + count * WORD_SIZE,
+    size = OPAQUE(size);
+    return size <= sizeof work->sample + sizeof work->words &&
+           !bpf_ringbuf_output(&ring, &work->sample, size,
                                wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
