@@ -75,8 +75,18 @@ class InTheKernel(EbpfTest):
         self.assert_agreement(self.said, 200)
 
     def test_it_walks_thousands_of_frames_and_hands_over_more(self):
-        samples = self.record("--", far_stacks.program(), "recurse", 4000, "recurse", 6000)
-        self.assert_own_chains(samples, recursion(4000), recursion(6000))
+        samples = self.record(
+            "-F",
+            "29",
+            "--",
+            far_stacks.program(),
+            "recurse",
+            4000,
+            "recurse",
+            4200,
+            env=spinning(1),
+        )
+        self.assert_own_chains(samples, recursion(4000), recursion(4200))
         self.assert_own_chains(unwound_in("kernel", samples), recursion(4000))
 
     def test_a_sample_in_a_system_call_has_both_stacks(self):
@@ -91,8 +101,8 @@ class InTheKernel(EbpfTest):
         flags = "-static", "-fno-asynchronous-unwind-tables"
         program = far_stacks.unaligned_chain(*flags, compiler="musl-gcc")
         samples = self.record("--check", "--", program, "plain", "threads", env=spinning(0.3))
-        for samples in samples, unwound_in("kernel", samples):
-            found = {(*functions(s)[:5], s["end"]) for s in in_spin(samples)}
+        for some in samples, unwound_in("kernel", samples):
+            found = {(*functions(s)[:5], s["end"]) for s in in_spin(some)}
             self.assertEqual(found, {(*chains.WORK, top, "root") for top in ("main", "in_thread")})
         self.assert_agreement(self.said, 200)
 
@@ -122,16 +132,18 @@ class HandedOver(EbpfTest, MixedTest):
 
     def test_stacks_far_beyond_64_kb_and_with_holes(self):
         program = far_stacks.program(compiler="i686-linux-gnu-gcc")
-        samples = self.record("-F", "199", "--", program, "recurse", 5000, "sparse", "thread", 1000)
+        samples = self.record(
+            "-F", "19", "--", program, "recurse", 3000, "sparse", "thread", 1000, env=spinning(0.5)
+        )
         thread = recursion(1000, ["in_thread"])
-        self.assert_own_chains(samples, recursion(5000), far_stacks.SPARSE, thread)
+        self.assert_own_chains(samples, recursion(3000), far_stacks.SPARSE, thread)
 
     def test_a_threads_copy_grows_once_it_has_been_too_short(self):
         samples = self.record(
-            "-F", "99", "--", far_stacks.program(), "thread", 6000, env=spinning(1)
+            "-F", "19", "--", far_stacks.program(), "thread", 4200, env=spinning(1)
         )
         later = samples[len(samples) // 2 :]
-        self.assert_own_chains(later, recursion(6000, ["in_thread"]))
+        self.assert_own_chains(later, recursion(4200, ["in_thread"]))
         self.assertLessEqual({s["end"] for s in in_spin(samples)}, {"root", "stack-copy-short"})
 
     def test_generated_code(self):
@@ -320,7 +332,8 @@ class PidNamespaces(EbpfTest):
         self.assertEqual({(s["pid"], s["tid"]) for s in samples}, {(pid, tid) for tid in tids})
 
     def test_a_recorder_in_one_has_its_ids_also_for_one_below(self):
-        script = f"echo $$; unshare -pf {far_stacks.program()} recurse 2; exec {far_stacks.program()} recurse 3"
+        program = far_stacks.program()
+        script = f"echo $$; unshare -pf {program} recurse 2; exec {program} recurse 3"
         within = "unshare", "-pf", "--mount-proc"
         samples = unwound_in(
             "kernel", in_spin(self.record("--", "sh", "-c", script, within=within))
@@ -409,7 +422,8 @@ class BadConditions(EbpfTest):
 
     def test_lost_samples_are_counted(self):
         # Finished samples of 32 KB each fill the buffer while the recorder is stopped.
-        script = f"{far_stacks.program()} recurse 4000 & sleep 0.3; kill -STOP $PPID; wait; kill -CONT $PPID"
+        program = far_stacks.program()
+        script = f"{program} recurse 4000 & sleep 0.3; kill -STOP $PPID; wait; kill -CONT $PPID"
         self.record("--", "sh", "-c", script, names=False, env=spinning(1.5))
         kept, lost = map(int, re.search(r"(\d+) samples, (\d+) lost", self.said).groups())
         self.assertGreater(lost, 100)

@@ -37,15 +37,16 @@ record clang --check -F 199 -- /tmp/chain-clang recurse vdso
 record waits --mode off-cpu -- /tmp/far wait
 
 mkdir /sys/fs/cgroup/inner
-SECONDS_TO_SPIN=600 /tmp/far recurse 2 &
+export SECONDS_TO_SPIN=600
+/tmp/far recurse 2 &
 echo $! >outer.pid
-SECONDS_TO_SPIN=600 sh -c 'echo $$ >/sys/fs/cgroup/inner/cgroup.procs; exec unshare -pf /tmp/far recurse 3' &
+sh -c 'echo $$ >/sys/fs/cgroup/inner/cgroup.procs; exec unshare -pf /tmp/far recurse 3' &
 sleep 600 &
 sleep 1
 record machine -F 49 -d 3 -a
 record cgroup -F 49 -d 2 --cgroup /inner
 record machine-waits --mode off-cpu -d 2 -a
-SECONDS_TO_SPIN=600 unshare -pf --mount-proc sh -c \\
+unshare -pf --mount-proc sh -c \\
     '/tmp/far recurse 4 & ./unspool record -F 49 -d 3 -a -o /tmp/inside.usp 2>inside.txt'
 dd if=/tmp/inside.usp of=inside.usp bs=1M 2>/dev/null
 """

@@ -181,7 +181,8 @@ class Coverage(RecordTest):
 
     def test_the_recorder_is_not_one_of_them(self):
         path = scratch() / "out.usp"
-        script = f"{chains.program()} plain & {UNSPOOL} record --engine {self.engine} -d 1 -o {path} -p $$; kill $!"
+        recorder = f"{UNSPOOL} record --engine {self.engine} -d 1 -o {path}"
+        script = f"{chains.program()} plain & {recorder} -p $$; kill $!"
         run("sh", "-c", script, env=LONG)
         self.assertEqual({sample["comm"] for sample in report(path)}, {"chain"})
 
