@@ -35,6 +35,7 @@ int main(void)
         before = after;
     }
     qsort(gaps, count, sizeof *gaps, by_length);
-    printf("%.2f\n", (double)gaps[count / 2] / 1e3);
+    long median_ns = gaps[count / 2];
+    printf("%.2f\n", (double)median_ns / 1e3);
     return 0;
 }

@@ -21,7 +21,7 @@ static struct usp_bytes bytes_from(const struct usp_stack_copy *copy, uint64_t a
 static bool read_other_stack(void *copy, uint64_t address, size_t size, void *out)
 {
     struct usp_bytes bytes = bytes_from(copy, address);
-    return bytes.size >= size && memcpy(out, bytes.data, size);
+    return bytes.data && bytes.size >= size && memcpy(out, bytes.data, size);
 }
 
 /* What lies below the red zone is left over from calls that have returned. */

@@ -39,7 +39,10 @@ skeleton = custom_target(
   'sampler.skeleton.h',
   input: linked_bpf_object,
   output: 'sampler.skeleton.h',
-  command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', 'usp_sampler'],
+  command: [
+    'sh', '-ec', 'echo "// NOLINTBEGIN"; "$@"; echo "// NOLINTEND"', 'sh',
+    bpftool, 'gen', 'skeleton', '@INPUT@', 'name', 'usp_sampler',
+  ],
   capture: true,
 )
 
