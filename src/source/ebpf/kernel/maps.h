@@ -18,6 +18,7 @@
 
 enum {
     CACHED_RULE_BITS = 12,
+    LINE_SIZE = 64,
     TRAIL_LENGTH = 64,
     BLOCK_SIZE = 4096,
     SAVED_WORDS = 36, /* of struct pt_regs */
@@ -35,7 +36,7 @@ struct cached_rule {
 struct usp_memory {
     uint64_t start;
     uint64_t size;
-    uint8_t block[BLOCK_SIZE + sizeof(uint64_t)];
+    uint8_t block[BLOCK_SIZE + sizeof(uint64_t)] __attribute__((aligned(LINE_SIZE)));
 };
 
 /* All that changes is kept here, where the verifier does not follow its values. */
@@ -57,10 +58,10 @@ struct workspace {
     bool needs_call;
     uint16_t trail[TRAIL_LENGTH]; /* the cache's slots that the last walks used */
     uint64_t saved[SAVED_WORDS];
+    struct usp_memory memory;
     struct usp_bpf_sample sample;
     uint64_t words[SAMPLE_WORDS];
-    struct usp_memory memory;
-    struct cached_rule cache[1 << CACHED_RULE_BITS] __attribute__((aligned(32)));
+    struct cached_rule cache[1 << CACHED_RULE_BITS] __attribute__((aligned(LINE_SIZE)));
 };
 
 const volatile struct usp_bpf_settings settings = {0};
@@ -69,6 +70,7 @@ volatile uint64_t oldest_position = 0;
 /* Arrays by CPU, since a per-CPU map can be neither this large nor mapped. */
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE); /* only so that it is aligned */
     __uint(key_size, sizeof(uint32_t));
     __uint(value_size, sizeof(struct workspace));
 } workspaces SEC(".maps");

@@ -21,6 +21,7 @@ USP_INLINE bool usp_memory_read(const struct usp_memory *shared, uint64_t addres
     if (USP_UNLIKELY(address - memory->start >= memory->size)) {
         /* A frame's FP lies a little below its return address, and is read after it. */
         uint64_t start = address - USP_MIN(address % SMALLEST_PAGE, SAVED_REGISTERS_SIZE);
+        start -= start % LINE_SIZE;
         uint64_t length = OPAQUE(SMALLEST_PAGE - start % SMALLEST_PAGE);
         if (length > BLOCK_SIZE)
             length = BLOCK_SIZE;
@@ -43,8 +44,12 @@ USP_INLINE long end_walk(struct workspace *work, enum usp_bpf_outcome outcome)
     return STOP;
 }
 
-USP_INLINE long cross_signal_frame(struct workspace *work)
+/* Out of line, as it is rare. */
+__noinline long cross_signal_frame(uint32_t cpu)
 {
+    struct workspace *work = element(&workspaces, cpu);
+    if (!work)
+        return STOP;
     struct usp_signal_layout layout = settings.signal_layout;
     work->via = USP_VIA_SIGNAL_FRAME;
     work->is_return_address = work->needs_call = false;
@@ -78,7 +83,7 @@ USP_INLINE long leave_frame(const struct walk *walk)
     if (USP_UNLIKELY(here->marks)) {
         if (!(here->marks & USP_MARK_THREAD_END)) /* no call leads to the others */
             work->words[count] &= ~USP_BIT(USP_BPF_FRAME_RETURN_SHIFT);
-        return here->marks & USP_MARK_SIGNAL_TRAMPOLINE ? cross_signal_frame(work)
+        return here->marks & USP_MARK_SIGNAL_TRAMPOLINE ? cross_signal_frame(walk->cpu)
                                                         : end_walk(work, USP_BPF_FINISHED);
     }
     enum usp_step_result result = usp_step(&here->rule, WORD_SIZE, &work->memory, &work->state);
@@ -97,7 +102,7 @@ static long leave_frames(uint32_t round, const struct walk *walk)
     (void)round;
 #pragma nounroll
     for (unsigned i = 0; i < FRAMES_FOR_CALL; i++)
-        if (leave_frame(walk) == STOP)
+        if (leave_frame(walk) != GO_ON)
             return STOP;
     return GO_ON;
 }
