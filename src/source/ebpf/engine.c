@@ -35,6 +35,7 @@ static void read_letter(void *state, const struct usp_letter *letter)
     engine->done_up_to_ns = USP_MAX(engine->done_up_to_ns, sample->header.time_ns);
     usp_perf_session_follow(&engine->session, engine->done_up_to_ns);
     struct usp_thread *thread = usp_tasks_thread(&tracker->tasks, sample->pid, sample->tid);
+    enum usp_unwinder unwound_in = usp_finish_sample(&engine->finisher, letter, thread);
     struct usp_observation observation = {
         .time_ns = engine->done_up_to_ns,
         .period = sample->period,
@@ -46,7 +47,7 @@ static void read_letter(void *state, const struct usp_letter *letter)
         .stack = &tracker->stack,
         .cgroup_id = sample->cgroup_id,
         .cgroup = usp_cgroup_path(&engine->cgroups, sample->cgroup_id),
-        .unwound_in = usp_finish_sample(&engine->finisher, letter, thread),
+        .unwound_in = unwound_in,
     };
     tracker->sampled_count += sample->period;
     if (engine->samples_waits)

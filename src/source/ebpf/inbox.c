@@ -39,34 +39,61 @@ static void add_piece(struct usp_draft *draft, const struct usp_bpf_piece *piece
     }
 }
 
+static struct usp_letter *post(struct usp_inbox *inbox, const struct usp_bpf_sample *sample)
+{
+    size_t count =
+        (size_t)sample->kernel_frame_count + sample->user_frame_count + sample->register_count;
+    struct usp_letter *letter = usp_realloc(NULL, sizeof *letter + count * sizeof *letter->words);
+    *letter = (struct usp_letter){.sample = *sample};
+    memcpy(letter->words, sample + 1, count * sizeof *letter->words);
+    arrput(inbox->letters, ((struct usp_posted){sample->header.time_ns, letter}));
+    return letter;
+}
+
 static int take_message(void *context, void *message, size_t size)
 {
     struct usp_inbox *inbox = context;
     const struct usp_bpf_header *header = message;
+    if (header->kind == USP_BPF_WAKEUP)
+        return 0;
     struct usp_draft *draft = &inbox->drafts[header->cpu];
     if (draft->time_ns != header->time_ns) /* the last sample was lost after its pieces */
         free_copies(draft->copies);
     draft->time_ns = header->time_ns;
     inbox->taken_size += size;
-    if (header->is_piece) {
+    if (header->kind == USP_BPF_PIECE) {
         add_piece(draft, message);
         return 0;
     }
-    struct usp_letter *letter = usp_realloc(NULL, offsetof(struct usp_letter, sample) + size);
-    memcpy(letter->copies, draft->copies, sizeof letter->copies);
-    memcpy((uint8_t *)letter + offsetof(struct usp_letter, sample), message, size);
+    memcpy(post(inbox, message)->copies, draft->copies, sizeof draft->copies);
     *draft = (struct usp_draft){0};
-    arrput(inbox->letters, ((struct usp_posted){header->time_ns, letter}));
-    return inbox->taken_size > inbox->ring_size ? -EAGAIN : 0;
+    return inbox->taken_size > inbox->program->ring_size ? -EAGAIN : 0;
+}
+
+static void empty_outbox(struct usp_inbox *inbox, volatile struct usp_bpf_outbox *outbox)
+{
+    union {
+        struct usp_bpf_sample sample;
+        uint64_t words[USP_BPF_SHORT_SAMPLE_WORDS];
+    } message;
+    const size_t fixed = sizeof message.sample / sizeof *message.words;
+    uint64_t written = __atomic_load_n(&outbox->written, __ATOMIC_ACQUIRE);
+    for (uint64_t at = outbox->taken; at < written;) {
+        for (size_t i = 0; i < fixed || i < fixed + message.sample.kernel_frame_count +
+                                                message.sample.user_frame_count;
+             i++)
+            message.words[i] = outbox->words[at++ % USP_BPF_OUTBOX_WORDS];
+        post(inbox, &message.sample);
+    }
+    __atomic_store_n(&outbox->taken, written, __ATOMIC_RELEASE);
 }
 
 bool usp_inbox_init(struct usp_inbox *inbox, const struct usp_bpf_program *program,
                     struct usp_error *error)
 {
     *inbox = (struct usp_inbox){
-        .ring_size = program->ring_size,
+        .program = program,
         .drafts = usp_zalloc(program->cpu_count, sizeof *inbox->drafts),
-        .cpu_count = program->cpu_count,
     };
     inbox->ring = ring_buffer__new(program->ring_fd, take_message, inbox, NULL);
     return inbox->ring || usp_fail(error, "cannot map the sample buffer: %s", strerror(errno));
@@ -81,7 +108,7 @@ static void drop(struct usp_letter *letter)
 void usp_inbox_deinit(struct usp_inbox *inbox)
 {
     ring_buffer__free(inbox->ring);
-    for (size_t cpu = 0; cpu < inbox->cpu_count; cpu++)
+    for (size_t cpu = 0; inbox->drafts && cpu < inbox->program->cpu_count; cpu++)
         free_copies(inbox->drafts[cpu].copies);
     free(inbox->drafts);
     USP_EACH (posted, inbox->letters)
@@ -93,7 +120,9 @@ uint64_t usp_inbox_collect(struct usp_inbox *inbox, uint64_t horizon_ns)
 {
     inbox->taken_size = 0;
     if (ring_buffer__consume(inbox->ring) == -EAGAIN && arrlenu(inbox->letters))
-        return USP_MIN(horizon_ns, arrlast(inbox->letters).time_ns);
+        horizon_ns = USP_MIN(horizon_ns, arrlast(inbox->letters).time_ns);
+    for (size_t cpu = 0; cpu < inbox->program->cpu_count; cpu++)
+        empty_outbox(inbox, &inbox->program->outboxes[cpu]);
     return horizon_ns;
 }
 

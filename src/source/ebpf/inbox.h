@@ -1,4 +1,4 @@
-/* Takes the program's messages from its ring, joins each sample to its stack, and sorts them. */
+/* Takes the program's messages, joins each sample to its stack, and sorts them. */
 #pragma once
 
 #include "source/ebpf/program.h"
@@ -20,11 +20,10 @@ struct usp_letter {
 };
 
 struct usp_inbox {
+    const struct usp_bpf_program *program;
     struct ring_buffer *ring;
-    size_t ring_size;
     size_t taken_size;        /* in this round */
     struct usp_draft *drafts; /* by CPU: the pieces of the sample that it is sending */
-    size_t cpu_count;
     struct usp_posted *letters;
 };
 
@@ -36,7 +35,7 @@ bool usp_inbox_init(struct usp_inbox *inbox, const struct usp_bpf_program *progr
 /* Also takes one that is zeroed. */
 void usp_inbox_deinit(struct usp_inbox *inbox);
 
-/* Empties the ring. Returns `horizon_ns`, or an earlier time if the ring kept filling. */
+/* Takes all that was sent. Returns `horizon_ns`, or an earlier time if the ring kept filling. */
 uint64_t usp_inbox_collect(struct usp_inbox *inbox, uint64_t horizon_ns);
 /* Reads and drops the samples before `limit_ns`, in time order. */
 void usp_inbox_read(struct usp_inbox *inbox, uint64_t limit_ns, usp_letter_reader *read,

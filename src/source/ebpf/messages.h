@@ -12,6 +12,8 @@ enum {
     USP_BPF_LARGEST_COPY = 2 << 20,
     USP_BPF_RED_ZONE = 128,
     USP_BPF_COMM_SIZE = 16,
+    USP_BPF_OUTBOX_WORDS = 8192,
+    USP_BPF_SHORT_SAMPLE_WORDS = 192,
 };
 
 struct usp_bpf_settings {
@@ -19,16 +21,15 @@ struct usp_bpf_settings {
     uint32_t pool_size; /* less the room after the last record */
     uint32_t bucket_mask;
     uint32_t ring_size;
-    uint32_t wakeup_size;   /* how much one CPU may send before it wakes user space */
+    uint32_t wakeup_size;   /* how much one CPU may put in the ring before it wakes user space */
     uint32_t pid_namespace; /* the recorder's inode number, or 0 if that is the machine's own */
     int32_t recorder;       /* its pid */
     bool samples_waits;
     bool always_hands_over;
 };
 
-/* Each CPU has its own, in a cache line. */
 struct usp_bpf_counters {
-    uint64_t busy_since_ns; /* the time of a sample that is not yet in the ring; or 0 */
+    uint64_t busy_since_ns; /* the time of a sample that is not yet sent; or 0 */
     uint64_t lost;
     uint64_t outside_namespace;
     uint64_t cut_copies; /* for want of room in the ring */
@@ -36,7 +37,17 @@ struct usp_bpf_counters {
     /* Of the samples that the kernel has finished: */
     uint64_t finished_ns;
     uint64_t finished_frames;
-    uint64_t unused;
+};
+
+/*
+ * Each CPU has its own. Short samples that need no more work come through its words, round and
+ * round, as the shared ring's lock and its cold memory would add a tenth to their cost.
+ */
+struct usp_bpf_outbox {
+    struct usp_bpf_counters counters;
+    uint64_t written; /* words, since the start */
+    uint64_t taken;
+    uint64_t words[USP_BPF_OUTBOX_WORDS];
 };
 
 /* How far the kernel got. All but the first two are handed over, with registers and stack. */
@@ -54,11 +65,17 @@ enum usp_bpf_outcome {
     USP_BPF_OUTCOME_COUNT,
 };
 
+enum usp_bpf_message {
+    USP_BPF_SAMPLE,
+    USP_BPF_PIECE,
+    USP_BPF_WAKEUP, /* only a header */
+};
+
 /* How each message starts. A sample's pieces of stack come before it, from the same CPU. */
 struct usp_bpf_header {
     uint64_t time_ns;
     uint32_t cpu;
-    uint32_t is_piece;
+    uint32_t kind; /* enum usp_bpf_message */
 };
 
 struct usp_bpf_piece {

@@ -127,7 +127,7 @@ static void set_sizes(struct usp_bpf_program *program)
 {
     struct usp_sampler *skeleton = program->skeleton;
     bpf_map__set_max_entries(skeleton->maps.workspaces, (uint32_t)program->cpu_count);
-    bpf_map__set_max_entries(skeleton->maps.counters, (uint32_t)program->cpu_count);
+    bpf_map__set_max_entries(skeleton->maps.outboxes, (uint32_t)program->cpu_count);
     bpf_map__set_max_entries(skeleton->maps.buckets, program->pool.bucket_mask + 1);
     bpf_map__set_max_entries(skeleton->maps.ring, (uint32_t)program->ring_size);
     bpf_map__set_value_size(skeleton->maps.pool, program->pool.size + USP_POOL_LARGEST_RECORD);
@@ -170,7 +170,7 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
         return explain_refusal(-failure, error);
     program->fd = bpf_program__fd(skeleton->progs.take_sample);
     program->ring_fd = bpf_map__fd(skeleton->maps.ring);
-    program->counters = share(skeleton->maps.counters);
+    program->outboxes = share(skeleton->maps.outboxes);
     program->pool.bytes = share(skeleton->maps.pool);
     program->pool.buckets = share(skeleton->maps.buckets);
     program->pool.oldest_position = &skeleton->bss->oldest_position;
@@ -181,8 +181,8 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
 void usp_bpf_program_unload(struct usp_bpf_program *program)
 {
     struct usp_sampler *skeleton = program->skeleton;
-    if (program->counters) {
-        munmap((void *)program->counters, size_of_map(skeleton->maps.counters));
+    if (program->outboxes) {
+        munmap((void *)program->outboxes, size_of_map(skeleton->maps.outboxes));
         munmap(program->pool.bytes, size_of_map(skeleton->maps.pool));
         munmap(program->pool.buckets, size_of_map(skeleton->maps.buckets));
     }
@@ -193,7 +193,7 @@ struct usp_bpf_counters usp_bpf_program_totals(const struct usp_bpf_program *pro
 {
     struct usp_bpf_counters totals = {0};
     for (size_t cpu = 0; cpu < program->cpu_count; cpu++) {
-        const volatile struct usp_bpf_counters *counts = &program->counters[cpu];
+        const volatile struct usp_bpf_counters *counts = &program->outboxes[cpu].counters;
         totals.lost += counts->lost;
         totals.outside_namespace += counts->outside_namespace;
         totals.cut_copies += counts->cut_copies;
@@ -209,7 +209,7 @@ uint64_t usp_bpf_program_horizon(const struct usp_bpf_program *program)
     uint64_t horizon_ns = usp_now_ns();
     for (size_t cpu = 0; cpu < program->cpu_count; cpu++) {
         uint64_t since_ns =
-            __atomic_load_n(&program->counters[cpu].busy_since_ns, __ATOMIC_ACQUIRE);
+            __atomic_load_n(&program->outboxes[cpu].counters.busy_since_ns, __ATOMIC_ACQUIRE);
         if (since_ns)
             horizon_ns = USP_MIN(horizon_ns, since_ns);
     }

@@ -12,7 +12,7 @@ struct usp_bpf_program {
     int ring_fd;
     size_t ring_size;
     struct usp_pool pool;
-    const volatile struct usp_bpf_counters *counters; /* by CPU */
+    volatile struct usp_bpf_outbox *outboxes; /* by CPU */
     size_t cpu_count;
     size_t maps_size; /* of them all */
 };
@@ -27,5 +27,5 @@ void usp_bpf_program_unload(struct usp_bpf_program *program);
 
 /* The sums over all CPUs. */
 struct usp_bpf_counters usp_bpf_program_totals(const struct usp_bpf_program *program);
-/* An instant, nearly now, such that all samples before it are in the ring. */
+/* An instant, nearly now, such that all samples before it have been sent. */
 uint64_t usp_bpf_program_horizon(const struct usp_bpf_program *program);

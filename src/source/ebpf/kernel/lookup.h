@@ -39,9 +39,7 @@ USP_INLINE const void *find_record(struct workspace *work, const uint8_t *bytes,
  */
 USP_INLINE bool has_outlasted_reading(struct workspace *work, uint64_t position)
 {
-    if (REORDERS_LOADS)
-        OPAQUE(__sync_fetch_and_add(&work->fence, 1));
-    __asm__ volatile("" ::: "memory");
+    fence(work);
     return position >= oldest_position;
 }
 

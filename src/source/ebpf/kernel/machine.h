@@ -31,7 +31,7 @@ enum {
     KERNEL_WORDS = CONTEXT_WORDS,
     LINK = 0,
     HAS_LINK = false,
-    REORDERS_LOADS = false,
+    IS_WEAKLY_ORDERED = false,
     RT_SIGRETURN = 15,
     PRIVILEGE_BITS = 3,
     USER_32_BIT_CS = 0x23,
@@ -89,7 +89,7 @@ enum {
     SYSTEM_CALL = CONTEXT_WORDS + 1,
     KERNEL_WORDS,
     HAS_LINK = true,
-    REORDERS_LOADS = true,
+    IS_WEAKLY_ORDERED = true,
     RT_SIGRETURN = 139,
     PSTATE_MODE = 0xf,
     PSTATE_32_BIT = 0x10,
@@ -142,3 +142,11 @@ struct event {
     uint64_t interrupted[CONTEXT_WORDS];
     uint64_t period;
 };
+
+/* Keeps loads in order with loads, and stores with stores. */
+USP_INLINE void fence(struct workspace *work)
+{
+    __asm__ volatile("" ::: "memory");
+    if (IS_WEAKLY_ORDERED)
+        OPAQUE(__sync_fetch_and_add(&work->fence, 1));
+}

@@ -50,7 +50,8 @@ struct workspace {
 
     uint64_t fence;
     uint64_t interrupted_sp;   /* after the last signal frame, or 0 */
-    uint32_t unannounced_size; /* of what was sent since this CPU last woke user space */
+    uint32_t unannounced_size; /* in the ring, since this CPU last woke user space */
+    uint64_t announced_words;  /* of its outbox */
     uint32_t word_count;
     uint32_t trail_length;
     uint8_t via; /* of the frame that `state` is of */
@@ -79,8 +80,8 @@ struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(map_flags, BPF_F_MMAPABLE);
     __uint(key_size, sizeof(uint32_t));
-    __uint(value_size, sizeof(struct usp_bpf_counters));
-} counters SEC(".maps");
+    __uint(value_size, sizeof(struct usp_bpf_outbox));
+} outboxes SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);

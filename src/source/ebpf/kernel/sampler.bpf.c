@@ -1,5 +1,6 @@
 /* Runs at each sample: unwinds the thread if it can, and else hands over its registers and stack.
  */
+#include "source/ebpf/kernel/send.h"
 #include "source/ebpf/kernel/stack_copy.h"
 
 enum {
@@ -64,20 +65,6 @@ USP_INLINE void add_user_stack(const struct event *event, struct task_struct *ta
         hand_over(sample->header.cpu);
 }
 
-/* A sample that was handed over wakes user space, so that its process is still there to be read. */
-USP_INLINE bool send_sample(struct workspace *work)
-{
-    uint64_t size = sizeof work->sample + (uint64_t)work->word_count * WORD_SIZE;
-    work->unannounced_size += size;
-    bool wakes = work->sample.register_count || work->unannounced_size > settings.wakeup_size;
-    if (wakes)
-        work->unannounced_size = 0;
-    size = OPAQUE(size);
-    return size <= sizeof work->sample + sizeof work->words &&
-           !bpf_ringbuf_output(&ring, &work->sample, size,
-                               wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
-}
-
 SEC("perf_event")
 int take_sample(struct event *event)
 {
@@ -86,13 +73,15 @@ int take_sample(struct event *event)
         return DROP_PERF_SAMPLE;
     uint64_t time_ns = bpf_ktime_get_ns();
     uint32_t cpu = bpf_get_smp_processor_id();
-    volatile struct usp_bpf_counters *counts = element(&counters, cpu);
+    struct usp_bpf_outbox *outbox = element(&outboxes, cpu);
     struct workspace *work = element(&workspaces, cpu);
-    if (!counts || !work)
+    if (!outbox || !work)
         return DROP_PERF_SAMPLE;
+    volatile struct usp_bpf_counters *counts = &outbox->counters;
     counts->busy_since_ns = time_ns;
     struct usp_bpf_sample *sample = &work->sample;
-    *sample = (struct usp_bpf_sample){.header = {time_ns, cpu, false}, .period = event->period};
+    *sample =
+        (struct usp_bpf_sample){.header = {time_ns, cpu, USP_BPF_SAMPLE}, .period = event->period};
     identify(task, sample);
     if (!sample->pid || !sample->tid) {
         counts->outside_namespace += has_user_stack(task);
@@ -100,7 +89,7 @@ int take_sample(struct event *event)
         sample->in_kernel = is_in_kernel(event->interrupted);
         add_kernel_stack(event, work);
         add_user_stack(event, task, work);
-        counts->lost += !send_sample(work);
+        counts->lost += !send_sample(cpu);
         uint64_t spent_ns = bpf_ktime_get_ns() - time_ns;
         counts->program_ns += spent_ns;
         if (sample->outcome == USP_BPF_FINISHED) {
@@ -108,6 +97,7 @@ int take_sample(struct event *event)
             counts->finished_ns += spent_ns;
         }
     }
+    fence(work);
     counts->busy_since_ns = 0;
     return DROP_PERF_SAMPLE;
 }

@@ -26,12 +26,12 @@ static long send_piece(uint32_t index, const struct copy *copy)
                                       ? bpf_ringbuf_reserve(&ring, sizeof *piece, 0)
                                       : NULL;
     if (!piece) {
-        struct usp_bpf_counters *counts = element(&counters, copy->cpu);
-        if (counts)
-            counts->cut_copies++;
+        struct usp_bpf_outbox *outbox = element(&outboxes, copy->cpu);
+        if (outbox)
+            outbox->counters.cut_copies++;
         return STOP;
     }
-    piece->header = (struct usp_bpf_header){copy->time_ns, copy->cpu, true};
+    piece->header = (struct usp_bpf_header){copy->time_ns, copy->cpu, USP_BPF_PIECE};
     piece->address = copy->start + (uint64_t)index * USP_BPF_PIECE_SIZE;
     if (!bpf_probe_read_user(piece->bytes, sizeof piece->bytes, (void *)piece->address)) {
         bpf_ringbuf_submit(piece, BPF_RB_NO_WAKEUP);
