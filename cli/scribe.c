@@ -70,9 +70,12 @@ static bool name(struct scribe *scribe, struct usp_profile *chunk)
         look_up_names(scribe->namer, chunk);
     pthread_mutex_lock(&scribe->lock);
     bool is_stray = !is_hurried && scribe->has_stray_thread;
+    bool has_namer = !scribe->has_stray_thread;
     scribe->unnamed = NULL;
     pthread_mutex_unlock(&scribe->lock);
     arrfree(unnamed);
+    if (has_namer)
+        usp_namer_see_off(scribe->namer, chunk);
     return !is_stray;
 }
 

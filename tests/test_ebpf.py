@@ -138,13 +138,24 @@ class HandedOver(EbpfTest, MixedTest):
         thread = recursion(1000, ["in_thread"])
         self.assert_own_chains(samples, recursion(3000), far_stacks.SPARSE, thread)
 
-    def test_a_threads_copy_grows_once_it_has_been_too_short(self):
-        samples = self.record(
-            "-F", "19", "--", far_stacks.program(), "thread", 4200, env=spinning(1)
-        )
+    def test_a_copy_with_no_known_end_grows_once_it_has_been_too_short(self):
+        command = far_stacks.program(compiler="i686-linux-gnu-gcc"), "thread", 4200
+        samples = self.record("-F", "19", "--", *command, env=spinning(1))
         later = samples[len(samples) // 2 :]
         self.assert_own_chains(later, recursion(4200, ["in_thread"]))
         self.assertLessEqual({s["end"] for s in in_spin(samples)}, {"root", "stack-copy-short"})
+
+    def test_a_long_hole_costs_no_memory_and_no_frame(self):
+        program = far_stacks.program("-DSPARSE_SIZE=5000000", compiler="i686-linux-gnu-gcc")
+        script = f"kill -STOP $PPID; {program} sparse; kill -CONT $PPID"
+        samples = self.record("--", "sh", "-c", script, env=spinning(0.3))
+        self.assert_own_chains(samples, far_stacks.SPARSE)
+        self.assertGreater(len(in_spin(samples)), 200)
+
+    def test_a_threads_deep_stack_is_whole_from_the_first_sample(self):
+        command = far_stacks.program(), "thread", 4200
+        samples = self.record("-F", "19", "--", *command, env=spinning(0.4))
+        self.assert_own_chains(samples, recursion(4200, ["in_thread"]))
 
     def test_generated_code(self):
         samples = self.record("--", build("jit.c", "-O2"), "+made", env=spinning(0.2))
@@ -239,13 +250,15 @@ class Mappings(EbpfTest):
         samples = self.record("-F", "99", "--", "sh", "-c", script)
         self.assert_chains(samples, chains.FORKED, chains.RECURSIVE)
 
-    def test_files_that_no_sample_met_are_closed(self):
+    def test_files_that_are_done_with_are_closed_and_keep_their_names(self):
         folder = scratch()
         script = (
-            "for i in $(seq 900); do cp /bin/true $i; ./$i; rm $i; done; sleep 1; ls /proc/$PPID/fd"
+            f"for i in 1 2 3; do cp {far_stacks.program()} $i; ./$i recurse $i; rm $i; done; "
+            f"cp /bin/true idle; ./idle; while ls -l /proc/$PPID/fd | grep -q {folder}; "
+            f"do sleep 0.5; done; cp {far_stacks.program()} 1; ./1 recurse 4"
         )
-        self.record("-F", "1", "--", "sh", "-c", script, cwd=folder)
-        self.assertLess(len(self.printed.split()), 400)
+        samples = self.record("-F", "49", "--", "sh", "-ec", script, cwd=folder, timeout=100)
+        self.assert_own_chains(samples, *map(recursion, (1, 2, 3, 4)))
 
 
 @contextlib.contextmanager
@@ -343,6 +356,11 @@ class PidNamespaces(EbpfTest):
         self.assertEqual(pids, {int(self.printed)})
 
 
+def wait_until_asleep(pid, call):
+    while call not in Path(f"/proc/{pid}/wchan").read_text():
+        time.sleep(0.01)
+
+
 class OffCpu(EbpfTest):
     def folded(self):
         return unspool("report", self.path, "-f", "folded").stdout
@@ -361,14 +379,43 @@ class OffCpu(EbpfTest):
 
     def test_waits_that_outlast_the_recording_at_both_ends(self):
         with cgroup() as (top, enter), started(*enter, "sleep", "60") as target:
-            while "nanosleep" not in Path(f"/proc/{target.pid}/wchan").read_text():
-                time.sleep(0.02)
+            wait_until_asleep(target.pid, "nanosleep")
             for arguments in ("-p", target.pid), ("--cgroup", top):
                 samples = self.record("--mode", "off-cpu", "-d", "1", *arguments)
                 self.assertEqual(
                     {(s["end"], s["cgroup"]) for s in samples}, {("root", f"/{top.name}")}
                 )
                 self.assertTrue(1 <= time_in("clock_nanosleep", self.folded()) < 1.5)
+
+    def test_an_earlier_wait_whose_frames_rest_on_the_frame_pointer(self):
+        with started(far_stacks.program("-O0"), "pause") as target:
+            wait_until_asleep(target.pid, "pause")
+            samples = self.record("--mode", "off-cpu", "-d", "0.3", "-p", target.pid)
+        self.assertEqual({(own_chain(s), s["end"]) for s in samples}, {(far_stacks.START, "root")})
+        self.assertEqual({sample["frames"][0]["kind"] for sample in samples}, {"kernel"})
+
+    def test_a_wait_that_ends_outside_the_cgroup_does_not_go_on(self):
+        with cgroup() as (top, enter), recording("--mode", "off-cpu", "--cgroup", top) as samples:
+            with started(*enter, "sleep", "0.7") as sleeper:
+                wait_until_asleep(sleeper.pid, "nanosleep")
+                (top.parent / "cgroup.procs").write_text(str(sleeper.pid))
+                sleeper.wait()
+            time.sleep(2.5)
+        self.assertLess(sum(sample["period"] for sample in samples) / 1e9, 1.5)
+
+    def test_under_overload_each_wait_is_a_sample_or_lost(self):
+        script = (
+            f"taskset -c 0 {far_stacks.program()} ping-pong & sleep 0.1; kill -STOP $PPID; wait; "
+            "kill -CONT $PPID; sleep 2; sleep 0.1"
+        )
+        self.record("--mode", "off-cpu", "--", "sh", "-c", script, names=False)
+        kept, lost = map(int, re.search(r"(\d+) samples, (\d+) lost", self.said).groups())
+        self.assertGreater(lost, 0)
+        self.assertAlmostEqual((kept + lost) / int(self.printed), 1, delta=0.01)
+        times = {}
+        for sample in report(self.path, "--no-symbols"):
+            times[sample["comm"]] = sample["time_ns"]
+        self.assertGreater(max(times.values()) - times["far_stacks"], 1e9)
 
     def test_a_cgroups_waits_end_when_its_threads_run(self):
         with cgroup() as (top, enter), recording("--mode", "off-cpu", "--cgroup", top) as samples:

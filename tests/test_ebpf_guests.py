@@ -41,7 +41,7 @@ export SECONDS_TO_SPIN=600
 /tmp/far recurse 2 &
 echo $! >outer.pid
 sh -c 'echo $$ >/sys/fs/cgroup/inner/cgroup.procs; exec unshare -pf /tmp/far recurse 3' &
-sleep 600 &
+/tmp/far pause &
 sleep 1
 record machine -F 49 -d 3 -a
 record cgroup -F 49 -d 2 --cgroup /inner
@@ -131,7 +131,12 @@ class Amd64(MixedTest, FarStacksTest):
 
     def test_the_whole_machines_waits(self):
         samples = self.samples("machine-waits")
-        self.assertIn("sleep", {sample["comm"] for sample in samples})
+        paused = {
+            (own_chain(s), s["end"])
+            for s in samples
+            if s["comm"] == "far" and "pause" in functions(s)
+        }
+        self.assertEqual(paused, {(far_stacks.START, "root")})
         self.assertNotIn("unspool", {sample["comm"] for sample in samples})
         self.assertEqual(in_spin(samples), [])
 

@@ -197,13 +197,19 @@ struct usp_object *usp_object_open_watched(const char *path, size_t most_copied,
     return NULL;
 }
 
-/* Not by st_ctime, which a rename or an unlink moves too. */
 void usp_object_release_pages(const struct usp_object *object)
 {
     if (object && !object->owned_image)
         madvise((void *)object->image.data, object->image.size, MADV_DONTNEED);
 }
 
+bool usp_object_file_is_deleted(const struct usp_object *object)
+{
+    struct stat status;
+    return object->watched_fd >= 0 && fstat(object->watched_fd, &status) == 0 && !status.st_nlink;
+}
+
+/* Not by st_ctime, which a rename or an unlink moves too. */
 bool usp_object_file_has_changed(const struct usp_object *object)
 {
     struct stat status;

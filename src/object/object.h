@@ -90,6 +90,7 @@ void usp_object_destroy(struct usp_object *object);
 /* Stops counting a mapped file's pages as this process's. They come back when next read. */
 void usp_object_release_pages(const struct usp_object *object);
 
+bool usp_object_file_is_deleted(const struct usp_object *object); /* if it is watched */
 /* Whether a watched file has been written to since it was opened. */
 bool usp_object_file_has_changed(const struct usp_object *object);
 /* Whether that has happened, and the object has no copy, so its bytes are another file's. */

@@ -47,6 +47,7 @@ struct usp_collector {
     struct memory_of_profile *memory;
     struct module_entry *module_ids;
     struct module_entry *instances;
+    uint32_t instance_count;
 };
 
 static void start_profile(struct usp_collector *collector)
@@ -88,6 +89,12 @@ struct usp_profile *usp_collector_take(struct usp_collector *collector)
     return profile;
 }
 
+void usp_collector_part_with(struct usp_collector *collector, struct usp_module *module)
+{
+    (void)hmdel(collector->instances, ((struct module_key){module, 0}));
+    arrput(collector->profile->departing, module);
+}
+
 struct usp_profile_module usp_collector_describe(struct usp_profile *profile,
                                                  struct usp_module *module)
 {
@@ -107,10 +114,10 @@ static usp_id module_id(struct usp_collector *collector, struct usp_module *modu
     usp_id id = hmget(collector->module_ids, key);
     if (id)
         return id;
-    module->is_kept_for_good = true; /* the profile points to it */
+    module->is_sampled = true;
     uint32_t instance = hmget(collector->instances, key);
     if (!instance) {
-        instance = (uint32_t)hmlenu(collector->instances) + 1;
+        instance = ++collector->instance_count;
         hmput(collector->instances, key, instance);
     }
     struct usp_profile_module entry = usp_collector_describe(collector->profile, module);

@@ -30,6 +30,8 @@ void usp_collector_destroy(struct usp_collector *collector);
 void usp_collector_add(struct usp_collector *collector, const struct usp_observation *observation);
 /* The profile that is being filled. */
 struct usp_profile *usp_collector_profile(struct usp_collector *collector);
+/* Gives that profile a module with a file, which no later sample will be in. */
+void usp_collector_part_with(struct usp_collector *collector, struct usp_module *module);
 /* Hands that profile over, and starts an empty one. */
 struct usp_profile *usp_collector_take(struct usp_collector *collector);
 

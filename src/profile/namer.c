@@ -33,6 +33,17 @@ void usp_namer_destroy(struct usp_namer *namer)
     free(namer);
 }
 
+void usp_namer_see_off(struct usp_namer *namer, struct usp_profile *profile)
+{
+    USP_EACH (departing, profile->departing) {
+        const struct usp_module *module = *departing;
+        usp_symbolizer_destroy(hmget(namer->symbolizers, module));
+        (void)hmdel(namer->symbolizers, module);
+        usp_module_destroy(*departing);
+    }
+    arrfree(profile->departing);
+}
+
 static struct usp_symbolizer *symbolizer_for(struct usp_namer *namer,
                                              const struct usp_module *module)
 {

@@ -23,6 +23,7 @@ void usp_profile_destroy(struct usp_profile *profile)
     arrfree(profile->traces);
     arrfree(profile->samples);
     arrfree(profile->notes);
+    arrfree(profile->departing);
     usp_arena_deinit(&profile->text);
     usp_intern_deinit(&profile->string_set);
     usp_intern_deinit(&profile->module_set);

@@ -103,6 +103,8 @@ struct usp_profile {
     struct usp_trace *traces;
     struct usp_sample *samples; /* only if keeps_samples; otherwise traces just count them */
     usp_id *notes;              /* what the reader of this profile should know */
+    /* Live modules that later profiles do without. Whoever names this one destroys them. */
+    struct usp_module **departing;
 
     bool keeps_samples;
     uint64_t sample_count;

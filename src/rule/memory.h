@@ -14,7 +14,14 @@ struct usp_memory {
     struct usp_bytes stack;
     bool (*read)(void *context, uint64_t address, size_t size, void *out); /* or NULL */
     void *context;
+    bool reads_only_copies; /* `read` has more of the stack, and nothing else */
 };
+
+/* Whether what cannot be read was not there for the target either. */
+USP_INLINE bool usp_memory_is_whole(const struct usp_memory *memory)
+{
+    return memory->read && !memory->reads_only_copies;
+}
 
 /* Reads a little-endian number of at most 8 bytes. */
 USP_INLINE bool usp_memory_read(const struct usp_memory *memory, uint64_t address, size_t size,

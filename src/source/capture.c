@@ -75,8 +75,8 @@ static bool read_elsewhere(void *context, uint64_t address, size_t size, void *o
     return true;
 }
 
-void usp_capture_walk(struct usp_capture *capture, struct usp_walker *walker,
-                      const struct usp_space *space, struct usp_stack *stack)
+void usp_capture_add_frames(struct usp_capture *capture, struct usp_walker *walker,
+                            const struct usp_space *space, struct usp_stack *stack)
 {
     const struct usp_captured_bytes *top = &capture->top;
     struct usp_snapshot snapshot = {
@@ -84,39 +84,22 @@ void usp_capture_walk(struct usp_capture *capture, struct usp_walker *walker,
         .space = space,
         .registers = capture->registers.values,
         .signature_mask = capture->registers.signature_mask,
-        .memory = {top->address, {top->data, top->size}, read_elsewhere, capture},
+        .memory = {.stack_address = top->address,
+                   .stack = {top->data, top->size},
+                   .read = read_elsewhere,
+                   .context = capture},
     };
     usp_live_lend_code(&capture->tid, &snapshot);
     capture->window.size = 0;
     capture->has_strayed = false;
-    stack->count = 0;
     usp_walk(walker, &snapshot, stack);
 }
 
-static bool has_stood_still(const struct usp_thread_watch *watch, struct usp_thread_progress before)
+void usp_capture_walk(struct usp_capture *capture, struct usp_walker *walker,
+                      const struct usp_space *space, struct usp_stack *stack)
 {
-    struct usp_thread_progress after;
-    return usp_thread_progress(watch, &after) && !usp_thread_has_run(before, after);
-}
-
-void usp_capture_waiting(struct usp_capture *capture, struct usp_task_id task,
-                         struct usp_walker *walker, const struct usp_space *space,
-                         struct usp_stack *stack)
-{
-    USP_CLEANUP(usp_thread_watch_deinit) struct usp_thread_watch watch;
-    struct usp_thread_progress before;
-    struct usp_waiting_place place;
     stack->count = 0;
-    if (!usp_thread_watch_init(&watch, task) || !usp_thread_progress(&watch, &before) ||
-        !before.turns || usp_thread_state(&watch, &place) != USP_THREAD_WAITING ||
-        !usp_registers_of_waiting(space, place, &capture->registers))
-        return;
-    usp_capture_stack(capture, task.tid);
-    if (!has_stood_still(&watch, before))
-        return;
-    usp_capture_walk(capture, walker, space, stack);
-    if (capture->has_strayed && !has_stood_still(&watch, before))
-        stack->count = 0;
+    usp_capture_add_frames(capture, walker, space, stack);
 }
 
 bool usp_capture_is_at_system_call(const struct usp_capture *capture, const struct usp_space *space)

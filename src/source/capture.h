@@ -40,10 +40,9 @@ bool usp_registers_of_waiting(const struct usp_space *space, struct usp_waiting_
 void usp_capture_stack(struct usp_capture *capture, int32_t tid);
 void usp_capture_walk(struct usp_capture *capture, struct usp_walker *walker,
                       const struct usp_space *space, struct usp_stack *stack);
-/* Walks a thread without disturbing it. Leaves the stack empty unless it has waited throughout. */
-void usp_capture_waiting(struct usp_capture *capture, struct usp_task_id task,
-                         struct usp_walker *walker, const struct usp_space *space,
-                         struct usp_stack *stack);
+/* The same, after the frames that are there. */
+void usp_capture_add_frames(struct usp_capture *capture, struct usp_walker *walker,
+                            const struct usp_space *space, struct usp_stack *stack);
 /* Whether the PC is on or just after a system call. */
 bool usp_capture_is_at_system_call(const struct usp_capture *capture,
                                    const struct usp_space *space);

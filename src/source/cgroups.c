@@ -8,7 +8,6 @@
 #include <linux/magic.h>
 #include <mntent.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -122,23 +121,4 @@ const char *usp_cgroup_path(struct usp_cgroup_paths *paths, uint64_t id)
     char *path = id && paths->root_fd >= 0 ? look_up(paths, id) : NULL;
     hmput(paths->known, id, path);
     return path;
-}
-
-uint64_t usp_cgroup_id_of(const struct usp_cgroup_paths *paths, int32_t tid)
-{
-    static const char unified[] = "0::/";
-    USP_AUTO_FREE char *name = usp_format("/proc/%d/cgroup", tid);
-    FILE *file = fopen(name, "re");
-    if (!file)
-        return 0;
-    USP_AUTO_FREE char *line = NULL;
-    size_t capacity = 0;
-    struct stat folder = {0};
-    while (getline(&line, &capacity, file) > 0) {
-        line[strcspn(line, "\n")] = '\0';
-        if (!strncmp(line, unified, strlen(unified)))
-            fstatat(paths->root_fd, line + strlen(unified), &folder, AT_EMPTY_PATH);
-    }
-    fclose(file);
-    return folder.st_ino;
 }

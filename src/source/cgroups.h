@@ -21,5 +21,3 @@ void usp_cgroup_paths_init(struct usp_cgroup_paths *paths);
 void usp_cgroup_paths_deinit(struct usp_cgroup_paths *paths);
 /* NULL if the group had gone when it was first asked for. The result holds until the next call. */
 const char *usp_cgroup_path(struct usp_cgroup_paths *paths, uint64_t id);
-/* The id of the group that a thread is in, or 0. */
-uint64_t usp_cgroup_id_of(const struct usp_cgroup_paths *paths, int32_t tid);

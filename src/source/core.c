@@ -132,7 +132,10 @@ static struct usp_snapshot snapshot_of(struct usp_core *core, const struct usp_c
                                     .code_context = file};
     usp_registers_from_status(file->arch, thread->registers, &snapshot.registers);
     uint64_t sp = snapshot.registers.value[file->arch->sp];
-    snapshot.memory = (struct usp_memory){sp, usp_core_bytes_at(file, sp), read_all, file};
+    snapshot.memory = (struct usp_memory){.stack_address = sp,
+                                          .stack = usp_core_bytes_at(file, sp),
+                                          .read = read_all,
+                                          .context = file};
     return snapshot;
 }
 

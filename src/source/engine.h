@@ -49,7 +49,7 @@ struct usp_engine {
     char *(*describe)(const void *state);
     /* Lines of names and numbers, on how the engine has fared. From malloc. May be NULL itself. */
     char *(*statistics)(const void *state);
-    /* The modules in the samples last until this. */
+    /* The modules in the samples last until this, unless a profile has them as departing. */
     void (*destroy)(void *state);
 };
 

@@ -34,6 +34,25 @@ static void walk(struct survey *survey)
     usp_capture_walk(&survey->capture, survey->walker, &survey->space, &survey->stack);
 }
 
+/* Leaves the stack empty if the thread has moved meanwhile. */
+static void walk_waiting(struct survey *survey, const struct usp_thread_watch *watch)
+{
+    struct usp_thread_progress before;
+    struct usp_thread_progress after;
+    struct usp_waiting_place place;
+    if (!usp_thread_progress(watch, &before) || !before.turns ||
+        usp_thread_state(watch, &place) != USP_THREAD_WAITING ||
+        !usp_registers_of_waiting(&survey->space, place, &survey->capture.registers))
+        return;
+    usp_capture_stack(&survey->capture, watch->task.tid);
+    if (!usp_thread_progress(watch, &after) || usp_thread_has_run(before, after))
+        return;
+    walk(survey);
+    if (survey->capture.has_strayed &&
+        (!usp_thread_progress(watch, &after) || usp_thread_has_run(before, after)))
+        survey->stack.count = 0;
+}
+
 static bool await_thread(struct survey *survey, int32_t tid, struct usp_pause *pause)
 {
     uint64_t deadline_ns = usp_now_ns() + PATIENCE_NS;
@@ -85,7 +104,10 @@ static bool find_stack(struct survey *survey, struct usp_task_id task)
     /* A leader that has ended shows no mappings. */
     if (!survey->space.mappings && !usp_live_update_space(survey->modules, task, &survey->space))
         return usp_pause_explain_refusal(task.tid, errno, survey->refusal);
-    usp_capture_waiting(&survey->capture, task, survey->walker, &survey->space, &survey->stack);
+    struct usp_thread_watch watch;
+    if (usp_thread_watch_init(&watch, task))
+        walk_waiting(survey, &watch);
+    usp_thread_watch_deinit(&watch);
     if (survey->stack.count && survey->stack.end == USP_END_ROOT)
         return true;
     if (survey->stack.count && usp_proc_is_uninterruptible(task.tid))

@@ -30,6 +30,7 @@ program_sources += files(
   'perf_shortfall.c',
   'perf_stack.c',
   'perf_stream.c',
+  'perf_tidy.c',
   'perf_tracker.c',
   'proc.c',
   'ptrace_engine.c',

@@ -3,8 +3,6 @@
 #include "source/clock.h"
 #include "source/proc.h"
 
-#include <malloc.h>
-
 static uint64_t nanoseconds(struct timespec time)
 {
     return (uint64_t)time.tv_sec * USP_NS_PER_S + (uint64_t)time.tv_nsec;
@@ -50,6 +48,7 @@ static struct usp_module *opened_module(struct usp_perf_tracker *tracker,
         usp_module_cache_retire(tracker->modules, module);
         module = usp_module_cache_get(tracker->modules, identity);
     }
+    module->last_mapped_ns = tracker->tidied_at_ns;
     if (!module->tried) {
         point_finder_at(tracker, process, mapping->addresses);
         if (usp_module_open(module) && tracker->files.is_frugal)
@@ -161,33 +160,4 @@ void usp_perf_live_doubt_all(struct usp_perf_tracker *tracker)
 {
     for (size_t i = 0; i < hmlenu(tracker->tasks.processes); i++)
         tracker->tasks.processes[i].value->knows_mappings = false;
-}
-
-static void sweep(struct usp_perf_tracker *tracker)
-{
-    enum {
-        LEAST_GROWTH = 256
-    };
-    size_t before = tracker->modules_after_sweep;
-    if (usp_module_cache_count(tracker->modules) < before + before / 4 + LEAST_GROWTH)
-        return;
-    for (size_t i = 0; i < hmlenu(tracker->tasks.threads); i++)
-        USP_EACH (mapping, tracker->tasks.threads[i].value.process->space.mappings)
-            mapping->module->is_kept_once = true;
-    size_t freed = usp_module_cache_sweep(tracker->modules);
-    tracker->files.copied_size -= USP_MIN(freed, tracker->files.copied_size);
-    tracker->modules_after_sweep = usp_module_cache_count(tracker->modules);
-}
-
-void usp_perf_live_tidy(struct usp_perf_tracker *tracker)
-{
-    enum {
-        RELEASE_INTERVAL_S = 4
-    };
-    sweep(tracker);
-    if (!tracker->files.is_frugal || usp_now_ns() < tracker->next_release_ns)
-        return;
-    tracker->next_release_ns = usp_now_ns() + RELEASE_INTERVAL_S * USP_NS_PER_S;
-    usp_module_cache_release_pages(tracker->modules);
-    malloc_trim(0);
 }

@@ -16,6 +16,3 @@ bool usp_perf_live_read_mappings(struct usp_perf_tracker *tracker, struct usp_ta
 void usp_perf_live_meet(struct usp_perf_tracker *tracker, struct usp_task_id task);
 /* Some news was lost. */
 void usp_perf_live_doubt_all(struct usp_perf_tracker *tracker);
-
-/* Now and then, closes the files that no process maps and no sample has met, and frees memory. */
-void usp_perf_live_tidy(struct usp_perf_tracker *tracker);

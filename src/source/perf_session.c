@@ -2,6 +2,7 @@
 
 #include "source/perf_live.h"
 #include "source/perf_ring.h"
+#include "source/perf_tidy.h"
 #include "source/proc.h"
 
 #include <errno.h>
@@ -336,8 +337,9 @@ void usp_perf_session_note_shortfall(struct usp_perf_session *session,
 struct usp_profile *usp_perf_session_take(struct usp_perf_session *session)
 {
     struct usp_perf_tracker *tracker = session->tracker;
-    usp_perf_live_tidy(tracker);
-    if (!session->has_stopped && !usp_collector_profile(tracker->collector)->sample_count)
+    usp_perf_tidy(tracker);
+    const struct usp_profile *filled = usp_collector_profile(tracker->collector);
+    if (!session->has_stopped && !filled->sample_count && !filled->departing)
         return NULL;
     struct usp_profile *chunk = usp_collector_take(tracker->collector);
     chunk->lost_count = usp_perf_tracker_lost(tracker) - session->losses_taken;

@@ -15,8 +15,7 @@ struct usp_perf_tracker {
     struct usp_perf_counters counters;
 
     struct usp_module_cache *modules;
-    size_t modules_after_sweep;
-    uint64_t next_release_ns;
+    uint64_t tidied_at_ns;
     struct usp_tasks tasks;
     struct usp_walker *walker;
     struct usp_collector *collector;

@@ -16,6 +16,8 @@ struct usp_proc_status {
 bool usp_proc_status(int32_t tid, struct usp_proc_status *status);
 /* How often the thread has left a CPU of its own accord, a ptrace stop included. */
 uint64_t usp_proc_sleep_count(struct usp_task_id task);
+/* Whether it is asleep, and that count is `count`. */
+bool usp_proc_is_in_sleep(struct usp_task_id task, uint64_t count);
 /* Whether the thread is gone or a zombie. */
 bool usp_proc_has_ended(int32_t tid);
 /* Whether it is in a wait from which ptrace cannot rouse it. */

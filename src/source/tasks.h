@@ -23,6 +23,8 @@ struct usp_process {
     /* Spans the addresses at which one file has lately given way to other code. */
     struct usp_range reused;
     uint64_t reused_at_ns;
+    uint64_t reviewed_at_ns; /* see perf_tidy.c */
+    bool was_gone;
 };
 
 /* From exec until the new program starts, the saved user registers are the old program's. */

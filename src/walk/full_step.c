@@ -12,8 +12,9 @@ struct step {
 
 enum usp_end usp_end_for_unreadable(const struct usp_memory *memory, uint64_t address)
 {
-    return !memory->read && address >= memory->stack_address ? USP_END_STACK_COPY_SHORT
-                                                             : USP_END_UNREADABLE_MEMORY;
+    return !usp_memory_is_whole(memory) && address >= memory->stack_address
+               ? USP_END_STACK_COPY_SHORT
+               : USP_END_UNREADABLE_MEMORY;
 }
 
 static enum usp_end read_register(const struct step *step, uint64_t number, uint64_t *value)

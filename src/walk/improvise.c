@@ -129,7 +129,7 @@ size_t usp_improvise(const struct usp_snapshot *snapshot, const struct usp_frame
         /* A call through a bad pointer. But a sample may just have missed news of the mapping. */
         rows[0] = usp_row_near_entry(arch, 0);
         return frame->address < LOWEST_MAPPABLE || frame->via == USP_VIA_SIGNAL_FRAME ||
-               (snapshot->memory.read && frame->via == USP_VIA_REGISTERS);
+               (usp_memory_is_whole(&snapshot->memory) && frame->via == USP_VIA_REGISTERS);
     }
     uint64_t pc = usp_frame_code(snapshot, frame, registers);
     if (!frame->is_return_address && is_in_trampoline(snapshot, pc, &rows[0]))

@@ -55,7 +55,7 @@ struct usp_module_cache *usp_module_cache_create(const struct usp_module_finder 
     return cache;
 }
 
-static void destroy_module(struct usp_module *module)
+void usp_module_destroy(struct usp_module *module)
 {
     usp_lazy_table_destroy(module->table);
     usp_object_destroy(module->object);
@@ -69,9 +69,9 @@ static void destroy_module(struct usp_module *module)
 void usp_module_cache_destroy(struct usp_module_cache *cache)
 {
     for (size_t i = 0; i < shlenu(cache->modules); i++)
-        destroy_module(cache->modules[i].value);
+        usp_module_destroy(cache->modules[i].value);
     for (size_t i = 0; i < arrlenu(cache->retired); i++)
-        destroy_module(cache->retired[i]);
+        usp_module_destroy(cache->retired[i]);
     arrfree(cache->retired);
     shfree(cache->modules);
     pthread_mutex_destroy(&cache->lock);
@@ -152,42 +152,15 @@ struct usp_module *usp_module_cache_adopt(struct usp_module_cache *cache,
     return module;
 }
 
-static bool is_swept_away(struct usp_module *module, size_t *copied_size)
-{
-    bool is_kept = module->is_kept_for_good || module->is_kept_once;
-    module->is_kept_once = false;
-    if (is_kept)
-        return false;
-    if (module->object && module->object->owned_image && module->object->device)
-        *copied_size += module->object->image.size;
-    destroy_module(module);
-    return true;
-}
-
-size_t usp_module_cache_sweep(struct usp_module_cache *cache)
+void usp_module_cache_sift(struct usp_module_cache *cache, usp_module_taker *take, void *context)
 {
     USP_HOLD(&cache->lock);
-    size_t copied_size = 0;
     for (size_t i = shlenu(cache->modules); i-- > 0;)
-        if (is_swept_away(cache->modules[i].value, &copied_size))
+        if (take(context, cache->modules[i].value))
             (void)shdel(cache->modules, cache->modules[i].key);
     for (size_t i = arrlenu(cache->retired); i-- > 0;)
-        if (is_swept_away(cache->retired[i], &copied_size))
+        if (take(context, cache->retired[i]))
             arrdelswap(cache->retired, i);
-    return copied_size;
-}
-
-void usp_module_cache_release_pages(struct usp_module_cache *cache)
-{
-    USP_HOLD(&cache->lock);
-    for (size_t i = 0; i < shlenu(cache->modules); i++)
-        if (cache->modules[i].value->is_kept_for_good)
-            usp_object_release_pages(cache->modules[i].value->object);
-}
-
-size_t usp_module_cache_count(const struct usp_module_cache *cache)
-{
-    return shlenu(cache->modules) + arrlenu(cache->retired);
 }
 
 void usp_module_cache_retire(struct usp_module_cache *cache, struct usp_module *module)

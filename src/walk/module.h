@@ -49,9 +49,9 @@ struct usp_module {
     char *problem;
     char *root; /* where its table looks for a separate debug file */
 
-    /* For the thread that sweeps the cache. */
-    bool is_kept_for_good;
-    bool is_kept_once;
+    /* For the thread that sifts the cache. */
+    bool is_sampled; /* a profile may point to it */
+    uint64_t last_mapped_ns;
 };
 
 /* Whether it is one of the names that Linux and perf give to memory with no file behind it. */
@@ -60,7 +60,7 @@ bool usp_path_is_anonymous(const char *path);
 /* Opens the module's file if that has not been tried, and returns whether it is open. */
 bool usp_module_open(struct usp_module *module);
 
-/* Modules are shared by all processes that map the same file, and last until they are swept. */
+/* Modules are shared by all processes that map the same file, and their cache owns them. */
 struct usp_module_cache *usp_module_cache_create(const struct usp_module_finder *finder);
 void usp_module_cache_destroy(struct usp_module_cache *cache);
 struct usp_module *usp_module_cache_get(struct usp_module_cache *cache,
@@ -77,10 +77,10 @@ struct usp_module *usp_module_cache_adopt(struct usp_module_cache *cache,
                                           const struct usp_module_identity *identity,
                                           const char *root, struct usp_object *object,
                                           const char *problem);
-/* Destroys the modules that are not marked as kept. Returns how many bytes of copies they had. */
-size_t usp_module_cache_sweep(struct usp_module_cache *cache);
-/* As usp_object_release_pages, for those that are kept for good. */
-void usp_module_cache_release_pages(struct usp_module_cache *cache);
-size_t usp_module_cache_count(const struct usp_module_cache *cache);
+/* Returns true to take the module, which is then its to destroy. */
+typedef bool usp_module_taker(void *context, struct usp_module *module);
+/* Offers it every module. */
+void usp_module_cache_sift(struct usp_module_cache *cache, usp_module_taker *take, void *context);
+void usp_module_destroy(struct usp_module *module);
 /* The module lives on, but from now on its identity gets a new one. */
 void usp_module_cache_retire(struct usp_module_cache *cache, struct usp_module *module);

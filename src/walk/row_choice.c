@@ -105,9 +105,10 @@ static enum usp_end overrule(struct usp_slow_path *path, const struct usp_row *r
                              enum usp_end end)
 {
     /* The rule may be right, and the sample too poor to follow it. */
-    bool is_wrong = end == USP_END_BAD_RETURN_ADDRESS || end == USP_END_BAD_RULE ||
-                    (end == USP_END_UNREADABLE_MEMORY && path->snapshot->memory.read) ||
-                    claims_link_in_call(path);
+    bool is_wrong =
+        end == USP_END_BAD_RETURN_ADDRESS || end == USP_END_BAD_RULE ||
+        (end == USP_END_UNREADABLE_MEMORY && usp_memory_is_whole(&path->snapshot->memory)) ||
+        claims_link_in_call(path);
     path->stack->met_wrong_rule |= is_wrong;
     if (path->step)
         path->step->was_overruled = is_wrong;
@@ -181,7 +182,7 @@ static enum usp_end leave_by_table(struct usp_slow_path *path)
         return leave_misplaced_cfa(path, cached);
     enum usp_end end = usp_slow_path_try(path, &cached->row, cached->bias);
     struct usp_row searched;
-    if (end == USP_END_UNREADABLE_MEMORY && !path->snapshot->memory.read &&
+    if (end == USP_END_UNREADABLE_MEMORY && !usp_memory_is_whole(&path->snapshot->memory) &&
         usp_search_lost_slot(path->snapshot, usp_slow_path_frame(path), &path->state.registers,
                              &cached->row, &searched))
         return usp_slow_path_try(path, &searched, cached->bias);

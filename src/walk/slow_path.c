@@ -111,7 +111,8 @@ static enum usp_end add_caller(struct usp_slow_path *path, const struct usp_row 
     enum usp_landing landing = USP_LANDING_PRESUMED;
     if (row->signal_frame) {
         /* A sample inside sigreturn may have the restored SP, and still the trampoline's PC. */
-        if (usp_slow_path_frame(path)->via == USP_VIA_REGISTERS && !path->snapshot->memory.read &&
+        if (usp_slow_path_frame(path)->via == USP_VIA_REGISTERS &&
+            !usp_memory_is_whole(&path->snapshot->memory) &&
             !usp_space_find(path->snapshot->space, address))
             return USP_END_MID_SWITCH;
         /* No call leads to a trampoline, and a signal can strike anywhere, even outside the code.

@@ -65,9 +65,10 @@ static enum usp_end walk_fast(const struct usp_slow_path *path, struct trail *tr
         enum usp_step_result result = usp_step(&here->rule, word_size, &memory, &state);
         /* What cannot be read of live memory is a sign of a wrong rule. */
         if (USP_UNLIKELY(result != USP_STEPPED))
-            return result == USP_STEP_ROOT                      ? USP_END_ROOT
-                   : result == USP_STEP_DECLINED || memory.read ? USP_END_NOT_YET
-                                                                : USP_END_STACK_COPY_SHORT;
+            return result == USP_STEP_ROOT ? USP_END_ROOT
+                   : result == USP_STEP_DECLINED || usp_memory_is_whole(&memory)
+                       ? USP_END_NOT_YET
+                       : USP_END_STACK_COPY_SHORT;
         trail->lines[(state.sp - 1) / LINE_SIZE % TRAIL_LENGTH] = state.sp - 1;
         struct usp_frame caller = usp_frame_at(arch, state.pc, here->rule.via, true);
         bool needs_call = usp_needs_call(caller.via, here->rule.ra == USP_RULE_RA_IN_LINK);

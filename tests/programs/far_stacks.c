@@ -6,12 +6,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
 
 #define FRAME __attribute__((noipa, optimize("no-optimize-sibling-calls")))
 #define KEEP(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
+
+#ifndef SPARSE_SIZE
+#define SPARSE_SIZE 300000
+#endif
 
 static double seconds = 0.15;
 
@@ -51,7 +56,7 @@ FRAME void *in_thread(void *depth)
 /* Most of its pages are never touched, and so are not there to be read. */
 FRAME void sparse(void)
 {
-    char padding[300000];
+    char padding[SPARSE_SIZE];
     KEEP(padding);
     work();
 }
@@ -122,6 +127,30 @@ FRAME double wait_once(void)
     return now(CLOCK_MONOTONIC) - start;
 }
 
+static int pipes[2][2];
+
+FRAME void *bounce(void *side)
+{
+    char ball = 0;
+    for (int i = 0; i < 200000; i++)
+        if (write(pipes[(long)side][1], &ball, 1) != 1 || read(pipes[!side][0], &ball, 1) != 1)
+            abort();
+    return NULL;
+}
+
+/* Returns how many times the process has waited. */
+FRAME long ping_pong(void)
+{
+    pthread_t thread;
+    struct rusage usage;
+    if (pipe(pipes[0]) || pipe(pipes[1]) || pthread_create(&thread, NULL, bounce, (void *)1))
+        abort();
+    bounce(NULL);
+    pthread_join(thread, NULL);
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_nvcsw;
+}
+
 int main(int argc, char **argv)
 {
     if (getenv("SECONDS_TO_SPIN"))
@@ -142,6 +171,10 @@ int main(int argc, char **argv)
         } else if (!strcmp(argv[i], "swap")) {
             swap_plugins(argv + i + 2, atoi(argv[i + 1]));
             i += 3;
+        } else if (!strcmp(argv[i], "pause")) {
+            pause();
+        } else if (!strcmp(argv[i], "ping-pong")) {
+            printf("%ld\n", ping_pong());
         } else if (!strcmp(argv[i], "wait")) {
             printf("%f\n", wait_often());
             work();

@@ -1,8 +1,7 @@
 /* Unwinds in the kernel, and finishes in user space what the kernel hands over. */
 #include "source/ebpf/finish.h"
+#include "source/ebpf/sleepers.h"
 #include "source/ebpf/statistics.h"
-#include "source/ebpf/waits.h"
-#include "source/perf_session.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -35,20 +34,12 @@ static void read_letter(void *state, const struct usp_letter *letter)
     engine->done_up_to_ns = USP_MAX(engine->done_up_to_ns, sample->header.time_ns);
     usp_perf_session_follow(&engine->session, engine->done_up_to_ns);
     struct usp_thread *thread = usp_tasks_thread(&tracker->tasks, sample->pid, sample->tid);
-    enum usp_unwinder unwound_in = usp_finish_sample(&engine->finisher, letter, thread);
-    struct usp_observation observation = {
-        .time_ns = engine->done_up_to_ns,
-        .period = sample->period,
-        .pid = sample->pid,
-        .tid = sample->tid,
-        .comm = sample->comm,
-        .event = engine->session.plan.sampler.name,
-        .space = &thread->process->space,
-        .stack = &tracker->stack,
-        .cgroup_id = sample->cgroup_id,
-        .cgroup = usp_cgroup_path(&engine->cgroups, sample->cgroup_id),
-        .unwound_in = unwound_in,
-    };
+    struct usp_observation observation =
+        usp_observation_of(sample, engine->session.plan.sampler.name, &tracker->stack);
+    observation.time_ns = engine->done_up_to_ns;
+    observation.space = &thread->process->space;
+    observation.cgroup = usp_cgroup_path(&engine->cgroups, sample->cgroup_id);
+    observation.unwound_in = usp_finish_sample(&engine->finisher, letter, thread);
     tracker->sampled_count += sample->period;
     if (engine->samples_waits)
         usp_waits_begin(&engine->waits, &observation);
@@ -131,7 +122,7 @@ static void *create(const struct usp_engine_options *options, struct usp_error *
         return NULL;
     }
     if (engine->samples_waits && !options->starts_at_exec)
-        usp_waits_find_begun(&engine->waits, options);
+        usp_sleepers_add(&engine->session, &engine->program, options, &engine->waits);
     return engine;
 }
 
@@ -160,11 +151,12 @@ static void stop(void *state)
     struct engine *engine = state;
     struct usp_perf_totals totals = usp_perf_session_stop(&engine->session);
     drain(engine);
+    usp_waits_finish(&engine->waits, engine->done_up_to_ns);
     count_losses(engine);
     if (!engine->samples_waits)
         usp_perf_session_note_shortfall(&engine->session, totals);
     struct usp_bpf_counters counts = usp_bpf_program_totals(&engine->program);
-    note_count(engine, counts.cut_copies,
+    note_count(engine, engine->finisher.cut_count,
                "copies of stacks were cut short, as the buffer was full");
     note_count(engine, counts.outside_namespace,
                "samples of tasks outside this pid namespace were left out");

@@ -18,39 +18,63 @@ static struct usp_bytes bytes_from(const struct usp_stack_copy *copy, uint64_t a
                                : (struct usp_bytes){0};
 }
 
-static bool read_other_stack(void *copy, uint64_t address, size_t size, void *out)
+static bool read_copies(void *context, uint64_t address, size_t size, void *out)
 {
-    struct usp_bytes bytes = bytes_from(copy, address);
-    return bytes.data && bytes.size >= size && memcpy(out, bytes.data, size);
+    const struct usp_stack_copy *copies = context;
+    for (size_t i = 1; i < arrlenu(copies); i++) {
+        struct usp_bytes bytes = bytes_from(&copies[i], address);
+        if (bytes.data && bytes.size >= size)
+            return memcpy(out, bytes.data, size);
+    }
+    return false;
 }
 
 /* What lies below the red zone is left over from calls that have returned. */
 static struct usp_memory memory_of(const struct usp_letter *letter, uint64_t sp)
 {
-    const struct usp_stack_copy *other = &letter->copies[1];
-    uint64_t start = USP_MAX(sp - USP_BPF_RED_ZONE, letter->copies[0].address);
-    return (struct usp_memory){start, bytes_from(&letter->copies[0], start),
-                               other->bytes ? read_other_stack : NULL, (void *)other};
+    if (!letter->copies)
+        return (struct usp_memory){.stack_address = sp};
+    uint64_t start = USP_MAX(sp - USP_BPF_RED_ZONE, letter->copies->address);
+    return (struct usp_memory){start, bytes_from(letter->copies, start), read_copies,
+                               letter->copies, .reads_only_copies = true};
 }
 
-static bool take_snapshot(const struct usp_arch *kernel, const struct usp_letter *letter,
-                          struct usp_snapshot *snapshot)
+bool usp_registers_of_sample(const struct usp_arch *kernel, const struct usp_bpf_sample *sample,
+                             struct usp_captured_registers *registers)
 {
-    const struct usp_bpf_sample *sample = &letter->sample;
-    const uint64_t *registers =
-        letter->words + sample->kernel_frame_count + sample->user_frame_count;
-    struct usp_bytes values = {(const uint8_t *)registers,
-                               sample->register_count * sizeof *registers};
-    const struct usp_arch *arch = snapshot->arch = usp_registers_from_perf(
-        kernel, sample->is_32_bit, kernel->perf_mask, values, &snapshot->registers);
-    if (!arch)
-        return false;
-    if (arch->mode_bit)
-        snapshot->registers.mode = sample->in_thumb_code ? USP_MODE_THUMB : USP_MODE_ARM;
-    snapshot->memory = memory_of(letter, snapshot->registers.value[arch->sp]);
-    snapshot->in_system_call =
-        sample->in_kernel && arch->may_be_in_system_call(&snapshot->registers);
-    return true;
+    const uint64_t *words =
+        (const uint64_t *)(sample + 1) + sample->kernel_frame_count + sample->user_frame_count;
+    struct usp_bytes values = {(const uint8_t *)words, sample->register_count * sizeof *words};
+    registers->signature_mask = 0;
+    registers->arch = usp_registers_from_perf(kernel, sample->is_32_bit, kernel->perf_mask, values,
+                                              &registers->values);
+    if (registers->arch && registers->arch->mode_bit)
+        registers->values.mode = sample->in_thumb_code ? USP_MODE_THUMB : USP_MODE_ARM;
+    return registers->arch;
+}
+
+void usp_kernel_frames_of_sample(const struct usp_bpf_sample *sample, struct usp_stack *stack)
+{
+    const uint64_t *words = (const uint64_t *)(sample + 1);
+    stack->end = USP_END_NO_USER_STACK;
+    for (stack->count = 0; stack->count < sample->kernel_frame_count; stack->count++)
+        stack->frames[stack->count] =
+            (struct usp_frame){words[stack->count], USP_VIA_KERNEL, stack->count > 0, 0};
+}
+
+struct usp_observation usp_observation_of(const struct usp_bpf_sample *sample, const char *event,
+                                          const struct usp_stack *stack)
+{
+    return (struct usp_observation){
+        .time_ns = sample->header.time_ns,
+        .period = sample->period,
+        .pid = sample->pid,
+        .tid = sample->tid,
+        .comm = sample->comm,
+        .event = event,
+        .stack = stack,
+        .cgroup_id = sample->cgroup_id,
+    };
 }
 
 /* Another image that no exec accounts for is one that came while the process was out of sight. */
@@ -68,10 +92,18 @@ static void walk(struct usp_finisher *finisher, const struct usp_letter *letter,
     struct usp_perf_tracker *tracker = finisher->tracker;
     const struct usp_bpf_sample *sample = &letter->sample;
     struct usp_process *process = thread->process;
-    struct usp_snapshot snapshot = {.space = &process->space};
+    struct usp_captured_registers registers;
     stack->end = USP_END_UNSUPPORTED_ARCHITECTURE;
-    if (!take_snapshot(tracker->arch, letter, &snapshot))
+    if (!usp_registers_of_sample(tracker->arch, sample, &registers))
         return;
+    const struct usp_arch *arch = registers.arch;
+    struct usp_snapshot snapshot = {
+        .arch = arch,
+        .space = &process->space,
+        .registers = registers.values,
+        .memory = memory_of(letter, registers.values.value[arch->sp]),
+        .in_system_call = sample->in_kernel && arch->may_be_in_system_call(&registers.values),
+    };
     stack->end = USP_END_NO_USER_STACK;
     if (sample->in_kernel && usp_process_is_in_exec(process, snapshot.registers.pc))
         return;
@@ -80,8 +112,7 @@ static void walk(struct usp_finisher *finisher, const struct usp_letter *letter,
     if (!thread->exit_number)
         usp_live_lend_code(&tid, &snapshot);
     know_mappings(tracker, sample, process);
-    struct usp_handover handover = {process,   sample->image, sample->header.time_ns,
-                                    &snapshot, stack,         stack->count};
+    struct usp_handover handover = {process, sample, &snapshot, stack, stack->count};
     usp_walk(tracker->walker, &snapshot, stack);
     if (sample->outcome != USP_BPF_FINISHED)
         usp_supply_for(&finisher->supply, &handover);
@@ -139,10 +170,8 @@ enum usp_unwinder usp_finish_sample(struct usp_finisher *finisher, const struct 
     const struct usp_bpf_sample *sample = &letter->sample;
     struct usp_stack *stack = &finisher->tracker->stack;
     finisher->outcomes[sample->outcome]++;
-    stack->end = USP_END_NO_USER_STACK;
-    for (stack->count = 0; stack->count < sample->kernel_frame_count; stack->count++)
-        stack->frames[stack->count] =
-            (struct usp_frame){letter->words[stack->count], USP_VIA_KERNEL, stack->count > 0, 0};
+    finisher->cut_count += sample->copy_is_cut && sample->outcome != USP_BPF_FINISHED;
+    usp_kernel_frames_of_sample(sample, stack);
     if (sample->outcome != USP_BPF_FINISHED) {
         if (sample->register_count)
             walk(finisher, letter, thread, stack);

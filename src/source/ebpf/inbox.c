@@ -7,7 +7,7 @@
 
 struct usp_draft {
     uint64_t time_ns;
-    struct usp_stack_copy copies[USP_MOST_STACK_COPIES];
+    struct usp_stack_copy *copies;
 };
 
 struct usp_posted {
@@ -15,28 +15,20 @@ struct usp_posted {
     struct usp_letter *letter;
 };
 
-static void free_copies(struct usp_stack_copy *copies)
+static void free_copies(struct usp_stack_copy **copies)
 {
-    for (size_t i = 0; i < USP_MOST_STACK_COPIES; i++)
-        arrfree(copies[i].bytes);
+    USP_EACH (copy, *copies)
+        arrfree(copy->bytes);
+    arrfree(*copies);
 }
 
-/* The pieces of a copy come by rising address. */
 static void add_piece(struct usp_draft *draft, const struct usp_bpf_piece *piece)
 {
-    for (struct usp_stack_copy *copy = draft->copies; copy < draft->copies + USP_MOST_STACK_COPIES;
-         copy++) {
-        if (!copy->bytes)
-            copy->address = piece->address;
-        size_t size = arrlenu(copy->bytes);
-        uint64_t offset = piece->address - copy->address;
-        if (offset < size || offset > USP_BPF_LARGEST_COPY + sizeof piece->bytes)
-            continue;
-        arrsetlen(copy->bytes, offset + sizeof piece->bytes);
-        memset(copy->bytes + size, 0, offset - size);
-        memcpy(copy->bytes + offset, piece->bytes, sizeof piece->bytes);
-        return;
-    }
+    if (!draft->copies ||
+        arrlast(draft->copies).address + arrlenu(arrlast(draft->copies).bytes) != piece->address)
+        arrput(draft->copies, (struct usp_stack_copy){.address = piece->address});
+    struct usp_stack_copy *last = &arrlast(draft->copies);
+    memcpy(arraddnptr(last->bytes, sizeof piece->bytes), piece->bytes, sizeof piece->bytes);
 }
 
 static struct usp_letter *post(struct usp_inbox *inbox, const struct usp_bpf_sample *sample)
@@ -58,14 +50,14 @@ static int take_message(void *context, void *message, size_t size)
         return 0;
     struct usp_draft *draft = &inbox->drafts[header->cpu];
     if (draft->time_ns != header->time_ns) /* the last sample was lost after its pieces */
-        free_copies(draft->copies);
+        free_copies(&draft->copies);
     draft->time_ns = header->time_ns;
     inbox->taken_size += size;
     if (header->kind == USP_BPF_PIECE) {
         add_piece(draft, message);
         return 0;
     }
-    memcpy(post(inbox, message)->copies, draft->copies, sizeof draft->copies);
+    post(inbox, message)->copies = draft->copies;
     *draft = (struct usp_draft){0};
     return inbox->taken_size > inbox->program->ring_size ? -EAGAIN : 0;
 }
@@ -101,7 +93,7 @@ bool usp_inbox_init(struct usp_inbox *inbox, const struct usp_bpf_program *progr
 
 static void drop(struct usp_letter *letter)
 {
-    free_copies(letter->copies);
+    free_copies(&letter->copies);
     free(letter);
 }
 
@@ -109,7 +101,7 @@ void usp_inbox_deinit(struct usp_inbox *inbox)
 {
     ring_buffer__free(inbox->ring);
     for (size_t cpu = 0; inbox->drafts && cpu < inbox->program->cpu_count; cpu++)
-        free_copies(inbox->drafts[cpu].copies);
+        free_copies(&inbox->drafts[cpu].copies);
     free(inbox->drafts);
     USP_EACH (posted, inbox->letters)
         drop(posted->letter);

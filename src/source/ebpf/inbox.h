@@ -3,18 +3,14 @@
 
 #include "source/ebpf/program.h"
 
-enum {
-    USP_MOST_STACK_COPIES = 2 /* a signal's own stack, and the one that it interrupted */
-};
-
-/* Pages that could not be read are zero. */
+/* A stretch of the stack with no hole in it. */
 struct usp_stack_copy {
     uint64_t address;
     uint8_t *bytes; /* stb_ds array */
 };
 
 struct usp_letter {
-    struct usp_stack_copy copies[USP_MOST_STACK_COPIES];
+    struct usp_stack_copy *copies; /* stb_ds array, from SP on */
     struct usp_bpf_sample sample;
     uint64_t words[];
 };

@@ -50,7 +50,7 @@ struct usp_pool_space {
     uint64_t address_mask;
     uint64_t origin; /* tells user space which state of the process this is */
     uint32_t mapping_count;
-    bool has_deep_stacks; /* a copy of the usual size has been too short */
+    bool has_deep_stacks; /* a blind copy of the usual size has been too short */
     struct usp_pool_mapping mappings[];
 };
 

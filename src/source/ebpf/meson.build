@@ -53,6 +53,7 @@ program_sources += files(
   'finish.c',
   'inbox.c',
   'program.c',
+  'sleepers.c',
   'statistics.c',
   'supply.c',
   'waits.c',

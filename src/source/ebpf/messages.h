@@ -32,7 +32,6 @@ struct usp_bpf_counters {
     uint64_t busy_since_ns; /* the time of a sample that is not yet sent; or 0 */
     uint64_t lost;
     uint64_t outside_namespace;
-    uint64_t cut_copies; /* for want of room in the ring */
     uint64_t program_ns;
     /* Of the samples that the kernel has finished: */
     uint64_t finished_ns;
@@ -87,7 +86,7 @@ struct usp_bpf_piece {
 /* Words follow it: the kernel's frames, the user's, and the registers in perf's order. */
 struct usp_bpf_sample {
     struct usp_bpf_header header;
-    uint64_t period;
+    uint64_t period; /* of a wait: how often the thread has slept, this time included */
     uint64_t cgroup_id;
     struct usp_image image;
     int32_t pid;
@@ -100,6 +99,13 @@ struct usp_bpf_sample {
     bool in_kernel;
     bool is_32_bit;
     bool in_thumb_code;
+    bool copy_is_cut; /* for want of room in the ring */
+};
+
+/* A thread that was found waiting. */
+struct usp_bpf_sleeper {
+    struct usp_bpf_sample sample;
+    uint64_t words[USP_BPF_MOST_KERNEL_FRAMES + USP_BPF_MOST_REGISTERS];
 };
 
 /* A user frame is one word, as no user address needs the top byte. */

@@ -2,6 +2,7 @@
 
 #include "source/clock.h"
 
+#include <bpf/bpf.h>
 #include <linux/capability.h>
 #include <sampler.skeleton.h>
 #include <sys/mman.h>
@@ -165,6 +166,7 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
         .samples_waits = options->mode == USP_SAMPLE_OFF_CPU,
         .always_hands_over = options->checks_kernel,
     };
+    bpf_program__set_autoload(skeleton->progs.find_sleeper, options->mode == USP_SAMPLE_OFF_CPU);
     int failure = usp_sampler__load(skeleton);
     if (failure)
         return explain_refusal(-failure, error);
@@ -196,7 +198,6 @@ struct usp_bpf_counters usp_bpf_program_totals(const struct usp_bpf_program *pro
         const volatile struct usp_bpf_counters *counts = &program->outboxes[cpu].counters;
         totals.lost += counts->lost;
         totals.outside_namespace += counts->outside_namespace;
-        totals.cut_copies += counts->cut_copies;
         totals.program_ns += counts->program_ns;
         totals.finished_ns += counts->finished_ns;
         totals.finished_frames += counts->finished_frames;
@@ -214,4 +215,20 @@ uint64_t usp_bpf_program_horizon(const struct usp_bpf_program *program)
             horizon_ns = USP_MIN(horizon_ns, since_ns);
     }
     return horizon_ns;
+}
+
+bool usp_bpf_program_find_sleeper(const struct usp_bpf_program *program, int32_t tid,
+                                  struct usp_bpf_sleeper *sleeper)
+{
+    union bpf_iter_link_info thread = {.task.tid = (uint32_t)tid};
+    LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &thread,
+                .link_info_len = sizeof thread);
+    struct bpf_link *link =
+        bpf_program__attach_iter(program->skeleton->progs.find_sleeper, &options);
+    int fd = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
+    bool is_found = fd >= 0 && read(fd, sleeper, sizeof *sleeper) == sizeof *sleeper;
+    if (fd >= 0)
+        close(fd);
+    bpf_link__destroy(link);
+    return is_found;
 }

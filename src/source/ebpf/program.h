@@ -29,3 +29,7 @@ void usp_bpf_program_unload(struct usp_bpf_program *program);
 struct usp_bpf_counters usp_bpf_program_totals(const struct usp_bpf_program *program);
 /* An instant, nearly now, such that all samples before it have been sent. */
 uint64_t usp_bpf_program_horizon(const struct usp_bpf_program *program);
+
+/* For a program that samples waits. Returns false unless the thread is in one. */
+bool usp_bpf_program_find_sleeper(const struct usp_bpf_program *program, int32_t tid,
+                                  struct usp_bpf_sleeper *sleeper);

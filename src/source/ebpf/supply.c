@@ -47,17 +47,18 @@ static void supply_mappings(struct usp_supply *supply, const struct usp_handover
     size_t count = USP_MIN(arrlenu(process->space.mappings), USP_POOL_MOST_MAPPINGS);
     uint64_t origin = usp_pool_mix(process->space.stamp, arrlenu(process->space.mappings));
     struct usp_pool_space *space = usp_pool_find(supply->pool, key);
-    bool is_same_program = space && space->image.id == handover->image.id;
-    bool has_deep_stacks = handover->stack->end == USP_END_STACK_COPY_SHORT ||
-                           (is_same_program && space->has_deep_stacks);
-    if (is_same_program && space->image.code_pages == handover->image.code_pages &&
+    bool is_same_program = space && space->image.id == handover->sample->image.id;
+    bool has_deep_stacks =
+        (handover->stack->end == USP_END_STACK_COPY_SHORT && !handover->sample->copy_is_cut) ||
+        (is_same_program && space->has_deep_stacks);
+    if (is_same_program && space->image.code_pages == handover->sample->image.code_pages &&
         space->origin == origin) {
         space->has_deep_stacks = has_deep_stacks;
         return;
     }
     space =
         usp_pool_begin(supply->pool, key, sizeof *space + (count + 1) * sizeof *space->mappings);
-    space->image = handover->image;
+    space->image = handover->sample->image;
     space->address_mask = usp_snapshot_address_mask(handover->snapshot);
     space->origin = origin;
     space->has_deep_stacks = has_deep_stacks;
@@ -198,7 +199,8 @@ void usp_supply_for(struct usp_supply *supply, const struct usp_handover *handov
     /* The kernel cannot see a file give way to one of its size, so a process that does that waits.
      */
     struct usp_process *process = handover->process;
-    if (process->reused.end && handover->time_ns < process->reused_at_ns + USP_NS_PER_S)
+    if (process->reused.end &&
+        handover->sample->header.time_ns < process->reused_at_ns + USP_NS_PER_S)
         return;
     process->reused = (struct usp_range){0};
     if (handover->snapshot->arch->word_size == sizeof(uint64_t))

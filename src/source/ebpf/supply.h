@@ -1,6 +1,7 @@
 /* Gives the kernel what it lacked for a sample, so that it can finish the next one like it. */
 #pragma once
 
+#include "source/ebpf/messages.h"
 #include "source/ebpf/pool.h"
 #include "source/tasks.h"
 #include "walk/walker.h"
@@ -14,8 +15,7 @@ struct usp_supply {
 /* A sample that was handed over, and its walk. */
 struct usp_handover {
     struct usp_process *process;
-    struct usp_image image;
-    uint64_t time_ns;
+    const struct usp_bpf_sample *sample;
     const struct usp_snapshot *snapshot;
     const struct usp_stack *stack;
     size_t first; /* of the user's frames */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "source/cgroups.h"
-#include "source/engine.h"
+#include "source/ebpf/messages.h"
 #include "source/perf_tracker.h"
 
 /* Zeroed but for the first two, a set is ready. */
@@ -13,18 +13,22 @@ struct usp_waits {
         int32_t key;
         struct usp_wait *value;
     } * threads;
-    uint64_t lost_count;
+    size_t next_to_slice;
+    uint64_t lost_at_ns; /* when records of switches were last lost */
+    uint64_t lost_count; /* of the waits whose end was not seen */
 };
 
-/* Forgets every wait. The set can still be used. */
 void usp_waits_deinit(struct usp_waits *waits);
 
-/* Keeps a copy of what the thread was doing as it began to wait, at the observation's time. */
+/*
+ * Keeps a copy of what the thread was doing as it began to wait, at the observation's time. Its
+ * period is the thread's count of sleeps.
+ */
 void usp_waits_begin(struct usp_waits *waits, const struct usp_observation *observation);
-/* Adds those that began before the recording did, and so were never seen to. */
-void usp_waits_find_begun(struct usp_waits *waits, const struct usp_engine_options *options);
 /* Takes in a record of a switch between tasks, or of the loss of some. */
 void usp_waits_follow(struct usp_waits *waits, const struct usp_perf_event *event,
                       struct usp_bytes record);
-/* Makes a sample of each wait so far, and lets it go on. */
+/* Makes a sample of each long wait so far, or of a share of them if they are very many. */
 void usp_waits_slice(struct usp_waits *waits, uint64_t time_ns);
+/* The same for all. */
+void usp_waits_finish(struct usp_waits *waits, uint64_t time_ns);

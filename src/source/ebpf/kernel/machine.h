@@ -58,9 +58,14 @@ USP_INLINE uint64_t stack_pointer(const uint64_t *words)
     return words[SP];
 }
 
+/* A C library's points to itself, and lies just above the thread's stack. Go's does neither. */
 USP_INLINE uint64_t thread_pointer(const struct task_struct *task)
 {
-    return task->thread.fsbase;
+    uint64_t pointer = task->thread.fsbase;
+    uint64_t first_word = 0;
+    if (pointer)
+        bpf_probe_read_user(&first_word, sizeof first_word, (void *)pointer);
+    return first_word == pointer ? pointer : 0;
 }
 
 /* Returns how many there are. */

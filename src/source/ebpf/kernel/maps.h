@@ -39,6 +39,13 @@ struct usp_memory {
     uint8_t block[BLOCK_SIZE + sizeof(uint64_t)] __attribute__((aligned(LINE_SIZE)));
 };
 
+/* How far a copy of the stack has got. */
+struct copying {
+    uint64_t address;
+    uint32_t hole_length; /* in pieces */
+    uint32_t longest_hole;
+};
+
 /* All that changes is kept here, where the verifier does not follow its values. */
 struct workspace {
     struct usp_step_state state;
@@ -48,6 +55,7 @@ struct workspace {
     uint64_t file_address;
     uint64_t oldest_used; /* of the positions that it has read */
 
+    struct copying copying;
     uint64_t fence;
     uint64_t interrupted_sp;   /* after the last signal frame, or 0 */
     uint32_t unannounced_size; /* in the ring, since this CPU last woke user space */

@@ -9,6 +9,13 @@ enum {
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
 
+USP_INLINE void add_registers(const uint64_t *saved, struct usp_bpf_sample *sample, uint64_t *words)
+{
+    sample->register_count = put_in_perf_order(saved, words);
+    sample->is_32_bit = is_32_bit(saved);
+    sample->in_thumb_code = is_in_thumb_code(saved);
+}
+
 __noinline int hand_over(uint32_t cpu)
 {
     struct workspace *work = element(&workspaces, cpu);
@@ -16,9 +23,7 @@ __noinline int hand_over(uint32_t cpu)
     if (count > SAMPLE_WORDS - USP_BPF_MOST_REGISTERS)
         return 0;
     struct usp_bpf_sample *sample = &work->sample;
-    sample->register_count = put_in_perf_order(work->saved, work->words + count);
-    sample->is_32_bit = is_32_bit(work->saved);
-    sample->in_thumb_code = is_in_thumb_code(work->saved);
+    add_registers(work->saved, sample, work->words + count);
     work->word_count += sample->register_count;
 
     uint64_t sp = stack_pointer(work->saved);
@@ -80,8 +85,9 @@ int take_sample(struct event *event)
     volatile struct usp_bpf_counters *counts = &outbox->counters;
     counts->busy_since_ns = time_ns;
     struct usp_bpf_sample *sample = &work->sample;
-    *sample =
-        (struct usp_bpf_sample){.header = {time_ns, cpu, USP_BPF_SAMPLE}, .period = event->period};
+    *sample = (struct usp_bpf_sample){.header = {time_ns, cpu, USP_BPF_SAMPLE},
+                                      .period = settings.samples_waits ? task->nvcsw
+                                                                       : OPAQUE(event->period)};
     identify(task, sample);
     if (!sample->pid || !sample->tid) {
         counts->outside_namespace += has_user_stack(task);
@@ -100,4 +106,33 @@ int take_sample(struct event *event)
     fence(work);
     counts->busy_since_ns = 0;
     return DROP_PERF_SAMPLE;
+}
+
+/* Not a workspace, as a sample can interrupt this program. */
+static struct {
+    uint64_t saved[SAVED_WORDS];
+    struct usp_bpf_sleeper sleeper;
+} found;
+
+/* Gives the sample that a thread would have given, if it is waiting; but without its stack. */
+SEC("iter/task")
+int find_sleeper(const struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    if (!task || !is_about_to_wait(task))
+        return 0;
+    struct usp_bpf_sample *sample = &found.sleeper.sample;
+    uint64_t *words = found.sleeper.words;
+    *sample = (struct usp_bpf_sample){.header.time_ns = bpf_ktime_get_ns(), .period = task->nvcsw};
+    identify(task, sample);
+    long size = bpf_get_task_stack(task, words, USP_BPF_MOST_KERNEL_FRAMES * WORD_SIZE, 0);
+    uint64_t count = OPAQUE(size > 0 ? (uint64_t)size / WORD_SIZE : 0);
+    if (count > USP_BPF_MOST_KERNEL_FRAMES)
+        return 0;
+    sample->kernel_frame_count = count;
+    bpf_probe_read_kernel(found.saved, KERNEL_WORDS * WORD_SIZE, (void *)bpf_task_pt_regs(task));
+    if (has_user_stack(task) && stack_pointer(found.saved))
+        add_registers(found.saved, sample, words + count);
+    bpf_seq_write(context->meta->seq, &found.sleeper, sizeof found.sleeper);
+    return 0;
 }

@@ -58,11 +58,21 @@ struct task_struct {
     struct mm_struct *mm;
     struct task_struct *group_leader;
     struct pid *thread_pid;
+    unsigned long nvcsw;
     uint64_t start_time;
     uint64_t self_exec_id;
     unsigned long sas_ss_sp;
     unsigned long sas_ss_size;
     struct thread_struct thread;
+};
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
+
+struct bpf_iter__task { /* NOLINT(bugprone-reserved-identifier) */
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
 };
 #pragma clang attribute pop
 
