@@ -40,9 +40,10 @@ static long send_piece(uint32_t round, struct workspace *const *context)
     struct usp_bpf_piece *piece = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < room
                                       ? bpf_ringbuf_reserve(&ring, sizeof *piece, 0)
                                       : NULL;
-    work->sample.copy_is_cut = !piece;
-    if (!piece)
+    if (!piece) {
+        work->sample.copy_is_cut = true;
         return STOP;
+    }
     piece->header = work->sample.header;
     piece->header.kind = USP_BPF_PIECE;
     piece->address = address;
