@@ -28,6 +28,7 @@ static bool parse_size(const char *text, size_t *size)
 {
     char *unit;
     double number = strtod(text, &unit);
+    unit += strspn(unit, " ");
     static const char letters[] = "KMG";
     const char *letter = *unit ? strchr(letters, toupper((unsigned char)*unit)) : NULL;
     if (letter)

@@ -203,7 +203,7 @@ class Pool(EbpfTest):
             self.record("--table-memory", size, "--", *command)
             return sum(map(int, re.findall(r"memlock:\s+(\d+)", self.printed)))
 
-        self.assertAlmostEqual(locked("21MiB") - locked("1m"), 20 << 20, delta=16 << 10)
+        self.assertAlmostEqual(locked("21 MiB") - locked("1m"), 20 << 20, delta=16 << 10)
 
     def test_copies_of_one_build_share_their_tables(self):
         program = far_stacks.program("-static")
@@ -301,7 +301,7 @@ class Cgroups(EbpfTest):
             started(*enter, chains.program(), "threads") as inside,
         ):
             inside.stdout.readline()
-            for engine, name in ("perf", top), ("ebpf", f"/{top.name}"):
+            for engine, name in ("perf", top), ("ebpf", f"0::/{top.name}/"):
                 path = scratch() / "out.usp"
                 unspool("record", "--engine", engine, "-d", "0.5", "-o", path, "--cgroup", name)
                 samples = report(path)

@@ -41,6 +41,9 @@ char *usp_cgroup_folder(const char *name, struct usp_error *error)
 {
     if (*name && is_cgroup(name))
         return usp_strdup(name);
+    static const char hierarchy[] = "0::"; /* as the line in /proc starts */
+    if (!strncmp(name, hierarchy, strlen(hierarchy)))
+        name += strlen(hierarchy);
     USP_AUTO_FREE char *root = unified_root();
     char *folder = root && *name ? usp_format("%s/%s", root, name + (*name == '/')) : NULL;
     if (folder && is_cgroup(folder))
