@@ -72,6 +72,7 @@ class InTheKernel(EbpfTest):
         samples = self.record("--check", "--", *command)
         expected = far_stacks.SIGNALS, far_stacks.CONTEXT, far_stacks.SPARSE
         self.assert_own_chains(unwound_in("kernel", samples), *expected)
+        self.assert_own_chains(samples, *expected)
         self.assert_agreement(self.said, 200)
 
     def test_it_walks_thousands_of_frames_and_hands_over_more(self):
@@ -156,6 +157,11 @@ class HandedOver(EbpfTest, MixedTest):
         command = far_stacks.program(), "thread", 4200
         samples = self.record("-F", "19", "--", *command, env=spinning(0.4))
         self.assert_own_chains(samples, recursion(4200, ["in_thread"]))
+
+    def test_a_signals_stack_and_the_one_that_it_interrupted(self):
+        script = f"kill -STOP $PPID; {far_stacks.program()} signal-stack; kill -CONT $PPID"
+        samples = self.record("--", "sh", "-c", script)
+        self.assert_own_chains(unwound_in("user", samples), far_stacks.SIGNALS)
 
     def test_generated_code(self):
         samples = self.record("--", build("jit.c", "-O2"), "+made", env=spinning(0.2))

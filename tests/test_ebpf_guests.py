@@ -99,8 +99,10 @@ class Amd64(MixedTest, FarStacksTest):
         self.assert_agreement(self.text("chains.txt"), 1)
 
     def test_over_a_thousand_frames_and_a_signals_stack(self):
-        finished = unwound_in("kernel", self.samples("far"))
-        self.assert_own_chains(finished, recursion(1100), far_stacks.SIGNALS)
+        samples = self.samples("far")
+        self.assert_own_chains(unwound_in("kernel", samples), recursion(1100), far_stacks.SIGNALS)
+        handed_over = [s for s in unwound_in("user", samples) if "in_handler" in functions(s)]
+        self.assertEqual({sample["end"] for sample in handed_over}, {"root"})
         self.assert_agreement(self.text("far.txt"), 1)
 
     def test_clangs_frames(self):

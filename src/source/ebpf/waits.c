@@ -104,9 +104,9 @@ static bool is_long(const struct usp_wait *wait, uint64_t time_ns)
 
 void usp_waits_slice(struct usp_waits *waits, uint64_t time_ns)
 {
-    for (size_t left = USP_MIN(hmlenu(waits->threads), MOST_SLICES); left > 0; left--) {
-        struct usp_wait *wait =
-            waits->threads[waits->next_to_slice++ % hmlenu(waits->threads)].value;
+    size_t left = USP_MIN(hmlenu(waits->threads), MOST_SLICES);
+    for (size_t count; (count = hmlenu(waits->threads)) && left > 0; left--) {
+        struct usp_wait *wait = waits->threads[waits->next_to_slice++ % count].value;
         if (!is_long(wait, time_ns))
             continue;
         if (goes_on(wait)) {

@@ -33,6 +33,7 @@ enum {
     HAS_LINK = false,
     IS_WEAKLY_ORDERED = false,
     RT_SIGRETURN = 15,
+    UC_STACK_OFFSET = 16, /* from SP, as a signal's trampoline starts */
     PRIVILEGE_BITS = 3,
     USER_32_BIT_CS = 0x23,
 };
@@ -96,6 +97,7 @@ enum {
     HAS_LINK = true,
     IS_WEAKLY_ORDERED = true,
     RT_SIGRETURN = 139,
+    UC_STACK_OFFSET = 128 + 16,
     PSTATE_MODE = 0xf,
     PSTATE_32_BIT = 0x10,
     PSTATE_THUMB = 0x20,

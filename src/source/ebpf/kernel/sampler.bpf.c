@@ -28,7 +28,7 @@ __noinline int hand_over(uint32_t cpu)
 
     uint64_t sp = stack_pointer(work->saved);
     struct usp_range sent = {sp, send_stack(cpu, sp)};
-    /* The walk may have left a signal's stack for the one that it interrupted. */
+    find_interrupted_stack(cpu);
     if (work->interrupted_sp && !usp_range_holds(sent, work->interrupted_sp))
         send_stack(cpu, work->interrupted_sp);
     return 0;

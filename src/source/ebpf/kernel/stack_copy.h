@@ -1,7 +1,7 @@
 /* Sends a thread's stack to user space, in pieces. */
 #pragma once
 
-#include "source/ebpf/kernel/walk.h"
+#include "source/ebpf/kernel/signal_stack.h"
 
 enum {
     /* What lies farther above SP says nothing of where its stack ends. */
@@ -74,9 +74,8 @@ USP_INLINE uint64_t first_stack_end(const struct task_struct *task)
 /* How far above `sp` its stack ends at most, by the things that are known to lie above stacks. */
 USP_INLINE uint64_t stack_depth(const struct task_struct *task, uint64_t sp)
 {
-    uint64_t into_signal_stack = sp - task->sas_ss_sp;
-    if (into_signal_stack < task->sas_ss_size)
-        return task->sas_ss_size - into_signal_stack;
+    if (is_on_signal_stack(task, sp))
+        return task->sas_ss_sp + task->sas_ss_size - sp;
     uint64_t thread_end = thread_pointer(task);
     return USP_MIN(first_stack_end(task) - sp, thread_end - sp);
 }
