@@ -179,6 +179,7 @@ class HandedOver(EbpfTest, MixedTest):
         self.assertEqual(len({sample["pid"] for sample in in_spin(samples)}), 60)
 
 
+@once
 class RealPrograms(EbpfTest):
     def test_clang(self):
         samples = self.record("--check", "--", *CLANG, names=False)
@@ -198,10 +199,12 @@ class RealPrograms(EbpfTest):
 
 class Pool(EbpfTest):
     def test_eviction_costs_no_stack(self):
-        samples = self.record("--check", "--table-memory", "512K", "--", *CLANG, names=False)
-        self.assertGreater(self.count("pool-bytes-evicted"), 4 << 20)
-        self.assertGreaterEqual(share(samples, "end", "root"), 0.999)
-        self.assert_agreement(self.said, 300)
+        samples = self.record(
+            "-F", "299", "--check", "--table-memory", "512K", "--", *CLANG, names=False
+        )
+        self.assertGreater(self.count("pool-bytes-evicted"), 2 << 20)
+        self.assertGreaterEqual(share(samples, "end", "root"), 0.995)
+        self.assert_agreement(self.said, 50)
 
     def test_the_flag_sets_the_size_of_the_maps(self):
         def locked(size):

@@ -116,7 +116,7 @@ static void add_trace(struct decoder *decoder, const uint64_t *row)
                               .end = string_in(decoder, row[5]),
                               .cgroup_id = row[6],
                               .cgroup = string_in(decoder, row[7])};
-    if (row[8] < USP_UNWINDER_COUNT)
+    if (row[8] < USP_UNWOUND_COUNT)
         trace.unwound_in = (uint32_t)row[8];
     arrput(decoder->ids[USP_CHUNK_TRACES], usp_profile_trace(decoder->profile, trace));
 }

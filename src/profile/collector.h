@@ -13,10 +13,10 @@ struct usp_observation {
     const char *comm;
     const char *event;
     const struct usp_space *space;
-    const struct usp_stack *stack; /* kernel frames are those found by USP_VIA_KERNEL */
-    uint64_t cgroup_id;            /* 0 if unknown */
-    const char *cgroup;            /* its path in the cgroup v2 hierarchy; NULL if unknown */
-    enum usp_unwinder unwound_in;  /* ignored if there is no user stack */
+    const struct usp_stack *stack;  /* kernel frames are those found by USP_VIA_KERNEL */
+    uint64_t cgroup_id;             /* 0 if unknown */
+    const char *cgroup;             /* its path in the cgroup v2 hierarchy; NULL if unknown */
+    enum usp_unwound_in unwound_in; /* ignored if there is no user stack */
 };
 
 struct usp_collector_options {

@@ -59,11 +59,11 @@ struct usp_node {
 #define USP_EVENT_OFF_CPU "off-cpu"
 
 /* Where a sample's user stack was walked. Recordings hold these numbers. */
-enum usp_unwinder {
+enum usp_unwound_in {
     USP_UNWOUND_UNSAID,
     USP_UNWOUND_IN_KERNEL,
     USP_UNWOUND_IN_USER_SPACE,
-    USP_UNWINDER_COUNT
+    USP_UNWOUND_COUNT
 };
 
 /* What many samples have in common. */
@@ -76,7 +76,7 @@ struct usp_trace {
     usp_id end;
     uint64_t cgroup_id;
     usp_id cgroup;
-    uint32_t unwound_in; /* enum usp_unwinder */
+    uint32_t unwound_in; /* enum usp_unwound_in */
     uint64_t count;
     uint64_t weight; /* the sum of their periods, where an unknown one is 1 */
 };

@@ -100,7 +100,8 @@ static bool set_up(struct engine *engine, const struct usp_engine_options *optio
     if (epoll_ctl(session->epoll_fd, EPOLL_CTL_ADD, engine->program.ring_fd, &interest) != 0)
         return usp_fail(error, "cannot watch the sample buffer: %s", strerror(errno));
     engine->finisher.tracker = tracker;
-    engine->finisher.supply = (struct usp_supply){&engine->program.pool, tracker->walker, 0};
+    engine->finisher.supply =
+        (struct usp_supply){.pool = &engine->program.pool, .walker = tracker->walker};
     engine->waits = (struct usp_waits){.tracker = tracker, .cgroups = &engine->cgroups};
     session->program_fd = engine->program.fd;
     session->sample_ring_size = engine->samples_waits ? SWITCH_RING_SIZE : 0;

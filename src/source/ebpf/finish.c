@@ -164,8 +164,8 @@ static void add_user_frames(const struct usp_letter *letter, struct usp_stack *s
     stack->end = USP_END_ROOT;
 }
 
-enum usp_unwinder usp_finish_sample(struct usp_finisher *finisher, const struct usp_letter *letter,
-                                    struct usp_thread *thread)
+enum usp_unwound_in usp_finish_sample(struct usp_finisher *finisher,
+                                      const struct usp_letter *letter, struct usp_thread *thread)
 {
     const struct usp_bpf_sample *sample = &letter->sample;
     struct usp_stack *stack = &finisher->tracker->stack;

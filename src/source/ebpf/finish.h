@@ -28,5 +28,5 @@ struct usp_observation usp_observation_of(const struct usp_bpf_sample *sample, c
                                           const struct usp_stack *stack);
 
 /* Fills the tracker's stack, and says who walked it. */
-enum usp_unwinder usp_finish_sample(struct usp_finisher *finisher, const struct usp_letter *letter,
-                                    struct usp_thread *thread);
+enum usp_unwound_in usp_finish_sample(struct usp_finisher *finisher,
+                                      const struct usp_letter *letter, struct usp_thread *thread);

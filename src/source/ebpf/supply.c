@@ -194,6 +194,21 @@ static void supply_frames(struct usp_supply *supply, const struct usp_handover *
     }
 }
 
+/* With too small a pool every sample calls for tables, which must not keep the walks waiting. */
+static void supply_frames_in_moderation(struct usp_supply *supply,
+                                        const struct usp_handover *handover)
+{
+    enum {
+        REST_FOR_WORK = 3
+    };
+    uint64_t start_ns = usp_now_ns();
+    if (start_ns < supply->rests_until_ns)
+        return;
+    supply_frames(supply, handover);
+    if (supply->pool->added_bytes > supply->pool->size)
+        supply->rests_until_ns = start_ns + (1 + REST_FOR_WORK) * (usp_now_ns() - start_ns);
+}
+
 void usp_supply_for(struct usp_supply *supply, const struct usp_handover *handover)
 {
     /* The kernel cannot see a file give way to one of its size, so a process that does that waits.
@@ -204,7 +219,7 @@ void usp_supply_for(struct usp_supply *supply, const struct usp_handover *handov
         return;
     process->reused = (struct usp_range){0};
     if (handover->snapshot->arch->word_size == sizeof(uint64_t))
-        supply_frames(supply, handover);
+        supply_frames_in_moderation(supply, handover);
     supply_mappings(supply, handover);
 }
 

@@ -10,6 +10,7 @@ struct usp_supply {
     struct usp_pool *pool;
     struct usp_walker *walker;
     uint64_t table_count; /* of the windows loaded so far */
+    uint64_t rests_until_ns;
 };
 
 /* A sample that was handed over, and its walk. */
