@@ -78,7 +78,7 @@ static bool follow_sample(struct usp_perf_tracker *tracker, const struct usp_per
     return true;
 }
 
-void usp_perf_tracker_map(struct usp_perf_tracker *tracker, const struct usp_perf_mapping *mapping)
+static void add_mapping(struct usp_perf_tracker *tracker, const struct usp_perf_mapping *mapping)
 {
     struct usp_process *process =
         usp_tasks_thread(&tracker->tasks, mapping->identity.pid, mapping->identity.pid)->process;
@@ -112,7 +112,7 @@ static bool follow_mapping(struct usp_perf_tracker *tracker, const struct usp_pe
         tracker->kernel_symbol_address = mapping.offset;
         tracker->kernel_build_id = mapping.identity.build_id;
     } else if (mapping.identity.pid >= 0) {
-        usp_perf_tracker_map(tracker, &mapping);
+        add_mapping(tracker, &mapping);
     }
     return true;
 }

@@ -38,7 +38,6 @@ void usp_perf_tracker_destroy(struct usp_perf_tracker *tracker);
 /* Returns false if the record is malformed. Kinds that say nothing of stacks are passed over. */
 bool usp_perf_tracker_follow(struct usp_perf_tracker *tracker, const struct usp_perf_event *event,
                              struct usp_bytes record);
-void usp_perf_tracker_map(struct usp_perf_tracker *tracker, const struct usp_perf_mapping *mapping);
 
 static inline uint64_t usp_perf_tracker_lost(const struct usp_perf_tracker *tracker)
 {

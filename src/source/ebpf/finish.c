@@ -175,7 +175,7 @@ enum usp_unwound_in usp_finish_sample(struct usp_finisher *finisher,
     if (sample->outcome != USP_BPF_FINISHED) {
         if (sample->register_count)
             walk(finisher, letter, thread, stack);
-        return stack->end == USP_END_NO_USER_STACK ? USP_UNWOUND_UNSAID : USP_UNWOUND_IN_USER_SPACE;
+        return USP_UNWOUND_IN_USER_SPACE;
     }
     add_user_frames(letter, stack);
     usp_supply_cut_stale(thread->process, sample->kernel_frame_count, stack);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "source/cgroups.h"
-#include "source/ebpf/messages.h"
 #include "source/perf_tracker.h"
 
 /* Zeroed but for the first two, a set is ready. */
