@@ -1,8 +1,8 @@
 #include "cli.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "export/escape.h"
-#include "source/clock.h"
 
 #include <limits.h>
 #include <stdarg.h>

@@ -6,7 +6,7 @@
 #include "scribe.h"
 #include "target.h"
 
-#include "source/clock.h"
+#include "base/clock.h"
 
 #include <inttypes.h>
 #include <poll.h>

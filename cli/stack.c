@@ -108,6 +108,8 @@ static int print_stacks(const struct request *request, struct usp_profile *profi
     struct usp_namer *namer = usp_namer_create(request->naming, NULL);
     usp_namer_name(namer, profile, NULL);
     usp_namer_destroy(namer);
+    if (request->naming == USP_NAME_NOTHING)
+        usp_profile_drop_names(profile); /* those that a runtime gave */
     request->write(profile, output->stream);
     if (!output_finish(output))
         return STATUS_FAILURE;

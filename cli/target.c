@@ -3,7 +3,7 @@
 #include "cli.h"
 
 #include "base/alloc.h"
-#include "source/clock.h"
+#include "base/clock.h"
 #include "source/proc.h"
 
 #include <errno.h>

@@ -24,7 +24,10 @@ enum usp_method usp_method_of(enum usp_via via)
         return USP_METHOD_FRAME_POINTER;
     case USP_VIA_STACK_SEARCH:
         return USP_METHOD_STACK_SEARCH;
-    case USP_VIA_KERNEL: /* no walk yields these */
+    case USP_VIA_KERNEL: /* the library's walks yield none of these */
+    case USP_VIA_RUNTIME:
+    case USP_VIA_FRAME_ANCHOR:
+    case USP_VIA_HEAP:
     case USP_VIA_COUNT:
         break;
     }
@@ -60,9 +63,13 @@ enum usp_stop usp_stop_of(enum usp_end end)
         return USP_STOP_NO_USER_STACK;
     case USP_END_UNSUPPORTED_ARCHITECTURE:
         return USP_STOP_WRONG_MACHINE;
-    case USP_END_NOT_YET: /* no walk yields these */
+    case USP_END_NOT_YET: /* the library's walks yield none of these */
     case USP_END_FRAME_POINTER_CHAIN:
     case USP_END_STACK_NOT_RECORDED:
+    case USP_END_CODE_REPLACED:
+    case USP_END_PROCESS_GONE:
+    case USP_END_FRAMES_IN_HEAP:
+    case USP_END_FRAMES_SKIPPED:
     case USP_END_COUNT:
         break;
     }

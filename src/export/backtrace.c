@@ -17,6 +17,8 @@ static void print_call(const struct usp_profile *profile, const struct usp_locat
     const char *module = basename(profile->strings[profile->modules[location->module].path]);
     if (line->function) {
         usp_print_text(profile->strings[line->function], out);
+    } else if (usp_location_is_captioned(location) && !location->traits.execution) {
+        fprintf(out, "[unknown %s]", usp_frame_kind_name(location->kind));
     } else if (location->module) {
         usp_print_text(module, out);
         fprintf(out, "+0x%" PRIx64, location->address);
@@ -45,11 +47,15 @@ static char *render_frame(const struct usp_profile *profile, const struct usp_pr
     for (uint32_t i = 1; i < location->line_count; i++) {
         fprintf(out, "%-*s ", address_width + 2, "(inlined)");
         print_call(profile, location, line++, out);
-        fputc('\n', out);
+        fputs(location->traits.is_approximate ? " (approximate)\n" : "\n", out);
     }
     fprintf(out, "0x%0*" PRIx64 " ", address_width, frame->address);
     print_call(profile, location, line, out);
-    if (line->function) {
+    const char *mode = usp_location_mode(location, location->line_count);
+    if (mode) {
+        fprintf(out, " (%s%s%s)", mode, location->traits.is_approximate ? ", approximate" : "",
+                location->traits.is_boundary ? ", start of the carrier's frames" : "");
+    } else if (line->function) {
         fputs(" in ", out);
         usp_print_text(basename(profile->strings[profile->modules[location->module].path]), out);
     }

@@ -68,8 +68,11 @@ static usp_id name_by_address(struct usp_profile *profile, const struct usp_loca
 {
     const char *module = basename(profile->strings[profile->modules[location->module].path]);
     char name[300];
-    snprintf(name, sizeof name, "%.255s%s0x%" PRIx64, module, *module ? "+" : "",
-             location->function_start);
+    if (usp_location_is_captioned(location) && !location->traits.execution)
+        snprintf(name, sizeof name, "[unknown %s]", usp_frame_kind_name(location->kind));
+    else
+        snprintf(name, sizeof name, "%.255s%s0x%" PRIx64, module, *module ? "+" : "",
+                 location->function_start);
     return usp_profile_string(profile, name);
 }
 
@@ -83,8 +86,9 @@ static void label_location(struct builder *builder, const struct usp_location *l
             line = profile->lines[location->first_line + i];
         struct label_key key = {
             .name = line.function ? line.function : name_by_address(profile, location),
-            .module = profile->modules[location->module].path,
-            .kind = location->kind == USP_KIND_KERNEL ? USP_LABEL_KERNEL : USP_LABEL_NATIVE,
+            .module =
+                usp_location_is_captioned(location) ? 0 : profile->modules[location->module].path,
+            .kind = USP_LABEL_NATIVE + location->kind,
             .inlined = i + 1 < count,
         };
         arrput(builder->location_labels, label_for(builder, key, line.file));

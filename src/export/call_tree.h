@@ -8,8 +8,9 @@ enum usp_label_kind {
     USP_LABEL_EVENT,      /* only where the profile has several events */
     USP_LABEL_COMMAND,    /* a thread's name */
     USP_LABEL_INCOMPLETE, /* "[incomplete: reason]", where the lost outer frames would be */
-    USP_LABEL_NATIVE,
+    USP_LABEL_NATIVE,     /* from here on as in enum usp_frame_kind */
     USP_LABEL_KERNEL,
+    USP_LABEL_JAVA,
 };
 
 /* Strings are never NULL, and are as the target had them: any bytes at all. */

@@ -23,6 +23,19 @@ static json_t *physical_frame(const struct usp_profile *profile,
     return object;
 }
 
+static void set_traits(json_t *object, const struct usp_location *location, uint32_t depth)
+{
+    const char *mode = usp_location_mode(location, depth);
+    if (mode)
+        json_object_set_new(object, "mode", json_string(mode));
+    if (location->traits.tier)
+        json_object_set_new(object, "tier", json_integer(location->traits.tier));
+    if (location->traits.is_approximate)
+        json_object_set_new(object, "approximate", json_true());
+    if (location->traits.is_boundary)
+        json_object_set_new(object, "boundary", json_true());
+}
+
 /* A JSON array of the frame and the calls inlined at it, without its brackets. */
 static char *render_frame(const struct usp_profile *profile, const struct usp_profile_frame *frame)
 {
@@ -38,6 +51,7 @@ static char *render_frame(const struct usp_profile *profile, const struct usp_pr
         if (line->line)
             json_object_set_new(object, "line", json_integer(line->line));
         json_object_set_new(object, "inlined", json_boolean(i + 1 < location->line_count));
+        set_traits(object, location, i);
         json_array_append_new(array, object);
     }
     char *text = usp_allocated(json_dumps(array, JSON_EMBED | JSON_ENSURE_ASCII));

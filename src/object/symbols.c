@@ -46,28 +46,46 @@ static bool is_internal_label(const char *name)
     return name[0] == '$' || (name[0] == '.' && name[1] == 'L');
 }
 
-static void add_table(const struct usp_object *object, struct usp_bytes table,
-                      struct usp_bytes names, struct usp_object_symbol **symbols)
+struct table {
+    struct usp_cursor entries;
+    struct usp_bytes names; /* up to the last terminator */
+};
+
+static struct table table_of(struct usp_bytes entries, struct usp_bytes names)
 {
     /* With one check here, no name need be paged in until it is wanted. */
     const uint8_t *last_terminator = names.size ? memrchr(names.data, 0, names.size) : NULL;
-    if (!last_terminator)
-        return;
-    size_t count = table.size / symbol_size(object);
-    arrsetcap(*symbols, arrlenu(*symbols) + count);
-    struct usp_cursor cursor = usp_cursor_over(table);
-    for (size_t i = 0; i < count; i++) {
-        Elf64_Sym entry = read_symbol(object, &cursor);
+    names.size = last_terminator ? (size_t)(last_terminator - names.data) : 0;
+    return (struct table){usp_cursor_over(entries), names};
+}
+
+/* Gives the next symbol that has a name, and returns that; NULL at the end. */
+static const char *next_symbol(const struct usp_object *object, struct table *table,
+                               Elf64_Sym *entry)
+{
+    while (usp_cursor_left(&table->entries) >= symbol_size(object)) {
+        *entry = read_symbol(object, &table->entries);
+        if (entry->st_name && entry->st_name < table->names.size)
+            return (const char *)table->names.data + entry->st_name;
+    }
+    return NULL;
+}
+
+static void add_table(const struct usp_object *object, struct table table,
+                      struct usp_object_symbol **symbols)
+{
+    arrsetcap(*symbols, arrlenu(*symbols) + usp_cursor_left(&table.entries) / symbol_size(object));
+    Elf64_Sym entry;
+    for (const char *name; (name = next_symbol(object, &table, &entry));) {
         unsigned type = ELF64_ST_TYPE(entry.st_info);
         bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC;
-        if ((!is_function && type != STT_NOTYPE) || !is_in_code(object, &entry) || !entry.st_name ||
-            entry.st_name >= (size_t)(last_terminator - names.data))
+        if ((!is_function && type != STT_NOTYPE) || !is_in_code(object, &entry))
             continue;
         struct usp_object_symbol symbol = {
             .address = usp_without_mode(object->arch, entry.st_value),
             .mode_bit = entry.st_value & object->arch->mode_bit,
             .size = entry.st_size,
-            .name = (const char *)names.data + entry.st_name,
+            .name = name,
             .binding = ELF64_ST_BIND(entry.st_info),
             .is_function = is_function,
         };
@@ -115,32 +133,39 @@ static uint64_t dynamic_symbol_count(const struct usp_object *object)
                        : count_from_gnu_hash(object, dynamic_bytes(object, DT_GNU_HASH));
 }
 
-static void add_dynamic_table(const struct usp_object *object, struct usp_object_symbol **symbols)
+/* A file has at most one table of each type. */
+static struct table table_of_type(const struct usp_object *object, uint32_t type)
 {
+    USP_EACH (section, object->sections)
+        if (section->type == type && section->link < arrlenu(object->sections))
+            return table_of(section->bytes, object->sections[section->link].bytes);
     uint64_t names_size;
-    if (!usp_object_dynamic(object, DT_STRSZ, &names_size))
-        return;
+    if (type != SHT_DYNSYM || !usp_object_dynamic(object, DT_STRSZ, &names_size))
+        return table_of((struct usp_bytes){0}, (struct usp_bytes){0});
     uint64_t table_size = dynamic_symbol_count(object) * symbol_size(object);
-    add_table(object, usp_slice(dynamic_bytes(object, DT_SYMTAB), 0, table_size),
-              usp_slice(dynamic_bytes(object, DT_STRTAB), 0, names_size), symbols);
-}
-
-/* A file has at most one table of each type. Returns whether it has this one. */
-static bool add_section(const struct usp_object *object, uint32_t type,
-                        struct usp_object_symbol **symbols)
-{
-    USP_EACH (section, object->sections) {
-        if (section->type == type && section->link < arrlenu(object->sections)) {
-            add_table(object, section->bytes, object->sections[section->link].bytes, symbols);
-            return true;
-        }
-    }
-    return false;
+    return table_of(usp_slice(dynamic_bytes(object, DT_SYMTAB), 0, table_size),
+                    usp_slice(dynamic_bytes(object, DT_STRTAB), 0, names_size));
 }
 
 void usp_object_symbols(const struct usp_object *object, struct usp_object_symbol **symbols)
 {
-    add_section(object, SHT_SYMTAB, symbols);
-    if (!add_section(object, SHT_DYNSYM, symbols))
-        add_dynamic_table(object, symbols);
+    add_table(object, table_of_type(object, SHT_SYMTAB), symbols);
+    add_table(object, table_of_type(object, SHT_DYNSYM), symbols);
+}
+
+static uint64_t variable_in(const struct usp_object *object, uint32_t type, const char *wanted)
+{
+    struct table table = table_of_type(object, type);
+    Elf64_Sym entry;
+    for (const char *name; (name = next_symbol(object, &table, &entry));)
+        if (ELF64_ST_TYPE(entry.st_info) == STT_OBJECT && entry.st_shndx != SHN_UNDEF &&
+            !strcmp(name, wanted))
+            return entry.st_value;
+    return 0;
+}
+
+uint64_t usp_object_variable(const struct usp_object *object, const char *name)
+{
+    uint64_t exported = variable_in(object, SHT_DYNSYM, name);
+    return exported ? exported : variable_in(object, SHT_SYMTAB, name);
 }

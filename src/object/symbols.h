@@ -1,4 +1,4 @@
-/* The functions that an object's symbol tables name. */
+/* The functions and variables that an object's symbol tables name. */
 #pragma once
 
 #include "object/object.h"
@@ -18,3 +18,6 @@ struct usp_object_symbol {
  * Does not use libelf, so any thread may call it.
  */
 void usp_object_symbols(const struct usp_object *object, struct usp_object_symbol **symbols);
+
+/* The address of the variable of that name, or 0. It searches both tables from end to end. */
+uint64_t usp_object_variable(const struct usp_object *object, const char *name);

@@ -16,6 +16,23 @@ static void put_numbers(uint8_t **out, const uint64_t *numbers, size_t count)
 #define PUT(out, ...)                                                                              \
     put_numbers(out, (uint64_t[]){__VA_ARGS__}, USP_COUNT(((uint64_t[]){__VA_ARGS__})))
 
+static void put_locations(uint8_t **out, const struct usp_profile *profile)
+{
+    bool is_wide = profile->captioned_set.used;
+    PUT(out, USP_CHUNK_LOCATIONS, arrlenu(profile->locations), is_wide ? 10 : 6);
+    uint64_t next_line = 0;
+    USP_EACH (location, profile->locations) {
+        uint64_t first_line = location->line_count ? location->first_line : next_line;
+        PUT(out, location->module, location->kind, location->address,
+            location->address - location->function_start, first_line - next_line,
+            location->line_count);
+        const struct usp_traits *traits = &location->traits;
+        if (is_wide)
+            PUT(out, traits->execution, traits->tier, traits->is_approximate, traits->is_boundary);
+        next_line = first_line + location->line_count;
+    }
+}
+
 static void put_places(uint8_t **out, const struct usp_profile *profile)
 {
     PUT(out, USP_CHUNK_MODULES, arrlenu(profile->modules), 4);
@@ -26,15 +43,7 @@ static void put_places(uint8_t **out, const struct usp_profile *profile)
     USP_EACH (line, profile->lines)
         PUT(out, line->function, line->file, line->line);
 
-    PUT(out, USP_CHUNK_LOCATIONS, arrlenu(profile->locations), 6);
-    uint64_t next_line = 0;
-    USP_EACH (location, profile->locations) {
-        uint64_t first_line = location->line_count ? location->first_line : next_line;
-        PUT(out, location->module, location->kind, location->address,
-            location->address - location->function_start, first_line - next_line,
-            location->line_count);
-        next_line = first_line + location->line_count;
-    }
+    put_locations(out, profile);
 
     PUT(out, USP_CHUNK_FRAMES, arrlenu(profile->frames), 3);
     USP_EACH (frame, profile->frames)

@@ -1,5 +1,6 @@
 #include "profile/collector.h"
 
+#include "symbol/symbolizer.h"
 #include "walk/rule_cache.h"
 #include "walk/snapshot.h"
 
@@ -10,13 +11,13 @@ enum {
 struct cached_frame {
     uint64_t address;
     uint64_t stamp;
-    uint32_t manner; /* see manner_of(); 0 in an empty slot */
+    uint64_t manner; /* see manner_of(); 0 in an empty slot */
     usp_id frame;
 };
 
 struct path_step {
     uint64_t address;
-    uint32_t manner;
+    uint64_t manner;
     usp_id node;
 };
 
@@ -157,24 +158,46 @@ static struct usp_location locate(struct usp_collector *collector,
     return location;
 }
 
-static uint32_t manner_of(const struct usp_frame *frame)
+static usp_id location_id(struct usp_collector *collector, const struct usp_runtime *runtime,
+                          uint32_t number, struct usp_location location)
 {
-    return 1 + 2U * frame->via + frame->is_return_address;
+    struct usp_profile *profile = collector->profile;
+    const struct usp_caption *caption = runtime ? usp_caption(&runtime->captions, number) : NULL;
+    if (!caption)
+        return usp_profile_location(profile, location);
+    location.kind = caption->kind;
+    location.traits = caption->traits;
+    struct usp_line lines[USP_MAX_INLINED];
+    for (; caption && caption->function && location.line_count < USP_MAX_INLINED;
+         caption = usp_caption(&runtime->captions, caption->caller)) {
+        struct usp_line *line = &lines[location.line_count++];
+        line->function = usp_profile_string(profile, caption->function);
+        line->file = usp_profile_string(profile, caption->file);
+        line->line = caption->line;
+    }
+    return usp_profile_captioned_location(profile, location, lines);
+}
+
+static uint64_t manner_of(const struct usp_frame *frame)
+{
+    return ((uint64_t)frame->caption << 32) + 1 + (uint64_t)2 * frame->via +
+           frame->is_return_address;
 }
 
 static usp_id frame_id(struct usp_collector *collector, const struct usp_observation *observation,
                        const struct usp_frame *frame)
 {
     const struct usp_space *space = observation->space;
+    uint64_t key = frame->address + ((uint64_t)frame->caption << 32);
     struct cached_frame *slot =
-        &collector->memory->frames[usp_cache_slot(space, frame->address, CACHED_FRAME_BITS)];
+        &collector->memory->frames[usp_cache_slot(space, key, CACHED_FRAME_BITS)];
     if (slot->address == frame->address && slot->stamp == space->stamp &&
         slot->manner == manner_of(frame))
         return slot->frame;
     struct usp_location location = locate(collector, observation, frame);
-    struct usp_profile_frame entry = {frame->address,
-                                      usp_profile_location(collector->profile, location),
-                                      collector->memory->vias[frame->via]};
+    struct usp_profile_frame entry = {
+        frame->address, location_id(collector, observation->runtime, frame->caption, location),
+        collector->memory->vias[frame->via]};
     usp_id id = usp_profile_frame(collector->profile, entry);
     if (location.module) /* a hole can be filled without a new stamp */
         *slot = (struct cached_frame){frame->address, space->stamp, manner_of(frame), id};
@@ -209,7 +232,11 @@ void usp_collector_add(struct usp_collector *collector, const struct usp_observa
 {
     struct usp_profile *profile = collector->profile;
     struct usp_trace trace = {.pid = observation->pid, .tid = observation->tid};
-    trace.comm = usp_profile_string(profile, observation->comm);
+    struct usp_runtime *runtime = observation->runtime;
+    const char *thread_name = runtime ? usp_runtime_thread_name(runtime, observation->tid) : NULL;
+    if (runtime && runtime->warning)
+        usp_profile_note(profile, runtime->warning);
+    trace.comm = usp_profile_string(profile, thread_name ?: observation->comm);
     trace.event = usp_profile_string(profile, observation->event);
     trace.stack = stack_id(collector, observation);
     trace.end = usp_profile_string(profile, usp_end_name(observation->stack->end));

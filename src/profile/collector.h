@@ -2,8 +2,7 @@
 #pragma once
 
 #include "profile/profile.h"
-#include "walk/space.h"
-#include "walk/stack.h"
+#include "runtime/runtime.h"
 
 struct usp_observation {
     uint64_t time_ns;
@@ -13,6 +12,7 @@ struct usp_observation {
     const char *comm;
     const char *event;
     const struct usp_space *space;
+    struct usp_runtime *runtime;    /* which has its captions, and may name its thread; or NULL */
     const struct usp_stack *stack;  /* kernel frames are those found by USP_VIA_KERNEL */
     uint64_t cgroup_id;             /* 0 if unknown */
     const char *cgroup;             /* its path in the cgroup v2 hierarchy; NULL if unknown */

@@ -87,6 +87,8 @@ static void name_location(struct usp_namer *namer, struct usp_profile *profile,
     const struct usp_module *module = profile->modules[location->module].live;
     struct usp_symbol symbols[USP_MAX_INLINED];
     size_t count = 0;
+    if (usp_location_is_captioned(location))
+        return;
     if (location->kind == USP_KIND_KERNEL)
         count = name_kernel(namer, profile, location->address, symbols);
     else if (module && module->object)
@@ -116,4 +118,6 @@ void usp_namer_name(struct usp_namer *namer, struct usp_profile *profile,
             progress(i, count);
         name_location(namer, profile, &profile->locations[i]);
     }
+    if (namer->naming == USP_NAME_FUNCTIONS)
+        usp_profile_drop_lines(profile); /* those that came with the samples */
 }

@@ -28,6 +28,7 @@ void usp_profile_destroy(struct usp_profile *profile)
     usp_intern_deinit(&profile->string_set);
     usp_intern_deinit(&profile->module_set);
     usp_intern_deinit(&profile->location_set);
+    usp_intern_deinit(&profile->captioned_set);
     usp_intern_deinit(&profile->frame_set);
     usp_intern_deinit(&profile->node_set);
     usp_intern_deinit(&profile->trace_set);
@@ -69,6 +70,40 @@ usp_id usp_profile_location(struct usp_profile *profile, struct usp_location loc
 {
     return USP_INTERN(&profile->location_set, profile->locations, location,
                       offsetof(struct usp_location, last_version));
+}
+
+struct captioned_key {
+    const struct usp_profile *profile;
+    const struct usp_location *location;
+    const struct usp_line *lines;
+};
+
+static bool captioned_matches(const void *context, uint32_t index)
+{
+    const struct captioned_key *key = context;
+    const struct usp_location *a = key->location;
+    const struct usp_location *b = &key->profile->locations[index];
+    return !memcmp(a, b, offsetof(struct usp_location, version)) &&
+           !memcmp(&a->traits, &b->traits, sizeof a->traits) && a->line_count == b->line_count &&
+           (!a->line_count || !memcmp(key->lines, &key->profile->lines[b->first_line],
+                                      a->line_count * sizeof *key->lines));
+}
+
+usp_id usp_profile_captioned_location(struct usp_profile *profile, struct usp_location location,
+                                      const struct usp_line *lines)
+{
+    struct captioned_key key = {profile, &location, lines};
+    uint32_t hash = usp_hash_bytes(&location, offsetof(struct usp_location, version)) ^
+                    usp_hash_bytes(lines, location.line_count * sizeof *lines);
+    usp_id count = (usp_id)arrlenu(profile->locations);
+    usp_id id = usp_intern_find(&profile->captioned_set, hash, captioned_matches, &key, count);
+    if (id < count)
+        return id;
+    location.first_line = (uint32_t)arrlenu(profile->lines);
+    for (uint32_t i = 0; i < location.line_count; i++)
+        arrput(profile->lines, lines[i]);
+    arrput(profile->locations, location);
+    return id;
 }
 
 usp_id usp_profile_frame(struct usp_profile *profile, struct usp_profile_frame frame)
@@ -151,6 +186,7 @@ void usp_profile_drop_lines(struct usp_profile *profile)
     USP_EACH (line, profile->lines)
         *line = (struct usp_line){.function = line->function};
     USP_EACH (location, profile->locations) {
+        location->traits.is_approximate = false;
         if (location->line_count > 1) {
             location->first_line += location->line_count - 1;
             location->line_count = 1;
@@ -181,6 +217,18 @@ const char *usp_frame_kind_name(enum usp_frame_kind kind)
     static const char *const names[USP_KIND_COUNT] = {
         [USP_KIND_NATIVE] = "native",
         [USP_KIND_KERNEL] = "kernel",
+        [USP_KIND_JAVA] = "java",
     };
     return names[kind];
+}
+
+const char *usp_location_mode(const struct usp_location *location, uint32_t depth)
+{
+    static const char *const names[USP_EXECUTION_COUNT] = {
+        [USP_EXECUTION_INTERPRETED] = "interpreted",
+        [USP_EXECUTION_COMPILED] = "compiled",
+        [USP_EXECUTION_STUB] = "stub",
+    };
+    const char *name = names[location->traits.execution];
+    return name && depth + 1 < location->line_count ? "inlined" : name;
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "base/intern.h"
+#include "runtime/caption.h"
 
 typedef uint32_t usp_id;
 
@@ -16,13 +16,6 @@ struct usp_profile_module {
     uint32_t instance;       /* tells apart files that had the same path, and processes' JIT code */
     struct usp_module *live; /* NULL once it has been through a recording */
     int32_t runner;          /* the process that ran it, if it is live and generated code; else 0 */
-};
-
-/* Recordings hold these numbers. */
-enum usp_frame_kind {
-    USP_KIND_NATIVE,
-    USP_KIND_KERNEL,
-    USP_KIND_COUNT
 };
 
 struct usp_line {
@@ -41,7 +34,14 @@ struct usp_location {
     uint64_t function_start; /* groups the addresses of a function that has no name */
     uint32_t first_line;     /* the innermost inlined call; the last line has the frame */
     uint32_t line_count;
+    struct usp_traits traits;
 };
+
+/* Whether a runtime gave its lines with the sample. One address then has many locations. */
+static inline bool usp_location_is_captioned(const struct usp_location *location)
+{
+    return location->kind > USP_KIND_KERNEL;
+}
 
 struct usp_profile_frame {
     uint64_t address; /* at run time */
@@ -112,7 +112,8 @@ struct usp_profile {
     usp_id title;
 
     struct usp_arena text;
-    struct usp_intern_set string_set, module_set, location_set, frame_set, node_set, trace_set;
+    struct usp_intern_set string_set, module_set, location_set, captioned_set, frame_set, node_set,
+        trace_set;
 };
 
 struct usp_profile *usp_profile_create(bool keeps_samples);
@@ -122,6 +123,8 @@ void usp_profile_destroy(struct usp_profile *profile);
 usp_id usp_profile_string(struct usp_profile *profile, const char *text); /* NULL is "" */
 usp_id usp_profile_module(struct usp_profile *profile, struct usp_profile_module module);
 usp_id usp_profile_location(struct usp_profile *profile, struct usp_location location);
+usp_id usp_profile_captioned_location(struct usp_profile *profile, struct usp_location location,
+                                      const struct usp_line *lines); /* its line_count of them */
 usp_id usp_profile_frame(struct usp_profile *profile, struct usp_profile_frame frame);
 usp_id usp_profile_node(struct usp_profile *profile, struct usp_node node);
 usp_id usp_profile_trace(struct usp_profile *profile, struct usp_trace trace);
@@ -142,3 +145,5 @@ void usp_profile_drop_lines(struct usp_profile *profile);
 bool usp_profile_keep_event(struct usp_profile *profile, const char *name);
 
 const char *usp_frame_kind_name(enum usp_frame_kind kind);
+/* How the location's innermost line but `depth` ran: "inlined", say. NULL if no runtime said. */
+const char *usp_location_mode(const struct usp_location *location, uint32_t depth);

@@ -17,6 +17,9 @@ enum usp_via {
     USP_VIA_SIGNAL_FRAME,
     USP_VIA_STACK_SWITCH,
     USP_VIA_KERNEL,
+    USP_VIA_RUNTIME,
+    USP_VIA_FRAME_ANCHOR,
+    USP_VIA_HEAP,
     /* From here on no record vouches for the frame, so its return address must follow a call. */
     USP_VIA_CODE_ANALYSIS,
     USP_VIA_FRAME_POINTER,

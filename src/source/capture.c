@@ -48,11 +48,11 @@ static void copy_from(int32_t tid, uint64_t address, struct usp_captured_bytes *
     bytes->size = usp_live_read(tid, address, sizeof bytes->data, bytes->data);
 }
 
-void usp_capture_stack(struct usp_capture *capture, int32_t tid)
+void usp_capture_stack(struct usp_capture *capture, struct usp_task_id task)
 {
     const struct usp_captured_registers *registers = &capture->registers;
-    capture->tid = tid;
-    copy_from(tid, registers->values.value[registers->arch->sp] - RED_ZONE, &capture->top);
+    capture->task = task;
+    copy_from(task.tid, registers->values.value[registers->arch->sp] - RED_ZONE, &capture->top);
 }
 
 static bool holds(const struct usp_captured_bytes *bytes, uint64_t address, size_t size)
@@ -68,15 +68,16 @@ static bool read_elsewhere(void *context, uint64_t address, size_t size, void *o
     capture->has_strayed = true;
     /* A frame's slots are read in any order. */
     if (!holds(window, address, size))
-        copy_from(capture->tid, address - RED_ZONE, window);
+        copy_from(capture->task.tid, address - RED_ZONE, window);
     if (!holds(window, address, size))
-        return usp_live_read(capture->tid, address, size, out) == size;
+        return usp_live_read(capture->task.tid, address, size, out) == size;
     memcpy(out, window->data + (address - window->address), size);
     return true;
 }
 
 void usp_capture_add_frames(struct usp_capture *capture, struct usp_walker *walker,
-                            const struct usp_space *space, struct usp_stack *stack)
+                            const struct usp_space *space, struct usp_runtime *runtime,
+                            struct usp_stack *stack)
 {
     const struct usp_captured_bytes *top = &capture->top;
     struct usp_snapshot snapshot = {
@@ -89,17 +90,20 @@ void usp_capture_add_frames(struct usp_capture *capture, struct usp_walker *walk
                    .read = read_elsewhere,
                    .context = capture},
     };
-    usp_live_lend_code(&capture->tid, &snapshot);
+    usp_live_lend_code(&capture->task.tid, &snapshot);
     capture->window.size = 0;
     capture->has_strayed = false;
-    usp_walk(walker, &snapshot, stack);
+    usp_live_lend_process(capture->task, runtime);
+    if (usp_runtime_walk(runtime, walker, &snapshot, USP_THREAD_IS_STILL, stack))
+        capture->has_strayed = true;
 }
 
 void usp_capture_walk(struct usp_capture *capture, struct usp_walker *walker,
-                      const struct usp_space *space, struct usp_stack *stack)
+                      const struct usp_space *space, struct usp_runtime *runtime,
+                      struct usp_stack *stack)
 {
     stack->count = 0;
-    usp_capture_add_frames(capture, walker, space, stack);
+    usp_capture_add_frames(capture, walker, space, runtime, stack);
 }
 
 bool usp_capture_is_at_system_call(const struct usp_capture *capture, const struct usp_space *space)

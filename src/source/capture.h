@@ -22,11 +22,11 @@ struct usp_captured_registers {
 };
 
 struct usp_capture {
-    int32_t tid;
+    struct usp_task_id task;
     struct usp_captured_registers registers;
     struct usp_captured_bytes top;
     struct usp_captured_bytes window; /* the last that a walk fetched from elsewhere */
-    /* The last walk read the live stack, so it holds only if the thread has stood still. */
+    /* The last walk read live memory, so it holds only if the thread has stood still. */
     bool has_strayed;
 };
 
@@ -37,12 +37,14 @@ bool usp_registers_of_waiting(const struct usp_space *space, struct usp_waiting_
                               struct usp_captured_registers *registers);
 
 /* Copies the stack that `capture->registers` point to. */
-void usp_capture_stack(struct usp_capture *capture, int32_t tid);
+void usp_capture_stack(struct usp_capture *capture, struct usp_task_id task);
 void usp_capture_walk(struct usp_capture *capture, struct usp_walker *walker,
-                      const struct usp_space *space, struct usp_stack *stack);
+                      const struct usp_space *space, struct usp_runtime *runtime,
+                      struct usp_stack *stack);
 /* The same, after the frames that are there. */
 void usp_capture_add_frames(struct usp_capture *capture, struct usp_walker *walker,
-                            const struct usp_space *space, struct usp_stack *stack);
+                            const struct usp_space *space, struct usp_runtime *runtime,
+                            struct usp_stack *stack);
 /* Whether the PC is on or just after a system call. */
 bool usp_capture_is_at_system_call(const struct usp_capture *capture,
                                    const struct usp_space *space);

@@ -1,10 +1,12 @@
 #include "source/core.h"
 
+#include "base/file.h"
 #include "source/core_link_map.h"
 #include "walk/walker.h"
 
 #include <elf.h>
 #include <signal.h>
+#include <unistd.h>
 
 /* Any code that the core holds. Files then take their share. */
 static void map_generated_code(struct usp_core_modules *modules)
@@ -122,6 +124,33 @@ static bool read_all(void *file, uint64_t address, size_t size, void *out)
     return usp_core_read(file, address, size, out) == size;
 }
 
+/* A core leaves out the files that were only read, and a JVM's shared classes are in one. */
+static size_t read_mapped_file(const struct usp_core *core, uint64_t address, size_t size,
+                               void *out)
+{
+    const char *sysroot = core->modules.options.sysroot;
+    USP_EACH (mapping, core->file.notes.mappings) {
+        if (!usp_range_holds(mapping->addresses, address))
+            continue;
+        USP_AUTO_FREE char *path = usp_path_under(sysroot ? sysroot : "", mapping->path);
+        int fd = usp_open_regular(path, NULL);
+        if (fd < 0)
+            return 0;
+        ssize_t count = pread(fd, out, USP_MIN(size, mapping->addresses.end - address),
+                              (off_t)(address - mapping->addresses.start + mapping->offset));
+        close(fd);
+        return count < 0 ? 0 : (size_t)count;
+    }
+    return 0;
+}
+
+static size_t read_remote(const struct usp_remote *remote, uint64_t address, size_t size, void *out)
+{
+    const struct usp_core *core = remote->context;
+    return usp_core_read(&core->file, address, size, out)
+               ?: read_mapped_file(core, address, size, out);
+}
+
 static struct usp_snapshot snapshot_of(struct usp_core *core, const struct usp_core_thread *thread)
 {
     struct usp_core_file *file = &core->file;
@@ -173,20 +202,24 @@ void usp_core_collect(struct usp_core *core, struct usp_collector *collector)
     struct usp_walker *walker = usp_walker_create();
     USP_AUTO_FREE struct usp_stack *stack = USP_NEW(struct usp_stack);
     USP_AUTO_FREE char *fault = signal_name(notes->threads->signal_number);
+    struct usp_runtime runtime = {.remote = {.read = read_remote, .context = core}};
     USP_EACH (thread, notes->threads) {
         struct usp_snapshot snapshot = snapshot_of(core, thread);
         stack->count = 0;
-        usp_walk(walker, &snapshot, stack);
+        runtime.remote.tid = thread->tid;
+        usp_runtime_walk(&runtime, walker, &snapshot, USP_THREAD_IS_STILL, stack);
         struct usp_observation observation = {
             .pid = notes->pid > 0 ? notes->pid : notes->threads->tid,
             .tid = thread->tid,
             .comm = notes->comm,
             .event = thread == notes->threads ? fault : NULL,
             .space = snapshot.space,
+            .runtime = &runtime,
             .stack = stack,
         };
         usp_collector_add(collector, &observation);
     }
+    usp_runtime_deinit(&runtime);
     usp_walker_destroy(walker);
     note_doubts(core, usp_collector_profile(collector));
 }

@@ -44,6 +44,19 @@ void usp_live_lend_memory(int32_t *tid, struct usp_snapshot *snapshot)
     snapshot->memory.context = tid;
 }
 
+/* The thread may have ended since its sample, and a process's leader long before. */
+static size_t read_remote(const struct usp_remote *remote, uint64_t address, size_t size, void *out)
+{
+    size_t count = usp_live_read(remote->tid, address, size, out);
+    return count || errno != ESRCH ? count : usp_live_read(remote->pid, address, size, out);
+}
+
+void usp_live_lend_process(struct usp_task_id task, struct usp_runtime *runtime)
+{
+    runtime->remote = (struct usp_remote){
+        .read = read_remote, .inner_id = usp_proc_inner_id, .pid = task.pid, .tid = task.tid};
+}
+
 enum {
     LARGEST_STATUS = 512
 };

@@ -13,6 +13,9 @@ size_t usp_live_read(int32_t tid, uint64_t address, size_t size, void *out);
 void usp_live_lend_code(int32_t *tid, struct usp_snapshot *snapshot);
 void usp_live_lend_memory(int32_t *tid, struct usp_snapshot *snapshot);
 
+/* Lets the runtime read the task's process, for a walk of that task. */
+void usp_live_lend_process(struct usp_task_id task, struct usp_runtime *runtime);
+
 /* The registers of a thread in a ptrace stop. Returns their architecture, or NULL with errno set.
  */
 const struct usp_arch *usp_live_registers(int32_t tid, struct usp_registers *registers);

@@ -5,8 +5,8 @@
  */
 #include "source/live_stacks.h"
 
+#include "base/clock.h"
 #include "source/capture.h"
-#include "source/clock.h"
 #include "source/pause.h"
 #include "source/proc.h"
 
@@ -24,6 +24,7 @@ struct survey {
     struct usp_pauser pauser;
     struct usp_walker *walker;
     struct usp_space space;
+    struct usp_runtime runtime;
     struct usp_capture capture;
     struct usp_stack stack; /* empty until something is known of the thread */
     size_t found_count;     /* of the threads with frames */
@@ -31,7 +32,8 @@ struct survey {
 
 static void walk(struct survey *survey)
 {
-    usp_capture_walk(&survey->capture, survey->walker, &survey->space, &survey->stack);
+    usp_capture_walk(&survey->capture, survey->walker, &survey->space, &survey->runtime,
+                     &survey->stack);
 }
 
 /* Leaves the stack empty if the thread has moved meanwhile. */
@@ -44,7 +46,7 @@ static void walk_waiting(struct survey *survey, const struct usp_thread_watch *w
         usp_thread_state(watch, &place) != USP_THREAD_WAITING ||
         !usp_registers_of_waiting(&survey->space, place, &survey->capture.registers))
         return;
-    usp_capture_stack(&survey->capture, watch->task.tid);
+    usp_capture_stack(&survey->capture, watch->task);
     if (!usp_thread_progress(watch, &after) || usp_thread_has_run(before, after))
         return;
     walk(survey);
@@ -74,7 +76,7 @@ static bool capture_paused(struct survey *survey, int32_t tid, bool walks_meanwh
         return false;
     bool is_known = usp_registers_of_paused(tid, &survey->capture.registers);
     if (is_known)
-        usp_capture_stack(&survey->capture, tid);
+        usp_capture_stack(&survey->capture, (struct usp_task_id){survey->pid, tid});
     if (is_known && walks_meanwhile)
         walk(survey);
     usp_pause_release(&survey->pauser, &pause);
@@ -133,6 +135,7 @@ static void add_thread(struct survey *survey, struct usp_task_id task)
                                           .tid = task.tid,
                                           .comm = comm,
                                           .space = &survey->space,
+                                          .runtime = &survey->runtime,
                                           .stack = &survey->stack};
     usp_collector_add(survey->collector, &observation);
 }
@@ -169,6 +172,7 @@ bool usp_live_collect(int32_t id, struct usp_live_modules *modules, struct usp_c
         usp_pauser_join(&survey->pauser);
     pthread_sigmask(SIG_SETMASK, &old_mask, NULL);
     usp_walker_destroy(survey->walker);
+    usp_runtime_deinit(&survey->runtime);
     usp_space_deinit(&survey->space);
     return survey->found_count;
 }

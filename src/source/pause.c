@@ -1,7 +1,7 @@
 #include "source/pause.h"
 
 #include "base/alloc.h"
-#include "source/clock.h"
+#include "base/clock.h"
 #include "source/interrupted_call.h"
 #include "source/proc.h"
 

@@ -1,6 +1,6 @@
 #include "source/perf_live.h"
 
-#include "source/clock.h"
+#include "base/clock.h"
 #include "source/proc.h"
 
 static uint64_t nanoseconds(struct timespec time)

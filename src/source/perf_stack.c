@@ -18,7 +18,9 @@ static void add_chain(const struct usp_perf_sample *sample, bool in_kernel, uint
         if (address >= PERF_CONTEXT_MAX)
             owner = address;
         else if (owner == wanted)
-            usp_stack_push(stack, (struct usp_frame){address, via, is_caller, 0});
+            usp_stack_push(
+                stack,
+                (struct usp_frame){.address = address, .via = via, .is_return_address = is_caller});
     }
 }
 
@@ -64,7 +66,7 @@ static void unwind_copy(const struct usp_perf_context *context,
             return;
         if (!arch)
             return (void)usp_stack_push(
-                stack, (struct usp_frame){sample->ip, USP_VIA_REGISTERS, false, 0});
+                stack, (struct usp_frame){.address = sample->ip, .via = USP_VIA_REGISTERS});
         snapshot.registers.pc = sample->ip;
     }
     snapshot.memory = (struct usp_memory){.stack_address = snapshot.registers.value[arch->sp],
@@ -73,10 +75,15 @@ static void unwind_copy(const struct usp_perf_context *context,
     if (context->live && !context->thread->exit_number)
         usp_live_lend_code(&tid, &snapshot);
     snapshot.in_system_call = in_kernel && arch->may_be_in_system_call(&snapshot.registers);
-    if (in_kernel && lacks_user_stack(context, &snapshot))
+    struct usp_runtime *runtime = &context->thread->process->runtime;
+    if (in_kernel && lacks_user_stack(context, &snapshot)) {
         stack->end = USP_END_NO_USER_STACK;
-    else
+    } else if (context->live) {
+        usp_live_lend_process((struct usp_task_id){sample->pid, tid}, runtime);
+        usp_runtime_walk(runtime, context->walker, &snapshot, sample->time_ns, stack);
+    } else {
         usp_walk(context->walker, &snapshot, stack);
+    }
 }
 
 /* Returns false if the sample's call chain has no user part. */
@@ -120,7 +127,7 @@ void usp_perf_stack(const struct usp_perf_context *context, const struct usp_per
     stack->count = 0;
     add_chain(sample, in_kernel, PERF_CONTEXT_KERNEL, stack);
     if (in_kernel && !stack->count && sample->ip)
-        usp_stack_push(stack, (struct usp_frame){sample->ip, USP_VIA_KERNEL, false, 0});
+        usp_stack_push(stack, (struct usp_frame){.address = sample->ip, .via = USP_VIA_KERNEL});
     if (context->cpu_mode == PERF_RECORD_MISC_USER)
         context->thread->process->in_exec = false;
 
@@ -136,5 +143,5 @@ void usp_perf_stack(const struct usp_perf_context *context, const struct usp_per
                      ? USP_END_NO_USER_STACK
                      : USP_END_STACK_NOT_RECORDED;
     if (!in_kernel && sample->ip)
-        usp_stack_push(stack, (struct usp_frame){sample->ip, USP_VIA_REGISTERS, false, 0});
+        usp_stack_push(stack, (struct usp_frame){.address = sample->ip, .via = USP_VIA_REGISTERS});
 }

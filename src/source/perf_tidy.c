@@ -1,6 +1,6 @@
 #include "source/perf_tidy.h"
 
-#include "source/clock.h"
+#include "base/clock.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -19,6 +19,7 @@ static void review(struct usp_process *process, uint64_t now_ns)
         return;
     bool is_gone = process->pid <= 0 || (kill(process->pid, 0) != 0 && errno == ESRCH);
     if (is_gone && process->was_gone) {
+        usp_runtime_deinit(&process->runtime);
         usp_space_deinit(&process->space);
         process->knows_mappings = false;
     }
@@ -60,8 +61,12 @@ void usp_perf_tidy(struct usp_perf_tracker *tracker)
     uint64_t now_ns = usp_now_ns();
     if (now_ns < tracker->tidied_at_ns + INTERVAL_S * USP_NS_PER_S)
         return;
-    for (size_t i = 0; i < hmlenu(tracker->tasks.threads); i++)
-        review(tracker->tasks.threads[i].value.process, now_ns);
+    tracker->has_runtime = false;
+    for (size_t i = 0; i < hmlenu(tracker->tasks.threads); i++) {
+        struct usp_process *process = tracker->tasks.threads[i].value.process;
+        review(process, now_ns);
+        tracker->has_runtime |= process->runtime.kind != NULL;
+    }
     tracker->tidied_at_ns = now_ns;
     usp_module_cache_sift(tracker->modules, take_if_idle, tracker);
     if (tracker->files.is_frugal)

@@ -68,9 +68,11 @@ static bool follow_sample(struct usp_perf_tracker *tracker, const struct usp_per
         .comm = thread->comm,
         .event = event->name,
         .space = &thread->process->space,
+        .runtime = &thread->process->runtime,
         .stack = &tracker->stack,
     };
     tracker->sampled_count += sample.period;
+    tracker->has_runtime |= thread->process->runtime.kind != NULL;
     if (sample.reading_count)
         add_readings(tracker, &event->attr, &sample, observation);
     else

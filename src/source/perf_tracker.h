@@ -20,6 +20,7 @@ struct usp_perf_tracker {
     struct usp_walker *walker;
     struct usp_collector *collector;
     struct usp_stack stack;
+    bool has_runtime; /* some sampled process has, and is best read soon after each sample */
 
     uint64_t sampled_count;   /* the sum of the periods */
     uint64_t lost_in_records; /* as the kernel reported them along the way */

@@ -32,6 +32,18 @@ bool usp_proc_status(int32_t tid, struct usp_proc_status *status)
     return status->pid;
 }
 
+int32_t usp_proc_inner_id(int32_t tid)
+{
+    FILE *file = open_task_file((struct usp_task_id){tid, tid}, "status");
+    if (!file)
+        return tid;
+    for (char line[512]; fgets(line, sizeof line, file);)
+        if (!strncmp(line, "NSpid:\t", strlen("NSpid:\t")))
+            sscanf(strrchr(line, '\t'), "%" SCNd32, &tid);
+    fclose(file);
+    return tid;
+}
+
 static uint64_t read_sleeps(struct usp_task_id task, char *state)
 {
     uint64_t count = 0;

@@ -14,6 +14,8 @@ struct usp_proc_status {
 
 /* Returns false if there is no such thread. */
 bool usp_proc_status(int32_t tid, struct usp_proc_status *status);
+/* The id that the thread has in its own pid namespace; `tid` itself once it has gone. */
+int32_t usp_proc_inner_id(int32_t tid);
 /* How often the thread has left a CPU of its own accord, a ptrace stop included. */
 uint64_t usp_proc_sleep_count(struct usp_task_id task);
 /* Whether it is asleep, and that count is `count`. */

@@ -1,6 +1,6 @@
 /* Samples with no help from perf events: a thread of its own keeps time, and pauses the target's.
  */
-#include "source/clock.h"
+#include "base/clock.h"
 #include "source/proc.h"
 #include "source/ptrace_sampler.h"
 

@@ -5,7 +5,7 @@
 #include "source/ptrace_roster.h"
 
 #include "base/alloc.h"
-#include "source/clock.h"
+#include "base/clock.h"
 #include "source/proc.h"
 
 #include <fcntl.h>
@@ -46,6 +46,7 @@ void usp_roster_remove(struct usp_roster *roster, struct usp_roster_thread *thre
     if (--process->thread_count)
         return;
     (void)hmdel(roster->processes, process->pid);
+    usp_runtime_deinit(&process->runtime);
     usp_space_deinit(&process->space);
     free(process);
 }

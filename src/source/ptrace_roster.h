@@ -7,6 +7,7 @@ struct usp_roster_process {
     int32_t pid;
     size_t thread_count;
     struct usp_space space;
+    struct usp_runtime runtime;
     uint64_t trusted_until_ns; /* an incomplete stack is no reason to read the mappings again */
 };
 

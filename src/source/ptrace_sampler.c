@@ -1,6 +1,6 @@
 #include "source/ptrace_sampler.h"
 
-#include "source/clock.h"
+#include "base/clock.h"
 #include "source/proc.h"
 
 #include <errno.h>
@@ -27,6 +27,7 @@ static void add_sample(struct usp_ptrace_sampler *sampler, const struct usp_rost
         .comm = thread->comm,
         .event = usp_ptrace_event(sampler->mode),
         .space = &thread->process->space,
+        .runtime = &thread->process->runtime,
         .stack = &sampler->stack,
     };
     pthread_mutex_lock(&sampler->lock);
@@ -101,7 +102,8 @@ static bool update_space(struct usp_ptrace_sampler *sampler, struct usp_roster_t
 
 static void walk(struct usp_ptrace_sampler *sampler, const struct usp_roster_thread *thread)
 {
-    usp_capture_walk(&sampler->capture, sampler->walker, &thread->process->space, &sampler->stack);
+    usp_capture_walk(&sampler->capture, sampler->walker, &thread->process->space,
+                     &thread->process->runtime, &sampler->stack);
 }
 
 /* Nothing announces mmap or exec, so each walk is checked. Returns false if it must be dropped. */
@@ -155,7 +157,7 @@ static bool waits_as_before(struct usp_ptrace_sampler *sampler, struct usp_roste
         place.pc - last->values.pc > LONGEST_REWIND)
         return false;
     sampler->capture.registers = *last;
-    usp_capture_stack(&sampler->capture, thread->watch.task.tid);
+    usp_capture_stack(&sampler->capture, thread->watch.task);
     walk(sampler, thread);
     return is_last_stack(&sampler->stack, thread);
 }
@@ -172,7 +174,7 @@ static bool walk_waiting(struct usp_ptrace_sampler *sampler, struct usp_roster_t
         update_space(sampler, thread);
     if (!usp_registers_of_waiting(space, place, &sampler->capture.registers))
         return false;
-    usp_capture_stack(&sampler->capture, tid);
+    usp_capture_stack(&sampler->capture, thread->watch.task);
     walk(sampler, thread);
     return confirm_walk(sampler, thread) &&
            (sampler->stack.end == USP_END_ROOT || usp_proc_is_uninterruptible(tid));
@@ -294,7 +296,7 @@ void usp_ptrace_sample_paused(struct usp_ptrace_sampler *sampler, struct usp_ros
                   read_progress(sampler, thread, &thread->seen) &&
                   (is_wall || due_cpu_ns(sampler, thread));
     if (is_due) {
-        usp_capture_stack(&sampler->capture, pause->tid);
+        usp_capture_stack(&sampler->capture, thread->watch.task);
         walk(sampler, thread);
     }
     usp_pause_release(&sampler->pauser, pause);

@@ -10,6 +10,7 @@ static void leave_process(struct usp_tasks *tasks, struct usp_process *process)
         return;
     if (hmget(tasks->processes, process->pid) == process)
         (void)hmdel(tasks->processes, process->pid);
+    usp_runtime_deinit(&process->runtime);
     usp_space_deinit(&process->space);
     free(process);
 }
@@ -94,6 +95,7 @@ void usp_tasks_rename(struct usp_tasks *tasks, struct usp_task_id task, const ch
         thread->process->in_exec = thread->process->knows_mappings = true;
         thread->process->image_id = 0;
         thread->process->reused = (struct usp_range){0};
+        usp_runtime_deinit(&thread->process->runtime);
         usp_space_deinit(&thread->process->space);
     }
 }

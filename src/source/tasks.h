@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "walk/space.h"
+#include "runtime/runtime.h"
 
 enum {
     USP_COMM_SIZE = 64,
@@ -17,6 +17,7 @@ struct usp_process {
     int32_t parent_pid; /* 0 if its birth was not seen */
 
     /* The rest serves only while the processes run. */
+    struct usp_runtime runtime;
     bool knows_mappings; /* from its exec, its parent or /proc, and no news has been lost since */
     uint64_t read_at_ns; /* when /proc gave them */
     uint64_t image_id;   /* as the eBPF program last saw it, or 0 */

@@ -16,6 +16,7 @@ struct usp_snapshot {
     /* Reads as much as it can of code that no file holds, maybe some time later. May be NULL. */
     size_t (*read_code)(void *context, uint64_t address, size_t size, void *out);
     void *code_context;
+    struct usp_plugin *plugin; /* see plugin.h; may be NULL */
 };
 
 /* What is left of a return address without its signature. */

@@ -27,6 +27,13 @@ static const struct {
                                           "the task's architecture cannot be unwound"},
     [USP_END_NO_USER_STACK] = {"no-user-stack",
                                "a kernel thread, or a task midway through exec or exit"},
+    [USP_END_CODE_REPLACED] = {"code-replaced",
+                               "the runtime may have freed this code before it could be read"},
+    [USP_END_PROCESS_GONE] = {"process-gone", "the runtime ended before this code could be read"},
+    [USP_END_FRAMES_IN_HEAP] = {"frames-in-heap",
+                                "a virtual thread has more frames, which could not be read safely"},
+    [USP_END_FRAMES_SKIPPED] = {"frames-skipped",
+                                "some native frames are missing; the runtime gave those beyond"},
 };
 
 const char *usp_end_name(enum usp_end end)
@@ -53,6 +60,9 @@ const char *usp_via_name(enum usp_via via)
         [USP_VIA_FRAME_POINTER] = "frame-pointer",
         [USP_VIA_STACK_SEARCH] = "stack-search",
         [USP_VIA_KERNEL] = "kernel",
+        [USP_VIA_RUNTIME] = "runtime",
+        [USP_VIA_FRAME_ANCHOR] = "frame-anchor",
+        [USP_VIA_HEAP] = "heap",
     };
     return names[via];
 }

@@ -22,6 +22,10 @@ enum usp_end {
     USP_END_STACK_NOT_RECORDED,
     USP_END_UNSUPPORTED_ARCHITECTURE,
     USP_END_NO_USER_STACK,
+    USP_END_CODE_REPLACED,
+    USP_END_PROCESS_GONE,
+    USP_END_FRAMES_IN_HEAP,
+    USP_END_FRAMES_SKIPPED,
     USP_END_COUNT,
 };
 
@@ -35,12 +39,13 @@ struct usp_frame {
     /* The instruction of interest is then the call before it, which can be its function's last. */
     bool is_return_address;
     uint8_t mode_bit; /* if the address has it set */
+    uint32_t caption; /* see runtime/caption.h; 0 if it has none */
 };
 
 static inline struct usp_frame usp_frame_at(const struct usp_arch *arch, uint64_t address,
                                             enum usp_via via, bool is_return_address)
 {
-    return (struct usp_frame){address, via, is_return_address, address & arch->mode_bit};
+    return (struct usp_frame){address, via, is_return_address, address & arch->mode_bit, 0};
 }
 
 static inline uint64_t usp_frame_instruction(const struct usp_frame *frame)

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "rule/step.h"
 #include "walk/between_calls.h"
+#include "walk/plugin.h"
 #include "walk/row_choice.h"
 #include "walk/transit.h"
 
@@ -136,6 +137,28 @@ static bool begin(struct usp_walker *walker, const struct usp_snapshot *snapshot
     return true;
 }
 
+static bool is_at_plugin(const struct usp_slow_path *path)
+{
+    return usp_plugin_owns(path->snapshot->plugin, &path->stack->frames[path->stack->count - 1]);
+}
+
+static enum usp_end walk_on(struct usp_slow_path *path, struct trail *trail)
+{
+    struct usp_plugin *plugin = path->snapshot->plugin;
+    enum usp_end end = USP_END_NOT_YET;
+    while (!end) {
+        if (!is_at_plugin(path))
+            end = usp_slow_path_doubt(path);
+        if (!end)
+            end = walk_fast(path, trail);
+        if (!end && !is_at_plugin(path))
+            end = usp_slow_path_step(path);
+        else if (!end && !(end = usp_slow_path_catch_up(path)))
+            end = plugin->walk(plugin, path);
+    }
+    return end;
+}
+
 static void walk(struct usp_walker *walker, const struct usp_snapshot *snapshot,
                  struct usp_stack *stack)
 {
@@ -143,15 +166,10 @@ static void walk(struct usp_walker *walker, const struct usp_snapshot *snapshot,
     struct usp_slow_path path;
     if (!begin(walker, snapshot, stack, &path))
         return;
-    enum usp_end end = USP_END_NOT_YET;
-    while (!end) {
-        end = usp_slow_path_doubt(&path);
-        if (!end)
-            end = walk_fast(&path, trail);
-        if (!end)
-            end = usp_slow_path_step(&path);
-    }
-    usp_slow_path_finish(&path, end);
+    struct usp_plugin *plugin = snapshot->plugin;
+    do
+        usp_slow_path_finish(&path, walk_on(&path, trail));
+    while (plugin && stack->end != USP_END_ROOT && plugin->resume(plugin, &path));
 }
 
 /* SVE's vector length is a power of two, and only the right one leads on to the root. */

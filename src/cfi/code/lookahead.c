@@ -35,6 +35,7 @@ struct search {
     struct path paths[MOST_PATHS];
     size_t path_count;
     struct usp_row *row;
+    struct path shallowest; /* of those that gave out in a JIT's method; its PC is 0 if none has */
 };
 
 static const struct term unknown = {.base = USP_NO_REGISTER};
@@ -77,9 +78,10 @@ static void store(const struct usp_arch *arch, struct path *path, struct term ad
     }
 }
 
-static void operate(const struct usp_arch *arch, const struct usp_operation *operation,
+static void operate(const struct usp_lookahead *task, const struct usp_operation *operation,
                     struct path *path)
 {
+    const struct usp_arch *arch = task->arch;
     struct term base = path->registers[operation->base];
     struct term address = plus(base, operation->offset);
     if (operation->value == USP_NO_REGISTER)
@@ -95,16 +97,17 @@ static void operate(const struct usp_arch *arch, const struct usp_operation *ope
         *value = (struct term){.offset = operation->offset, .base = NUMBER};
     else if (operation->kind == USP_OP_ADD)
         *value = base.base == NUMBER ? plus(*value, base.offset * operation->offset) : unknown;
-    else if (operation->value == arch->sp && usp_has_link_register(arch))
+    else if (operation->value == arch->sp && usp_has_link_register(arch) && !task->body_row)
         *value = unknown; /* a loop probes a large frame, and one round of it tells nothing */
 }
 
-static void apply(const struct usp_arch *arch, const struct usp_instruction *instruction,
+static void apply(const struct usp_lookahead *task, const struct usp_instruction *instruction,
                   struct path *path)
 {
+    const struct usp_arch *arch = task->arch;
     struct usp_operation operations[USP_MOST_SPELLED_OPERATIONS];
     for (size_t i = 0, count = usp_instruction_spell(instruction, operations); i < count; i++)
-        operate(arch, &operations[i], path);
+        operate(task, &operations[i], path);
     if (usp_has_link_register(arch)) {
         struct term link = path->registers[arch->link_register];
         path->has_loaded_link = link.is_loaded && link.base == arch->sp;
@@ -145,13 +148,11 @@ static bool conclude(const struct search *search, const struct path *path, struc
     return row->rules.registers[arch->ra].where != USP_UNDEFINED;
 }
 
-/* The path stands at a call or a system call, where the recorded row holds. */
-static bool concludes_at_call(const struct search *search, const struct path *path,
-                              bool overwrites_link)
+/* The path stands where `row`, which may be NULL, holds. */
+static bool concludes_by_row(const struct search *search, const struct path *path,
+                             const struct usp_row *row, bool overwrites_link)
 {
     const struct usp_arch *arch = search->arch;
-    const struct usp_row *row =
-        search->task->row_at(search->task->context, usp_without_mode(arch, path->pc));
     if (!row || row->rules.cfa.kind != USP_CFA_REGISTER || row->ra != arch->ra ||
         row->rules.cfa.number >= arch->register_count || row->rules.registers[arch->sp].where ||
         usp_row_saves_link_above_cfa(arch, row) || row->signal_frame)
@@ -175,6 +176,8 @@ static bool is_tail_call(const struct search *search, const struct path *path,
 {
     const struct usp_arch *arch = search->arch;
     struct term fp = path->registers[arch->fp];
+    if (search->task->body_row && jump->target)
+        return jump->target - search->task->address >= search->task->code.size;
     if (usp_has_link_register(arch))
         return !jump->target &&
                (path->has_loaded_link || (jump->through_fixed_slot && search->task->trusts_stubs));
@@ -215,39 +218,54 @@ static struct usp_instruction fetch(const struct search *search, uint64_t pc)
     return instruction;
 }
 
-static bool follow(struct search *search, struct path path)
+static bool follow(struct search *search, struct path *path)
 {
     const struct usp_arch *arch = search->arch;
     const struct usp_lookahead *task = search->task;
     bool after_call = false;
-    while (search->steps < MOST_STEPS && is_new(search, path.pc)) {
-        struct usp_instruction instruction = fetch(search, path.pc);
+    while (search->steps < MOST_STEPS && is_new(search, path->pc)) {
+        struct usp_instruction instruction = fetch(search, path->pc);
         enum usp_flow flow = instruction.flow;
         if (task->row_at && (flow == USP_FLOW_CALL || flow == USP_FLOW_SYSTEM_CALL))
-            return concludes_at_call(search, &path, flow == USP_FLOW_CALL);
-        struct term fp = path.registers[arch->fp];
-        apply(arch, &instruction, &path);
+            return concludes_by_row(search, path,
+                                    task->row_at(task->context, usp_without_mode(arch, path->pc)),
+                                    flow == USP_FLOW_CALL);
+        uint64_t next = path->pc + instruction.length;
+        if (task->body_row && flow == USP_FLOW_CALL && task->is_in_body(task->context, next))
+            return concludes_by_row(search, path, task->body_row, false);
+        struct term fp = path->registers[arch->fp];
+        apply(task, &instruction, path);
         after_call |= flow == USP_FLOW_CALL;
         if (flow == USP_FLOW_RETURN && instruction.target_register < arch->register_count)
-            path.registers[arch->ra] = path.registers[instruction.target_register];
+            path->registers[arch->ra] = path->registers[instruction.target_register];
         if (flow == USP_FLOW_RETURN ||
-            (flow == USP_FLOW_JUMP && is_tail_call(search, &path, &instruction)))
-            return conclude(search, &path,
-                            plus(path.registers[arch->sp], usp_pushed_by_call(arch)));
-        if (!after_call && concludes_from_prologue(search, &path, fp))
+            (flow == USP_FLOW_JUMP && is_tail_call(search, path, &instruction)))
+            return conclude(search, path,
+                            plus(path->registers[arch->sp], usp_pushed_by_call(arch)));
+        if (!after_call && concludes_from_prologue(search, path, fp))
             return true;
         if (flow == USP_FLOW_BRANCH && search->path_count < MOST_PATHS) {
-            search->paths[search->path_count] = path;
+            search->paths[search->path_count] = *path;
             search->paths[search->path_count++].pc = instruction.target;
         }
-        uint64_t next = path.pc + instruction.length;
         if (flow == USP_FLOW_JUMP
                 ? !instruction.target
                 : flow == USP_FLOW_STOP || usp_without_mode(arch, next) == task->function_end)
             return false;
-        path.pc = flow == USP_FLOW_JUMP ? instruction.target : next;
+        path->pc = flow == USP_FLOW_JUMP ? instruction.target : next;
     }
     return false;
+}
+
+/* A loop may neither call nor return. What it has pushed on some paths, it has not on others. */
+static void keep_if_shallowest(struct search *search, const struct path *path)
+{
+    unsigned sp = search->arch->sp;
+    if (search->task->body_row && path->registers[sp].base == sp &&
+        is_address(path->registers[sp]) &&
+        (!search->shallowest.pc ||
+         path->registers[sp].offset > search->shallowest.registers[sp].offset))
+        search->shallowest = *path;
 }
 
 bool usp_look_ahead(const struct usp_lookahead *task, uint64_t pc, struct usp_row *row)
@@ -261,8 +279,13 @@ bool usp_look_ahead(const struct usp_lookahead *task, uint64_t pc, struct usp_ro
     search.paths[0] = (struct path){.pc = pc};
     for (unsigned number = 0; number < task->arch->register_count; number++)
         search.paths[0].registers[number].base = (uint8_t)number;
-    while (search.path_count)
-        if (follow(&search, search.paths[--search.path_count]))
+    search.shallowest.pc = 0;
+    while (search.path_count) {
+        struct path path = search.paths[--search.path_count];
+        if (follow(&search, &path))
             return true;
-    return false;
+        keep_if_shallowest(&search, &path);
+    }
+    return search.shallowest.pc &&
+           concludes_by_row(&search, &search.shallowest, task->body_row, false);
 }

@@ -38,6 +38,7 @@ static void read_letter(void *state, const struct usp_letter *letter)
         usp_observation_of(sample, engine->session.plan.sampler.name, &tracker->stack);
     observation.time_ns = engine->done_up_to_ns;
     observation.space = &thread->process->space;
+    observation.runtime = &thread->process->runtime;
     observation.cgroup = usp_cgroup_path(&engine->cgroups, sample->cgroup_id);
     observation.unwound_in = usp_finish_sample(&engine->finisher, letter, thread);
     tracker->sampled_count += sample->period;

@@ -58,8 +58,9 @@ void usp_kernel_frames_of_sample(const struct usp_bpf_sample *sample, struct usp
     const uint64_t *words = (const uint64_t *)(sample + 1);
     stack->end = USP_END_NO_USER_STACK;
     for (stack->count = 0; stack->count < sample->kernel_frame_count; stack->count++)
-        stack->frames[stack->count] =
-            (struct usp_frame){words[stack->count], USP_VIA_KERNEL, stack->count > 0, 0};
+        stack->frames[stack->count] = (struct usp_frame){.address = words[stack->count],
+                                                         .via = USP_VIA_KERNEL,
+                                                         .is_return_address = stack->count > 0};
 }
 
 struct usp_observation usp_observation_of(const struct usp_bpf_sample *sample, const char *event,
@@ -113,7 +114,8 @@ static void walk(struct usp_finisher *finisher, const struct usp_letter *letter,
         usp_live_lend_code(&tid, &snapshot);
     know_mappings(tracker, sample, process);
     struct usp_handover handover = {process, sample, &snapshot, stack, stack->count};
-    usp_walk(tracker->walker, &snapshot, stack);
+    usp_live_lend_process((struct usp_task_id){sample->pid, tid}, &process->runtime);
+    usp_runtime_walk(&process->runtime, tracker->walker, &snapshot, sample->header.time_ns, stack);
     if (sample->outcome != USP_BPF_FINISHED)
         usp_supply_for(&finisher->supply, &handover);
 }

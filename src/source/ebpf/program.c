@@ -1,6 +1,6 @@
 #include "source/ebpf/program.h"
 
-#include "source/clock.h"
+#include "base/clock.h"
 
 #include <bpf/bpf.h>
 #include <linux/capability.h>

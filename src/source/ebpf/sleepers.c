@@ -14,10 +14,11 @@ static void add_sleeper(struct usp_waits *waits, const struct usp_bpf_sample *sa
     usp_perf_live_meet(tracker, (struct usp_task_id){sample->pid, sample->tid});
     usp_kernel_frames_of_sample(sample, &tracker->stack);
     if (usp_registers_of_sample(tracker->arch, sample, &capture->registers)) {
-        const struct usp_thread *thread =
-            usp_tasks_thread(&tracker->tasks, sample->pid, sample->tid);
-        usp_capture_stack(capture, sample->tid);
-        usp_capture_add_frames(capture, tracker->walker, &thread->process->space, &tracker->stack);
+        struct usp_process *process =
+            usp_tasks_thread(&tracker->tasks, sample->pid, sample->tid)->process;
+        usp_capture_stack(capture, (struct usp_task_id){sample->pid, sample->tid});
+        usp_capture_add_frames(capture, tracker->walker, &process->space, &process->runtime,
+                               &tracker->stack);
     }
     struct usp_observation observation =
         usp_observation_of(sample, USP_EVENT_OFF_CPU, &tracker->stack);

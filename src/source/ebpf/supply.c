@@ -1,7 +1,7 @@
 #include "source/ebpf/supply.h"
 
 #include "base/alloc.h"
-#include "source/clock.h"
+#include "base/clock.h"
 #include "source/ebpf/window.h"
 #include "walk/transit.h"
 

@@ -53,8 +53,10 @@ static void add_sample(struct usp_waits *waits, struct usp_wait *wait, uint64_t 
     observation.time_ns = wait->observation.time_ns = time_ns;
     observation.comm = wait->comm;
     observation.cgroup = usp_cgroup_path(waits->cgroups, observation.cgroup_id);
-    observation.space =
-        &usp_tasks_thread(&tracker->tasks, observation.pid, observation.tid)->process->space;
+    struct usp_process *process =
+        usp_tasks_thread(&tracker->tasks, observation.pid, observation.tid)->process;
+    observation.space = &process->space;
+    observation.runtime = &process->runtime;
     observation.stack = &tracker->stack;
     usp_collector_add(tracker->collector, &observation);
 }

@@ -1,0 +1,62 @@
+/*
+ * What a runtime says of one of its frames. Unlike a file, it cannot be asked later, so a walk
+ * leaves the answer here, and its number in the frame.
+ */
+#pragma once
+
+#include "base/intern.h"
+
+/* Recordings hold the numbers of these two. */
+enum usp_frame_kind {
+    USP_KIND_NATIVE,
+    USP_KIND_KERNEL,
+    USP_KIND_JAVA,
+    USP_KIND_COUNT
+};
+
+enum usp_execution {
+    USP_EXECUTION_UNSAID, /* no runtime has described the frame */
+    USP_EXECUTION_INTERPRETED,
+    USP_EXECUTION_COMPILED,
+    USP_EXECUTION_STUB, /* the runtime's own generated code */
+    USP_EXECUTION_COUNT
+};
+
+struct usp_traits {
+    uint8_t execution;   /* enum usp_execution */
+    uint8_t tier;        /* of the compiler, as the runtime counts; or 0 */
+    bool is_approximate; /* its line and its inlined calls are those of a nearby instruction */
+    bool is_boundary;    /* it and its callers are of the thread that carries its callees */
+};
+
+struct usp_caption {
+    const char *function; /* both from usp_captions_text, or NULL */
+    const char *file;
+    uint32_t line;
+    uint32_t caller; /* the caption of what it was inlined into, or 0 */
+    uint32_t kind;   /* enum usp_frame_kind */
+    struct usp_traits traits;
+};
+
+/* A zeroed one is empty. */
+struct usp_captions {
+    struct usp_caption *items; /* stb_ds array; number 1 is the first */
+    struct usp_intern_set set;
+    struct {
+        char *key;
+    } * texts;
+};
+
+void usp_captions_deinit(struct usp_captions *captions);
+
+/* The one lasting copy of the text. */
+const char *usp_captions_text(struct usp_captions *captions, const char *text);
+/* The number of the equal caption, which is added if there is none. */
+uint32_t usp_captions_add(struct usp_captions *captions, struct usp_caption caption);
+
+/* NULL if there is none of that number. The result holds until one is added. */
+static inline const struct usp_caption *usp_caption(const struct usp_captions *captions,
+                                                    uint32_t number)
+{
+    return number && number <= arrlenu(captions->items) ? &captions->items[number - 1] : NULL;
+}

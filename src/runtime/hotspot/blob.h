@@ -1,0 +1,75 @@
+/* A copy of one CodeBlob: a compiled method, a stub, or a buffer that holds many stubs. */
+#pragma once
+
+#include "runtime/hotspot/jvm.h"
+
+enum usp_blob_kind {
+    USP_BLOB_STUB,
+    USP_BLOB_METHOD,
+    USP_BLOB_NATIVE_WRAPPER,
+    USP_BLOB_INTERPRETER,
+    USP_BLOB_STUB_BUFFER,
+    USP_BLOB_ADAPTERS,
+    USP_BLOB_FRAMELESS,
+    USP_BLOB_UNPACKER, /* turns a compiled frame into interpreted ones */
+    USP_BLOB_CATCHER,  /* is entered by a jump, with the return address in a register */
+};
+
+/* The part of a blob that is entered at its start. */
+struct usp_routine {
+    struct usp_range code;
+    const char *name; /* a text of captions */
+};
+
+struct usp_blob {
+    struct usp_range addresses;
+    struct usp_bytes copy;
+    enum usp_blob_kind kind;
+    const char *name; /* a text of captions */
+    struct usp_range code;
+    int32_t frame_size; /* in bytes, with the return address */
+    bool has_oop_maps;
+    struct usp_routine *routines; /* stb_ds array, sorted */
+
+    struct usp_jvm_age age;
+    bool may_go_uncounted; /* it can be freed while the count of sweeps stands still */
+    bool is_dropped;
+
+    /* The rest is for methods and native wrappers. */
+    uint64_t method;
+    uint8_t tier;
+    uint64_t verified_entry;
+    uint64_t frame_complete;
+    uint64_t stubs;
+    uint64_t exception_handler;
+    uint64_t deopt_handlers[2];
+    int32_t original_pc_offset; /* from SP, in a frame that awaits deoptimisation */
+    struct usp_bytes points;    /* PcDescs */
+    struct usp_bytes scopes;
+    struct usp_bytes metadata;
+    struct usp_bytes side_copies[2]; /* of what JDK 23 moved out of the blob */
+};
+
+/* NULL if no blob in use starts there. */
+struct usp_blob *usp_blob_read(struct usp_jvm *jvm, uint64_t address);
+void usp_blob_destroy(struct usp_blob *blob);
+size_t usp_blob_memory(const struct usp_blob *blob);
+
+/* Looks whether the JVM still has it. */
+bool usp_blob_confirm(const struct usp_jvm *jvm, struct usp_blob *blob);
+/* For a buffer, which is filled while its first stubs already run. */
+void usp_blob_copy_again(const struct usp_jvm *jvm, struct usp_blob *blob);
+
+static inline bool usp_blob_is_nmethod(const struct usp_blob *blob)
+{
+    return blob->kind == USP_BLOB_METHOD || blob->kind == USP_BLOB_NATIVE_WRAPPER;
+}
+
+/* None unless the blob has all of them. */
+static inline struct usp_bytes usp_blob_bytes(const struct usp_blob *blob, struct usp_range range)
+{
+    return usp_slice(blob->copy, range.start - blob->addresses.start, range.end - range.start);
+}
+
+/* A C string of the JVM's, as a text of captions. */
+const char *usp_jvm_string(const struct usp_jvm *jvm, uint64_t address);

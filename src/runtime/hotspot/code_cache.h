@@ -1,0 +1,19 @@
+/* The JVM's generated code: finds the blob at an address, and keeps those that samples have met. */
+#pragma once
+
+#include "runtime/hotspot/blob.h"
+
+/* NULL if the JVM has no code cache. */
+struct usp_code_cache *usp_code_cache_create(const struct usp_jvm *jvm);
+void usp_code_cache_destroy(struct usp_code_cache *cache);
+
+struct usp_range usp_code_cache_extent(const struct usp_code_cache *cache);
+
+/* The blob whose code held the address at the time of the sample, or NULL. */
+struct usp_blob *usp_code_cache_find(struct usp_jvm *jvm, uint64_t address);
+/* Whether a blob that was found for an earlier sample holds for this one. */
+bool usp_code_cache_still_has(struct usp_jvm *jvm, struct usp_blob *blob);
+
+/* Blobs last until this lets all of them go, as it does if they are many. Returns whether it did.
+ */
+bool usp_code_cache_trim(struct usp_code_cache *cache);

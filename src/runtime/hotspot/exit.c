@@ -1,0 +1,121 @@
+#include "runtime/hotspot/exit.h"
+
+#include "cfi/code/lookahead.h"
+#include "runtime/hotspot/routines.h"
+#include "runtime/hotspot/scopes.h"
+#include "runtime/hotspot/tracer.h"
+
+/* Every frame ends in the caller's FP and the return address. */
+static struct usp_row row_below(const struct usp_arch *arch, unsigned base, int64_t offset)
+{
+    struct usp_row row = {.ra = arch->ra};
+    row.rules.cfa =
+        (struct usp_cfa_rule){.kind = USP_CFA_REGISTER, .number = (uint16_t)base, .offset = offset};
+    row.rules.registers[arch->ra] =
+        (struct usp_register_rule){.where = USP_AT_CFA, .offset = -USP_JVM_WORD};
+    row.rules.registers[arch->fp] =
+        (struct usp_register_rule){.where = USP_AT_CFA, .offset = -2 * USP_JVM_WORD};
+    return row;
+}
+
+static struct usp_place place_in_row(const struct usp_row *row, unsigned number)
+{
+    const struct usp_register_rule *rule = &row->rules.registers[number];
+    if (rule->where == USP_AT_CFA)
+        return usp_place_at(row->rules.cfa.number, row->rules.cfa.offset + rule->offset, true);
+    if (rule->where == USP_IN_REGISTER)
+        return usp_place_at(rule->number, 0, false);
+    return rule->where <= USP_SAME ? usp_place_at(number, 0, false) : (struct usp_place){0};
+}
+
+static struct usp_exit exit_of_row(const struct usp_arch *arch, const struct usp_row *row)
+{
+    return (struct usp_exit){
+        .pc = place_in_row(row, arch->ra),
+        .sp = usp_place_at(row->rules.cfa.number, row->rules.cfa.offset, false),
+        .fp = place_in_row(row, arch->fp),
+    };
+}
+
+static struct usp_exit exit_below(const struct usp_arch *arch, unsigned base, int64_t offset)
+{
+    struct usp_row row = row_below(arch, base, offset);
+    return exit_of_row(arch, &row);
+}
+
+static struct usp_exit frameless_exit(const struct usp_arch *arch)
+{
+    return (struct usp_exit){
+        .pc = usp_has_link_register(arch) ? usp_place_at(arch->link_register, 0, false)
+                                          : usp_place_at(arch->sp, 0, true),
+        .sp = usp_place_at(arch->sp, usp_pushed_by_call(arch), false),
+        .fp = usp_place_at(arch->fp, 0, false),
+    };
+}
+
+/* An adapter and the interpreter's entry both move SP, so the frame keeps the caller's own. */
+static struct usp_exit interpreted_exit(const struct usp_arch *arch)
+{
+    struct usp_exit exit = exit_below(arch, arch->fp, 2 * USP_JVM_WORD);
+    exit.sp = usp_place_at(arch->fp, USP_JVM_SENDER_SP_SLOT * USP_JVM_WORD, true);
+    exit.method = usp_place_at(arch->fp, USP_JVM_METHOD_SLOT * USP_JVM_WORD, true);
+    return exit;
+}
+
+struct body {
+    const struct usp_jvm *jvm;
+    const struct usp_blob *blob;
+};
+
+/* The JVM itself walks the stack at such a call, so the frame has its declared size there. */
+static bool is_described_call(void *context, uint64_t return_address)
+{
+    const struct body *body = context;
+    return usp_scopes_describe(body->jvm, body->blob, return_address);
+}
+
+static struct usp_exit exit_ahead(const struct usp_jvm *jvm, struct usp_blob *blob, uint64_t pc)
+{
+    const struct usp_arch *arch = jvm->arch;
+    struct usp_row declared = row_below(arch, arch->sp, blob->frame_size);
+    struct usp_lookahead task = {
+        .arch = arch,
+        .address = blob->code.start,
+        .function_end = usp_routine_at(jvm, blob, pc).code.end,
+        .code = usp_blob_bytes(blob, blob->code),
+        .context = &(struct body){jvm, blob},
+        .body_row = usp_blob_is_nmethod(blob) ? &declared : NULL,
+        .is_in_body = is_described_call,
+    };
+    struct usp_row row;
+    return usp_look_ahead(&task, pc, &row) ? exit_of_row(arch, &row) : (struct usp_exit){0};
+}
+
+struct usp_exit usp_exit_by(enum usp_way way, const struct usp_jvm *jvm, struct usp_blob *blob,
+                            uint64_t pc)
+{
+    const struct usp_arch *arch = jvm->arch;
+    switch (way) {
+    case USP_WAY_DECLARED:
+    case USP_WAY_DECLARED_AND_PUSH:
+        if (!blob->frame_size)
+            break;
+        return exit_below(arch, arch->sp,
+                          blob->frame_size +
+                              (way == USP_WAY_DECLARED ? 0 : usp_pushed_by_call(arch)));
+    case USP_WAY_FRAMELESS:
+        return frameless_exit(arch);
+    case USP_WAY_FRAME_RECORD:
+        return exit_below(arch, arch->fp, 2 * USP_JVM_WORD);
+    case USP_WAY_INTERPRETED:
+        return interpreted_exit(arch);
+    case USP_WAY_AHEAD:
+        return exit_ahead(jvm, blob, pc);
+    case USP_WAY_TRACED:
+    case USP_WAY_TRACED_SLOTS:
+        return usp_trace_exit(jvm, blob, pc, way == USP_WAY_TRACED_SLOTS);
+    case USP_WAY_NONE:
+        break;
+    }
+    return (struct usp_exit){0};
+}

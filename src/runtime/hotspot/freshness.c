@@ -1,0 +1,108 @@
+#include "base/clock.h"
+#include "runtime/hotspot/jvm.h"
+
+enum {
+    /* Too short for a thread to return, a pass to free its code, and other code to move in. */
+    INSTANT_NS = 3000000,
+    /* What is assumed of a time in which the count could not be watched. */
+    BLIND_SPELL_NS = 100000000,
+    /* JDK 21 starts counting at 2, and earlier ones free nothing in their first passes. */
+    IDLE_SWEEPS = 2,
+    MOST_COUNTER_BYTES = 2 << 20,
+};
+
+/* jstat's counters, which -XX:-UsePerfData does away with. */
+static uint64_t find_counter(const struct usp_jvm *jvm, const char *name)
+{
+    const struct usp_jvm_layout *layout = &jvm->layout;
+    uint64_t start = usp_jvm_read(jvm, 0, layout->counters);
+    struct usp_range all = {start, start + usp_jvm_read(jvm, start, layout->counters_size)};
+    struct usp_bytes copy = usp_remote_copy(jvm->remote, all, MOST_COUNTER_BYTES);
+    USP_AUTO_FREE void *owned = (void *)copy.data;
+    uint64_t size = 1;
+    for (uint64_t at = usp_jvm_pick(copy, layout->counters_first); size && at < copy.size;
+         at += size) {
+        struct usp_bytes entry = usp_slice(copy, at, copy.size - at);
+        struct usp_cursor text = usp_cursor_at(entry, usp_jvm_pick(entry, layout->counter_name));
+        if (!strcmp(usp_read_string(&text), name))
+            return start + at + usp_jvm_pick(entry, layout->counter_value);
+        size = (uint32_t)usp_jvm_pick(entry, layout->counter_size);
+    }
+    return 0;
+}
+
+static void start_watching(const struct usp_jvm *jvm, struct usp_jvm_counter *counter,
+                           uint64_t address, uint32_t most_if_idle)
+{
+    counter->address = address;
+    counter->read_at_ns = usp_now_ns();
+    counter->value = (uint32_t)usp_remote_number(jvm->remote, address, sizeof counter->value);
+    counter->quiet_since_ns =
+        address && counter->value <= most_if_idle ? 0 : counter->read_at_ns - BLIND_SPELL_NS;
+}
+
+void usp_jvm_freshness_init(struct usp_jvm *jvm)
+{
+    start_watching(jvm, &jvm->freshness.code, jvm->layout.code_sweeps.at, IDLE_SWEEPS);
+    start_watching(jvm, &jvm->freshness.classes, find_counter(jvm, "java.cls.unloadedClasses"), 0);
+}
+
+void usp_jvm_freshness_begin_walk(struct usp_jvm *jvm, uint64_t sample_ns, bool is_still)
+{
+    struct usp_jvm_freshness *freshness = &jvm->freshness;
+    freshness->sample_ns = sample_ns;
+    freshness->is_still = is_still;
+    freshness->is_gone = false;
+    if (freshness->classes.address || !jvm->layout.heap_collections.size)
+        return;
+    /* Only a collection unloads classes, though few do. */
+    uint64_t heap = usp_jvm_read(jvm, 0, jvm->layout.java_heap);
+    if (heap)
+        start_watching(jvm, &freshness->classes, heap + jvm->layout.heap_collections.at, 0);
+}
+
+static void look_at(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
+{
+    uint64_t before_ns = usp_now_ns();
+    uint32_t value;
+    uint64_t address = counter->address ?: jvm->layout.version.at;
+    if (usp_remote_bytes(jvm->remote, address, sizeof value, &value).size < sizeof value) {
+        jvm->freshness.is_gone = true;
+        return;
+    }
+    if (!counter->address)
+        counter->quiet_since_ns = before_ns - BLIND_SPELL_NS;
+    else if (value != counter->value)
+        counter->quiet_since_ns = usp_now_ns();
+    counter->value = value;
+    counter->read_at_ns = before_ns;
+}
+
+struct usp_jvm_age usp_jvm_age_of_new(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
+{
+    look_at(jvm, counter);
+    const struct usp_jvm_freshness *freshness = &jvm->freshness;
+    uint64_t sure_ns = freshness->is_still ? freshness->sample_ns : usp_now_ns() - INSTANT_NS;
+    return (struct usp_jvm_age){USP_MIN(counter->quiet_since_ns, sure_ns), freshness->sample_ns};
+}
+
+bool usp_jvm_is_unchanged(struct usp_jvm *jvm, struct usp_jvm_counter *counter,
+                          struct usp_jvm_age age)
+{
+    const struct usp_jvm_freshness *freshness = &jvm->freshness;
+    if (counter->read_at_ns < freshness->sample_ns && !freshness->is_gone)
+        look_at(jvm, counter);
+    if (age.seen_ns == freshness->sample_ns)
+        return true;
+    return age.seen_ns >= counter->quiet_since_ns &&
+           (freshness->is_gone ? freshness->sample_ns < counter->read_at_ns + BLIND_SPELL_NS
+                               : counter->address != 0);
+}
+
+enum usp_end usp_jvm_excuse(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
+{
+    struct usp_jvm_age age = usp_jvm_age_of_new(jvm, counter);
+    return jvm->freshness.is_gone       ? USP_END_PROCESS_GONE
+           : age.seen_ns < age.since_ns ? USP_END_CODE_REPLACED
+                                        : USP_END_NOT_YET;
+}

@@ -1,0 +1,33 @@
+/*
+ * Java objects. A collector may move one at any time, so each is checked against its class. Every
+ * function takes a null object, and gives 0 or NULL for what it cannot read.
+ */
+#pragma once
+
+#include "runtime/hotspot/jvm.h"
+
+enum usp_java_field {
+    USP_THREAD_NAME,
+    USP_THREAD_CONTINUATION,
+    USP_STRING_VALUE,
+    USP_STRING_CODER,
+    USP_CONTINUATION_TAIL,
+    USP_CHUNK_PARENT,
+    USP_CHUNK_SIZE,
+    USP_CHUNK_SP,
+    USP_CHUNK_BOTTOM,
+    USP_CHUNK_ARGUMENTS,
+    USP_JAVA_FIELD_COUNT
+};
+
+struct usp_java_fields *usp_java_fields_create(void);
+
+/* The object that a member of one of the JVM's own structures refers to. */
+uint64_t usp_java_root(const struct usp_jvm *jvm, uint64_t base, struct usp_jvm_field member);
+uint64_t usp_java_object(struct usp_jvm *jvm, uint64_t object, enum usp_java_field field);
+uint32_t usp_java_int(struct usp_jvm *jvm, uint64_t object, enum usp_java_field field);
+/* The start of a String, in UTF-8, from malloc. */
+char *usp_java_string(struct usp_jvm *jvm, uint64_t string);
+
+/* No object has moved between two calls that give the same number. It is 0 while some may. */
+uint64_t usp_java_heap_era(const struct usp_jvm *jvm);

@@ -1,0 +1,72 @@
+#include "runtime/hotspot/code_cache.h"
+#include "runtime/hotspot/heap.h"
+#include "runtime/hotspot/methods.h"
+#include "runtime/hotspot/sites.h"
+#include "runtime/hotspot/threads.h"
+#include "runtime/hotspot/walk.h"
+#include "runtime/kind.h"
+
+/* An upgrade may have replaced the file, which /proc then marks. */
+static bool is_in(const struct usp_module *module)
+{
+    const char *name = basename(module->identity.path);
+    return !strcmp(name, "libjvm.so") || !strcmp(name, "libjvm.so (deleted)");
+}
+
+static bool understand(struct usp_jvm *jvm, struct usp_error *error)
+{
+    if (!usp_jvm_layout_read(&jvm->layout, jvm->runtime, error))
+        return false;
+    jvm->code = usp_code_cache_create(jvm);
+    return jvm->code ||
+           usp_fail(error, "its layout is not understood: its code is not in its code cache");
+}
+
+static void *create(struct usp_runtime *runtime, struct usp_error *error)
+{
+    struct usp_jvm *jvm = USP_NEW(struct usp_jvm);
+    jvm->runtime = runtime;
+    jvm->remote = &runtime->remote;
+    jvm->arch = runtime->module->object->arch;
+    if (!understand(jvm, error)) {
+        free(jvm);
+        return NULL;
+    }
+    usp_jvm_freshness_init(jvm);
+    jvm->sites = usp_jvm_sites_create();
+    jvm->methods = usp_jvm_methods_create();
+    jvm->threads = usp_jvm_threads_create();
+    jvm->fields = usp_java_fields_create();
+    return jvm;
+}
+
+static void destroy(void *state)
+{
+    struct usp_jvm *jvm = state;
+    usp_code_cache_destroy(jvm->code);
+    usp_jvm_methods_destroy(jvm->methods);
+    usp_jvm_threads_destroy(jvm->threads);
+    free(jvm->sites);
+    free(jvm->fields);
+    free(jvm);
+}
+
+static bool walk(void *state, struct usp_walker *walker, const struct usp_snapshot *snapshot,
+                 uint64_t time_ns, struct usp_stack *stack)
+{
+    return usp_jvm_walk(state, walker, snapshot, time_ns, stack);
+}
+
+static const char *thread_name(void *state, int32_t tid)
+{
+    return usp_jvm_thread_name(state, tid);
+}
+
+const struct usp_runtime_kind usp_hotspot = {
+    .frames = "Java frames",
+    .is_in = is_in,
+    .create = create,
+    .destroy = destroy,
+    .walk = walk,
+    .thread_name = thread_name,
+};

@@ -1,0 +1,53 @@
+/* One HotSpot JVM: its layout, what has been read of it, and the ways to read more. */
+#pragma once
+
+#include "base/cursor.h"
+#include "runtime/hotspot/freshness.h"
+#include "runtime/hotspot/layout.h"
+
+struct usp_jvm {
+    struct usp_runtime *runtime;
+    const struct usp_remote *remote;
+    const struct usp_arch *arch;
+    struct usp_jvm_layout layout;
+    struct usp_jvm_freshness freshness;
+    struct usp_code_cache *code;
+    struct usp_jvm_site *sites;
+    struct usp_jvm_methods *methods;
+    struct usp_jvm_threads *threads;
+    struct usp_java_fields *fields;
+};
+
+/* A member of the structure at `base`, or with a base of 0 a static. 0 if it cannot be read. */
+static inline uint64_t usp_jvm_read(const struct usp_jvm *jvm, uint64_t base,
+                                    struct usp_jvm_field field)
+{
+    return usp_remote_number(jvm->remote, base + field.at, field.size);
+}
+
+/* The same, of a structure that has been copied. */
+static inline uint64_t usp_jvm_pick(struct usp_bytes copy, struct usp_jvm_field field)
+{
+    struct usp_cursor cursor = usp_cursor_at(copy, field.at);
+    return usp_read_unsigned(&cursor, field.size);
+}
+
+/* HotSpot's UNSIGNED5 (unsigned5.hpp), which since JDK 20 has no zero bytes. */
+static inline uint32_t usp_jvm_read_packed(const struct usp_jvm *jvm, struct usp_cursor *cursor)
+{
+    enum {
+        FIRST_WITHOUT_ZEROS = 20,
+        LONGEST = 5,
+        FIRST_CONTINUING_BYTE = 192,
+        BITS = 6
+    };
+    uint32_t least = jvm->layout.release >= FIRST_WITHOUT_ZEROS;
+    uint32_t sum = 0;
+    for (unsigned i = 0; i < LONGEST; i++) {
+        uint32_t byte = usp_read_u8(cursor);
+        sum += (byte - least) << BITS * i;
+        if (byte < FIRST_CONTINUING_BYTE)
+            break;
+    }
+    return sum;
+}

@@ -1,0 +1,28 @@
+/* The names and lines of Java methods, by the address of their Method. */
+#pragma once
+
+#include "runtime/hotspot/jvm.h"
+
+struct usp_jvm_method {
+    const char *name; /* both are texts of captions */
+    const char *file;
+    struct usp_range bytecode;
+    uint64_t pool_cache;
+    struct usp_bytes line_table;
+    struct usp_jvm_age age;
+};
+
+struct usp_jvm_methods *usp_jvm_methods_create(void);
+void usp_jvm_methods_destroy(struct usp_jvm_methods *methods);
+
+/*
+ * NULL if there is none, or it may have been another at the time of the sample. An interpreted
+ * frame also gives the cache of its constant pool, and the rest 0. The result holds until the next
+ * call.
+ */
+const struct usp_jvm_method *usp_jvm_method_at(struct usp_jvm *jvm, uint64_t address,
+                                               uint64_t pool_cache);
+
+/* With no line if `index`, into its bytecode, is negative. */
+struct usp_caption usp_jvm_method_caption(const struct usp_jvm *jvm,
+                                          const struct usp_jvm_method *method, int64_t index);

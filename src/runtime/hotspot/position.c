@@ -1,0 +1,191 @@
+#include "runtime/hotspot/position.h"
+
+#include "runtime/hotspot/methods.h"
+
+uint64_t usp_jvm_stack_word(const struct usp_jvm_walk *walk, uint64_t address)
+{
+    uint64_t word;
+    return usp_memory_read(&walk->path->snapshot->memory, address, sizeof word, &word) ? word : 0;
+}
+
+static enum usp_end evaluate(const struct usp_jvm_walk *walk, const struct usp_position *position,
+                             struct usp_place place, uint64_t *value)
+{
+    const struct usp_arch *arch = walk->jvm->arch;
+    const struct usp_memory *memory = &walk->path->snapshot->memory;
+    const struct usp_registers *registers = position->registers;
+    uint64_t base = place.base == arch->sp   ? position->sp
+                    : place.base == arch->fp ? position->fp
+                    : registers && usp_register_known(registers, place.base)
+                        ? registers->value[place.base]
+                        : 0;
+    *value = 0;
+    if (!place.is_known || !base)
+        return place.is_known ? USP_END_REGISTER_MISSING : USP_END_NO_UNWIND_INFO;
+    uint64_t address = base + (uint64_t)(int64_t)place.offset;
+    if (!place.is_loaded)
+        *value = address;
+    else if (!usp_memory_read(memory, address, sizeof *value, value))
+        return usp_end_for_unreadable(memory, address);
+    return USP_END_NOT_YET;
+}
+
+static uint64_t value_at(const struct usp_jvm_walk *walk, const struct usp_position *position,
+                         struct usp_place place)
+{
+    uint64_t value;
+    evaluate(walk, position, place, &value);
+    return value;
+}
+
+uint32_t usp_interpreted_caption(struct usp_jvm *jvm, uint64_t address, uint64_t pool_cache,
+                                 const uint64_t *bytecodes, size_t count)
+{
+    const struct usp_jvm_method *method = usp_jvm_method_at(jvm, address, pool_cache);
+    if (!method)
+        return 0;
+    int64_t index = count ? -1 : 0;
+    uint64_t size = method->bytecode.end - method->bytecode.start;
+    for (size_t i = 0; index < 0 && i < count; i++) {
+        if (usp_range_holds(method->bytecode, bytecodes[i]))
+            index = (int64_t)(bytecodes[i] - method->bytecode.start);
+        else if (i + 1 == count && bytecodes[i] < size) /* JDK 8's collectors leave an index */
+            index = (int64_t)bytecodes[i];
+    }
+    struct usp_caption caption = usp_jvm_method_caption(jvm, method, index);
+    caption.traits.execution = USP_EXECUTION_INTERPRETED;
+    return usp_captions_add(&jvm->runtime->captions, caption);
+}
+
+static enum usp_end leave_unnamed(struct usp_jvm *jvm, struct usp_position *position)
+{
+    position->frame.caption =
+        usp_captions_add(&jvm->runtime->captions, (struct usp_caption){.kind = USP_KIND_JAVA});
+    position->flaw = usp_jvm_excuse(jvm, &jvm->freshness.classes);
+    return position->flaw ? USP_END_NOT_YET : USP_END_BAD_RETURN_ADDRESS;
+}
+
+/* A frame whose method is nowhere, as while it is taken down, keeps the interpreter's name. */
+static enum usp_end name_interpreted(struct usp_jvm_walk *walk, struct usp_position *position)
+{
+    struct usp_jvm *jvm = walk->jvm;
+    const struct usp_jvm_layout *layout = &jvm->layout;
+    struct usp_place place = position->site.exit.method;
+    if (!place.is_known || position->frame.address == walk->unfilled_pc)
+        return USP_END_NOT_YET;
+    uint64_t method;
+    enum usp_end end = evaluate(walk, position, place, &method);
+    if (end)
+        return end;
+    uint64_t slot = position->fp + (uint64_t)(layout->bytecode_slot * USP_JVM_WORD);
+    uint64_t bytecodes[] = {
+        value_at(walk, position, usp_place_at(layout->bytecode_register, 0, false)),
+        usp_jvm_stack_word(walk, slot)};
+    bool is_whole = position->site.role == USP_ROLE_INTERPRETING && place.is_loaded &&
+                    place.base == jvm->arch->fp;
+    uint64_t pool_cache =
+        is_whole ? usp_jvm_stack_word(walk, slot + USP_JVM_POOL_CACHE_SLOT * USP_JVM_WORD) : 0;
+    position->frame.caption = usp_interpreted_caption(jvm, method, pool_cache, bytecodes,
+                                                      is_whole ? USP_COUNT(bytecodes) : 0);
+    return position->frame.caption ? USP_END_NOT_YET : leave_unnamed(jvm, position);
+}
+
+static enum usp_end find_site(struct usp_jvm *jvm, struct usp_position *position)
+{
+    const struct usp_jvm_site *site = usp_jvm_site_of(jvm, &position->frame);
+    if (!site)
+        return usp_jvm_excuse(jvm, &jvm->freshness.code) ?: USP_END_BAD_RETURN_ADDRESS;
+    position->site = *site;
+    position->frame.caption = site->caption;
+    return USP_END_NOT_YET;
+}
+
+enum usp_end usp_position_identify(struct usp_jvm_walk *walk, struct usp_position *position)
+{
+    struct usp_jvm *jvm = walk->jvm;
+    enum usp_end end = find_site(jvm, position);
+    if (!end && position->site.role == USP_ROLE_DEOPTIMISED) {
+        const struct usp_blob *blob = position->site.blob;
+        uint64_t original =
+            value_at(walk, position, usp_place_at(jvm->arch->sp, blob->original_pc_offset, true));
+        if (!usp_range_holds(blob->code, original))
+            return USP_END_BAD_RETURN_ADDRESS;
+        position->frame.address = original;
+        position->frame.is_return_address = true;
+        end = find_site(jvm, position);
+    }
+    if (end)
+        return end;
+    if (position->site.role >= USP_ROLE_ENTERING)
+        return name_interpreted(walk, position);
+    return position->frame.caption ? USP_END_NOT_YET : leave_unnamed(jvm, position);
+}
+
+static bool follows_call(const struct usp_jvm_walk *walk, uint64_t address)
+{
+    const struct usp_slow_path *path = walk->path;
+    return usp_rule_cache_landing(path->cache, path->snapshot, address, false) ==
+           USP_LANDING_AFTER_CALL;
+}
+
+/* The interpreter and the call stub measure from FP, and all else from SP. */
+static bool lies_beyond(const struct usp_position *callee, struct usp_position *caller)
+{
+    enum usp_role role = caller->site.role;
+    bool has_record = role == USP_ROLE_CALL_STUB || role >= USP_ROLE_ENTERING;
+    uint64_t place = has_record && caller->fp > callee->floor ? caller->fp : caller->sp;
+    caller->floor = place;
+    if (has_record && role != USP_ROLE_ENTERING)
+        return place == caller->fp && place > callee->floor && place % USP_JVM_WORD == 0;
+    /* Only a frame that makes no call can be without a byte of its own. */
+    return place > callee->floor || (place == callee->floor && !callee->frame.is_return_address);
+}
+
+static enum usp_end judge(struct usp_jvm_walk *walk, const struct usp_position *callee,
+                          struct usp_position *caller)
+{
+    if (usp_plugin_owns(&walk->plugin, &caller->frame)) {
+        enum usp_end end = usp_position_identify(walk, caller);
+        if (end)
+            return end;
+    } else if (callee->site.role > USP_ROLE_CALL_STUB) {
+        return USP_END_BAD_RETURN_ADDRESS; /* native code calls Java only through a stub */
+    }
+    if (!caller->site.is_expected && !follows_call(walk, caller->frame.address))
+        return USP_END_BAD_RETURN_ADDRESS;
+    return lies_beyond(callee, caller) ? USP_END_NOT_YET : USP_END_BAD_RULE;
+}
+
+static enum usp_end take(struct usp_jvm_walk *walk, const struct usp_position *position,
+                         enum usp_way way, const struct usp_exit *exit, struct usp_position *caller)
+{
+    uint64_t pc;
+    enum usp_end end = evaluate(walk, position, exit->pc, &pc);
+    if (end)
+        return end;
+    pc &= walk->path->state.address_mask;
+    enum usp_via via = way >= USP_WAY_AHEAD ? USP_VIA_CODE_ANALYSIS : USP_VIA_RUNTIME;
+    *caller = (struct usp_position){.frame = usp_frame_at(walk->jvm->arch, pc, via, true),
+                                    .sp = value_at(walk, position, exit->sp),
+                                    .fp = value_at(walk, position, exit->fp)};
+    if (position->site.blob->kind == USP_BLOB_UNPACKER)
+        walk->unfilled_pc = pc;
+    return judge(walk, position, caller);
+}
+
+enum usp_end usp_position_leave(struct usp_jvm_walk *walk, const struct usp_position *position,
+                                struct usp_position *caller)
+{
+    const struct usp_jvm_site *site = &position->site;
+    enum usp_end end = take(walk, position, site->ways[0], &site->exit, caller);
+    /* Where the first way has led to what cannot be seen, another could only be wrong. */
+    if (!end || end == USP_END_STACK_COPY_SHORT || end == USP_END_CODE_REPLACED ||
+        end == USP_END_PROCESS_GONE)
+        return end;
+    for (const uint8_t *way = site->ways + 1; *way; way++) {
+        struct usp_exit exit = usp_exit_by(*way, walk->jvm, site->blob, position->frame.address);
+        if (!take(walk, position, *way, &exit, caller))
+            return USP_END_NOT_YET;
+    }
+    return end;
+}

@@ -1,0 +1,143 @@
+#include "runtime/hotspot/walk.h"
+
+#include "base/clock.h"
+#include "runtime/hotspot/code_cache.h"
+#include "runtime/hotspot/continuation.h"
+#include "runtime/hotspot/threads.h"
+
+static struct usp_position position_of(const struct usp_slow_path *path)
+{
+    const struct usp_arch *arch = path->snapshot->arch;
+    const struct usp_registers *registers = &path->state.registers;
+    return (struct usp_position){
+        .frame = *usp_slow_path_frame(path),
+        .sp = registers->value[arch->sp],
+        .fp = usp_register_known(registers, arch->fp) ? registers->value[arch->fp] : 0,
+        .floor = registers->value[arch->sp] - usp_slow_path_frame(path)->is_return_address,
+        .registers = registers,
+    };
+}
+
+/* Puts the path at the stack's last frame. Generated code preserves no other register. */
+static void hand_back(struct usp_slow_path *path, const struct usp_position *position)
+{
+    const struct usp_arch *arch = path->snapshot->arch;
+    struct usp_registers *registers = &path->state.registers;
+    registers->pc = position->frame.address;
+    registers->known = 0;
+    usp_register_set(registers, arch->pc, registers->pc);
+    usp_register_set(registers, arch->sp, position->sp ?: position->floor);
+    if (position->fp)
+        usp_register_set(registers, arch->fp, position->fp);
+    path->state.beyond_copy = 0;
+    path->stall_count = 0;
+    path->first_unconfirmed = 0;
+    path->frame = path->stack->count - 1;
+}
+
+static enum usp_end step(struct usp_jvm_walk *walk, struct usp_position *position)
+{
+    struct usp_position caller;
+    walk->flaw = walk->flaw ?: position->flaw;
+    if (position->site.role == USP_ROLE_CALL_STUB)
+        walk->call_stub_fp = position->fp;
+    enum usp_end end = usp_continuation_starts_at(walk, position)
+                           ? usp_continuation_leave(walk, position, &caller)
+                           : usp_position_leave(walk, position, &caller);
+    if (end == USP_END_REGISTER_MISSING && position->registers && walk->path->state.beyond_copy)
+        return USP_END_STACK_COPY_SHORT;
+    if (end)
+        return end;
+    *position = caller;
+    return usp_stack_push(walk->path->stack, caller.frame) ? USP_END_NOT_YET : USP_END_DEPTH_LIMIT;
+}
+
+static enum usp_end walk_generated_code(struct usp_plugin *plugin, struct usp_slow_path *path)
+{
+    struct usp_jvm_walk *walk = (struct usp_jvm_walk *)plugin;
+    struct usp_position position = position_of(path);
+    walk->path = path;
+    walk->has_met_java = true;
+    enum usp_end end = usp_position_identify(walk, &position);
+    if (!position.frame.caption)
+        position.frame.caption = usp_captions_add(&walk->jvm->runtime->captions,
+                                                  (struct usp_caption){.kind = USP_KIND_JAVA});
+    *usp_slow_path_frame(path) = position.frame;
+    if (end)
+        return end;
+    while (!end && position.site.blob)
+        end = step(walk, &position);
+    hand_back(path, &position);
+    return end;
+}
+
+/* A JavaFrameAnchor, in the JVM or on the stack. Its SP is 0 if it is not set. */
+static struct usp_position anchored(const struct usp_jvm_walk *walk, uint64_t anchor,
+                                    bool is_on_stack)
+{
+    const struct usp_jvm *jvm = walk->jvm;
+    const struct usp_jvm_field fields[] = {jvm->layout.anchor_sp, jvm->layout.anchor_fp,
+                                           jvm->layout.anchor_pc};
+    uint64_t words[USP_COUNT(fields)];
+    for (size_t i = 0; i < USP_COUNT(fields); i++)
+        words[i] = is_on_stack ? usp_jvm_stack_word(walk, anchor + fields[i].at)
+                               : usp_jvm_read(jvm, anchor, fields[i]);
+    /* Until the JVM needs the PC, it leaves it where the call pushed it. */
+    uint64_t pc = words[2] ?: usp_jvm_stack_word(walk, words[0] - USP_JVM_WORD);
+    return (struct usp_position){.frame = usp_frame_at(jvm->arch, pc, USP_VIA_FRAME_ANCHOR, true),
+                                 .sp = words[0],
+                                 .fp = words[1]};
+}
+
+/* The thread notes its last Java frame as it leaves Java, and a call back in keeps that note. */
+static struct usp_position last_java_frame(const struct usp_jvm_walk *walk)
+{
+    struct usp_jvm *jvm = walk->jvm;
+    const struct usp_jvm_layout *layout = &jvm->layout;
+    if (walk->call_stub_fp) {
+        uint64_t slot = walk->call_stub_fp + layout->call_wrapper_slot.at * USP_JVM_WORD;
+        return anchored(walk, usp_jvm_stack_word(walk, slot) + layout->call_wrapper_anchor.at,
+                        true);
+    }
+    uint64_t thread = walk->is_still ? usp_jvm_thread(jvm, jvm->remote->tid) : 0;
+    return thread ? anchored(walk, thread + layout->thread_anchor.at, false)
+                  : (struct usp_position){0};
+}
+
+static bool resume_at_anchor(struct usp_plugin *plugin, struct usp_slow_path *path)
+{
+    struct usp_jvm_walk *walk = (struct usp_jvm_walk *)plugin;
+    walk->path = path;
+    if (path->stack->end == USP_END_STACK_COPY_SHORT)
+        return false;
+    struct usp_position position = last_java_frame(walk);
+    uint64_t sp = path->state.registers.value[walk->jvm->arch->sp];
+    if (position.sp <= USP_MAX(sp, walk->last_anchor_sp) ||
+        !usp_plugin_owns(plugin, &position.frame) || !usp_stack_push(path->stack, position.frame))
+        return false;
+    walk->last_anchor_sp = position.sp;
+    walk->flaw = walk->flaw ?: USP_END_FRAMES_SKIPPED;
+    hand_back(path, &position);
+    return true;
+}
+
+bool usp_jvm_walk(struct usp_jvm *jvm, struct usp_walker *walker,
+                  const struct usp_snapshot *snapshot, uint64_t time_ns, struct usp_stack *stack)
+{
+    if (usp_code_cache_trim(jvm->code)) {
+        free(jvm->sites);
+        jvm->sites = usp_jvm_sites_create();
+    }
+    struct usp_jvm_walk walk = {
+        .plugin = {usp_code_cache_extent(jvm->code), walk_generated_code, resume_at_anchor},
+        .jvm = jvm,
+        .is_still = time_ns == USP_THREAD_IS_STILL,
+    };
+    usp_jvm_freshness_begin_walk(jvm, walk.is_still ? usp_now_ns() : time_ns, walk.is_still);
+    struct usp_snapshot with_plugin = *snapshot;
+    with_plugin.plugin = &walk.plugin;
+    usp_walk(walker, &with_plugin, stack);
+    if (stack->end == USP_END_ROOT && walk.flaw)
+        stack->end = walk.flaw;
+    return walk.has_met_java;
+}

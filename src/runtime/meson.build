@@ -1,0 +1,21 @@
+program_sources += files('caption.c', 'remote.c', 'runtime.c')
+program_sources += files(
+  'hotspot/blob.c',
+  'hotspot/code_cache.c',
+  'hotspot/continuation.c',
+  'hotspot/exit.c',
+  'hotspot/freshness.c',
+  'hotspot/heap.c',
+  'hotspot/hotspot.c',
+  'hotspot/layout.c',
+  'hotspot/methods.c',
+  'hotspot/position.c',
+  'hotspot/routines.c',
+  'hotspot/scopes.c',
+  'hotspot/sites.c',
+  'hotspot/text.c',
+  'hotspot/threads.c',
+  'hotspot/tracer.c',
+  'hotspot/vm_structs.c',
+  'hotspot/walk.c',
+)
