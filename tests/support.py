@@ -4,6 +4,8 @@ import atexit
 import functools
 import json
 import os
+import re
+import resource
 import shutil
 import subprocess
 import tempfile
@@ -84,6 +86,15 @@ def build(source, *flags, compiler="gcc"):
 def need_root(why):
     if os.geteuid() != 0:
         raise unittest.SkipTest(f"needs root, {why}")
+
+
+def need_local_cores():
+    if not re.fullmatch(r"core[^/]*", Path("/proc/sys/kernel/core_pattern").read_text()):
+        raise unittest.SkipTest("kernel.core_pattern sends cores elsewhere")
+
+
+def allow_cores():
+    resource.setrlimit(resource.RLIMIT_CORE, (resource.RLIM_INFINITY,) * 2)
 
 
 @functools.cache

@@ -6,11 +6,9 @@ import gzip
 import lzma
 import random
 import re
-import resource
 import shutil
 import signal
 import struct
-import unittest
 from pathlib import Path
 
 from parked import (
@@ -27,13 +25,19 @@ from parked import (
     ready,
     stacks,
 )
-from support import build, functions, need, run, scratch, unspool, write
+from support import (
+    allow_cores,
+    build,
+    functions,
+    need,
+    need_local_cores,
+    run,
+    scratch,
+    unspool,
+    write,
+)
 
 PT_NOTE = 4
-
-
-def allow_cores():
-    resource.setrlimit(resource.RLIMIT_CORE, (resource.RLIM_INFINITY,) * 2)
 
 
 def crash(folder, *command):
@@ -44,8 +48,7 @@ def crash(folder, *command):
 
 @functools.cache
 def kernel_core(executable=None, library=None, mode="fault"):
-    if not re.fullmatch(r"core[^/]*", Path("/proc/sys/kernel/core_pattern").read_text()):
-        raise unittest.SkipTest("kernel.core_pattern sends cores elsewhere")
+    need_local_cores()
     return crash(scratch(), executable or program(), library or plugin(), mode)
 
 

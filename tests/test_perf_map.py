@@ -12,6 +12,7 @@ from perf_builder import CONTEXT_USER, PerfData
 from support import (
     PROGRAMS,
     ROOT,
+    UNSPOOL,
     build,
     full_only,
     functions,
@@ -275,13 +276,13 @@ class Recording(unittest.TestCase):
 @full_only
 @once
 class Runtimes(unittest.TestCase):
-    def record(self, *command):
+    def record(self, *command, recorder=(UNSPOOL, "record")):
         """For each sample, the names of its generated code, innermost first."""
         need(command[0])
         need_perf_events()
         folder = scratch()
-        done = unspool("record", "-o", "out.usp", "--", *command, cwd=folder)
-        samples = report(folder / "out.usp")
+        done = run(*recorder, "-o", "out", "--", *command, cwd=folder)
+        samples = report(folder / "out")
         for pid in {sample["pid"] for sample in samples}:
             Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
         self.assertNotIn(".map", done.stderr)
@@ -300,9 +301,11 @@ class Runtimes(unittest.TestCase):
         stacks = self.record("node", "--perf-basic-prof", PROGRAMS / "jit_spin.js")
         self.assert_ran_in_turn(stacks, r":\W?(first|second) .*jit_spin\.js:\d+")
 
-    def test_java(self):
+    def test_java_in_perf_data(self):
         options = "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "-XX:-Inline"
-        stacks = self.record("java", *options, PROGRAMS / "JitSpin.java")
+        stacks = self.record(
+            "java", *options, PROGRAMS / "JitSpin.java", recorder=("perf", "record", "-N")
+        )
         self.assert_ran_in_turn(stacks, r"long JitSpin\.(first|second)\(long\)")
 
     def test_python(self):

@@ -53,5 +53,5 @@ bool usp_capture_is_at_system_call(const struct usp_capture *capture,
 static inline bool usp_end_doubts_space(enum usp_end end)
 {
     return end == USP_END_UNMAPPED_ADDRESS || end == USP_END_BAD_RETURN_ADDRESS ||
-           end == USP_END_NO_UNWIND_INFO;
+           end == USP_END_NO_UNWIND_INFO || end == USP_END_FRAMES_SKIPPED;
 }

@@ -93,8 +93,9 @@ static bool add_chunk(struct usp_jvm_walk *walk, uint64_t object)
     chunk.own_sp = chunk.sp;
     chunk.copy = usp_remote_copy(
         jvm->remote, (struct usp_range){start, start + size * USP_JVM_WORD}, LARGEST_CHUNK);
-    USP_AUTO_FREE void *owned = (void *)chunk.copy.data;
-    return chunk.copy.size && add_frames_of(walk, chunk);
+    bool is_added = chunk.copy.size && add_frames_of(walk, chunk);
+    free((void *)chunk.copy.data);
+    return is_added;
 }
 
 /* The thread changes its chunks whenever it runs, and a collector may move them. */

@@ -105,6 +105,10 @@ struct usp_exit usp_exit_by(enum usp_way way, const struct usp_jvm *jvm, struct 
                               (way == USP_WAY_DECLARED ? 0 : usp_pushed_by_call(arch)));
     case USP_WAY_FRAMELESS:
         return frameless_exit(arch);
+    case USP_WAY_THROWING:
+        return (struct usp_exit){.pc = usp_place_at(jvm->layout.throwing_pc_register, 0, false),
+                                 .sp = usp_place_at(arch->sp, 0, false),
+                                 .fp = usp_place_at(arch->fp, 0, false)};
     case USP_WAY_FRAME_RECORD:
         return exit_below(arch, arch->fp, 2 * USP_JVM_WORD);
     case USP_WAY_INTERPRETED:

@@ -30,6 +30,7 @@ enum usp_way {
     USP_WAY_DECLARED, /* the blob's size of frame */
     USP_WAY_DECLARED_AND_PUSH,
     USP_WAY_FRAMELESS,
+    USP_WAY_THROWING, /* frameless, with the return address in a register of its own */
     USP_WAY_FRAME_RECORD,
     USP_WAY_INTERPRETED,
     /* The rest follow the instructions. */

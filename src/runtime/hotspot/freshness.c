@@ -18,17 +18,18 @@ static uint64_t find_counter(const struct usp_jvm *jvm, const char *name)
     uint64_t start = usp_jvm_read(jvm, 0, layout->counters);
     struct usp_range all = {start, start + usp_jvm_read(jvm, start, layout->counters_size)};
     struct usp_bytes copy = usp_remote_copy(jvm->remote, all, MOST_COUNTER_BYTES);
-    USP_AUTO_FREE void *owned = (void *)copy.data;
+    uint64_t address = 0;
     uint64_t size = 1;
     for (uint64_t at = usp_jvm_pick(copy, layout->counters_first); size && at < copy.size;
          at += size) {
         struct usp_bytes entry = usp_slice(copy, at, copy.size - at);
         struct usp_cursor text = usp_cursor_at(entry, usp_jvm_pick(entry, layout->counter_name));
         if (!strcmp(usp_read_string(&text), name))
-            return start + at + usp_jvm_pick(entry, layout->counter_value);
+            address = start + at + usp_jvm_pick(entry, layout->counter_value);
         size = (uint32_t)usp_jvm_pick(entry, layout->counter_size);
     }
-    return 0;
+    free((void *)copy.data);
+    return address;
 }
 
 static void start_watching(const struct usp_jvm *jvm, struct usp_jvm_counter *counter,
@@ -37,12 +38,13 @@ static void start_watching(const struct usp_jvm *jvm, struct usp_jvm_counter *co
     counter->address = address;
     counter->read_at_ns = usp_now_ns();
     counter->value = (uint32_t)usp_remote_number(jvm->remote, address, sizeof counter->value);
-    counter->quiet_since_ns =
+    counter->quiet_since_ns = counter->stepped_at_ns =
         address && counter->value <= most_if_idle ? 0 : counter->read_at_ns - BLIND_SPELL_NS;
 }
 
 void usp_jvm_freshness_init(struct usp_jvm *jvm)
 {
+    jvm->freshness.code.frees_late = true;
     start_watching(jvm, &jvm->freshness.code, jvm->layout.code_sweeps.at, IDLE_SWEEPS);
     start_watching(jvm, &jvm->freshness.classes, find_counter(jvm, "java.cls.unloadedClasses"), 0);
 }
@@ -70,10 +72,14 @@ static void look_at(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
         jvm->freshness.is_gone = true;
         return;
     }
-    if (!counter->address)
+    if (!counter->address) {
         counter->quiet_since_ns = before_ns - BLIND_SPELL_NS;
-    else if (value != counter->value)
-        counter->quiet_since_ns = usp_now_ns();
+    } else if (value != counter->value) {
+        uint64_t now_ns = usp_now_ns();
+        bool is_harmless = counter->frees_late && value == counter->value + 1;
+        counter->quiet_since_ns = is_harmless ? counter->stepped_at_ns : now_ns;
+        counter->stepped_at_ns = now_ns;
+    }
     counter->value = value;
     counter->read_at_ns = before_ns;
 }

@@ -12,7 +12,9 @@ struct usp_jvm;
 struct usp_jvm_counter {
     uint64_t address; /* 0 if it is unknown */
     uint32_t value;
-    uint64_t quiet_since_ns;
+    bool frees_late;         /* it takes two steps of the count to free what is in use */
+    uint64_t stepped_at_ns;  /* when it was first seen at its value */
+    uint64_t quiet_since_ns; /* what has been in use since then has not been freed */
     uint64_t read_at_ns;
 };
 

@@ -170,7 +170,13 @@ static enum usp_end take(struct usp_jvm_walk *walk, const struct usp_position *p
                                     .fp = value_at(walk, position, exit->fp)};
     if (position->site.blob->kind == USP_BLOB_UNPACKER)
         walk->unfilled_pc = pc;
-    return judge(walk, position, caller);
+    end = judge(walk, position, caller);
+    if (end != USP_END_BAD_RETURN_ADDRESS || !position->site.may_return_to_handler ||
+        caller->site.role != USP_ROLE_COMPILED)
+        return end;
+    caller->frame.is_return_address = false;
+    caller->floor = caller->sp;
+    return usp_position_identify(walk, caller);
 }
 
 enum usp_end usp_position_leave(struct usp_jvm_walk *walk, const struct usp_position *position,

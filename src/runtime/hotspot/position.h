@@ -13,8 +13,9 @@ struct usp_jvm_walk {
     enum usp_end flaw; /* why the stack is not whole, even if it reaches the root */
     /* The return address of the interpreted frames that a deoptimisation has yet to fill in. */
     uint64_t unfilled_pc;
+    bool is_outside_java;  /* so the frames since the thread's start, or since a call stub, are
+                              native */
     uint64_t call_stub_fp; /* of the last one passed, or 0 */
-    uint64_t last_anchor_sp;
 };
 
 struct usp_position {

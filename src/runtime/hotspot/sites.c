@@ -18,6 +18,7 @@ WAYS(in_handler, USP_WAY_DECLARED, USP_WAY_DECLARED_AND_PUSH, USP_WAY_FRAMELESS)
 WAYS(under_bytecode, USP_WAY_INTERPRETED);
 WAYS(traced, USP_WAY_TRACED, USP_WAY_TRACED_SLOTS);
 WAYS(under_traced, USP_WAY_TRACED_SLOTS, USP_WAY_TRACED);
+WAYS(in_catcher, USP_WAY_TRACED, USP_WAY_TRACED_SLOTS, USP_WAY_THROWING);
 WAYS(in_stub, USP_WAY_AHEAD, USP_WAY_TRACED, USP_WAY_TRACED_SLOTS, USP_WAY_DECLARED);
 WAYS(under_framed_stub, USP_WAY_DECLARED, USP_WAY_AHEAD, USP_WAY_TRACED_SLOTS);
 
@@ -74,9 +75,13 @@ static void describe_interpreter(const struct usp_jvm *jvm, const struct usp_fra
                  : entrance == USP_ENTERED_TO_INTERPRET ? USP_ROLE_ENTERING
                                                         : USP_ROLE_STUB;
     site->is_expected = site->role == USP_ROLE_INTERPRETING;
-    site->ways = !frame->is_return_address ? traced
-                 : site->is_expected       ? under_bytecode
-                                           : under_traced;
+    site->ways = frame->is_return_address ? under_traced : traced;
+    /* Only an exception on its way out makes a call with the frame taken down. */
+    if (frame->is_return_address && site->is_expected) {
+        struct usp_exit exit = usp_exit_by(USP_WAY_TRACED_SLOTS, jvm, site->blob, frame->address);
+        if (exit.method.is_known || !exit.pc.is_known)
+            site->ways = under_bytecode;
+    }
     site->caption =
         stub_caption(jvm, site->role == USP_ROLE_STUB ? codelet.name : site->blob->name);
 }
@@ -93,6 +98,7 @@ static void describe_stub(const struct usp_jvm *jvm, const struct usp_frame *fra
     struct usp_blob *blob = site->blob;
     const char *name = usp_routine_at(jvm, blob, frame->address).name;
     site->role = USP_ROLE_STUB;
+    site->may_return_to_handler = strstr(name, "handle_exception");
     site->ways = frame->is_return_address && blob->has_oop_maps ? under_framed_stub : in_stub;
     if (frame->address == jvm->layout.return_to_call_stub) {
         name = "call_stub";
@@ -104,8 +110,9 @@ static void describe_stub(const struct usp_jvm *jvm, const struct usp_frame *fra
         site->is_expected = true;
     } else if (blob->kind == USP_BLOB_FRAMELESS) {
         site->ways = frameless;
-    } else if (blob->kind == USP_BLOB_ADAPTERS ||
-               (blob->kind == USP_BLOB_CATCHER && !frame->is_return_address)) {
+    } else if (blob->kind == USP_BLOB_CATCHER && !frame->is_return_address) {
+        site->ways = in_catcher;
+    } else if (blob->kind == USP_BLOB_ADAPTERS) {
         site->ways = frame->is_return_address ? under_traced : traced;
     }
     site->caption = stub_caption(jvm, name);

@@ -16,11 +16,12 @@ enum usp_role {
 struct usp_jvm_site {
     uint64_t key;
     struct usp_blob *blob;
-    const uint8_t *ways;  /* enum usp_way: those to try, in order, up to USP_WAY_NONE */
-    struct usp_exit exit; /* by the first */
-    uint32_t caption;     /* 0 if its names could not be had */
-    uint8_t role;         /* enum usp_role */
-    bool is_expected;     /* the JVM is known to return here, though maybe from no call */
+    const uint8_t *ways;        /* enum usp_way: those to try, in order, up to USP_WAY_NONE */
+    struct usp_exit exit;       /* by the first */
+    uint32_t caption;           /* 0 if its names could not be had */
+    uint8_t role;               /* enum usp_role */
+    bool is_expected;           /* the JVM is known to return here, though maybe from no call */
+    bool may_return_to_handler; /* it replaces its return address with that of a catch block */
 };
 
 struct usp_jvm_site *usp_jvm_sites_create(void);

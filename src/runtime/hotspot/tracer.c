@@ -64,22 +64,50 @@ static struct usp_frame_state state_at_start(const struct tracer *tracer,
     return state;
 }
 
+static bool has_frame_pointer(const struct usp_arch *arch, const struct usp_frame_state *state)
+{
+    return state->saved_at[arch->fp].base &&
+           usp_values_equal(state->registers[arch->fp], state->saved_at[arch->fp]);
+}
+
+/* Code that rounds SP down, and keeps no way back, knows that it is round already. */
+static bool realigns_in_vain(const struct usp_arch *arch, const struct usp_instruction *instruction,
+                             const struct usp_frame_state *state)
+{
+    struct usp_value sp = state->registers[arch->sp];
+    for (unsigned number = 0; number < arch->register_count; number++)
+        if (number != arch->sp && state->registers[number].base == USP_VALUE_CFA)
+            return false;
+    return instruction->clobbered == USP_BIT(arch->sp) && sp.base == USP_VALUE_CFA &&
+           sp.offset % arch->call_alignment == 0 && state->saved_at[arch->ra].base;
+}
+
 static void apply(const struct tracer *tracer, struct usp_instruction instruction,
                   struct usp_frame_state *state)
 {
     const struct usp_arch *arch = &tracer->arch;
+    if (realigns_in_vain(arch, &instruction, state))
+        return;
     instruction.clobbered = (uint32_t)usp_instruction_clobbers(tracer->jvm->arch, &instruction);
     if (instruction.flow == USP_FLOW_CALL)
         instruction.flow = USP_FLOW_NEXT;
-    /* Adapters move the return address, and then reuse its old slot. */
+    struct usp_value fp = state->registers[arch->fp];
+    bool has_frame = has_frame_pointer(arch, state);
+    bool reloads_fp = false;
     for (size_t i = 0; i < USP_MOST_OPERATIONS; i++) {
         const struct usp_operation *operation = &instruction.operations[i];
-        if (operation->kind == USP_OP_STORE && operation->value < arch->register_count &&
-            operation->base == arch->sp && state->registers[arch->fp].base != USP_VALUE_CFA &&
+        if (operation->base != arch->sp || operation->value >= arch->register_count)
+            continue;
+        reloads_fp |= operation->kind == USP_OP_LOAD && operation->value == arch->fp;
+        /* Adapters move the return address, and then reuse its old slot. */
+        if (operation->kind == USP_OP_STORE && !has_frame &&
             usp_values_equal(state->registers[operation->value], usp_callers_value(arch->ra)))
             state->saved_at[arch->ra] = (struct usp_value){0};
     }
     usp_frame_state_apply(arch, &instruction, state);
+    /* If that was not the caller's FP, it was its own, which was saved with all the registers. */
+    if (has_frame && reloads_fp && !state->registers[arch->fp].base)
+        state->registers[arch->fp] = fp;
 }
 
 static void branch_to(struct tracer *tracer, uint64_t pc, const struct usp_frame_state *state)
@@ -197,10 +225,11 @@ struct usp_exit usp_trace_exit(const struct usp_jvm *jvm, struct usp_blob *blob,
     tracer.arch.callee_saved |=
         USP_BIT(layout->sender_sp_register) | USP_BIT(layout->method_register);
     tracer.at_unseen_entry = state_at_start(&tracer, entrance);
-    USP_AUTO_FREE bool *visited = tracer.visited = usp_zalloc(tracer.code.size, sizeof(bool));
+    tracer.visited = usp_zalloc(tracer.code.size, sizeof(bool));
     struct usp_frame_state state;
     bool is_reached = trace(&tracer, &state);
     arrfree(tracer.pending);
+    free(tracer.visited);
     if (!is_reached)
         return (struct usp_exit){0};
     struct usp_exit exit = {

@@ -67,6 +67,7 @@ static enum usp_end walk_generated_code(struct usp_plugin *plugin, struct usp_sl
         return end;
     while (!end && position.site.blob)
         end = step(walk, &position);
+    walk->is_outside_java = !end;
     hand_back(path, &position);
     return end;
 }
@@ -108,14 +109,13 @@ static bool resume_at_anchor(struct usp_plugin *plugin, struct usp_slow_path *pa
 {
     struct usp_jvm_walk *walk = (struct usp_jvm_walk *)plugin;
     walk->path = path;
-    if (path->stack->end == USP_END_STACK_COPY_SHORT)
+    if (!walk->is_outside_java || path->stack->end == USP_END_STACK_COPY_SHORT)
         return false;
     struct usp_position position = last_java_frame(walk);
-    uint64_t sp = path->state.registers.value[walk->jvm->arch->sp];
-    if (position.sp <= USP_MAX(sp, walk->last_anchor_sp) ||
-        !usp_plugin_owns(plugin, &position.frame) || !usp_stack_push(path->stack, position.frame))
+    if (!position.sp || !usp_plugin_owns(plugin, &position.frame) ||
+        !usp_stack_push(path->stack, position.frame))
         return false;
-    walk->last_anchor_sp = position.sp;
+    walk->is_outside_java = false;
     walk->flaw = walk->flaw ?: USP_END_FRAMES_SKIPPED;
     hand_back(path, &position);
     return true;
@@ -131,6 +131,7 @@ bool usp_jvm_walk(struct usp_jvm *jvm, struct usp_walker *walker,
     struct usp_jvm_walk walk = {
         .plugin = {usp_code_cache_extent(jvm->code), walk_generated_code, resume_at_anchor},
         .jvm = jvm,
+        .is_outside_java = true,
         .is_still = time_ns == USP_THREAD_IS_STILL,
     };
     usp_jvm_freshness_begin_walk(jvm, walk.is_still ? usp_now_ns() : time_ns, walk.is_still);

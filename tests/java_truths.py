@@ -1,0 +1,95 @@
+"""Holds the stacks of tests/programs/java to what the JVM itself says of them."""
+
+import re
+
+from jdks import THREAD_STARTS, calls, java, natives, of_thread, own_frames, record, traces_in
+from support import functions
+
+NAMES = {"main", "deep", "compiled", "deoptimised", "callbacks", "blocked", "waiting on a monitor"}
+ODD_NAME = "größe <b>\x1b[31m 名前"
+# jstack leaves out the methods that the JDK marks as hidden.
+HIDDEN = re.compile(r"\$\$Lambda|java\.lang\.invoke\.|java\.lang\.Thread\.runWith")
+
+
+def is_part_of(found, trace):
+    """The innermost method may be at another line."""
+    part = trace[-len(found) :]
+    return part[1:] == found[1:] and part[0].split(":")[0] == found[0].split(":")[0]
+
+
+class Chains:
+    def chains(self, release, *flags, options=(), milliseconds=250):
+        """Records Chains, checks every sample of its threads, and returns them by thread."""
+        command = java(release, *flags, "Chains", natives(), milliseconds)
+        samples, done = record(command, *options)
+        return self.assert_chains(samples, done.stdout)
+
+    def assert_chains(self, samples, printed):
+        traces = traces_in(printed)
+        self.assertEqual(len(traces), 8)
+        threads = {name: of_thread(samples, name) for name in traces}
+        for name, of_one in threads.items():
+            self.assert_follow(of_one, traces[name])
+        ends = [sample["end"] for of_one in threads.values() for sample in of_one]
+        self.assertGreaterEqual(ends.count("root"), 0.99 * len(ends) - 1, set(ends))
+        return threads
+
+    def assert_follow(self, samples, traces):
+        whole_count = 0
+        for sample in (sample for sample in samples if sample["end"] == "root"):
+            self.assertIn(functions(sample)[-1], THREAD_STARTS, sample)
+            frames = own_frames(sample, "Chains")
+            found = calls(f for f in frames if not (f["inlined"] and f.get("approximate")))
+            if found and "Chains.trace" not in functions(sample, inlined=True):
+                self.assertTrue(any(is_part_of(found, trace) for trace in traces), (found, traces))
+                self.assertEqual({frame["file"] for frame in frames}, {"Chains.java"})
+                whole_count += frames[0]["function"] == "Chains.spin"
+        self.assertGreater(whole_count, 0, traces)
+
+    def assert_cross_to_native_and_back(self, samples):
+        deepest = [s for s in samples if functions(s, inlined=True).count("Chains.up") == 4]
+        self.assertTrue(deepest)
+        marks = "call_back", "Java_Chains_down", "Chains.down", "call_stub"
+        for sample in deepest:
+            found = [name for name in functions(sample) if name in marks]
+            self.assertEqual(found, ["call_stub", *marks[:3]] * 3 + ["call_stub"], sample)
+
+
+def in_clock_loop(samples, printed):
+    """The samples of Clock's loop, and those of them that are whole."""
+    start, end = map(int, printed.split())
+    inside = [s for s in of_thread(samples, "main") if start + 10**6 < s["time_ns"] < end - 10**6]
+    whole = [
+        s
+        for s in inside
+        if s["end"] == "root"
+        and [f["function"] for f in own_frames(s, "Clock")] == ["Clock.loop", "Clock.main"]
+    ]
+    return inside, whole
+
+
+def dumped_threads(said):
+    """The frames of a thread dump, by the name of their thread."""
+    return {
+        name: re.findall(r"\tat (\S+)\((?:\S+/)?(?:Native Method|(\S+):(\d+))\)", body)
+        for name, body in re.findall(r'^"([^"]+)"(.*?)\n\n', said, re.M | re.S)
+        if "\tat " in body
+    }
+
+
+def as_jstack_has_it(thread):
+    return [
+        (frame["function"], *((frame["file"], str(frame["line"])) if "line" in frame else ("", "")))
+        for frame in thread["frames"]
+        if frame.get("mode", "stub") != "stub" and not HIDDEN.search(frame["function"])
+    ]
+
+
+class Agreement:
+    def assert_agree(self, threads, truth):
+        self.assertLessEqual({*NAMES, ODD_NAME}, set(truth))
+        by_name = {thread["comm"]: thread for thread in threads}
+        for name, frames in truth.items():
+            self.assertEqual(as_jstack_has_it(by_name[name]), frames, name)
+        self.assertEqual({thread["end"] for thread in threads}, {"root"})
+        return by_name

@@ -1,0 +1,121 @@
+"""A JVM that frees its code, one that ends suddenly, and one that is not understood."""
+
+import bisect
+import os
+import re
+import shutil
+import signal
+import time
+import unittest
+
+from chains import started
+from jdks import ALWAYS, HOMES, classes, for_each_jdk, java, natives, of_thread, own_frames, record
+from parked import ready
+from support import UNSPOOL, functions, need_perf_events, report, scratch, unspool
+
+CRAMPED = "-XX:ReservedCodeCacheSize=8m", "-Xbatch", "-XX:+UseSerialGC", "-Xmx32m"
+# Sweepers wait until the cache is nearly full, and this leaves little of it.
+EAGER = "-XX:+IgnoreUnrecognizedVMOptions", "-XX:StartAggressiveSweepingAt=100"
+SLACK_NS = 3_000_000
+
+
+def churn(release, milliseconds):
+    return java(release, *CRAMPED, *EAGER, "Churn", classes(release), milliseconds)
+
+
+@for_each_jdk(globals())
+class FreedCode:
+    def setUp(self):
+        need_perf_events()
+
+    def assert_names_are_of_their_time(self, samples, log):
+        """Returns the numbers of the classes that were found at each address of compiled code."""
+        lives = [tuple(map(int, line.split())) for line in log.splitlines()]
+        starts, ends = [life[1] for life in lives], [life[2] for life in lives]
+        tenants = {}
+        for sample in samples:
+            first = 1 + bisect.bisect(ends, sample["time_ns"] - SLACK_NS)
+            last = bisect.bisect(starts, sample["time_ns"] + SLACK_NS)
+            for frame in own_frames(sample, "Made"):
+                (number,) = set(map(int, re.findall(r"\d{6}", frame["function"] + frame["file"])))
+                self.assertTrue(first <= number <= last, (first, last, sample))
+                if frame["mode"] == "compiled":
+                    tenants.setdefault(int(frame["address"], 16) // 256, set()).add(number)
+            if sample["end"] == "root" and own_frames(sample, "Made"):
+                self.assertIn("Churn.main", functions(sample), sample)
+        return tenants
+
+    def test_reused_code_has_its_own_name(self):
+        samples, done = record(churn(self.release, 2500))
+        main = of_thread(samples, "main")
+        tenants = self.assert_names_are_of_their_time(main, done.stdout)
+        self.assertTrue(any(len(numbers) > 1 for numbers in tenants.values()))
+        self.assertGreater([sample["end"] for sample in main].count("root"), 0.9 * len(main))
+        names = {name for sample in main for name in functions(sample)}
+        self.assertTrue(any("Deoptimization::" in (name or "") for name in names))
+
+    def test_a_late_reader_gives_no_name_rather_than_another(self):
+        path = scratch() / "late.usp"
+        command = UNSPOOL, "record", "-F", "499", "-o", path, "--", *churn(self.release, 3000)
+        with started(*command) as recorder:
+            for _ in range(4):
+                time.sleep(0.3)
+                recorder.send_signal(signal.SIGSTOP)
+                time.sleep(0.45)
+                recorder.send_signal(signal.SIGCONT)
+            log = recorder.stdout.read()
+            self.assertEqual(recorder.wait(60), 0)
+        main = of_thread(report(path), "main")
+        self.assertTrue(self.assert_names_are_of_their_time(main, log))
+        self.assertIn("code-replaced", {sample["end"] for sample in main})
+
+
+class Ending(unittest.TestCase):
+    def test_a_killed_jvm_keeps_its_names(self):
+        need_perf_events()
+        command = "timeout", "-s", "KILL", "1.5", *java(ALWAYS, "Clock", 60000)
+        for engine in "auto", "perf", "ptrace":
+            with self.subTest(engine):
+                path = scratch() / "killed.usp"
+                unspool("record", "--engine", engine, "-o", path, "--", *command, status=None)
+                main = [s for s in of_thread(report(path), "main") if s["end"] != "no-user-stack"]
+                last = main[-len(main) // 4 :]
+                whole = [s for s in last if s["end"] == "root" and "Clock.main" in functions(s)]
+                self.assertGreaterEqual(len(whole), max(len(last) - 2, 10))
+
+
+class UnknownLayout(unittest.TestCase):
+    WARNING = r"no Java frames from \S+/libjvm.so: .*not understood.* CodeHeap::_segmap"
+
+    @classmethod
+    def setUpClass(cls):
+        """A JDK whose tables give one member another name."""
+        cls.home = scratch() / "jdk"
+        shutil.copytree(
+            HOMES[ALWAYS], cls.home, copy_function=copy_or_link, ignore_dangling_symlinks=True
+        )
+        library = cls.home / "lib/server/libjvm.so"
+        library.write_bytes(library.read_bytes().replace(b"_segmap\0", b"_segmaq\0"))
+
+    def command(self, *arguments):
+        return [self.home / "bin/java", *java(ALWAYS, *arguments)[1:]]
+
+    def test_record(self):
+        samples, done = record(self.command("Clock", 500))
+        self.assertEqual(len(re.findall(self.WARNING, done.stderr)), 1, done.stderr)
+        self.assertFalse([sample for sample in samples if own_frames(sample, "")])
+        self.assertTrue(any("os::javaTimeMillis()" in functions(sample) for sample in samples))
+
+    def test_stack(self):
+        with ready(*self.command("Parked", natives())) as target:
+            done = unspool("stack", "-p", target.pid, status=None)
+        self.assertEqual(len(re.findall(self.WARNING, done.stderr)), 1, done.stderr)
+        self.assertIn("Unsafe_Park", done.stdout)
+
+
+def copy_or_link(source, destination):
+    """The launcher finds the JDK by where these three really are."""
+    if source.endswith(("/java", "/libjli.so", "/libjvm.so")):
+        shutil.copy(source, destination)
+    else:
+        os.symlink(source, destination)

@@ -1,0 +1,212 @@
+"""`unspool stack` on a JVM, live and from its core, held to jstack."""
+
+import contextlib
+import mmap
+import random
+import re
+import signal
+import struct
+import subprocess
+import unittest
+
+from chains import started
+from java_truths import Agreement, dumped_threads
+from jdks import (
+    ALWAYS,
+    FIRST_WITH_VIRTUAL_THREADS,
+    THREAD_STARTS,
+    UTF_8,
+    calls,
+    for_each_jdk,
+    java,
+    natives,
+    own_frames,
+    tool,
+    traces_in,
+)
+from parked import ready, stacks
+from support import (
+    allow_cores,
+    functions,
+    need_local_cores,
+    need_perf_events,
+    report,
+    run,
+    scratch,
+    unspool,
+)
+
+SMALL = "-Xmx32m", "-XX:ReservedCodeCacheSize=16m", "-XX:CompressedClassSpaceSize=16m", "-Xss512k"
+
+
+@contextlib.contextmanager
+def running(release, *arguments):
+    folder = scratch()
+    command = java(release, *SMALL, "-Xbatch", *arguments)
+    with ready(*command, cwd=folder, preexec_fn=allow_cores) as process:
+        process.folder = folder
+        yield process
+
+
+def core_of(process):
+    need_local_cores()
+    process.send_signal(signal.SIGABRT)
+    process.wait(120)
+    (core,) = process.folder.glob("*core*")
+    return core
+
+
+def jstack(release, pid):
+    said = run(tool(release, "jstack"), *(f"-J{flag}" for flag in UTF_8), pid).stdout
+    return dumped_threads(said)
+
+
+@for_each_jdk(globals())
+class Parked(Agreement):
+    def test_live_and_from_a_core(self):
+        with running(self.release, "Parked", natives()) as target:
+            truth = jstack(self.release, target.pid)
+            threads = self.assert_agree(stacks("-p", target.pid), truth)
+            core = core_of(target)
+        self.assert_agree(stacks("--core", core), truth)
+        core.unlink()
+        for thread, method in ("compiled", "Parked.middle"), ("deoptimised", "Parked$Base.call"):
+            self.assertEqual(own_frames(threads[thread], method)[0]["mode"], "inlined")
+        self.assertEqual(functions(threads["callbacks"]).count("Java_Parked_down"), 5)
+
+    def test_other_layouts_of_the_heap(self):
+        choices = [
+            ["-XX:-UseCompressedOops", "-XX:-UseCompressedClassPointers", "-XX:-UsePerfData"]
+        ]
+        choices += [["-XX:+UseZGC"], ["-XX:-CompactStrings"]] if self.release >= 17 else []
+        choices += [["-XX:+UseCompactObjectHeaders"]] if self.release >= 25 else []
+        for flags in choices:
+            with (
+                self.subTest(flags),
+                running(self.release, "-XX:-PrintWarnings", *flags, "Parked", natives()) as target,
+            ):
+                self.assert_agree(stacks("-p", target.pid), jstack(self.release, target.pid))
+
+
+class OneJdk(unittest.TestCase):
+    def test_text(self):
+        with running(ALWAYS, "Parked", natives()) as target:
+            text = unspool("stack", "-p", target.pid).stdout
+            bare = unspool("stack", "-p", target.pid, "--no-symbols").stdout
+        self.assertRegex(text, r"\(inlined\) +Parked.middle at Parked.java:\d+\n")
+        self.assertRegex(text, r"0x\w+ Parked.farOuter at Parked.java:\d+ \(compiled\)\n")
+        self.assertRegex(text, r"0x\w+ Parked.main at Parked.java:\d+ \(interpreted\)\n")
+        self.assertIn("名前", text)
+        self.assertNotIn("\x1b", text)
+        self.assertNotIn("Parked", bare)
+
+    def test_java_frames_beyond_native_ones_that_lead_nowhere(self):
+        with running(ALWAYS, "Parked", natives(), "astray") as target:
+            (thread,) = (t for t in stacks("-p", target.pid, status=None) if t["comm"] == "astray")
+        self.assertEqual(thread["end"], "frames-skipped")
+        first = own_frames(thread, "Parked")[0]
+        self.assertEqual((first["function"], first["via"]), ("Parked.astray", "frame-anchor"))
+        self.assertIn(functions(thread)[-1], THREAD_STARTS)
+
+    def test_damaged_cores(self):
+        """Damage to the pages around all that the threads' stacks lead to, three steps deep."""
+        with running(ALWAYS, "Parked", natives()) as target:
+            core = core_of(target)
+        starts = [
+            int(frame["address"], 16) - 1024
+            for thread in stacks("--core", core, "--no-symbols")
+            for frame in thread["frames"]
+            if frame["kind"] == "java"
+        ]
+        chance = random.Random(6)
+        with core.open("r+b") as file, mmap.mmap(file.fileno(), 0) as image:
+            words = words_reached(image, set(starts))
+            ends = set()
+            for _ in range(12):
+                chosen = {at: image[at : at + 8] for at in chance.sample(words, len(words) // 50)}
+                for at in chosen:
+                    other = chance.choice(words)
+                    image[at : at + 8] = chance.choice(
+                        [image[other : other + 8], chance.randbytes(8)]
+                    )
+                done = unspool("stack", "--core", core, "--no-inline", status=None, timeout=60)
+                self.assertIn(done.returncode, (0, 1), done.stderr)
+                ends |= set(re.findall(r"\[incomplete: (\S+)\]", done.stdout))
+                for at, word in chosen.items():
+                    image[at : at + 8] = word
+        core.unlink()
+        self.assertTrue(ends)
+
+
+def words_reached(image, addresses):
+    """The offsets in a core of the words at the addresses, and at those that they hold."""
+    (table,), (count,) = struct.unpack_from("<Q", image, 32), struct.unpack_from("<H", image, 56)
+    segments = [struct.unpack_from("<8xQQ8xQ", image, table + 56 * i) for i in range(1, count)]
+    found = set()
+    for size in 2048, 96, 96:
+        reached = {
+            at
+            for address in addresses
+            for offset, start, length in segments
+            if start <= address <= start + length - size
+            for at in range(
+                offset + (address - start) // 8 * 8, offset + address - start + size - 8, 8
+            )
+        }
+        addresses = {struct.unpack_from("<Q", image, at)[0] for at in reached - found}
+        found |= reached
+    return sorted(found)
+
+
+@for_each_jdk(globals(), oldest=FIRST_WITH_VIRTUAL_THREADS)
+class VirtualThreads:
+    @contextlib.contextmanager
+    def spinning(self, *flags):
+        command = java(self.release, *SMALL, "-Djdk.virtualThreadScheduler.parallelism=2", *flags)
+        folder = scratch()
+        with started(
+            *command, "Virtual", stdin=subprocess.PIPE, cwd=folder, preexec_fn=allow_cores
+        ) as target:
+            target.folder = folder
+            traces = traces_in(target.stdout.readline() + target.stdout.readline())
+            yield target, {name: trace for name, (trace,) in traces.items()}
+
+    def split(self, sample):
+        """The virtual thread's name and calls, after a check of its carrier's."""
+        (at,) = (i for i, frame in enumerate(sample["frames"]) if frame.get("boundary"))
+        carrier = functions({"frames": sample["frames"][at:]}, inlined=True)
+        self.assertEqual(carrier[1], "jdk.internal.vm.Continuation.run")
+        self.assertIn("java.util.concurrent.ForkJoinWorkerThread.run", carrier)
+        self.assertIn(carrier[-1], THREAD_STARTS)
+        return calls(own_frames({"frames": sample["frames"][:at]}, "Virtual."))
+
+    def assert_whole(self, threads, traces):
+        threads = [thread for thread in threads if own_frames(thread, "Virtual.farSpin")]
+        self.assertEqual(
+            sorted(self.split(t)[1:] for t in threads), sorted(t[1:] for t in traces.values())
+        )
+        self.assertEqual({thread["end"] for thread in threads}, {"root"})
+        self.assertIn("heap", {frame["via"] for thread in threads for frame in thread["frames"]})
+
+    def test_a_still_thread_is_followed_into_the_heap(self):
+        for flag in "-Xint", "-Xbatch":
+            with self.subTest(flag), self.spinning(flag) as (target, traces):
+                self.assert_whole(stacks("-p", target.pid), traces)
+                core = core_of(target)
+                self.assert_whole(stacks("--core", core), traces)
+                core.unlink()
+
+    def test_a_running_thread_says_what_is_in_the_heap(self):
+        need_perf_events()
+        path = scratch() / "virtual.usp"
+        with self.spinning("-Xbatch") as (target, traces):
+            unspool("record", "-p", target.pid, "-d", "0.5", "-F", "199", "-o", path)
+        found = {"root": [], "frames-in-heap": []}
+        for sample in report(path):
+            if own_frames(sample, "Virtual.farSpin"):
+                found[sample["end"]].append(self.split(sample)[1:])
+        self.assertTrue(found["root"] and found["frames-in-heap"])
+        for whole in found["root"]:
+            self.assertEqual(whole, traces["fresh"][1:])
+        for part in found["frames-in-heap"]:
+            self.assertEqual(part, traces["resumed"][1 : 1 + len(part)])
