@@ -7,6 +7,7 @@ from pathlib import Path
 import accuracy
 import ebpf
 import fleet
+import java
 import library
 import sampling
 import stacks
@@ -17,6 +18,7 @@ PARTS = {
     "report": sampling.report_speed,
     "ebpf": ebpf.engine,
     "fleet": fleet.overhead,
+    "java": java.hotspot,
     "table": tables.whole_table,
     "core": stacks.core_speed,
     "pause": stacks.pauses,

@@ -12,6 +12,13 @@ install_cross_compilers() {
         libc6-dev-{i386,arm64,armhf}-cross libc6-i386 lib32stdc++6
 }
 
+# install_jdks [RELEASE...]: Debian's 17, with its sources, and those others.
+install_jdks() {
+    local release
+    install_missing openjdk-17-jdk-headless openjdk-17-source
+    for release in "$@"; do from_conda_forge "jdk-$release" "openjdk=$release"; done
+}
+
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }

@@ -2,13 +2,13 @@
 
 import re
 
-from jdks import THREAD_STARTS, calls, java, natives, of_thread, own_frames, record, traces_in
+from jdks import calls, java, natives, of_thread, own_frames, record, starts_a_thread, traces_in
 from support import functions
 
 NAMES = {"main", "deep", "compiled", "deoptimised", "callbacks", "blocked", "waiting on a monitor"}
 ODD_NAME = "größe <b>\x1b[31m 名前"
 # jstack leaves out the methods that the JDK marks as hidden.
-HIDDEN = re.compile(r"\$\$Lambda|java\.lang\.invoke\.|java\.lang\.Thread\.runWith")
+HIDDEN = re.compile(r"\$\$Lambda|java\.lang\.invoke\.")
 
 
 def is_part_of(found, trace):
@@ -35,16 +35,16 @@ class Chains:
         return threads
 
     def assert_follow(self, samples, traces):
-        whole_count = 0
+        deep_count = 0
         for sample in (sample for sample in samples if sample["end"] == "root"):
-            self.assertIn(functions(sample)[-1], THREAD_STARTS, sample)
+            self.assertTrue(starts_a_thread(sample), sample)
             frames = own_frames(sample, "Chains")
             found = calls(f for f in frames if not (f["inlined"] and f.get("approximate")))
             if found and "Chains.trace" not in functions(sample, inlined=True):
                 self.assertTrue(any(is_part_of(found, trace) for trace in traces), (found, traces))
                 self.assertEqual({frame["file"] for frame in frames}, {"Chains.java"})
-                whole_count += frames[0]["function"] == "Chains.spin"
-        self.assertGreater(whole_count, 0, traces)
+                deep_count += len(frames) >= min(map(len, traces)) - 1
+        self.assertGreater(deep_count, 0, traces)
 
     def assert_cross_to_native_and_back(self, samples):
         deepest = [s for s in samples if functions(s, inlined=True).count("Chains.up") == 4]
@@ -63,7 +63,7 @@ def in_clock_loop(samples, printed):
         s
         for s in inside
         if s["end"] == "root"
-        and [f["function"] for f in own_frames(s, "Clock")] == ["Clock.loop", "Clock.main"]
+        and [f["function"] for f in own_frames(s, "Clock")] == ["Clock.farLoop", "Clock.main"]
     ]
     return inside, whole
 

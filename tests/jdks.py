@@ -5,7 +5,7 @@ import unittest
 import zipfile
 from pathlib import Path
 
-from support import PROGRAMS, ROOT, build, full_only, once, report, run, scratch, unspool
+from support import PROGRAMS, ROOT, build, full_only, functions, once, report, run, scratch, unspool
 
 HOMES = {
     8: ROOT / "build-tools/jdk-8",
@@ -22,7 +22,6 @@ RULES = [
     "-XX:CompileCommand=exclude,*::interpreted",
 ]
 UTF_8 = ["-Dfile.encoding=UTF-8", "-Dstdout.encoding=UTF-8"]
-THREAD_STARTS = "clone", "clone3", "__clone", "__clone3", "thread_start"
 
 
 def tool(release, name):
@@ -89,6 +88,12 @@ def own_frames(sample, program):
         and frame.get("function", "").startswith(program)
         and "$$Lambda" not in frame["function"]
     ]
+
+
+def starts_a_thread(sample):
+    """Whether it ends in clone and start_thread, which have no names without libc's debug file."""
+    modules = [Path(frame.get("module", "")).name for frame in sample["frames"][-2:]]
+    return modules == ["libc.so.6"] * 2 or len(functions(sample)) < 2
 
 
 def calls(frames):

@@ -8,7 +8,7 @@ import unittest
 from java_truths import Chains, in_clock_loop
 from jdks import (
     ALWAYS,
-    THREAD_STARTS,
+    HOMES,
     for_each_jdk,
     java,
     javac_on_java_util,
@@ -16,6 +16,7 @@ from jdks import (
     of_thread,
     own_frames,
     record,
+    starts_a_thread,
     tool,
 )
 from support import functions, need_ebpf, need_perf_events, once, report, run, scratch, unspool
@@ -35,7 +36,8 @@ def modes(samples, function):
 def invocations(release, classes):
     """The names of the methods that each line calls, by javap."""
     found = {}
-    listing = run(tool(release, "javap"), "-J" + C1, "-p", "-c", "-l", *classes).stdout
+    tools = "-cp", HOMES[release] / "lib/tools.jar"  # only JDK 8 has it, and needs it
+    listing = run(tool(release, "javap"), "-J" + C1, *tools, "-p", "-c", "-l", *classes).stdout
     for owner, body in re.findall(
         r"^[^\n]*?(?:class|interface) ([\w.$]+).*?\{\n(.*?)^\}", listing, re.M | re.S
     ):
@@ -111,7 +113,7 @@ class EachJdk(Chains):
         self.assertGreaterEqual(len(rooted), max(0.997 * len(main), 500))
         for sample in rooted:
             names = functions(sample)
-            self.assertIn(names[-1], THREAD_STARTS)
+            self.assertTrue(starts_a_thread(sample), sample)
             if own_frames(sample, "com.sun.tools.javac."):
                 self.assertIn("com.sun.tools.javac.Main.main", names)
         self.assert_calls_are_in_the_bytecode(rooted)

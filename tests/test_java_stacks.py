@@ -14,17 +14,17 @@ from java_truths import Agreement, dumped_threads
 from jdks import (
     ALWAYS,
     FIRST_WITH_VIRTUAL_THREADS,
-    THREAD_STARTS,
     UTF_8,
     calls,
     for_each_jdk,
     java,
     natives,
     own_frames,
+    starts_a_thread,
     tool,
     traces_in,
 )
-from parked import ready, stacks
+from parked import stacks
 from support import (
     allow_cores,
     functions,
@@ -43,7 +43,9 @@ SMALL = "-Xmx32m", "-XX:ReservedCodeCacheSize=16m", "-XX:CompressedClassSpaceSiz
 def running(release, *arguments):
     folder = scratch()
     command = java(release, *SMALL, "-Xbatch", *arguments)
-    with ready(*command, cwd=folder, preexec_fn=allow_cores) as process:
+    with started(*command, stdin=subprocess.PIPE, cwd=folder, preexec_fn=allow_cores) as process:
+        while process.stdout.readline() not in ("ready\n", ""):
+            pass  # some flags draw a warning
         process.folder = folder
         yield process
 
@@ -83,7 +85,7 @@ class Parked(Agreement):
         for flags in choices:
             with (
                 self.subTest(flags),
-                running(self.release, "-XX:-PrintWarnings", *flags, "Parked", natives()) as target,
+                running(self.release, *flags, "Parked", natives()) as target,
             ):
                 self.assert_agree(stacks("-p", target.pid), jstack(self.release, target.pid))
 
@@ -106,7 +108,7 @@ class OneJdk(unittest.TestCase):
         self.assertEqual(thread["end"], "frames-skipped")
         first = own_frames(thread, "Parked")[0]
         self.assertEqual((first["function"], first["via"]), ("Parked.astray", "frame-anchor"))
-        self.assertIn(functions(thread)[-1], THREAD_STARTS)
+        self.assertTrue(starts_a_thread(thread), thread)
 
     def test_damaged_cores(self):
         """Damage to the pages around all that the threads' stacks lead to, three steps deep."""
@@ -177,7 +179,7 @@ class VirtualThreads:
         carrier = functions({"frames": sample["frames"][at:]}, inlined=True)
         self.assertEqual(carrier[1], "jdk.internal.vm.Continuation.run")
         self.assertIn("java.util.concurrent.ForkJoinWorkerThread.run", carrier)
-        self.assertIn(carrier[-1], THREAD_STARTS)
+        self.assertTrue(starts_a_thread(sample), sample)
         return calls(own_frames({"frames": sample["frames"][:at]}, "Virtual."))
 
     def assert_whole(self, threads, traces):

@@ -11,6 +11,8 @@ enum {
 struct branch {
     uint64_t pc;
     struct usp_frame_state state;
+    bool has_framed;  /* it has had a frame pointer */
+    bool is_entering; /* it is building an interpreted frame */
 };
 
 struct tracer {
@@ -22,7 +24,7 @@ struct tracer {
     bool *visited;          /* by offset */
     struct branch *pending; /* stb_ds array */
     /* For code that no branch leads to. */
-    struct usp_frame_state at_unseen_entry;
+    struct branch at_unseen_entry;
     bool may_have_switches;
 };
 
@@ -52,6 +54,8 @@ static struct usp_frame_state state_at_start(const struct tracer *tracer,
         state.registers[arch->sp] = (struct usp_value){0, USP_VALUE_CFA};
         state.registers[arch->fp] = usp_callers_value(arch->fp);
         state.registers[layout->throwing_pc_register] = usp_callers_value(arch->ra);
+        if (usp_has_link_register(arch))
+            state.registers[arch->link_register] = usp_callers_value(arch->ra);
     } else if (entrance == USP_ENTERED_INTERPRETING) {
         state.registers[arch->sp] = (struct usp_value){0, USP_VALUE_DYNAMIC};
         state.registers[arch->fp] = state.saved_at[arch->fp] = slot_of_frame(0);
@@ -82,17 +86,28 @@ static bool realigns_in_vain(const struct usp_arch *arch, const struct usp_instr
            sp.offset % arch->call_alignment == 0 && state->saved_at[arch->ra].base;
 }
 
+static bool is_whole_interpreted_frame(const struct tracer *tracer,
+                                       const struct usp_frame_state *state)
+{
+    const struct usp_jvm_layout *layout = &tracer->jvm->layout;
+    struct usp_value fp = state->registers[tracer->arch.fp];
+    struct usp_value method = state->saved_at[layout->method_register];
+    struct usp_value sender_sp = state->saved_at[layout->sender_sp_register];
+    return has_frame_pointer(&tracer->arch, state) && method.base == fp.base &&
+           method.offset == fp.offset + USP_JVM_METHOD_SLOT * USP_JVM_WORD && sender_sp.base;
+}
+
 static void apply(const struct tracer *tracer, struct usp_instruction instruction,
-                  struct usp_frame_state *state)
+                  struct branch *path)
 {
     const struct usp_arch *arch = &tracer->arch;
+    struct usp_frame_state *state = &path->state;
     if (realigns_in_vain(arch, &instruction, state))
         return;
     instruction.clobbered = (uint32_t)usp_instruction_clobbers(tracer->jvm->arch, &instruction);
     if (instruction.flow == USP_FLOW_CALL)
         instruction.flow = USP_FLOW_NEXT;
-    struct usp_value fp = state->registers[arch->fp];
-    bool has_frame = has_frame_pointer(arch, state);
+    path->has_framed |= has_frame_pointer(arch, state);
     bool reloads_fp = false;
     for (size_t i = 0; i < USP_MOST_OPERATIONS; i++) {
         const struct usp_operation *operation = &instruction.operations[i];
@@ -100,24 +115,31 @@ static void apply(const struct tracer *tracer, struct usp_instruction instructio
             continue;
         reloads_fp |= operation->kind == USP_OP_LOAD && operation->value == arch->fp;
         /* Adapters move the return address, and then reuse its old slot. */
-        if (operation->kind == USP_OP_STORE && !has_frame &&
+        if (operation->kind == USP_OP_STORE &&
+            !(path->has_framed && state->saved_at[arch->fp].base) &&
             usp_values_equal(state->registers[operation->value], usp_callers_value(arch->ra)))
             state->saved_at[arch->ra] = (struct usp_value){0};
     }
     usp_frame_state_apply(arch, &instruction, state);
-    /* If that was not the caller's FP, it was its own, which was saved with all the registers. */
-    if (has_frame && reloads_fp && !state->registers[arch->fp].base)
-        state->registers[arch->fp] = fp;
+    /* If that was not the caller's FP, it was its own, which it had put aside for a while. */
+    if (path->has_framed && reloads_fp && !state->registers[arch->fp].base)
+        state->registers[arch->fp] = state->saved_at[arch->fp];
+    /* From here on SP is of no use, and how it got here does not matter. */
+    if (path->is_entering && is_whole_interpreted_frame(tracer, state)) {
+        *state = state_at_start(tracer, USP_ENTERED_INTERPRETING);
+        path->is_entering = false;
+    }
 }
 
-static void branch_to(struct tracer *tracer, uint64_t pc, const struct usp_frame_state *state)
+static void branch_to(struct tracer *tracer, uint64_t pc, struct branch path)
 {
+    path.pc = pc;
     if (usp_range_holds(tracer->routine, pc) && arrlenu(tracer->pending) < MOST_PENDING)
-        arrput(tracer->pending, ((struct branch){pc, *state}));
+        arrput(tracer->pending, path);
 }
 
 /* The interpreter calls a few instructions of its own, to have a return address on the stack. */
-static void call_within(struct tracer *tracer, uint64_t pc, struct usp_frame_state state)
+static void call_within(struct tracer *tracer, uint64_t pc, struct branch path)
 {
     const struct usp_arch *arch = &tracer->arch;
     struct usp_instruction push = {0};
@@ -125,8 +147,8 @@ static void call_within(struct tracer *tracer, uint64_t pc, struct usp_frame_sta
         push.clobbered = 1U << arch->link_register;
     else
         usp_instruction_add(&push, USP_OP_SET, arch->sp, arch->sp, -USP_JVM_WORD);
-    usp_frame_state_apply(arch, &push, &state);
-    branch_to(tracer, pc, &state);
+    usp_frame_state_apply(arch, &push, &path.state);
+    branch_to(tracer, pc, path);
 }
 
 /*
@@ -146,12 +168,12 @@ static bool follow(struct tracer *tracer, struct branch *path)
         memset(tracer->visited + offset, true,
                USP_MIN(instruction.length, tracer->code.size - offset));
         if (instruction.flow == USP_FLOW_CALL)
-            call_within(tracer, instruction.target, path->state);
-        apply(tracer, instruction, &path->state);
+            call_within(tracer, instruction.target, *path);
+        apply(tracer, instruction, path);
         if (instruction.flow == USP_FLOW_BRANCH)
-            branch_to(tracer, instruction.target, &path->state);
+            branch_to(tracer, instruction.target, *path);
         if (instruction.flow == USP_FLOW_JUMP && !instruction.target && tracer->may_have_switches)
-            tracer->at_unseen_entry = path->state;
+            tracer->at_unseen_entry = *path;
         if (instruction.flow == USP_FLOW_RETURN || instruction.flow == USP_FLOW_STOP)
             return false;
         path->pc =
@@ -165,7 +187,7 @@ static bool trace(struct tracer *tracer, struct usp_frame_state *state)
     for (size_t offset = 0; tracer->routine.start + offset <= tracer->goal; offset++) {
         if (tracer->visited[offset])
             continue;
-        branch_to(tracer, tracer->routine.start + offset, &tracer->at_unseen_entry);
+        branch_to(tracer, tracer->routine.start + offset, tracer->at_unseen_entry);
         while (arrlenu(tracer->pending)) {
             struct branch path = arrpop(tracer->pending);
             if (follow(tracer, &path)) {
@@ -224,7 +246,8 @@ struct usp_exit usp_trace_exit(const struct usp_jvm *jvm, struct usp_blob *blob,
         return (struct usp_exit){0};
     tracer.arch.callee_saved |=
         USP_BIT(layout->sender_sp_register) | USP_BIT(layout->method_register);
-    tracer.at_unseen_entry = state_at_start(&tracer, entrance);
+    tracer.at_unseen_entry = (struct branch){.state = state_at_start(&tracer, entrance),
+                                             .is_entering = entrance == USP_ENTERED_TO_INTERPRET};
     tracer.visited = usp_zalloc(tracer.code.size, sizeof(bool));
     struct usp_frame_state state;
     bool is_reached = trace(&tracer, &state);
@@ -238,6 +261,10 @@ struct usp_exit usp_trace_exit(const struct usp_jvm *jvm, struct usp_blob *blob,
         .fp = place_of(arch, &state, arch->fp, prefers_slots),
     };
     if (entrance >= USP_ENTERED_TO_INTERPRET) {
+        /* With FP gone, so are the frame's slots. */
+        if (usp_values_equal(state.registers[arch->fp], usp_callers_value(arch->fp)) &&
+            state.saved_at[layout->method_register].base != state.registers[arch->sp].base)
+            state.saved_at[layout->method_register] = (struct usp_value){0};
         exit.sp = place_of(arch, &state, layout->sender_sp_register, prefers_slots);
         exit.method = place_of(arch, &state, layout->method_register, prefers_slots);
     }

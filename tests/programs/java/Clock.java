@@ -1,15 +1,15 @@
 /** usage: Clock MILLISECONDS. Reads the clock for so long, and prints when it did, by nanoTime. */
 public class Clock {
-    static void loop(long duration) {
+    static void farLoop(long duration) {
         long end = System.currentTimeMillis() + duration;
         while (System.currentTimeMillis() < end) {}
     }
 
     public static void main(String[] arguments) {
         long duration = Long.parseLong(arguments[0]);
-        for (int i = 0; i < 20000; i++) loop(0);
+        for (int i = 0; i < 20000; i++) farLoop(0);
         long start = System.nanoTime();
-        loop(duration);
+        farLoop(duration);
         long end = System.nanoTime();
         System.out.println(start);
         System.out.println(end);
