@@ -5,7 +5,8 @@
 /* A radix sort: indexing a large library's functions with qsort would cost more than the rest. */
 enum {
     DIGIT_BITS = 11,
-    DIGITS = 1 << DIGIT_BITS
+    DIGITS = 1 << DIGIT_BITS,
+    FEWEST_FOR_RADIX = 128,
 };
 
 struct key {
@@ -22,6 +23,13 @@ static void sort_by_digit(const struct key *from, size_t count, unsigned shift, 
         place[digit] += place[digit - 1];
     for (size_t i = 0; i < count; i++)
         to[place[(from[i].start >> shift) % DIGITS]++] = from[i];
+}
+
+static int compare_keys(const void *first, const void *second)
+{
+    const struct key *a = first;
+    const struct key *b = second;
+    return USP_ORDER(a->start, b->start) ?: USP_ORDER(a->index, b->index);
 }
 
 static uint64_t start_of(const uint8_t *items, size_t index, size_t size)
@@ -46,6 +54,10 @@ void usp_sort_by_start(void *items, size_t count, size_t size)
     for (size_t i = 0; i < count; i++) {
         keys[i] = (struct key){start_of(items, i, size), i};
         varying_bits |= keys[i].start ^ keys[0].start;
+    }
+    if (count < FEWEST_FOR_RADIX) {
+        qsort(keys, count, sizeof *keys, compare_keys);
+        varying_bits = 0;
     }
     for (unsigned shift = 0; shift < 64 && varying_bits >> shift; shift += DIGIT_BITS) {
         struct key *sorted = spare;

@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "runtime/kind.h"
 
 static const struct usp_runtime_kind *const kinds[] = {&usp_hotspot};
@@ -35,6 +36,8 @@ static void search(struct usp_runtime *runtime, const struct usp_space *space)
     /* One file can come back as another module, when the mappings are read anew. */
     if (kind != runtime->kind || bias != runtime->bias)
         usp_runtime_deinit(runtime);
+    if (kind && !runtime->kind)
+        runtime->found_at_ns = usp_now_ns();
     runtime->kind = kind;
     runtime->module = module;
     runtime->bias = bias;

@@ -13,6 +13,7 @@ struct usp_runtime {
     char *warning; /* why its frames cannot be had, or NULL */
 
     const struct usp_runtime_kind *kind; /* NULL while none has been found */
+    uint64_t found_at_ns;
     struct usp_module *module;
     uint64_t bias;
     void *state; /* the kind's; NULL until it has understood the process */

@@ -22,6 +22,7 @@ program_sources += files(
   'perf_header.c',
   'perf_live.c',
   'perf_open.c',
+  'perf_pace.c',
   'perf_parts.c',
   'perf_queue.c',
   'perf_record.c',

@@ -46,6 +46,7 @@ bool usp_perf_session_init(struct usp_perf_session *session,
         .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
         .anchors.attr = &session->plan.anchor,
     };
+    usp_perf_pace_init(&session->pace, session->epoll_fd);
     tracker->live = tracker->files.same_machine = true;
     tracker->files.is_frugal = !options->pid;
     return tracker->arch ||
@@ -66,6 +67,7 @@ void usp_perf_session_deinit(struct usp_perf_session *session)
     arrfree(session->attachments);
     usp_perf_anchors_deinit(&session->anchors);
     close_channels(session);
+    usp_perf_pace_deinit(&session->pace);
     close(session->epoll_fd);
     usp_perf_tracker_destroy(session->tracker);
 }
@@ -318,6 +320,11 @@ void usp_perf_session_follow(struct usp_perf_session *session, uint64_t limit_ns
             return;
         follow_oldest(session, earliest);
     }
+}
+
+void usp_perf_session_rest(struct usp_perf_session *session, uint64_t samples_a_second)
+{
+    usp_perf_pace_keep(&session->pace, session->tracker->newest_runtime_ns, samples_a_second);
 }
 
 void usp_perf_session_note_shortfall(struct usp_perf_session *session,

@@ -4,6 +4,7 @@
 
 #include "source/perf_anchors.h"
 #include "source/perf_open.h"
+#include "source/perf_pace.h"
 #include "source/perf_shortfall.h"
 #include "source/perf_tracker.h"
 
@@ -24,6 +25,7 @@ struct usp_perf_session {
     struct usp_perf_channel *channels;
     struct usp_perf_attachment *attachments;
     struct usp_perf_anchors anchors;
+    struct usp_perf_pace pace;
     bool has_stopped;
     uint64_t losses_taken;
 };
@@ -45,6 +47,8 @@ struct usp_perf_totals usp_perf_session_stop(struct usp_perf_session *session);
  */
 void usp_perf_session_refresh(struct usp_perf_session *session);
 void usp_perf_session_follow(struct usp_perf_session *session, uint64_t limit_ns);
+/* Ends a drain, and sees to it that the next comes soon enough. */
+void usp_perf_session_rest(struct usp_perf_session *session, uint64_t samples_a_second);
 
 void usp_perf_session_note(struct usp_perf_session *session, const char *text);
 /* Notes how much of the target's CPU time the samples leave out, if that is much. */

@@ -61,11 +61,11 @@ void usp_perf_tidy(struct usp_perf_tracker *tracker)
     uint64_t now_ns = usp_now_ns();
     if (now_ns < tracker->tidied_at_ns + INTERVAL_S * USP_NS_PER_S)
         return;
-    tracker->has_runtime = false;
+    tracker->newest_runtime_ns = 0;
     for (size_t i = 0; i < hmlenu(tracker->tasks.threads); i++) {
         struct usp_process *process = tracker->tasks.threads[i].value.process;
         review(process, now_ns);
-        tracker->has_runtime |= process->runtime.kind != NULL;
+        usp_perf_tracker_heed(tracker, &process->runtime);
     }
     tracker->tidied_at_ns = now_ns;
     usp_module_cache_sift(tracker->modules, take_if_idle, tracker);

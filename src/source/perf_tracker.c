@@ -72,7 +72,7 @@ static bool follow_sample(struct usp_perf_tracker *tracker, const struct usp_per
         .stack = &tracker->stack,
     };
     tracker->sampled_count += sample.period;
-    tracker->has_runtime |= thread->process->runtime.kind != NULL;
+    usp_perf_tracker_heed(tracker, observation.runtime);
     if (sample.reading_count)
         add_readings(tracker, &event->attr, &sample, observation);
     else

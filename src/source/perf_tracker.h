@@ -20,7 +20,7 @@ struct usp_perf_tracker {
     struct usp_walker *walker;
     struct usp_collector *collector;
     struct usp_stack stack;
-    bool has_runtime; /* some sampled process has, and is best read soon after each sample */
+    uint64_t newest_runtime_ns; /* when that of some process was found; 0 if none has one */
 
     uint64_t sampled_count;   /* the sum of the periods */
     uint64_t lost_in_records; /* as the kernel reported them along the way */
@@ -39,6 +39,12 @@ void usp_perf_tracker_destroy(struct usp_perf_tracker *tracker);
 /* Returns false if the record is malformed. Kinds that say nothing of stacks are passed over. */
 bool usp_perf_tracker_follow(struct usp_perf_tracker *tracker, const struct usp_perf_event *event,
                              struct usp_bytes record);
+
+static inline void usp_perf_tracker_heed(struct usp_perf_tracker *tracker,
+                                         const struct usp_runtime *runtime)
+{
+    tracker->newest_runtime_ns = USP_MAX(tracker->newest_runtime_ns, runtime->found_at_ns);
+}
 
 static inline uint64_t usp_perf_tracker_lost(const struct usp_perf_tracker *tracker)
 {

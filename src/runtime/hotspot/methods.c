@@ -138,8 +138,7 @@ static bool has_cache(const struct usp_jvm_method *method, uint64_t pool_cache)
     return !pool_cache || method->pool_cache == pool_cache;
 }
 
-const struct usp_jvm_method *usp_jvm_method_at(struct usp_jvm *jvm, uint64_t address,
-                                               uint64_t pool_cache)
+struct usp_jvm_method *usp_jvm_method_at(struct usp_jvm *jvm, uint64_t address, uint64_t pool_cache)
 {
     ptrdiff_t index = hmgeti(jvm->methods->methods, address);
     struct usp_jvm_method *method = index < 0 ? NULL : &jvm->methods->methods[index].value;

@@ -10,6 +10,9 @@ struct usp_jvm_method {
     uint64_t pool_cache;
     struct usp_bytes line_table;
     struct usp_jvm_age age;
+    /* The caption that its last interpreted frame had. Most are at the same call again. */
+    int64_t last_index;
+    uint32_t last_caption;
 };
 
 struct usp_jvm_methods *usp_jvm_methods_create(void);
@@ -20,8 +23,8 @@ void usp_jvm_methods_destroy(struct usp_jvm_methods *methods);
  * frame also gives the cache of its constant pool, and the rest 0. The result holds until the next
  * call.
  */
-const struct usp_jvm_method *usp_jvm_method_at(struct usp_jvm *jvm, uint64_t address,
-                                               uint64_t pool_cache);
+struct usp_jvm_method *usp_jvm_method_at(struct usp_jvm *jvm, uint64_t address,
+                                         uint64_t pool_cache);
 
 /* With no line if `index`, into its bytecode, is negative. */
 struct usp_caption usp_jvm_method_caption(const struct usp_jvm *jvm,

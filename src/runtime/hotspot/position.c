@@ -41,7 +41,7 @@ static uint64_t value_at(const struct usp_jvm_walk *walk, const struct usp_posit
 uint32_t usp_interpreted_caption(struct usp_jvm *jvm, uint64_t address, uint64_t pool_cache,
                                  const uint64_t *bytecodes, size_t count)
 {
-    const struct usp_jvm_method *method = usp_jvm_method_at(jvm, address, pool_cache);
+    struct usp_jvm_method *method = usp_jvm_method_at(jvm, address, pool_cache);
     if (!method)
         return 0;
     int64_t index = count ? -1 : 0;
@@ -52,9 +52,13 @@ uint32_t usp_interpreted_caption(struct usp_jvm *jvm, uint64_t address, uint64_t
         else if (i + 1 == count && bytecodes[i] < size) /* JDK 8's collectors leave an index */
             index = (int64_t)bytecodes[i];
     }
-    struct usp_caption caption = usp_jvm_method_caption(jvm, method, index);
-    caption.traits.execution = USP_EXECUTION_INTERPRETED;
-    return usp_captions_add(&jvm->runtime->captions, caption);
+    if (!method->last_caption || method->last_index != index) {
+        struct usp_caption caption = usp_jvm_method_caption(jvm, method, index);
+        caption.traits.execution = USP_EXECUTION_INTERPRETED;
+        method->last_index = index;
+        method->last_caption = usp_captions_add(&jvm->runtime->captions, caption);
+    }
+    return method->last_caption;
 }
 
 static enum usp_end leave_unnamed(struct usp_jvm *jvm, struct usp_position *position)

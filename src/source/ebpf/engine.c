@@ -21,6 +21,7 @@ struct engine {
     struct usp_finisher finisher;
     struct usp_cgroup_paths cgroups;
     struct usp_waits waits;
+    size_t rate; /* samples a second */
     bool samples_waits;
     bool checks_kernel;
     uint64_t done_up_to_ns;
@@ -42,6 +43,7 @@ static void read_letter(void *state, const struct usp_letter *letter)
     observation.cgroup = usp_cgroup_path(&engine->cgroups, sample->cgroup_id);
     observation.unwound_in = usp_finish_sample(&engine->finisher, letter, thread);
     tracker->sampled_count += sample->period;
+    usp_perf_tracker_heed(tracker, observation.runtime);
     if (engine->samples_waits)
         usp_waits_begin(&engine->waits, &observation);
     else
@@ -57,6 +59,7 @@ static void drain(void *state)
     usp_inbox_read(&engine->inbox, limit_ns, read_letter, engine);
     engine->done_up_to_ns = USP_MAX(engine->done_up_to_ns, limit_ns);
     usp_perf_session_follow(&engine->session, engine->done_up_to_ns);
+    usp_perf_session_rest(&engine->session, engine->rate);
 }
 
 static void overhear(void *state, const struct usp_perf_event *event, struct usp_bytes record)
@@ -91,7 +94,7 @@ static bool set_up(struct engine *engine, const struct usp_engine_options *optio
     if (!usp_perf_session_init(session, options, error) || !usp_bpf_may_work(error) ||
         !usp_perf_plan_for_program(options, &session->plan, error))
         return false;
-    size_t rate =
+    size_t rate = engine->rate =
         engine->samples_waits ? USUAL_WAITS_A_SECOND : session->plan.sampler.attr.sample_freq;
     struct usp_perf_tracker *tracker = session->tracker;
     if (!usp_bpf_program_load(&engine->program, options, tracker->arch, rate, error) ||

@@ -5,6 +5,10 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 
+enum {
+    USUAL_COPY = 32 << 10
+};
+
 struct usp_draft {
     uint64_t time_ns;
     struct usp_stack_copy *copies;
@@ -28,6 +32,7 @@ static void add_piece(struct usp_draft *draft, const struct usp_bpf_piece *piece
         arrlast(draft->copies).address + arrlenu(arrlast(draft->copies).bytes) != piece->address)
         arrput(draft->copies, (struct usp_stack_copy){.address = piece->address});
     struct usp_stack_copy *last = &arrlast(draft->copies);
+    arrsetcap(last->bytes, USUAL_COPY);
     memcpy(arraddnptr(last->bytes, sizeof piece->bytes), piece->bytes, sizeof piece->bytes);
 }
 

@@ -61,6 +61,7 @@ static void supply_mappings(struct usp_supply *supply, const struct usp_handover
     space->image = handover->sample->image;
     space->address_mask = usp_snapshot_address_mask(handover->snapshot);
     space->origin = origin;
+    space->is_paced = process->runtime.kind;
     space->has_deep_stacks = has_deep_stacks;
     USP_EACH (mapping, process->space.mappings) {
         struct usp_pool_mapping described;

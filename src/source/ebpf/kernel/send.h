@@ -4,11 +4,20 @@
 #include "source/ebpf/kernel/walk.h"
 
 /* A sample that was handed over wakes user space, so that its process is still there to be read. */
+USP_INLINE bool is_urgent(const struct workspace *work)
+{
+    const uint8_t *bytes = element(&pool, 0);
+    const struct usp_pool_space *space = bytes && work->sample.outcome == USP_BPF_NO_FILE
+                                             ? record_at(bytes, work->space_position)
+                                             : NULL;
+    return work->sample.register_count && !(space && space->is_paced);
+}
+
 USP_INLINE bool put_in_ring(struct workspace *work)
 {
     uint64_t size = sizeof work->sample + (uint64_t)work->word_count * WORD_SIZE;
     work->unannounced_size += size;
-    bool wakes = work->sample.register_count || work->unannounced_size > settings.wakeup_size;
+    bool wakes = is_urgent(work) || work->unannounced_size > settings.wakeup_size;
     if (wakes)
         work->unannounced_size = 0;
     size = OPAQUE(size);
