@@ -1,6 +1,7 @@
 /* unspool record */
 #include "cli.h"
 #include "engine_choice.h"
+#include "heap.h"
 #include "output.h"
 #include "record_request.h"
 #include "scribe.h"
@@ -130,6 +131,8 @@ static int record_prepared_target(const struct request *request, struct session 
     struct usp_engine_options options = request->sampling;
     options.pid = session->target.pid;
     session->sampling.engine = request->engine;
+    if (options.pid) /* a whole machine's recorder runs for long, and had better stay small */
+        prefer_huge_heap_pages();
     int status = choose_engine(&options, &session->sampling);
     if (!status)
         status = target_start(&session->target);

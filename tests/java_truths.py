@@ -69,10 +69,10 @@ def in_clock_loop(samples, printed):
 
 
 def dumped_threads(said):
-    """The frames of a thread dump, by the name of their thread."""
+    """The frames of a thread dump, by the id of their thread."""
     return {
-        name: re.findall(r"\tat (\S+)\((?:\S+/)?(?:Native Method|(\S+):(\d+))\)", body)
-        for name, body in re.findall(r'^"([^"]+)"(.*?)\n\n', said, re.M | re.S)
+        int(tid, 0): re.findall(r"\tat (\S+)\((?:\S+/)?(?:Native Method|(\S+):(\d+))\)", body)
+        for tid, body in re.findall(r'^"[^\n]* nid=(\w+)(.*?)\n\n', said, re.M | re.S)
         if "\tat " in body
     }
 
@@ -87,9 +87,10 @@ def as_jstack_has_it(thread):
 
 class Agreement:
     def assert_agree(self, threads, truth):
-        self.assertLessEqual({*NAMES, ODD_NAME}, set(truth))
-        by_name = {thread["comm"]: thread for thread in threads}
-        for name, frames in truth.items():
-            self.assertEqual(as_jstack_has_it(by_name[name]), frames, name)
+        by_name = {thread["comm"]: thread for thread in threads if thread["tid"] in truth}
+        self.assertLessEqual({*NAMES, ODD_NAME}, set(by_name))
+        self.assertEqual(len(by_name), len(truth))
+        for name, thread in by_name.items():
+            self.assertEqual(as_jstack_has_it(thread), truth[thread["tid"]], name)
         self.assertEqual({thread["end"] for thread in threads}, {"root"})
         return by_name

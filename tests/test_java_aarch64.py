@@ -3,6 +3,7 @@
 import shutil
 import signal
 import unittest
+from collections import Counter
 
 from java_truths import Agreement, Chains, dumped_threads, in_clock_loop
 from jdks import ALWAYS, RULES, UTF_8, classes, natives
@@ -110,7 +111,9 @@ class Guest(Chains, Agreement, unittest.TestCase):
 
     def test_clock_loop(self):
         inside, whole = in_clock_loop(*self.recording("clock"))
-        self.assertGreaterEqual(len(whole), max(0.99 * len(inside), 1))
+        self.assertGreaterEqual(
+            len(whole), max(0.99 * len(inside), 1), Counter(s["end"] for s in inside)
+        )
         in_plt = [s for s in inside if (functions(s)[0] or "").endswith("@plt")]
         self.assertIn("os::javaTimeMillis()", [functions(s)[1] for s in in_plt if s in whole])
 

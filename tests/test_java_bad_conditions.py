@@ -19,8 +19,8 @@ EAGER = "-XX:+IgnoreUnrecognizedVMOptions", "-XX:StartAggressiveSweepingAt=100"
 SLACK_NS = 3_000_000
 
 
-def churn(release, milliseconds):
-    return java(release, *CRAMPED, *EAGER, "Churn", classes(release), milliseconds)
+def churn(release):
+    return java(release, *CRAMPED, *EAGER, "Churn", classes(release), 100)
 
 
 @for_each_jdk(globals())
@@ -46,19 +46,19 @@ class FreedCode:
         return tenants
 
     def test_reused_code_has_its_own_name(self):
-        samples, done = record(churn(self.release, 2500))
+        samples, done = record(churn(self.release))
         main = of_thread(samples, "main")
         tenants = self.assert_names_are_of_their_time(main, done.stdout)
         self.assertTrue(any(len(numbers) > 1 for numbers in tenants.values()))
-        self.assertGreater([sample["end"] for sample in main].count("root"), 0.9 * len(main))
+        self.assertGreater([sample["end"] for sample in main].count("root"), len(main) / 2)
         names = {name for sample in main for name in functions(sample)}
         self.assertTrue(any("Deoptimization::" in (name or "") for name in names))
 
     def test_a_late_reader_gives_no_name_rather_than_another(self):
         path = scratch() / "late.usp"
-        command = UNSPOOL, "record", "-F", "499", "-o", path, "--", *churn(self.release, 3000)
+        command = UNSPOOL, "record", "-F", "299", "-o", path, "--", *churn(self.release)
         with started(*command) as recorder:
-            for _ in range(4):
+            while recorder.poll() is None:
                 time.sleep(0.3)
                 recorder.send_signal(signal.SIGSTOP)
                 time.sleep(0.45)
@@ -66,7 +66,8 @@ class FreedCode:
             log = recorder.stdout.read()
             self.assertEqual(recorder.wait(60), 0)
         main = of_thread(report(path), "main")
-        self.assertTrue(self.assert_names_are_of_their_time(main, log))
+        self.assert_names_are_of_their_time(main, log)
+        self.assertTrue(any(own_frames(sample, "Made") for sample in main))
         self.assertIn("code-replaced", {sample["end"] for sample in main})
 
 

@@ -24,6 +24,19 @@ function showHeader({ title, summary }) {
   byId("summary", HTMLElement).textContent = summary;
 }
 
+/**
+ * The legend's entries for a language are hidden unless the profile has it.
+ * @param {Tree} tree
+ */
+function completeLegend(tree) {
+  const kinds = new Set(tree.labels.map((label) => label.kind));
+  for (const kind of kinds) {
+    for (const entry of document.querySelectorAll(`.legend :is(.${kind}, .inlined-${kind})`)) {
+      entry.removeAttribute("hidden");
+    }
+  }
+}
+
 function showEmpty() {
   byId("empty", HTMLElement).hidden = false;
   scroller.hidden = searchField.disabled = regexSwitch.disabled = true;
@@ -119,5 +132,6 @@ function showGraph(tree) {
 
 const profile = readProfile(byId("profile", HTMLScriptElement).text);
 showHeader(profile);
+completeLegend(profile.tree);
 if (profile.tree.total[ROOT] > 0) showGraph(profile.tree);
 else showEmpty();

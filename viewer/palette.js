@@ -10,7 +10,11 @@ const PROPERTY_OF_KIND = {
   incomplete: "--incomplete",
   native: "--native",
   kernel: "--kernel",
+  java: "--java",
 };
+
+/** @type {Partial<Record<Kind, string>>} */
+const PROPERTY_OF_INLINED = { native: "--inlined", java: "--inlined-java" };
 
 const HUE_SPREAD = 7;
 const LIGHTNESS_SPREAD = 4;
@@ -41,8 +45,8 @@ export class Palette {
   fill(label) {
     let fill = this.#fills.get(label);
     if (!fill) {
-      const isInlined = label.inlined && label.kind === "native";
-      const property = isInlined ? "--inlined" : PROPERTY_OF_KIND[label.kind];
+      const property =
+        (label.inlined && PROPERTY_OF_INLINED[label.kind]) || PROPERTY_OF_KIND[label.kind];
       const isFrame = property !== "--group" && property !== "--incomplete";
       fill = this.#shade(property, isFrame ? scatter(label.name) : 0);
       this.#fills.set(label, fill);

@@ -5,7 +5,7 @@ import { buildTree } from "./tree.js";
 
 /** @import { Tree } from "./tree.js" */
 
-/** @typedef {"all" | "event" | "command" | "incomplete" | "native" | "kernel"} Kind */
+/** @typedef {"all" | "event" | "command" | "incomplete" | "native" | "kernel" | "java"} Kind */
 
 /**
  * @typedef {object} Payload

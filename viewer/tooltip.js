@@ -19,6 +19,7 @@ const DESCRIPTION_OF_KIND = {
   incomplete: "the outer frames of these stacks are missing",
   native: "native",
   kernel: "kernel",
+  java: "Java",
 };
 
 /**

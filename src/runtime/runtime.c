@@ -37,7 +37,7 @@ static void search(struct usp_runtime *runtime, const struct usp_space *space)
     if (kind != runtime->kind || bias != runtime->bias)
         usp_runtime_deinit(runtime);
     if (kind && !runtime->kind)
-        runtime->found_at_ns = usp_now_ns();
+        runtime->calm_since_ns = usp_now_ns();
     runtime->kind = kind;
     runtime->module = module;
     runtime->bias = bias;
@@ -87,7 +87,10 @@ bool usp_runtime_walk(struct usp_runtime *runtime, struct usp_walker *walker,
             return false;
         stack->count = first;
     }
-    return runtime->kind->walk(runtime->state, walker, snapshot, time_ns, stack);
+    bool has_read = runtime->kind->walk(runtime->state, walker, snapshot, time_ns, stack);
+    if (stack->end == USP_END_CODE_REPLACED)
+        runtime->calm_since_ns += (usp_now_ns() - runtime->calm_since_ns) / 2;
+    return has_read;
 }
 
 const char *usp_runtime_thread_name(struct usp_runtime *runtime, int32_t tid)

@@ -11,9 +11,11 @@ struct usp_runtime {
     struct usp_remote remote; /* its owner sets this before each walk */
     struct usp_captions captions;
     char *warning; /* why its frames cannot be had, or NULL */
+    /* When it was found, or later if it has been read too late since. The later, the more urgent.
+     */
+    uint64_t calm_since_ns;
 
     const struct usp_runtime_kind *kind; /* NULL while none has been found */
-    uint64_t found_at_ns;
     struct usp_module *module;
     uint64_t bias;
     void *state; /* the kind's; NULL until it has understood the process */

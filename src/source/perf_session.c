@@ -324,7 +324,7 @@ void usp_perf_session_follow(struct usp_perf_session *session, uint64_t limit_ns
 
 void usp_perf_session_rest(struct usp_perf_session *session, uint64_t samples_a_second)
 {
-    usp_perf_pace_keep(&session->pace, session->tracker->newest_runtime_ns, samples_a_second);
+    usp_perf_pace_keep(&session->pace, session->tracker->calm_since_ns, samples_a_second);
 }
 
 void usp_perf_session_note_shortfall(struct usp_perf_session *session,

@@ -61,7 +61,7 @@ void usp_perf_tidy(struct usp_perf_tracker *tracker)
     uint64_t now_ns = usp_now_ns();
     if (now_ns < tracker->tidied_at_ns + INTERVAL_S * USP_NS_PER_S)
         return;
-    tracker->newest_runtime_ns = 0;
+    tracker->calm_since_ns = 0;
     for (size_t i = 0; i < hmlenu(tracker->tasks.threads); i++) {
         struct usp_process *process = tracker->tasks.threads[i].value.process;
         review(process, now_ns);

@@ -20,7 +20,7 @@ struct usp_perf_tracker {
     struct usp_walker *walker;
     struct usp_collector *collector;
     struct usp_stack stack;
-    uint64_t newest_runtime_ns; /* when that of some process was found; 0 if none has one */
+    uint64_t calm_since_ns; /* the latest of any runtime; 0 if there is none */
 
     uint64_t sampled_count;   /* the sum of the periods */
     uint64_t lost_in_records; /* as the kernel reported them along the way */
@@ -43,7 +43,7 @@ bool usp_perf_tracker_follow(struct usp_perf_tracker *tracker, const struct usp_
 static inline void usp_perf_tracker_heed(struct usp_perf_tracker *tracker,
                                          const struct usp_runtime *runtime)
 {
-    tracker->newest_runtime_ns = USP_MAX(tracker->newest_runtime_ns, runtime->found_at_ns);
+    tracker->calm_since_ns = USP_MAX(tracker->calm_since_ns, runtime->calm_since_ns);
 }
 
 static inline uint64_t usp_perf_tracker_lost(const struct usp_perf_tracker *tracker)

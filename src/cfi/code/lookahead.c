@@ -231,7 +231,8 @@ static bool follow(struct search *search, struct path *path)
                                     task->row_at(task->context, usp_without_mode(arch, path->pc)),
                                     flow == USP_FLOW_CALL);
         uint64_t next = path->pc + instruction.length;
-        if (task->body_row && flow == USP_FLOW_CALL && task->is_in_body(task->context, next))
+        if (task->body_row &&
+            task->is_in_body(task->context, path->pc, flow == USP_FLOW_CALL ? next : 0))
             return concludes_by_row(search, path, task->body_row, false);
         struct term fp = path->registers[arch->fp];
         apply(task, &instruction, path);

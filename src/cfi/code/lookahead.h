@@ -17,10 +17,10 @@ struct usp_lookahead {
     bool trusts_stubs; /* a jump like a PLT's is a tail call, though no epilogue was seen */
     /*
      * For a JIT's method, which `code` holds whole: the one row that it declares for its body, and
-     * a test of whether that is sure to hold at the call with some return address.
+     * a test of whether that is sure to hold at an instruction. A call has its return address too.
      */
     const struct usp_row *body_row;
-    bool (*is_in_body)(void *context, uint64_t return_address);
+    bool (*is_in_body)(void *context, uint64_t pc, uint64_t return_address);
 };
 
 /* `pc` has the mode bit. The row's addresses are left empty. */

@@ -67,11 +67,20 @@ struct body {
     const struct usp_blob *blob;
 };
 
-/* The JVM itself walks the stack at such a call, so the frame has its declared size there. */
-static bool is_described_call(void *context, uint64_t return_address)
+/*
+ * The JVM itself may walk the stack where it describes a call, so the frame has its declared size
+ * there. C1 also describes each instruction that may trap.
+ */
+static bool is_described(void *context, uint64_t pc, uint64_t return_address)
 {
+    enum {
+        LAST_TIER_OF_C1 = 3
+    };
     const struct body *body = context;
-    return usp_scopes_describe(body->jvm, body->blob, return_address);
+    if (return_address)
+        return usp_scopes_describe(body->jvm, body->blob, return_address);
+    return body->blob->tier <= LAST_TIER_OF_C1 && !body->jvm->layout.describes_all_code &&
+           usp_scopes_describe(body->jvm, body->blob, pc);
 }
 
 static struct usp_exit exit_ahead(const struct usp_jvm *jvm, struct usp_blob *blob, uint64_t pc)
@@ -85,7 +94,7 @@ static struct usp_exit exit_ahead(const struct usp_jvm *jvm, struct usp_blob *bl
         .code = usp_blob_bytes(blob, blob->code),
         .context = &(struct body){jvm, blob},
         .body_row = usp_blob_is_nmethod(blob) ? &declared : NULL,
-        .is_in_body = is_described_call,
+        .is_in_body = is_described,
     };
     struct usp_row row;
     return usp_look_ahead(&task, pc, &row) ? exit_of_row(arch, &row) : (struct usp_exit){0};

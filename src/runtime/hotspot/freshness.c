@@ -38,13 +38,24 @@ static void start_watching(const struct usp_jvm *jvm, struct usp_jvm_counter *co
     counter->address = address;
     counter->read_at_ns = usp_now_ns();
     counter->value = (uint32_t)usp_remote_number(jvm->remote, address, sizeof counter->value);
-    counter->quiet_since_ns = counter->stepped_at_ns =
+    counter->quiet_since_ns =
         address && counter->value <= most_if_idle ? 0 : counter->read_at_ns - BLIND_SPELL_NS;
+    for (size_t i = 0; i < USP_COUNT(counter->reached_at_ns); i++)
+        counter->reached_at_ns[i] = counter->quiet_since_ns;
+}
+
+/*
+ * A sweeper frees a method in the third pass after it last saw it on a stack, but JDK 11's takes
+ * one less for a loop's. From JDK 20 a collection does it, and counts its start and its end.
+ */
+static unsigned harmless_sweeps(unsigned release)
+{
+    return release == 8 || release == 17 ? 2 : 1;
 }
 
 void usp_jvm_freshness_init(struct usp_jvm *jvm)
 {
-    jvm->freshness.code.frees_late = true;
+    jvm->freshness.code.harmless_steps = harmless_sweeps(jvm->layout.release);
     start_watching(jvm, &jvm->freshness.code, jvm->layout.code_sweeps.at, IDLE_SWEEPS);
     start_watching(jvm, &jvm->freshness.classes, find_counter(jvm, "java.cls.unloadedClasses"), 0);
 }
@@ -63,25 +74,36 @@ void usp_jvm_freshness_begin_walk(struct usp_jvm *jvm, uint64_t sample_ns, bool 
         start_watching(jvm, &freshness->classes, heap + jvm->layout.heap_collections.at, 0);
 }
 
-static void look_at(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
+/* Returns whether it has risen. */
+static bool read_counter(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
 {
     uint64_t before_ns = usp_now_ns();
     uint32_t value;
     uint64_t address = counter->address ?: jvm->layout.version.at;
     if (usp_remote_bytes(jvm->remote, address, sizeof value, &value).size < sizeof value) {
         jvm->freshness.is_gone = true;
-        return;
+        return false;
     }
-    if (!counter->address) {
-        counter->quiet_since_ns = before_ns - BLIND_SPELL_NS;
-    } else if (value != counter->value) {
-        uint64_t now_ns = usp_now_ns();
-        bool is_harmless = counter->frees_late && value == counter->value + 1;
-        counter->quiet_since_ns = is_harmless ? counter->stepped_at_ns : now_ns;
-        counter->stepped_at_ns = now_ns;
-    }
+    uint32_t steps = counter->address ? value - counter->value : 0;
+    uint64_t *reached_at_ns = counter->reached_at_ns;
+    for (size_t i = USP_COUNT(counter->reached_at_ns); steps && i-- > 0;)
+        reached_at_ns[i] = i < steps ? usp_now_ns() : reached_at_ns[i - steps];
+    counter->quiet_since_ns =
+        USP_MAX(counter->quiet_since_ns, counter->address ? reached_at_ns[counter->harmless_steps]
+                                                          : before_ns - BLIND_SPELL_NS);
     counter->value = value;
     counter->read_at_ns = before_ns;
+    return steps;
+}
+
+/* The code of an unloaded class is freed without those delays. */
+static void look_at(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
+{
+    struct usp_jvm_counter *classes = &jvm->freshness.classes;
+    if (!read_counter(jvm, counter) || counter == classes)
+        return;
+    read_counter(jvm, classes);
+    counter->quiet_since_ns = USP_MAX(counter->quiet_since_ns, classes->quiet_since_ns);
 }
 
 struct usp_jvm_age usp_jvm_age_of_new(struct usp_jvm *jvm, struct usp_jvm_counter *counter)

@@ -9,11 +9,16 @@
 
 struct usp_jvm;
 
+enum {
+    USP_MOST_HARMLESS_STEPS = 2
+};
+
 struct usp_jvm_counter {
     uint64_t address; /* 0 if it is unknown */
     uint32_t value;
-    bool frees_late;         /* it takes two steps of the count to free what is in use */
-    uint64_t stepped_at_ns;  /* when it was first seen at its value */
+    unsigned harmless_steps; /* how far it can rise before what is in use may have been freed */
+    /* When it was first seen to have reached its value, that less one, and so on. */
+    uint64_t reached_at_ns[1 + USP_MOST_HARMLESS_STEPS];
     uint64_t quiet_since_ns; /* what has been in use since then has not been freed */
     uint64_t read_at_ns;
 };

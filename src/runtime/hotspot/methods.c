@@ -63,11 +63,10 @@ static struct java_class read_class(struct usp_jvm *jvm, uint64_t pool)
         usp_jvm_pool_symbol(jvm, pool,
                             layout->pool_file.size ? usp_jvm_pick(header, layout->pool_file)
                                                    : usp_jvm_read(jvm, klass, layout->class_file));
-    return (struct java_class){lasting(jvm, name),
-                               lasting(jvm, file),
+    return (struct java_class){lasting(jvm, name), lasting(jvm, file),
                                usp_jvm_pick(header, layout->pool_cache),
                                usp_jvm_pick(header, layout->pool_length),
-                               {.seen_ns = jvm->freshness.sample_ns}};
+                               usp_jvm_age_of_new(jvm, &jvm->freshness.classes)};
 }
 
 static struct java_class class_of(struct usp_jvm *jvm, uint64_t pool, uint64_t pool_cache)
@@ -76,10 +75,12 @@ static struct java_class class_of(struct usp_jvm *jvm, uint64_t pool, uint64_t p
     if (holder.name && (!pool_cache || pool_cache == holder.pool_cache) &&
         usp_jvm_is_unchanged(jvm, &jvm->freshness.classes, holder.age))
         return holder;
-    holder = read_class(jvm, pool);
-    if (holder.name)
-        hmput(jvm->methods->classes, pool, holder);
-    return holder;
+    struct java_class anew = read_class(jvm, pool);
+    if (anew.name == holder.name && anew.pool_cache == holder.pool_cache)
+        anew.age.since_ns = USP_MIN(anew.age.since_ns, holder.age.since_ns);
+    if (anew.name)
+        hmput(jvm->methods->classes, pool, anew);
+    return anew;
 }
 
 static bool read_method(struct usp_jvm *jvm, uint64_t address, uint64_t pool_cache,
@@ -111,7 +112,8 @@ static bool read_method(struct usp_jvm *jvm, uint64_t address, uint64_t pool_cac
     tables.end = USP_MIN(tables.end, tables.start + LARGEST_LINE_TABLE);
     if (usp_jvm_pick(header, layout->constant_flags) & layout->has_lines.at)
         method->line_table = usp_remote_copy(jvm->remote, tables, LARGEST_LINE_TABLE);
-    method->age = usp_jvm_age_of_new(jvm, &jvm->freshness.classes);
+    /* A class and its methods come and go together. */
+    method->age = (struct usp_jvm_age){holder.age.since_ns, jvm->freshness.sample_ns};
     return true;
 }
 
@@ -122,9 +124,6 @@ static struct usp_jvm_method *renew(struct usp_jvm *jvm, uint64_t address, uint6
     if (!read_method(jvm, address, pool_cache, &method))
         return NULL;
     struct usp_jvm_method old = hmget(known->methods, address);
-    if (old.name == method.name && old.pool_cache == method.pool_cache &&
-        old.bytecode.start == method.bytecode.start)
-        method.age.since_ns = USP_MIN(method.age.since_ns, old.age.since_ns);
     free((void *)old.line_table.data);
     if (!old.name && hmlenu(known->methods) == MOST_METHODS)
         forget_all(known);

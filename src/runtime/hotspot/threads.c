@@ -5,8 +5,9 @@
 
 enum {
     MOST_THREADS = 1 << 16,
-    NAME_LIFE_NS = 250000000,
+    NAME_LIFE_NS = 500000000,
     FIRST_RETRY_NS = 2000000,
+    LAST_RETRY_S = 10,
     /* Times as long as the last reading of the list took. */
     LISTING_SPACING = 100,
 };
@@ -116,6 +117,6 @@ const char *usp_jvm_thread_name(struct usp_jvm *jvm, int32_t tid)
         thread->name = name;
     }
     thread->next_look_ns = now_ns + (thread->name ? NAME_LIFE_NS : thread->retry_ns);
-    thread->retry_ns = USP_MIN(2 * thread->retry_ns, USP_NS_PER_S);
+    thread->retry_ns = USP_MIN(2 * thread->retry_ns, LAST_RETRY_S * USP_NS_PER_S);
     return thread->name;
 }

@@ -4,7 +4,7 @@ import java.nio.file.Paths;
 import java.util.function.IntUnaryOperator;
 
 /**
- * usage: Churn FOLDER MILLISECONDS. Makes class after class from one pattern, each with its number
+ * usage: Churn FOLDER COUNT. Makes so many classes from one pattern, each with its number
  * in all its names. Each is compiled, deoptimised, compiled again and thrown away. Prints each
  * one's number, and the nanoTime of its start and its end.
  */
@@ -19,8 +19,7 @@ public class Churn {
         byte[] file = Files.readAllBytes(Paths.get(arguments[0], "Made000000.class"));
         String pattern = new String(file, StandardCharsets.ISO_8859_1);
         StringBuilder log = new StringBuilder();
-        long end = System.nanoTime() + Long.parseLong(arguments[1]) * 1000000;
-        for (int number = 1; System.nanoTime() < end; number++) {
+        for (int number = 1; number <= Integer.parseInt(arguments[1]); number++) {
             String text = pattern.replace("000000", String.format("%06d", number));
             long start = System.nanoTime();
             Class<?> made = new Loader().define(text.getBytes(StandardCharsets.ISO_8859_1));

@@ -3,7 +3,7 @@
  * yielded there. Prints the JVM's own trace of each, and ends with its input.
  */
 public class Virtual {
-    static volatile boolean isDone;
+    static volatile boolean hasPrinted, isDone;
     static volatile int sink;
 
     static void farSpin(String name) {
@@ -13,6 +13,7 @@ public class Virtual {
                 line.append(" Virtual.").append(frame.getMethodName()).append(':').append(frame.getLineNumber());
         }
         System.out.println(line);
+        hasPrinted = true;
         while (!isDone) sink++;
     }
 
@@ -37,6 +38,7 @@ public class Virtual {
         Runnable[] others = {() -> sink++, () -> sink--, () -> sink += 2};
         for (int i = 0; i < 3000; i++) even(20, others[i % 3]);
         Thread.ofVirtual().start(() -> even(200, Virtual::resumed));
+        while (!hasPrinted) Thread.sleep(10); // to wait for the stream's lock would be to yield
         Thread.ofVirtual().start(() -> even(200, Virtual::fresh));
         while (System.in.read() >= 0) {}
         isDone = true;
