@@ -55,6 +55,23 @@ class Chains:
             self.assertEqual(found, ["call_stub", *marks[:3]] * 3 + ["call_stub"], sample)
 
 
+def assert_pass_through_stubs(test, samples):
+    """Checks the threads of Stubs, and returns the names of the stubs that they were found in."""
+    samples = [sample for sample in samples if sample["comm"].startswith("far")]
+    rooted = [sample for sample in samples if sample["end"] == "root"]
+    test.assertGreaterEqual(len(rooted), 0.995 * len(samples) - 1, {s["end"] for s in samples})
+    stubs = set()
+    for sample in rooted:
+        test.assertTrue(starts_a_thread(sample), sample)
+        names = functions(sample)
+        methods = [name for name in names if name and name.startswith("Stubs.far")]
+        test.assertIn(methods[-1:], ([], ["Stubs." + sample["comm"]]), sample)
+        if any(re.match(r"java\.(security|math)\.|javax\.crypto", name or "") for name in names):
+            test.assertTrue(methods or "java.lang.ClassLoader.loadClass" in names, sample)
+        stubs |= {f["function"] for f in sample["frames"] if f.get("mode") == "stub"}
+    return stubs
+
+
 def in_clock_loop(samples, printed):
     """The samples of Clock's loop, and those of them that are whole."""
     start, end = map(int, printed.split())

@@ -5,7 +5,7 @@ import itertools
 import re
 import unittest
 
-from java_truths import Chains, in_clock_loop
+from java_truths import Chains, assert_pass_through_stubs, in_clock_loop
 from jdks import (
     ALWAYS,
     HOMES,
@@ -76,6 +76,11 @@ class EachJdk(Chains):
 
     def test_c2(self):
         self.assert_compiles(C2, 4)
+
+    def test_intrinsics_barriers_and_other_stubs(self):
+        samples, _ = record(java(self.release, "-Xmx64m", "Stubs", 400))
+        stubs = assert_pass_through_stubs(self, samples)
+        self.assertTrue([name for name in stubs if "arraycopy" in name], stubs)
 
     def test_clock_loop(self):
         only = "-XX:CompileCommand=compileonly,Clock::*"

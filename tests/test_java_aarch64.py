@@ -5,7 +5,7 @@ import signal
 import unittest
 from collections import Counter
 
-from java_truths import Agreement, Chains, dumped_threads, in_clock_loop
+from java_truths import Agreement, Chains, assert_pass_through_stubs, dumped_threads, in_clock_loop
 from jdks import ALWAYS, RULES, UTF_8, classes, natives
 from parked import stacks
 from support import (
@@ -78,6 +78,7 @@ record() {{
 record clock -F 199 -- $java -Xcomp -XX:CompileCommand=compileonly,Clock::* Clock 4000
 record interpreter --engine perf -F 99 -- $java -Xint Chains /tmp/natives.so 600
 record compilers -F 99 -- $java -Xbatch Chains /tmp/natives.so 1500
+record stubs --engine perf -F 99 -- $java Stubs 1500
 
 mkfifo /tmp/input
 $java -Xbatch Parked /tmp/natives.so <>/tmp/input >/tmp/said &
@@ -122,6 +123,9 @@ class Guest(Chains, Agreement, unittest.TestCase):
             with self.subTest(name):
                 threads = self.assert_chains(*self.recording(name))
                 self.assert_cross_to_native_and_back(threads["callbacks"])
+
+    def test_stubs(self):
+        self.assertTrue(assert_pass_through_stubs(self, self.recording("stubs")[0]))
 
     def test_parked_threads(self):
         threads = json_lines((self.folder / "parked.jsonl").read_text())

@@ -20,6 +20,7 @@ from jdks import (
     java,
     natives,
     own_frames,
+    record,
     starts_a_thread,
     tool,
     traces_in,
@@ -212,3 +213,12 @@ class VirtualThreads:
             self.assertEqual(whole, traces["fresh"][1:])
         for part in found["frames-in-heap"]:
             self.assertEqual(part, traces["resumed"][1 : 1 + len(part)])
+
+    def test_the_carrier_is_found_while_frames_are_thawed(self):
+        need_perf_events()
+        samples, _ = record(java(self.release, "Virtual", 1000))
+        thawing = [s for s in samples if any("thaw" in (name or "") for name in functions(s))]
+        self.assertGreater(len(thawing), 10)
+        for sample in thawing:
+            self.assertEqual(sample["end"], "frames-in-heap", sample)
+            self.split(sample)

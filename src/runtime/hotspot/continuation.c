@@ -126,7 +126,7 @@ static enum usp_end find_runner(struct usp_jvm_walk *walk, const struct usp_posi
                                 struct usp_position *caller)
 {
     const struct usp_memory *memory = &walk->path->snapshot->memory;
-    uint64_t slot = position->floor;
+    uint64_t slot = position->sp ?: position->floor;
     for (unsigned i = 0; i < MOST_SEARCHED_WORDS; i++, slot += USP_JVM_WORD) {
         uint64_t pc;
         if (!usp_memory_read(memory, slot, sizeof pc, &pc))

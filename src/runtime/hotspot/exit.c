@@ -65,39 +65,55 @@ static struct usp_exit interpreted_exit(const struct usp_arch *arch)
 struct body {
     const struct usp_jvm *jvm;
     const struct usp_blob *blob;
+    struct usp_range undescribed; /* the stretch that the search is in, which a point ends */
+    uint64_t first_point;
 };
+
+static bool is_point(struct body *body, uint64_t address)
+{
+    if (address < body->undescribed.start || address > body->undescribed.end)
+        body->undescribed = (struct usp_range){
+            address, usp_scopes_next(body->jvm, body->blob, address) ?: UINT64_MAX};
+    return address == body->undescribed.end;
+}
 
 /*
  * The JVM itself may walk the stack where it describes a call, so the frame has its declared size
  * there. C1 also describes each instruction that may trap.
  */
-static bool is_described(void *context, uint64_t pc, uint64_t return_address)
+static bool is_in_body(void *context, uint64_t pc, uint64_t return_address)
 {
     enum {
         LAST_TIER_OF_C1 = 3
     };
-    const struct body *body = context;
-    if (return_address)
-        return usp_scopes_describe(body->jvm, body->blob, return_address);
-    return body->blob->tier <= LAST_TIER_OF_C1 && !body->jvm->layout.describes_all_code &&
-           usp_scopes_describe(body->jvm, body->blob, pc);
+    struct body *body = context;
+    bool may_trap = is_point(body, pc);
+    bool is_described_call = return_address && is_point(body, return_address);
+    if (!body->first_point && (may_trap || is_described_call))
+        body->first_point = is_described_call ? return_address : pc;
+    return is_described_call || (may_trap && body->blob->tier <= LAST_TIER_OF_C1 &&
+                                 !body->jvm->layout.describes_all_code);
 }
 
-static struct usp_exit exit_ahead(const struct usp_jvm *jvm, struct usp_blob *blob, uint64_t pc)
+struct usp_exit usp_exit_ahead(const struct usp_jvm *jvm, struct usp_blob *blob, uint64_t pc,
+                               uint64_t *first_point)
 {
     const struct usp_arch *arch = jvm->arch;
     struct usp_row declared = row_below(arch, arch->sp, blob->frame_size);
+    struct body body = {.jvm = jvm, .blob = blob};
     struct usp_lookahead task = {
         .arch = arch,
         .address = blob->code.start,
         .function_end = usp_routine_at(jvm, blob, pc).code.end,
         .code = usp_blob_bytes(blob, blob->code),
-        .context = &(struct body){jvm, blob},
+        .context = &body,
         .body_row = usp_blob_is_nmethod(blob) ? &declared : NULL,
-        .is_in_body = is_described,
+        .is_in_body = is_in_body,
     };
     struct usp_row row;
-    return usp_look_ahead(&task, pc, &row) ? exit_of_row(arch, &row) : (struct usp_exit){0};
+    bool is_found = usp_look_ahead(&task, pc, &row);
+    *first_point = body.first_point;
+    return is_found ? exit_of_row(arch, &row) : (struct usp_exit){0};
 }
 
 struct usp_exit usp_exit_by(enum usp_way way, const struct usp_jvm *jvm, struct usp_blob *blob,
@@ -123,7 +139,7 @@ struct usp_exit usp_exit_by(enum usp_way way, const struct usp_jvm *jvm, struct 
     case USP_WAY_INTERPRETED:
         return interpreted_exit(arch);
     case USP_WAY_AHEAD:
-        return exit_ahead(jvm, blob, pc);
+        return usp_exit_ahead(jvm, blob, pc, &(uint64_t){0});
     case USP_WAY_TRACED:
     case USP_WAY_TRACED_SLOTS:
         return usp_trace_exit(jvm, blob, pc, way == USP_WAY_TRACED_SLOTS);

@@ -3,6 +3,10 @@
 
 #include "runtime/hotspot/blob.h"
 
+enum {
+    USP_EXIT_ANCHOR = 63 /* as the base of a place */
+};
+
 /* Where a value is, in terms of the frame's registers. A zeroed one is nowhere. */
 struct usp_place {
     int32_t offset : 24;
@@ -23,6 +27,7 @@ struct usp_exit {
     struct usp_place sp;
     struct usp_place fp;
     struct usp_place method; /* of the frame itself, if the interpreter runs it */
+    struct usp_place anchor; /* a saved pointer into the frame, where no register has one */
 };
 
 enum usp_way {
@@ -42,3 +47,6 @@ enum usp_way {
 /* Its PC is nowhere if that way yields nothing. */
 struct usp_exit usp_exit_by(enum usp_way way, const struct usp_jvm *jvm, struct usp_blob *blob,
                             uint64_t pc);
+/* USP_WAY_AHEAD, which also gives the first address on the way that the method describes, or 0. */
+struct usp_exit usp_exit_ahead(const struct usp_jvm *jvm, struct usp_blob *blob, uint64_t pc,
+                               uint64_t *first_point);

@@ -8,17 +8,25 @@ uint64_t usp_jvm_stack_word(const struct usp_jvm_walk *walk, uint64_t address)
     return usp_memory_read(&walk->path->snapshot->memory, address, sizeof word, &word) ? word : 0;
 }
 
-static enum usp_end evaluate(const struct usp_jvm_walk *walk, const struct usp_position *position,
-                             struct usp_place place, uint64_t *value)
+static uint64_t register_at(const struct usp_arch *arch, const struct usp_position *position,
+                            unsigned number)
 {
-    const struct usp_arch *arch = walk->jvm->arch;
-    const struct usp_memory *memory = &walk->path->snapshot->memory;
     const struct usp_registers *registers = position->registers;
-    uint64_t base = place.base == arch->sp   ? position->sp
-                    : place.base == arch->fp ? position->fp
-                    : registers && usp_register_known(registers, place.base)
-                        ? registers->value[place.base]
-                        : 0;
+    return number == arch->sp                                   ? position->sp
+           : number == arch->fp                                 ? position->fp
+           : registers && usp_register_known(registers, number) ? registers->value[number]
+                                                                : 0;
+}
+
+static enum usp_end evaluate(const struct usp_jvm_walk *walk, const struct usp_position *position,
+                             const struct usp_exit *exit, struct usp_place place, uint64_t *value)
+{
+    const struct usp_memory *memory = &walk->path->snapshot->memory;
+    bool is_anchored = place.base == USP_EXIT_ANCHOR;
+    uint64_t base =
+        register_at(walk->jvm->arch, position, is_anchored ? exit->anchor.base : place.base);
+    if (is_anchored)
+        base = usp_jvm_stack_word(walk, base + (uint64_t)(int64_t)exit->anchor.offset);
     *value = 0;
     if (!place.is_known || !base)
         return place.is_known ? USP_END_REGISTER_MISSING : USP_END_NO_UNWIND_INFO;
@@ -31,10 +39,10 @@ static enum usp_end evaluate(const struct usp_jvm_walk *walk, const struct usp_p
 }
 
 static uint64_t value_at(const struct usp_jvm_walk *walk, const struct usp_position *position,
-                         struct usp_place place)
+                         const struct usp_exit *exit, struct usp_place place)
 {
     uint64_t value;
-    evaluate(walk, position, place, &value);
+    evaluate(walk, position, exit, place, &value);
     return value;
 }
 
@@ -78,13 +86,12 @@ static enum usp_end name_interpreted(struct usp_jvm_walk *walk, struct usp_posit
     if (!place.is_known || position->frame.address == walk->unfilled_pc)
         return USP_END_NOT_YET;
     uint64_t method;
-    enum usp_end end = evaluate(walk, position, place, &method);
+    enum usp_end end = evaluate(walk, position, &position->site.exit, place, &method);
     if (end)
-        return end;
+        return end == USP_END_REGISTER_MISSING && !place.is_loaded ? USP_END_NOT_YET : end;
     uint64_t slot = position->fp + (uint64_t)(layout->bytecode_slot * USP_JVM_WORD);
-    uint64_t bytecodes[] = {
-        value_at(walk, position, usp_place_at(layout->bytecode_register, 0, false)),
-        usp_jvm_stack_word(walk, slot)};
+    uint64_t bytecodes[] = {register_at(jvm->arch, position, layout->bytecode_register),
+                            usp_jvm_stack_word(walk, slot)};
     bool is_whole = position->site.role == USP_ROLE_INTERPRETING && place.is_loaded &&
                     place.base == jvm->arch->fp;
     uint64_t pool_cache =
@@ -111,7 +118,7 @@ enum usp_end usp_position_identify(struct usp_jvm_walk *walk, struct usp_positio
     if (!end && position->site.role == USP_ROLE_DEOPTIMISED) {
         const struct usp_blob *blob = position->site.blob;
         uint64_t original =
-            value_at(walk, position, usp_place_at(jvm->arch->sp, blob->original_pc_offset, true));
+            usp_jvm_stack_word(walk, position->sp + (uint64_t)(int64_t)blob->original_pc_offset);
         if (!usp_range_holds(blob->code, original))
             return USP_END_BAD_RETURN_ADDRESS;
         position->frame.address = original;
@@ -136,11 +143,11 @@ static bool follows_call(const struct usp_jvm_walk *walk, uint64_t address)
 static bool lies_beyond(const struct usp_position *callee, struct usp_position *caller)
 {
     enum usp_role role = caller->site.role;
-    bool has_record = role == USP_ROLE_CALL_STUB || role >= USP_ROLE_ENTERING;
-    uint64_t place = has_record && caller->fp > callee->floor ? caller->fp : caller->sp;
-    caller->floor = place;
-    if (has_record && role != USP_ROLE_ENTERING)
-        return place == caller->fp && place > callee->floor && place % USP_JVM_WORD == 0;
+    if (role == USP_ROLE_CALL_STUB || role == USP_ROLE_INTERPRETING) {
+        caller->floor = caller->fp;
+        return caller->fp > callee->floor && caller->fp % USP_JVM_WORD == 0;
+    }
+    uint64_t place = caller->floor = caller->sp;
     /* Only a frame that makes no call can be without a byte of its own. */
     return place > callee->floor || (place == callee->floor && !callee->frame.is_return_address);
 }
@@ -164,14 +171,14 @@ static enum usp_end take(struct usp_jvm_walk *walk, const struct usp_position *p
                          enum usp_way way, const struct usp_exit *exit, struct usp_position *caller)
 {
     uint64_t pc;
-    enum usp_end end = evaluate(walk, position, exit->pc, &pc);
+    enum usp_end end = evaluate(walk, position, exit, exit->pc, &pc);
     if (end)
         return end;
     pc &= walk->path->state.address_mask;
     enum usp_via via = way >= USP_WAY_AHEAD ? USP_VIA_CODE_ANALYSIS : USP_VIA_RUNTIME;
     *caller = (struct usp_position){.frame = usp_frame_at(walk->jvm->arch, pc, via, true),
-                                    .sp = value_at(walk, position, exit->sp),
-                                    .fp = value_at(walk, position, exit->fp)};
+                                    .sp = value_at(walk, position, exit, exit->sp),
+                                    .fp = value_at(walk, position, exit, exit->fp)};
     if (position->site.blob->kind == USP_BLOB_UNPACKER)
         walk->unfilled_pc = pc;
     end = judge(walk, position, caller);

@@ -41,9 +41,9 @@ static struct point point_after(const struct usp_jvm *jvm, const struct usp_blob
     return low < count ? point_at(jvm, blob, low) : (struct point){0};
 }
 
-bool usp_scopes_describe(const struct usp_jvm *jvm, const struct usp_blob *blob, uint64_t address)
+uint64_t usp_scopes_next(const struct usp_jvm *jvm, const struct usp_blob *blob, uint64_t address)
 {
-    return point_after(jvm, blob, address - 1).address == address;
+    return point_after(jvm, blob, address - 1).address;
 }
 
 /* Innermost first (scopeDesc.cpp). Returns their number, or 0 if they are damaged. */
@@ -67,7 +67,7 @@ static size_t read_scopes(const struct usp_jvm *jvm, const struct usp_blob *blob
 }
 
 uint32_t usp_scopes_caption(struct usp_jvm *jvm, const struct usp_blob *blob,
-                            const struct usp_frame *frame)
+                            const struct usp_frame *frame, uint64_t reached)
 {
     uint64_t instruction = usp_frame_instruction(frame);
     struct usp_traits traits = {.execution = USP_EXECUTION_COMPILED, .tier = blob->tier};
@@ -76,9 +76,16 @@ uint32_t usp_scopes_caption(struct usp_jvm *jvm, const struct usp_blob *blob,
     bool is_in_body = instruction >= blob->frame_complete && blob->kind == USP_BLOB_METHOD;
     if (is_in_body) {
         struct point point = point_after(jvm, blob, instruction);
-        count = read_scopes(jvm, blob, point.scope, scopes);
         traits.is_approximate =
-            !count || (point.address != instruction + 1 && !jvm->layout.describes_all_code);
+            !point.scope || (point.address != instruction + 1 && !jvm->layout.describes_all_code);
+        if (traits.is_approximate && reached)
+            point = point_after(jvm, blob, reached - 1);
+        count = read_scopes(jvm, blob, point.scope, scopes);
+        /* What merely comes next in memory may be of a call that never runs. */
+        if (traits.is_approximate && !reached && count) {
+            scopes[0] = scopes[count - 1];
+            count = 1;
+        }
     }
     if (!count)
         scopes[count++] = (struct scope){blob->method, is_in_body ? -1 : 0};

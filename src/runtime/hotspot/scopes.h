@@ -3,9 +3,12 @@
 
 #include "runtime/hotspot/blob.h"
 
-/* Whether the method describes that very address, as it does after each call that may block. */
-bool usp_scopes_describe(const struct usp_jvm *jvm, const struct usp_blob *blob, uint64_t address);
+/* The first address from that one on that it describes, as it does after most calls; or 0. */
+uint64_t usp_scopes_next(const struct usp_jvm *jvm, const struct usp_blob *blob, uint64_t address);
 
-/* The caption of a frame in a method or a native wrapper; 0 if some name cannot be had. */
+/*
+ * The caption of a frame in a method or a native wrapper; 0 if some name cannot be had. `reached`
+ * is the first described address that the frame's code runs to, or 0.
+ */
 uint32_t usp_scopes_caption(struct usp_jvm *jvm, const struct usp_blob *blob,
-                            const struct usp_frame *frame);
+                            const struct usp_frame *frame, uint64_t reached);

@@ -14,6 +14,7 @@ WAYS(frameless, USP_WAY_FRAMELESS);
 WAYS(in_call_stub, USP_WAY_FRAME_RECORD);
 WAYS(at_safepoint, USP_WAY_DECLARED, USP_WAY_AHEAD);
 WAYS(in_method, USP_WAY_AHEAD, USP_WAY_DECLARED, USP_WAY_FRAMELESS);
+WAYS(in_linker, USP_WAY_TRACED_SLOTS, USP_WAY_FRAMELESS); /* of method handles */
 WAYS(in_handler, USP_WAY_DECLARED, USP_WAY_DECLARED_AND_PUSH, USP_WAY_FRAMELESS);
 WAYS(under_bytecode, USP_WAY_INTERPRETED);
 WAYS(traced, USP_WAY_TRACED, USP_WAY_TRACED_SLOTS);
@@ -39,16 +40,16 @@ static uint32_t stub_caption(const struct usp_jvm *jvm, const char *name)
 static void describe_nmethod(struct usp_jvm *jvm, const struct usp_frame *frame,
                              struct usp_jvm_site *site)
 {
-    const struct usp_blob *blob = site->blob;
+    struct usp_blob *blob = site->blob;
+    uint64_t reached = 0;
     uint64_t pc = frame->address;
     uint64_t instruction = usp_frame_instruction(frame);
     site->role = USP_ROLE_COMPILED;
-    site->ways = in_method;
     if (pc == blob->deopt_handlers[0] || pc == blob->deopt_handlers[1]) {
         site->role = USP_ROLE_DEOPTIMISED;
         site->ways = at_safepoint;
         site->is_expected = true;
-    } else if (frame->is_return_address && usp_scopes_describe(jvm, blob, pc)) {
+    } else if (frame->is_return_address && usp_scopes_next(jvm, blob, pc) == pc) {
         site->ways = at_safepoint;
         site->is_expected = true;
     } else if (instruction >= blob->stubs && instruction < blob->exception_handler) {
@@ -59,10 +60,15 @@ static void describe_nmethod(struct usp_jvm *jvm, const struct usp_frame *frame,
         return;
     } else if (instruction >= blob->stubs) {
         site->ways = in_handler;
-    } else if (!blob->frame_size || (pc == blob->verified_entry && !frame->is_return_address)) {
+    } else if (!blob->frame_size) {
+        site->ways = in_linker;
+    } else if (pc == blob->verified_entry && !frame->is_return_address) {
         site->ways = frameless; /* the entry may have been patched into a jump */
+    } else {
+        site->exit = usp_exit_ahead(jvm, blob, pc, &reached);
+        site->ways = site->exit.pc.is_known ? in_method : in_method + 1;
     }
-    site->caption = usp_scopes_caption(jvm, blob, frame);
+    site->caption = usp_scopes_caption(jvm, blob, frame, reached);
 }
 
 static void describe_interpreter(const struct usp_jvm *jvm, const struct usp_frame *frame,
@@ -82,8 +88,7 @@ static void describe_interpreter(const struct usp_jvm *jvm, const struct usp_fra
         if (exit.method.is_known || !exit.pc.is_known)
             site->ways = under_bytecode;
     }
-    site->caption =
-        stub_caption(jvm, site->role == USP_ROLE_STUB ? codelet.name : site->blob->name);
+    site->caption = stub_caption(jvm, site->is_expected ? site->blob->name : codelet.name);
 }
 
 static bool thaws(const char *stub)
@@ -98,7 +103,7 @@ static void describe_stub(const struct usp_jvm *jvm, const struct usp_frame *fra
     struct usp_blob *blob = site->blob;
     const char *name = usp_routine_at(jvm, blob, frame->address).name;
     site->role = USP_ROLE_STUB;
-    site->may_return_to_handler = strstr(name, "handle_exception");
+    site->may_return_to_handler = strstr(name, "_exception");
     site->ways = frame->is_return_address && blob->has_oop_maps ? under_framed_stub : in_stub;
     if (frame->address == jvm->layout.return_to_call_stub) {
         name = "call_stub";
@@ -126,7 +131,7 @@ static void fill(struct usp_jvm *jvm, const struct usp_frame *frame, struct usp_
         describe_interpreter(jvm, frame, site);
     else
         describe_stub(jvm, frame, site);
-    for (;; site->ways++) {
+    for (; !site->exit.pc.is_known; site->ways++) {
         site->exit = usp_exit_by(*site->ways, jvm, site->blob, frame->address);
         if (site->exit.pc.is_known || !site->ways[1])
             return;

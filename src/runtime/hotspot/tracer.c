@@ -109,11 +109,19 @@ static void apply(const struct tracer *tracer, struct usp_instruction instructio
         instruction.flow = USP_FLOW_NEXT;
     path->has_framed |= has_frame_pointer(arch, state);
     bool reloads_fp = false;
+    struct usp_value sp = state->registers[arch->sp];
+    struct usp_value anchor = {0};
+    struct usp_value anchor_at = {0};
     for (size_t i = 0; i < USP_MOST_OPERATIONS; i++) {
         const struct usp_operation *operation = &instruction.operations[i];
         if (operation->base != arch->sp || operation->value >= arch->register_count)
             continue;
         reloads_fp |= operation->kind == USP_OP_LOAD && operation->value == arch->fp;
+        if (operation->kind == USP_OP_STORE && sp.base == USP_VALUE_DYNAMIC &&
+            state->registers[operation->value].base == USP_VALUE_CFA) {
+            anchor_at = (struct usp_value){sp.offset + operation->offset, sp.base};
+            anchor = state->registers[operation->value];
+        }
         /* Adapters move the return address, and then reuse its old slot. */
         if (operation->kind == USP_OP_STORE &&
             !(path->has_framed && state->saved_at[arch->fp].base) &&
@@ -121,6 +129,11 @@ static void apply(const struct tracer *tracer, struct usp_instruction instructio
             state->saved_at[arch->ra] = (struct usp_value){0};
     }
     usp_frame_state_apply(arch, &instruction, state);
+    /* Unlike a compiler, a stub may put its frame pointer to other use once it has saved its SP. */
+    if (anchor.base && !state->anchor.base) {
+        state->anchor = anchor;
+        state->anchor_at = anchor_at;
+    }
     /* If that was not the caller's FP, it was its own, which it had put aside for a while. */
     if (path->has_framed && reloads_fp && !state->registers[arch->fp].base)
         state->registers[arch->fp] = state->saved_at[arch->fp];
@@ -214,6 +227,8 @@ static struct usp_place place_of_address(const struct usp_arch *arch,
             if (state->registers[number].base == address.base)
                 return usp_place_at(number, address.offset - state->registers[number].offset,
                                     is_loaded);
+    if (address.base == state->anchor.base)
+        return usp_place_at(USP_EXIT_ANCHOR, address.offset - state->anchor.offset, is_loaded);
     return (struct usp_place){0};
 }
 
@@ -255,7 +270,11 @@ struct usp_exit usp_trace_exit(const struct usp_jvm *jvm, struct usp_blob *blob,
     free(tracer.visited);
     if (!is_reached)
         return (struct usp_exit){0};
+    struct usp_place anchor = place_of_address(arch, &state, state.anchor_at, true);
+    if (!anchor.is_known)
+        state.anchor = (struct usp_value){0};
     struct usp_exit exit = {
+        .anchor = anchor,
         .pc = place_of(arch, &state, arch->ra, prefers_slots),
         .sp = place_of_address(arch, &state, (struct usp_value){0, USP_VALUE_CFA}, false),
         .fp = place_of(arch, &state, arch->fp, prefers_slots),

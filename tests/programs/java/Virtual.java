@@ -1,6 +1,7 @@
 /**
  * Two virtual threads spin at the end of a deep chain: one has never left its carrier, and one has
- * yielded there. Prints the JVM's own trace of each, and ends with its input.
+ * yielded there. Prints the JVM's own trace of each, and ends with its input. With an argument, one
+ * thread yields again and again instead, for so many milliseconds.
  */
 public class Virtual {
     static volatile boolean hasPrinted, isDone;
@@ -37,6 +38,11 @@ public class Virtual {
     public static void main(String[] arguments) throws Exception {
         Runnable[] others = {() -> sink++, () -> sink--, () -> sink += 2};
         for (int i = 0; i < 3000; i++) even(20, others[i % 3]);
+        if (arguments.length > 0) {
+            Thread.ofVirtual().start(() -> { for (;;) even(20, Thread::yield); });
+            Thread.sleep(Long.parseLong(arguments[0]));
+            return;
+        }
         Thread.ofVirtual().start(() -> even(200, Virtual::resumed));
         while (!hasPrinted) Thread.sleep(10); // to wait for the stream's lock would be to yield
         Thread.ofVirtual().start(() -> even(200, Virtual::fresh));
