@@ -41,14 +41,9 @@ def show_completeness(folder: Path) -> None:
     print("The samples of a JVM's main thread that do not reach its root")
     output_of(HOMES[8] / "bin/javac", "-d", folder, ROOT / "tests/programs/java/Clock.java")
     for release, home in HOMES.items():
-        for name, command, target in (
-            ("javac on java.util", [home / "bin/javac", *java_util(release, folder)], 0.3),
-            (
-                "currentTimeMillis",
-                [home / "bin/java", "-Xcomp", "-cp", folder, "Clock", "5000"],
-                0.1,
-            ),
-        ):
+        javac: Command = [home / "bin/javac", *java_util(release, folder)]
+        clock: Command = [home / "bin/java", "-Xcomp", "-cp", folder, "Clock", "5000"]
+        for name, command, target in ("javac", javac, 0.3), ("currentTimeMillis", clock, 0.1):
             samples = main_thread(command, folder)
             short = 100 - share(samples, "end", "root")
             what = f"JDK {release}, {name}"
@@ -58,10 +53,10 @@ def show_completeness(folder: Path) -> None:
 def show_cost(folder: Path) -> None:
     print(f"Unspool's CPU time at 99 Hz to the JVM's, with javac recompiling for {SECONDS} s")
     program = ROOT / "bench/Recompile.java"
-    command = [HOMES[17] / "bin/java", program, str(SECONDS), *java_util(17, folder)]
+    command: Command = [HOMES[17] / "bin/java", program, str(SECONDS), *java_util(17, folder)]
     for engine in ["ebpf", "perf"] if os.geteuid() == 0 else ["perf"]:
         options = ["--engine", engine, *(["--stats"] if engine == "ebpf" else [])]
-        recorder = [UNSPOOL, "record", "-F", "99", *options, "-o", folder / "own.usp"]
+        recorder: Command = [UNSPOOL, "record", "-F", "99", *options, "-o", folder / "own.usp"]
         run = run_recorder(recorder, command, folder)
         counts = statistics_in(run.said)
         own_ms = run.own_ms + counts.get("program-ns", 0) / 1e6
