@@ -5,42 +5,42 @@ static const struct usp_runtime_kind *const kinds[] = {&usp_hotspot};
 
 void usp_runtime_deinit(struct usp_runtime *runtime)
 {
-    if (runtime->state)
+    if (runtime->kind && runtime->state)
         runtime->kind->destroy(runtime->state);
     usp_captions_deinit(&runtime->captions);
     free(runtime->warning);
     *runtime = (struct usp_runtime){.remote = runtime->remote};
 }
 
-static const struct usp_runtime_kind *kind_in(const struct usp_mapping *mapping, uint64_t *bias)
+struct sighting {
+    const struct usp_runtime_kind *kind;
+    struct usp_module *module;
+    uint64_t bias;
+};
+
+static struct sighting first_in(const struct usp_space *space)
 {
     uint64_t file_address;
-    for (size_t i = 0; i < USP_COUNT(kinds); i++) {
-        if (kinds[i]->is_in(mapping->module) &&
-            usp_mapping_file_address(mapping, mapping->addresses.start, &file_address)) {
-            *bias = mapping->addresses.start - file_address;
-            return kinds[i];
-        }
-    }
-    return NULL;
+    USP_EACH (mapping, space->mappings)
+        for (size_t i = 0; i < USP_COUNT(kinds); i++)
+            if (kinds[i]->is_in(mapping->module) &&
+                usp_mapping_file_address(mapping, mapping->addresses.start, &file_address))
+                return (struct sighting){kinds[i], mapping->module,
+                                         mapping->addresses.start - file_address};
+    return (struct sighting){0};
 }
 
 static void search(struct usp_runtime *runtime, const struct usp_space *space)
 {
-    const struct usp_runtime_kind *kind = NULL;
-    struct usp_module *module = NULL;
-    uint64_t bias = 0;
-    for (size_t i = 0; !kind && i < arrlenu(space->mappings); i++)
-        if ((kind = kind_in(&space->mappings[i], &bias)))
-            module = space->mappings[i].module;
+    struct sighting found = first_in(space);
     /* One file can come back as another module, when the mappings are read anew. */
-    if (kind != runtime->kind || bias != runtime->bias)
+    if (found.kind != runtime->kind || found.bias != runtime->bias) {
         usp_runtime_deinit(runtime);
-    if (kind && !runtime->kind)
-        runtime->calm_since_ns = usp_now_ns();
-    runtime->kind = kind;
-    runtime->module = module;
-    runtime->bias = bias;
+        runtime->calm_since_ns = found.kind ? usp_now_ns() : 0;
+    }
+    runtime->kind = found.kind;
+    runtime->module = found.module;
+    runtime->bias = found.bias;
     runtime->stamp = space->stamp;
     runtime->mapping_count = arrlenu(space->mappings);
 }
@@ -74,14 +74,18 @@ bool usp_runtime_walk(struct usp_runtime *runtime, struct usp_walker *walker,
     const struct usp_space *space = snapshot->space;
     if (runtime->stamp != space->stamp || runtime->mapping_count != arrlenu(space->mappings))
         search(runtime, space);
-    if (runtime->kind && !runtime->was_tried) {
+    if (!runtime->kind) {
+        usp_walk(walker, snapshot, stack);
+        return false;
+    }
+    if (!runtime->was_tried) {
         runtime->was_tried = true;
         runtime->state = runtime->kind->create(runtime, NULL);
     }
     if (!runtime->state) {
         size_t first = stack->count;
         usp_walk(walker, snapshot, stack);
-        if (runtime->kind && !runtime->warning && meets_generated_code(space, stack, first))
+        if (!runtime->warning && meets_generated_code(space, stack, first))
             try_for_good(runtime);
         if (!runtime->state)
             return false;

@@ -77,13 +77,10 @@ struct row {
     void *address;
 };
 
+#define TYPE_OF(value) _Generic(value, uint16_t : "u2", int : "int", default : "address")
 #define MEMBER(owner, name, type, member)                                                          \
     {                                                                                              \
-        owner, name,                                                                               \
-            sizeof(((struct type *)0)->member) == 2   ? "u2"                                       \
-            : sizeof(((struct type *)0)->member) == 4 ? "int"                                      \
-                                                      : "address",                                 \
-            0, offsetof(struct type, member), NULL                                                 \
+        owner, name, TYPE_OF(((struct type *)0)->member), 0, offsetof(struct type, member), NULL   \
     }
 #define STATIC(owner, name, variable)                                                              \
     {                                                                                              \
