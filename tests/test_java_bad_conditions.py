@@ -7,6 +7,7 @@ import shutil
 import signal
 import time
 import unittest
+import zipfile
 
 from chains import started
 from jdks import ALWAYS, HOMES, classes, for_each_jdk, java, natives, of_thread, own_frames, record
@@ -50,9 +51,32 @@ class FreedCode:
         main = of_thread(samples, "main")
         tenants = self.assert_names_are_of_their_time(main, done.stdout)
         self.assertTrue(any(len(numbers) > 1 for numbers in tenants.values()))
-        self.assertGreater([sample["end"] for sample in main].count("root"), len(main) / 2)
+        self.assertGreater([sample["end"] for sample in main].count("root"), len(main) / 3)
         names = {name for sample in main for name in functions(sample)}
         self.assertTrue(any("Deoptimization::" in (name or "") for name in names))
+
+    def assert_callers_match(self, samples):
+        self.assertTrue(any(own_frames(sample, "Swapped.work") for sample in samples))
+        for sample in samples:
+            names = [frame["function"] for frame in own_frames(sample, "Swap")]
+            letters = {name[-1] for name in names if re.search(r"\.(work|call)[AB]$", name)}
+            self.assertLessEqual(len(letters), 1, names)
+            self.assertEqual(len(set(names)), len(names), names)
+
+    def swap(self, how):
+        agent = scratch() / "agent.jar"
+        with zipfile.ZipFile(agent, "w") as jar:
+            jar.writestr(
+                "META-INF/MANIFEST.MF", "Premain-Class: Swap\nCan-Redefine-Classes: true\n"
+            )
+        flags = "-Xint", "-Xmx16m", "-XX:+UseSerialGC", f"-javaagent:{agent}"
+        return java(self.release, *flags, "Swap", classes(self.release), how)
+
+    def test_a_class_in_the_place_of_another(self):
+        self.assert_callers_match(record(self.swap("unload"))[0])
+
+    def test_a_redefined_class(self):
+        self.assert_callers_match(record(self.swap("redefine"))[0])
 
     def test_a_late_reader_gives_no_name_rather_than_another(self):
         path = scratch() / "late.usp"

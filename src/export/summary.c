@@ -46,7 +46,9 @@ void usp_summary_add(struct usp_summary *summary, const struct usp_profile *prof
             const char *path = profile->strings[outermost_module(profile, trace->stack)->path];
             USP_AUTO_FREE char *place = usp_format("%s %s", end, path);
             count(&summary->reasons, end, trace->count);
-            if (*path)
+            bool has_gap = !strcmp(end, usp_end_name(USP_END_FRAMES_IN_HEAP)) ||
+                           !strcmp(end, usp_end_name(USP_END_FRAMES_SKIPPED));
+            if (*path && !has_gap) /* then the last frame is the root */
                 count(&summary->places, place, trace->count);
         }
     }

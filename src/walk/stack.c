@@ -30,8 +30,9 @@ static const struct {
     [USP_END_CODE_REPLACED] = {"code-replaced",
                                "the runtime may have freed this code before it could be read"},
     [USP_END_PROCESS_GONE] = {"process-gone", "the runtime ended before this code could be read"},
-    [USP_END_FRAMES_IN_HEAP] = {"frames-in-heap",
-                                "a virtual thread has more frames, which could not be read safely"},
+    [USP_END_FRAMES_IN_HEAP] =
+        {"frames-in-heap",
+         "a virtual thread has more frames, which only the ptrace engine can read"},
     [USP_END_FRAMES_SKIPPED] = {"frames-skipped",
                                 "some native frames are missing; the runtime gave those beyond"},
 };

@@ -2,8 +2,6 @@
 #include "runtime/hotspot/jvm.h"
 
 enum {
-    /* Too short for a thread to return, a pass to free its code, and other code to move in. */
-    INSTANT_NS = 3000000,
     /* What is assumed of a time in which the count could not be watched. */
     BLIND_SPELL_NS = 100000000,
     /* JDK 21 starts counting at 2, and earlier ones free nothing in their first passes. */
@@ -55,6 +53,8 @@ static unsigned harmless_sweeps(unsigned release)
 
 void usp_jvm_freshness_init(struct usp_jvm *jvm)
 {
+    jvm->freshness.redefinition_mark =
+        (uint32_t)usp_jvm_read(jvm, 0, jvm->layout.redefinition_mark);
     jvm->freshness.code.harmless_steps = harmless_sweeps(jvm->layout.release);
     start_watching(jvm, &jvm->freshness.code, jvm->layout.code_sweeps.at, IDLE_SWEEPS);
     start_watching(jvm, &jvm->freshness.classes, find_counter(jvm, "java.cls.unloadedClasses"), 0);
@@ -74,6 +74,17 @@ void usp_jvm_freshness_begin_walk(struct usp_jvm *jvm, uint64_t sample_ns, bool 
         start_watching(jvm, &freshness->classes, heap + jvm->layout.heap_collections.at, 0);
 }
 
+static bool has_redefined(struct usp_jvm *jvm)
+{
+    struct usp_jvm_freshness *freshness = &jvm->freshness;
+    uint32_t mark = (uint32_t)usp_jvm_read(jvm, 0, jvm->layout.redefinition_mark);
+    if (!mark || mark == freshness->redefinition_mark)
+        return false;
+    freshness->redefinition_mark = mark;
+    freshness->redefined_at_ns = usp_now_ns();
+    return true;
+}
+
 /* Returns whether it has risen. */
 static bool read_counter(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
 {
@@ -85,12 +96,14 @@ static bool read_counter(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
         return false;
     }
     uint32_t steps = counter->address ? value - counter->value : 0;
+    steps += counter == &jvm->freshness.classes && has_redefined(jvm);
     uint64_t *reached_at_ns = counter->reached_at_ns;
     for (size_t i = USP_COUNT(counter->reached_at_ns); steps && i-- > 0;)
         reached_at_ns[i] = i < steps ? usp_now_ns() : reached_at_ns[i - steps];
     counter->quiet_since_ns =
-        USP_MAX(counter->quiet_since_ns, counter->address ? reached_at_ns[counter->harmless_steps]
-                                                          : before_ns - BLIND_SPELL_NS);
+        USP_MAX(counter->quiet_since_ns, reached_at_ns[counter->harmless_steps]);
+    if (!counter->address)
+        counter->quiet_since_ns = USP_MAX(counter->quiet_since_ns, before_ns - BLIND_SPELL_NS);
     counter->value = value;
     counter->read_at_ns = before_ns;
     return steps;
@@ -110,8 +123,10 @@ struct usp_jvm_age usp_jvm_age_of_new(struct usp_jvm *jvm, struct usp_jvm_counte
 {
     look_at(jvm, counter);
     const struct usp_jvm_freshness *freshness = &jvm->freshness;
-    uint64_t sure_ns = freshness->is_still ? freshness->sample_ns : usp_now_ns() - INSTANT_NS;
-    return (struct usp_jvm_age){USP_MIN(counter->quiet_since_ns, sure_ns), freshness->sample_ns};
+    uint64_t since_ns = counter->quiet_since_ns;
+    return (struct usp_jvm_age){freshness->is_still ? USP_MIN(since_ns, freshness->sample_ns)
+                                                    : since_ns,
+                                freshness->sample_ns};
 }
 
 bool usp_jvm_is_unchanged(struct usp_jvm *jvm, struct usp_jvm_counter *counter,

@@ -1,7 +1,7 @@
 /*
  * Whether what is read of a JVM now was there when a sample was taken. The JVM counts the passes in
- * which it frees code, and the classes that it unloads, and what is on a stack outlives the pass
- * under way. So while a count stands still, an address means one thing.
+ * which it frees code, and the classes that it unloads or redefines, and what is on a stack
+ * outlives the pass under way. So while a count stands still, an address means one thing.
  */
 #pragma once
 
@@ -26,9 +26,11 @@ struct usp_jvm_counter {
 struct usp_jvm_freshness {
     struct usp_jvm_counter code;
     struct usp_jvm_counter classes;
-    uint64_t sample_ns; /* of the walk under way */
-    bool is_still;      /* its thread is, so nothing on its stack can be freed */
-    bool is_gone;       /* the process could not be read for it */
+    uint32_t redefinition_mark; /* changes whenever an agent redefines a class */
+    uint64_t redefined_at_ns;   /* when it was last seen to have */
+    uint64_t sample_ns;         /* of the walk under way */
+    bool is_still;              /* its thread is, so nothing on its stack can be freed */
+    bool is_gone;               /* the process could not be read for it */
 };
 
 /* Of something that has been read. */

@@ -30,6 +30,7 @@ static const struct {
 struct usp_java_fields {
     uint64_t holders[USP_JAVA_FIELD_COUNT];
     uint32_t offsets[USP_JAVA_FIELD_COUNT];
+    uint64_t permanent_loader; /* the data of the last one that was found to be */
 };
 
 struct usp_java_fields *usp_java_fields_create(void)
@@ -143,9 +144,32 @@ static uint64_t address_of(struct usp_jvm *jvm, uint64_t object, enum usp_java_f
 uint64_t usp_java_root(const struct usp_jvm *jvm, uint64_t base, struct usp_jvm_field member)
 {
     uint64_t pointer = usp_jvm_read(jvm, base, member);
-    if (jvm->layout.handle_slot.size)
-        pointer = usp_remote_word(jvm->remote, pointer);
-    return without_colour(jvm, pointer);
+    return without_colour(jvm, member.is_handle ? usp_remote_word(jvm->remote, pointer) : pointer);
+}
+
+/* A lambda's class goes by itself, whatever its loader. JDK 8 shows that only in its name. */
+bool usp_java_class_is_permanent(struct usp_jvm *jvm, uint64_t klass, const char *name)
+{
+    static const char *const loaders[] = {
+        "jdk.internal.loader.ClassLoaders$AppClassLoader",
+        "jdk.internal.loader.ClassLoaders$PlatformClassLoader",
+        "sun.misc.Launcher$AppClassLoader",
+        "sun.misc.Launcher$ExtClassLoader",
+    };
+    const struct usp_jvm_layout *layout = &jvm->layout;
+    uint64_t data = usp_jvm_read(jvm, klass, layout->class_loader_data);
+    if (!data || (layout->loader_is_of_one_class.size
+                      ? usp_jvm_read(jvm, data, layout->loader_is_of_one_class) != 0
+                      : strstr(name, "Lambda") != NULL))
+        return false;
+    if (data == jvm->fields->permanent_loader || !usp_jvm_read(jvm, data, layout->loader_object))
+        return true; /* the JVM's own loader has no object */
+    USP_AUTO_FREE char *type =
+        usp_jvm_class_name(jvm, class_of(jvm, usp_java_root(jvm, data, layout->loader_object)));
+    for (size_t i = 0; type && i < USP_COUNT(loaders); i++)
+        if (!strcmp(type, loaders[i]))
+            jvm->fields->permanent_loader = data;
+    return data == jvm->fields->permanent_loader;
 }
 
 uint32_t usp_java_int(struct usp_jvm *jvm, uint64_t object, enum usp_java_field field)
@@ -198,6 +222,8 @@ char *usp_java_string(struct usp_jvm *jvm, uint64_t string)
         for (size_t i = 0; i < count; i++)
             units[i] = latin1[i];
     }
+    const uint16_t *broken = u16_check(units, count);
+    count = broken ? (size_t)(broken - units) : count;
     size_t size;
     USP_AUTO_FREE uint8_t *text = count ? u16_to_u8(units, count, NULL, &size) : NULL;
     return text ? usp_format("%.*s", (int)size, text) : NULL;

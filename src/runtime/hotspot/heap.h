@@ -29,5 +29,8 @@ uint32_t usp_java_int(struct usp_jvm *jvm, uint64_t object, enum usp_java_field 
 /* The start of a String, in UTF-8, from malloc. */
 char *usp_java_string(struct usp_jvm *jvm, uint64_t string);
 
+/* Whether the JVM or its launcher has loaded that Klass, which is then never unloaded. */
+bool usp_java_class_is_permanent(struct usp_jvm *jvm, uint64_t klass, const char *name);
+
 /* No object has moved between two calls that give the same number. It is 0 while some may. */
 uint64_t usp_java_heap_era(const struct usp_jvm *jvm);

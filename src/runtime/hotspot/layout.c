@@ -28,7 +28,7 @@ static struct usp_jvm_field find(struct usp_vm_structs *structs, const struct us
     for (size_t i = 0; !field.size && i < MOST_NAMES && item->names[i]; i++) {
         uint64_t symbol =
             item->size ? usp_object_variable(runtime->module->object, item->names[i]) : 0;
-        field = symbol ? (struct usp_jvm_field){symbol + runtime->bias, item->size}
+        field = symbol ? (struct usp_jvm_field){.at = symbol + runtime->bias, .size = item->size}
                        : usp_vm_structs_find(structs, item->names[i]);
     }
     return field;

@@ -77,6 +77,10 @@
     X(class_file, "InstanceKlass::_source_file_name_index")                                        \
     X(class_parent, "Klass::_super")                                                               \
     X(class_pool, "InstanceKlass::_constants")                                                     \
+    X(class_loader_data, "Klass::_class_loader_data", "InstanceKlass::_class_loader_data")         \
+    X(loader_object, "ClassLoaderData::_class_loader")                                             \
+    X(loader_is_of_one_class, "ClassLoaderData::_has_class_mirror_holder",                         \
+      "ClassLoaderData::_is_anonymous")                                                            \
     X(class_field_table, "InstanceKlass::_fields")                                                 \
     X(class_field_count, "InstanceKlass::_java_fields_count")                                      \
     X(class_field_stream, "InstanceKlass::_fieldinfo_stream")                                      \
@@ -91,7 +95,6 @@
     X(thread_object, "JavaThread::_threadObj")                                                     \
     X(thread_virtual, "JavaThread::_vthread")                                                      \
     X(thread_anchor, "JavaThread::_anchor")                                                        \
-    X(handle_slot, "OopHandle::_obj")                                                              \
     X(call_wrapper_slot, "frame::entry_frame_call_wrapper_offset")                                 \
     X(call_wrapper_anchor, "JavaCallWrapper::_anchor")                                             \
     X(anchor_sp, "JavaFrameAnchor::_last_Java_sp")                                                 \
@@ -119,6 +122,8 @@
 #define USP_JVM_SYMBOLS(X)                                                                         \
     X(stub_list, 8, "_ZN12StubCodeDesc5_listE")                                                    \
     X(code_sweeps, 4, "_ZN14NMethodSweeper11_traversalsE", "_ZN9CodeCache9_gc_epochE")             \
+    X(redefinition_mark, 4, "_ZN11JvmtiExport19_redefinition_countE",                              \
+      "_ZN18VM_RedefineClasses12_new_methodsE")                                                    \
     X(chunk_stack, 4, "_ZN23InstanceStackChunkKlass16_offset_of_stackE")
 
 /* Their values, which are 0 for a flag that this JVM lacks. */

@@ -1,5 +1,6 @@
 #include "runtime/hotspot/methods.h"
 
+#include "runtime/hotspot/heap.h"
 #include "runtime/hotspot/text.h"
 
 enum {
@@ -15,6 +16,8 @@ struct java_class {
     uint64_t pool_cache;
     uint64_t pool_length;
     struct usp_jvm_age age;
+    bool is_permanent; /* its loader is never unloaded */
+    bool is_outdated;  /* it has been redefined, and goes uncounted once no frame is left */
 };
 
 struct usp_jvm_methods {
@@ -63,21 +66,34 @@ static struct java_class read_class(struct usp_jvm *jvm, uint64_t pool)
         usp_jvm_pool_symbol(jvm, pool,
                             layout->pool_file.size ? usp_jvm_pick(header, layout->pool_file)
                                                    : usp_jvm_read(jvm, klass, layout->class_file));
-    return (struct java_class){lasting(jvm, name), lasting(jvm, file),
+    uint64_t current_pool = usp_jvm_read(jvm, klass, layout->class_pool);
+    bool is_permanent = name && usp_java_class_is_permanent(jvm, klass, name);
+    return (struct java_class){lasting(jvm, name),
+                               lasting(jvm, file),
                                usp_jvm_pick(header, layout->pool_cache),
                                usp_jvm_pick(header, layout->pool_length),
-                               usp_jvm_age_of_new(jvm, &jvm->freshness.classes)};
+                               usp_jvm_age_of_new(jvm, &jvm->freshness.classes),
+                               is_permanent,
+                               current_pool && current_pool != pool};
+}
+
+static bool still_holds(struct usp_jvm *jvm, struct usp_jvm_age age, bool is_outdated)
+{
+    return usp_jvm_is_unchanged(jvm, &jvm->freshness.classes, age) &&
+           (!is_outdated || age.seen_ns == jvm->freshness.sample_ns || jvm->freshness.is_gone);
 }
 
 static struct java_class class_of(struct usp_jvm *jvm, uint64_t pool, uint64_t pool_cache)
 {
-    struct java_class holder = hmget(jvm->methods->classes, pool);
-    if (holder.name && (!pool_cache || pool_cache == holder.pool_cache) &&
-        usp_jvm_is_unchanged(jvm, &jvm->freshness.classes, holder.age))
-        return holder;
+    struct java_class old = hmget(jvm->methods->classes, pool);
+    if (old.name && (!pool_cache || pool_cache == old.pool_cache) &&
+        still_holds(jvm, old.age, old.is_outdated))
+        return old;
     struct java_class anew = read_class(jvm, pool);
-    if (anew.name == holder.name && anew.pool_cache == holder.pool_cache)
-        anew.age.since_ns = USP_MIN(anew.age.since_ns, holder.age.since_ns);
+    /* Any other may have given way to a third and come back, down to the same addresses. */
+    if (old.is_permanent && anew.name == old.name &&
+        old.age.seen_ns > jvm->freshness.redefined_at_ns)
+        anew.age.since_ns = USP_MIN(anew.age.since_ns, old.age.since_ns);
     if (anew.name)
         hmput(jvm->methods->classes, pool, anew);
     return anew;
@@ -108,7 +124,8 @@ static bool read_method(struct usp_jvm *jvm, uint64_t address, uint64_t pool_cac
     *method = (struct usp_jvm_method){.name = lasting(jvm, whole_name),
                                       .file = holder.file,
                                       .bytecode = {start, tables.start},
-                                      .pool_cache = holder.pool_cache};
+                                      .pool_cache = holder.pool_cache,
+                                      .is_outdated = holder.is_outdated};
     tables.end = USP_MIN(tables.end, tables.start + LARGEST_LINE_TABLE);
     if (usp_jvm_pick(header, layout->constant_flags) & layout->has_lines.at)
         method->line_table = usp_remote_copy(jvm->remote, tables, LARGEST_LINE_TABLE);
@@ -131,7 +148,6 @@ static struct usp_jvm_method *renew(struct usp_jvm *jvm, uint64_t address, uint6
     return &hmgetp(known->methods, address)->value;
 }
 
-/* An agent that redefines a class frees its methods too, and no count says so. */
 static bool has_cache(const struct usp_jvm_method *method, uint64_t pool_cache)
 {
     return !pool_cache || method->pool_cache == pool_cache;
@@ -142,7 +158,7 @@ struct usp_jvm_method *usp_jvm_method_at(struct usp_jvm *jvm, uint64_t address, 
     ptrdiff_t index = hmgeti(jvm->methods->methods, address);
     struct usp_jvm_method *method = index < 0 ? NULL : &jvm->methods->methods[index].value;
     if (!method || !has_cache(method, pool_cache) ||
-        !usp_jvm_is_unchanged(jvm, &jvm->freshness.classes, method->age))
+        !still_holds(jvm, method->age, method->is_outdated))
         method = renew(jvm, address, pool_cache);
     return method && has_cache(method, pool_cache) &&
                    method->age.since_ns <= jvm->freshness.sample_ns
@@ -186,6 +202,6 @@ struct usp_caption usp_jvm_method_caption(const struct usp_jvm *jvm,
 {
     return (struct usp_caption){.function = method->name,
                                 .file = method->file,
-                                .line = index < 0 ? 0 : line_at(jvm, method->line_table, index),
+                                .line = line_at(jvm, method->line_table, index),
                                 .kind = USP_KIND_JAVA};
 }

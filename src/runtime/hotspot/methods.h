@@ -10,6 +10,7 @@ struct usp_jvm_method {
     uint64_t pool_cache;
     struct usp_bytes line_table;
     struct usp_jvm_age age;
+    bool is_outdated; /* its class has been redefined */
     /* The caption that its last interpreted frame had. Most are at the same call again. */
     int64_t last_index;
     uint32_t last_caption;
@@ -26,6 +27,6 @@ void usp_jvm_methods_destroy(struct usp_jvm_methods *methods);
 struct usp_jvm_method *usp_jvm_method_at(struct usp_jvm *jvm, uint64_t address,
                                          uint64_t pool_cache);
 
-/* With no line if `index`, into its bytecode, is negative. */
+/* `index` is into its bytecode. */
 struct usp_caption usp_jvm_method_caption(const struct usp_jvm *jvm,
                                           const struct usp_jvm_method *method, int64_t index);

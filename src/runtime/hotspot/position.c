@@ -60,6 +60,8 @@ uint32_t usp_interpreted_caption(struct usp_jvm *jvm, uint64_t address, uint64_t
         else if (i + 1 == count && bytecodes[i] < size) /* JDK 8's collectors leave an index */
             index = (int64_t)bytecodes[i];
     }
+    if (index < 0)
+        return 0; /* the frame is of other bytecode */
     if (!method->last_caption || method->last_index != index) {
         struct usp_caption caption = usp_jvm_method_caption(jvm, method, index);
         caption.traits.execution = USP_EXECUTION_INTERPRETED;
@@ -127,7 +129,7 @@ enum usp_end usp_position_identify(struct usp_jvm_walk *walk, struct usp_positio
     }
     if (end)
         return end;
-    if (position->site.role >= USP_ROLE_ENTERING)
+    if (position->site.role == USP_ROLE_ENTERING || position->site.role == USP_ROLE_INTERPRETING)
         return name_interpreted(walk, position);
     return position->frame.caption ? USP_END_NOT_YET : leave_unnamed(jvm, position);
 }
@@ -159,7 +161,7 @@ static enum usp_end judge(struct usp_jvm_walk *walk, const struct usp_position *
         enum usp_end end = usp_position_identify(walk, caller);
         if (end)
             return end;
-    } else if (callee->site.role > USP_ROLE_CALL_STUB) {
+    } else if (callee->site.role != USP_ROLE_STUB && callee->site.role != USP_ROLE_CALL_STUB) {
         return USP_END_BAD_RETURN_ADDRESS; /* native code calls Java only through a stub */
     }
     if (!caller->site.is_expected && !follows_call(walk, caller->frame.address))

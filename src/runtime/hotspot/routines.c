@@ -9,7 +9,8 @@ static void list_codelets(const struct usp_jvm *jvm, struct usp_blob *blob)
     uint64_t start = usp_jvm_read(jvm, queue, layout->queue_start);
     uint64_t end = start + usp_jvm_read(jvm, queue, layout->queue_length);
     uint64_t alignment = layout->code_alignment;
-    for (uint64_t size = 1; size && start < end; start += size) {
+    for (uint64_t size = UINT32_MAX; size > layout->sizeof_codelet.at && start < end;
+         start += size) {
         struct usp_range header = {start, start + layout->sizeof_codelet.at};
         struct usp_bytes codelet = usp_blob_bytes(blob, header);
         size = (uint32_t)usp_jvm_pick(codelet, layout->codelet_size);

@@ -10,7 +10,7 @@ struct point {
 
 struct scope {
     uint64_t method;
-    int64_t index; /* into its bytecode; negative if unknown */
+    int64_t index; /* into its bytecode */
 };
 
 static struct point point_at(const struct usp_jvm *jvm, const struct usp_blob *blob, size_t index)
@@ -88,7 +88,7 @@ uint32_t usp_scopes_caption(struct usp_jvm *jvm, const struct usp_blob *blob,
         }
     }
     if (!count)
-        scopes[count++] = (struct scope){blob->method, is_in_body ? -1 : 0};
+        scopes[count++] = (struct scope){blob->method, 0};
     uint32_t number = 0;
     while (count--) {
         const struct usp_jvm_method *method = usp_jvm_method_at(jvm, scopes[count].method, 0);

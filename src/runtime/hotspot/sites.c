@@ -14,6 +14,7 @@ WAYS(frameless, USP_WAY_FRAMELESS);
 WAYS(in_call_stub, USP_WAY_FRAME_RECORD);
 WAYS(at_safepoint, USP_WAY_DECLARED, USP_WAY_AHEAD);
 WAYS(in_method, USP_WAY_AHEAD, USP_WAY_DECLARED, USP_WAY_FRAMELESS);
+WAYS(in_obscure_method, USP_WAY_DECLARED, USP_WAY_FRAMELESS);
 WAYS(in_linker, USP_WAY_TRACED_SLOTS, USP_WAY_FRAMELESS); /* of method handles */
 WAYS(in_handler, USP_WAY_DECLARED, USP_WAY_DECLARED_AND_PUSH, USP_WAY_FRAMELESS);
 WAYS(under_bytecode, USP_WAY_INTERPRETED);
@@ -66,7 +67,7 @@ static void describe_nmethod(struct usp_jvm *jvm, const struct usp_frame *frame,
         site->ways = frameless; /* the entry may have been patched into a jump */
     } else {
         site->exit = usp_exit_ahead(jvm, blob, pc, &reached);
-        site->ways = site->exit.pc.is_known ? in_method : in_method + 1;
+        site->ways = site->exit.pc.is_known ? in_method : in_obscure_method;
     }
     site->caption = usp_scopes_caption(jvm, blob, frame, reached);
 }

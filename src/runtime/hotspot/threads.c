@@ -8,8 +8,8 @@ enum {
     NAME_LIFE_NS = 500000000,
     FIRST_RETRY_NS = 2000000,
     LAST_RETRY_S = 10,
-    /* Times as long as the last reading of the list took. */
-    LISTING_SPACING = 100,
+    /* Between two readings of the list, for each thread in it: fifty times what that takes. */
+    LISTING_REST_NS = 200000,
 };
 
 struct thread {
@@ -58,7 +58,6 @@ static void list_threads(struct usp_jvm *jvm)
 {
     const struct usp_jvm_layout *layout = &jvm->layout;
     struct usp_jvm_threads *threads = jvm->threads;
-    uint64_t start_ns = usp_now_ns();
     uint64_t list = usp_jvm_read(jvm, 0, layout->thread_list);
     uint64_t count = list ? usp_jvm_read(jvm, list, layout->thread_list_length) : MOST_THREADS;
     uint64_t items = usp_jvm_read(jvm, list, layout->thread_list_items);
@@ -72,7 +71,7 @@ static void list_threads(struct usp_jvm *jvm)
         int32_t id = id_of(jvm, thread);
         hmput(threads->listed, id, thread);
     }
-    threads->next_listing_ns = start_ns + LISTING_SPACING * (usp_now_ns() - start_ns);
+    threads->next_listing_ns = usp_now_ns() + LISTING_REST_NS * hmlenu(threads->listed);
 }
 
 static struct thread *thread_of(struct usp_jvm *jvm, int32_t tid)

@@ -94,7 +94,8 @@ static void read_types(struct reader *reader)
     uint64_t size_at = exported(reader, "Type", "EntrySizeOffset");
     struct rows rows = rows_of(reader, "Type");
     for (const char *name; (name = next_row(reader, &rows, name_at));)
-        put(reader, "", "", name, (struct usp_jvm_field){cell(&rows, size_at, WORD), WORD});
+        put(reader, "", "", name,
+            (struct usp_jvm_field){.at = cell(&rows, size_at, WORD), .size = WORD});
 }
 
 static void read_constants(struct reader *reader)
@@ -104,7 +105,7 @@ static void read_constants(struct reader *reader)
     struct rows rows = rows_of(reader, "IntConstant");
     for (const char *name; (name = next_row(reader, &rows, name_at));) {
         int64_t value = (int32_t)cell(&rows, value_at, sizeof(int32_t));
-        put(reader, "", "", name, (struct usp_jvm_field){(uint64_t)value, WORD});
+        put(reader, "", "", name, (struct usp_jvm_field){.at = (uint64_t)value, .size = WORD});
     }
 }
 
@@ -116,7 +117,7 @@ static const char *without(const char *prefix, const char *text)
 /* Pointers are not all listed. */
 static uint8_t size_of_type(struct reader *reader, const char *type)
 {
-    type = without("volatile ", without("const ", type ? type : ""));
+    type = without("volatile ", without("const ", type));
     uint64_t size = usp_vm_structs_find(reader->structs, type).at;
     return size && size < WORD                          ? (uint8_t)size
            : strstr(type, "char") && !strchr(type, '*') ? 1
@@ -135,8 +136,9 @@ static void read_members(struct reader *reader)
     for (const char *owner; (owner = next_row(reader, &rows, owner_at));) {
         const char *name = text_cell(reader, &rows, name_at);
         bool is_static = cell(&rows, is_static_at, sizeof(int32_t));
+        const char *type = text_cell(reader, &rows, type_at) ?: "";
         struct usp_jvm_field field = {cell(&rows, is_static ? address_at : offset_at, WORD),
-                                      size_of_type(reader, text_cell(reader, &rows, type_at))};
+                                      size_of_type(reader, type), !strcmp(type, "OopHandle")};
         if (name)
             put(reader, owner, "::", name, field);
     }
@@ -158,7 +160,8 @@ static void read_flags(struct reader *reader)
                                place_of(reader, type, ""),
                                usp_remote_word(remote, place_of(reader, type, "::numFlags")));
     for (const char *name; (name = next_row(reader, &rows, name_at));)
-        put(reader, "-XX", ":", name, (struct usp_jvm_field){cell(&rows, address_at, WORD), 1});
+        put(reader, "-XX", ":", name,
+            (struct usp_jvm_field){.at = cell(&rows, address_at, WORD), .size = 1});
 }
 
 bool usp_vm_structs_read(struct usp_vm_structs *structs, const struct usp_runtime *runtime,

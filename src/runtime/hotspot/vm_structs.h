@@ -6,7 +6,8 @@
 /* A member's offset, a static's address, a type's size or a constant's value. */
 struct usp_jvm_field {
     uint64_t at;
-    uint8_t size; /* in bytes; 0 if this JVM has no such thing */
+    uint8_t size;   /* in bytes; 0 if this JVM has no such thing */
+    bool is_handle; /* it points to a slot that holds an object */
 };
 
 /* A zeroed one is empty. */
