@@ -12,11 +12,16 @@ install_cross_compilers() {
         libc6-dev-{i386,arm64,armhf}-cross libc6-i386 lib32stdc++6
 }
 
-# install_jdks [RELEASE...]: Debian's 17, with its sources, and those others.
+# install_jdks RELEASE...: each with its sources. Debian has only 17.
 install_jdks() {
     local release
-    install_missing openjdk-17-jdk-headless openjdk-17-source
-    for release in "$@"; do from_conda_forge "jdk-$release" "openjdk=$release"; done
+    for release in "$@"; do
+        if [ "$release" = 17 ]; then
+            install_missing openjdk-17-jdk-headless openjdk-17-source
+        else
+            from_conda_forge "jdk-$release" "openjdk=$release"
+        fi
+    done
 }
 
 as_root() {
