@@ -75,9 +75,10 @@ record() {{
     ./unspool record -o /tmp/$name.usp "$@" >$name.out 2>$name.txt || {{ cat $name.txt; exit 1; }}
     dd if=/tmp/$name.usp of=$name.usp bs=1M 2>/dev/null
 }}
-record clock -F 199 -- $java -Xcomp -XX:CompileCommand=compileonly,Clock::* Clock 4000
+# An emulated recorder can fall seconds behind, and eBPF then cuts its copies short.
+record clock -F 37 -- $java -Xcomp -XX:CompileCommand=compileonly,Clock::* Clock 10000
 record interpreter --engine perf -F 99 -- $java -Xint Chains /tmp/natives.so 600
-record compilers -F 99 -- $java -Xbatch Chains /tmp/natives.so 1500
+record compilers --engine perf -F 99 -- $java -Xbatch Chains /tmp/natives.so 1500
 record stubs --engine perf -F 99 -- $java Stubs 1500
 
 mkfifo /tmp/input
