@@ -152,10 +152,11 @@ static int run_table(int argc, char **argv)
         return STATUS_FAILURE;
     struct usp_error error;
     struct usp_object *object = strcmp(request.path, "[vdso]")
-                                    ? usp_object_open(request.path, &error)
+                                    ? usp_object_open_copying(request.path, 0, request.arch, &error)
                                     : usp_object_open_vdso(&error);
     if (!object)
-        return fail("%s", error.message);
+        return fail("%s%s", error.message,
+                    strstr(error.message, "name the architecture") ? " with --arch" : "");
     prefer_huge_heap_pages();
     int status = tabulate(&request, object);
     usp_object_destroy(object);
@@ -173,7 +174,7 @@ const struct verb verb_table = {
              "  --analyse          also rows derived from the code that has no unwind information\n"
              "  --compact          the compact table, in which equal neighbours are one row\n"
              "  --stats            the size of the compact table\n"
-             "  --arch NAME        the architecture that the file must be for\n"
+             "  --arch NAME        the part of a universal file, or what the file must be for\n"
              "  -f, --format NAME  text or jsonl (default: text)\n"
              "  -o, --output OUT   write there, and not to standard output\n",
     .run = run_table,

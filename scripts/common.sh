@@ -49,7 +49,7 @@ install_missing() {
 from_conda_forge() {
     local prefix=$PWD/build-tools/$1
     shift
-    [ ! -d "$prefix/bin" ] || return 0
+    [ ! -d "$prefix/bin" ] && [ ! -d "$prefix/lib" ] || return 0
     if ! command -v micromamba >/dev/null; then
         echo "$* comes from conda-forge, which needs micromamba" >&2
         return 1

@@ -58,7 +58,9 @@ enum usp_method {
     /* No record vouches for these. A walk accepts them only where a call precedes the address. */
     USP_METHOD_CODE_ANALYSIS = 8,
     USP_METHOD_FRAME_POINTER = 9,
-    USP_METHOD_STACK_SEARCH = 10
+    USP_METHOD_STACK_SEARCH = 10,
+    /* A record again. */
+    USP_METHOD_COMPACT_UNWIND = 11 /* Mach-O's __unwind_info */
 };
 
 /* A static name such as "cfi", or "unknown". */

@@ -36,6 +36,11 @@ struct usp_load_options {
     /* What the module's build id must be, unless the size is 0. perf's 20 bytes will do for any. */
     const void *build_id;
     size_t build_id_size;
+    /*
+     * The part to take of a universal Mach-O file: EM_X86_64 or EM_AARCH64, or 0 if it has only one
+     * of them. Offsets in such a module count from the start of that part.
+     */
+    uint64_t machine;
 };
 
 /*

@@ -55,6 +55,11 @@ static int begin(struct usp_cache *cache, const char *path, const struct usp_loa
         return USP_ERROR_ARGUMENT;
     load->cache = cache;
     load->identity = (struct usp_module_identity){.path = path};
+    if (own.machine) {
+        load->identity.arch = usp_arch_from_elf((unsigned)own.machine, sizeof(uint64_t));
+        if (!load->identity.arch || own.machine > UINT16_MAX)
+            return USP_ERROR_ARGUMENT;
+    }
     load->sysroot = own.sysroot ? own.sysroot : "";
     load->expected = usp_build_id_from((struct usp_bytes){own.build_id, own.build_id_size});
     return USP_OK;
@@ -104,8 +109,8 @@ static struct usp_module *find_or_open(struct load *load, const char *full_path)
         exists ? usp_module_cache_find(load->cache->modules, &load->identity) : NULL;
     if (known)
         return known;
-    struct usp_object *object =
-        usp_object_open_copying(full_path, load->cache->largest_copy, &load->error);
+    struct usp_object *object = usp_object_open_copying(full_path, load->cache->largest_copy,
+                                                        load->identity.arch, &load->error);
     if (!object || (object->device == status.st_dev && object->inode == status.st_ino))
         return adopt(load, object);
     usp_fail(&load->error, "%s: it was replaced while it was being opened", full_path);
@@ -143,8 +148,8 @@ static struct usp_module *find_or_copy(struct load *load, struct usp_bytes image
         struct usp_module *module = usp_module_cache_find(load->cache->modules, &load->identity);
         if (!module) {
             void *copy = memcpy(usp_realloc(NULL, image.size), image.data, image.size);
-            module = adopt(
-                load, usp_object_from_memory(load->identity.path, copy, image.size, &load->error));
+            module = adopt(load, usp_object_part_from_memory(load->identity.path, copy, image.size,
+                                                             load->identity.arch, &load->error));
         }
         if (!module || holds(module, image))
             return module;

@@ -12,6 +12,8 @@ enum usp_method usp_method_of(enum usp_via via)
         return USP_METHOD_SFRAME;
     case USP_VIA_EXIDX:
         return USP_METHOD_EXIDX;
+    case USP_VIA_COMPACT_UNWIND:
+        return USP_METHOD_COMPACT_UNWIND;
     case USP_VIA_PCLNTAB:
         return USP_METHOD_PCLNTAB;
     case USP_VIA_SIGNAL_FRAME:

@@ -119,7 +119,8 @@ static uint64_t address_of_section(const struct usp_object *object, const char *
 static void *open_eh_frame(const struct usp_unwind_source *source)
 {
     const struct usp_object *object = source->object;
-    struct eh_frame eh_frame = {.frames.name = usp_format_eh_frame.name};
+    struct eh_frame eh_frame = {.frames.name =
+                                    object->macho ? "__eh_frame" : usp_format_eh_frame.name};
     struct usp_dwarf_section *section = &eh_frame.frames.section;
     *section = (struct usp_dwarf_section){
         .arch = object->arch, .object = object, .text_base = address_of_section(object, ".text")};
@@ -127,7 +128,7 @@ static void *open_eh_frame(const struct usp_unwind_source *source)
         section->data_base = address_of_section(object, ".got");
 
     uint64_t address = read_index(&eh_frame, object);
-    const struct usp_section *header = usp_object_section(object, ".eh_frame");
+    const struct usp_section *header = usp_object_section(object, eh_frame.frames.name);
     if (header) {
         section->address = header->addresses.start;
         section->bytes = header->bytes;

@@ -55,6 +55,7 @@ struct usp_format {
 
 extern const struct usp_format usp_format_eh_frame;
 extern const struct usp_format usp_format_debug_frame;
+extern const struct usp_format usp_format_compact_unwind;
 extern const struct usp_format usp_format_sframe;
 extern const struct usp_format usp_format_exidx;
 extern const struct usp_format usp_format_exidx_trampolines;

@@ -5,7 +5,7 @@
 #include "base/search.h"
 #include "cfi/code/derive.h"
 #include "cfi/info.h"
-#include "object/symbols.h"
+#include "object/macho.h"
 
 #include <elf.h>
 
@@ -53,6 +53,8 @@ static void *open_machine_code(const struct usp_unwind_source *source)
         if (symbol->is_function && (symbol->binding != STB_LOCAL || !strstr(symbol->name, ".cold")))
             arrput(code->entries, symbol->address | symbol->mode_bit);
     arrfree(symbols);
+    USP_EACH (start, source->object->macho ? source->object->macho->function_starts : NULL)
+        arrput(code->entries, *start);
     USP_SORT_BY_START(code->entries);
     return code;
 }

@@ -1,16 +1,10 @@
-/* Opens an ELF file and describes it as an object. */
+#include "object/elf.h"
+
 #include "base/alloc.h"
 #include "base/cursor.h"
-#include "base/file.h"
 #include "object/elf_machine.h"
-#include "object/object.h"
 
 #include <gelf.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 /* Newer than the elf.h of glibc 2.36. */
 enum {
@@ -92,173 +86,18 @@ static void read_headers(struct usp_object *object, const GElf_Ehdr *file_header
     }
 }
 
-static bool describe(struct usp_object *object, struct usp_error *error)
+bool usp_elf_describe(struct usp_object *object, struct usp_error *error)
 {
     GElf_Ehdr header;
     if (!object->elf || elf_kind(object->elf) != ELF_K_ELF || !gelf_getehdr(object->elf, &header))
-        return usp_fail(error, "%s: not an ELF file, or its header is damaged", object->path);
+        return usp_fail(error, "%s: not an ELF file or a Mach-O file, or its header is damaged",
+                        object->path);
     struct usp_error refusal;
     object->arch = usp_elf_arch(&header, &refusal);
     if (!object->arch)
         return usp_fail(error, "%s: %s", object->path, refusal.message);
-    object->image.data = (const uint8_t *)elf_rawfile(object->elf, &object->image.size);
-    if (!object->image.data)
-        return usp_fail(error, "%s: %s", object->path, elf_errmsg(-1));
     object->entry = header.e_entry;
     object->relocatable = header.e_type == ET_REL;
     read_headers(object, &header);
     return true;
-}
-
-static struct usp_object *create(const char *path)
-{
-    struct usp_object *object = USP_NEW(struct usp_object);
-    object->path = usp_strdup(path);
-    object->watched_fd = -1;
-    return object;
-}
-
-__attribute__((constructor)) static void initialise_libelf(void)
-{
-    elf_version(EV_CURRENT);
-}
-
-/* Returns NULL if the file has fewer bytes by now. */
-static void *copy_of(int fd, size_t size)
-{
-    void *copy = usp_realloc(NULL, size);
-    if (pread(fd, copy, size, 0) == (ssize_t)size)
-        return copy;
-    free(copy);
-    return NULL;
-}
-
-static struct usp_object *read_file(const char *path, int fd, size_t most_copied,
-                                    struct usp_error *error)
-{
-    struct usp_object *object = create(path);
-    struct stat status = {0};
-    fstat(fd, &status);
-    object->device = status.st_dev;
-    object->inode = status.st_ino;
-    object->modified = status.st_mtim;
-    size_t size = (size_t)status.st_size;
-    if (size && size <= most_copied)
-        object->owned_image = copy_of(fd, size);
-    object->elf = object->owned_image ? elf_memory(object->owned_image, size)
-                                      : elf_begin(fd, ELF_C_READ_MMAP, NULL);
-    if (!describe(object, error)) {
-        usp_object_destroy(object);
-        return NULL;
-    }
-    /* The mapping is enough, and a profile can hold more files than there are descriptors. */
-    elf_cntl(object->elf, ELF_C_FDDONE);
-    return object;
-}
-
-struct usp_object *usp_object_open(const char *path, struct usp_error *error)
-{
-    return usp_object_open_copying(path, 0, error);
-}
-
-struct usp_object *usp_object_open_copying(const char *path, size_t most_copied,
-                                           struct usp_error *error)
-{
-    int fd = usp_open_regular(path, error);
-    if (fd < 0)
-        return NULL;
-    struct usp_object *object = read_file(path, fd, most_copied, error);
-    close(fd);
-    return object;
-}
-
-static bool can_be_spared(int fd)
-{
-    struct rlimit limit;
-    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd < limit.rlim_cur / 4 * 3;
-}
-
-struct usp_object *usp_object_open_watched(const char *path, size_t most_copied,
-                                           struct usp_error *error)
-{
-    int fd = usp_open_regular(path, error);
-    if (fd < 0)
-        return NULL;
-    struct usp_object *object = read_file(path, fd, most_copied, error);
-    if (!object || !can_be_spared(fd)) {
-        close(fd);
-        return object;
-    }
-    object->watched_fd = fd;
-    if (!usp_object_file_has_changed(object))
-        return object;
-    usp_fail(error, "%s: it was overwritten while it was being read", path);
-    usp_object_destroy(object);
-    return NULL;
-}
-
-void usp_object_release_pages(const struct usp_object *object)
-{
-    if (object && !object->owned_image)
-        madvise((void *)object->image.data, object->image.size, MADV_DONTNEED);
-}
-
-bool usp_object_file_is_deleted(const struct usp_object *object)
-{
-    struct stat status;
-    return object->watched_fd >= 0 && fstat(object->watched_fd, &status) == 0 && !status.st_nlink;
-}
-
-/* Not by st_ctime, which a rename or an unlink moves too. */
-bool usp_object_file_has_changed(const struct usp_object *object)
-{
-    struct stat status;
-    return object->watched_fd >= 0 && fstat(object->watched_fd, &status) == 0 &&
-           ((size_t)status.st_size != object->image.size ||
-            status.st_mtim.tv_sec != object->modified.tv_sec ||
-            status.st_mtim.tv_nsec != object->modified.tv_nsec);
-}
-
-bool usp_object_is_spoilt(const struct usp_object *object)
-{
-    return !object->owned_image && usp_object_file_has_changed(object);
-}
-
-struct usp_object *usp_object_from_memory(const char *name, void *image, size_t size,
-                                          struct usp_error *error)
-{
-    struct usp_object *object = create(name);
-    object->owned_image = image;
-    object->elf = elf_memory(image, size);
-    if (describe(object, error))
-        return object;
-    usp_object_destroy(object);
-    return NULL;
-}
-
-struct usp_object *usp_object_open_vdso(struct usp_error *error)
-{
-    const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-    if (!header || header->e_ident[EI_CLASS] != ELFCLASS64) {
-        usp_fail(error, "[vdso]: this process has none");
-        return NULL;
-    }
-    /* The kernel maps the whole file, and the section headers come last. */
-    size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
-    return usp_object_from_memory("[vdso]", memcpy(usp_realloc(NULL, size), header, size), size,
-                                  error);
-}
-
-void usp_object_destroy(struct usp_object *object)
-{
-    if (!object)
-        return;
-    elf_end(object->elf);
-    if (object->watched_fd >= 0)
-        close(object->watched_fd);
-    arrfree(object->segments);
-    arrfree(object->sections);
-    free(object->owned_image);
-    free(object->path);
-    free(object);
 }

@@ -61,6 +61,7 @@ struct usp_object {
     uint64_t sframe;          /* the address of PT_GNU_SFRAME, or 0 */
     struct usp_range exidx;   /* PT_ARM_EXIDX */
     struct usp_bytes dynamic; /* PT_DYNAMIC */
+    struct usp_macho *macho;  /* NULL for ELF */
     bool relocatable;         /* a .o file, which has no addresses yet */
     bool cut;                 /* the headers describe more than the file holds */
     uint64_t device;          /* of the file, or 0 for an image in memory */
@@ -74,15 +75,22 @@ struct usp_object {
 
 /* Each returns NULL, with the path and the cause in `error`, if it is no usable object. */
 struct usp_object *usp_object_open(const char *path, struct usp_error *error);
-/* Copies the bytes if they are at most `most_copied`. Mapped ones change with the file. */
+/*
+ * Copies the bytes if they are at most `most_copied`. Mapped ones change with the file. `wanted`
+ * picks the part of a universal file, and may be NULL.
+ */
 struct usp_object *usp_object_open_copying(const char *path, size_t most_copied,
-                                           struct usp_error *error);
-/* The same, and keeps a descriptor to learn whether the file is written to while it is in use. */
+                                           const struct usp_arch *wanted, struct usp_error *error);
+/* Copies likewise, and keeps a descriptor to learn whether the file is written to while it is in
+ * use. */
 struct usp_object *usp_object_open_watched(const char *path, size_t most_copied,
                                            struct usp_error *error);
 /* Takes over `image`, which came from malloc, even when it fails. */
 struct usp_object *usp_object_from_memory(const char *name, void *image, size_t size,
                                           struct usp_error *error);
+struct usp_object *usp_object_part_from_memory(const char *name, void *image, size_t size,
+                                               const struct usp_arch *wanted,
+                                               struct usp_error *error);
 /* The vDSO that the kernel gave this process. */
 struct usp_object *usp_object_open_vdso(struct usp_error *error);
 void usp_object_destroy(struct usp_object *object);

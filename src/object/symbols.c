@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/cursor.h"
+#include "object/macho.h"
 
 #include <elf.h>
 
@@ -149,6 +150,8 @@ static struct table table_of_type(const struct usp_object *object, uint32_t type
 
 void usp_object_symbols(const struct usp_object *object, struct usp_object_symbol **symbols)
 {
+    if (object->macho)
+        return usp_macho_symbols(object, symbols);
     add_table(object, table_of_type(object, SHT_SYMTAB), symbols);
     add_table(object, table_of_type(object, SHT_DYNSYM), symbols);
 }

@@ -65,7 +65,8 @@ static bool has_lost_link(const struct usp_snapshot *snapshot, uint64_t address)
 
 static bool is_ordinary(const struct usp_arch *arch, const struct usp_row *record)
 {
-    return (record->via == USP_VIA_CFI || record->via == USP_VIA_EXIDX) &&
+    return (record->via == USP_VIA_CFI || record->via == USP_VIA_EXIDX ||
+            record->via == USP_VIA_COMPACT_UNWIND) &&
            record->rules.cfa.kind == USP_CFA_REGISTER && !record->signal_frame &&
            record->rules.registers[record->ra].where != USP_UNDEFINED &&
            !usp_row_may_land_throw(arch, record) && !usp_row_saves_link_above_cfa(arch, record);

@@ -91,9 +91,10 @@ static char *key_of(const struct usp_module_identity *identity)
 {
     char build_id[USP_BUILD_ID_TEXT_SIZE];
     usp_build_id_text(&identity->build_id, build_id);
-    return usp_format("%s %" PRIx64 " %" PRIx64 " %" PRIx64 " %d %d %d %s", build_id,
+    return usp_format("%s %" PRIx64 " %" PRIx64 " %" PRIx64 " %d %d %d %d %s", build_id,
                       identity->device, identity->inode, identity->inode_generation, identity->pid,
-                      identity->is_32_bit_vdso, identity->is_overwritten, identity->path);
+                      identity->is_32_bit_vdso, identity->is_overwritten,
+                      identity->arch ? identity->arch->elf_machine : 0, identity->path);
 }
 
 /* The caller holds the cache's lock. */

@@ -17,6 +17,7 @@ struct usp_module_identity {
     uint64_t device;
     uint64_t inode;
     uint64_t inode_generation;
+    const struct usp_arch *arch; /* of the part, if the file is universal */
     int32_t pid;         /* of the process that mapped it, which only anonymous modules keep */
     bool is_32_bit_vdso; /* which has the same name as the other */
     bool is_overwritten; /* the file is known to hold something else by now */

@@ -54,6 +54,7 @@ const char *usp_via_name(enum usp_via via)
         [USP_VIA_CFI] = "cfi",
         [USP_VIA_SFRAME] = "sframe",
         [USP_VIA_EXIDX] = "exidx",
+        [USP_VIA_COMPACT_UNWIND] = "compact-unwind",
         [USP_VIA_PCLNTAB] = "pclntab",
         [USP_VIA_STACK_SWITCH] = "stack-switch",
         [USP_VIA_CODE_ANALYSIS] = "code-analysis",
