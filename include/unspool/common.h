@@ -37,7 +37,7 @@ enum usp_status {
     USP_ERROR_TOO_NEW = -2,     /* a field or flag is set that this version does not know */
     USP_ERROR_UNSUPPORTED = -3, /* the machine is not supported, or has no such ABI */
     USP_ERROR_NOT_IN_MASK = -4, /* the register is not among those that were sampled */
-    USP_ERROR_UNUSABLE = -5,    /* the file is missing, unreadable, or no supported ELF file */
+    USP_ERROR_UNUSABLE = -5,    /* the file is missing, unreadable, or of no supported kind */
     USP_ERROR_BUILD_ID = -6,    /* the file is not the one that was expected */
     USP_ERROR_NOT_FOUND = -7,   /* nothing is known of the address */
     USP_ERROR_DAMAGED = -8      /* unwind information cannot be read */

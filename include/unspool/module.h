@@ -37,10 +37,11 @@ struct usp_load_options {
     const void *build_id;
     size_t build_id_size;
     /*
-     * The part to take of a universal Mach-O file: EM_X86_64 or EM_AARCH64, or 0 if it has only one
-     * of them. Offsets in such a module count from the start of that part.
+     * The enum usp_machine whose part of a universal Mach-O file to take, or 0 if it has only one
+     * that is supported. Offsets in such a module count from the start of that part.
      */
-    uint64_t machine;
+    int32_t machine;
+    int32_t reserved; /* 0 */
 };
 
 /*
@@ -58,7 +59,8 @@ USP_PUBLIC int usp_cache_load_file(struct usp_cache *cache, const char *path,
                                    const struct usp_load_options *options,
                                    struct usp_module **module);
 
-/* The same for an ELF image, which is copied. The same name and bytes give the same module. */
+/* The same for the image of a file, which is copied. The same name and bytes give the same module.
+ */
 USP_PUBLIC int usp_cache_load_bytes(struct usp_cache *cache, const char *name, const void *image,
                                     size_t size, const struct usp_load_options *options,
                                     struct usp_module **module);

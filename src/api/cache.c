@@ -1,4 +1,5 @@
 /* Files are opened as they are loaded, so that the caller learns of a wrong one at once. */
+#include "api/machine.h"
 #include "api/sized.h"
 #include "base/alloc.h"
 #include "base/file.h"
@@ -55,11 +56,9 @@ static int begin(struct usp_cache *cache, const char *path, const struct usp_loa
         return USP_ERROR_ARGUMENT;
     load->cache = cache;
     load->identity = (struct usp_module_identity){.path = path};
-    if (own.machine) {
-        load->identity.arch = usp_arch_from_elf((unsigned)own.machine, sizeof(uint64_t));
-        if (!load->identity.arch || own.machine > UINT16_MAX)
-            return USP_ERROR_ARGUMENT;
-    }
+    load->identity.arch = own.machine ? usp_arch_of_machine(own.machine) : NULL;
+    if (own.reserved || (own.machine && !load->identity.arch))
+        return USP_ERROR_ARGUMENT;
     load->sysroot = own.sysroot ? own.sysroot : "";
     load->expected = usp_build_id_from((struct usp_bytes){own.build_id, own.build_id_size});
     return USP_OK;

@@ -77,7 +77,8 @@ static int tear_down(__attribute__((unused)) void **state)
 /* Loads /lib.so with the folder as its sysroot. */
 static struct usp_module *load(const char *build_id, int status)
 {
-    struct usp_load_options options = {sizeof options, folder, build_id, build_id ? ID_SIZE : 0, 0};
+    struct usp_load_options options = {sizeof options,         folder, build_id,
+                                       build_id ? ID_SIZE : 0, 0,      0};
     struct usp_module *module = NULL;
     assert_int_equal(usp_cache_load_file(cache, "/lib.so", &options, &module), status);
     return module;
@@ -128,7 +129,7 @@ TEST(another_build_is_refused_even_if_it_is_in_the_cache)
     assert_ptr_equal(load("22222222", USP_ERROR_BUILD_ID), stand_in);
 
     struct small_elf elf = small_elf("11111111");
-    struct usp_load_options options = {sizeof options, NULL, "22222222", ID_SIZE, 0};
+    struct usp_load_options options = {sizeof options, NULL, "22222222", ID_SIZE, 0, 0};
     assert_int_equal(usp_cache_load_bytes(cache, "/lib.so", &elf, sizeof elf, &options, &stand_in),
                      USP_ERROR_BUILD_ID);
     assert_problem(stand_in, "not the file that ran");
