@@ -225,7 +225,7 @@ def saved_in(rules):
 
 
 def dwarfdump_rows(path):
-    """With the extent of each FDE. Before LLVM 17, a restored state lacks its CFA, so that is put back."""
+    """With the extent of each FDE."""
     rows, extents = [], []
     for record in re.split(r"\n(?=\w{8} )", run("llvm-dwarfdump-16", "--eh-frame", path).stdout):
         if not (match := re.search(r"FDE cie=\w+ pc=(\w+)\.\.\.(\w+)", record)):
@@ -234,7 +234,7 @@ def dwarfdump_rows(path):
         extents.append((int(match[1], 16), end))
         states = re.findall(r"0x(\w+): CFA=([^:\n]+)(.*)", record)
         starts = [int(state[0], 16) for state in states]
-        for start, stop, (_, cfa, rules), known in zip(
+        for start, stop, (_, _, rules), known in zip(
             starts, [*starts[1:], end], states, cfas_in(record, states), strict=True
         ):
             if start < min(stop, end):
@@ -243,7 +243,7 @@ def dwarfdump_rows(path):
 
 
 def cfas_in(record, states):
-    """The CFA of each row: as printed, but for those after DW_CFA_restore_state."""
+    """The CFA of each row: as printed, unless a state is restored, where LLVM 16 forgets it."""
     printed = [re.fullmatch(r"(\w+)([-+]\d+)?", state[1].strip()) for state in states]
     steps = re.split(r"DW_CFA_advance_loc.*", record)
     base, offset, remembered, found = None, None, [], []
