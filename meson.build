@@ -62,6 +62,7 @@ libunspool = shared_library(
   'unspool',
   link_whole: engine,
   dependencies: library_dependencies,
+  link_args: '-Wl,-z,now', # binding a call lazily takes more stack than a signal handler may have
   version: meson.project_version(),
   soversion: '0', # the public API only ever grows
   install: true,

@@ -7,6 +7,7 @@ from pathlib import Path
 import accuracy
 import ebpf
 import fleet
+import in_process
 import java
 import library
 import sampling
@@ -23,6 +24,7 @@ PARTS = {
     "core": stacks.core_speed,
     "pause": stacks.pauses,
     "library": library.sample_api,
+    "self": in_process.backtraces,
     "exact": accuracy.exactness,
     "architectures": accuracy.exactness_elsewhere,
     "go": accuracy.go_completeness,

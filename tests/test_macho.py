@@ -322,3 +322,15 @@ class Library(unittest.TestCase):
             uuid = run("llvm-dwarfdump-16", "--uuid", library(arch)).stdout.split()[1]
             self.assertEqual(self.load(ours, machine), (0, machine, uuid.replace("-", "").lower()))
         self.assertNotEqual(self.load(ours, 0)[0], 0)
+
+    def test_a_walk_goes_through_a_module(self):
+        ours = f"-I{ROOT}/include", f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lunspool"
+        loader = build("macho_loader.c", "-O2", "-D_GNU_SOURCE", "-DWALK", *ours)
+        for flag in FRAME_POINTERS:
+            path = library("x86_64", flag)
+            *offsets, stop = (
+                run(loader, path, *loader_arguments(path)).stdout.split("\n")[0].split()
+            )
+            starts = sorted((address, name) for name, address in symbols(path).items())
+            names = [starts[bisect.bisect(starts, (int(at, 16), "")) - 1][1] for at in offsets]
+            self.assertEqual((names, stop), (["switches", "start"], "root"))

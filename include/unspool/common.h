@@ -10,8 +10,8 @@
  * `_destroy` accepts NULL.
  *
  * Threads. Each handle says how threads may share it. A call without a handle is thread-safe. No
- * call is async-signal-safe, and a handle that other threads were using at a fork is of no use to
- * the child.
+ * call is async-signal-safe but those of self.h, and a handle that other threads were using at a
+ * fork is of no use to the child.
  *
  * Compatibility. Names, numbers and the places of fields never change. Later versions add calls,
  * add values to enums (so expect ones that you do not know), and add fields at the end of structs

@@ -7,6 +7,7 @@
 #include <unspool/machine.h>
 #include <unspool/module.h>
 #include <unspool/rows.h>
+#include <unspool/self.h>
 #include <unspool/unwind.h>
 #include <unspool/version.h>
 

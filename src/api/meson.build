@@ -7,3 +7,6 @@ library_sources += files(
   'sized.c',
   'unwind.c',
 )
+if can_unwind_itself
+  library_sources += files('self.c')
+endif

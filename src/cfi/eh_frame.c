@@ -1,70 +1,41 @@
 /* .eh_frame, through the sorted table of .eh_frame_hdr where that is there and sound. */
 #include "base/alloc.h"
 #include "cfi/dwarf_frames.h"
+#include "cfi/eh_frame_index.h"
 
 #include <elf.h>
 
 enum {
-    INDEX_VERSION = 1,
-    USUAL_INDEX_ENCODING = USP_PE_DATAREL | USP_PE_SDATA4,
-    MOST_ENTRIES_PASSED = 64, /* empty or damaged ones in a row */
-};
-
-/* Both count from the start of .eh_frame_hdr. */
-struct index_entry {
-    int32_t function;
-    int32_t fde;
+    MOST_ENTRIES_PASSED = 64 /* empty or damaged ones in a row */
 };
 
 struct eh_frame {
     struct usp_dwarf_frames frames;
-    uint64_t index_address;
-    struct usp_bytes index;
-    size_t index_count; /* 0 if the section must be read through */
+    struct usp_eh_frame_index index; /* with a count of 0 if the section must be read through */
 };
-
-USP_INLINE struct index_entry entry_at(const struct eh_frame *eh_frame, size_t i)
-{
-    struct index_entry entry;
-    struct usp_cursor cursor = usp_cursor_at(eh_frame->index, i * sizeof entry);
-    usp_read_into(&cursor, sizeof entry, &entry);
-    return entry;
-}
 
 USP_INLINE uint64_t start_at(const struct eh_frame *eh_frame, size_t i)
 {
-    return eh_frame->index_address + (uint64_t)(int64_t)entry_at(eh_frame, i).function;
+    return usp_eh_frame_index_start(&eh_frame->index, i);
 }
 
 USP_INLINE uint64_t record_at(const struct eh_frame *eh_frame, size_t i)
 {
-    return eh_frame->index_address + (uint64_t)(int64_t)entry_at(eh_frame, i).fde -
-           eh_frame->frames.section.address;
+    return usp_eh_frame_index_fde(&eh_frame->index, i) - eh_frame->frames.section.address;
 }
 
 /* Reads .eh_frame_hdr, and returns the address that it gives for .eh_frame, or 0. */
 static uint64_t read_index(struct eh_frame *eh_frame, const struct usp_object *object)
 {
     struct usp_dwarf_section header = eh_frame->frames.section;
-    header.address = header.data_base = eh_frame->index_address = object->eh_frame_index;
-    struct usp_cursor cursor = usp_cursor_over(usp_object_bytes_at(object, header.address));
-    if (!header.address || usp_read_u8(&cursor) != INDEX_VERSION)
-        return 0;
-    uint8_t address_encoding = usp_read_u8(&cursor);
-    uint8_t count_encoding = usp_read_u8(&cursor);
-    uint8_t entry_encoding = usp_read_u8(&cursor);
-    uint8_t word_size = object->arch->word_size;
-    uint64_t address = usp_dwarf_read_pointer(&header, &cursor, address_encoding, word_size, 0);
-    if (cursor.failed)
-        return 0;
-    uint64_t count = usp_dwarf_read_pointer(&header, &cursor, count_encoding, word_size, 0);
-    eh_frame->index = usp_read_array(&cursor, count, sizeof(struct index_entry));
+    header.address = object->eh_frame_index;
+    header.bytes = usp_object_bytes_at(object, header.address);
+    uint64_t address = usp_eh_frame_index_read(&header, &eh_frame->index);
     const struct usp_section *section = usp_object_section(object, ".eh_frame_hdr");
-    /* lld leaves room for duplicates that it drops, and zeroes it. */
-    bool leaves_entries_out =
-        section && usp_cursor_offset(&cursor) < section->bytes.size && usp_read_u64(&cursor) != 0;
-    if (entry_encoding == USUAL_INDEX_ENCODING && !leaves_entries_out)
-        eh_frame->index_count = eh_frame->index.size / sizeof(struct index_entry);
+    struct usp_cursor rest = usp_cursor_at(header.bytes, eh_frame->index.size);
+    /* More entries than it counts. But lld leaves zeroes in place of duplicates that it drops. */
+    if (section && eh_frame->index.size < section->bytes.size && usp_read_u64(&rest) != 0)
+        eh_frame->index.count = 0;
     return address;
 }
 
@@ -72,7 +43,7 @@ static bool index_is_sound(const struct eh_frame *eh_frame)
 {
     bool sound = true;
     uint64_t previous = 0;
-    for (size_t i = 0; i < eh_frame->index_count; i++) {
+    for (size_t i = 0; i < eh_frame->index.count; i++) {
         uint64_t start = start_at(eh_frame, i);
         sound &= start >= previous && record_at(eh_frame, i) < eh_frame->frames.section.bytes.size;
         previous = start;
@@ -140,7 +111,7 @@ static void *open_eh_frame(const struct usp_unwind_source *source)
     if (!section->bytes.size)
         return NULL;
     if (!index_is_sound(&eh_frame))
-        eh_frame.index_count = 0;
+        eh_frame.index.count = 0;
     return memcpy(USP_NEW(struct eh_frame), &eh_frame, sizeof eh_frame);
 }
 
@@ -168,7 +139,7 @@ static bool is_real_function(struct eh_frame *eh_frame, size_t i, struct usp_ran
 static uint64_t end_of_function(struct eh_frame *eh_frame, size_t i, uint64_t fde_end)
 {
     struct usp_range other;
-    for (size_t j = i + 1; j < eh_frame->index_count && start_at(eh_frame, j) < fde_end; j++)
+    for (size_t j = i + 1; j < eh_frame->index.count && start_at(eh_frame, j) < fde_end; j++)
         if (j - i == MOST_ENTRIES_PASSED || is_real_function(eh_frame, j, &other))
             return start_at(eh_frame, j);
     return fde_end;
@@ -178,7 +149,7 @@ static uint64_t end_of_function(struct eh_frame *eh_frame, size_t i, uint64_t fd
 static struct usp_range damaged_addresses(struct eh_frame *eh_frame, size_t i)
 {
     uint64_t start = start_at(eh_frame, i);
-    uint64_t end = i + 1 < eh_frame->index_count ? start_at(eh_frame, i + 1) : start + 1;
+    uint64_t end = i + 1 < eh_frame->index.count ? start_at(eh_frame, i + 1) : start + 1;
     struct usp_range other;
     for (size_t j = i; j-- > 0 && i - j < MOST_ENTRIES_PASSED;) {
         if (is_real_function(eh_frame, j, &other)) {
@@ -202,17 +173,10 @@ static struct usp_function indexed_function(struct eh_frame *eh_frame, size_t i)
 static bool find_in_eh_frame(void *state, uint64_t address, struct usp_function *function)
 {
     struct eh_frame *eh_frame = state;
-    if (!eh_frame->index_count)
+    if (!eh_frame->index.count)
         return usp_dwarf_frames_find(state, address, function);
-    size_t next = 0;
-    for (size_t high = eh_frame->index_count; next < high;) {
-        size_t middle = next + (high - next) / 2;
-        if (start_at(eh_frame, middle) <= address)
-            next = middle + 1;
-        else
-            high = middle;
-    }
-    uint64_t limit = next < eh_frame->index_count ? start_at(eh_frame, next) : UINT64_MAX;
+    size_t next = usp_eh_frame_index_count_up_to(&eh_frame->index, address);
+    uint64_t limit = next < eh_frame->index.count ? start_at(eh_frame, next) : UINT64_MAX;
     struct usp_range gap = {function->addresses.start, USP_MIN(function->addresses.end, limit)};
     for (size_t i = next; i > 0 && next - i < MOST_ENTRIES_PASSED; i--) {
         *function = indexed_function(eh_frame, i - 1);
@@ -231,10 +195,10 @@ static bool find_in_eh_frame(void *state, uint64_t address, struct usp_function 
 static void list_eh_frame(void *state, struct usp_function **functions, struct usp_damage *damage)
 {
     struct eh_frame *eh_frame = state;
-    if (!eh_frame->index_count)
+    if (!eh_frame->index.count)
         return usp_dwarf_frames_list(state, functions, damage);
-    struct usp_function *listed = arraddnptr(*functions, eh_frame->index_count);
-    for (size_t i = 0; i < eh_frame->index_count; i++)
+    struct usp_function *listed = arraddnptr(*functions, eh_frame->index.count);
+    for (size_t i = 0; i < eh_frame->index.count; i++)
         listed[i] = indexed_function(eh_frame, i);
     usp_functions_sort(*functions);
 }

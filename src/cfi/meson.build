@@ -14,6 +14,7 @@ library_sources += files(
   'dwarf_program.c',
   'dwarf_record.c',
   'eh_frame.c',
+  'eh_frame_index.c',
   'exidx.c',
   'exidx_program.c',
   'expression.c',

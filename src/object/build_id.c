@@ -29,7 +29,7 @@ void usp_build_id_text(const struct usp_build_id *id, char text[USP_BUILD_ID_TEX
         snprintf(text + 2 * i, 3, "%02x", id->bytes[i]);
 }
 
-struct usp_build_id usp_build_id_from_notes(struct usp_bytes notes, uint64_t alignment)
+struct usp_bytes usp_build_id_among(struct usp_bytes notes, uint64_t alignment)
 {
     size_t padding_mask = alignment == 8 ? 7 : 3;
     struct usp_cursor cursor = usp_cursor_over(notes);
@@ -41,10 +41,15 @@ struct usp_build_id usp_build_id_from_notes(struct usp_bytes notes, uint64_t ali
         struct usp_bytes description = usp_read_bytes(&cursor, header.n_descsz);
         if (header.n_type == NT_GNU_BUILD_ID && name.size == sizeof ELF_NOTE_GNU &&
             !memcmp(name.data, ELF_NOTE_GNU, name.size))
-            return usp_build_id_from(description);
+            return description;
         usp_skip(&cursor, -usp_cursor_offset(&cursor) & padding_mask);
     }
-    return (struct usp_build_id){0};
+    return (struct usp_bytes){0};
+}
+
+struct usp_build_id usp_build_id_from_notes(struct usp_bytes notes, uint64_t alignment)
+{
+    return usp_build_id_from(usp_build_id_among(notes, alignment));
 }
 
 bool usp_build_id_check(const struct usp_build_id *found, const struct usp_build_id *wanted,

@@ -29,6 +29,7 @@ bool usp_build_id_check(const struct usp_build_id *found, const struct usp_build
 struct usp_build_id usp_build_id_from(struct usp_bytes bytes);
 void usp_build_id_text(const struct usp_build_id *id, char text[USP_BUILD_ID_TEXT_SIZE]);
 /* Looks through ELF notes, each aligned to `alignment`, for NT_GNU_BUILD_ID. */
+struct usp_bytes usp_build_id_among(struct usp_bytes notes, uint64_t alignment);
 struct usp_build_id usp_build_id_from_notes(struct usp_bytes notes, uint64_t alignment);
 
 struct usp_segment {

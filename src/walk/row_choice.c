@@ -141,19 +141,12 @@ static enum usp_end leave_throw(struct usp_slow_path *path, const struct usp_cac
     return left ? USP_END_NOT_YET : USP_END_MID_SWITCH;
 }
 
-/* glibc's CFI for aarch64 has two kinds of such rows. */
 static enum usp_end leave_misplaced_cfa(struct usp_slow_path *path,
                                         const struct usp_cached_row *cached)
 {
-    const struct usp_arch *arch = path->snapshot->arch;
     struct usp_row row = cached->row;
-    /* longjmp and setcontext measure from the buffer that they load, and say nothing of SP. */
-    if (row.rules.cfa.kind != USP_CFA_REGISTER ||
-        (row.rules.cfa.number != arch->sp && row.rules.cfa.number != arch->fp))
+    if (!usp_mend_misplaced_cfa(path->snapshot->arch, &row))
         return try_derived_row(path, USP_END_MID_SWITCH);
-    /* The lazy binder leaves out what the PLT has pushed for it. */
-    row.rules.registers[arch->sp] =
-        (struct usp_register_rule){.where = USP_CFA_PLUS, .offset = arch->call_alignment};
     enum usp_end end = usp_slow_path_try(path, &row, cached->bias);
     return is_final(end) ? end : overrule(path, &cached->row, end);
 }

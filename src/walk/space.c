@@ -11,6 +11,20 @@ static uint64_t new_stamp(void)
     return ++last_stamp;
 }
 
+const struct usp_space *usp_space_of_unknown_code(void)
+{
+    enum {
+        FIRST_PAGE_SIZE = 4096
+    };
+    static struct usp_module unknown = {.identity.path = "", .anonymous = true};
+    static struct {
+        stbds_array_header header;
+        struct usp_mapping mapping;
+    } array = {{.length = 1}, {.addresses = {FIRST_PAGE_SIZE, UINT64_MAX}, .module = &unknown}};
+    static const struct usp_space space = {.mappings = &array.mapping};
+    return &space;
+}
+
 void usp_space_deinit(struct usp_space *space)
 {
     arrfree(space->mappings);

@@ -15,6 +15,9 @@ struct usp_space {
     uint64_t stamp;
 };
 
+/* For one who cannot allocate: all but the first page is code that no file describes. */
+const struct usp_space *usp_space_of_unknown_code(void);
+
 void usp_space_deinit(struct usp_space *space);
 /* As fork does. `copy` must be empty. */
 void usp_space_copy(const struct usp_space *space, struct usp_space *copy);

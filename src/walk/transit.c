@@ -166,6 +166,19 @@ bool usp_is_entering_context(const struct usp_snapshot *snapshot, const struct u
     return false;
 }
 
+/* glibc's CFI for aarch64 has two kinds of such rows. */
+bool usp_mend_misplaced_cfa(const struct usp_arch *arch, struct usp_row *row)
+{
+    const struct usp_cfa_rule *cfa = &row->rules.cfa;
+    /* longjmp and setcontext measure from the buffer that they load, and say nothing of SP. */
+    if (cfa->kind != USP_CFA_REGISTER || (cfa->number != arch->sp && cfa->number != arch->fp))
+        return false;
+    /* The lazy binder leaves out what the PLT has pushed for it. */
+    row->rules.registers[arch->sp] =
+        (struct usp_register_rule){.where = USP_CFA_PLUS, .offset = arch->call_alignment};
+    return true;
+}
+
 bool usp_ends_thread(const struct usp_snapshot *snapshot, uint64_t address)
 {
     enum {

@@ -34,6 +34,9 @@ bool usp_throw_has_unwound_frame(const struct usp_snapshot *snapshot,
  */
 bool usp_is_entering_context(const struct usp_snapshot *snapshot, const struct usp_row *row);
 
+/* For a row that saves the link register above its CFA. False if it leads to no caller. */
+bool usp_mend_misplaced_cfa(const struct usp_arch *arch, struct usp_row *row);
+
 /* A thread is born in its parent's code, and runs it until it has looked at clone's result. */
 bool usp_is_newborn_thread(struct usp_rule_cache *cache, const struct usp_snapshot *snapshot);
 

@@ -1,0 +1,238 @@
+#include "self/images.h"
+
+#include "base/alloc.h"
+#include "base/search.h"
+#include "cfi/eh_frame_index.h"
+#include "self/host.h"
+#include "self/readable.h"
+
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <sys/auxv.h>
+
+static _Atomic(struct usp_image *) permanent; /* stb_ds array, sorted */
+
+static struct usp_bytes bytes_of(struct usp_range addresses)
+{
+    return (struct usp_bytes){(const uint8_t *)(uintptr_t)addresses.start,
+                              addresses.end - addresses.start};
+}
+
+static struct usp_range addresses_of(const struct usp_image *image, const Elf64_Phdr *header)
+{
+    uint64_t start = image->bias + header->p_vaddr;
+    return (struct usp_range){start, start + header->p_memsz};
+}
+
+struct usp_range usp_image_segment(const struct usp_image *image, uint64_t address, unsigned flags)
+{
+    for (const Elf64_Phdr *each = image->headers; each < image->headers + image->header_count;
+         each++)
+        if (each->p_type == PT_LOAD && (each->p_flags & (flags | PF_R)) == (flags | PF_R) &&
+            usp_range_holds(addresses_of(image, each), address))
+            return addresses_of(image, each);
+    return (struct usp_range){0};
+}
+
+/* From `address` to the end of its segment. */
+static struct usp_bytes bytes_at(const struct usp_image *image, uint64_t address)
+{
+    uint64_t end = usp_image_segment(image, address, 0).end;
+    return end ? bytes_of((struct usp_range){address, end}) : (struct usp_bytes){0};
+}
+
+/* Of the first program header of that type, or 0. */
+static uint64_t address_of_part(const struct usp_image *image, unsigned type)
+{
+    for (size_t i = 0; i < image->header_count; i++)
+        if (image->headers[i].p_type == type)
+            return addresses_of(image, &image->headers[i]).start;
+    return 0;
+}
+
+struct census {
+    struct usp_image *images;
+    size_t permanent_count;
+    struct {
+        const char *key;
+        bool value;
+    } * awaited; /* the file names that permanent images need, and whether each is yet to come */
+};
+
+static void await_needed(struct census *census, const struct usp_image *image)
+{
+    struct usp_bytes dynamic = bytes_at(image, address_of_part(image, PT_DYNAMIC));
+    const Elf64_Dyn *entries = (const Elf64_Dyn *)dynamic.data;
+    size_t count = 0;
+    struct usp_bytes strings = {0};
+    for (; count < dynamic.size / sizeof *entries && entries[count].d_tag; count++)
+        if (entries[count].d_tag == DT_STRTAB) /* which the loader has relocated */
+            strings = bytes_at(image, entries[count].d_un.d_ptr);
+    for (size_t i = 0; i < count; i++) {
+        struct usp_cursor at = usp_cursor_at(strings, entries[i].d_un.d_val);
+        const char *name = entries[i].d_tag == DT_NEEDED ? basename(usp_read_string(&at)) : "";
+        if (*name && shgeti(census->awaited, name) < 0)
+            shput(census->awaited, name, true);
+    }
+}
+
+/*
+ * The loader lists the images that it started with first: the program, what was preloaded, and what
+ * these need. So all is permanent up to the last that a permanent one needs.
+ */
+static int count_image(struct dl_phdr_info *info, size_t size, void *context)
+{
+    (void)size;
+    struct census *census = context;
+    struct usp_image image = {
+        {UINT64_MAX, 0}, info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum, true};
+    for (size_t i = 0; i < image.header_count; i++) {
+        struct usp_range segment = addresses_of(&image, &image.headers[i]);
+        if (image.headers[i].p_type == PT_LOAD)
+            image.addresses = (struct usp_range){USP_MIN(image.addresses.start, segment.start),
+                                                 USP_MAX(image.addresses.end, segment.end)};
+    }
+    arrput(census->images, image);
+    const char *name = basename(info->dlpi_name);
+    /* In a namespace from dlmopen the first is not the program. */
+    bool is_program = (uintptr_t)image.headers == getauxval(AT_PHDR);
+    if (is_program || shget(census->awaited, name))
+        while (census->permanent_count < arrlenu(census->images))
+            await_needed(census, &census->images[census->permanent_count++]);
+    shput(census->awaited, name, false);
+    return 0;
+}
+
+void usp_images_note_permanent(void)
+{
+    struct census census = {0};
+    dl_iterate_phdr(count_image, &census);
+    shfree(census.awaited);
+    arrsetlen(census.images, census.permanent_count);
+    USP_SORT_BY_START(census.images);
+    atomic_store(&permanent, census.images);
+}
+
+/* An image's first page holds its headers, but the program's segments may be reported apart. */
+USP_UNCHECKED static bool find_loaded(uint64_t address, struct usp_image *image)
+{
+    struct dl_find_object found;
+    if (_dl_find_object((void *)(uintptr_t)address, &found))
+        return false;
+    *image = (struct usp_image){
+        .addresses = {(uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end},
+        .bias = found.dlfo_link_map->l_addr};
+    if (!*found.dlfo_link_map->l_name) {
+        image->headers = (const Elf64_Phdr *)getauxval(AT_PHDR);
+        image->header_count = getauxval(AT_PHNUM);
+        return true;
+    }
+    const Elf64_Ehdr *file = found.dlfo_map_start;
+    struct usp_bytes headers =
+        usp_slice((struct usp_bytes){found.dlfo_map_start, USP_SMALLEST_PAGE}, file->e_phoff,
+                  file->e_phnum * sizeof *image->headers);
+    image->headers = (const Elf64_Phdr *)headers.data;
+    image->header_count = headers.size / sizeof *image->headers;
+    return !memcmp(file->e_ident, ELFMAG, SELFMAG);
+}
+
+bool usp_image_find(uint64_t address, struct usp_image *image)
+{
+    const struct usp_image *images = atomic_load_explicit(&permanent, memory_order_acquire);
+    const struct usp_image *below = USP_FLOOR(images, address);
+    if (!below || !usp_image_segment(below, address, 0).end)
+        return find_loaded(address, image);
+    *image = *below;
+    return true;
+}
+
+/* The record of the last function that starts at or before `address`. */
+static bool find_fde(const struct usp_image *image, uint64_t address,
+                     struct usp_dwarf_section *section, struct usp_dwarf_record *record)
+{
+    struct usp_eh_frame_index index;
+    *section = (struct usp_dwarf_section){.arch = USP_HOST,
+                                          .address = address_of_part(image, PT_GNU_EH_FRAME)};
+    section->bytes = bytes_at(image, section->address);
+    section->address = usp_eh_frame_index_read(section, &index);
+    section->bytes = bytes_at(image, section->address);
+    size_t count = usp_eh_frame_index_count_up_to(&index, address);
+    return count &&
+           !usp_dwarf_read_record(
+               section, usp_eh_frame_index_fde(&index, count - 1) - section->address, record) &&
+           record->kind == USP_DWARF_FDE;
+}
+
+static struct usp_bytes build_id_of(const struct usp_image *image)
+{
+    struct usp_bytes id = {0};
+    for (size_t i = 0; i < image->header_count && !id.size; i++) {
+        const Elf64_Phdr *header = &image->headers[i];
+        if (header->p_type == PT_NOTE)
+            id = usp_build_id_among(
+                usp_slice(bytes_at(image, image->bias + header->p_vaddr), 0, header->p_filesz),
+                header->p_align);
+    }
+    return id;
+}
+
+/* The seed is where the bytes lie, so an FDE's relative addresses mean the same too. */
+static uint32_t salt_of(struct usp_bytes bytes)
+{
+    uint64_t hash = (uintptr_t)bytes.data;
+    for (struct usp_cursor rest = usp_cursor_over(bytes); usp_cursor_left(&rest);) {
+        uint64_t word =
+            usp_cursor_left(&rest) >= sizeof(uint32_t) ? usp_read_u32(&rest) : usp_read_u8(&rest);
+        hash = (hash ^ hash >> 32 ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    }
+    return (uint32_t)(hash >> 32) | 1;
+}
+
+bool usp_image_salt(const struct usp_image *image, uint64_t address, uint32_t *salt)
+{
+    *salt = 0;
+    if (image->is_permanent)
+        return true;
+    struct usp_bytes mark = build_id_of(image);
+    struct usp_dwarf_section section;
+    struct usp_dwarf_record fde;
+    if (!mark.size && find_fde(image, address, &section, &fde))
+        mark = usp_read_bytes(&fde.body, usp_cursor_left(&fde.body));
+    *salt = salt_of(mark);
+    return mark.size;
+}
+
+struct search {
+    uint64_t address;
+    struct usp_row *row;
+    bool has_found;
+};
+
+static bool keep_if_there(void *context, const struct usp_row *row)
+{
+    struct search *search = context;
+    search->has_found = usp_range_holds(row->addresses, search->address);
+    if (search->has_found)
+        *search->row = *row;
+    return !search->has_found;
+}
+
+enum usp_rule_cfa usp_image_row(const struct usp_image *image, uint64_t address,
+                                struct usp_row *row)
+{
+    struct usp_dwarf_section section;
+    struct usp_dwarf_record record;
+    struct usp_dwarf_cie cie;
+    struct usp_dwarf_fde fde;
+    struct search search = {address, row, false};
+    if (!find_fde(image, address, &section, &record))
+        return USP_RULE_NONE;
+    if (usp_dwarf_read_cie(&section, record.cie_offset, &cie) ||
+        usp_dwarf_read_fde(&section, &record, &cie, &fde))
+        return USP_RULE_DAMAGED;
+    if (!usp_range_holds(fde.addresses, address))
+        return USP_RULE_NONE;
+    usp_dwarf_run_fde(&section, &cie, &fde, keep_if_there, &search);
+    row->addresses = fde.addresses;
+    return search.has_found ? USP_RULE_SLOW : USP_RULE_DAMAGED;
+}
