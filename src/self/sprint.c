@@ -12,10 +12,13 @@
 
 enum {
     WORD = 8,
-    STRETCH_BITS = 16,
-    STRETCH_LENGTH = 16,
-    FIRST_STRETCH_LENGTH = 4, /* the innermost frames say little of which stack this is */
+    STRETCH_BITS = 14,
+    STRETCH_LENGTH = 64,
+    UNGUESSED = 3, /* the innermost frames say little of which stack this is */
 };
+
+#define SAVED_FIELD (USP_BIT(USP_STORE_WAY_SHIFT) - USP_BIT(USP_STORE_OFFSET_BITS))
+#define HIGHEST_KEY (USP_BIT(64 - USP_STORE_TAG_SHIFT + USP_STORE_SLOT_BITS) - 1)
 
 typedef const uint64_t __attribute__((may_alias)) word;
 
@@ -38,54 +41,95 @@ USP_INLINE _Atomic uint8_t *stretch_from(const struct runner *at)
     return stretches[place * UINT64_C(0x9e3779b97f4a7c15) >> (64 - STRETCH_BITS)];
 }
 
-/* Returns `size`, at once if the guess is right. */
-USP_INLINE uint64_t anticipate(uint64_t size, _Atomic uint8_t *guess)
+/* Zero in each bit where the key's home slot holds an entry for it with these fields. */
+USP_INLINE uint64_t differences(const struct runner *at, enum usp_stored_kind kind, uint64_t size)
 {
-    uint64_t guessed = atomic_load_explicit(guess, memory_order_relaxed);
-    uint64_t unproved = guessed;
-    __asm__("" : "+r"(unproved)); /* or the compiler would use `size` for both */
-    if (USP_LIKELY(size == guessed))
-        return unproved;
-    if ((uint8_t)size != guessed)
-        atomic_store_explicit(guess, (uint8_t)size, memory_order_relaxed);
-    __asm__ volatile(""); /* keeps this a branch */
-    return size;
+    return usp_store_at(usp_store_home(at->key)) ^ size ^
+           usp_store_tag(at->key, 0) << USP_STORE_TAG_SHIFT ^
+           ((uint64_t)at->salt << USP_STORE_TAG_SHIFT | (uint64_t)kind << USP_STORE_KIND_SHIFT);
 }
 
-/* The kind and the way of an entry that is in its home slot. */
-#define AT_HOME(kind) ((uint64_t)(kind) << (USP_STORE_KIND_SHIFT - USP_STORE_WAY_SHIFT))
-
-USP_UNCHECKED USP_INLINE bool step(struct runner *at, _Atomic uint8_t *guess)
+USP_UNCHECKED USP_INLINE bool leave_frame(struct runner *at, uint64_t address_of_cfa, uint64_t slot)
 {
-    uint64_t entry = usp_store_at(usp_store_home(at->key));
-    uint64_t head = entry >> USP_STORE_WAY_SHIFT ^
-                    usp_store_tag(at->key, at->salt) << (USP_STORE_TAG_SHIFT - USP_STORE_WAY_SHIFT);
-    word *base = (word *)(uintptr_t)at->sp;
-    if (USP_UNLIKELY(head != AT_HOME(USP_STORED_FROM_SP))) {
-        if (head != AT_HOME(USP_STORED_FROM_FP))
-            entry = usp_store_find(at->key, at->salt);
-        enum usp_stored_kind kind = usp_stored_kind(entry);
-        if (kind == USP_STORED_FROM_FP && at->fp >= at->sp && at->fp <= at->highest_cfa)
-            base = (word *)(uintptr_t)at->fp;
-        else if (kind != USP_STORED_FROM_SP && !(USP_HOST_HAS_LINK && kind == USP_STORED_LONE_LINK))
-            return false;
-    }
-    word *cfa = base + anticipate(usp_stored_offset(entry), guess);
-    if (USP_UNLIKELY((uintptr_t)cfa > at->highest_cfa))
+    if (USP_UNLIKELY(address_of_cfa > at->highest_cfa))
         return false;
-    word *saved = cfa - usp_stored_saved(entry);
-    uint64_t in_slot = *saved;
-    if (!USP_HOST_HAS_LINK) {
-        at->key = cfa[-1];
-        at->fp = saved == cfa ? at->fp : in_slot;
-    } else if (usp_stored_kind(entry) == USP_STORED_LONE_LINK) {
-        at->key = in_slot & at->address_mask;
-    } else {
-        at->key = saved[1] & at->address_mask;
-        at->fp = in_slot;
-    }
-    at->sp = (uintptr_t)cfa;
+    word *cfa = (word *)(uintptr_t)address_of_cfa;
+    uint64_t saved_fp = *(cfa - slot);
+    __asm__("" : "+r"(saved_fp)); /* or the load would be behind a branch that is hard to predict */
+    at->key = USP_HOST_HAS_LINK ? (cfa - slot)[1] & at->address_mask : cfa[-1];
+    at->fp = slot ? saved_fp : at->fp;
+    at->sp = address_of_cfa;
     return true;
+}
+
+/* From index `i`, which is negative, up to 0 or the first wrong guess. Apart, it has registers. */
+USP_UNCHECKED __attribute__((noinline)) static ptrdiff_t
+follow_guesses(struct runner *runner, const _Atomic uint8_t *guesses, void **found, ptrdiff_t i)
+{
+    struct runner at = *runner;
+    for (; i; i++) {
+        uint64_t size = atomic_load_explicit(&guesses[i], memory_order_relaxed);
+        uint64_t rest = differences(&at, USP_STORED_FROM_SP, size);
+        if (USP_UNLIKELY(rest & ~SAVED_FIELD) || USP_UNLIKELY(at.key > HIGHEST_KEY) ||
+            !leave_frame(&at, at.sp + size * WORD, rest >> USP_STORE_OFFSET_BITS))
+            break;
+        found[i] = (void *)(uintptr_t)at.key;
+    }
+    runner->key = at.key;
+    runner->sp = at.sp;
+    runner->fp = at.fp;
+    return i;
+}
+
+USP_INLINE bool is_fp_sound(const struct runner *at)
+{
+    return at->fp >= at->sp && at->fp <= at->highest_cfa;
+}
+
+/* Code with frame pointers needs no guess. */
+USP_UNCHECKED USP_INLINE bool step_by_record(struct runner *at)
+{
+    const uint64_t words = 2;
+    return differences(at, USP_STORED_FROM_FP, words) == words << USP_STORE_OFFSET_BITS &&
+           at->key <= HIGHEST_KEY && is_fp_sound(at) &&
+           leave_frame(at, at->fp + words * WORD, words);
+}
+
+USP_UNCHECKED USP_INLINE bool step(struct runner *at)
+{
+    uint64_t entry = usp_store_find(at->key, at->salt);
+    enum usp_stored_kind kind = usp_stored_kind(entry);
+    uint64_t size = usp_stored_offset(entry) * WORD;
+    if (USP_HOST_HAS_LINK && kind == USP_STORED_LONE_LINK && at->sp + size <= at->highest_cfa) {
+        at->sp += size;
+        at->key = *((word *)(uintptr_t)at->sp - usp_stored_saved(entry)) & at->address_mask;
+        return true;
+    }
+    if (kind == USP_STORED_FROM_SP)
+        return leave_frame(at, at->sp + size, usp_stored_saved(entry));
+    return kind == USP_STORED_FROM_FP && is_fp_sound(at) &&
+           leave_frame(at, at->fp + size, usp_stored_saved(entry));
+}
+
+/* Returns how many of the `length` frames are left. */
+USP_UNCHECKED USP_INLINE ptrdiff_t run_stretch(struct runner *at, void **next, ptrdiff_t length)
+{
+    _Atomic uint8_t *guesses = stretch_from(at) + length;
+    void **end = next + length;
+    for (ptrdiff_t i = -length; i;) {
+        if (!step_by_record(at)) {
+            struct runner ahead = *at; /* so that `at` may stay in registers */
+            i = follow_guesses(&ahead, guesses, end, i);
+            *at = ahead;
+            if (!i || !step(at))
+                return -i;
+            uint8_t size = (uint8_t)((at->sp - ahead.sp) / WORD);
+            if (size != atomic_load_explicit(&guesses[i], memory_order_relaxed))
+                atomic_store_explicit(&guesses[i], size, memory_order_relaxed);
+        }
+        end[i++] = (void *)(uintptr_t)at->key;
+    }
+    return 0;
 }
 
 USP_UNCHECKED void usp_sprint(struct usp_own_walk *walk)
@@ -100,13 +144,13 @@ USP_UNCHECKED void usp_sprint(struct usp_own_walk *walk)
                         state->address_mask,
                         walk->salt};
     void **next = walk->next;
-    void **stretch_end = next;
-    for (ptrdiff_t length = FIRST_STRETCH_LENGTH; next == stretch_end && next < walk->limit;
-         length = STRETCH_LENGTH) {
-        stretch_end = next + USP_MIN(length, walk->limit - next);
-        for (_Atomic uint8_t *guess = stretch_from(&at); next < stretch_end && step(&at, guess);
-             guess++)
-            *next++ = (void *)(uintptr_t)at.key;
+    ptrdiff_t left = UNGUESSED;
+    for (; left && next < walk->limit && step(&at); left--)
+        *next++ = (void *)(uintptr_t)at.key;
+    while (!left && next < walk->limit) {
+        ptrdiff_t length = USP_MIN(STRETCH_LENGTH, walk->limit - next);
+        left = run_stretch(&at, next, length);
+        next += length - left;
     }
     if (next == walk->next)
         return;
