@@ -4,7 +4,12 @@
  *
  *     cc -shared -fPIC crash_reporter.c -o crash_reporter.so $(pkg-config --cflags --libs unspool)
  */
-#include <execinfo.h>
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -20,6 +25,19 @@ static void say(const char *text)
     (void)!write(STDERR_FILENO, text, strlen(text));
 }
 
+/* As file(+offset), which addr2line can name. dladdr and backtrace_symbols_fd would take a lock. */
+static void say_address(void *address)
+{
+    struct dl_find_object found;
+    const struct link_map *file = _dl_find_object(address, &found) ? NULL : found.dlfo_link_map;
+    char text[] = "(+0x000000000000)\n";
+    uintptr_t offset = (uintptr_t)address - (file ? file->l_addr : 0);
+    for (char *digit = strchr(text, ')') - 1; *digit != 'x'; digit--, offset /= 16)
+        *digit = "0123456789abcdef"[offset % 16];
+    say(!file ? "" : *file->l_name ? file->l_name : program_invocation_name);
+    say(text);
+}
+
 static void report(int number, siginfo_t *info, void *context)
 {
     (void)info;
@@ -27,8 +45,8 @@ static void report(int number, siginfo_t *info, void *context)
     int stop;
     int count = usp_backtrace_from(context, addresses, MOST_FRAMES, &stop);
     say("Crashed in:\n");
-    /* Gives each as file(+offset), which addr2line can name. It does not allocate. */
-    backtrace_symbols_fd(addresses, count, STDERR_FILENO);
+    for (int i = 0; i < count; i++)
+        say_address(addresses[i]);
     say("End of stack: ");
     say(usp_stop_name(stop));
     say("\n");

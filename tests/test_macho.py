@@ -102,6 +102,11 @@ class CompactUnwind(unittest.TestCase):
             for address in *places, sections(path)["__stubs"][0]:
                 self.assertEqual(row_at(path, address, "--analyse"), bare, (arch, hex(address)))
 
+    def test_headers_are_not_analysed(self):
+        for arch in ARCHITECTURES:
+            rows = json_lines(unspool("table", library(arch), "--analyse", "-f", "jsonl").stdout)
+            self.assertEqual(int(rows[0]["start"], 16), sections(library(arch))["__text"][0])
+
     def test_functions_are_named(self):
         path = library("arm64")
         self.assertRegex(
@@ -172,6 +177,7 @@ class BadInput(unittest.TestCase):
                     "table", write("bad", changed), "--analyse", *arch, status=None, timeout=20
                 )
                 self.assertIn(done.returncode, (0, 1, 2), done.stderr)
+                self.assertNotIn("Sanitizer", done.stderr)
 
 
 class Steps(unittest.TestCase):

@@ -72,6 +72,9 @@ class Frames(unittest.TestCase):
                 pair = plugins(f"-Wl,--build-id={build_id}")
                 self.check(program("own_frames.c"), "libraries", *pair)
 
+    def test_a_library_that_is_cut_short(self):
+        self.check(program("own_frames.c"), "cut-short", shutil.copy(plugins()[0], scratch()))
+
     def test_inside_malloc_and_dlopen_in_a_library_from_dlopen(self):
         allocator = build(
             "own_allocator.c", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}/include", "-rdynamic"

@@ -10,13 +10,15 @@
  * Stack. A walk uses at most USP_BACKTRACE_STACK_SIZE bytes of the caller's. Link with `-z now`,
  * or the loader adds a few kilobytes to the first call.
  *
- * System calls. A walk of known frames on the thread's own stack makes none. Otherwise it may call
- * rt_sigprocmask, getpid, gettid, mmap and munmap, never through the C library's functions of those
- * names, and holds back asynchronous signals while it works out new frames.
+ * System calls. A walk of known frames on the thread's own stack makes none, but for one on
+ * entering a library from dlopen. Otherwise it may call rt_sigprocmask, getpid, gettid, mmap and
+ * munmap, never through the C library's functions of those names, and holds back asynchronous
+ * signals while it works out new frames.
  *
  * Damage. Whatever the registers and the stack hold, a walk ends with a reason and does not fault,
- * unless they point into memory that another thread is unmapping at that very moment. If a thread's
- * stack has no guard page, a coroutine's stack that adjoins it from below must outlive the thread.
+ * unless they point into memory that another thread is unmapping at that very moment. A thread's
+ * own stack must stay readable: put no guard page inside it. If it has no guard page below, a
+ * coroutine's stack that adjoins it there must outlive the thread.
  */
 #ifndef UNSPOOL_SELF_H
 #define UNSPOOL_SELF_H

@@ -82,7 +82,7 @@ static struct usp_range code_around(const struct usp_object *object, uint64_t ad
     USP_EACH (section, object->sections)
         if (section->executable && usp_range_holds(section->addresses, address))
             return usp_range_within(section->addresses, stored);
-    return stored;
+    return object->macho ? (struct usp_range){0} : stored; /* __TEXT holds headers and data too */
 }
 
 /* The next gap that way, if only a few small functions with records lie before it. */

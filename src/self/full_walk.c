@@ -10,6 +10,10 @@
 #include "walk/landing.h"
 #include "walk/transit.h"
 
+enum {
+    LONGEST_ENTRY_CODE = 48
+};
+
 struct full_walk {
     struct usp_own_walk *walk;
     struct usp_snapshot snapshot; /* with the last frame's registers */
@@ -18,6 +22,7 @@ struct full_walk {
     /* Of the last frame. */
     struct usp_frame frame;
     bool is_in_image;
+    bool has_record;
     struct usp_image image;
     struct usp_row row_at_call;
 };
@@ -34,8 +39,7 @@ static bool may_be_code(struct full_walk *full, uint64_t address)
     if (!usp_image_find(address, &image))
         return usp_reach(&full->readable_code, address) &&
                !usp_range_holds(usp_known_stack, address);
-    full->readable_code = usp_image_segment(&image, address, PF_X);
-    return full->readable_code.end;
+    return usp_image_segment(&image, address, PF_X).end;
 }
 
 static enum usp_landing landing_at(struct full_walk *full, uint64_t address)
@@ -54,7 +58,9 @@ static void store(const struct full_walk *full, uint64_t entry)
 {
     uint64_t address = usp_frame_instruction(&full->frame);
     uint32_t salt;
-    if (full->is_in_image && usp_image_salt(&full->image, address, &salt))
+    bool can_tell_apart =
+        full->is_in_image && (full->has_record || usp_image_is_known(&full->image));
+    if (can_tell_apart && usp_image_salt(&full->image, address, &salt))
         usp_store_add(address + 1, salt, entry, full->frame.is_return_address);
 }
 
@@ -107,7 +113,9 @@ static enum usp_end improvise(struct full_walk *full)
 {
     struct usp_row rows[USP_MOST_IMPROVISED_ROWS] = {usp_row_near_entry(USP_HOST, 0)};
     bool is_code = may_be_code(full, usp_frame_instruction(&full->frame));
-    if (full->frame.is_return_address && usp_ends_thread(&full->snapshot, full->frame.address))
+    if (full->frame.is_return_address &&
+        (usp_ends_thread(&full->snapshot, full->frame.address) ||
+         full->frame.address - getauxval(AT_ENTRY) < LONGEST_ENTRY_CODE))
         return USP_END_ROOT;
     /* Where there is no code, a call has just gone through a bad pointer. */
     size_t count =
@@ -175,12 +183,21 @@ static enum usp_end leave_by_record(struct full_walk *full, struct usp_row *row)
     return try_row(full, row);
 }
 
+static enum usp_end drop_frame(struct usp_own_walk *walk)
+{
+    walk->next--;
+    return USP_END_BAD_RETURN_ADDRESS;
+}
+
 static enum usp_end step(struct full_walk *full)
 {
     struct usp_own_walk *walk = full->walk;
     full->frame = usp_frame_at(USP_HOST, walk->state.pc, USP_VIA_CFI, walk->is_return_address);
     uint64_t address = usp_frame_instruction(&full->frame);
     full->is_in_image = usp_image_find(address, &full->image);
+    full->has_record = false;
+    if (full->is_in_image && !usp_image_is_whole(&full->image))
+        return USP_END_MODULE_MISSING;
     enum usp_landing landing =
         walk->is_return_address ? landing_at(full, walk->state.pc) : USP_LANDING_UNEXAMINED;
     if (landing == USP_LANDING_SIGNAL_TRAMPOLINE) {
@@ -191,9 +208,13 @@ static enum usp_end step(struct full_walk *full)
         store_kind(full, USP_STORED_ROOT);
         return USP_END_ROOT;
     }
+    if (walk->is_return_address && walk->state.pc - getauxval(AT_ENTRY) < LONGEST_ENTRY_CODE &&
+        landing == USP_LANDING_NO_CALL)
+        return drop_frame(walk);
     struct usp_row row;
     enum usp_rule_cfa found =
         full->is_in_image ? usp_image_row(&full->image, address, &row) : USP_RULE_NONE;
+    full->has_record = found == USP_RULE_SLOW;
     if (found == USP_RULE_DAMAGED)
         return USP_END_BAD_RULE;
     if (found != USP_RULE_NONE)
@@ -202,12 +223,11 @@ static enum usp_end step(struct full_walk *full)
     if (landing != USP_LANDING_NO_CALL)
         return improvise(full);
     /* A library of coroutines makes their first function return to the start of another. */
-    if (usp_image_find(address + 1, &full->image) &&
+    if (usp_image_find(address + 1, &full->image) && usp_image_is_whole(&full->image) &&
         usp_image_row(&full->image, address + 1, &row) == USP_RULE_SLOW)
         return row.rules.registers[row.ra].where == USP_UNDEFINED ? USP_END_ROOT
                                                                   : USP_END_NO_UNWIND_INFO;
-    walk->next--;
-    return USP_END_BAD_RETURN_ADDRESS;
+    return drop_frame(walk);
 }
 
 static void take_four_registers(const struct usp_step_state *state, struct usp_registers *registers)

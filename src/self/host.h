@@ -8,6 +8,10 @@
 #include <sys/auxv.h>
 #include <ucontext.h>
 
+enum {
+    USP_HOST_WORD = 8
+};
+
 #if defined __x86_64__
 
 #define USP_HOST (&usp_arch_x86_64)

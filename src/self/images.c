@@ -59,7 +59,8 @@ struct census {
     } * awaited; /* the file names that permanent images need, and whether each is yet to come */
 };
 
-static void await_needed(struct census *census, const struct usp_image *image)
+/* Awaits what is DT_NEEDED, or ticks off the DT_SONAME. */
+static void note_names(struct census *census, const struct usp_image *image, int tag)
 {
     struct usp_bytes dynamic = bytes_at(image, address_of_part(image, PT_DYNAMIC));
     const Elf64_Dyn *entries = (const Elf64_Dyn *)dynamic.data;
@@ -70,9 +71,9 @@ static void await_needed(struct census *census, const struct usp_image *image)
             strings = bytes_at(image, entries[count].d_un.d_ptr);
     for (size_t i = 0; i < count; i++) {
         struct usp_cursor at = usp_cursor_at(strings, entries[i].d_un.d_val);
-        const char *name = entries[i].d_tag == DT_NEEDED ? basename(usp_read_string(&at)) : "";
-        if (*name && shgeti(census->awaited, name) < 0)
-            shput(census->awaited, name, true);
+        const char *name = entries[i].d_tag == tag ? basename(usp_read_string(&at)) : "";
+        if (*name && (tag == DT_SONAME || shgeti(census->awaited, name) < 0))
+            shput(census->awaited, name, tag == DT_NEEDED);
     }
 }
 
@@ -98,8 +99,9 @@ static int count_image(struct dl_phdr_info *info, size_t size, void *context)
     bool is_program = (uintptr_t)image.headers == getauxval(AT_PHDR);
     if (is_program || shget(census->awaited, name))
         while (census->permanent_count < arrlenu(census->images))
-            await_needed(census, &census->images[census->permanent_count++]);
+            note_names(census, &census->images[census->permanent_count++], DT_NEEDED);
     shput(census->awaited, name, false);
+    note_names(census, &image, DT_SONAME);
     return 0;
 }
 
@@ -127,6 +129,9 @@ USP_UNCHECKED static bool find_loaded(uint64_t address, struct usp_image *image)
         image->header_count = getauxval(AT_PHNUM);
         return true;
     }
+    /* dlclose unmaps it before it unlists it, and its file may have been cut short. */
+    if (!usp_reach(&(struct usp_range){0}, image->addresses.start))
+        return false;
     const Elf64_Ehdr *file = found.dlfo_map_start;
     struct usp_bytes headers =
         usp_slice((struct usp_bytes){found.dlfo_map_start, USP_SMALLEST_PAGE}, file->e_phoff,
@@ -144,6 +149,18 @@ bool usp_image_find(uint64_t address, struct usp_image *image)
         return find_loaded(address, image);
     *image = *below;
     return true;
+}
+
+bool usp_image_is_whole(const struct usp_image *image)
+{
+    uint64_t last = 0;
+    if (!usp_reach(&(struct usp_range){0}, (uintptr_t)image->headers))
+        return false;
+    for (size_t i = 0; i < image->header_count; i++)
+        if (image->headers[i].p_type == PT_LOAD && image->headers[i].p_flags & PF_R &&
+            !(image->headers[i].p_flags & PF_W) && image->headers[i].p_filesz)
+            last = addresses_of(image, &image->headers[i]).start + image->headers[i].p_filesz - 1;
+    return !last || usp_reach(&(struct usp_range){0}, last);
 }
 
 /* The record of the last function that starts at or before `address`. */
@@ -186,6 +203,11 @@ static uint32_t salt_of(struct usp_bytes bytes)
         hash = (hash ^ hash >> 32 ^ word) * UINT64_C(0x9e3779b97f4a7c15);
     }
     return (uint32_t)(hash >> 32) | 1;
+}
+
+bool usp_image_is_known(const struct usp_image *image)
+{
+    return image->is_permanent || build_id_of(image).size;
 }
 
 bool usp_image_salt(const struct usp_image *image, uint64_t address, uint32_t *salt)

@@ -18,6 +18,11 @@ void usp_images_note_permanent(void);
 
 bool usp_image_find(uint64_t address, struct usp_image *image);
 
+/* False if its file has been cut short, so that reading its code or its CFI could fault. */
+bool usp_image_is_whole(const struct usp_image *image);
+/* Whether it is permanent or has a build id. */
+bool usp_image_is_known(const struct usp_image *image);
+
 /* The readable segment that holds `address` and has the PF_ flags; empty if there is none. */
 struct usp_range usp_image_segment(const struct usp_image *image, uint64_t address, unsigned flags);
 

@@ -5,10 +5,6 @@
 #include "self/rule_store.h"
 #include "self/spare_stack.h"
 
-enum {
-    WORD = 8
-};
-
 static bool read_memory(void *window, uint64_t address, size_t size, void *out)
 {
     return usp_read_own(window, address, size, out) == size;
@@ -55,7 +51,7 @@ static enum usp_step_result step_over_signal(const struct usp_memory *memory,
     struct usp_signal_layout layout = {
         context + offsets[USP_HOST_PC], context + offsets[USP_HOST_SP],
         context + offsets[USP_HOST_FP], USP_HOST_HAS_LINK ? context + offsets[USP_X30] : 0};
-    return usp_signal_step(&layout, WORD, memory, state);
+    return usp_signal_step(&layout, USP_HOST_WORD, memory, state);
 }
 
 /* Any stored rule, with every read checked. */
@@ -66,7 +62,7 @@ __attribute__((noinline)) static bool step(struct usp_own_walk *walk, uint64_t e
     struct usp_step_state caller = walk->state;
     struct usp_rule rule = usp_store_unpack(entry);
     if ((is_signal ? step_over_signal(&memory, &caller)
-                   : usp_step(&rule, WORD, &memory, &caller)) != USP_STEPPED)
+                   : usp_step(&rule, USP_HOST_WORD, &memory, &caller)) != USP_STEPPED)
         return false;
     walk->state = caller;
     walk->is_return_address = !is_signal;

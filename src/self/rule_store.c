@@ -1,7 +1,6 @@
 #include "self/rule_store.h"
 
 enum {
-    WORD = 8,
     LINE_SIZE = 64
 };
 
@@ -10,9 +9,9 @@ _Alignas(LINE_SIZE) _Atomic uint64_t usp_rule_store[1 << USP_STORE_SLOT_BITS];
 struct usp_rule usp_store_unpack(uint64_t entry)
 {
     enum usp_stored_kind kind = usp_stored_kind(entry);
-    int32_t saved = -(int32_t)usp_stored_saved(entry) * WORD;
+    int32_t saved = -(int32_t)usp_stored_saved(entry) * USP_HOST_WORD;
     struct usp_rule rule = {.cfa = kind == USP_STORED_FROM_FP ? USP_RULE_FP : USP_RULE_SP,
-                            .cfa_offset = (int32_t)usp_stored_offset(entry) * WORD};
+                            .cfa_offset = (int32_t)usp_stored_offset(entry) * USP_HOST_WORD};
     if (kind == USP_STORED_ROOT || kind == USP_STORED_LEAF) {
         rule.ra = kind == USP_STORED_ROOT ? USP_RULE_RA_UNDEFINED : USP_RULE_RA_IN_LINK;
     } else if (kind == USP_STORED_LONE_LINK) {
@@ -20,7 +19,7 @@ struct usp_rule usp_store_unpack(uint64_t entry)
     } else {
         rule.fp = saved ? USP_RULE_FP_SAVED : USP_RULE_FP_SAME;
         rule.fp_offset = saved;
-        rule.ra_offset = USP_HOST_HAS_LINK ? saved + WORD : -WORD;
+        rule.ra_offset = USP_HOST_HAS_LINK ? saved + USP_HOST_WORD : -USP_HOST_WORD;
     }
     return rule;
 }
@@ -40,8 +39,8 @@ uint64_t usp_store_pack(struct usp_rule rule)
                                 : USP_HOST_HAS_LINK && !rule.fp  ? USP_STORED_LONE_LINK
                                                                  : USP_STORED_FROM_SP;
     int64_t saved = kind == USP_STORED_LONE_LINK ? rule.ra_offset : rule.fp_offset;
-    uint64_t fields = (uint64_t)-saved / WORD << USP_STORE_OFFSET_BITS |
-                      (uint64_t)rule.cfa_offset / WORD % USP_BIT(USP_STORE_OFFSET_BITS);
+    uint64_t fields = (uint64_t)-saved / USP_HOST_WORD << USP_STORE_OFFSET_BITS |
+                      (uint64_t)rule.cfa_offset / USP_HOST_WORD % USP_BIT(USP_STORE_OFFSET_BITS);
     uint64_t entry = (uint64_t)kind << USP_STORE_KIND_SHIFT | fields % USP_BIT(USP_STORE_WAY_SHIFT);
     struct usp_rule unpacked = usp_store_unpack(entry);
     rule.via = unpacked.via;

@@ -11,7 +11,6 @@
 #include "self/rule_store.h"
 
 enum {
-    WORD = 8,
     STRETCH_BITS = 14,
     STRETCH_LENGTH = 64,
     UNGUESSED = 3, /* the innermost frames say little of which stack this is */
@@ -71,7 +70,7 @@ follow_guesses(struct runner *runner, const _Atomic uint8_t *guesses, void **fou
         uint64_t size = atomic_load_explicit(&guesses[i], memory_order_relaxed);
         uint64_t rest = differences(&at, USP_STORED_FROM_SP, size);
         if (USP_UNLIKELY(rest & ~SAVED_FIELD) || USP_UNLIKELY(at.key > HIGHEST_KEY) ||
-            !leave_frame(&at, at.sp + size * WORD, rest >> USP_STORE_OFFSET_BITS))
+            !leave_frame(&at, at.sp + size * USP_HOST_WORD, rest >> USP_STORE_OFFSET_BITS))
             break;
         found[i] = (void *)(uintptr_t)at.key;
     }
@@ -92,14 +91,14 @@ USP_UNCHECKED USP_INLINE bool step_by_record(struct runner *at)
     const uint64_t words = 2;
     return differences(at, USP_STORED_FROM_FP, words) == words << USP_STORE_OFFSET_BITS &&
            at->key <= HIGHEST_KEY && is_fp_sound(at) &&
-           leave_frame(at, at->fp + words * WORD, words);
+           leave_frame(at, at->fp + words * USP_HOST_WORD, words);
 }
 
 USP_UNCHECKED USP_INLINE bool step(struct runner *at)
 {
     uint64_t entry = usp_store_find(at->key, at->salt);
     enum usp_stored_kind kind = usp_stored_kind(entry);
-    uint64_t size = usp_stored_offset(entry) * WORD;
+    uint64_t size = usp_stored_offset(entry) * USP_HOST_WORD;
     if (USP_HOST_HAS_LINK && kind == USP_STORED_LONE_LINK && at->sp + size <= at->highest_cfa) {
         at->sp += size;
         at->key = *((word *)(uintptr_t)at->sp - usp_stored_saved(entry)) & at->address_mask;
@@ -123,7 +122,7 @@ USP_UNCHECKED USP_INLINE ptrdiff_t run_stretch(struct runner *at, void **next, p
             *at = ahead;
             if (!i || !step(at))
                 return -i;
-            uint8_t size = (uint8_t)((at->sp - ahead.sp) / WORD);
+            uint8_t size = (uint8_t)((at->sp - ahead.sp) / USP_HOST_WORD);
             if (size != atomic_load_explicit(&guesses[i], memory_order_relaxed))
                 atomic_store_explicit(&guesses[i], size, memory_order_relaxed);
         }
@@ -137,12 +136,8 @@ USP_UNCHECKED void usp_sprint(struct usp_own_walk *walk)
     struct usp_step_state *state = &walk->state;
     if (!state->fp_known || !usp_range_holds(walk->readable, state->sp))
         return;
-    struct runner at = {state->pc + !walk->is_return_address,
-                        state->sp,
-                        state->fp,
-                        walk->readable.end - WORD,
-                        state->address_mask,
-                        walk->salt};
+    struct runner at = {state->pc + !walk->is_return_address, state->sp,           state->fp,
+                        walk->readable.end - USP_HOST_WORD,   state->address_mask, walk->salt};
     void **next = walk->next;
     ptrdiff_t left = UNGUESSED;
     for (; left && next < walk->limit && step(&at); left--)

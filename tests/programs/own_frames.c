@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -223,10 +224,13 @@ APART static void smash(void)
     uintptr_t saved = *slot;
     int stop;
     EXPECT((uint32_t)saved == (uint32_t)link);
-    *slot = 0x4141414141;
-    EXPECT(usp_backtrace_from(NULL, found, MOST, &stop) == 1);
-    *slot = saved;
-    EXPECT(stop == USP_STOP_BAD_RETURN_ADDRESS);
+    const uintptr_t forged[] = {0x4141414141, getauxval(AT_ENTRY), getauxval(AT_ENTRY) + 4};
+    for (size_t i = 0; i < sizeof forged / sizeof *forged; i++) {
+        *slot = forged[i];
+        int count = usp_backtrace_from(NULL, found, MOST, &stop);
+        *slot = saved;
+        EXPECT(count == 1 && stop == USP_STOP_BAD_RETURN_ADDRESS);
+    }
     comparisons++;
 }
 
@@ -300,6 +304,17 @@ static void libraries(void)
     }
 }
 
+/* As when cp overwrites a library that is in use. */
+static void cut_short(void)
+{
+    void *function = dlsym(dlopen(plugins[0], RTLD_NOW), "in_plugin");
+    EXPECT(!truncate(plugins[0], 0));
+    handle(SIGBUS, on_fault);
+    expect_crash_in((void (*)(void))function, 1);
+    fflush(stdout);
+    _exit(failures > 0);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -309,7 +324,7 @@ int main(int argc, char **argv)
                  {"signals", signals},     {"threads", threads_and_forks},
                  {"crashes", crashes},     {"smashed", smash},
                  {"stack-use", stack_use}, {"coroutines", coroutines},
-                 {"libraries", libraries}};
+                 {"libraries", libraries}, {"cut-short", cut_short}};
     plugins = argv + 2;
     backtrace(crash, 1); /* loads libgcc_s */
     EXPECT(getenv("NO_INIT") || !usp_self_init());
