@@ -27,7 +27,7 @@ static bool suits(const struct usp_engine *engine, const struct usp_engine_optio
     return (engine->modes & USP_BIT(options->mode)) && (options->pid || !engine->needs_pid);
 }
 
-int choose_engine(const struct usp_engine_options *options, struct sampling *sampling)
+int choose_engine(const struct usp_engine_options *options, bool runs_script, struct sampling *sampling)
 {
     const struct usp_engine *wanted = sampling->engine;
     if (wanted && !(wanted->modes & USP_BIT(options->mode)))
@@ -37,7 +37,8 @@ int choose_engine(const struct usp_engine_options *options, struct sampling *sam
         return fail_usage(&verb_record, "the %s engine records a command or -p PID, not %s",
                           wanted->name, options->cgroup ? "--cgroup" : "-a");
     bool is_second_choice = false;
-    for (const struct usp_engine *const *engine = usp_engines; *engine; engine++) {
+    for (const struct usp_engine *const *engine = runs_script ? usp_script_engines : usp_engines;
+         *engine; engine++) {
         if ((wanted && wanted != *engine) || !suits(*engine, options))
             continue;
         struct usp_error error;

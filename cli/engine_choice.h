@@ -12,4 +12,5 @@ struct sampling {
 int parse_engine(const char *name, const struct usp_engine **engine);
 int parse_mode(const char *name, enum usp_sampling_mode *mode);
 /* Creates the engine that was asked for, or else the best that has the mode and is permitted. */
-int choose_engine(const struct usp_engine_options *options, struct sampling *sampling);
+int choose_engine(const struct usp_engine_options *options, bool runs_script,
+                  struct sampling *sampling);

@@ -8,6 +8,7 @@ cli_sources = files(
   'record_request.c',
   'report.c',
   'scribe.c',
+  'script_target.c',
   'shrinking_files.c',
   'stack.c',
   'table.c',

@@ -5,7 +5,7 @@
 #include "output.h"
 #include "record_request.h"
 #include "scribe.h"
-#include "target.h"
+#include "script_target.h"
 
 #include "base/clock.h"
 
@@ -133,7 +133,7 @@ static int record_prepared_target(const struct request *request, struct session 
     session->sampling.engine = request->engine;
     if (options.pid) /* a whole machine's recorder runs for long, and had better stay small */
         prefer_huge_heap_pages();
-    int status = choose_engine(&options, &session->sampling);
+    int status = choose_engine(&options, target_runs_script(&session->target), &session->sampling);
     if (!status)
         status = target_start(&session->target);
     if (status)
@@ -192,7 +192,8 @@ const struct verb verb_record = {
         "  -a, --all               all tasks of the machine\n"
         "  --no-inline             function names, but no source lines or inlined calls\n"
         "  --engine NAME           ebpf, perf, ptrace, or auto (default) for the first of\n"
-        "                          those that is permitted. ebpf needs root, ptrace nothing\n"
+        "                          those that is permitted. ebpf needs root, ptrace nothing.\n"
+        "                          For Node, Python and Ruby, auto puts ptrace before perf\n"
         "  --mode cpu|wall|off-cpu sample threads as they run (default), or also as they wait;\n"
         "                          or take each wait, weighted by its length, whatever -F is\n"
         "\n"

@@ -4,6 +4,7 @@
 #include "output.h"
 
 #include "export/export.h"
+#include "profile/thinning.h"
 #include "source/perf_data.h"
 #include "source/perf_header.h"
 #include "source/perf_parts.h"
@@ -20,6 +21,7 @@ struct request {
     const char *event;
     const struct usp_export *format;
     bool sums_periods;
+    bool hides_interpreter;
     struct usp_perf_data_options reading;
 };
 
@@ -73,6 +75,7 @@ static int parse_request(int argc, char **argv, struct request *request)
     enum {
         NO_SYMBOLS = 1,
         NO_INLINE,
+        HIDE_INTERPRETER,
         SYSROOT,
         KALLSYMS,
         EVENT,
@@ -83,6 +86,7 @@ static int parse_request(int argc, char **argv, struct request *request)
         {"output", required_argument, NULL, 'o'},
         {"no-symbols", no_argument, NULL, NO_SYMBOLS},
         {"no-inline", no_argument, NULL, NO_INLINE},
+        {"hide-interpreter", no_argument, NULL, HIDE_INTERPRETER},
         {"sysroot", required_argument, NULL, SYSROOT},
         {"kallsyms", required_argument, NULL, KALLSYMS},
         {"event", required_argument, NULL, EVENT},
@@ -101,6 +105,8 @@ static int parse_request(int argc, char **argv, struct request *request)
             reading->naming = USP_NAME_NOTHING;
         else if (option == NO_INLINE)
             reading->naming = USP_MIN(reading->naming, USP_NAME_FUNCTIONS);
+        else if (option == HIDE_INTERPRETER)
+            request->hides_interpreter = true;
         else if (option == SYSROOT)
             reading->sysroot = optarg;
         else if (option == KALLSYMS)
@@ -190,6 +196,8 @@ static int write_report(const struct request *request, struct usp_profile *profi
     if (request->event && !usp_profile_keep_event(profile, request->event))
         return fail("%s: no samples of an event '%s'; the text report names the events",
                     request->input_path, request->event);
+    if (request->hides_interpreter)
+        usp_profile_hide_interpreters(profile);
     if (!profile->title)
         profile->title = usp_profile_string(profile, request->input_path);
     clear_progress();
@@ -245,6 +253,7 @@ const struct verb verb_report = {
              "  -o, --output OUT   write there, and not to standard output\n"
              "  --no-symbols       physical frames only, with no names\n"
              "  --no-inline        function names, but no source lines or inlined calls\n"
+             "  --hide-interpreter leave out Node's, Python's or Ruby's own native frames\n"
              "  --event NAME       only this event's samples\n"
              "  --periods          folded counts are sums of periods, not numbers of samples\n"
              "                     (for off-cpu: nanoseconds, not microseconds)\n"

@@ -3,6 +3,7 @@
 #include "output.h"
 
 #include "export/export.h"
+#include "profile/thinning.h"
 #include "profile/namer.h"
 #include "source/core.h"
 #include "source/live_stacks.h"
@@ -15,6 +16,7 @@ struct request {
     usp_writer *write;
     const char *output_path;
     enum usp_naming naming;
+    bool hides_interpreter;
 };
 
 enum {
@@ -22,7 +24,8 @@ enum {
     EXE,
     SYSROOT,
     NO_SYMBOLS,
-    NO_INLINE
+    NO_INLINE,
+    HIDE_INTERPRETER
 };
 
 static int take_option(int option, struct request *request)
@@ -45,6 +48,7 @@ static int take_option(int option, struct request *request)
         request->naming = USP_NAME_NOTHING;
     else if (option == NO_INLINE)
         request->naming = USP_MIN(request->naming, USP_NAME_FUNCTIONS);
+    request->hides_interpreter |= option == HIDE_INTERPRETER;
     return STATUS_SUCCESS;
 }
 
@@ -77,6 +81,7 @@ static int parse_request(int argc, char **argv, struct request *request)
         {"output", required_argument, NULL, 'o'},
         {"no-symbols", no_argument, NULL, NO_SYMBOLS},
         {"no-inline", no_argument, NULL, NO_INLINE},
+        {"hide-interpreter", no_argument, NULL, HIDE_INTERPRETER},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
@@ -110,6 +115,8 @@ static int print_stacks(const struct request *request, struct usp_profile *profi
     usp_namer_destroy(namer);
     if (request->naming == USP_NAME_NOTHING)
         usp_profile_drop_names(profile); /* those that a runtime gave */
+    if (request->hides_interpreter)
+        usp_profile_hide_interpreters(profile);
     request->write(profile, output->stream);
     if (!output_finish(output))
         return STATUS_FAILURE;
@@ -176,6 +183,7 @@ const struct verb verb_stack = {
              "  -f, --format NAME  text or jsonl (default: text)\n"
              "  -o, --output OUT   write there, and not to standard output\n"
              "  --no-symbols       physical frames only, with no names\n"
-             "  --no-inline        function names, but no source lines or inlined calls\n",
+             "  --no-inline        function names, but no source lines or inlined calls\n"
+             "  --hide-interpreter leave out Node's, Python's or Ruby's own native frames\n",
     .run = run_stack,
 };

@@ -11,10 +11,13 @@ const PROPERTY_OF_KIND = {
   native: "--native",
   kernel: "--kernel",
   java: "--java",
+  js: "--js",
+  python: "--python",
+  ruby: "--ruby",
 };
 
 /** @type {Partial<Record<Kind, string>>} */
-const PROPERTY_OF_INLINED = { native: "--inlined", java: "--inlined-java" };
+const PROPERTY_OF_INLINED = { native: "--inlined", java: "--inlined-java", js: "--inlined-js" };
 
 const HUE_SPREAD = 7;
 const LIGHTNESS_SPREAD = 4;

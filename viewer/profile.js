@@ -5,7 +5,8 @@ import { buildTree } from "./tree.js";
 
 /** @import { Tree } from "./tree.js" */
 
-/** @typedef {"all" | "event" | "command" | "incomplete" | "native" | "kernel" | "java"} Kind */
+/** @typedef {"native" | "kernel" | "java" | "js" | "python" | "ruby"} FrameKind */
+/** @typedef {"all" | "event" | "command" | "incomplete" | FrameKind} Kind */
 
 /**
  * @typedef {object} Payload

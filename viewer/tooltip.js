@@ -20,6 +20,9 @@ const DESCRIPTION_OF_KIND = {
   native: "native",
   kernel: "kernel",
   java: "Java",
+  js: "JavaScript",
+  python: "Python",
+  ruby: "Ruby",
 };
 
 /**

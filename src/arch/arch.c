@@ -68,6 +68,9 @@ void usp_registers_from_status(const struct usp_arch *arch, struct usp_bytes val
         take_register(arch->status_registers[i], usp_read_unsigned(&cursor, arch->word_size),
                       registers);
     registers->pc = registers->value[arch->pc];
+    cursor = usp_cursor_at(values, (size_t)arch->status_thread_pointer * arch->word_size);
+    if (arch->status_thread_pointer)
+        registers->thread_pointer = usp_read_unsigned(&cursor, arch->word_size);
 }
 
 static struct usp_register_order perf_order(const struct usp_arch *kernel, bool is_32_bit)

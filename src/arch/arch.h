@@ -23,6 +23,7 @@ struct usp_registers {
     uint64_t pc;
     uint64_t known; /* bit n: value[n] holds */
     uint64_t value[USP_MAX_REGISTERS];
+    uint64_t thread_pointer; /* 0 if unknown */
     uint8_t vector_granules; /* SVE's vector length in units of 8 bytes; 0 if unknown */
     uint8_t mode;            /* enum usp_mode */
 };
@@ -95,6 +96,7 @@ struct usp_arch {
     /* The words of NT_PRSTATUS's registers, as ptrace and cores give them. */
     const uint8_t *status_registers;
     uint8_t status_register_count;
+    uint8_t status_thread_pointer; /* which word that is; 0 if none */
     uint16_t status_size; /* in bytes, which tells a task's architecture */
 
     /* perf numbers the registers in a third way, by their bits in a mask. */

@@ -67,6 +67,7 @@ const struct usp_arch usp_arch_x86_64 = {
     .signal_context = signal_context,
     .status_registers = status_registers,
     .status_register_count = USP_COUNT(status_registers),
+    .status_thread_pointer = 21, /* fs_base */
     .status_size = 27 * 8,
     .perf_order = {perf_registers, USP_COUNT(perf_registers)},
     .compat_perf_order = {usp_i386_perf_registers, USP_I386_REGISTERS},

@@ -76,6 +76,15 @@ static usp_id name_by_address(struct usp_profile *profile, const struct usp_loca
     return usp_profile_string(profile, name);
 }
 
+/* What tells functions of one name apart. A Java method's name has its package. */
+static usp_id home_of(const struct usp_profile *profile, const struct usp_location *location,
+                      const struct usp_line *line)
+{
+    if (usp_location_is_captioned(location))
+        return usp_kind_is_script(location->kind) ? line->file : 0;
+    return profile->modules[location->module].path;
+}
+
 static void label_location(struct builder *builder, const struct usp_location *location)
 {
     struct usp_profile *profile = builder->profile;
@@ -86,8 +95,7 @@ static void label_location(struct builder *builder, const struct usp_location *l
             line = profile->lines[location->first_line + i];
         struct label_key key = {
             .name = line.function ? line.function : name_by_address(profile, location),
-            .module =
-                usp_location_is_captioned(location) ? 0 : profile->modules[location->module].path,
+            .module = home_of(profile, location, &line),
             .kind = USP_LABEL_NATIVE + location->kind,
             .inlined = i + 1 < count,
         };

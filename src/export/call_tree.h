@@ -11,6 +11,9 @@ enum usp_label_kind {
     USP_LABEL_NATIVE,     /* from here on as in enum usp_frame_kind */
     USP_LABEL_KERNEL,
     USP_LABEL_JAVA,
+    USP_LABEL_JS,
+    USP_LABEL_PYTHON,
+    USP_LABEL_RUBY,
 };
 
 /* Strings are never NULL, and are as the target had them: any bytes at all. */

@@ -156,19 +156,40 @@ void usp_object_symbols(const struct usp_object *object, struct usp_object_symbo
     add_table(object, table_of_type(object, SHT_DYNSYM), symbols);
 }
 
-static uint64_t variable_in(const struct usp_object *object, uint32_t type, const char *wanted)
+/* Compares `length` bytes, which may include the terminator. */
+static void find_named(const struct usp_object *object, const char *wanted, size_t length,
+                       struct usp_object_symbol **symbols)
 {
-    struct table table = table_of_type(object, type);
-    Elf64_Sym entry;
-    for (const char *name; (name = next_symbol(object, &table, &entry));)
-        if (ELF64_ST_TYPE(entry.st_info) == STT_OBJECT && entry.st_shndx != SHN_UNDEF &&
-            !strcmp(name, wanted))
-            return entry.st_value;
-    return 0;
+    static const uint32_t types[] = {SHT_DYNSYM, SHT_SYMTAB};
+    size_t old_count = arrlenu(*symbols);
+    for (size_t i = 0; i < USP_COUNT(types) && arrlenu(*symbols) == old_count; i++) {
+        struct table table = table_of_type(object, types[i]);
+        Elf64_Sym entry;
+        for (const char *name; (name = next_symbol(object, &table, &entry));) {
+            unsigned type = ELF64_ST_TYPE(entry.st_info);
+            if ((type == STT_OBJECT || type == STT_FUNC) && entry.st_shndx != SHN_UNDEF &&
+                !strncmp(name, wanted, length))
+                arrput(*symbols, ((struct usp_object_symbol){.address = entry.st_value,
+                                                             .size = entry.st_size,
+                                                             .name = name,
+                                                             .is_function = type == STT_FUNC}));
+        }
+    }
 }
 
-uint64_t usp_object_variable(const struct usp_object *object, const char *name)
+struct usp_range usp_object_symbol_extent(const struct usp_object *object, const char *name)
 {
-    uint64_t exported = variable_in(object, SHT_DYNSYM, name);
-    return exported ? exported : variable_in(object, SHT_SYMTAB, name);
+    struct usp_object_symbol *found = NULL;
+    find_named(object, name, strlen(name) + 1, &found);
+    struct usp_range extent = {0};
+    if (found)
+        extent = (struct usp_range){found->address, found->address + found->size};
+    arrfree(found);
+    return extent;
+}
+
+void usp_object_symbols_starting(const struct usp_object *object, const char *prefix,
+                                 struct usp_object_symbol **symbols)
+{
+    find_named(object, prefix, strlen(prefix), symbols);
 }

@@ -19,5 +19,8 @@ struct usp_object_symbol {
  */
 void usp_object_symbols(const struct usp_object *object, struct usp_object_symbol **symbols);
 
-/* The address of the variable of that name, or 0. It searches both tables from end to end. */
-uint64_t usp_object_variable(const struct usp_object *object, const char *name);
+/* Where the function or variable of that name lies, or nowhere. It searches both tables through. */
+struct usp_range usp_object_symbol_extent(const struct usp_object *object, const char *name);
+/* Appends the functions and variables whose names start so, of the first table that has any. */
+void usp_object_symbols_starting(const struct usp_object *object, const char *prefix,
+                                 struct usp_object_symbol **symbols);

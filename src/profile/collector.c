@@ -184,14 +184,22 @@ static uint64_t manner_of(const struct usp_frame *frame)
            frame->is_return_address;
 }
 
+/* A fork keeps its parent's stamp, but numbers its captions anew. */
+static uint64_t stamp_of(const struct usp_observation *observation)
+{
+    uint64_t serial = observation->runtime ? observation->runtime->serial : 0;
+    return observation->space->stamp + serial * UINT64_C(0x9e3779b97f4a7c15);
+}
+
 static usp_id frame_id(struct usp_collector *collector, const struct usp_observation *observation,
                        const struct usp_frame *frame)
 {
     const struct usp_space *space = observation->space;
     uint64_t key = frame->address + ((uint64_t)frame->caption << 32);
+    uint64_t stamp = frame->caption ? stamp_of(observation) : space->stamp;
     struct cached_frame *slot =
         &collector->memory->frames[usp_cache_slot(space, key, CACHED_FRAME_BITS)];
-    if (slot->address == frame->address && slot->stamp == space->stamp &&
+    if (slot->address == frame->address && slot->stamp == stamp &&
         slot->manner == manner_of(frame))
         return slot->frame;
     struct usp_location location = locate(collector, observation, frame);
@@ -200,16 +208,15 @@ static usp_id frame_id(struct usp_collector *collector, const struct usp_observa
         collector->memory->vias[frame->via]};
     usp_id id = usp_profile_frame(collector->profile, entry);
     if (location.module) /* a hole can be filled without a new stamp */
-        *slot = (struct cached_frame){frame->address, space->stamp, manner_of(frame), id};
+        *slot = (struct cached_frame){frame->address, stamp, manner_of(frame), id};
     return id;
 }
 
 static usp_id stack_id(struct usp_collector *collector, const struct usp_observation *observation)
 {
-    const struct usp_space *space = observation->space;
     const struct usp_stack *stack = observation->stack;
     struct memory_of_profile *memory = collector->memory;
-    size_t shared = memory->path_stamp == space->stamp ? memory->path_length : 0;
+    size_t shared = memory->path_stamp == stamp_of(observation) ? memory->path_length : 0;
     usp_id node = 0;
     for (size_t depth = 0; depth < stack->count; depth++) {
         const struct usp_frame *frame = &stack->frames[stack->count - 1 - depth];
@@ -223,7 +230,7 @@ static usp_id stack_id(struct usp_collector *collector, const struct usp_observa
         }
         node = step->node;
     }
-    memory->path_stamp = space->stamp;
+    memory->path_stamp = stamp_of(observation);
     memory->path_length = stack->end == USP_END_UNMAPPED_ADDRESS ? 0 : stack->count;
     return node;
 }

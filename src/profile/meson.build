@@ -7,4 +7,5 @@ program_sources += files(
   'namer.c',
   'profile.c',
   'recording.c',
+  'thinning.c',
 )

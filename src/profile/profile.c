@@ -173,14 +173,6 @@ bool usp_profile_has_uneven_periods(const struct usp_profile *profile)
     return false;
 }
 
-void usp_profile_drop_names(struct usp_profile *profile)
-{
-    USP_EACH (location, profile->locations) {
-        location->line_count = 0;
-        location->function_start = location->address;
-    }
-}
-
 void usp_profile_drop_lines(struct usp_profile *profile)
 {
     USP_EACH (line, profile->lines)
@@ -218,6 +210,9 @@ const char *usp_frame_kind_name(enum usp_frame_kind kind)
         [USP_KIND_NATIVE] = "native",
         [USP_KIND_KERNEL] = "kernel",
         [USP_KIND_JAVA] = "java",
+        [USP_KIND_JS] = "js",
+        [USP_KIND_PYTHON] = "python",
+        [USP_KIND_RUBY] = "ruby",
     };
     return names[kind];
 }

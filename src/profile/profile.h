@@ -137,8 +137,6 @@ bool usp_trace_is_off_cpu(const struct usp_profile *profile, const struct usp_tr
 /* Whether shares by count and by weight would tell different stories, for some counted event. */
 bool usp_profile_has_uneven_periods(const struct usp_profile *profile);
 
-/* Leaves physical frames with bare addresses. */
-void usp_profile_drop_names(struct usp_profile *profile);
 /* Leaves the functions that have frames, with no source lines or inlined calls. */
 void usp_profile_drop_lines(struct usp_profile *profile);
 /* Keeps the samples of one event, named with or without its modifiers. False if it has none. */

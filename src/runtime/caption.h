@@ -11,8 +11,22 @@ enum usp_frame_kind {
     USP_KIND_NATIVE,
     USP_KIND_KERNEL,
     USP_KIND_JAVA,
+    USP_KIND_JS,
+    USP_KIND_PYTHON,
+    USP_KIND_RUBY,
     USP_KIND_COUNT
 };
+
+/* Whether frames of the kind are kept off the stack, and are woven in among those that are on it. */
+static inline bool usp_kind_is_woven(enum usp_frame_kind kind)
+{
+    return kind == USP_KIND_PYTHON || kind == USP_KIND_RUBY;
+}
+
+static inline bool usp_kind_is_script(enum usp_frame_kind kind)
+{
+    return kind > USP_KIND_JAVA;
+}
 
 enum usp_execution {
     USP_EXECUTION_UNSAID, /* no runtime has described the frame */

@@ -4,14 +4,33 @@
 #include "runtime/runtime.h"
 
 struct usp_runtime_kind {
-    const char *frames; /* what a warning says is missing */
-    bool (*is_in)(const struct usp_module *module);
+    enum usp_frame_kind frame_kind;
+    const char *language;
+    const char *file_names[3]; /* shell patterns for the file that holds it */
+    const char *symbol;        /* which that file defines; NULL if its name is proof enough */
+    bool needs_glimpses;
+
     /* NULL if the process is not understood, which may be only because it is still starting. */
     void *(*create)(struct usp_runtime *runtime, struct usp_error *error);
     void (*destroy)(void *state);
+
+    /*
+     * A runtime has one of these two: it runs its frames on the stack, or beside it. Both return
+     * whether the stack rests on what they have read.
+     */
     bool (*walk)(void *state, struct usp_walker *walker, const struct usp_snapshot *snapshot,
-                 uint64_t time_ns, struct usp_stack *stack);
-    const char *(*thread_name)(void *state, int32_t tid);
+                 const struct usp_moment *moment, struct usp_stack *stack);
+    bool (*weave)(void *state, const struct usp_moment *moment, size_t first,
+                  struct usp_stack *stack);
+
+    const char *(*thread_name)(void *state, int32_t tid); /* may be NULL */
 };
 
-extern const struct usp_runtime_kind usp_hotspot;
+extern const struct usp_runtime_kind usp_hotspot, usp_v8, usp_cpython, usp_ruby;
+
+/* For the kinds: says once what their frames lack, and why. */
+USP_PRINTF(2) void usp_runtime_warn(struct usp_runtime *runtime, const char *format, ...);
+/* For the kinds: something had gone by the time that it was read, so the next is to be sooner. */
+void usp_runtime_hurry(struct usp_runtime *runtime);
+/* The same layouts serve x86-64 and aarch64. */
+bool usp_runtime_is_64_bit(const struct usp_runtime *runtime, struct usp_error *error);

@@ -3,17 +3,19 @@
 #pragma once
 
 #include "runtime/caption.h"
-#include "runtime/remote.h"
+#include "runtime/remote_glimpser.h"
 #include "walk/walker.h"
 
 /* A zeroed one is ready, but for `remote`. It must not move once it has been used. */
 struct usp_runtime {
     struct usp_remote remote; /* its owner sets this before each walk */
     struct usp_captions captions;
-    char *warning; /* why its frames cannot be had, or NULL */
+    uint64_t serial; /* tells its captions from any other's; 0 while there is no kind */
+    char *warning;   /* why its frames cannot be had, or NULL */
     /* When it was found, or later if it has been read too late since. The later, the more urgent.
      */
     uint64_t calm_since_ns;
+    const struct usp_recipe *recipe; /* for whoever takes its glimpses; or NULL */
 
     const struct usp_runtime_kind *kind; /* NULL while none has been found */
     struct usp_module *module;
@@ -27,18 +29,37 @@ struct usp_runtime {
 
 void usp_runtime_deinit(struct usp_runtime *runtime);
 
-enum {
-    /* As the time of a snapshot: the thread stands still while its process is read. */
-    USP_THREAD_IS_STILL = 0
+/* When a thread was seen, and what was noted of it then. */
+struct usp_moment {
+    /* The sooner after it the runtime is read, the better. 0 if the thread stands still meanwhile.
+     */
+    uint64_t time_ns;
+    uint64_t thread_pointer; /* 0 if it is unknown */
+    struct usp_glimpse glimpse;
+    bool is_from_perf; /* which takes no glimpses */
 };
 
+static inline bool usp_moment_is_still(const struct usp_moment *moment)
+{
+    return !moment->time_ns;
+}
+
 /*
- * As usp_walk, and gives the runtime's frames their captions. `time_ns` is when the snapshot was
- * taken, and the sooner after that the better. Returns whether the stack rests on what was read.
+ * As usp_walk, and gives the runtime's frames their captions. This and the next return whether the
+ * stack rests on what was read.
  */
 bool usp_runtime_walk(struct usp_runtime *runtime, struct usp_walker *walker,
-                      const struct usp_snapshot *snapshot, uint64_t time_ns,
+                      const struct usp_snapshot *snapshot, const struct usp_moment *moment,
                       struct usp_stack *stack);
+/* Adds the frames that an interpreter keeps off the stack, among those from `first` on. */
+bool usp_runtime_weave(struct usp_runtime *runtime, const struct usp_moment *moment, size_t first,
+                       struct usp_stack *stack);
+/* Whether that takes the thread pointer. */
+bool usp_runtime_weaves(const struct usp_runtime *runtime);
 
 /* The runtime's own name for the thread, or NULL. The result holds until the next call. */
 const char *usp_runtime_thread_name(struct usp_runtime *runtime, int32_t tid);
+
+/* These two go by a file's name alone. The first is USP_KIND_NATIVE for a file of no runtime. */
+enum usp_frame_kind usp_runtime_frames_of_file(const char *path);
+bool usp_runtime_file_needs_glimpses(const char *path);

@@ -24,8 +24,12 @@ static uint64_t signature_mask_of(int32_t tid)
 bool usp_registers_of_paused(int32_t tid, struct usp_captured_registers *registers)
 {
     const struct usp_arch *arch = registers->arch = usp_live_registers(tid, &registers->values);
-    registers->signature_mask =
-        arch && arch->elf_machine == EM_AARCH64 ? signature_mask_of(tid) : 0;
+    registers->signature_mask = 0;
+    if (arch && arch->elf_machine == EM_AARCH64) {
+        registers->signature_mask = signature_mask_of(tid);
+        uint64_t *pointer = &registers->values.thread_pointer;
+        ptrace(PTRACE_GETREGSET, tid, NT_ARM_TLS, &(struct iovec){pointer, sizeof *pointer});
+    }
     return arch;
 }
 
@@ -94,8 +98,12 @@ void usp_capture_add_frames(struct usp_capture *capture, struct usp_walker *walk
     capture->window.size = 0;
     capture->has_strayed = false;
     usp_live_lend_process(capture->task, runtime);
-    if (usp_runtime_walk(runtime, walker, &snapshot, USP_THREAD_IS_STILL, stack))
-        capture->has_strayed = true;
+    struct usp_moment moment = {.thread_pointer = snapshot.registers.thread_pointer};
+    size_t first = stack->count;
+    bool has_read = usp_runtime_walk(runtime, walker, &snapshot, &moment, stack);
+    bool has_woven = usp_runtime_weave(runtime, &moment, first, stack);
+    capture->has_strayed |= has_read || has_woven;
+    capture->lacks_thread_pointer = has_woven && !moment.thread_pointer;
 }
 
 void usp_capture_walk(struct usp_capture *capture, struct usp_walker *walker,

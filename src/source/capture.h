@@ -28,6 +28,7 @@ struct usp_capture {
     struct usp_captured_bytes window; /* the last that a walk fetched from elsewhere */
     /* The last walk read live memory, so it holds only if the thread has stood still. */
     bool has_strayed;
+    bool lacks_thread_pointer; /* which its script's frames need, and only a pause shows */
 };
 
 /* These two return false if the thread's registers cannot be had. */
@@ -48,6 +49,13 @@ void usp_capture_add_frames(struct usp_capture *capture, struct usp_walker *walk
 /* Whether the PC is on or just after a system call. */
 bool usp_capture_is_at_system_call(const struct usp_capture *capture,
                                    const struct usp_space *space);
+
+/* Whether a pause would add nothing to the last walk. */
+static inline bool usp_capture_is_whole(const struct usp_capture *capture,
+                                        const struct usp_stack *stack)
+{
+    return stack->end == USP_END_ROOT && !capture->lacks_thread_pointer;
+}
 
 /* Whether a walk that ended so may have met code that was mapped after `space` was read. */
 static inline bool usp_end_doubts_space(enum usp_end end)

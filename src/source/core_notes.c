@@ -70,6 +70,14 @@ static bool read_signature_mask(struct usp_core_notes *notes, struct usp_cursor 
     return !note->failed;
 }
 
+static bool read_thread_pointer(struct usp_core_notes *notes, size_t word_size,
+                                struct usp_cursor *note)
+{
+    if (notes->threads)
+        arrlast(notes->threads).thread_pointer = usp_read_unsigned(note, word_size);
+    return !note->failed;
+}
+
 static bool is_named(struct usp_bytes name, const char *owner)
 {
     return name.size == strlen(owner) + 1 && !memcmp(name.data, owner, name.size);
@@ -81,6 +89,8 @@ static bool add_note(struct usp_core_notes *notes, const struct usp_arch *arch,
     struct usp_cursor note = usp_cursor_over(contents);
     if (is_named(name, "LINUX") && type == NT_ARM_PAC_MASK)
         return read_signature_mask(notes, &note);
+    if (is_named(name, "LINUX") && type == NT_ARM_TLS)
+        return read_thread_pointer(notes, arch->word_size, &note);
     if (!is_named(name, "CORE"))
         return true;
     switch (type) {

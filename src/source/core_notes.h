@@ -8,6 +8,7 @@ struct usp_core_thread {
     int signal_number;
     struct usp_bytes registers; /* as usp_registers_from_status takes them */
     uint64_t signature_mask;
+    uint64_t thread_pointer; /* if it is not among the registers */
 };
 
 struct usp_core_mapping {

@@ -110,7 +110,7 @@ static bool find_stack(struct survey *survey, struct usp_task_id task)
     if (usp_thread_watch_init(&watch, task))
         walk_waiting(survey, &watch);
     usp_thread_watch_deinit(&watch);
-    if (survey->stack.count && survey->stack.end == USP_END_ROOT)
+    if (survey->stack.count && usp_capture_is_whole(&survey->capture, &survey->stack))
         return true;
     if (survey->stack.count && usp_proc_is_uninterruptible(task.tid))
         return usp_fail(survey->refusal, "thread %d is in a wait that cannot be interrupted",

@@ -80,7 +80,10 @@ static void unwind_copy(const struct usp_perf_context *context,
         stack->end = USP_END_NO_USER_STACK;
     } else if (context->live) {
         usp_live_lend_process((struct usp_task_id){sample->pid, tid}, runtime);
-        usp_runtime_walk(runtime, context->walker, &snapshot, sample->time_ns, stack);
+        struct usp_moment moment = {.time_ns = sample->time_ns, .is_from_perf = true};
+        size_t first = stack->count;
+        usp_runtime_walk(runtime, context->walker, &snapshot, &moment, stack);
+        usp_runtime_weave(runtime, &moment, first, stack);
     } else {
         usp_walk(context->walker, &snapshot, stack);
     }

@@ -174,10 +174,12 @@ static bool walk_waiting(struct usp_ptrace_sampler *sampler, struct usp_roster_t
         update_space(sampler, thread);
     if (!usp_registers_of_waiting(space, place, &sampler->capture.registers))
         return false;
+    sampler->capture.registers.values.thread_pointer =
+        thread->wall.last_paused.values.thread_pointer;
     usp_capture_stack(&sampler->capture, thread->watch.task);
     walk(sampler, thread);
     return confirm_walk(sampler, thread) &&
-           (sampler->stack.end == USP_END_ROOT || usp_proc_is_uninterruptible(tid));
+           (usp_capture_is_whole(&sampler->capture, &sampler->stack) || usp_proc_is_uninterruptible(tid));
 }
 
 static void sample_waiting(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,

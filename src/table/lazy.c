@@ -23,6 +23,7 @@ struct usp_lazy_table {
     struct compiled_function *compiled;
     struct usp_intern_set compiled_set;
     struct usp_arena arena;
+    struct usp_range ceded;
     /* By kilobyte of code, one more than the index of the sound function last found there. */
     uint32_t nearby[NEARBY_COUNT];
 };
@@ -72,6 +73,19 @@ static const struct compiled_function *compiled(struct usp_lazy_table *table,
     return known;
 }
 
+void usp_lazy_table_cede(struct usp_lazy_table *table, struct usp_range addresses)
+{
+    USP_HOLD(&table->lock);
+    table->ceded = addresses;
+}
+
+static bool find(struct usp_lazy_table *table, uint64_t address, struct usp_function *function)
+{
+    function->addresses = table->ceded;
+    return !usp_range_holds(table->ceded, address) &&
+           usp_unwind_info_find(table->info, address, function);
+}
+
 /* The index of the rule, and the function that it is of. */
 static uint32_t look_up(struct usp_lazy_table *table, uint64_t address,
                         struct usp_function *function)
@@ -83,7 +97,7 @@ static uint32_t look_up(struct usp_lazy_table *table, uint64_t address,
         *function = known->function;
         return usp_table_lookup(&known->table, address);
     }
-    if (!usp_unwind_info_find(table->info, address, function)) {
+    if (!find(table, address, function)) {
         function->addresses = (struct usp_range){0};
         return USP_RULE_INDEX_NONE;
     }
@@ -120,7 +134,7 @@ bool usp_lazy_table_derived_row(struct usp_lazy_table *table, uint64_t address, 
 {
     USP_HOLD(&table->lock);
     struct usp_function function;
-    return usp_unwind_info_find(table->info, address, &function) &&
+    return find(table, address, &function) &&
            usp_unwind_info_derive(table->info, address, &function) &&
            usp_unwind_info_row_at(table->info, &function, address, row);
 }
@@ -145,7 +159,7 @@ bool usp_lazy_table_extent(struct usp_lazy_table *table, uint64_t address,
 {
     USP_HOLD(&table->lock);
     struct usp_function found;
-    bool is_known = usp_unwind_info_find(table->info, address, &found);
+    bool is_known = find(table, address, &found);
     *function = found.addresses;
     return is_known;
 }

@@ -10,6 +10,9 @@
 struct usp_lazy_table *usp_lazy_table_create(const struct usp_unwind_source *source);
 void usp_lazy_table_destroy(struct usp_lazy_table *table);
 
+/* Leaves this code to a plug-in of the walker: it is not analysed, and has no rules. */
+void usp_lazy_table_cede(struct usp_lazy_table *table, struct usp_range addresses);
+
 /* Sets `function` to the addresses of the function that the rule is of; none if there is no such.
  */
 struct usp_rule usp_lazy_table_rule(struct usp_lazy_table *table, uint64_t address,

@@ -4,18 +4,21 @@
 #include "walk/slow_path.h"
 
 struct usp_plugin {
-    struct usp_range code; /* a frame in here is the plug-in's to leave */
+    /* Whether a frame at this instruction is the plug-in's to leave. No table may describe it. */
+    bool (*owns)(const struct usp_plugin *plugin, uint64_t address);
     /*
      * Leaves the path's frame, which is the stack's last, and each caller that is also its own.
      * Unless it returns an end, the path is then at the first frame that is not.
      */
     enum usp_end (*walk)(struct usp_plugin *plugin, struct usp_slow_path *path);
-    /* The walk has ended short. Returns true if it has added a later frame, and put the path there.
+    /*
+     * The walk has ended short. Returns true if it has added a later frame, and put the path there.
+     * May be NULL.
      */
     bool (*resume)(struct usp_plugin *plugin, struct usp_slow_path *path);
 };
 
 static inline bool usp_plugin_owns(const struct usp_plugin *plugin, const struct usp_frame *frame)
 {
-    return plugin && usp_range_holds(plugin->code, usp_frame_instruction(frame));
+    return plugin && plugin->owns(plugin, usp_frame_instruction(frame));
 }

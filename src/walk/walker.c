@@ -169,7 +169,7 @@ static void walk(struct usp_walker *walker, const struct usp_snapshot *snapshot,
     struct usp_plugin *plugin = snapshot->plugin;
     do
         usp_slow_path_finish(&path, walk_on(&path, trail));
-    while (plugin && stack->end != USP_END_ROOT && plugin->resume(plugin, &path));
+    while (plugin && plugin->resume && stack->end != USP_END_ROOT && plugin->resume(plugin, &path));
 }
 
 /* SVE's vector length is a power of two, and only the right one leads on to the root. */

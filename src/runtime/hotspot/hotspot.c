@@ -6,13 +6,6 @@
 #include "runtime/hotspot/walk.h"
 #include "runtime/kind.h"
 
-/* An upgrade may have replaced the file, which /proc then marks. */
-static bool is_in(const struct usp_module *module)
-{
-    const char *name = basename(module->identity.path);
-    return !strcmp(name, "libjvm.so") || !strcmp(name, "libjvm.so (deleted)");
-}
-
 static bool understand(struct usp_jvm *jvm, struct usp_error *error)
 {
     if (!usp_jvm_layout_read(&jvm->layout, jvm->runtime, error))
@@ -52,9 +45,9 @@ static void destroy(void *state)
 }
 
 static bool walk(void *state, struct usp_walker *walker, const struct usp_snapshot *snapshot,
-                 uint64_t time_ns, struct usp_stack *stack)
+                 const struct usp_moment *moment, struct usp_stack *stack)
 {
-    return usp_jvm_walk(state, walker, snapshot, time_ns, stack);
+    return usp_jvm_walk(state, walker, snapshot, moment, stack);
 }
 
 static const char *thread_name(void *state, int32_t tid)
@@ -63,8 +56,9 @@ static const char *thread_name(void *state, int32_t tid)
 }
 
 const struct usp_runtime_kind usp_hotspot = {
-    .frames = "Java frames",
-    .is_in = is_in,
+    .frame_kind = USP_KIND_JAVA,
+    .language = "Java",
+    .file_names = {"libjvm.so", "libjvm.so (deleted)"},
     .create = create,
     .destroy = destroy,
     .walk = walk,

@@ -36,7 +36,7 @@ static uint64_t exported(struct reader *reader, const char *table, const char *s
 {
     USP_AUTO_FREE char *name = usp_format("gHotSpotVM%s%s", table, suffix);
     const struct usp_runtime *runtime = reader->runtime;
-    uint64_t address = usp_object_variable(runtime->module->object, name);
+    uint64_t address = usp_object_symbol_extent(runtime->module->object, name).start;
     if (!address && !reader->missing)
         reader->missing = usp_strdup(name);
     return address ? usp_remote_word(&runtime->remote, address + runtime->bias) : 0;

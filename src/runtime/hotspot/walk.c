@@ -105,6 +105,12 @@ static struct usp_position last_java_frame(const struct usp_jvm_walk *walk)
                   : (struct usp_position){0};
 }
 
+static bool is_in_code_cache(const struct usp_plugin *plugin, uint64_t address)
+{
+    const struct usp_jvm_walk *walk = (const struct usp_jvm_walk *)plugin;
+    return usp_range_holds(usp_code_cache_extent(walk->jvm->code), address);
+}
+
 static bool resume_at_anchor(struct usp_plugin *plugin, struct usp_slow_path *path)
 {
     struct usp_jvm_walk *walk = (struct usp_jvm_walk *)plugin;
@@ -122,19 +128,19 @@ static bool resume_at_anchor(struct usp_plugin *plugin, struct usp_slow_path *pa
 }
 
 bool usp_jvm_walk(struct usp_jvm *jvm, struct usp_walker *walker,
-                  const struct usp_snapshot *snapshot, uint64_t time_ns, struct usp_stack *stack)
+                  const struct usp_snapshot *snapshot, const struct usp_moment *moment, struct usp_stack *stack)
 {
     if (usp_code_cache_trim(jvm->code)) {
         free(jvm->sites);
         jvm->sites = usp_jvm_sites_create();
     }
     struct usp_jvm_walk walk = {
-        .plugin = {usp_code_cache_extent(jvm->code), walk_generated_code, resume_at_anchor},
+        .plugin = {is_in_code_cache, walk_generated_code, resume_at_anchor},
         .jvm = jvm,
         .is_outside_java = true,
-        .is_still = time_ns == USP_THREAD_IS_STILL,
+        .is_still = usp_moment_is_still(moment),
     };
-    usp_jvm_freshness_begin_walk(jvm, walk.is_still ? usp_now_ns() : time_ns, walk.is_still);
+    usp_jvm_freshness_begin_walk(jvm, walk.is_still ? usp_now_ns() : moment->time_ns, walk.is_still);
     struct usp_snapshot with_plugin = *snapshot;
     with_plugin.plugin = &walk.plugin;
     usp_walk(walker, &with_plugin, stack);

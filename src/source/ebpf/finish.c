@@ -48,6 +48,7 @@ bool usp_registers_of_sample(const struct usp_arch *kernel, const struct usp_bpf
     registers->signature_mask = 0;
     registers->arch = usp_registers_from_perf(kernel, sample->is_32_bit, kernel->perf_mask, values,
                                               &registers->values);
+    registers->values.thread_pointer = sample->thread_pointer;
     if (registers->arch && registers->arch->mode_bit)
         registers->values.mode = sample->in_thumb_code ? USP_MODE_THUMB : USP_MODE_ARM;
     return registers->arch;
@@ -87,6 +88,15 @@ static void know_mappings(struct usp_perf_tracker *tracker, const struct usp_bpf
     process->image_id = sample->image.id;
 }
 
+static struct usp_moment moment_of(const struct usp_letter *letter)
+{
+    const struct usp_bpf_sample *sample = &letter->sample;
+    const void *frames = letter->words + usp_bpf_words_before_glimpse(sample);
+    return (struct usp_moment){.time_ns = sample->header.time_ns,
+                               .thread_pointer = sample->thread_pointer,
+                               .glimpse = {frames, sample->glimpsed_count, sample->glimpse_end}};
+}
+
 static void walk(struct usp_finisher *finisher, const struct usp_letter *letter,
                  const struct usp_thread *thread, struct usp_stack *stack)
 {
@@ -114,8 +124,8 @@ static void walk(struct usp_finisher *finisher, const struct usp_letter *letter,
         usp_live_lend_code(&tid, &snapshot);
     know_mappings(tracker, sample, process);
     struct usp_handover handover = {process, sample, &snapshot, stack, stack->count};
-    usp_live_lend_process((struct usp_task_id){sample->pid, tid}, &process->runtime);
-    usp_runtime_walk(&process->runtime, tracker->walker, &snapshot, sample->header.time_ns, stack);
+    struct usp_moment moment = moment_of(letter);
+    usp_runtime_walk(&process->runtime, tracker->walker, &snapshot, &moment, stack);
     if (sample->outcome != USP_BPF_FINISHED)
         usp_supply_for(&finisher->supply, &handover);
 }
@@ -174,14 +184,19 @@ enum usp_unwound_in usp_finish_sample(struct usp_finisher *finisher,
     finisher->outcomes[sample->outcome]++;
     finisher->cut_count += sample->copy_is_cut && sample->outcome != USP_BPF_FINISHED;
     usp_kernel_frames_of_sample(sample, stack);
-    if (sample->outcome != USP_BPF_FINISHED) {
-        if (sample->register_count)
-            walk(finisher, letter, thread, stack);
-        return USP_UNWOUND_IN_USER_SPACE;
+    struct usp_runtime *runtime = &thread->process->runtime;
+    usp_live_lend_process((struct usp_task_id){sample->pid, sample->tid}, runtime);
+    if (sample->outcome == USP_BPF_FINISHED) {
+        add_user_frames(letter, stack);
+        usp_supply_cut_stale(thread->process, sample->kernel_frame_count, stack);
+        if (sample->register_count && stack->end == USP_END_ROOT)
+            compare(finisher, letter, thread);
+    } else if (sample->register_count) {
+        walk(finisher, letter, thread, stack);
     }
-    add_user_frames(letter, stack);
-    usp_supply_cut_stale(thread->process, sample->kernel_frame_count, stack);
-    if (sample->register_count && stack->end == USP_END_ROOT)
-        compare(finisher, letter, thread);
-    return USP_UNWOUND_IN_KERNEL;
+    struct usp_moment moment = moment_of(letter);
+    usp_runtime_weave(runtime, &moment, sample->kernel_frame_count, stack);
+    if (runtime->recipe && sample->glimpse_end == USP_GLIMPSE_NOT_TAKEN)
+        usp_supply_recipe(&finisher->supply, thread->process, sample);
+    return sample->outcome == USP_BPF_FINISHED ? USP_UNWOUND_IN_KERNEL : USP_UNWOUND_IN_USER_SPACE;
 }

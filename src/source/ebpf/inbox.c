@@ -38,8 +38,7 @@ static void add_piece(struct usp_draft *draft, const struct usp_bpf_piece *piece
 
 static struct usp_letter *post(struct usp_inbox *inbox, const struct usp_bpf_sample *sample)
 {
-    size_t count =
-        (size_t)sample->kernel_frame_count + sample->user_frame_count + sample->register_count;
+    size_t count = usp_bpf_word_count(sample);
     struct usp_letter *letter = usp_realloc(NULL, sizeof *letter + count * sizeof *letter->words);
     *letter = (struct usp_letter){.sample = *sample};
     memcpy(letter->words, sample + 1, count * sizeof *letter->words);
@@ -76,8 +75,7 @@ static void empty_outbox(struct usp_inbox *inbox, volatile struct usp_bpf_outbox
     const size_t fixed = sizeof message.sample / sizeof *message.words;
     uint64_t written = __atomic_load_n(&outbox->written, __ATOMIC_ACQUIRE);
     for (uint64_t at = outbox->taken; at < written;) {
-        for (size_t i = 0; i < fixed || i < fixed + message.sample.kernel_frame_count +
-                                                message.sample.user_frame_count;
+        for (size_t i = 0; i < fixed || i < fixed + usp_bpf_word_count(&message.sample);
              i++)
             message.words[i] = outbox->words[at++ % USP_BPF_OUTBOX_WORDS];
         post(inbox, &message.sample);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "rule/table.h"
+#include "runtime/recipe.h"
 
 enum {
     USP_POOL_WAYS = 4,
@@ -52,6 +53,7 @@ struct usp_pool_space {
     uint32_t mapping_count;
     bool has_deep_stacks; /* a blind copy of the usual size has been too short */
     bool is_paced;        /* user space comes for its samples unasked: see perf_pace.h */
+    struct usp_recipe recipe; /* holds while the image has its id */
     struct usp_pool_mapping mappings[];
 };
 

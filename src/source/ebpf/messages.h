@@ -83,16 +83,19 @@ struct usp_bpf_piece {
     uint8_t bytes[USP_BPF_PIECE_SIZE];
 };
 
-/* Words follow it: the kernel's frames, the user's, and the registers in perf's order. */
+/* Words follow it: the kernel's frames, the user's, the registers in perf's order, a glimpse. */
 struct usp_bpf_sample {
     struct usp_bpf_header header;
     uint64_t period; /* of a wait: how often the thread has slept, this time included */
     uint64_t cgroup_id;
     struct usp_image image;
+    uint64_t thread_pointer;
     int32_t pid;
     int32_t tid;
     char comm[USP_BPF_COMM_SIZE];
     uint16_t user_frame_count; /* 0 unless it is finished */
+    uint16_t glimpsed_count;
+    uint8_t glimpse_end; /* enum usp_glimpse_end */
     uint8_t kernel_frame_count;
     uint8_t register_count; /* 0 unless it is handed over */
     uint8_t outcome;        /* enum usp_bpf_outcome */
@@ -101,6 +104,21 @@ struct usp_bpf_sample {
     bool in_thumb_code;
     bool copy_is_cut; /* for want of room in the ring */
 };
+
+enum {
+    USP_BPF_GLIMPSED_WORDS = sizeof(struct usp_glimpsed) / sizeof(uint64_t)
+};
+
+USP_INLINE size_t usp_bpf_words_before_glimpse(const struct usp_bpf_sample *sample)
+{
+    return (size_t)sample->kernel_frame_count + sample->user_frame_count + sample->register_count;
+}
+
+USP_INLINE size_t usp_bpf_word_count(const struct usp_bpf_sample *sample)
+{
+    return usp_bpf_words_before_glimpse(sample) +
+           (size_t)sample->glimpsed_count * USP_BPF_GLIMPSED_WORDS;
+}
 
 /* A thread that was found waiting. */
 struct usp_bpf_sleeper {

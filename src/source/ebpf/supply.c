@@ -63,6 +63,8 @@ static void supply_mappings(struct usp_supply *supply, const struct usp_handover
     space->origin = origin;
     space->is_paced = process->runtime.kind;
     space->has_deep_stacks = has_deep_stacks;
+    if (process->runtime.recipe)
+        space->recipe = *process->runtime.recipe;
     USP_EACH (mapping, process->space.mappings) {
         struct usp_pool_mapping described;
         if (space->mapping_count < count &&
@@ -222,6 +224,18 @@ void usp_supply_for(struct usp_supply *supply, const struct usp_handover *handov
     if (handover->snapshot->arch->word_size == sizeof(uint64_t))
         supply_frames_in_moderation(supply, handover);
     supply_mappings(supply, handover);
+}
+
+void usp_supply_recipe(struct usp_supply *supply, const struct usp_process *process,
+                       const struct usp_bpf_sample *sample)
+{
+    struct usp_pool_space *space = usp_pool_find(supply->pool, usp_pool_space_key(process->pid));
+    if (!space || space->image.id != sample->image.id || space->recipe.kind)
+        return;
+    struct usp_recipe recipe = *process->runtime.recipe;
+    recipe.kind = USP_RECIPE_NONE; /* the kernel may be reading it */
+    space->recipe = recipe;
+    __atomic_store_n(&space->recipe.kind, process->runtime.recipe->kind, __ATOMIC_RELEASE);
 }
 
 void usp_supply_review(struct usp_supply *supply, const struct usp_process *process)

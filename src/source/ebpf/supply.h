@@ -23,6 +23,9 @@ struct usp_handover {
 };
 
 void usp_supply_for(struct usp_supply *supply, const struct usp_handover *handover);
+/* For a sample that came without a glimpse, from a process whose runtime has a recipe. */
+void usp_supply_recipe(struct usp_supply *supply, const struct usp_process *process,
+                       const struct usp_bpf_sample *sample);
 
 /* Takes the process's mappings from the kernel if it has put other code where a file was. */
 void usp_supply_review(struct usp_supply *supply, const struct usp_process *process);

@@ -59,10 +59,15 @@ USP_INLINE uint64_t stack_pointer(const uint64_t *words)
     return words[SP];
 }
 
+USP_INLINE uint64_t thread_register(const struct task_struct *task)
+{
+    return task->thread.fsbase;
+}
+
 /* A C library's points to itself, and lies just above the thread's stack. Go's does neither. */
 USP_INLINE uint64_t thread_pointer(const struct task_struct *task)
 {
-    uint64_t pointer = task->thread.fsbase;
+    uint64_t pointer = thread_register(task);
     uint64_t first_word = 0;
     if (pointer)
         bpf_probe_read_user(&first_word, sizeof first_word, (void *)pointer);
@@ -123,10 +128,15 @@ USP_INLINE uint64_t stack_pointer(const uint64_t *words)
     return is_32_bit(words) ? (uint32_t)words[ARM_SP] : words[SP];
 }
 
-/* As of the last switch, which is all that a bound needs. */
-USP_INLINE uint64_t thread_pointer(const struct task_struct *task)
+/* As of the last switch, so 0 for a new program that has not yet left its CPU. */
+USP_INLINE uint64_t thread_register(const struct task_struct *task)
 {
     return task->thread.uw.tp_value;
+}
+
+USP_INLINE uint64_t thread_pointer(const struct task_struct *task)
+{
+    return thread_register(task);
 }
 
 USP_INLINE uint8_t put_in_perf_order(const uint64_t *words, uint64_t *out)

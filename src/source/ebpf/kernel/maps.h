@@ -9,7 +9,9 @@
         opaque_;                                                                                   \
     })
 #define USP_TABLE_BOUNDED(index) (OPAQUE(index) % USP_TABLE_MOST_BOUNDED)
+#define USP_GLIMPSE_BOUNDED(value) OPAQUE(value)
 
+#include "runtime/glimpser.h"
 #include "source/ebpf/messages.h"
 
 #include <linux/bpf.h>
@@ -22,7 +24,9 @@ enum {
     TRAIL_LENGTH = 64,
     BLOCK_SIZE = 4096,
     SAVED_WORDS = 36, /* of struct pt_regs */
-    SAMPLE_WORDS = USP_BPF_MOST_KERNEL_FRAMES + USP_BPF_MOST_USER_FRAMES + USP_BPF_MOST_REGISTERS,
+    /* A glimpse of the most frames also takes the room that the user's leave. */
+    SAMPLE_WORDS = USP_BPF_MOST_KERNEL_FRAMES + USP_BPF_MOST_USER_FRAMES + USP_BPF_MOST_REGISTERS +
+                   USP_MOST_GLIMPSED,
 };
 
 /* How to leave a frame, as far as its address tells. */
@@ -67,6 +71,7 @@ struct workspace {
     bool needs_call;
     uint16_t trail[TRAIL_LENGTH]; /* the cache's slots that the last walks used */
     uint64_t saved[SAVED_WORDS];
+    struct usp_glimpser glimpser;
     struct usp_memory memory;
     struct usp_bpf_sample sample;
     uint64_t words[SAMPLE_WORDS];

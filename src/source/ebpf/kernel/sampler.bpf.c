@@ -1,5 +1,6 @@
 /* Runs at each sample: unwinds the thread if it can, and else hands over its registers and stack.
  */
+#include "source/ebpf/kernel/glimpse.h"
 #include "source/ebpf/kernel/send.h"
 #include "source/ebpf/kernel/stack_copy.h"
 
@@ -28,6 +29,7 @@ __noinline int hand_over(uint32_t cpu)
 
     uint64_t sp = stack_pointer(work->saved);
     struct usp_range sent = {sp, send_stack(cpu, sp)};
+    work->glimpser.stack = sent;
     find_interrupted_stack(cpu);
     if (work->interrupted_sp && !usp_range_holds(sent, work->interrupted_sp))
         send_stack(cpu, work->interrupted_sp);
@@ -60,7 +62,8 @@ USP_INLINE void add_user_stack(const struct event *event, struct task_struct *ta
     if (!stack_pointer(work->saved)) /* as with io_uring's workers */
         return;
     sample->image = image_of(task);
-    work->interrupted_sp = 0;
+    sample->thread_pointer = thread_register(task);
+    work->interrupted_sp = work->glimpser.stack.start = work->glimpser.stack.end = 0;
     sample->outcome = walk_user_stack(sample->header.cpu);
     if (sample->outcome == USP_BPF_FINISHED)
         sample->user_frame_count = work->word_count - sample->kernel_frame_count;
@@ -68,6 +71,7 @@ USP_INLINE void add_user_stack(const struct event *event, struct task_struct *ta
         work->word_count = sample->kernel_frame_count;
     if (sample->outcome != USP_BPF_FINISHED || settings.always_hands_over)
         hand_over(sample->header.cpu);
+    take_glimpse(sample->header.cpu);
 }
 
 SEC("perf_event")
@@ -130,6 +134,7 @@ int find_sleeper(const struct bpf_iter__task *context)
     if (count > USP_BPF_MOST_KERNEL_FRAMES)
         return 0;
     sample->kernel_frame_count = count;
+    sample->thread_pointer = thread_register(task);
     bpf_probe_read_kernel(found.saved, KERNEL_WORDS * WORD_SIZE, (void *)bpf_task_pt_regs(task));
     if (has_user_stack(task) && stack_pointer(found.saved))
         add_registers(found.saved, sample, words + count);

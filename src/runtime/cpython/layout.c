@@ -1,0 +1,64 @@
+#include "runtime/cpython/layout.h"
+
+#include "base/cursor.h"
+#include "object/symbols.h"
+
+static const struct usp_cpython_release releases[] = {
+#include "runtime/cpython/releases.inc"
+};
+
+static struct usp_bytes bytes_of(const struct usp_object *object, const char *variable)
+{
+    uint64_t address = usp_object_symbol_extent(object, variable).start;
+    return address ? usp_object_bytes_at(object, address) : (struct usp_bytes){0};
+}
+
+static uint64_t word_at(struct usp_bytes bytes, uint64_t offset)
+{
+    struct usp_cursor cursor = usp_cursor_at(bytes, offset);
+    return usp_read_u64(&cursor);
+}
+
+/* The top two bytes of PY_VERSION_HEX; 0 before 3.9. Py_Version came with 3.11. */
+static unsigned version_of(const struct usp_object *object)
+{
+    uint64_t stated = word_at(bytes_of(object, "Py_Version"), 0);
+    if (stated)
+        return (uint16_t)(stated >> 16);
+    if (usp_object_symbol_extent(object, "PyExc_EncodingWarning").start)
+        return 3 << 8 | 10;
+    return usp_object_symbol_extent(object, "PyCMethod_Type").start ? 3 << 8 | 9 : 0;
+}
+
+/* They are the start of _PyRuntime, and are already in the file. */
+static bool read_debug_offsets(struct usp_bytes offsets, struct usp_cpython_release *release,
+                               struct usp_error *error)
+{
+    static const char cookie[] = "xdebugpy";
+    if (offsets.size < strlen(cookie) || memcmp(offsets.data, cookie, strlen(cookie)) != 0)
+        return usp_fail(error, "this Python 3.%u has no _Py_DebugOffsets", release->minor);
+    if (word_at(offsets, release->debug_free_threaded))
+        return usp_fail(error, "this Python 3.%u is free-threaded, which is not supported",
+                        release->minor);
+    uint16_t numbers[sizeof release->layout / sizeof(uint16_t)];
+    memcpy(numbers, &release->layout, sizeof numbers);
+    for (size_t i = 0; i < USP_COUNT(numbers); i++)
+        numbers[i] = numbers[i] ? (uint16_t)word_at(offsets, numbers[i]) : 0;
+    memcpy(&release->layout, numbers, sizeof numbers);
+    return true;
+}
+
+bool usp_cpython_release_of(const struct usp_object *object, struct usp_cpython_release *release,
+                            struct usp_error *error)
+{
+    unsigned version = version_of(object);
+    for (size_t i = 0; i < USP_COUNT(releases); i++) {
+        *release = releases[i];
+        if (version == (3U << 8 | release->minor))
+            return !release->debug_free_threaded ||
+                   read_debug_offsets(bytes_of(object, "_PyRuntime"), release, error);
+    }
+    return usp_fail(error, "it is Python %u.%u%s, and only 3.%u to 3.%u are known",
+                    version ? version >> 8 : 3, version ? version & 0xff : 8,
+                    version ? "" : " or older", releases[0].minor, release->minor);
+}

@@ -1,0 +1,29 @@
+/*
+ * fiber_entry, which a stripped file does not name, is entered by a return, and never returns. Its
+ * return address is 0 on x86-64, and its own start on aarch64. See Ruby's coroutine/ folder.
+ */
+#include "runtime/ruby/fibers.h"
+
+#include "runtime/evaluator.h"
+
+void usp_ruby_end_at_fiber(const struct usp_runtime *runtime, size_t first, struct usp_stack *stack)
+{
+    const struct usp_module *module = runtime->module;
+    bool has_link = usp_has_link_register(module->object->arch);
+    if (stack->end == USP_END_ROOT || (!has_link && stack->end != USP_END_BAD_RETURN_ADDRESS))
+        return;
+    for (size_t i = has_link ? first : stack->count - 1; i < stack->count; i++) {
+        const struct usp_frame *frame = &stack->frames[i];
+        uint64_t address = usp_frame_instruction(frame) - runtime->bias;
+        struct usp_range function;
+        if (!frame->is_return_address || !usp_object_segment(module->object, address) ||
+            !usp_lazy_table_extent(module->table, address, &function))
+            continue;
+        bool returns_to_itself = i + 1 < stack->count && frame[1].address - runtime->bias == function.start;
+        if ((returns_to_itself || (i + 1 == stack->count && stack->end == USP_END_BAD_RETURN_ADDRESS)) &&
+            !usp_function_may_return(module, function)) {
+            stack->count = i + 1;
+            stack->end = USP_END_ROOT;
+        }
+    }
+}

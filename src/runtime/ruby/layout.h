@@ -1,0 +1,62 @@
+/* Where Ruby keeps what is read of it. But for those named otherwise, the numbers are offsets. */
+#pragma once
+
+#include "base/common.h"
+
+struct usp_ruby_layout {
+    uint16_t minor;
+    uint16_t context_stack; /* rb_execution_context_t */
+    uint16_t context_stack_words;
+    uint16_t context_frame;
+    uint16_t context_thread;
+    uint16_t thread_context;
+    uint16_t frame_size; /* rb_control_frame_t */
+    uint16_t frame_pc;
+    uint16_t frame_iseq;
+    uint16_t frame_environment;
+    uint16_t iseq_body;
+    uint16_t body_words; /* rb_iseq_constant_body */
+    uint16_t body_instructions;
+    uint16_t body_path;
+    uint16_t body_label;
+    uint16_t body_infos;
+    uint16_t body_info_count;
+    uint16_t body_info_index;
+    uint16_t info_size;
+    uint16_t method_definition;
+    uint16_t definition_id;
+    uint16_t last_operator_id; /* an id, not an offset */
+    uint16_t string_length;
+    uint16_t string_pointer;
+    uint16_t string_embedded;
+    uint16_t array_length;
+    uint16_t array_pointer;
+    uint16_t array_embedded;
+    /* The bits of its flags that hold an embedded one's length; 0 if its field does. */
+    uint32_t string_length_mask;
+    uint32_t array_length_mask;
+};
+
+/* From vm_core.h and the public headers. scripts/runtime_layouts.py checks them for each release.
+ */
+enum {
+    USP_RUBY_T_MASK = 0x1f,
+    USP_RUBY_T_STRING = 0x05,
+    USP_RUBY_T_ARRAY = 0x07,
+    USP_RUBY_T_IMEMO = 0x1a,
+    USP_RUBY_T_MOVED = 0x1e,
+    USP_RUBY_STRING_NOT_EMBEDDED = 1 << 13,
+    USP_RUBY_ARRAY_EMBEDDED = 1 << 13,
+    USP_RUBY_FRAME_TYPE_MASK = 0x7fff0001,
+    USP_RUBY_FRAME_CFUNC = 0x55550001,
+    USP_RUBY_FRAME_DUMMY = 0x79990001,
+    USP_RUBY_FRAME_FINISH = 0x20,
+    USP_RUBY_FRAME_OF_C = 0x80,
+    USP_RUBY_METHOD_SLOT = -2, /* from a frame's flags, in words */
+    USP_RUBY_ID_SHIFT = 4,
+};
+
+struct usp_ruby_recipe {
+    int64_t context_slot; /* of ruby_current_ec, from the thread pointer */
+    struct usp_ruby_layout layout;
+};

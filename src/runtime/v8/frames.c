@@ -1,0 +1,194 @@
+#include "runtime/v8/frames.h"
+
+#include "arch/x86_64.h"
+#include "base/search.h"
+#include "runtime/v8/heap.h"
+
+enum {
+    MOST_INLINED = 32,
+    /* The interpreter's registers on aarch64. */
+    BYTECODE_OFFSET_X = 19,
+    BYTECODE_X = 20,
+    LARGEST_BYTECODE = 1 << 24,
+};
+
+/* 0 for a slot that the frame has yet to push. */
+static uint64_t slot_of(const struct usp_v8_walk *walk, const struct usp_v8_frame *frame,
+                        int32_t offset)
+{
+    const struct usp_arch *arch = walk->snapshot->arch;
+    uint64_t address = frame->registers->value[arch->fp] + (uint64_t)(int64_t)offset;
+    uint64_t value = 0;
+    if (frame->is_built && address >= frame->registers->value[arch->sp])
+        usp_memory_read(&walk->snapshot->memory, address, USP_V8_WORD, &value);
+    return value;
+}
+
+int32_t usp_v8_frame_type(const struct usp_v8_walk *walk, const struct usp_v8_frame *frame)
+{
+    uint64_t marker = slot_of(walk, frame, USP_V8_CONTEXT_SLOT);
+    return marker & USP_V8_HEAP_TAG ? 0 : (int32_t)(marker >> 1);
+}
+
+/* The function in a frame's slot. */
+struct occupant {
+    struct usp_v8_function *function; /* NULL if there is none, or it is unknown */
+    bool exists;
+    bool is_certain; /* it was read at the instant; else another may have been moved there since */
+};
+
+static const struct usp_glimpsed *glimpsed_at(struct usp_v8_walk *walk, uint64_t fp)
+{
+    const struct usp_glimpse *glimpse = &walk->moment->glimpse;
+    uint64_t position = (fp - walk->snapshot->registers.value[walk->snapshot->arch->sp]) / USP_V8_WORD;
+    for (; walk->next_glimpsed < glimpse->count; walk->next_glimpsed++) {
+        const struct usp_glimpsed *glimpsed = &glimpse->frames[walk->next_glimpsed];
+        if (glimpsed->position >= position)
+            return glimpsed->position == position ? glimpsed : NULL;
+    }
+    return NULL;
+}
+
+static struct occupant occupant_of(struct usp_v8_walk *walk, const struct usp_v8_frame *frame)
+{
+    struct usp_v8 *v8 = walk->v8;
+    uint64_t function = slot_of(walk, frame, USP_V8_FUNCTION_SLOT);
+    if (!usp_v8_is_object(function) || !usp_v8_is_object(slot_of(walk, frame, USP_V8_CONTEXT_SLOT)))
+        return (struct occupant){0};
+    const struct usp_glimpsed *glimpsed =
+        glimpsed_at(walk, frame->registers->value[walk->snapshot->arch->fp]);
+    if (glimpsed)
+        return (struct occupant){usp_v8_function(v8, glimpsed->code, glimpsed->fingerprint), true,
+                                 true};
+    const struct usp_memo *now = usp_v8_identify(&v8->taker.glimpser, function);
+    return (struct occupant){usp_v8_function(v8, now->start, (uint32_t)now->print), true,
+                             usp_moment_is_still(walk->moment)};
+}
+
+static uint32_t add(const struct usp_v8_walk *walk, struct usp_caption caption)
+{
+    return usp_captions_add(&walk->v8->runtime->captions, caption);
+}
+
+static uint32_t stub_caption(const struct usp_v8_walk *walk, const char *name)
+{
+    return add(walk, (struct usp_caption){
+                         .function = usp_captions_text(&walk->v8->runtime->captions, name),
+                         .kind = USP_KIND_JS,
+                         .traits.execution = USP_EXECUTION_STUB});
+}
+
+static uint32_t unknown_caption(const struct usp_v8_walk *walk)
+{
+    struct usp_runtime *runtime = walk->v8->runtime;
+    usp_runtime_hurry(runtime);
+    if (walk->moment->is_from_perf && !runtime->warning)
+        runtime->warning = usp_strdup("some JavaScript frames are unknown: their functions had moved "
+                                      "before the perf engine read them; use --engine ebpf or ptrace");
+    return add(walk, (struct usp_caption){.kind = USP_KIND_JS});
+}
+
+static uint32_t compiled_caption(const struct usp_v8_walk *walk, const struct usp_v8_frame *frame)
+{
+    const struct usp_v8_code *code = frame->code;
+    const struct usp_v8_position *found =
+        USP_FLOOR(code->positions, usp_frame_instruction(frame->frame) - code->addresses.start);
+    struct usp_v8_position position =
+        found ? *found : (struct usp_v8_position){0, USP_V8_NOWHERE, USP_V8_NOWHERE};
+    struct usp_caption chain[MOST_INLINED + 1];
+    size_t count = 0;
+    while (count < MOST_INLINED && (size_t)position.inlining < arrlenu(code->inlinings)) {
+        const struct usp_v8_inlining *inlining = &code->inlinings[position.inlining];
+        if (!inlining->function)
+            return unknown_caption(walk);
+        chain[count++] = usp_v8_function_caption(inlining->function, position.place);
+        position = inlining->call;
+    }
+    chain[count++] = usp_v8_function_caption(code->function, position.place);
+    bool is_approximate = chain[0].traits.is_approximate ||
+                          (code->tier == USP_V8_MAGLEV && !frame->frame->is_return_address);
+    uint32_t caption = 0;
+    while (count--) {
+        chain[count].caller = caption;
+        chain[count].traits.execution = USP_EXECUTION_COMPILED;
+        chain[count].traits.tier = code->tier;
+        chain[count].traits.is_approximate |= is_approximate;
+        caption = add(walk, chain[count]);
+    }
+    return caption;
+}
+
+/* Code is read later than its frame, so it counts only if something vouches for it. */
+static bool is_vouched_for(const struct usp_v8_walk *walk, const struct usp_v8_frame *frame,
+                           struct occupant occupant)
+{
+    struct usp_v8_code *code = frame->code;
+    bool has_lasted = code->found_ns <= walk->time_ns || usp_moment_is_still(walk->moment);
+    if (code->tier == USP_V8_BASELINE && !code->function && occupant.function &&
+        usp_v8_function_runs(walk->v8, occupant.function, code->bytecode))
+        code->function = occupant.function;
+    if (!code->function)
+        return false;
+    if (occupant.function && occupant.function->fingerprint == code->function->fingerprint)
+        return true;
+    return has_lasted && !(occupant.function && occupant.is_certain);
+}
+
+/* The frame's slot is written only before a call. While none is under way, a register has it. */
+static int64_t bytecode_offset(const struct usp_v8_walk *walk, const struct usp_v8_frame *frame)
+{
+    const struct usp_v8_layout *layout = &walk->v8->layout;
+    const struct usp_registers *registers = frame->registers;
+    bool is_x86 = !usp_has_link_register(walk->snapshot->arch);
+    unsigned array = is_x86 ? USP_R12 : BYTECODE_X;
+    uint64_t first = (uint64_t)layout->bytecode_data - USP_V8_HEAP_TAG;
+    uint64_t live = registers->value[is_x86 ? USP_R9 : BYTECODE_OFFSET_X] - first;
+    uint64_t saved = slot_of(walk, frame, layout->offset_slot);
+    if (!saved || (uint32_t)saved)
+        return USP_V8_NOWHERE;
+    if (usp_register_known(registers, array) && live < LARGEST_BYTECODE &&
+        registers->value[array] == slot_of(walk, frame, layout->bytecode_slot))
+        return (int64_t)live;
+    return USP_MAX(usp_v8_small_integer(saved) - (int64_t)first, 0);
+}
+
+/* Of a function's frame that runs no code of its own; or whose code has gone. */
+static uint32_t occupant_caption(const struct usp_v8_walk *walk, const struct usp_v8_frame *frame,
+                                 struct occupant occupant)
+{
+    struct usp_v8_function *function = occupant.function;
+    if (!function)
+        return unknown_caption(walk);
+    uint64_t bytecode = slot_of(walk, frame, walk->v8->layout.bytecode_slot);
+    bool has_own_bytecode = (occupant.is_certain && frame->is_builtin) ||
+                            usp_v8_function_runs(walk->v8, function, bytecode);
+    if (!has_own_bytecode && !occupant.is_certain)
+        return frame->is_builtin && !function->script ? 0 : unknown_caption(walk);
+    int64_t offset = has_own_bytecode ? bytecode_offset(walk, frame) : USP_V8_NOWHERE;
+    const struct usp_v8_position *position =
+        offset < 0 ? NULL : USP_FLOOR(function->positions, (uint64_t)offset);
+    struct usp_caption caption =
+        usp_v8_function_caption(function, position ? position->place : USP_V8_NOWHERE);
+    caption.traits.execution = !function->script                  ? USP_EXECUTION_STUB
+                               : frame->is_builtin || offset >= 0 ? USP_EXECUTION_INTERPRETED
+                                                                  : USP_EXECUTION_COMPILED;
+    return add(walk, caption);
+}
+
+uint32_t usp_v8_frame_caption(struct usp_v8_walk *walk, const struct usp_v8_frame *frame)
+{
+    const struct usp_v8_code *code = frame->code;
+    if (code && code->is_regular_expression && !usp_v8_is_object(slot_of(walk, frame, USP_V8_CONTEXT_SLOT)))
+        return stub_caption(walk, "[regular expression]");
+    struct occupant occupant = occupant_of(walk, frame);
+    if (code && code->tier && is_vouched_for(walk, frame, occupant))
+        return compiled_caption(walk, frame);
+    if (occupant.exists)
+        return occupant_caption(walk, frame, occupant);
+    if (frame->is_builtin)
+        return 0;
+    int32_t type = usp_v8_frame_type(walk, frame);
+    if (type == walk->v8->layout.wasm_frame_type)
+        return stub_caption(walk, "[WebAssembly]");
+    return type || (code && !code->tier) ? stub_caption(walk, "[stub]") : unknown_caption(walk);
+}

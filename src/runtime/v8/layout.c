@@ -1,0 +1,193 @@
+#include "runtime/v8/layout.h"
+
+#include "base/alloc.h"
+#include "cfi/eh_frame_index.h"
+#include "object/symbols.h"
+#include "walk/module.h"
+
+#define PREFIX "v8dbg_"
+#define AT(member) offsetof(struct usp_v8_layout, member)
+
+enum {
+    ABSENT = -1,
+    MAGLEV_MAJOR = 13, /* Node is built without it before that */
+    FEWEST_BUILTIN_BYTES = 512 << 10,
+};
+
+/* Those of Node 18, 20, 22 and 24. The rules for what has no symbol hold for these. */
+static const struct {
+    int32_t major;
+    int32_t minor;
+} releases[] = {{10, 2}, {11, 3}, {12, 4}, {13, 6}};
+
+/* A field's symbol ends with its type, which changes, so a name that ends in "__" is a prefix. */
+static const struct item {
+    size_t place;
+    const char *names[2];
+    bool is_optional;
+} items[] = {
+    {AT(recipe.function_shared), {"class_JSFunction__shared__"}, false},
+    {AT(recipe.shared_name), {"class_SharedFunctionInfo__name_or_scope_info__"}, false},
+    {AT(recipe.shared_script),
+     {"class_SharedFunctionInfo__script__", "class_SharedFunctionInfo__script_or_debug_info__"},
+     false},
+    {AT(recipe.shared_flags), {"class_SharedFunctionInfo__flags__"}, false},
+    {AT(tagged_size), {"TaggedSize"}, false},
+    {AT(map_instance_type), {"class_Map__instance_type__"}, false},
+    {AT(array_length), {"class_FixedArrayBase__length__"}, false},
+    {AT(array_data), {"class_FixedArray__data__"}, false},
+    {AT(first_other_type), {"FirstNonstringType"}, false},
+    {AT(string_length), {"class_String__length__"}, false},
+    {AT(string_data), {"class_SeqOneByteString__chars__"}, false},
+    {AT(shared_type), {"type_SharedFunctionInfo__"}, false},
+    {AT(shared_wrapper_type), {"type_SharedFunctionInfoWrapper__"}, true},
+    {AT(scope_type), {"type_ScopeInfo__"}, false},
+    {AT(scope_local_count_index), {"scopeinfo_idx_ncontextlocals"}, false},
+    {AT(scope_first_local_index), {"scopeinfo_idx_first_vars"}, false},
+    {AT(debug_info_type), {"type_DebugInfo__"}, false},
+    {AT(script_type), {"type_Script__"}, false},
+    {AT(script_source), {"class_Script__source__"}, false},
+    {AT(script_name), {"class_Script__name__"}, false},
+    {AT(script_line_ends), {"class_Script__line_ends__"}, false},
+    {AT(bytecode_type), {"type_BytecodeArray__"}, false},
+    {AT(bytecode_data), {"class_BytecodeArray__data__"}, false},
+    {AT(bytecode_positions), {"class_BytecodeArray__wrapper__"}, true},
+    {AT(interpreter_data_type), {"type_InterpreterData__"}, false},
+    {AT(code_type), {"type_Code__"}, false},
+    {AT(stream_type), {"type_InstructionStream__", "type_Code__"}, false},
+    {AT(stream_instructions),
+     {"class_InstructionStream__instruction_start__", "class_Code__instruction_start__"},
+     false},
+    {AT(code_data), {"class_Code__wrapper__"}, true},
+    {AT(code_flags), {"class_Code__flags__"}, true},
+    {AT(code_size), {"class_Code__instruction_size__"}, true},
+    {AT(code_kind_mask), {"CodeKindFieldMask"}, false},
+    {AT(baseline_kind), {"CodeKindBaseline"}, false},
+    {AT(literals_index), {"DeoptimizationDataLiteralArrayIndex"}, true},
+    {AT(shared_index),
+     {"DeoptimizationDataSharedFunctionInfoIndex",
+      "DeoptimizationDataWrappedSharedFunctionInfoIndex"},
+     true},
+    {AT(inlinings_index), {"DeoptimizationDataInliningPositionsIndex"}, true},
+    {AT(bytecode_slot), {"off_fp_bytecode_array"}, false},
+    {AT(offset_slot), {"off_fp_bytecode_offset"}, false},
+    {AT(entry_frame_type), {"frametype_EntryFrame"}, false},
+    {AT(construct_entry_frame_type), {"frametype_ConstructEntryFrame"}, false},
+    {AT(wasm_frame_type), {"frametype_WasmFrame"}, false},
+};
+
+/* One that is 0 is not in the file. */
+static int32_t number_at(const struct usp_object *object, uint64_t address)
+{
+    struct usp_cursor cursor = usp_cursor_over(usp_object_bytes_at(object, address));
+    return address ? (int32_t)usp_read_u32(&cursor) : 0;
+}
+
+static const struct usp_object_symbol *symbol_for(const struct usp_object_symbol *symbols,
+                                                  const struct item *item)
+{
+    for (size_t i = 0; i < USP_COUNT(item->names) && item->names[i]; i++) {
+        const char *name = item->names[i];
+        size_t length = strlen(name);
+        length += name[length - 1] != '_';
+        USP_EACH (symbol, symbols)
+            if (!strncmp(symbol->name + strlen(PREFIX), name, length))
+                return symbol;
+    }
+    return NULL;
+}
+
+/* Returns the first name that is needed and missing, or NULL. */
+static const char *read_items(struct usp_v8_layout *layout, const struct usp_object *object)
+{
+    struct usp_object_symbol *symbols = NULL;
+    usp_object_symbols_starting(object, PREFIX, &symbols);
+    const char *missing = NULL;
+    for (const struct item *item = items; item < items + USP_COUNT(items) && !missing; item++) {
+        const struct usp_object_symbol *symbol = symbol_for(symbols, item);
+        int32_t value = symbol ? number_at(object, symbol->address) : ABSENT;
+        memcpy((char *)layout + item->place, &value, sizeof value);
+        missing = symbol || item->is_optional ? NULL : *item->names;
+    }
+    arrfree(symbols);
+    return missing;
+}
+
+static void default_to(int32_t *field, int32_t value)
+{
+    if (*field == ABSENT)
+        *field = value;
+}
+
+/* See code.h, script.tq and bytecode-array.tq in V8's src/objects. */
+static void derive_the_rest(struct usp_v8_layout *layout)
+{
+    bool has_wrappers = layout->code_data != ABSENT; /* which stand beside what is wanted */
+    layout->code_data = has_wrappers ? layout->code_data - 2 * USP_V8_WORD : 2 * USP_V8_WORD;
+    layout->code_positions = layout->code_data + USP_V8_WORD;
+    layout->bytecode_positions =
+        has_wrappers ? layout->bytecode_positions + USP_V8_WORD : 4 * USP_V8_WORD;
+    layout->recipe.script_id = layout->script_line_ends + USP_V8_WORD;
+    default_to(&layout->code_flags, 6 * USP_V8_WORD);
+    default_to(&layout->code_size, 7 * USP_V8_WORD);
+    default_to(&layout->literals_index, 2);
+    default_to(&layout->shared_index, 6);
+    default_to(&layout->inlinings_index, 7);
+}
+
+/* They are linked in as one block with no unwind information, and a stripped file names none. */
+static struct usp_range find_builtins(const struct usp_module *module)
+{
+    const struct usp_object *object = module->object;
+    struct usp_dwarf_section header = {.arch = object->arch,
+                                       .address = object->eh_frame_index,
+                                       .bytes = usp_object_bytes_at(object, object->eh_frame_index)};
+    struct usp_eh_frame_index index;
+    usp_eh_frame_index_read(&header, &index);
+    struct usp_range widest = {0};
+    for (size_t i = 1; i < index.count; i++) {
+        struct usp_range gap = {usp_eh_frame_index_start(&index, i - 1),
+                                usp_eh_frame_index_start(&index, i)};
+        if (gap.end - gap.start > USP_MAX(widest.end - widest.start, FEWEST_BUILTIN_BYTES))
+            widest = gap;
+    }
+    struct usp_range before;
+    if (widest.end && usp_lazy_table_extent(module->table, widest.start, &before))
+        widest.start = before.end;
+    return widest;
+}
+
+static bool is_known(int32_t major, int32_t minor)
+{
+    for (size_t i = 0; i < USP_COUNT(releases); i++)
+        if (releases[i].major == major && releases[i].minor == minor)
+            return true;
+    return false;
+}
+
+bool usp_v8_layout_read(struct usp_v8_layout *layout, const struct usp_module *module,
+                        struct usp_error *error)
+{
+    const struct usp_object *object = module->object;
+    int32_t major = number_at(object, usp_object_symbol_extent(object, USP_V8_MAJOR_SYMBOL).start);
+    int32_t minor =
+        number_at(object, usp_object_symbol_extent(object, "_ZN2v88internal7Version6minor_E").start);
+    if (!is_known(major, minor))
+        return usp_fail(error, "it has V8 %d.%d, and only those of Node 18, 20, 22 and 24 are known",
+                        major, minor);
+    const char *missing = read_items(layout, object);
+    if (missing)
+        return usp_fail(error, "its V8 %d.%d has no symbol " PREFIX "%s", major, minor, missing);
+    if (layout->tagged_size != USP_V8_WORD)
+        return usp_fail(error, "its V8 %d.%d compresses pointers, which is not supported", major,
+                        minor);
+    derive_the_rest(layout);
+    layout->has_known_maglev = major == MAGLEV_MAJOR;
+    struct usp_range sizes =
+        usp_object_symbol_extent(object, "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE");
+    layout->bytecode_sizes =
+        usp_slice(usp_object_bytes_at(object, sizes.start), 0, sizes.end - sizes.start);
+    layout->builtins = find_builtins(module);
+    return layout->builtins.end ||
+           usp_fail(error, "the builtins of its V8 %d.%d cannot be found", major, minor);
+}

@@ -1,0 +1,65 @@
+/* V8's layouts and numbers: from its v8dbg_ symbols, and else from the fields beside them. */
+#pragma once
+
+#include "object/object.h"
+#include "runtime/v8/recipe.h"
+
+/* Offsets, unless their names say otherwise. A type that a release lacks is -1. */
+struct usp_v8_layout {
+    struct usp_v8_recipe recipe;
+    int32_t tagged_size;
+    int32_t map_instance_type;
+    int32_t array_length;
+    int32_t array_data;
+
+    int32_t first_other_type; /* than a string's */
+    int32_t string_length;
+    int32_t string_data; /* or its first part, its parent, its twin or its resource */
+
+    int32_t shared_type;
+    int32_t shared_wrapper_type;
+    int32_t scope_type;
+    int32_t scope_local_count_index;
+    int32_t scope_first_local_index;
+    int32_t debug_info_type;
+    int32_t script_type;
+    int32_t script_source;
+    int32_t script_name;
+    int32_t script_line_ends;
+
+    int32_t bytecode_type;
+    int32_t bytecode_data;
+    int32_t bytecode_positions;
+    int32_t interpreter_data_type;
+
+    int32_t code_type;
+    int32_t stream_type; /* of the object that holds the instructions */
+    int32_t stream_instructions;
+    int32_t code_data; /* for deoptimisation, or a baseline function's bytecode */
+    int32_t code_positions;
+    int32_t code_flags;
+    int32_t code_size;
+    int32_t code_kind_mask;
+    int32_t baseline_kind;
+    int32_t literals_index; /* these three are in the data for deoptimisation */
+    int32_t shared_index;
+    int32_t inlinings_index;
+
+    int32_t bytecode_slot; /* of an interpreted frame, from its FP */
+    int32_t offset_slot;
+    int32_t entry_frame_type;
+    int32_t construct_entry_frame_type;
+    int32_t wasm_frame_type;
+
+    bool has_known_maglev;
+    struct usp_bytes bytecode_sizes; /* by scale, then by opcode; in the file, or none */
+    struct usp_range builtins;       /* in the file's own addresses */
+};
+
+/* The symbol that V8's file defines. */
+#define USP_V8_MAJOR_SYMBOL "_ZN2v88internal7Version6major_E"
+
+struct usp_module;
+
+bool usp_v8_layout_read(struct usp_v8_layout *layout, const struct usp_module *module,
+                        struct usp_error *error);

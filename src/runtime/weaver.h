@@ -1,0 +1,44 @@
+/*
+ * Names the frames of a glimpse, and puts them among the native ones. One call of the interpreter's
+ * evaluator runs the frames up to an entry, so those go just inside that call's frame.
+ */
+#pragma once
+
+#include "runtime/kind.h"
+
+enum usp_finding {
+    USP_FOUND_OTHER_CODE, /* or nothing */
+    USP_FOUND_FUNCTION,
+    USP_FOUND_SHIM, /* which the runtime's own tracebacks leave out */
+};
+
+/* The start of an interpreter's state. */
+struct usp_weaver {
+    struct usp_remote_glimpser taker;
+    struct usp_glimpse_steps steps;
+    /* Reads the function, file and line. A method in C has no file, and gets its caller's. */
+    enum usp_finding (*describe)(struct usp_weaver *weaver, const struct usp_glimpsed *frame,
+                                 struct usp_caption *caption);
+
+    struct usp_runtime *runtime;
+    /* The rest are stb_ds arrays and a map. */
+    struct usp_range *evaluator; /* in the file's own addresses */
+    struct {
+        struct usp_glimpsed key;
+        uint32_t value;
+    } * captions;
+    struct usp_strand *strands;
+    struct usp_frame *natives;
+};
+
+/* The runtime's recipe is then the taker's, once that has a kind. */
+void usp_weaver_init(struct usp_weaver *weaver, struct usp_runtime *runtime,
+                     struct usp_range evaluator);
+/* As a kind's `destroy`, for a state that came from malloc. */
+void usp_weaver_destroy(void *state);
+
+size_t usp_weaver_count_evaluators(const struct usp_weaver *weaver, size_t first,
+                                   const struct usp_stack *stack);
+/* As a kind's `weave`. */
+bool usp_weaver_weave(void *state, const struct usp_moment *moment, size_t first,
+                      struct usp_stack *stack);

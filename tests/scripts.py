@@ -1,0 +1,170 @@
+"""
+The script runtimes under test, and the truth about tests/programs/scripts/chains.*.
+
+There, a line with the mark "@call" makes that call of a chain, in the function of that name, or in
+the one named after the mark. The programs print when each scenario ran, or their own tracebacks.
+"""
+
+import functools
+import json
+import re
+import shutil
+import unittest
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from support import PROGRAMS, ROOT, build, full_only, functions, once, report, scratch, unspool
+
+TOOLS = ROOT / "build-tools"
+ENDINGS = {"python": "py", "ruby": "rb", "js": "cjs"}
+
+
+class Runtime(NamedTuple):
+    kind: str
+    version: tuple
+    path: Path
+
+    @property
+    def program(self):
+        return PROGRAMS / "scripts" / f"chains.{ENDINGS[self.kind]}"
+
+    def command(self, *arguments, flags=()):
+        if not self.path.exists():
+            raise unittest.SkipTest(f"needs {self.path}, which scripts/test installs")
+        return [self.path, *flags, self.program, bounce(), *map(str, arguments)]
+
+
+PYTHON = Runtime("python", (3, 11), Path("/usr/bin/python3"))
+RUBY = Runtime("ruby", (3, 1), Path("/usr/bin/ruby"))
+NODE = Runtime("js", (), Path("/usr/bin/node"))
+ALWAYS = [PYTHON, RUBY, NODE]
+OTHERS = [
+    *(Runtime("python", (3, n), TOOLS / f"python-3.{n}/bin/python3") for n in (9, 10, 12, 13, 14)),
+    *(Runtime("ruby", (3, n), TOOLS / f"ruby-3.{n}/bin/ruby") for n in (2, 3, 4)),
+    *(Runtime("js", (n,), TOOLS / f"node-{n}/bin/node") for n in (20, 22, 24)),
+]
+
+# Outermost first. A mark that a program lacks is left out.
+MAIN = ["top", "each", "main", "repeat"]
+PLAIN = ["plain", "middle", "größe_函数𠮷", "leaf"]
+CHAINS = {
+    "plain": [*MAIN, *PLAIN],
+    "deep": [*MAIN, *["deep"] * 500, "bottom", "leaf"],
+    "alternating": [*MAIN, *["alternating", "bounce", "callback"] * 50, "last", "leaf"],
+    "resuming": [*MAIN, "resuming", "doubled", "numbers", "leaf"],
+    "collecting": [*MAIN, "collecting", "litter"],
+    "threads": ["thread", "worker", "repeat", *PLAIN],
+}
+PARKED = ["alternating", "plain", "deep", "resuming"]
+
+
+@functools.cache
+def bounce(compiler="gcc"):
+    built = build("scripts/bounce.c", "-O2", "-shared", "-fPIC", compiler=compiler)
+    return shutil.copy(built, built.with_name("bounce.so"))
+
+
+def for_each_runtime(namespace):
+    """Makes a class of tests for each runtime from a class that has them."""
+
+    def make_classes(tests):
+        for runtime in ALWAYS + OTHERS:
+            name = "_".join([tests.__name__, runtime.kind, *map(str, runtime.version)])
+            made = type(name, (tests, unittest.TestCase), {"runtime": runtime})
+            made.__module__ = tests.__module__
+            namespace[name] = made if runtime in ALWAYS else once(full_only(made))
+        return tests
+
+    return make_classes
+
+
+@functools.cache
+def marks(runtime):
+    """By mark: the function, and its lines."""
+    found = {}
+    for number, text in enumerate(runtime.program.read_text().splitlines(), 1):
+        if mark := re.search(r"(?:#|//|/\*) @(\S+)(?: \*/.*| (.*))?$", text):
+            found.setdefault(mark[1], (mark[2] or mark[1], []))[1].append(number)
+    if runtime.kind == "python" and runtime.version < (3, 11):  # which has no qualified names
+        found = {mark: (name.split(".")[-1], lines) for mark, (name, lines) in found.items()}
+    return found
+
+
+def chain(runtime, scenario):
+    """The function and the lines of each frame, outermost first; no lines for the native one."""
+    known = dict(marks(runtime))
+    calls = CHAINS[scenario]
+    known["callback"] = known["alternating"]
+    known["alternating"] = "alternating", known["callback"][1]
+    known["bounce"] = f"bounce_{runtime.kind}", None
+    if runtime.kind == "js" and scenario == "collecting":
+        known["collector"] = "collecting", known["collecting"][1]
+        calls = [*MAIN, "collector", "collecting", "litter"]
+    if runtime.kind == "js" and scenario == "threads":
+        calls = ["top", *calls]
+    return [known[call] for call in calls if call in known]
+
+
+def own_frames(runtime, sample):
+    """Those of the program and its extension, outermost first; and those that are unknown."""
+    return [
+        frame
+        for frame in reversed(sample["frames"])
+        if (Path(frame.get("file", "")).name == runtime.program.name and frame["mode"] != "stub")
+        or (frame["kind"] == runtime.kind and "function" not in frame)
+        or frame.get("function", "").startswith("bounce_")
+    ]
+
+
+def verdict(runtime, expected, sample):
+    """ "leaf" or "on the way" if the sample is right; else what is wrong."""
+    frames = own_frames(runtime, sample)
+    if frames and frames[-1].get("function") == "now":  # between two rounds
+        frames.pop()
+    if sample["end"] != "root":
+        return sample["end"]
+    for index, (frame, (name, lines)) in enumerate(zip(frames, expected, strict=False)):
+        is_last = index == len(frames) - 1
+        # The last frame can be anywhere in its function, and the marks tell only of a leaf.
+        if is_last and index < len(expected) - 1 and frame.get("function") == name:
+            continue
+        if frame.get("function") != name or (lines and frame.get("line") not in lines):
+            return f"{frame.get('function')}:{frame.get('line')} for {name}:{lines}"
+    if not frames or len(frames) > len(expected):
+        return f"{len(frames)} frames for {len(expected)}"
+    return "leaf" if len(frames) == len(expected) else "on the way"
+
+
+def spans(printed):
+    """The scenario, thread, start and end that a program prints for each run."""
+    return [json.loads(line) for line in printed.splitlines()]
+
+
+def during(span, samples):
+    _, tid, start, end = span
+    return [
+        sample
+        for sample in samples
+        if sample["tid"] == tid and start < sample["time_ns"] < end and sample["frames"]
+    ]
+
+
+def verdicts(runtime, samples, printed):
+    """By scenario, how often each verdict came."""
+    found = {}
+    for span in spans(printed):
+        expected = chain(runtime, span[0])
+        counts = found.setdefault(span[0], Counter())
+        for sample in during(span, samples):
+            is_in_fiber = runtime.kind == "ruby" and "numbers" in functions(sample)
+            counts[verdict(runtime, expected[-3:] if is_in_fiber else expected, sample)] += 1
+    return found
+
+
+def record(command, *options):
+    """The samples, and how the recorder ended."""
+    path = scratch() / "script.usp"
+    done = unspool("record", "-o", path, *options, "--", *command)
+    done.path = path
+    return report(path), done

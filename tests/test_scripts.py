@@ -1,0 +1,267 @@
+"""`record` on Node, Python and Ruby, held to call chains that are known by construction."""
+
+import os
+import re
+import shutil
+import struct
+import sys
+import unittest
+from collections import Counter
+
+from script_truths import assert_chains, assert_no_wrong_name, modules_of
+from scripts import (
+    ALWAYS,
+    CHAINS,
+    NODE,
+    OTHERS,
+    PYTHON,
+    RUBY,
+    TOOLS,
+    during,
+    for_each_runtime,
+    own_frames,
+    record,
+    spans,
+)
+from support import (
+    LIBRARIES,
+    ROOT,
+    UNSPOOL,
+    full_only,
+    functions,
+    need_ebpf,
+    need_perf_events,
+    once,
+    report,
+    run,
+    scratch,
+    unspool,
+    write,
+)
+
+EBPF = "--engine", "ebpf", "-F", "997"
+
+
+def kinds(samples):
+    return {frame["kind"] for sample in samples for frame in sample["frames"]} - {"kernel"}
+
+
+@for_each_runtime(globals())
+class Chains:
+    def test_ebpf(self):
+        need_ebpf()
+        samples, done = record(self.runtime.command(0.3, *CHAINS), *EBPF)
+        assert_chains(self, self.runtime, samples, done.stdout)
+        self.assertNotIn("frames from", done.stderr)
+
+    def test_code_that_comes_and_goes_gets_no_wrong_name(self):
+        need_ebpf()
+        flags = ["--stress-compaction"] if self.runtime.kind == "js" else []
+        samples, done = record(self.runtime.command(0.5, "churning", flags=flags), *EBPF)
+        assert_no_wrong_name(self, samples, done.stdout)
+
+
+class OtherEngines(unittest.TestCase):
+    def test_ptrace(self):
+        for runtime in ALWAYS:
+            with self.subTest(runtime.kind):
+                samples, done = record(runtime.command(0.2, *CHAINS), "--engine", "ptrace", "-F", "499")
+                assert_chains(self, runtime, samples, done.stdout)
+
+    def test_perf_says_what_it_leaves_out(self):
+        need_perf_events()
+        for runtime in PYTHON, RUBY:
+            with self.subTest(runtime.kind):
+                samples, done = record(runtime.command(0.2, "resuming"), "--engine", "perf")
+                self.assertEqual(kinds(samples), {"native"})
+                self.assertEqual(len(re.findall(r"no \w+ frames.*perf engine", done.stderr)), 1)
+                ends = Counter(sample["end"] for sample in during(spans(done.stdout)[0], samples))
+                self.assertGreater(ends["root"], 0.95 * ends.total(), ends)
+
+    def test_perf_gives_the_javascript_that_it_can_prove(self):
+        need_perf_events()
+        scenarios = "plain", "resuming"
+        samples, done = record(NODE.command(0.4, *scenarios), "--engine", "perf")
+        assert_chains(self, NODE, samples, done.stdout, scenarios, share=0.8)
+        command = NODE.command(0.5, "churning", flags=["--stress-compaction"])
+        samples, done = record(command, "--engine", "perf")
+        assert_no_wrong_name(self, samples, done.stdout)
+
+    def test_waits(self):
+        need_ebpf()
+        sleepers = [
+            (PYTHON, "-c", "import time\ndef nap(): time.sleep(0.2)\nfor _ in 1, 2, 3: nap()"),
+            (RUBY, "-e", "def nap = sleep(0.2)\n3.times { nap }"),
+        ]
+        for runtime, *script in sleepers:
+            for mode in "wall", "off-cpu":
+                with self.subTest(runtime=runtime.kind, mode=mode):
+                    samples, _ = record([runtime.path, *script], "--mode", mode)
+                    asleep = sum(each["period"] for each in samples if "nap" in functions(each))
+                    self.assertGreater(asleep, 0.35e9)
+
+    def test_without_ebpf_auto_takes_ptrace_for_a_script_and_perf_for_the_rest(self):
+        need_perf_events()
+        script = write("job", b"#!/usr/bin/env python3\n")
+        script.chmod(0o755)
+        no_ebpf = ["setpriv", "--bounding-set=-bpf,-sys_admin"] if os.geteuid() == 0 else []
+        commands = ([PYTHON.path, "-V"], "ptrace"), ([script], "ptrace"), (["true"], "perf")
+        for command, engine in commands:
+            done = run(*no_ebpf, UNSPOOL, "record", "-o", "/dev/null", "--", *command)
+            self.assertIn(f"({engine} engine", done.stderr)
+
+
+class Tiers(unittest.TestCase):
+    def modes(self, runtime, *flags):
+        need_ebpf()
+        scenarios = "plain", "alternating", "resuming"
+        samples, done = record(runtime.command(0.25, *scenarios, flags=flags), *EBPF)
+        assert_chains(self, runtime, samples, done.stdout, scenarios, share=0.97)
+        frames = [frame for sample in samples for frame in own_frames(runtime, sample)]
+        return Counter((frame.get("mode"), frame.get("tier")) for frame in frames)
+
+    def check_tiers(self, runtime):
+        found = self.modes(runtime, "--max-optimized-bytecode-size=0", "--no-sparkplug", "--no-maglev")
+        self.assertEqual({mode for mode, _ in found} - {None}, {"interpreted"})
+        found = self.modes(runtime, "--always-sparkplug", "--no-opt", "--no-maglev")
+        self.assertGreater(found["compiled", 1], 0.5 * found.total(), found)
+        found = self.modes(runtime, "--always-turbofan", "--no-maglev")
+        self.assertGreater(found["inlined", 3], 100, found)
+
+    def test_interpreted_baseline_and_optimised(self):
+        self.check_tiers(NODE)
+
+    @once
+    @full_only
+    def test_in_newer_releases(self):
+        for runtime in OTHERS[-2:]:
+            with self.subTest(runtime.version):
+                self.check_tiers(runtime)
+        found = self.modes(OTHERS[-1], "--max-lazy", "--no-turbofan", "--invocation-count-for-maglev=2")
+        self.assertGreater(found["inlined", 2], 100, found)
+
+
+class Reports(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.recordings = {
+            runtime: record(runtime.command(0.2, "alternating"), "--engine", "ptrace")
+            for runtime in ALWAYS
+        }
+
+    def test_hiding_the_interpreter_keeps_the_script_and_other_native_code(self):
+        for runtime, (samples, done) in self.recordings.items():
+            with self.subTest(runtime.kind):
+                hidden = report(done.path, "--hide-interpreter")
+                self.assertEqual(len(hidden), len(samples))
+                for before, after in zip(samples, hidden, strict=True):
+                    if runtime.kind not in kinds([before]):
+                        self.assertEqual(before, after)
+                        continue
+                    self.assertEqual(own_frames(runtime, before), own_frames(runtime, after))
+                    own = [m for m in modules_of(after) if re.match("(lib)?(python|ruby|node)", m)]
+                    self.assertEqual(own, [])
+
+    def test_no_symbols_leaves_physical_frames(self):
+        for runtime in PYTHON, RUBY:
+            samples, done = self.recordings[runtime]
+            bare = report(done.path, "--no-symbols")
+            for named, physical in zip(samples, bare, strict=True):
+                native = [f for f in named["frames"] if f["kind"] == "native" and not f.get("inlined")]
+                self.assertEqual([f["address"] for f in native], [f["address"] for f in physical["frames"]])
+
+
+def patched(path, symbol, value):
+    """A copy of the file, in which a variable starts with other bytes."""
+    copy = shutil.copy(path, scratch() / path.name)
+    address = int(re.search(rf"(\w+) \w {symbol}\b", run("nm", "-D", path).stdout)[1], 16)
+    loads = re.findall(r"LOAD +(\w+) (\w+) \w+ (\w+)", run("readelf", "-lW", path).stdout)
+    for offset, start, size in ([int(number, 16) for number in load] for load in loads):
+        if start <= address < start + size:
+            with open(copy, "r+b") as file:
+                file.seek(address - start + offset)
+                file.write(value)
+    return copy
+
+
+class BadConditions(unittest.TestCase):
+    def assert_native_with_one_warning(self, command, warning):
+        samples, done = record(command, "--engine", "ptrace")
+        self.assertEqual(kinds(samples), {"native"})
+        self.assertEqual(len(re.findall(r"no \w+ frames from", done.stderr)), 1, done.stderr)
+        self.assertRegex(done.stderr, warning)
+
+    def test_an_unknown_python(self):
+        python = patched(PYTHON.path.resolve(), "Py_Version", struct.pack("I", 0x036300F0))
+        command = "env", "PYTHONHOME=/usr", python, "-c", "sum(range(10**7))"
+        self.assert_native_with_one_warning(command, r"it is Python 3\.99")
+
+    def test_an_unknown_ruby(self):
+        library = patched(LIBRARIES / "libruby-3.1.so.3.1", "ruby_version", b"7.7.7")
+        command = "env", f"LD_PRELOAD={library}", RUBY.path, "--disable-gems", "-e", "(10**6).times {}"
+        self.assert_native_with_one_warning(command, r"it is Ruby 7\.7\.7")
+
+    def test_a_v8_that_is_built_otherwise(self):
+        holders = re.findall(r"=> (\S+/libnode\S+)", run("ldd", NODE.path).stdout)
+        changed = patched(ROOT / [*holders, NODE.path][0], "v8dbg_TaggedSize", struct.pack("i", 4))
+        node = ["env", f"LD_PRELOAD={changed}", NODE.path] if holders else [changed]
+        self.assert_native_with_one_warning([*node, "-e", "0"], r"its V8 \d+\.\d+ compresses")
+
+    def test_forks_keep_their_own_names(self):
+        need_ebpf()
+        script = """if True:
+            import os, time
+            name = "in_parent" if os.fork() else "in_child"
+            exec(f"def {name}(end):\\n while time.monotonic() < end: sum(range(9999))")
+            globals()[name](time.monotonic() + 0.4)
+            print(name, os.getpid())"""
+        samples, done = record([PYTHON.path, "-c", script], *EBPF)
+        seen = {
+            f"{name} {sample['pid']}"
+            for sample in samples
+            for name in functions(sample)
+            if name in ("in_parent", "in_child")
+        }
+        self.assertEqual(seen, set(done.stdout.splitlines()))
+
+    def test_frames_past_the_limit_are_unknown(self):
+        script = """if True:
+            import sys
+            sys.setrecursionlimit(9999)
+            def down(depth):
+                return down(depth - 1) if depth else sum(range(10**7))
+            down(5000)"""
+        samples, _ = record([PYTHON.path, "-c", script], "--engine", "ptrace", "-F", "99")
+        deepest = max(samples, key=lambda sample: len(sample["frames"]))
+        names = [frame.get("function") for frame in deepest["frames"] if frame["kind"] == "python"]
+        self.assertEqual(names, ["down"] * 4096 + [None])
+
+    def test_a_file_name_that_is_not_utf_8(self):
+        script = write(os.fsdecode(b"caf\xe9.py"), b"sum(range(10**7))")
+        _, done = record([PYTHON.path, script], "--engine", "ptrace")
+        self.assertIn("caf\\xe9.py", unspool("report", done.path, "-f", "jsonl").stdout.replace("\\\\", "\\"))
+
+    @once
+    @full_only
+    def test_a_stripped_ruby_that_exports_no_evaluator(self):
+        need_ebpf()
+        runtime = next(each for each in OTHERS if each[:2] == ("ruby", (3, 4)))
+        library = scratch() / "libruby.so.3.4"
+        run("strip", "-o", library, TOOLS / "ruby-3.4/lib" / library.name)
+        paths = f"RUBYLIB={':'.join(run(runtime.path, '-e', 'puts $:').stdout.split())}"
+        command = "env", f"LD_PRELOAD={library}", paths, *runtime.command(0.3, "alternating", flags=["--disable-gems"])
+        samples, done = record(command, *EBPF)
+        self.assertNotIn("rb_vm_exec", {name for sample in samples for name in functions(sample)})
+        assert_chains(self, runtime, samples, done.stdout, ["alternating"])
+
+
+@once
+@full_only
+class Tables(unittest.TestCase):
+    def test_pythons_is_what_its_headers_give(self):
+        folders = [
+            ROOT / ("/usr" if minor == 11 else TOOLS / f"python-3.{minor}") / f"include/python3.{minor}"
+            for minor in range(9, 15)
+        ]
+        made = run(sys.executable, ROOT / "scripts/runtime_layouts.py", "cpython", *folders).stdout
+        self.assertEqual(made, (ROOT / "src/runtime/cpython/releases.inc").read_text())
