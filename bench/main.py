@@ -11,6 +11,7 @@ import in_process
 import java
 import library
 import sampling
+import script_runtimes
 import stacks
 import tables
 
@@ -20,6 +21,7 @@ PARTS = {
     "ebpf": ebpf.engine,
     "fleet": fleet.overhead,
     "java": java.hotspot,
+    "scripts": script_runtimes.overhead,
     "table": tables.whole_table,
     "core": stacks.core_speed,
     "pause": stacks.pauses,

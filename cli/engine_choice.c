@@ -27,7 +27,8 @@ static bool suits(const struct usp_engine *engine, const struct usp_engine_optio
     return (engine->modes & USP_BIT(options->mode)) && (options->pid || !engine->needs_pid);
 }
 
-int choose_engine(const struct usp_engine_options *options, bool runs_script, struct sampling *sampling)
+int choose_engine(const struct usp_engine_options *options, bool runs_script,
+                  struct sampling *sampling)
 {
     const struct usp_engine *wanted = sampling->engine;
     if (wanted && !(wanted->modes & USP_BIT(options->mode)))

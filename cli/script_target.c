@@ -50,6 +50,7 @@ bool target_runs_script(const struct target *target)
 {
     bool is_found = target->argv && is_script_command(*target->argv);
     if (!target->argv && target->pid)
-        usp_proc_mappings((struct usp_task_id){target->pid, target->pid}, look_at_mapping, &is_found);
+        usp_proc_mappings((struct usp_task_id){target->pid, target->pid}, look_at_mapping,
+                          &is_found);
     return is_found;
 }

@@ -3,8 +3,8 @@
 #include "output.h"
 
 #include "export/export.h"
-#include "profile/thinning.h"
 #include "profile/namer.h"
+#include "profile/thinning.h"
 #include "source/core.h"
 #include "source/live_stacks.h"
 

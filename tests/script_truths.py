@@ -4,8 +4,9 @@ import json
 import re
 from pathlib import Path
 
-from scripts import CHAINS, during, spans, verdicts
 from support import functions
+
+from scripts import CHAINS, during, spans, verdicts
 
 EVALUATORS = {"python": "_PyEval_EvalFrameDefault", "ruby": "rb_vm_exec"}
 
@@ -41,7 +42,8 @@ def assert_no_wrong_name(case, samples, printed):
 def comparable(runtime, name, file, line):
     """A frame, less what the runtime's own traceback has no word for, or words its own way."""
     if runtime.kind == "js":
-        return (name or "(anonymous)").split(".")[-1], file, line
+        is_computed = not name or name.endswith("]")  # a property of each function object
+        return ("(anonymous)" if is_computed else name).split(".")[-1], file, line
     if runtime.kind == "python":
         return name.split(".")[-1], file, line
     return re.sub(r"[\w:]+[#.]", "", name), file, line
@@ -89,4 +91,8 @@ def assert_at_evaluators(case, runtime, thread):
 
 
 def modules_of(sample):
-    return {Path(frame.get("module", "")).name for frame in sample["frames"] if frame["kind"] == "native"}
+    return {
+        Path(frame.get("module", "")).name
+        for frame in sample["frames"]
+        if frame["kind"] == "native"
+    }

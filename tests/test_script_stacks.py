@@ -11,7 +11,6 @@ from pathlib import Path
 from chains import started
 from parked import stacks, wait_until
 from script_truths import assert_agree, assert_chains
-from scripts import ALWAYS, PARKED, bounce, for_each_runtime
 from support import (
     ROOT,
     allow_cores,
@@ -24,6 +23,8 @@ from support import (
     scratch,
     unspool,
 )
+
+from scripts import ALWAYS, PARKED, bounce, for_each_runtime
 
 
 def is_asleep(pid, tid):
@@ -52,7 +53,7 @@ def parked(runtime):
 
 def core_of(process):
     need_local_cores()
-    process.send_signal(signal.SIGSYS)  # which none of them handles
+    process.send_signal(signal.SIGXCPU)  # which none of them handles
     process.wait(120)
     (core,) = process.folder.glob("*core*")
     return core
@@ -89,7 +90,7 @@ try() {
     until [ $(wc -l </tmp/$kind.printed) = $count ]; do sleep 1; done
     sleep 1
     ./unspool stack -p $! -f jsonl >/tmp/$kind.live || true
-    kill -SYS $!
+    kill -XCPU $!
     wait $! || true
     ./unspool stack --core /tmp/core -f jsonl >/tmp/$kind.core || true
     rm /tmp/core

@@ -9,20 +9,6 @@ import unittest
 from collections import Counter
 
 from script_truths import assert_chains, assert_no_wrong_name, modules_of
-from scripts import (
-    ALWAYS,
-    CHAINS,
-    NODE,
-    OTHERS,
-    PYTHON,
-    RUBY,
-    TOOLS,
-    during,
-    for_each_runtime,
-    own_frames,
-    record,
-    spans,
-)
 from support import (
     LIBRARIES,
     ROOT,
@@ -39,7 +25,22 @@ from support import (
     write,
 )
 
-EBPF = "--engine", "ebpf", "-F", "997"
+from scripts import (
+    ALWAYS,
+    CHAINS,
+    NODE,
+    OTHERS,
+    PYTHON,
+    RUBY,
+    TOOLS,
+    during,
+    for_each_runtime,
+    own_frames,
+    record,
+    spans,
+)
+
+EBPF = "--engine", "ebpf", "-F", "599"
 
 
 def kinds(samples):
@@ -65,7 +66,9 @@ class OtherEngines(unittest.TestCase):
     def test_ptrace(self):
         for runtime in ALWAYS:
             with self.subTest(runtime.kind):
-                samples, done = record(runtime.command(0.2, *CHAINS), "--engine", "ptrace", "-F", "499")
+                samples, done = record(
+                    runtime.command(0.2, *CHAINS), "--engine", "ptrace", "-F", "499"
+                )
                 assert_chains(self, runtime, samples, done.stdout)
 
     def test_perf_says_what_it_leaves_out(self):
@@ -121,7 +124,9 @@ class Tiers(unittest.TestCase):
         return Counter((frame.get("mode"), frame.get("tier")) for frame in frames)
 
     def check_tiers(self, runtime):
-        found = self.modes(runtime, "--max-optimized-bytecode-size=0", "--no-sparkplug", "--no-maglev")
+        found = self.modes(
+            runtime, "--max-optimized-bytecode-size=0", "--no-sparkplug", "--no-maglev"
+        )
         self.assertEqual({mode for mode, _ in found} - {None}, {"interpreted"})
         found = self.modes(runtime, "--always-sparkplug", "--no-opt", "--no-maglev")
         self.assertGreater(found["compiled", 1], 0.5 * found.total(), found)
@@ -137,7 +142,9 @@ class Tiers(unittest.TestCase):
         for runtime in OTHERS[-2:]:
             with self.subTest(runtime.version):
                 self.check_tiers(runtime)
-        found = self.modes(OTHERS[-1], "--max-lazy", "--no-turbofan", "--invocation-count-for-maglev=2")
+        found = self.modes(
+            OTHERS[-1], "--max-lazy", "--no-turbofan", "--invocation-count-for-maglev=2"
+        )
         self.assertGreater(found["inlined", 2], 100, found)
 
 
@@ -167,8 +174,12 @@ class Reports(unittest.TestCase):
             samples, done = self.recordings[runtime]
             bare = report(done.path, "--no-symbols")
             for named, physical in zip(samples, bare, strict=True):
-                native = [f for f in named["frames"] if f["kind"] == "native" and not f.get("inlined")]
-                self.assertEqual([f["address"] for f in native], [f["address"] for f in physical["frames"]])
+                native = [
+                    f for f in named["frames"] if f["kind"] == "native" and not f.get("inlined")
+                ]
+                self.assertEqual(
+                    [f["address"] for f in native], [f["address"] for f in physical["frames"]]
+                )
 
 
 def patched(path, symbol, value):
@@ -198,7 +209,14 @@ class BadConditions(unittest.TestCase):
 
     def test_an_unknown_ruby(self):
         library = patched(LIBRARIES / "libruby-3.1.so.3.1", "ruby_version", b"7.7.7")
-        command = "env", f"LD_PRELOAD={library}", RUBY.path, "--disable-gems", "-e", "(10**6).times {}"
+        command = (
+            "env",
+            f"LD_PRELOAD={library}",
+            RUBY.path,
+            "--disable-gems",
+            "-e",
+            "(10**6).times {}",
+        )
         self.assert_native_with_one_warning(command, r"it is Ruby 7\.7\.7")
 
     def test_a_v8_that_is_built_otherwise(self):
@@ -239,7 +257,9 @@ class BadConditions(unittest.TestCase):
     def test_a_file_name_that_is_not_utf_8(self):
         script = write(os.fsdecode(b"caf\xe9.py"), b"sum(range(10**7))")
         _, done = record([PYTHON.path, script], "--engine", "ptrace")
-        self.assertIn("caf\\xe9.py", unspool("report", done.path, "-f", "jsonl").stdout.replace("\\\\", "\\"))
+        self.assertIn(
+            "caf\\xe9.py", unspool("report", done.path, "-f", "jsonl").stdout.replace("\\\\", "\\")
+        )
 
     @once
     @full_only
@@ -249,7 +269,12 @@ class BadConditions(unittest.TestCase):
         library = scratch() / "libruby.so.3.4"
         run("strip", "-o", library, TOOLS / "ruby-3.4/lib" / library.name)
         paths = f"RUBYLIB={':'.join(run(runtime.path, '-e', 'puts $:').stdout.split())}"
-        command = "env", f"LD_PRELOAD={library}", paths, *runtime.command(0.3, "alternating", flags=["--disable-gems"])
+        command = (
+            "env",
+            f"LD_PRELOAD={library}",
+            paths,
+            *runtime.command(0.3, "alternating", flags=["--disable-gems"]),
+        )
         samples, done = record(command, *EBPF)
         self.assertNotIn("rb_vm_exec", {name for sample in samples for name in functions(sample)})
         assert_chains(self, runtime, samples, done.stdout, ["alternating"])
@@ -260,7 +285,9 @@ class BadConditions(unittest.TestCase):
 class Tables(unittest.TestCase):
     def test_pythons_is_what_its_headers_give(self):
         folders = [
-            ROOT / ("/usr" if minor == 11 else TOOLS / f"python-3.{minor}") / f"include/python3.{minor}"
+            ROOT
+            / ("/usr" if minor == 11 else TOOLS / f"python-3.{minor}")
+            / f"include/python3.{minor}"
             for minor in range(9, 15)
         ]
         made = run(sys.executable, ROOT / "scripts/runtime_layouts.py", "cpython", *folders).stdout

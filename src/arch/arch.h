@@ -97,7 +97,7 @@ struct usp_arch {
     const uint8_t *status_registers;
     uint8_t status_register_count;
     uint8_t status_thread_pointer; /* which word that is; 0 if none */
-    uint16_t status_size; /* in bytes, which tells a task's architecture */
+    uint16_t status_size;          /* in bytes, which tells a task's architecture */
 
     /* perf numbers the registers in a third way, by their bits in a mask. */
     struct usp_register_order perf_order;

@@ -15,7 +15,8 @@ static const char *const kind_names[] = {
     [USP_LABEL_ALL] = "all",         [USP_LABEL_EVENT] = "event",
     [USP_LABEL_COMMAND] = "command", [USP_LABEL_INCOMPLETE] = "incomplete",
     [USP_LABEL_NATIVE] = "native",   [USP_LABEL_KERNEL] = "kernel",
-    [USP_LABEL_JAVA] = "java", [USP_LABEL_JS] = "js", [USP_LABEL_PYTHON] = "python", [USP_LABEL_RUBY] = "ruby",
+    [USP_LABEL_JAVA] = "java",       [USP_LABEL_JS] = "js",
+    [USP_LABEL_PYTHON] = "python",   [USP_LABEL_RUBY] = "ruby",
 };
 
 /* An stb_ds string map, used as a set that numbers its keys in order of arrival. */

@@ -199,8 +199,7 @@ static usp_id frame_id(struct usp_collector *collector, const struct usp_observa
     uint64_t stamp = frame->caption ? stamp_of(observation) : space->stamp;
     struct cached_frame *slot =
         &collector->memory->frames[usp_cache_slot(space, key, CACHED_FRAME_BITS)];
-    if (slot->address == frame->address && slot->stamp == stamp &&
-        slot->manner == manner_of(frame))
+    if (slot->address == frame->address && slot->stamp == stamp && slot->manner == manner_of(frame))
         return slot->frame;
     struct usp_location location = locate(collector, observation, frame);
     struct usp_profile_frame entry = {

@@ -207,12 +207,8 @@ bool usp_profile_keep_event(struct usp_profile *profile, const char *name)
 const char *usp_frame_kind_name(enum usp_frame_kind kind)
 {
     static const char *const names[USP_KIND_COUNT] = {
-        [USP_KIND_NATIVE] = "native",
-        [USP_KIND_KERNEL] = "kernel",
-        [USP_KIND_JAVA] = "java",
-        [USP_KIND_JS] = "js",
-        [USP_KIND_PYTHON] = "python",
-        [USP_KIND_RUBY] = "ruby",
+        [USP_KIND_NATIVE] = "native", [USP_KIND_KERNEL] = "kernel", [USP_KIND_JAVA] = "java",
+        [USP_KIND_JS] = "js",         [USP_KIND_PYTHON] = "python", [USP_KIND_RUBY] = "ruby",
     };
     return names[kind];
 }

@@ -24,7 +24,8 @@ static void thin(struct usp_profile *profile, const struct verdict *by_location)
         stacks[i].dropped_beside |= verdict.dropped_beside;
         node.caller = stacks[i].thinned;
         if (!verdict.dropped_beside)
-            stacks[i].thinned = stacks[i].dropped_beside ? usp_profile_node(profile, node) : (usp_id)i;
+            stacks[i].thinned =
+                stacks[i].dropped_beside ? usp_profile_node(profile, node) : (usp_id)i;
     }
     USP_EACH (trace, profile->traces)
         if (stacks[trace->stack].kinds & stacks[trace->stack].dropped_beside)
@@ -33,7 +34,8 @@ static void thin(struct usp_profile *profile, const struct verdict *by_location)
 
 void usp_profile_drop_names(struct usp_profile *profile)
 {
-    USP_AUTO_FREE struct verdict *verdicts = usp_zalloc(arrlenu(profile->locations), sizeof *verdicts);
+    USP_AUTO_FREE struct verdict *verdicts =
+        usp_zalloc(arrlenu(profile->locations), sizeof *verdicts);
     bool has_woven = false;
     for (size_t i = 0; i < arrlenu(profile->locations); i++) {
         struct usp_location *location = &profile->locations[i];
@@ -49,7 +51,8 @@ void usp_profile_drop_names(struct usp_profile *profile)
 
 void usp_profile_hide_interpreters(struct usp_profile *profile)
 {
-    USP_AUTO_FREE struct verdict *verdicts = usp_zalloc(arrlenu(profile->locations), sizeof *verdicts);
+    USP_AUTO_FREE struct verdict *verdicts =
+        usp_zalloc(arrlenu(profile->locations), sizeof *verdicts);
     for (size_t i = 0; i < arrlenu(profile->locations); i++) {
         const struct usp_location *location = &profile->locations[i];
         enum usp_frame_kind served =

@@ -17,7 +17,8 @@ enum usp_frame_kind {
     USP_KIND_COUNT
 };
 
-/* Whether frames of the kind are kept off the stack, and are woven in among those that are on it. */
+/* Whether frames of the kind are kept off the stack, and are woven in among those that are on it.
+ */
 static inline bool usp_kind_is_woven(enum usp_frame_kind kind)
 {
     return kind == USP_KIND_PYTHON || kind == USP_KIND_RUBY;

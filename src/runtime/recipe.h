@@ -1,6 +1,7 @@
 /*
- * Some runtimes keep their frames off the stack, or move their objects. What identifies such a frame
- * is glimpsed at the instant of the sample, and named later. Freestanding, as BPF takes glimpses.
+ * Some runtimes keep their frames off the stack, or move their objects. What identifies such a
+ * frame is glimpsed at the instant of the sample, and named later. Freestanding, as BPF takes
+ * glimpses.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* Glimpses that user space takes of a thread that stands still, and its later looks at an object. */
+/* Glimpses that user space takes of a thread that stands still, and its later looks at an object.
+ */
 #pragma once
 
 #include "runtime/glimpser.h"

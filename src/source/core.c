@@ -207,8 +207,8 @@ void usp_core_collect(struct usp_core *core, struct usp_collector *collector)
         struct usp_snapshot snapshot = snapshot_of(core, thread);
         stack->count = 0;
         runtime.remote.tid = thread->tid;
-        struct usp_moment moment = {.thread_pointer =
-                                        thread->thread_pointer ?: snapshot.registers.thread_pointer};
+        struct usp_moment moment = {.thread_pointer = thread->thread_pointer
+                                                          ?: snapshot.registers.thread_pointer};
         usp_runtime_walk(&runtime, walker, &snapshot, &moment, stack);
         usp_runtime_weave(&runtime, &moment, 0, stack);
         struct usp_observation observation = {

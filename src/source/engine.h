@@ -57,7 +57,8 @@ extern const struct usp_engine usp_ebpf_engine, usp_perf_engine, usp_ptrace_engi
 
 /* The best first. Ends with NULL. */
 extern const struct usp_engine *const usp_engines[];
-/* The same for a target that runs a script, whose frames must be read at the instant of a sample. */
+/* The same for a target that runs a script, whose frames must be read at the instant of a sample.
+ */
 extern const struct usp_engine *const usp_script_engines[];
 
 /* NULL if there is none. */

@@ -179,7 +179,8 @@ static bool walk_waiting(struct usp_ptrace_sampler *sampler, struct usp_roster_t
     usp_capture_stack(&sampler->capture, thread->watch.task);
     walk(sampler, thread);
     return confirm_walk(sampler, thread) &&
-           (usp_capture_is_whole(&sampler->capture, &sampler->stack) || usp_proc_is_uninterruptible(tid));
+           (usp_capture_is_whole(&sampler->capture, &sampler->stack) ||
+            usp_proc_is_uninterruptible(tid));
 }
 
 static void sample_waiting(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,

@@ -90,7 +90,8 @@ USP_INLINE bool usp_cpython_glimpse_thread(struct usp_glimpser *glimpser)
     if (glimpser->thread_pointer - usp_viewed(glimpser, layout->thread_id) >= USP_LARGEST_PTHREAD)
         return true;
     uint64_t frame = usp_viewed(glimpser, layout->thread_frame);
-    glimpser->frame = release->has_cframes ? usp_peek(glimpser, frame + layout->cframe_frame) : frame;
+    glimpser->frame =
+        release->has_cframes ? usp_peek(glimpser, frame + layout->cframe_frame) : frame;
     if (glimpser->frame)
         glimpser->thread = 0;
     return true;

@@ -1,4 +1,5 @@
-/* Where CPython keeps what is read of it. Each number is an offset in the structure that it names. */
+/* Where CPython keeps what is read of it. Each number is an offset in the structure that it names.
+ */
 #pragma once
 
 #include "base/common.h"

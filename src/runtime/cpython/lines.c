@@ -66,9 +66,9 @@ static uint32_t line_in_3_11(struct usp_cursor *table, uint32_t line, int64_t of
 uint32_t usp_cpython_line(const struct usp_cpython_lines *lines, int32_t position)
 {
     struct usp_cursor table = usp_cursor_over(lines->table);
-    uint32_t line = lines->minor == 9    ? line_in_3_9(&table, lines->first_line, position)
-                    : lines->minor == 10 ? line_in_3_10(&table, lines->first_line,
-                                                        (int64_t)position * CODE_UNIT)
-                                         : line_in_3_11(&table, lines->first_line, position);
+    uint32_t line = lines->minor == 9 ? line_in_3_9(&table, lines->first_line, position)
+                    : lines->minor == 10
+                        ? line_in_3_10(&table, lines->first_line, (int64_t)position * CODE_UNIT)
+                        : line_in_3_11(&table, lines->first_line, position);
     return line ?: lines->first_line; /* a module starts on line 0 */
 }

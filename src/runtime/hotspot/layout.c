@@ -27,7 +27,8 @@ static struct usp_jvm_field find(struct usp_vm_structs *structs, const struct us
     struct usp_jvm_field field = {0};
     for (size_t i = 0; !field.size && i < MOST_NAMES && item->names[i]; i++) {
         uint64_t symbol =
-            item->size ? usp_object_symbol_extent(runtime->module->object, item->names[i]).start : 0;
+            item->size ? usp_object_symbol_extent(runtime->module->object, item->names[i]).start
+                       : 0;
         field = symbol ? (struct usp_jvm_field){.at = symbol + runtime->bias, .size = item->size}
                        : usp_vm_structs_find(structs, item->names[i]);
     }

@@ -128,7 +128,8 @@ static bool resume_at_anchor(struct usp_plugin *plugin, struct usp_slow_path *pa
 }
 
 bool usp_jvm_walk(struct usp_jvm *jvm, struct usp_walker *walker,
-                  const struct usp_snapshot *snapshot, const struct usp_moment *moment, struct usp_stack *stack)
+                  const struct usp_snapshot *snapshot, const struct usp_moment *moment,
+                  struct usp_stack *stack)
 {
     if (usp_code_cache_trim(jvm->code)) {
         free(jvm->sites);
@@ -140,7 +141,8 @@ bool usp_jvm_walk(struct usp_jvm *jvm, struct usp_walker *walker,
         .is_outside_java = true,
         .is_still = usp_moment_is_still(moment),
     };
-    usp_jvm_freshness_begin_walk(jvm, walk.is_still ? usp_now_ns() : moment->time_ns, walk.is_still);
+    usp_jvm_freshness_begin_walk(jvm, walk.is_still ? usp_now_ns() : moment->time_ns,
+                                 walk.is_still);
     struct usp_snapshot with_plugin = *snapshot;
     with_plugin.plugin = &walk.plugin;
     usp_walk(walker, &with_plugin, stack);

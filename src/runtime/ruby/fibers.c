@@ -19,8 +19,10 @@ void usp_ruby_end_at_fiber(const struct usp_runtime *runtime, size_t first, stru
         if (!frame->is_return_address || !usp_object_segment(module->object, address) ||
             !usp_lazy_table_extent(module->table, address, &function))
             continue;
-        bool returns_to_itself = i + 1 < stack->count && frame[1].address - runtime->bias == function.start;
-        if ((returns_to_itself || (i + 1 == stack->count && stack->end == USP_END_BAD_RETURN_ADDRESS)) &&
+        bool returns_to_itself =
+            i + 1 < stack->count && frame[1].address - runtime->bias == function.start;
+        if ((returns_to_itself ||
+             (i + 1 == stack->count && stack->end == USP_END_BAD_RETURN_ADDRESS)) &&
             !usp_function_may_return(module, function)) {
             stack->count = i + 1;
             stack->end = USP_END_ROOT;

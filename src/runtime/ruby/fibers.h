@@ -4,4 +4,5 @@
 #include "runtime/runtime.h"
 
 /* Ends the stack at the root, if it has ended short only because it had reached a fiber's. */
-void usp_ruby_end_at_fiber(const struct usp_runtime *runtime, size_t first, struct usp_stack *stack);
+void usp_ruby_end_at_fiber(const struct usp_runtime *runtime, size_t first,
+                           struct usp_stack *stack);

@@ -5,12 +5,13 @@
 
 enum {
     USP_RUBY_WORD = sizeof(uint64_t),
-    USP_RUBY_SLOT_WORDS = 5, /* of the smallest object */
+    USP_RUBY_SLOT_WORDS = 5,                  /* of the smallest object */
     USP_RUBY_DESTINATION = 2 * USP_RUBY_WORD, /* in a struct RMoved */
 };
 
 /* Returns where it is now, or 0 if it is of another type. A compaction may be under way. */
-USP_INLINE uint64_t usp_ruby_view_object(struct usp_glimpser *glimpser, uint64_t value, unsigned type)
+USP_INLINE uint64_t usp_ruby_view_object(struct usp_glimpser *glimpser, uint64_t value,
+                                         unsigned type)
 {
     const uint64_t last = (uint64_t)(USP_RUBY_SLOT_WORDS - 1) * USP_RUBY_WORD;
     bool is_seen = usp_view(glimpser, value, last);
@@ -126,7 +127,8 @@ USP_INLINE bool usp_ruby_glimpse_begin(struct usp_glimpser *glimpser)
     const struct usp_ruby_layout *layout = &recipe->layout;
     if (!glimpser->thread_pointer)
         return false;
-    uint64_t context = usp_peek(glimpser, glimpser->thread_pointer + (uint64_t)recipe->context_slot);
+    uint64_t context =
+        usp_peek(glimpser, glimpser->thread_pointer + (uint64_t)recipe->context_slot);
     if (!context || !usp_view(glimpser, context, layout->context_frame))
         return usp_glimpser_finish(glimpser);
     glimpser->frame = usp_viewed(glimpser, layout->context_frame);

@@ -25,7 +25,8 @@ static uint64_t item_of(struct usp_glimpser *glimpser, uint64_t array, uint64_t 
 
 struct usp_range usp_ruby_id_name(struct usp_glimpser *glimpser, uint64_t ids, uint64_t id)
 {
-    uint64_t serial = id > glimpser->recipe.ruby.layout.last_operator_id ? id >> USP_RUBY_ID_SHIFT : id;
+    uint64_t serial =
+        id > glimpser->recipe.ruby.layout.last_operator_id ? id >> USP_RUBY_ID_SHIFT : id;
     uint64_t block = item_of(glimpser, usp_peek(glimpser, ids), serial / IDS_A_BLOCK);
     return usp_ruby_text(glimpser, item_of(glimpser, block, serial % IDS_A_BLOCK * WORDS_AN_ID));
 }
@@ -45,8 +46,8 @@ static uint64_t search(struct usp_glimpser *glimpser, struct usp_bytes data, uin
         usp_read_into(&cursor, sizeof symbols, &symbols);
         uint64_t ids = address + at + offsetof(struct symbols, blocks);
         if (symbols.last_serial > IDS_A_BLOCK && symbols.last_serial < MOST_IDS &&
-            symbols.by_name && symbols.blocks &&
-            names_operator(glimpser, ids, '+') && names_operator(glimpser, ids, '%'))
+            symbols.by_name && symbols.blocks && names_operator(glimpser, ids, '+') &&
+            names_operator(glimpser, ids, '%'))
             return ids;
     }
     return 0;

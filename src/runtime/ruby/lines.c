@@ -1,4 +1,5 @@
-/* One bit for each word says that a new info starts there. See succ_index_table in Ruby's iseq.c. */
+/* One bit for each word says that a new info starts there. See succ_index_table in Ruby's iseq.c.
+ */
 #include "runtime/ruby/lines.h"
 
 enum {
@@ -32,7 +33,8 @@ static uint64_t count_starts_up_to(struct usp_glimpser *glimpser, uint64_t index
     uint64_t part = word % BLOCK_WORDS / PART_WORDS;
     uint64_t before = part ? block.counts_before_parts >> (part - 1) * PART_COUNT_BITS : 0;
     return block.count_before + before % USP_BIT(PART_COUNT_BITS) +
-           (uint64_t)__builtin_popcountll(block.parts[part] << (PART_WORDS - 1 - word % PART_WORDS));
+           (uint64_t)__builtin_popcountll(block.parts[part]
+                                          << (PART_WORDS - 1 - word % PART_WORDS));
 }
 
 uint32_t usp_ruby_line(struct usp_glimpser *glimpser, uint32_t position)
@@ -43,11 +45,12 @@ uint32_t usp_ruby_line(struct usp_glimpser *glimpser, uint32_t position)
     uint64_t count = (uint32_t)usp_viewed(glimpser, layout->body_info_count);
     uint64_t index = usp_viewed(glimpser, layout->body_info_index);
     /* The PC has passed the instruction that is running. */
-    uint64_t number = count > 1 ? count_starts_up_to(glimpser, index, position - !!position) : count;
+    uint64_t number =
+        count > 1 ? count_starts_up_to(glimpser, index, position - !!position) : count;
     int32_t line = 0;
     if (number && number <= count)
-        usp_glimpser_fetch(glimpser,
-                           usp_viewed(glimpser, layout->body_infos) + (number - 1) * layout->info_size,
-                           sizeof line, &line);
+        usp_glimpser_fetch(
+            glimpser, usp_viewed(glimpser, layout->body_infos) + (number - 1) * layout->info_size,
+            sizeof line, &line);
     return (uint32_t)USP_MAX(line, 0);
 }

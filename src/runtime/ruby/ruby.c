@@ -115,8 +115,8 @@ static bool weave(void *state, const struct usp_moment *moment, size_t first,
     if (!recipe->kind && moment->thread_pointer &&
         usp_weaver_count_evaluators(&ruby->weaver, first, stack))
         complete_recipe(ruby, moment->thread_pointer);
-    if (ruby->search_count == MOST_SEARCHES || (ruby->search_count && !recipe->kind &&
-                                                usp_moment_is_still(moment)))
+    if (ruby->search_count == MOST_SEARCHES ||
+        (ruby->search_count && !recipe->kind && usp_moment_is_still(moment)))
         usp_runtime_warn(ruby->weaver.runtime, "%s of this Ruby 3.%u cannot be found",
                          ruby->ids ? "the threads" : "the symbols", recipe->ruby.layout.minor);
     return usp_weaver_weave(&ruby->weaver, moment, first, stack);

@@ -111,7 +111,8 @@ static void read_inlinings(struct usp_v8 *v8, uint64_t data, struct usp_v8_code 
 static void read_tables(struct usp_v8 *v8, const struct header *header, struct usp_v8_code *code)
 {
     const struct usp_v8_layout *layout = &v8->layout;
-    int64_t kind = (int64_t)(field_of(header, layout->code_flags, 4) & (uint32_t)layout->code_kind_mask);
+    int64_t kind =
+        (int64_t)(field_of(header, layout->code_flags, 4) & (uint32_t)layout->code_kind_mask);
     int64_t tier = kind - layout->baseline_kind + USP_V8_BASELINE;
     uint64_t data = field_of(header, layout->code_data, USP_V8_WORD);
     uint64_t table = field_of(header, layout->code_positions, USP_V8_WORD);
@@ -141,7 +142,8 @@ static void release(struct usp_v8_code *code)
 /* Returns where such code would go. */
 static size_t drop_overlapping(struct usp_v8 *v8, struct usp_range addresses)
 {
-    size_t end = usp_count_up_to(v8->codes, arrlenu(v8->codes), sizeof *v8->codes, addresses.end - 1);
+    size_t end =
+        usp_count_up_to(v8->codes, arrlenu(v8->codes), sizeof *v8->codes, addresses.end - 1);
     size_t first = end;
     while (first && v8->codes[first - 1].addresses.end > addresses.start)
         release(&v8->codes[--first]);

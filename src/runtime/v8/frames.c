@@ -40,7 +40,8 @@ struct occupant {
 static const struct usp_glimpsed *glimpsed_at(struct usp_v8_walk *walk, uint64_t fp)
 {
     const struct usp_glimpse *glimpse = &walk->moment->glimpse;
-    uint64_t position = (fp - walk->snapshot->registers.value[walk->snapshot->arch->sp]) / USP_V8_WORD;
+    uint64_t position =
+        (fp - walk->snapshot->registers.value[walk->snapshot->arch->sp]) / USP_V8_WORD;
     for (; walk->next_glimpsed < glimpse->count; walk->next_glimpsed++) {
         const struct usp_glimpsed *glimpsed = &glimpse->frames[walk->next_glimpsed];
         if (glimpsed->position >= position)
@@ -72,10 +73,10 @@ static uint32_t add(const struct usp_v8_walk *walk, struct usp_caption caption)
 
 static uint32_t stub_caption(const struct usp_v8_walk *walk, const char *name)
 {
-    return add(walk, (struct usp_caption){
-                         .function = usp_captions_text(&walk->v8->runtime->captions, name),
-                         .kind = USP_KIND_JS,
-                         .traits.execution = USP_EXECUTION_STUB});
+    return add(walk, (struct usp_caption){.function =
+                                              usp_captions_text(&walk->v8->runtime->captions, name),
+                                          .kind = USP_KIND_JS,
+                                          .traits.execution = USP_EXECUTION_STUB});
 }
 
 static uint32_t unknown_caption(const struct usp_v8_walk *walk)
@@ -83,8 +84,9 @@ static uint32_t unknown_caption(const struct usp_v8_walk *walk)
     struct usp_runtime *runtime = walk->v8->runtime;
     usp_runtime_hurry(runtime);
     if (walk->moment->is_from_perf && !runtime->warning)
-        runtime->warning = usp_strdup("some JavaScript frames are unknown: their functions had moved "
-                                      "before the perf engine read them; use --engine ebpf or ptrace");
+        runtime->warning =
+            usp_strdup("some JavaScript frames are unknown: their functions had moved "
+                       "before the perf engine read them; use --engine ebpf or ptrace");
     return add(walk, (struct usp_caption){.kind = USP_KIND_JS});
 }
 
@@ -178,7 +180,8 @@ static uint32_t occupant_caption(const struct usp_v8_walk *walk, const struct us
 uint32_t usp_v8_frame_caption(struct usp_v8_walk *walk, const struct usp_v8_frame *frame)
 {
     const struct usp_v8_code *code = frame->code;
-    if (code && code->is_regular_expression && !usp_v8_is_object(slot_of(walk, frame, USP_V8_CONTEXT_SLOT)))
+    if (code && code->is_regular_expression &&
+        !usp_v8_is_object(slot_of(walk, frame, USP_V8_CONTEXT_SLOT)))
         return stub_caption(walk, "[regular expression]");
     struct occupant occupant = occupant_of(walk, frame);
     if (code && code->tier && is_vouched_for(walk, frame, occupant))

@@ -92,7 +92,8 @@ static void read_scope(const struct usp_v8 *v8, uint64_t scope, struct usp_v8_fu
 {
     const struct usp_v8_layout *layout = &v8->layout;
     int64_t count = usp_v8_small_integer(scope_item(v8, scope, layout->scope_local_count_index));
-    int64_t index = layout->scope_first_local_index + (count > MOST_LISTED_LOCALS ? 1 : count) + count;
+    int64_t index =
+        layout->scope_first_local_index + (count > MOST_LISTED_LOCALS ? 1 : count) + count;
     function->name = usp_v8_text(v8, scope_item(v8, scope, index));
     if (!function->name || !*function->name)
         function->name = usp_v8_text(v8, scope_item(v8, scope, index + 2));
@@ -131,7 +132,8 @@ static bool read_function(struct usp_v8 *v8, struct usp_v8_function *function)
     uint64_t script = usp_v8_field(v8, shared, layout->recipe.shared_script);
     if (usp_v8_type(v8, script) == layout->debug_info_type)
         script = usp_v8_field(v8, script, DEBUG_INFO_SCRIPT);
-    if (usp_v8_type(v8, script) == layout->script_type && !(function->script = script_at(v8, script)))
+    if (usp_v8_type(v8, script) == layout->script_type &&
+        !(function->script = script_at(v8, script)))
         return false;
     function->bytecode = usp_v8_bytecode_in(v8, usp_v8_field(v8, shared, SHARED_DATA));
     function->positions = usp_v8_bytecode_positions(v8, function->bytecode);

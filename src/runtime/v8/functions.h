@@ -1,4 +1,5 @@
-/* JavaScript's functions and scripts, read once. All that these return holds until they are dropped. */
+/* JavaScript's functions and scripts, read once. All that these return holds until they are
+ * dropped. */
 #pragma once
 
 #include "runtime/v8/positions.h"

@@ -37,7 +37,8 @@ int32_t usp_v8_type(const struct usp_v8 *v8, uint64_t value)
 
 uint64_t usp_v8_item(const struct usp_v8 *v8, uint64_t array, int32_t index)
 {
-    if (index < 0 || index >= usp_v8_small_integer(usp_v8_field(v8, array, v8->layout.array_length)))
+    if (index < 0 ||
+        index >= usp_v8_small_integer(usp_v8_field(v8, array, v8->layout.array_length)))
         return 0;
     return usp_v8_field(v8, array, v8->layout.array_data + (int64_t)index * USP_V8_WORD) &
            ~(uint64_t)WEAK_TAG;

@@ -141,7 +141,8 @@ static struct usp_range find_builtins(const struct usp_module *module)
     const struct usp_object *object = module->object;
     struct usp_dwarf_section header = {.arch = object->arch,
                                        .address = object->eh_frame_index,
-                                       .bytes = usp_object_bytes_at(object, object->eh_frame_index)};
+                                       .bytes =
+                                           usp_object_bytes_at(object, object->eh_frame_index)};
     struct usp_eh_frame_index index;
     usp_eh_frame_index_read(&header, &index);
     struct usp_range widest = {0};
@@ -170,10 +171,11 @@ bool usp_v8_layout_read(struct usp_v8_layout *layout, const struct usp_module *m
 {
     const struct usp_object *object = module->object;
     int32_t major = number_at(object, usp_object_symbol_extent(object, USP_V8_MAJOR_SYMBOL).start);
-    int32_t minor =
-        number_at(object, usp_object_symbol_extent(object, "_ZN2v88internal7Version6minor_E").start);
+    int32_t minor = number_at(
+        object, usp_object_symbol_extent(object, "_ZN2v88internal7Version6minor_E").start);
     if (!is_known(major, minor))
-        return usp_fail(error, "it has V8 %d.%d, and only those of Node 18, 20, 22 and 24 are known",
+        return usp_fail(error,
+                        "it has V8 %d.%d, and only those of Node 18, 20, 22 and 24 are known",
                         major, minor);
     const char *missing = read_items(layout, object);
     if (missing)

@@ -1,4 +1,5 @@
-/* For V8 13.6. See its src/objects/deoptimization-data.h and src/codegen/maglev-safepoint-table.h. */
+/* For V8 13.6. See its src/objects/deoptimization-data.h and src/codegen/maglev-safepoint-table.h.
+ */
 #include "runtime/v8/maglev.h"
 
 #include "arch/instruction.h"
@@ -42,8 +43,8 @@ struct reader {
 
 static int32_t number_at(const struct reader *reader, int64_t index)
 {
-    return usp_v8_small_integer(
-        usp_v8_item(reader->v8, reader->data, (int32_t)(reader->v8->layout.inlinings_index + index)));
+    return usp_v8_small_integer(usp_v8_item(reader->v8, reader->data,
+                                            (int32_t)(reader->v8->layout.inlinings_index + index)));
 }
 
 static int32_t entry_item(const struct reader *reader, int64_t entry, int item)

@@ -57,8 +57,9 @@ static size_t bytecode_size(struct usp_bytes sizes, struct usp_cursor code)
     size_t scale = opcode < OPERAND_SCALES - 1 ? opcode + 1 : 0;
     if (scale)
         opcode = usp_read_u8(&code);
-    return opcode < opcode_count && !code.failed ? sizes.data[scale * opcode_count + opcode] + !!scale
-                                                 : 0;
+    return opcode < opcode_count && !code.failed
+               ? sizes.data[scale * opcode_count + opcode] + !!scale
+               : 0;
 }
 
 /* The table has the size of the prologue, and then that of each bytecode's machine code. */
@@ -78,7 +79,8 @@ struct usp_v8_position *usp_v8_baseline_positions(const struct usp_v8 *v8, uint6
         const struct usp_v8_position *source =
             size ? USP_FLOOR(of_bytecode, usp_cursor_offset(&code)) : NULL;
         position.place = source ? source->place : USP_V8_NOWHERE;
-        if (usp_cursor_left(&code) && (arrlenu(positions) == 1 || position.place != arrlast(positions).place))
+        if (usp_cursor_left(&code) &&
+            (arrlenu(positions) == 1 || position.place != arrlast(positions).place))
             arrput(positions, position);
         usp_skip(&code, size);
     }

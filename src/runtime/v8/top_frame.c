@@ -54,7 +54,8 @@ struct scan {
 
 static struct usp_instruction decode(struct scan *scan, uint64_t pc)
 {
-    if (pc - scan->window_start + USP_LONGEST_INSTRUCTION > scan->window.size || pc < scan->window_start) {
+    if (pc - scan->window_start + USP_LONGEST_INSTRUCTION > scan->window.size ||
+        pc < scan->window_start) {
         scan->window_start = pc;
         scan->window = usp_snapshot_code(scan->snapshot, pc, sizeof scan->buffer, scan->buffer);
     }

@@ -1,4 +1,5 @@
-/* Tells whether V8's code has a frame at an instruction that is not a call, by what it does next. */
+/* Tells whether V8's code has a frame at an instruction that is not a call, by what it does next.
+ */
 #pragma once
 
 #include "cfi/row.h"

@@ -33,13 +33,15 @@ static struct usp_row row_by_frame_pointer(const struct usp_v8_walk *walk, int32
     const struct usp_arch *arch = walk->snapshot->arch;
     const struct usp_v8_layout *layout = &walk->v8->layout;
     bool is_entry = type == layout->entry_frame_type || type == layout->construct_entry_frame_type;
-    int32_t size = 2 * USP_V8_WORD + (is_entry && usp_has_link_register(arch) ? ENTRY_SAVED_SIZE : 0);
+    int32_t size =
+        2 * USP_V8_WORD + (is_entry && usp_has_link_register(arch) ? ENTRY_SAVED_SIZE : 0);
     struct usp_row row = {.ra = arch->ra, .via = USP_VIA_RUNTIME};
     row.rules.cfa =
         (struct usp_cfa_rule){.kind = USP_CFA_REGISTER, .number = arch->fp, .offset = size};
     USP_EACH_BIT (number, arch->callee_saved)
         row.rules.registers[number].where = USP_UNDEFINED;
-    row.rules.registers[arch->fp] = (struct usp_register_rule){.where = USP_AT_CFA, .offset = -size};
+    row.rules.registers[arch->fp] =
+        (struct usp_register_rule){.where = USP_AT_CFA, .offset = -size};
     row.rules.registers[arch->ra] =
         (struct usp_register_rule){.where = USP_AT_CFA, .offset = USP_V8_WORD - size};
     return row;

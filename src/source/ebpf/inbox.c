@@ -75,8 +75,7 @@ static void empty_outbox(struct usp_inbox *inbox, volatile struct usp_bpf_outbox
     const size_t fixed = sizeof message.sample / sizeof *message.words;
     uint64_t written = __atomic_load_n(&outbox->written, __ATOMIC_ACQUIRE);
     for (uint64_t at = outbox->taken; at < written;) {
-        for (size_t i = 0; i < fixed || i < fixed + usp_bpf_word_count(&message.sample);
-             i++)
+        for (size_t i = 0; i < fixed || i < fixed + usp_bpf_word_count(&message.sample); i++)
             message.words[i] = outbox->words[at++ % USP_BPF_OUTBOX_WORDS];
         post(inbox, &message.sample);
     }

@@ -51,8 +51,8 @@ struct usp_pool_space {
     uint64_t address_mask;
     uint64_t origin; /* tells user space which state of the process this is */
     uint32_t mapping_count;
-    bool has_deep_stacks; /* a blind copy of the usual size has been too short */
-    bool is_paced;        /* user space comes for its samples unasked: see perf_pace.h */
+    bool has_deep_stacks;     /* a blind copy of the usual size has been too short */
+    bool is_paced;            /* user space comes for its samples unasked: see perf_pace.h */
     struct usp_recipe recipe; /* holds while the image has its id */
     struct usp_pool_mapping mappings[];
 };

@@ -15,7 +15,8 @@ PARKS = sys.argv[2] == "park"
 
 
 def tell():
-    frames = [[f.f_code.co_name, f.f_code.co_filename, n] for f, n in traceback.walk_stack(None)]
+    walked = traceback.walk_stack(sys._getframe(1))
+    frames = [[frame.f_code.co_name, frame.f_code.co_filename, line] for frame, line in walked]
     os.write(1, json.dumps([threading.get_native_id(), frames]).encode() + b"\n")
     return 1
 
