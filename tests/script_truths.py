@@ -23,20 +23,19 @@ def assert_chains(case, runtime, samples, printed, scenarios=CHAINS, share=0.99)
 
 
 def assert_no_wrong_name(case, samples, printed):
-    """Each made_N is on line 1 + N % 7 of a file of that name, and they run in order."""
+    """Each made_N is on line 1 + N % 7 of a file of that name, and is called by `even` or `odd`."""
     (span,) = spans(printed)
-    numbers = []
+    names = set()
     for sample in during(span, samples):
+        callers = {"even", "odd"} & set(functions(sample, inlined=True))
         for frame in sample["frames"]:
             if made := re.fullmatch(r"made_(\d+)", frame.get("function", "")):
-                line = 1 + int(made[1]) % 7
+                number = int(made[1])
+                line = 1 + number % 7
                 case.assertEqual((frame["file"], frame.get("line", line)), (made[0], line))
-                numbers.append(int(made[1]))
-    case.assertGreater(len(set(numbers)), 5)
-    # A name that was read too late would be a later function's, and the next would seem to go back.
-    rounds = 1 + sum(a - b > 100 for a, b in zip(numbers, numbers[1:], strict=False))
-    steps_back = sum(a > b for a, b in zip(numbers, numbers[1:], strict=False))
-    case.assertLessEqual(steps_back, 2 * rounds, numbers)
+                case.assertNotIn(("odd", "even")[number % 2], callers)
+                names |= {made[0]} if callers else set()
+    case.assertGreater(len(names), 3)
 
 
 def comparable(runtime, name, file, line):

@@ -153,6 +153,9 @@ def during(span, samples):
 def verdicts(runtime, samples, printed):
     """By scenario, how often each verdict came."""
     found = {}
+    # Start-up lasts until the recorder has seen the runtime.
+    is_named = (any("mode" in frame for frame in sample["frames"]) for sample in samples)
+    samples = samples[next(index for index, named in enumerate(is_named) if named) :]
     for span in spans(printed):
         expected = chain(runtime, span[0])
         counts = found.setdefault(span[0], Counter())

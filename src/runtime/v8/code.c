@@ -174,27 +174,31 @@ static struct usp_v8_code *read_code(struct usp_v8 *v8, uint64_t address)
     return &v8->codes[index];
 }
 
-struct usp_v8_code *usp_v8_code_at(struct usp_v8 *v8, uint64_t address, uint64_t time_ns)
+/* WebAssembly's code has no header, and a search through it is long. */
+static struct usp_v8_code *seek_code(struct usp_v8 *v8, uint64_t address, uint64_t time_ns)
 {
-    struct usp_v8_code *code = USP_FLOOR(v8->codes, address);
-    if (code && usp_range_holds(code->addresses, address)) {
-        if (code->checked_ns >= time_ns)
-            return code;
-        code->checked_ns = usp_now_ns();
-        if (header_of(v8, code->addresses.start).print == code->print)
-            return code;
-        drop_overlapping(v8, code->addresses);
-    }
-    /* WebAssembly's code has no header, and a search through it is long. */
     uint64_t blank_ns = hmget(v8->blanks, address);
     if (blank_ns && time_ns < blank_ns + BLANK_NS)
         return NULL;
-    code = read_code(v8, address);
+    struct usp_v8_code *code = read_code(v8, address);
     if (!code) {
         hmput(v8->blanks, address, usp_now_ns());
         v8->kept_size += sizeof *v8->blanks;
     }
     return code;
+}
+
+struct usp_v8_code *usp_v8_code_at(struct usp_v8 *v8, uint64_t address, uint64_t time_ns)
+{
+    struct usp_v8_code *known = USP_FLOOR(v8->codes, address);
+    if (!known || !usp_range_holds(known->addresses, address))
+        return seek_code(v8, address, time_ns);
+    if (known->checked_ns < time_ns && !known->has_gone) {
+        uint64_t now_ns = usp_now_ns();
+        known->has_gone = header_of(v8, known->addresses.start).print != known->print;
+        known->checked_ns = known->has_gone ? known->checked_ns : now_ns;
+    }
+    return known->checked_ns >= time_ns ? known : seek_code(v8, address, time_ns) ?: known;
 }
 
 void usp_v8_codes_drop(struct usp_v8 *v8)

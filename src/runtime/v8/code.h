@@ -20,6 +20,7 @@ struct usp_v8_code {
     uint64_t print;    /* of its objects' fields */
     uint64_t found_ns; /* it has been there from the first of these to the second */
     uint64_t checked_ns;
+    bool has_gone;
     uint8_t tier; /* enum usp_v8_tier */
     bool is_regular_expression;
     uint64_t bytecode; /* of baseline code, which does not tell its function */
@@ -29,8 +30,8 @@ struct usp_v8_code {
 };
 
 /*
- * The code that was at that address at some time since `time_ns`, or NULL. The result holds until
- * the next call.
+ * The code that was at that address at some time since `time_ns`; else the last that was known
+ * there; or NULL. The result holds until the next call.
  */
 struct usp_v8_code *usp_v8_code_at(struct usp_v8 *v8, uint64_t address, uint64_t time_ns);
 void usp_v8_codes_drop(struct usp_v8 *v8);

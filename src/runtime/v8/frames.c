@@ -6,7 +6,8 @@
 
 enum {
     MOST_INLINED = 32,
-    /* The interpreter's registers on aarch64. */
+    /* V8's registers on aarch64. */
+    CALLEE_X = 1,
     BYTECODE_OFFSET_X = 19,
     BYTECODE_X = 20,
     LARGEST_BYTECODE = 1 << 24,
@@ -50,20 +51,33 @@ static const struct usp_glimpsed *glimpsed_at(struct usp_v8_walk *walk, uint64_t
     return NULL;
 }
 
+static struct usp_v8_function *function_now(struct usp_v8 *v8, uint64_t object)
+{
+    const struct usp_memo *now = usp_v8_identify(&v8->taker.glimpser, object);
+    return usp_v8_function(v8, now->start, (uint32_t)now->print);
+}
+
+/* A function is passed itself, so before it has a frame that register may vouch for its code. */
+static struct occupant callee_of(struct usp_v8_walk *walk, const struct usp_v8_frame *frame)
+{
+    uint64_t callee =
+        frame->registers->value[usp_has_link_register(walk->snapshot->arch) ? CALLEE_X : USP_RDI];
+    bool is_wanted = frame->code && !frame->frame->is_return_address && usp_v8_is_object(callee);
+    return (struct occupant){.function = is_wanted ? function_now(walk->v8, callee) : NULL};
+}
+
 static struct occupant occupant_of(struct usp_v8_walk *walk, const struct usp_v8_frame *frame)
 {
     struct usp_v8 *v8 = walk->v8;
     uint64_t function = slot_of(walk, frame, USP_V8_FUNCTION_SLOT);
     if (!usp_v8_is_object(function) || !usp_v8_is_object(slot_of(walk, frame, USP_V8_CONTEXT_SLOT)))
-        return (struct occupant){0};
+        return callee_of(walk, frame);
     const struct usp_glimpsed *glimpsed =
         glimpsed_at(walk, frame->registers->value[walk->snapshot->arch->fp]);
     if (glimpsed)
         return (struct occupant){usp_v8_function(v8, glimpsed->code, glimpsed->fingerprint), true,
                                  true};
-    const struct usp_memo *now = usp_v8_identify(&v8->taker.glimpser, function);
-    return (struct occupant){usp_v8_function(v8, now->start, (uint32_t)now->print), true,
-                             usp_moment_is_still(walk->moment)};
+    return (struct occupant){function_now(v8, function), true, usp_moment_is_still(walk->moment)};
 }
 
 static uint32_t add(const struct usp_v8_walk *walk, struct usp_caption caption)
@@ -125,7 +139,8 @@ static bool is_vouched_for(const struct usp_v8_walk *walk, const struct usp_v8_f
                            struct occupant occupant)
 {
     struct usp_v8_code *code = frame->code;
-    bool has_lasted = code->found_ns <= walk->time_ns || usp_moment_is_still(walk->moment);
+    bool has_lasted = code->checked_ns >= walk->time_ns &&
+                      (code->found_ns <= walk->time_ns || usp_moment_is_still(walk->moment));
     if (code->tier == USP_V8_BASELINE && !code->function && occupant.function &&
         usp_v8_function_runs(walk->v8, occupant.function, code->bytecode))
         code->function = occupant.function;
@@ -171,6 +186,8 @@ static uint32_t occupant_caption(const struct usp_v8_walk *walk, const struct us
         offset < 0 ? NULL : USP_FLOOR(function->positions, (uint64_t)offset);
     struct usp_caption caption =
         usp_v8_function_caption(function, position ? position->place : USP_V8_NOWHERE);
+    if (!frame->is_builtin && offset < 0)
+        usp_runtime_hurry(walk->v8->runtime);
     caption.traits.execution = !function->script                  ? USP_EXECUTION_STUB
                                : frame->is_builtin || offset >= 0 ? USP_EXECUTION_INTERPRETED
                                                                   : USP_EXECUTION_COMPILED;
@@ -180,7 +197,7 @@ static uint32_t occupant_caption(const struct usp_v8_walk *walk, const struct us
 uint32_t usp_v8_frame_caption(struct usp_v8_walk *walk, const struct usp_v8_frame *frame)
 {
     const struct usp_v8_code *code = frame->code;
-    if (code && code->is_regular_expression &&
+    if (code && code->is_regular_expression && !code->has_gone &&
         !usp_v8_is_object(slot_of(walk, frame, USP_V8_CONTEXT_SLOT)))
         return stub_caption(walk, "[regular expression]");
     struct occupant occupant = occupant_of(walk, frame);

@@ -80,10 +80,14 @@ function collecting() {
   return (() => fresh())(); // @collecting (anonymous)
 }
 
+const even = (made) => made(leaf);
+const odd = (made) => made(leaf);
+
 function churning() {
   for (let number = 0; number < 200; number++) {
     const text = `(function made_${number}(leaf) { for (let i = 0; i < 2000; i++) leaf(4); })`;
-    runInThisContext(text, { filename: `made_${number}`, lineOffset: number % 7 })(leaf);
+    const made = runInThisContext(text, { filename: `made_${number}`, lineOffset: number % 7 });
+    (number % 2 ? odd : even)(made);
   }
   litter();
 }

@@ -12,6 +12,7 @@ import traceback
 bounce = ctypes.PyDLL(sys.argv[1]).bounce_python
 bounce.argtypes, bounce.restype = [ctypes.py_object], ctypes.py_object
 PARKS = sys.argv[2] == "park"
+KEPT = []
 
 
 def tell():
@@ -87,12 +88,24 @@ def collecting():
     litter()  # @collecting
 
 
+def even(function):
+    function()
+
+
+def odd(function):
+    function()
+
+
 def churning():
     for number in range(200):
         scope = {"leaf": leaf}
         text = "\n" * (number % 7) + f"def made_{number}(): leaf(2000)"
         exec(compile(text, f"made_{number}", "exec"), scope)
-        scope.pop(f"made_{number}")()
+        (odd if number % 2 else even)(scope[f"made_{number}"])
+        if number % 3:
+            scope.clear()
+        else:
+            KEPT.append(scope)
 
 
 def repeat(scenario):

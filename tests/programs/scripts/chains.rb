@@ -73,10 +73,14 @@ def collecting
   litter # @collecting
 end
 
+def even(name) = send(name)
+
+def odd(name) = send(name)
+
 def churning
   200.times do |number|
     eval("def made_#{number} = leaf(4000)", nil, "made_#{number}", 1 + number % 7)
-    send("made_#{number}")
+    number.odd? ? odd("made_#{number}") : even("made_#{number}")
     Object.remove_method("made_#{number}")
   end
   GC.compact
