@@ -33,6 +33,10 @@ int next_option(const struct verb *verb, int argc, char **argv, const char *lett
                 const struct option *options);
 /* Takes only a number from 1 up. */
 bool parse_whole_number(const char *text, int *number);
+/* Takes 30, 0.5 or 30s, and 0. */
+bool parse_seconds(const char *text, uint64_t *ns);
+/* Takes 512K, 8M, 8MB or 8MiB, in either case; a bare number is in bytes. */
+bool parse_size(const char *text, size_t *size);
 /* False, after saying so, if `path` is given and is no directory. */
 bool sysroot_exists(const char *path);
 

@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "export/escape.h"
 
-#include <limits.h>
 #include <stdarg.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -86,14 +85,6 @@ int next_option(const struct verb *verb, int argc, char **argv, const char *lett
     if (option == '?')
         exit(fail_usage(verb, "unknown option %s", argv[optind - 1]));
     return option;
-}
-
-bool parse_whole_number(const char *text, int *number)
-{
-    char *end;
-    long value = strtol(text, &end, 10);
-    *number = (int)value;
-    return !*end && value > 0 && value <= INT_MAX;
 }
 
 bool sysroot_exists(const char *path)

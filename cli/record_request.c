@@ -6,40 +6,7 @@
 
 #include "source/cgroups.h"
 
-#include <ctype.h>
 #include <unistd.h>
-
-enum {
-    LONGEST_SECONDS = 1000000000
-};
-
-static bool parse_seconds(const char *text, uint64_t *duration_ns)
-{
-    char *end;
-    double seconds = strtod(text, &end);
-    if (*end || !(seconds > 0 && seconds < LONGEST_SECONDS))
-        return false;
-    *duration_ns = (uint64_t)(seconds * 1e9) + 1;
-    return true;
-}
-
-/* Takes 512K, 8M, 8MB or 8MiB, in either case; a bare number is in bytes. */
-static bool parse_size(const char *text, size_t *size)
-{
-    char *unit;
-    double number = strtod(text, &unit);
-    unit += strspn(unit, " ");
-    static const char letters[] = "KMG";
-    const char *letter = *unit ? strchr(letters, toupper((unsigned char)*unit)) : NULL;
-    if (letter)
-        number *= (double)USP_BIT(10 * (letter - letters + 1));
-    unit += letter != NULL;
-    if ((*unit && strcasecmp(unit, "B") != 0 && strcasecmp(unit, "iB") != 0) ||
-        !(number >= USP_LEAST_TABLE_MEMORY && number <= USP_MOST_TABLE_MEMORY))
-        return false;
-    *size = (size_t)number;
-    return true;
-}
 
 enum {
     ENGINE = 1,
@@ -67,11 +34,13 @@ static int take_option(int option, struct request *request)
     if (option == 'F' && !parse_whole_number(optarg, &frequency))
         return fail_usage(&verb_record, "-F takes a whole number of samples a second, not '%s'",
                           optarg);
-    if (option == 'd' && !parse_seconds(optarg, &request->duration_ns))
+    if (option == 'd' && !(parse_seconds(optarg, &request->duration_ns) && request->duration_ns))
         return fail_usage(&verb_record, "-d takes seconds, such as 30 or 0.5, not '%s'", optarg);
     if (option == 'p' && (sampling->pid || !parse_whole_number(optarg, &sampling->pid)))
         return fail_usage(&verb_record, "-p takes one process id, not '%s'", optarg);
-    if (option == TABLE_MEMORY && !parse_size(optarg, &sampling->table_memory))
+    if (option == TABLE_MEMORY && !(parse_size(optarg, &sampling->table_memory) &&
+                                    sampling->table_memory >= USP_LEAST_TABLE_MEMORY &&
+                                    sampling->table_memory <= USP_MOST_TABLE_MEMORY))
         return fail_usage(&verb_record, "--table-memory takes a size from 512K to 256M, not '%s'",
                           optarg);
     if (option == ENGINE)

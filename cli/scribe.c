@@ -138,7 +138,7 @@ struct scribe *scribe_start(const struct usp_export *report, enum usp_naming nam
         .report = report,
         .out = out,
         .namer = usp_namer_create(naming, usp_kernel_symbols_create("/proc/kallsyms", NULL, 0)),
-        .whole = report ? usp_profile_create(report->needs_samples) : NULL,
+        .whole = report ? usp_profile_create(report->samples != USP_COUNTS_SAMPLES) : NULL,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .submitted = PTHREAD_COND_INITIALIZER,
     };

@@ -1,10 +1,6 @@
 #include "export/call_tree.h"
 
-#include "profile/profile.h"
-#include "walk/stack.h"
-
-#include <inttypes.h>
-#include <stdio.h>
+#include "export/stand_ins.h"
 
 #define NOT_YET UINT32_MAX
 
@@ -64,18 +60,6 @@ static uint32_t add_heading(struct builder *builder, uint32_t parent, enum usp_l
     return callee_of(builder, parent, label_for(builder, key, 0));
 }
 
-static usp_id name_by_address(struct usp_profile *profile, const struct usp_location *location)
-{
-    const char *module = basename(profile->strings[profile->modules[location->module].path]);
-    char name[300];
-    if (usp_location_is_captioned(location) && !location->traits.execution)
-        snprintf(name, sizeof name, "[unknown %s]", usp_frame_kind_name(location->kind));
-    else
-        snprintf(name, sizeof name, "%.255s%s0x%" PRIx64, module, *module ? "+" : "",
-                 location->function_start);
-    return usp_profile_string(profile, name);
-}
-
 /* What tells functions of one name apart. A Java method's name has its package. */
 static usp_id home_of(const struct usp_profile *profile, const struct usp_location *location,
                       const struct usp_line *line)
@@ -94,7 +78,7 @@ static void label_location(struct builder *builder, const struct usp_location *l
         if (location->line_count)
             line = profile->lines[location->first_line + i];
         struct label_key key = {
-            .name = line.function ? line.function : name_by_address(profile, location),
+            .name = line.function ? line.function : usp_name_by_address(profile, location),
             .module = home_of(profile, location, &line),
             .kind = USP_LABEL_NATIVE + location->kind,
             .inlined = i + 1 < count,
@@ -137,14 +121,12 @@ static void add_trace(struct builder *builder, const struct usp_trace *trace, bo
     if (names_event)
         call = add_heading(builder, call, USP_LABEL_EVENT, profile->strings[trace->event]);
     builder->tree->calls[call].is_off_cpu = usp_trace_is_off_cpu(profile, trace);
-    call = add_heading(builder, call, USP_LABEL_COMMAND,
-                       trace->comm ? profile->strings[trace->comm] : "[unknown]");
-    const char *end = profile->strings[trace->end];
-    if (strcmp(end, usp_end_name(USP_END_ROOT)) != 0 &&
-        strcmp(end, usp_end_name(USP_END_NO_USER_STACK)) != 0) {
-        USP_AUTO_FREE char *heading = usp_format("[incomplete: %s]", end);
-        call = add_heading(builder, call, USP_LABEL_INCOMPLETE, heading);
-    }
+    if (trace->comm || trace->end)
+        call = add_heading(builder, call, USP_LABEL_COMMAND,
+                           trace->comm ? profile->strings[trace->comm] : "[unknown]");
+    USP_AUTO_FREE char *gap = usp_gap_heading(profile, trace);
+    if (gap)
+        call = add_heading(builder, call, USP_LABEL_INCOMPLETE, gap);
     call = add_stack(builder, call, trace->stack);
     struct usp_call *leaf = &builder->tree->calls[call];
     leaf->self += trace->count;
@@ -176,7 +158,8 @@ void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile,
     struct builder builder = {.tree = tree, .profile = profile, .merge = merge};
     size_t first_labels_size = arrlenu(profile->locations) * sizeof *builder.first_labels;
     builder.first_labels = memset(usp_realloc(NULL, first_labels_size), 0xff, first_labels_size);
-    builder.descents = usp_zalloc(arrlenu(profile->nodes), sizeof *builder.descents);
+    size_t descents_size = arrlenu(profile->nodes) * sizeof *builder.descents;
+    builder.descents = memset(usp_realloc(NULL, descents_size), 0xff, descents_size);
     struct label_key all = {.name = usp_profile_string(profile, "all"), .kind = USP_LABEL_ALL};
     arrput(tree->calls, ((struct usp_call){.label = label_for(&builder, all, 0)}));
 

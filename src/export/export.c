@@ -34,11 +34,11 @@ static void write_recording(struct usp_profile *profile, FILE *out)
 }
 
 static const struct usp_export exports[] = {
-    {"text", {".txt"}, false, usp_write_text},
-    {"folded", {".folded", ".collapsed"}, false, usp_write_folded},
-    {"html", {".html", ".htm"}, false, write_html},
-    {"jsonl", {".jsonl"}, true, usp_write_jsonl},
-    {"usp", {".usp"}, true, write_recording},
+    {"text", {".txt"}, USP_COUNTS_SAMPLES, usp_write_text},
+    {"folded", {".folded", ".collapsed"}, USP_COUNTS_SAMPLES, usp_write_folded},
+    {"html", {".html", ".htm"}, USP_COUNTS_SAMPLES, write_html},
+    {"jsonl", {".jsonl"}, USP_LISTS_SAMPLES, usp_write_jsonl},
+    {"usp", {".usp"}, USP_LISTS_SAMPLES, write_recording},
 };
 
 const struct usp_export *usp_export_named(const char *name)

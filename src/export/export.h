@@ -8,10 +8,16 @@
 /* Write errors are left in the stream. A writer may add strings and notes, and sort samples. */
 typedef void usp_writer(struct usp_profile *profile, FILE *out);
 
+enum usp_sample_use {
+    USP_COUNTS_SAMPLES, /* how many each stack has is enough */
+    USP_USES_SAMPLES,   /* if the source has more than their counts */
+    USP_LISTS_SAMPLES,
+};
+
 struct usp_export {
     const char *name;
     const char *endings[3]; /* of file names that ask for it */
-    bool needs_samples;     /* each one, and not just how many each stack has */
+    enum usp_sample_use samples;
     usp_writer *write;
 };
 

@@ -18,6 +18,8 @@ static json_t *physical_frame(const struct usp_profile *profile,
     const struct usp_location *location = &profile->locations[frame->location];
     json_t *object = json_pack("{soss}", "address", json_sprintf("0x%" PRIx64, frame->address),
                                "kind", usp_frame_kind_name(location->kind));
+    if (!frame->address && !frame->via) /* only its name is known */
+        json_object_del(object, "address");
     set_known(object, "via", profile, frame->via);
     set_known(object, "module", profile, profile->modules[location->module].path);
     return object;
@@ -90,8 +92,9 @@ static void write_sample_fields(const struct usp_profile *profile, const struct 
         json_object_set_new(
             object, "unwound_in",
             json_string(trace->unwound_in == USP_UNWOUND_IN_KERNEL ? "kernel" : "user"));
-    json_object_set_new(object, "end", usp_json_text(profile->strings[trace->end]));
+    set_known(object, "end", profile, trace->end);
     json_dumpf(object, out, JSON_EMBED | JSON_ENSURE_ASCII);
+    fputs(json_object_size(object) ? ", " : "", out);
     json_decref(object);
 }
 
@@ -103,7 +106,7 @@ void usp_write_jsonl(struct usp_profile *profile, FILE *out)
     USP_EACH (sample, profile->samples) {
         fputc('{', out);
         write_sample_fields(profile, sample, out);
-        fputs(", \"frames\": [", out);
+        fputs("\"frames\": [", out);
         for (usp_id node = profile->traces[sample->trace].stack; node;) {
             usp_id frame = profile->nodes[node].frame;
             if (!rendered[frame])

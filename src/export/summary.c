@@ -42,6 +42,8 @@ void usp_summary_add(struct usp_summary *summary, const struct usp_profile *prof
             summary->complete_count += trace->count;
         } else if (!strcmp(end, usp_end_name(USP_END_NO_USER_STACK))) {
             summary->kernel_only_count += trace->count;
+        } else if (!*end) {
+            summary->unjudged_count += trace->count;
         } else if (trace->count) {
             const char *path = profile->strings[outermost_module(profile, trace->stack)->path];
             USP_AUTO_FREE char *place = usp_format("%s %s", end, path);
@@ -96,7 +98,8 @@ const char *usp_explain_end(const char *reason)
 static void print_reason(const struct usp_summary *summary, const struct usp_tally *reason,
                          FILE *out)
 {
-    uint64_t user_count = summary->sample_count - summary->kernel_only_count;
+    uint64_t user_count =
+        summary->sample_count - summary->kernel_only_count - summary->unjudged_count;
     fprintf(out, "  %5.1f%% ", 100.0 * (double)reason->value / (double)user_count);
     usp_print_text(reason->key, out);
     fprintf(out, " (%" PRIu64 "): %s\n", reason->value, usp_explain_end(reason->key));
@@ -114,7 +117,8 @@ static void print_reason(const struct usp_summary *summary, const struct usp_tal
 
 static void print_totals(const struct usp_summary *summary, FILE *out)
 {
-    uint64_t user_count = summary->sample_count - summary->kernel_only_count;
+    uint64_t user_count =
+        summary->sample_count - summary->kernel_only_count - summary->unjudged_count;
     fprintf(out, "%" PRIu64 " samples, %" PRIu64 " lost", summary->sample_count,
             summary->lost_count);
     if (user_count) {

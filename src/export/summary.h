@@ -14,6 +14,7 @@ struct usp_summary {
     uint64_t lost_count;
     uint64_t complete_count;
     uint64_t kernel_only_count;
+    uint64_t unjudged_count; /* whose source does not say how they end */
     uint64_t unwound_counts[USP_UNWOUND_COUNT];
     struct usp_tally *reasons; /* stb_ds string maps */
     struct usp_tally *places;  /* by "REASON MODULE" */

@@ -143,6 +143,8 @@ static void add_facts(struct decoder *decoder, const uint64_t *row)
     if (!decoder->profile->title)
         decoder->profile->title = string_in(decoder, row[0]);
     decoder->profile->lost_count += row[1];
+    decoder->profile->host = decoder->profile->host ?: string_in(decoder, row[2]);
+    decoder->profile->epoch_ns = decoder->profile->epoch_ns ?: row[3];
 }
 
 static void add_note(struct decoder *decoder, const uint64_t *row)

@@ -3,6 +3,7 @@ program_sources += files(
   'chunk_encode.c',
   'collector.c',
   'container.c',
+  'filter.c',
   'jit_namer.c',
   'namer.c',
   'profile.c',

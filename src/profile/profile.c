@@ -128,6 +128,11 @@ void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sampl
     trace->count++;
     trace->weight = usp_add_weights(trace->weight, USP_MAX(sample.period, 1));
     profile->sample_count++;
+    if (sample.time_ns) {
+        profile->times.start =
+            profile->times.end ? USP_MIN(profile->times.start, sample.time_ns) : sample.time_ns;
+        profile->times.end = USP_MAX(profile->times.end, usp_add_weights(sample.time_ns, 1));
+    }
     if (profile->keeps_samples)
         arrput(profile->samples, sample);
 }
@@ -184,24 +189,6 @@ void usp_profile_drop_lines(struct usp_profile *profile)
             location->line_count = 1;
         }
     }
-}
-
-bool usp_profile_keep_event(struct usp_profile *profile, const char *name)
-{
-    size_t length = strlen(name);
-    profile->sample_count = 0;
-    USP_EACH (trace, profile->traces) {
-        const char *event = profile->strings[trace->event];
-        if (strncmp(event, name, length) != 0 || !strchr(":/", event[length]))
-            trace->count = trace->weight = 0;
-        profile->sample_count += trace->count;
-    }
-    size_t kept = 0;
-    USP_EACH (sample, profile->samples)
-        if (profile->traces[sample->trace].count)
-            profile->samples[kept++] = *sample;
-    arrsetlen(profile->samples, kept);
-    return profile->sample_count > 0;
 }
 
 const char *usp_frame_kind_name(enum usp_frame_kind kind)

@@ -73,7 +73,7 @@ struct usp_trace {
     usp_id comm;
     usp_id event;
     usp_id stack;
-    usp_id end;
+    usp_id end; /* 0 where the source knew only the stack's names */
     uint64_t cgroup_id;
     usp_id cgroup;
     uint32_t unwound_in; /* enum usp_unwound_in */
@@ -110,6 +110,9 @@ struct usp_profile {
     uint64_t sample_count;
     uint64_t lost_count;
     usp_id title;
+    usp_id host;
+    struct usp_range times; /* of its samples, in ns; empty if they have none */
+    uint64_t epoch_ns;      /* when their clock was at 0, since 1970; 0 if that is unknown */
 
     struct usp_arena text;
     struct usp_intern_set string_set, module_set, location_set, captioned_set, frame_set, node_set,
@@ -139,8 +142,6 @@ bool usp_profile_has_uneven_periods(const struct usp_profile *profile);
 
 /* Leaves the functions that have frames, with no source lines or inlined calls. */
 void usp_profile_drop_lines(struct usp_profile *profile);
-/* Keeps the samples of one event, named with or without its modifiers. False if it has none. */
-bool usp_profile_keep_event(struct usp_profile *profile, const char *name);
 
 const char *usp_frame_kind_name(enum usp_frame_kind kind);
 /* How the location's innermost line but `depth` ran: "inlined", say. NULL if no runtime said. */

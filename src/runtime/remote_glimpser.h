@@ -9,6 +9,7 @@ struct usp_remote_glimpser {
     struct usp_glimpser glimpser;
     const struct usp_remote *remote;
     struct usp_glimpsed *frames; /* stb_ds array */
+    struct usp_blocks *blocks;   /* what has been read, during a glimpse; else NULL */
 };
 
 /* Each returns whether there is more to do. */

@@ -9,6 +9,7 @@ program_sources += files(
   'core_notes.c',
   'engine.c',
   'file_finder.c',
+  'folded.c',
   'input.c',
   'input_zstd.c',
   'interrupted_call.c',

@@ -1,0 +1,48 @@
+/* The numbers that options take. */
+#include "cli.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    LONGEST_SECONDS = 1000000000,
+    LARGEST_SIZE_BITS = 50,
+};
+
+bool parse_whole_number(const char *text, int *number)
+{
+    char *end;
+    long value = strtol(text, &end, 10);
+    *number = (int)value;
+    return !*end && value > 0 && value <= INT_MAX;
+}
+
+bool parse_seconds(const char *text, uint64_t *ns)
+{
+    char *end;
+    double seconds = strtod(text, &end);
+    if (end == text || (*end && strcmp(end, "s") != 0) ||
+        !(seconds >= 0 && seconds < LONGEST_SECONDS))
+        return false;
+    *ns = USP_MAX((uint64_t)(seconds * 1e9), seconds > 0);
+    return true;
+}
+
+bool parse_size(const char *text, size_t *size)
+{
+    char *unit;
+    double number = strtod(text, &unit);
+    unit += strspn(unit, " ");
+    static const char letters[] = "KMG";
+    const char *letter = *unit ? strchr(letters, toupper((unsigned char)*unit)) : NULL;
+    if (letter)
+        number *= (double)USP_BIT(10 * (letter - letters + 1));
+    unit += letter != NULL;
+    if ((*unit && strcasecmp(unit, "B") != 0 && strcasecmp(unit, "iB") != 0) ||
+        !(number >= 1 && number < (double)USP_BIT(LARGEST_SIZE_BITS)))
+        return false;
+    *size = (size_t)number;
+    return true;
+}

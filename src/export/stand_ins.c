@@ -1,0 +1,26 @@
+#include "export/stand_ins.h"
+
+#include "walk/stack.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+usp_id usp_name_by_address(struct usp_profile *profile, const struct usp_location *location)
+{
+    const char *module = basename(profile->strings[profile->modules[location->module].path]);
+    char name[300];
+    if (usp_location_is_captioned(location) && !location->traits.execution)
+        snprintf(name, sizeof name, "[unknown %s]", usp_frame_kind_name(location->kind));
+    else
+        snprintf(name, sizeof name, "%.255s%s0x%" PRIx64, module, *module ? "+" : "",
+                 location->function_start);
+    return usp_profile_string(profile, name);
+}
+
+char *usp_gap_heading(const struct usp_profile *profile, const struct usp_trace *trace)
+{
+    const char *end = profile->strings[trace->end];
+    bool is_whole = !strcmp(end, usp_end_name(USP_END_ROOT)) ||
+                    !strcmp(end, usp_end_name(USP_END_NO_USER_STACK));
+    return !*end || is_whole ? NULL : usp_format("[incomplete: %s]", end);
+}
