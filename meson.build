@@ -33,6 +33,9 @@ library_dependencies = [
 ]
 program_dependencies = library_dependencies + [
   dependency('jansson'),
+  dependency('libprotobuf-c'),
+  # It is loaded only to send: it and its own libraries take longer to load than many verbs to run.
+  dependency('libcurl').partial_dependency(compile_args: true),
   cc.find_library('unistring'),
 ]
 
@@ -84,7 +87,13 @@ internals = declare_dependency(
 )
 
 subdir('cli')
-executable('unspool', cli_sources, dependencies: internals, install: true)
+executable(
+  'unspool',
+  [cli_sources, message_headers],
+  include_directories: 'cli',
+  dependencies: internals,
+  install: true,
+)
 
 if get_option('tests')
   subdir('tests')

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unspool/version.h>
 
-static const struct verb *const verbs[] = {&verb_record, &verb_report, &verb_stack, &verb_table,
-                                           &verb_verify};
+static const struct verb *const verbs[] = {&verb_record, &verb_report, &verb_stack,  &verb_table,
+                                           &verb_verify, &verb_top,    &verb_doctor, &verb_agent};
 
 static void print_usage(FILE *out)
 {
@@ -41,7 +41,8 @@ int main(int argc, char **argv)
         if (!a_file_has_shrunk())
             return status;
         say("a file was cut short while it was being read, so the result is incomplete");
-        return status || verbs[i] == &verb_record ? status : STATUS_PARTIAL;
+        return status || verbs[i] == &verb_record || verbs[i] == &verb_agent ? status
+                                                                             : STATUS_PARTIAL;
     }
     return fail("unknown verb '%s'; see 'unspool --help'", name);
 }

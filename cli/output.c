@@ -176,10 +176,10 @@ bool output_spares(const char *path, const char *input_path)
 bool output_name_is_honest(const char *path)
 {
     static const char *const foreign_endings[] = {
-        ".svg",   ".png", ".jpg",  ".jpeg", ".gif",        ".webp",       ".pdf", ".ps",
-        ".dot",   ".csv", ".tsv",  ".json", ".xml",        ".yaml",       ".yml", ".md",
-        ".pprof", ".pb",  ".otlp", ".jfr",  ".cpuprofile", ".speedscope", ".gz",  ".tgz",
-        ".bz2",   ".xz",  ".zst",  ".lz4",  ".zip",        ".tar",
+        ".svg", ".png", ".jpg", ".jpeg", ".gif",        ".webp",       ".pdf",
+        ".ps",  ".dot", ".csv", ".tsv",  ".json",       ".xml",        ".yaml",
+        ".yml", ".md",  ".pb",  ".jfr",  ".cpuprofile", ".speedscope", ".gz",
+        ".tgz", ".bz2", ".xz",  ".zst",  ".lz4",        ".zip",        ".tar",
     };
     const char *ending = path && !usp_export_for_path(path) ? strrchr(path, '.') : NULL;
     for (size_t i = 0; ending && i < USP_COUNT(foreign_endings); i++) {

@@ -2,7 +2,6 @@
 
 #include "cli.h"
 #include "profile/chunk.h"
-#include "profile/recording.h"
 #include "walk/module.h"
 
 #include <errno.h>
@@ -10,10 +9,8 @@
 #include <stdatomic.h>
 
 struct scribe {
-    const struct usp_export *report;
-    FILE *out;
+    struct sink *sink;
     struct usp_namer *namer;
-    struct usp_profile *whole;
     struct usp_summary summary;
     atomic_int error_number;
 
@@ -26,10 +23,10 @@ struct scribe {
     bool has_stray_thread;
 };
 
-static void note_write_error(struct scribe *scribe)
+static void note_error(struct scribe *scribe, int cause)
 {
-    if (ferror(scribe->out) && !scribe->error_number)
-        scribe->error_number = errno ? errno : EIO;
+    if (!scribe->error_number)
+        scribe->error_number = cause;
 }
 
 /* Takes from the chunk the files that have been overwritten, and any names that came from them. */
@@ -82,15 +79,7 @@ static bool name(struct scribe *scribe, struct usp_profile *chunk)
 static void store(struct scribe *scribe, struct usp_profile *chunk)
 {
     usp_summary_add(&scribe->summary, chunk);
-    if (scribe->report) {
-        /* By way of its bytes, so that the report is the very one that a recording would give. */
-        uint8_t *bytes = usp_chunk_encode(chunk);
-        usp_chunk_decode((struct usp_bytes){bytes, arrlenu(bytes)}, scribe->whole);
-        arrfree(bytes);
-    } else if (!scribe->error_number) {
-        usp_recording_append(chunk, scribe->out);
-        note_write_error(scribe);
-    }
+    note_error(scribe, scribe->sink->store(scribe->sink, chunk));
 }
 
 static struct usp_profile *next_chunk(struct scribe *scribe)
@@ -115,12 +104,7 @@ static void *work(void *context)
         if (!is_ours)
             return NULL;
     }
-    if (scribe->report)
-        scribe->report->write(scribe->whole, scribe->out);
-    else
-        usp_recording_end(scribe->out);
-    fflush(scribe->out);
-    note_write_error(scribe);
+    note_error(scribe, scribe->sink->finish(scribe->sink));
     return NULL;
 }
 
@@ -131,20 +115,15 @@ static void start_thread(struct scribe *scribe)
         exit(fail("cannot start a thread: %s", strerror(cause)));
 }
 
-struct scribe *scribe_start(const struct usp_export *report, enum usp_naming naming, FILE *out)
+struct scribe *scribe_start(enum usp_naming naming, struct sink *sink)
 {
     struct scribe *scribe = USP_NEW(struct scribe);
     *scribe = (struct scribe){
-        .report = report,
-        .out = out,
+        .sink = sink,
         .namer = usp_namer_create(naming, usp_kernel_symbols_create("/proc/kallsyms", NULL, 0)),
-        .whole = report ? usp_profile_create(report->samples != USP_COUNTS_SAMPLES) : NULL,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .submitted = PTHREAD_COND_INITIALIZER,
     };
-    if (!report)
-        usp_recording_begin(out);
-    note_write_error(scribe);
     start_thread(scribe);
     return scribe;
 }
@@ -202,7 +181,6 @@ bool scribe_finish(struct scribe *scribe, struct usp_summary *summary)
     if (scribe->has_stray_thread)
         return false;
     usp_namer_destroy(scribe->namer);
-    usp_profile_destroy(scribe->whole);
     arrfree(scribe->queue);
     free(scribe);
     return true;

@@ -1,13 +1,27 @@
 /* Names and stores a recording's chunks on a thread of its own, so that sampling never waits. */
 #pragma once
 
-#include "export/export.h"
 #include "export/summary.h"
 #include "profile/namer.h"
 
-/* With no `report` format, chunks go to `out` as they come; with one, the report does at the end.
- */
-struct scribe *scribe_start(const struct usp_export *report, enum usp_naming naming, FILE *out);
+enum {
+    /* Leaves time to name a chunk and write it within the second. */
+    USUAL_CHUNK_NS = 800000000
+};
+
+/* Where chunks go. */
+struct sink {
+    /* These two are called on the scribe's thread. They return 0, or an errno that ends sampling.
+     */
+    int (*store)(struct sink *sink, struct usp_profile *chunk);
+    int (*finish)(struct sink *sink);
+    /* If not NULL, reads standard input when that is ready. Returns false to end sampling. */
+    bool (*take_input)(struct sink *sink);
+    uint64_t chunk_ns;
+    bool keeps_time; /* it gets empty chunks too, and shows its own progress */
+};
+
+struct scribe *scribe_start(enum usp_naming naming, struct sink *sink);
 /* Takes over `chunk`. */
 void scribe_submit(struct scribe *scribe, struct usp_profile *chunk);
 /* Why the output cannot be written, as an errno; 0 while it can. */

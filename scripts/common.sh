@@ -4,8 +4,8 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # shellcheck disable=SC2034 # the scripts that build use it
-libraries=(libbpf-dev libdeflate-dev libdw-dev libelf-dev libiberty-dev libjansson-dev liblzma-dev
-    libstb-dev libunistring-dev libzstd-dev libzycore-dev libzydis-dev)
+libraries=(libbpf-dev libcurl4-openssl-dev libdeflate-dev libdw-dev libelf-dev libiberty-dev libjansson-dev liblzma-dev
+    libprotobuf-c-dev libstb-dev libunistring-dev libzstd-dev libzycore-dev libzydis-dev)
 
 install_cross_compilers() {
     install_missing {gcc,g++}-{i686-linux-gnu,aarch64-linux-gnu,arm-linux-gnueabihf} \

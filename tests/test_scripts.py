@@ -1,5 +1,6 @@
 """`record` on Node, Python and Ruby, held to call chains that are known by construction."""
 
+import itertools
 import os
 import re
 import shutil
@@ -10,6 +11,7 @@ from collections import Counter
 
 from script_truths import assert_chains, assert_no_wrong_name, modules_of
 from support import (
+    FULL,
     LIBRARIES,
     ROOT,
     UNSPOOL,
@@ -133,6 +135,15 @@ class Tiers(unittest.TestCase):
         found = self.modes(runtime, "--always-turbofan", "--no-maglev")
         self.assertGreater(found["inlined", 3], 100, found)
 
+    def test_yjit(self):
+        need_ebpf()
+        scenarios = "plain", "deep", "alternating"
+        for runtime in [RUBY, *(each for each in OTHERS if FULL and each[:2] == ("ruby", (3, 4)))]:
+            command = runtime.command(0.3, *scenarios, flags=["--yjit", "--yjit-call-threshold=1"])
+            samples, done = record(command, *EBPF)
+            assert_chains(self, runtime, samples, done.stdout, scenarios)
+            self.assertGreater(sum("anon" in modules_of(sample) for sample in samples), 50)
+
     def test_interpreted_baseline_and_optimised(self):
         self.check_tiers(NODE)
 
@@ -224,6 +235,23 @@ class BadConditions(unittest.TestCase):
         changed = patched(ROOT / [*holders, NODE.path][0], "v8dbg_TaggedSize", struct.pack("i", 4))
         node = ["env", f"LD_PRELOAD={changed}", NODE.path] if holders else [changed]
         self.assert_native_with_one_warning([*node, "-e", "0"], r"its V8 \d+\.\d+ compresses")
+
+    def test_code_that_differs_only_in_its_lines(self):
+        spin = {"python": "def f{0}(): sum(range(30000))", "ruby": "def f{0} = (1..9000).each {{}}"}
+        loop = {
+            "python": 'for n in range(600): exec("\\n" * (n % 5) + f"f{n % 5 + 1}()")',
+            "ruby": '150.times { |n| eval("\\n" * (n % 5) + "f#{n % 5 + 1}", nil, "<s>"); GC.start }',
+        }
+        for runtime, option in (PYTHON, "-c"), (RUBY, "-e"):
+            lines = [spin[runtime.kind].format(n) for n in range(1, 6)] + [loop[runtime.kind]]
+            samples, _ = record([runtime.path, option, "\n".join(lines)], "--engine", "ptrace")
+            calls = {
+                (callee["function"], caller.get("line"))
+                for frames in ([f for f in s["frames"] if "mode" in f] for s in samples)
+                for callee, caller in itertools.pairwise(frames)
+                if re.fullmatch(r"f\d", callee["function"])
+            }
+            self.assertEqual(calls, {(f"f{n}", n) for n in range(1, 6)})
 
     def test_forks_keep_their_own_names(self):
         need_ebpf()

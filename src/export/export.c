@@ -38,6 +38,9 @@ static const struct usp_export exports[] = {
     {"folded", {".folded", ".collapsed"}, USP_COUNTS_SAMPLES, usp_write_folded},
     {"html", {".html", ".htm"}, USP_COUNTS_SAMPLES, write_html},
     {"jsonl", {".jsonl"}, USP_LISTS_SAMPLES, usp_write_jsonl},
+    {"pprof", {".pprof", ".pb.gz", ".pprof.gz"}, USP_COUNTS_SAMPLES, usp_write_pprof},
+    {"otlp", {".otlp"}, USP_COUNTS_SAMPLES, usp_write_otlp},
+    {"firefox", {".firefox.json"}, USP_USES_SAMPLES, usp_write_firefox},
     {"usp", {".usp"}, USP_LISTS_SAMPLES, write_recording},
 };
 
@@ -51,10 +54,10 @@ const struct usp_export *usp_export_named(const char *name)
 
 const struct usp_export *usp_export_for_path(const char *path)
 {
-    const char *ending = strrchr(path, '.');
-    for (size_t i = 0; ending && i < USP_COUNT(exports); i++)
+    const char *end = path + strlen(path);
+    for (size_t i = 0; i < USP_COUNT(exports); i++)
         for (const char *const *known = exports[i].endings; *known; known++)
-            if (!strcasecmp(*known, ending))
+            if (strlen(*known) <= strlen(path) && !strcasecmp(*known, end - strlen(*known)))
                 return &exports[i];
     return NULL;
 }

@@ -16,12 +16,13 @@ enum usp_sample_use {
 
 struct usp_export {
     const char *name;
-    const char *endings[3]; /* of file names that ask for it */
+    const char *endings[4]; /* of file names that ask for it */
     enum usp_sample_use samples;
     usp_writer *write;
 };
 
 usp_writer usp_write_text, usp_write_folded, usp_write_jsonl;
+usp_writer usp_write_pprof, usp_write_otlp, usp_write_firefox;
 /* As usp_write_folded, with the sum of the periods in place of samples or microseconds. */
 usp_writer usp_write_folded_periods;
 /* Each sample's stack in full, as a debugger lists a thread's. */

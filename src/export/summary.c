@@ -8,13 +8,16 @@
 enum {
     MOST_REASONS = 6,
     MOST_MODULES = 3,
-    MOST_NOTES = 10
+    MOST_NOTES = 10,
+    MOST_KEYS = 4096, /* an agent runs for months */
 };
 
 static void count(struct usp_tally **tally, const char *key, uint64_t amount)
 {
     if (!*tally)
         sh_new_arena(*tally);
+    if (shlenu(*tally) == MOST_KEYS && shgeti(*tally, key) < 0)
+        return;
     uint64_t total = shget(*tally, key) + amount;
     shput(*tally, key, total);
 }

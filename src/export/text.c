@@ -1,7 +1,7 @@
 /* The top functions by their share of the periods, self and total, for each event. */
-#include "export/call_tree.h"
 #include "export/escape.h"
 #include "export/export.h"
+#include "export/ranking.h"
 
 #include <inttypes.h>
 
@@ -9,68 +9,6 @@ enum {
     ROWS = 25,
     MODULE_WIDTH = 22
 };
-
-struct score {
-    const struct usp_label *label;
-    uint64_t self; /* weights */
-    uint64_t total;
-    uint64_t self_samples;
-    uint64_t total_samples;
-    uint32_t last_leaf; /* so that recursion counts once */
-};
-
-static int by_total(const void *left, const void *right)
-{
-    const struct score *a = left;
-    const struct score *b = right;
-    if (a->total != b->total)
-        return USP_ORDER(b->total, a->total);
-    return a->self != b->self ? USP_ORDER(b->self, a->self) : USP_ORDER(a->label, b->label);
-}
-
-static int by_self(const void *left, const void *right)
-{
-    const struct score *a = left;
-    const struct score *b = right;
-    return a->self != b->self ? USP_ORDER(b->self, a->self) : by_total(left, right);
-}
-
-static void credit(struct score *score, const struct usp_call *leaf, bool is_self)
-{
-    if (is_self) {
-        score->self = usp_add_weights(score->self, leaf->self_weight);
-        score->self_samples += leaf->self;
-    }
-    score->total = usp_add_weights(score->total, leaf->self_weight);
-    score->total_samples += leaf->self;
-}
-
-static bool lies_under(const struct usp_call_tree *tree, uint32_t call, uint32_t top)
-{
-    while (call > top)
-        call = tree->calls[call].parent;
-    return call == top;
-}
-
-/* Returns an stb_ds array, by label. */
-static struct score *score_functions(const struct usp_call_tree *tree, uint32_t top)
-{
-    struct score *scores = NULL;
-    USP_EACH (label, tree->labels)
-        arrput(scores, (struct score){.label = label});
-    for (uint32_t leaf = top + 1; scores && leaf < arrlenu(tree->calls); leaf++) {
-        if (!tree->calls[leaf].self || !lies_under(tree, leaf, top))
-            continue;
-        for (uint32_t call = leaf; call != top; call = tree->calls[call].parent) {
-            struct score *score = &scores[tree->calls[call].label];
-            if (score->label->kind < USP_LABEL_NATIVE || score->last_leaf == leaf)
-                continue;
-            credit(score, &tree->calls[leaf], call == leaf);
-            score->last_leaf = leaf;
-        }
-    }
-    return scores;
-}
 
 /* To three digits, in the largest unit that leaves one before the point. From malloc. */
 static char *time_text(uint64_t ns)
@@ -94,16 +32,16 @@ static const char *amount_name(const struct usp_call *top)
     return top->is_off_cpu ? "blocked" : "samples";
 }
 
-static void print_ranking(struct score *scores, bool ranks_self, const struct usp_call *top,
+static void print_ranking(struct usp_score *scores, bool ranks_self, const struct usp_call *top,
                           FILE *out)
 {
     double whole = (double)top->total_weight;
-    USP_SORT(scores, ranks_self ? by_self : by_total);
+    usp_rank_scores(scores, ranks_self);
     fprintf(out, "Top functions by %s share\n%7s %7s %8s  %-*s  %s\n",
             ranks_self ? "self" : "total", "self", "total", amount_name(top), MODULE_WIDTH,
             "module", "function");
     for (size_t i = 0; i < USP_MIN(arrlenu(scores), ROWS); i++) {
-        const struct score *score = &scores[i];
+        const struct usp_score *score = &scores[i];
         uint64_t samples = ranks_self ? score->self_samples : score->total_samples;
         if (!samples)
             break;
@@ -119,7 +57,7 @@ static void print_ranking(struct score *scores, bool ranks_self, const struct us
 
 static void print_rankings(const struct usp_call_tree *tree, uint32_t top, FILE *out)
 {
-    struct score *scores = score_functions(tree, top);
+    struct usp_score *scores = usp_score_functions(tree, top);
     print_ranking(scores, true, &tree->calls[top], out);
     fputc('\n', out);
     print_ranking(scores, false, &tree->calls[top], out);

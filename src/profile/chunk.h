@@ -21,3 +21,5 @@ uint8_t *usp_chunk_encode(const struct usp_profile *profile);
 
 /* Adds the chunk's contents to `profile`. Returns false if they are malformed. */
 bool usp_chunk_decode(struct usp_bytes chunk, struct usp_profile *profile);
+/* By way of its bytes, so that the result is the very one that a recording would give. */
+void usp_chunk_merge(const struct usp_profile *chunk, struct usp_profile *whole);

@@ -199,3 +199,10 @@ bool usp_chunk_decode(struct usp_bytes chunk, struct usp_profile *profile)
     arrfree(decoder.depths);
     return !decoder.cursor.failed;
 }
+
+void usp_chunk_merge(const struct usp_profile *chunk, struct usp_profile *whole)
+{
+    uint8_t *bytes = usp_chunk_encode(chunk);
+    usp_chunk_decode((struct usp_bytes){bytes, arrlenu(bytes)}, whole);
+    arrfree(bytes);
+}

@@ -55,8 +55,10 @@ void usp_profile_hide_interpreters(struct usp_profile *profile)
         usp_zalloc(arrlenu(profile->locations), sizeof *verdicts);
     for (size_t i = 0; i < arrlenu(profile->locations); i++) {
         const struct usp_location *location = &profile->locations[i];
-        enum usp_frame_kind served =
-            usp_runtime_frames_of_file(profile->strings[profile->modules[location->module].path]);
+        const char *path = profile->strings[profile->modules[location->module].path];
+        enum usp_frame_kind served = usp_runtime_frames_of_file(path);
+        if (usp_path_is_anonymous(path) && !location->line_count) /* YJIT's */
+            served = USP_KIND_RUBY;
         verdicts[i].kind = (uint8_t)USP_BIT(location->kind);
         if (location->kind == USP_KIND_NATIVE && usp_kind_is_script(served))
             verdicts[i].dropped_beside = (uint8_t)USP_BIT(served);

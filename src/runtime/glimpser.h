@@ -11,6 +11,7 @@ enum {
     USP_VIEW_SIZE = 256,
     USP_TEXT_PRINT_WORDS = 8,
     USP_MEMO_BITS = 5,
+    USP_THREAD_HINTS = 4096,
     USP_MOST_GLIMPSE_STEPS = 4 * USP_MOST_GLIMPSED,
 };
 
@@ -32,6 +33,7 @@ struct usp_glimpser {
         uint64_t print;
         uint64_t start; /* of its instructions */
     } memos[1 << USP_MEMO_BITS], file_memo;
+    uint64_t thread_hints[USP_THREAD_HINTS]; /* they outlast a glimpse, and may be of any process */
     uint64_t text[USP_TEXT_PRINT_WORDS];
     uint8_t view[USP_VIEW_SIZE + sizeof(uint64_t)];
 };
@@ -101,6 +103,17 @@ USP_INLINE uint64_t usp_print_of_text(struct usp_glimpser *glimpser, struct usp_
     for (size_t i = 0; i < USP_TEXT_PRINT_WORDS; i++)
         print = usp_print_with(print, glimpser->text[i]);
     return print;
+}
+
+/* The same for a table of lines, in which a shift may show only at the start. */
+USP_INLINE uint64_t usp_print_of_table(struct usp_glimpser *glimpser, struct usp_range table)
+{
+    uint64_t print = usp_print_of_text(glimpser, table);
+    uint64_t head_end = table.start + sizeof glimpser->text - 1;
+    return table.end <= head_end
+               ? print
+               : usp_print_with(
+                     print, usp_print_of_text(glimpser, (struct usp_range){table.start, head_end}));
 }
 
 USP_INLINE bool usp_glimpser_add(struct usp_glimpser *glimpser, uint64_t code, uint64_t flags,

@@ -15,8 +15,8 @@ struct usp_runtime_kind {
     void (*destroy)(void *state);
 
     /*
-     * A runtime has one of these two: it runs its frames on the stack, or beside it. Both return
-     * whether the stack rests on what they have read.
+     * One is for the code that a runtime makes, and one for the frames that it keeps off the stack.
+     * Either may be NULL. Both return whether the stack rests on what they have read.
      */
     bool (*walk)(void *state, struct usp_walker *walker, const struct usp_snapshot *snapshot,
                  const struct usp_moment *moment, struct usp_stack *stack);

@@ -39,7 +39,10 @@ static const struct usp_runtime_kind *kind_named_like(const char *path)
 enum usp_frame_kind usp_runtime_frames_of_file(const char *path)
 {
     const struct usp_runtime_kind *kind = kind_named_like(path);
-    return kind ? kind->frame_kind : USP_KIND_NATIVE;
+    const char *name = basename(path);
+    bool is_extension =
+        strncmp(name, "lib", strlen("lib")) != 0 && (strstr(name, ".so") || strstr(name, ".node"));
+    return kind && !is_extension ? kind->frame_kind : USP_KIND_NATIVE;
 }
 
 bool usp_runtime_file_needs_glimpses(const char *path)

@@ -88,6 +88,13 @@ static uint32_t placed_at(struct usp_captions *captions, uint32_t number, uint32
     return usp_captions_add(captions, caption);
 }
 
+static uint32_t approximated(struct usp_captions *captions, uint32_t number)
+{
+    struct usp_caption caption = *usp_caption(captions, number);
+    caption.traits.is_approximate = caption.line;
+    return usp_captions_add(captions, caption);
+}
+
 /* Returns how many are entries. */
 static size_t make_strands(struct usp_weaver *weaver, struct usp_glimpse glimpse)
 {
@@ -99,6 +106,8 @@ static size_t make_strands(struct usp_weaver *weaver, struct usp_glimpse glimpse
         uint32_t caption = caption_of(weaver, glimpse.frames[i]);
         if (caption && (flags & USP_GLIMPSED_IS_NATIVE))
             caption = placed_at(&weaver->runtime->captions, caption, caller);
+        else if (caption && !i && weaver->is_top_compiled)
+            caption = approximated(&weaver->runtime->captions, caption);
         caller = caption ?: caller;
         weaver->strands[i] = (struct usp_strand){caption, flags & USP_GLIMPSED_IS_ENTRY};
         entry_count += weaver->strands[i].is_entry;
@@ -141,13 +150,13 @@ static void weave(struct usp_weaver *weaver, struct usp_glimpse glimpse, size_t 
                   size_t first, struct usp_stack *stack)
 {
     size_t entries_left = make_strands(weaver, glimpse);
-    /* With none for several evaluators, it is the thread that was not found. */
-    bool is_whole = glimpse.end == USP_GLIMPSE_WHOLE && (entries_left || evaluator_count < 2);
+    /* With several evaluators to spare, the thread was not found or its chain has been cut. */
+    bool is_whole = glimpse.end == USP_GLIMPSE_WHOLE && evaluator_count <= entries_left + 1;
     bool is_rooted = stack->end == USP_END_ROOT;
     /* The innermost evaluator may not have begun, or frames may be waiting for one, or outlive it.
      */
     size_t share = 1;
-    if (is_whole && is_rooted && evaluator_count <= entries_left + 1)
+    if (is_whole && is_rooted)
         share = entries_left + 1 - evaluator_count;
 
     size_t count = stack->count - first;
@@ -191,5 +200,6 @@ bool usp_weaver_weave(void *state, const struct usp_moment *moment, size_t first
     if (!evaluator_count && !glimpse.count)
         return false;
     weave(weaver, glimpse, evaluator_count, first, stack);
+    weaver->is_top_compiled = false;
     return true;
 }

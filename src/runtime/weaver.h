@@ -20,6 +20,8 @@ struct usp_weaver {
     enum usp_finding (*describe)(struct usp_weaver *weaver, const struct usp_glimpsed *frame,
                                  struct usp_caption *caption);
 
+    bool is_top_compiled; /* in the last walk, so its innermost frame's position may be stale */
+
     struct usp_runtime *runtime;
     /* The rest are stb_ds arrays and a map. */
     struct usp_range *evaluator; /* in the file's own addresses */

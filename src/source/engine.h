@@ -22,6 +22,7 @@ struct usp_engine_options {
     const char *cgroup;  /* its folder, or NULL */
     unsigned frequency;  /* 0 for the default */
     enum usp_sampling_mode mode;
+    bool wants_time; /* and not cycles, which do not add up across machines */
     struct usp_collector_options collecting;
 
     /* For the eBPF engine. */

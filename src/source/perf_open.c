@@ -121,7 +121,7 @@ static bool choose_frequency(unsigned wanted, struct perf_event_attr *attr, stru
 }
 
 /* Each thing that the kernel may refuse is added in turn, and taken back if it does. */
-static void improve_sampler(struct usp_perf_event *sampler)
+static void improve_sampler(struct usp_perf_event *sampler, bool wants_time)
 {
     struct perf_event_attr better = sampler->attr;
     better.exclude_kernel = 0;
@@ -139,7 +139,8 @@ static void improve_sampler(struct usp_perf_event *sampler)
     better = sampler->attr;
     better.type = PERF_TYPE_HARDWARE;
     better.config = PERF_COUNT_HW_CPU_CYCLES;
-    if (access("/sys/bus/event_source/devices/cpu_atom", F_OK) != 0 && works(&better))
+    if (!wants_time && access("/sys/bus/event_source/devices/cpu_atom", F_OK) != 0 &&
+        works(&better))
         *sampler = (struct usp_perf_event){better, "cycles"};
 }
 
@@ -177,7 +178,7 @@ bool usp_perf_plan(const struct usp_engine_options *options, const struct usp_ar
     if (!works(&attr))
         return usp_perf_explain_refusal(0, error);
     plan->sampler = (struct usp_perf_event){attr, "cpu-clock"};
-    improve_sampler(&plan->sampler);
+    improve_sampler(&plan->sampler, options->wants_time);
 
     /* Before Linux 6.2, hardware and software events are swapped apart. It is never enabled. */
     if (plan->sampler.attr.type == PERF_TYPE_HARDWARE) {

@@ -6,6 +6,7 @@
 enum {
     /* A thread's id is its pthread_t, which is its thread pointer or lies just below that. */
     USP_LARGEST_PTHREAD = 4096,
+    USP_CPYTHON_THREAD_PREVIOUS = 0,
     USP_CPYTHON_TAG_BITS = 3, /* of a _PyStackRef */
     /* PyASCIIObject.state */
     USP_CPYTHON_UNIT_SHIFT = 2,
@@ -44,8 +45,11 @@ USP_INLINE uint32_t usp_cpython_fingerprint(struct usp_glimpser *glimpser)
     const struct usp_cpython_layout *layout = &glimpser->recipe.cpython.release.layout;
     uint64_t name = usp_viewed(glimpser, layout->code_name);
     uint64_t file = usp_viewed(glimpser, layout->code_file);
-    uint64_t print = usp_print_with(usp_viewed(glimpser, layout->code_lines),
-                                    (uint32_t)usp_viewed(glimpser, layout->code_first_line));
+    uint64_t lines = usp_viewed(glimpser, layout->code_lines);
+    uint64_t print = (uint32_t)usp_viewed(glimpser, layout->code_first_line);
+    struct usp_range table = {lines + layout->bytes_data, lines + layout->bytes_data};
+    table.end += usp_peek(glimpser, lines + layout->bytes_size);
+    print = usp_print_with(print, usp_print_of_table(glimpser, table));
     struct usp_memo *memo = &glimpser->file_memo;
     if (memo->address != file)
         memo->print = usp_print_of_text(glimpser, usp_cpython_text(glimpser, file));
@@ -79,6 +83,12 @@ USP_INLINE bool usp_cpython_glimpse_frame(struct usp_glimpser *glimpser)
                             (uint32_t)memo->print, (uint32_t)position);
 }
 
+USP_INLINE uint64_t *usp_cpython_hint(struct usp_glimpser *glimpser, uint64_t thread_id)
+{
+    return &glimpser->thread_hints[USP_GLIMPSE_BOUNDED(thread_id / USP_LARGEST_PTHREAD) %
+                                   USP_THREAD_HINTS];
+}
+
 /* The state of a thread that has yet to start has its maker's id, but no frame. */
 USP_INLINE bool usp_cpython_glimpse_thread(struct usp_glimpser *glimpser)
 {
@@ -86,8 +96,10 @@ USP_INLINE bool usp_cpython_glimpse_thread(struct usp_glimpser *glimpser)
     const struct usp_cpython_layout *layout = &release->layout;
     if (!usp_view(glimpser, glimpser->thread, layout->thread_id))
         return false;
+    uint64_t id = usp_viewed(glimpser, layout->thread_id);
+    *usp_cpython_hint(glimpser, id) = glimpser->thread;
     glimpser->thread = usp_viewed(glimpser, layout->thread_next);
-    if (glimpser->thread_pointer - usp_viewed(glimpser, layout->thread_id) >= USP_LARGEST_PTHREAD)
+    if (glimpser->thread_pointer - id >= USP_LARGEST_PTHREAD)
         return true;
     uint64_t frame = usp_viewed(glimpser, layout->thread_frame);
     glimpser->frame =
@@ -97,12 +109,30 @@ USP_INLINE bool usp_cpython_glimpse_thread(struct usp_glimpser *glimpser)
     return true;
 }
 
+/* Spares the search of a long list, if the state that was last seen for this thread is still in it.
+ */
+USP_INLINE void usp_cpython_try_hint(struct usp_glimpser *glimpser)
+{
+    const struct usp_cpython_layout *layout = &glimpser->recipe.cpython.release.layout;
+    uint64_t hint = *usp_cpython_hint(glimpser, glimpser->thread_pointer);
+    uint64_t previous = hint ? usp_peek(glimpser, hint + USP_CPYTHON_THREAD_PREVIOUS) : 0;
+    if (!previous || usp_peek(glimpser, previous + layout->thread_next) != hint ||
+        usp_peek(glimpser, glimpser->interpreter + layout->interpreter_next))
+        return;
+    glimpser->thread = hint;
+    usp_cpython_glimpse_thread(glimpser);
+    glimpser->thread = 0;
+    if (glimpser->frame)
+        glimpser->interpreter = 0;
+}
+
 USP_INLINE bool usp_cpython_glimpse_begin(struct usp_glimpser *glimpser)
 {
     const struct usp_cpython_recipe *recipe = &glimpser->recipe.cpython;
     glimpser->interpreter =
         usp_peek(glimpser, recipe->runtime + recipe->release.layout.runtime_interpreters);
     glimpser->thread = glimpser->frame = 0;
+    usp_cpython_try_hint(glimpser);
     return glimpser->thread_pointer;
 }
 

@@ -79,7 +79,11 @@ USP_INLINE uint32_t usp_ruby_fingerprint(struct usp_glimpser *glimpser)
     uint64_t path = usp_viewed(glimpser, layout->body_path);
     uint64_t print = usp_print_with(usp_viewed(glimpser, layout->body_instructions),
                                     (uint32_t)usp_viewed(glimpser, layout->body_words));
-    print = usp_print_with(print, usp_viewed(glimpser, layout->body_infos));
+    uint64_t infos = usp_viewed(glimpser, layout->body_infos);
+    uint64_t size =
+        (uint64_t)(uint32_t)usp_viewed(glimpser, layout->body_info_count) * layout->info_size;
+    print = usp_print_with(print,
+                           usp_print_of_table(glimpser, (struct usp_range){infos, infos + size}));
     struct usp_memo *memo = &glimpser->file_memo;
     if (memo->address != path)
         memo->print = usp_print_of_text(glimpser, usp_ruby_path(glimpser, path));
@@ -116,9 +120,9 @@ USP_INLINE bool usp_ruby_glimpse_iseq(struct usp_glimpser *glimpser, uint64_t is
         memo->start = usp_viewed(glimpser, layout->body_instructions);
         memo->print = usp_ruby_fingerprint(glimpser);
     }
-    return usp_glimpser_add(glimpser, body,
-                            flags & USP_RUBY_FRAME_FINISH ? USP_GLIMPSED_IS_ENTRY : 0,
-                            (uint32_t)memo->print, (uint32_t)((pc - memo->start) / USP_RUBY_WORD));
+    return usp_glimpser_add(
+        glimpser, body, flags & USP_RUBY_FRAME_FINISH ? USP_GLIMPSED_IS_ENTRY : 0,
+        (uint32_t)memo->print, (uint32_t)USP_MIN((pc - memo->start) / USP_RUBY_WORD, UINT32_MAX));
 }
 
 USP_INLINE bool usp_ruby_glimpse_begin(struct usp_glimpser *glimpser)
@@ -152,7 +156,8 @@ USP_INLINE bool usp_ruby_glimpse_step(struct usp_glimpser *glimpser)
     uint64_t type = flags & USP_RUBY_FRAME_TYPE_MASK;
     if (type == USP_RUBY_FRAME_CFUNC)
         return usp_ruby_glimpse_c_method(glimpser, environment);
-    if (type == USP_RUBY_FRAME_DUMMY || (flags & USP_RUBY_FRAME_OF_C) || !pc)
+    if (type == USP_RUBY_FRAME_DUMMY || (flags & USP_RUBY_FRAME_OF_C) ||
+        (!pc && (flags & USP_RUBY_FRAME_FINISH)))
         return true;
     return usp_ruby_glimpse_iseq(glimpser, iseq, pc, flags);
 }

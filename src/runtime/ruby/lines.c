@@ -40,8 +40,6 @@ static uint64_t count_starts_up_to(struct usp_glimpser *glimpser, uint64_t index
 uint32_t usp_ruby_line(struct usp_glimpser *glimpser, uint32_t position)
 {
     const struct usp_ruby_layout *layout = &glimpser->recipe.ruby.layout;
-    if (position > (uint32_t)usp_viewed(glimpser, layout->body_words))
-        return 0;
     uint64_t count = (uint32_t)usp_viewed(glimpser, layout->body_info_count);
     uint64_t index = usp_viewed(glimpser, layout->body_info_index);
     /* The PC has passed the instruction that is running. */

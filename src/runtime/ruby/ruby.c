@@ -4,6 +4,7 @@
 #include "runtime/ruby/fibers.h"
 #include "runtime/ruby/ids.h"
 #include "runtime/ruby/lines.h"
+#include "runtime/ruby/yjit.h"
 #include "runtime/text.h"
 #include "runtime/weaver.h"
 
@@ -56,7 +57,10 @@ static enum usp_finding describe(struct usp_weaver *weaver, const struct usp_gli
         return USP_FOUND_OTHER_CODE;
     uint64_t label = usp_viewed(glimpser, layout->body_label);
     uint64_t path = usp_viewed(glimpser, layout->body_path);
-    caption->line = usp_ruby_line(glimpser, frame->position);
+    /* YJIT writes a frame's PC only before it calls. */
+    caption->traits.is_approximate =
+        frame->position > (uint32_t)usp_viewed(glimpser, layout->body_words);
+    caption->line = usp_ruby_line(glimpser, caption->traits.is_approximate ? 0 : frame->position);
     caption->function = text_at(weaver, usp_ruby_text(glimpser, label));
     caption->file = text_at(weaver, usp_ruby_path(glimpser, path));
     return caption->function && caption->file && is_as_glimpsed(glimpser, frame)
@@ -174,5 +178,6 @@ const struct usp_runtime_kind usp_ruby = {
     .needs_glimpses = true,
     .create = create,
     .destroy = usp_weaver_destroy,
+    .walk = usp_yjit_walk,
     .weave = weave,
 };

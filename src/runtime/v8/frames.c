@@ -203,6 +203,10 @@ uint32_t usp_v8_frame_caption(struct usp_v8_walk *walk, const struct usp_v8_fram
     struct occupant occupant = occupant_of(walk, frame);
     if (code && code->tier && is_vouched_for(walk, frame, occupant))
         return compiled_caption(walk, frame);
+    /* The way into WebAssembly has a function too. A copy of the interpreter is no stub. */
+    if (code && !code->tier && !code->has_gone &&
+        !(occupant.function && occupant.function->bytecode))
+        return stub_caption(walk, "[stub]");
     if (occupant.exists)
         return occupant_caption(walk, frame, occupant);
     if (frame->is_builtin)
@@ -210,5 +214,5 @@ uint32_t usp_v8_frame_caption(struct usp_v8_walk *walk, const struct usp_v8_fram
     int32_t type = usp_v8_frame_type(walk, frame);
     if (type == walk->v8->layout.wasm_frame_type)
         return stub_caption(walk, "[WebAssembly]");
-    return type || (code && !code->tier) ? stub_caption(walk, "[stub]") : unknown_caption(walk);
+    return type ? stub_caption(walk, "[stub]") : unknown_caption(walk);
 }

@@ -10,6 +10,9 @@ enum {
     DEBUG_INFO_SCRIPT = 3 * USP_V8_WORD,
     MOST_LISTED_LOCALS = 74,     /* more are in one hash table */
     LEADING_POSITIONS_INDEX = 3, /* if the locals come later than that */
+    FUNCTION_KINDS = 32,
+    MEMBERS_INITIALIZER = 24,
+    STATIC_INITIALIZER = 25,
     LONGEST_SOURCE = 64 << 20,
     LINE_SEPARATOR = 0x2028,
     PARAGRAPH_SEPARATOR = 0x2029,
@@ -106,11 +109,18 @@ static bool read_name(const struct usp_v8 *v8, struct usp_v8_function *function)
 {
     const struct usp_v8_recipe *recipe = &v8->layout.recipe;
     uint64_t name = usp_v8_field(v8, function->shared, recipe->shared_name);
-    bool is_top_level = !(usp_v8_field(v8, function->shared, recipe->shared_flags) >> 32);
+    uint64_t flags = usp_v8_field(v8, function->shared, recipe->shared_flags);
+    bool is_top_level = !(flags >> 32);
     if (usp_v8_type(v8, name) != v8->layout.scope_type)
         function->name = usp_v8_text(v8, name);
     else if (!is_top_level)
         read_scope(v8, name, function);
+    /* From V8 12 these two have their class's scope. */
+    if (flags % FUNCTION_KINDS == MEMBERS_INITIALIZER)
+        function->name =
+            usp_captions_text(&v8->runtime->captions, "<instance_members_initializer>");
+    if (flags % FUNCTION_KINDS == STATIC_INITIALIZER)
+        function->name = usp_captions_text(&v8->runtime->captions, "<static_initializer>");
     if (!function->name || !*function->name)
         function->name = usp_captions_text(&v8->runtime->captions, "(anonymous)");
     return usp_v8_field(v8, function->shared, recipe->shared_name) == name;

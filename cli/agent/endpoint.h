@@ -1,0 +1,45 @@
+/* A server that takes profiles, as the options and OpenTelemetry's variables describe it. */
+#pragma once
+
+#include "base/error.h"
+#include "export/origin.h"
+
+enum protocol {
+    OTLP,
+    PYROSCOPE,
+    PROTOCOL_COUNT
+};
+
+/* What the options say, for either protocol. Each may be NULL. */
+struct credentials {
+    const char *headers_path;
+    const char *token_path;
+    const char *authority_path;
+};
+
+struct endpoint {
+    enum protocol protocol;
+    char *url;
+    struct credentials credentials;
+    struct usp_tag *headers;      /* from the environment */
+    const char *certificate_path; /* the client's own, and its key; or NULL */
+    const char *key_path;
+    int timeout_ms;
+    bool is_gzipped;
+};
+
+/* The URL that the environment gives for OTLP's profiles, from malloc; or NULL. */
+char *otlp_url_of_environment(void);
+
+/* `url` is the server's, or the whole address. Deinitialise it even on failure. */
+bool endpoint_init(struct endpoint *endpoint, enum protocol protocol, const char *url,
+                   bool is_whole, struct credentials credentials, struct usp_error *error);
+void endpoint_deinit(struct endpoint *endpoint);
+
+/* Appends "Name: value" lines, from malloc, to an stb_ds array. Reads the files anew, as tokens
+ * expire. */
+bool endpoint_headers(const struct endpoint *endpoint, char ***lines, struct usp_error *error);
+
+/* Appends the pairs of a variable such as OTEL_RESOURCE_ATTRIBUTES to an stb_ds array. */
+bool parse_pairs(const char *variable, struct usp_tag **pairs, struct usp_error *error);
+void free_pairs(struct usp_tag *pairs);

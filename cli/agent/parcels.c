@@ -1,0 +1,119 @@
+#include "parcels.h"
+
+#include "base/clock.h"
+#include "export/measure.h"
+#include "export/otlp.h"
+#include "export/pprof.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+/* Takes over `body`. */
+static struct parcel wrap(const char *query, uint8_t *body, uint64_t sample_count)
+{
+    struct parcel parcel = {NULL, sample_count};
+    size_t length = strlen(query);
+    memcpy(arraddnptr(parcel.bytes, length + 1), query, length + 1);
+    parcel.bytes[length] = '\n';
+    memcpy(arraddnptr(parcel.bytes, arrlenu(body)), body, arrlenu(body));
+    arrfree(body);
+    return parcel;
+}
+
+/* For a URL. Pyroscope's `name` has no escapes of its own, so other characters become '_'. */
+static void put_word(const char *word, const char *allowed, FILE *out)
+{
+    for (const unsigned char *next = (const unsigned char *)word; *next; next++) {
+        if (isalnum(*next) || strchr("_.-", *next))
+            fputc(*next, out);
+        else if (strchr(allowed, *next))
+            fprintf(out, "%%%02X", *next);
+        else
+            fputc('_', out);
+    }
+}
+
+static void put_labels(const struct usp_tag *tags, FILE *out)
+{
+    struct usp_profile *seen = usp_profile_create(false); /* whose strings are the keys */
+    usp_profile_string(seen, "service_name");
+    USP_EACH (tag, tags) {
+        USP_AUTO_FREE char *key =
+            usp_format("%s%s", isdigit((unsigned char)*tag->key) ? "_" : "", tag->key);
+        for (char *next = key; *next; next++)
+            *next = isalnum((unsigned char)*next) ? *next : '_';
+        size_t count = arrlenu(seen->strings);
+        if (!tag->value || !*tag->value || usp_profile_string(seen, key) < count)
+            continue;
+        fprintf(out, "%s%s%%3D", count > 2 ? "%2C" : "", key);
+        put_word(tag->value, "/:@+", out);
+    }
+    usp_profile_destroy(seen);
+}
+
+/* See "Server HTTP API" in Pyroscope's documentation. */
+static char *pyroscope_query(const struct usp_profile *profile, const struct usp_origin *origin,
+                             const struct usp_tag *given)
+{
+    struct usp_tag *tags = NULL;
+    arrput(tags, ((struct usp_tag){"container.id", origin->container}));
+    USP_EACH (tag, given)
+        arrput(tags, *tag);
+    arrput(tags, ((struct usp_tag){"host.name", profile->strings[profile->host]}));
+    char *query;
+    size_t size;
+    FILE *out = usp_allocated(open_memstream(&query, &size));
+    fputs("name=", out);
+    put_word(origin->service, "", out);
+    fputs("%7B", out);
+    put_labels(tags, out);
+    struct usp_range dates = usp_profile_dates(profile);
+    fprintf(out, "%%7D&from=%" PRIu64 "&until=%" PRIu64 "&format=pprof&spyName=unspool",
+            dates.start / USP_NS_PER_S, (dates.end + USP_NS_PER_S - 1) / USP_NS_PER_S);
+    fclose(out);
+    arrfree(tags);
+    return usp_allocated(query);
+}
+
+struct parcel *parcels_of(struct usp_profile *profile, const struct identity *identity,
+                          const struct endpoint *endpoint)
+{
+    struct parcel *parcels = NULL;
+    if (endpoint->protocol == OTLP) {
+        struct usp_otlp_options options = {identity->service, identity->tags, endpoint->is_gzipped};
+        arrput(parcels, wrap("", usp_otlp_encode(profile, &options), profile->sample_count));
+        return parcels;
+    }
+    struct usp_origin *origins = usp_origins_of(profile, identity->service);
+    USP_EACH (origin, origins) {
+        uint64_t count = 0;
+        USP_EACH (trace, origin->traces)
+            count += profile->traces[*trace].count;
+        USP_AUTO_FREE char *query = pyroscope_query(profile, origin, identity->tags);
+        /* Pyroscope would make a series of each thread's labels. */
+        arrput(parcels, wrap(query, usp_pprof_encode(profile, origin->traces, false), count));
+    }
+    usp_origins_free(origins);
+    return parcels;
+}
+
+bool parcel_open(uint8_t *bytes, enum protocol protocol, struct http_request *request)
+{
+    enum {
+        GZIP_FIRST_BYTE = 0x1f /* which is no field's tag */
+    };
+    size_t length = 0;
+    while (length < arrlenu(bytes) && isgraph(bytes[length]))
+        length++;
+    if (length + 1 >= arrlenu(bytes) || bytes[length] != '\n')
+        return false;
+    bytes[length] = '\0';
+    *request = (struct http_request){
+        .query = (const char *)bytes,
+        .content_type = protocol == OTLP ? "application/x-protobuf" : "application/octet-stream",
+        .is_gzipped = protocol == OTLP && bytes[length + 1] == GZIP_FIRST_BYTE,
+        .body = {bytes + length + 1, arrlenu(bytes) - length - 1},
+    };
+    return true;
+}

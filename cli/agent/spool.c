@@ -1,0 +1,185 @@
+#include "spool.h"
+
+#include "base/alloc.h"
+#include "base/lock.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A name has the time, so that names sort, and the number of samples. */
+static const char name_pattern[] = "unspool-????????T??????.??????Z-[0-9]*";
+static const char unfinished[] = ".unspool-unfinished";
+
+static bool make_folders(const char *folder)
+{
+    USP_AUTO_FREE char *path = usp_format("%s/", folder);
+    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (mkdir(path, S_IRWXU) != 0 && errno != EEXIST)
+            return false;
+        *slash = '/';
+    }
+    return true;
+}
+
+static void list_files(struct spool *spool)
+{
+    USP_AUTO_FREE char *pattern = usp_format("%s%s", name_pattern, spool->ending);
+    USP_AUTO_FREE struct dirent **entries = NULL;
+    int count = scandirat(spool->fd, ".", &entries, NULL, alphasort);
+    for (int i = 0; i < count; i++) {
+        USP_AUTO_FREE struct dirent *entry = entries[i];
+        struct stat status;
+        if (fnmatch(pattern, entry->d_name, 0) != 0 ||
+            fstatat(spool->fd, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+            !S_ISREG(status.st_mode))
+            continue;
+        struct spooled file = {usp_strdup(entry->d_name), (uint64_t)status.st_size,
+                               strtoull(strrchr(entry->d_name, '-') + 1, NULL, 10)};
+        arrput(spool->files, file);
+        spool->size += file.size;
+    }
+}
+
+bool spool_open(struct spool *spool, const char *folder, const char *ending, uint64_t most_size,
+                struct usp_error *error)
+{
+    *spool = (struct spool){usp_strdup(folder), ending, most_size, -1,
+                            .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (*folder && make_folders(folder))
+        spool->fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (spool->fd < 0 || flock(spool->fd, LOCK_EX | LOCK_NB) != 0 ||
+        faccessat(spool->fd, ".", W_OK, AT_EACCESS) != 0) {
+        int cause = *folder ? errno : ENOENT;
+        usp_fail(error, "cannot keep profiles in %s: %s", folder,
+                 cause == EWOULDBLOCK ? "another agent is using it" : strerror(cause));
+        errno = cause;
+        return false;
+    }
+    unlinkat(spool->fd, unfinished, 0);
+    list_files(spool);
+    return true;
+}
+
+void spool_close(struct spool *spool)
+{
+    if (spool->folder && spool->fd >= 0)
+        close(spool->fd);
+    USP_EACH (file, spool->files)
+        free(file->name);
+    arrfree(spool->files);
+    free(spool->folder);
+    spool->folder = NULL;
+}
+
+static void remove_file(struct spool *spool, size_t index)
+{
+    unlinkat(spool->fd, spool->files[index].name, 0);
+    spool->size -= spool->files[index].size;
+    free(spool->files[index].name);
+    arrdel(spool->files, index);
+}
+
+static bool make_room(struct spool *spool, uint64_t size, struct amount *dropped)
+{
+    USP_HOLD(&spool->lock);
+    size_t first = spool->is_first_lent;
+    if (size + (first ? spool->files->size : 0) > spool->most_size)
+        return false;
+    while (spool->size + size > spool->most_size && first < arrlenu(spool->files)) {
+        add_amount(dropped, (struct amount){1, spool->files[first].sample_count});
+        remove_file(spool, first);
+    }
+    return true;
+}
+
+static char *name_for(const struct spool *spool, uint64_t sample_count)
+{
+    struct timespec now;
+    struct tm date;
+    char text[sizeof "YYYYMMDDThhmmss"];
+    clock_gettime(CLOCK_REALTIME, &now);
+    strftime(text, sizeof text, "%Y%m%dT%H%M%S", gmtime_r(&now.tv_sec, &date));
+    return usp_format("unspool-%s.%06ldZ-%" PRIu64 "%s", text, now.tv_nsec / 1000, sample_count,
+                      spool->ending);
+}
+
+/* It has its name only once it is whole, and on the disk. */
+static bool write_file(const struct spool *spool, const char *name, struct usp_bytes bytes)
+{
+    int fd = openat(spool->fd, unfinished, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);
+    FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
+    if (!out)
+        return false;
+    bool written = fwrite(bytes.data, 1, bytes.size, out) == bytes.size && !fflush(out) &&
+                   !fdatasync(fd) && !renameat(spool->fd, unfinished, spool->fd, name);
+    int cause = errno;
+    fclose(out);
+    if (!written)
+        unlinkat(spool->fd, unfinished, 0);
+    errno = cause;
+    return written;
+}
+
+bool spool_put(struct spool *spool, struct usp_bytes bytes, uint64_t sample_count,
+               struct amount *dropped, struct usp_error *error)
+{
+    if (!make_room(spool, bytes.size, dropped))
+        return usp_fail(error, "its %zu bytes do not fit in --max-size", bytes.size);
+    struct spooled file = {name_for(spool, sample_count), bytes.size, sample_count};
+    if (!write_file(spool, file.name, bytes)) {
+        usp_fail(error, "cannot write in %s: %s", spool->folder, strerror(errno));
+        free(file.name);
+        return false;
+    }
+    USP_HOLD(&spool->lock);
+    arrput(spool->files, file);
+    spool->size += file.size;
+    return true;
+}
+
+struct amount spool_amount(struct spool *spool)
+{
+    USP_HOLD(&spool->lock);
+    struct amount amount = {arrlenu(spool->files), 0};
+    USP_EACH (file, spool->files)
+        amount.samples += file->sample_count;
+    return amount;
+}
+
+bool spool_borrow(struct spool *spool, uint8_t **contents, uint64_t *sample_count)
+{
+    USP_HOLD(&spool->lock);
+    *contents = NULL;
+    spool->is_first_lent = arrlenu(spool->files);
+    if (!spool->is_first_lent)
+        return false;
+    const struct spooled *file = spool->files;
+    *sample_count = file->sample_count;
+    int fd = file->size <= spool->most_size
+                 ? openat(spool->fd, file->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC)
+                 : -1;
+    if (fd < 0)
+        return true;
+    if (file->size &&
+        read(fd, arraddnptr(*contents, file->size), file->size) != (ssize_t)file->size)
+        arrfree(*contents);
+    close(fd);
+    return true;
+}
+
+void spool_return(struct spool *spool, bool is_done_with)
+{
+    USP_HOLD(&spool->lock);
+    spool->is_first_lent = false;
+    if (is_done_with)
+        remove_file(spool, 0);
+}

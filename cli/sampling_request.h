@@ -1,0 +1,65 @@
+/* What to sample, and how: the arguments that `record`, `top` and `agent` share. */
+#pragma once
+
+#include "cli.h"
+
+#include "profile/namer.h"
+#include "source/engine.h"
+
+struct sampling_request {
+    const struct verb *verb;
+    const struct usp_engine *engine; /* NULL for auto */
+    struct usp_engine_options options;
+    uint64_t duration_ns;
+    char **argv;
+    char *cgroup; /* its folder, from malloc */
+    bool takes_machine;
+    enum usp_naming naming;
+};
+
+enum {
+    SAMPLE_ENGINE = 1,
+    SAMPLE_MODE,
+    SAMPLE_CGROUP,
+    SAMPLE_NO_INLINE,
+    SAMPLE_TABLE_MEMORY,
+    FIRST_OWN_OPTION,
+};
+
+#define SAMPLING_LETTERS "+:F:d:p:ah"
+
+/* clang-format off */
+#define SAMPLING_OPTIONS \
+    {"frequency", required_argument, NULL, 'F'}, \
+    {"duration", required_argument, NULL, 'd'}, \
+    {"pid", required_argument, NULL, 'p'}, \
+    {"all", no_argument, NULL, 'a'}, \
+    {"cgroup", required_argument, NULL, SAMPLE_CGROUP}, \
+    {"engine", required_argument, NULL, SAMPLE_ENGINE}, \
+    {"mode", required_argument, NULL, SAMPLE_MODE}, \
+    {"no-inline", no_argument, NULL, SAMPLE_NO_INLINE}, \
+    {"table-memory", required_argument, NULL, SAMPLE_TABLE_MEMORY}, \
+    {"help", no_argument, NULL, 'h'}
+
+#define SAMPLING_USAGE \
+    "  -d, --duration SECONDS  stop then, and end the command and its children\n" \
+    "  -p, --pid PID           a process that is already running\n" \
+    "  --cgroup PATH           all tasks in a cgroup and below it: its folder, or its path\n" \
+    "                          as /proc/PID/cgroup shows it\n" \
+    "  -a, --all               all tasks of the machine\n" \
+    "  --no-inline             function names, but no source lines or inlined calls\n" \
+    "  --engine NAME           ebpf, perf, ptrace, or auto (default) for the first of\n" \
+    "                          those that is permitted. ebpf needs root, ptrace nothing.\n" \
+    "                          For Node, Python and Ruby, auto puts ptrace before perf\n" \
+    "  --mode cpu|wall|off-cpu sample threads as they run (default), or also as they wait;\n" \
+    "                          or take each wait, weighted by its length, whatever -F is\n" \
+    "  --table-memory SIZE     for the ebpf engine's unwind tables (default: 4M)\n"
+/* clang-format on */
+
+void sampling_request_init(struct sampling_request *request, const struct verb *verb);
+void sampling_request_deinit(struct sampling_request *request);
+
+/* These two return 0, or an exit status after saying why. Other options are passed over. */
+int take_sampling_option(int option, struct sampling_request *request);
+/* After the last option. */
+int take_target(int argc, char **argv, struct sampling_request *request);

@@ -1,0 +1,173 @@
+/* unspool top */
+#include "output.h"
+#include "session.h"
+#include "top_screen.h"
+
+#include "base/clock.h"
+#include "base/lock.h"
+#include "profile/chunk.h"
+#include "profile/thinning.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <unistd.h>
+
+enum {
+    WINDOW_SECONDS = 5,
+    PLAIN_ROWS = 25,
+    USUAL_COLUMNS = 80,
+};
+
+struct top {
+    struct sink sink;
+    bool is_on_terminal;
+    struct termios settings; /* as they were */
+
+    pthread_mutex_t lock;
+    uint8_t **chunks; /* stb_ds arrays: the bytes of those in the window, oldest first */
+    struct top_view view;
+    bool hides_interpreter;
+    bool is_paused;
+};
+
+static void draw(struct top *top)
+{
+    struct usp_profile *profile = usp_profile_create(false);
+    USP_EACH (chunk, top->chunks)
+        usp_chunk_decode((struct usp_bytes){*chunk, arrlenu(*chunk)}, profile);
+    if (top->hides_interpreter)
+        usp_profile_hide_interpreters(profile);
+    struct winsize size = {0};
+    if (top->is_on_terminal)
+        ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+    top->view.rows = size.ws_row ?: PLAIN_ROWS;
+    top->view.columns = top->is_on_terminal ? size.ws_col ?: USUAL_COLUMNS : 0;
+    top->view.seconds = (unsigned)arrlenu(top->chunks);
+    if (top->sink.take_input)
+        top->view.keys =
+            top->is_paused
+                ? "PAUSED; space goes on"
+                : "q quits; s and t sort by self and total; i hides an interpreter; space pauses";
+    draw_top(profile, &top->view, stdout);
+    usp_profile_destroy(profile);
+}
+
+static int store(struct sink *sink, struct usp_profile *chunk)
+{
+    struct top *top = (struct top *)sink;
+    USP_HOLD(&top->lock);
+    if (top->is_paused)
+        return 0;
+    if (arrlenu(top->chunks) == WINDOW_SECONDS) {
+        arrfree(top->chunks[0]);
+        arrdel(top->chunks, 0);
+    }
+    arrput(top->chunks, usp_chunk_encode(chunk));
+    draw(top);
+    return ferror(stdout) ? errno ?: EIO : 0;
+}
+
+static bool take_key(struct sink *sink)
+{
+    struct top *top = (struct top *)sink;
+    char key;
+    if (read(STDIN_FILENO, &key, 1) != 1 || key == 'q')
+        return false;
+    USP_HOLD(&top->lock);
+    top->view.ranks_total = key == 't' || (top->view.ranks_total && key != 's');
+    top->hides_interpreter ^= key == 'i';
+    top->is_paused ^= key == ' ';
+    draw(top);
+    return true;
+}
+
+/* Ctrl-Z would leave the shell with these settings. */
+static void enter_screen(struct top *top, bool reads_keys)
+{
+    if (reads_keys && !tcgetattr(STDIN_FILENO, &top->settings)) {
+        struct termios settings = top->settings;
+        settings.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
+        settings.c_cc[VSUSP] = settings.c_cc[VQUIT] = _POSIX_VDISABLE;
+        tcsetattr(STDIN_FILENO, TCSANOW, &settings);
+        top->sink.take_input = take_key;
+    }
+    fputs("\033[?1049h", stdout); /* the alternate screen */
+    draw(top);
+}
+
+/* The last page stays on the ordinary screen. */
+static int finish(struct sink *sink)
+{
+    struct top *top = (struct top *)sink;
+    if (sink->take_input)
+        tcsetattr(STDIN_FILENO, TCSAFLUSH, &top->settings);
+    if (top->is_on_terminal) {
+        fputs("\033[?1049l", stdout);
+        top->is_on_terminal = false;
+        top->view.keys = NULL;
+        sink->take_input = NULL;
+        draw(top);
+    }
+    return 0;
+}
+
+static int show(const struct sampling_request *request, struct session *session, struct top *top)
+{
+    const struct usp_engine *engine = session->sampling.engine;
+    USP_AUTO_FREE char *manner = engine->describe(session->sampling.state);
+    USP_AUTO_FREE char *method = usp_format("%s engine, %s", engine->name, manner);
+    top->view.method = method;
+    top->is_on_terminal = isatty(STDOUT_FILENO) && strcmp(getenv("TERM") ?: "", "dumb") != 0;
+    if (top->is_on_terminal)
+        enter_screen(top, !request->argv); /* a command has standard input */
+    int cause = session_run(session, request, &top->sink);
+    USP_EACH (chunk, top->chunks)
+        arrfree(*chunk);
+    arrfree(top->chunks);
+    print_summary(&session->summary);
+    return cause && cause != EPIPE ? fail("cannot write standard output: %s", strerror(cause))
+                                   : STATUS_SUCCESS;
+}
+
+static int run_top(int argc, char **argv)
+{
+    enum {
+        HIDE_INTERPRETER = FIRST_OWN_OPTION
+    };
+    static const struct option options[] = {
+        {"hide-interpreter", no_argument, NULL, HIDE_INTERPRETER}, SAMPLING_OPTIONS, {0}};
+    struct top top = {
+        .sink = {.store = store, .finish = finish, .chunk_ns = USP_NS_PER_S, .keeps_time = true},
+        .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct sampling_request request;
+    sampling_request_init(&request, &verb_top);
+    int status = STATUS_SUCCESS;
+    for (int option; !status && (option = next_option(&verb_top, argc, argv, SAMPLING_LETTERS,
+                                                      options)) != -1;) {
+        status = take_sampling_option(option, &request);
+        top.hides_interpreter |= option == HIDE_INTERPRETER;
+    }
+    status = status ?: take_target(argc, argv, &request);
+    if (!status) {
+        struct session session;
+        status = session_open(&session, &request, !isatty(STDOUT_FILENO));
+        status = status ?: show(&request, &session, &top);
+        session_close(&session, status);
+    }
+    sampling_request_deinit(&request);
+    return status;
+}
+
+const struct verb verb_top = {
+    .name = "top",
+    .purpose = "show the hottest functions, live",
+    .usage = "usage: unspool top [OPTIONS] (-- COMMAND... | -p PID | --cgroup PATH | -a)\n"
+             "\n"
+             "Shows, every second, the functions that took most of the last five.\n"
+             "\n"
+             "  -F, --frequency HZ      samples a second (default: 999, or 99 for --mode wall)\n"
+             "  --hide-interpreter      leave out Node's, Python's or Ruby's own native "
+             "frames\n" SAMPLING_USAGE,
+    .run = run_top,
+};

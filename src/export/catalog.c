@@ -1,0 +1,122 @@
+#include "export/catalog.h"
+
+#include "export/escape.h"
+#include "export/stand_ins.h"
+
+static uint32_t module_for(struct usp_catalog *catalog, struct usp_catalog_module module)
+{
+    return USP_INTERN(&catalog->module_set, catalog->modules, module,
+                      offsetof(struct usp_catalog_module, limit));
+}
+
+static uint32_t function_for(struct usp_catalog *catalog, struct usp_catalog_function function)
+{
+    return USP_INTERN(&catalog->function_set, catalog->functions, function, sizeof function);
+}
+
+void usp_catalog_init(struct usp_catalog *catalog, struct usp_profile *profile)
+{
+    *catalog = (struct usp_catalog){.profile = profile, .texts = usp_profile_create(false)};
+    module_for(catalog, (struct usp_catalog_module){0});
+    function_for(catalog, (struct usp_catalog_function){0});
+    arrput(catalog->locations, (struct usp_catalog_location){0});
+}
+
+void usp_catalog_deinit(struct usp_catalog *catalog)
+{
+    usp_profile_destroy(catalog->texts);
+    arrfree(catalog->modules);
+    arrfree(catalog->functions);
+    arrfree(catalog->lines);
+    arrfree(catalog->locations);
+    arrfree(catalog->stack);
+    hmfree(catalog->known);
+    usp_intern_deinit(&catalog->module_set);
+    usp_intern_deinit(&catalog->function_set);
+    usp_intern_deinit(&catalog->location_set);
+}
+
+/* Other tools print names to terminals as they are, so control characters are spelled out too. */
+usp_id usp_catalog_text(struct usp_catalog *catalog, const char *text)
+{
+    USP_AUTO_FREE char *printable = usp_printable(text);
+    return usp_profile_string(catalog->texts, printable);
+}
+
+static usp_id text_of(struct usp_catalog *catalog, usp_id string)
+{
+    return usp_catalog_text(catalog, catalog->profile->strings[string]);
+}
+
+/* Its lines are those from its first to the last of the table. */
+static uint32_t location_for(struct usp_catalog *catalog, struct usp_catalog_location location)
+{
+    location.line_count = (uint32_t)arrlenu(catalog->lines) - location.first_line;
+    for (size_t i = location.first_line; i < arrlenu(catalog->lines); i++) {
+        uint64_t line = (uint64_t)catalog->lines[i].function << 32 | catalog->lines[i].line;
+        location.lines_print = (location.lines_print ^ line) * UINT64_C(0x9e3779b97f4a7c15);
+        location.lines_print ^= location.lines_print >> 29;
+    }
+    uint32_t index = USP_INTERN(&catalog->location_set, catalog->locations, location,
+                                offsetof(struct usp_catalog_location, first_line));
+    if (catalog->locations[index].first_line != location.first_line)
+        arrsetlen(catalog->lines, location.first_line);
+    return index;
+}
+
+static void add_line(struct usp_catalog *catalog, struct usp_catalog_function function,
+                     uint32_t line)
+{
+    struct usp_catalog_line entry = {function_for(catalog, function), line};
+    arrput(catalog->lines, entry);
+}
+
+static uint32_t add_location(struct usp_catalog *catalog, const struct usp_location *location)
+{
+    struct usp_profile *profile = catalog->profile;
+    struct usp_catalog_location entry = {.kind = location->kind,
+                                         .first_line = (uint32_t)arrlenu(catalog->lines)};
+    /* The address of a runtime's frame says nothing of its function. */
+    if (!usp_location_is_captioned(location)) {
+        const struct usp_profile_module *module = &profile->modules[location->module];
+        entry.address = location->address;
+        entry.module =
+            module_for(catalog, (struct usp_catalog_module){text_of(catalog, module->path),
+                                                            text_of(catalog, module->build_id), 0});
+        uint64_t *limit = &catalog->modules[entry.module].limit;
+        *limit = entry.module ? USP_MAX(*limit, usp_add_weights(entry.address, 1)) : 0;
+    }
+    for (uint32_t i = 0; i < USP_MAX(location->line_count, 1); i++) {
+        struct usp_line line =
+            location->line_count ? profile->lines[location->first_line + i] : (struct usp_line){0};
+        usp_id name = text_of(catalog, line.function ?: usp_name_by_address(profile, location));
+        add_line(catalog, (struct usp_catalog_function){name, text_of(catalog, line.file)},
+                 line.line);
+    }
+    return location_for(catalog, entry);
+}
+
+const uint32_t *usp_catalog_stack(struct usp_catalog *catalog, const struct usp_trace *trace)
+{
+    const struct usp_profile *profile = catalog->profile;
+    USP_CLEAR(catalog->stack);
+    for (usp_id node = trace->stack; node; node = profile->nodes[node].caller) {
+        usp_id id = profile->frames[profile->nodes[node].frame].location;
+        uint32_t location = hmget(catalog->known, id);
+        if (!location) {
+            location = add_location(catalog, &profile->locations[id]);
+            hmput(catalog->known, id, location);
+        }
+        arrput(catalog->stack, location);
+    }
+    USP_AUTO_FREE char *gap = usp_gap_heading(profile, trace);
+    if (gap || !trace->stack) {
+        struct usp_catalog_location entry = {.first_line = (uint32_t)arrlenu(catalog->lines)};
+        add_line(catalog,
+                 (struct usp_catalog_function){usp_catalog_text(catalog, gap ?: "[no stack]"), 0},
+                 0);
+        uint32_t location = location_for(catalog, entry);
+        arrput(catalog->stack, location);
+    }
+    return catalog->stack;
+}

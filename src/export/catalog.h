@@ -1,0 +1,59 @@
+/*
+ * The tables that other tools' formats share: of just what the wanted stacks use, each item once,
+ * and with all texts in UTF-8. Item 0 of each table is empty.
+ */
+#pragma once
+
+#include "profile/profile.h"
+
+/* An address in it is the file's own, so it counts as mapped at 0. */
+struct usp_catalog_module {
+    usp_id path;
+    usp_id build_id;
+    uint64_t limit;
+};
+
+struct usp_catalog_function {
+    usp_id name;
+    usp_id file;
+};
+
+struct usp_catalog_line {
+    uint32_t function;
+    uint32_t line;
+};
+
+struct usp_catalog_location {
+    uint64_t address;
+    uint32_t module;
+    uint32_t kind;        /* enum usp_frame_kind */
+    uint64_t lines_print; /* a hash of them */
+    uint32_t first_line;  /* the innermost; there is always one */
+    uint32_t line_count;
+};
+
+struct usp_catalog {
+    struct usp_profile *profile;
+    struct usp_profile *texts; /* of which only the strings are used */
+    /* stb_ds arrays, and a map from the profile's locations. */
+    struct usp_catalog_module *modules;
+    struct usp_catalog_function *functions;
+    struct usp_catalog_line *lines;
+    struct usp_catalog_location *locations;
+    uint32_t *stack;
+    struct {
+        usp_id key;
+        uint32_t value;
+    } * known;
+    struct usp_intern_set module_set, function_set, location_set;
+};
+
+void usp_catalog_init(struct usp_catalog *catalog, struct usp_profile *profile);
+void usp_catalog_deinit(struct usp_catalog *catalog);
+
+usp_id usp_catalog_text(struct usp_catalog *catalog, const char *text);
+/*
+ * Its locations, innermost first, as an stb_ds array that holds until the next call. An incomplete
+ * stack ends with one that says so.
+ */
+const uint32_t *usp_catalog_stack(struct usp_catalog *catalog, const struct usp_trace *trace);

@@ -1,0 +1,163 @@
+/* The Firefox Profiler's "processed" format. It upgrades an older version as it loads it. */
+#include "base/search.h"
+#include "export/escape.h"
+#include "export/export.h"
+#include "export/firefox_thread.h"
+#include "export/measure.h"
+
+enum {
+    PROCESSED_VERSION = 55,
+    GECKO_VERSION = 24,
+    DIGITS = 15,
+};
+
+static const double ns_per_ms = 1e6;
+
+/* The samples of one event in one thread. */
+struct track {
+    int32_t pid;
+    int32_t tid;
+    usp_id event;
+    usp_id comm;                /* its last */
+    struct usp_sample *samples; /* stb_ds array */
+};
+
+struct writer {
+    struct usp_profile *profile;
+    struct track *tracks;
+    struct usp_intern_set track_set;
+    struct usp_firefox_libraries libraries;
+    bool names_events;
+    uint32_t *stacks; /* by trace: one more than its index, in its track */
+};
+
+static void add_to_track(struct writer *writer, struct usp_sample sample)
+{
+    const struct usp_trace *trace = &writer->profile->traces[sample.trace];
+    struct track key = {trace->pid, trace->tid, trace->event, 0, NULL};
+    uint32_t index =
+        USP_INTERN(&writer->track_set, writer->tracks, key, offsetof(struct track, comm));
+    writer->tracks[index].comm = trace->comm;
+    arrput(writer->tracks[index].samples, sample);
+}
+
+static json_t *samples_of(struct writer *writer, const struct track *track,
+                          struct usp_firefox_thread *thread)
+{
+    const struct usp_profile *profile = writer->profile;
+    json_t *table = usp_firefox_table((const char *[]){"stack", "time", "weight", NULL});
+    bool is_off_cpu = !strcmp(profile->strings[track->event], USP_EVENT_OFF_CPU);
+    USP_EACH (sample, track->samples) {
+        const struct usp_trace *trace = &profile->traces[sample->trace];
+        uint32_t *stack = &writer->stacks[sample->trace];
+        *stack = *stack ?: 1 + usp_firefox_stack(thread, trace);
+        double time_ms = sample->time_ns
+                             ? (double)(sample->time_ns - profile->times.start) / ns_per_ms
+                             : (double)(sample - track->samples);
+        json_t *weight =
+            is_off_cpu
+                ? json_real((double)sample->period / ns_per_ms)
+                : json_integer(arrlenu(profile->samples) ? 1 : usp_signed_weight(trace->count));
+        usp_firefox_add_row(table, json_pack("[ifo]", (int)*stack - 1, time_ms, weight));
+    }
+    json_object_set_new(table, "weightType", json_string(is_off_cpu ? "tracing-ms" : "samples"));
+    return table;
+}
+
+static json_t *printable(const char *text)
+{
+    USP_AUTO_FREE char *copy = usp_printable(text);
+    return json_string(copy);
+}
+
+static json_t *thread_of(struct writer *writer, const struct track *track)
+{
+    const char **strings = writer->profile->strings;
+    const char *comm = strings[track->comm ?: writer->profile->title];
+    const char *process = comm;
+    USP_EACH (other, writer->tracks)
+        if (other->tid == track->pid && other->comm)
+            process = strings[other->comm];
+    USP_AUTO_FREE char *name = writer->names_events
+                                   ? usp_format("%s (%s)", comm, strings[track->event])
+                                   : usp_strdup(comm);
+    json_t *object =
+        json_pack("{so so so si sb ss si sn si sn s[]}", "name", printable(name), "processName",
+                  printable(process), "pid", json_sprintf("%d", USP_MAX(track->pid, 0)), "tid",
+                  USP_MAX(track->tid, 0), "isMainThread", track->pid == track->tid, "processType",
+                  "default", "processStartupTime", 0, "processShutdownTime", "registerTime", 0,
+                  "unregisterTime", "pausedRanges");
+    struct usp_firefox_thread thread;
+    usp_firefox_thread_init(&thread, writer->profile);
+    json_object_set_new(object, "samples", samples_of(writer, track, &thread));
+    usp_firefox_add_tables(&thread, &writer->libraries, object);
+    usp_firefox_thread_deinit(&thread);
+    return object;
+}
+
+static json_t *categories(void)
+{
+    static const char *const of_kinds[USP_KIND_COUNT][2] = {
+        [USP_KIND_NATIVE] = {"Native", "orange"},    [USP_KIND_KERNEL] = {"Kernel", "blue"},
+        [USP_KIND_JAVA] = {"Java", "green"},         [USP_KIND_JS] = {"JavaScript", "yellow"},
+        [USP_KIND_PYTHON] = {"Python", "lightblue"}, [USP_KIND_RUBY] = {"Ruby", "red"}};
+    json_t *list = json_array();
+    for (size_t kind = 0; kind <= USP_KIND_COUNT; kind++) {
+        /* It takes the grey one for its default. */
+        const char *const *names =
+            kind < USP_KIND_COUNT ? of_kinds[kind] : (const char *[]){"Other", "grey"};
+        json_array_append_new(list, json_pack("{ss ss s[s]}", "name", names[0], "color", names[1],
+                                              "subcategories", "Other"));
+    }
+    return list;
+}
+
+static json_t *meta_of(const struct usp_profile *profile, const struct usp_measure *measures)
+{
+    bool is_timed = measures && measures->period && strcmp(measures->unit, "count") != 0;
+    return json_pack("{si si so sf sf so si si sb sb sb s[]}", "version", GECKO_VERSION,
+                     "preprocessedProfileVersion", PROCESSED_VERSION, "product",
+                     printable(profile->strings[profile->title]), "interval",
+                     is_timed ? (double)measures->period / ns_per_ms : 1.0, "startTime",
+                     (double)usp_profile_dates(profile).start / ns_per_ms, "categories",
+                     categories(), "processType", 0, "stackwalk", 1, "symbolicated", true,
+                     "usesOnlyOneStackType", true, "sourceCodeIsNotOnSearchfox", true,
+                     "markerSchema");
+}
+
+static void put(const char *before, json_t *value, FILE *out)
+{
+    fputs(before, out);
+    json_dumpf(value, out, JSON_COMPACT | JSON_REAL_PRECISION(DIGITS));
+    json_decref(value);
+}
+
+void usp_write_firefox(struct usp_profile *profile, FILE *out)
+{
+    struct usp_measure *measures = usp_measures_of(profile);
+    struct writer writer = {.profile = profile,
+                            .libraries = {json_array(), json_object()},
+                            .names_events = arrlenu(measures) > 1,
+                            .stacks = usp_zalloc(arrlenu(profile->traces), sizeof *writer.stacks)};
+    USP_SORT_BY_START(profile->samples);
+    USP_EACH (sample, profile->samples)
+        add_to_track(&writer, *sample);
+    for (usp_id id = 0; !arrlenu(profile->samples) && id < arrlenu(profile->traces); id++)
+        if (profile->traces[id].count)
+            add_to_track(&writer, (struct usp_sample){.trace = id});
+
+    put("{\"meta\":", meta_of(profile, measures), out);
+    fputs(",\n\"threads\":[", out);
+    USP_EACH (track, writer.tracks) {
+        put(track == writer.tracks ? "\n" : ",\n", thread_of(&writer, track), out);
+        arrfree(track->samples);
+    }
+    put("],\n\"libs\":", writer.libraries.list, out);
+    fputs("}\n", out);
+
+    json_decref(writer.libraries.indexes);
+    arrfree(writer.tracks);
+    usp_intern_deinit(&writer.track_set);
+    free(writer.stacks);
+    arrfree(measures);
+}

@@ -1,0 +1,23 @@
+/* What the samples of each event measure, in the words that profilers share. */
+#pragma once
+
+#include "profile/profile.h"
+
+struct usp_measure {
+    usp_id event;
+    const char *type;
+    const char *unit;
+    uint64_t period; /* the average; 0 for what is not sampled at intervals */
+};
+
+/* Of the events that have samples, as an stb_ds array. */
+struct usp_measure *usp_measures_of(const struct usp_profile *profile);
+
+/* The time that a profile covers, in ns since 1970. It starts at 0 if the date is unknown. */
+struct usp_range usp_profile_dates(const struct usp_profile *profile);
+
+/* The formats' numbers are signed. */
+static inline int64_t usp_signed_weight(uint64_t weight)
+{
+    return (int64_t)USP_MIN(weight, INT64_MAX);
+}

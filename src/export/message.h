@@ -1,0 +1,20 @@
+/* Builds protobuf-c's messages in an arena, and packs them. */
+#pragma once
+
+#include "base/alloc.h"
+#include "base/arena.h"
+
+#include <protobuf-c/protobuf-c.h>
+
+/* NOLINTBEGIN(bugprone-macro-parentheses, bugprone-sizeof-expression) */
+/* An empty message, by the lower-case name of its type. */
+#define USP_MESSAGE(arena, type) usp_message_create(arena, &type##__descriptor)
+/* Gives a repeated field room for `most`. */
+#define USP_RESERVE(arena, message, field, most)                                                   \
+    ((message)->field = usp_arena_alloc(arena, ((most) + 1) * sizeof *(message)->field))
+#define USP_APPEND(message, field, item) ((message)->field[(message)->n_##field++] = (item))
+/* NOLINTEND(bugprone-macro-parentheses, bugprone-sizeof-expression) */
+
+void *usp_message_create(struct usp_arena *arena, const ProtobufCMessageDescriptor *type);
+/* As an stb_ds array. */
+uint8_t *usp_message_pack(const ProtobufCMessage *message, bool is_gzipped);

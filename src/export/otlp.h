@@ -1,0 +1,13 @@
+/* OpenTelemetry's profiles: an ExportProfilesServiceRequest, which is also a ProfilesData. */
+#pragma once
+
+#include "export/origin.h"
+
+struct usp_otlp_options {
+    const char *service;        /* see origin.h */
+    const struct usp_tag *tags; /* stb_ds array of attributes for each resource */
+    bool is_gzipped;
+};
+
+/* As an stb_ds array. */
+uint8_t *usp_otlp_encode(struct usp_profile *profile, const struct usp_otlp_options *options);

@@ -1,0 +1,179 @@
+#include "export/otlp_dictionary.h"
+
+#include "export/escape.h"
+
+enum {
+    TRACE_ID_SIZE = 16,
+    SPAN_ID_SIZE = 8
+};
+
+struct usp_otlp_attribute {
+    uint64_t key;
+    const char *text; /* from `values`, or NULL */
+    int64_t number;
+};
+
+void usp_otlp_dictionary_init(struct usp_otlp_dictionary *dictionary, struct usp_profile *profile)
+{
+    *dictionary = (struct usp_otlp_dictionary){.values = usp_profile_create(false)};
+    usp_catalog_init(&dictionary->catalog, profile);
+    arrput(dictionary->attributes, (struct usp_otlp_attribute){0});
+    arrput(dictionary->stacks, USP_MESSAGE(&dictionary->arena, otlp__stack));
+}
+
+void usp_otlp_dictionary_deinit(struct usp_otlp_dictionary *dictionary)
+{
+    usp_arena_deinit(&dictionary->arena);
+    usp_catalog_deinit(&dictionary->catalog);
+    arrfree(dictionary->attributes);
+    arrfree(dictionary->stacks);
+    usp_intern_deinit(&dictionary->attribute_set);
+    usp_intern_deinit(&dictionary->stack_set);
+    usp_profile_destroy(dictionary->values);
+}
+
+int32_t usp_otlp_attribute(struct usp_otlp_dictionary *dictionary, const char *key,
+                           const char *text, int64_t number)
+{
+    usp_id value = usp_profile_string(dictionary->values, text);
+    struct usp_otlp_attribute attribute = {usp_catalog_text(&dictionary->catalog, key),
+                                           text ? dictionary->values->strings[value] : NULL,
+                                           number};
+    return (int32_t)USP_INTERN(&dictionary->attribute_set, dictionary->attributes, attribute,
+                               sizeof attribute);
+}
+
+struct stack_key {
+    Otlp__Stack **stacks;
+    const uint32_t *locations;
+};
+
+static bool stack_matches(const void *context, uint32_t index)
+{
+    const struct stack_key *key = context;
+    const Otlp__Stack *stack = key->stacks[index];
+    return stack->n_locations == arrlenu(key->locations) &&
+           !memcmp(stack->locations, key->locations, stack->n_locations * sizeof *key->locations);
+}
+
+int32_t usp_otlp_stack(struct usp_otlp_dictionary *dictionary, const struct usp_trace *trace)
+{
+    struct stack_key key = {dictionary->stacks, usp_catalog_stack(&dictionary->catalog, trace)};
+    size_t size = arrlenu(key.locations) * sizeof *key.locations;
+    uint32_t count = (uint32_t)arrlenu(dictionary->stacks);
+    uint32_t index = usp_intern_find(&dictionary->stack_set, usp_hash_bytes(key.locations, size),
+                                     stack_matches, &key, count);
+    if (index == count) {
+        Otlp__Stack *stack = USP_MESSAGE(&dictionary->arena, otlp__stack);
+        stack->locations = usp_arena_copy(&dictionary->arena, key.locations, size);
+        stack->n_locations = arrlenu(key.locations);
+        arrput(dictionary->stacks, stack);
+    }
+    return (int32_t)index;
+}
+
+Otlp__Value *usp_otlp_text(struct usp_otlp_dictionary *dictionary, const char *text)
+{
+    USP_AUTO_FREE char *printable = usp_printable(text);
+    Otlp__Value *value = USP_MESSAGE(&dictionary->arena, otlp__value);
+    value->kind_case = OTLP__VALUE__KIND_TEXT;
+    value->text = usp_arena_string(&dictionary->arena, printable, strlen(printable));
+    return value;
+}
+
+static int32_t *one_attribute(struct usp_otlp_dictionary *dictionary, const char *key,
+                              const char *text)
+{
+    int32_t index = usp_otlp_attribute(dictionary, key, text, 0);
+    return usp_arena_copy(&dictionary->arena, &index, sizeof index);
+}
+
+static void add_mappings(struct usp_otlp_dictionary *dictionary, Otlp__Dictionary *out)
+{
+    const struct usp_catalog *catalog = &dictionary->catalog;
+    USP_RESERVE(&dictionary->arena, out, mappings, arrlenu(catalog->modules));
+    USP_EACH (module, catalog->modules) {
+        Otlp__Mapping *mapping = USP_MESSAGE(&dictionary->arena, otlp__mapping);
+        mapping->limit = module->limit;
+        mapping->path = (int32_t)module->path;
+        mapping->n_attributes = !!module->build_id;
+        if (module->build_id)
+            mapping->attributes = one_attribute(dictionary, "process.executable.build_id.gnu",
+                                                catalog->texts->strings[module->build_id]);
+        USP_APPEND(out, mappings, mapping);
+    }
+}
+
+static void add_locations(struct usp_otlp_dictionary *dictionary, Otlp__Dictionary *out)
+{
+    static const char *const frame_types[USP_KIND_COUNT] = {
+        [USP_KIND_NATIVE] = "native", [USP_KIND_KERNEL] = "kernel",  [USP_KIND_JAVA] = "jvm",
+        [USP_KIND_JS] = "v8js",       [USP_KIND_PYTHON] = "cpython", [USP_KIND_RUBY] = "ruby"};
+    const struct usp_catalog *catalog = &dictionary->catalog;
+    USP_RESERVE(&dictionary->arena, out, locations, arrlenu(catalog->locations));
+    USP_EACH (entry, catalog->locations) {
+        Otlp__Location *location = USP_MESSAGE(&dictionary->arena, otlp__location);
+        location->mapping = (int32_t)entry->module;
+        location->address = entry->address;
+        location->n_attributes = !!entry->line_count;
+        if (entry->line_count)
+            location->attributes =
+                one_attribute(dictionary, "profile.frame.type", frame_types[entry->kind]);
+        USP_RESERVE(&dictionary->arena, location, lines, entry->line_count);
+        for (size_t at = entry->first_line; at < entry->first_line + entry->line_count; at++) {
+            Otlp__Line *line = USP_MESSAGE(&dictionary->arena, otlp__line);
+            line->function = (int32_t)catalog->lines[at].function;
+            line->line = catalog->lines[at].line;
+            USP_APPEND(location, lines, line);
+        }
+        USP_APPEND(out, locations, location);
+    }
+}
+
+static void add_functions(struct usp_otlp_dictionary *dictionary, Otlp__Dictionary *out)
+{
+    USP_RESERVE(&dictionary->arena, out, functions, arrlenu(dictionary->catalog.functions));
+    USP_EACH (entry, dictionary->catalog.functions) {
+        Otlp__Function *function = USP_MESSAGE(&dictionary->arena, otlp__function);
+        function->name = (int32_t)entry->name;
+        function->file = (int32_t)entry->file;
+        USP_APPEND(out, functions, function);
+    }
+}
+
+static void add_attributes(struct usp_otlp_dictionary *dictionary, Otlp__Dictionary *out)
+{
+    USP_RESERVE(&dictionary->arena, out, attributes, arrlenu(dictionary->attributes));
+    USP_EACH (entry, dictionary->attributes) {
+        Otlp__Attribute *attribute = USP_MESSAGE(&dictionary->arena, otlp__attribute);
+        attribute->key = (int32_t)entry->key;
+        if (entry->text) {
+            attribute->value = usp_otlp_text(dictionary, entry->text);
+        } else if (entry->key) {
+            attribute->value = USP_MESSAGE(&dictionary->arena, otlp__value);
+            attribute->value->kind_case = OTLP__VALUE__KIND_NUMBER;
+            attribute->value->number = entry->number;
+        }
+        USP_APPEND(out, attributes, attribute);
+    }
+}
+
+Otlp__Dictionary *usp_otlp_dictionary_finish(struct usp_otlp_dictionary *dictionary)
+{
+    static uint8_t zeros[TRACE_ID_SIZE];
+    Otlp__Dictionary *out = USP_MESSAGE(&dictionary->arena, otlp__dictionary);
+    add_mappings(dictionary, out);
+    add_locations(dictionary, out);
+    add_functions(dictionary, out);
+    add_attributes(dictionary, out);
+    Otlp__Link *none = USP_MESSAGE(&dictionary->arena, otlp__link);
+    none->trace_id = (ProtobufCBinaryData){TRACE_ID_SIZE, zeros};
+    none->span_id = (ProtobufCBinaryData){SPAN_ID_SIZE, zeros};
+    USP_RESERVE(&dictionary->arena, out, links, 1);
+    USP_APPEND(out, links, none);
+    out->stacks = dictionary->stacks;
+    out->n_stacks = arrlenu(dictionary->stacks);
+    out->strings = (char **)dictionary->catalog.texts->strings;
+    out->n_strings = arrlenu(dictionary->catalog.texts->strings);
+    return out;
+}

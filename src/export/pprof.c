@@ -1,0 +1,183 @@
+#include "export/pprof.h"
+
+#include "export/catalog.h"
+#include "export/export.h"
+#include "export/measure.h"
+#include "export/message.h"
+#include "pprof.pb-c.h"
+#include "profile/container.h"
+
+enum {
+    MOST_LABELS = 6
+};
+
+struct encoder {
+    struct usp_arena arena;
+    struct usp_catalog catalog;
+    struct usp_measure *measures; /* the first counts the samples of all events */
+    Pprof__Profile *out;
+};
+
+static Pprof__Measure *measure_for(struct encoder *encoder, const struct usp_measure *measure)
+{
+    Pprof__Measure *out = USP_MESSAGE(&encoder->arena, pprof__measure);
+    out->type = usp_catalog_text(&encoder->catalog, measure->type);
+    out->unit = usp_catalog_text(&encoder->catalog, measure->unit);
+    return out;
+}
+
+static void add_measures(struct encoder *encoder)
+{
+    Pprof__Profile *out = encoder->out;
+    struct usp_measure *of_events = usp_measures_of(encoder->catalog.profile);
+    arrput(encoder->measures, ((struct usp_measure){.type = "samples", .unit = "count"}));
+    USP_EACH (measure, of_events)
+        if (strcmp(measure->type, encoder->measures->type) != 0)
+            arrput(encoder->measures, *measure);
+    USP_RESERVE(&encoder->arena, out, measures, arrlenu(encoder->measures));
+    USP_EACH (measure, encoder->measures)
+        USP_APPEND(out, measures, measure_for(encoder, measure));
+    if (of_events) {
+        out->period_measure = measure_for(encoder, of_events);
+        out->period = usp_signed_weight(of_events->period);
+    }
+    arrfree(of_events);
+}
+
+static void add_label(struct encoder *encoder, Pprof__Sample *sample, const char *key,
+                      const char *text, int64_t number)
+{
+    if (!*text && number <= 0)
+        return;
+    Pprof__Label *label = USP_MESSAGE(&encoder->arena, pprof__label);
+    label->key = usp_catalog_text(&encoder->catalog, key);
+    label->text = usp_catalog_text(&encoder->catalog, text);
+    label->number = number;
+    USP_APPEND(sample, labels, label);
+}
+
+static void add_labels(struct encoder *encoder, const struct usp_trace *trace,
+                       Pprof__Sample *sample)
+{
+    const char **strings = encoder->catalog.profile->strings;
+    USP_AUTO_FREE char *container = usp_format("%.*s", USP_CONTAINER_ID_LENGTH,
+                                               usp_container_id_in(strings[trace->cgroup]) ?: "");
+    USP_RESERVE(&encoder->arena, sample, labels, MOST_LABELS);
+    add_label(encoder, sample, "pid", "", trace->pid);
+    add_label(encoder, sample, "tid", "", trace->tid);
+    add_label(encoder, sample, "comm", strings[trace->comm], 0);
+    add_label(encoder, sample, "end", strings[trace->end], 0);
+    add_label(encoder, sample, "cgroup", strings[trace->cgroup], 0);
+    add_label(encoder, sample, "container_id", container, 0);
+}
+
+static Pprof__Sample *sample_for(struct encoder *encoder, const struct usp_trace *trace)
+{
+    Pprof__Sample *sample = USP_MESSAGE(&encoder->arena, pprof__sample);
+    const uint32_t *stack = usp_catalog_stack(&encoder->catalog, trace);
+    USP_RESERVE(&encoder->arena, sample, locations, arrlenu(stack));
+    USP_EACH (location, stack)
+        USP_APPEND(sample, locations, *location);
+    USP_RESERVE(&encoder->arena, sample, values, arrlenu(encoder->measures));
+    USP_EACH (measure, encoder->measures) {
+        uint64_t weight = measure->event == trace->event ? trace->weight : 0;
+        USP_APPEND(sample, values,
+                   usp_signed_weight(measure == encoder->measures ? trace->count : weight));
+    }
+    return sample;
+}
+
+static void add_mappings(struct encoder *encoder)
+{
+    const struct usp_catalog_module *modules = encoder->catalog.modules;
+    USP_RESERVE(&encoder->arena, encoder->out, mappings, arrlenu(modules));
+    for (size_t i = 1; i < arrlenu(modules); i++) {
+        Pprof__Mapping *mapping = USP_MESSAGE(&encoder->arena, pprof__mapping);
+        mapping->id = i;
+        mapping->limit = modules[i].limit;
+        mapping->path = modules[i].path;
+        mapping->build_id = modules[i].build_id;
+        /* Or pprof would look the addresses up again, and take them for offsets. */
+        mapping->has_functions = mapping->has_files = mapping->has_lines =
+            mapping->has_inlined_frames = true;
+        USP_APPEND(encoder->out, mappings, mapping);
+    }
+}
+
+static void add_locations(struct encoder *encoder)
+{
+    const struct usp_catalog *catalog = &encoder->catalog;
+    USP_RESERVE(&encoder->arena, encoder->out, locations, arrlenu(catalog->locations));
+    for (size_t i = 1; i < arrlenu(catalog->locations); i++) {
+        const struct usp_catalog_location *entry = &catalog->locations[i];
+        Pprof__Location *location = USP_MESSAGE(&encoder->arena, pprof__location);
+        location->id = i;
+        location->mapping = entry->module;
+        location->address = entry->address;
+        USP_RESERVE(&encoder->arena, location, lines, entry->line_count);
+        for (size_t at = entry->first_line; at < entry->first_line + entry->line_count; at++) {
+            Pprof__Line *line = USP_MESSAGE(&encoder->arena, pprof__line);
+            line->function = catalog->lines[at].function;
+            line->line = catalog->lines[at].line;
+            USP_APPEND(location, lines, line);
+        }
+        USP_APPEND(encoder->out, locations, location);
+    }
+}
+
+static void add_functions(struct encoder *encoder)
+{
+    const struct usp_catalog_function *functions = encoder->catalog.functions;
+    USP_RESERVE(&encoder->arena, encoder->out, functions, arrlenu(functions));
+    for (size_t i = 1; i < arrlenu(functions); i++) {
+        Pprof__Function *function = USP_MESSAGE(&encoder->arena, pprof__function);
+        function->id = i;
+        function->name = functions[i].name;
+        function->file = functions[i].file;
+        USP_APPEND(encoder->out, functions, function);
+    }
+}
+
+uint8_t *usp_pprof_encode(struct usp_profile *profile, const usp_id *traces, bool has_labels)
+{
+    struct encoder encoder = {0};
+    usp_catalog_init(&encoder.catalog, profile);
+    Pprof__Profile *out = encoder.out = USP_MESSAGE(&encoder.arena, pprof__profile);
+    add_measures(&encoder);
+    USP_RESERVE(&encoder.arena, out, samples, arrlenu(traces));
+    USP_EACH (id, traces) {
+        Pprof__Sample *sample = sample_for(&encoder, &profile->traces[*id]);
+        if (has_labels)
+            add_labels(&encoder, &profile->traces[*id], sample);
+        USP_APPEND(out, samples, sample);
+    }
+    add_mappings(&encoder);
+    add_locations(&encoder);
+    add_functions(&encoder);
+    struct usp_range dates = usp_profile_dates(profile);
+    out->start_ns = usp_signed_weight(dates.start);
+    out->duration_ns = usp_signed_weight(dates.end - dates.start);
+    int64_t title = usp_catalog_text(&encoder.catalog, profile->strings[profile->title]);
+    out->comments = &title;
+    out->n_comments = !!title;
+    out->strings = (char **)encoder.catalog.texts->strings;
+    out->n_strings = arrlenu(encoder.catalog.texts->strings);
+
+    uint8_t *bytes = usp_message_pack(&out->base, true);
+    arrfree(encoder.measures);
+    usp_catalog_deinit(&encoder.catalog);
+    usp_arena_deinit(&encoder.arena);
+    return bytes;
+}
+
+void usp_write_pprof(struct usp_profile *profile, FILE *out)
+{
+    usp_id *traces = NULL;
+    USP_EACH (trace, profile->traces)
+        if (trace->count)
+            arrput(traces, (usp_id)(trace - profile->traces));
+    uint8_t *bytes = usp_pprof_encode(profile, traces, true);
+    fwrite(bytes, 1, arrlenu(bytes), out);
+    arrfree(bytes);
+    arrfree(traces);
+}

@@ -1,0 +1,85 @@
+/*
+ * One native frame serves all the methods that run between an entry and an exit. It holds three
+ * registers, and at times a few more. See gen_entry_prologue in Ruby's yjit/src/codegen.rs.
+ */
+#include "runtime/ruby/yjit.h"
+
+#include "walk/improvise.h"
+#include "walk/plugin.h"
+#include "walk/row_choice.h"
+
+enum {
+    WORD = sizeof(uint64_t),
+    LARGEST_FRAME = 24 * WORD,
+};
+
+struct walk {
+    struct usp_plugin plugin;
+    struct usp_weaver *weaver;
+    const struct usp_snapshot *snapshot;
+    size_t first;
+};
+
+static bool owns(const struct usp_plugin *plugin, uint64_t address)
+{
+    const struct usp_mapping *mapping =
+        usp_space_find(((const struct walk *)plugin)->snapshot->space, address);
+    return mapping && mapping->module->anonymous;
+}
+
+/* Ruby enters compiled code through a pointer. */
+static bool returns_to_ruby(const struct walk *walk, uint64_t address)
+{
+    const struct usp_runtime *runtime = walk->weaver->runtime;
+    const struct usp_segment *segment =
+        usp_object_segment(runtime->module->object, address - runtime->bias);
+    uint64_t callee;
+    return segment && segment->executable &&
+           usp_landing_at(walk->snapshot, address, &callee) == USP_LANDING_AFTER_CALL && !callee;
+}
+
+static bool find_row(const struct walk *walk, const struct usp_registers *registers,
+                     struct usp_row *row)
+{
+    const struct usp_arch *arch = walk->snapshot->arch;
+    uint64_t sp = registers->value[arch->sp];
+    uint64_t word;
+    for (int size = 0; size <= LARGEST_FRAME &&
+                       usp_memory_read(&walk->snapshot->memory, sp + (uint64_t)size, WORD, &word);
+         size += WORD) {
+        if (!returns_to_ruby(walk, word))
+            continue;
+        *row = usp_row_near_entry(arch, size);
+        row->via = USP_VIA_STACK_SEARCH;
+        USP_EACH_BIT (number, arch->callee_saved & ~USP_BIT(arch->fp))
+            row->rules.registers[number].where = USP_UNDEFINED;
+        if (registers->value[arch->fp] == sp + (uint64_t)size - WORD) /* as with --yjit-perf */
+            row->rules.registers[arch->fp] =
+                (struct usp_register_rule){.where = USP_AT_CFA, .offset = -2 * WORD};
+        return true;
+    }
+    return false;
+}
+
+static enum usp_end leave(struct usp_plugin *plugin, struct usp_slow_path *path)
+{
+    struct walk *walk = (struct walk *)plugin;
+    walk->weaver->is_top_compiled |=
+        !usp_weaver_count_evaluators(walk->weaver, walk->first, path->stack);
+    struct usp_row row;
+    if (!usp_has_link_register(walk->snapshot->arch) &&
+        find_row(walk, &path->state.registers, &row) && !usp_slow_path_try(path, &row, 0))
+        return USP_END_NOT_YET;
+    return usp_slow_path_step(path);
+}
+
+bool usp_yjit_walk(void *weaver, struct usp_walker *walker, const struct usp_snapshot *snapshot,
+                   const struct usp_moment *moment, struct usp_stack *stack)
+{
+    (void)moment;
+    struct walk walk = {{.owns = owns, .walk = leave}, weaver, snapshot, stack->count};
+    struct usp_snapshot with_plugin = *snapshot;
+    with_plugin.plugin = &walk.plugin;
+    usp_walk(walker, &with_plugin, stack);
+    return false;
+}
