@@ -48,6 +48,13 @@ static usp_id text_of(struct usp_catalog *catalog, usp_id string)
     return usp_catalog_text(catalog, catalog->profile->strings[string]);
 }
 
+uint32_t usp_catalog_module(struct usp_catalog *catalog, usp_id id)
+{
+    const struct usp_profile_module *module = &catalog->profile->modules[id];
+    return module_for(catalog, (struct usp_catalog_module){text_of(catalog, module->path),
+                                                           text_of(catalog, module->build_id), 0});
+}
+
 /* Its lines are those from its first to the last of the table. */
 static uint32_t location_for(struct usp_catalog *catalog, struct usp_catalog_location location)
 {
@@ -78,11 +85,8 @@ static uint32_t add_location(struct usp_catalog *catalog, const struct usp_locat
                                          .first_line = (uint32_t)arrlenu(catalog->lines)};
     /* The address of a runtime's frame says nothing of its function. */
     if (!usp_location_is_captioned(location)) {
-        const struct usp_profile_module *module = &profile->modules[location->module];
         entry.address = location->address;
-        entry.module =
-            module_for(catalog, (struct usp_catalog_module){text_of(catalog, module->path),
-                                                            text_of(catalog, module->build_id), 0});
+        entry.module = usp_catalog_module(catalog, location->module);
         uint64_t *limit = &catalog->modules[entry.module].limit;
         *limit = entry.module ? USP_MAX(*limit, usp_add_weights(entry.address, 1)) : 0;
     }

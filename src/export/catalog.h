@@ -52,6 +52,8 @@ void usp_catalog_init(struct usp_catalog *catalog, struct usp_profile *profile);
 void usp_catalog_deinit(struct usp_catalog *catalog);
 
 usp_id usp_catalog_text(struct usp_catalog *catalog, const char *text);
+/* The index of one of the profile's modules. */
+uint32_t usp_catalog_module(struct usp_catalog *catalog, usp_id id);
 /*
  * Its locations, innermost first, as an stb_ds array that holds until the next call. An incomplete
  * stack ends with one that says so.

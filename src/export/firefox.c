@@ -9,6 +9,7 @@ enum {
     PROCESSED_VERSION = 55,
     GECKO_VERSION = 24,
     DIGITS = 15,
+    NS_PER_US = 1000,
 };
 
 static const double ns_per_ms = 1e6;
@@ -27,7 +28,7 @@ struct writer {
     struct track *tracks;
     struct usp_intern_set track_set;
     struct usp_firefox_libraries libraries;
-    bool names_events;
+    const struct usp_measure *measures;
     uint32_t *stacks; /* by trace: one more than its index, in its track */
 };
 
@@ -45,8 +46,12 @@ static json_t *samples_of(struct writer *writer, const struct track *track,
                           struct usp_firefox_thread *thread)
 {
     const struct usp_profile *profile = writer->profile;
-    json_t *table = usp_firefox_table((const char *[]){"stack", "time", "weight", NULL});
+    json_t *table =
+        usp_firefox_table((const char *[]){"stack", "time", "weight", "threadCPUDelta", NULL});
     bool is_off_cpu = !strcmp(profile->strings[track->event], USP_EVENT_OFF_CPU);
+    bool is_cpu_time = false;
+    USP_EACH (measure, writer->measures)
+        is_cpu_time |= measure->event == track->event && !strcmp(measure->type, "cpu");
     USP_EACH (sample, track->samples) {
         const struct usp_trace *trace = &profile->traces[sample->trace];
         uint32_t *stack = &writer->stacks[sample->trace];
@@ -58,8 +63,14 @@ static json_t *samples_of(struct writer *writer, const struct track *track,
             is_off_cpu
                 ? json_real((double)sample->period / ns_per_ms)
                 : json_integer(arrlenu(profile->samples) ? 1 : usp_signed_weight(trace->count));
-        usp_firefox_add_row(table, json_pack("[ifo]", (int)*stack - 1, time_ms, weight));
+        usp_firefox_add_row(
+            table,
+            json_pack("[ifoo]", (int)*stack - 1, time_ms, weight,
+                      is_cpu_time ? json_integer(usp_signed_weight(sample->period / NS_PER_US))
+                                  : json_null()));
     }
+    if (!is_cpu_time)
+        json_object_del(table, "threadCPUDelta");
     json_object_set_new(table, "weightType", json_string(is_off_cpu ? "tracing-ms" : "samples"));
     return table;
 }
@@ -78,7 +89,7 @@ static json_t *thread_of(struct writer *writer, const struct track *track)
     USP_EACH (other, writer->tracks)
         if (other->tid == track->pid && other->comm)
             process = strings[other->comm];
-    USP_AUTO_FREE char *name = writer->names_events
+    USP_AUTO_FREE char *name = arrlenu(writer->measures) > 1
                                    ? usp_format("%s (%s)", comm, strings[track->event])
                                    : usp_strdup(comm);
     json_t *object =
@@ -115,14 +126,15 @@ static json_t *categories(void)
 static json_t *meta_of(const struct usp_profile *profile, const struct usp_measure *measures)
 {
     bool is_timed = measures && measures->period && strcmp(measures->unit, "count") != 0;
-    return json_pack("{si si so sf sf so si si sb sb sb s[]}", "version", GECKO_VERSION,
+    return json_pack("{si si so sf sf so si si sb sb sb s[] s{ss ss ss}}", "version", GECKO_VERSION,
                      "preprocessedProfileVersion", PROCESSED_VERSION, "product",
                      printable(profile->strings[profile->title]), "interval",
                      is_timed ? (double)measures->period / ns_per_ms : 1.0, "startTime",
                      (double)usp_profile_dates(profile).start / ns_per_ms, "categories",
                      categories(), "processType", 0, "stackwalk", 1, "symbolicated", true,
                      "usesOnlyOneStackType", true, "sourceCodeIsNotOnSearchfox", true,
-                     "markerSchema");
+                     "markerSchema", "sampleUnits", "time", "ms", "eventDelay", "ms",
+                     "threadCPUDelta", "µs");
 }
 
 static void put(const char *before, json_t *value, FILE *out)
@@ -137,7 +149,7 @@ void usp_write_firefox(struct usp_profile *profile, FILE *out)
     struct usp_measure *measures = usp_measures_of(profile);
     struct writer writer = {.profile = profile,
                             .libraries = {json_array(), json_object()},
-                            .names_events = arrlenu(measures) > 1,
+                            .measures = measures,
                             .stacks = usp_zalloc(arrlenu(profile->traces), sizeof *writer.stacks)};
     USP_SORT_BY_START(profile->samples);
     USP_EACH (sample, profile->samples)

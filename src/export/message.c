@@ -32,3 +32,10 @@ uint8_t *usp_message_pack(const ProtobufCMessage *message, bool is_gzipped)
     arrfree(plain);
     return packed;
 }
+
+void usp_message_write(uint8_t *bytes, FILE *out)
+{
+    if (bytes)
+        fwrite(bytes, 1, arrlenu(bytes), out);
+    arrfree(bytes);
+}

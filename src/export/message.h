@@ -5,6 +5,7 @@
 #include "base/arena.h"
 
 #include <protobuf-c/protobuf-c.h>
+#include <stdio.h>
 
 /* NOLINTBEGIN(bugprone-macro-parentheses, bugprone-sizeof-expression) */
 /* An empty message, by the lower-case name of its type. */
@@ -18,3 +19,5 @@
 void *usp_message_create(struct usp_arena *arena, const ProtobufCMessageDescriptor *type);
 /* As an stb_ds array. */
 uint8_t *usp_message_pack(const ProtobufCMessage *message, bool is_gzipped);
+/* Takes over such an array. */
+void usp_message_write(uint8_t *bytes, FILE *out);

@@ -152,6 +152,5 @@ uint8_t *usp_otlp_encode(struct usp_profile *profile, const struct usp_otlp_opti
 void usp_write_otlp(struct usp_profile *profile, FILE *out)
 {
     uint8_t *bytes = usp_otlp_encode(profile, &(struct usp_otlp_options){0});
-    fwrite(bytes, 1, arrlenu(bytes), out);
-    arrfree(bytes);
+    usp_message_write(bytes, out);
 }

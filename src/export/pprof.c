@@ -6,6 +6,7 @@
 #include "export/message.h"
 #include "pprof.pb-c.h"
 #include "profile/container.h"
+#include "walk/stack.h"
 
 enum {
     MOST_LABELS = 6
@@ -138,12 +139,29 @@ static void add_functions(struct encoder *encoder)
     }
 }
 
+/* pprof takes the first mapping for the program's, in which a main thread starts. */
+static void lead_with_program(struct usp_catalog *catalog, const usp_id *traces)
+{
+    const struct usp_profile *profile = catalog->profile;
+    USP_EACH (id, traces) {
+        const struct usp_trace *trace = &profile->traces[*id];
+        if (trace->pid != trace->tid ||
+            strcmp(profile->strings[trace->end], usp_end_name(USP_END_ROOT)) != 0)
+            continue;
+        const struct usp_profile_module *module =
+            usp_profile_outermost_module(profile, trace->stack);
+        if (strncmp(basename(profile->strings[module->path]), "ld-", strlen("ld-")) != 0)
+            return (void)usp_catalog_module(catalog, (usp_id)(module - profile->modules));
+    }
+}
+
 uint8_t *usp_pprof_encode(struct usp_profile *profile, const usp_id *traces, bool has_labels)
 {
     struct encoder encoder = {0};
     usp_catalog_init(&encoder.catalog, profile);
     Pprof__Profile *out = encoder.out = USP_MESSAGE(&encoder.arena, pprof__profile);
     add_measures(&encoder);
+    lead_with_program(&encoder.catalog, traces);
     USP_RESERVE(&encoder.arena, out, samples, arrlenu(traces));
     USP_EACH (id, traces) {
         Pprof__Sample *sample = sample_for(&encoder, &profile->traces[*id]);
@@ -177,7 +195,6 @@ void usp_write_pprof(struct usp_profile *profile, FILE *out)
         if (trace->count)
             arrput(traces, (usp_id)(trace - profile->traces));
     uint8_t *bytes = usp_pprof_encode(profile, traces, true);
-    fwrite(bytes, 1, arrlenu(bytes), out);
-    arrfree(bytes);
+    usp_message_write(bytes, out);
     arrfree(traces);
 }

@@ -22,18 +22,6 @@ static void count(struct usp_tally **tally, const char *key, uint64_t amount)
     shput(*tally, key, total);
 }
 
-/* The module of the last frame that the walk found. */
-static const struct usp_profile_module *outermost_module(const struct usp_profile *profile,
-                                                         usp_id node)
-{
-    if (!node)
-        return &profile->modules[0];
-    while (profile->nodes[node].caller)
-        node = profile->nodes[node].caller;
-    usp_id location = profile->frames[profile->nodes[node].frame].location;
-    return &profile->modules[profile->locations[location].module];
-}
-
 void usp_summary_add(struct usp_summary *summary, const struct usp_profile *profile)
 {
     summary->sample_count += profile->sample_count;
@@ -48,7 +36,8 @@ void usp_summary_add(struct usp_summary *summary, const struct usp_profile *prof
         } else if (!*end) {
             summary->unjudged_count += trace->count;
         } else if (trace->count) {
-            const char *path = profile->strings[outermost_module(profile, trace->stack)->path];
+            const char *path =
+                profile->strings[usp_profile_outermost_module(profile, trace->stack)->path];
             USP_AUTO_FREE char *place = usp_format("%s %s", end, path);
             count(&summary->reasons, end, trace->count);
             bool has_gap = !strcmp(end, usp_end_name(USP_END_FRAMES_IN_HEAP)) ||

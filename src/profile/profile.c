@@ -150,6 +150,17 @@ void usp_profile_note(struct usp_profile *profile, const char *text)
         arrput(profile->notes, id);
 }
 
+const struct usp_profile_module *usp_profile_outermost_module(const struct usp_profile *profile,
+                                                              usp_id node)
+{
+    if (!node)
+        return &profile->modules[0];
+    while (profile->nodes[node].caller)
+        node = profile->nodes[node].caller;
+    usp_id location = profile->frames[profile->nodes[node].frame].location;
+    return &profile->modules[profile->locations[location].module];
+}
+
 bool usp_trace_is_off_cpu(const struct usp_profile *profile, const struct usp_trace *trace)
 {
     return !strcmp(profile->strings[trace->event], USP_EVENT_OFF_CPU);

@@ -136,6 +136,9 @@ void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sampl
 /* A note that is already there is not repeated. */
 void usp_profile_note(struct usp_profile *profile, const char *text);
 
+/* The module of the last frame that the walk found. */
+const struct usp_profile_module *usp_profile_outermost_module(const struct usp_profile *profile,
+                                                              usp_id node);
 bool usp_trace_is_off_cpu(const struct usp_profile *profile, const struct usp_trace *trace);
 /* Whether shares by count and by weight would tell different stories, for some counted event. */
 bool usp_profile_has_uneven_periods(const struct usp_profile *profile);
