@@ -15,9 +15,12 @@ import script_runtimes
 import stacks
 import tables
 
+import viewer
+
 PARTS = {
     "complete": sampling.completeness,
     "report": sampling.report_speed,
+    "viewer": viewer.large_page,
     "ebpf": ebpf.engine,
     "fleet": fleet.overhead,
     "java": java.hotspot,

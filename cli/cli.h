@@ -19,7 +19,7 @@ struct verb {
 };
 
 extern const struct verb verb_record, verb_report, verb_stack, verb_table, verb_verify;
-extern const struct verb verb_agent, verb_doctor, verb_top;
+extern const struct verb verb_agent, verb_diff, verb_doctor, verb_top;
 
 /* One line on standard error, safe for a terminal whatever its arguments hold. */
 USP_PRINTF(1) void say(const char *format, ...);

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unspool/version.h>
 
-static const struct verb *const verbs[] = {&verb_record, &verb_report, &verb_stack,  &verb_table,
+static const struct verb *const verbs[] = {&verb_record, &verb_report, &verb_diff, &verb_stack, &verb_table,
                                            &verb_verify, &verb_top,    &verb_doctor, &verb_agent};
 
 static void print_usage(FILE *out)

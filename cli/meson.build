@@ -6,6 +6,7 @@ cli_sources = files(
   'agent/parcels.c',
   'agent/request.c',
   'agent/spool.c',
+  'diff.c',
   'doctor.c',
   'engine_choice.c',
   'heap.c',

@@ -20,3 +20,20 @@ export function textElement(tag, text) {
   element.textContent = text;
   return element;
 }
+
+/**
+ * Calls back when a canvas in the element must be painted anew.
+ * @param {HTMLElement} element
+ * @param {() => void} callback
+ */
+export function onScreenChange(element, callback) {
+  new ResizeObserver(callback).observe(element);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", callback);
+  // A move to another monitor changes the ratio without a resize.
+  const watchPixelRatio = () => {
+    const query = matchMedia(`(resolution: ${devicePixelRatio}dppx)`);
+    query.addEventListener("change", callback, { once: true });
+    query.addEventListener("change", watchPixelRatio, { once: true });
+  };
+  watchPixelRatio();
+}

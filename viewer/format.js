@@ -1,5 +1,9 @@
 // Numbers and names as the page shows them.
 
+import { ROOT } from "./tree.js";
+
+/** @import { Tree } from "./tree.js" */
+
 const INVISIBLE = /[\p{Control}\p{Bidi_Control}]/gu;
 const TIME_UNITS = ["ns", "µs", "ms", "s"];
 
@@ -46,4 +50,41 @@ export function formatShare(part, whole) {
   if (percent > 0 && percent < 0.01) return "<0.01%";
   if (percent > 99.99 && part < whole) return ">99.99%";
   return `${percent.toFixed(2)}%`;
+}
+
+/**
+ * A time on an axis, in full, and in the unit that suits the axis.
+ * @param {number} nanoseconds
+ * @param {number} span
+ */
+export function formatInstant(nanoseconds, span) {
+  const unit = Math.min(TIME_UNITS.length - 1, Math.floor(Math.log10(span) / 3));
+  return `${Number((nanoseconds / 1000 ** unit).toFixed(4))} ${TIME_UNITS[unit]}`;
+}
+
+/**
+ * A difference of two shares, in percentage points.
+ * @param {number} change From -1 to 1.
+ */
+export function formatChange(change) {
+  const points = Math.abs(100 * change).toFixed(2);
+  return Number(points) ? `${change > 0 ? "+" : "−"}${points}` : points;
+}
+
+/**
+ * @param {Tree} tree
+ * @param {number} samples
+ * @param {number} weight
+ */
+export function formatAmount(tree, samples, weight) {
+  return tree.offCpu ? `${formatTime(weight)} blocked` : formatSamples(samples);
+}
+
+/**
+ * @param {Tree} tree
+ * @param {number} samples
+ * @param {number} weight
+ */
+export function formatPart(tree, samples, weight) {
+  return `${formatShare(weight, tree.total[ROOT])} (${formatAmount(tree, samples, weight)})`;
 }

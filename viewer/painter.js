@@ -2,16 +2,19 @@
 
 import { fitName, shorterForms } from "./names.js";
 import { Palette } from "./palette.js";
-import { labelOf } from "./tree.js";
+import { ROOT, growthOf, labelOf } from "./tree.js";
 
 /** @import { Layout } from "./layout.js" */
 /** @import { Label } from "./profile.js" */
 /** @import { Matches } from "./search.js" */
+/** @import { Sides } from "./tree.js" */
 
 /**
  * @typedef {object} Scene
  * @property {Layout} layout
- * @property {number} top How far the graph is scrolled.
+ * @property {Sides} [sides] With these, colours show change.
+ * @property {boolean} growsUp
+ * @property {number} top How far the root is scrolled out of view.
  * @property {Matches} [matches]
  * @property {number} [hovered]
  */
@@ -73,12 +76,13 @@ export class Painter {
    * @param {number} call
    * @returns {Box}
    */
-  #boxOf({ layout, top }, call) {
+  #boxOf({ layout, top, growsUp }, call) {
     const [left, right] = layout.edges(call);
     const gap = right - left >= MIN_WIDTH_FOR_GAP * this.ratio ? this.#gap : 0;
+    const fromRoot = layout.tree.depth[call] * this.rowHeight - top;
     return {
       x: left,
-      y: layout.tree.depth[call] * this.rowHeight - top,
+      y: growsUp ? this.#context.canvas.height - fromRoot - this.rowHeight : fromRoot,
       width: right - left - gap,
       height: this.rowHeight - this.#gap,
     };
@@ -97,13 +101,24 @@ export class Painter {
     const isMatch = scene.matches?.labels[tree.label[call]];
 
     context.globalAlpha = opacity;
-    context.fillStyle = isMatch ? this.#palette.match : this.#palette.fill(label);
+    context.fillStyle = isMatch ? this.#palette.match : this.#fillOf(scene, call);
     context.fillRect(box.x, box.y, box.width, box.height);
     if (label.kind === "incomplete") this.#hatch(box);
     // Text fades less than its box, to stay readable.
     context.globalAlpha = Math.sqrt(opacity);
     if (box.width >= MIN_WIDTH_FOR_TEXT * this.ratio) this.#writeName(label, box);
     if (call === scene.hovered) this.#outline(box);
+  }
+
+  /**
+   * A change is measured against the call's larger share, so that colours keep their sense at any zoom.
+   * @param {Scene} scene
+   * @param {number} call
+   */
+  #fillOf({ layout, sides }, call) {
+    if (!sides) return this.#palette.fill(labelOf(layout.tree, call));
+    const shares = [sides.before, sides.after].map(({ total }) => total[call] / total[ROOT]);
+    return this.#palette.change(growthOf(sides, call) / Math.max(...shares));
   }
 
   /** @param {Box} box */

@@ -36,6 +36,8 @@ export class Palette {
   #style = getComputedStyle(document.documentElement);
   /** @type {Map<Label, string>} */
   #fills = new Map();
+  /** @type {Map<number, string>} */
+  #changes = new Map();
 
   text = this.#style.getPropertyValue("--text");
   hatch = this.#style.getPropertyValue("--hatch");
@@ -53,6 +55,20 @@ export class Palette {
       const isFrame = property !== "--group" && property !== "--incomplete";
       fill = this.#shade(property, isFrame ? scatter(label.name) : 0);
       this.#fills.set(label, fill);
+    }
+    return fill;
+  }
+
+  /** @param {number} change From -1 for what has gone to 1 for what is new. */
+  change(change) {
+    const percent = Math.round(100 * change);
+    let fill = this.#changes.get(percent);
+    if (!fill) {
+      const [extreme, none] = [percent > 0 ? "--grew" : "--shrank", "--unchanged"].map((property) =>
+        this.#shade(property, 0),
+      );
+      fill = `color-mix(in srgb, ${extreme} ${Math.abs(percent)}%, ${none})`;
+      this.#changes.set(percent, fill);
     }
     return fill;
   }

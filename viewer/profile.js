@@ -1,65 +1,114 @@
 // Reads the JSON that src/export/flame_page.c puts in the page.
 
 import { printable } from "./format.js";
-import { buildTree } from "./tree.js";
-
-/** @import { Tree } from "./tree.js" */
 
 /** @typedef {"native" | "kernel" | "java" | "js" | "python" | "ruby"} FrameKind */
 /** @typedef {"all" | "event" | "command" | "incomplete" | FrameKind} Kind */
 
 /**
+ * A site is a line of a function, reached by one chain of such lines. A trace is the samples that
+ * one thread has at one site.
  * @typedef {object} Payload
  * @property {string} title
  * @property {string[]} summary Lines.
  * @property {[name: string, module: number, file: number, kind: Kind, inlined: 0 | 1][]} labels
  * @property {string[]} paths What the modules and files of labels index.
- * @property {number[]} calls Four numbers each: distance back to the caller, label, self samples,
- *   and their weight.
+ * @property {number[]} sites Three numbers each: distance back to the caller, label, line or 0.
+ * @property {number[]} traces Four numbers each: site, thread, samples, and their weight.
+ * @property {number[]} [tracesBefore] Those of the profile to compare with.
+ * @property {[pid: number, tid: number, name: string][]} [threads]
+ * @property {Timeline} [timeline]
  * @property {true} [offCpu] Weights are nanoseconds blocked.
  */
 
-/** @typedef {{name: string, module: string, file: string, kind: Kind, inlined: boolean}} Label */
-/** @typedef {{title: string, summary: string, tree: Tree}} Profile */
+/**
+ * @typedef {object} Timeline
+ * @property {number} slotNs
+ * @property {number[]} ends For each slot of time, where its samples end.
+ * @property {number[]} traces For each sample.
+ * @property {number[]} periods For each sample; or none, if each trace's samples weigh the same.
+ */
 
-const NUMBERS_PER_CALL = 4;
+/** @typedef {{name: string, module: string, file: string, kind: Kind, inlined: boolean}} Label */
+/** @typedef {{pid: number, tid: number, name: string}} Thread */
+/** @typedef {ReturnType<typeof readTraces>} Traces */
+/** @typedef {ReturnType<typeof readProfile>} Profile */
+
+const NUMBERS_PER_SITE = 3;
+const NUMBERS_PER_TRACE = 4;
+const HEADINGS = new Set(["all", "event", "command", "incomplete"]);
+
+/** @param {Label} label */
+export function isFunction(label) {
+  return !HEADINGS.has(label.kind);
+}
 
 /** @param {number[]} numbers */
-function readCalls(numbers) {
-  const count = numbers.length / NUMBERS_PER_CALL;
-  const calls = {
+function readSites(numbers) {
+  const count = numbers.length / NUMBERS_PER_SITE;
+  const sites = {
     parent: new Uint32Array(count),
     label: new Uint32Array(count),
-    selfSamples: new Float64Array(count),
-    self: new Float64Array(count),
+    line: new Uint32Array(count),
   };
-  for (let call = 0, next = 0; call < count; call++) {
-    calls.parent[call] = call - numbers[next++];
-    calls.label[call] = numbers[next++];
-    calls.selfSamples[call] = numbers[next++];
-    calls.self[call] = numbers[next++];
+  for (let site = 0, next = 0; site < count; site++) {
+    sites.parent[site] = site - numbers[next++];
+    sites.label[site] = numbers[next++];
+    sites.line[site] = numbers[next++];
   }
-  return calls;
+  return sites;
+}
+
+/** @param {number[]} numbers */
+function readTraces(numbers) {
+  const count = numbers.length / NUMBERS_PER_TRACE;
+  const traces = {
+    site: new Uint32Array(count),
+    thread: new Uint32Array(count),
+    samples: new Float64Array(count),
+    weight: new Float64Array(count),
+  };
+  for (let trace = 0, next = 0; trace < count; trace++) {
+    traces.site[trace] = numbers[next++];
+    traces.thread[trace] = numbers[next++];
+    traces.samples[trace] = numbers[next++];
+    traces.weight[trace] = numbers[next++];
+  }
+  return traces;
 }
 
 /**
- * @param {string} json
- * @returns {Profile}
+ * @param {Payload} payload
+ * @returns {Label[]}
  */
-export function readProfile(json) {
-  /** @type {Payload} */
-  const payload = JSON.parse(json);
+function readLabels(payload) {
   const paths = payload.paths.map(printable);
-  const labels = payload.labels.map(([name, module, file, kind, inlined]) => ({
+  return payload.labels.map(([name, module, file, kind, inlined]) => ({
     name: printable(name),
     module: paths[module],
     file: paths[file],
     kind,
     inlined: inlined === 1,
   }));
+}
+
+/** @param {string} json */
+export function readProfile(json) {
+  /** @type {Payload} */
+  const payload = JSON.parse(json);
   return {
     title: printable(payload.title),
     summary: payload.summary.map(printable).join("\n"),
-    tree: buildTree(labels, readCalls(payload.calls), payload.offCpu ?? false),
+    labels: readLabels(payload),
+    sites: readSites(payload.sites),
+    traces: readTraces(payload.traces),
+    tracesBefore: payload.tracesBefore && readTraces(payload.tracesBefore),
+    threads: (payload.threads ?? []).map(([pid, tid, name]) => ({
+      pid,
+      tid,
+      name: printable(name),
+    })),
+    timeline: payload.timeline,
+    offCpu: payload.offCpu ?? false,
   };
 }

@@ -1,15 +1,17 @@
-// All that is known of the call under the pointer.
+// All that is known of the call under the pointer or the cursor.
 
 import { byId, textElement } from "./dom.js";
-import { formatCount, formatShare, formatTime } from "./format.js";
-import { ROOT, labelOf } from "./tree.js";
+import { formatChange, formatCount, formatShare, formatTime } from "./format.js";
+import { linesOf } from "./lines.js";
+import { ROOT, growthOf, labelOf } from "./tree.js";
 
-/** @import { Hover } from "./graph.js" */
+/** @import { Hover, View } from "./graph.js" */
 /** @import { Kind } from "./profile.js" */
 /** @import { Tree } from "./tree.js" */
 
 const POINTER_GAP = 14;
 const WINDOW_MARGIN = 8;
+const MOST_LINES = 4;
 
 /** @type {Record<Kind, string>} */
 const DESCRIPTION_OF_KIND = {
@@ -25,21 +27,73 @@ const DESCRIPTION_OF_KIND = {
   ruby: "Ruby",
 };
 
+/** @type {{view: View, call: number} | undefined} Finding lines takes too long for every move. */
+let described;
+
+/**
+ * @param {Tree} tree
+ * @param {number} samples
+ * @param {number} weight
+ */
+function formatWithShare(tree, samples, weight) {
+  const amount = tree.offCpu ? formatTime(weight) : formatCount(samples);
+  return `${amount} (${formatShare(weight, tree.total[ROOT])})`;
+}
+
+/**
+ * @param {View} view
+ * @param {number} call
+ */
+function amountsOf({ tree, sides }, call) {
+  const total = (/** @type {Tree} */ side) =>
+    formatWithShare(side, side.totalSamples[call], side.total[call]);
+  if (sides) {
+    return [
+      ["Before", total(sides.before)],
+      ["After", total(sides.after)],
+      ["Change", `${formatChange(growthOf(sides, call))} points`],
+    ];
+  }
+  // Where a reversed stack ends is not where it ran.
+  const self = formatWithShare(tree, tree.selfSamples[call], tree.self[call]);
+  return [
+    [tree.offCpu ? "Blocked" : "Samples", total(tree)],
+    ["Self", tree.isReversed ? "" : self],
+  ];
+}
+
 /**
  * @param {Tree} tree
  * @param {number} call
  */
-function factsOf(tree, call) {
-  const { module, file, kind, inlined } = labelOf(tree, call);
-  const amount = (/** @type {number} */ samples, /** @type {number} */ weight) =>
-    `${tree.offCpu ? formatTime(weight) : formatCount(samples)} (${formatShare(weight, tree.total[ROOT])})`;
-  return [
-    [tree.offCpu ? "Blocked" : "Samples", amount(tree.totalSamples[call], tree.total[call])],
-    ["Self", amount(tree.selfSamples[call], tree.self[call])],
+function describeLines(tree, call) {
+  const lines = linesOf(tree, call);
+  if (lines.length < 2) return ["Line", lines.map(([line]) => line).join()];
+  const shown = lines
+    .slice(0, MOST_LINES)
+    .map(([line, weight]) => `${line} (${formatShare(weight, tree.total[call])})`);
+  const rest = lines.length - shown.length;
+  return ["Lines", shown.join(", ") + (rest ? ` and ${rest} more` : "")];
+}
+
+/**
+ * @param {View} view
+ * @param {number} call
+ */
+function describe(view, call) {
+  const { name, module, file, kind, inlined } = labelOf(view.tree, call);
+  const facts = [
+    ...amountsOf(view, call),
     ["Kind", DESCRIPTION_OF_KIND[kind] + (inlined ? ", inlined" : "")],
     ["Module", module],
     ["File", file],
+    describeLines(view.tree, call),
   ].filter(([, value]) => value);
+  byId("tooltip-name", HTMLElement).textContent = name;
+  byId("tooltip-facts", HTMLElement).replaceChildren(
+    ...facts.flatMap(([term, value]) => [textElement("dt", term), textElement("dd", value)]),
+  );
+  described = { view, call };
 }
 
 /**
@@ -55,21 +109,15 @@ function placeBeside(pointer, size, windowSize) {
 }
 
 /**
- * @param {Tree} tree
+ * @param {View} view
  * @param {Hover | undefined} hover
  */
-export function updateTooltip(tree, hover) {
+export function updateTooltip(view, hover) {
   const tooltip = byId("tooltip", HTMLElement);
   tooltip.hidden = !hover;
   if (!hover) return;
 
-  byId("tooltip-name", HTMLElement).textContent = labelOf(tree, hover.call).name;
-  byId("tooltip-facts", HTMLElement).replaceChildren(
-    ...factsOf(tree, hover.call).flatMap(([term, value]) => [
-      textElement("dt", term),
-      textElement("dd", value),
-    ]),
-  );
+  if (described?.view !== view || described.call !== hover.call) describe(view, hover.call);
   const x = placeBeside(hover.x, tooltip.offsetWidth, innerWidth);
   const y = placeBeside(hover.y, tooltip.offsetHeight, innerHeight);
   tooltip.style.translate = `${x}px ${y}px`;

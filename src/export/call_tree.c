@@ -17,6 +17,12 @@ struct descent {
     uint32_t to;
 };
 
+/* One function of a location. */
+struct step {
+    uint32_t label;
+    uint32_t line;
+};
+
 struct builder {
     struct usp_call_tree *tree;
     struct usp_profile *profile;
@@ -24,9 +30,9 @@ struct builder {
     struct label_key *label_keys;
     struct usp_intern_set label_set;
     struct usp_intern_set call_set;
-    uint32_t *first_labels;    /* by location: where its labels start in `location_labels` */
-    uint32_t *location_labels; /* outermost first */
-    struct descent *descents;  /* by node: the last one taken */
+    uint32_t *first_steps;    /* by location: where its own start in `steps` */
+    struct step *steps;       /* outermost first */
+    struct descent *descents; /* by node: the last one taken */
     usp_id *path;
 };
 
@@ -45,19 +51,21 @@ static uint32_t label_for(struct builder *builder, struct label_key key, usp_id 
     return index;
 }
 
-static uint32_t callee_of(struct builder *builder, uint32_t parent, uint32_t label)
+static uint32_t callee_of(struct builder *builder, uint32_t parent, struct step step)
 {
-    struct usp_call call = {
-        .parent = parent, .label = label, .is_off_cpu = builder->tree->calls[parent].is_off_cpu};
+    struct usp_call call = {.parent = parent,
+                            .label = step.label,
+                            .line = step.line,
+                            .is_off_cpu = builder->tree->calls[parent].is_off_cpu};
     return USP_INTERN(&builder->call_set, builder->tree->calls, call,
-                      offsetof(struct usp_call, self));
+                      offsetof(struct usp_call, is_off_cpu));
 }
 
 static uint32_t add_heading(struct builder *builder, uint32_t parent, enum usp_label_kind kind,
                             const char *text)
 {
     struct label_key key = {.name = usp_profile_string(builder->profile, text), .kind = kind};
-    return callee_of(builder, parent, label_for(builder, key, 0));
+    return callee_of(builder, parent, (struct step){.label = label_for(builder, key, 0)});
 }
 
 /* What tells functions of one name apart. A Java method's name has its package. */
@@ -83,7 +91,11 @@ static void label_location(struct builder *builder, const struct usp_location *l
             .kind = USP_LABEL_NATIVE + location->kind,
             .inlined = i + 1 < count,
         };
-        arrput(builder->location_labels, label_for(builder, key, line.file));
+        struct step step = {.label = label_for(builder, key, line.file)};
+        if (builder->merge == USP_MERGE_BY_LINE &&
+            builder->tree->labels[step.label].file == profile->strings[line.file])
+            step.line = line.line;
+        arrput(builder->steps, step);
     }
 }
 
@@ -91,12 +103,12 @@ static uint32_t add_frame(struct builder *builder, uint32_t call, usp_id frame)
 {
     usp_id id = builder->profile->frames[frame].location;
     const struct usp_location *location = &builder->profile->locations[id];
-    if (builder->first_labels[id] == NOT_YET) {
-        builder->first_labels[id] = (uint32_t)arrlenu(builder->location_labels);
+    if (builder->first_steps[id] == NOT_YET) {
+        builder->first_steps[id] = (uint32_t)arrlenu(builder->steps);
         label_location(builder, location);
     }
     for (uint32_t i = 0; i < USP_MAX(location->line_count, 1); i++)
-        call = callee_of(builder, call, builder->location_labels[builder->first_labels[id] + i]);
+        call = callee_of(builder, call, builder->steps[builder->first_steps[id] + i]);
     return call;
 }
 
@@ -114,7 +126,7 @@ static uint32_t add_stack(struct builder *builder, uint32_t from, usp_id node)
     return call;
 }
 
-static void add_trace(struct builder *builder, const struct usp_trace *trace, bool names_event)
+static uint32_t add_trace(struct builder *builder, const struct usp_trace *trace, bool names_event)
 {
     struct usp_profile *profile = builder->profile;
     uint32_t call = 0;
@@ -131,6 +143,7 @@ static void add_trace(struct builder *builder, const struct usp_trace *trace, bo
     struct usp_call *leaf = &builder->tree->calls[call];
     leaf->self += trace->count;
     leaf->self_weight = usp_add_weights(leaf->self_weight, trace->weight);
+    return call;
 }
 
 static void add_to_total(struct usp_call *call, uint64_t samples, uint64_t weight)
@@ -151,35 +164,41 @@ static bool has_several_events(const struct usp_profile *profile)
     return false;
 }
 
-void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile,
-                        enum usp_merge merge)
+void usp_call_tree_sum(struct usp_call_tree *tree)
 {
-    *tree = (struct usp_call_tree){0};
-    struct builder builder = {.tree = tree, .profile = profile, .merge = merge};
-    size_t first_labels_size = arrlenu(profile->locations) * sizeof *builder.first_labels;
-    builder.first_labels = memset(usp_realloc(NULL, first_labels_size), 0xff, first_labels_size);
-    size_t descents_size = arrlenu(profile->nodes) * sizeof *builder.descents;
-    builder.descents = memset(usp_realloc(NULL, descents_size), 0xff, descents_size);
-    struct label_key all = {.name = usp_profile_string(profile, "all"), .kind = USP_LABEL_ALL};
-    arrput(tree->calls, ((struct usp_call){.label = label_for(&builder, all, 0)}));
-
-    bool names_event = has_several_events(profile);
-    USP_EACH (trace, profile->traces)
-        if (trace->count)
-            add_trace(&builder, trace, names_event);
     for (size_t i = arrlenu(tree->calls); i-- > 0;) {
         struct usp_call *call = &tree->calls[i];
         add_to_total(call, call->self, call->self_weight);
         if (i > 0)
             add_to_total(&tree->calls[call->parent], call->total, call->total_weight);
     }
+}
+
+void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile,
+                        enum usp_merge merge)
+{
+    *tree = (struct usp_call_tree){0};
+    struct builder builder = {.tree = tree, .profile = profile, .merge = merge};
+    size_t first_steps_size = arrlenu(profile->locations) * sizeof *builder.first_steps;
+    builder.first_steps = memset(usp_realloc(NULL, first_steps_size), 0xff, first_steps_size);
+    size_t descents_size = arrlenu(profile->nodes) * sizeof *builder.descents;
+    builder.descents = memset(usp_realloc(NULL, descents_size), 0xff, descents_size);
+    struct label_key all = {.name = usp_profile_string(profile, "all"), .kind = USP_LABEL_ALL};
+    arrput(tree->calls, ((struct usp_call){.label = label_for(&builder, all, 0)}));
+
+    bool names_event = has_several_events(profile);
+    USP_EACH (trace, profile->traces) {
+        uint32_t leaf = trace->count ? add_trace(&builder, trace, names_event) : 0;
+        arrput(tree->leaves, leaf);
+    }
+    usp_call_tree_sum(tree);
 
     arrfree(builder.label_keys);
-    arrfree(builder.location_labels);
+    arrfree(builder.steps);
     arrfree(builder.path);
     usp_intern_deinit(&builder.label_set);
     usp_intern_deinit(&builder.call_set);
-    free(builder.first_labels);
+    free(builder.first_steps);
     free(builder.descents);
 }
 
@@ -187,4 +206,5 @@ void usp_call_tree_deinit(struct usp_call_tree *tree)
 {
     arrfree(tree->labels);
     arrfree(tree->calls);
+    arrfree(tree->leaves);
 }

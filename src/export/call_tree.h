@@ -28,16 +28,18 @@ struct usp_label {
 struct usp_call {
     uint32_t parent; /* always an earlier call; the root, at index 0, has 0 */
     uint32_t label;
-    uint64_t self; /* samples */
+    uint32_t line;   /* in the label's file, with USP_MERGE_BY_LINE; else 0 */
+    bool is_off_cpu; /* its weights are ns blocked, and its numbers of samples mean nothing */
+    uint64_t self;   /* samples */
     uint64_t total;
     uint64_t self_weight; /* their periods, which compare only within one event */
     uint64_t total_weight;
-    bool is_off_cpu; /* its weights are ns blocked, and its numbers of samples mean nothing */
 };
 
 struct usp_call_tree {
     struct usp_label *labels; /* stb_ds arrays */
     struct usp_call *calls;
+    uint32_t *leaves; /* by trace: the call at which it ends; 0 if it has no samples */
 };
 
 struct usp_profile;
@@ -46,9 +48,12 @@ enum usp_merge {
     USP_MERGE_BY_NAME,
     USP_MERGE_BY_FUNCTION, /* also tells modules apart */
     USP_MERGE_BY_CALL,     /* also tells inlined calls from real ones */
+    USP_MERGE_BY_LINE,     /* also tells the lines of a function apart */
 };
 
 /* The tree's strings belong to the profile. */
 void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile,
                         enum usp_merge merge);
+/* For a tree that is made by other means: derives each call's totals, which must be 0. */
+void usp_call_tree_sum(struct usp_call_tree *tree);
 void usp_call_tree_deinit(struct usp_call_tree *tree);

@@ -21,8 +21,12 @@ static void write_html(struct usp_profile *profile, FILE *out)
     USP_AUTO_FREE char *text = usp_summary_text(&summary);
     usp_summary_deinit(&summary);
     struct usp_call_tree tree;
-    usp_call_tree_init(&tree, profile, USP_MERGE_BY_CALL);
-    usp_flame_page_write(&tree, profile->strings[profile->title], text, out);
+    usp_call_tree_init(&tree, profile, USP_MERGE_BY_LINE);
+    struct usp_flame_page page = {.title = profile->strings[profile->title],
+                                  .summary = text,
+                                  .tree = &tree,
+                                  .profile = profile};
+    usp_flame_page_write(&page, out);
     usp_call_tree_deinit(&tree);
 }
 
@@ -36,7 +40,7 @@ static void write_recording(struct usp_profile *profile, FILE *out)
 static const struct usp_export exports[] = {
     {"text", {".txt"}, USP_COUNTS_SAMPLES, usp_write_text},
     {"folded", {".folded", ".collapsed"}, USP_COUNTS_SAMPLES, usp_write_folded},
-    {"html", {".html", ".htm"}, USP_COUNTS_SAMPLES, write_html},
+    {"html", {".html", ".htm"}, USP_USES_SAMPLES, write_html},
     {"jsonl", {".jsonl"}, USP_LISTS_SAMPLES, usp_write_jsonl},
     {"pprof", {".pprof", ".pb.gz", ".pprof.gz"}, USP_COUNTS_SAMPLES, usp_write_pprof},
     {"otlp", {".otlp"}, USP_COUNTS_SAMPLES, usp_write_otlp},

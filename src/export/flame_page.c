@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "export/escape.h"
+#include "export/timeline.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -23,6 +24,43 @@ static const char *const kind_names[] = {
 struct path {
     const char *key;
 };
+
+struct thread {
+    int32_t pid;
+    int32_t tid;
+    usp_id comm;
+};
+
+/* A JSON array of numbers. These have millions, for which fprintf is too slow. */
+struct list {
+    FILE *out;
+    bool has_items;
+};
+
+static struct list list_begin(const char *key, FILE *out)
+{
+    fprintf(out, ",\n\"%s\":[", key);
+    return (struct list){.out = out};
+}
+
+static void list_add(struct list *list, uint64_t number)
+{
+    char digits[sizeof "18446744073709551615"];
+    size_t count = 0;
+    do
+        digits[count++] = (char)('0' + number % 10);
+    while (number /= 10);
+    if (list->has_items)
+        putc_unlocked(',', list->out);
+    while (count)
+        putc_unlocked(digits[--count], list->out);
+    list->has_items = true;
+}
+
+static void list_end(const struct list *list)
+{
+    putc_unlocked(']', list->out);
+}
 
 /* Without a '<', no text can end the script element or open a comment in it. */
 static int write_script_safe(const char *json, size_t size, void *out)
@@ -85,49 +123,144 @@ static void write_labels(const struct usp_label *labels, FILE *out)
     shfree(paths);
 }
 
+/* A caller is usually the call just before, so its distance is shorter to write than its index. */
+static void write_sites(const struct usp_call *calls, FILE *out)
+{
+    struct list list = list_begin("sites", out);
+    for (uint32_t i = 0; i < arrlenu(calls); i++) {
+        list_add(&list, i - calls[i].parent);
+        list_add(&list, calls[i].label);
+        list_add(&list, calls[i].line);
+    }
+    list_end(&list);
+}
+
+/* For each call, the one that heads its event: the root, unless there are several. From malloc. */
+static uint32_t *find_events(const struct usp_call_tree *tree)
+{
+    uint32_t *events = usp_zalloc(arrlenu(tree->calls), sizeof *events);
+    for (uint32_t i = 0; i < arrlenu(tree->calls); i++) {
+        bool is_event = tree->labels[tree->calls[i].label].kind == USP_LABEL_EVENT;
+        events[i] = is_event ? i : events[tree->calls[i].parent];
+    }
+    return events;
+}
+
 /*
- * A call's own weight, in thousandths of its event's average sample. Events have different units,
- * and this makes each as wide as its number of samples.
+ * A weight in thousandths of its event's average sample. Events have different units, and this
+ * makes each as wide as its number of samples. Time blocked, on its own, keeps its unit.
  */
-static uint64_t width_of(const struct usp_call *call, const struct usp_call *event)
+static uint64_t width_of(const struct usp_call_tree *tree, uint32_t event, uint64_t weight)
 {
     enum {
         PER_SAMPLE = 1000
     };
-    if (!call->self)
-        return 0;
-    double share = (double)call->self_weight / (double)event->total_weight;
-    return USP_MAX((uint64_t)(share * (double)event->total * PER_SAMPLE + 0.5), 1);
+    if (tree->calls[0].is_off_cpu)
+        return weight;
+    const struct usp_call *top = &tree->calls[event];
+    double width = (double)weight / (double)top->total_weight * (double)top->total * PER_SAMPLE;
+    return width < 0x1p64 ? USP_MAX((uint64_t)(width + 0.5), 1) : UINT64_MAX;
 }
 
-/* A caller is usually the call just before, so its distance is shorter to write than its index. */
-static void write_calls(const struct usp_call_tree *tree, FILE *out)
+static void add_trace(struct list *list, uint32_t site, uint32_t thread, uint64_t samples,
+                      uint64_t width)
 {
-    const struct usp_call *calls = tree->calls;
-    USP_AUTO_FREE uint32_t *events = usp_zalloc(arrlenu(calls), sizeof *events);
-    fputs(",\n\"calls\":[", out);
-    for (uint32_t i = 0; i < arrlenu(calls); i++) {
-        bool is_event = tree->labels[calls[i].label].kind == USP_LABEL_EVENT;
-        events[i] = is_event ? i : events[calls[i].parent];
-        fprintf(out, "%s%" PRIu32 ",%" PRIu32 ",%" PRIu64 ",%" PRIu64, i ? "," : "",
-                i - calls[i].parent, calls[i].label, calls[i].self,
-                calls[0].is_off_cpu ? calls[i].self_weight
-                                    : width_of(&calls[i], &calls[events[i]]));
-    }
-    fputs(calls[0].is_off_cpu ? "],\n\"offCpu\":true" : "]", out);
+    list_add(list, site);
+    list_add(list, thread);
+    list_add(list, samples);
+    list_add(list, width);
 }
 
-void usp_flame_page_write(const struct usp_call_tree *tree, const char *title, const char *summary,
+/* For a tree without a profile: a trace for each call that has samples of its own. */
+static void write_leaves(const char *key, const struct usp_call_tree *tree, FILE *out)
+{
+    USP_AUTO_FREE uint32_t *events = find_events(tree);
+    struct list list = list_begin(key, out);
+    for (uint32_t i = 0; i < arrlenu(tree->calls); i++) {
+        const struct usp_call *call = &tree->calls[i];
+        if (call->self)
+            add_trace(&list, i, 0, call->self, width_of(tree, events[i], call->self_weight));
+    }
+    list_end(&list);
+}
+
+static void write_threads(const struct usp_profile *profile, const struct thread *threads,
                           FILE *out)
+{
+    fputs(",\n\"threads\":[", out);
+    USP_EACH (thread, threads) {
+        fprintf(out, "%s\n[%" PRId32 ",%" PRId32 ",", thread == threads ? "" : ",", thread->pid,
+                thread->tid);
+        write_text(profile->strings[thread->comm], out);
+        fputs("]", out);
+    }
+    fputs("]", out);
+}
+
+/* Traces that a filter has emptied stay, so that the samples' indexes hold. */
+static void write_traces(const struct usp_call_tree *tree, const struct usp_profile *profile,
+                         FILE *out)
+{
+    USP_AUTO_FREE uint32_t *events = find_events(tree);
+    struct thread *threads = NULL;
+    struct usp_intern_set thread_set = {0};
+    struct list list = list_begin("traces", out);
+    USP_EACH (trace, profile->traces) {
+        if (!trace->count) {
+            add_trace(&list, 0, 0, 0, 0);
+            continue;
+        }
+        uint32_t leaf = tree->leaves[trace - profile->traces];
+        struct thread thread = {trace->pid, trace->tid, trace->comm};
+        uint32_t index = USP_INTERN(&thread_set, threads, thread, sizeof thread);
+        add_trace(&list, leaf, index, trace->count, width_of(tree, events[leaf], trace->weight));
+    }
+    list_end(&list);
+    write_threads(profile, threads, out);
+    usp_intern_deinit(&thread_set);
+    arrfree(threads);
+}
+
+static void write_timeline(const struct usp_profile *profile, FILE *out)
+{
+    struct usp_timeline timeline;
+    if (!usp_timeline_init(&timeline, profile))
+        return;
+    fprintf(out, ",\n\"timeline\":{\"slotNs\":%" PRIu64, timeline.slot_ns);
+    struct list list = list_begin("ends", out);
+    for (size_t i = 0; i < timeline.slot_count; i++)
+        list_add(&list, timeline.ends[i]);
+    list_end(&list);
+    list = list_begin("traces", out);
+    for (size_t i = 0; i < timeline.sample_count; i++)
+        list_add(&list, timeline.samples[i].trace);
+    list_end(&list);
+    list = list_begin("periods", out);
+    for (size_t i = 0; timeline.periods_vary && i < timeline.sample_count; i++)
+        list_add(&list, timeline.samples[i].period);
+    list_end(&list);
+    fputs("}", out);
+    usp_timeline_deinit(&timeline);
+}
+
+void usp_flame_page_write(const struct usp_flame_page *page, FILE *out)
 {
     flockfile(out);
     fputs(usp_viewer_head, out);
     fputs("{\"title\":", out);
-    write_text(title, out);
-    write_summary(summary, out);
-    write_labels(tree->labels, out);
-    write_calls(tree, out);
-    fputs("}", out);
+    write_text(page->title, out);
+    write_summary(page->summary, out);
+    write_labels(page->tree->labels, out);
+    write_sites(page->tree->calls, out);
+    if (page->profile) {
+        write_traces(page->tree, page->profile, out);
+        write_timeline(page->profile, out);
+    } else {
+        write_leaves("traces", page->tree, out);
+    }
+    if (page->before)
+        write_leaves("tracesBefore", page->before, out);
+    fputs(page->tree->calls[0].is_off_cpu ? ",\n\"offCpu\":true}" : "}", out);
     fputs(usp_viewer_tail, out);
     funlockfile(out);
 }

@@ -5,6 +5,13 @@
 
 #include <stdio.h>
 
-/* `title` is what was profiled; `summary` is a few lines of plain text. Both may be any bytes. */
-void usp_flame_page_write(const struct usp_call_tree *tree, const char *title, const char *summary,
-                          FILE *out);
+struct usp_flame_page {
+    const char *title;   /* what was profiled; any bytes */
+    const char *summary; /* a few lines of plain text; any bytes */
+    const struct usp_call_tree *tree;
+    /* At most one of these: */
+    const struct usp_profile *profile;  /* the tree's source, for its threads and times */
+    const struct usp_call_tree *before; /* the same calls with other samples, to compare with */
+};
+
+void usp_flame_page_write(const struct usp_flame_page *page, FILE *out);

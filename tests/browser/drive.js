@@ -1,4 +1,4 @@
-// Lets tests/test_viewer.py use Chromium: node drive.js CHROMIUM
+// Lets the tests and bench/viewer.py use Chromium: node drive.js CHROMIUM
 // Each line of input is a JSON array of an action and its arguments. Each line of output is what
 // the page shows after that action.
 
@@ -36,14 +36,25 @@ function recordCanvasText() {
     clearRect.apply(this, rest);
   };
   prototype.fillText = function (text, ...rest) {
-    if (text) window.drawnText.push(text);
+    if (text && this.canvas.id === "canvas") window.drawnText.push(text);
     fillText.call(this, text, ...rest);
   };
+}
+
+/** Runs in the page before its own script, and notes how long the latest input took to show. */
+function recordLatency() {
+  const measureFrom = (start) =>
+    requestAnimationFrame(() => setTimeout(() => (window.latencyMs = performance.now() - start)));
+  addEventListener("load", () => requestAnimationFrame(() => measureFrom(0)));
+  for (const type of ["click", "pointerup", "keydown", "input"]) {
+    addEventListener(type, (event) => measureFrom(event.timeStamp), { capture: true });
+  }
 }
 
 /** Runs in the page. Changes are painted in the next frame, so it waits for the one after. */
 async function observe() {
   await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
+  await new Promise((done) => setTimeout(done));
   const byId = (id) => document.getElementById(id);
   const text = (id) => (byId(id).checkVisibility() ? byId(id).textContent : null);
   const facts = [...document.querySelectorAll("#tooltip dt")].map((term) => [
@@ -51,10 +62,16 @@ async function observe() {
     term.nextSibling.textContent,
   ]);
   const name = text("tooltip-name");
+  const texts = (id, read) => (text(id) === null ? null : [...byId(id).children].map(read));
+  const ids = ["title", "summary", "zoom", "matches", "position", "range", "empty", "unselected"];
   return {
-    ...Object.fromEntries(
-      ["title", "summary", "zoom", "matches", "empty"].map((id) => [id, text(id)]),
-    ),
+    ...Object.fromEntries(ids.map((id) => [id, text(id)])),
+    processes: texts("process", (option) => option.text),
+    threads: texts("thread", (option) => option.text),
+    table: texts("rows", (row) => [...row.cells].map((cell) => cell.textContent)),
+    has_timeline: byId("timeline").checkVisibility(),
+    has_help: byId("help").open,
+    latency_ms: window.latencyMs,
     query: byId("search").value,
     tooltip: name === null ? null : { Name: name, ...Object.fromEntries(facts) },
     drawn: window.drawnText,
@@ -63,10 +80,10 @@ async function observe() {
   };
 }
 
-/** The point in the window at a fraction of the graph's width, in the row of a depth. */
+/** The point in the window at a fraction of the graph's width, in a row; -1 is the lowest. */
 async function pointAt(fraction, depth) {
-  const { x, y, width } = await page.locator("#extent").boundingBox();
-  return [x + fraction * width, y + (depth + 0.5) * ROW_HEIGHT];
+  const { x, y, width, height } = await page.locator("#extent").boundingBox();
+  return [x + fraction * width, y + (depth < 0 ? height : 0) + (depth + 0.5) * ROW_HEIGHT];
 }
 
 const actions = {
@@ -84,11 +101,21 @@ const actions = {
       if (request.url() !== url) problems.push(`request: ${request.url()}`);
     });
     await page.addInitScript(recordCanvasText);
+    await page.addInitScript(recordLatency);
     await page.goto(url);
   },
   hover: async (fraction, depth) => page.mouse.move(...(await pointAt(fraction, depth))),
   click: async (fraction, depth) => page.mouse.click(...(await pointAt(fraction, depth))),
   use: (selector) => page.click(selector),
+  choose: (selector, value) => page.selectOption(selector, value).then(() => {}),
+  async drag(from, to) {
+    const { x, y, width, height } = await page.locator("#activity").boundingBox();
+    await page.mouse.move(x + from * width, y + height / 2);
+    await page.mouse.down();
+    await page.mouse.move(x + to * width, y + height / 2);
+    await page.mouse.up();
+  },
+  screenshot: (path) => page.screenshot({ path }).then(() => {}),
   press: (key) => page.keyboard.press(key),
   type: (text) => page.keyboard.type(text),
   search: (text) => page.fill("#search", text),

@@ -130,7 +130,8 @@ int main(int argc, char **argv)
     USP_AUTO_FREE char *line = NULL;
     for (size_t capacity = 0; getline(&line, &capacity, stdin) > 0;)
         add_stack(&builder, line);
-    usp_flame_page_write(&builder.tree, argv[1], argv[2], stdout);
+    struct usp_flame_page page = {.title = argv[1], .summary = argv[2], .tree = &builder.tree};
+    usp_flame_page_write(&page, stdout);
     builder_deinit(&builder);
     return 0;
 }

@@ -1,0 +1,142 @@
+"""A large recording as an HTML page: writing it, opening it and using it."""
+
+import itertools
+import json
+import random
+import shutil
+import statistics
+import struct
+import subprocess
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from measure import ROOT, UNSPOOL, output_of, show
+
+SAMPLES, STACKS, FUNCTIONS, THREADS = 1_000_000, 100_000, 20_000, 16
+ROUNDS = 5
+LARGEST_BLOCK = 1 << 17  # RFC 8878, 3.1.1.2.4
+Action = tuple[Any, ...]
+
+
+def _numbers(numbers: Iterable[int]) -> bytes:
+    encoded = bytearray()
+    for number in numbers:
+        while number >= 0x80:
+            encoded.append(number & 0x7F | 0x80)
+            number >>= 7
+        encoded.append(number)
+    return bytes(encoded)
+
+
+def _table(number: int, rows: Sequence[Sequence[int]]) -> bytes:
+    return _numbers(itertools.chain((number, len(rows), len(rows[0])), *rows))
+
+
+def _grow_stacks(dice: random.Random) -> tuple[list[tuple[int, int]], list[int]]:
+    """Each stack leaves an earlier one at some frame, and goes on with frames of its own."""
+    nodes, depths, leaves = [(1, 0)], [0, 1], []
+    while len(leaves) < STACKS:
+        node = dice.randint(1, len(nodes))
+        if depths[node] > 50:
+            continue
+        for _ in range(dice.randint(2, 14)):
+            nodes.append((len(nodes) + 1 - node, dice.randrange(FUNCTIONS)))
+            depths.append(depths[node] + 1)
+            node = len(nodes)
+        leaves.append(node)
+    mean_depth = statistics.mean(depths[leaf] for leaf in leaves)
+    print(f"  ({len(nodes):,} calls of {FUNCTIONS:,} functions; mean depth {mean_depth:.0f})")
+    return nodes, leaves
+
+
+def _tables() -> bytes:
+    """As docs/recording-format.md has them."""
+    dice = random.Random(1)
+    nodes, leaves = _grow_stacks(dice)
+    strings = ["", "/bin/app", "app.cc", "app", "cpu-clock", "root"]
+    module, file, comm, event, end = range(1, len(strings))
+    first_name = len(strings)
+    strings += [f"app::Part{i // 20}<int>::step{i}(Context const&)" for i in range(FUNCTIONS)]
+    traces = [(7, 7 + i % THREADS, comm, event, leaf, end) for i, leaf in enumerate(leaves)]
+    hot = (int(STACKS * dice.random() ** 4) for _ in range(SAMPLES - STACKS))
+    order = [*range(STACKS), *hot]
+    dice.shuffle(order)
+    return b"".join(
+        [
+            _numbers((1, len(strings), 0)) + "".join(f"{each}\0" for each in strings).encode(),
+            _table(2, [(0,), (module,)]),
+            _table(3, [(first_name + i, file, 1 + i) for i in range(FUNCTIONS)]),
+            _table(4, [(1, 0, 0x1000 + i, 0, 0, 1) for i in range(FUNCTIONS)]),
+            _table(5, [(i,) for i in range(FUNCTIONS)]),
+            _table(6, nodes),
+            _table(7, traces),
+            _table(8, [(62_500, trace, 1_000_000) for trace in order]),
+        ]
+    )
+
+
+def _recording(tables: bytes) -> bytes:
+    """One chunk, whose zstd frame has only raw blocks."""
+    frame = bytearray(struct.pack("<IBI", 0xFD2FB528, 0xA0, len(tables)))
+    for start in range(0, len(tables), LARGEST_BLOCK):
+        block = tables[start : start + LARGEST_BLOCK]
+        is_last = start + len(block) == len(tables)
+        frame += (len(block) << 3 | is_last).to_bytes(3, "little") + block
+    return b"UNSPOOL\0\1\0\0\0USPC" + struct.pack("<I", len(frame)) + frame + b"USPC\0\0\0\0"
+
+
+def _wall_ms(*command: str | Path) -> float:
+    start = time.perf_counter()
+    output_of(*command)
+    return 1000 * (time.perf_counter() - start)
+
+
+def _drive(actions: Sequence[Action]) -> list[Any]:
+    """What the page shows after each action."""
+    done = subprocess.run(
+        ["node", ROOT / "tests/browser/drive.js", shutil.which("chromium") or "chromium"],
+        input="".join(json.dumps(action) + "\n" for action in actions),
+        stdout=subprocess.PIPE,
+        text=True,
+        check=True,
+    )
+    replies = [json.loads(line) for line in done.stdout.splitlines()]
+    if problems := [problem for reply in replies for problem in reply["problems"]]:
+        raise RuntimeError(f"the page failed: {problems}")
+    return replies
+
+
+def _use(page: Path) -> dict[str, list[float]]:
+    """The times from each kind of input to the frame that shows its effect, in ms."""
+    steps: list[tuple[str, Action]] = [
+        ("open", ("open", str(page), {"viewport": {"width": 1600, "height": 900}})),
+        *(("zoom", ("click", x, depth)) for x in (0.2, 0.5, 0.8) for depth in (4, 1)),
+        ("search", ("search", "Part12")),
+        ("select a range of time", ("drag", 0.2, 0.7)),
+        ("reverse the stacks", ("press", "3")),
+        ("show the table", ("press", "f")),
+    ] * ROUNDS
+    replies = _drive([action for _, action in steps])
+    if replies[0]["zoom"] != f"{SAMPLES:,} samples" or replies[1]["zoom"] == replies[0]["zoom"]:
+        raise RuntimeError("the page did not show the whole recording and then zoom")
+    times: dict[str, list[float]] = {}
+    for (what, _), reply in zip(steps, replies, strict=True):
+        times.setdefault(what, []).append(reply["latency_ms"])
+    return times
+
+
+def large_page(folder: Path) -> None:
+    print(f"The page of {SAMPLES:,} samples and {STACKS:,} distinct stacks")
+    recording, page = folder / "large.usp", folder / "large.html"
+    recording.write_bytes(_recording(_tables()))
+    written = [_wall_ms(UNSPOOL, "report", recording, "-o", page) for _ in range(ROUNDS)]
+    targets = {"write": 2000, "open": 2000, "zoom": 100}
+    for what, times in {"write": written, **_use(page)}.items():
+        median, target = statistics.median(times), targets.get(what, 0)
+        beside = f"slowest {max(times):.0f}"
+        show(
+            f"ms to {what}", f"{median:.0f}", f"< {target}" * bool(target), median < target, beside
+        )
+    show("MB of HTML", f"{page.stat().st_size / 1e6:.1f}")

@@ -1,0 +1,80 @@
+#include "export/timeline.h"
+
+enum {
+    MOST_SLOTS = 2500 /* a slot is then about a pixel of a screen, or less */
+};
+
+/* The first of 1, 2, 5, 10, 20... that is long enough. */
+static uint64_t choose_slot_ns(uint64_t span_ns)
+{
+    static const uint64_t multiples[] = {1, 2, 5};
+    for (uint64_t power = 1;; power *= 10)
+        for (size_t i = 0; i < USP_COUNT(multiples); i++)
+            if (span_ns / (multiples[i] * power) < MOST_SLOTS)
+                return multiples[i] * power;
+}
+
+static bool lists_all_samples(const struct usp_profile *profile)
+{
+    uint64_t count = 0;
+    USP_EACH (trace, profile->traces)
+        count += trace->count;
+    return count == arrlenu(profile->samples);
+}
+
+static bool periods_vary(const struct usp_profile *profile)
+{
+    USP_EACH (sample, profile->samples) {
+        const struct usp_trace *trace = &profile->traces[sample->trace];
+        if (USP_MAX(sample->period, 1) * trace->count != trace->weight)
+            return true;
+    }
+    return false;
+}
+
+/* A sample with no time, among others that have one, goes first. */
+static size_t slot_of(const struct usp_timeline *timeline, struct usp_range times, uint64_t time_ns)
+{
+    uint64_t slot = time_ns > times.start ? (time_ns - times.start) / timeline->slot_ns : 0;
+    return USP_MIN(slot, timeline->slot_count - 1);
+}
+
+/* A counting sort, in which each slot's cursor moves from its start to its end. */
+static void sort_into_slots(struct usp_timeline *timeline, const struct usp_profile *profile)
+{
+    size_t *cursors = timeline->ends;
+    USP_EACH (sample, profile->samples)
+        cursors[slot_of(timeline, profile->times, sample->time_ns)]++;
+    for (size_t slot = 0, start = 0; slot < timeline->slot_count; slot++) {
+        size_t count = cursors[slot];
+        cursors[slot] = start;
+        start += count;
+    }
+    USP_EACH (sample, profile->samples) {
+        size_t place = cursors[slot_of(timeline, profile->times, sample->time_ns)]++;
+        timeline->samples[place] = *sample;
+        timeline->samples[place].period = USP_MAX(sample->period, 1);
+    }
+}
+
+bool usp_timeline_init(struct usp_timeline *timeline, const struct usp_profile *profile)
+{
+    struct usp_range times = profile->times;
+    if (times.end - times.start < 2 || !profile->samples || !lists_all_samples(profile))
+        return false;
+    uint64_t span_ns = times.end - 1 - times.start;
+    *timeline = (struct usp_timeline){.slot_ns = choose_slot_ns(span_ns),
+                                      .sample_count = arrlenu(profile->samples),
+                                      .periods_vary = periods_vary(profile)};
+    timeline->slot_count = span_ns / timeline->slot_ns + 1;
+    timeline->ends = usp_zalloc(timeline->slot_count, sizeof *timeline->ends);
+    timeline->samples = usp_zalloc(timeline->sample_count, sizeof *timeline->samples);
+    sort_into_slots(timeline, profile);
+    return true;
+}
+
+void usp_timeline_deinit(struct usp_timeline *timeline)
+{
+    free(timeline->ends);
+    free(timeline->samples);
+}

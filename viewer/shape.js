@@ -1,0 +1,229 @@
+// Merges a profile's sites into calls, from either end of the stacks. Filters do not change this.
+// Stacks can be thousands deep, so nothing here recurses.
+
+import { ROOT } from "./tree.js";
+
+/** @import { Label, Profile } from "./profile.js" */
+
+/**
+ * Calls in any order that has each caller before its callees.
+ * @typedef {Pick<Shape, "parent" | "label">} Calls
+ */
+
+/**
+ * Calls in preorder, so that a subtree is a range of indexes.
+ * @typedef {object} Shape
+ * @property {Uint32Array} label
+ * @property {Uint32Array} parent
+ * @property {Uint32Array} depth
+ * @property {Uint32Array} size Calls in the subtree, its top included.
+ * @property {Uint32Array} endOfSite For each site that has samples, the call at which they end.
+ * @property {boolean} isReversed
+ * @property {number} frameLimit How many frames of a stack it holds.
+ */
+
+// Reversed stacks share few calls, so that many deep ones could exhaust the memory.
+const MOST_REVERSED_CALLS = 6_000_000;
+
+/** A hash table of calls. A Map takes several times as long for a million. */
+class Merger {
+  #count = 1;
+  #parent;
+  #label;
+  #slots;
+  #shift;
+
+  /** @param {number} capacity */
+  constructor(capacity) {
+    this.#parent = new Uint32Array(capacity);
+    this.#label = new Uint32Array(capacity);
+    this.#shift = Math.clz32(Math.ceil(1.5 * capacity));
+    this.#slots = new Uint32Array(2 ** (32 - this.#shift));
+  }
+
+  /**
+   * @param {number} parent
+   * @param {number} label
+   */
+  calleeOf(parent, label) {
+    const slots = this.#slots;
+    let slot = Math.imul(Math.imul(label, 0x85ebca6b) ^ parent, 0x9e3779b1) >>> this.#shift;
+    for (let call; (call = slots[slot]); slot = (slot + 1) & (slots.length - 1)) {
+      if (this.#parent[call] === parent && this.#label[call] === label) return call;
+    }
+    this.#parent[this.#count] = parent;
+    this.#label[this.#count] = label;
+    return (slots[slot] = this.#count++);
+  }
+
+  /** @returns {Calls} */
+  get calls() {
+    return {
+      parent: this.#parent.subarray(0, this.#count),
+      label: this.#label.subarray(0, this.#count),
+    };
+  }
+}
+
+/**
+ * Indexes of labels in order of name.
+ * @param {Label[]} labels
+ */
+function orderByName(labels) {
+  const names = labels.map((label) => label.name);
+  return [...names.keys()].sort(
+    (a, b) => Number(names[a] > names[b]) - Number(names[a] < names[b]),
+  );
+}
+
+/**
+ * Indexes of labels, by falling weight of their own in the whole profile.
+ * @param {Profile} profile
+ */
+function orderBySelf({ labels, sites, traces }) {
+  const self = new Float64Array(labels.length);
+  traces.site.forEach((site, trace) => (self[sites.label[site]] += traces.weight[trace]));
+  return orderByName(labels).sort((a, b) => self[b] - self[a]);
+}
+
+/**
+ * Indexes of calls in the order of their labels. It is a counting sort, as those are far fewer.
+ * @param {number[]} labels
+ * @param {Calls} calls
+ */
+function orderCalls(labels, calls) {
+  const uses = new Uint32Array(labels.length);
+  for (let call = 0; call < calls.label.length; call++) uses[calls.label[call]]++;
+
+  const next = new Uint32Array(labels.length);
+  let taken = 0;
+  for (const label of labels) {
+    next[label] = taken;
+    taken += uses[label];
+  }
+  const order = new Uint32Array(calls.label.length);
+  for (let call = 0; call < order.length; call++) order[next[calls.label[call]]++] = call;
+  return order;
+}
+
+/**
+ * Where each call goes in preorder, and the size of its subtree.
+ * @param {number[]} labels In order.
+ * @param {Calls} calls
+ */
+function placeCalls(labels, calls) {
+  const { parent } = calls;
+  const size = new Uint32Array(parent.length).fill(1);
+  for (let call = parent.length - 1; call > ROOT; call--) size[parent[call]] += size[call];
+
+  // First relative to the caller, then absolute.
+  const place = new Uint32Array(parent.length);
+  const taken = new Uint32Array(parent.length).fill(1);
+  const order = orderCalls(labels, calls);
+  for (let i = 0; i < order.length; i++) {
+    const call = order[i];
+    if (call === ROOT) continue;
+    place[call] = taken[parent[call]];
+    taken[parent[call]] += size[call];
+  }
+  for (let call = 1; call < parent.length; call++) place[call] += place[parent[call]];
+  return { place, size };
+}
+
+/** @param {Uint32Array} parent */
+function depthsOf(parent) {
+  const depth = new Uint32Array(parent.length);
+  for (let call = 1; call < parent.length; call++) depth[call] = depth[parent[call]] + 1;
+  return depth;
+}
+
+/**
+ * @param {number[]} labels In the order that siblings take.
+ * @param {Calls} calls
+ * @param {Uint32Array} ends By site.
+ */
+function sortCalls(labels, calls, ends) {
+  const count = calls.parent.length;
+  const label = new Uint32Array(count);
+  const parent = new Uint32Array(count);
+  const size = new Uint32Array(count);
+  const placed = placeCalls(labels, calls);
+  for (let call = 0; call < count; call++) {
+    const place = placed.place[call];
+    label[place] = calls.label[call];
+    parent[place] = placed.place[calls.parent[call]];
+    size[place] = placed.size[call];
+  }
+  const endOfSite = ends.map((call) => placed.place[call]);
+  return { label, parent, size, depth: depthsOf(parent), endOfSite };
+}
+
+/**
+ * Outermost frames first.
+ * @param {Profile} profile
+ * @returns {Shape}
+ */
+export function forwardShape({ labels, sites }) {
+  const merger = new Merger(sites.parent.length);
+  const ends = new Uint32Array(sites.parent.length);
+  for (let site = 1; site < ends.length; site++) {
+    ends[site] = merger.calleeOf(ends[sites.parent[site]], sites.label[site]);
+  }
+  return {
+    ...sortCalls(orderByName(labels), merger.calls, ends),
+    isReversed: false,
+    frameLimit: Infinity,
+  };
+}
+
+/**
+ * How many frames of each stack there is room to reverse, and how many calls that can make.
+ * @param {number[]} depths
+ */
+function planReversal(depths) {
+  const deepest = depths.reduce((a, b) => Math.max(a, b), 0);
+  for (let limit = deepest; ; limit >>= 1) {
+    const capacity = depths.reduce((sum, depth) => sum + Math.min(depth, limit) + 1, 1);
+    if (capacity <= MOST_REVERSED_CALLS || limit <= 1) {
+      return { capacity, frameLimit: limit < deepest ? limit : Infinity };
+    }
+  }
+}
+
+/**
+ * For each site, the one that heads its event: the root, unless there are several.
+ * @param {Profile} profile
+ */
+function eventsOf({ labels, sites }) {
+  const isEvent = labels.map((label) => label.kind === "event");
+  const events = new Uint32Array(sites.parent.length);
+  for (let site = 1; site < events.length; site++) {
+    events[site] = isEvent[sites.label[site]] ? site : events[sites.parent[site]];
+  }
+  return events;
+}
+
+/**
+ * Innermost frames first, but under their event, as the weights of two events do not add up.
+ * @param {Profile} profile
+ * @returns {Shape}
+ */
+export function reversedShape(profile) {
+  const { sites, traces, tracesBefore } = profile;
+  const leaves = [...new Set([...traces.site, ...(tracesBefore?.site ?? [])])];
+  const depths = depthsOf(sites.parent);
+  const { capacity, frameLimit } = planReversal(leaves.map((leaf) => depths[leaf]));
+  const events = eventsOf(profile);
+  const merger = new Merger(capacity);
+  const ends = new Uint32Array(sites.parent.length);
+  for (const leaf of leaves) {
+    const event = events[leaf];
+    let call = event === ROOT ? ROOT : merger.calleeOf(ROOT, sites.label[event]);
+    for (let site = leaf, taken = 0; site !== event && taken < frameLimit; taken++) {
+      call = merger.calleeOf(call, sites.label[site]);
+      site = sites.parent[site];
+    }
+    ends[leaf] = call;
+  }
+  return { ...sortCalls(orderBySelf(profile), merger.calls, ends), isReversed: true, frameLimit };
+}
