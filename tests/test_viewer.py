@@ -1,17 +1,10 @@
-"""The HTML flame graph in a real browser, on trees that are known by construction.
+"""The HTML flame graph in a real browser, on trees that are known by construction."""
 
-A place in the graph is a fraction of its width and a depth, where the root has depth 0.
-"""
-
-import contextlib
-import json
-import shutil
-import subprocess
-import unittest
-from types import SimpleNamespace
 from urllib.parse import quote
 
-from support import BUILD, ROOT, full_only, need, run, scratch, unspool
+from pages import PageTest
+from recording_builder import Trace, recording_of
+from support import BUILD, full_only, run, scratch, write
 from test_outputs import NAME, uneven_profile
 from test_sample_attributes import waits
 
@@ -32,6 +25,23 @@ app|||c;main;eval 10
 """
 
 
+def busy(stack, first, end, **rest):
+    """A sample every 100 ms, between two seconds."""
+    times = range((10 * first + 1) * 10**8, (10 * end + 1) * 10**8, 10**8)
+    return Trace(stack, (1,) * len(times), times=tuple(times), **rest)
+
+
+def ten_seconds():
+    """160 samples, which are not in order of time."""
+    return recording_of(
+        busy("main;finish", 7, 10),
+        busy("main;load", 0, 3),
+        busy("main;work", 3, 7),
+        busy("loop;work", 2, 6, tid=8, comm="<b>helper"),
+        busy("main;other", 8, 10, pid=9, tid=9, comm="child"),
+    )
+
+
 def write_page(stacks, title="app", summary=""):
     page = scratch() / "flame.html"
     tool = BUILD / "tests" / "tools" / "flame_page"
@@ -40,40 +50,9 @@ def write_page(stacks, title="app", summary=""):
 
 
 @full_only
-class ViewerTest(unittest.TestCase):
-    @classmethod
-    def setUpClass(cls):
-        need("node", "chromium")
-        if not (ROOT / "node_modules" / "playwright-core").is_dir():
-            raise unittest.SkipTest("playwright-core is not installed: run npm ci")
-        command = ["node", ROOT / "tests" / "browser" / "drive.js", shutil.which("chromium")]
-        cls.driver = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8"
-        )
-
-    @classmethod
-    def tearDownClass(cls):
-        with contextlib.suppress(BrokenPipeError):
-            cls.driver.communicate(timeout=60)
-
-    def do(self, *action):
-        """Does an action of drive.js, which must cause no error and no request."""
-        print(json.dumps(action), file=self.driver.stdin, flush=True)
-        reply = self.driver.stdout.readline()
-        self.assertTrue(reply, "drive.js ended")
-        shown = SimpleNamespace(**json.loads(reply))
-        self.assertEqual(shown.problems, [])
-        return shown
-
+class ViewerTest(PageTest):
     def open(self, stacks=STACKS, title="app", summary="", **options):
         return self.do("open", str(write_page(stacks, title, summary)), options)
-
-    def name_at(self, fraction, depth):
-        tooltip = self.do("hover", fraction, depth).tooltip
-        return tooltip and tooltip["Name"]
-
-    def colour_at(self, fraction, depth):
-        return tuple(self.do("colour", fraction, depth).colour)
 
     def test_header(self):
         shown = self.open(title="app --fast", summary="100 samples\n90% complete\n")
@@ -88,18 +67,14 @@ class ViewerTest(unittest.TestCase):
         self.assertEqual(names, ["lost", "eval", "eval", "parse", "parse", "write"])
 
     def test_widths_and_shares_go_by_period(self):
-        page = scratch() / "flame.html"
-        unspool("report", uneven_profile(), "-o", page)
-        self.assertEqual(self.do("open", str(page), {}).zoom, "4 samples")
+        self.assertEqual(self.open_output("report", uneven_profile()).zoom, "4 samples")
         self.assertEqual(self.do("hover", 0.09, 4).tooltip["Samples"], "3 (10.00%)")
         self.assertIsNone(self.name_at(0.11, 4))
         self.assertEqual(self.do("hover", 0.5, 3).tooltip["Self"], "1 (90.00%)")
         self.assertEqual(self.do("search", NAME["leaf"]).matches, "Matched 10.00% (3 samples)")
 
     def test_off_cpu_shows_times(self):
-        page = scratch() / "flame.html"
-        unspool("report", waits(), "-o", page)
-        self.assertEqual(self.do("open", str(page), {}).zoom, "2.00 s blocked")
+        self.assertEqual(self.open_output("report", waits()).zoom, "2.00 s blocked")
         tooltip = self.do("hover", 0.24, 3).tooltip
         self.assertEqual((tooltip["Name"], tooltip["Blocked"]), ("read", "500 ms (25.00%)"))
         self.assertNotIn("Samples", tooltip)
@@ -248,3 +223,152 @@ class ViewerTest(unittest.TestCase):
         shown = self.open("")
         self.assertEqual(shown.empty, "This profile has no samples.")
         self.assertEqual(shown.drawn, [])
+
+    def test_steps_through_matches_widest_first(self):
+        self.open()
+        self.do("search", "write")
+        self.assertEqual(self.press("Enter").position, "1 of 1")
+        self.do("search", "s")  # push_back is within parse, so it is no stop
+        for action, position, zoom in [
+            (("press", "Enter"), "1 of 4", "30.00% (30 samples) in parse"),
+            (("use", "#next"), "2 of 4", "15.00% (15 samples) in sys_write"),
+            (("press", "n"), "3 of 4", "10.00% (10 samples) in lost"),
+            (("press", "n"), "4 of 4", "10.00% (10 samples) in Less::operator()"),
+            (("press", "n"), "1 of 4", "30.00% (30 samples) in parse"),
+            (("press", "N"), "4 of 4", "10.00% (10 samples) in Less::operator()"),
+            (("use", "#previous"), "3 of 4", "10.00% (10 samples) in lost"),
+        ]:
+            shown = self.do(*action)
+            self.assertEqual((shown.position, shown.zoom), (position, zoom))
+
+    def test_flame_view_has_the_root_at_the_bottom_and_keeps_the_zoom(self):
+        self.open()
+        self.do("click", 0.6, 3)
+        self.assertEqual(self.press("2").zoom, "30.00% (30 samples) in parse")
+        self.assertEqual([self.name_at(0.5, row) for row in (-1, -4, 0)], ["all", "parse", None])
+        self.assertEqual([self.colour_at(0.9, row)[3] > 0 for row in (-4, -5, 0)], [1, 0, 0])
+
+    def test_flame_view_scrolls_from_the_bottom(self):
+        trunk = ";".join(f"f{depth}" for depth in range(1, 200))
+        self.open(f"{trunk};left 1\n{trunk};right 3\n")
+        drawn = self.press("2").drawn
+        self.assertEqual(drawn[-3:], ["f199", "left", "right"])
+        self.assertEqual(self.do("resize", 1000, 600).drawn[0], drawn[0])
+        self.assertEqual(self.do("scroll", 1000).drawn[:2], ["all", "f1"])
+
+    def test_reversed_view_starts_at_the_hottest_function(self):
+        self.open()
+        self.press("3")
+        tooltip = self.do("hover", 0.29, 1).tooltip
+        self.assertEqual((tooltip["Name"], tooltip["Samples"]), ("eval", "30 (30.00%)"))
+        self.assertEqual(self.name_at(0.31, 1), "std::vector<int>::push_back")
+        self.assertEqual([self.name_at(x, 2) for x in (0.19, 0.21)], ["eval", "main"])
+        self.do("search", "lost")
+        reason = "[incomplete: no unwind information]"
+        self.assertEqual(self.press("Enter").drawn, ["all", "lost", reason, "app"])
+
+    def test_reversed_view_keeps_events_apart(self):
+        stacks = Trace("main@1;f@2", (1,) * 3), Trace("main@1;f@3", event="faults")
+        self.open_output("report", recording_of(*stacks))
+        self.press("3")
+        names = [self.name_at(0.9, depth) for depth in range(1, 5)]
+        self.assertEqual(names, ["faults", "f", "main", "app"])
+        self.assertEqual([self.do("hover", x, 2).tooltip["Line"] for x in (0.7, 0.8)], ["2", "3"])
+
+    def test_reversed_view_says_when_it_cuts_stacks(self):
+        trunk = ";".join(f"f{depth}" for depth in range(3999))
+        self.open("".join(f"{trunk};g{i} 1\n" for i in range(2001)))
+        self.assertEqual(self.press("3").zoom, "2,001 samples; only the innermost 2,000 frames")
+
+    def test_tooltip_has_the_hottest_lines(self):
+        stacks = Trace("main@5;f@20"), Trace("main@9;f@20", (1, 1)), Trace("main@9", tid=8)
+        self.open_output("report", recording_of(*stacks))
+        tooltip = self.do("hover", 0.5, 2).tooltip
+        self.assertEqual((tooltip["File"], tooltip["Lines"]), ("app.c", "9 (75.00%), 5 (25.00%)"))
+        tooltip = self.do("hover", 0.1, 3).tooltip
+        self.assertEqual((tooltip["Samples"], tooltip["Line"]), ("3 (75.00%)", "20"))
+        self.press("3")
+        self.assertEqual(self.do("hover", 0.1, 2).tooltip["Lines"], "9 (66.67%), 5 (33.33%)")
+
+    def test_timeline_selects_a_range(self):
+        self.open_output("report", ten_seconds())
+        self.do("search", "work")
+        shown = self.do("drag", 0.7, 0.298)
+        self.assertRegex(shown.range, r"^2\.9\d* s – 6\.9\d* s$")
+        self.assertEqual(
+            (shown.zoom, shown.matches), ("70 samples", "Matched 100.00% (70 samples)")
+        )
+        self.assertNotIn("load", shown.drawn)
+        shown = self.do("use", "#range")
+        self.assertEqual((shown.zoom, shown.range), ("160 samples", None))
+
+    def test_timeline_weighs_each_sample_by_its_own_period(self):
+        wait = Trace("main;read", (10**6, 3 * 10**6), "off-cpu", times=(1, 10**9))
+        self.open_output("report", recording_of(wait))
+        self.assertEqual(self.do("drag", 0.5, 1.01).zoom, "3.00 ms blocked")
+        self.assertEqual(self.do("drag", 0.2, 0.8).unselected, "No samples are in this selection.")
+        self.assertEqual(self.do("drag", 0.5, 0.5).zoom, "4.00 ms blocked")
+
+    def test_timeline_by_keyboard(self):
+        self.open_output("report", ten_seconds())
+        self.assertEqual(self.press("t", "ArrowRight").range, "0 s – 0.5 s")
+        shown = self.press("Shift+ArrowRight", "ArrowRight")
+        self.assertEqual((shown.range, shown.zoom), ("0.5 s – 1.5 s", "10 samples"))
+        self.assertEqual(self.press("Escape").zoom, "160 samples")
+
+    def test_filters_by_process_and_thread(self):
+        shown = self.open_output("report", ten_seconds())
+        self.assertTrue(shown.has_timeline)
+        self.assertEqual(shown.processes[1:], ["app (7) · 87.50%", "child (9) · 12.50%"])
+        shown = self.do("choose", "#process", "7")
+        self.assertEqual(shown.zoom, "140 samples")
+        self.assertEqual(shown.threads[1:], ["app (7) · 62.50%", "<b>helper (8) · 25.00%"])
+        shown = self.do("choose", "#thread", "8")
+        self.assertEqual(shown.drawn, ["all", "<b>helper", "loop", "work"])
+        self.assertEqual(self.do("drag", 0.298, 0.7).zoom, "30 samples")
+        self.do("use", "#range")
+        self.do("click", 0.5, 3)
+        self.assertEqual(self.do("choose", "#process", "9").zoom, "20 samples")
+
+    def test_page_has_only_what_the_filters_of_report_left(self):
+        shown = self.open_output("report", ten_seconds(), "--tid", "8,9", "--from", "4")
+        self.assertEqual(shown.threads[1:], ["<b>helper (8) · 50.00%", "child (9) · 50.00%"])
+        self.assertEqual(self.do("drag", 0.5, 1.01).drawn, ["all", "child", "main", "other"])
+
+    def test_folded_stacks_have_no_timeline_and_no_menus(self):
+        shown = self.open_output("report", write("in.folded", b"main;f 3\n"))
+        self.assertEqual(shown.drawn, ["all", "main", "f"])
+        self.assertEqual((shown.has_timeline, shown.processes, shown.threads), (False, None, None))
+
+    def test_table_sorts_and_counts_recursion_once(self):
+        self.open()
+        table = self.press("f").table
+        self.assertEqual(table[0], ["30.00%", "30", "40.00%", "eval", ""])
+        self.assertIn(["10.00%", "10", "30.00%", "parse", "app"], table)
+        self.assertEqual(len(table), 8)
+        self.assertEqual(self.press("3").table, table)
+        for column, first in (2, "90.00%"), (2, "10.00%"), (3, "Less::operator()"), (3, "write"):
+            rows = self.do("use", f"th:nth-child({column + 1}) button").table
+            self.assertEqual(rows[0][column], first)
+        self.assertEqual(
+            [row[3] for row in self.do("search", "write").table], ["write", "sys_write"]
+        )
+
+    def test_table_joins_inlined_calls_and_marks_a_function(self):
+        self.open("main;f|||i 1\nmain;g;f 2\nmain;ff 1\n")
+        self.assertEqual(self.press("f").table[0], ["75.00%", "3", "75.00%", "f", ""])
+        self.assertEqual(self.press("Enter").matches, "Matched 75.00% (3 samples)")
+        self.assertEqual(self.press("ArrowDown", "Enter").matches, "Matched 25.00% (1 sample)")
+        self.assertEqual(self.press("Escape").matches, "")
+
+    def test_graph_by_keyboard(self):
+        self.open()
+        down = ["ArrowDown"] * 3
+        self.assertEqual(self.press(*down).tooltip["Name"], "eval")
+        self.assertEqual(self.press("ArrowRight").tooltip["Name"], "parse")
+        self.assertEqual(self.press("Enter").zoom, "30.00% (30 samples) in parse")
+        self.assertEqual(self.press("Backspace").zoom, "90.00% (90 samples) in main")
+        self.assertEqual(self.press("2", "ArrowDown").tooltip["Name"], "app")
+        self.assertTrue(self.press("?").has_help)
+        shown = self.press("Escape")
+        self.assertEqual((shown.has_help, shown.zoom), (False, "90.00% (90 samples) in main"))

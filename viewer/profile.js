@@ -1,32 +1,33 @@
 // Reads the JSON that src/export/flame_page.c puts in the page.
 
 import { printable } from "./format.js";
+import { readNumbers } from "./numbers.js";
 
 /** @typedef {"native" | "kernel" | "java" | "js" | "python" | "ruby"} FrameKind */
 /** @typedef {"all" | "event" | "command" | "incomplete" | FrameKind} Kind */
 
 /**
  * A site is a line of a function, reached by one chain of such lines. A trace is the samples that
- * one thread has at one site.
+ * one thread has at one site. Lists of numbers are strings, for numbers.js.
  * @typedef {object} Payload
  * @property {string} title
  * @property {string[]} summary Lines.
  * @property {[name: string, module: number, file: number, kind: Kind, inlined: 0 | 1][]} labels
  * @property {string[]} paths What the modules and files of labels index.
- * @property {number[]} sites Three numbers each: distance back to the caller, label, line or 0.
- * @property {number[]} traces Four numbers each: site, thread, samples, and their weight.
- * @property {number[]} [tracesBefore] Those of the profile to compare with.
+ * @property {string} sites Three numbers each: distance back to the caller, label, line or 0.
+ * @property {string} traces Four numbers each: site, thread, samples, and their weight.
+ * @property {string} [tracesBefore] Those of the profile to compare with.
  * @property {[pid: number, tid: number, name: string][]} [threads]
- * @property {Timeline} [timeline]
+ * @property {{slotNs: number, ends: string, traces: string, periods: string}} [timeline]
  * @property {true} [offCpu] Weights are nanoseconds blocked.
  */
 
 /**
  * @typedef {object} Timeline
  * @property {number} slotNs
- * @property {number[]} ends For each slot of time, where its samples end.
- * @property {number[]} traces For each sample.
- * @property {number[]} periods For each sample; or none, if each trace's samples weigh the same.
+ * @property {Uint32Array} ends For each slot of time, where its samples end.
+ * @property {Uint32Array} traces For each sample.
+ * @property {Float64Array} periods For each sample; or none, if each trace's samples weigh the same.
  */
 
 /** @typedef {{name: string, module: string, file: string, kind: Kind, inlined: boolean}} Label */
@@ -43,8 +44,9 @@ export function isFunction(label) {
   return !HEADINGS.has(label.kind);
 }
 
-/** @param {number[]} numbers */
-function readSites(numbers) {
+/** @param {string} text */
+function readSites(text) {
+  const numbers = readNumbers(text, Uint32Array);
   const count = numbers.length / NUMBERS_PER_SITE;
   const sites = {
     parent: new Uint32Array(count),
@@ -59,8 +61,9 @@ function readSites(numbers) {
   return sites;
 }
 
-/** @param {number[]} numbers */
-function readTraces(numbers) {
+/** @param {string} text */
+function readTraces(text) {
+  const numbers = readNumbers(text, Float64Array);
   const count = numbers.length / NUMBERS_PER_TRACE;
   const traces = {
     site: new Uint32Array(count),
@@ -92,6 +95,20 @@ function readLabels(payload) {
   }));
 }
 
+/**
+ * @param {Payload} payload
+ * @returns {Timeline | undefined}
+ */
+function readTimeline({ timeline }) {
+  if (!timeline) return undefined;
+  return {
+    slotNs: timeline.slotNs,
+    ends: readNumbers(timeline.ends, Uint32Array),
+    traces: readNumbers(timeline.traces, Uint32Array),
+    periods: readNumbers(timeline.periods, Float64Array),
+  };
+}
+
 /** @param {string} json */
 export function readProfile(json) {
   /** @type {Payload} */
@@ -102,13 +119,13 @@ export function readProfile(json) {
     labels: readLabels(payload),
     sites: readSites(payload.sites),
     traces: readTraces(payload.traces),
-    tracesBefore: payload.tracesBefore && readTraces(payload.tracesBefore),
+    tracesBefore: payload.tracesBefore ? readTraces(payload.tracesBefore) : undefined,
     threads: (payload.threads ?? []).map(([pid, tid, name]) => ({
       pid,
       tid,
       name: printable(name),
     })),
-    timeline: payload.timeline,
+    timeline: readTimeline(payload),
     offCpu: payload.offCpu ?? false,
   };
 }

@@ -1,4 +1,4 @@
-// Merges a profile's sites into calls, from either end of the stacks. Filters do not change this.
+// Merges a profile's sites into calls. Filters do not change this.
 // Stacks can be thousands deep, so nothing here recurses.
 
 import { ROOT } from "./tree.js";
@@ -21,9 +21,6 @@ import { ROOT } from "./tree.js";
  * @property {boolean} isReversed
  * @property {number} frameLimit How many frames of a stack it holds.
  */
-
-// Reversed stacks share few calls, so that many deep ones could exhaust the memory.
-const MOST_REVERSED_CALLS = 6_000_000;
 
 /** A hash table of calls. A Map takes several times as long for a million. */
 class Merger {
@@ -69,21 +66,11 @@ class Merger {
  * Indexes of labels in order of name.
  * @param {Label[]} labels
  */
-function orderByName(labels) {
+export function orderByName(labels) {
   const names = labels.map((label) => label.name);
   return [...names.keys()].sort(
     (a, b) => Number(names[a] > names[b]) - Number(names[a] < names[b]),
   );
-}
-
-/**
- * Indexes of labels, by falling weight of their own in the whole profile.
- * @param {Profile} profile
- */
-function orderBySelf({ labels, sites, traces }) {
-  const self = new Float64Array(labels.length);
-  traces.site.forEach((site, trace) => (self[sites.label[site]] += traces.weight[trace]));
-  return orderByName(labels).sort((a, b) => self[b] - self[a]);
 }
 
 /**
@@ -113,8 +100,7 @@ function orderCalls(labels, calls) {
  */
 function placeCalls(labels, calls) {
   const { parent } = calls;
-  const size = new Uint32Array(parent.length).fill(1);
-  for (let call = parent.length - 1; call > ROOT; call--) size[parent[call]] += size[call];
+  const size = sizesOf(parent);
 
   // First relative to the caller, then absolute.
   const place = new Uint32Array(parent.length);
@@ -131,7 +117,14 @@ function placeCalls(labels, calls) {
 }
 
 /** @param {Uint32Array} parent */
-function depthsOf(parent) {
+export function sizesOf(parent) {
+  const size = new Uint32Array(parent.length).fill(1);
+  for (let call = parent.length - 1; call > ROOT; call--) size[parent[call]] += size[call];
+  return size;
+}
+
+/** @param {Uint32Array} parent */
+export function depthsOf(parent) {
   const depth = new Uint32Array(parent.length);
   for (let call = 1; call < parent.length; call++) depth[call] = depth[parent[call]] + 1;
   return depth;
@@ -174,56 +167,4 @@ export function forwardShape({ labels, sites }) {
     isReversed: false,
     frameLimit: Infinity,
   };
-}
-
-/**
- * How many frames of each stack there is room to reverse, and how many calls that can make.
- * @param {number[]} depths
- */
-function planReversal(depths) {
-  const deepest = depths.reduce((a, b) => Math.max(a, b), 0);
-  for (let limit = deepest; ; limit >>= 1) {
-    const capacity = depths.reduce((sum, depth) => sum + Math.min(depth, limit) + 1, 1);
-    if (capacity <= MOST_REVERSED_CALLS || limit <= 1) {
-      return { capacity, frameLimit: limit < deepest ? limit : Infinity };
-    }
-  }
-}
-
-/**
- * For each site, the one that heads its event: the root, unless there are several.
- * @param {Profile} profile
- */
-function eventsOf({ labels, sites }) {
-  const isEvent = labels.map((label) => label.kind === "event");
-  const events = new Uint32Array(sites.parent.length);
-  for (let site = 1; site < events.length; site++) {
-    events[site] = isEvent[sites.label[site]] ? site : events[sites.parent[site]];
-  }
-  return events;
-}
-
-/**
- * Innermost frames first, but under their event, as the weights of two events do not add up.
- * @param {Profile} profile
- * @returns {Shape}
- */
-export function reversedShape(profile) {
-  const { sites, traces, tracesBefore } = profile;
-  const leaves = [...new Set([...traces.site, ...(tracesBefore?.site ?? [])])];
-  const depths = depthsOf(sites.parent);
-  const { capacity, frameLimit } = planReversal(leaves.map((leaf) => depths[leaf]));
-  const events = eventsOf(profile);
-  const merger = new Merger(capacity);
-  const ends = new Uint32Array(sites.parent.length);
-  for (const leaf of leaves) {
-    const event = events[leaf];
-    let call = event === ROOT ? ROOT : merger.calleeOf(ROOT, sites.label[event]);
-    for (let site = leaf, taken = 0; site !== event && taken < frameLimit; taken++) {
-      call = merger.calleeOf(call, sites.label[site]);
-      site = sites.parent[site];
-    }
-    ends[leaf] = call;
-  }
-  return { ...sortCalls(orderBySelf(profile), merger.calls, ends), isReversed: true, frameLimit };
 }

@@ -31,35 +31,31 @@ struct thread {
     usp_id comm;
 };
 
-/* A JSON array of numbers. These have millions, for which fprintf is too slow. */
+/* Numbers in a JSON string, as viewer/numbers.js describes them. */
 struct list {
     FILE *out;
-    bool has_items;
 };
 
 static struct list list_begin(const char *key, FILE *out)
 {
-    fprintf(out, ",\n\"%s\":[", key);
-    return (struct list){.out = out};
+    fprintf(out, ",\n\"%s\":\"", key);
+    return (struct list){out};
 }
 
-static void list_add(struct list *list, uint64_t number)
+static void list_add(const struct list *list, uint64_t number)
 {
-    char digits[sizeof "18446744073709551615"];
-    size_t count = 0;
-    do
-        digits[count++] = (char)('0' + number % 10);
-    while (number /= 10);
-    if (list->has_items)
-        putc_unlocked(',', list->out);
-    while (count)
-        putc_unlocked(digits[--count], list->out);
-    list->has_items = true;
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    enum {
+        BASE = 32
+    };
+    for (; number >= BASE; number /= BASE)
+        putc_unlocked(digits[BASE + number % BASE], list->out);
+    putc_unlocked(digits[number], list->out);
 }
 
 static void list_end(const struct list *list)
 {
-    putc_unlocked(']', list->out);
+    putc_unlocked('"', list->out);
 }
 
 /* Without a '<', no text can end the script element or open a comment in it. */
@@ -162,7 +158,7 @@ static uint64_t width_of(const struct usp_call_tree *tree, uint32_t event, uint6
     return width < 0x1p64 ? USP_MAX((uint64_t)(width + 0.5), 1) : UINT64_MAX;
 }
 
-static void add_trace(struct list *list, uint32_t site, uint32_t thread, uint64_t samples,
+static void add_trace(const struct list *list, uint32_t site, uint32_t thread, uint64_t samples,
                       uint64_t width)
 {
     list_add(list, site);
