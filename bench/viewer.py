@@ -36,7 +36,8 @@ def _table(number: int, rows: Sequence[Sequence[int]]) -> bytes:
 
 def _grow_stacks(dice: random.Random) -> tuple[list[tuple[int, int]], list[int]]:
     """Each stack leaves an earlier one at some frame, and goes on with frames of its own."""
-    nodes, depths, leaves = [(1, 0)], [0, 1], []
+    nodes, depths = [(1, 0)], [0, 1]
+    leaves: list[int] = []
     while len(leaves) < STACKS:
         node = dice.randint(1, len(nodes))
         if depths[node] > 50:

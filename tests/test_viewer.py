@@ -193,6 +193,12 @@ class ViewerTest(PageTest):
         self.assertRegex(shown.drawn[-2], r"^LongLong\w+…::run$")
         self.assertRegex(shown.drawn[-1], r"^LongLong\w+…$")
 
+    def test_long_java_names_lose_their_package_first(self):
+        self.open(f"org.{'long.' * 60}util.HashMap.get|||j 1\n")
+        shown = self.press("f")
+        for name in shown.drawn[1], shown.table[0][3]:
+            self.assertRegex(name, r"^(long\.)+util\.HashMap\.get$")
+
     def test_canvas_follows_window_and_pixel_ratio(self):
         width, height = self.open().canvas
         self.assertEqual(self.do("resize", 1200, 800).canvas, [width + 200, height + 100])

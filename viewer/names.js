@@ -1,4 +1,6 @@
-// Fits a name in a box. Of a C++ or Rust name, the function's own name is the last to go.
+// Fits a name in a box. Of a C++, Rust or Java name, the function's own name is the last to go.
+
+/** @import { Label } from "./profile.js" */
 
 const ELLIPSIS = "…";
 const MIN_LETTERS = 3;
@@ -27,14 +29,15 @@ function collapse(name, open, close) {
 
 /**
  * Ever shorter forms of a name: without parameters, template arguments, and then each scope.
- * @param {string} name
+ * @param {Label} label
  */
-export function shorterForms(name) {
+export function shorterForms({ name, kind }) {
+  const separator = kind === "java" ? "." : "::";
   const withoutParameters = collapse(name, "(", ")");
   const withoutArguments = collapse(withoutParameters, "<", ">");
   const bare = withoutArguments.replace(/(?<=\S)(?<!\boperator)\(…?\)( const)?/g, "");
-  const scopes = bare.split("::");
-  const unscoped = scopes.map((_, first) => scopes.slice(first).join("::"));
+  const scopes = bare.split(separator);
+  const unscoped = scopes.map((_, first) => scopes.slice(first).join(separator));
   return [...new Set([name, withoutParameters, withoutArguments, ...unscoped])];
 }
 

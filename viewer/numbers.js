@@ -17,7 +17,7 @@ export function readNumbers(text, Numbers) {
   let count = 0;
   for (let i = 0, number = 0, unit = 1; i < text.length; i++) {
     const value = VALUE_OF_CODE[text.charCodeAt(i)];
-    number += (value % BASE) * unit;
+    number += (value & (BASE - 1)) * unit;
     unit *= BASE;
     if (value >= BASE) continue;
     numbers[count++] = number;

@@ -155,7 +155,7 @@ export class Painter {
    */
   #writeName(label, { x, y, width, height }) {
     const context = this.#context;
-    const forms = this.#forms.get(label) ?? shorterForms(label.name);
+    const forms = this.#forms.get(label) ?? shorterForms(label);
     this.#forms.set(label, forms);
 
     const inset = TEXT_INSET * this.ratio;

@@ -34,6 +34,8 @@ function scatter(text) {
 
 export class Palette {
   #style = getComputedStyle(document.documentElement);
+  /** @type {Record<string, number[]>} */
+  #bases = {};
   /** @type {Map<Label, string>} */
   #fills = new Map();
   /** @type {Map<number, string>} */
@@ -78,8 +80,11 @@ export class Palette {
    * @param {number} shift From -1 to 1.
    */
   #shade(property, shift) {
-    const parts = this.#style.getPropertyValue(property).trim().split(" ");
-    const [hue, saturation, lightness] = parts.map(parseFloat);
+    const [hue, saturation, lightness] = (this.#bases[property] ??= this.#style
+      .getPropertyValue(property)
+      .trim()
+      .split(" ")
+      .map(parseFloat));
     return `hsl(${hue + shift * HUE_SPREAD} ${saturation}% ${lightness + shift * LIGHTNESS_SPREAD}%)`;
   }
 }

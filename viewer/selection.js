@@ -5,21 +5,25 @@
 /** @typedef {{first: number, end: number}} Range Of slots. */
 
 /**
- * What each sample adds to its trace's weight.
+ * For each trace, the weight of one unit of period.
  * @param {Traces} traces
- * @param {Timeline} timeline
+ * @param {Timeline | undefined} timeline
  */
-function weighSamples(traces, { traces: traceOf, periods }) {
-  const sums = new Float64Array(traces.site.length);
-  const weights = new Float64Array(traceOf.length);
-  for (let i = 0; i < weights.length; i++) {
-    weights[i] = periods.length ? periods[i] : 1;
-    sums[traceOf[i]] += weights[i];
+function unitsOf(traces, timeline) {
+  let sums = traces.samples;
+  if (timeline?.periods.length) {
+    sums = new Float64Array(sums.length);
+    timeline.periods.forEach((period, i) => (sums[timeline.traces[i]] += period));
   }
-  for (let i = 0; i < weights.length; i++) {
-    weights[i] *= traces.weight[traceOf[i]] / sums[traceOf[i]];
-  }
-  return weights;
+  return traces.weight.map((weight, trace) => weight / sums[trace]);
+}
+
+/**
+ * @param {Float64Array} periods
+ * @param {number} sample
+ */
+function periodOf(periods, sample) {
+  return periods.length ? periods[sample] : 1;
 }
 
 /**
@@ -41,14 +45,12 @@ export class Selection {
   /** @type {Range | undefined} */
   range;
   #profile;
-  #weights;
+  #units;
 
   /** @param {Profile} profile */
   constructor(profile) {
     this.#profile = profile;
-    this.#weights = profile.timeline
-      ? weighSamples(profile.traces, profile.timeline)
-      : new Float64Array();
+    this.#units = unitsOf(profile.traces, profile.timeline);
   }
 
   /** @param {number} trace */
@@ -69,8 +71,9 @@ export class Selection {
       weight.fill(0);
       const { first, end } = this.range;
       for (let i = timeline.ends[first - 1] ?? 0; i < timeline.ends[end - 1]; i++) {
-        samples[timeline.traces[i]]++;
-        weight[timeline.traces[i]] += this.#weights[i];
+        const trace = timeline.traces[i];
+        samples[trace]++;
+        weight[trace] += this.#units[trace] * periodOf(timeline.periods, i);
       }
     }
     for (let trace = 0; trace < samples.length; trace++) {
@@ -84,14 +87,16 @@ export class Selection {
    * @param {boolean[]} [labels] With these, only of the stacks that have one.
    */
   activity(labels) {
-    const { ends = [], traces = [] } = this.#profile.timeline ?? {};
-    const marked = labels && markSites(this.#profile.sites, labels);
-    const counts = this.#profile.traces.site.map((site, trace) =>
-      Number(this.#keeps(trace) && (!marked || marked[site])),
+    const { sites, traces, timeline } = this.#profile;
+    if (!timeline) return new Float64Array();
+    const { ends, traces: traceOf, periods } = timeline;
+    const marked = labels && markSites(sites, labels);
+    const units = this.#units.map((unit, trace) =>
+      this.#keeps(trace) && (!marked || marked[traces.site[trace]]) ? unit : 0,
     );
     const activity = new Float64Array(ends.length);
     for (let slot = 0, i = 0; slot < ends.length; slot++) {
-      for (; i < ends[slot]; i++) activity[slot] += counts[traces[i]] * this.#weights[i];
+      for (; i < ends[slot]; i++) activity[slot] += units[traceOf[i]] * periodOf(periods, i);
     }
     return activity;
   }

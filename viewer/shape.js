@@ -17,16 +17,17 @@ import { ROOT } from "./tree.js";
  * @property {Uint32Array} parent
  * @property {Uint32Array} depth
  * @property {Uint32Array} size Calls in the subtree, its top included.
- * @property {Uint32Array} endOfSite For each site that has samples, the call at which they end.
+ * @property {Uint32Array} endOfSite For each site, the call at which its own samples end.
  * @property {boolean} isReversed
  * @property {number} frameLimit How many frames of a stack it holds.
  */
 
-/** A hash table of calls. A Map takes several times as long for a million. */
+/** A hash table of calls, as a Map is too slow for a million. First callees stay out of it. */
 class Merger {
   #count = 1;
   #parent;
   #label;
+  #firstCallee;
   #slots;
   #shift;
 
@@ -34,6 +35,7 @@ class Merger {
   constructor(capacity) {
     this.#parent = new Uint32Array(capacity);
     this.#label = new Uint32Array(capacity);
+    this.#firstCallee = new Uint32Array(capacity);
     this.#shift = Math.clz32(Math.ceil(1.5 * capacity));
     this.#slots = new Uint32Array(2 ** (32 - this.#shift));
   }
@@ -43,14 +45,24 @@ class Merger {
    * @param {number} label
    */
   calleeOf(parent, label) {
+    const first = (this.#firstCallee[parent] ||= this.#add(parent, label));
+    if (this.#label[first] === label) return first;
     const slots = this.#slots;
     let slot = Math.imul(Math.imul(label, 0x85ebca6b) ^ parent, 0x9e3779b1) >>> this.#shift;
     for (let call; (call = slots[slot]); slot = (slot + 1) & (slots.length - 1)) {
       if (this.#parent[call] === parent && this.#label[call] === label) return call;
     }
+    return (slots[slot] = this.#add(parent, label));
+  }
+
+  /**
+   * @param {number} parent
+   * @param {number} label
+   */
+  #add(parent, label) {
     this.#parent[this.#count] = parent;
     this.#label[this.#count] = label;
-    return (slots[slot] = this.#count++);
+    return this.#count++;
   }
 
   /** @returns {Calls} */
@@ -74,23 +86,18 @@ export function orderByName(labels) {
 }
 
 /**
- * Indexes of calls in the order of their labels. It is a counting sort, as those are far fewer.
+ * The calls that have siblings, which are few, in the order of their labels.
  * @param {number[]} labels
  * @param {Calls} calls
+ * @param {Uint32Array} size
  */
-function orderCalls(labels, calls) {
-  const uses = new Uint32Array(labels.length);
-  for (let call = 0; call < calls.label.length; call++) uses[calls.label[call]]++;
-
-  const next = new Uint32Array(labels.length);
-  let taken = 0;
-  for (const label of labels) {
-    next[label] = taken;
-    taken += uses[label];
+function orderSiblings(labels, { parent, label }, size) {
+  /** @type {number[][]} */
+  const callsOfLabel = labels.map(() => []);
+  for (let call = 1; call < parent.length; call++) {
+    if (size[call] + 1 < size[parent[call]]) callsOfLabel[label[call]].push(call);
   }
-  const order = new Uint32Array(calls.label.length);
-  for (let call = 0; call < order.length; call++) order[next[calls.label[call]]++] = call;
-  return order;
+  return labels.flatMap((each) => callsOfLabel[each]);
 }
 
 /**
@@ -103,12 +110,9 @@ function placeCalls(labels, calls) {
   const size = sizesOf(parent);
 
   // First relative to the caller, then absolute.
-  const place = new Uint32Array(parent.length);
+  const place = new Uint32Array(parent.length).fill(1, ROOT + 1);
   const taken = new Uint32Array(parent.length).fill(1);
-  const order = orderCalls(labels, calls);
-  for (let i = 0; i < order.length; i++) {
-    const call = order[i];
-    if (call === ROOT) continue;
+  for (const call of orderSiblings(labels, calls, size)) {
     place[call] = taken[parent[call]];
     taken[parent[call]] += size[call];
   }
@@ -140,6 +144,7 @@ function sortCalls(labels, calls, ends) {
   const label = new Uint32Array(count);
   const parent = new Uint32Array(count);
   const size = new Uint32Array(count);
+  const endOfSite = new Uint32Array(ends.length);
   const placed = placeCalls(labels, calls);
   for (let call = 0; call < count; call++) {
     const place = placed.place[call];
@@ -147,7 +152,7 @@ function sortCalls(labels, calls, ends) {
     parent[place] = placed.place[calls.parent[call]];
     size[place] = placed.size[call];
   }
-  const endOfSite = ends.map((call) => placed.place[call]);
+  for (let site = 0; site < ends.length; site++) endOfSite[site] = placed.place[ends[site]];
   return { label, parent, size, depth: depthsOf(parent), endOfSite };
 }
 

@@ -3,6 +3,7 @@
 import { byId, textElement } from "./dom.js";
 import { formatChange, formatCount, formatShare, formatTime } from "./format.js";
 import { functionsOf, scoreFunctions } from "./functions.js";
+import { shorterForms } from "./names.js";
 import { ROOT } from "./tree.js";
 
 /** @import { Label } from "./profile.js" */
@@ -13,28 +14,31 @@ import { ROOT } from "./tree.js";
  * @property {string} title
  * @property {(id: number) => string} text
  * @property {(id: number) => number} [value] Without one, it sorts by its text.
+ * @property {(id: number) => string} [shortText] What the cell shows, if not all its text.
  * @property {boolean} [isChange]
  */
 
+/** @typedef {Column & {value: (id: number) => number}} NumberColumn */
 /** @typedef {{columns: Column[], ids: number[]}} Contents */
 
 const MOST_ROWS = 200;
+const LETTER_WIDTH = 6.5; // On average, in CSS pixels.
 
 /**
  * @param {string} title
  * @param {Float64Array} weights
  * @param {Tree} tree
- * @returns {Required<Column>}
+ * @returns {NumberColumn}
  */
 function shareColumn(title, weights, tree) {
   const whole = tree.total[ROOT];
   const text = (/** @type {number} */ id) => formatShare(weights[id], whole);
-  return { title, text, value: (id) => weights[id] / whole, isChange: false };
+  return { title, text, value: (id) => weights[id] / whole };
 }
 
 /**
  * @param {string} title
- * @param {Required<Column>[]} shares Before and after.
+ * @param {NumberColumn[]} shares Before and after.
  * @returns {Column}
  */
 function changeColumn(title, [before, after]) {
@@ -91,8 +95,8 @@ function naturalOrder({ value, text }) {
  * @param {Column} column
  * @param {number} id
  */
-function cellOf({ text, value, isChange }, id) {
-  const cell = textElement("td", text(id));
+function cellOf({ text, shortText = text, value, isChange }, id) {
+  const cell = textElement("td", shortText(id));
   if (!value) cell.title = text(id);
   if (isChange && /^[+−]/.test(text(id))) cell.className = text(id)[0] === "+" ? "grew" : "shrank";
   return cell;
@@ -103,6 +107,7 @@ export class FunctionTable {
   #body = byId("rows", HTMLTableSectionElement);
   /** @type {Contents} */
   #contents = { columns: [], ids: [] };
+  #roomForName = 0;
   #sortedBy = 0;
   #isFlipped = false;
   #labels;
@@ -130,11 +135,21 @@ export class FunctionTable {
       ? describeSides(sides, this.#functions)
       : describeTree(tree, this.#functions);
     const modules = this.#labels.map(({ module }) => module.slice(module.lastIndexOf("/") + 1));
-    columns.push({ title: "Function", text: (id) => this.#labels[id].name });
+    columns.push({
+      title: "Function",
+      text: (id) => this.#labels[id].name,
+      shortText: (id) => this.#shortName(id),
+    });
     if (!sides) columns.push({ title: "Module", text: (id) => modules[id] });
     this.#contents = { columns, ids: ids.filter((id) => wanted?.[id] ?? true) };
     if (!this.#head.cells.length) this.#head.append(...columns.map((c, i) => this.#heading(c, i)));
     this.#fill();
+  }
+
+  /** @param {number} id */
+  #shortName(id) {
+    const forms = shorterForms(this.#labels[id]);
+    return forms.find((form) => form.length <= this.#roomForName) ?? forms[forms.length - 1];
   }
 
   focus() {
@@ -164,6 +179,7 @@ export class FunctionTable {
     for (const cell of this.#head.cells) cell.removeAttribute("aria-sort");
     const falls = Boolean(column.value) !== this.#isFlipped;
     this.#head.cells[this.#sortedBy].setAttribute("aria-sort", falls ? "descending" : "ascending");
+    this.#roomForName = (this.#head.querySelector(".function")?.clientWidth ?? 0) / LETTER_WIDTH;
     this.#body.replaceChildren(...sorted.slice(0, MOST_ROWS).map((id, i) => this.#row(id, i)));
     const rest = ids.length - MOST_ROWS;
     byId("more", HTMLElement).textContent =

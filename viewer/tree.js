@@ -22,7 +22,7 @@ export const ROOT = 0;
  * @param {Uint32Array} parent
  * @param {Float64Array} self
  */
-function sumUpwards(parent, self) {
+export function sumUpwards(parent, self) {
   const total = self.slice();
   for (let call = total.length - 1; call > ROOT; call--) total[parent[call]] += total[call];
   return total;

@@ -3,7 +3,8 @@
  *
  * Writes the page of a tree that is known by construction. A line is "frame;frame;... COUNT", and
  * a frame is "name|module|file|flags", of which only the name is required. The flags are c
- * (command), k (kernel) and i (inlined). In the first three fields, %XX stands for any byte.
+ * (command), k (kernel), j (Java) and i (inlined). In the first three fields, %XX stands for any
+ * byte.
  */
 #include "export/flame_page.h"
 #include "base/alloc.h"
@@ -55,6 +56,8 @@ static struct usp_label parse_label(char *frame)
         label.kind = USP_LABEL_COMMAND;
     else if (strchr(flags, 'k'))
         label.kind = USP_LABEL_KERNEL;
+    else if (strchr(flags, 'j'))
+        label.kind = USP_LABEL_JAVA;
     else if (strstr(label.name, "[incomplete:") == label.name)
         label.kind = USP_LABEL_INCOMPLETE;
     return label;
