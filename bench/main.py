@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import accuracy
+import agent
 import ebpf
 import fleet
 import in_process
@@ -23,6 +24,7 @@ PARTS = {
     "viewer": viewer.large_page,
     "ebpf": ebpf.engine,
     "fleet": fleet.overhead,
+    "agent": agent.endurance,
     "java": java.hotspot,
     "scripts": script_runtimes.overhead,
     "table": tables.whole_table,

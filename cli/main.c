@@ -5,8 +5,9 @@
 #include <string.h>
 #include <unspool/version.h>
 
-static const struct verb *const verbs[] = {&verb_record, &verb_report, &verb_diff, &verb_stack, &verb_table,
-                                           &verb_verify, &verb_top,    &verb_doctor, &verb_agent};
+static const struct verb *const verbs[] = {&verb_record, &verb_report, &verb_diff,
+                                           &verb_stack,  &verb_table,  &verb_verify,
+                                           &verb_top,    &verb_doctor, &verb_agent};
 
 static void print_usage(FILE *out)
 {

@@ -147,7 +147,9 @@ class Firefox(unittest.TestCase):
             return run(*tool, *words, "--session", "s", env=environment, timeout=60).stdout
 
         def is_loaded():
-            return not run(*tool, "status", "--session", "s", env=environment, status=None).returncode
+            return not run(
+                *tool, "status", "--session", "s", env=environment, status=None
+            ).returncode
 
         # It waits only half a second for its daemon, which then goes on starting.
         path = converted(source, "a.firefox.json")

@@ -85,7 +85,8 @@ cp bounce.so chains.* /tmp
 mkfifo /tmp/input
 try() {
     kind=$1 count=$2 parked=$3; shift 3
-    ./unspool record -F 49 -o /tmp/$kind.usp -- "$@" /tmp/bounce.so 1.5 SCENARIOS >/tmp/$kind.spans 2>/tmp/said || { cat /tmp/said; exit 1; }
+    ./unspool record -F 49 -o /tmp/$kind.usp -- "$@" /tmp/bounce.so 1.5 SCENARIOS \\
+        >/tmp/$kind.spans 2>/tmp/said || { cat /tmp/said; exit 1; }
     "$@" /tmp/bounce.so park $parked <>/tmp/input >/tmp/$kind.printed &
     until [ $(wc -l </tmp/$kind.printed) = $count ]; do sleep 1; done
     sleep 1
@@ -94,7 +95,9 @@ try() {
     wait $! || true
     ./unspool stack --core /tmp/core -f jsonl >/tmp/$kind.core || true
     rm /tmp/core
-    for ending in usp spans printed live core; do dd if=/tmp/$kind.$ending of=$kind.$ending bs=1M 2>/dev/null; done
+    for ending in usp spans printed live core; do
+        dd if=/tmp/$kind.$ending of=$kind.$ending bs=1M 2>/dev/null
+    done
 }
 ulimit -c unlimited
 """

@@ -108,8 +108,8 @@ function worker(scenario) {
   return parks ? worker(scenario) : say("threads", tid, start, now());
 }
 
-function threads(scenarios) {
-  for (const name of scenarios) {
+function threads(wanted) {
+  for (const name of wanted) {
     new Worker(__filename, { argv: [addon, length], workerData: name });
   }
 }
