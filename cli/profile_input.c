@@ -60,6 +60,9 @@ static int take_filter_option(const struct verb *verb, int option, struct usp_fi
                           optarg);
     if (filter->to_ns && filter->from_ns >= filter->to_ns)
         return fail_usage(verb, "--from must be earlier than --to");
+    struct usp_error error;
+    if (option == READ_MATCHING && !usp_filter_add_expression(filter, optarg, &error))
+        return fail_usage(verb, "--matching '%s': %s", optarg, error.message);
     if (option == READ_COMM)
         arrput(filter->comms, optarg);
     if (option == READ_FUNCTION)

@@ -25,6 +25,7 @@ enum {
     READ_TID,
     READ_COMM,
     READ_FUNCTION,
+    READ_MATCHING,
     READ_FROM,
     READ_TO,
     FIRST_OTHER_OPTION,
@@ -42,6 +43,7 @@ enum {
     {"tid", required_argument, NULL, READ_TID}, \
     {"comm", required_argument, NULL, READ_COMM}, \
     {"function", required_argument, NULL, READ_FUNCTION}, \
+    {"matching", required_argument, NULL, READ_MATCHING}, \
     {"from", required_argument, NULL, READ_FROM}, \
     {"to", required_argument, NULL, READ_TO}
 
@@ -57,8 +59,8 @@ enum {
     "  --pid ID,...       of these processes\n" \
     "  --tid ID,...       of these threads\n" \
     "  --comm NAME        of threads with this name; may be repeated\n" \
-    "  --function TEXT    with a function whose name holds TEXT, or else matches it as a\n" \
-    "                     regular expression; may be repeated\n" \
+    "  --function TEXT    with a function whose name holds TEXT; may be repeated\n" \
+    "  --matching REGEX   the same, by an extended regular expression\n" \
     "  --from S, --to S   between so many seconds after the first sample\n"
 /* clang-format on */
 

@@ -18,7 +18,8 @@ struct sink {
     /* If not NULL, reads standard input when that is ready. Returns false to end sampling. */
     bool (*take_input)(struct sink *sink);
     uint64_t chunk_ns;
-    bool keeps_time; /* it gets empty chunks too, and shows its own progress */
+    bool keeps_time; /* it gets empty chunks too, whose times end as they were taken, and shows its
+                        own progress */
 };
 
 struct scribe *scribe_start(enum usp_naming naming, struct sink *sink);

@@ -60,6 +60,8 @@ static void submit_chunk(struct session *session, const struct sink *sink)
     chunk->title = usp_profile_string(chunk, session->title);
     chunk->host = usp_profile_string(chunk, host.nodename);
     chunk->epoch_ns = date_at_clock_start();
+    if (sink->keeps_time) /* naming may hold it up */
+        chunk->times.end = usp_now_ns();
     session->sample_count += chunk->sample_count;
     scribe_submit(session->scribe, chunk);
 }

@@ -71,13 +71,18 @@ static int store(struct sink *sink, struct usp_profile *chunk)
 static bool take_key(struct sink *sink)
 {
     struct top *top = (struct top *)sink;
-    char key;
-    if (read(STDIN_FILENO, &key, 1) != 1 || key == 'q')
+    char keys[32] = "";
+    if (read(STDIN_FILENO, keys, sizeof keys - 1) <= 0)
         return false;
     USP_HOLD(&top->lock);
-    top->view.ranks_total = key == 't' || (top->view.ranks_total && key != 's');
-    top->hides_interpreter ^= key == 'i';
-    top->is_paused ^= key == ' ';
+    for (const char *key = keys; *key && *key != '\033';
+         key++) { /* what follows is of other keys */
+        if (*key == 'q')
+            return false;
+        top->view.ranks_total = *key == 't' || (top->view.ranks_total && *key != 's');
+        top->hides_interpreter ^= *key == 'i';
+        top->is_paused ^= *key == ' ';
+    }
     draw(top);
     return true;
 }

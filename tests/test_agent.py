@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import signal
 import unittest
 from collections import Counter
@@ -87,7 +88,7 @@ class Destinations(unittest.TestCase):
         self.assertEqual(pyroscope.profiles[0]["service"], "chain")
         self.assertEqual(
             pyroscope.profiles[0]["labels"],
-            {"host_name": host, "zone": "a_b_c__d", "k8s_node": "__"},
+            {"host_name": host, "zone": "a_b_c__d", "k8s_node": "_c3_a9"},
         )
 
     def test_a_container_at_19_hz(self):
@@ -161,7 +162,8 @@ class Settings(unittest.TestCase):
 
         def certificate(address):
             files = folder / f"{address}.crt", folder / f"{address}.key"
-            request = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext subjectAltName=IP:{address}"
+            request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+            request += f" -subj /CN=test -addext subjectAltName=IP:{address}"
             run("openssl", *request.split(), "-out", files[0], "-keyout", files[1])
             return files
 
@@ -221,6 +223,33 @@ class BadEndpoints(unittest.TestCase):
         self.assertEqual(starts, sorted(set(starts)))
         self.assertEqual(list(spool.iterdir()), [])
 
+    def test_what_is_left_goes_to_its_own_tenant_from_any_agent(self):
+        spool = scratch()
+        with Receiver() as receiver:
+
+            def as_tenant(name):
+                headers = f"X-Scope-OrgID={name}"
+                options = "--otlp", receiver.url, "--service", name
+                return tally(
+                    agent(*options, seconds=0.3, spool=spool, OTEL_EXPORTER_OTLP_HEADERS=headers)
+                )
+
+            left = as_tenant("a")["spooled"][1]
+            (folder,) = spool.iterdir()
+            folder.rename(folder.with_name(folder.name[:-1] + "2"))  # as of a second agent
+            receiver.listen()
+            as_tenant("b")
+            self.assertEqual({each["labels"]["service.name"] for each in receiver.profiles}, {"b"})
+            counts = as_tenant("a")
+        self.assertEqual(counts["sent"][1], left + counts["taken"])
+
+    def test_a_folder_that_is_removed_is_made_again(self):
+        folder = scratch()
+        with started(*map(str, command("--dir", folder)), env=CLEAN):
+            wait_until(lambda: list(folder.glob("*.usp")))
+            wait_until(lambda: shutil.rmtree(folder, ignore_errors=True) or not folder.exists())
+            wait_until(lambda: list(folder.glob("*.usp")))
+
     def test_it_retries_what_may_pass_and_waits_as_it_is_asked_to(self):
         answers = (503, {}, b""), ("hang up", {}, b""), (429, {"Retry-After": 2}, b"")
         with Receiver(*answers).listen() as receiver:
@@ -242,7 +271,7 @@ class BadEndpoints(unittest.TestCase):
         status = b"\x12\x08bad\x1b[2J!"
         answers = (
             (400, {}, status),
-            (401, {}, b""),
+            (413, {}, b""),
             (500, {}, b"\xff"),
             (200, {}, partial.SerializeToString()),
         )

@@ -1,4 +1,4 @@
-"""pprof, OTLP and the Firefox Profiler's format, as their own readers see them; folded input; filters."""
+"""Other tools' formats, as their own readers see them; folded input; filters."""
 
 import gzip
 import json
@@ -135,7 +135,7 @@ class Otlp(unittest.TestCase):
 @full_only
 class Firefox(unittest.TestCase):
     def threads(self, source):
-        """For each thread, the self and total weight of each function, by the profiler's own code."""
+        """By thread, each function's self and total weight, by the profiler's own code."""
         environment = {
             **os.environ,
             "PROFILER_CLI_NO_SYMBOLICATE": "1",
@@ -223,8 +223,8 @@ class Folded(unittest.TestCase):
             "\ufeff" + clean,
             "\ufeff\r\n \n" + clean.replace("\n", " \t\n\n"),
             clean.rstrip(),
-            "# a comment 1\n"
-            + clean.replace(" 12", "\t5.0\n\ufeff" + clean.split(" 12")[0] + "  7"),
+            clean.replace("\n", "\r"),
+            "#samples 1\n" + clean.replace(" 12", "\t5.0\n\ufeff" + clean.split(" 12")[0] + "  7"),
         ):
             with self.subTest(text):
                 self.assertEqual(folded(write("a.txt", text.encode())), self.STACKS)
@@ -258,6 +258,8 @@ class Folded(unittest.TestCase):
             (b"a 99999999999\n", ["-f", "jsonl"], "lists each sample"),
             (b"a 9000000000000000000\n" * 2, [], "add up to more"),
             (b"a 1\n", ["--from", "1"], "no times"),
+            (b"a 0.4\n", [], "no whole number"),
+            (b"a;b 10 20\nc 5 0\n", [], "two counts"),
         ):
             self.assertIn(cause, unspool("report", write("a", contents), *options, status=2).stderr)
 
@@ -273,7 +275,7 @@ class Filters(unittest.TestCase):
             (["--tid", "8"], ["main;parse", "main;draw;draw"]),
             (["--tid", "9,8", "--function", "pars"], ["main;parse"]),
             (
-                ["--function", "^(read|lost)$"],
+                ["--matching", "^(read|lost)$"],
                 ["main;parse;read", "[incomplete: no-unwind-info];lost"],
             ),
             (["--function", "read", "--function", "draw"], ["main;parse;read", "main;draw;draw"]),
@@ -295,7 +297,7 @@ class Filters(unittest.TestCase):
     def test_wrong_filters(self):
         for options, cause in (
             (["--pid", "8"], "no sample passes"),
-            (["--function", "("], "no sample passes"),
+            (["--matching", "("], "Unmatched"),
             (["--pid", "x"], "take numbers"),
             (["--from", "-1"], "take seconds"),
             (["--from", "2", "--to", "1"], "earlier than"),

@@ -240,7 +240,8 @@ class BadConditions(unittest.TestCase):
         spin = {"python": "def f{0}(): sum(range(30000))", "ruby": "def f{0} = (1..9000).each {{}}"}
         loop = {
             "python": 'for n in range(600): exec("\\n" * (n % 5) + f"f{n % 5 + 1}()")',
-            "ruby": '150.times { |n| eval("\\n" * (n % 5) + "f#{n % 5 + 1}", nil, "<s>"); GC.start }',
+            "ruby": "150.times { |n| GC.start; "
+            'eval("\\n" * (n % 5) + "f#{n % 5 + 1}", nil, "<s>") }',
         }
         for runtime, option in (PYTHON, "-c"), (RUBY, "-e"):
             lines = [spin[runtime.kind].format(n) for n in range(1, 6)] + [loop[runtime.kind]]

@@ -27,6 +27,7 @@ struct agent {
 
     struct usp_profile *interval;
     uint64_t interval_start_ns;
+    uint64_t stored_up_to_ns;
     uint64_t due_ns;
     struct usp_profile *said; /* of which only the notes are used */
 };
@@ -85,7 +86,7 @@ static void say_what_is_amiss(struct agent *agent)
 
 static void end_interval(struct agent *agent)
 {
-    uint64_t now_ns = usp_now_ns();
+    uint64_t now_ns = agent->stored_up_to_ns;
     struct usp_profile *profile = agent->interval;
     if (profile->sample_count) {
         profile->times =
@@ -102,7 +103,8 @@ static int store(struct sink *sink, struct usp_profile *chunk)
     struct agent *agent = (struct agent *)sink;
     agent->interval = agent->interval ?: usp_profile_create(agent->request->folder);
     usp_chunk_merge(chunk, agent->interval);
-    uint64_t now_ns = usp_now_ns() + sink->chunk_ns / 2;
+    agent->stored_up_to_ns = chunk->times.end;
+    uint64_t now_ns = chunk->times.end + sink->chunk_ns / 2;
     if (now_ns < agent->due_ns)
         return 0;
     uint64_t interval_ns = agent->request->interval_ns;
@@ -137,7 +139,8 @@ static void serve(struct agent *agent, struct session *session)
     const struct agent_request *request = agent->request;
     const struct usp_engine *engine = session->sampling.engine;
     USP_AUTO_FREE char *method = engine->describe(session->sampling.state);
-    say("profiling %s (%s engine, %s), in intervals of %g s", session->title, engine->name, method,
+    say("profiling %s (%s engine, %s), in intervals of %g s",
+        request->sampling.argv ? *request->sampling.argv : session->title, engine->name, method,
         (double)request->interval_ns / USP_NS_PER_S);
     uint64_t chunk_count = (request->interval_ns + USUAL_CHUNK_NS - 1) / USUAL_CHUNK_NS;
     agent->sink = (struct sink){.store = store,

@@ -20,7 +20,13 @@ enum {
     MOST_AGENTS = 64, /* for one endpoint */
 };
 
-/* A spool is of one address, so that no profile goes to a server that it was not meant for. */
+static char *folder_for(const struct endpoint *endpoint, const char *spools, unsigned number)
+{
+    return usp_format("%s/%s-%08x-%u", spools, endpoint->protocol == OTLP ? "otlp" : "pyroscope",
+                      endpoint->recipient, number);
+}
+
+/* Each agent has a folder of its own, and takes on what others have left for the same recipient. */
 bool courier_init(struct courier *courier, const struct endpoint *endpoint, const char *spools,
                   uint64_t most_size, struct usp_error *error)
 {
@@ -28,18 +34,18 @@ bool courier_init(struct courier *courier, const struct endpoint *endpoint, cons
         (struct courier){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     if (!http_client_init(&courier->client, endpoint, error))
         return false;
-    const char *url = courier->client.shown_url;
-    for (unsigned number = 1; number <= MOST_AGENTS; number++) {
-        USP_AUTO_FREE char *folder =
-            usp_format("%s/%s-%08x-%u", spools, endpoint->protocol == OTLP ? "otlp" : "pyroscope",
-                       usp_hash_bytes(url, strlen(url)), number);
-        if (spool_open(&courier->spool, folder, ".request", most_size, error))
-            return true;
-        bool is_taken = errno == EWOULDBLOCK;
-        spool_close(&courier->spool);
-        if (!is_taken)
-            break;
+    bool is_refused = false;
+    for (unsigned number = 1; number <= MOST_AGENTS && !is_refused; number++) {
+        USP_AUTO_FREE char *folder = folder_for(endpoint, spools, number);
+        if (courier->spool.folder) {
+            spool_adopt(&courier->spool, folder);
+        } else if (!spool_open(&courier->spool, folder, ".request", most_size, error)) {
+            is_refused = errno != EWOULDBLOCK;
+            spool_close(&courier->spool);
+        }
     }
+    if (courier->spool.folder)
+        return true;
     struct usp_error cause = *error;
     return usp_fail(error, "%s; --spool names another folder", cause.message);
 }
@@ -73,10 +79,15 @@ void courier_hand(struct courier *courier, const struct parcel *parcel)
     pthread_cond_signal(&courier->changed);
 }
 
-/* From malloc. */
+static bool doubts_credentials(long status)
+{
+    return status == 401 || status == 403;
+}
+
+/* From malloc. A server may echo the credentials that it refuses. */
 static char *reason_in(const struct http_response *response, enum protocol protocol)
 {
-    size_t size = arrlenu(response->body);
+    size_t size = doubts_credentials(response->status) ? 0 : arrlenu(response->body);
     Otlp__Status *status =
         protocol == OTLP ? otlp__status__unpack(NULL, size, response->body) : NULL;
     const char *text = status ? status->reason : size ? (const char *)response->body : "";
@@ -144,7 +155,9 @@ static bool deliver(struct courier *courier, const struct http_request *request,
 {
     struct http_response response;
     http_post(&courier->client, request, &response);
-    bool is_done = !may_pass(response.status);
+    /* A web page comes from something else on the way, such as a proxy that wants a login. */
+    bool is_page = response.status == 200 && arrlenu(response.body) && *response.body == '<';
+    bool is_done = !may_pass(response.status) && !is_page;
     if (!is_done) {
         suffer(courier, &response, setback);
     } else if (response.status / 100 == 2) {
@@ -155,7 +168,9 @@ static bool deliver(struct courier *courier, const struct http_request *request,
         USP_AUTO_FREE char *reason = reason_in(&response, courier->client.endpoint->protocol);
         drop(courier, (struct amount){1, sample_count}, reason);
     }
-    if (is_done) {
+    if (doubts_credentials(response.status)) { /* the rest would fare no better at once */
+        suffer(courier, &response, setback);
+    } else if (is_done) {
         free(setback->reason);
         *setback = (struct setback){0};
     }

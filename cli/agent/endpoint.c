@@ -130,7 +130,9 @@ static bool add_token_in(const char *path, char ***lines, struct usp_error *erro
     USP_AUTO_FREE char *text = read_text(path, error);
     if (!text)
         return false;
-    const char *token = trimmed(text);
+    static const char header[] = "Authorization:";
+    const char *token =
+        trimmed(text + (strncasecmp(text, header, strlen(header)) ? 0 : strlen(header)));
     USP_AUTO_FREE char *value = usp_format("%s%s", strchr(token, ' ') ? "" : "Bearer ", token);
     return *token ? add_header(lines, "Authorization", value, path, error)
                   : usp_fail(error, "%s is empty", path);
@@ -151,13 +153,14 @@ bool endpoint_headers(const struct endpoint *endpoint, char ***lines, struct usp
 static char *address_under(const char *url, enum protocol protocol)
 {
     const char *path = paths[protocol];
-    const char *query = url + strcspn(url, "?");
+    const char *query = url + strcspn(url, "?#");
     size_t length = (size_t)(query - url);
     while (length && url[length - 1] == '/')
         length--;
     bool has_path =
         length >= strlen(path) && !strncmp(url + length - strlen(path), path, strlen(path));
-    return usp_format("%.*s%s%s", (int)length, url, has_path ? "" : path, query);
+    return usp_format("%.*s%s%.*s", (int)length, url, has_path ? "" : path,
+                      (int)strcspn(query, "#"), query);
 }
 
 char *otlp_url_of_environment(void)
@@ -180,7 +183,7 @@ static bool read_otlp_settings(struct endpoint *endpoint, struct usp_error *erro
     if (!endpoint->is_gzipped && strcasecmp(compression, "none") != 0)
         return usp_fail(error, "OTEL_EXPORTER_OTLP_COMPRESSION is '%s': use gzip or none",
                         compression);
-    if (timeout && !parse_whole_number(timeout, &endpoint->timeout_ms))
+    if (timeout && !parse_whole_number(timeout, &endpoint->timeout_ms) && strcmp(timeout, "0") != 0)
         return usp_fail(error, "OTEL_EXPORTER_OTLP_TIMEOUT takes milliseconds, not '%s'", timeout);
     if (strcasecmp(protocol, "http/protobuf") != 0)
         say("OTEL_EXPORTER_OTLP_PROTOCOL is %s, but the agent sends http/protobuf, whose usual "
@@ -192,15 +195,26 @@ static bool read_otlp_settings(struct endpoint *endpoint, struct usp_error *erro
                        &endpoint->headers, error);
 }
 
-static bool can_read_files(const struct endpoint *endpoint, struct usp_error *error)
+/* Also works out the recipient. A token's value is no part of that, as it changes. */
+static bool check_files(struct endpoint *endpoint, struct usp_error *error)
 {
-    const char *files[] = {endpoint->credentials.authority_path, endpoint->certificate_path,
+    static const char tenant_header[] = "X-Scope-OrgID:";
+    const struct credentials *credentials = &endpoint->credentials;
+    const char *files[] = {credentials->authority_path, endpoint->certificate_path,
                            endpoint->key_path};
     for (size_t i = 0; i < USP_COUNT(files); i++)
         if (files[i] && access(files[i], R_OK) != 0)
             return usp_fail(error, "%s: %s", files[i], strerror(errno));
     char **lines = NULL;
     bool is_sound = endpoint_headers(endpoint, &lines, error);
+    const char *tenant = "";
+    USP_EACH (line, lines)
+        if (!strncasecmp(*line, tenant_header, strlen(tenant_header)))
+            tenant = *line + strlen(tenant_header);
+    USP_AUTO_FREE char *recipient =
+        usp_format("%s\n%s\n%s\n%s", endpoint->url, tenant, credentials->headers_path ?: "",
+                   credentials->token_path ?: "");
+    endpoint->recipient = usp_hash_bytes(recipient, strlen(recipient));
     USP_EACH (line, lines)
         free(*line);
     arrfree(lines);
@@ -215,7 +229,7 @@ bool endpoint_init(struct endpoint *endpoint, enum protocol protocol, const char
                                   .credentials = credentials,
                                   .timeout_ms = USUAL_TIMEOUT_MS};
     return (protocol != OTLP || read_otlp_settings(endpoint, error)) &&
-           can_read_files(endpoint, error);
+           check_files(endpoint, error);
 }
 
 void endpoint_deinit(struct endpoint *endpoint)

@@ -24,7 +24,8 @@ struct endpoint {
     struct usp_tag *headers;      /* from the environment */
     const char *certificate_path; /* the client's own, and its key; or NULL */
     const char *key_path;
-    int timeout_ms;
+    uint32_t recipient; /* a hash of the URL and the tenant, which names the spool */
+    int timeout_ms;     /* 0 for none */
     bool is_gzipped;
 };
 

@@ -15,8 +15,9 @@ enum {
     DO(easy_cleanup)                                                                               \
     DO(easy_setopt)                                                                                \
     DO(easy_perform)                                                                               \
-    DO(easy_getinfo) DO(easy_strerror) DO(slist_append) DO(slist_free_all) DO(url) DO(url_set)     \
-        DO(url_get) DO(url_cleanup) DO(free)
+    DO(easy_getinfo)                                                                               \
+    DO(easy_strerror)                                                                              \
+    DO(slist_append) DO(slist_free_all) DO(url) DO(url_set) DO(url_get) DO(url_cleanup) DO(free)
 
 /* Loaded on demand: with TLS behind it, it takes longer to load than most verbs to run. */
 static struct {

@@ -29,6 +29,8 @@ static void put_word(const char *word, const char *allowed, FILE *out)
             fputc(*next, out);
         else if (strchr(allowed, *next))
             fprintf(out, "%%%02X", *next);
+        else if (*next > 0x7f) /* so that such names stay apart */
+            fprintf(out, "_%02x", *next);
         else
             fputc('_', out);
     }
@@ -44,7 +46,8 @@ static void put_labels(const struct usp_tag *tags, FILE *out)
         for (char *next = key; *next; next++)
             *next = isalnum((unsigned char)*next) ? *next : '_';
         size_t count = arrlenu(seen->strings);
-        if (!tag->value || !*tag->value || usp_profile_string(seen, key) < count)
+        if (!tag->value || !*tag->value || !strncmp(key, "__", 2) ||
+            usp_profile_string(seen, key) < count)
             continue;
         fprintf(out, "%s%s%%3D", count > 2 ? "%2C" : "", key);
         put_word(tag->value, "/:@+", out);

@@ -49,16 +49,23 @@ static void list_files(struct spool *spool)
     }
 }
 
+static bool take_folder(struct spool *spool)
+{
+    errno = ENOENT;
+    spool->fd = *spool->folder && make_folders(spool->folder)
+                    ? open(spool->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+                    : -1;
+    return spool->fd >= 0 && !flock(spool->fd, LOCK_EX | LOCK_NB) &&
+           !faccessat(spool->fd, ".", W_OK, AT_EACCESS);
+}
+
 bool spool_open(struct spool *spool, const char *folder, const char *ending, uint64_t most_size,
                 struct usp_error *error)
 {
     *spool = (struct spool){usp_strdup(folder), ending, most_size, -1,
                             .lock = PTHREAD_MUTEX_INITIALIZER};
-    if (*folder && make_folders(folder))
-        spool->fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (spool->fd < 0 || flock(spool->fd, LOCK_EX | LOCK_NB) != 0 ||
-        faccessat(spool->fd, ".", W_OK, AT_EACCESS) != 0) {
-        int cause = *folder ? errno : ENOENT;
+    if (!take_folder(spool)) {
+        int cause = errno;
         usp_fail(error, "cannot keep profiles in %s: %s", folder,
                  cause == EWOULDBLOCK ? "another agent is using it" : strerror(cause));
         errno = cause;
@@ -69,13 +76,32 @@ bool spool_open(struct spool *spool, const char *folder, const char *ending, uin
     return true;
 }
 
+static void forget_files(struct spool *spool)
+{
+    USP_EACH (file, spool->files)
+        free(file->name);
+    arrfree(spool->files);
+    spool->size = 0;
+}
+
+void spool_adopt(struct spool *spool, const char *folder)
+{
+    struct spool other = {0};
+    if (!access(folder, F_OK) && spool_open(&other, folder, spool->ending, 0, NULL)) {
+        USP_EACH (file, other.files)
+            renameat(other.fd, file->name, spool->fd, file->name);
+        rmdir(folder);
+        forget_files(spool);
+        list_files(spool);
+    }
+    spool_close(&other);
+}
+
 void spool_close(struct spool *spool)
 {
     if (spool->folder && spool->fd >= 0)
         close(spool->fd);
-    USP_EACH (file, spool->files)
-        free(file->name);
-    arrfree(spool->files);
+    forget_files(spool);
     free(spool->folder);
     spool->folder = NULL;
 }
@@ -91,6 +117,11 @@ static void remove_file(struct spool *spool, size_t index)
 static bool make_room(struct spool *spool, uint64_t size, struct amount *dropped)
 {
     USP_HOLD(&spool->lock);
+    struct stat status;
+    if (fstat(spool->fd, &status) != 0 || !status.st_nlink) { /* someone has removed the folder */
+        close(spool->fd);
+        take_folder(spool);
+    }
     size_t first = spool->is_first_lent;
     if (size + (first ? spool->files->size : 0) > spool->most_size)
         return false;
@@ -164,7 +195,7 @@ bool spool_borrow(struct spool *spool, uint8_t **contents, uint64_t *sample_coun
         return false;
     const struct spooled *file = spool->files;
     *sample_count = file->sample_count;
-    int fd = file->size <= spool->most_size
+    int fd = file->size <= INT32_MAX
                  ? openat(spool->fd, file->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC)
                  : -1;
     if (fd < 0)

@@ -37,6 +37,8 @@ struct spool {
 /* Makes the folder, and takes it for this process alone. Sets errno: EWOULDBLOCK if another has. */
 bool spool_open(struct spool *spool, const char *folder, const char *ending, uint64_t most_size,
                 struct usp_error *error);
+/* Takes the files of another such folder, unless that is in use. Before any is put or borrowed. */
+void spool_adopt(struct spool *spool, const char *folder);
 /* Also takes one that did not open. */
 void spool_close(struct spool *spool);
 

@@ -47,6 +47,7 @@ int usp_backtrace(void **addresses, int most)
 static void read_context(const ucontext_t *context, struct usp_registers *registers)
 {
     const uint8_t *saved = (const uint8_t *)&context->uc_mcontext;
+    registers->value[USP_HOST_PC] = 0;
     for (unsigned number = 0; number < USP_HOST->register_count; number++)
         memcpy(&registers->value[number], saved + USP_HOST->signal_context[number],
                sizeof *registers->value);

@@ -1,6 +1,6 @@
 #include "export/call_tree.h"
 
-#include "export/stand_ins.h"
+#include "profile/stand_ins.h"
 
 #define NOT_YET UINT32_MAX
 

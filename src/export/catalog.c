@@ -1,7 +1,7 @@
 #include "export/catalog.h"
 
 #include "export/escape.h"
-#include "export/stand_ins.h"
+#include "profile/stand_ins.h"
 
 static uint32_t module_for(struct usp_catalog *catalog, struct usp_catalog_module module)
 {

@@ -1,4 +1,4 @@
-program_sources += files('escape.c', 'stand_ins.c')
+program_sources += files('escape.c')
 program_sources += [files('flame_page.c'), viewer_page]
 program_sources += files('comparison.c', 'comparison_text.c', 'timeline.c')
 program_sources += files('call_tree.c', 'export.c', 'folded.c', 'jsonl.c', 'summary.c', 'text.c')

@@ -50,7 +50,8 @@ struct usp_origin *usp_origins_of(const struct usp_profile *profile, const char 
             continue;
         size_t *number = &by_cgroup[trace->cgroup];
         *number = *number ?: 1 + origin_for(&origins, profile->strings[trace->cgroup], service);
-        arrput(origins[*number - 1].traces, (usp_id)(trace - profile->traces));
+        if (origins)
+            arrput(origins[*number - 1].traces, (usp_id)(trace - profile->traces));
     }
     return origins;
 }

@@ -3,7 +3,7 @@
 
 #include "export/catalog.h"
 #include "export/message.h"
-#include "otlp.pb-c.h"
+#include "export/otlp.pb-c.h"
 
 struct usp_otlp_dictionary {
     struct usp_arena arena; /* for all the request's messages */

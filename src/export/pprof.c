@@ -4,7 +4,7 @@
 #include "export/export.h"
 #include "export/measure.h"
 #include "export/message.h"
-#include "pprof.pb-c.h"
+#include "export/pprof.pb-c.h"
 #include "profile/container.h"
 #include "walk/stack.h"
 
@@ -155,7 +155,7 @@ static void lead_with_program(struct usp_catalog *catalog, const usp_id *traces)
     }
 }
 
-uint8_t *usp_pprof_encode(struct usp_profile *profile, const usp_id *traces, bool has_labels)
+uint8_t *usp_pprof_encode(struct usp_profile *profile, const usp_id *traces, bool has_details)
 {
     struct encoder encoder = {0};
     usp_catalog_init(&encoder.catalog, profile);
@@ -165,7 +165,7 @@ uint8_t *usp_pprof_encode(struct usp_profile *profile, const usp_id *traces, boo
     USP_RESERVE(&encoder.arena, out, samples, arrlenu(traces));
     USP_EACH (id, traces) {
         Pprof__Sample *sample = sample_for(&encoder, &profile->traces[*id]);
-        if (has_labels)
+        if (has_details)
             add_labels(&encoder, &profile->traces[*id], sample);
         USP_APPEND(out, samples, sample);
     }
@@ -175,7 +175,8 @@ uint8_t *usp_pprof_encode(struct usp_profile *profile, const usp_id *traces, boo
     struct usp_range dates = usp_profile_dates(profile);
     out->start_ns = usp_signed_weight(dates.start);
     out->duration_ns = usp_signed_weight(dates.end - dates.start);
-    int64_t title = usp_catalog_text(&encoder.catalog, profile->strings[profile->title]);
+    int64_t title =
+        has_details ? usp_catalog_text(&encoder.catalog, profile->strings[profile->title]) : 0;
     out->comments = &title;
     out->n_comments = !!title;
     out->strings = (char **)encoder.catalog.texts->strings;

@@ -3,5 +3,5 @@
 
 #include "profile/profile.h"
 
-/* Of an stb_ds array of traces. Returns one of gzipped bytes. */
-uint8_t *usp_pprof_encode(struct usp_profile *profile, const usp_id *traces, bool has_labels);
+/* Of an stb_ds array of traces. Returns one of gzipped bytes. Details are labels, and the title. */
+uint8_t *usp_pprof_encode(struct usp_profile *profile, const usp_id *traces, bool has_details);

@@ -1,6 +1,19 @@
 #include "profile/filter.h"
 
-#include <regex.h>
+#include "profile/stand_ins.h"
+
+bool usp_filter_add_expression(struct usp_filter *filter, const char *text, struct usp_error *error)
+{
+    regex_t *expression = USP_NEW(regex_t);
+    int cause = regcomp(expression, text, REG_EXTENDED | REG_NOSUB);
+    if (cause) {
+        regerror(cause, expression, error->message, sizeof error->message);
+        free(expression);
+    } else {
+        arrput(filter->expressions, expression);
+    }
+    return !cause;
+}
 
 void usp_filter_deinit(struct usp_filter *filter)
 {
@@ -8,6 +21,11 @@ void usp_filter_deinit(struct usp_filter *filter)
     arrfree(filter->tids);
     arrfree(filter->comms);
     arrfree(filter->functions);
+    USP_EACH (expression, filter->expressions) {
+        regfree(*expression);
+        free(*expression);
+    }
+    arrfree(filter->expressions);
 }
 
 /* After some traces have lost their counts. */
@@ -51,40 +69,33 @@ static void keep_times(struct usp_profile *profile, const struct usp_filter *fil
     arrfree(samples);
 }
 
-static void mark_names(const struct usp_profile *profile, const char *pattern, bool *matches)
+static bool is_wanted(const struct usp_filter *filter, const char *name)
 {
-    regex_t expression;
-    bool is_expression = !regcomp(&expression, pattern, REG_EXTENDED | REG_NOSUB);
-    USP_AUTO_FREE bool *is_tried = usp_zalloc(arrlenu(profile->strings), sizeof *is_tried);
-    bool is_part = false;
-    USP_EACH (line, profile->lines)
-        if (line->function && strstr(profile->strings[line->function], pattern))
-            is_part = matches[line->function] = true;
-    /* As an expression, "operator()" or "[unknown]" would match much that was not meant. */
-    USP_EACH (line, profile->lines) {
-        if (is_expression && !is_part && line->function && !is_tried[line->function])
-            matches[line->function] |=
-                !regexec(&expression, profile->strings[line->function], 0, NULL, 0);
-        is_tried[line->function] = true;
-    }
-    if (is_expression)
-        regfree(&expression);
+    USP_EACH (text, filter->functions)
+        if (strstr(name, *text))
+            return true;
+    USP_EACH (expression, filter->expressions)
+        if (!regexec(*expression, name, 0, NULL, 0))
+            return true;
+    return false;
 }
 
 /* By node, from malloc: whether the stack passes through one of the functions. */
-static bool *stacks_through(const struct usp_profile *profile, const char **patterns)
+static bool *stacks_through(struct usp_profile *profile, const struct usp_filter *filter)
 {
-    USP_AUTO_FREE bool *names = usp_zalloc(arrlenu(profile->strings), sizeof *names);
-    USP_EACH (pattern, patterns)
-        mark_names(profile, *pattern, names);
+    USP_AUTO_FREE bool *locations = usp_zalloc(arrlenu(profile->locations) + 1, sizeof *locations);
+    USP_EACH (location, profile->locations) {
+        for (uint32_t i = 0; i < USP_MAX(location->line_count, 1); i++) {
+            usp_id name =
+                location->line_count ? profile->lines[location->first_line + i].function : 0;
+            name = name ?: usp_name_by_address(profile, location);
+            locations[location - profile->locations] |= is_wanted(filter, profile->strings[name]);
+        }
+    }
     bool *stacks = usp_zalloc(arrlenu(profile->nodes), sizeof *stacks);
     for (size_t i = 1; i < arrlenu(profile->nodes); i++) {
         const struct usp_node *node = &profile->nodes[i];
-        const struct usp_location *location =
-            &profile->locations[profile->frames[node->frame].location];
-        stacks[i] = stacks[node->caller];
-        for (uint32_t line = 0; line < location->line_count; line++)
-            stacks[i] |= names[profile->lines[location->first_line + line].function];
+        stacks[i] = stacks[node->caller] || locations[profile->frames[node->frame].location];
     }
     return stacks;
 }
@@ -110,7 +121,7 @@ void usp_profile_filter(struct usp_profile *profile, const struct usp_filter *fi
     if (usp_filter_has_times(filter))
         keep_times(profile, filter);
     USP_AUTO_FREE bool *stacks =
-        filter->functions ? stacks_through(profile, filter->functions) : NULL;
+        filter->functions || filter->expressions ? stacks_through(profile, filter) : NULL;
     USP_EACH (trace, profile->traces)
         if (!allows_id(filter->pids, trace->pid) || !allows_id(filter->tids, trace->tid) ||
             !allows_name(filter->comms, profile->strings[trace->comm]) ||

@@ -8,5 +8,6 @@ program_sources += files(
   'namer.c',
   'profile.c',
   'recording.c',
+  'stand_ins.c',
   'thinning.c',
 )

@@ -15,7 +15,11 @@ static const char blanks[] = " \t\r";
 /* Without its mark and blanks, from malloc. Files that were joined have a mark in the middle. */
 static char *read_line(struct usp_cursor *file)
 {
-    const uint8_t *end = memchr(file->next, '\n', usp_cursor_left(file));
+    const uint8_t *end = file->next;
+    while (end < file->end && *end != '\n' &&
+           (*end != '\r' || (end + 1 < file->end && end[1] == '\n')))
+        end++;
+    end = end < file->end ? end : NULL;
     struct usp_bytes bytes =
         usp_read_bytes(file, (size_t)((end ? end + 1 : file->end) - file->next));
     char *line = usp_allocated(strndup((const char *)bytes.data, bytes.size - !!end));
@@ -30,31 +34,41 @@ static char *read_line(struct usp_cursor *file)
     return line;
 }
 
-/* Cuts the count off the line. */
-static bool take_count(char *line, uint64_t *count)
+/* Cuts the count off the line. Returns a negative number if there is none. */
+static long double take_count(char *line)
 {
     char *digits = line + strlen(line);
     while (digits > line && !strchr(blanks, digits[-1]))
         digits--;
     char *end;
-    long double number = strtold(digits, &end);
+    long double count = strtold(digits, &end);
     if (digits == line || !isdigit((unsigned char)*digits) || *end ||
-        number >= (long double)INT64_MAX)
-        return false;
-    *count = (uint64_t)(number + 0.5L);
+        count >= (long double)INT64_MAX)
+        return -1;
     while (digits > line && strchr(blanks, digits[-1]))
         *--digits = '\0';
-    return true;
+    return count;
+}
+
+/* Some of Ruby's names start so too. */
+static bool says_nothing(const char *line)
+{
+    return !*line || (*line == '#' && line[1] != '<');
+}
+
+static bool ends_in_count(const char *line)
+{
+    USP_AUTO_FREE char *copy = usp_strdup(line);
+    return take_count(copy) >= 0;
 }
 
 bool usp_is_folded(struct usp_bytes start)
 {
     for (struct usp_cursor cursor = usp_cursor_over(start); usp_cursor_left(&cursor);) {
         USP_AUTO_FREE char *line = read_line(&cursor);
-        uint64_t count;
         /* A stack may be longer than what can be seen. */
-        if (*line && *line != '#')
-            return take_count(line, &count) ||
+        if (!says_nothing(line))
+            return ends_in_count(line) ||
                    (!usp_cursor_left(&cursor) && strlen(line) > UINT16_MAX && strchr(line, ';'));
     }
     return false;
@@ -98,14 +112,24 @@ enum usp_outcome usp_folded_read(struct usp_bytes file, bool lists_samples,
     size_t first_bad = 0;
     size_t bad_count = 0;
     size_t number = 0;
+    size_t stack_count = 0;
+    size_t doubled_count = 0;
     uint64_t most = lists_samples ? MOST_LISTED_SAMPLES : INT64_MAX;
     for (struct usp_cursor cursor = usp_cursor_over(file); usp_cursor_left(&cursor);) {
         USP_AUTO_FREE char *line = read_line(&cursor);
-        uint64_t count = 0;
         number++;
-        bool has_count = take_count(line, &count);
-        if (!*line || (*line == '#' && (!has_count || line[1] == ' ')))
+        if (says_nothing(line))
             continue;
+        long double written = take_count(line);
+        bool has_count = written >= 0;
+        uint64_t count = has_count ? (uint64_t)written : 0;
+        stack_count++;
+        doubled_count += ends_in_count(line);
+        if (has_count && written != (long double)count) {
+            usp_fail(error, "the count on line %zu is no whole number; give them in a smaller unit",
+                     number);
+            return USP_NOTHING;
+        }
         if (count > most - profile->sample_count) {
             usp_fail(error, "by line %zu the counts add up to more than %ju%s", number,
                      (uintmax_t)most, lists_samples ? ", and this format lists each sample" : "");
@@ -113,6 +137,12 @@ enum usp_outcome usp_folded_read(struct usp_bytes file, bool lists_samples,
         }
         if ((!has_count || !add_stack(profile, line, count, lists_samples)) && !bad_count++)
             first_bad = number;
+    }
+    if (stack_count > 1 && doubled_count == stack_count) {
+        usp_fail(
+            error,
+            "each line has two counts, as from difffolded.pl; give the two files to unspool diff");
+        return USP_NOTHING;
     }
     if (bad_count)
         usp_fail(

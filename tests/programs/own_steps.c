@@ -45,7 +45,8 @@ static void on_step(int number, siginfo_t *info, void *context)
     registers[REG_EFL] = (registers[REG_EFL] & ~TRAP_FLAG) | (is_done ? 0 : TRAP_FLAG);
     follow_calls((uintptr_t)registers[REG_RIP], (uintptr_t)registers[REG_RSP]);
     int callers = usp_backtrace_from(context, found, MOST, &stop) - 1;
-    if (callers > MOST - top || memcmp(found + 1, shadow + top, (size_t)callers * sizeof *found) ||
+    if (callers > MOST - top ||
+        memcmp(found + 1, shadow + top, (size_t)callers * sizeof *found) != 0 ||
         (stop == USP_STOP_ROOT && callers < MOST - top))
         wrong++;
     else if (stop == USP_STOP_ROOT)

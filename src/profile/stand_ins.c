@@ -1,4 +1,4 @@
-#include "export/stand_ins.h"
+#include "profile/stand_ins.h"
 
 #include "walk/stack.h"
 
