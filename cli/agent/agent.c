@@ -9,6 +9,7 @@
 #include "profile/recording.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 
 enum {
     FLUSH_SECONDS = 5,
@@ -94,6 +95,7 @@ static void end_interval(struct agent *agent)
         dispatch(agent);
     }
     usp_profile_destroy(profile);
+    malloc_trim(0);
     agent->interval = NULL;
     agent->interval_start_ns = now_ns;
 }

@@ -92,7 +92,11 @@ struct usp_profile *usp_collector_take(struct usp_collector *collector)
 
 void usp_collector_part_with(struct usp_collector *collector, struct usp_module *module)
 {
-    (void)hmdel(collector->instances, ((struct module_key){module, 0}));
+    for (size_t i = hmlenu(collector->instances); i-- > 0;) {
+        struct module_key key = collector->instances[i].key;
+        if (key.module == module)
+            (void)hmdel(collector->instances, key);
+    }
     arrput(collector->profile->departing, module);
 }
 

@@ -38,6 +38,18 @@ void usp_jit_namer_deinit(struct usp_jit_namer *namer)
     hmfree(namer->processes);
 }
 
+void usp_jit_namer_forget(struct usp_jit_namer *namer, const struct usp_module *module)
+{
+    for (struct usp_jit_process *process = namer->processes;
+         process && process < namer->processes + hmlenu(namer->processes); process++) {
+        for (size_t i = hmlenu(process->nameless); i-- > 0;) {
+            struct nameless place = process->nameless[i];
+            if (place.module == module)
+                (void)hmdel(process->nameless, place.key);
+        }
+    }
+}
+
 static bool update(struct usp_perf_map *map, struct usp_profile *profile)
 {
     bool has_grown = usp_perf_map_update(map);

@@ -20,3 +20,5 @@ void usp_jit_namer_begin_profile(struct usp_jit_namer *namer, struct usp_profile
 /* The name of a location whose module has a runner, or NULL. A fault in a map becomes a note. */
 const char *usp_jit_namer_name(struct usp_jit_namer *namer, struct usp_profile *profile,
                                const struct usp_location *location);
+/* The module is about to be destroyed. */
+void usp_jit_namer_forget(struct usp_jit_namer *namer, const struct usp_module *module);

@@ -39,6 +39,7 @@ void usp_namer_see_off(struct usp_namer *namer, struct usp_profile *profile)
         const struct usp_module *module = *departing;
         usp_symbolizer_destroy(hmget(namer->symbolizers, module));
         (void)hmdel(namer->symbolizers, module);
+        usp_jit_namer_forget(&namer->jit, module);
         usp_module_destroy(*departing);
     }
     arrfree(profile->departing);

@@ -8,7 +8,7 @@
 
 enum {
     INTERVAL_S = 2,
-    /* A program that was sampled may well run again, and its names are dear to read. */
+    /* A program that was sampled may well run again, and generated code get its names late. */
     SAMPLED_IDLE_S = 30,
 };
 
@@ -29,19 +29,19 @@ static void review(struct usp_process *process, uint64_t now_ns)
         mapping->module->last_mapped_ns = now_ns;
 }
 
-/* Generated code that was sampled stays, as its names may come late. */
 static bool is_needed(const struct usp_module *module, uint64_t now_ns)
 {
     if (module->last_mapped_ns == now_ns || !module->is_sampled)
         return module->last_mapped_ns == now_ns;
-    return !module->object || (now_ns - module->last_mapped_ns < SAMPLED_IDLE_S * USP_NS_PER_S &&
-                               !usp_object_file_is_deleted(module->object));
+    return now_ns - module->last_mapped_ns < SAMPLED_IDLE_S * USP_NS_PER_S &&
+           !(module->object && usp_object_file_is_deleted(module->object));
 }
 
 static bool take_if_idle(void *context, struct usp_module *module)
 {
     struct usp_perf_tracker *tracker = context;
     const struct usp_object *object = module->object;
+    module->last_mapped_ns = module->last_mapped_ns ?: tracker->tidied_at_ns - 1;
     if (is_needed(module, tracker->tidied_at_ns)) {
         if (module->is_sampled && tracker->files.is_frugal)
             usp_object_release_pages(object);
