@@ -43,6 +43,8 @@ void usp_namer_see_off(struct usp_namer *namer, struct usp_profile *profile)
         usp_module_destroy(*departing);
     }
     arrfree(profile->departing);
+    for (size_t i = 0; i < hmlenu(namer->symbolizers); i++)
+        usp_symbolizer_shed(namer->symbolizers[i].value);
 }
 
 static struct usp_symbolizer *symbolizer_for(struct usp_namer *namer,

@@ -21,5 +21,5 @@ typedef void usp_naming_progress(size_t done, size_t total);
 /* `progress` may be NULL. */
 void usp_namer_name(struct usp_namer *namer, struct usp_profile *profile,
                     usp_naming_progress *progress);
-/* Destroys the profile's departing modules, and all that was read of them. */
+/* Destroys the profile's departing modules, and all that was read of them. Old DWARF goes too. */
 void usp_namer_see_off(struct usp_namer *namer, struct usp_profile *profile);

@@ -2,6 +2,7 @@
 #include "symbol/symbolizer.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "object/debug_file.h"
 #include "symbol/debuginfod.h"
 #include "symbol/dwarf_index.h"
@@ -9,6 +10,11 @@
 #include "symbol/mini_debug_info.h"
 #include "symbol/plt.h"
 #include "symbol/symbol_table.h"
+
+enum {
+    SHORTEST_DWARF_LIFE_S = 120,
+    DWARF_LIFE_PER_OPENING = 1000, /* so that opening it again takes 0.1% of the time */
+};
 
 struct usp_symbolizer {
     const struct usp_object *object;
@@ -25,6 +31,8 @@ struct usp_symbolizer {
     struct usp_symbol_table *table;
     struct usp_plt *plt;
     struct usp_dwarf_index *dwarf;
+    const struct usp_object *dwarf_source;
+    uint64_t dwarf_stale_at_ns;
 };
 
 struct usp_symbolizer *usp_symbolizer_create(const struct usp_object *object,
@@ -68,6 +76,24 @@ static struct usp_object *find_debug_file(const struct usp_symbolizer *symbolize
     return file ? file : usp_debuginfod_open(&object->build_id);
 }
 
+static void open_dwarf(struct usp_symbolizer *symbolizer, const struct usp_object *source)
+{
+    uint64_t start_ns = usp_now_ns();
+    symbolizer->dwarf = usp_dwarf_index_create(source, symbolizer->root);
+    symbolizer->dwarf_source = symbolizer->dwarf ? source : NULL;
+    uint64_t life_ns = (usp_now_ns() - start_ns) * DWARF_LIFE_PER_OPENING;
+    symbolizer->dwarf_stale_at_ns =
+        start_ns + USP_MAX(life_ns, SHORTEST_DWARF_LIFE_S * USP_NS_PER_S);
+}
+
+void usp_symbolizer_shed(struct usp_symbolizer *symbolizer)
+{
+    if (!symbolizer->dwarf || usp_now_ns() < symbolizer->dwarf_stale_at_ns)
+        return;
+    usp_dwarf_index_destroy(symbolizer->dwarf);
+    symbolizer->dwarf = NULL;
+}
+
 static void load(struct usp_symbolizer *symbolizer)
 {
     const struct usp_object *object = symbolizer->object;
@@ -84,7 +110,7 @@ static void load(struct usp_symbolizer *symbolizer)
     symbolizer->table = usp_symbol_table_create(files, count);
     symbolizer->plt = usp_plt_create(object, symbolizer->table);
     for (size_t i = 0; symbolizer->lines && !symbolizer->dwarf && i < count; i++)
-        symbolizer->dwarf = usp_dwarf_index_create(files[i], symbolizer->root);
+        open_dwarf(symbolizer, files[i]);
     usp_object_release_pages(symbolizer->debug_file); /* most of it has been expanded elsewhere */
 }
 
@@ -93,6 +119,10 @@ static size_t name_native(struct usp_symbolizer *symbolizer, uint64_t address,
 {
     if (!symbolizer->table)
         load(symbolizer);
+    if (!symbolizer->dwarf && symbolizer->dwarf_source) {
+        open_dwarf(symbolizer, symbolizer->dwarf_source);
+        usp_object_release_pages(symbolizer->debug_file);
+    }
     const char *stub = usp_plt_find(symbolizer->plt, address);
     const char *name = stub ? stub : usp_symbol_table_find(symbolizer->table, address);
     size_t count = 0;

@@ -23,6 +23,8 @@ struct usp_symbolizer_options {
 struct usp_symbolizer *usp_symbolizer_create(const struct usp_object *object,
                                              const struct usp_symbolizer_options *options);
 void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer);
+/* For one that lives long: now and then this drops the DWARF units that have piled up. */
+void usp_symbolizer_shed(struct usp_symbolizer *symbolizer);
 
 /*
  * Names the instruction at `address`, one of the file's own. Fills `symbols` from the innermost
