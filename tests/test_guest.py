@@ -19,7 +19,8 @@ SCRIPT = f"""
 set -e
 export LD_LIBRARY_PATH=/mnt SECONDS_TO_SPIN=0.4
 both='./chain-aarch64 {MODES}; ./chain-arm {MODES}'
-./unspool record --engine perf -F 199 -o /tmp/perf.usp -- sh -c "$both"
+# On one emulated CPU, a higher rate overflows the ring.
+SECONDS_TO_SPIN=0.8 ./unspool record --engine perf -F 49 -o /tmp/perf.usp -- sh -c "$both"
 ./unspool record --engine ptrace -F 99 -o /tmp/ptrace.usp -- sh -c "$both"
 perf record -q -N -F 99 --call-graph dwarf,32768 -o /tmp/perf.data sh -c "$both"
 for target in aarch64 arm; do
