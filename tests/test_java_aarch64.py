@@ -77,8 +77,8 @@ record() {{
 }}
 # An emulated recorder can fall seconds behind, and eBPF then cuts its copies short.
 record clock -F 37 -- $java -Xcomp -XX:CompileCommand=compileonly,Clock::* Clock 10000
-record interpreter --engine perf -F 99 -- $java -Xint Chains /tmp/natives.so 600
-record compilers --engine perf -F 99 -- $java -Xbatch Chains /tmp/natives.so 1500
+record interpreter --engine perf -F 49 -- $java -Xint Chains /tmp/natives.so 600
+record compilers --engine perf -F 49 -- $java -Xbatch Chains /tmp/natives.so 1000
 record stubs --engine perf -F 99 -- $java Stubs 1500
 
 mkfifo /tmp/input

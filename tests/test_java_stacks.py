@@ -218,6 +218,7 @@ class VirtualThreads:
         need_perf_events()
         samples, _ = record(java(self.release, "Virtual", 1000))
         thawing = [s for s in samples if any("thaw" in (name or "") for name in functions(s))]
+        thawing = [s for s in thawing if "JNI_CreateJavaVM" not in functions(s)]  # makes the stub
         self.assertGreater(len(thawing), 10)
         for sample in thawing:
             self.assertEqual(sample["end"], "frames-in-heap", sample)

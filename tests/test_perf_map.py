@@ -297,8 +297,9 @@ class Runtimes(unittest.TestCase):
         self.assertEqual([name for name, _ in itertools.groupby(found)], ["first", "second"])
         self.assertGreater(min(found.count("first"), found.count("second")), 100)
 
-    def test_node(self):
-        stacks = self.record("node", "--perf-basic-prof", PROGRAMS / "jit_spin.js")
+    def test_node_in_perf_data(self):
+        command = "node", "--perf-basic-prof", PROGRAMS / "jit_spin.js"
+        stacks = self.record(*command, recorder=("perf", "record", "-N"))
         self.assert_ran_in_turn(stacks, r":\W?(first|second) .*jit_spin\.js:\d+")
 
     def test_java_in_perf_data(self):

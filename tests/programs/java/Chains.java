@@ -113,11 +113,11 @@ public class Chains {
 
     static class Runner extends Thread {
         int chain;
-        volatile boolean isDone;
+        volatile boolean isDone, hasAdvanced;
 
         public void run() {
             try {
-                for (isTracing = true; isTracing || !isDone; isTracing = false) sink = round(chain, sink);
+                for (isTracing = true; isTracing || !isDone; isTracing = false, hasAdvanced = true) sink = round(chain, sink);
             } catch (Exception e) {
                 throw new AssertionError(e);
             }
@@ -134,7 +134,11 @@ public class Chains {
             runner.chain = chain;
             runner.setName(names[chain]);
             runner.start();
-            Thread.sleep(Long.parseLong(arguments[1]));
+            // Time in which it waits, for a compiler or for a class, does not count.
+            for (long left = Long.parseLong(arguments[1]); left > 0 && runner.isAlive(); left -= runner.hasAdvanced ? 10 : 0) {
+                runner.hasAdvanced = false;
+                Thread.sleep(10);
+            }
             runner.isDone = true;
             runner.join();
         }
