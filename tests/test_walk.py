@@ -310,7 +310,7 @@ class BadFiles(unittest.TestCase):
             ("/no/such/file", "No such file"),
             (scratch(), "directory"),
             (write("empty", b""), "empty"),
-            (write("text", b"main;work 3\n"), "neither"),
+            (write("text", b"some words\n"), "neither"),
             (LIBRARY, "ELF"),
             (write("packed", b"\x1f\x8b\x08" + bytes(20)), "gzip"),
             (write("header", b"PERFILE2" + words(104, 0)), "header"),
