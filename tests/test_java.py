@@ -166,20 +166,20 @@ class Engines(Chains, unittest.TestCase):
 
 
 class Approximation(unittest.TestCase):
-    def innermost(self, *flags):
+    def innermost(self, modes, *flags):
         samples, _ = record(java(ALWAYS, C2, "-Xbatch", *flags, "Chains", natives(), 200))
         stacks = [own_frames(sample, "Chains") for sample in of_thread(samples, "inlining")]
-        return [frames for frames in stacks if frames and frames[0]["mode"] == "inlined"]
+        return [frames for frames in stacks if frames and frames[0]["mode"] in modes]
 
     def test_only_the_innermost_frame_is_approximate(self):
-        stacks = self.innermost()
+        stacks = self.innermost({"compiled", "inlined"})
         self.assertGreater(sum("approximate" in frames[0] for frames in stacks), len(stacks) / 2)
         for frames in stacks:
             callers = [frame for frame in frames if frame["address"] != frames[0]["address"]]
             self.assertFalse([frame for frame in callers if "approximate" in frame])
 
     def test_the_flag_mends_it(self):
-        stacks = self.innermost(*EXACT)
+        stacks = self.innermost({"inlined"}, *EXACT)
         self.assertGreater(sum("approximate" not in s[0] for s in stacks), 0.95 * len(stacks))
 
 

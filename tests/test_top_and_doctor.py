@@ -13,7 +13,7 @@ import unittest
 
 import chains
 from chains import started
-from support import UNSPOOL, build, need_ebpf, run, unspool
+from support import UNSPOOL, build, need_ebpf, once, run, unspool
 
 AWKWARD = """
 def spin():
@@ -104,6 +104,7 @@ class Doctor(unittest.TestCase):
                 self.assertIn(detail, done.stderr)
         self.assertIn("CAP_BPF", self.verdicts(*no_ebpf)[0]["ebpf"][1])
 
+    @once  # LeakSanitizer needs ptrace
     def test_where_nothing_works(self):
         forbid = [
             build("forbid_perf.c", "-O2", *flags) for flags in ([], ["-DFORBIDDEN=SYS_ptrace"])
