@@ -143,9 +143,12 @@ static bool meets_generated_code(const struct usp_space *space, const struct usp
 
 static void try_for_good(struct usp_runtime *runtime)
 {
+    enum {
+        MOST_EARLY_TRIES = 100
+    };
     struct usp_error error;
     runtime->state = runtime->kind->create(runtime, &error);
-    if (!runtime->state)
+    if (!runtime->state && !(runtime->is_starting && ++runtime->early_tries < MOST_EARLY_TRIES))
         usp_runtime_warn(runtime, "%s", error.message);
 }
 
@@ -174,7 +177,7 @@ bool usp_runtime_walk(struct usp_runtime *runtime, struct usp_walker *walker,
     if (!runtime->state) {
         size_t first = stack->count;
         usp_walk(walker, snapshot, stack);
-        /* A runtime that runs code of its own making has finished loading. */
+        /* A runtime that runs code of its own making has finished loading, or nearly. */
         if (!runtime->warning && meets_generated_code(space, stack, first))
             try_for_good(runtime);
         if (!runtime->state)

@@ -22,6 +22,8 @@ struct usp_runtime {
     uint64_t bias;
     void *state; /* the kind's; NULL until it has understood the process */
     bool was_tried;
+    bool is_starting; /* the kind sets this where it is sure that it was tried too early */
+    unsigned early_tries;
     /* Of the space, when it was last searched. */
     uint64_t stamp;
     size_t mapping_count;

@@ -15,6 +15,15 @@ static bool understand(struct usp_jvm *jvm, struct usp_error *error)
            usp_fail(error, "its layout is not understood: its code is not in its code cache");
 }
 
+/* It runs a few stubs, to ask the CPU and to flush its cache, before it makes the call stub. */
+static bool is_starting(const struct usp_jvm *jvm)
+{
+    uint64_t word = 0;
+    uint64_t address = jvm->layout.call_stub_return.at;
+    return jvm->layout.has_all_fields && !jvm->layout.return_to_call_stub &&
+           usp_remote_bytes(jvm->remote, address, sizeof word, &word).size == sizeof word;
+}
+
 static void *create(struct usp_runtime *runtime, struct usp_error *error)
 {
     struct usp_jvm *jvm = USP_NEW(struct usp_jvm);
@@ -22,6 +31,7 @@ static void *create(struct usp_runtime *runtime, struct usp_error *error)
     jvm->remote = &runtime->remote;
     jvm->arch = runtime->module->object->arch;
     if (!understand(jvm, error)) {
+        runtime->is_starting = is_starting(jvm);
         free(jvm);
         return NULL;
     }

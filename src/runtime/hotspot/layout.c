@@ -45,6 +45,7 @@ static bool find_all(struct usp_jvm_layout *layout, struct usp_vm_structs *struc
             return usp_fail(error, "its layout is not understood: it has no %s", item->names[0]);
         memcpy(members + item->member, &field, sizeof field);
     }
+    layout->has_all_fields = true;
     layout->return_to_call_stub = usp_remote_word(&runtime->remote, layout->call_stub_return.at);
     if (!layout->return_to_call_stub)
         return usp_fail(error, "it has not started, or its process has ended");

@@ -150,6 +150,7 @@ struct usp_jvm_layout {
 
     unsigned release; /* 8, 11, ... */
     uint64_t return_to_call_stub;
+    bool has_all_fields; /* of those that are needed */
     /* The interpreter's conventions, which are in no table. Slots count words from FP. */
     int bytecode_slot;
     uint8_t bytecode_register;
