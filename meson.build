@@ -99,4 +99,5 @@ if get_option('tests')
   subdir('tests')
   subdir('bench')
   subdir('examples')
+  subdir('fuzz')
 endif
