@@ -5,6 +5,9 @@
 
 enum {
     MOST_STEPS = 256,
+    /* A path that has raised SP may be taking its frame down, and gets these more to return. */
+    EPILOGUE_STEPS = 8,
+    MOST_VISITED = MOST_STEPS + 4 * EPILOGUE_STEPS,
     MOST_PATHS = 8,
     MOST_STORES = 16,
     NUMBER = USP_NO_REGISTER - 1, /* as a term's base: the offset is all there is */
@@ -30,7 +33,7 @@ struct path {
 struct search {
     const struct usp_arch *arch;
     const struct usp_lookahead *task;
-    uint64_t visited[MOST_STEPS];
+    uint64_t visited[MOST_VISITED];
     size_t steps;
     struct path paths[MOST_PATHS];
     size_t path_count;
@@ -223,7 +226,7 @@ static bool follow(struct search *search, struct path *path)
     const struct usp_arch *arch = search->arch;
     const struct usp_lookahead *task = search->task;
     bool after_call = false;
-    while (search->steps < MOST_STEPS && is_new(search, path->pc)) {
+    for (size_t limit = MOST_STEPS; search->steps < limit && is_new(search, path->pc);) {
         struct usp_instruction instruction = fetch(search, path->pc);
         enum usp_flow flow = instruction.flow;
         if (task->row_at && (flow == USP_FLOW_CALL || flow == USP_FLOW_SYSTEM_CALL))
@@ -235,7 +238,10 @@ static bool follow(struct search *search, struct path *path)
             task->is_in_body(task->context, path->pc, flow == USP_FLOW_CALL ? next : 0))
             return concludes_by_row(search, path, task->body_row, false);
         struct term fp = path->registers[arch->fp];
+        struct term sp = path->registers[arch->sp];
         apply(task, &instruction, path);
+        if (task->body_row && path->registers[arch->sp].offset > sp.offset)
+            limit = USP_MIN(USP_MAX(limit, search->steps + EPILOGUE_STEPS), MOST_VISITED);
         after_call |= flow == USP_FLOW_CALL;
         if (flow == USP_FLOW_RETURN && instruction.target_register < arch->register_count)
             path->registers[arch->ra] = path->registers[instruction.target_register];
