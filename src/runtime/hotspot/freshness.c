@@ -4,6 +4,7 @@
 enum {
     /* What is assumed of a time in which the count could not be watched. */
     BLIND_SPELL_NS = 100000000,
+    QUIET_PER_BLIND = 10,
     /* JDK 21 starts counting at 2, and earlier ones free nothing in their first passes. */
     IDLE_SWEEPS = 2,
     MOST_COUNTER_BYTES = 2 << 20,
@@ -129,6 +130,13 @@ struct usp_jvm_age usp_jvm_age_of_new(struct usp_jvm *jvm, struct usp_jvm_counte
                                 freshness->sample_ns};
 }
 
+/* For how long after its last reading. A count that has only just moved is likely to again. */
+static uint64_t assumed_still_ns(const struct usp_jvm_counter *counter)
+{
+    uint64_t quiet_ns = counter->read_at_ns - USP_MIN(counter->quiet_since_ns, counter->read_at_ns);
+    return USP_MIN(quiet_ns / QUIET_PER_BLIND, BLIND_SPELL_NS);
+}
+
 bool usp_jvm_is_unchanged(struct usp_jvm *jvm, struct usp_jvm_counter *counter,
                           struct usp_jvm_age age)
 {
@@ -138,8 +146,9 @@ bool usp_jvm_is_unchanged(struct usp_jvm *jvm, struct usp_jvm_counter *counter,
     if (age.seen_ns == freshness->sample_ns)
         return true;
     return age.seen_ns >= counter->quiet_since_ns &&
-           (freshness->is_gone ? freshness->sample_ns < counter->read_at_ns + BLIND_SPELL_NS
-                               : counter->address != 0);
+           (freshness->is_gone
+                ? freshness->sample_ns < counter->read_at_ns + assumed_still_ns(counter)
+                : counter->address != 0);
 }
 
 enum usp_end usp_jvm_excuse(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
