@@ -2,6 +2,7 @@
 #include "api/machine.h"
 #include "api/sized.h"
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "walk/module.h"
 
@@ -102,8 +103,7 @@ static struct usp_module *find_or_open(struct load *load, const char *full_path)
     bool exists = stat(full_path, &status) == 0;
     load->identity.device = status.st_dev;
     load->identity.inode = status.st_ino;
-    load->identity.inode_generation =
-        (uint64_t)status.st_ctim.tv_sec * 1000000000 + (uint64_t)status.st_ctim.tv_nsec;
+    load->identity.inode_generation = usp_nanoseconds(status.st_ctim);
     struct usp_module *known =
         exists ? usp_module_cache_find(load->cache->modules, &load->identity) : NULL;
     if (known)

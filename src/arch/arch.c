@@ -49,6 +49,18 @@ const struct usp_arch *usp_arch_of_task(const struct usp_arch *kernel, bool is_3
     return is_32_bit == (kernel->word_size == 4) ? kernel : kernel->compat;
 }
 
+struct usp_signal_layout usp_signal_layout_of(const struct usp_arch *arch)
+{
+    uint32_t context = (uint32_t)arch->signal_frames[0].context_offset;
+    const uint16_t *offsets = arch->signal_context;
+    return (struct usp_signal_layout){
+        .pc = context + offsets[arch->pc],
+        .sp = context + offsets[arch->sp],
+        .fp = context + offsets[arch->fp],
+        .link = usp_has_link_register(arch) ? context + offsets[arch->link_register] : 0,
+    };
+}
+
 static void take_register(unsigned number, uint64_t value, struct usp_registers *registers)
 {
     if (number < USP_MAX_REGISTERS)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/common.h"
+#include "rule/signal_step.h"
 
 enum {
     /* Registers go by their DWARF numbers. Higher ones (vectors, flags) never lead to a caller...
@@ -10,6 +11,12 @@ enum {
     /* ...but for aarch64's vector length, on which the size of a frame can depend. */
     USP_VECTOR_GRANULES = 46,
     USP_NO_REGISTER = 0xff,
+};
+
+/* Each is the most that any architecture has. */
+enum {
+    USP_RED_ZONE = 128,          /* below SP, where a leaf's or an epilogue's rules can point */
+    USP_LONGEST_SYSTEM_CALL = 4, /* how far the kernel sets the PC back, to restart one */
 };
 
 /* Which of arm's two instruction sets a thread is running. */
@@ -141,6 +148,9 @@ const struct usp_arch *usp_arch_from_uname(const char *machine);
 const struct usp_arch *usp_arch_from_status_size(size_t size);
 const struct usp_arch *usp_arch_of_host(void);
 const struct usp_arch *usp_arch_of_task(const struct usp_arch *kernel, bool is_32_bit);
+
+/* Of the frame that a handler with SA_SIGINFO gets. */
+struct usp_signal_layout usp_signal_layout_of(const struct usp_arch *arch);
 
 void usp_registers_from_status(const struct usp_arch *arch, struct usp_bytes values,
                                struct usp_registers *registers);

@@ -11,6 +11,8 @@
 /* -1, 0 or 1, as qsort wants. */
 #define USP_ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 #define USP_BIT(n) (UINT64_C(1) << (n))
+/* 2^64 over the golden ratio. The top bits of a product with it make a good hash. */
+#define USP_HASH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
 
 /* Runs `number` over the set bits of `mask`. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): `number` is being declared */

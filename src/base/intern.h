@@ -28,10 +28,10 @@ USP_INLINE uint32_t usp_hash_bytes(const void *data, size_t size)
     for (size_t at = 0; at < size; at += 8) {
         uint64_t word = 0;
         memcpy(&word, (const uint8_t *)data + at, USP_MIN(size - at, 8));
-        hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+        hash = (hash ^ word) * USP_HASH_MULTIPLIER;
         hash ^= hash >> 32;
     }
-    return (uint32_t)(hash * UINT64_C(0x9e3779b97f4a7c15) >> 32);
+    return (uint32_t)(hash * USP_HASH_MULTIPLIER >> 32);
 }
 
 typedef bool usp_intern_match(const void *context, uint32_t index);

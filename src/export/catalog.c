@@ -61,7 +61,7 @@ static uint32_t location_for(struct usp_catalog *catalog, struct usp_catalog_loc
     location.line_count = (uint32_t)arrlenu(catalog->lines) - location.first_line;
     for (size_t i = location.first_line; i < arrlenu(catalog->lines); i++) {
         uint64_t line = (uint64_t)catalog->lines[i].function << 32 | catalog->lines[i].line;
-        location.lines_print = (location.lines_print ^ line) * UINT64_C(0x9e3779b97f4a7c15);
+        location.lines_print = (location.lines_print ^ line) * USP_HASH_MULTIPLIER;
         location.lines_print ^= location.lines_print >> 29;
     }
     uint32_t index = USP_INTERN(&catalog->location_set, catalog->locations, location,

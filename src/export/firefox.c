@@ -1,4 +1,5 @@
 /* The Firefox Profiler's "processed" format. It upgrades an older version as it loads it. */
+#include "base/clock.h"
 #include "base/search.h"
 #include "export/escape.h"
 #include "export/export.h"
@@ -9,10 +10,7 @@ enum {
     PROCESSED_VERSION = 55,
     GECKO_VERSION = 24,
     DIGITS = 15,
-    NS_PER_US = 1000,
 };
-
-static const double ns_per_ms = 1e6;
 
 /* The samples of one event in one thread. */
 struct track {
@@ -57,16 +55,16 @@ static json_t *samples_of(struct writer *writer, const struct track *track,
         uint32_t *stack = &writer->stacks[sample->trace];
         *stack = *stack ?: 1 + usp_firefox_stack(thread, trace);
         double time_ms = sample->time_ns
-                             ? (double)(sample->time_ns - profile->times.start) / ns_per_ms
+                             ? (double)(sample->time_ns - profile->times.start) / USP_NS_PER_MS
                              : (double)(sample - track->samples);
         json_t *weight =
             is_off_cpu
-                ? json_real((double)sample->period / ns_per_ms)
+                ? json_real((double)sample->period / USP_NS_PER_MS)
                 : json_integer(arrlenu(profile->samples) ? 1 : usp_signed_weight(trace->count));
         usp_firefox_add_row(
             table,
             json_pack("[ifoo]", (int)*stack - 1, time_ms, weight,
-                      is_cpu_time ? json_integer(usp_signed_weight(sample->period / NS_PER_US))
+                      is_cpu_time ? json_integer(usp_signed_weight(sample->period / USP_NS_PER_US))
                                   : json_null()));
     }
     if (!is_cpu_time)
@@ -129,8 +127,8 @@ static json_t *meta_of(const struct usp_profile *profile, const struct usp_measu
     return json_pack("{si si so sf sf so si si sb sb sb s[] s{ss ss ss}}", "version", GECKO_VERSION,
                      "preprocessedProfileVersion", PROCESSED_VERSION, "product",
                      printable(profile->strings[profile->title]), "interval",
-                     is_timed ? (double)measures->period / ns_per_ms : 1.0, "startTime",
-                     (double)usp_profile_dates(profile).start / ns_per_ms, "categories",
+                     is_timed ? (double)measures->period / USP_NS_PER_MS : 1.0, "startTime",
+                     (double)usp_profile_dates(profile).start / USP_NS_PER_MS, "categories",
                      categories(), "processType", 0, "stackwalk", 1, "symbolicated", true,
                      "usesOnlyOneStackType", true, "sourceCodeIsNotOnSearchfox", true,
                      "markerSchema", "sampleUnits", "time", "ms", "eventDelay", "ms",

@@ -1,4 +1,5 @@
 /* One line for each distinct stack, "outer;inner count", as flamegraph.pl and its kin read. */
+#include "base/clock.h"
 #include "export/call_tree.h"
 #include "export/escape.h"
 #include "export/export.h"
@@ -20,10 +21,7 @@ static struct piece piece_for(const struct usp_label *label)
 
 static uint64_t count_of(const struct usp_call *call)
 {
-    enum {
-        NS_PER_US = 1000
-    };
-    return call->is_off_cpu ? usp_add_weights(call->self_weight, NS_PER_US / 2) / NS_PER_US
+    return call->is_off_cpu ? usp_add_weights(call->self_weight, USP_NS_PER_US / 2) / USP_NS_PER_US
                             : call->self;
 }
 

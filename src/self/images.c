@@ -200,7 +200,7 @@ static uint32_t salt_of(struct usp_bytes bytes)
     for (struct usp_cursor rest = usp_cursor_over(bytes); usp_cursor_left(&rest);) {
         uint64_t word =
             usp_cursor_left(&rest) >= sizeof(uint32_t) ? usp_read_u32(&rest) : usp_read_u8(&rest);
-        hash = (hash ^ hash >> 32 ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+        hash = (hash ^ hash >> 32 ^ word) * USP_HASH_MULTIPLIER;
     }
     return (uint32_t)(hash >> 32) | 1;
 }

@@ -46,11 +46,7 @@ static uint64_t find_entry(struct usp_own_walk *walk)
 static enum usp_step_result step_over_signal(const struct usp_memory *memory,
                                              struct usp_step_state *state)
 {
-    uint32_t context = (uint32_t)USP_HOST->signal_frames[0].context_offset;
-    const uint16_t *offsets = USP_HOST->signal_context;
-    struct usp_signal_layout layout = {
-        context + offsets[USP_HOST_PC], context + offsets[USP_HOST_SP],
-        context + offsets[USP_HOST_FP], USP_HOST_HAS_LINK ? context + offsets[USP_X30] : 0};
+    struct usp_signal_layout layout = usp_signal_layout_of(USP_HOST);
     return usp_signal_step(&layout, USP_HOST_WORD, memory, state);
 }
 

@@ -37,7 +37,7 @@ struct runner {
 USP_INLINE _Atomic uint8_t *stretch_from(const struct runner *at)
 {
     uint64_t place = at->key * USP_SMALLEST_PAGE + at->sp % USP_SMALLEST_PAGE;
-    return stretches[place * UINT64_C(0x9e3779b97f4a7c15) >> (64 - STRETCH_BITS)];
+    return stretches[place * USP_HASH_MULTIPLIER >> (64 - STRETCH_BITS)];
 }
 
 /* Zero in each bit where the key's home slot holds an entry for it with these fields. */

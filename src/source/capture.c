@@ -7,10 +7,6 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
-enum {
-    RED_ZONE = 128 /* below SP, where an epilogue's rules can still point */
-};
-
 static uint64_t signature_mask_of(int32_t tid)
 {
     struct {
@@ -56,7 +52,7 @@ void usp_capture_stack(struct usp_capture *capture, struct usp_task_id task)
 {
     const struct usp_captured_registers *registers = &capture->registers;
     capture->task = task;
-    copy_from(task.tid, registers->values.value[registers->arch->sp] - RED_ZONE, &capture->top);
+    copy_from(task.tid, registers->values.value[registers->arch->sp] - USP_RED_ZONE, &capture->top);
 }
 
 static bool holds(const struct usp_captured_bytes *bytes, uint64_t address, size_t size)
@@ -72,7 +68,7 @@ static bool read_elsewhere(void *context, uint64_t address, size_t size, void *o
     capture->has_strayed = true;
     /* A frame's slots are read in any order. */
     if (!holds(window, address, size))
-        copy_from(capture->task.tid, address - RED_ZONE, window);
+        copy_from(capture->task.tid, address - USP_RED_ZONE, window);
     if (!holds(window, address, size))
         return usp_live_read(capture->task.tid, address, size, out) == size;
     memcpy(out, window->data + (address - window->address), size);

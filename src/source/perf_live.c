@@ -3,17 +3,10 @@
 #include "base/clock.h"
 #include "source/proc.h"
 
-static uint64_t nanoseconds(struct timespec time)
-{
-    return (uint64_t)time.tv_sec * USP_NS_PER_S + (uint64_t)time.tv_nsec;
-}
-
 /* `time_ns` is by CLOCK_MONOTONIC. A file from the future tells nothing. */
 static bool was_modified_since(const struct usp_object *object, uint64_t time_ns)
 {
-    struct timespec date;
-    clock_gettime(CLOCK_REALTIME, &date);
-    uint64_t age_ns = nanoseconds(date) - nanoseconds(object->modified);
+    uint64_t age_ns = usp_clock_ns(CLOCK_REALTIME) - usp_nanoseconds(object->modified);
     return time_ns && age_ns < usp_now_ns() - time_ns;
 }
 

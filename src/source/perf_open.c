@@ -10,8 +10,6 @@
 enum {
     /* Not 1,000, which would beat with timers. */
     DEFAULT_FREQUENCY = 999,
-    /* The most that a record's 16-bit size leaves room for. */
-    STACK_COPY_SIZE = 65528,
     PARANOID_ALLOWING_OWN_TASKS = 2,
 };
 
@@ -172,7 +170,7 @@ bool usp_perf_plan(const struct usp_engine_options *options, const struct usp_ar
     attr.sample_type |=
         PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
     attr.sample_regs_user = arch->perf_mask;
-    attr.sample_stack_user = STACK_COPY_SIZE;
+    attr.sample_stack_user = USP_PERF_STACK_COPY_SIZE;
     if (!choose_frequency(options->frequency, &attr, error))
         return false;
     if (!works(&attr))

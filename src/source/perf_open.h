@@ -4,6 +4,11 @@
 #include "source/engine.h"
 #include "source/perf_record.h"
 
+enum {
+    /* The most that a record's 16-bit size leaves room for. */
+    USP_PERF_STACK_COPY_SIZE = 65528
+};
+
 struct usp_perf_plan {
     struct usp_perf_event sampler;
     /* Mappings, forks and exits come apart from samples, which could crowd them out. */

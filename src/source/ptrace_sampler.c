@@ -12,8 +12,6 @@ enum {
     IDLE_UPDATE_SPACING = 20, /* times as long as the last took */
     /* Time that no tick saw being spent is not to be laid on whatever the next one finds. */
     MOST_TICKS_A_SAMPLE = 16,
-    /* In a stop, arm and aarch64 have moved the PC back to the system call. */
-    LONGEST_REWIND = 4,
 };
 
 static void add_sample(struct usp_ptrace_sampler *sampler, const struct usp_roster_thread *thread,
@@ -153,8 +151,9 @@ static bool waits_as_before(struct usp_ptrace_sampler *sampler, struct usp_roste
                             struct usp_waiting_place place)
 {
     const struct usp_captured_registers *last = &thread->wall.last_paused;
+    /* In a stop, arm and aarch64 have moved the PC back to the system call. */
     if (!last->arch || last->values.value[last->arch->sp] != place.sp ||
-        place.pc - last->values.pc > LONGEST_REWIND)
+        place.pc - last->values.pc > USP_LONGEST_SYSTEM_CALL)
         return false;
     sampler->capture.registers = *last;
     usp_capture_stack(&sampler->capture, thread->watch.task);

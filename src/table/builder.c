@@ -70,7 +70,7 @@ USP_INLINE uint32_t index_of_row(struct usp_table_builder *builder, const struct
     uint64_t rest = (uint64_t)row_rest << 32 | cfa_rest;
     struct usp_recent_row *recent =
         &builder->recent_rows[((uint64_t)cfa->offset + (fp << 16) + cfa->number) *
-                                  UINT64_C(0x9e3779b97f4a7c15) >>
+                                  USP_HASH_MULTIPLIER >>
                               (64 - USP_RECENT_ROW_BITS)];
     if (USP_UNLIKELY(((uint64_t)(recent->cfa_offset ^ cfa->offset) | (recent->fp ^ fp) |
                       (recent->ra ^ ra) | (recent->rest ^ rest))))

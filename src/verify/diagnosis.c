@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 enum {
-    RED_ZONE = 128,
     LONGEST_SEARCH = 1024
 };
 
@@ -50,7 +49,7 @@ static struct usp_register_rule find_saved(const struct usp_case *walk, size_t f
     bool is_unchanged = usp_register_known(own, number) && (own->value[number] & mask) == value;
     if (is_unchanged && number != arch->pc)
         return (struct usp_register_rule){.where = USP_SAME};
-    for (uint64_t depth = arch->word_size; depth <= USP_MIN(size + RED_ZONE, LONGEST_SEARCH);
+    for (uint64_t depth = arch->word_size; depth <= USP_MIN(size + USP_RED_ZONE, LONGEST_SEARCH);
          depth += arch->word_size) {
         uint64_t word;
         if (usp_memory_read(&walk->live->memory, cfa - depth, arch->word_size, &word) &&

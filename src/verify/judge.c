@@ -1,11 +1,8 @@
 #include "verify/judge.h"
 
 #include "base/alloc.h"
+#include "source/perf_open.h"
 #include "verify/diagnosis.h"
-
-enum {
-    LARGEST_STACK_COPY = 65528, /* perf's */
-};
 
 struct usp_judge {
     struct usp_findings *findings;
@@ -15,7 +12,7 @@ struct usp_judge {
     } * seen;
     struct usp_walker *walkers[USP_VIEW_COUNT];
     struct usp_stack stack;
-    uint8_t stack_copy[LARGEST_STACK_COPY];
+    uint8_t stack_copy[USP_PERF_STACK_COPY_SIZE];
 };
 
 struct walk {
@@ -107,7 +104,7 @@ static struct usp_snapshot view_of(struct usp_judge *judge, const struct usp_sna
     uint64_t sp = live->registers.value[live->arch->sp];
     if (view == USP_VIEW_LIVE) {
         size_t size =
-            live->read_code(live->code_context, sp, LARGEST_STACK_COPY, judge->stack_copy);
+            live->read_code(live->code_context, sp, USP_PERF_STACK_COPY_SIZE, judge->stack_copy);
         snapshot.memory.stack_address = sp;
         snapshot.memory.stack = (struct usp_bytes){judge->stack_copy, size};
         return snapshot;

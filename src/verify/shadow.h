@@ -7,10 +7,6 @@
 #include "arch/instruction.h"
 #include "rule/memory.h"
 
-enum {
-    USP_LONGEST_SYSTEM_CALL = 4 /* how far the kernel sets the PC back, to restart one */
-};
-
 /* What has become of SP since the last transfer of control. */
 enum usp_sp_history {
     USP_SP_FOLLOWED,

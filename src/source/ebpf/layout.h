@@ -28,7 +28,7 @@ struct usp_pool_bucket {
 USP_INLINE uint64_t usp_pool_mix(uint64_t a, uint64_t b)
 {
     uint64_t mixed = (a ^ a >> 29) * UINT64_C(0xbf58476d1ce4e5b9) + b;
-    mixed = (mixed ^ mixed >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+    mixed = (mixed ^ mixed >> 32) * USP_HASH_MULTIPLIER;
     return mixed ^ mixed >> 32;
 }
 

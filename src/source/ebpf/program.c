@@ -107,18 +107,6 @@ static uint32_t own_pid_namespace(void)
                : (uint32_t)status.st_ino;
 }
 
-static struct usp_signal_layout signal_layout_of(const struct usp_arch *arch)
-{
-    uint32_t context = (uint32_t)arch->signal_frames[0].context_offset;
-    const uint16_t *offsets = arch->signal_context;
-    return (struct usp_signal_layout){
-        .pc = context + offsets[arch->pc],
-        .sp = context + offsets[arch->sp],
-        .fp = context + offsets[arch->fp],
-        .link = usp_has_link_register(arch) ? context + offsets[arch->link_register] : 0,
-    };
-}
-
 static size_t size_of_map(const struct bpf_map *map)
 {
     return (size_t)bpf_map__max_entries(map) * USP_MAX(bpf_map__value_size(map), 1);
@@ -156,7 +144,7 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
     usp_pool_init(&program->pool, options->table_memory);
     set_sizes(program);
     skeleton->rodata->settings = (struct usp_bpf_settings){
-        .signal_layout = signal_layout_of(arch),
+        .signal_layout = usp_signal_layout_of(arch),
         .pool_size = program->pool.size,
         .bucket_mask = program->pool.bucket_mask,
         .ring_size = (uint32_t)program->ring_size,

@@ -65,8 +65,8 @@ USP_INLINE long leave_frame(const struct walk *walk)
     struct workspace *work = walk->work;
     uint64_t pc = work->state.pc;
     uint64_t manner = work->is_return_address + (uint64_t)work->needs_call;
-    uint64_t tag = (pc + (work->space_position + manner) * UINT64_C(0xbf58476d1ce4e5b9)) *
-                   UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t tag =
+        (pc + (work->space_position + manner) * UINT64_C(0xbf58476d1ce4e5b9)) * USP_HASH_MULTIPLIER;
     const struct cached_rule *here = cache_slot(work, tag);
     if (USP_UNLIKELY(here->tag != tag)) {
         enum usp_bpf_outcome outcome = find_rule(walk->cpu, tag);
