@@ -11,16 +11,21 @@ enum {
     LONG_ADDRESS_WIDTH = 12
 };
 
+static const char *module_name(const struct usp_profile *profile,
+                               const struct usp_location *location)
+{
+    return basename(profile->strings[profile->modules[location->module].path]);
+}
+
 static void print_call(const struct usp_profile *profile, const struct usp_location *location,
                        const struct usp_line *line, FILE *out)
 {
-    const char *module = basename(profile->strings[profile->modules[location->module].path]);
     if (line->function) {
         usp_print_text(profile->strings[line->function], out);
     } else if (usp_location_is_captioned(location) && !location->traits.execution) {
         fprintf(out, "[unknown %s]", usp_frame_kind_name(location->kind));
     } else if (location->module) {
-        usp_print_text(module, out);
+        usp_print_text(module_name(profile, location), out);
         fprintf(out, "+0x%" PRIx64, location->address);
     } else {
         fputs("[unknown]", out);
@@ -57,7 +62,7 @@ static char *render_frame(const struct usp_profile *profile, const struct usp_pr
                 location->traits.is_boundary ? ", start of the carrier's frames" : "");
     } else if (line->function) {
         fputs(" in ", out);
-        usp_print_text(basename(profile->strings[profile->modules[location->module].path]), out);
+        usp_print_text(module_name(profile, location), out);
     }
     fputc('\n', out);
     fclose(out);

@@ -8,12 +8,7 @@ enum usp_label_kind {
     USP_LABEL_EVENT,      /* only where the profile has several events */
     USP_LABEL_COMMAND,    /* a thread's name */
     USP_LABEL_INCOMPLETE, /* "[incomplete: reason]", where the lost outer frames would be */
-    USP_LABEL_NATIVE,     /* from here on as in enum usp_frame_kind */
-    USP_LABEL_KERNEL,
-    USP_LABEL_JAVA,
-    USP_LABEL_JS,
-    USP_LABEL_PYTHON,
-    USP_LABEL_RUBY,
+    USP_LABEL_NATIVE,     /* a function: this plus its enum usp_frame_kind */
 };
 
 /* Strings are never NULL, and are as the target had them: any bytes at all. */

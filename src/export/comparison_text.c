@@ -1,8 +1,11 @@
 /* The functions whose self and total shares changed most, in percentage points. */
 #include "export/comparison.h"
 
+#include "base/alloc.h"
 #include "export/escape.h"
-#include "profile/profile.h"
+#include "export/ranking.h"
+
+#include <string.h>
 
 enum {
     ROWS = 15
@@ -12,13 +15,7 @@ enum {
 
 enum measure {
     SELF,
-    TOTAL,
-    MEASURE_COUNT
-};
-
-struct score {
-    uint64_t weights[MEASURE_COUNT][USP_SIDE_COUNT];
-    uint32_t last_leaf; /* so that recursion counts once */
+    TOTAL
 };
 
 struct row {
@@ -29,33 +26,17 @@ struct row {
     double size; /* of the change, in the direction that is being listed */
 };
 
-static void score_side(const struct usp_call_tree *tree, enum usp_side side, struct score *scores)
+static const char *fate_of(const struct usp_score *before, const struct usp_score *after)
 {
-    for (size_t i = 0; i < arrlenu(tree->labels); i++)
-        scores[i].last_leaf = 0;
-    for (uint32_t leaf = 1; leaf < arrlenu(tree->calls); leaf++) {
-        uint64_t weight = tree->calls[leaf].self_weight;
-        for (uint32_t call = leaf; weight && call; call = tree->calls[call].parent) {
-            struct score *score = &scores[tree->calls[call].label];
-            if (score->last_leaf == leaf)
-                continue;
-            score->last_leaf = leaf;
-            for (int measure = call == leaf ? SELF : TOTAL; measure < MEASURE_COUNT; measure++)
-                score->weights[measure][side] =
-                    usp_add_weights(score->weights[measure][side], weight);
-        }
-    }
-}
-
-static const char *fate_of(const struct score *score)
-{
-    if (!score->weights[TOTAL][USP_BEFORE])
+    if (!before->total)
         return "new";
-    return score->weights[TOTAL][USP_AFTER] ? "" : "gone";
+    return after->total ? "" : "gone";
 }
 
-static double percent_of(const struct usp_call_tree *tree, uint64_t weight)
+static double percent_of(const struct usp_call_tree *tree, const struct usp_score *score,
+                         enum measure measure)
 {
+    uint64_t weight = measure == SELF ? score->self : score->total;
     return 100.0 * (double)weight / (double)tree->calls[0].total_weight;
 }
 
@@ -67,21 +48,23 @@ static int largest_first(const void *left, const void *right)
 }
 
 /* Returns an stb_ds array. */
-static struct row *rank(const struct usp_comparison *comparison, const struct score *scores,
-                        enum measure measure, bool grew)
+static struct row *rank(const struct usp_comparison *comparison,
+                        struct usp_score *const scores[USP_SIDE_COUNT], enum measure measure,
+                        bool grew)
 {
     const struct usp_call_tree *trees = comparison->trees;
     struct row *rows = NULL;
     USP_EACH (label, trees->labels) {
-        const struct score *score = &scores[label - trees->labels];
+        const struct usp_score *before = &scores[USP_BEFORE][label - trees->labels];
+        const struct usp_score *after = &scores[USP_AFTER][label - trees->labels];
         struct row row = {
             .name = label->name,
-            .fate = fate_of(score),
-            .before = percent_of(&trees[USP_BEFORE], score->weights[measure][USP_BEFORE]),
-            .after = percent_of(&trees[USP_AFTER], score->weights[measure][USP_AFTER]),
+            .fate = fate_of(before, after),
+            .before = percent_of(&trees[USP_BEFORE], before, measure),
+            .after = percent_of(&trees[USP_AFTER], after, measure),
         };
         row.size = grew ? row.after - row.before : row.before - row.after;
-        if (label->kind >= USP_LABEL_NATIVE && row.size >= LEAST_CHANGE)
+        if (row.size >= LEAST_CHANGE)
             arrput(rows, row);
     }
     USP_SORT(rows, largest_first);
@@ -114,10 +97,9 @@ void usp_comparison_write_text(const struct usp_comparison *comparison, FILE *ou
         {"Grew in total share", TOTAL, true},
         {"Shrank in total share", TOTAL, false},
     };
-    USP_AUTO_FREE struct score *scores =
-        usp_zalloc(arrlenu(comparison->trees->labels), sizeof *scores);
+    struct usp_score *scores[USP_SIDE_COUNT];
     for (int side = 0; side < USP_SIDE_COUNT; side++)
-        score_side(&comparison->trees[side], side, scores);
+        scores[side] = usp_score_functions(&comparison->trees[side], 0);
     size_t printed = 0;
     for (size_t i = 0; i < USP_COUNT(lists); i++) {
         struct row *rows = rank(comparison, scores, lists[i].measure, lists[i].grew);
@@ -129,4 +111,6 @@ void usp_comparison_write_text(const struct usp_comparison *comparison, FILE *ou
     }
     if (!printed)
         fputs("No function's share changed.\n", out);
+    for (int side = 0; side < USP_SIDE_COUNT; side++)
+        arrfree(scores[side]);
 }

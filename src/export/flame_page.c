@@ -12,14 +12,6 @@
 extern const char usp_viewer_head[];
 extern const char usp_viewer_tail[];
 
-static const char *const kind_names[] = {
-    [USP_LABEL_ALL] = "all",         [USP_LABEL_EVENT] = "event",
-    [USP_LABEL_COMMAND] = "command", [USP_LABEL_INCOMPLETE] = "incomplete",
-    [USP_LABEL_NATIVE] = "native",   [USP_LABEL_KERNEL] = "kernel",
-    [USP_LABEL_JAVA] = "java",       [USP_LABEL_JS] = "js",
-    [USP_LABEL_PYTHON] = "python",   [USP_LABEL_RUBY] = "ruby",
-};
-
 /* An stb_ds string map, used as a set that numbers its keys in order of arrival. */
 struct path {
     const char *key;
@@ -31,31 +23,26 @@ struct thread {
     usp_id comm;
 };
 
-/* Numbers in a JSON string, as viewer/numbers.js describes them. */
-struct list {
-    FILE *out;
-};
-
-static struct list list_begin(const char *key, FILE *out)
+/* A list is numbers in a JSON string, as viewer/numbers.js describes them. */
+static void list_begin(const char *key, FILE *out)
 {
     fprintf(out, ",\n\"%s\":\"", key);
-    return (struct list){out};
 }
 
-static void list_add(const struct list *list, uint64_t number)
+static void list_add(uint64_t number, FILE *out)
 {
     static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     enum {
         BASE = 32
     };
     for (; number >= BASE; number /= BASE)
-        putc_unlocked(digits[BASE + number % BASE], list->out);
-    putc_unlocked(digits[number], list->out);
+        putc_unlocked(digits[BASE + number % BASE], out);
+    putc_unlocked(digits[number], out);
 }
 
-static void list_end(const struct list *list)
+static void list_end(FILE *out)
 {
-    putc_unlocked('"', list->out);
+    putc_unlocked('"', out);
 }
 
 /* Without a '<', no text can end the script element or open a comment in it. */
@@ -98,6 +85,17 @@ static ptrdiff_t path_index(struct path **paths, const char *path)
     return shlen(*paths) - 1;
 }
 
+static const char *kind_name(enum usp_label_kind kind)
+{
+    static const char *const headings[USP_LABEL_NATIVE] = {
+        [USP_LABEL_ALL] = "all",
+        [USP_LABEL_EVENT] = "event",
+        [USP_LABEL_COMMAND] = "command",
+        [USP_LABEL_INCOMPLETE] = "incomplete",
+    };
+    return kind < USP_LABEL_NATIVE ? headings[kind] : usp_frame_kind_name(kind - USP_LABEL_NATIVE);
+}
+
 static void write_labels(const struct usp_label *labels, FILE *out)
 {
     struct path *paths = NULL;
@@ -107,7 +105,7 @@ static void write_labels(const struct usp_label *labels, FILE *out)
         ptrdiff_t file = path_index(&paths, label->file);
         fputs(label == labels ? "\n[" : ",\n[", out);
         write_text(label->name, out);
-        fprintf(out, ",%td,%td,\"%s\",%d]", module, file, kind_names[label->kind],
+        fprintf(out, ",%td,%td,\"%s\",%d]", module, file, kind_name(label->kind),
                 label->inlined != 0);
     }
     fputs("],\n\"paths\":[", out);
@@ -122,13 +120,13 @@ static void write_labels(const struct usp_label *labels, FILE *out)
 /* A caller is usually the call just before, so its distance is shorter to write than its index. */
 static void write_sites(const struct usp_call *calls, FILE *out)
 {
-    struct list list = list_begin("sites", out);
+    list_begin("sites", out);
     for (uint32_t i = 0; i < arrlenu(calls); i++) {
-        list_add(&list, i - calls[i].parent);
-        list_add(&list, calls[i].label);
-        list_add(&list, calls[i].line);
+        list_add(i - calls[i].parent, out);
+        list_add(calls[i].label, out);
+        list_add(calls[i].line, out);
     }
-    list_end(&list);
+    list_end(out);
 }
 
 /* For each call, the one that heads its event: the root, unless there are several. From malloc. */
@@ -158,26 +156,25 @@ static uint64_t width_of(const struct usp_call_tree *tree, uint32_t event, uint6
     return width < 0x1p64 ? USP_MAX((uint64_t)(width + 0.5), 1) : UINT64_MAX;
 }
 
-static void add_trace(const struct list *list, uint32_t site, uint32_t thread, uint64_t samples,
-                      uint64_t width)
+static void add_trace(uint32_t site, uint32_t thread, uint64_t samples, uint64_t width, FILE *out)
 {
-    list_add(list, site);
-    list_add(list, thread);
-    list_add(list, samples);
-    list_add(list, width);
+    list_add(site, out);
+    list_add(thread, out);
+    list_add(samples, out);
+    list_add(width, out);
 }
 
 /* For a tree without a profile: a trace for each call that has samples of its own. */
 static void write_leaves(const char *key, const struct usp_call_tree *tree, FILE *out)
 {
     USP_AUTO_FREE uint32_t *events = find_events(tree);
-    struct list list = list_begin(key, out);
+    list_begin(key, out);
     for (uint32_t i = 0; i < arrlenu(tree->calls); i++) {
         const struct usp_call *call = &tree->calls[i];
         if (call->self)
-            add_trace(&list, i, 0, call->self, width_of(tree, events[i], call->self_weight));
+            add_trace(i, 0, call->self, width_of(tree, events[i], call->self_weight), out);
     }
-    list_end(&list);
+    list_end(out);
 }
 
 static void write_threads(const struct usp_profile *profile, const struct thread *threads,
@@ -200,18 +197,18 @@ static void write_traces(const struct usp_call_tree *tree, const struct usp_prof
     USP_AUTO_FREE uint32_t *events = find_events(tree);
     struct thread *threads = NULL;
     struct usp_intern_set thread_set = {0};
-    struct list list = list_begin("traces", out);
+    list_begin("traces", out);
     USP_EACH (trace, profile->traces) {
         if (!trace->count) {
-            add_trace(&list, 0, 0, 0, 0);
+            add_trace(0, 0, 0, 0, out);
             continue;
         }
         uint32_t leaf = tree->leaves[trace - profile->traces];
         struct thread thread = {trace->pid, trace->tid, trace->comm};
         uint32_t index = USP_INTERN(&thread_set, threads, thread, sizeof thread);
-        add_trace(&list, leaf, index, trace->count, width_of(tree, events[leaf], trace->weight));
+        add_trace(leaf, index, trace->count, width_of(tree, events[leaf], trace->weight), out);
     }
-    list_end(&list);
+    list_end(out);
     write_threads(profile, threads, out);
     usp_intern_deinit(&thread_set);
     arrfree(threads);
@@ -223,18 +220,18 @@ static void write_timeline(const struct usp_profile *profile, FILE *out)
     if (!usp_timeline_init(&timeline, profile))
         return;
     fprintf(out, ",\n\"timeline\":{\"slotNs\":%" PRIu64, timeline.slot_ns);
-    struct list list = list_begin("ends", out);
+    list_begin("ends", out);
     for (size_t i = 0; i < timeline.slot_count; i++)
-        list_add(&list, timeline.ends[i]);
-    list_end(&list);
-    list = list_begin("traces", out);
+        list_add(timeline.ends[i], out);
+    list_end(out);
+    list_begin("traces", out);
     for (size_t i = 0; i < timeline.sample_count; i++)
-        list_add(&list, timeline.samples[i].trace);
-    list_end(&list);
-    list = list_begin("periods", out);
+        list_add(timeline.samples[i].trace, out);
+    list_end(out);
+    list_begin("periods", out);
     for (size_t i = 0; timeline.periods_vary && i < timeline.sample_count; i++)
-        list_add(&list, timeline.samples[i].period);
-    list_end(&list);
+        list_add(timeline.samples[i].period, out);
+    list_end(out);
     fputs("}", out);
     usp_timeline_deinit(&timeline);
 }

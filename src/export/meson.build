@@ -1,11 +1,29 @@
-program_sources += files('escape.c')
-program_sources += [files('flame_page.c'), viewer_page]
-program_sources += files('comparison.c', 'comparison_text.c', 'timeline.c')
-program_sources += files('call_tree.c', 'export.c', 'folded.c', 'jsonl.c', 'summary.c', 'text.c')
-program_sources += files('rule_text.c')
-program_sources += files('backtrace.c')
-program_sources += files('catalog.c', 'measure.c', 'message.c', 'origin.c', 'ranking.c')
-program_sources += files('firefox.c', 'firefox_thread.c', 'otlp.c', 'otlp_dictionary.c', 'pprof.c')
+program_sources += files(
+  'backtrace.c',
+  'call_tree.c',
+  'catalog.c',
+  'comparison.c',
+  'comparison_text.c',
+  'escape.c',
+  'export.c',
+  'firefox.c',
+  'firefox_thread.c',
+  'flame_page.c',
+  'folded.c',
+  'jsonl.c',
+  'measure.c',
+  'message.c',
+  'origin.c',
+  'otlp.c',
+  'otlp_dictionary.c',
+  'pprof.c',
+  'ranking.c',
+  'rule_text.c',
+  'summary.c',
+  'text.c',
+  'timeline.c',
+)
+program_sources += viewer_page
 
 protoc = find_program('protoc-c', native: true)
 message_headers = []

@@ -87,11 +87,16 @@ const char *usp_explain_end(const char *reason)
     return "";
 }
 
+/* The samples with a user stack whose end is known, which shares are of. */
+static uint64_t judged_count(const struct usp_summary *summary)
+{
+    return summary->sample_count - summary->kernel_only_count - summary->unjudged_count;
+}
+
 static void print_reason(const struct usp_summary *summary, const struct usp_tally *reason,
                          FILE *out)
 {
-    uint64_t user_count =
-        summary->sample_count - summary->kernel_only_count - summary->unjudged_count;
+    uint64_t user_count = judged_count(summary);
     fprintf(out, "  %5.1f%% ", 100.0 * (double)reason->value / (double)user_count);
     usp_print_text(reason->key, out);
     fprintf(out, " (%" PRIu64 "): %s\n", reason->value, usp_explain_end(reason->key));
@@ -109,8 +114,7 @@ static void print_reason(const struct usp_summary *summary, const struct usp_tal
 
 static void print_totals(const struct usp_summary *summary, FILE *out)
 {
-    uint64_t user_count =
-        summary->sample_count - summary->kernel_only_count - summary->unjudged_count;
+    uint64_t user_count = judged_count(summary);
     fprintf(out, "%" PRIu64 " samples, %" PRIu64 " lost", summary->sample_count,
             summary->lost_count);
     if (user_count) {

@@ -8,6 +8,7 @@
  */
 #include "export/flame_page.h"
 #include "base/alloc.h"
+#include "runtime/caption.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -55,9 +56,9 @@ static struct usp_label parse_label(char *frame)
     if (strchr(flags, 'c'))
         label.kind = USP_LABEL_COMMAND;
     else if (strchr(flags, 'k'))
-        label.kind = USP_LABEL_KERNEL;
+        label.kind = USP_LABEL_NATIVE + USP_KIND_KERNEL;
     else if (strchr(flags, 'j'))
-        label.kind = USP_LABEL_JAVA;
+        label.kind = USP_LABEL_NATIVE + USP_KIND_JAVA;
     else if (strstr(label.name, "[incomplete:") == label.name)
         label.kind = USP_LABEL_INCOMPLETE;
     return label;
@@ -92,14 +93,10 @@ static void add_stack(struct builder *builder, char *line)
     *space = '\0';
     uint64_t samples = strtoull(space + 1, NULL, 10);
     uint32_t call = 0;
-    builder->tree.calls[call].total += samples;
-    while (line) {
+    while (line)
         call = find_call(builder, call, find_label(builder, strsep(&line, ";")));
-        builder->tree.calls[call].total += samples;
-    }
     builder->tree.calls[call].self += samples;
     builder->tree.calls[call].self_weight += samples;
-    builder->tree.calls[0].total_weight += samples;
 }
 
 static void builder_init(struct builder *builder)
@@ -118,8 +115,7 @@ static void builder_deinit(struct builder *builder)
     arrfree(builder->frames);
     shfree(builder->labels);
     shfree(builder->calls);
-    arrfree(builder->tree.labels);
-    arrfree(builder->tree.calls);
+    usp_call_tree_deinit(&builder->tree);
 }
 
 int main(int argc, char **argv)
@@ -133,6 +129,7 @@ int main(int argc, char **argv)
     USP_AUTO_FREE char *line = NULL;
     for (size_t capacity = 0; getline(&line, &capacity, stdin) > 0;)
         add_stack(&builder, line);
+    usp_call_tree_sum(&builder.tree);
     struct usp_flame_page page = {.title = argv[1], .summary = argv[2], .tree = &builder.tree};
     usp_flame_page_write(&page, stdout);
     builder_deinit(&builder);
