@@ -47,8 +47,7 @@ uint64_t usp_machine_preferred_mask(int machine)
     return kernel ? kernel->perf_mask : 0;
 }
 
-/* The register's bit in a perf mask, or 0 if it has none. */
-/* Of two that the mask has for the register, the higher, which serves 64-bit tasks too. Or 0. */
+/* The register's bit in a perf mask, or 0. Of two, the higher, which serves 64-bit tasks too. */
 static uint64_t perf_bit(int machine, int abi, uint64_t mask, unsigned dwarf_number)
 {
     uint64_t bits =

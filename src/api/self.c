@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <ucontext.h>
 #include <unspool/self.h>
 
 static void set_up(void)

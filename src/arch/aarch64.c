@@ -11,68 +11,20 @@ static const char *const register_names[USP_AARCH64_REGISTERS] = {
     "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x29", "x30", "sp",  "pc",
 };
 
+/* clang-format off */
 /* enum perf_event_arm_regs in Linux's asm/perf_regs.h. struct user_pt_regs starts likewise. */
 static const uint8_t registers_in_order[] = {
-    0,
-    1,
-    2,
-    3,
-    4,
-    5,
-    6,
-    7,
-    8,
-    9,
-    10,
-    11,
-    12,
-    13,
-    14,
-    15,
-    16,
-    17,
-    18,
-    19,
-    20,
-    21,
-    22,
-    23,
-    24,
-    25,
-    26,
-    27,
-    28,
-    29,
-    30,
-    31,
-    32,
-    [33 ... 45] = USP_NO_REGISTER,
-    USP_VECTOR_GRANULES,
+    0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16,
+    17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32,
+    [33 ... 45] = USP_NO_REGISTER, USP_VECTOR_GRANULES,
 };
 
 /* perf_reg_value in Linux's arch/arm64/kernel/perf_regs.c. */
 static const uint8_t compat_perf_registers[] = {
-    0,
-    1,
-    2,
-    3,
-    4,
-    5,
-    6,
-    7,
-    8,
-    9,
-    10,
-    11,
-    12,
-    13,
-    14,
-    15,
-    [16 ... 29] = USP_NO_REGISTER,
-    USP_ARM_LR,
-    USP_ARM_SP,
-    USP_ARM_PC,
+    0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15,
+    [16 ... 29] = USP_NO_REGISTER, USP_ARM_LR, USP_ARM_SP, USP_ARM_PC,
 };
+/* clang-format on */
 
 /* struct sigcontext in Linux's asm/sigcontext.h. */
 static const uint16_t signal_context[USP_AARCH64_REGISTERS] = {

@@ -6,7 +6,6 @@
 #include "arch/x86_64.h"
 
 #include <sys/auxv.h>
-#include <ucontext.h>
 
 enum {
     USP_HOST_WORD = 8

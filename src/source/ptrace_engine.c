@@ -1,6 +1,7 @@
 /* Samples with no help from perf events: a thread of its own keeps time, and pauses the target's.
  */
 #include "base/clock.h"
+#include "base/lock.h"
 #include "source/proc.h"
 #include "source/ptrace_sampler.h"
 
@@ -197,11 +198,9 @@ static struct usp_profile *take(void *state)
 {
     struct engine *engine = state;
     struct usp_ptrace_sampler *sampler = &engine->sampler;
-    pthread_mutex_lock(&sampler->lock);
+    USP_HOLD(&sampler->lock);
     bool is_due = engine->has_stopped || usp_collector_profile(sampler->collector)->sample_count;
-    struct usp_profile *chunk = is_due ? usp_collector_take(sampler->collector) : NULL;
-    pthread_mutex_unlock(&sampler->lock);
-    return chunk;
+    return is_due ? usp_collector_take(sampler->collector) : NULL;
 }
 
 static char *describe(const void *state)

@@ -105,6 +105,4 @@ struct usp_scoreboard {
 void usp_scoreboard_init(struct usp_scoreboard *board, struct usp_findings *findings);
 void usp_scoreboard_deinit(struct usp_scoreboard *board);
 
-/* How many walks, of both views, were not exact or had to be mended. */
-uint64_t usp_group_flaws(const struct usp_group *group);
 const char *usp_place_module(struct usp_place place);

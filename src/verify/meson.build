@@ -3,6 +3,7 @@ program_sources += files(
   'diagnosis.c',
   'findings.c',
   'judge.c',
+  'scoreboard.c',
   'shadow.c',
   'start_point.c',
   'stepper.c',

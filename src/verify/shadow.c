@@ -127,7 +127,6 @@ enum match {
     SAME_SP_AND_PC,
     SAME_SP,   /* a landing pad, or the return from setjmp */
     AROUND_SP, /* the same, in a frame that has grown since */
-    MATCH_COUNT,
 };
 
 static bool matches(const struct usp_transition *transition, const struct usp_context *context,

@@ -187,7 +187,7 @@ TEST(every_number_has_a_name_and_any_other_is_unknown)
     }
     for (int status = USP_OK; status >= USP_ERROR_DAMAGED; status--)
         assert_null(strstr(usp_status_text(status), "unknown"));
-    for (int method = USP_METHOD_REGISTERS; method <= USP_METHOD_STACK_SEARCH; method++)
+    for (int method = USP_METHOD_REGISTERS; method <= USP_METHOD_COMPACT_UNWIND; method++)
         assert_string_not_equal(usp_method_name(method), "unknown");
     for (int stop = USP_STOP_ROOT; stop <= USP_STOP_WRONG_MACHINE; stop++)
         assert_string_not_equal(usp_stop_name(stop), "unknown");

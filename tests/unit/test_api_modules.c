@@ -208,8 +208,6 @@ TEST(an_address_is_located_in_what_is_left_of_a_mapping)
     usp_address_space_destroy(space);
 }
 
-#define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {

@@ -254,8 +254,6 @@ CHAIN_TEST(random_registers_and_stacks_end_with_a_reason)
     }
 }
 
-#define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {

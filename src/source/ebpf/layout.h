@@ -33,7 +33,7 @@ USP_INLINE uint64_t usp_pool_mix(uint64_t a, uint64_t b)
 }
 
 /* Changes with exec, with the reuse of a pid, and with nearly every change of mapped code. */
-struct usp_image {
+struct usp_process_image {
     uint64_t id;
     uint64_t code_pages;
 };
@@ -47,7 +47,7 @@ struct usp_pool_mapping {
 /* A process's mappings of files, by rising address. They hold while it has that image. */
 struct usp_pool_space {
     uint64_t key;
-    struct usp_image image;
+    struct usp_process_image image;
     uint64_t address_mask;
     uint64_t origin; /* tells user space which state of the process this is */
     uint32_t mapping_count;

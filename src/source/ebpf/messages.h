@@ -88,7 +88,7 @@ struct usp_bpf_sample {
     struct usp_bpf_header header;
     uint64_t period; /* of a wait: how often the thread has slept, this time included */
     uint64_t cgroup_id;
-    struct usp_image image;
+    struct usp_process_image image;
     uint64_t thread_pointer;
     int32_t pid;
     int32_t tid;

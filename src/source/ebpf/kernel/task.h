@@ -120,10 +120,10 @@ USP_INLINE bool has_user_stack(const struct task_struct *task)
     return task->mm && !(task->flags & PF_KTHREAD) && task->mm->start_stack;
 }
 
-USP_INLINE struct usp_image image_of(const struct task_struct *task)
+USP_INLINE struct usp_process_image image_of(const struct task_struct *task)
 {
     uint64_t life = usp_pool_mix(task->group_leader->start_time, task->self_exec_id);
-    return (struct usp_image){usp_pool_mix(life, task->mm->start_stack), task->mm->exec_vm};
+    return (struct usp_process_image){usp_pool_mix(life, task->mm->start_stack), task->mm->exec_vm};
 }
 
 /* A thread that is put off its CPU while it could run is not waiting. */
