@@ -29,7 +29,7 @@ def json_lines(text: str) -> list[Any]:
 def statistics_in(said: str) -> dict[str, int]:
     """The lines of `record --stats`, and the number of samples."""
     counts = {name: int(count) for name, count in re.findall(r"^(\S+) +(\d+)$", said, re.MULTILINE)}
-    return {**counts, "samples": int(re.findall(r"(\d+) samples, ", said)[0])}
+    return {**counts, "samples": int(re.findall(r"(\d+) samples?, ", said)[0])}
 
 
 def _start(command: Command) -> subprocess.Popen[bytes]:

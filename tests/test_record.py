@@ -237,7 +237,7 @@ class Endings(RecordTest):
             "record", "-o", path, "--", "sh", "-c", "cat; exit 7", input="hello", status=7
         )
         self.assertEqual(done.stdout, "hello")
-        self.assertRegex(done.stderr, r"\d+ samples, 0 lost")
+        self.assertRegex(done.stderr, r"\d+ samples?, 0 lost")
         unspool("record", "-o", path, "--", "sh", "-c", "kill -9 $$", status=128 + 9)
         unspool("report", path)
 

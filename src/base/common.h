@@ -27,6 +27,12 @@
 #define USP_CLEANUP(function) __attribute__((cleanup(function)))
 #define USP_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
+/* What ends a noun after this number. */
+static inline const char *usp_plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 /* Bytes that someone else owns. */
 struct usp_bytes {
     const uint8_t *data;

@@ -115,8 +115,8 @@ static void print_reason(const struct usp_summary *summary, const struct usp_tal
 static void print_totals(const struct usp_summary *summary, FILE *out)
 {
     uint64_t user_count = judged_count(summary);
-    fprintf(out, "%" PRIu64 " samples, %" PRIu64 " lost", summary->sample_count,
-            summary->lost_count);
+    fprintf(out, "%" PRIu64 " sample%s, %" PRIu64 " lost", summary->sample_count,
+            usp_plural(summary->sample_count), summary->lost_count);
     if (user_count) {
         /* Rounded down, so that 100.0% means all. */
         uint64_t permille = summary->complete_count * 1000 / user_count;
@@ -161,7 +161,8 @@ char *usp_summary_text(const struct usp_summary *summary)
         fputc('\n', out);
     }
     if (note_count > MOST_NOTES)
-        fprintf(out, "  and %zu more notes\n", note_count - MOST_NOTES);
+        fprintf(out, "  and %zu more note%s\n", note_count - MOST_NOTES,
+                usp_plural(note_count - MOST_NOTES));
     fclose(out);
     return usp_allocated(text);
 }

@@ -27,19 +27,14 @@ static char *amount_text(const struct usp_call *top, uint64_t samples, uint64_t 
     return top->is_off_cpu ? time_text(weight) : usp_format("%" PRIu64, samples);
 }
 
-static const char *amount_name(const struct usp_call *top)
-{
-    return top->is_off_cpu ? "blocked" : "samples";
-}
-
 static void print_ranking(struct usp_score *scores, bool ranks_self, const struct usp_call *top,
                           FILE *out)
 {
     double whole = (double)top->total_weight;
     usp_rank_scores(scores, ranks_self);
     fprintf(out, "Top functions by %s share\n%7s %7s %8s  %-*s  %s\n",
-            ranks_self ? "self" : "total", "self", "total", amount_name(top), MODULE_WIDTH,
-            "module", "function");
+            ranks_self ? "self" : "total", "self", "total", top->is_off_cpu ? "blocked" : "samples",
+            MODULE_WIDTH, "module", "function");
     for (size_t i = 0; i < USP_MIN(arrlenu(scores), ROWS); i++) {
         const struct usp_score *score = &scores[i];
         uint64_t samples = ranks_self ? score->self_samples : score->total_samples;
@@ -78,7 +73,8 @@ void usp_write_text(struct usp_profile *profile, FILE *out)
         usp_print_text(label->name, out);
         const struct usp_call *top = &tree.calls[call];
         USP_AUTO_FREE char *amount = amount_text(top, top->total, top->total_weight);
-        fprintf(out, ": %s %s\n\n", amount, amount_name(top));
+        fprintf(out, ": %s %s%s\n\n", amount, top->is_off_cpu ? "blocked" : "sample",
+                top->is_off_cpu ? "" : usp_plural(top->total));
         print_rankings(&tree, call, out);
     }
     if (!event_count && profile->sample_count)

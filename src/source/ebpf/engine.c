@@ -138,9 +138,11 @@ static int start(void *state)
     return engine->session.epoll_fd;
 }
 
-static void note_count(struct engine *engine, uint64_t count, const char *what)
+static void note_count(struct engine *engine, uint64_t count, const char *one, const char *several,
+                       const char *rest)
 {
-    USP_AUTO_FREE char *text = usp_format("%" PRIu64 " %s", count, what);
+    USP_AUTO_FREE char *text =
+        usp_format("%" PRIu64 " %s %s", count, count == 1 ? one : several, rest);
     if (count)
         usp_perf_session_note(&engine->session, text);
 }
@@ -161,10 +163,10 @@ static void stop(void *state)
     if (!engine->samples_waits)
         usp_perf_session_note_shortfall(&engine->session, totals);
     struct usp_bpf_counters counts = usp_bpf_program_totals(&engine->program);
-    note_count(engine, engine->finisher.cut_count,
-               "copies of stacks were cut short, as the buffer was full");
-    note_count(engine, counts.outside_namespace,
-               "samples of tasks outside this pid namespace were left out");
+    note_count(engine, engine->finisher.cut_count, "copy of a stack was", "copies of stacks were",
+               "cut short, as the buffer was full");
+    note_count(engine, counts.outside_namespace, "sample of a task outside this pid namespace was",
+               "samples of tasks outside this pid namespace were", "left out");
     USP_AUTO_FREE char *check =
         usp_format("check: %" PRIu64 " stacks from the kernel were unwound again in user space, "
                    "and %" PRIu64 " differ",
