@@ -66,10 +66,13 @@ def physical(thread):
     return [frame for frame in thread["frames"] if not frame.get("inlined")]
 
 
+def state(pid, tid):
+    """A thread's, as ps shows it."""
+    return Path(f"/proc/{pid}/task/{tid}/stat").read_text().rpartition(") ")[2][0]
+
+
 def states(pid):
-    """The state of each thread, as ps shows it."""
-    paths = Path(f"/proc/{pid}/task").glob("*/stat")
-    return [path.read_text().rpartition(") ")[2][0] for path in paths]
+    return [state(pid, task.name) for task in Path(f"/proc/{pid}/task").iterdir()]
 
 
 class ParkedTest(unittest.TestCase):

@@ -5,12 +5,12 @@ import shutil
 import unittest
 
 import parked
-from support import ROOT, build, full_only, json_lines, once, report, run, scratch
+from guests import folder_with, run_in_guest
+from support import ROOT, build, full_only, json_lines, once, report
 from test_corpus import faults, findings_of, functions
 from test_i386 import MODES, MixedTest
 
 GUEST_ROOT = ROOT / "build-tools/foreign/guest-arm64/root"
-ARM64 = ROOT / "build-arm64"
 TARGETS = {
     "aarch64": ("aarch64-linux-gnu-gcc", "-mbranch-protection=standard"),
     "arm": ("arm-linux-gnueabihf-gcc", "-funwind-tables"),
@@ -44,12 +44,9 @@ done
 @functools.cache
 def share():
     """The folder that the guest has had as /mnt."""
-    if not (ARM64 / "unspool").exists() or not GUEST_ROOT.exists():
-        raise unittest.SkipTest("needs scripts/build-arm64 -Dtests=true and scripts/guest")
-    folder = scratch() / "mnt"
-    folder.mkdir()
-    for path in ARM64 / "unspool", ARM64 / "libunspool.so.0", ARM64 / "tests/tools/check_samples":
-        shutil.copy(path, folder)
+    if not GUEST_ROOT.exists():
+        raise unittest.SkipTest("needs scripts/guest")
+    folder = folder_with("unspool", "libunspool.so.0", "tests/tools/check_samples")
     for target, (compiler, flag) in TARGETS.items():
         for name, path in {
             "chain": build("chain.c", "-O2", "-g", flag, compiler=compiler),
@@ -58,10 +55,7 @@ def share():
             "plugin": parked.plugin(flag, compiler=compiler),
         }.items():
             shutil.copy(path, folder / f"{name}-{target}")
-    done = run(
-        "env", "ARCH=arm64", ROOT / "scripts/guest", folder, SCRIPT, status=None, timeout=700
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
+    run_in_guest(folder, SCRIPT)
     for name in "lib", "usr":
         (folder.parent / name).symlink_to(GUEST_ROOT / name)
     return folder

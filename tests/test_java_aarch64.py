@@ -5,12 +5,12 @@ import signal
 import unittest
 from collections import Counter
 
+from guests import folder_with, run_in_guest
 from java_truths import Agreement, Chains, assert_pass_through_stubs, dumped_threads, in_clock_loop
 from jdks import ALWAYS, RULES, UTF_8, classes, natives
 from parked import stacks
 from support import (
     PROGRAMS,
-    ROOT,
     allow_cores,
     build,
     full_only,
@@ -96,16 +96,10 @@ cp /tmp/parked.jsonl /tmp/said .
 class Guest(Chains, Agreement, unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        built = ROOT / "build-arm64/unspool"
-        if not built.exists():
-            raise unittest.SkipTest("needs scripts/build-arm64")
-        cls.folder = scratch()
-        shutil.copy(built, cls.folder)
+        cls.folder = folder_with("unspool")
         shutil.copy(natives(COMPILER), cls.folder / "natives.so")
         shutil.copytree(classes(ALWAYS), cls.folder / "classes")
-        guest = "env", "ARCH=arm64", "SMP=2", "TIMEOUT=600", ROOT / "scripts/guest"
-        done = run(*guest, cls.folder, SCRIPT, status=None, timeout=700)
-        assert done.returncode == 0, done.stdout + done.stderr
+        run_in_guest(cls.folder, SCRIPT, cpus=2)
 
     def recording(self, name):
         samples = [s for s in report(self.folder / f"{name}.usp") if s["end"] != "no-user-stack"]

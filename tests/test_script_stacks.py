@@ -6,29 +6,23 @@ import shutil
 import signal
 import subprocess
 import unittest
-from pathlib import Path
 
 from chains import started
-from parked import stacks, wait_until
+from guests import folder_with, run_in_guest
+from parked import stacks, state, wait_until
 from script_truths import assert_agree, assert_chains
 from support import (
-    ROOT,
     allow_cores,
     full_only,
     json_lines,
     need_local_cores,
     once,
     report,
-    run,
     scratch,
     unspool,
 )
 
 from scripts import ALWAYS, PARKED, bounce, for_each_runtime
-
-
-def is_asleep(pid, tid):
-    return Path(f"/proc/{pid}/task/{tid}/stat").read_text().rsplit(")")[-1].split()[0] == "S"
 
 
 def scenarios_of(runtime):
@@ -44,7 +38,7 @@ def parked(runtime):
         process.printed = [process.stdout.readline() for _ in scenarios_of(runtime)]
         tids = [json.loads(line)[0] for line in process.printed]
         for _ in range(5):  # one may only be waiting for the interpreter's lock
-            wait_until(lambda: all(is_asleep(process.pid, tid) for tid in tids))
+            wait_until(lambda: all(state(process.pid, tid) == "S" for tid in tids))
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(0.02)
         process.folder = folder
@@ -109,11 +103,7 @@ EMULATED = ["plain", "alternating", "resuming"]
 class Aarch64(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        built = ROOT / "build-arm64/unspool"
-        if not built.exists():
-            raise unittest.SkipTest("needs scripts/build-arm64")
-        cls.folder = scratch()
-        shutil.copy(built, cls.folder)
+        cls.folder = folder_with("unspool")
         shutil.copy(bounce("aarch64-linux-gnu-gcc"), cls.folder)
         script = SCRIPT.replace("SCENARIOS", " ".join(EMULATED))
         for runtime in ALWAYS:
@@ -121,9 +111,7 @@ class Aarch64(unittest.TestCase):
             scenarios = scenarios_of(runtime)
             script += f"try {runtime.kind} {len(scenarios)} '{' '.join(scenarios)}' "
             script += f"{runtime.path} /tmp/{runtime.program.name}\n"
-        guest = "env", "ARCH=arm64", "SMP=2", "TIMEOUT=600", ROOT / "scripts/guest"
-        done = run(*guest, cls.folder, script, status=None, timeout=700)
-        assert done.returncode == 0, done.stdout + done.stderr
+        run_in_guest(cls.folder, script, cpus=2)
 
     def text(self, runtime, ending):
         return (self.folder / f"{runtime.kind}.{ending}").read_text()
