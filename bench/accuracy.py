@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import corpus
-from measure import ROOT, UNSPOOL, json_lines, output_of, show
+from measure import ROOT, UNSPOOL, output_of, show, user_samples
 
 
 def _scores(programs: list[corpus.Program], folder: Path) -> list[Counter[str]]:
@@ -74,11 +74,10 @@ def exactness_elsewhere(folder: Path) -> None:
 
 def go_completeness(folder: Path) -> None:
     print("Complete stacks in a recording of Go with cgo")
-    program, recording = folder / "cgo", folder / "go.usp"
+    program = folder / "cgo"
     output_of("go", "build", "-ldflags=-s -w", "-o", program, corpus.SOURCES / "cgo.go")
-    output_of(UNSPOOL, "record", "--engine", "perf", "-o", recording, "--", program, "10s")
-    samples = json_lines(output_of(UNSPOOL, "report", recording, "-f", "jsonl", "--no-symbols"))
-    ends = Counter(sample["end"] for sample in samples if sample["end"] != "no-user-stack")
+    samples = user_samples([program, "10s"], folder, "--engine", "perf")
+    ends = Counter(sample["end"] for sample in samples)
     share = 100 * ends["root"] / ends.total()
     beside = ", ".join(f"{count} {end}" for end, count in ends.most_common())
     show("stripped", f"{share:.2f}%", ">= 99%", share >= 99, beside)

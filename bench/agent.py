@@ -9,7 +9,7 @@ import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
-from measure import ROOT, UNSPOOL, Command, show
+from measure import ROOT, UNSPOOL, Command, memory_mb, show
 
 OUTAGE_SECONDS = 30
 MINUTES = 10
@@ -63,11 +63,6 @@ def show_outage(server: HTTPServer, folder: Path) -> None:
     show(what, str(lost), "0", not lost, f"of {made}")
 
 
-def heap_mb(pid: int) -> float:
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(re.findall(r"RssAnon:\s+(\d+)", status)[0]) / 1024
-
-
 def show_memory(server: HTTPServer, folder: Path) -> None:
     agent = start(server, folder)
     minutes = []
@@ -75,7 +70,7 @@ def show_memory(server: HTTPServer, folder: Path) -> None:
         sizes = []
         for _ in range(60):
             time.sleep(1)
-            sizes.append(heap_mb(agent.pid))
+            sizes.append(memory_mb(agent.pid, "RssAnon"))
         minutes.append(statistics.median(sizes))
     stop(agent)
     growth = minutes[-1] / minutes[MINUTES // 2 - 1] - 1

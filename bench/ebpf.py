@@ -6,9 +6,18 @@ import statistics
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from measure import ROOT, UNSPOOL, Command, cpu_ms, json_lines, output_of, show, statistics_in
+from measure import (
+    ROOT,
+    UNSPOOL,
+    Command,
+    cpu_ms,
+    output_of,
+    share,
+    show,
+    statistics_in,
+    user_samples,
+)
 from sampling import CLANG, PYTHON
 
 LONG_PYTHON: Command = [
@@ -36,6 +45,7 @@ ROUNDS = 5
 @dataclass
 class Run:
     own_ms: float  # the recorder's CPU time, without its command's
+    command_ms: float
     said: str
 
 
@@ -45,22 +55,12 @@ def run_recorder(recorder: Command, command: Command, folder: Path) -> Run:
     said = subprocess.run(words, capture_output=True, text=True, check=True).stderr
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     total = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return Run(1000 * (total - sum(map(float, (folder / "times").read_text().split()))), said)
+    command_s = sum(map(float, (folder / "times").read_text().split()))
+    return Run(1000 * (total - command_s), 1000 * command_s, said)
 
 
 def record(command: Command, folder: Path) -> Run:
     return run_recorder([UNSPOOL, "record", "--stats", "-o", folder / "own.usp"], command, folder)
-
-
-def samples_of(command: Command, folder: Path) -> list[Any]:
-    """Those that have a user stack."""
-    output_of(UNSPOOL, "record", "--engine", "ebpf", "-o", folder / "own.usp", "--", *command)
-    report = output_of(UNSPOOL, "report", folder / "own.usp", "-f", "jsonl", "--no-symbols")
-    return [sample for sample in json_lines(report) if sample["end"] != "no-user-stack"]
-
-
-def share(samples: list[Any], key: str, value: str) -> float:
-    return 100 * [sample[key] for sample in samples].count(value) / len(samples)
 
 
 def recursion(folder: Path) -> Command:
@@ -81,11 +81,11 @@ def show_completeness(folder: Path) -> None:
         ("a recursion 1,000 deep", recursion(folder), 99.9),
         ("make -j2 over 100 files", small_build(folder), 99.5),
     ):
-        samples = samples_of(command, folder)
+        samples = user_samples(command, folder, "--engine", "ebpf")
         complete = share(samples, "end", "root")
         beside = f"{share(samples, 'unwound_in', 'kernel'):.1f}% of {len(samples)} in the kernel"
         show(name, f"{complete:.2f}%", f">= {target}%", complete >= target, beside)
-    samples = samples_of(LONG_PYTHON, folder)
+    samples = user_samples(LONG_PYTHON, folder, "--engine", "ebpf")
     warm = share(samples[len(samples) // 4 :], "unwound_in", "kernel")
     beside = f"{share(samples, 'unwound_in', 'kernel'):.1f}% from the start"
     show("python3 in the kernel, once warm", f"{warm:.2f}%", ">= 99%", warm >= 99, beside)

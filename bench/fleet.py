@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from measure import UNSPOOL, Command, output_of, show, statistics_in
+from measure import UNSPOOL, Command, memory_mb, output_of, show, statistics_in
 from sampling import CLANG, PYTHON
 
 PROCESS_COUNT = 100
@@ -60,10 +60,6 @@ def busy_cgroup() -> Iterator[Path]:
 def cpu_s(pid: int) -> float:
     threads = Path(f"/proc/{pid}/task").iterdir()
     return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
-
-
-def memory_mb(pid: int, field: str) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
 
 
 def machine_share(used_s: float, elapsed_s: float) -> float:

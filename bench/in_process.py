@@ -6,9 +6,9 @@ import statistics
 from pathlib import Path
 
 from measure import ROOT, json_lines, output_of, show
+from tables import LIBLLVM
 
 STAGES = 2048
-LLVM = "/usr/lib/x86_64-linux-gnu/libLLVM-14.so.1"
 
 
 def stages_source() -> str:
@@ -58,7 +58,7 @@ def backtraces(folder: Path) -> None:
         show(what, f"{theirs / ours:.1f}", ">= 2", theirs >= 2 * ours and not differing, beside)
         beside = f"frame pointers {chain:.2f} ns"
         show("", f"{ours / chain:.1f}", "toward 1.5", ours <= 1.5 * chain, beside)
-    starts = [json_lines(output_of(program, "start", LLVM))[0] for _ in range(11)]
+    starts = [json_lines(output_of(program, "start", LIBLLVM))[0] for _ in range(11)]
     init, first = (statistics.median(each[part] for each in starts) / 1e6 for part in starts[0])
     beside = f"init {init:.2f} ms; the first two stacks {first:.2f} ms"
     total = init + first

@@ -26,6 +26,22 @@ def json_lines(text: str) -> list[Any]:
     return [json.loads(line) for line in text.splitlines()]
 
 
+def samples_in(path: Path) -> list[Any]:
+    """Of a recording or a perf.data, without names."""
+    return json_lines(output_of(UNSPOOL, "report", path, "-f", "jsonl", "--no-symbols"))
+
+
+def user_samples(command: Command, folder: Path, *options: str) -> list[Any]:
+    """Records a command, and returns the samples that have a user stack."""
+    output_of(UNSPOOL, "record", *options, "-o", folder / "own.usp", "--", *command)
+    return [sample for sample in samples_in(folder / "own.usp") if sample["end"] != "no-user-stack"]
+
+
+def share(samples: list[Any], key: str, value: str) -> float:
+    """In percent."""
+    return 100 * [sample[key] for sample in samples].count(value) / len(samples)
+
+
 def statistics_in(said: str) -> dict[str, int]:
     """The lines of `record --stats`, and the number of samples."""
     counts = {name: int(count) for name, count in re.findall(r"^(\S+) +(\d+)$", said, re.MULTILINE)}
@@ -50,16 +66,20 @@ def cpu_ms(*commands: Command, rounds: int = 11) -> list[float]:
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
+def memory_mb(pid: int, field: str) -> float:
+    """From /proc/PID/status, which has none for a process that has ended."""
+    found = re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) / 1024 if found else 0
+
+
 def peak_heap_mb(command: Command) -> float:
     """The largest RssAnon: all memory but that of mapped files."""
     process = _start(command)
-    peak_kb = 0
+    peak = 0.0
     while process.poll() is None:
-        for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
-            if line.startswith("RssAnon:"):
-                peak_kb = max(peak_kb, int(line.split()[1]))
+        peak = max(peak, memory_mb(process.pid, "RssAnon"))
         time.sleep(0.0005)
-    return peak_kb / 1024
+    return peak
 
 
 def show(what: str, figure: str, target: str = "", met: bool = True, beside: str = "") -> None:

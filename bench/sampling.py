@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from measure import ROOT, UNSPOOL, Command, cpu_ms, json_lines, output_of, peak_heap_mb, show
+from measure import ROOT, UNSPOOL, Command, cpu_ms, output_of, peak_heap_mb, samples_in, share, show
 
 CLANG: Command = ["clang++", "-O2", "-c", ROOT / "bench/regex.cc", "-o", "/dev/null"]
 PYTHON: Command = ["/usr/bin/python3", ROOT / "bench/python_work.py"]
@@ -24,8 +24,7 @@ def samply_import(path: Path) -> Command:
 
 
 def complete_by_unspool(path: Path) -> float:
-    samples = json_lines(output_of(UNSPOOL, "report", path, "-f", "jsonl", "--no-symbols"))
-    return 100 * [sample["end"] for sample in samples].count("root") / len(samples)
+    return share(samples_in(path), "end", "root")
 
 
 def complete_by_perf(path: Path) -> float:
@@ -66,10 +65,10 @@ def completeness(folder: Path) -> None:
         peers["samply"] = complete_by_samply
     for name, command, target in ("python3", PYTHON, 99.5), ("clang++", CLANG, 95):
         output_of(UNSPOOL, "record", "--engine", "perf", "-o", folder / "own.usp", "--", *command)
-        share = complete_by_unspool(folder / "own.usp")
+        own = complete_by_unspool(folder / "own.usp")
         by_default = complete_by_perf(perf_record(folder / "perf.data", command, copy=8192))
         beside = f"perf with its default copy {by_default:.1f}%"
-        show(f"{name}, unspool record", f"{share:.2f}%", f">= {target}%", share >= target, beside)
+        show(f"{name}, unspool record", f"{own:.2f}%", f">= {target}%", own >= target, beside)
         output_of(UNSPOOL, "record", "--engine", "ptrace", "-o", folder / "own.usp", "--", *command)
         show(f"{name}, with the ptrace engine", f"{complete_by_unspool(folder / 'own.usp'):.2f}%")
         path = perf_record(folder / "perf.data", command)

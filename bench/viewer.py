@@ -1,37 +1,21 @@
 """A large recording as an HTML page: writing it, opening it and using it."""
 
-import itertools
 import json
 import random
 import shutil
 import statistics
-import struct
 import subprocess
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from from_tests import recording_builder
 from measure import ROOT, UNSPOOL, output_of, show
 
 SAMPLES, STACKS, FUNCTIONS, THREADS = 1_000_000, 100_000, 20_000, 16
 ROUNDS = 5
-LARGEST_BLOCK = 1 << 17  # RFC 8878, 3.1.1.2.4
 Action = tuple[Any, ...]
-
-
-def _numbers(numbers: Iterable[int]) -> bytes:
-    encoded = bytearray()
-    for number in numbers:
-        while number >= 0x80:
-            encoded.append(number & 0x7F | 0x80)
-            number >>= 7
-        encoded.append(number)
-    return bytes(encoded)
-
-
-def _table(number: int, rows: Sequence[Sequence[int]]) -> bytes:
-    return _numbers(itertools.chain((number, len(rows), len(rows[0])), *rows))
 
 
 def _grow_stacks(dice: random.Random) -> tuple[list[tuple[int, int]], list[int]]:
@@ -66,26 +50,16 @@ def _tables() -> bytes:
     dice.shuffle(order)
     return b"".join(
         [
-            _numbers((1, len(strings), 0)) + "".join(f"{each}\0" for each in strings).encode(),
-            _table(2, [(0,), (module,)]),
-            _table(3, [(first_name + i, file, 1 + i) for i in range(FUNCTIONS)]),
-            _table(4, [(1, 0, 0x1000 + i, 0, 0, 1) for i in range(FUNCTIONS)]),
-            _table(5, [(i,) for i in range(FUNCTIONS)]),
-            _table(6, nodes),
-            _table(7, traces),
-            _table(8, [(62_500, trace, 1_000_000) for trace in order]),
+            recording_builder.string_table(strings),
+            recording_builder.table(2, [(0,), (module,)]),
+            recording_builder.table(3, [(first_name + i, file, 1 + i) for i in range(FUNCTIONS)]),
+            recording_builder.table(4, [(1, 0, 0x1000 + i, 0, 0, 1) for i in range(FUNCTIONS)]),
+            recording_builder.table(5, [(i,) for i in range(FUNCTIONS)]),
+            recording_builder.table(6, nodes),
+            recording_builder.table(7, traces),
+            recording_builder.table(8, [(62_500, trace, 1_000_000) for trace in order]),
         ]
     )
-
-
-def _recording(tables: bytes) -> bytes:
-    """One chunk, whose zstd frame has only raw blocks."""
-    frame = bytearray(struct.pack("<IBI", 0xFD2FB528, 0xA0, len(tables)))
-    for start in range(0, len(tables), LARGEST_BLOCK):
-        block = tables[start : start + LARGEST_BLOCK]
-        is_last = start + len(block) == len(tables)
-        frame += (len(block) << 3 | is_last).to_bytes(3, "little") + block
-    return b"UNSPOOL\0\1\0\0\0USPC" + struct.pack("<I", len(frame)) + frame + b"USPC\0\0\0\0"
 
 
 def _wall_ms(*command: str | Path) -> float:
@@ -131,7 +105,7 @@ def _use(page: Path) -> dict[str, list[float]]:
 def large_page(folder: Path) -> None:
     print(f"The page of {SAMPLES:,} samples and {STACKS:,} distinct stacks")
     recording, page = folder / "large.usp", folder / "large.html"
-    recording.write_bytes(_recording(_tables()))
+    recording.write_bytes(recording_builder.recording_bytes(_tables()))
     written = [_wall_ms(UNSPOOL, "report", recording, "-o", page) for _ in range(ROUNDS)]
     targets = {"write": 2000, "open": 2000, "zoom": 100}
     for what, times in {"write": written, **_use(page)}.items():

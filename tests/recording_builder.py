@@ -1,11 +1,14 @@
 """Recordings made from docs/recording-format.md alone."""
 
+import itertools
 import struct
 from dataclasses import dataclass
 
+from elf_builder import uleb
 from support import write
 
 IN_KERNEL, IN_USER_SPACE = 1, 2
+LARGEST_BLOCK = 1 << 17  # RFC 8878, 3.1.1.2.4
 
 
 @dataclass
@@ -23,18 +26,23 @@ class Trace:
     times: tuple = ()  # in ns, one for each period
 
 
-def _numbers(*numbers):
-    encoded = bytearray()
-    for number in numbers:
-        while number >= 0x80:
-            encoded.append(number & 0x7F | 0x80)
-            number >>= 7
-        encoded.append(number)
-    return bytes(encoded)
+def table(number, rows):
+    return b"".join(map(uleb, itertools.chain((number, len(rows), len(rows[0])), *rows)))
 
 
-def _table(number, rows):
-    return _numbers(number, len(rows), len(rows[0]), *(cell for row in rows for cell in row))
+def string_table(strings):
+    text = "".join(f"{each}\0" for each in strings).encode(errors="surrogateescape")
+    return uleb(1) + uleb(len(strings)) + uleb(0) + text
+
+
+def recording_bytes(tables):
+    """One chunk, whose zstd frame has only raw blocks (RFC 8878, 3.1.1)."""
+    frame = bytearray(struct.pack("<IBI", 0xFD2FB528, 0xA0, len(tables)))
+    for start in range(0, len(tables), LARGEST_BLOCK):
+        block = tables[start : start + LARGEST_BLOCK]
+        is_last = start + len(block) == len(tables)
+        frame += (len(block) << 3 | is_last).to_bytes(3, "little") + block
+    return b"UNSPOOL\0\1\0\0\0USPC" + struct.pack("<I", len(frame)) + frame + b"USPC\0\0\0\0"
 
 
 def _tables(traces):
@@ -57,27 +65,21 @@ def _tables(traces):
         row = trace.pid, trace.tid, string(trace.comm), string(trace.event), len(nodes)
         row += string(trace.end), trace.cgroup_id, string(trace.cgroup), trace.unwound_in
         rows.append(row)
-    text = "".join(f"{each}\0" for each in strings).encode(errors="surrogateescape")
     return b"".join(
         [
-            _numbers(1, len(strings), 0) + text,
-            _table(2, [(0,)]),
-            _table(3, list(functions)),
-            _table(
+            string_table(strings),
+            table(2, [(0,)]),
+            table(3, list(functions)),
+            table(
                 4, [(0, 0, 0x1000 + name + (line << 16), 0, 0, 1) for name, _, line in functions]
             ),
-            _table(5, [(location,) for location in functions.values()]),
-            _table(6, nodes),
-            _table(7, rows),
-            _table(8, samples),
+            table(5, [(location,) for location in functions.values()]),
+            table(6, nodes),
+            table(7, rows),
+            table(8, samples),
         ]
     )
 
 
 def recording_of(*traces):
-    """A file of one chunk, whose zstd frame is one raw block (RFC 8878, 3.1.1)."""
-    tables = _tables(traces)
-    frame = struct.pack("<IBI", 0xFD2FB528, 0xA0, len(tables))
-    frame += (len(tables) << 3 | 1).to_bytes(3, "little") + tables
-    chunk = b"USPC" + struct.pack("<I", len(frame)) + frame
-    return write("made.usp", b"UNSPOOL\0\1\0\0\0" + chunk + b"USPC\0\0\0\0")
+    return write("made.usp", recording_bytes(_tables(traces)))

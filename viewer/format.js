@@ -24,7 +24,7 @@ export function formatCount(count) {
 }
 
 /** @param {number} count */
-export function formatSamples(count) {
+function formatSamples(count) {
   return `${formatCount(count)} ${count === 1 ? "sample" : "samples"}`;
 }
 
