@@ -61,18 +61,48 @@ engine = static_library(
   include_directories: includes,
   dependencies: library_dependencies,
 )
+bind_now = '-Wl,-z,now' # binding a call lazily takes more stack than a signal handler may have
 libunspool = shared_library(
   'unspool',
   link_whole: engine,
   dependencies: library_dependencies,
-  link_args: '-Wl,-z,now', # binding a call lazily takes more stack than a signal handler may have
+  link_args: bind_now,
   version: meson.project_version(),
   soversion: '0', # the public API only ever grows
   install: true,
 )
 public_api = declare_dependency(link_with: libunspool, include_directories: 'include')
 install_subdir('include/unspool', install_dir: get_option('includedir'))
-import('pkgconfig').generate(libunspool, description: 'Stack unwinder for programs as they ship')
+
+# An archive's hidden symbols would still clash with a program's own, such as its copy of stb_ds.
+# So the archive holds one object, in which they are local.
+joined = custom_target(
+  'joined.o',
+  input: engine,
+  output: 'joined.o',
+  command: [
+    cc.cmd_array(), '-r', '-nostdlib', '-Wl,--build-id=none', '-o', '@OUTPUT@',
+    get_option('b_lto') ? ['-flto', cc.get_supported_arguments('-flinker-output=nolto-rel')] : [],
+    '-Wl,--whole-archive', '@INPUT@',
+  ],
+)
+objcopy = run_command(cc.cmd_array(), '-print-prog-name=objcopy', check: true).stdout().strip()
+sealed = custom_target(
+  'unspool.o',
+  input: joined,
+  output: 'unspool.o',
+  command: [find_program(objcopy, native: true), '--localize-hidden', '@INPUT@', '@OUTPUT@'],
+)
+static_library('unspool', sealed, install: true)
+
+import('pkgconfig').generate(
+  libunspool,
+  description: 'Stack unwinder for programs as they ship',
+  # Not Requires.private, with which even users of the shared library would need their .pc files.
+  libraries_private: [
+    '-lelf', '-lz', '-ldeflate', '-lzstd', '-lZydis', '-lZycore', '-pthread', bind_now,
+  ],
+)
 
 profiler = static_library(
   'profiler',
@@ -87,13 +117,14 @@ internals = declare_dependency(
 )
 
 subdir('cli')
-executable(
+unspool = executable(
   'unspool',
   [cli_sources, message_headers],
   include_directories: 'cli',
   dependencies: internals,
   install: true,
 )
+subdir('packaging')
 
 if get_option('tests')
   subdir('tests')

@@ -20,10 +20,38 @@ class Project(unittest.TestCase):
             (source / path).write_text(f"#include {header}\n")
             run(sys.executable, ROOT / "scripts/check_includes.py", source, status=status)
 
-    def test_the_library_exports_only_its_own_names_and_links_no_libdw(self):
-        need("nm", "readelf")
-        library = BUILD / "libunspool.so"
-        exported = re.findall(r" T (\w+)", run("nm", "-D", library).stdout)
-        self.assertIn("usp_version", exported)
-        self.assertEqual([name for name in exported if not name.startswith("usp_")], [])
-        self.assertNotRegex(run("readelf", "-d", library).stdout, "libdw|libbpf|curl|protobuf")
+    def test_the_library_links_no_libdw(self):
+        need("readelf")
+        dynamic = run("readelf", "-d", BUILD / "libunspool.so").stdout
+        self.assertIn("soname: [libunspool.so.0]", dynamic)
+        self.assertNotRegex(dynamic, "libdw|libbpf|curl|protobuf")
+
+
+class Exports(unittest.TestCase):
+    LIST = "packaging/libunspool.symbols"
+
+    def assert_as_listed(self, library):
+        need("nm")
+        listed = set(re.findall(r"(?m)^ (usp_\w+)@Base ", (ROOT / self.LIST).read_text()))
+        table = "--extern-only" if library.suffix == ".a" else "--dynamic"
+        names = run("nm", table, "--defined-only", "--just-symbols", library).stdout.split()
+        exported = {name for name in names if "_asan" not in name}
+        self.assertFalse(listed - exported, "programs that use these would no longer run")
+        self.assertFalse(exported - listed, f"make these hidden, or add them to {self.LIST}")
+
+    def test_the_shared_library(self):
+        self.assert_as_listed(BUILD / "libunspool.so")
+
+    def test_the_static_library(self):
+        self.assert_as_listed(BUILD / "libunspool.a")
+
+    def test_a_symbol_that_goes_and_one_that_leaks_are_noticed(self):
+        need("objcopy")
+        for change, complaint in [
+            ("--localize-symbol=usp_backtrace", "usp_backtrace.*no longer run"),
+            ("--globalize-symbol=stbds_arrgrowf", "stbds_arrgrowf.*hidden"),
+        ]:
+            changed = scratch() / "changed.a"
+            run("objcopy", change, BUILD / "libunspool.a", changed)
+            with self.assertRaisesRegex(AssertionError, complaint):
+                self.assert_as_listed(changed)
