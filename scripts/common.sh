@@ -24,6 +24,20 @@ install_jdks() {
     done
 }
 
+install_test_tools() {
+    install_missing binutils clang dwz g++ golang-go libc6-dbg libcmocka-dev libdebuginfod1 libssl-dev \
+        linux-perf lld llvm musl-tools procps rustc util-linux
+    install_missing make               # for a build to profile
+    install_missing gdb qemu-user zstd # for cores
+    install_missing lld-16 llvm-16     # for Mach-O
+    install_missing nodejs python3-dev ruby
+    install_missing libdevel-nytprof-perl openssl protobuf-compiler python3-protobuf python3-yaml systemd
+    [ -d build-tools/otel-proto/opentelemetry ] ||
+        from_conda_forge otel-proto --no-deps opentelemetry-proto=1.45 || true
+    install_jdks 17
+    install_cross_compilers
+}
+
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
@@ -63,7 +77,7 @@ install_node_tools() {
     [ node_modules/.package-lock.json -nt package-lock.json ] || npm ci --silent
 }
 
-# build FOLDER [MESON OPTION...]
+# [BUILD_TARGET=FILE] build FOLDER [MESON OPTION...]
 build() {
     local folder=$1
     shift
@@ -74,7 +88,7 @@ build() {
     fi
     # Meson says a screenful whenever it regenerates, which is worth reading only if that fails.
     ninja -C "$folder" build.ninja >/dev/null || true
-    ninja -C "$folder" --quiet >&2
+    ninja -C "$folder" --quiet ${BUILD_TARGET:+"$BUILD_TARGET"} >&2
 }
 
 build_sanitized() {

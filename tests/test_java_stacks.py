@@ -51,6 +51,18 @@ def running(release, *arguments):
         yield process
 
 
+@contextlib.contextmanager
+def spinning(release, *flags):
+    command = java(release, *SMALL, "-Djdk.virtualThreadScheduler.parallelism=2", *flags)
+    folder = scratch()
+    with started(
+        *command, "Virtual", stdin=subprocess.PIPE, cwd=folder, preexec_fn=allow_cores
+    ) as target:
+        target.folder = folder
+        traces = traces_in(target.stdout.readline() + target.stdout.readline())
+        yield target, {name: trace for name, (trace,) in traces.items()}
+
+
 def core_of(process):
     need_local_cores()
     process.send_signal(signal.SIGABRT)
@@ -163,17 +175,6 @@ def words_reached(image, addresses):
 
 @for_each_jdk(globals(), oldest=FIRST_WITH_VIRTUAL_THREADS)
 class VirtualThreads:
-    @contextlib.contextmanager
-    def spinning(self, *flags):
-        command = java(self.release, *SMALL, "-Djdk.virtualThreadScheduler.parallelism=2", *flags)
-        folder = scratch()
-        with started(
-            *command, "Virtual", stdin=subprocess.PIPE, cwd=folder, preexec_fn=allow_cores
-        ) as target:
-            target.folder = folder
-            traces = traces_in(target.stdout.readline() + target.stdout.readline())
-            yield target, {name: trace for name, (trace,) in traces.items()}
-
     def split(self, sample):
         """The virtual thread's name and calls, after a check of its carrier's."""
         (at,) = (i for i, frame in enumerate(sample["frames"]) if frame.get("boundary"))
@@ -193,7 +194,7 @@ class VirtualThreads:
 
     def test_a_still_thread_is_followed_into_the_heap(self):
         for flag in "-Xint", "-Xbatch":
-            with self.subTest(flag), self.spinning(flag) as (target, traces):
+            with self.subTest(flag), spinning(self.release, flag) as (target, traces):
                 self.assert_whole(stacks("-p", target.pid), traces)
                 core = core_of(target)
                 self.assert_whole(stacks("--core", core), traces)
@@ -202,7 +203,7 @@ class VirtualThreads:
     def test_a_running_thread_says_what_is_in_the_heap(self):
         need_perf_events()
         path = scratch() / "virtual.usp"
-        with self.spinning("-Xbatch") as (target, traces):
+        with spinning(self.release, "-Xbatch") as (target, traces):
             unspool("record", "-p", target.pid, "-d", "0.5", "-F", "199", "-o", path)
         found = {"root": [], "frames-in-heap": []}
         for sample in report(path):

@@ -1,0 +1,339 @@
+"""
+usage: fuzz_seeds.py FOLDER TARGET...
+
+Makes each fuzzer's seeds, and the files that they refer to, from the tests' own fixtures. They go
+in FOLDER/TARGET/seeds and FOLDER/TARGET/fixtures, unless those are there.
+"""
+
+import random
+import shutil
+import struct
+import sys
+from pathlib import Path
+
+import jdks
+import macho
+import test_core
+import test_go_names
+import test_java_stacks
+import test_script_stacks
+import test_sframe
+from elf_builder import (
+    DEREF,
+    EH_FRAME,
+    EH_FRAME_HDR,
+    RBP,
+    RBX,
+    REMEMBER,
+    RESTORE_STATE,
+    RIP,
+    RSP,
+    TEXT,
+    Frames,
+    advance,
+    at_expression,
+    breg,
+    def_cfa_expression,
+    def_cfa_offset,
+    def_cfa_register,
+    in_register,
+    saved,
+    undefined,
+)
+from perf_builder import BRANCHES, CPU, IDENTIFIER, PERIOD, RAW, READ, PerfData, words
+from recording_builder import Trace, recording_of
+from support import ROOT, build, run, scratch
+
+from scripts import ALWAYS, OTHERS
+
+COMPILERS = "gcc", "i686-linux-gnu-gcc", "aarch64-linux-gnu-gcc", "arm-linux-gnueabihf-gcc"
+TIGHT = "-Wl,-z,max-page-size=16,-z,noseparate-code,-z,norelro,--hash-style=gnu"
+NO_CFI = "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"
+CODE = bytes.fromhex("554889e54883ec10e8f3ffffffc9c3cc") * 8
+
+
+def small(source, *flags, compiler="gcc"):
+    return build(source, "-O2", "-shared", "-fPIC", "-nostdlib", TIGHT, *flags, compiler=compiler)
+
+
+def tight_elf(*sections, machine=62):
+    """With no padding to waste mutations on. Each (name, address, bytes) is also a segment."""
+    start = 64 + 56 * len(sections)
+    body, names, segments, headers = b"", b"\0", b"", bytes(64)
+    for name, address, contents in sections:
+        offset, size, is_code = start + len(body), len(contents), name == ".text"
+        segments += struct.pack("<II6Q", 1, 4 + is_code, offset, address, address, size, size, 1)
+        fields = len(names), 1, 2 + 4 * is_code, address, offset, size, 0, 0, 1, 0
+        headers += struct.pack("<II4QII2Q", *fields)
+        body, names = body + contents, names + name.encode() + b"\0"
+    headers += struct.pack("<II4QII2Q", 0, 3, 0, 0, start + len(body), len(names), 0, 0, 1, 0)
+    body += names + bytes(-(len(body) + len(names)) % 8)
+    count = len(sections)
+    fields = 3, machine, 1, 0, 64, start + len(body), 0, 64, 56, count, 64, count + 2, count + 1
+    identity = b"\x7fELF\2\1\1".ljust(16, b"\0")
+    return identity + struct.pack("<HHIQQQI6H", *fields) + segments + body + headers
+
+
+def cfi(_):
+    framed = advance(1) + def_cfa_offset(16) + saved(RBP, 16) + advance(3) + def_cfa_register(RBP)
+    odd = REMEMBER + advance(2) + def_cfa_expression(breg(RSP, 8) + DEREF) + in_register(RBP, RBX)
+    odd += advance(2) + at_expression(RIP, breg(RSP, 0)) + advance(2) + RESTORE_STATE
+    kinds = [{}, {"augmentation": "zPLRS"}, {"version": 4, "wide": 8}, {"encoding": 0x50}]
+    for debug, options in [(debug, kind) for debug in (False, True) for kind in kinds]:
+        frames = Frames(debug).cie(**options).fde(TEXT, 16, framed).fde(TEXT + 16, 16, odd)
+        frames.fde(TEXT + 64, 16, undefined(RIP))
+        records = ".debug_frame" if debug else ".eh_frame", EH_FRAME, frames.bytes
+        yield tight_elf((".text", TEXT, CODE), records)
+        yield tight_elf(
+            (".text", TEXT, CODE), records, (".eh_frame_hdr", EH_FRAME_HDR, frames.header())
+        )
+    for compiler in COMPILERS[:3]:
+        yield small("macho_code.c", "-s", compiler=compiler)
+    yield small("macho_code.c", "-s", "-mbranch-protection=standard", compiler=COMPILERS[2])
+    yield small("handwritten.S", "-s", "-Wl,-Bsymbolic")
+
+
+def exidx(_):
+    for mode in "-marm", "-mthumb":
+        for source in "macho_code.c", "frames_arm.S":
+            yield small(source, "-s", mode, "-funwind-tables", compiler=COMPILERS[3])
+    yield small("corpus/exceptions.cc", "-s", compiler="arm-linux-gnueabihf-g++")
+
+
+def sframe(_):
+    fde, fre, at = test_sframe.fde, test_sframe.fre, test_sframe.at
+    functions = (
+        fde(0, 16, fre(0, 8), fre(1, 16, -16), fre(4, 16, -16, base=RBP)),
+        fde(16, 32, fre(0, 8), fre(11, 16, size=2), width=2, info=test_sframe.REPEATS, block=16),
+        fde(64, 16, fre(0, *at(RSP, 8), *test_sframe.at_cfa(-8)), kind=1),
+    )
+    for version in test_sframe.VERSIONS:
+        for machine, abi, ra in (62, 3, -8), (183, 2, 0):
+            table = test_sframe.section(*functions[:version], version=version, abi=abi, ra=ra)
+            sections = (".text", TEXT, CODE), (".sframe", test_sframe.SFRAME, table)
+            yield tight_elf(*sections, machine=machine)
+
+
+def go_excerpt(image, count=24):
+    """The first functions of a real program, in Go 1.18's layout, and its moduledata."""
+    start = image.index(b"\xf0\xff\xff\xff\0\0\1\x08")
+    whole_count, files, text, *offsets = struct.unpack_from("<8Q", image, start + 8)
+    index = start + offsets[4]
+    pairs = struct.unpack_from(f"<{2 * count + 2}I", image, index)
+    moved = [
+        value - (pairs[1] - 8 * (count + 1)) * (place % 2) for place, value in enumerate(pairs)
+    ]
+    sizes = 1200, 128, 400, 2400
+    parts = [image[start + at :][:size] for at, size in zip(offsets, sizes, strict=False)]
+    parts.append(struct.pack(f"<{len(moved)}I", *moved) + image[index:][pairs[1] : pairs[-1]])
+    places = [72 + sum(map(len, parts[:number])) for number in range(5)]
+    table = image[start : start + 8] + words(count, files, text, *places) + b"".join(parts)
+    load = text - 0x1000  # the file is mapped whole, and its code starts on its second page
+    module = image.index(words(load + index, whole_count + 1)) - 16 * 8
+    fields = list(struct.unpack_from("<48Q", image, module))
+    fields[0], fields[16], fields[17] = load + start, load + start + places[4], count + 1
+    return tight_elf(
+        (".text", text, image[0x1000:][:256]),
+        (".rodata", fields[38], image[fields[38] - load :][:1024]),
+        (".gopclntab", load + start, table),
+        (".noptrdata", load + module, words(*fields)),
+    )
+
+
+def pclntab(_):
+    excerpt = go_excerpt(test_go_names.go_build("/usr/bin/go", "plain").read_bytes())
+    yield excerpt
+    yield excerpt.replace(b".gopclntab", b".elsewhere")
+    for magic in b"\xf1", b"\xfa", b"\xfb":
+        yield excerpt.replace(b"\xf0\xff\xff\xff\0\0", magic + b"\xff\xff\xff\0\0")
+
+
+def tight_macho(path):
+    """Moves each section up over the padding before it."""
+    image = bytearray(path.read_bytes())
+    count, size = struct.unpack_from("<II", image, 16)
+    commands, at = [], 32
+    for _ in range(count):
+        kind, length = struct.unpack_from("<II", image, at)
+        commands.append((kind, at))
+        at += length
+    text = next(at for kind, at in commands if kind == 0x19)
+    last = text + 72 + 80 * (struct.unpack_from("<I", image, text + 64)[0] - 1)
+    length, offset = struct.unpack_from("<QI", image, last + 40)
+    tight = image[: offset + length].rstrip(b"\0") + bytes(16)
+    struct.pack_into("<Q", tight, text + 48, len(tight))
+    struct.pack_into("<Q", tight, last + 40, min(length, len(tight) - offset))
+    tables = {2: [(8, 16), (16, 1)], 0x26: [(8, 1)]}  # LC_SYMTAB and LC_FUNCTION_STARTS
+    for kind, at in commands:
+        for field, unit in tables.get(kind, []):
+            offset, length = struct.unpack_from("<II", image, at + field)
+            struct.pack_into("<I", tight, at + field, len(tight))
+            tight += image[offset : offset + length * unit]
+    return bytes(tight)
+
+
+def macho_files(_):
+    parts = [
+        tight_macho(macho.library(arch, flag))
+        for flag in macho.FRAME_POINTERS
+        for arch in macho.ARCHITECTURES
+    ]
+    yield from parts
+    first = struct.pack(">5I", 0x1000007, 3, 48, len(parts[0]), 0)
+    second = struct.pack(">5I", 0x100000C, 0, 48 + len(parts[0]), len(parts[1]), 0)
+    yield struct.pack(">II", 0xCAFEBABE, 2) + first + second + parts[0] + parts[1]
+
+
+def code(_):
+    for compiler in COMPILERS:
+        for frames in "-fomit-frame-pointer", "-fno-omit-frame-pointer":
+            yield small("macho_code.c", "-s", frames, *NO_CFI, compiler=compiler)
+    yield small("macho_code.c", "-s", "-marm", *NO_CFI, compiler=COMPILERS[3])
+    yield small("corpus/frames.c", "-s", *NO_CFI)
+
+
+def names(_):
+    yield small("names_inline.c", "-gdwarf-4")
+    yield small("names_inline.c", "-gdwarf-5", compiler="clang")
+    yield small("names_inline.c", "-g", "-gz=zlib", compiler=COMPILERS[1])
+    yield small("names_scopes.cc", "-g", compiler="g++")
+    for compiler in COMPILERS:
+        yield small("names_plt.c", compiler=compiler)
+
+
+def expression(_):
+    plt = breg(RSP, 8) + breg(RIP, 0) + bytes.fromhex("3f1a3b2a332422")
+    loop = bytes.fromhex("3a311c1228faff")
+    return (bytes([n]) + each for n, each in enumerate((plt, loop, breg(RBP, 2) + DEREF) * 2))
+
+
+def perf_data(fixtures):
+    shutil.copy(small("macho_code.c"), fixtures / "lib.so")
+    stack = words(*(0x10400 + 37 * i for i in range(12)))
+    for fields in 0, PERIOD | CPU, READ | RAW | BRANCHES | IDENTIFIER:
+        data = PerfData(fields=fields).comm("app", is_exec=True).mmap("/lib.so", 0x10000)
+        data.mmap("//anon", 0x20000).fork(7, 8).sample(stack, ip=0x10420, sp=0x7000, bp=0x7010)
+        data.end_round().lost(3).sample(stack, pid=8, ip=0x20010, sp=0x7000).exit(8)
+        yield from (data.file(), data.pipe(), data.compress().file())
+    for options in ("-g",), ("--call-graph", "dwarf,64", "-e", "{cpu-clock,task-clock}:S"):
+        path = scratch() / "perf.data"
+        command = "perf", "record", "-N", "-F", "200", *options, "-o", path
+        if not run(*command, "--", "sh", "-c", "ls / | cat", status=None).returncode:
+            yield path
+
+
+def tight_core(path):
+    """Keeps the notes that are read, and a little of each segment from where it has something."""
+    image = path.read_bytes()
+    (start,), (count,) = struct.unpack_from("<Q", image, 32), struct.unpack_from("<H", image, 56)
+    headers, body = b"", b""
+    for number in range(count):
+        kind, flags, offset, address, _, size, extent, _ = struct.unpack_from(
+            "<II6Q", image, start + 56 * number
+        )
+        contents = image[offset : offset + size]
+        if kind == test_core.PT_NOTE:
+            contents = b"".join(note for note in notes_in(contents) if len(note) < 2000)
+        else:
+            skipped = (len(contents) - len(contents.lstrip(b"\0"))) % max(size, 1) // 8 * 8
+            contents = contents[skipped:][:400].rstrip(b"\0")
+            address, extent = address + skipped, extent - skipped
+        place = start + 56 * count + len(body)
+        headers += struct.pack("<II6Q", kind, flags, place, address, 0, len(contents), extent, 1)
+        body += contents + bytes(-len(contents) % 8)
+    return image[:start] + headers + body
+
+
+def notes_in(segment):
+    while segment:
+        name_size, size = struct.unpack_from("<II", segment)
+        end = 12 + name_size + -name_size % 4 + size + -size % 4
+        yield segment[:end]
+        segment = segment[end:]
+
+
+def core(fixtures):
+    program, plugin = test_core.program(), test_core.plugin()
+    for path in program, plugin:
+        copy = fixtures / path.relative_to("/")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, copy)
+    yield tight_core(test_core.kernel_core(program, plugin))
+    yield tight_core(test_core.qemu_core(program, plugin))
+
+
+def recording(_):
+    traces = Trace("main;work@3;leaf", (1, 5)), Trace("main;idle", tid=8, end="bad-rule")
+    for path in recording_of(*traces), ROOT / "tests/recordings/version-1.usp":
+        image = path.read_bytes()
+        (size,) = struct.unpack_from("<I", image, 16)
+        yield image
+        yield run("zstd", "-d", input=image[20 : 20 + size], text=False).stdout
+
+
+def text(fixtures):
+    (fixtures / "tmp").mkdir()
+    yield b"main;work;leaf 3\r\n\nmain;a b_[k] 1.5\n"
+    yield b"\xef\xbb\xbfmain;\xff</script>_[j] 18446744073709551615\n"
+    yield b"1000 400 JS:*spin a.js:1\n0x1200 0x100 later\r\n1100 ffffffffffffffff last"
+    yield b"ffffffff81000000 T _text\nffffffff81000008 t work\t[module]\nffffffff81000100 d data\n"
+
+
+def changes():
+    """Those of fuzz/tampering.h, after the choices of fuzz/runtime.c."""
+    chance = random.Random(1)
+    for thread in range(32):
+        choices = bytes([thread, thread // 3, 0 if thread % 2 else thread, 0])
+        yield choices + chance.randbytes(13 * (thread % 8))
+
+
+def keep_core(process, core_of, fixtures):
+    shutil.move(core_of(process), fixtures / f"{len(list(fixtures.iterdir()))}.core")
+
+
+def hotspot(fixtures, releases=tuple(jdks.HOMES)):
+    for release in (release for release in releases if jdks.HOMES[release].exists()):
+        with test_java_stacks.running(release, "-Xshare:off", "Parked", jdks.natives()) as process:
+            keep_core(process, test_java_stacks.core_of, fixtures)
+        if release >= jdks.FIRST_WITH_VIRTUAL_THREADS:
+            with test_java_stacks.spinning(release, "-Xshare:off", "-Xbatch") as (process, _):
+                keep_core(process, test_java_stacks.core_of, fixtures)
+    return changes()
+
+
+def script_runtime(kind):
+    def make(fixtures, runtimes=ALWAYS + OTHERS):
+        for runtime in (each for each in runtimes if each.kind == kind and each.path.exists()):
+            with test_script_stacks.parked(runtime) as process:
+                keep_core(process, test_script_stacks.core_of, fixtures)
+        return changes()
+
+    return make
+
+
+MAKERS = {
+    **{maker.__name__: maker for maker in (cfi, exidx, sframe, pclntab, code, names, expression)},
+    **{maker.__name__: maker for maker in (perf_data, core, recording, text, hotspot)},
+    "macho": macho_files,
+    "v8": script_runtime("js"),
+    "cpython": script_runtime("python"),
+    "ruby": script_runtime("ruby"),
+}
+
+
+def make(folder, target, *versions):
+    """Returns the paths of the seeds."""
+    seeds, fixtures = folder / "seeds", folder / "fixtures"
+    if not seeds.exists():
+        shutil.rmtree(fixtures, ignore_errors=True)
+        fixtures.mkdir(parents=True)
+        made = list(MAKERS[target](fixtures, *versions))
+        seeds.mkdir()
+        for number, seed in enumerate(made):
+            (seeds / str(number)).write_bytes(seed.read_bytes() if isinstance(seed, Path) else seed)
+    return sorted(seeds.iterdir())
+
+
+if __name__ == "__main__":
+    for name in sys.argv[2:]:
+        make(Path(sys.argv[1]) / name, name)
