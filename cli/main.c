@@ -1,4 +1,5 @@
 #include "cli.h"
+#include "output.h"
 #include "shrinking_files.h"
 
 #include <stdio.h>
@@ -19,7 +20,7 @@ static void print_usage(FILE *out)
           out);
 }
 
-int main(int argc, char **argv)
+static int run(int argc, char **argv)
 {
     if (argc < 2) {
         print_usage(stderr);
@@ -34,7 +35,6 @@ int main(int argc, char **argv)
         printf("unspool %s\n", usp_version());
         return STATUS_SUCCESS;
     }
-    survive_shrinking_files();
     for (size_t i = 0; i < USP_COUNT(verbs); i++) {
         if (strcmp(name, verbs[i]->name) != 0)
             continue;
@@ -46,4 +46,11 @@ int main(int argc, char **argv)
                                                                              : STATUS_PARTIAL;
     }
     return fail("unknown verb '%s'; see 'unspool --help'", name);
+}
+
+int main(int argc, char **argv)
+{
+    survive_shrinking_files();
+    catch_write_signals();
+    return finish_standard_output(run(argc, argv));
 }

@@ -9,6 +9,7 @@ cli_sources = files(
   'diff.c',
   'doctor.c',
   'engine_choice.c',
+  'file_sink.c',
   'heap.c',
   'main.c',
   'messages.c',

@@ -1,5 +1,7 @@
 #include "cli.h"
 
+#include "output.h"
+
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "export/escape.h"
@@ -76,7 +78,7 @@ int next_option(const struct verb *verb, int argc, char **argv, const char *lett
     int option = getopt_long(argc, argv, letters, options, NULL);
     if (option == 'h') {
         fputs(verb->usage, stdout);
-        exit(STATUS_SUCCESS);
+        exit(finish_standard_output(STATUS_SUCCESS));
     }
     if (option == ':')
         exit(fail_usage(verb, "%s needs a value", argv[optind - 1]));

@@ -2,6 +2,7 @@
 
 #include "cli.h"
 
+#include "base/file.h"
 #include "export/export.h"
 
 #include <errno.h>
@@ -22,7 +23,7 @@ static void remove_unfinished(int signal_number)
 
 static void remove_on_signals(const char *path)
 {
-    static const int endings[] = {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM, SIGXCPU, SIGXFSZ};
+    static const int endings[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU};
     struct sigaction removal = {.sa_handler = remove_unfinished, .sa_flags = SA_RESETHAND};
     unfinished_path = path;
     for (size_t i = 0; i < USP_COUNT(endings); i++) {
@@ -32,16 +33,43 @@ static void remove_on_signals(const char *path)
     }
 }
 
-static char *path_of_descriptor(int fd)
+/* At once, since the rest of a long report would be written for nobody. */
+static void end_at_closed_pipe(int signal_number)
 {
-    return usp_format("/proc/self/fd/%d", fd);
+    static const char message[] = "unspool: cannot write the output: Broken pipe\n";
+    (void)signal_number;
+    if (unfinished_path)
+        unlink(unfinished_path);
+    (void)!write(STDERR_FILENO, message, sizeof message - 1);
+    _exit(STATUS_FAILURE);
+}
+
+static void do_nothing(int signal_number)
+{
+    (void)signal_number;
+}
+
+/* With handlers, as a command would inherit SIG_IGN. It still does if we have. */
+void catch_write_signals(void)
+{
+    if (signal(SIGPIPE, end_at_closed_pipe) == SIG_IGN)
+        signal(SIGPIPE, SIG_IGN);
+    if (signal(SIGXFSZ, do_nothing) == SIG_IGN)
+        signal(SIGXFSZ, SIG_IGN);
+}
+
+int finish_standard_output(int status)
+{
+    if (status == STATUS_FAILURE || (fflush(stdout) == 0 && !ferror(stdout)))
+        return status;
+    return fail("cannot write standard output: %s", strerror(errno));
 }
 
 /* It vanishes however the program ends. That takes support from the file system, and /proc. */
 static int open_nameless(const char *folder)
 {
     int fd = open(*folder ? folder : ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, DEFFILEMODE);
-    USP_AUTO_FREE char *path = path_of_descriptor(fd);
+    USP_AUTO_FREE char *path = usp_path_of_descriptor(fd);
     if (fd < 0 || access(path, F_OK) == 0)
         return fd;
     close(fd);
@@ -52,6 +80,7 @@ static FILE *open_beside(struct output *output, const char *path, const struct s
 {
     if (existing && access(path, W_OK) != 0)
         return NULL;
+    output->replaces = existing;
     output->path = existing ? realpath(path, NULL) : usp_strdup(path);
     if (!output->path)
         return NULL;
@@ -115,7 +144,7 @@ static void forget_temporary_path(struct output *output)
 static bool give_name(struct output *output)
 {
     if (output->is_nameless) {
-        USP_AUTO_FREE char *source = path_of_descriptor(fileno(output->stream));
+        USP_AUTO_FREE char *source = usp_path_of_descriptor(fileno(output->stream));
         remove_on_signals(output->temporary_path);
         if (linkat(AT_FDCWD, source, AT_FDCWD, output->temporary_path, AT_SYMLINK_FOLLOW) != 0)
             return false;
@@ -124,22 +153,25 @@ static bool give_name(struct output *output)
     return rename(output->temporary_path, output->path) == 0;
 }
 
-bool output_publish(struct output *output)
+int output_publish(struct output *output)
 {
-    if (fflush(output->stream) != 0 || ferror(output->stream) ||
-        (output->temporary_path && !give_name(output))) {
-        say("cannot write %s: %s", output->name, strerror(errno));
-        return false;
-    }
+    if (fflush(output->stream) != 0 || ferror(output->stream))
+        return errno ?: EIO;
+    /* NFS tells of a full disk only when a descriptor is closed. */
+    int twin = output->path ? fcntl(fileno(output->stream), F_DUPFD_CLOEXEC, 0) : -1;
+    if ((twin >= 0 && close(twin) != 0) || (output->temporary_path && !give_name(output)))
+        return errno;
     forget_temporary_path(output);
-    return true;
+    return 0;
 }
 
 bool output_finish(struct output *output)
 {
-    bool written = output_publish(output);
+    int cause = output_publish(output);
+    if (cause)
+        say("cannot write %s: %s", output->name, strerror(cause));
     output_discard(output);
-    return written;
+    return !cause;
 }
 
 void output_discard(struct output *output)
@@ -153,11 +185,6 @@ void output_discard(struct output *output)
     *output = (struct output){.name = output->name};
 }
 
-static bool is_same_file(const struct stat *first, const struct stat *second)
-{
-    return first->st_dev == second->st_dev && first->st_ino == second->st_ino;
-}
-
 bool output_spares(const char *path, const char *input_path)
 {
     struct stat output;
@@ -167,7 +194,7 @@ bool output_spares(const char *path, const char *input_path)
         return true;
     int failed =
         is_standard_stream(input_path) ? fstat(STDIN_FILENO, &input) : stat(input_path, &input);
-    if (failed || !is_same_file(&output, &input))
+    if (failed || !usp_is_same_file(&output, &input))
         return true;
     say("%s is also the input; give -o another name", path);
     return false;
@@ -198,7 +225,7 @@ bool output_shares_stdout(const struct output *output)
     struct stat standard;
     return output->stream == stdout ||
            (fstat(fileno(output->stream), &ours) == 0 && !S_ISCHR(ours.st_mode) &&
-            fstat(STDOUT_FILENO, &standard) == 0 && is_same_file(&ours, &standard));
+            fstat(STDOUT_FILENO, &standard) == 0 && usp_is_same_file(&ours, &standard));
 }
 
 void print_summary(const struct usp_summary *summary)

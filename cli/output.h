@@ -11,13 +11,14 @@ struct output {
     const char *name; /* for messages */
     char *path;
     char *temporary_path; /* NULL once the file has its name */
+    bool replaces;        /* a file had the name already */
     bool is_nameless;     /* not even the temporary path leads to it yet */
 };
 
 /* NULL and "-" are standard output. Those that return false have said why. */
 bool output_open(struct output *output, const char *path);
-/* Gives the file its name now, while it is still being written. */
-bool output_publish(struct output *output);
+/* Gives the file its name now, while it is still being written. Returns 0, or an errno. */
+int output_publish(struct output *output);
 bool output_finish(struct output *output);
 void output_discard(struct output *output);
 
@@ -27,5 +28,10 @@ bool output_spares(const char *path, const char *input_path);
 bool output_name_is_honest(const char *path);
 /* Whether what goes to standard output would be mixed into it. */
 bool output_shares_stdout(const struct output *output);
+
+/* Makes a closed pipe end the program with a message, and a file size limit a write error. */
+void catch_write_signals(void);
+/* `status`, unless what was printed straight to standard output did not get there. */
+int finish_standard_output(int status);
 
 void print_summary(const struct usp_summary *summary);

@@ -9,6 +9,7 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static void show_reading(uint64_t done, uint64_t total)
@@ -91,7 +92,9 @@ int take_reading_option(const struct verb *verb, int option, struct reading *rea
 static char *first_file_of(const char *path)
 {
     USP_AUTO_FREE char *inner_path = usp_format("%s/data", path);
-    return usp_strdup(access(inner_path, F_OK) == 0 ? inner_path : path);
+    struct stat status;
+    return usp_strdup(stat(inner_path, &status) == 0 && S_ISREG(status.st_mode) ? inner_path
+                                                                                : path);
 }
 
 /* Which may hold more of the input; or NULL. */

@@ -1,12 +1,7 @@
 /* unspool record */
-#include "output.h"
+#include "file_sink.h"
 #include "session.h"
 
-#include "export/export.h"
-#include "profile/chunk.h"
-#include "profile/recording.h"
-
-#include <errno.h>
 #include <unistd.h>
 
 struct request {
@@ -14,41 +9,6 @@ struct request {
     const char *output_path;
     bool shows_statistics;
 };
-
-/* With no `report` format, chunks go to `out` as they come; with one, the report does at the end.
- */
-struct file_sink {
-    struct sink sink;
-    const struct usp_export *report;
-    struct usp_profile *whole;
-    FILE *out;
-};
-
-static int write_error(FILE *out)
-{
-    return ferror(out) ? errno ?: EIO : 0;
-}
-
-static int store(struct sink *sink, struct usp_profile *chunk)
-{
-    struct file_sink *file = (struct file_sink *)sink;
-    if (file->report)
-        usp_chunk_merge(chunk, file->whole);
-    else if (!ferror(file->out))
-        usp_recording_append(chunk, file->out);
-    return write_error(file->out);
-}
-
-static int finish(struct sink *sink)
-{
-    struct file_sink *file = (struct file_sink *)sink;
-    if (file->report)
-        file->report->write(file->whole, file->out);
-    else
-        usp_recording_end(file->out);
-    fflush(file->out);
-    return write_error(file->out);
-}
 
 static void describe_result(const struct request *request, const struct session *session,
                             const char *written)
@@ -69,23 +29,16 @@ static void describe_result(const struct request *request, const struct session 
 
 static int record_into(struct request *request, struct session *session, struct output *output)
 {
-    const struct usp_export *format = usp_export_for_path(request->output_path);
-    struct file_sink file = {.sink = {.store = store, .finish = finish, .chunk_ns = USUAL_CHUNK_NS},
-                             .report = format == usp_export_named("usp") ? NULL : format,
-                             .out = output->stream};
-    if (file.report)
-        file.whole = usp_profile_create(file.report->samples != USP_COUNTS_SAMPLES);
-    else
-        usp_recording_begin(file.out);
-    /* A recording has its name from the start, so that it outlives a recorder that is killed. */
-    bool written = file.report || output_publish(output);
-    if (!written)
+    struct file_sink file;
+    int cause = file_sink_open(&file, output, usp_export_for_path(request->output_path));
+    if (cause)
         request->sampling.duration_ns = 1;
-    int cause = session_run(session, &request->sampling, &file.sink);
-    usp_profile_destroy(file.whole);
-    if (cause && written)
+    int later_cause = session_run(session, &request->sampling, &file.sink);
+    cause = cause ?: later_cause;
+    if (cause)
         say("cannot write %s: %s", output->name, strerror(cause));
-    written = written && !cause && output_finish(output);
+    bool written = !cause && output_finish(output);
+    file_sink_close(&file, written);
     describe_result(request, session, written ? output->name : NULL);
     return written ? STATUS_SUCCESS : STATUS_FAILURE;
 }

@@ -5,14 +5,17 @@
 #include "profile/namer.h"
 
 enum {
-    /* Leaves time to name a chunk and write it within the second. */
-    USUAL_CHUNK_NS = 800000000
+    /* Together they leave time to write a sample within the second. */
+    USUAL_CHUNK_NS = 800000000,
+    LONGEST_UNSAVED_NS = 100000000,
 };
 
 /* Where chunks go. */
 struct sink {
-    /* These two are called on the scribe's thread. They return 0, or an errno that ends sampling.
+    /* These three are called one at a time. They return 0, or an errno that ends sampling. */
+    /* If not NULL, gets a copy of each chunk whose names are late, in order, before `store` does.
      */
+    int (*save)(struct sink *sink, const struct usp_profile *unnamed);
     int (*store)(struct sink *sink, struct usp_profile *chunk);
     int (*finish)(struct sink *sink);
     /* If not NULL, reads standard input when that is ready. Returns false to end sampling. */

@@ -37,7 +37,7 @@ static char *locate(const char *command)
 static bool is_script_command(const char *command)
 {
     USP_AUTO_FREE char *path = locate(command);
-    int fd = path ? usp_open_regular(path, NULL) : -1;
+    int fd = path ? usp_open_regular(NULL, path, NULL) : -1;
     if (fd < 0)
         return false;
     bool is_script = usp_runtime_file_needs_glimpses(command) ||

@@ -137,6 +137,11 @@ static int show_core(const struct request *request, struct usp_collector *collec
             core->file.damage.message);
         status = USP_MAX(status, STATUS_PARTIAL);
     }
+    if (core->modules.has_too_many_mappings) {
+        say("%s: it has more than %d mappings of code; the rest are left out", request->core.path,
+            USP_MOST_MAPPINGS);
+        status = USP_MAX(status, STATUS_PARTIAL);
+    }
     usp_core_close(core);
     return status;
 }

@@ -151,9 +151,10 @@ static int run_table(int argc, char **argv)
     if (parse_request(argc, argv, &request))
         return STATUS_FAILURE;
     struct usp_error error;
-    struct usp_object *object = strcmp(request.path, "[vdso]")
-                                    ? usp_object_open_copying(request.path, 0, request.arch, &error)
-                                    : usp_object_open_vdso(&error);
+    struct usp_object *object =
+        strcmp(request.path, "[vdso]")
+            ? usp_object_open_copying(NULL, request.path, 0, request.arch, &error)
+            : usp_object_open_vdso(&error);
     if (!object)
         return fail("%s%s", error.message,
                     strstr(error.message, "name the architecture") ? " with --arch" : "");

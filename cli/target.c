@@ -236,8 +236,22 @@ static bool wait_for_command(struct target *target)
     return true;
 }
 
+/* As a shell does, it says nothing of Ctrl-C. */
+static void say_fatal_signal(const struct target *target)
+{
+    int number = WTERMSIG(target->wait_status);
+    const char *name = sigabbrev_np(number);
+    if (name && number != SIGINT)
+        say("%s was ended by SIG%s", target->argv[0], name);
+    else if (!name)
+        say("%s was ended by signal %d", target->argv[0], number);
+}
+
 int target_wait(struct target *target)
 {
+    struct pollfd ending = {target->exit_fd, POLLIN, 0};
+    if (!target->argv && poll(&ending, 1, 0) > 0)
+        say("process %d has ended", target->pid);
     if (!target->argv)
         return STATUS_SUCCESS;
     target_reap(target);
@@ -249,6 +263,8 @@ int target_wait(struct target *target)
         target_dismiss(target);
         end_family(target);
     }
+    if (target->has_ended && WIFSIGNALED(target->wait_status))
+        say_fatal_signal(target);
     return target->has_ended ? usp_exit_status(target->wait_status) : STATUS_FAILURE;
 }
 

@@ -131,8 +131,11 @@ static int show(const struct sampling_request *request, struct session *session,
         arrfree(*chunk);
     arrfree(top->chunks);
     print_summary(&session->summary);
-    return cause && cause != EPIPE ? fail("cannot write standard output: %s", strerror(cause))
-                                   : STATUS_SUCCESS;
+    if (cause)
+        say("cannot write standard output: %s", strerror(cause));
+    clearerr(stdout);
+    /* It has no end of its own, so `top | head` is a way to ask for one page. */
+    return cause && cause != EPIPE ? STATUS_FAILURE : STATUS_SUCCESS;
 }
 
 static int run_top(int argc, char **argv)

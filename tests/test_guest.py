@@ -56,8 +56,7 @@ def share():
         }.items():
             shutil.copy(path, folder / f"{name}-{target}")
     run_in_guest(folder, SCRIPT)
-    for name in "lib", "usr":
-        (folder.parent / name).symlink_to(GUEST_ROOT / name)
+    run("cp", "-a", "--parents", "lib", "usr/lib/debug", folder.parent, cwd=GUEST_ROOT)
     return folder
 
 

@@ -210,7 +210,7 @@ class OutputFiles(unittest.TestCase):
     def test_nor_does_one_whose_file_needs_a_temporary_name(self):
         need_root("to hide a process's descriptors from it")
         need("unshare")
-        script = 'mount -t tmpfs none /proc/$$/fd && exec "$@"'
+        script = 'mount -t tmpfs none /proc/$$/task && exec "$@"'
         before, after = self.interrupt(signal.SIGTERM, "unshare", "-m", "sh", "-c", script, "sh")
         self.assertEqual((len(before), after), (1, []))
 

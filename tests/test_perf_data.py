@@ -155,12 +155,12 @@ class PerfData(ChainTest):
         path = perf_record(*DWARF, program, "plain")
         (root / folder.relative_to("/")).mkdir(parents=True)
         shutil.move(program, root / folder.relative_to("/"))
-        (root / "usr").symlink_to("/usr")
         shutil.copy(build("chain.c", "-O1"), program)
         done = unspool("report", path, "-f", "jsonl")
         self.assertEqual(in_spin(json_lines(done.stdout)), [])
         self.assertRegex(done.stderr, f"{program}: .*build id")
-        self.assert_chains(report(path, "--sysroot", root), chains.PLAIN)
+        found = {tuple(functions(sample)) for sample in in_spin(report(path, "--sysroot", root))}
+        self.assertEqual(found, {(*chains.WORK, "main", None)})  # the root has no libc
 
     def test_a_replaced_program_is_noticed_without_build_ids(self):
         program = shutil.copy(chains.program(), scratch())

@@ -101,7 +101,7 @@ static char *read_text(const char *path, struct usp_error *error)
 {
     static const char mark[] = "\xef\xbb\xbf";
     USP_AUTO_FREE char *text = usp_zalloc(LARGEST_FILE + 1, 1);
-    int fd = usp_open_regular(path, error);
+    int fd = usp_open_regular(NULL, path, error);
     if (fd < 0)
         return NULL;
     ssize_t size = read(fd, text, LARGEST_FILE);

@@ -100,7 +100,7 @@ static struct usp_module *find_or_open(struct load *load, const char *full_path)
     }
     /* Any change to a file moves its st_ctime, which no program can set back. */
     struct stat status = {0};
-    bool exists = stat(full_path, &status) == 0;
+    bool exists = usp_stat_in(load->sysroot, load->identity.path, &status);
     load->identity.device = status.st_dev;
     load->identity.inode = status.st_ino;
     load->identity.inode_generation = usp_nanoseconds(status.st_ctim);
@@ -108,8 +108,9 @@ static struct usp_module *find_or_open(struct load *load, const char *full_path)
         exists ? usp_module_cache_find(load->cache->modules, &load->identity) : NULL;
     if (known)
         return known;
-    struct usp_object *object = usp_object_open_copying(full_path, load->cache->largest_copy,
-                                                        load->identity.arch, &load->error);
+    struct usp_object *object =
+        usp_object_open_copying(load->sysroot, load->identity.path, load->cache->largest_copy,
+                                load->identity.arch, &load->error);
     if (!object || (object->device == status.st_dev && object->inode == status.st_ino))
         return adopt(load, object);
     usp_fail(&load->error, "%s: it was replaced while it was being opened", full_path);

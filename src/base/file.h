@@ -1,10 +1,30 @@
-/* Opening files whose paths a target controls. */
+/*
+ * Opening files whose paths a target controls. A `root` is the folder that stands for "/" in such a
+ * path, and in every link on its way, so nothing leads out of it. NULL or "" is this process's own.
+ */
 #pragma once
 
 #include "base/error.h"
 
-/* Opens a regular file to read. Returns -1 for anything else, without opening a FIFO or device. */
-int usp_open_regular(const char *path, struct usp_error *error);
+#include <sys/stat.h>
+
+/* Opens a regular file to read, or returns -1. A FIFO or device is never opened. */
+int usp_open_regular(const char *root, const char *path, struct usp_error *error);
+/* As stat does. */
+bool usp_stat_in(const char *root, const char *path, struct stat *status);
+/* As realpath does, but the result is a path inside `root`. From malloc, or NULL. */
+char *usp_resolve_in(const char *root, const char *path);
 
 /* `path` inside `folder`, or as it stands if that is NULL or empty. From malloc. */
 char *usp_path_under(const char *folder, const char *path);
+/* A path that leads to the very file that is open as `fd`. From malloc. */
+char *usp_path_of_descriptor(int fd);
+
+static inline bool usp_is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* Leaves errno as it is. */
+void usp_close_at(const int *fd);
+#define USP_AUTO_CLOSE USP_CLEANUP(usp_close_at)

@@ -12,18 +12,29 @@ enum {
     /* The most that each format can expand: a damaged size must not decide an allocation. */
     DEFLATE_MOST_GAIN = 1032,
     ZSTD_MOST_GAIN = 32768,
+    /* These keep memory in proportion to the file. Real ones expand less than tenfold. */
+    MOST_EXPANSION = 100,
+    FREE_EXPANSION = 64 << 20,
 };
+
+#define LARGEST_SECTION (UINT64_C(8) << 30)
 
 struct payload {
     uint32_t compression;
     uint64_t expanded_size;
     struct usp_bytes bytes;
+    bool is_too_large;
 };
+
+size_t usp_section_size_limit(const struct usp_object *object)
+{
+    return USP_MIN(FREE_EXPANSION + (uint64_t)MOST_EXPANSION * object->image.size, LARGEST_SECTION);
+}
 
 static struct payload payload_of(const struct usp_object *object, const struct usp_section *section)
 {
     if (!section->compressed)
-        return (struct payload){COMPRESSION_NONE, section->bytes.size, section->bytes};
+        return (struct payload){COMPRESSION_NONE, section->bytes.size, section->bytes, false};
     struct usp_cursor cursor = usp_cursor_over(section->bytes);
     struct payload payload = {.compression = usp_read_u32(&cursor)};
     if (!memcmp(&payload.compression, "ZLIB", 4)) {
@@ -39,9 +50,15 @@ static struct payload payload_of(const struct usp_object *object, const struct u
     uint64_t most_gain = payload.compression == ELFCOMPRESS_ZLIB   ? DEFLATE_MOST_GAIN
                          : payload.compression == COMPRESSION_ZSTD ? ZSTD_MOST_GAIN
                                                                    : 0;
-    if (payload.expanded_size > USP_MIN(payload.bytes.size * most_gain, USP_SECTION_SIZE_LIMIT))
+    payload.is_too_large = payload.expanded_size > usp_section_size_limit(object);
+    if (payload.is_too_large || payload.expanded_size > payload.bytes.size * most_gain)
         payload.expanded_size = 0;
     return payload;
+}
+
+bool usp_section_is_too_large(const struct usp_object *object, const struct usp_section *section)
+{
+    return payload_of(object, section).is_too_large;
 }
 
 size_t usp_section_expanded_size(const struct usp_object *object, const struct usp_section *section)

@@ -3,7 +3,10 @@
 
 #include "object/object.h"
 
-#define USP_SECTION_SIZE_LIMIT (UINT64_C(8) << 30)
+/* The most that any one section of the object may expand to. */
+size_t usp_section_size_limit(const struct usp_object *object);
+/* Whether its header claims more than that. */
+bool usp_section_is_too_large(const struct usp_object *object, const struct usp_section *section);
 
 /* The size of the section's contents once expanded; 0 if its header is damaged or over the limit.
  */

@@ -7,6 +7,8 @@
 #include <libdeflate.h>
 
 #define DEBUG_FOLDER "/usr/lib/debug"
+/* A sparse file can be of any size at no cost, and a checksum reads it all. */
+#define LARGEST_SUMMED (UINT64_C(4) << 30)
 
 /* What goes before and after the object's own folder. */
 static const struct {
@@ -14,9 +16,10 @@ static const struct {
     const char *after;
 } link_places[] = {{"", ""}, {"", ".debug/"}, {DEBUG_FOLDER, ""}};
 
-struct usp_object *usp_debug_file_open_if_id(const struct usp_build_id *id, const char *path)
+struct usp_object *usp_debug_file_open_if_id(const struct usp_build_id *id, const char *root,
+                                             const char *path)
 {
-    struct usp_object *file = usp_object_open(path, NULL);
+    struct usp_object *file = usp_object_open_copying(root, path, 0, NULL, NULL);
     if (file && usp_build_id_matches(id, &file->build_id))
         return file;
     usp_object_destroy(file);
@@ -29,9 +32,8 @@ struct usp_object *usp_debug_file_open_by_id(const struct usp_build_id *id, cons
         return NULL;
     char text[USP_BUILD_ID_TEXT_SIZE];
     usp_build_id_text(id, text);
-    USP_AUTO_FREE char *path =
-        usp_format("%s" DEBUG_FOLDER "/.build-id/%.2s/%s.debug", root, text, text + 2);
-    return usp_debug_file_open_if_id(id, path);
+    USP_AUTO_FREE char *path = usp_format(DEBUG_FOLDER "/.build-id/%.2s/%s.debug", text, text + 2);
+    return usp_debug_file_open_if_id(id, root, path);
 }
 
 static bool belongs_to(const struct usp_object *file, const struct usp_object *object,
@@ -43,7 +45,8 @@ static bool belongs_to(const struct usp_object *file, const struct usp_object *o
     /* The checksum would read the whole file. */
     if (file->build_id.size && object->build_id.size)
         return usp_build_id_matches(&file->build_id, &object->build_id);
-    return libdeflate_crc32(0, file->image.data, file->image.size) == checksum;
+    return file->image.size <= LARGEST_SUMMED &&
+           libdeflate_crc32(0, file->image.data, file->image.size) == checksum;
 }
 
 static struct usp_object *open_by_link(const struct usp_object *object, const char *root,
@@ -62,10 +65,10 @@ static struct usp_object *open_by_link(const struct usp_object *object, const ch
     const char *last_slash = strrchr(path, '/');
     int folder_length = last_slash ? (int)(last_slash + 1 - path) : 0;
     for (size_t i = 0; i < USP_COUNT(link_places); i++) {
-        USP_AUTO_FREE char *candidate = usp_format("%s%s%.*s%s%s", root, link_places[i].before,
+        USP_AUTO_FREE char *candidate = usp_format("%s%.*s%s%s", link_places[i].before,
                                                    folder_length, path, link_places[i].after, name);
         /* Unlike a name that a build id gives, this one serves every build. */
-        struct usp_object *file = usp_object_open_watched(candidate, USP_LARGEST_COPY, NULL);
+        struct usp_object *file = usp_object_open_watched(root, candidate, USP_LARGEST_COPY, NULL);
         if (file && belongs_to(file, object, checksum))
             return file;
         usp_object_destroy(file);
@@ -77,8 +80,12 @@ struct usp_object *usp_debug_file_open(const struct usp_object *object, const ch
                                        const char *path)
 {
     struct usp_object *file = usp_debug_file_open_by_id(&object->build_id, root);
+    if (!file && *object->root && strcmp(object->root, root) != 0)
+        file = usp_debug_file_open_by_id(&object->build_id, object->root);
     if (file)
         return file;
     /* A relative path says nothing of where the object was found. */
-    return *path == '/' ? open_by_link(object, root, path) : open_by_link(object, "", object->path);
+    return *path == '/' && !*object->root
+               ? open_by_link(object, root, path)
+               : open_by_link(object, object->root, object->path_in_root);
 }

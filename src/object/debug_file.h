@@ -5,7 +5,8 @@
 
 /*
  * Looks under `root` ("" for this machine's own) by build id, then by .gnu_debuglink beside
- * `path`, which is the object's path inside that root. A file whose build id or checksum differs is
+ * `path`, which is the object's path inside that root. An object that has a root of its own is also
+ * sought there, and its link leads nowhere else. A file whose build id or checksum differs is
  * passed over. Returns NULL if there is none. Never uses the network.
  */
 struct usp_object *usp_debug_file_open(const struct usp_object *object, const char *root,
@@ -14,4 +15,5 @@ struct usp_object *usp_debug_file_open(const struct usp_object *object, const ch
 /* The file that is filed under this build id in `root`'s /usr/lib/debug, or NULL. */
 struct usp_object *usp_debug_file_open_by_id(const struct usp_build_id *id, const char *root);
 /* The file at `path` if it has this build id, else NULL. */
-struct usp_object *usp_debug_file_open_if_id(const struct usp_build_id *id, const char *path);
+struct usp_object *usp_debug_file_open_if_id(const struct usp_build_id *id, const char *root,
+                                             const char *path);

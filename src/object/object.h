@@ -68,6 +68,11 @@ struct usp_object {
     uint64_t device;          /* of the file, or 0 for an image in memory */
     uint64_t inode;
 
+    /* Where it was found, which is where the paths in it lead: see base/file.h. */
+    char *root;
+    char *path_in_root;
+    int root_fd; /* keeps a process's root after the process has gone; or -1 */
+
     struct Elf *elf; /* libelf's handle, which is not thread-safe */
     void *owned_image;
     int watched_fd; /* or -1 */
@@ -80,12 +85,14 @@ struct usp_object *usp_object_open(const char *path, struct usp_error *error);
  * Copies the bytes if they are at most `most_copied`. Mapped ones change with the file. `wanted`
  * picks the part of a universal file, and may be NULL.
  */
-struct usp_object *usp_object_open_copying(const char *path, size_t most_copied,
+struct usp_object *usp_object_open_copying(const char *root, const char *path, size_t most_copied,
                                            const struct usp_arch *wanted, struct usp_error *error);
 /* Copies likewise, and keeps a descriptor to learn whether the file is written to while it is in
  * use. */
-struct usp_object *usp_object_open_watched(const char *path, size_t most_copied,
+struct usp_object *usp_object_open_watched(const char *root, const char *path, size_t most_copied,
                                            struct usp_error *error);
+/* For a file that was reached by a way round, before it is shared: says where it belongs. */
+void usp_object_place(struct usp_object *object, const char *root, const char *path);
 /* Takes over `image`, which came from malloc, even when it fails. */
 struct usp_object *usp_object_from_memory(const char *name, void *image, size_t size,
                                           struct usp_error *error);

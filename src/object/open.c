@@ -4,6 +4,7 @@
 #include "object/elf.h"
 #include "object/macho.h"
 
+#include <fcntl.h>
 #include <libelf.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -12,11 +13,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static struct usp_object *create(const char *path)
+static struct usp_object *create(const char *root, const char *path)
 {
     struct usp_object *object = USP_NEW(struct usp_object);
-    object->path = usp_strdup(path);
-    object->watched_fd = -1;
+    object->path = usp_path_under(root, path);
+    object->root = usp_strdup(root ?: "");
+    object->path_in_root = usp_strdup(path);
+    object->watched_fd = object->root_fd = -1;
     return object;
 }
 
@@ -47,10 +50,10 @@ static void *copy_of(int fd, size_t size)
     return NULL;
 }
 
-static struct usp_object *read_file(const char *path, int fd, size_t most_copied,
+static struct usp_object *read_file(const char *root, const char *path, int fd, size_t most_copied,
                                     const struct usp_arch *wanted, struct usp_error *error)
 {
-    struct usp_object *object = create(path);
+    struct usp_object *object = create(root, path);
     struct stat status = {0};
     fstat(fd, &status);
     object->device = status.st_dev;
@@ -72,16 +75,16 @@ static struct usp_object *read_file(const char *path, int fd, size_t most_copied
 
 struct usp_object *usp_object_open(const char *path, struct usp_error *error)
 {
-    return usp_object_open_copying(path, 0, NULL, error);
+    return usp_object_open_copying(NULL, path, 0, NULL, error);
 }
 
-struct usp_object *usp_object_open_copying(const char *path, size_t most_copied,
+struct usp_object *usp_object_open_copying(const char *root, const char *path, size_t most_copied,
                                            const struct usp_arch *wanted, struct usp_error *error)
 {
-    int fd = usp_open_regular(path, error);
+    int fd = usp_open_regular(root, path, error);
     if (fd < 0)
         return NULL;
-    struct usp_object *object = read_file(path, fd, most_copied, wanted, error);
+    struct usp_object *object = read_file(root, path, fd, most_copied, wanted, error);
     close(fd);
     return object;
 }
@@ -92,13 +95,13 @@ static bool can_be_spared(int fd)
     return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd < limit.rlim_cur / 4 * 3;
 }
 
-struct usp_object *usp_object_open_watched(const char *path, size_t most_copied,
+struct usp_object *usp_object_open_watched(const char *root, const char *path, size_t most_copied,
                                            struct usp_error *error)
 {
-    int fd = usp_open_regular(path, error);
+    int fd = usp_open_regular(root, path, error);
     if (fd < 0)
         return NULL;
-    struct usp_object *object = read_file(path, fd, most_copied, NULL, error);
+    struct usp_object *object = read_file(root, path, fd, most_copied, NULL, error);
     if (!object || !can_be_spared(fd)) {
         close(fd);
         return object;
@@ -106,9 +109,22 @@ struct usp_object *usp_object_open_watched(const char *path, size_t most_copied,
     object->watched_fd = fd;
     if (!usp_object_file_has_changed(object))
         return object;
-    usp_fail(error, "%s: it was overwritten while it was being read", path);
+    usp_fail(error, "%s: it was overwritten while it was being read", object->path);
     usp_object_destroy(object);
     return NULL;
+}
+
+void usp_object_place(struct usp_object *object, const char *root, const char *path)
+{
+    int fd = *root ? open(root, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (fd >= 0 && can_be_spared(fd))
+        object->root_fd = fd;
+    else
+        usp_close_at(&fd);
+    free(object->root);
+    free(object->path_in_root);
+    object->root = object->root_fd >= 0 ? usp_path_of_descriptor(fd) : usp_strdup(root);
+    object->path_in_root = usp_strdup(path);
 }
 
 void usp_object_release_pages(const struct usp_object *object)
@@ -148,7 +164,7 @@ struct usp_object *usp_object_part_from_memory(const char *name, void *image, si
                                                const struct usp_arch *wanted,
                                                struct usp_error *error)
 {
-    struct usp_object *object = create(name);
+    struct usp_object *object = create(NULL, name);
     object->owned_image = image;
     object->elf = elf_memory(image, size);
     if (describe(object, wanted, error))
@@ -176,11 +192,13 @@ void usp_object_destroy(struct usp_object *object)
         return;
     usp_macho_destroy(object->macho);
     elf_end(object->elf);
-    if (object->watched_fd >= 0)
-        close(object->watched_fd);
+    usp_close_at(&object->watched_fd);
+    usp_close_at(&object->root_fd);
     arrfree(object->segments);
     arrfree(object->sections);
     free(object->owned_image);
     free(object->path);
+    free(object->root);
+    free(object->path_in_root);
     free(object);
 }

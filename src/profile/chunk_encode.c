@@ -68,7 +68,7 @@ static void put_traces(uint8_t **out, const struct usp_profile *profile)
 
 static void put_samples(uint8_t **out, const struct usp_profile *profile)
 {
-    PUT(out, USP_CHUNK_NODES, arrlenu(profile->nodes) - 1, 2);
+    PUT(out, USP_CHUNK_NODES, USP_MAX(arrlenu(profile->nodes), 1) - 1, 2);
     for (size_t i = 1; i < arrlenu(profile->nodes); i++)
         PUT(out, i - profile->nodes[i].caller, profile->nodes[i].frame);
 

@@ -84,6 +84,15 @@ static size_t name_jit_code(struct usp_namer *namer, struct usp_profile *profile
     return symbol->function ? 1 : 0;
 }
 
+static size_t name_in_file(struct usp_symbolizer *symbolizer, struct usp_profile *profile,
+                           uint64_t address, struct usp_symbol symbols[USP_MAX_INLINED])
+{
+    size_t count = usp_symbolize(symbolizer, address, symbols);
+    if (usp_symbolizer_problem(symbolizer))
+        usp_profile_note(profile, usp_symbolizer_problem(symbolizer));
+    return count;
+}
+
 static void name_location(struct usp_namer *namer, struct usp_profile *profile,
                           struct usp_location *location)
 {
@@ -95,7 +104,7 @@ static void name_location(struct usp_namer *namer, struct usp_profile *profile,
     if (location->kind == USP_KIND_KERNEL)
         count = name_kernel(namer, profile, location->address, symbols);
     else if (module && module->object)
-        count = usp_symbolize(symbolizer_for(namer, module), location->address, symbols);
+        count = name_in_file(symbolizer_for(namer, module), profile, location->address, symbols);
     else if (profile->modules[location->module].runner > 0)
         count = name_jit_code(namer, profile, location, symbols);
     location->first_line = (uint32_t)arrlenu(profile->lines);

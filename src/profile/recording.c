@@ -11,7 +11,10 @@ static const char chunk_magic[4] = {'U', 'S', 'P', 'C'};
 enum {
     FORMAT_VERSION = 1,
     /* Keeps a reader's memory in proportion to the file. Real chunks expand less than tenfold. */
-    MOST_EXPANSION = 100
+    MOST_EXPANSION = 100,
+    /* Damaged chunks may overlap. Together they get so many times the file's size to prove sound.
+     */
+    MOST_PASSES = 4,
 };
 
 void usp_recording_begin(FILE *out)
@@ -60,6 +63,17 @@ void usp_recording_append(const struct usp_profile *chunk, FILE *out)
     arrfree(plain);
 }
 
+void usp_recording_append_names(const struct usp_profile *chunk, FILE *out)
+{
+    struct usp_profile names = *chunk;
+    names.frames = NULL;
+    names.nodes = NULL;
+    names.traces = NULL;
+    names.samples = NULL;
+    names.lost_count = 0;
+    usp_recording_append(&names, out);
+}
+
 void usp_recording_end(FILE *out)
 {
     write_chunk("", 0, out);
@@ -79,15 +93,20 @@ static bool add_chunk(struct usp_bytes compressed, struct usp_profile *profile)
            usp_chunk_decode((struct usp_bytes){plain, size}, profile);
 }
 
-/* Reads the chunk at the cursor, and moves past it only if it is sound. */
-static bool read_chunk(struct usp_cursor *file, struct usp_profile *profile, bool *is_last)
+/* Reads the chunk at the cursor, and moves past it only if it is sound. Else it counts as wasted.
+ */
+static bool read_chunk(struct usp_cursor *file, struct usp_profile *profile, bool *is_last,
+                       uint64_t *wasted)
 {
     struct usp_cursor cursor = *file;
     struct usp_bytes magic = usp_read_bytes(&cursor, sizeof chunk_magic);
     struct usp_bytes compressed = usp_read_bytes(&cursor, usp_read_u32(&cursor));
-    if (cursor.failed || memcmp(magic.data, chunk_magic, magic.size) != 0 ||
-        (compressed.size && !add_chunk(compressed, profile)))
+    if (cursor.failed || memcmp(magic.data, chunk_magic, magic.size) != 0)
         return false;
+    if (compressed.size && !add_chunk(compressed, profile)) {
+        *wasted += compressed.size;
+        return false;
+    }
     *is_last = compressed.size == 0;
     *file = cursor;
     return true;
@@ -111,9 +130,9 @@ enum usp_outcome usp_recording_read(struct usp_bytes file, struct usp_profile *p
     }
     bool ended = false;
     size_t damaged_at = 0;
-    while (usp_cursor_left(&cursor)) {
+    for (uint64_t wasted = 0; usp_cursor_left(&cursor) && wasted <= MOST_PASSES * file.size;) {
         size_t offset = usp_cursor_offset(&cursor);
-        if (read_chunk(&cursor, profile, &ended))
+        if (read_chunk(&cursor, profile, &ended, &wasted))
             continue;
         usp_skip(&cursor, 1);
         const uint8_t *next =

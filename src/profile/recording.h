@@ -16,6 +16,8 @@ enum usp_outcome {
 /* Write errors are left in the stream, as stdio does. */
 void usp_recording_begin(FILE *out);
 void usp_recording_append(const struct usp_profile *chunk, FILE *out);
+/* For a chunk that was appended before it was named. */
+void usp_recording_append_names(const struct usp_profile *chunk, FILE *out);
 void usp_recording_end(FILE *out);
 
 bool usp_is_recording(struct usp_bytes start);

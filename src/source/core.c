@@ -132,8 +132,7 @@ static size_t read_mapped_file(const struct usp_core *core, uint64_t address, si
     USP_EACH (mapping, core->file.notes.mappings) {
         if (!usp_range_holds(mapping->addresses, address))
             continue;
-        USP_AUTO_FREE char *path = usp_path_under(sysroot ? sysroot : "", mapping->path);
-        int fd = usp_open_regular(path, NULL);
+        int fd = usp_open_regular(sysroot, mapping->path, NULL);
         if (fd < 0)
             return 0;
         ssize_t count = pread(fd, out, USP_MIN(size, mapping->addresses.end - address),

@@ -5,11 +5,9 @@
 #include "base/file.h"
 
 #include <elf.h>
-#include <unistd.h>
 
 enum {
     HEADER_PAGE_SIZE = 4096,
-    MOST_MAPPINGS = 1 << 16, /* of code; by default Linux allows fewer of all kinds together */
 };
 
 struct usp_object *usp_core_header_at(const struct usp_core_file *core, uint64_t address)
@@ -78,14 +76,20 @@ static bool has_same_layout(const struct usp_core_file *core, const struct usp_o
            has_same_dynamic_section(core, object, bias) && has_same_first_page(core, object, bias);
 }
 
-static struct usp_object *open_at(struct usp_core_modules *modules, const char *place,
+struct place {
+    const char *root;
+    char *path; /* from malloc */
+};
+
+static struct usp_object *open_at(struct usp_core_modules *modules, const struct place *place,
                                   const struct usp_module_identity *identity,
                                   struct usp_error *error)
 {
     const struct usp_core_file *core = modules->core;
     struct usp_core_load load = shget(modules->loads, identity->path);
     struct usp_module_identity moved = *identity;
-    moved.path = place;
+    moved.path = place->path;
+    modules->files.sysroot = place->root;
     struct usp_module_finder finder = usp_file_finder_interface(&modules->files);
     struct usp_object *object = finder.open(finder.context, &moved, error);
     if (!object)
@@ -103,30 +107,31 @@ static struct usp_object *open_at(struct usp_core_modules *modules, const char *
 }
 
 /* Adds the places of a relative path if the process ran where `neighbour` now is. */
-static void add_places_beside(char ***places, const char *neighbour, const char *path)
+static void add_places_beside(struct place **places, const char *neighbour, const char *path)
 {
     if (!neighbour)
         return;
     const char *slash = strrchr(neighbour, '/');
     USP_AUTO_FREE char *folder =
         usp_format("%.*s", slash ? (int)(slash + 1 - neighbour) : 0, neighbour);
-    arrput(*places, usp_path_under(folder, path));
+    arrput(*places, ((struct place){NULL, usp_path_under(folder, path)}));
     const char *name = strrchr(path, '/');
     if (name)
-        arrput(*places, usp_path_under(folder, name + 1));
+        arrput(*places, ((struct place){NULL, usp_path_under(folder, name + 1)}));
 }
 
-/* Where the file may be, as an stb_ds array of strings from malloc. */
-static char **places_of(const struct usp_core_modules *modules, const char *path)
+/* Where the file may be, as an stb_ds array. */
+static struct place *places_of(const struct usp_core_modules *modules, const char *path)
 {
     const struct usp_core_options *options = &modules->options;
     bool is_exe = options->exe_path && !strcmp(path, options->exe_path);
-    char **places = NULL;
+    struct place *places = NULL;
     if (options->sysroot && !is_exe)
-        arrput(places, usp_path_under(options->sysroot, path));
+        arrput(places, ((struct place){options->sysroot, usp_strdup(path)}));
     /* qemu, which lists no mappings, takes from the host whatever its own sysroot lacks. */
-    if (!places || !modules->core->notes.mappings)
-        arrput(places, usp_strdup(path));
+    if (places && modules->core->notes.mappings)
+        return places;
+    arrput(places, ((struct place){NULL, usp_strdup(path)}));
     if (*path != '/' && !is_exe) {
         add_places_beside(&places, options->exe_path, path);
         add_places_beside(&places, options->path, path);
@@ -139,16 +144,18 @@ static struct usp_object *search(struct usp_core_modules *modules,
                                  const struct usp_module_identity *identity,
                                  struct usp_error *error)
 {
-    char **places = places_of(modules, identity->path);
+    struct place *places = places_of(modules, identity->path);
     struct usp_object *object = NULL;
     bool has_met_one = false;
     USP_EACH (place, places) {
-        bool is_first_met = !has_met_one && *identity->path != '/' && access(*place, F_OK) == 0;
+        struct stat status;
+        bool is_first_met = !has_met_one && *identity->path != '/' &&
+                            usp_stat_in(place->root, place->path, &status);
         has_met_one |= is_first_met;
         if (!object)
             object =
-                open_at(modules, *place, identity, place == places || is_first_met ? error : NULL);
-        free(*place);
+                open_at(modules, place, identity, place == places || is_first_met ? error : NULL);
+        free(place->path);
     }
     arrfree(places);
     return object;
@@ -243,6 +250,8 @@ struct usp_module *usp_core_module(struct usp_core_modules *modules, const char 
 
 void usp_core_map(struct usp_core_modules *modules, struct usp_mapping mapping)
 {
-    if (arrlenu(modules->space.mappings) < MOST_MAPPINGS)
+    if (arrlenu(modules->space.mappings) < USP_MOST_MAPPINGS)
         usp_space_map(&modules->space, mapping);
+    else
+        modules->has_too_many_mappings = true;
 }

@@ -32,6 +32,7 @@ struct usp_core_modules {
         struct usp_core_load value;
     } * loads;
     struct usp_space space;
+    bool has_too_many_mappings; /* so the rest are left out */
 };
 
 void usp_core_modules_init(struct usp_core_modules *modules, const struct usp_core_file *core,

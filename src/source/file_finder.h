@@ -24,6 +24,7 @@ struct usp_file_finder {
     struct usp_range live_addresses;
     int32_t live_ancestors[USP_MOST_ANCESTORS]; /* or 0. They may see its files once it has gone. */
     size_t copied_size;                         /* of the live files that are held in memory */
+    size_t opened_count;                        /* of the others */
     bool is_frugal; /* for a recording that may be left on, and meets many files */
 
     struct {

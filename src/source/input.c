@@ -42,7 +42,8 @@ bool usp_input_take(struct usp_input *input, int fd, struct usp_error *error)
         usable = !errno;
     }
     if (!usable) {
-        usp_fail(error, "%s", strerror(errno));
+        usp_fail(error, "%s%s", strerror(errno),
+                 errno == ENOMEM ? "; the file is mapped whole, so see ulimit -v" : "");
         usp_input_close(input);
     }
     return usable;
@@ -117,9 +118,11 @@ bool usp_input_make_mapped(struct usp_input *input, struct usp_error *error)
     while (copy && (bytes = usp_input_peek(input, USP_INPUT_MOST_PEEKED)).size &&
            fwrite(bytes.data, bytes.size, 1, copy))
         usp_input_skip(input, bytes.size);
-    bool mapped = copy && !ferror(copy) && fflush(copy) == 0 &&
+    bool mapped = copy && !input->error_number && !ferror(copy) && fflush(copy) == 0 &&
                   map_file(input, fileno(copy), usp_input_offset(input));
-    if (!mapped)
+    if (input->error_number)
+        usp_fail(error, "%s", strerror(input->error_number));
+    else if (!mapped)
         usp_fail(error, "cannot be copied to a temporary file: %s", strerror(errno));
     if (copy)
         fclose(copy);

@@ -42,8 +42,8 @@ static void add_thread_part(struct reader *reader, int number)
     USP_AUTO_FREE char *path = usp_format("%s/data.%d", reader->options->directory, number);
     struct usp_input input;
     struct usp_error error;
-    int fd = usp_open_regular(path, &error); /* a FIFO would never answer */
-    if (fd >= 0 && close(fd) == 0 && usp_input_open(&input, path, &error))
+    int fd = usp_open_regular(NULL, path, &error); /* a FIFO would never answer */
+    if (fd >= 0 && usp_input_take(&input, fd, &error))
         add_part(reader, &input);
     else if (!reader->lost_part.message[0])
         usp_fail(&reader->lost_part, "its part data.%d cannot be read: %s", number, error.message);

@@ -3,6 +3,12 @@
 #include "source/perf_live.h"
 #include "source/perf_stack.h"
 
+enum {
+    /* A fork's record is a few bytes, and copies any number of mappings. */
+    MOST_MAPPINGS_IN_ALL = 1 << 23,
+    RECOUNT_STEP = MOST_MAPPINGS_IN_ALL / 8,
+};
+
 struct usp_perf_tracker *usp_perf_tracker_create(const char *sysroot,
                                                  const struct usp_collector_options *options)
 {
@@ -80,6 +86,27 @@ static bool follow_sample(struct usp_perf_tracker *tracker, const struct usp_per
     return true;
 }
 
+static void note_limit(struct usp_perf_tracker *tracker, const char *subject, int most)
+{
+    USP_AUTO_FREE char *note =
+        usp_format("%s more than %d mappings of code; the rest are left out", subject, most);
+    usp_profile_note(usp_collector_profile(tracker->collector), note);
+}
+
+static bool may_inherit_mappings(struct usp_perf_tracker *tracker, struct usp_task_id parent)
+{
+    const struct usp_thread *thread = usp_tasks_thread(&tracker->tasks, parent.pid, parent.tid);
+    tracker->inherited_since_count += arrlenu(thread->process->space.mappings);
+    if (tracker->inherited_since_count >= RECOUNT_STEP + hmlenu(tracker->tasks.threads)) {
+        tracker->mapping_count = usp_tasks_mapping_count(&tracker->tasks);
+        tracker->inherited_since_count = 0;
+    }
+    if (tracker->mapping_count <= MOST_MAPPINGS_IN_ALL)
+        return true;
+    note_limit(tracker, "the processes together have", MOST_MAPPINGS_IN_ALL);
+    return false;
+}
+
 static void add_mapping(struct usp_perf_tracker *tracker, const struct usp_perf_mapping *mapping)
 {
     struct usp_process *process =
@@ -88,12 +115,18 @@ static void add_mapping(struct usp_perf_tracker *tracker, const struct usp_perf_
     if (!mapping->executable) {
         /* A JIT makes its code writable for a moment, while frames still return into it. */
         const struct usp_mapping *old = usp_space_find(space, mapping->addresses.start);
-        if (!old || !old->module->anonymous)
+        bool is_split = old && old->addresses.start < mapping->addresses.start &&
+                        old->addresses.end > mapping->addresses.end;
+        if (is_split && !tracker->live && arrlenu(space->mappings) >= USP_MOST_MAPPINGS)
+            note_limit(tracker, "a process has", USP_MOST_MAPPINGS);
+        else if (!old || !old->module->anonymous)
             usp_space_unmap(space, mapping->addresses);
         return;
     }
     if (tracker->live)
         return usp_perf_live_map(tracker, process, mapping);
+    if (arrlenu(space->mappings) >= USP_MOST_MAPPINGS)
+        return note_limit(tracker, "a process has", USP_MOST_MAPPINGS);
     struct usp_module_identity identity = usp_identity_at(mapping->identity, mapping->addresses);
     struct usp_module *module = usp_module_cache_get(tracker->modules, &identity);
     usp_space_map(space, (struct usp_mapping){mapping->addresses, mapping->offset, module});
@@ -146,7 +179,9 @@ static bool follow_fork_or_exit(struct usp_perf_tracker *tracker, struct usp_cur
     else if (tracker->live)
         usp_perf_live_fork(tracker, parent, task, time_ns);
     else
-        usp_tasks_fork(&tracker->tasks, parent, task, inherits_mappings);
+        usp_tasks_fork(&tracker->tasks, parent, task,
+                       inherits_mappings && task.pid != parent.pid &&
+                           may_inherit_mappings(tracker, parent));
     return true;
 }
 

@@ -17,6 +17,8 @@ struct usp_perf_tracker {
     struct usp_module_cache *modules;
     uint64_t tidied_at_ns;
     struct usp_tasks tasks;
+    size_t mapping_count; /* of all the tasks of a file, when they were last counted */
+    size_t inherited_since_count;
     struct usp_walker *walker;
     struct usp_collector *collector;
     struct usp_stack stack;

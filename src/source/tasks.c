@@ -61,6 +61,17 @@ struct usp_thread *usp_tasks_thread(struct usp_tasks *tasks, int32_t pid, int32_
     return add_thread(tasks, (struct usp_task_id){pid, tid});
 }
 
+/* Through the threads, which also keep a process whose id has gone to another. */
+size_t usp_tasks_mapping_count(const struct usp_tasks *tasks)
+{
+    double count = 0;
+    for (size_t i = 0; i < hmlenu(tasks->threads); i++) {
+        const struct usp_process *process = tasks->threads[i].value.process;
+        count += (double)arrlenu(process->space.mappings) / (double)process->thread_count;
+    }
+    return (size_t)count;
+}
+
 bool usp_tasks_has_thread(struct usp_tasks *tasks, int32_t tid)
 {
     return hmgeti(tasks->threads, tid) >= 0;

@@ -60,6 +60,8 @@ void usp_tasks_deinit(struct usp_tasks *tasks);
 
 /* Makes the thread and its process if they are new. The result holds until the next call. */
 struct usp_thread *usp_tasks_thread(struct usp_tasks *tasks, int32_t pid, int32_t tid);
+/* Of all processes together. It takes a look at each thread. */
+size_t usp_tasks_mapping_count(const struct usp_tasks *tasks);
 bool usp_tasks_has_thread(struct usp_tasks *tasks, int32_t tid);
 
 struct usp_task_id {

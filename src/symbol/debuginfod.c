@@ -46,5 +46,5 @@ struct usp_object *usp_debuginfod_open(const struct usp_build_id *id)
     if (fd < 0)
         return NULL;
     close(fd);
-    return usp_debug_file_open_if_id(id, path);
+    return usp_debug_file_open_if_id(id, NULL, path);
 }

@@ -8,6 +8,7 @@
 #include "symbol/debuginfod.h"
 
 #include <dwarf.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -23,6 +24,7 @@ enum {
     MOST_SECTIONS = USP_COUNT(needed_sections) + 3,
     NAMES_INDEX = 1,
     HUGE_PAGE_SIZE = 2 << 20,
+    LONGEST_STAND_IN = 32, /* see link_split_unit() */
 };
 
 /* The start of an ELF file in memory. The contents of the sections follow. */
@@ -92,7 +94,7 @@ static Elf *expand(struct usp_dwarf_file *file, const struct usp_object *object)
         if (sections[i])
             total += usp_section_expanded_size(object, sections[i]) + 1;
     }
-    if (!map_image(file, total))
+    if (!map_image(file, total + LONGEST_STAND_IN))
         return NULL;
     start_image(file->image);
     size_t offset = sizeof(struct image_headers);
@@ -120,10 +122,11 @@ static bool is_usable_in_place(const struct usp_object *object)
     return usp_object_section(object, ".debug_info");
 }
 
-static struct usp_dwarf_file *open_alone(const struct usp_object *object)
+static struct usp_dwarf_file *open_alone(const struct usp_object *object, bool must_copy)
 {
     struct usp_dwarf_file *file = USP_NEW(struct usp_dwarf_file);
-    Elf *elf = object && is_usable_in_place(object) ? object->elf : expand(file, object);
+    Elf *elf =
+        object && !must_copy && is_usable_in_place(object) ? object->elf : expand(file, object);
     file->dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
     if (file->dwarf)
         return file;
@@ -132,14 +135,15 @@ static struct usp_dwarf_file *open_alone(const struct usp_object *object)
 }
 
 /* A relative name counts from the debug file itself, not from a .build-id link to it. */
-static char *shared_path(const struct usp_object *object, const char *root, const char *name)
+static struct usp_object *open_beside(const struct usp_object *object, const char *name,
+                                      const struct usp_build_id *id)
 {
-    if (name[0] == '/')
-        return usp_format("%s%s", root, name);
-    USP_AUTO_FREE char *resolved = realpath(object->path, NULL);
-    const char *path = resolved ? resolved : object->path;
-    const char *last_slash = strrchr(path, '/');
-    return usp_format("%.*s%s", last_slash ? (int)(last_slash + 1 - path) : 0, path, name);
+    USP_AUTO_FREE char *resolved = usp_resolve_in(object->root, object->path_in_root);
+    const char *own = resolved ?: object->path_in_root;
+    const char *last_slash = strrchr(own, '/');
+    USP_AUTO_FREE char *path =
+        usp_format("%.*s%s", last_slash ? (int)(last_slash + 1 - own) : 0, own, name);
+    return usp_debug_file_open_if_id(id, object->root, path);
 }
 
 static struct usp_object *find_shared(const struct usp_object *object, const char *root)
@@ -148,28 +152,35 @@ static struct usp_object *find_shared(const struct usp_object *object, const cha
     if (!link)
         return NULL;
     struct usp_cursor cursor = usp_cursor_over(link->bytes);
-    USP_AUTO_FREE char *path = shared_path(object, root, usp_read_string(&cursor));
+    const char *name = usp_read_string(&cursor);
     struct usp_build_id id = usp_build_id_from(usp_read_bytes(&cursor, usp_cursor_left(&cursor)));
-    struct usp_object *shared = usp_debug_file_open_if_id(&id, path);
+    struct usp_object *shared =
+        *name == '/' ? usp_debug_file_open_if_id(&id, *object->root ? object->root : root, name)
+                     : open_beside(object, name, &id);
     if (!shared)
         shared = usp_debug_file_open_by_id(&id, root);
+    if (!shared && *object->root)
+        shared = usp_debug_file_open_by_id(&id, object->root);
     return shared ? shared : usp_debuginfod_open(&id);
 }
 
 struct usp_dwarf_file *usp_dwarf_file_open(const struct usp_object *object, const char *root)
 {
     struct usp_dwarf_file *file =
-        usp_object_section(object, ".debug_info") ? open_alone(object) : NULL;
+        usp_object_section(object, ".debug_info") ? open_alone(object, false) : NULL;
     if (!file)
         return NULL;
+    file->object = object;
+    file->root = *object->root ? object->root : root;
     /* If there is none, an empty one keeps libdw from opening whatever the link names. */
     file->shared_object = find_shared(object, root);
-    file->shared = open_alone(file->shared_object);
+    file->shared = open_alone(file->shared_object, false);
     if (!file->shared) {
         usp_dwarf_file_destroy(file);
         return NULL;
     }
     dwarf_setalt(file->dwarf, file->shared->dwarf);
+    dwarf_setalt(file->shared->dwarf, file->shared->dwarf); /* it may have a link too */
     return file;
 }
 
@@ -190,6 +201,7 @@ void usp_dwarf_file_destroy(struct usp_dwarf_file *file)
         return;
     struct usp_dwarf_file *shared = file->shared;
     struct usp_object *shared_object = file->shared_object;
+    close_alone(file->copy);
     close_alone(file);
     close_alone(shared);
     usp_object_destroy(shared_object);
@@ -201,27 +213,61 @@ const char *usp_dwarf_string(Dwarf_Die *die, unsigned attribute_name)
     return dwarf_formstring(dwarf_attr(die, attribute_name, &attribute));
 }
 
-/* libdw opens the file itself, and would wait for ever on a FIFO. */
-static bool has_regular_split_file(Dwarf_Die *unit)
+static const char *split_name(Dwarf_Die *unit)
 {
-    const char *folder = usp_dwarf_string(unit, DW_AT_comp_dir);
-    const char *name = usp_dwarf_string(unit, DW_AT_dwo_name);
-    if (!name)
-        name = usp_dwarf_string(unit, DW_AT_GNU_dwo_name);
-    if (!name)
-        return false;
-    USP_AUTO_FREE char *path =
-        name[0] == '/' || !folder ? usp_strdup(name) : usp_format("%s/%s", folder, name);
-    int fd = usp_open_regular(path, NULL);
-    if (fd >= 0)
-        close(fd);
-    return fd >= 0;
+    return usp_dwarf_string(unit, dwarf_hasattr(unit, DW_AT_dwo_name) ? DW_AT_dwo_name
+                                                                      : DW_AT_GNU_dwo_name);
 }
 
-Dwarf_Die usp_dwarf_full_unit(Dwarf_Die *unit)
+static int open_split_file(const struct usp_dwarf_file *file, Dwarf_Die *unit)
+{
+    const char *name = split_name(unit);
+    if (!name)
+        return -1;
+    USP_AUTO_FREE char *path =
+        usp_path_under(*name == '/' ? NULL : usp_dwarf_string(unit, DW_AT_comp_dir), name);
+    return *path == '/' ? usp_open_regular(file->root, path, NULL) : -1;
+}
+
+/*
+ * libdw takes no descriptor for a .dwo: it opens whatever the unit names, even a FIFO, or a file
+ * outside the root. So for that moment the name in our image is that of the descriptor.
+ */
+static Dwarf_Die link_split_unit(struct usp_dwarf_file *file, Dwarf_Die *unit, int fd)
 {
     Dwarf_Die split = {0};
-    if (has_regular_split_file(unit))
+    USP_AUTO_FREE char *stand_in = usp_path_of_descriptor(fd);
+    size_t offset = (uintptr_t)split_name(unit) - (uintptr_t)file->image;
+    if (offset > file->image_size - LONGEST_STAND_IN)
+        return split;
+    char *name = (char *)file->image + offset;
+    char original[LONGEST_STAND_IN];
+    memcpy(original, name, sizeof original);
+    snprintf(name, sizeof original, "%s", stand_in);
+    if (split_name(unit) == name)
         dwarf_cu_info(unit->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
-    return split.addr ? split : *unit;
+    memcpy(name, original, sizeof original);
+    return split;
+}
+
+/* One with the same contents, in an image that may be written to; or NULL. */
+static struct usp_dwarf_file *writable(struct usp_dwarf_file *file)
+{
+    if (!file->image && !file->copy && (file->copy = open_alone(file->object, true)))
+        dwarf_setalt(file->copy->dwarf, file->shared->dwarf);
+    return file->image ? file : file->copy;
+}
+
+Dwarf_Die usp_dwarf_full_unit(struct usp_dwarf_file *file, Dwarf_Die *unit)
+{
+    USP_AUTO_CLOSE int fd = open_split_file(file, unit);
+    struct usp_dwarf_file *holder = fd < 0 ? NULL : writable(file);
+    Dwarf_Die skeleton;
+    if (!holder || !dwarf_offdie(holder->dwarf, dwarf_dieoffset(unit), &skeleton))
+        return *unit;
+    Dwarf_Die split = link_split_unit(holder, &skeleton, fd);
+    if (!split.addr)
+        return *unit;
+    dwarf_setalt(dwarf_cu_getdwarf(split.cu), file->shared->dwarf);
+    return split;
 }

@@ -16,14 +16,19 @@ struct usp_dwarf_file {
     /* What dwz moved out of several files to be shared. */
     struct usp_dwarf_file *shared;
     struct usp_object *shared_object;
+
+    /* For split units. */
+    const struct usp_object *object;
+    const char *root;
+    struct usp_dwarf_file *copy; /* made when first needed, if this one has no image */
 };
 
-/* NULL if there is no usable DWARF. `object` outlives the file, and was found under `root`. */
+/* NULL if there is no usable DWARF. `object` and `root`, its target's, outlive the file. */
 struct usp_dwarf_file *usp_dwarf_file_open(const struct usp_object *object, const char *root);
 void usp_dwarf_file_destroy(struct usp_dwarf_file *file);
 
 /* The entry that holds a unit's functions: that in its .dwo file if it is split, else its own. */
-Dwarf_Die usp_dwarf_full_unit(Dwarf_Die *unit);
+Dwarf_Die usp_dwarf_full_unit(struct usp_dwarf_file *file, Dwarf_Die *unit);
 
 /* The value of one of the entry's own attributes, or NULL. */
 const char *usp_dwarf_string(Dwarf_Die *die, unsigned attribute_name);

@@ -167,7 +167,7 @@ static struct unit *read_unit(const struct usp_dwarf_index *index, Dwarf_Die *un
 {
     struct unit *unit = USP_NEW(struct unit);
     usp_dwarf_lines_init(&unit->lines, unit_die);
-    Dwarf_Die root = usp_dwarf_full_unit(unit_die);
+    Dwarf_Die root = usp_dwarf_full_unit(index->file, unit_die);
     struct walk walk;
     for (Dwarf_Die *die = walk_start(&walk, &root); die;) {
         int tag = dwarf_tag(die);

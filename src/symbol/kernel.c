@@ -12,6 +12,8 @@
 #include "symbol/demangle.h"
 
 #include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -75,10 +77,24 @@ const char *usp_kernel_symbols_problem(const struct usp_kernel_symbols *symbols)
     return symbols->problem.message[0] ? symbols->problem.message : NULL;
 }
 
+/* No other file of /proc may be read. Each has the same inode number in every mount. */
+static int open_listing(const char *path, struct usp_error *error)
+{
+    static const char own_path[] = "/proc/kallsyms";
+    struct stat given;
+    struct stat own;
+    bool is_own = stat(path, &given) == 0 && stat(own_path, &own) == 0 && !given.st_size &&
+                  given.st_ino == own.st_ino;
+    int fd = is_own ? open(own_path, O_RDONLY | O_CLOEXEC) : usp_open_regular(NULL, path, error);
+    if (fd < 0 && is_own)
+        usp_fail(error, "%s: %s", own_path, strerror(errno));
+    return fd;
+}
+
 static void open_file(struct usp_kernel_symbols *symbols)
 {
     symbols->opened = true;
-    int fd = usp_open_regular(symbols->path, &symbols->problem);
+    int fd = open_listing(symbols->path, &symbols->problem);
     if (fd < 0)
         return;
     symbols->file = fdopen(fd, "r");

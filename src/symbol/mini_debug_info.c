@@ -1,6 +1,7 @@
 #include "symbol/mini_debug_info.h"
 
 #include "base/alloc.h"
+#include "object/compressed.h"
 
 #include <lzma.h>
 
@@ -10,7 +11,7 @@ enum {
     DECODER_MEMORY_LIMIT = 128 << 20, /* xz -9 needs 65 MiB */
 };
 
-struct usp_object *usp_mini_debug_info_open(const struct usp_object *object)
+struct usp_object *usp_mini_debug_info_open(const struct usp_object *object, bool *is_too_large)
 {
     const struct usp_section *section = usp_object_section(object, ".gnu_debugdata");
     if (!section)
@@ -21,7 +22,9 @@ struct usp_object *usp_mini_debug_info_open(const struct usp_object *object)
     stream.avail_in = section->bytes.size;
 
     uint8_t *image = NULL;
-    for (size_t size = FIRST_SIZE; status == LZMA_OK && size <= SIZE_LIMIT; size *= 2) {
+    size_t limit = USP_MIN(usp_section_size_limit(object), SIZE_LIMIT);
+    for (size_t size = 0; status == LZMA_OK && size < limit;) {
+        size = USP_MIN(USP_MAX(2 * size, FIRST_SIZE), limit);
         image = usp_realloc(image, size);
         stream.next_out = image + stream.total_out;
         stream.avail_out = size - stream.total_out;
@@ -29,6 +32,7 @@ struct usp_object *usp_mini_debug_info_open(const struct usp_object *object)
     }
     if (status == LZMA_STREAM_END)
         return usp_object_from_memory(object->path, image, stream.total_out, NULL);
+    *is_too_large = stream.total_out == limit || status == LZMA_MEMLIMIT_ERROR;
     free(image);
     return NULL;
 }

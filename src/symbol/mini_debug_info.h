@@ -4,4 +4,4 @@
 #include "object/object.h"
 
 /* The embedded file, or NULL if there is none, or it is damaged or too large. */
-struct usp_object *usp_mini_debug_info_open(const struct usp_object *object);
+struct usp_object *usp_mini_debug_info_open(const struct usp_object *object, bool *is_too_large);

@@ -9,7 +9,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-/* docs/names.md states the limits. */
+/* docs/limits.md states the limits. */
 enum {
     MOST_MIB = 256,
     MOST_BYTES = MOST_MIB << 20,

@@ -1,6 +1,7 @@
 #include "symbol/perf_map_file.h"
 
 #include "base/alloc.h"
+#include "base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -42,12 +43,6 @@ void usp_perf_map_process_look(struct usp_perf_map_process *process)
     }
 }
 
-static void close_at(const int *fd)
-{
-    if (*fd >= 0)
-        close(*fd);
-}
-
 static const char *refusal(const struct usp_perf_map_process *process, const struct stat *status)
 {
     if (S_ISLNK(status->st_mode))
@@ -66,15 +61,15 @@ static bool open_under(const struct usp_perf_map_process *process, const char *r
     USP_AUTO_FREE char *folder_path = usp_format("%s/tmp", root);
     USP_AUTO_FREE char *name = usp_format("perf-%d.map", pid);
     /* Only this machine's own /tmp may be a link: another root's would lead out of it. */
-    USP_CLEANUP(close_at)
-    int folder = open(folder_path, O_PATH | O_DIRECTORY | O_CLOEXEC | (*root ? O_NOFOLLOW : 0));
-    USP_CLEANUP(close_at)
-    int handle = folder < 0 ? -1 : openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    USP_AUTO_CLOSE int folder =
+        open(folder_path, O_PATH | O_DIRECTORY | O_CLOEXEC | (*root ? O_NOFOLLOW : 0));
+    USP_AUTO_CLOSE int handle =
+        folder < 0 ? -1 : openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (handle < 0 || fstat(handle, &file->status) != 0)
         return false;
     const char *cause = refusal(process, &file->status);
     if (!cause) {
-        USP_AUTO_FREE char *held = usp_format("/proc/self/fd/%d", handle);
+        USP_AUTO_FREE char *held = usp_path_of_descriptor(handle);
         file->fd = open(held, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
         cause = file->fd < 0 ? strerror(errno) : NULL;
     }
@@ -87,11 +82,10 @@ static bool open_under(const struct usp_perf_map_process *process, const char *r
 /* A process that shares our /tmp and our ids needs no second look. */
 static bool is_contained(const struct usp_perf_map_process *process, const char *its_root)
 {
-    USP_AUTO_FREE char *path = usp_format("%s/tmp", its_root);
     struct stat ours;
     struct stat its;
-    return process->own_pid != process->pid || stat("/tmp", &ours) != 0 || stat(path, &its) != 0 ||
-           ours.st_dev != its.st_dev || ours.st_ino != its.st_ino;
+    return process->own_pid != process->pid || stat("/tmp", &ours) != 0 ||
+           !usp_stat_in(its_root, "/tmp", &its) || !usp_is_same_file(&ours, &its);
 }
 
 bool usp_perf_map_file_open(const struct usp_perf_map_process *process,

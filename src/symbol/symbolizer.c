@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "object/compressed.h"
 #include "object/debug_file.h"
 #include "symbol/debuginfod.h"
 #include "symbol/dwarf_index.h"
@@ -33,6 +34,7 @@ struct usp_symbolizer {
     struct usp_dwarf_index *dwarf;
     const struct usp_object *dwarf_source;
     uint64_t dwarf_stale_at_ns;
+    char *problem;
 };
 
 struct usp_symbolizer *usp_symbolizer_create(const struct usp_object *object,
@@ -56,6 +58,7 @@ void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer)
     usp_symbol_table_destroy(symbolizer->table);
     usp_object_destroy(symbolizer->mini_debug_info);
     usp_object_destroy(symbolizer->debug_file);
+    free(symbolizer->problem);
     free(symbolizer->path);
     free(symbolizer->root);
     free(symbolizer);
@@ -94,23 +97,42 @@ void usp_symbolizer_shed(struct usp_symbolizer *symbolizer)
     symbolizer->dwarf = NULL;
 }
 
+const char *usp_symbolizer_problem(const struct usp_symbolizer *symbolizer)
+{
+    return symbolizer->problem;
+}
+
+static void note_too_large(struct usp_symbolizer *symbolizer, const char *section)
+{
+    if (!symbolizer->problem)
+        symbolizer->problem = usp_format("%s: its %s expands past the limit, and is not read",
+                                         symbolizer->path, section);
+}
+
 static void load(struct usp_symbolizer *symbolizer)
 {
     const struct usp_object *object = symbolizer->object;
     const struct usp_object *files[3] = {object};
     size_t count = 1;
+    bool is_too_large = false;
     symbolizer->debug_file = find_debug_file(symbolizer);
     if (symbolizer->debug_file)
         files[count++] = symbolizer->debug_file;
     if (!has_section(symbolizer->debug_file, ".symtab"))
-        symbolizer->mini_debug_info = usp_mini_debug_info_open(object);
+        symbolizer->mini_debug_info = usp_mini_debug_info_open(object, &is_too_large);
+    if (is_too_large)
+        note_too_large(symbolizer, ".gnu_debugdata");
     if (symbolizer->mini_debug_info)
         files[count++] = symbolizer->mini_debug_info;
 
     symbolizer->table = usp_symbol_table_create(files, count);
     symbolizer->plt = usp_plt_create(object, symbolizer->table);
-    for (size_t i = 0; symbolizer->lines && !symbolizer->dwarf && i < count; i++)
+    for (size_t i = 0; symbolizer->lines && !symbolizer->dwarf && i < count; i++) {
         open_dwarf(symbolizer, files[i]);
+        USP_EACH (section, files[i]->sections)
+            if (usp_section_is_too_large(files[i], section))
+                note_too_large(symbolizer, section->name);
+    }
     usp_object_release_pages(symbolizer->debug_file); /* most of it has been expanded elsewhere */
 }
 

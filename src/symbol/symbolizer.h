@@ -26,6 +26,9 @@ void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer);
 /* For one that lives long: now and then this drops the DWARF units that have piled up. */
 void usp_symbolizer_shed(struct usp_symbolizer *symbolizer);
 
+/* Which limit has kept it from some names so far, or NULL. */
+const char *usp_symbolizer_problem(const struct usp_symbolizer *symbolizer);
+
 /*
  * Names the instruction at `address`, one of the file's own. Fills `symbols` from the innermost
  * inlined call outwards, so the last is the function that has the frame, and returns their number:

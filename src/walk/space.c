@@ -25,17 +25,65 @@ const struct usp_space *usp_space_of_unknown_code(void)
     return &space;
 }
 
+/*
+ * Linux hands out addresses downwards, and /proc lists them upwards. So the array has room at both
+ * ends, and a change moves whichever side of it is shorter, together with the header if need be.
+ */
 void usp_space_deinit(struct usp_space *space)
 {
-    arrfree(space->mappings);
-    space->stamp = 0;
+    if (space->mappings)
+        free(stbds_header(space->mappings - space->room_below));
+    *space = (struct usp_space){0};
+}
+
+/* Gives `to` the mappings of `from`, and `room` on either side of them. */
+static void lay_out(const struct usp_space *from, size_t room, struct usp_space *to)
+{
+    size_t count = arrlenu(from->mappings);
+    stbds_array_header *block =
+        usp_realloc(NULL, sizeof *block + (count + 2 * room) * sizeof *to->mappings);
+    to->mappings = (struct usp_mapping *)(block + 1) + room;
+    to->room_below = room;
+    *stbds_header(to->mappings) = (stbds_array_header){.length = count, .capacity = count + room};
+    if (count)
+        memcpy(to->mappings, from->mappings, count * sizeof *to->mappings);
 }
 
 void usp_space_copy(const struct usp_space *space, struct usp_space *copy)
 {
-    USP_EACH (mapping, space->mappings)
-        arrput(copy->mappings, *mapping);
+    if (arrlenu(space->mappings))
+        lay_out(space, 0, copy);
     copy->stamp = new_stamp();
+}
+
+static void make_room(struct usp_space *space, size_t wanted)
+{
+    size_t count = arrlenu(space->mappings);
+    if (space->mappings && space->room_below >= wanted && arrcap(space->mappings) >= count + wanted)
+        return;
+    struct usp_space old = *space;
+    lay_out(&old, count / 2 + 2 * wanted, space);
+    usp_space_deinit(&old);
+}
+
+/* Puts `count` new mappings in the place of those from `first` up to `end`. */
+static void splice(struct usp_space *space, size_t first, size_t end, const struct usp_mapping *new,
+                   size_t count)
+{
+    ptrdiff_t growth = (ptrdiff_t)count - (ptrdiff_t)(end - first);
+    make_room(space, (size_t)USP_MAX(growth, 0));
+    struct usp_mapping *old = space->mappings;
+    stbds_array_header header = *stbds_header(old);
+    if (growth && first < header.length - end) {
+        space->mappings = memmove(old - growth, old, first * sizeof *old);
+        space->room_below -= (size_t)growth;
+        header.capacity += (size_t)growth;
+    } else if (growth) {
+        memmove(old + end + growth, old + end, (header.length - end) * sizeof *old);
+    }
+    header.length += (size_t)growth;
+    *stbds_header(space->mappings) = header;
+    memcpy(space->mappings + first, new, count * sizeof *new);
 }
 
 static size_t count_starting_by(const struct usp_space *space, uint64_t address)
@@ -44,15 +92,9 @@ static size_t count_starting_by(const struct usp_space *space, uint64_t address)
                            address);
 }
 
-static void insert(struct usp_space *space, struct usp_mapping mapping)
-{
-    if (mapping.addresses.start >= mapping.addresses.end)
-        return;
-    size_t at = count_starting_by(space, mapping.addresses.start);
-    arrins(space->mappings, at, mapping);
-}
-
-void usp_space_unmap(struct usp_space *space, struct usp_range addresses)
+/* Clears `addresses`, and puts `mapping` there unless it is NULL. */
+static void replace(struct usp_space *space, struct usp_range addresses,
+                    const struct usp_mapping *mapping)
 {
     if (addresses.start >= addresses.end)
         return;
@@ -60,25 +102,35 @@ void usp_space_unmap(struct usp_space *space, struct usp_range addresses)
     size_t first = end;
     while (first > 0 && space->mappings[first - 1].addresses.end > addresses.start)
         first--;
-    if (first == end)
-        return;
-    struct usp_mapping below = space->mappings[first];
-    struct usp_mapping above = space->mappings[end - 1];
-    below.addresses.end = addresses.start;
-    above.offset += addresses.end - above.addresses.start;
-    above.addresses.start = addresses.end;
-    arrdeln(space->mappings, first, end - first);
-    insert(space, below);
-    insert(space, above);
-    space->stamp = new_stamp();
+    struct usp_mapping parts[3];
+    size_t count = 0;
+    if (first < end && space->mappings[first].addresses.start < addresses.start) {
+        parts[count] = space->mappings[first];
+        parts[count++].addresses.end = addresses.start;
+    }
+    if (mapping)
+        parts[count++] = *mapping;
+    if (first < end && space->mappings[end - 1].addresses.end > addresses.end) {
+        parts[count] = space->mappings[end - 1];
+        parts[count].offset += addresses.end - parts[count].addresses.start;
+        parts[count++].addresses.start = addresses.end;
+    }
+    if (first < end || count)
+        splice(space, first, end, parts, count);
+    if (first < end)
+        space->stamp = new_stamp();
+}
+
+void usp_space_unmap(struct usp_space *space, struct usp_range addresses)
+{
+    replace(space, addresses, NULL);
 }
 
 void usp_space_map(struct usp_space *space, struct usp_mapping mapping)
 {
     if (!space->stamp)
         space->stamp = new_stamp();
-    usp_space_unmap(space, mapping.addresses);
-    insert(space, mapping);
+    replace(space, mapping.addresses, &mapping);
 }
 
 const struct usp_mapping *usp_space_find(const struct usp_space *space, uint64_t address)

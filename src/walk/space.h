@@ -3,6 +3,11 @@
 
 #include "walk/module.h"
 
+enum {
+    /* What an input may give one process. By default Linux allows fewer of all kinds together. */
+    USP_MOST_MAPPINGS = 1 << 16
+};
+
 struct usp_mapping {
     struct usp_range addresses;
     uint64_t offset; /* in the file, of the first address */
@@ -10,7 +15,8 @@ struct usp_mapping {
 };
 
 struct usp_space {
-    struct usp_mapping *mappings; /* stb_ds array, sorted */
+    struct usp_mapping *mappings; /* sorted; reads as an stb_ds array, and is NULL until used */
+    size_t room_below;            /* in mappings, before that array's header */
     /* Caches key on this. It is unique to the space, and changes when a mapping goes. */
     uint64_t stamp;
 };

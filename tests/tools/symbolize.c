@@ -48,9 +48,10 @@ static int name_kernel(const char *path, uint64_t text_address)
 static int name_object(const struct usp_symbolizer_options *options)
 {
     struct usp_error error;
-    USP_AUTO_FREE char *path = usp_format("%s%s", options->root, options->path);
     struct usp_object *object =
-        strcmp(path, "[vdso]") ? usp_object_open(path, &error) : usp_object_open_vdso(&error);
+        strcmp(options->path, "[vdso]")
+            ? usp_object_open_copying(options->root, options->path, 0, NULL, &error)
+            : usp_object_open_vdso(&error);
     if (!object) {
         fprintf(stderr, "%s\n", error.message);
         return 2;

@@ -1,0 +1,125 @@
+#include "file_sink.h"
+
+#include "cli.h"
+
+#include "profile/chunk.h"
+#include "profile/recording.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int write_error(FILE *out)
+{
+    return ferror(out) ? errno ?: EIO : 0;
+}
+
+static void drop_spare(struct file_sink *file)
+{
+    if (file->recording) {
+        fclose(file->recording);
+        unlink(file->spare_path);
+    }
+    file->recording = NULL;
+}
+
+/* The report matters more than its spare, and may need the room. */
+static int check_spare(struct file_sink *file)
+{
+    if (file->recording && !ferror(file->recording))
+        return 0;
+    say("cannot write %s: %s; a kill would now lose the samples", file->spare_path,
+        strerror(errno));
+    drop_spare(file);
+    return 0;
+}
+
+/* An older file of that name gives way only to a recording that has something in it. */
+static int check_recording(struct file_sink *file)
+{
+    return file->report ? check_spare(file) : output_publish(file->output);
+}
+
+static int save(struct sink *sink, const struct usp_profile *chunk)
+{
+    struct file_sink *file = (struct file_sink *)sink;
+    if (!file->recording || ferror(file->recording))
+        return 0;
+    usp_recording_append(chunk, file->recording);
+    file->unnamed_count++;
+    return check_recording(file);
+}
+
+static int store(struct sink *sink, struct usp_profile *chunk)
+{
+    struct file_sink *file = (struct file_sink *)sink;
+    if (file->report)
+        usp_chunk_merge(chunk, file->whole);
+    if (!file->recording || ferror(file->recording))
+        return 0;
+    if (file->unnamed_count) {
+        usp_recording_append_names(chunk, file->recording);
+        file->unnamed_count--;
+    } else {
+        usp_recording_append(chunk, file->recording);
+    }
+    return check_recording(file);
+}
+
+static int finish(struct sink *sink)
+{
+    struct file_sink *file = (struct file_sink *)sink;
+    FILE *out = file->output->stream;
+    if (file->recording && !ferror(file->recording))
+        usp_recording_end(file->recording);
+    if (file->report)
+        file->report->write(file->whole, out);
+    fflush(out);
+    return write_error(out);
+}
+
+/* As private as the report, since it tells the same. */
+static void open_spare(struct file_sink *file)
+{
+    struct stat report = {0};
+    fstat(fileno(file->output->stream), &report);
+    file->spare_path = usp_format("%s.%08x.usp", file->output->path, arc4random());
+    int fd = open(file->spare_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC,
+                  report.st_mode & DEFFILEMODE);
+    if (fd >= 0) {
+        file->recording = usp_allocated(fdopen(fd, "w"));
+        usp_recording_begin(file->recording);
+    }
+    check_spare(file);
+}
+
+int file_sink_open(struct file_sink *file, struct output *output, const struct usp_export *format)
+{
+    *file = (struct file_sink){
+        .sink = {.save = save, .store = store, .finish = finish, .chunk_ns = USUAL_CHUNK_NS},
+        .output = output,
+        .report = format == usp_export_named("usp") ? NULL : format,
+    };
+    if (file->report) {
+        file->whole = usp_profile_create(file->report->samples != USP_COUNTS_SAMPLES);
+        if (output->path)
+            open_spare(file);
+        return 0;
+    }
+    file->recording = output->stream;
+    usp_recording_begin(file->recording);
+    return output->replaces ? write_error(file->recording) : output_publish(output);
+}
+
+void file_sink_close(struct file_sink *file, bool is_written)
+{
+    if (file->report && file->recording && !is_written) {
+        fclose(file->recording);
+        say("the samples are in %s, for 'unspool report'", file->spare_path);
+    } else if (file->report) {
+        drop_spare(file);
+    }
+    free(file->spare_path);
+    usp_profile_destroy(file->whole);
+}
