@@ -8,6 +8,7 @@ import accuracy
 import agent
 import ebpf
 import fleet
+import growth
 import in_process
 import java
 import library
@@ -28,6 +29,7 @@ PARTS = {
     "java": java.hotspot,
     "scripts": script_runtimes.overhead,
     "table": tables.whole_table,
+    "growth": growth.tenfold,
     "core": stacks.core_speed,
     "pause": stacks.pauses,
     "library": library.sample_api,

@@ -27,6 +27,7 @@ from support import (
     need_ebpf,
     need_perf_events,
     need_root,
+    once,
     report,
     run,
     scratch,
@@ -368,6 +369,7 @@ class Paths(unittest.TestCase):
                     end = "root" if path in inside else "module-missing"
                     self.assertEqual(self.ends(path, "--sysroot", root, prefix=prefix), [end] * 2)
 
+    @once
     def test_files_are_found_without_proc(self):
         need_root("to make a mount namespace")
         script = 'mount -t tmpfs none /proc && exec "$@"'
