@@ -95,12 +95,12 @@ struct usp_trampoline usp_signal_trampoline(const struct usp_arch *arch, struct 
     arch->decode(code, address, &next);
     size_t pop_size = pops_signal_number(arch, &next) ? next.length : 0;
     if (pop_size)
-        arch->decode(usp_slice(code, pop_size, code.size - pop_size), address + pop_size, &next);
+        arch->decode(usp_bytes_from(code, pop_size), address + pop_size, &next);
     const struct usp_signal_frame *frame = frame_named_by(arch, &next);
     if (!frame)
         return (struct usp_trampoline){0};
     size_t size = pop_size + next.length;
-    arch->decode(usp_slice(code, size, code.size - size), address + size, &next);
+    arch->decode(usp_bytes_from(code, size), address + size, &next);
     if (next.flow != USP_FLOW_SYSTEM_CALL)
         return (struct usp_trampoline){0};
     return pop_size ? (struct usp_trampoline){pop_size, frame->context_offset + arch->word_size}

@@ -286,5 +286,5 @@ void usp_i386_decode(struct usp_bytes code, uint64_t address, struct usp_instruc
 {
     decode(&protected_mode, code, address, out);
     if (out->flow == USP_FLOW_CALL && out->target)
-        note_thunk(usp_slice(code, out->length, code.size - out->length), out);
+        note_thunk(usp_bytes_from(code, out->length), out);
 }

@@ -81,6 +81,12 @@ USP_INLINE struct usp_bytes usp_slice(struct usp_bytes bytes, uint64_t offset, u
     return usp_read_bytes(&cursor, size);
 }
 
+/* All from `offset` on, or none if that is past the end. */
+USP_INLINE struct usp_bytes usp_bytes_from(struct usp_bytes bytes, uint64_t offset)
+{
+    return usp_slice(bytes, offset, bytes.size - offset);
+}
+
 /* Copies a fixed-layout structure out; it is zeroed on failure. */
 USP_INLINE void usp_read_into(struct usp_cursor *cursor, size_t size, void *out)
 {

@@ -30,7 +30,7 @@ static size_t find_exits(const struct usp_arch *arch, int32_t tid, uint64_t star
     size_t target_count = 0;
     size_t size = 0;
     for (unsigned i = 0; !instruction.stores_exclusive; i++) {
-        arch->decode(usp_slice(code, size, code.size - size), start + size, &instruction);
+        arch->decode(usp_bytes_from(code, size), start + size, &instruction);
         if (i == LONGEST_SEQUENCE - 1 || instruction.flow > USP_FLOW_BRANCH ||
             instruction.flow == USP_FLOW_CALL || instruction.flow == USP_FLOW_JUMP)
             return 0;

@@ -72,7 +72,7 @@ struct usp_pool_window {
 
 /* What the walker has to read the code for, and the kernel cannot. The first four are of a return
  * to the byte after the marked one. */
-enum usp_mark {
+enum usp_pool_mark {
     USP_MARK_AFTER_CALL = 1 << 0,
     USP_MARK_SIGNAL_TRAMPOLINE = 1 << 1,
     USP_MARK_CONTEXT_START = 1 << 2,
