@@ -6,7 +6,7 @@ import unittest
 
 import parked
 from guests import folder_with, run_in_guest
-from support import ROOT, build, full_only, json_lines, once, report
+from support import ROOT, build, full_only, json_lines, once, report, run
 from test_corpus import faults, findings_of, functions
 from test_i386 import MODES, MixedTest
 
