@@ -11,6 +11,7 @@ from pathlib import Path
 import jdks
 import macho
 import parked
+from consumers import otlp_service
 from receiver import Receiver
 from support import ROOT, need, need_ebpf, need_perf_events, once, run, scratch, unspool
 from test_core import kernel_core, qemu_core
@@ -194,16 +195,14 @@ class Reader(contextlib.ExitStack):
 
     def make_cgroup(self):
         need_ebpf()
+        if " cgroup2 " not in Path("/proc/mounts").read_text():
+            raise unittest.SkipTest("cgroup v2 is not mounted")
         folder, within = self.enter_context(cgroup())
         self.start_app(*within)
         return folder
 
     def localised(self, line, receiver):
         """The line with what is ours in place of its pids, servers and folders, and ending soon."""
-        if line.startswith("sudo "):
-            need_ebpf() if "unspool" in line else need_perf_events()
-        if "--mode off-cpu" in line:
-            need_ebpf()
         line = line.removeprefix("sudo ").replace("COMMAND...", "./app")
         line = re.sub(r"^(java .*) \.\.\.$", r"\1 -jar app.jar", line)
         line = re.sub(r"https?://\S+", receiver.url, line)
@@ -228,6 +227,7 @@ class Reader(contextlib.ExitStack):
                     (self.folder / name).symlink_to(make() if make else ROOT / name)
 
     def follow(self, line):
+        need_what_it_takes(line)
         with Receiver().listen() as receiver:
             try:
                 local = self.localised(line, receiver)
@@ -239,6 +239,15 @@ class Reader(contextlib.ExitStack):
             assert receiver.profiles or receiver.url not in local, "nothing was sent"
         for output in re.findall(r" -o (\w\S*)", line):
             assert (self.folder / output).stat().st_size, f"{output} is empty"
+
+
+def need_what_it_takes(line):
+    if line.startswith("sudo unspool ") or "--mode off-cpu" in line:
+        need_ebpf()
+    elif line.startswith("sudo "):
+        need_perf_events()
+    if "--otlp" in line:
+        otlp_service()
 
 
 def refuse_unless_contained(line):
