@@ -7,6 +7,12 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 libraries=(libbpf-dev libcurl4-openssl-dev libdeflate-dev libdw-dev libelf-dev libiberty-dev libjansson-dev liblzma-dev
     libprotobuf-c-dev libstb-dev libunistring-dev libzstd-dev libzycore-dev libzydis-dev)
 
+install_build_tools() {
+    # Without dpkg-dev, Meson does not know Debian's libdir.
+    install_missing bpftool clang dpkg-dev gcc libc6-dev meson ninja-build pkgconf protobuf-c-compiler \
+        python3 "${libraries[@]}"
+}
+
 install_cross_compilers() {
     install_missing {gcc,g++}-{i686-linux-gnu,aarch64-linux-gnu,arm-linux-gnueabihf} \
         libc6-dev-{i386,arm64,armhf}-cross libc6-i386 lib32stdc++6
@@ -25,17 +31,44 @@ install_jdks() {
 }
 
 install_test_tools() {
-    install_missing binutils clang dwz g++ golang-go libc6-dbg libcmocka-dev libdebuginfod1 libssl-dev \
-        linux-perf lld llvm musl-tools procps rustc util-linux
-    install_missing make               # for a build to profile
-    install_missing gdb qemu-user zstd # for cores
-    install_missing lld-16 llvm-16     # for Mach-O
-    install_missing nodejs python3-dev ruby
-    install_missing libdevel-nytprof-perl openssl protobuf-compiler python3-protobuf python3-yaml systemd
+    local packages=(binutils clang dwz g++ golang-go libc6-dbg libcmocka-dev libdebuginfod1 libssl-dev
+        linux-perf lld llvm make musl-tools nodejs procps python3-dev ruby rustc util-linux)
+    packages+=(gdb qemu-user zstd)                       # for cores
+    packages+=(lld-16 llvm-16)                           # for Mach-O
+    packages+=(bash-completion fish groff-base man-db zsh) # for what is installed
+    packages+=(libdevel-nytprof-perl openssl protobuf-compiler python3-protobuf python3-yaml systemd)
+    install_missing "${packages[@]}"
     [ -d build-tools/otel-proto/opentelemetry ] ||
         from_conda_forge otel-proto --no-deps opentelemetry-proto=1.45 || true
     install_jdks 17
     install_cross_compilers
+}
+
+install_full_test_tools() {
+    local release platform
+    from_conda_forge binutils-2.44 binutils_impl_linux-64=2.44
+    from_conda_forge binutils-2.46 binutils_impl_linux-64=2.46
+    for release in 3.9 3.10 3.12 3.13 3.14; do from_conda_forge python-$release python=$release; done
+    for release in 3.2 3.3 3.4; do from_conda_forge ruby-$release ruby=$release; done
+    for release in 20 22 24; do from_conda_forge node-$release nodejs=$release; done
+    from_conda_forge go-1.26 go-nocgo=1.26
+    for platform in osx-64 osx-arm64; do
+        from_conda_forge $platform --platform $platform libgfortran5 libgcc libcxx
+    done
+    install_jdks 8 11 21 25
+    install_test_tools
+    install_missing chromium
+    ARCH=arm64 scripts/guest
+    ARCH=amd64 scripts/guest
+}
+
+install_lint_tools() {
+    install_build_tools
+    install_missing clang-format clang-tidy git libclang-rt-14-dev libcmocka-dev libunwind-dev mypy \
+        shellcheck shfmt
+    install_node_tools
+    install_jdks 17 # for jni.h
+    command -v ruff >/dev/null || from_conda_forge ruff ruff=0.16
 }
 
 as_root() {

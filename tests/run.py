@@ -1,7 +1,7 @@
 """Runs the unit and end-to-end tests against one or more builds, and counts them."""
 
 import argparse
-import collections
+import dataclasses
 import json
 import os
 import re
@@ -14,11 +14,22 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parent
+SANITIZER_STATUS = 99  # which no test expects
 SANITIZER_OPTIONS = {
-    # A status that no test expects.
-    "ASAN_OPTIONS": "exitcode=99:allocator_may_return_null=1",
-    "UBSAN_OPTIONS": "halt_on_error=1:exitcode=99:print_stacktrace=1",
+    "ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:allocator_may_return_null=1",
+    "UBSAN_OPTIONS": f"halt_on_error=1:exitcode={SANITIZER_STATUS}:print_stacktrace=1",
 }
+# Load upsets a test now and then. More failures than this are not its doing.
+MOST_SECOND_TRIES = 8
+CRASH = re.compile(rf"ended with ({SANITIZER_STATUS}|-4|-6|-7|-11):|Sanitizer")
+
+
+@dataclasses.dataclass
+class Outcome:
+    passed: int = 0
+    failed: dict = dataclasses.field(default_factory=dict)  # reports, by the name that runs it
+    skipped: list = dataclasses.field(default_factory=list)
+    seconds: dict = dataclasses.field(default_factory=dict)
 
 
 def each_case(suite):
@@ -35,13 +46,20 @@ def is_marked(case, mark):
 
 
 class Result(unittest.TestResult):
-    passed = 0
+    def __init__(self):
+        super().__init__()
+        self.outcome = Outcome()
+        self.since = time.monotonic()
 
     def addSuccess(self, test):
-        self.passed += 1
+        self.outcome.passed += 1
+
+    def stopTest(self, test):
+        self.outcome.seconds[test.id()] = time.monotonic() - self.since
+        self.since = time.monotonic()
 
 
-def run_module_here(name):
+def run_here(name):
     full = os.environ["UNSPOOL_FULL"] == "1"
     cases = each_case(unittest.defaultTestLoader.loadTestsFromName(name))
     if os.environ["UNSPOOL_FIRST_BUILD"] != "1":
@@ -50,22 +68,26 @@ def run_module_here(name):
     unittest.TestSuite(case for case in cases if full or not is_marked(case, "full_only")).run(
         result
     )
-    failed = [f"{test}\n{trace}" for test, trace in result.failures + result.errors]
-    skipped = [f"{test}: {reason}" for test, reason in result.skipped]
-    print(json.dumps([result.passed, failed, skipped]))
+    outcome = result.outcome
+    for test, trace in result.failures + result.errors:
+        case = getattr(test, "test_case", test).id()
+        case = re.sub(r"^\w+ \((.*)\)$", r"\1", case)  # the class, if its set-up failed
+        outcome.failed[case] = outcome.failed.get(case, "") + f"{test}\n{trace}"
+    outcome.skipped = [f"{test}: {reason}" for test, reason in result.skipped]
+    print(json.dumps(dataclasses.asdict(outcome)))
 
 
-def run_module(name, environment):
+def run_python(name, environment):
     done = subprocess.run(
-        [sys.executable, __file__, "--module", name],
+        [sys.executable, __file__, "--here", name],
         env=environment,
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
     )
     if done.returncode:
-        return 0, [f"{name} did not finish\n{done.stderr}"], []
-    return json.loads(done.stdout.splitlines()[-1])
+        return Outcome(failed={name: f"{name} did not finish\n{done.stderr}"})
+    return Outcome(**json.loads(done.stdout.splitlines()[-1]))
 
 
 def run_unit(program, environment):
@@ -76,59 +98,112 @@ def run_unit(program, environment):
         text=True,
         timeout=300,
     )
-    passed = len(re.findall(r"^ok \d+", done.stdout, re.MULTILINE))
-    failed = [f"{program}\n{done.stdout}{done.stderr}"] if done.returncode or not passed else []
-    return passed, failed, []
+    outcome = Outcome(passed=len(re.findall(r"^ok \d+", done.stdout, re.MULTILINE)))
+    if done.returncode or not outcome.passed:
+        outcome.failed[program.name] = f"{program}\n{done.stdout}{done.stderr}"
+    return outcome
 
 
-def run_file(build, path, full, is_first):
-    environment = {
-        **os.environ,
-        **SANITIZER_OPTIONS,
-        "UNSPOOL_BUILD": str(build.resolve()),
-        "UNSPOOL_FULL": str(int(full)),
-        "UNSPOOL_FIRST_BUILD": str(int(is_first)),
-        "DEBUGINFOD_URLS": "",
-    }
-    started = time.monotonic()
-    if path.suffix == ".c":
-        outcome = run_unit(build / "tests" / path.stem, environment)
-    else:
-        outcome = run_module(path.stem, environment)
-    return f"{build} {path.stem}", time.monotonic() - started, *outcome
+@dataclasses.dataclass
+class Job:
+    build: Path
+    name: str  # of a file, a class or a test
+    is_full: bool
+    is_first_build: bool
+
+    @property
+    def is_unit(self):
+        return (TESTS / "unit" / f"{self.name}.c").exists()
+
+    def run(self):
+        environment = {
+            **os.environ,
+            **SANITIZER_OPTIONS,
+            "UNSPOOL_BUILD": str(self.build.resolve()),
+            "UNSPOOL_FULL": str(int(self.is_full)),
+            "UNSPOOL_FIRST_BUILD": str(int(self.is_first_build)),
+            "DEBUGINFOD_URLS": "",
+        }
+        if self.is_unit:
+            return run_unit(self.build / "tests" / self.name, environment)
+        return run_python(self.name, environment)
+
+
+class Tally:
+    def __init__(self):
+        self.passed = 0
+        self.skipped = 0
+        self.failures = []  # jobs, each with its report
+        self.seconds = []
+
+    def add(self, job, outcome):
+        took = sum(outcome.seconds.values())
+        print(f"{job.build} {job.name}: {outcome.passed} ok in {took:.0f} s")
+        for why in outcome.skipped:
+            print(f"SKIP {why}")
+        for name, report in outcome.failed.items():
+            print(f"FAIL {report}")
+            self.failures.append((dataclasses.replace(job, name=name), report))
+        sys.stdout.flush()
+        self.passed += outcome.passed
+        self.skipped += len(outcome.skipped)
+        self.seconds += [(each, f"{job.build} {name}") for name, each in outcome.seconds.items()]
+
+    def try_again_alone(self):
+        """Samples depend on who else has the CPUs. A crash does not, and gets no second try."""
+        if len(self.failures) > MOST_SECOND_TRIES:
+            return
+        failures, self.failures = self.failures, []
+        for job, report in failures:
+            if job.is_unit or "." not in job.name or CRASH.search(report):
+                self.failures.append((job, report))
+                continue
+            outcome = job.run()
+            self.add(job, outcome)
+            if not outcome.failed:
+                print(f"FLAKY {job.build} {job.name} passed alone; it had said: {gist(report)}")
+
+
+def gist(report):
+    errors = re.findall(r"^\w*(?:Error|Expired)\b.*", report, re.MULTILINE)
+    return (errors or [report])[0][:300]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, action="append")
     parser.add_argument("--full", action="store_true")
-    parser.add_argument("--module", help=argparse.SUPPRESS)
+    parser.add_argument("--slowest", type=int, default=0, metavar="N", help="list that many tests")
+    parser.add_argument("--here", help=argparse.SUPPRESS)
     parser.add_argument("patterns", nargs="*", help="run only files whose names hold one")
     arguments = parser.parse_args()
     # A shell starts a background job with SIGINT ignored, which the tests would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    if arguments.module:
-        return run_module_here(arguments.module)
+    if arguments.here:
+        return run_here(arguments.here)
 
     paths = sorted(TESTS.glob("unit/test_*.c")) + sorted(TESTS.glob("test_*.py"))
     jobs = [
-        (build, path, arguments.full, index == 0)
+        Job(build, path.stem, arguments.full, index == 0)
         for index, build in enumerate(arguments.build or [Path("build")])
         for path in paths
         if any(pattern in path.stem for pattern in arguments.patterns or [""])
     ]
-    totals = collections.Counter()
+    tally = Tally()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for name, seconds, passed, failed, skipped in pool.map(lambda job: run_file(*job), jobs):
-            if os.environ.get("CI"):
-                failed, skipped = failed + [f"skipped in CI: {why}" for why in skipped], []
-            print(f"{name}: {passed} ok in {seconds:.0f} s", flush=True)
-            for line in [f"SKIP {why}" for why in skipped] + [f"FAIL {why}" for why in failed]:
-                print(line, flush=True)
-            totals.update(passed=passed, failed=len(failed), skipped=len(skipped))
-    skips = f", {totals['skipped']} skipped" if totals["skipped"] else ""
-    print(f"{totals['passed']} passed, {totals['failed']} failed{skips}")
-    return 1 if totals["failed"] or not totals["passed"] else 0
+        for job, outcome in zip(jobs, pool.map(Job.run, jobs), strict=True):
+            tally.add(job, outcome)
+    tally.try_again_alone()
+    for seconds, name in sorted(tally.seconds, reverse=True)[: arguments.slowest]:
+        print(f"{seconds:6.1f} s  {name}")
+    for job, report in tally.failures:
+        print(f"FAILED {job.build} {job.name}: {gist(report)}")
+    failed, skipped = len(tally.failures), tally.skipped
+    if os.environ.get("CI") and skipped:
+        print(f"FAILED {skipped} tests that were skipped, which CI does not allow")
+        failed, skipped = failed + skipped, 0
+    print(f"{tally.passed} passed, {failed} failed" + (f", {skipped} skipped" if skipped else ""))
+    return 1 if failed or not tally.passed else 0
 
 
 if __name__ == "__main__":

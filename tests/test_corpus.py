@@ -5,6 +5,7 @@ import re
 import sys
 import unittest
 
+from support import once
 from support import PROGRAMS, ROOT, UNSPOOL, full_only, need, scratch
 
 sys.path.append(str(ROOT / "bench"))
@@ -54,14 +55,17 @@ class Exact(unittest.TestCase):
         self.check_frames("clang -O2, lld")
 
     @full_only
+    @once
     def test_other_builds(self):
         self.check_frames("gcc -O0", "clang -Os", "gcc -O2, IBT", "gcc -O2, .debug_frame only")
 
     @full_only
+    @once
     def test_large_functions_without_cfi(self):
         self.assert_flawless(findings_of("clang -O2, stripped"), 20_000)
 
     @full_only
+    @once
     def test_openssl_without_its_sha_extensions(self):
         self.assert_flawless(findings_of("OpenSSL, AVX2"), 10_000)
 
@@ -73,6 +77,7 @@ class Exact(unittest.TestCase):
         self.assertEqual(generated["instructions"], 14)
 
 
+@once
 class Transfers(unittest.TestCase):
     def test_signals_jumps_contexts_children_and_threads(self):
         findings = findings_of("signals, threads, the loader", options=("--start", "main"))

@@ -301,6 +301,7 @@ def recording(*arguments):
     samples += report(path)
 
 
+@once
 class Cgroups(EbpfTest):
     def test_only_its_processes_are_sampled_and_carry_their_container(self):
         container = "0123456789abcdef" * 4

@@ -6,6 +6,7 @@ import re
 import unittest
 from pathlib import Path
 
+from support import once
 from support import build, run, scratch, unspool, write
 from test_real_tables import our_rows, readelf_rows
 from test_symbols import names
@@ -54,6 +55,7 @@ class Rows:
         return rules if self.starts[0] <= address < end else None
 
 
+@once
 class Recorded(unittest.TestCase):
     def assert_as_readelf(self, path, fp_name, least):
         theirs = readelf_rows(path, fp_name)

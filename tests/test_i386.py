@@ -3,6 +3,7 @@
 import unittest
 
 from chains import WORK, in_spin, program
+from support import once
 from support import build, functions, need, need_perf_events, report, run, scratch, unspool
 from test_corpus import findings_of
 
@@ -57,6 +58,7 @@ class Recording(MixedTest):
         self.assert_both(report(data, status=None))
 
 
+@once
 class Verify(unittest.TestCase):
     def test_frames_with_and_without_cfi(self):
         for name in "i386 gcc -O2", "i386 stripped":

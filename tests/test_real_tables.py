@@ -3,6 +3,7 @@
 import re
 import unittest
 
+from support import once
 from support import BUILD, LIBRARIES, build, json_lines, need, run, scratch, unspool
 
 ROW = re.compile(r'"start": "(\w+)", "end": "(\w+)", "cfa": "(.*?)", "fp": "(.*?)", "ra": "(.*?)"')
@@ -60,6 +61,7 @@ def readelf_rows(path, fp_name="rbp"):
     return merged((hex(start), hex(end), *rules) for start, end, *rules in sorted(rows))
 
 
+@once
 class RealTables(unittest.TestCase):
     def assert_same_rows(self, ours, theirs, least):
         self.assertGreater(len(theirs), least)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import chains
 from chains import LONG, ChainTest, in_spin, started
+from support import once
 from support import (
     NOBODY,
     PROGRAMS,
@@ -223,10 +224,12 @@ class PerfEngine(RecordTest):
             self.assertRegex(said, f"child process {child} is not sampled: .*another user's")
 
 
+@once
 class EbpfStacks(Stacks):
     engine = "ebpf"
 
 
+@once
 class EbpfCoverage(Coverage):
     engine = "ebpf"
 

@@ -64,6 +64,7 @@ class Chains:
         assert_no_wrong_name(self, samples, done.stdout)
 
 
+@once
 class OtherEngines(unittest.TestCase):
     def test_ptrace(self):
         for runtime in ALWAYS:

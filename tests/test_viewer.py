@@ -4,6 +4,7 @@ from urllib.parse import quote
 
 from pages import PageTest
 from recording_builder import Trace, recording_of
+from support import once
 from support import BUILD, full_only, run, scratch, write
 from test_outputs import NAME, uneven_profile
 from test_sample_attributes import waits
@@ -50,6 +51,7 @@ def write_page(stacks, title="app", summary=""):
 
 
 @full_only
+@once
 class ViewerTest(PageTest):
     def open(self, stacks=STACKS, title="app", summary="", **options):
         return self.do("open", str(write_page(stacks, title, summary)), options)
