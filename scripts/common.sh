@@ -33,8 +33,8 @@ install_jdks() {
 install_test_tools() {
     local packages=(binutils clang dwz g++ golang-go libc6-dbg libcmocka-dev libdebuginfod1 libssl-dev
         linux-perf lld llvm make musl-tools nodejs procps python3-dev ruby rustc util-linux)
-    packages+=(gdb qemu-user zstd)                       # for cores
-    packages+=(lld-16 llvm-16)                           # for Mach-O
+    packages+=(gdb qemu-user zstd)                         # for cores
+    packages+=(lld-16 llvm-16)                             # for Mach-O
     packages+=(bash-completion fish groff-base man-db zsh) # for what is installed
     packages+=(libdevel-nytprof-perl openssl protobuf-compiler python3-protobuf python3-yaml systemd)
     install_missing "${packages[@]}"

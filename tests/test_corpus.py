@@ -5,8 +5,7 @@ import re
 import sys
 import unittest
 
-from support import once
-from support import PROGRAMS, ROOT, UNSPOOL, full_only, need, scratch
+from support import PROGRAMS, ROOT, UNSPOOL, full_only, need, once, scratch
 
 sys.path.append(str(ROOT / "bench"))
 import corpus  # noqa: E402

@@ -6,8 +6,7 @@ import re
 import unittest
 from pathlib import Path
 
-from support import once
-from support import build, run, scratch, unspool, write
+from support import build, once, run, scratch, unspool, write
 from test_real_tables import our_rows, readelf_rows
 from test_symbols import names
 

@@ -28,7 +28,9 @@ class Fuzz(unittest.TestCase):
         found = sorted(REGRESSIONS.glob(f"{target}-*"))
         self.assertEqual(replay(target, folder / "fixtures", found), len(found))
         count = MUTANTS // len(seeds) // (4 if versions else 1)
-        self.assertEqual(replay(target, folder / "fixtures", seeds, count), len(seeds) * (count + 1))
+        self.assertEqual(
+            replay(target, folder / "fixtures", seeds, count), len(seeds) * (count + 1)
+        )
 
     def test_each_regression_has_a_target(self):
         targets = {path.name.partition("-")[0] for path in REGRESSIONS.iterdir()}

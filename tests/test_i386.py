@@ -3,8 +3,7 @@
 import unittest
 
 from chains import WORK, in_spin, program
-from support import once
-from support import build, functions, need, need_perf_events, report, run, scratch, unspool
+from support import build, functions, need, need_perf_events, once, report, run, scratch, unspool
 from test_corpus import findings_of
 
 OURS = {*WORK, "main", "_start", "in_thread", "in_handler", "in_kernel", "in_vdso"}

@@ -3,8 +3,7 @@
 import re
 import unittest
 
-from support import once
-from support import BUILD, LIBRARIES, build, json_lines, need, run, scratch, unspool
+from support import BUILD, LIBRARIES, build, json_lines, need, once, run, scratch, unspool
 
 ROW = re.compile(r'"start": "(\w+)", "end": "(\w+)", "cfa": "(.*?)", "fp": "(.*?)", "ra": "(.*?)"')
 

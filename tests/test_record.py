@@ -13,7 +13,6 @@ from pathlib import Path
 
 import chains
 from chains import LONG, ChainTest, in_spin, started
-from support import once
 from support import (
     NOBODY,
     PROGRAMS,
@@ -25,6 +24,7 @@ from support import (
     need_ebpf,
     need_perf_events,
     need_root,
+    once,
     report,
     run,
     scratch,

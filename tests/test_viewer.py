@@ -4,8 +4,7 @@ from urllib.parse import quote
 
 from pages import PageTest
 from recording_builder import Trace, recording_of
-from support import once
-from support import BUILD, full_only, run, scratch, write
+from support import BUILD, full_only, once, run, scratch, write
 from test_outputs import NAME, uneven_profile
 from test_sample_attributes import waits
 
