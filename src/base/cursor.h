@@ -87,6 +87,13 @@ USP_INLINE struct usp_bytes usp_bytes_from(struct usp_bytes bytes, uint64_t offs
     return usp_slice(bytes, offset, bytes.size - offset);
 }
 
+/* As many of the `most` bytes at `offset` as are there. */
+USP_INLINE struct usp_bytes usp_slice_up_to(struct usp_bytes bytes, uint64_t offset, uint64_t most)
+{
+    struct usp_bytes rest = usp_bytes_from(bytes, offset);
+    return (struct usp_bytes){rest.data, USP_MIN(rest.size, most)};
+}
+
 /* Copies a fixed-layout structure out; it is zeroed on failure. */
 USP_INLINE void usp_read_into(struct usp_cursor *cursor, size_t size, void *out)
 {

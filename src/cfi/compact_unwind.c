@@ -66,7 +66,7 @@ static bool read_compressed(const struct compact *compact, struct usp_bytes own_
 static const char *read_page(struct compact *compact, const struct index_entry *index)
 {
     struct usp_bytes section = compact->section;
-    struct usp_bytes page = usp_slice(section, index->page, section.size - index->page);
+    struct usp_bytes page = usp_bytes_from(section, index->page);
     struct usp_cursor header = usp_cursor_over(page);
     uint32_t kind = usp_read_u32(&header);
     bool is_regular = kind == REGULAR_PAGE;

@@ -351,13 +351,11 @@ static uint64_t end_of_parents_part(const struct go_table *go, struct usp_range 
 static const struct usp_derivation *derivation_of(struct go_table *go, struct usp_range function)
 {
     if (hmgeti(go->derivations, function.start) < 0) {
-        struct usp_bytes bytes = code_at(go, function.start);
+        uint64_t size = USP_MIN(function.end - function.start, LARGEST_DERIVED);
         struct usp_code code = {
             .arch = go->object->arch,
             .address = function.start,
-            .bytes = usp_slice(
-                bytes, 0,
-                USP_MIN(USP_MIN(function.end - function.start, LARGEST_DERIVED), bytes.size)),
+            .bytes = usp_slice_up_to(code_at(go, function.start), 0, size),
             .entries = &function.start,
             .entry_count = 1,
         };

@@ -109,8 +109,7 @@ static const char *read_header(const struct sframe *sframe, struct unit *unit)
     if (unit->index.end > sframe->bytes.size)
         return "the index runs past the end";
     /* If the FREs are cut short, those that remain still serve. */
-    cursor = usp_cursor_at(sframe->bytes, body + entries);
-    unit->entries = usp_read_bytes(&cursor, USP_MIN(entries_size, usp_cursor_left(&cursor)));
+    unit->entries = usp_slice_up_to(sframe->bytes, body + entries, entries_size);
     return NULL;
 }
 

@@ -14,8 +14,7 @@ enum {
 /* As much of the range as the file holds. */
 static struct usp_bytes stored_bytes(struct usp_object *object, uint64_t offset, uint64_t size)
 {
-    struct usp_cursor cursor = usp_cursor_at(object->image, offset);
-    struct usp_bytes bytes = usp_read_bytes(&cursor, USP_MIN(size, usp_cursor_left(&cursor)));
+    struct usp_bytes bytes = usp_slice_up_to(object->image, offset, size);
     object->cut |= bytes.size < size;
     return bytes;
 }

@@ -77,8 +77,7 @@ bool usp_is_macho(struct usp_bytes image)
 static struct usp_bytes stored(struct usp_object *object, struct usp_bytes file, uint64_t offset,
                                uint64_t size)
 {
-    struct usp_cursor cursor = usp_cursor_at(file, offset);
-    struct usp_bytes bytes = usp_read_bytes(&cursor, USP_MIN(size, usp_cursor_left(&cursor)));
+    struct usp_bytes bytes = usp_slice_up_to(file, offset, size);
     object->cut |= bytes.size < size;
     return bytes;
 }

@@ -34,8 +34,7 @@ struct usp_bytes usp_object_bytes_at(const struct usp_object *object, uint64_t a
     const struct usp_segment *segment = usp_object_segment(object, address);
     if (!segment)
         return (struct usp_bytes){0};
-    struct usp_cursor cursor = usp_cursor_at(segment->bytes, address - segment->addresses.start);
-    return usp_read_bytes(&cursor, usp_cursor_left(&cursor));
+    return usp_bytes_from(segment->bytes, address - segment->addresses.start);
 }
 
 /* Each segment has its own distance between offset and address; lld makes them all differ. */

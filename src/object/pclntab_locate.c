@@ -70,18 +70,13 @@ uint64_t usp_pclntab_pointer(const struct usp_pclntab *table, uint64_t address)
     return usp_read_unsigned(&cursor, table->pointer_size);
 }
 
-static struct usp_bytes part_at(const struct usp_pclntab *table, uint64_t offset)
-{
-    return usp_slice(table->whole, offset, table->whole.size - offset);
-}
-
 /* The oldest layout has its index in the header, and the offset of its files after that. */
 static void find_parts_1_2(struct usp_pclntab *table, struct usp_cursor *header)
 {
     table->index = usp_cursor_offset(header);
     table->records = 0;
     usp_read_array(header, 2 * table->count + 1, table->pointer_size);
-    table->files = part_at(table, usp_read_u32(header));
+    table->files = usp_bytes_from(table->whole, usp_read_u32(header));
     table->names = table->paths = table->values = table->whole;
 }
 
@@ -90,10 +85,10 @@ static void find_parts(struct usp_pclntab *table, struct usp_cursor *header)
     size_t word = table->pointer_size;
     /* The number of files, and from Go 1.18 the start of the code. */
     usp_skip(header, table->layout >= USP_GO_1_18 ? 2 * word : word);
-    table->names = part_at(table, usp_read_unsigned(header, word));
-    table->files = part_at(table, usp_read_unsigned(header, word));
-    table->paths = part_at(table, usp_read_unsigned(header, word));
-    table->values = part_at(table, usp_read_unsigned(header, word));
+    table->names = usp_bytes_from(table->whole, usp_read_unsigned(header, word));
+    table->files = usp_bytes_from(table->whole, usp_read_unsigned(header, word));
+    table->paths = usp_bytes_from(table->whole, usp_read_unsigned(header, word));
+    table->values = usp_bytes_from(table->whole, usp_read_unsigned(header, word));
     table->index = table->records = usp_read_unsigned(header, word);
 }
 

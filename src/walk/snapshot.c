@@ -50,10 +50,8 @@ struct usp_bytes usp_snapshot_code(const struct usp_snapshot *snapshot, uint64_t
     if (!mapping)
         return (struct usp_bytes){0};
     size = USP_MIN(size, mapping->addresses.end - address);
-    if (usp_mapping_file_address(mapping, address, &file_address)) {
-        struct usp_bytes bytes = usp_object_bytes_at(mapping->module->object, file_address);
-        return usp_slice(bytes, 0, USP_MIN(size, bytes.size));
-    }
+    if (usp_mapping_file_address(mapping, address, &file_address))
+        return usp_slice_up_to(usp_object_bytes_at(mapping->module->object, file_address), 0, size);
     if (!snapshot->read_code)
         return (struct usp_bytes){0};
     return (struct usp_bytes){buffer,

@@ -66,8 +66,7 @@ static struct usp_trampoline trampoline_at(const struct usp_region *region,
     uint64_t start = usp_without_mode(region->arch, offset);
     if (!usp_may_start_trampoline(region->arch, &site->instruction))
         return (struct usp_trampoline){0};
-    return usp_signal_trampoline(region->arch,
-                                 usp_slice(region->code, start, region->code.size - start),
+    return usp_signal_trampoline(region->arch, usp_bytes_from(region->code, start),
                                  region->address + offset);
 }
 

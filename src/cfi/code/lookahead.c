@@ -213,11 +213,9 @@ static bool is_new(struct search *search, uint64_t pc)
 static struct usp_instruction fetch(const struct search *search, uint64_t pc)
 {
     const struct usp_lookahead *task = search->task;
-    struct usp_cursor code =
-        usp_cursor_at(task->code, usp_without_mode(task->arch, pc) - task->address);
+    uint64_t offset = usp_without_mode(task->arch, pc) - task->address;
     struct usp_instruction instruction;
-    usp_decode_for_flow(task->arch, usp_read_bytes(&code, usp_cursor_left(&code)), pc,
-                        &instruction);
+    usp_decode_for_flow(task->arch, usp_bytes_from(task->code, offset), pc, &instruction);
     return instruction;
 }
 

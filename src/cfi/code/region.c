@@ -115,7 +115,7 @@ struct usp_site *usp_region_site(struct usp_region *region, uint64_t offset)
     if (!region->site_numbers[offset]) {
         struct usp_site site = {0};
         uint64_t start = usp_without_mode(region->arch, offset);
-        usp_decode_for_flow(region->arch, usp_slice(region->code, start, region->code.size - start),
+        usp_decode_for_flow(region->arch, usp_bytes_from(region->code, start),
                             region->address + offset, &site.instruction);
         region->site_numbers[offset] = (uint32_t)arrlenu(region->sites);
         arrput(region->sites, site);
