@@ -122,10 +122,8 @@ static void read_section(struct compact *compact)
 
 static struct usp_range code_at(const struct usp_object *object, struct usp_range addresses)
 {
-    USP_EACH (section, object->sections)
-        if (section->executable && usp_range_holds(section->addresses, addresses.start))
-            return usp_range_within(addresses, section->addresses);
-    return (struct usp_range){0};
+    const struct usp_section *section = usp_object_code_section(object, addresses.start);
+    return section ? usp_range_within(addresses, section->addresses) : (struct usp_range){0};
 }
 
 /* A linker makes one entry of neighbours that have the same encoding. */

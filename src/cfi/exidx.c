@@ -13,9 +13,9 @@ struct exidx {
 /* The last entry reaches to the end of the code. */
 static uint64_t end_of_code(const struct usp_object *object, uint64_t start)
 {
-    USP_EACH (section, object->sections)
-        if (section->executable && usp_range_holds(section->addresses, start))
-            return section->addresses.end;
+    const struct usp_section *section = usp_object_code_section(object, start);
+    if (section)
+        return section->addresses.end;
     const struct usp_segment *segment = usp_object_segment(object, start);
     return segment && segment->executable ? segment->addresses.end : start;
 }

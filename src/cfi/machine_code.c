@@ -79,9 +79,9 @@ static struct usp_range code_around(const struct usp_object *object, uint64_t ad
         return (struct usp_range){0};
     struct usp_range stored = {segment->addresses.start,
                                segment->addresses.start + segment->bytes.size};
-    USP_EACH (section, object->sections)
-        if (section->executable && usp_range_holds(section->addresses, address))
-            return usp_range_within(section->addresses, stored);
+    const struct usp_section *section = usp_object_code_section(object, address);
+    if (section)
+        return usp_range_within(section->addresses, stored);
     return object->macho ? (struct usp_range){0} : stored; /* __TEXT holds headers and data too */
 }
 

@@ -21,6 +21,14 @@ const struct usp_section *usp_object_section(const struct usp_object *object, co
     return NULL;
 }
 
+const struct usp_section *usp_object_code_section(const struct usp_object *object, uint64_t address)
+{
+    USP_EACH (section, object->sections)
+        if (section->executable && usp_range_holds(section->addresses, address))
+            return section;
+    return NULL;
+}
+
 const struct usp_segment *usp_object_segment(const struct usp_object *object, uint64_t address)
 {
     USP_EACH (segment, object->segments)
@@ -63,4 +71,12 @@ bool usp_object_dynamic(const struct usp_object *object, int64_t tag, uint64_t *
         if (entry_tag == tag)
             return true;
     }
+}
+
+struct usp_bytes usp_object_dynamic_bytes(const struct usp_object *object, int64_t tag)
+{
+    uint64_t address;
+    if (!usp_object_dynamic(object, tag, &address))
+        return (struct usp_bytes){0};
+    return usp_object_bytes_at(object, address);
 }

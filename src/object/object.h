@@ -114,6 +114,9 @@ bool usp_object_is_spoilt(const struct usp_object *object);
 
 /* The section of that name that has contents, or NULL. ".debug_x" also finds ".zdebug_x". */
 const struct usp_section *usp_object_section(const struct usp_object *object, const char *name);
+/* The executable section that holds `address`, or NULL. */
+const struct usp_section *usp_object_code_section(const struct usp_object *object,
+                                                  uint64_t address);
 /* The segment that holds `address`, or NULL. */
 const struct usp_segment *usp_object_segment(const struct usp_object *object, uint64_t address);
 /* The file's bytes from `address` to the end of its segment, or none. */
@@ -122,3 +125,5 @@ struct usp_bytes usp_object_bytes_at(const struct usp_object *object, uint64_t a
 bool usp_object_address_of(const struct usp_object *object, uint64_t offset, uint64_t *address);
 /* The value of the first dynamic entry with this DT_ tag. */
 bool usp_object_dynamic(const struct usp_object *object, int64_t tag, uint64_t *value);
+/* The file's bytes from the address that such an entry gives, or none. */
+struct usp_bytes usp_object_dynamic_bytes(const struct usp_object *object, int64_t tag);

@@ -35,13 +35,6 @@ static uint64_t symbol_value(struct usp_bytes symbols, uint64_t number)
     return usp_read_u64(&cursor);
 }
 
-static struct usp_bytes dynamic_table(const struct usp_object *object, int64_t tag)
-{
-    uint64_t address;
-    return usp_object_dynamic(object, tag, &address) ? usp_object_bytes_at(object, address)
-                                                     : (struct usp_bytes){0};
-}
-
 /* Some linkers leave zero where a RELA entry will write. 32-bit targets keep addends in place. */
 static void read_relocations(struct usp_pclntab *table)
 {
@@ -50,8 +43,9 @@ static void read_relocations(struct usp_pclntab *table)
     if (table->relocated || object->arch->word_size != sizeof(Elf64_Addr) ||
         !usp_object_dynamic(object, DT_RELASZ, &size))
         return;
-    struct usp_bytes symbols = dynamic_table(object, DT_SYMTAB);
-    struct usp_cursor cursor = usp_cursor_over(usp_slice(dynamic_table(object, DT_RELA), 0, size));
+    struct usp_bytes symbols = usp_object_dynamic_bytes(object, DT_SYMTAB);
+    struct usp_cursor cursor =
+        usp_cursor_over(usp_slice(usp_object_dynamic_bytes(object, DT_RELA), 0, size));
     while (usp_cursor_left(&cursor) >= sizeof(Elf64_Rela)) {
         Elf64_Rela entry;
         usp_read_into(&cursor, sizeof entry, &entry);

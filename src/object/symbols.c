@@ -95,14 +95,6 @@ static void add_table(const struct usp_object *object, struct table table,
     }
 }
 
-static struct usp_bytes dynamic_bytes(const struct usp_object *object, int64_t tag)
-{
-    uint64_t address;
-    if (!usp_object_dynamic(object, tag, &address))
-        return (struct usp_bytes){0};
-    return usp_object_bytes_at(object, address);
-}
-
 /* The table ends where the chain of the highest bucket does, which an odd hash marks. */
 static uint64_t count_from_gnu_hash(const struct usp_object *object, struct usp_bytes table)
 {
@@ -128,10 +120,11 @@ static uint64_t count_from_gnu_hash(const struct usp_object *object, struct usp_
 /* Only the hash tables tell how many dynamic symbols there are. */
 static uint64_t dynamic_symbol_count(const struct usp_object *object)
 {
-    struct usp_cursor cursor = usp_cursor_at(dynamic_bytes(object, DT_HASH), sizeof(uint32_t));
+    struct usp_cursor cursor =
+        usp_cursor_at(usp_object_dynamic_bytes(object, DT_HASH), sizeof(uint32_t));
     uint32_t chain_count = usp_read_u32(&cursor);
     return chain_count ? chain_count
-                       : count_from_gnu_hash(object, dynamic_bytes(object, DT_GNU_HASH));
+                       : count_from_gnu_hash(object, usp_object_dynamic_bytes(object, DT_GNU_HASH));
 }
 
 /* A file has at most one table of each type. */
@@ -144,8 +137,8 @@ static struct table table_of_type(const struct usp_object *object, uint32_t type
     if (type != SHT_DYNSYM || !usp_object_dynamic(object, DT_STRSZ, &names_size))
         return table_of((struct usp_bytes){0}, (struct usp_bytes){0});
     uint64_t table_size = dynamic_symbol_count(object) * symbol_size(object);
-    return table_of(usp_slice(dynamic_bytes(object, DT_SYMTAB), 0, table_size),
-                    usp_slice(dynamic_bytes(object, DT_STRTAB), 0, names_size));
+    return table_of(usp_slice(usp_object_dynamic_bytes(object, DT_SYMTAB), 0, table_size),
+                    usp_slice(usp_object_dynamic_bytes(object, DT_STRTAB), 0, names_size));
 }
 
 void usp_object_symbols(const struct usp_object *object, struct usp_object_symbol **symbols)

@@ -16,10 +16,7 @@ static bool accept_bytes(struct usp_cursor *cursor, const char *bytes)
 
 static uint64_t slot_of_lazy_relocation(const struct usp_object *object, uint64_t offset)
 {
-    uint64_t table;
-    if (!usp_object_dynamic(object, DT_JMPREL, &table))
-        return 0;
-    struct usp_cursor cursor = usp_cursor_at(usp_object_bytes_at(object, table), offset);
+    struct usp_cursor cursor = usp_cursor_at(usp_object_dynamic_bytes(object, DT_JMPREL), offset);
     return usp_read_unsigned(&cursor, object->arch->word_size);
 }
 

@@ -41,18 +41,10 @@ static bool names_every_function(const struct usp_object_symbol *symbols)
     return false;
 }
 
-static const struct usp_section *code_section_at(const struct usp_object *object, uint64_t address)
-{
-    USP_EACH (section, object->sections)
-        if (section->executable && usp_range_holds(section->addresses, address))
-            return section;
-    return NULL;
-}
-
 /* How far a symbol without a size can be trusted, if no other symbol comes first. */
 static uint64_t reach_of(const struct usp_object *object, uint64_t address, bool complete)
 {
-    const struct usp_section *section = code_section_at(object, address);
+    const struct usp_section *section = usp_object_code_section(object, address);
     if (!section)
         return address + 1;
     bool holds_one_function = !strcmp(section->name, ".init") || !strcmp(section->name, ".fini");
