@@ -1,5 +1,6 @@
+#include "object/build_id.h"
+
 #include "base/cursor.h"
-#include "object/object.h"
 
 #include <elf.h>
 #include <stdio.h>

@@ -6,31 +6,14 @@
 
 #include "arch/arch.h"
 #include "base/error.h"
+#include "object/build_id.h"
 
 #include <time.h>
 
 enum {
     /* A copy of this much takes some 20 ms, which a sampler can spare. */
-    USP_LARGEST_COPY = 32 << 20,
-    USP_BUILD_ID_MAX = 32,
-    USP_BUILD_ID_TEXT_SIZE = 2 * USP_BUILD_ID_MAX + 1
+    USP_LARGEST_COPY = 32 << 20
 };
-
-struct usp_build_id {
-    uint8_t size; /* 0 if there is none */
-    uint8_t bytes[USP_BUILD_ID_MAX];
-};
-
-/* perf keeps 20 bytes of an id, cutting a longer one and padding a shorter one with zeros. */
-bool usp_build_id_matches(const struct usp_build_id *a, const struct usp_build_id *b);
-/* Whether the file at `path` has the wanted id, or none is wanted. */
-bool usp_build_id_check(const struct usp_build_id *found, const struct usp_build_id *wanted,
-                        const char *path, struct usp_error *error);
-struct usp_build_id usp_build_id_from(struct usp_bytes bytes);
-void usp_build_id_text(const struct usp_build_id *id, char text[USP_BUILD_ID_TEXT_SIZE]);
-/* Looks through ELF notes, each aligned to `alignment`, for NT_GNU_BUILD_ID. */
-struct usp_bytes usp_build_id_among(struct usp_bytes notes, uint64_t alignment);
-struct usp_build_id usp_build_id_from_notes(struct usp_bytes notes, uint64_t alignment);
 
 struct usp_segment {
     struct usp_range addresses;
