@@ -177,12 +177,8 @@ static bool find_in_compact(void *state, uint64_t address, struct usp_function *
 static void list_compact(void *state, struct usp_function **functions, struct usp_damage *damage)
 {
     const struct compact *compact = state;
-    USP_EACH (function, compact->functions)
-        arrput(*functions, *function);
-    if (damage->count == 0)
-        *damage = compact->damage;
-    else
-        damage->count += compact->damage.count;
+    usp_functions_append(functions, compact->functions);
+    usp_damage_add(damage, &compact->damage);
 }
 
 static const char *compact_rows(void *state, const struct usp_function *function,

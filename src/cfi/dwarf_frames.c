@@ -115,12 +115,8 @@ void usp_dwarf_frames_list(void *state, struct usp_function **functions, struct 
 {
     struct usp_dwarf_frames *frames = state;
     scan(frames);
-    USP_EACH (function, frames->functions)
-        arrput(*functions, *function);
-    if (damage->count == 0)
-        *damage = frames->damage;
-    else
-        damage->count += frames->damage.count;
+    usp_functions_append(functions, frames->functions);
+    usp_damage_add(damage, &frames->damage);
 }
 
 const char *usp_dwarf_frames_rows(void *state, const struct usp_function *function,

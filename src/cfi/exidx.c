@@ -79,8 +79,7 @@ static void list_exidx(void *state, struct usp_function **functions, struct usp_
 {
     const struct exidx *index = state;
     (void)damage;
-    USP_EACH (function, index->functions)
-        arrput(*functions, *function);
+    usp_functions_append(functions, index->functions);
 }
 
 static const char *exidx_rows(void *state, const struct usp_function *function,

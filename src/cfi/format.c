@@ -20,6 +20,12 @@ bool usp_functions_find(const struct usp_function *functions, uint64_t address,
     return false;
 }
 
+void usp_functions_append(struct usp_function **functions, const struct usp_function *more)
+{
+    USP_EACH (function, more)
+        arrput(*functions, *function);
+}
+
 void usp_functions_sort(struct usp_function *functions)
 {
     if (!functions)

@@ -25,6 +25,14 @@ static inline void usp_damage_note(struct usp_damage *damage, const char *format
         *damage = (struct usp_damage){1, format, cause, record};
 }
 
+static inline void usp_damage_add(struct usp_damage *damage, const struct usp_damage *more)
+{
+    if (damage->count == 0)
+        *damage = *more;
+    else
+        damage->count += more->count;
+}
+
 /* An object, and where to look for its separate debug file (see debug_file.h). */
 struct usp_unwind_source {
     const struct usp_object *object;
@@ -68,5 +76,7 @@ bool usp_machine_code_is_analysed(const void *state, uint64_t address, struct us
 /* `find` for a format that keeps its functions in a sorted stb_ds array. */
 bool usp_functions_find(const struct usp_function *functions, uint64_t address,
                         struct usp_function *function);
+/* And `list`: appends `more` to `functions`. */
+void usp_functions_append(struct usp_function **functions, const struct usp_function *more);
 /* Sorts such an array, drops empty functions, and ends each where the next starts. */
 void usp_functions_sort(struct usp_function *functions);

@@ -125,8 +125,7 @@ static void add_derived(struct usp_unwind_info *info, struct usp_function **func
             address = found ? function.addresses.end : address + 1;
         }
     }
-    USP_EACH (function, derived)
-        arrput(*functions, *function);
+    usp_functions_append(functions, derived);
     arrfree(derived);
     usp_functions_sort(*functions);
 }

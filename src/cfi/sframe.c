@@ -248,12 +248,8 @@ static bool find_in_sframe(void *state, uint64_t address, struct usp_function *f
 static void list_sframe(void *state, struct usp_function **functions, struct usp_damage *damage)
 {
     const struct sframe *sframe = state;
-    USP_EACH (function, sframe->functions)
-        arrput(*functions, *function);
-    if (damage->count)
-        damage->count += sframe->damage.count;
-    else
-        *damage = sframe->damage;
+    usp_functions_append(functions, sframe->functions);
+    usp_damage_add(damage, &sframe->damage);
 }
 
 static const char *sframe_rows(void *state, const struct usp_function *listed,
