@@ -126,7 +126,13 @@ static inline int usp_pushed_by_call(const struct usp_arch *arch)
     return usp_has_link_register(arch) ? 0 : arch->word_size;
 }
 
-/* Those that a call may change. */
+/* The registers that a function must give back, with the return address. */
+static inline uint64_t usp_preserved_registers(const struct usp_arch *arch)
+{
+    return arch->callee_saved | USP_BIT(arch->ra);
+}
+
+/* The registers that a call may change. */
 static inline uint64_t usp_volatile_registers(const struct usp_arch *arch)
 {
     return (USP_BIT(arch->register_count) - 1) & ~arch->callee_saved & ~USP_BIT(arch->sp);

@@ -31,21 +31,14 @@ bool usp_compact_has_frame(const struct usp_arch *arch, uint32_t encoding)
            mode_of(encoding) != (arch == &usp_arch_x86_64 ? X86_DWARF : ARM_DWARF);
 }
 
-static void measure_from(struct usp_row *row, unsigned base, int64_t offset)
-{
-    row->rules.cfa =
-        (struct usp_cfa_rule){.kind = USP_CFA_REGISTER, .number = (uint16_t)base, .offset = offset};
-}
-
 static void save(struct usp_row *row, unsigned number, int offset)
 {
-    row->rules.registers[number] =
-        (struct usp_register_rule){.where = USP_AT_CFA, .offset = offset};
+    row->rules.registers[number] = usp_saved_at(offset);
 }
 
 static void set_frame_record(const struct usp_arch *arch, struct usp_row *row)
 {
-    measure_from(row, arch->fp, RECORD);
+    row->rules.cfa = usp_cfa_from(arch->fp, RECORD);
     save(row, arch->fp, -RECORD);
     save(row, arch->ra, -WORD);
 }
@@ -74,7 +67,7 @@ static const char *x86_frameless(uint32_t encoding, int64_t size, struct usp_row
     unsigned count = usp_field(encoding, 12, 10);
     if (count > USP_COUNT(x86_saved) || size < (int64_t)(count + 1) * WORD)
         return "a frame is too small for the registers that it saves";
-    measure_from(row, USP_RSP, size);
+    row->rules.cfa = usp_cfa_from(USP_RSP, size);
     save(row, USP_RIP, -WORD);
     unsigned order = usp_field(encoding, 9, 0);
     uint8_t left[USP_COUNT(x86_saved)];
@@ -121,7 +114,8 @@ static const char *arm_row(uint32_t encoding, struct usp_row *row)
         set_frame_record(&usp_arch_aarch64, row);
         offset = -RECORD;
     } else if (mode_of(encoding) == ARM_FRAMELESS) {
-        measure_from(row, USP_AARCH64_SP, (int64_t)usp_field(encoding, 23, 12) * SIZE_UNIT);
+        row->rules.cfa =
+            usp_cfa_from(USP_AARCH64_SP, (int64_t)usp_field(encoding, 23, 12) * SIZE_UNIT);
     } else {
         return "an encoding is of an unknown kind";
     }

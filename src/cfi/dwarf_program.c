@@ -77,7 +77,7 @@ USP_INLINE void copy_rules(const struct machine *machine, const struct usp_frame
 USP_INLINE void mark_red_zone(struct machine *machine)
 {
     struct usp_frame_rules *rules = &machine->row->rules;
-    if (rules->cfa.kind == USP_CFA_REGISTER && rules->cfa.number == machine->section->arch->sp) {
+    if (usp_cfa_is_from(&rules->cfa, machine->section->arch->sp)) {
         for (uint64_t saved = machine->just_saved; saved; saved &= saved - 1) {
             struct usp_register_rule *rule = &rules->registers[__builtin_ctzll(saved)];
             rule->in_red_zone = -(int64_t)rule->offset > rules->cfa.offset;

@@ -106,11 +106,10 @@ static size_t read_program(const struct usp_object *object, uint64_t entry,
 
 static void write_row(const struct machine *machine, struct usp_row *row)
 {
-    row->rules.cfa = (struct usp_cfa_rule){
-        .kind = USP_CFA_REGISTER, .number = (uint16_t)machine->base, .offset = machine->offset};
+    row->rules.cfa = usp_cfa_from(machine->base, machine->offset);
     USP_EACH_BIT (number, machine->popped)
-        row->rules.registers[number] = (struct usp_register_rule){
-            .where = USP_AT_CFA, .offset = (int32_t)(machine->slots[number] - machine->offset)};
+        row->rules.registers[number] =
+            usp_saved_at((int32_t)(machine->slots[number] - machine->offset));
     row->ra = machine->popped & USP_BIT(USP_ARM_PC) ? USP_ARM_PC : USP_ARM_LR;
     row->signal_frame = machine->popped == USP_BIT(USP_ARM_REGISTERS) - 1;
 }

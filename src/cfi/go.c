@@ -265,13 +265,10 @@ static struct usp_row row_for_size(const struct usp_arch *arch, int32_t size)
 {
     struct usp_row row = {.ra = arch->ra, .via = USP_VIA_PCLNTAB};
     int pushed = usp_pushed_by_call(arch);
-    row.rules.cfa = (struct usp_cfa_rule){
-        .kind = USP_CFA_REGISTER, .number = arch->sp, .offset = (int64_t)size + pushed};
-    USP_EACH_BIT (number, arch->callee_saved & ~USP_BIT(arch->fp))
-        row.rules.registers[number].where = USP_UNDEFINED;
+    row.rules.cfa = usp_cfa_from(arch->sp, (int64_t)size + pushed);
+    usp_row_lose(&row, arch->callee_saved & ~USP_BIT(arch->fp));
     if (pushed || size > 0)
-        row.rules.registers[arch->ra] =
-            (struct usp_register_rule){.where = USP_AT_CFA, .offset = pushed ? -pushed : -size};
+        row.rules.registers[arch->ra] = usp_saved_at(pushed ? -pushed : -size);
     return row;
 }
 
@@ -297,7 +294,7 @@ static void undo_injection(const struct usp_arch *arch, struct usp_row *row)
         registers[arch->link_register].where
             ? registers[arch->link_register]
             : (struct usp_register_rule){.where = USP_IN_REGISTER, .number = arch->link_register};
-    registers[arch->link_register] = (struct usp_register_rule){.where = USP_AT_CFA};
+    registers[arch->link_register] = usp_saved_at(0);
     registers[arch->sp] = (struct usp_register_rule){.where = USP_CFA_PLUS, .offset = pushed};
 }
 

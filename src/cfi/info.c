@@ -95,8 +95,7 @@ bool usp_unwind_info_records_entry(struct usp_unwind_info *info, uint64_t addres
         !usp_unwind_info_row_at(info, &function, address, &row))
         return false;
     const struct usp_cfa_rule *cfa = &row.rules.cfa;
-    return cfa->kind == USP_CFA_REGISTER && cfa->number == arch->sp &&
-           cfa->offset == usp_pushed_by_call(arch);
+    return usp_cfa_is_from(cfa, arch->sp) && cfa->offset == usp_pushed_by_call(arch);
 }
 
 bool usp_unwind_info_derive(struct usp_unwind_info *info, uint64_t address,

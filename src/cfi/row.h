@@ -61,6 +61,31 @@ struct usp_row {
  */
 typedef bool usp_row_visitor(void *context, const struct usp_row *row);
 
+/* CFA = register `number` + offset */
+static inline struct usp_cfa_rule usp_cfa_from(unsigned number, int64_t offset)
+{
+    return (struct usp_cfa_rule){
+        .kind = USP_CFA_REGISTER, .number = (uint16_t)number, .offset = offset};
+}
+
+static inline bool usp_cfa_is_from(const struct usp_cfa_rule *cfa, unsigned number)
+{
+    return cfa->kind == USP_CFA_REGISTER && cfa->number == number;
+}
+
+/* value = *(CFA + offset) */
+static inline struct usp_register_rule usp_saved_at(int32_t offset)
+{
+    return (struct usp_register_rule){.where = USP_AT_CFA, .offset = offset};
+}
+
+/* Says that the caller's values of these registers are lost. */
+static inline void usp_row_lose(struct usp_row *row, uint64_t registers)
+{
+    USP_EACH_BIT (number, registers)
+        row->rules.registers[number].where = USP_UNDEFINED;
+}
+
 /* Only a function that hands an exception to its catcher has cause to save the result register. */
 static inline bool usp_row_may_land_throw(const struct usp_arch *arch, const struct usp_row *row)
 {

@@ -191,8 +191,7 @@ static struct usp_cfa_rule cfa_rule(struct reader *reader, const struct rules *r
     if (rule.control & CONTROL_DEREFERENCES)
         return (struct usp_cfa_rule){.kind = USP_CFA_EXPRESSION,
                                      .expression = expression_for(reader, rules, CFA)};
-    return (struct usp_cfa_rule){
-        .kind = USP_CFA_REGISTER, .number = (uint16_t)register_of(rule), .offset = rule.offset};
+    return usp_cfa_from(register_of(rule), rule.offset);
 }
 
 static struct usp_register_rule register_rule(struct reader *reader, const struct rules *rules,
@@ -221,8 +220,7 @@ static bool is_in_red_zone(const struct usp_arch *arch, const struct usp_cfa_rul
         return false;
     if (previous.where == USP_AT_CFA && previous.offset == rule.offset)
         return previous.in_red_zone;
-    return cfa->kind == USP_CFA_REGISTER && cfa->number == arch->sp &&
-           -(int64_t)rule.offset > cfa->offset;
+    return usp_cfa_is_from(cfa, arch->sp) && -(int64_t)rule.offset > cfa->offset;
 }
 
 static void visit_entry(struct reader *reader, const struct entry *entry,
@@ -278,9 +276,7 @@ static struct usp_row blank_row(const struct usp_sframe_function *function)
     struct usp_row row = {
         .ra = arch->ra, .via = USP_VIA_SFRAME, .signal_frame = function->signal_frame};
     /* SFrame does not say where these were saved, nor whether they were. */
-    for (unsigned number = 0; number < arch->register_count; number++)
-        if (arch->callee_saved & USP_BIT(number))
-            row.rules.registers[number].where = USP_UNDEFINED;
+    usp_row_lose(&row, arch->callee_saved);
     return row;
 }
 

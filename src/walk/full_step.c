@@ -131,7 +131,7 @@ static bool is_impossible(const struct usp_arch *arch, const struct usp_row *row
     const struct usp_register_rule *ra = &row->rules.registers[row->ra];
     if (ra->where <= USP_SAME)
         return row->ra == arch->pc || !usp_has_link_register(arch);
-    return ra->where == USP_AT_CFA && cfa->kind == USP_CFA_REGISTER && cfa->number == arch->sp &&
+    return ra->where == USP_AT_CFA && usp_cfa_is_from(cfa, arch->sp) &&
            cfa->offset < -(int64_t)ra->offset && (cfa->offset <= 0 || !ra->in_red_zone);
 }
 

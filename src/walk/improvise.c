@@ -14,11 +14,9 @@ enum {
 struct usp_row usp_row_near_entry(const struct usp_arch *arch, int pushed)
 {
     struct usp_row row = {.ra = arch->ra, .via = USP_VIA_CODE_ANALYSIS};
-    row.rules.cfa = (struct usp_cfa_rule){
-        .kind = USP_CFA_REGISTER, .number = arch->sp, .offset = usp_pushed_by_call(arch) + pushed};
+    row.rules.cfa = usp_cfa_from(arch->sp, usp_pushed_by_call(arch) + pushed);
     if (usp_pushed_by_call(arch))
-        row.rules.registers[arch->ra] =
-            (struct usp_register_rule){.where = USP_AT_CFA, .offset = -arch->word_size};
+        row.rules.registers[arch->ra] = usp_saved_at(-arch->word_size);
     return row;
 }
 
@@ -26,14 +24,10 @@ static struct usp_row frame_pointer_row(const struct usp_arch *arch)
 {
     struct usp_row row = {.ra = arch->ra, .via = USP_VIA_FRAME_POINTER};
     int word = arch->word_size;
-    row.rules.cfa =
-        (struct usp_cfa_rule){.kind = USP_CFA_REGISTER, .number = arch->fp, .offset = 2 * word};
-    USP_EACH_BIT (number, arch->callee_saved)
-        row.rules.registers[number].where = USP_UNDEFINED;
-    row.rules.registers[arch->fp] =
-        (struct usp_register_rule){.where = USP_AT_CFA, .offset = -2 * word};
-    row.rules.registers[arch->ra] =
-        (struct usp_register_rule){.where = USP_AT_CFA, .offset = -word};
+    row.rules.cfa = usp_cfa_from(arch->fp, 2 * word);
+    usp_row_lose(&row, arch->callee_saved);
+    row.rules.registers[arch->fp] = usp_saved_at(-2 * word);
+    row.rules.registers[arch->ra] = usp_saved_at(-word);
     return row;
 }
 

@@ -53,8 +53,7 @@ bool usp_search_lost_slot(const struct usp_snapshot *snapshot, const struct usp_
             continue;
         *found = *row;
         found->via = USP_VIA_STACK_SEARCH;
-        found->rules.cfa = (struct usp_cfa_rule){
-            .kind = USP_CFA_REGISTER, .number = arch->sp, .offset = (int64_t)(cfa - stand_in.sp)};
+        found->rules.cfa = usp_cfa_from(arch->sp, (int64_t)(cfa - stand_in.sp));
         return true;
     }
     return false;
@@ -70,8 +69,8 @@ bool usp_search_moved_slot(const struct usp_snapshot *snapshot, const struct usp
     const struct usp_arch *arch = snapshot->arch;
     const struct usp_cfa_rule *cfa = &row->rules.cfa;
     int word = arch->word_size;
-    if (usp_has_link_register(arch) || frame->is_return_address || cfa->kind != USP_CFA_REGISTER ||
-        cfa->number != arch->sp || cfa->offset > MOST_PUSHES * word)
+    if (usp_has_link_register(arch) || frame->is_return_address ||
+        !usp_cfa_is_from(cfa, arch->sp) || cfa->offset > MOST_PUSHES * word)
         return false;
     for (int size = word; size <= MOST_PUSHES * word; size += word) {
         uint64_t address;

@@ -22,10 +22,8 @@ static enum usp_end try_fallback(struct usp_slow_path *path, const struct usp_ca
     row.rules.cfa.kind = USP_CFA_EXPRESSION;
     row.rules.registers[arch->sp] =
         (struct usp_register_rule){.where = USP_CFA_PLUS, .offset = cached->row.fallback_gap};
-    USP_EACH_BIT (number, arch->callee_saved)
-        row.rules.registers[number].where = USP_UNDEFINED;
-    row.rules.registers[arch->ra] =
-        (struct usp_register_rule){.where = USP_AT_CFA, .offset = -arch->word_size};
+    usp_row_lose(&row, arch->callee_saved);
+    row.rules.registers[arch->ra] = usp_saved_at(-arch->word_size);
     return usp_slow_path_try(path, &row, cached->bias);
 }
 

@@ -56,8 +56,7 @@ static bool makes_progress(struct usp_slow_path *path, const struct usp_row *row
                     : !row->signal_frame) &&
                (row->rules.registers[row->ra].where != USP_AT_CFA ||
                 row->rules.registers[arch->sp].where != USP_UNSPECIFIED);
-    bool measured_from_sp = row->rules.cfa.kind == USP_CFA_REGISTER &&
-                            row->rules.cfa.number == arch->sp &&
+    bool measured_from_sp = usp_cfa_is_from(&row->rules.cfa, arch->sp) &&
                             row->rules.registers[arch->sp].where == USP_UNSPECIFIED;
     if (measured_from_sp || path->stretch_count == USP_MOST_STACK_SWITCHES)
         return false;

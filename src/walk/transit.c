@@ -114,10 +114,8 @@ bool usp_row_of_thrower(const struct usp_snapshot *snapshot, const struct usp_re
     }
     *found = *row;
     found->via = USP_VIA_STACK_SEARCH;
-    USP_EACH_BIT (number, arch->callee_saved)
-        found->rules.registers[number].where = USP_UNDEFINED;
-    found->rules.registers[row->ra] =
-        (struct usp_register_rule){.where = USP_AT_CFA, .offset = (int32_t)(chosen - cfa)};
+    usp_row_lose(found, arch->callee_saved);
+    found->rules.registers[row->ra] = usp_saved_at((int32_t)(chosen - cfa));
     return chosen;
 }
 
@@ -144,7 +142,7 @@ bool usp_is_entering_context(const struct usp_snapshot *snapshot, const struct u
     };
     const struct usp_arch *arch = snapshot->arch;
     const struct usp_cfa_rule *cfa = &row->rules.cfa;
-    if (usp_has_link_register(arch) || cfa->kind != USP_CFA_REGISTER || cfa->number != arch->sp ||
+    if (usp_has_link_register(arch) || !usp_cfa_is_from(cfa, arch->sp) ||
         cfa->offset != usp_pushed_by_call(arch))
         return false;
     int64_t growth = 0;

@@ -40,8 +40,7 @@ static bool is_in_system_call_stub(const struct usp_snapshot *snapshot, uint64_t
             continue;
         *row = usp_row_near_entry(snapshot->arch, pushed);
         if (pushed == ALL_PUSHED)
-            row->rules.registers[snapshot->arch->fp] =
-                (struct usp_register_rule){.where = USP_AT_CFA, .offset = -ALL_PUSHED - WORD};
+            row->rules.registers[snapshot->arch->fp] = usp_saved_at(-ALL_PUSHED - WORD);
         return true;
     }
     return false;
@@ -70,10 +69,8 @@ static bool finds_arm_caller(const struct usp_snapshot *snapshot,
             continue;
         *row = usp_row_near_entry(arch, size);
         row->via = USP_VIA_STACK_SEARCH;
-        USP_EACH_BIT (number, arch->callee_saved)
-            row->rules.registers[number].where = USP_UNDEFINED;
-        row->rules.registers[arch->ra] =
-            (struct usp_register_rule){.where = USP_AT_CFA, .offset = -WORD};
+        usp_row_lose(row, arch->callee_saved);
+        row->rules.registers[arch->ra] = usp_saved_at(-WORD);
         return true;
     }
     return has_link;

@@ -71,9 +71,3 @@ static inline struct usp_value usp_callers_value(unsigned number)
 {
     return (struct usp_value){(int32_t)number, USP_VALUE_CALLERS};
 }
-
-/* The registers that a function must give back, with the return address. */
-static inline uint64_t usp_preserved_registers(const struct usp_arch *arch)
-{
-    return arch->callee_saved | USP_BIT(arch->ra);
-}

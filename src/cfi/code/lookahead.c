@@ -74,7 +74,7 @@ static void store(const struct usp_arch *arch, struct path *path, struct term ad
                   struct term value)
 {
     bool is_preserved =
-        value.base < NUMBER && ((arch->callee_saved | USP_BIT(arch->ra)) & USP_BIT(value.base));
+        value.base < NUMBER && (usp_preserved_registers(arch) & USP_BIT(value.base));
     if (is_address(address) && is_preserved && path->store_count < MOST_STORES) {
         path->stores[path->store_count].address = address;
         path->stores[path->store_count++].value = value;
@@ -123,7 +123,7 @@ static struct usp_register_rule rule_for(struct term value, struct term cfa, uns
 {
     int64_t offset = value.offset - cfa.offset;
     if (value.is_loaded && value.base == cfa.base && offset == (int32_t)offset)
-        return (struct usp_register_rule){.where = USP_AT_CFA, .offset = (int32_t)offset};
+        return usp_saved_at((int32_t)offset);
     if (!is_address(value) || value.offset != 0)
         return (struct usp_register_rule){.where = USP_UNDEFINED};
     return (struct usp_register_rule){.where = value.base == number ? USP_SAME : USP_IN_REGISTER,
@@ -138,8 +138,7 @@ static bool conclude(const struct search *search, const struct path *path, struc
     if (!is_address(cfa))
         return false;
     *row = (struct usp_row){.ra = arch->ra, .via = USP_VIA_CODE_ANALYSIS};
-    row->rules.cfa =
-        (struct usp_cfa_rule){.kind = USP_CFA_REGISTER, .number = cfa.base, .offset = cfa.offset};
+    row->rules.cfa = usp_cfa_from(cfa.base, cfa.offset);
     USP_EACH_BIT (number, arch->callee_saved)
         row->rules.registers[number] = rule_for(path->registers[number], cfa, number);
     struct term return_address = usp_pushed_by_call(arch) ? load(path, plus(cfa, -arch->word_size))
@@ -164,7 +163,7 @@ static bool concludes_by_row(const struct search *search, const struct path *pat
     struct path caller = *path;
     if (overwrites_link)
         caller.registers[arch->link_register] = unknown;
-    USP_EACH_BIT (number, arch->callee_saved | USP_BIT(arch->ra)) {
+    USP_EACH_BIT (number, usp_preserved_registers(arch)) {
         const struct usp_register_rule *rule = &row->rules.registers[number];
         if (rule->where > USP_SAME)
             caller.registers[number] =

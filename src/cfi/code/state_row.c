@@ -50,9 +50,7 @@ static struct usp_cfa_rule cfa_rule(const struct usp_arch *arch,
     unsigned number = register_with_base(arch, state, USP_VALUE_CFA,
                                          reaches_anchor(arch, state) ? lasting : UINT64_MAX);
     if (number != USP_NO_REGISTER)
-        return (struct usp_cfa_rule){.kind = USP_CFA_REGISTER,
-                                     .number = (uint16_t)number,
-                                     .offset = -state->registers[number].offset};
+        return usp_cfa_from(number, -state->registers[number].offset);
     struct usp_expression_writer writer = {0};
     if (!state->anchor.base || !write_address(arch, state, state->anchor_at, &writer))
         return (struct usp_cfa_rule){.kind = USP_CFA_UNDEFINED};
@@ -91,7 +89,7 @@ bool usp_frame_state_row(const struct usp_arch *arch, const struct usp_frame_sta
     struct usp_frame_rules *rules = &row->rules;
     *row = (struct usp_row){.ra = arch->ra, .via = USP_VIA_CODE_ANALYSIS};
     if (state->is_root) {
-        rules->cfa = (struct usp_cfa_rule){.kind = USP_CFA_REGISTER, .number = arch->sp};
+        rules->cfa = usp_cfa_from(arch->sp, 0);
         rules->registers[arch->ra].where = USP_UNDEFINED;
         return true;
     }
@@ -101,10 +99,8 @@ bool usp_frame_state_row(const struct usp_arch *arch, const struct usp_frame_sta
     struct usp_value sp = state->registers[arch->sp];
     struct usp_value slot = state->saved_at[arch->sp];
     if (slot.base && (sp.base != slot.base || sp.offset <= slot.offset)) {
-        rules->registers[arch->sp] =
-            (struct usp_register_rule){.where = USP_AT_CFA, .offset = slot.offset};
-        rules->registers[arch->ra] = (struct usp_register_rule){
-            .where = USP_AT_CFA, .offset = slot.offset + arch->word_size};
+        rules->registers[arch->sp] = usp_saved_at(slot.offset);
+        rules->registers[arch->ra] = usp_saved_at(slot.offset + arch->word_size);
     }
     /* An undefined return address would claim the root. */
     return rules->cfa.kind != USP_CFA_UNDEFINED &&
