@@ -6,8 +6,8 @@
 #include "base/alloc.h"
 #include "base/cursor.h"
 #include "cfi/code/derive.h"
-#include "cfi/expression_writer.h"
 #include "cfi/format.h"
+#include "cfi/go_way_back.h"
 #include "object/pclntab.h"
 
 enum {
@@ -45,14 +45,10 @@ static const struct {
     {"runtime.morestack", SWITCHES_STACK},
 };
 
-/* A thread's stack is left for a goroutine's in a call from one of these. */
-static const char *const thread_stack_owners[] = {"runtime.mstart", "crosscall2"};
-
 struct go_table {
     const struct usp_object *object;
     struct usp_pclntab *table;
-    struct usp_expression_writer way_back; /* empty until it is needed */
-    int32_t starters_size;                 /* of mstart0's frame */
+    struct usp_go_way_back way_back; /* zeroed until it is needed */
     struct derived {
         uint64_t key;
         struct usp_derivation value;
@@ -128,80 +124,6 @@ static enum role role_of(const struct usp_go_function *function)
         if (!strcmp(function->name, roles[i].name))
             return roles[i].role;
     return function->writes_sp ? SWITCHES_STACK : ORDINARY;
-}
-
-/* With a CFA on the stack: leaves it there and ends, if the word below it returns into `code`. */
-static void put_test(struct usp_expression_writer *writer, const struct usp_arch *arch,
-                     struct usp_range code)
-{
-    enum {
-        JUMP_SIZE = 3
-    };
-    usp_expression_put(writer, DW_OP_dup);
-    usp_expression_put(writer, (uint8_t)(DW_OP_lit0 + arch->word_size));
-    usp_expression_put(writer, DW_OP_minus);
-    usp_expression_put(writer, DW_OP_deref);
-    usp_expression_put(writer, DW_OP_addr);
-    usp_expression_put_number(writer, code.start + 1, arch->word_size);
-    usp_expression_put(writer, DW_OP_minus);
-    /* Comparisons are signed, so the sign bit is shifted away. */
-    usp_expression_put(writer, DW_OP_lit0 + 1);
-    usp_expression_put(writer, DW_OP_shr);
-    usp_expression_put(writer, DW_OP_const4s);
-    usp_expression_put_number(writer, (code.end - code.start) / 2, sizeof(int32_t));
-    usp_expression_put(writer, DW_OP_lt);
-    usp_expression_put(writer, DW_OP_bra);
-    usp_expression_put_number(writer, sizeof writer->code - writer->size - (JUMP_SIZE - 1),
-                              sizeof(int16_t));
-}
-
-static bool keep_largest(void *context, struct usp_range addresses, int32_t size)
-{
-    int32_t *largest = context;
-    (void)addresses;
-    *largest = USP_MAX(*largest, size);
-    return true;
-}
-
-/*
- * A sample holds only the stack that SP is in. On a thread's own, work for a goroutine starts just
- * below the frame that left for it, so a short search finds that frame's return address. The limit
- * on an expression's steps ends the search.
- */
-static const uint8_t *way_back_to_thread(struct go_table *go)
-{
-    enum {
-        MOST_OWNERS = 3,
-        BACK_JUMP_SIZE = 2
-    };
-    const struct usp_arch *arch = go->object->arch;
-    struct usp_expression_writer *writer = &go->way_back;
-    if (writer->size)
-        return &writer->size;
-    usp_expression_put_register(writer, arch->sp, 0);
-    int loop = writer->size;
-    usp_expression_put(writer, DW_OP_plus_uconst);
-    usp_expression_put(writer, arch->word_size);
-    struct usp_go_function function;
-    for (size_t i = 0, owners = 0; i < usp_pclntab_count(go->table) && owners < MOST_OWNERS; i++) {
-        bool sound = usp_pclntab_function(go->table, i, &function);
-        if (sound && usp_has_link_register(arch) && !strcmp(function.name, "runtime.mstart0"))
-            usp_pclntab_frame_sizes(go->table, &function, keep_largest, &go->starters_size);
-        /* A link register lies a frame below the caller's SP, and only mstart's callee is known. */
-        size_t name_count = usp_has_link_register(arch) ? 1 : USP_COUNT(thread_stack_owners);
-        for (size_t name = 0; sound && name < name_count; name++) {
-            if (strcmp(function.name, thread_stack_owners[name]) != 0)
-                continue;
-            put_test(writer, arch, function.addresses);
-            owners++;
-        }
-    }
-    usp_expression_put(writer, DW_OP_skip);
-    usp_expression_put_number(writer, (uint64_t)(loop - writer->size - BACK_JUMP_SIZE),
-                              sizeof(int16_t));
-    while (writer->size < sizeof writer->code)
-        usp_expression_put(writer, DW_OP_nop);
-    return &writer->size;
 }
 
 struct emitter {
@@ -298,6 +220,15 @@ static void undo_injection(const struct usp_arch *arch, struct usp_row *row)
     registers[arch->sp] = (struct usp_register_rule){.where = USP_CFA_PLUS, .offset = pushed};
 }
 
+static void fall_back_to_thread(struct go_table *go, struct usp_row *row)
+{
+    if (!go->way_back.cfa.size)
+        usp_go_way_back_init(&go->way_back, go->object->arch, go->table);
+    row->rules.cfa = (struct usp_cfa_rule){.kind = USP_CFA_UNDEFINED};
+    row->fallback_cfa = &go->way_back.cfa.size;
+    row->fallback_gap = go->way_back.gap;
+}
+
 static bool emit_stretch(void *context, struct usp_range addresses, int32_t size)
 {
     struct emitter *emitter = context;
@@ -310,13 +241,8 @@ static bool emit_stretch(void *context, struct usp_range addresses, int32_t size
         undo_injection(arch, row);
     if (emitter->role == ROOT || emitter->role == STARTS_THREAD)
         row->rules.registers[arch->ra] = (struct usp_register_rule){.where = USP_UNDEFINED};
-    if (emitter->role == SWITCHES_STACK) {
-        row->rules.cfa = (struct usp_cfa_rule){.kind = USP_CFA_UNDEFINED};
-        row->fallback_cfa = way_back_to_thread(emitter->go);
-        row->fallback_gap =
-            (uint8_t)(usp_has_link_register(arch) ? emitter->go->starters_size - arch->word_size
-                                                  : 0);
-    }
+    if (emitter->role == SWITCHES_STACK)
+        fall_back_to_thread(emitter->go, row);
     if (emitter->derivation) {
         usp_derivation_rows(emitter->derivation, addresses, emit_derived, emitter);
     } else if (size > 0) {

@@ -21,6 +21,7 @@ library_sources += files(
   'expression_writer.c',
   'format.c',
   'go.c',
+  'go_way_back.c',
   'info.c',
   'machine_code.c',
   'row.c',
