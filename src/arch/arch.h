@@ -84,7 +84,7 @@ struct usp_arch {
     bool has_frame_records;      /* a frame pointer leads to its old value and a return address */
     bool signs_return_addresses;
     bool has_scalable_vectors;
-    bool throws_by_overwriting; /* see walk/transit.h */
+    bool throws_by_overwriting; /* see walk/throw.h */
 
     /* Set in an address of Thumb code, whether a return address, a symbol's or a jump's. Or 0. */
     uint8_t mode_bit;

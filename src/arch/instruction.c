@@ -33,6 +33,17 @@ size_t usp_instruction_spell(const struct usp_instruction *instruction,
     return count;
 }
 
+uint64_t usp_instruction_may_write(const struct usp_arch *arch,
+                                   const struct usp_instruction *instruction)
+{
+    uint64_t written = usp_instruction_clobbers(arch, instruction);
+    for (size_t i = 0; i < USP_MOST_OPERATIONS && instruction->operations[i].kind; i++)
+        if (instruction->operations[i].kind != USP_OP_STORE &&
+            instruction->operations[i].value < USP_MAX_REGISTERS)
+            written |= USP_BIT(instruction->operations[i].value);
+    return written;
+}
+
 static bool moves_sp(const struct usp_arch *arch, const struct usp_instruction *instruction)
 {
     for (size_t i = 0; i < USP_MOST_OPERATIONS; i++)

@@ -83,6 +83,10 @@ static inline uint64_t usp_instruction_clobbers(const struct usp_arch *arch,
                : instruction->clobbered;
 }
 
+/* Those, and the `value` of each operation that is no store. A list of registers is left out. */
+uint64_t usp_instruction_may_write(const struct usp_arch *arch,
+                                   const struct usp_instruction *instruction);
+
 /* For decoders. Leaves out what cannot be described; a register that it sets is not clobbered. */
 void usp_instruction_add(struct usp_instruction *instruction, enum usp_operation_kind kind,
                          unsigned value, unsigned base, int64_t offset);

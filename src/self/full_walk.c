@@ -8,6 +8,7 @@
 #include "walk/full_step.h"
 #include "walk/improvise.h"
 #include "walk/landing.h"
+#include "walk/throw.h"
 #include "walk/transit.h"
 
 enum {

@@ -11,6 +11,7 @@ library_sources += files(
   'snapshot.c',
   'space.c',
   'stack.c',
+  'throw.c',
   'transit.c',
   'unseen_vdso.c',
   'walker.c',

@@ -3,6 +3,7 @@
 #include "walk/between_calls.h"
 #include "walk/improvise.h"
 #include "walk/lost_slot.h"
+#include "walk/throw.h"
 #include "walk/transit.h"
 #include "walk/unseen_vdso.h"
 #include "walk/walker.h"
