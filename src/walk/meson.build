@@ -1,5 +1,6 @@
 library_sources += files(
   'between_calls.c',
+  'frame_chain.c',
   'full_step.c',
   'improvise.c',
   'landing.c',
