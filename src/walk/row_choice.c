@@ -150,21 +150,43 @@ static enum usp_end leave_misplaced_cfa(struct usp_slow_path *path,
     return is_final(end) ? end : overrule(path, &cached->row, end);
 }
 
+/* The table's row has been tried, and gave `end`. */
+static enum usp_end leave_despite_row(struct usp_slow_path *path,
+                                      const struct usp_cached_row *cached, enum usp_end end)
+{
+    const struct usp_snapshot *snapshot = path->snapshot;
+    const struct usp_frame *frame = usp_slow_path_frame(path);
+    if (cached->row.fallback_cfa) {
+        end = try_fallback(path, cached);
+        return is_final(end) ? end : USP_END_NO_UNWIND_INFO;
+    }
+    if ((end == USP_END_BAD_RETURN_ADDRESS && is_in_context_start(path)) ||
+        (frame->is_return_address && usp_ends_thread(snapshot, frame->address)))
+        return USP_END_ROOT;
+    if (frame->via == USP_VIA_REGISTERS && usp_via_is_guess(cached->row.via) &&
+        usp_is_newborn_thread(path->cache, snapshot))
+        return USP_END_ROOT;
+    if (!usp_via_is_guess(cached->row.via))
+        return overrule(path, &cached->row, end);
+    return end == USP_END_BAD_RETURN_ADDRESS || end == USP_END_BAD_RULE ? USP_END_NO_UNWIND_INFO
+                                                                        : end;
+}
+
 static enum usp_end leave_by_table(struct usp_slow_path *path)
 {
+    const struct usp_snapshot *snapshot = path->snapshot;
+    const struct usp_arch *arch = snapshot->arch;
+    const struct usp_frame *frame = usp_slow_path_frame(path);
     const struct usp_cached_row *cached = usp_slow_path_row(path);
     if (!cached)
         return USP_END_BAD_RULE;
-    enum usp_throw_stage stage =
-        usp_throw_stage(path->snapshot, &cached->row, usp_slow_path_frame(path));
+    enum usp_throw_stage stage = usp_throw_stage(snapshot, &cached->row, frame);
     if (stage != USP_THROW_NONE)
         return leave_throw(path, cached, stage);
-    if (usp_slow_path_frame(path)->via == USP_VIA_REGISTERS &&
-        usp_is_entering_context(path->snapshot, &cached->row))
+    if (frame->via == USP_VIA_REGISTERS && usp_is_entering_context(snapshot, &cached->row))
         return USP_END_MID_SWITCH;
-    if (usp_throw_has_unwound_frame(path->snapshot, &path->state.registers, &cached->row))
+    if (usp_throw_has_unwound_frame(snapshot, &path->state.registers, &cached->row))
         return USP_END_MID_SWITCH;
-    const struct usp_arch *arch = path->snapshot->arch;
     /* Before Linux 5.8 arm64's vDSO gives its trampoline the rules of a plain frame record. */
     if (cached->row.signal_frame && cached->row.ra == arch->link_register) {
         struct usp_row row = usp_signal_row(arch, arch->signal_frames[0].context_offset);
@@ -174,27 +196,10 @@ static enum usp_end leave_by_table(struct usp_slow_path *path)
         return leave_misplaced_cfa(path, cached);
     enum usp_end end = usp_slow_path_try(path, &cached->row, cached->bias);
     struct usp_row searched;
-    if (end == USP_END_UNREADABLE_MEMORY && !usp_memory_is_whole(&path->snapshot->memory) &&
-        usp_search_lost_slot(path->snapshot, usp_slow_path_frame(path), &path->state.registers,
-                             &cached->row, &searched))
+    if (end == USP_END_UNREADABLE_MEMORY && !usp_memory_is_whole(&snapshot->memory) &&
+        usp_search_lost_slot(snapshot, frame, &path->state.registers, &cached->row, &searched))
         return usp_slow_path_try(path, &searched, cached->bias);
-    if (is_final(end))
-        return end;
-    if (cached->row.fallback_cfa) {
-        end = try_fallback(path, cached);
-        return is_final(end) ? end : USP_END_NO_UNWIND_INFO;
-    }
-    if ((end == USP_END_BAD_RETURN_ADDRESS && is_in_context_start(path)) ||
-        (usp_slow_path_frame(path)->is_return_address &&
-         usp_ends_thread(path->snapshot, usp_slow_path_frame(path)->address)))
-        return USP_END_ROOT;
-    if (usp_slow_path_frame(path)->via == USP_VIA_REGISTERS && usp_via_is_guess(cached->row.via) &&
-        usp_is_newborn_thread(path->cache, path->snapshot))
-        return USP_END_ROOT;
-    if (!usp_via_is_guess(cached->row.via))
-        return overrule(path, &cached->row, end);
-    return end == USP_END_BAD_RETURN_ADDRESS || end == USP_END_BAD_RULE ? USP_END_NO_UNWIND_INFO
-                                                                        : end;
+    return is_final(end) ? end : leave_despite_row(path, cached, end);
 }
 
 enum usp_end usp_slow_path_step(struct usp_slow_path *path)
