@@ -75,14 +75,24 @@ static uint16_t released_by(struct usp_region *region, uint64_t entry)
 /* On i386 a function that returns a struct pops the pointer to it, and stdcall pops everything. */
 static void add_callees_pops(struct usp_region *region)
 {
+    struct {
+        uint64_t key;
+        uint16_t value;
+    } *released_by_entry = NULL;
     unsigned sp = region->arch->sp;
     for (size_t i = 1; i < arrlenu(region->sites); i++) {
         const struct usp_instruction *call = &region->sites[i].instruction;
-        uint16_t released =
-            call->flow == USP_FLOW_CALL ? released_by(region, usp_region_target(region, call)) : 0;
-        if (released)
+        uint64_t entry = usp_region_target(region, call);
+        if (call->flow != USP_FLOW_CALL || !usp_region_holds(region, entry))
+            continue;
+        ptrdiff_t known = hmgeti(released_by_entry, entry);
+        uint16_t released = known < 0 ? released_by(region, entry) : released_by_entry[known].value;
+        if (known < 0)
+            hmput(released_by_entry, entry, released);
+        if (released) /* not through `call`, as decoding may have moved the sites */
             usp_instruction_add(&region->sites[i].instruction, USP_OP_SET, sp, sp, released);
     }
+    hmfree(released_by_entry);
 }
 
 void usp_region_init(struct usp_region *region, const struct usp_arch *arch, uint64_t address,
