@@ -27,7 +27,6 @@ struct path {
         struct term address, value;
     } stores[MOST_STORES];
     size_t store_count;
-    bool has_loaded_link; /* from the stack */
 };
 
 struct search {
@@ -111,10 +110,6 @@ static void apply(const struct usp_lookahead *task, const struct usp_instruction
     struct usp_operation operations[USP_MOST_SPELLED_OPERATIONS];
     for (size_t i = 0, count = usp_instruction_spell(instruction, operations); i < count; i++)
         operate(task, &operations[i], path);
-    if (usp_has_link_register(arch)) {
-        struct term link = path->registers[arch->link_register];
-        path->has_loaded_link = link.is_loaded && link.base == arch->sp;
-    }
     USP_EACH_BIT (number, usp_instruction_clobbers(arch, instruction))
         path->registers[number] = unknown;
 }
@@ -172,6 +167,12 @@ static bool concludes_by_row(const struct search *search, const struct path *pat
     return conclude(search, &caller, cfa);
 }
 
+static bool has_link_from_stack(const struct usp_arch *arch, const struct path *path)
+{
+    struct term link = path->registers[arch->link_register];
+    return link.is_loaded && link.base == arch->sp;
+}
+
 /* Whether the jump comes after an epilogue, or is a stub's. */
 static bool is_tail_call(const struct search *search, const struct path *path,
                          const struct usp_instruction *jump)
@@ -181,8 +182,8 @@ static bool is_tail_call(const struct search *search, const struct path *path,
     if (search->task->body_row && jump->target)
         return jump->target - search->task->address >= search->task->code.size;
     if (usp_has_link_register(arch))
-        return !jump->target &&
-               (path->has_loaded_link || (jump->through_fixed_slot && search->task->trusts_stubs));
+        return !jump->target && (has_link_from_stack(arch, path) ||
+                                 (jump->through_fixed_slot && search->task->trusts_stubs));
     return fp.is_loaded &&
            are_equal(fp, load(path, plus(path->registers[arch->sp], -arch->word_size)));
 }
