@@ -34,8 +34,7 @@ static const uint16_t signal_context[USP_AARCH64_REGISTERS] = {
 
 static bool may_be_in_system_call(const struct usp_registers *registers)
 {
-    return !usp_register_known(registers, USP_X8) ||
-           registers->value[USP_X8] < USP_SYSTEM_CALL_NUMBERS;
+    return usp_may_hold_system_call(registers, USP_X8);
 }
 
 const struct usp_arch usp_arch_aarch64 = {

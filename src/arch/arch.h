@@ -47,6 +47,15 @@ static inline void usp_register_set(struct usp_registers *registers, unsigned nu
     registers->known |= USP_BIT(number);
 }
 
+/* For an architecture on which that register keeps a system call's number until it returns. */
+static inline bool usp_may_hold_system_call(const struct usp_registers *registers, unsigned number)
+{
+    enum {
+        SYSTEM_CALL_NUMBERS = 1024 /* more than Linux has on arm or aarch64 */
+    };
+    return !usp_register_known(registers, number) || registers->value[number] < SYSTEM_CALL_NUMBERS;
+}
+
 /* A list of DWARF numbers, in the order in which some interface gives the registers. */
 struct usp_register_order {
     const uint8_t *numbers; /* USP_NO_REGISTER for one that is of no use */

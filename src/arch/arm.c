@@ -45,8 +45,7 @@ static uint8_t guess_mode(struct usp_bytes code, size_t offset, uint64_t address
 
 static bool may_be_in_system_call(const struct usp_registers *registers)
 {
-    return !usp_register_known(registers, USP_ARM_R7) ||
-           registers->value[USP_ARM_R7] < USP_SYSTEM_CALL_NUMBERS;
+    return usp_may_hold_system_call(registers, USP_ARM_R7);
 }
 
 const struct usp_arch usp_arch_arm = {

@@ -18,8 +18,7 @@ enum usp_arm_register {
 };
 
 enum {
-    USP_ARM_CPSR_THUMB = 1 << 5,
-    USP_SYSTEM_CALL_NUMBERS = 1024, /* more than Linux has on arm or aarch64 */
+    USP_ARM_CPSR_THUMB = 1 << 5
 };
 
 /* A load or store of one register, of two, or of a list. */
