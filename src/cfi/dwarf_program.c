@@ -78,8 +78,8 @@ USP_INLINE void mark_red_zone(struct machine *machine)
 {
     struct usp_frame_rules *rules = &machine->row->rules;
     if (usp_cfa_is_from(&rules->cfa, machine->section->arch->sp)) {
-        for (uint64_t saved = machine->just_saved; saved; saved &= saved - 1) {
-            struct usp_register_rule *rule = &rules->registers[__builtin_ctzll(saved)];
+        USP_EACH_BIT (number, machine->just_saved) {
+            struct usp_register_rule *rule = &rules->registers[number];
             rule->in_red_zone = -(int64_t)rule->offset > rules->cfa.offset;
         }
     }

@@ -81,12 +81,8 @@ struct usp_object *usp_object_open(const char *path, struct usp_error *error)
 struct usp_object *usp_object_open_copying(const char *root, const char *path, size_t most_copied,
                                            const struct usp_arch *wanted, struct usp_error *error)
 {
-    int fd = usp_open_regular(root, path, error);
-    if (fd < 0)
-        return NULL;
-    struct usp_object *object = read_file(root, path, fd, most_copied, wanted, error);
-    close(fd);
-    return object;
+    USP_AUTO_CLOSE int fd = usp_open_regular(root, path, error);
+    return fd < 0 ? NULL : read_file(root, path, fd, most_copied, wanted, error);
 }
 
 static bool can_be_spared(int fd)

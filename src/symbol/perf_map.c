@@ -1,6 +1,7 @@
 #include "symbol/perf_map.h"
 
 #include "base/arena.h"
+#include "base/file.h"
 #include "base/intern.h"
 #include "base/search.h"
 #include "symbol/perf_map_file.h"
@@ -68,8 +69,7 @@ static void forget(struct contents *contents)
 
 static void close_file(struct usp_perf_map_file *file)
 {
-    if (file->fd >= 0)
-        close(file->fd);
+    usp_close_at(&file->fd);
     free(file->path);
     file->fd = -1;
     file->path = NULL;
@@ -238,8 +238,7 @@ static bool reopen(struct usp_perf_map *map)
             map->problem = refusal;
         return map->file.fd >= 0 && fstat(map->file.fd, &map->file.status) == 0;
     }
-    if (file.status.st_dev != map->file.status.st_dev ||
-        file.status.st_ino != map->file.status.st_ino)
+    if (!usp_is_same_file(&file.status, &map->file.status))
         forget(&map->contents);
     close_file(&map->file);
     map->file = file;

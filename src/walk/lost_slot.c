@@ -1,12 +1,11 @@
 #include "walk/lost_slot.h"
 
-#include <string.h>
-
 #include "cfi/expression.h"
 #include "walk/landing.h"
 
+#include <string.h>
+
 enum {
-    RED_ZONE = 128,
     LARGEST_FRAME = 8192
 };
 
@@ -19,7 +18,7 @@ static bool read_stand_in(void *context, uint64_t address, size_t size, void *ou
 {
     const struct stand_in *stand_in = context;
     memcpy(out, &stand_in->word, size);
-    return stand_in->sp - address <= RED_ZONE;
+    return stand_in->sp - address <= USP_RED_ZONE;
 }
 
 bool usp_search_lost_slot(const struct usp_snapshot *snapshot, const struct usp_frame *frame,

@@ -70,8 +70,8 @@ void usp_module_cache_destroy(struct usp_module_cache *cache)
 {
     for (size_t i = 0; i < shlenu(cache->modules); i++)
         usp_module_destroy(cache->modules[i].value);
-    for (size_t i = 0; i < arrlenu(cache->retired); i++)
-        usp_module_destroy(cache->retired[i]);
+    USP_EACH (module, cache->retired)
+        usp_module_destroy(*module);
     arrfree(cache->retired);
     shfree(cache->modules);
     pthread_mutex_destroy(&cache->lock);

@@ -36,7 +36,7 @@ struct usp_rule_cache {
 
 USP_INLINE size_t usp_cache_slot(const struct usp_space *space, uint64_t address, unsigned bits)
 {
-    return (address + space->stamp) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
+    return (address + space->stamp) * USP_HASH_MULTIPLIER >> (64 - bits);
 }
 
 struct usp_cached_rule *usp_rule_cache_fill(const struct usp_arch *arch,
