@@ -1,5 +1,4 @@
-/* An error for a person to read: it names the thing, the cause and, where there is one, the remedy.
- */
+/* An error for a person to read: it names the thing, the cause, and the remedy if there is one. */
 #pragma once
 
 #include "base/common.h"

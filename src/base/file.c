@@ -123,8 +123,7 @@ static int hold(const char *root, const char *path)
         return -1;
     struct open_request how = {.flags = HOLD, .resolve = IN_ROOT | NO_MAGIC_LINKS};
     int handle = (int)syscall(SYS_openat2, folder, path, &how, sizeof how);
-    /* The call came in Linux 5.6, sandboxes refuse it, and any rename meanwhile makes it give up.
-     */
+    /* openat2 came in Linux 5.6, sandboxes refuse it, and a rename meanwhile makes it give up. */
     bool is_declined =
         handle < 0 && (errno == ENOSYS || errno == EPERM || errno == EACCES || errno == EAGAIN);
     return is_declined ? hold_by_descent(root, path, NULL) : handle;

@@ -5,8 +5,7 @@
 
 #include <string.h>
 
-/* How many of the sorted items start at or before `address`. Each begins with its uint64_t start.
- */
+/* How many sorted items start at or before `address`. Each begins with its uint64_t start. */
 USP_INLINE size_t usp_count_up_to(const void *items, size_t count, size_t size, uint64_t address)
 {
     size_t low = 0;

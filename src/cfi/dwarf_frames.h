@@ -1,5 +1,4 @@
-/* A section of CIEs and FDEs, indexed by reading it through. .eh_frame and .debug_frame share it.
- */
+/* .eh_frame or .debug_frame: a section of CIEs and FDEs, indexed by reading it through. */
 #pragma once
 
 #include "cfi/dwarf.h"

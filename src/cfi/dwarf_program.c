@@ -239,8 +239,7 @@ USP_INLINE void run_extended_instruction(struct machine *machine, uint8_t opcode
         return restore_state(machine);
     case DW_CFA_def_cfa:
     case DW_CFA_def_cfa_sf:
-    case DW_CFA_def_cfa_register: /* after an expression, the earlier offset returns, as in libgcc
-                                   */
+    case DW_CFA_def_cfa_register: /* after an expression the old offset returns, as in libgcc */
         cfa->kind = USP_CFA_REGISTER;
         cfa->number = register_number(usp_read_uleb(code));
         if (opcode == DW_CFA_def_cfa)

@@ -53,8 +53,7 @@ struct usp_format {
      * functions that it knows.
      */
     bool (*find)(void *state, uint64_t address, struct usp_function *function);
-    /* Appends all functions to an stb_ds array, sorted and without overlap. NULL if it derives
-     * them. */
+    /* Appends all functions to an stb_ds array, sorted and disjoint. NULL if it derives them. */
     void (*list)(void *state, struct usp_function **functions, struct usp_damage *damage);
     /* Returns NULL, or why the function's rows cannot be trusted. */
     const char *(*rows)(void *state, const struct usp_function *function, usp_row_visitor *visit,

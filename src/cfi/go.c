@@ -172,8 +172,7 @@ static struct usp_bytes code_at(const struct go_table *go, uint64_t address)
     return usp_object_bytes_at(go->object, address);
 }
 
-/* On x86-64 before Go 1.21, and on arm64, a prologue makes the whole frame first, and stores FP
- * next. */
+/* On arm64, and on x86-64 before Go 1.21, a prologue makes the whole frame and then stores FP. */
 static size_t length_of_late_save(const struct go_table *go, uint64_t address)
 {
     struct usp_instruction first;

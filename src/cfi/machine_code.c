@@ -1,5 +1,4 @@
-/* The last resort among the formats: the instructions themselves, in the gaps that the others
- * leave. */
+/* The last resort among the formats: the instructions, in the gaps that the others leave. */
 #include "base/alloc.h"
 #include "base/cursor.h"
 #include "base/search.h"

@@ -57,8 +57,7 @@ struct usp_row {
     struct usp_frame_rules rules;
 };
 
-/* Gets a function's rows by rising address, and returns false to stop. The row is not its to keep.
- */
+/* Gets a function's rows by rising address, and returns false to stop. A row is only lent. */
 typedef bool usp_row_visitor(void *context, const struct usp_row *row);
 
 /* CFA = register `number` + offset */

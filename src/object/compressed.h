@@ -8,8 +8,7 @@ size_t usp_section_size_limit(const struct usp_object *object);
 /* Whether its header claims more than that. */
 bool usp_section_is_too_large(const struct usp_object *object, const struct usp_section *section);
 
-/* The size of the section's contents once expanded; 0 if its header is damaged or over the limit.
- */
+/* The section's size once expanded; 0 if its header is damaged or over the limit. */
 size_t usp_section_expanded_size(const struct usp_object *object,
                                  const struct usp_section *section);
 

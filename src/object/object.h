@@ -70,8 +70,7 @@ struct usp_object *usp_object_open(const char *path, struct usp_error *error);
  */
 struct usp_object *usp_object_open_copying(const char *root, const char *path, size_t most_copied,
                                            const struct usp_arch *wanted, struct usp_error *error);
-/* Copies likewise, and keeps a descriptor to learn whether the file is written to while it is in
- * use. */
+/* Copies likewise, and keeps a descriptor to learn whether the file is written to later. */
 struct usp_object *usp_object_open_watched(const char *root, const char *path, size_t most_copied,
                                            struct usp_error *error);
 /* For a file that was reached by a way round, before it is shared: says where it belongs. */

@@ -11,8 +11,7 @@ struct usp_go_function {
     bool has_frame_sizes;       /* false for C code that Go's own linker took in */
 };
 
-/* NULL if the object has none. `object` must outlive it. Nothing changes it, so threads may share.
- */
+/* NULL if the object has none. `object` must outlive it. It never changes, so threads may share. */
 struct usp_pclntab *usp_pclntab_open(const struct usp_object *object);
 void usp_pclntab_close(struct usp_pclntab *table);
 

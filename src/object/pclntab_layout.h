@@ -1,5 +1,4 @@
-/* Where the parts of Go's function table are. Shared by the code that finds it and that reads it.
- */
+/* Where the parts of Go's function table are, for the code that finds it and that reads it. */
 #pragma once
 
 #include "object/object.h"

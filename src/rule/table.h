@@ -16,8 +16,7 @@ enum {
     USP_TABLE_MOST_BOUNDED = 16384,
 };
 
-/* BPF's verifier has to see a bound on each index, so a table there has at most that many entries.
- */
+/* BPF's verifier must see a bound on each index, so its tables stop at USP_TABLE_MOST_BOUNDED. */
 #ifndef USP_TABLE_BOUNDED
 #define USP_TABLE_BOUNDED(index) (index)
 #endif

@@ -11,6 +11,5 @@
 bool usp_go_names_find(const struct usp_pclntab *table, uint64_t address, bool lines,
                        struct usp_symbol symbols[USP_MAX_INLINED], size_t *count);
 
-/* The name of C code that Go's own linker took in, or NULL. The table does not say where it ends.
- */
+/* The name of C code that Go's own linker took in, or NULL. The table does not give its end. */
 const char *usp_go_names_foreign(const struct usp_pclntab *table, uint64_t address);

@@ -13,8 +13,7 @@ struct usp_full_state {
 
 /*
  * Turns `state` into the caller's and returns USP_END_NOT_YET, or says why it cannot. `bias` is
- * the module's run-time address less its file address. Whether SP advanced is the walker's to
- * judge.
+ * the module's run-time address less its file address. Whether SP advanced is not judged.
  */
 enum usp_end usp_full_step(const struct usp_arch *arch, const struct usp_row *row, uint64_t bias,
                            const struct usp_memory *memory, struct usp_full_state *state);

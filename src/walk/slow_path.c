@@ -114,8 +114,7 @@ static enum usp_end add_caller(struct usp_slow_path *path, const struct usp_row 
             !usp_memory_is_whole(&path->snapshot->memory) &&
             !usp_space_find(path->snapshot->space, address))
             return USP_END_MID_SWITCH;
-        /* No call leads to a trampoline, and a signal can strike anywhere, even outside the code.
-         */
+        /* No call leads to a trampoline, and a signal can strike even outside the code. */
         usp_slow_path_frame(path)->is_return_address &=
             usp_slow_path_frame(path)->via == USP_VIA_REGISTERS;
         caller.via = USP_VIA_SIGNAL_FRAME;

@@ -1,5 +1,4 @@
-/* Steps that the fast path declines: with every register, and with care for what is not recorded.
- */
+/* Steps that the fast path declines: with every register, and care for what is not recorded. */
 #pragma once
 
 #include "walk/full_step.h"

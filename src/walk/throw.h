@@ -20,8 +20,7 @@ enum usp_throw_stage usp_throw_stage(const struct usp_snapshot *snapshot, const 
 bool usp_row_of_thrower(const struct usp_snapshot *snapshot, const struct usp_registers *registers,
                         const struct usp_row *row, struct usp_row *found);
 
-/* For one that is leaving, if all that is left is to add a register to SP: a row for the catcher.
- */
+/* For one that is leaving, and has only to add a register to SP: a row for the catcher. */
 bool usp_row_of_catcher(const struct usp_snapshot *snapshot, const struct usp_registers *registers,
                         const struct usp_row *row, struct usp_row *found);
 

@@ -15,8 +15,7 @@ bool usp_mend_misplaced_cfa(const struct usp_arch *arch, struct usp_row *row);
 /* A thread is born in its parent's code, and runs it until it has looked at clone's result. */
 bool usp_is_newborn_thread(struct usp_rule_cache *cache, const struct usp_snapshot *snapshot);
 
-/* Whether the code at `address` ends the thread, as follows the call that a new thread starts with.
- */
+/* Whether the code at `address` ends the thread, as follows the call that a thread starts with. */
 bool usp_ends_thread(const struct usp_snapshot *snapshot, uint64_t address);
 /* As is i386's thunk for reading the PC, which _start's CFI covers and calls a root. */
 bool usp_is_about_to_return(const struct usp_snapshot *snapshot);

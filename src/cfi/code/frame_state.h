@@ -27,7 +27,7 @@ struct usp_frame_state {
     uint8_t compared_with_sp; /* a register, just before a branch; else USP_NO_REGISTER */
     bool made_system_call;
     bool is_root;
-    bool unused;
+    bool unused; /* leaves no padding */
 };
 
 struct usp_frame_state usp_frame_state_at_entry(const struct usp_arch *arch);

@@ -4,7 +4,6 @@
 #include "cfi/row.h"
 #include "object/object.h"
 
-/* `body` has the function's addresses. It stands wherever a call is made, or the code is obscure.
- */
+/* `body` has the function's addresses. It stands wherever a call is made or code is obscure. */
 void usp_refine_rows(const struct usp_object *object, const struct usp_row *body,
                      usp_row_visitor *visit, void *context);

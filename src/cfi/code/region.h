@@ -1,5 +1,4 @@
-/* A stretch of machine code under analysis. Places in it are offsets from its start,
- * with the mode bit. */
+/* A stretch of machine code under analysis. Places in it are offsets, with the mode bit. */
 #pragma once
 
 #include "base/intern.h"
