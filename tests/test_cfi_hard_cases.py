@@ -150,6 +150,20 @@ class Damage(unittest.TestCase):
         for index in False, True:
             self.assertIn("augmentation length", self.assert_costs(0x40, elf(frames, index=index)))
 
+    def test_cies_that_lie_one_within_another(self):
+        """To run each to its end would take time as the square of their number."""
+        count, size = 2000, 16
+        frames = three_functions()
+        first = len(frames.bytes)
+        for left in range(count, 0, -1):
+            # Its instructions pass over the next one's header, as if that were an expression.
+            code = b"\0\x0f\x0d" if left > 1 else bytes(3)
+            frames.raw(struct.pack("<II", left * size - 4, 0) + b"\x01\0\x01\x78\x10" + code)
+        for i in range(count):
+            frames.current = first + i * size, "", 0, 0
+            frames.fde(TEXT + 0x900, 0)
+        self.assertIn("more than 4 KB of instructions", self.assert_costs(None, elf(frames)))
+
     def test_a_section_that_ends_within_its_last_record(self):
         for debug, index in (False, False), (False, True), (True, False):
             for missing in 1, 9, 18:

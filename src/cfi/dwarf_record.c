@@ -4,7 +4,9 @@
 #define LENGTH_IS_64_BIT UINT32_MAX
 
 enum {
-    LONGEST_AUGMENTATION = 16
+    LONGEST_AUGMENTATION = 16,
+    /* Real ones are far shorter. CIEs can overlap, and each is run when an FDE names it. */
+    LONGEST_CIE_PROGRAM = 4096,
 };
 
 USP_INLINE uint64_t read_format(struct usp_cursor *cursor, uint8_t encoding, uint8_t address_size)
@@ -199,8 +201,12 @@ const char *usp_dwarf_read_cie(const struct usp_dwarf_section *section, uint64_t
     cie->initial.ra = (uint8_t)ra;
 
     const char *damage = read_augmentation(section, letters, body, cie);
+    if (damage)
+        return damage;
+    if (usp_cursor_left(body) > LONGEST_CIE_PROGRAM)
+        return "a CIE has more than 4 KB of instructions";
     cie->instructions = *body;
-    return damage ? damage : usp_dwarf_run_cie(section, cie);
+    return usp_dwarf_run_cie(section, cie);
 }
 
 const char *usp_dwarf_read_fde(const struct usp_dwarf_section *section,
