@@ -1,4 +1,4 @@
-/* What the verbs share: exit statuses, messages and progress. */
+/* What the verbs share: exit statuses, messages, progress and options. */
 #pragma once
 
 #include "base/error.h"

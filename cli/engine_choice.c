@@ -28,12 +28,13 @@ int choose_engine(const struct verb *verb, const struct usp_engine_options *opti
                   bool runs_script, struct sampling *sampling)
 {
     const struct usp_engine *wanted = sampling->engine;
+    const char *wide_target = options->cgroup ? "--cgroup" : "-a";
     if (wanted && !(wanted->modes & USP_BIT(options->mode)))
         return fail_usage(verb, "the %s engine has no mode %s: use --engine auto", wanted->name,
                           mode_names[options->mode]);
     if (wanted && !suits(wanted, options))
         return fail_usage(verb, "the %s engine records a command or -p PID, not %s", wanted->name,
-                          options->cgroup ? "--cgroup" : "-a");
+                          wide_target);
     bool is_second_choice = false;
     for (const struct usp_engine *const *engine = runs_script ? usp_script_engines : usp_engines;
          *engine; engine++) {
@@ -48,8 +49,8 @@ int choose_engine(const struct verb *verb, const struct usp_engine_options *opti
         say("no %s engine: %s", (*engine)->name, error.message);
         is_second_choice = true;
     }
-    return is_second_choice
-               ? STATUS_FAILURE
-               : fail_usage(verb, "mode %s is for a command or -p PID, not %s",
-                            mode_names[options->mode], options->cgroup ? "--cgroup" : "-a");
+    if (is_second_choice)
+        return STATUS_FAILURE;
+    return fail_usage(verb, "mode %s is for a command or -p PID, not %s", mode_names[options->mode],
+                      wide_target);
 }

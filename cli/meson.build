@@ -13,7 +13,7 @@ cli_sources = files(
   'heap.c',
   'main.c',
   'messages.c',
-  'numbers.c',
+  'options.c',
   'output.c',
   'profile_input.c',
   'record.c',

@@ -1,13 +1,10 @@
 #include "cli.h"
 
-#include "output.h"
-
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "export/escape.h"
 
 #include <stdarg.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -69,31 +66,4 @@ void say_misuse(const struct verb *verb, const char *format, ...)
 {
     SAY_ARGUMENTS(format);
     fprintf(stderr, "See 'unspool %s --help'.\n", verb->name);
-}
-
-int next_option(const struct verb *verb, int argc, char **argv, const char *letters,
-                const struct option *options)
-{
-    opterr = 0;
-    int option = getopt_long(argc, argv, letters, options, NULL);
-    if (option == 'h') {
-        fputs(verb->usage, stdout);
-        exit(finish_standard_output(STATUS_SUCCESS));
-    }
-    if (option == ':')
-        exit(fail_usage(verb, "%s needs a value", argv[optind - 1]));
-    if (option == '?' && optopt > ' ')
-        exit(fail_usage(verb, "unknown option -%c", optopt));
-    if (option == '?')
-        exit(fail_usage(verb, "unknown option %s", argv[optind - 1]));
-    return option;
-}
-
-bool sysroot_exists(const char *path)
-{
-    struct stat status;
-    if (!path || (stat(path, &status) == 0 && S_ISDIR(status.st_mode)))
-        return true;
-    say("--sysroot %s: no such directory", path);
-    return false;
 }

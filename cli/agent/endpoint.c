@@ -17,15 +17,15 @@ enum {
 static const char *const paths[] = {[OTLP] = "/v1development/profiles", [PYROSCOPE] = "/ingest"};
 static const char blanks[] = " \t\r\n";
 
-/* An empty variable counts as unset. */
-static const char *variable(const char *name)
+const char *nonempty_variable(const char *name)
 {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
 }
 
 #define OTLP_SETTING(name)                                                                         \
-    (variable("OTEL_EXPORTER_OTLP_PROFILES_" name) ?: variable("OTEL_EXPORTER_OTLP_" name))
+    (nonempty_variable("OTEL_EXPORTER_OTLP_PROFILES_" name)                                        \
+         ?: nonempty_variable("OTEL_EXPORTER_OTLP_" name))
 
 static char *trimmed(char *text)
 {
@@ -51,7 +51,7 @@ static char *percent_decoded(const char *text)
 
 bool parse_pairs(const char *name, struct usp_tag **pairs, struct usp_error *error)
 {
-    USP_AUTO_FREE char *copy = usp_strdup(variable(name) ?: "");
+    USP_AUTO_FREE char *copy = usp_strdup(nonempty_variable(name) ?: "");
     for (char *rest = copy, *value; (value = strsep(&rest, ","));) {
         const char *key = trimmed(strsep(&value, "="));
         if (!*key && !value)
@@ -165,8 +165,8 @@ static char *address_under(const char *url, enum protocol protocol)
 
 char *otlp_url_of_environment(void)
 {
-    const char *whole = variable("OTEL_EXPORTER_OTLP_PROFILES_ENDPOINT");
-    const char *base = variable("OTEL_EXPORTER_OTLP_ENDPOINT");
+    const char *whole = nonempty_variable("OTEL_EXPORTER_OTLP_PROFILES_ENDPOINT");
+    const char *base = nonempty_variable("OTEL_EXPORTER_OTLP_ENDPOINT");
     return whole ? usp_strdup(whole) : base ? address_under(base, OTLP) : NULL;
 }
 
@@ -189,7 +189,7 @@ static bool read_otlp_settings(struct endpoint *endpoint, struct usp_error *erro
         say("OTEL_EXPORTER_OTLP_PROTOCOL is %s, but the agent sends http/protobuf, whose usual "
             "port is 4318",
             protocol);
-    bool has_own = variable("OTEL_EXPORTER_OTLP_PROFILES_HEADERS");
+    bool has_own = nonempty_variable("OTEL_EXPORTER_OTLP_PROFILES_HEADERS");
     return parse_pairs(has_own ? "OTEL_EXPORTER_OTLP_PROFILES_HEADERS"
                                : "OTEL_EXPORTER_OTLP_HEADERS",
                        &endpoint->headers, error);

@@ -41,6 +41,8 @@ void endpoint_deinit(struct endpoint *endpoint);
  * expire. */
 bool endpoint_headers(const struct endpoint *endpoint, char ***lines, struct usp_error *error);
 
+/* As getenv, but an empty variable counts as unset. */
+const char *nonempty_variable(const char *name);
 /* Appends the pairs of a variable such as OTEL_RESOURCE_ATTRIBUTES to an stb_ds array. */
 bool parse_pairs(const char *variable, struct usp_tag **pairs, struct usp_error *error);
 void free_pairs(struct usp_tag *pairs);

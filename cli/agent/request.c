@@ -59,7 +59,7 @@ static const char *unless_empty(const char *text)
 static char *service_of(const struct agent_request *request, const char *given)
 {
     const struct sampling_request *sampling = &request->sampling;
-    const char *name = unless_empty(given) ?: unless_empty(getenv("OTEL_SERVICE_NAME"));
+    const char *name = unless_empty(given) ?: nonempty_variable("OTEL_SERVICE_NAME");
     USP_EACH (tag, request->identity.tags)
         if (!name && !strcmp(tag->key, "service.name"))
             name = unless_empty(tag->value);
@@ -73,9 +73,9 @@ static char *service_of(const struct agent_request *request, const char *given)
 /* From malloc, or NULL. The first variable is systemd's. */
 static char *usual_spools(void)
 {
-    const char *own = unless_empty(getenv("STATE_DIRECTORY"));
-    const char *state = unless_empty(getenv("XDG_STATE_HOME"));
-    const char *home = unless_empty(getenv("HOME"));
+    const char *own = nonempty_variable("STATE_DIRECTORY");
+    const char *state = nonempty_variable("XDG_STATE_HOME");
+    const char *home = nonempty_variable("HOME");
     return own     ? usp_strdup(own)
            : state ? usp_format("%s/unspool", state)
            : home  ? usp_format("%s/.local/state/unspool", home)

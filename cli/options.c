@@ -1,15 +1,36 @@
-/* The numbers that options take. */
+/* Reads options, and checks the values that several verbs take. */
 #include "cli.h"
+
+#include "output.h"
 
 #include <ctype.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum {
     LONGEST_SECONDS = 1000000000,
     LARGEST_SIZE_BITS = 50,
 };
+
+int next_option(const struct verb *verb, int argc, char **argv, const char *letters,
+                const struct option *options)
+{
+    opterr = 0;
+    int option = getopt_long(argc, argv, letters, options, NULL);
+    if (option == 'h') {
+        fputs(verb->usage, stdout);
+        exit(finish_standard_output(STATUS_SUCCESS));
+    }
+    if (option == ':')
+        exit(fail_usage(verb, "%s needs a value", argv[optind - 1]));
+    if (option == '?' && optopt > ' ')
+        exit(fail_usage(verb, "unknown option -%c", optopt));
+    if (option == '?')
+        exit(fail_usage(verb, "unknown option %s", argv[optind - 1]));
+    return option;
+}
 
 bool parse_whole_number(const char *text, int *number)
 {
@@ -45,4 +66,13 @@ bool parse_size(const char *text, size_t *size)
         return false;
     *size = (size_t)number;
     return true;
+}
+
+bool sysroot_exists(const char *path)
+{
+    struct stat status;
+    if (!path || (stat(path, &status) == 0 && S_ISDIR(status.st_mode)))
+        return true;
+    say("--sysroot %s: no such directory", path);
+    return false;
 }
