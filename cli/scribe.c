@@ -1,6 +1,6 @@
 #include "scribe.h"
 
-#include "cli.h"
+#include "threading.h"
 
 #include "base/clock.h"
 #include "base/lock.h"
@@ -142,9 +142,7 @@ static bool await_overdue(struct scribe *scribe)
         struct job job = scribe->queue[scribe->saved_count];
         if (!job.chunk || job.due_ns <= usp_now_ns())
             return job.chunk;
-        struct timespec due = {(time_t)(job.due_ns / USP_NS_PER_S),
-                               (long)(job.due_ns % USP_NS_PER_S)};
-        pthread_cond_clockwait(&scribe->changed, &scribe->lock, CLOCK_MONOTONIC, &due);
+        wait_until(&scribe->changed, &scribe->lock, job.due_ns);
     }
 }
 
@@ -177,13 +175,6 @@ static void *save_overdue(void *context)
         usp_profile_destroy(chunk);
     }
     return NULL;
-}
-
-static void start_thread(pthread_t *thread, void *(*run)(void *), struct scribe *scribe)
-{
-    int cause = pthread_create(thread, NULL, run, scribe);
-    if (cause)
-        exit(fail("cannot start a thread: %s", strerror(cause)));
 }
 
 struct scribe *scribe_start(enum usp_naming naming, struct sink *sink)
@@ -225,13 +216,9 @@ void scribe_close(struct scribe *scribe)
 bool scribe_wait(struct scribe *scribe)
 {
     enum {
-        MOMENT_NS = 100000000,
-        NS_PER_S = 1000000000
+        MOMENT_NS = 100000000
     };
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += (deadline.tv_nsec + MOMENT_NS) / NS_PER_S;
-    deadline.tv_nsec = (deadline.tv_nsec + MOMENT_NS) % NS_PER_S;
+    struct timespec deadline = usp_timespec(usp_clock_ns(CLOCK_REALTIME) + MOMENT_NS);
     return pthread_timedjoin_np(scribe->thread, NULL, &deadline) != ETIMEDOUT;
 }
 

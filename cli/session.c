@@ -11,9 +11,8 @@
 #include <unistd.h>
 
 enum {
-    NS_PER_MS = 1000000,
     /* So that a Ctrl-C too many does not cost names that were about to come. */
-    NAMING_PATIENCE_NS = 2000 * NS_PER_MS,
+    NAMING_PATIENCE_NS = 2000 * USP_NS_PER_MS,
 };
 
 int session_open(struct session *session, const struct sampling_request *request,
@@ -42,13 +41,6 @@ int session_open(struct session *session, const struct sampling_request *request
     return status;
 }
 
-static uint64_t date_at_clock_start(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (uint64_t)now.tv_sec * USP_NS_PER_S + (uint64_t)now.tv_nsec - usp_now_ns();
-}
-
 static void submit_chunk(struct session *session, const struct sink *sink)
 {
     struct usp_profile *chunk = session->sampling.engine->take(session->sampling.state);
@@ -59,7 +51,8 @@ static void submit_chunk(struct session *session, const struct sink *sink)
     uname(&host);
     chunk->title = usp_profile_string(chunk, session->title);
     chunk->host = usp_profile_string(chunk, host.nodename);
-    chunk->epoch_ns = date_at_clock_start();
+    uint64_t date_ns = usp_clock_ns(CLOCK_REALTIME);
+    chunk->epoch_ns = date_ns - usp_now_ns();
     if (sink->keeps_time) /* naming may hold it up */
         chunk->times.end = usp_now_ns();
     session->sample_count += chunk->sample_count;
@@ -80,7 +73,7 @@ static void sample(struct session *session, uint64_t duration_ns, struct sink *s
     uint64_t chunk_end_ns = start_ns + sink->chunk_ns;
     for (uint64_t now_ns = start_ns; now_ns < end_ns && !scribe_error(session->scribe);) {
         uint64_t wait_ns = USP_MIN(end_ns, chunk_end_ns) - now_ns;
-        poll(events, USP_COUNT(events), (int)(wait_ns / NS_PER_MS) + 1);
+        poll(events, USP_COUNT(events), (int)(wait_ns / USP_NS_PER_MS) + 1);
         if (sampling->engine->drain)
             sampling->engine->drain(sampling->state);
         if (events[0].revents || (events[1].revents && target_pass_signal(target)))

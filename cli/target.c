@@ -21,7 +21,6 @@ enum {
     LAST_WAIT_MS = 1000,
     /* Only the end of a child wakes us, and not that of a grandchild. */
     LOOK_INTERVAL_MS = 50,
-    NS_PER_MS = 1000000,
 };
 
 /* Returns a descriptor for them, and the mask that a command should get. */
@@ -195,7 +194,7 @@ static bool wait_a_while(struct target *target, int most_ms)
 
 static uint64_t after_ms(int ms)
 {
-    return usp_now_ns() + (uint64_t)ms * NS_PER_MS;
+    return usp_now_ns() + (uint64_t)ms * USP_NS_PER_MS;
 }
 
 /* Returns true once no process is left. Ctrl-C cuts the wait short. */

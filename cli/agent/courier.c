@@ -1,7 +1,7 @@
 /* Retries follow "OTLP/HTTP Response" in OTLP's specification, for Pyroscope too. */
 #include "courier.h"
 
-#include "cli.h"
+#include "threading.h"
 
 #include "base/clock.h"
 #include "base/lock.h"
@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 enum {
-    NS_PER_MS = 1000000,
     FIRST_BACKOFF_MS = 1000,
     LONGEST_BACKOFF_MS = 16000,
     LONGEST_RETRY_AFTER_S = 3600,
@@ -192,12 +191,6 @@ static void send_oldest(struct courier *courier, struct setback *setback)
     arrfree(bytes);
 }
 
-static void wait_until(struct courier *courier, uint64_t time_ns)
-{
-    struct timespec time = usp_timespec(time_ns);
-    pthread_cond_clockwait(&courier->changed, &courier->lock, CLOCK_MONOTONIC, &time);
-}
-
 /* Returns false when it is time to end. A stop cuts a backoff short, but not what the server asked
  * for. */
 static bool await_turn(struct courier *courier, const struct setback *setback, bool *is_last_try)
@@ -206,9 +199,9 @@ static bool await_turn(struct courier *courier, const struct setback *setback, b
     unsigned half_ms = setback->backoff_ms / 2;
     uint64_t due_ns =
         setback->asked_until_ns
-            ?: usp_now_ns() + (uint64_t)(half_ms + arc4random_uniform(half_ms + 1)) * NS_PER_MS;
+            ?: usp_now_ns() + (uint64_t)(half_ms + arc4random_uniform(half_ms + 1)) * USP_NS_PER_MS;
     while (!courier->is_stopping && usp_now_ns() < due_ns)
-        wait_until(courier, due_ns);
+        wait_until(&courier->changed, &courier->lock, due_ns);
     while (!courier->is_stopping && !spool_amount(&courier->spool).profiles)
         pthread_cond_wait(&courier->changed, &courier->lock);
     if (!courier->is_stopping)
@@ -219,7 +212,7 @@ static bool await_turn(struct courier *courier, const struct setback *setback, b
         USP_MAX(usp_now_ns(), setback->asked_until_ns) > courier->client.give_up_ns)
         return false;
     while (usp_now_ns() < setback->asked_until_ns)
-        wait_until(courier, setback->asked_until_ns);
+        wait_until(&courier->changed, &courier->lock, setback->asked_until_ns);
     return spool_amount(&courier->spool).profiles;
 }
 
@@ -235,9 +228,7 @@ static void *work(void *courier)
 
 void courier_start(struct courier *courier)
 {
-    int cause = pthread_create(&courier->thread, NULL, work, courier);
-    if (cause)
-        exit(fail("cannot start a thread: %s", strerror(cause)));
+    start_thread(&courier->thread, work, courier);
 }
 
 void courier_stop_by(struct courier *courier, uint64_t deadline_ns)
