@@ -37,13 +37,9 @@ static char *locate(const char *command)
 static bool is_script_command(const char *command)
 {
     USP_AUTO_FREE char *path = locate(command);
-    int fd = path ? usp_open_regular(NULL, path, NULL) : -1;
-    if (fd < 0)
-        return false;
-    bool is_script = usp_runtime_file_needs_glimpses(command) ||
-                     usp_runtime_file_needs_glimpses(path) || names_interpreter(fd);
-    close(fd);
-    return is_script;
+    USP_AUTO_CLOSE int fd = path ? usp_open_regular(NULL, path, NULL) : -1;
+    return fd >= 0 && (usp_runtime_file_needs_glimpses(command) ||
+                       usp_runtime_file_needs_glimpses(path) || names_interpreter(fd));
 }
 
 bool target_runs_script(const struct target *target)

@@ -192,7 +192,7 @@ static uint64_t manner_of(const struct usp_frame *frame)
 static uint64_t stamp_of(const struct usp_observation *observation)
 {
     uint64_t serial = observation->runtime ? observation->runtime->serial : 0;
-    return observation->space->stamp + serial * UINT64_C(0x9e3779b97f4a7c15);
+    return observation->space->stamp + serial * USP_HASH_MULTIPLIER;
 }
 
 static usp_id frame_id(struct usp_collector *collector, const struct usp_observation *observation,

@@ -58,7 +58,7 @@ USP_INLINE void usp_glimpser_forget(struct usp_glimpser *glimpser)
 
 USP_INLINE struct usp_memo *usp_glimpser_memo(struct usp_glimpser *glimpser, uint64_t address)
 {
-    return &glimpser->memos[address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - USP_MEMO_BITS)];
+    return &glimpser->memos[address * USP_HASH_MULTIPLIER >> (64 - USP_MEMO_BITS)];
 }
 
 /* 0 if it cannot be read. */
@@ -87,7 +87,7 @@ USP_INLINE uint64_t usp_viewed(const struct usp_glimpser *glimpser, uint64_t off
 
 USP_INLINE uint64_t usp_print_with(uint64_t print, uint64_t word)
 {
-    print = (print ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    print = (print ^ word) * USP_HASH_MULTIPLIER;
     return print ^ print >> 32;
 }
 

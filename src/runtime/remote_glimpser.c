@@ -17,7 +17,7 @@ struct usp_blocks {
 static const uint8_t *block_at(const struct usp_remote_glimpser *taker, uint64_t start)
 {
     struct usp_blocks *blocks = taker->blocks;
-    size_t index = start / BLOCK_SIZE * UINT64_C(0x9e3779b97f4a7c15) >> (64 - BLOCK_BITS);
+    size_t index = start / BLOCK_SIZE * USP_HASH_MULTIPLIER >> (64 - BLOCK_BITS);
     if (blocks->ends[index] != start + BLOCK_SIZE) {
         size_t size = usp_remote_bytes(taker->remote, start, BLOCK_SIZE, blocks->bytes[index]).size;
         blocks->ends[index] = size == BLOCK_SIZE ? start + BLOCK_SIZE : 0;

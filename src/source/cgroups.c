@@ -1,6 +1,7 @@
 #include "source/cgroups.h"
 
 #include "base/alloc.h"
+#include "base/file.h"
 
 #include <fcntl.h>
 #include <fts.h>
@@ -102,12 +103,11 @@ static char *look_up(const struct usp_cgroup_paths *paths, uint64_t id)
     handle->handle_bytes = sizeof id;
     handle->handle_type = FILEID_KERNFS;
     memcpy(handle->f_handle, &id, sizeof id);
-    int fd = open_by_handle_at(paths->root_fd, handle, O_PATH | O_CLOEXEC);
+    USP_AUTO_CLOSE int fd = open_by_handle_at(paths->root_fd, handle, O_PATH | O_CLOEXEC);
     if (fd < 0)
         return NULL;
-    USP_AUTO_FREE char *link = usp_format("/proc/self/fd/%d", fd);
+    USP_AUTO_FREE char *link = usp_path_of_descriptor(fd);
     USP_AUTO_FREE char *folder = realpath(link, NULL);
-    close(fd);
     size_t length = strlen(paths->root);
     if (!folder || strncmp(folder, paths->root, length) != 0)
         return NULL;

@@ -132,12 +132,11 @@ static size_t read_mapped_file(const struct usp_core *core, uint64_t address, si
     USP_EACH (mapping, core->file.notes.mappings) {
         if (!usp_range_holds(mapping->addresses, address))
             continue;
-        int fd = usp_open_regular(sysroot, mapping->path, NULL);
+        USP_AUTO_CLOSE int fd = usp_open_regular(sysroot, mapping->path, NULL);
         if (fd < 0)
             return 0;
         ssize_t count = pread(fd, out, USP_MIN(size, mapping->addresses.end - address),
                               (off_t)(address - mapping->addresses.start + mapping->offset));
-        close(fd);
         return count < 0 ? 0 : (size_t)count;
     }
     return 0;

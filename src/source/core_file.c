@@ -126,7 +126,7 @@ const struct usp_segment *usp_core_segment(const struct usp_core_file *core, uin
 struct usp_bytes usp_core_bytes_at(const struct usp_core_file *core, uint64_t address)
 {
     const struct usp_segment *segment = usp_core_segment(core, address);
-    return segment ? first_bytes(segment->bytes, address - segment->addresses.start, UINT64_MAX)
+    return segment ? usp_bytes_from(segment->bytes, address - segment->addresses.start)
                    : (struct usp_bytes){0};
 }
 

@@ -52,14 +52,10 @@ char *usp_perf_cache_path(const struct usp_build_id *build_id, const char *name)
 /* File systems reuse inode numbers at once, and count the reuses. */
 static bool generation_differs(const char *root, const char *path, uint64_t generation)
 {
-    int fd = generation ? usp_open_regular(root, path, NULL) : -1;
-    if (fd < 0)
-        return false;
+    USP_AUTO_CLOSE int fd = generation ? usp_open_regular(root, path, NULL) : -1;
     long current = 0;
-    bool differs =
-        ioctl(fd, FS_IOC_GETVERSION, &current) == 0 && (uint32_t)current != (uint32_t)generation;
-    close(fd);
-    return differs;
+    return fd >= 0 && ioctl(fd, FS_IOC_GETVERSION, &current) == 0 &&
+           (uint32_t)current != (uint32_t)generation;
 }
 
 /* What can be told without a build id. Overlays report other devices than the kernel mapped. */

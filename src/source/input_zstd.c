@@ -54,7 +54,7 @@ static bool append(struct sparse_file *file, struct usp_bytes bytes)
             return false;
         file->size += size;
         file->stored += is_hole ? 0 : size;
-        bytes = usp_slice(bytes, size, bytes.size - size);
+        bytes = usp_bytes_from(bytes, size);
     }
     return true;
 }

@@ -1,6 +1,7 @@
 #include "source/live.h"
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "source/proc.h"
 
 #include <elf.h>
@@ -90,12 +91,8 @@ bool usp_live_set_pc(const struct usp_arch *arch, int32_t tid, uint64_t pc)
 bool usp_live_write(int32_t tid, uint64_t address, struct usp_bytes bytes)
 {
     USP_AUTO_FREE char *path = usp_format("/proc/%d/mem", tid);
-    int fd = open(path, O_WRONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    bool written = pwrite(fd, bytes.data, bytes.size, (off_t)address) == (ssize_t)bytes.size;
-    close(fd);
-    return written;
+    USP_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+    return fd >= 0 && pwrite(fd, bytes.data, bytes.size, (off_t)address) == (ssize_t)bytes.size;
 }
 
 void usp_live_modules_init(struct usp_live_modules *modules)

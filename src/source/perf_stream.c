@@ -50,7 +50,7 @@ static void unpack_more(struct usp_perf_stream *stream)
     ZSTD_outBuffer out = {stream->plain, PLAIN_SIZE, stream->plain_end};
     if (ZSTD_isError(ZSTD_decompressStream(stream->decompressor, &out, &in)))
         give_up_unpacking(stream);
-    stream->compressed = usp_slice(stream->compressed, in.pos, in.size - in.pos);
+    stream->compressed = usp_bytes_from(stream->compressed, in.pos);
     stream->plain_end = out.pos;
     stream->more_to_unpack = stream->compressed.size || out.pos == out.size;
 }

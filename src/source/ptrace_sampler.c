@@ -1,6 +1,7 @@
 #include "source/ptrace_sampler.h"
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "source/proc.h"
 
 #include <errno.h>
@@ -28,10 +29,9 @@ static void add_sample(struct usp_ptrace_sampler *sampler, const struct usp_rost
         .runtime = &thread->process->runtime,
         .stack = &sampler->stack,
     };
-    pthread_mutex_lock(&sampler->lock);
-    usp_collector_add(sampler->collector, &observation);
-    pthread_mutex_unlock(&sampler->lock);
     sampler->sampled_ns += period_ns;
+    USP_HOLD(&sampler->lock);
+    usp_collector_add(sampler->collector, &observation);
 }
 
 /* The thread runs again by now, and may have ended. */
@@ -129,9 +129,8 @@ static void note_refusal(struct usp_ptrace_sampler *sampler, struct usp_roster_t
     struct usp_error error;
     usp_pause_explain_refusal(thread->watch.task.pid, cause, &error);
     USP_AUTO_FREE char *note = usp_format("not sampled: %s", error.message);
-    pthread_mutex_lock(&sampler->lock);
+    USP_HOLD(&sampler->lock);
     usp_profile_note(usp_collector_profile(sampler->collector), note);
-    pthread_mutex_unlock(&sampler->lock);
 }
 
 static void request_pause(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)

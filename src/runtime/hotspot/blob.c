@@ -53,9 +53,8 @@ static struct usp_bytes read_header(const struct usp_jvm *jvm, uint64_t address,
     uint64_t before = jvm->layout.sizeof_block.at;
     struct usp_bytes block =
         usp_remote_bytes(jvm->remote, address - before, LARGEST_HEADER, buffer);
-    return usp_jvm_pick(block, jvm->layout.block_is_used)
-               ? usp_slice(block, before, block.size - before)
-               : (struct usp_bytes){0};
+    return usp_jvm_pick(block, jvm->layout.block_is_used) ? usp_bytes_from(block, before)
+                                                          : (struct usp_bytes){0};
 }
 
 static int64_t pick_signed(const struct usp_blob *blob, struct usp_jvm_field field)
@@ -68,11 +67,6 @@ static int64_t pick_signed(const struct usp_blob *blob, struct usp_jvm_field fie
 static uint64_t pick_address(const struct usp_blob *blob, struct usp_jvm_field field, uint64_t base)
 {
     return usp_jvm_pick(blob->copy, field) + (field.size == USP_JVM_WORD ? 0 : base);
-}
-
-static struct usp_bytes from_offset(struct usp_bytes bytes, uint64_t offset)
-{
-    return usp_slice(bytes, offset, bytes.size - offset);
 }
 
 static struct usp_bytes copy_side_data(const struct usp_jvm *jvm, const struct usp_blob *blob,
@@ -97,8 +91,8 @@ static void read_debug_information(const struct usp_jvm *jvm, struct usp_blob *b
     uint64_t points = usp_jvm_pick(blob->copy, layout->nmethod_points);
     blob->points =
         usp_slice(fixed, points, usp_jvm_pick(blob->copy, layout->nmethod_points_end) - points);
-    blob->scopes = from_offset(fixed, pick_address(blob, layout->nmethod_scopes, start) - start);
-    blob->metadata = from_offset(moving, usp_jvm_pick(blob->copy, layout->nmethod_metadata));
+    blob->scopes = usp_bytes_from(fixed, pick_address(blob, layout->nmethod_scopes, start) - start);
+    blob->metadata = usp_bytes_from(moving, usp_jvm_pick(blob->copy, layout->nmethod_metadata));
 }
 
 static void read_nmethod(const struct usp_jvm *jvm, struct usp_blob *blob)

@@ -21,7 +21,7 @@ static uint64_t find_counter(const struct usp_jvm *jvm, const char *name)
     uint64_t size = 1;
     for (uint64_t at = usp_jvm_pick(copy, layout->counters_first); size && at < copy.size;
          at += size) {
-        struct usp_bytes entry = usp_slice(copy, at, copy.size - at);
+        struct usp_bytes entry = usp_bytes_from(copy, at);
         struct usp_cursor text = usp_cursor_at(entry, usp_jvm_pick(entry, layout->counter_name));
         if (!strcmp(usp_read_string(&text), name))
             address = start + at + usp_jvm_pick(entry, layout->counter_value);

@@ -175,8 +175,7 @@ static bool follow(struct tracer *tracer, struct branch *path)
         if (offset >= tracer->code.size || tracer->visited[offset])
             return false;
         struct usp_instruction instruction;
-        usp_decode_for_flow(&tracer->arch,
-                            usp_slice(tracer->code, offset, tracer->code.size - offset), path->pc,
+        usp_decode_for_flow(&tracer->arch, usp_bytes_from(tracer->code, offset), path->pc,
                             &instruction);
         memset(tracer->visited + offset, true,
                USP_MIN(instruction.length, tracer->code.size - offset));

@@ -92,7 +92,7 @@ static void add_checks(struct reader *reader)
         usp_remote_copy(reader->v8->taker.remote, reader->code->addresses, LARGEST_CODE);
     struct usp_instruction instruction;
     for (size_t at = 0; exits && at < bytes.size; at += instruction.length) {
-        arch->decode(usp_slice(bytes, at, bytes.size - at), at, &instruction);
+        arch->decode(usp_bytes_from(bytes, at), at, &instruction);
         const struct point *exit = instruction.target ? USP_FLOOR(exits, instruction.target) : NULL;
         if (exit && exit->end == instruction.target)
             arrput(reader->points, ((struct point){at + instruction.length, exit->entry}));

@@ -61,8 +61,7 @@ static struct usp_instruction decode(struct scan *scan, uint64_t pc)
     }
     uint64_t offset = pc - scan->window_start;
     struct usp_instruction instruction;
-    scan->arch->decode(usp_slice(scan->window, offset, scan->window.size - offset), pc,
-                       &instruction);
+    scan->arch->decode(usp_bytes_from(scan->window, offset), pc, &instruction);
     return instruction;
 }
 

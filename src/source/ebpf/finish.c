@@ -14,8 +14,7 @@ static struct usp_bytes bytes_from(const struct usp_stack_copy *copy, uint64_t a
 {
     struct usp_bytes bytes = {copy->bytes, arrlenu(copy->bytes)};
     uint64_t offset = address - copy->address;
-    return offset < bytes.size ? usp_slice(bytes, offset, bytes.size - offset)
-                               : (struct usp_bytes){0};
+    return offset < bytes.size ? usp_bytes_from(bytes, offset) : (struct usp_bytes){0};
 }
 
 static bool read_copies(void *context, uint64_t address, size_t size, void *out)
