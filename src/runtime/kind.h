@@ -32,5 +32,19 @@ extern const struct usp_runtime_kind usp_hotspot, usp_v8, usp_cpython, usp_ruby;
 USP_PRINTF(2) void usp_runtime_warn(struct usp_runtime *runtime, const char *format, ...);
 /* For the kinds: something had gone by the time that it was read, so the next is to be sooner. */
 void usp_runtime_hurry(struct usp_runtime *runtime);
+/* For the kinds: the caption of a frame of theirs that cannot be named. */
+uint32_t usp_runtime_unknown_caption(struct usp_runtime *runtime);
+/* For the kinds: the caption of a frame in code that the runtime has made for its own use. */
+uint32_t usp_runtime_stub_caption(struct usp_runtime *runtime, const char *name);
 /* The same layouts serve x86-64 and aarch64. */
 bool usp_runtime_is_64_bit(const struct usp_runtime *runtime, struct usp_error *error);
+
+/* As usp_walk, with a plug-in that leaves the runtime's own frames. */
+static inline void usp_walk_with_plugin(struct usp_walker *walker,
+                                        const struct usp_snapshot *snapshot,
+                                        struct usp_plugin *plugin, struct usp_stack *stack)
+{
+    struct usp_snapshot with_plugin = *snapshot;
+    with_plugin.plugin = plugin;
+    usp_walk(walker, &with_plugin, stack);
+}

@@ -8,8 +8,13 @@ program_sources += files(
   'weaver.c',
 )
 program_sources += files('cpython/cpython.c', 'cpython/layout.c', 'cpython/lines.c')
-program_sources += files('ruby/fibers.c', 'ruby/ids.c', 'ruby/lines.c', 'ruby/ruby.c')
-program_sources += files('ruby/yjit.c')
+program_sources += files(
+  'ruby/fibers.c',
+  'ruby/ids.c',
+  'ruby/lines.c',
+  'ruby/ruby.c',
+  'ruby/yjit.c',
+)
 program_sources += files(
   'v8/code.c',
   'v8/frames.c',

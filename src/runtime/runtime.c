@@ -122,6 +122,20 @@ void usp_runtime_hurry(struct usp_runtime *runtime)
     runtime->calm_since_ns += (usp_now_ns() - runtime->calm_since_ns) / 2;
 }
 
+uint32_t usp_runtime_unknown_caption(struct usp_runtime *runtime)
+{
+    return usp_captions_add(&runtime->captions,
+                            (struct usp_caption){.kind = runtime->kind->frame_kind});
+}
+
+uint32_t usp_runtime_stub_caption(struct usp_runtime *runtime, const char *name)
+{
+    struct usp_caption caption = {.function = usp_captions_text(&runtime->captions, name),
+                                  .kind = runtime->kind->frame_kind,
+                                  .traits.execution = USP_EXECUTION_STUB};
+    return usp_captions_add(&runtime->captions, caption);
+}
+
 bool usp_runtime_is_64_bit(const struct usp_runtime *runtime, struct usp_error *error)
 {
     const struct usp_arch *arch = runtime->module->object->arch;
@@ -190,15 +204,10 @@ bool usp_runtime_walk(struct usp_runtime *runtime, struct usp_walker *walker,
     return has_read;
 }
 
-bool usp_runtime_weaves(const struct usp_runtime *runtime)
-{
-    return runtime->state && runtime->kind->weave;
-}
-
 bool usp_runtime_weave(struct usp_runtime *runtime, const struct usp_moment *moment, size_t first,
                        struct usp_stack *stack)
 {
-    return usp_runtime_weaves(runtime) && first < stack->count &&
+    return runtime->state && runtime->kind->weave && first < stack->count &&
            runtime->kind->weave(runtime->state, moment, first, stack);
 }
 

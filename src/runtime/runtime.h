@@ -56,8 +56,6 @@ bool usp_runtime_walk(struct usp_runtime *runtime, struct usp_walker *walker,
 /* Adds the frames that an interpreter keeps off the stack, among those from `first` on. */
 bool usp_runtime_weave(struct usp_runtime *runtime, const struct usp_moment *moment, size_t first,
                        struct usp_stack *stack);
-/* Whether that takes the thread pointer. */
-bool usp_runtime_weaves(const struct usp_runtime *runtime);
 
 /* The runtime's own name for the thread, or NULL. The result holds until the next call. */
 const char *usp_runtime_thread_name(struct usp_runtime *runtime, int32_t tid);

@@ -48,12 +48,6 @@ size_t usp_weaver_count_evaluators(const struct usp_weaver *weaver, size_t first
     return count;
 }
 
-static uint32_t unknown_caption(const struct usp_weaver *weaver)
-{
-    return usp_captions_add(&weaver->runtime->captions,
-                            (struct usp_caption){.kind = weaver->runtime->kind->frame_kind});
-}
-
 static uint32_t caption_of(struct usp_weaver *weaver, struct usp_glimpsed frame)
 {
     if (!usp_glimpsed_code(&frame))
@@ -68,7 +62,7 @@ static uint32_t caption_of(struct usp_weaver *weaver, struct usp_glimpsed frame)
     enum usp_finding finding = weaver->describe(weaver, &frame, &caption);
     if (finding == USP_FOUND_OTHER_CODE) {
         usp_runtime_hurry(runtime);
-        return unknown_caption(weaver);
+        return usp_runtime_unknown_caption(runtime);
     }
     uint32_t number = finding == USP_FOUND_SHIM ? 0 : usp_captions_add(&runtime->captions, caption);
     if (hmlenu(weaver->captions) == MOST_CAPTIONS_KEPT)
@@ -172,7 +166,7 @@ static void weave(struct usp_weaver *weaver, struct usp_glimpse glimpse, size_t 
             continue;
         }
         if (!add_strands(&loom, *native, share) && !is_whole)
-            add_beside(&loom, *native, unknown_caption(weaver));
+            add_beside(&loom, *native, usp_runtime_unknown_caption(weaver->runtime));
         add(&loom, *native);
         entries_left -= USP_MIN(share, entries_left);
         share = 1;

@@ -4,6 +4,7 @@
 #include "base/cursor.h"
 #include "runtime/hotspot/freshness.h"
 #include "runtime/hotspot/layout.h"
+#include "runtime/kind.h"
 
 struct usp_jvm {
     struct usp_runtime *runtime;

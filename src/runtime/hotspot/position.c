@@ -73,8 +73,7 @@ uint32_t usp_interpreted_caption(struct usp_jvm *jvm, uint64_t address, uint64_t
 
 static enum usp_end leave_unnamed(struct usp_jvm *jvm, struct usp_position *position)
 {
-    position->frame.caption =
-        usp_captions_add(&jvm->runtime->captions, (struct usp_caption){.kind = USP_KIND_JAVA});
+    position->frame.caption = usp_runtime_unknown_caption(jvm->runtime);
     position->flaw = usp_jvm_excuse(jvm, &jvm->freshness.classes);
     return position->flaw ? USP_END_NOT_YET : USP_END_BAD_RETURN_ADDRESS;
 }

@@ -29,15 +29,6 @@ struct usp_jvm_site *usp_jvm_sites_create(void)
     return usp_zalloc(1 << SITE_BITS, sizeof(struct usp_jvm_site));
 }
 
-static uint32_t stub_caption(const struct usp_jvm *jvm, const char *name)
-{
-    struct usp_captions *captions = &jvm->runtime->captions;
-    return usp_captions_add(captions,
-                            (struct usp_caption){.function = usp_captions_text(captions, name),
-                                                 .kind = USP_KIND_JAVA,
-                                                 .traits.execution = USP_EXECUTION_STUB});
-}
-
 static void describe_nmethod(struct usp_jvm *jvm, const struct usp_frame *frame,
                              struct usp_jvm_site *site)
 {
@@ -57,7 +48,7 @@ static void describe_nmethod(struct usp_jvm *jvm, const struct usp_frame *frame,
         /* The method's calls pass through these on their way to another. */
         site->role = USP_ROLE_STUB;
         site->ways = frameless;
-        site->caption = stub_caption(jvm, "call trampoline");
+        site->caption = usp_runtime_stub_caption(jvm->runtime, "call trampoline");
         return;
     } else if (instruction >= blob->stubs) {
         site->ways = in_handler;
@@ -89,7 +80,8 @@ static void describe_interpreter(const struct usp_jvm *jvm, const struct usp_fra
         if (exit.method.is_known || !exit.pc.is_known)
             site->ways = under_bytecode;
     }
-    site->caption = stub_caption(jvm, site->is_expected ? site->blob->name : codelet.name);
+    site->caption =
+        usp_runtime_stub_caption(jvm->runtime, site->is_expected ? site->blob->name : codelet.name);
 }
 
 static bool thaws(const char *stub)
@@ -121,7 +113,7 @@ static void describe_stub(const struct usp_jvm *jvm, const struct usp_frame *fra
     } else if (blob->kind == USP_BLOB_ADAPTERS) {
         site->ways = frame->is_return_address ? under_traced : traced;
     }
-    site->caption = stub_caption(jvm, name);
+    site->caption = usp_runtime_stub_caption(jvm->runtime, name);
 }
 
 static void fill(struct usp_jvm *jvm, const struct usp_frame *frame, struct usp_jvm_site *site)

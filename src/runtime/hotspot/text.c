@@ -25,7 +25,8 @@ static void join_surrogates(char *text)
     *to = '\0';
 }
 
-char *usp_jvm_symbol(const struct usp_jvm *jvm, uint64_t symbol)
+/* A Symbol's text, from malloc; NULL if there is none at that address. */
+static char *symbol_text(const struct usp_jvm *jvm, uint64_t symbol)
 {
     enum {
         USUAL_SIZE = 128
@@ -52,12 +53,12 @@ char *usp_jvm_pool_symbol(const struct usp_jvm *jvm, uint64_t pool, uint64_t ind
 {
     uint64_t entry = pool + jvm->layout.sizeof_pool.at + index * USP_JVM_WORD;
     /* Up to JDK 8, the lowest bit of an entry is a tag. */
-    return index ? usp_jvm_symbol(jvm, usp_remote_word(jvm->remote, entry) & ~UINT64_C(1)) : NULL;
+    return index ? symbol_text(jvm, usp_remote_word(jvm->remote, entry) & ~UINT64_C(1)) : NULL;
 }
 
 char *usp_jvm_class_name(const struct usp_jvm *jvm, uint64_t klass)
 {
-    char *name = usp_jvm_symbol(jvm, usp_jvm_read(jvm, klass, jvm->layout.class_name));
+    char *name = symbol_text(jvm, usp_jvm_read(jvm, klass, jvm->layout.class_name));
     for (char *slash = name; slash && (slash = strchr(slash, '/'));)
         *slash = '.';
     char *hidden_mark = name ? strstr(name, "+0x") : NULL;

@@ -60,8 +60,7 @@ static enum usp_end walk_generated_code(struct usp_plugin *plugin, struct usp_sl
     walk->has_met_java = true;
     enum usp_end end = usp_position_identify(walk, &position);
     if (!position.frame.caption)
-        position.frame.caption = usp_captions_add(&walk->jvm->runtime->captions,
-                                                  (struct usp_caption){.kind = USP_KIND_JAVA});
+        position.frame.caption = usp_runtime_unknown_caption(walk->jvm->runtime);
     *usp_slow_path_frame(path) = position.frame;
     if (end)
         return end;
@@ -143,9 +142,7 @@ bool usp_jvm_walk(struct usp_jvm *jvm, struct usp_walker *walker,
     };
     usp_jvm_freshness_begin_walk(jvm, walk.is_still ? usp_now_ns() : moment->time_ns,
                                  walk.is_still);
-    struct usp_snapshot with_plugin = *snapshot;
-    with_plugin.plugin = &walk.plugin;
-    usp_walk(walker, &with_plugin, stack);
+    usp_walk_with_plugin(walker, snapshot, &walk.plugin, stack);
     if (stack->end == USP_END_ROOT && walk.flaw)
         stack->end = walk.flaw;
     return walk.has_met_java;

@@ -78,8 +78,6 @@ bool usp_yjit_walk(void *weaver, struct usp_walker *walker, const struct usp_sna
 {
     (void)moment;
     struct walk walk = {{.owns = owns, .walk = leave}, weaver, snapshot, stack->count};
-    struct usp_snapshot with_plugin = *snapshot;
-    with_plugin.plugin = &walk.plugin;
-    usp_walk(walker, &with_plugin, stack);
+    usp_walk_with_plugin(walker, snapshot, &walk.plugin, stack);
     return false;
 }

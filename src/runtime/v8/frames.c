@@ -85,14 +85,6 @@ static uint32_t add(const struct usp_v8_walk *walk, struct usp_caption caption)
     return usp_captions_add(&walk->v8->runtime->captions, caption);
 }
 
-static uint32_t stub_caption(const struct usp_v8_walk *walk, const char *name)
-{
-    return add(walk, (struct usp_caption){.function =
-                                              usp_captions_text(&walk->v8->runtime->captions, name),
-                                          .kind = USP_KIND_JS,
-                                          .traits.execution = USP_EXECUTION_STUB});
-}
-
 static uint32_t unknown_caption(const struct usp_v8_walk *walk)
 {
     struct usp_runtime *runtime = walk->v8->runtime;
@@ -101,7 +93,7 @@ static uint32_t unknown_caption(const struct usp_v8_walk *walk)
         runtime->warning =
             usp_strdup("some JavaScript frames are unknown: their functions had moved "
                        "before the perf engine read them; use --engine ebpf or ptrace");
-    return add(walk, (struct usp_caption){.kind = USP_KIND_JS});
+    return usp_runtime_unknown_caption(runtime);
 }
 
 static uint32_t compiled_caption(const struct usp_v8_walk *walk, const struct usp_v8_frame *frame)
@@ -196,23 +188,24 @@ static uint32_t occupant_caption(const struct usp_v8_walk *walk, const struct us
 
 uint32_t usp_v8_frame_caption(struct usp_v8_walk *walk, const struct usp_v8_frame *frame)
 {
+    struct usp_runtime *runtime = walk->v8->runtime;
     const struct usp_v8_code *code = frame->code;
     if (code && code->is_regular_expression && !code->has_gone &&
         !usp_v8_is_object(slot_of(walk, frame, USP_V8_CONTEXT_SLOT)))
-        return stub_caption(walk, "[regular expression]");
+        return usp_runtime_stub_caption(runtime, "[regular expression]");
     struct occupant occupant = occupant_of(walk, frame);
     if (code && code->tier && is_vouched_for(walk, frame, occupant))
         return compiled_caption(walk, frame);
     /* The way into WebAssembly has a function too. A copy of the interpreter is no stub. */
     if (code && !code->tier && !code->has_gone &&
         !(occupant.function && occupant.function->bytecode))
-        return stub_caption(walk, "[stub]");
+        return usp_runtime_stub_caption(runtime, "[stub]");
     if (occupant.exists)
         return occupant_caption(walk, frame, occupant);
     if (frame->is_builtin)
         return 0;
     int32_t type = usp_v8_frame_type(walk, frame);
     if (type == walk->v8->layout.wasm_frame_type)
-        return stub_caption(walk, "[WebAssembly]");
-    return type ? stub_caption(walk, "[stub]") : unknown_caption(walk);
+        return usp_runtime_stub_caption(runtime, "[WebAssembly]");
+    return type ? usp_runtime_stub_caption(runtime, "[stub]") : unknown_caption(walk);
 }

@@ -115,8 +115,6 @@ bool usp_v8_walk(void *state, struct usp_walker *walker, const struct usp_snapsh
                                .snapshot = snapshot,
                                .moment = moment,
                                .time_ns = moment->time_ns ?: usp_now_ns()};
-    struct usp_snapshot with_plugin = *snapshot;
-    with_plugin.plugin = &walk.plugin;
-    usp_walk(walker, &with_plugin, stack);
+    usp_walk_with_plugin(walker, snapshot, &walk.plugin, stack);
     return walk.has_met_v8;
 }
