@@ -17,6 +17,7 @@ program_sources += files(
   'live_stacks.c',
   'pause.c',
   'perf_anchors.c',
+  'perf_attach.c',
   'perf_counters.c',
   'perf_data.c',
   'perf_engine.c',

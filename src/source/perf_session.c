@@ -1,12 +1,10 @@
 #include "source/perf_session.h"
 
+#include "source/perf_attach.h"
 #include "source/perf_live.h"
-#include "source/perf_ring.h"
 #include "source/perf_tidy.h"
-#include "source/proc.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -18,21 +16,6 @@ enum {
     SMALLEST_WATCHER_RING = 64 << 10,
     LONE_WATCHER_RING = 512 << 10,
     WAKEUP_SHARE = 8,
-    MOST_ATTACH_PASSES = 16,
-    ANY = -1, /* task or CPU */
-};
-
-struct usp_perf_channel {
-    struct usp_perf_ring ring; /* with no descriptor if its event writes nothing */
-    const struct usp_perf_event *event;
-    int cpu;
-    struct usp_bytes oldest;
-    uint64_t oldest_ns;
-};
-
-struct usp_perf_attachment {
-    int fd;
-    bool is_sampler;
 };
 
 bool usp_perf_session_init(struct usp_perf_session *session,
@@ -129,7 +112,7 @@ static bool open_channels(struct usp_perf_session *session, struct usp_error *er
             opened = open_channels_of_cpu(session, cpu, size);
         /* With no ring to tie it to a CPU, a thread's event keeps its period wherever it runs. */
         if (opened && !session->sample_ring_size && session->plan.sampler.attr.inherit)
-            add_silent_channel(session, ANY);
+            add_silent_channel(session, USP_PERF_ANY);
         if (opened)
             return true;
         if (errno != EPERM && errno != ENOMEM)
@@ -140,126 +123,10 @@ static bool open_channels(struct usp_perf_session *session, struct usp_error *er
                            "ulimit -l, or kernel.perf_event_mlock_kb with sysctl");
 }
 
-static bool start_event(struct usp_perf_session *session, const struct usp_perf_channel *channel,
-                        int fd, struct usp_error *error)
-{
-    bool is_sampler = channel->event == &session->plan.sampler;
-    arrput(session->attachments, ((struct usp_perf_attachment){fd, is_sampler}));
-    if ((channel->ring.fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, channel->ring.fd) != 0) ||
-        (is_sampler && session->program_fd >= 0 &&
-         ioctl(fd, PERF_EVENT_IOC_SET_BPF, session->program_fd) != 0) ||
-        (!channel->event->attr.enable_on_exec && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) != 0))
-        return usp_fail(error, "cannot start a perf event: %s", strerror(errno));
-    return true;
-}
-
-/* The thread's future threads and children inherit its events. */
-static bool attach_thread(struct usp_perf_session *session, int32_t tid, struct usp_error *error)
-{
-    USP_EACH (channel, session->channels) {
-        int fd = usp_perf_open(&channel->event->attr, tid, channel->cpu);
-        if (fd < 0)
-            return errno == ESRCH || usp_perf_explain_refusal(tid, error);
-        if (!start_event(session, channel, fd, error))
-            return false;
-    }
-    return true;
-}
-
-/* Attaches to the threads that the tracker has not heard of, and adds them to `count`. */
-static bool attach_new_threads(struct usp_perf_session *session, int32_t pid, size_t *count,
-                               struct usp_error *error)
-{
-    struct usp_tasks *tasks = &session->tracker->tasks;
-    int32_t *tids = usp_proc_threads(pid);
-    /* Those born to a thread that is already attached announce themselves, and have its events. */
-    session->drain(session->owner);
-    int32_t *new_tids = NULL;
-    USP_EACH (tid, tids)
-        if (!usp_tasks_has_thread(tasks, *tid))
-            arrput(new_tids, *tid);
-    bool attached = true;
-    USP_EACH (tid, new_tids) {
-        struct usp_task_id task = {pid, *tid};
-        char comm[USP_COMM_SIZE];
-        usp_proc_comm(task, comm);
-        usp_tasks_rename(tasks, task, comm, false);
-        attached = attached && attach_thread(session, *tid, error);
-    }
-    /* After attaching, so that none is missed. A leader that has exited shows none. */
-    USP_EACH (tid, new_tids)
-        if (attached && !usp_tasks_thread(tasks, pid, *tid)->process->space.mappings &&
-            !usp_perf_live_read_mappings(session->tracker, (struct usp_task_id){pid, *tid}) &&
-            errno != ENOENT && errno != ESRCH)
-            attached = usp_fail(error, "cannot read /proc/%d/maps: %s", pid, strerror(errno));
-    *count += arrlenu(new_tids);
-    arrfree(new_tids);
-    arrfree(tids);
-    return attached;
-}
-
-/* A child that may not be sampled does not keep its parent from being so. */
-static void attach_new_descendants(struct usp_perf_session *session, int32_t pid, size_t *count)
-{
-    int32_t *recorder = NULL;
-    arrput(recorder, getpid());
-    struct usp_descendant *processes = usp_proc_descendants(pid, recorder);
-    USP_EACH (process, processes) {
-        struct usp_error error;
-        if (attach_new_threads(session, process->pid, count, &error))
-            continue;
-        USP_AUTO_FREE char *text =
-            usp_format("the child process %d is not sampled: %s", process->pid, error.message);
-        usp_perf_session_note(session, text);
-    }
-    arrfree(processes);
-    arrfree(recorder);
-}
-
-static bool attach_process(struct usp_perf_session *session, int32_t pid, struct usp_error *error)
-{
-    size_t count = 1;
-    for (int pass = 0; count && pass < MOST_ATTACH_PASSES; pass++) {
-        count = 0;
-        if (!attach_new_threads(session, pid, &count, error))
-            return false;
-        attach_new_descendants(session, pid, &count);
-    }
-    return session->attachments || usp_fail(error, "process %d has ended", pid);
-}
-
-/* A process that is there already is looked up when it is first sampled. */
-static bool attach_cpus(struct usp_perf_session *session, const char *cgroup,
-                        struct usp_error *error)
-{
-    int folder = cgroup ? open(cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-    if (cgroup && folder < 0)
-        return usp_fail(error, "%s: %s", cgroup, strerror(errno));
-    bool attached = true;
-    for (size_t i = 0; attached && i < arrlenu(session->channels); i++) {
-        const struct usp_perf_channel *channel = &session->channels[i];
-        const struct perf_event_attr *attr = &channel->event->attr;
-        int fd = cgroup ? usp_perf_open_cgroup(attr, folder, channel->cpu)
-                        : usp_perf_open(attr, ANY, channel->cpu);
-        attached = fd >= 0 ? start_event(session, channel, fd, error)
-                           : usp_perf_explain_wide_refusal(cgroup, error);
-    }
-    if (cgroup)
-        close(folder);
-    return attached;
-}
-
 bool usp_perf_session_open(struct usp_perf_session *session,
                            const struct usp_engine_options *options, struct usp_error *error)
 {
-    if (!open_channels(session, error))
-        return false;
-    if (!options->pid)
-        return attach_cpus(session, options->cgroup, error);
-    if (!options->starts_at_exec)
-        return attach_process(session, options->pid, error);
-    usp_perf_anchors_add(&session->anchors, options->pid);
-    return attach_thread(session, options->pid, error);
+    return open_channels(session, error) && usp_perf_attach(session, options, error);
 }
 
 struct usp_perf_totals usp_perf_session_stop(struct usp_perf_session *session)
