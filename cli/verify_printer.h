@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-/* Unless `all`, the lists are cut, and leave out the functions that have no flaw. */
+/* Unless `all`, the lists of functions and faults are cut after the worst. */
 void print_findings_text(const struct usp_findings *findings, const struct usp_scoreboard *board,
                          bool all, FILE *out);
 void print_findings_jsonl(const struct usp_findings *findings, const struct usp_scoreboard *board,

@@ -3,9 +3,9 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "source/live.h"
+#include "source/proc.h"
 
 #include <fnmatch.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <linux/fs.h>
 #include <string.h>
@@ -164,9 +164,7 @@ static struct usp_object *open_through_process(struct usp_file_finder *finder,
                                                struct usp_error *error)
 {
     int pid = finder->live_pid;
-    USP_AUTO_FREE char *mapped =
-        usp_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, finder->live_addresses.start,
-                   finder->live_addresses.end);
+    USP_AUTO_FREE char *mapped = usp_proc_mapping_path(pid, finder->live_addresses);
     USP_AUTO_FREE char *program = usp_format("/proc/%d/exe", pid);
     struct usp_object *object = open_candidate(finder, identity, NULL, mapped, NULL)
                                     ?: open_in_root_of(finder, pid, identity, error);

@@ -7,7 +7,6 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
@@ -149,8 +148,7 @@ bool usp_live_update_space(struct usp_live_modules *modules, struct usp_task_id 
 /* Far cheaper than reading all mappings, and unlike following the link, it needs no privilege. */
 static bool still_maps(int32_t tid, const struct usp_mapping *mapping)
 {
-    USP_AUTO_FREE char *link = usp_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid,
-                                          mapping->addresses.start, mapping->addresses.end);
+    USP_AUTO_FREE char *link = usp_proc_mapping_path(tid, mapping->addresses);
     char path[PATH_MAX];
     ssize_t length = readlink(link, path, sizeof path - 1);
     path[USP_MAX(length, 0)] = '\0';

@@ -8,9 +8,20 @@
 #include <stdio.h>
 #include <sys/sysmacros.h>
 
+char *usp_proc_task_path(struct usp_task_id task, const char *name)
+{
+    return usp_format("/proc/%d/task/%d/%s", task.pid, task.tid, name);
+}
+
+char *usp_proc_mapping_path(int32_t tid, struct usp_range addresses)
+{
+    return usp_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, addresses.start,
+                      addresses.end);
+}
+
 static FILE *open_task_file(struct usp_task_id task, const char *name)
 {
-    USP_AUTO_FREE char *path = usp_format("/proc/%d/task/%d/%s", task.pid, task.tid, name);
+    USP_AUTO_FREE char *path = usp_proc_task_path(task, name);
     return fopen(path, "re");
 }
 

@@ -53,5 +53,9 @@ typedef void usp_mapping_visitor(void *context, const struct usp_perf_mapping *m
  */
 bool usp_proc_mappings(struct usp_task_id task, usp_mapping_visitor *visit, void *context);
 
+/* These two are from malloc. The second is the link to the file that is mapped just there. */
+char *usp_proc_task_path(struct usp_task_id task, const char *name);
+char *usp_proc_mapping_path(int32_t tid, struct usp_range addresses);
+
 /* A number under /proc/sys/kernel. */
 bool usp_proc_kernel_setting(const char *name, long *value);

@@ -2,6 +2,7 @@
 #include "source/thread_watch.h"
 
 #include "base/alloc.h"
+#include "source/proc.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -14,7 +15,7 @@ enum {
 
 static int open_task_file(struct usp_task_id task, const char *name)
 {
-    USP_AUTO_FREE char *path = usp_format("/proc/%d/task/%d/%s", task.pid, task.tid, name);
+    USP_AUTO_FREE char *path = usp_proc_task_path(task, name);
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 

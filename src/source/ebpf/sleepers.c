@@ -11,19 +11,20 @@ static void add_sleeper(struct usp_waits *waits, const struct usp_bpf_sample *sa
                         struct usp_capture *capture)
 {
     struct usp_perf_tracker *tracker = waits->tracker;
-    usp_perf_live_meet(tracker, (struct usp_task_id){sample->pid, sample->tid});
+    struct usp_task_id task = {sample->pid, sample->tid};
+    usp_perf_live_meet(tracker, task);
     usp_kernel_frames_of_sample(sample, &tracker->stack);
     if (usp_registers_of_sample(tracker->arch, sample, &capture->registers)) {
         struct usp_process *process =
-            usp_tasks_thread(&tracker->tasks, sample->pid, sample->tid)->process;
-        usp_capture_stack(capture, (struct usp_task_id){sample->pid, sample->tid});
+            usp_tasks_thread(&tracker->tasks, task.pid, task.tid)->process;
+        usp_capture_stack(capture, task);
         usp_capture_add_frames(capture, tracker->walker, &process->space, &process->runtime,
                                &tracker->stack);
     }
     struct usp_observation observation =
         usp_observation_of(sample, USP_EVENT_OFF_CPU, &tracker->stack);
     observation.unwound_in = USP_UNWOUND_IN_USER_SPACE;
-    if (usp_proc_is_in_sleep((struct usp_task_id){sample->pid, sample->tid}, sample->period))
+    if (usp_proc_is_in_sleep(task, sample->period))
         usp_waits_begin(waits, &observation);
 }
 

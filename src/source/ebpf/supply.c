@@ -28,14 +28,14 @@ static bool describe_mapping(const struct usp_arch *arch, const struct usp_mappi
     uint64_t origin = mapping->addresses.start - mapping->offset;
     USP_EACH (segment, object->segments) {
         uint64_t start = origin + segment->offset;
-        *described = (struct usp_pool_mapping){
-            .addresses = usp_range_within(mapping->addresses,
-                                          (struct usp_range){start, start + segment->bytes.size}),
-            .bias = start - segment->addresses.start,
-            .file = usp_window_file(object),
-        };
-        if (segment->executable && described->addresses.start < described->addresses.end)
-            return true;
+        struct usp_range covered = usp_range_within(
+            mapping->addresses, (struct usp_range){start, start + segment->bytes.size});
+        if (!segment->executable || covered.start >= covered.end)
+            continue;
+        *described = (struct usp_pool_mapping){.addresses = covered,
+                                               .bias = start - segment->addresses.start,
+                                               .file = usp_window_file(object)};
+        return true;
     }
     return false;
 }
