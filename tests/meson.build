@@ -1,7 +1,7 @@
 cmocka = dependency('cmocka')
 
 # tests/run.py runs every program named test_*.
-foreach name : ['api_threads', 'chunk', 'expression', 'lookahead', 'pool', 'space']
+foreach name : ['api_threads', 'chunk', 'expression', 'live_modules', 'lookahead', 'pool', 'space']
   executable('test_' + name, 'unit' / 'test_' + name + '.c', dependencies: [internals, cmocka])
 endforeach
 foreach name : ['api_arguments', 'api_modules', 'api_walks']

@@ -94,6 +94,25 @@ bool usp_live_write(int32_t tid, uint64_t address, struct usp_bytes bytes)
     return fd >= 0 && pwrite(fd, bytes.data, bytes.size, (off_t)address) == (ssize_t)bytes.size;
 }
 
+/* One inode may hold several programs in turn. What one process ended too soon to give, this may.
+ */
+static bool is_worth_reopening(const struct usp_module *module)
+{
+    const struct usp_module_identity *identity = &module->identity;
+    return module->object ? usp_object_file_has_changed(module->object)
+                          : module->tried && (identity->is_32_bit_vdso || identity->build_id.size);
+}
+
+struct usp_module *usp_live_module(struct usp_module_cache *cache,
+                                   const struct usp_module_identity *identity)
+{
+    struct usp_module *module = usp_module_cache_get(cache, identity);
+    if (!is_worth_reopening(module))
+        return module;
+    usp_module_cache_retire(cache, module);
+    return usp_module_cache_get(cache, identity);
+}
+
 void usp_live_modules_init(struct usp_live_modules *modules)
 {
     modules->files = (struct usp_file_finder){.same_machine = true};
@@ -124,11 +143,7 @@ static void update_mapping(void *context, const struct usp_perf_mapping *found)
     const struct usp_mapping *old = usp_space_find(update->space, mapping.addresses.start);
     if (old && !memcmp(old, &mapping, sizeof mapping))
         return;
-    /* One inode may hold several programs in turn. */
-    if (mapping.module->object && usp_object_file_has_changed(mapping.module->object)) {
-        usp_module_cache_retire(update->modules->cache, mapping.module);
-        mapping.module = usp_module_cache_get(update->modules->cache, &identity);
-    }
+    mapping.module = usp_live_module(update->modules->cache, &identity);
     usp_space_map(update->space, mapping);
     update->modules->files.live_pid = identity.pid;
     update->modules->files.live_addresses = mapping.addresses;

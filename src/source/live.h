@@ -23,6 +23,10 @@ bool usp_live_set_pc(const struct usp_arch *arch, int32_t tid, uint64_t pc);
 /* Writes to the process of a thread in a ptrace stop, even where that holds code. */
 bool usp_live_write(int32_t tid, uint64_t address, struct usp_bytes bytes);
 
+/* The module for a new mapping: the cache's, or a fresh one if the file should be opened again. */
+struct usp_module *usp_live_module(struct usp_module_cache *cache,
+                                   const struct usp_module_identity *identity);
+
 /* The modules of any number of live processes. It must not move once it is initialised. */
 struct usp_live_modules {
     struct usp_file_finder files;

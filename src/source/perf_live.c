@@ -1,6 +1,7 @@
 #include "source/perf_live.h"
 
 #include "base/clock.h"
+#include "source/live.h"
 #include "source/proc.h"
 
 /* `time_ns` is by CLOCK_MONOTONIC. A file from the future tells nothing. */
@@ -22,25 +23,12 @@ static void point_finder_at(struct usp_perf_tracker *tracker, const struct usp_p
     }
 }
 
-/* One inode may hold several programs in turn. What one process ended too soon to give, this may.
- */
-static bool is_worth_reopening(const struct usp_module *module)
-{
-    const struct usp_module_identity *identity = &module->identity;
-    return module->object ? usp_object_file_has_changed(module->object)
-                          : module->tried && (identity->is_32_bit_vdso || identity->build_id.size);
-}
-
 static struct usp_module *opened_module(struct usp_perf_tracker *tracker,
                                         const struct usp_process *process,
                                         const struct usp_perf_mapping *mapping,
                                         const struct usp_module_identity *identity)
 {
-    struct usp_module *module = usp_module_cache_get(tracker->modules, identity);
-    if (is_worth_reopening(module)) {
-        usp_module_cache_retire(tracker->modules, module);
-        module = usp_module_cache_get(tracker->modules, identity);
-    }
+    struct usp_module *module = usp_live_module(tracker->modules, identity);
     module->last_mapped_ns = tracker->tidied_at_ns;
     if (!module->tried) {
         point_finder_at(tracker, process, mapping->addresses);
