@@ -1,7 +1,16 @@
 cmocka = dependency('cmocka')
 
 # tests/run.py runs every program named test_*.
-foreach name : ['api_threads', 'chunk', 'expression', 'live_modules', 'lookahead', 'pool', 'space']
+foreach name : [
+  'api_threads',
+  'chunk',
+  'expression',
+  'live_modules',
+  'lookahead',
+  'pool',
+  'space',
+  'v8_translation',
+]
   executable('test_' + name, 'unit' / 'test_' + name + '.c', dependencies: [internals, cmocka])
 endforeach
 foreach name : ['api_arguments', 'api_modules', 'api_walks']

@@ -130,7 +130,8 @@ static void read_tables(struct usp_v8 *v8, const struct header *header, struct u
     } else if (code->function && layout->has_known_maglev) {
         usp_v8_read_maglev(v8, data, code);
     }
-    v8->kept_size += sizeof *code + arrlenu(code->positions) * sizeof *code->positions;
+    v8->kept_size += sizeof *code + arrlenu(code->positions) * sizeof *code->positions +
+                     arrlenu(code->inlinings) * sizeof *code->inlinings;
 }
 
 static void release(struct usp_v8_code *code)

@@ -20,6 +20,8 @@ enum {
     SAFEPOINT_HEADER_SIZE = 4 * sizeof(uint32_t),
     LARGEST_CODE = 1 << 20,
     MOST_POINTS = 1 << 15,
+    /* For all points together, since each may lead to the same long translation. */
+    MOST_OPERATIONS = 1 << 24,
 };
 
 /* The end of an instruction that can leave for the interpreter, or that calls. */
@@ -34,6 +36,7 @@ struct reader {
     uint64_t data;
     uint64_t literals;
     uint8_t *translations;
+    size_t operations_left;
     struct point *points;
     struct {
         int32_t key;
@@ -117,9 +120,9 @@ static struct usp_v8_position position_of(struct reader *reader, int64_t entry)
     struct usp_v8_position position = {0, USP_V8_NOWHERE, USP_V8_NOWHERE};
     if (entry < 0)
         return position;
-    struct usp_v8_virtual_frame *frames =
-        usp_v8_translate((struct usp_bytes){reader->translations, arrlenu(reader->translations)},
-                         (uint32_t)entry_item(reader, entry, ENTRY_TRANSLATION));
+    struct usp_v8_virtual_frame *frames = usp_v8_translate(
+        (struct usp_bytes){reader->translations, arrlenu(reader->translations)},
+        (uint32_t)entry_item(reader, entry, ENTRY_TRANSLATION), &reader->operations_left);
     USP_EACH (frame, frames) {
         const struct usp_v8_function *function = function_of(reader, frame->literal);
         if (frame == frames && (!function || function->fingerprint != code->function->fingerprint))
@@ -143,6 +146,7 @@ void usp_v8_read_maglev(struct usp_v8 *v8, uint64_t data, struct usp_v8_code *co
         .v8 = v8,
         .code = code,
         .data = data,
+        .operations_left = MOST_OPERATIONS,
         .literals = usp_v8_item(v8, data, v8->layout.literals_index),
         .translations =
             usp_v8_bytes(v8, usp_v8_item(v8, data, TRANSLATIONS_INDEX), v8->layout.array_data),

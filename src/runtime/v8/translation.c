@@ -8,6 +8,7 @@ enum {
     FIRST_BUILTIN_FRAME = 2, /* the opcodes before it begin an interpreted frame */
     FIRST_OTHER_FRAME = 4,
     MOST_OPERANDS = 6,
+    MOST_FRAMES = 64, /* several times as deep as Maglev inlines */
 };
 
 /* By opcode. The last, and each number above it, repeats some of an earlier translation. */
@@ -39,16 +40,20 @@ static int32_t signed_operand(const struct operation *operation, size_t index)
     return operation->operands[index] & 1 ? -size : size;
 }
 
-struct usp_v8_virtual_frame *usp_v8_translate(struct usp_bytes translations, uint64_t start)
+struct usp_v8_virtual_frame *usp_v8_translate(struct usp_bytes translations, uint64_t start,
+                                              size_t *budget)
 {
     struct usp_cursor cursor = usp_cursor_at(translations, start);
     struct operation begin = read_operation(&cursor);
     /* What is repeated is at the same place in that translation, so the two are read in step. */
     struct usp_cursor basis = usp_cursor_at(translations, start - begin.operands[0]);
     read_operation(&basis);
+    int32_t frame_count = signed_operand(&begin, 2);
+    if (frame_count > MOST_FRAMES)
+        return NULL;
     struct usp_v8_virtual_frame *frames = NULL;
     uint64_t repeats_left = 0;
-    while (arrlen(frames) < signed_operand(&begin, 2) && !cursor.failed) {
+    for (; arrlen(frames) < frame_count && !cursor.failed && *budget; --*budget) {
         struct operation earlier = read_operation(&basis);
         struct operation operation = repeats_left ? earlier : read_operation(&cursor);
         if (!repeats_left && operation.opcode == REPEAT) {
@@ -64,7 +69,7 @@ struct usp_v8_virtual_frame *usp_v8_translate(struct usp_bytes translations, uin
         if (operation.opcode < FIRST_OTHER_FRAME)
             arrput(frames, frame);
     }
-    if (cursor.failed)
+    if (cursor.failed || arrlen(frames) < frame_count)
         arrfree(frames);
     return frames;
 }
