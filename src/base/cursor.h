@@ -117,6 +117,18 @@ USP_INLINE uint64_t usp_read_unsigned(struct usp_cursor *cursor, size_t size)
     return value;
 }
 
+/* The one at `offset`, or 0 if it is not all there. */
+USP_INLINE uint64_t usp_unsigned_at(struct usp_bytes bytes, uint64_t offset, size_t size)
+{
+    struct usp_cursor cursor = usp_cursor_at(bytes, offset);
+    return usp_read_unsigned(&cursor, size);
+}
+
+USP_INLINE uint64_t usp_u64_at(struct usp_bytes bytes, uint64_t offset)
+{
+    return usp_unsigned_at(bytes, offset, sizeof(uint64_t));
+}
+
 /* A signed number of 1 to 8 bytes. */
 USP_INLINE int64_t usp_read_signed(struct usp_cursor *cursor, size_t size)
 {

@@ -30,9 +30,7 @@ enum {
 
 static uint64_t symbol_value(struct usp_bytes symbols, uint64_t number)
 {
-    struct usp_cursor cursor =
-        usp_cursor_at(symbols, number * sizeof(Elf64_Sym) + offsetof(Elf64_Sym, st_value));
-    return usp_read_u64(&cursor);
+    return usp_u64_at(symbols, number * sizeof(Elf64_Sym) + offsetof(Elf64_Sym, st_value));
 }
 
 /* Some linkers leave zero where a RELA entry will write. 32-bit targets keep addends in place. */

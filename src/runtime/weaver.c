@@ -176,10 +176,9 @@ static void weave(struct usp_weaver *weaver, struct usp_glimpse glimpse, size_t 
     add_strands(&loom, arrlast(weaver->natives), SIZE_MAX);
 }
 
-bool usp_weaver_weave(void *state, const struct usp_moment *moment, size_t first,
-                      struct usp_stack *stack)
+static bool try_weaving(struct usp_weaver *weaver, const struct usp_moment *moment, size_t first,
+                        struct usp_stack *stack)
 {
-    struct usp_weaver *weaver = state;
     size_t evaluator_count = usp_weaver_count_evaluators(weaver, first, stack);
     if (moment->is_from_perf) {
         if (evaluator_count)
@@ -194,6 +193,14 @@ bool usp_weaver_weave(void *state, const struct usp_moment *moment, size_t first
     if (!evaluator_count && !glimpse.count)
         return false;
     weave(weaver, glimpse, evaluator_count, first, stack);
-    weaver->is_top_compiled = false;
     return true;
+}
+
+bool usp_weaver_weave(void *state, const struct usp_moment *moment, size_t first,
+                      struct usp_stack *stack)
+{
+    struct usp_weaver *weaver = state;
+    bool has_woven = try_weaving(weaver, moment, first, stack);
+    weaver->is_top_compiled = false;
+    return has_woven;
 }

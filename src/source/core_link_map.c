@@ -68,8 +68,7 @@ static uint64_t first_link(const struct usp_core_file *core, uint64_t dynamic)
     if (!usp_object_dynamic(&loaded, DT_DEBUG, &debug))
         return 0;
     /* r_map follows r_version. */
-    struct usp_cursor cursor = usp_cursor_at(usp_core_bytes_at(core, debug), word_size);
-    return usp_read_unsigned(&cursor, word_size);
+    return usp_unsigned_at(usp_core_bytes_at(core, debug), word_size, word_size);
 }
 
 static void map_libraries(struct usp_core_modules *modules, uint64_t link)

@@ -137,32 +137,26 @@ bool usp_perf_parse_mapping(struct usp_bytes record, struct usp_perf_mapping *ma
     return !cursor.failed;
 }
 
-static uint64_t word_at(struct usp_bytes record, uint64_t offset)
-{
-    struct usp_cursor cursor = usp_cursor_at(record, offset);
-    return usp_read_u64(&cursor);
-}
-
 struct usp_perf_reading usp_perf_sample_reading(const struct perf_event_attr *attr,
                                                 const struct usp_perf_sample *sample, size_t index)
 {
     size_t start = index * size_of_reading(attr->read_format);
     return (struct usp_perf_reading){
-        .id = word_at(sample->readings, start + offset_of_id(attr->read_format)),
-        .total = word_at(sample->readings, start),
+        .id = usp_u64_at(sample->readings, start + offset_of_id(attr->read_format)),
+        .total = usp_u64_at(sample->readings, start),
     };
 }
 
 /* A word of a sample that follows the fields in `before`. */
 static uint64_t leading_word(uint64_t type, struct usp_bytes record, uint64_t before)
 {
-    return word_at(record, sizeof(struct perf_event_header) + WORD * words_among(type, before));
+    return usp_u64_at(record, sizeof(struct perf_event_header) + WORD * words_among(type, before));
 }
 
 /* A word of the sample_id that ends any other record, which the fields in `after` follow. */
 static uint64_t trailing_word(uint64_t type, struct usp_bytes record, uint64_t after)
 {
-    return word_at(record, record.size - WORD * (1 + words_among(type, after)));
+    return usp_u64_at(record, record.size - WORD * (1 + words_among(type, after)));
 }
 
 uint64_t usp_perf_record_id(const struct perf_event_attr *attr, struct usp_bytes record)

@@ -16,8 +16,8 @@ static bool accept_bytes(struct usp_cursor *cursor, const char *bytes)
 
 static uint64_t slot_of_lazy_relocation(const struct usp_object *object, uint64_t offset)
 {
-    struct usp_cursor cursor = usp_cursor_at(usp_object_dynamic_bytes(object, DT_JMPREL), offset);
-    return usp_read_unsigned(&cursor, object->arch->word_size);
+    return usp_unsigned_at(usp_object_dynamic_bytes(object, DT_JMPREL), offset,
+                           object->arch->word_size);
 }
 
 /* x86-64 psABI, "Procedure Linkage Table" and "Intel CET Extension". */

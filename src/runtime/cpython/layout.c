@@ -13,16 +13,10 @@ static struct usp_bytes bytes_of(const struct usp_object *object, const char *va
     return address ? usp_object_bytes_at(object, address) : (struct usp_bytes){0};
 }
 
-static uint64_t word_at(struct usp_bytes bytes, uint64_t offset)
-{
-    struct usp_cursor cursor = usp_cursor_at(bytes, offset);
-    return usp_read_u64(&cursor);
-}
-
 /* The top two bytes of PY_VERSION_HEX; 0 before 3.9. Py_Version came with 3.11. */
 static unsigned version_of(const struct usp_object *object)
 {
-    uint64_t stated = word_at(bytes_of(object, "Py_Version"), 0);
+    uint64_t stated = usp_u64_at(bytes_of(object, "Py_Version"), 0);
     if (stated)
         return (uint16_t)(stated >> 16);
     if (usp_object_symbol_extent(object, "PyExc_EncodingWarning").start)
@@ -37,13 +31,13 @@ static bool read_debug_offsets(struct usp_bytes offsets, struct usp_cpython_rele
     static const char cookie[] = "xdebugpy";
     if (offsets.size < strlen(cookie) || memcmp(offsets.data, cookie, strlen(cookie)) != 0)
         return usp_fail(error, "this Python 3.%u has no _Py_DebugOffsets", release->minor);
-    if (word_at(offsets, release->debug_free_threaded))
+    if (usp_u64_at(offsets, release->debug_free_threaded))
         return usp_fail(error, "this Python 3.%u is free-threaded, which is not supported",
                         release->minor);
     uint16_t numbers[sizeof release->layout / sizeof(uint16_t)];
     memcpy(numbers, &release->layout, sizeof numbers);
     for (size_t i = 0; i < USP_COUNT(numbers); i++)
-        numbers[i] = numbers[i] ? (uint16_t)word_at(offsets, numbers[i]) : 0;
+        numbers[i] = numbers[i] ? (uint16_t)usp_u64_at(offsets, numbers[i]) : 0;
     memcpy(&release->layout, numbers, sizeof numbers);
     return true;
 }

@@ -37,8 +37,7 @@ struct chunk {
 
 static uint64_t word_of(const struct chunk *chunk, uint64_t index)
 {
-    struct usp_cursor cursor = usp_cursor_at(chunk->copy, index * USP_JVM_WORD);
-    return usp_read_u64(&cursor);
+    return usp_u64_at(chunk->copy, index * USP_JVM_WORD);
 }
 
 /* These two name the frame at the chunk's SP, and move on (stackChunkFrameStream_x86.inline.hpp).

@@ -29,8 +29,7 @@ static inline uint64_t usp_jvm_read(const struct usp_jvm *jvm, uint64_t base,
 /* The same, of a structure that has been copied. */
 static inline uint64_t usp_jvm_pick(struct usp_bytes copy, struct usp_jvm_field field)
 {
-    struct usp_cursor cursor = usp_cursor_at(copy, field.at);
-    return usp_read_unsigned(&cursor, field.size);
+    return usp_unsigned_at(copy, field.at, field.size);
 }
 
 /* HotSpot's UNSIGNED5 (unsigned5.hpp), which since JDK 20 has no zero bytes. */

@@ -64,8 +64,7 @@ static struct rows rows_of(struct reader *reader, const char *table)
 
 static uint64_t cell(const struct rows *rows, uint64_t offset, size_t size)
 {
-    struct usp_cursor cursor = usp_cursor_at(rows->row, offset);
-    return usp_read_unsigned(&cursor, size);
+    return usp_unsigned_at(rows->row, offset, size);
 }
 
 static const char *text_cell(const struct reader *reader, const struct rows *rows, uint64_t offset)

@@ -26,9 +26,8 @@ struct header {
 
 static uint64_t field_of(const struct header *header, int32_t offset, size_t size)
 {
-    struct usp_cursor cursor =
-        usp_cursor_at((struct usp_bytes){header->bytes, sizeof header->bytes}, (uint64_t)offset);
-    return usp_read_unsigned(&cursor, size);
+    return usp_unsigned_at((struct usp_bytes){header->bytes, sizeof header->bytes},
+                           (uint64_t)offset, size);
 }
 
 /* Of the Code whose instructions start there. Up to V8 10 it holds them itself. */
