@@ -93,7 +93,13 @@ class Parked(Agreement):
         choices = [
             ["-XX:-UseCompressedOops", "-XX:-UseCompressedClassPointers", "-XX:-UsePerfData"]
         ]
-        choices += [["-XX:+UseZGC"], ["-XX:-CompactStrings"]] if self.release >= 17 else []
+        # With room enough that it moves no thread's name.
+        z = ["-XX:+UseZGC", "-Xms2g", "-XX:MetaspaceSize=256m", "-XX:-ZProactive"]
+        choices += (
+            [["-XX:+UnlockDiagnosticVMOptions", *z], ["-XX:-CompactStrings"]]
+            if self.release >= 17
+            else []
+        )
         choices += [["-XX:+UseCompactObjectHeaders"]] if self.release >= 25 else []
         for flags in choices:
             with (

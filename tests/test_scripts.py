@@ -262,7 +262,7 @@ class BadConditions(unittest.TestCase):
             name = "in_parent" if os.fork() else "in_child"
             exec(f"def {name}(end):\\n while time.monotonic() < end: sum(range(9999))")
             globals()[name](time.monotonic() + 0.4)
-            print(name, os.getpid())"""
+            os.write(1, f"{name} {os.getpid()}\\n".encode())"""
         samples, done = record([PYTHON.path, "-c", script], *EBPF)
         seen = {
             f"{name} {sample['pid']}"

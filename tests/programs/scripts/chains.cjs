@@ -60,12 +60,12 @@ function* numbers() {
 }
 
 function* doubled() {
-  const source = numbers();
+  const source = numbers(); // @doubled
   for (;;) yield 2 * source.next().value; // @doubled
 }
 
 function resuming() {
-  const source = doubled();
+  const source = doubled(); // @resuming
   for (let i = 0; i < 10; i++) source.next(); // @resuming
 }
 
