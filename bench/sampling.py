@@ -98,6 +98,10 @@ def report_speed(folder: Path) -> None:
         )
     else:
         print("  samply is not installed")
+    ours, reading = cpu_ms(bare, ["dd", f"if={path}", "of=/dev/null", "bs=256k"])
+    show(
+        "--no-symbols, to reading the file", f"{ours / reading:.1f}", beside=f"dd {reading:.0f} ms"
+    )
     ours, plain, theirs = cpu_ms(
         named, [*named, "--no-inline"], ["perf", "script", "--no-inline", "-i", path]
     )

@@ -14,6 +14,19 @@ static void follow(struct usp_perf_queue *queue, const struct usp_perf_event *ev
     queue->malformed_count += !usp_perf_tracker_follow(queue->tracker, event, record);
 }
 
+/* In a file, the stack of each sample lies on cold pages of its own. */
+static void prefetch(const struct usp_queued_record *record)
+{
+    enum {
+        LINE = 64,
+        INNERMOST = 16384,
+        PAGE = 4096
+    };
+    for (size_t offset = 0; offset < record->size; offset += offset < INNERMOST ? LINE : PAGE)
+        __builtin_prefetch((const char *)record->data + offset);
+    __builtin_prefetch((const char *)record->data + record->size - 1);
+}
+
 /* Hands over the oldest records: `least` of them, and all up to `until_ns`. */
 static void flush(struct usp_perf_queue *queue, size_t least, uint64_t until_ns)
 {
@@ -22,6 +35,8 @@ static void flush(struct usp_perf_queue *queue, size_t least, uint64_t until_ns)
     USP_EACH (record, queue->records) {
         if (count >= least && record->time_ns > until_ns)
             break;
+        if (count + 1 < arrlenu(queue->records))
+            prefetch(record + 1);
         follow(queue, record->event, (struct usp_bytes){record->data, record->size});
         if (record->owned) {
             queue->owned_bytes -= record->size;
