@@ -177,13 +177,14 @@ static void *save_overdue(void *context)
     return NULL;
 }
 
-struct scribe *scribe_start(enum usp_naming naming, struct sink *sink)
+struct scribe *scribe_start(enum usp_naming naming, struct usp_kernel_symbols *kernel,
+                            struct sink *sink)
 {
     struct scribe *scribe = USP_NEW(struct scribe);
     *scribe = (struct scribe){
         .sink = sink,
         .naming = naming,
-        .namer = usp_namer_create(naming, usp_kernel_symbols_create("/proc/kallsyms", NULL, 0)),
+        .namer = usp_namer_create(naming, kernel),
         .writing = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,

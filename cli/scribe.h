@@ -25,7 +25,9 @@ struct sink {
                         own progress */
 };
 
-struct scribe *scribe_start(enum usp_naming naming, struct sink *sink);
+/* Takes over `kernel`. */
+struct scribe *scribe_start(enum usp_naming naming, struct usp_kernel_symbols *kernel,
+                            struct sink *sink);
 /* Takes over `chunk`. */
 void scribe_submit(struct scribe *scribe, struct usp_profile *chunk);
 /* Why the output cannot be written, as an errno; 0 while it can. */

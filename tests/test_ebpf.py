@@ -1,5 +1,6 @@
 """The eBPF engine on this machine's kernel. test_record.py has what it shares with perf's."""
 
+import bisect
 import contextlib
 import os
 import re
@@ -60,6 +61,22 @@ class EbpfTest(ChainTest, FarStacksTest):
 
 
 class InTheKernel(EbpfTest):
+    def test_the_kernels_names_are_those_of_kallsyms(self):
+        aliases = {}
+        for address, _, name, *_ in map(str.split, Path("/proc/kallsyms").read_text().splitlines()):
+            aliases.setdefault(int(address, 16), set()).add(name)
+        starts = sorted(aliases)
+        samples = self.record("--", "dd", "if=/dev/zero", "of=/dev/null", "count=300000")
+        frames = {
+            (int(frame["address"], 16) - bool(depth), frame["function"])
+            for sample in samples
+            for depth, frame in enumerate(sample["frames"])
+            if frame["kind"] == "kernel"
+        }
+        self.assertGreater(len({name for _, name in frames}), 5)
+        for address, name in frames:
+            self.assertIn(name, aliases[starts[bisect.bisect(starts, address) - 1]])
+
     def test_each_kind_of_stack_is_finished_there_and_agrees_with_user_space(self):
         modes = "plain", "threads", "children", "signal", "vdso", chains.plugin(8)
         samples = self.record("--check", "--", far_stacks.unaligned_chain(), *modes)

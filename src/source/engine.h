@@ -50,6 +50,8 @@ struct usp_engine {
     char *(*describe)(const void *state);
     /* Lines of names and numbers, on how the engine has fared. From malloc. May be NULL itself. */
     char *(*statistics)(const void *state);
+    /* A function's name, from malloc, or NULL. The one call for any thread. May be NULL itself. */
+    char *(*name_in_kernel)(const void *state, uint64_t address);
     /* The modules in the samples last until this, unless a profile has them as departing. */
     void (*destroy)(void *state);
 };

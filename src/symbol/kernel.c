@@ -34,6 +34,11 @@ struct entry {
 };
 
 struct usp_kernel_symbols {
+    char *(*ask)(const void *context, uint64_t address);
+    const void *context;
+    char *answer;                   /* the last */
+    struct usp_arena readable_name; /* the same */
+
     char *path;
     char *text_symbol; /* NULL once found */
     uint64_t text_address;
@@ -59,12 +64,29 @@ struct usp_kernel_symbols *usp_kernel_symbols_create(const char *path, const cha
     return symbols;
 }
 
+struct usp_kernel_symbols *usp_kernel_symbols_asking(char *(*ask)(const void *, uint64_t address),
+                                                     const void *context)
+{
+    struct usp_kernel_symbols *symbols = USP_NEW(struct usp_kernel_symbols);
+    symbols->ask = ask;
+    symbols->context = context;
+    return symbols;
+}
+
+static void forget_last_name(struct usp_kernel_symbols *symbols)
+{
+    free(symbols->answer);
+    symbols->answer = NULL;
+    usp_arena_deinit(&symbols->readable_name);
+}
+
 void usp_kernel_symbols_destroy(struct usp_kernel_symbols *symbols)
 {
     if (!symbols)
         return;
     if (symbols->file)
         fclose(symbols->file);
+    forget_last_name(symbols);
     arrfree(symbols->entries);
     usp_arena_deinit(&symbols->names);
     free(symbols->text_symbol);
@@ -228,7 +250,7 @@ static const char *best_alias(const struct entry *entries, const struct entry *l
     return code_ends && !best.is_function ? NULL : best.name;
 }
 
-const char *usp_kernel_symbol(struct usp_kernel_symbols *symbols, uint64_t address)
+static const char *listed_name(struct usp_kernel_symbols *symbols, uint64_t address)
 {
     if (!symbols->opened)
         open_file(symbols);
@@ -245,6 +267,14 @@ const char *usp_kernel_symbol(struct usp_kernel_symbols *symbols, uint64_t addre
     /* Modules do not move with the core, so those of another boot could be anywhere. */
     if (symbols->slide && !entry->in_core)
         return NULL;
-    const char *name = best_alias(symbols->entries, entry);
-    return name ? usp_readable_name(name, &symbols->names) : NULL;
+    return best_alias(symbols->entries, entry);
+}
+
+const char *usp_kernel_symbol(struct usp_kernel_symbols *symbols, uint64_t address)
+{
+    forget_last_name(symbols);
+    if (symbols->ask)
+        symbols->answer = symbols->ask(symbols->context, address);
+    const char *name = symbols->ask ? symbols->answer : listed_name(symbols, address);
+    return name ? usp_readable_name(name, &symbols->readable_name) : NULL;
 }

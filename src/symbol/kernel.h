@@ -1,4 +1,4 @@
-/* Names for kernel addresses, from a file in the form of /proc/kallsyms. */
+/* Names for kernel addresses, from a file in the form of /proc/kallsyms or from the kernel. */
 #pragma once
 
 #include "base/error.h"
@@ -10,6 +10,9 @@
  */
 struct usp_kernel_symbols *usp_kernel_symbols_create(const char *path, const char *text_symbol,
                                                      uint64_t text_address);
+/* Reads no file. `ask` gives a function's name, from malloc, or NULL. */
+struct usp_kernel_symbols *usp_kernel_symbols_asking(char *(*ask)(const void *, uint64_t address),
+                                                     const void *context);
 void usp_kernel_symbols_destroy(struct usp_kernel_symbols *symbols);
 
 /* The function that holds `address`, or NULL. The string holds until the next call. */

@@ -198,6 +198,12 @@ static char *statistics(const void *state)
     return usp_bpf_statistics(&engine->program, &engine->finisher);
 }
 
+static char *name_in_kernel(const void *state, uint64_t address)
+{
+    const struct engine *engine = state;
+    return usp_bpf_program_name(&engine->program, address);
+}
+
 const struct usp_engine usp_ebpf_engine = {
     .name = "ebpf",
     .modes = USP_BIT(USP_SAMPLE_CPU) | USP_BIT(USP_SAMPLE_OFF_CPU),
@@ -208,5 +214,6 @@ const struct usp_engine usp_ebpf_engine = {
     .take = take,
     .describe = describe,
     .statistics = statistics,
+    .name_in_kernel = name_in_kernel,
     .destroy = destroy,
 };

@@ -126,6 +126,15 @@ struct usp_bpf_sleeper {
     uint64_t words[USP_BPF_MOST_KERNEL_FRAMES + USP_BPF_MOST_REGISTERS];
 };
 
+/* A question to the kernel, and its answer. The name must fit the program's stack. */
+struct usp_bpf_symbol {
+    uint64_t address;
+    union {
+        char name[448];
+        uint64_t name_words[56];
+    };
+};
+
 /* A user frame is one word, as no user address needs the top byte. */
 enum {
     USP_BPF_FRAME_VIA_SHIFT = 56,

@@ -220,3 +220,14 @@ bool usp_bpf_program_find_sleeper(const struct usp_bpf_program *program, int32_t
     bpf_link__destroy(link);
     return is_found;
 }
+
+/* Documentation/core-api/printk-formats.rst: "name", "name [module]", or "0x..." for want of one.
+ */
+char *usp_bpf_program_name(const struct usp_bpf_program *program, uint64_t address)
+{
+    struct usp_bpf_symbol symbol = {.address = address};
+    LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &symbol, .ctx_size_in = sizeof symbol);
+    bpf_prog_test_run_opts(bpf_program__fd(program->skeleton->progs.name_address), &options);
+    int length = (int)strcspn(symbol.name, " ");
+    return length && symbol.name[0] != '0' ? usp_format("%.*s", length, symbol.name) : NULL;
+}

@@ -33,3 +33,6 @@ uint64_t usp_bpf_program_horizon(const struct usp_bpf_program *program);
 /* For a program that samples waits. Returns false unless the thread is in one. */
 bool usp_bpf_program_find_sleeper(const struct usp_bpf_program *program, int32_t tid,
                                   struct usp_bpf_sleeper *sleeper);
+
+/* The kernel's function that holds `address`, from malloc, or NULL. For any thread. */
+char *usp_bpf_program_name(const struct usp_bpf_program *program, uint64_t address);

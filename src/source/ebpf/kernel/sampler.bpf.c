@@ -141,3 +141,17 @@ int find_sleeper(const struct bpf_iter__task *context)
     bpf_seq_write(context->meta->seq, &found.sleeper, sizeof found.sleeper);
     return 0;
 }
+
+/* One search of the kernel's own table, where /proc/kallsyms would print all of it. */
+SEC("syscall")
+int name_address(struct usp_bpf_symbol *symbol)
+{
+    static const char format[] = "%ps";
+    uint64_t address = symbol->address;
+    uint64_t words[USP_COUNT(symbol->name_words)] = {0};
+    bpf_snprintf((char *)words, sizeof words, format, (__u64 *)&address, sizeof address);
+#pragma unroll /* the context takes only constant offsets */
+    for (size_t i = 0; i < USP_COUNT(words); i++)
+        ((volatile uint64_t *)symbol->name_words)[i] = words[i];
+    return 0;
+}
