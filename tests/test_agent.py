@@ -14,7 +14,7 @@ from chains import started
 from consumers import otlp_service, pprof_stacks
 from parked import wait_until
 from receiver import Receiver
-from support import ROOT, UNSPOOL, need, need_ebpf, report, run, scratch, unspool, write
+from support import ROOT, UNSPOOL, full_only, need, need_ebpf, report, run, scratch, unspool, write
 from test_ebpf import cgroup
 
 CLEAN = {
@@ -200,6 +200,7 @@ class Settings(unittest.TestCase):
                 self.assertNotRegex(said, "s3cret|samples")
 
 
+@full_only
 class BadEndpoints(unittest.TestCase):
     def test_nothing_is_lost_across_an_outage_and_a_restart(self):
         spool, folder = scratch(), scratch()

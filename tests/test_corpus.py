@@ -42,6 +42,7 @@ class Exact(unittest.TestCase):
     def test_a_static_program(self):
         self.check_frames("gcc -O2, static")
 
+    @full_only
     def test_the_loader_and_code_without_cfi(self):
         self.check_frames("gcc -O2, stripped")
 
@@ -77,6 +78,7 @@ class Exact(unittest.TestCase):
 
 
 @once
+@full_only
 class Transfers(unittest.TestCase):
     def test_signals_jumps_contexts_children_and_threads(self):
         findings = findings_of("signals, threads, the loader", options=("--start", "main"))

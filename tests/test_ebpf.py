@@ -197,6 +197,7 @@ class HandedOver(EbpfTest, MixedTest):
 
 
 @once
+@full_only
 class RealPrograms(EbpfTest):
     def test_clang(self):
         samples = self.record("--check", "--", *CLANG, names=False)
@@ -214,6 +215,7 @@ class RealPrograms(EbpfTest):
         self.assert_agreement(self.said, 300)
 
 
+@full_only
 class Pool(EbpfTest):
     def test_eviction_costs_no_stack(self):
         samples = self.record(
@@ -260,6 +262,7 @@ class Mappings(EbpfTest):
     def test_libraries_that_take_one_address_in_quick_turns(self):
         self.assertGreater(share(self.swap(rounds=200, seconds=0.003), "end", "root"), 0.98)
 
+    @full_only
     def test_the_kernel_takes_up_a_library_that_has_stayed(self):
         samples = unwound_in("kernel", self.swap("-F", "49", rounds=2, seconds=2.5))
         self.assertIn("with_second", {own_chain(s)[3] for s in samples if s["end"] == "root"})
@@ -319,6 +322,7 @@ def recording(*arguments):
 
 
 @once
+@full_only
 class Cgroups(EbpfTest):
     def test_only_its_processes_are_sampled_and_carry_their_container(self):
         container = "0123456789abcdef" * 4
@@ -430,6 +434,7 @@ class OffCpu(EbpfTest):
             time.sleep(2.5)
         self.assertLess(sum(sample["period"] for sample in samples) / 1e9, 1.5)
 
+    @full_only
     def test_under_overload_each_wait_is_a_sample_or_lost(self):
         script = (
             f"taskset -c 0 {far_stacks.program()} ping-pong & sleep 0.1; kill -STOP $PPID; wait; "
@@ -494,6 +499,7 @@ class BadConditions(EbpfTest):
             *AS_NOBODY, "--inh-caps=+bpf,+perfmon", "--ambient-caps=+bpf,+perfmon", status=0
         )
 
+    @full_only
     def test_lost_samples_are_counted(self):
         # Finished samples of 32 KB each fill the buffer while the recorder is stopped.
         program = far_stacks.program()

@@ -6,7 +6,7 @@ import re
 import unittest
 from pathlib import Path
 
-from support import build, once, run, scratch, unspool, write
+from support import build, full_only, once, run, scratch, unspool, write
 from test_real_tables import our_rows, readelf_rows
 from test_symbols import names
 
@@ -75,6 +75,7 @@ class Recorded(unittest.TestCase):
     def test_aarch64(self):
         self.assert_as_readelf(libc(AARCH64), "x29", 10_000)
 
+    @full_only
     def test_arms_debug_frame(self):
         self.assert_as_readelf(codecs(ARM, "-g"), "r11", 500)
 
@@ -101,6 +102,7 @@ class Recorded(unittest.TestCase):
             self.assertGreaterEqual(done.stdout.count("\n"), whole - 1)
 
 
+@full_only
 class Derived(unittest.TestCase):
     """The compiler's own CFI is the truth for what is read from a copy that has none."""
 

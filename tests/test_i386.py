@@ -3,7 +3,18 @@
 import unittest
 
 from chains import WORK, in_spin, program
-from support import build, functions, need, need_perf_events, once, report, run, scratch, unspool
+from support import (
+    build,
+    full_only,
+    functions,
+    need,
+    need_perf_events,
+    once,
+    report,
+    run,
+    scratch,
+    unspool,
+)
 from test_corpus import findings_of
 
 OURS = {*WORK, "main", "_start", "in_thread", "in_handler", "in_kernel", "in_vdso"}
@@ -58,6 +69,7 @@ class Recording(MixedTest):
 
 
 @once
+@full_only
 class Verify(unittest.TestCase):
     def test_frames_with_and_without_cfi(self):
         for name in "i386 gcc -O2", "i386 stripped":

@@ -12,7 +12,7 @@ import zipfile
 from chains import started
 from jdks import ALWAYS, HOMES, classes, for_each_jdk, java, natives, of_thread, own_frames, record
 from parked import ready
-from support import UNSPOOL, functions, need_perf_events, report, scratch, unspool
+from support import UNSPOOL, full_only, functions, need_perf_events, report, scratch, unspool
 
 CRAMPED = "-XX:ReservedCodeCacheSize=8m", "-Xbatch", "-XX:+UseSerialGC", "-Xmx32m"
 # Sweepers wait until the cache is nearly full, and this leaves little of it.
@@ -95,6 +95,7 @@ class FreedCode:
         self.assertIn("code-replaced", {sample["end"] for sample in main})
 
 
+@full_only
 class Ending(unittest.TestCase):
     def test_a_killed_jvm_keeps_its_names(self):
         need_perf_events()

@@ -94,7 +94,7 @@ class Parked(Agreement):
             ["-XX:-UseCompressedOops", "-XX:-UseCompressedClassPointers", "-XX:-UsePerfData"]
         ]
         # With room enough that it moves no thread's name.
-        z = ["-XX:+UseZGC", "-Xms2g", "-XX:MetaspaceSize=256m", "-XX:-ZProactive"]
+        z = ["-XX:+UseZGC", "-Xmx2g", "-XX:MetaspaceSize=256m", "-XX:-ZProactive"]
         choices += (
             [["-XX:+UnlockDiagnosticVMOptions", *z], ["-XX:-CompactStrings"]]
             if self.release >= 17

@@ -9,6 +9,7 @@ import chains
 from chains import ChainTest, in_spin
 from support import (
     build,
+    full_only,
     functions,
     json_lines,
     need,
@@ -50,6 +51,7 @@ class PerfData(ChainTest):
         theirs = [" ".join(line.split()) for line in perf_script(path, "comm,pid,tid,time")]
         self.assertEqual(ours, theirs)
 
+    @full_only
     def test_pipe_compressed_and_directory_forms(self):
         command = *DWARF, chains.program(), "plain", "children"
         expected = chains.PLAIN, chains.FORKED, chains.RECURSIVE

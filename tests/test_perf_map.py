@@ -221,6 +221,7 @@ class Files(MapTest):
         self.assertIn(f"{MOST_ENTRIES} entries", self.messages)
 
 
+@full_only
 class Recording(unittest.TestCase):
     # Samples are named about once a second, so each step of this length sees that happen.
     LONG = 2

@@ -3,7 +3,18 @@
 import re
 import unittest
 
-from support import BUILD, LIBRARIES, build, json_lines, need, once, run, scratch, unspool
+from support import (
+    BUILD,
+    LIBRARIES,
+    build,
+    full_only,
+    json_lines,
+    need,
+    once,
+    run,
+    scratch,
+    unspool,
+)
 
 ROW = re.compile(r'"start": "(\w+)", "end": "(\w+)", "cfa": "(.*?)", "fp": "(.*?)", "ra": "(.*?)"')
 
@@ -81,6 +92,7 @@ class RealTables(unittest.TestCase):
                 self.assert_same_rows(our_rows(LIBRARIES / name), theirs, 1000)
                 self.assert_same_rows(our_rows(LIBRARIES / name, "--compact"), theirs, 1000)
 
+    @full_only
     def test_libllvm_agrees_with_libdw(self):
         path = self.library("libLLVM-14.so.1")
         theirs = libdw_rows(path)

@@ -18,6 +18,7 @@ from support import (
     PROGRAMS,
     UNSPOOL,
     build,
+    full_only,
     functions,
     json_lines,
     need,
@@ -266,6 +267,7 @@ class Endings(RecordTest):
         folder, running = self.run_for_a_moment(script)
         self.assertEqual((running, (folder / "clean").read_text()), ([False], "done\n"))
 
+    @full_only
     def test_a_duration_kills_a_child_only_after_asking(self):
         child = "trap 'echo asked >> log' TERM; for i in \\$(seq 600); do sleep 0.1; done"
         folder, running = self.run_for_a_moment(f'sh -c "{child}" & echo $! > pids; wait')

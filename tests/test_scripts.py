@@ -117,6 +117,7 @@ class OtherEngines(unittest.TestCase):
             self.assertIn(f"({engine} engine", done.stderr)
 
 
+@full_only
 class Tiers(unittest.TestCase):
     def modes(self, runtime, *flags):
         need_ebpf()
@@ -231,6 +232,7 @@ class BadConditions(unittest.TestCase):
         )
         self.assert_native_with_one_warning(command, r"it is Ruby 7\.7\.7")
 
+    @full_only
     def test_a_v8_that_is_built_otherwise(self):
         holders = re.findall(r"=> (\S+/libnode\S+)", run("ldd", NODE.path).stdout)
         changed = patched(ROOT / [*holders, NODE.path][0], "v8dbg_TaggedSize", struct.pack("i", 4))

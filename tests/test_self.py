@@ -83,6 +83,7 @@ class Frames(unittest.TestCase):
         self.assertGreater(walks, 5)
         self.assertEqual(whole, walks)
 
+    @full_only
     def test_at_every_instruction(self):
         stepped = "-Wl,--wrap=main", PROGRAMS / "corpus/frames.c", PROGRAMS / "corpus/images.c"
         said = run(program("own_steps.c", *stepped, "-lm"), "all").stderr
@@ -115,6 +116,7 @@ class Stress(unittest.TestCase):
         self.assertGreaterEqual(whole, 0.995 * walks)
         self.assertEqual(wrong, 0)
 
+    @full_only
     def test_a_million_walks_from_signals(self):
         self.check(1000000, program("own_stress.cc", compiler="g++"))
 
