@@ -34,6 +34,7 @@ class Fuzz(unittest.TestCase):
 
     def test_each_regression_has_a_target(self):
         targets = {path.name.partition("-")[0] for path in REGRESSIONS.iterdir()}
+        self.assertTrue(targets)
         self.assertLessEqual(targets, set(fuzz_seeds.MAKERS))
 
     def test_the_table_of_a_real_library_answers_as_the_interpreter_at_every_address(self):

@@ -70,7 +70,9 @@ static bool already_restored(const struct step *step, unsigned number, uint64_t 
 {
     const struct usp_row *row = step->row;
     const struct usp_register_rule *rule = &row->rules.registers[number];
-    if (row->signal_frame || step->cfa <= step->sp || rule->in_red_zone ||
+    /* A function whose return address is in the link register need have no frame. */
+    bool is_frameless = step->cfa == step->sp && row->rules.registers[row->ra].where <= USP_SAME;
+    if (row->signal_frame || (step->cfa <= step->sp && !is_frameless) || rule->in_red_zone ||
         !(step->frame.arch->callee_saved & USP_BIT(number)))
         return false;
     if (rule->where == USP_AT_CFA)
