@@ -61,6 +61,11 @@ class EbpfTest(ChainTest, FarStacksTest):
 
 
 class InTheKernel(EbpfTest):
+    def test_a_system_call_has_its_64_bit_name(self):
+        samples = self.record("--", chains.program(), "kernel")
+        names = {frame.get("function", "") for sample in samples for frame in sample["frames"]}
+        self.assertEqual({name for name in names if "sys_getppid" in name}, {"__x64_sys_getppid"})
+
     def test_the_kernels_names_are_those_of_kallsyms(self):
         aliases = {}
         for address, _, name, *_ in map(str.split, Path("/proc/kallsyms").read_text().splitlines()):

@@ -26,6 +26,8 @@ enum {
     ZEROS_THAT_SHOW_HIDING = 16,
 };
 
+static const char own_path[] = "/proc/kallsyms";
+
 struct entry {
     uint64_t address;
     const char *name; /* NULL where code ends */
@@ -67,7 +69,7 @@ struct usp_kernel_symbols *usp_kernel_symbols_create(const char *path, const cha
 struct usp_kernel_symbols *usp_kernel_symbols_asking(char *(*ask)(const void *, uint64_t address),
                                                      const void *context)
 {
-    struct usp_kernel_symbols *symbols = USP_NEW(struct usp_kernel_symbols);
+    struct usp_kernel_symbols *symbols = usp_kernel_symbols_create(own_path, NULL, 0);
     symbols->ask = ask;
     symbols->context = context;
     return symbols;
@@ -102,7 +104,6 @@ const char *usp_kernel_symbols_problem(const struct usp_kernel_symbols *symbols)
 /* No other file of /proc may be read. Each has the same inode number in every mount. */
 static int open_listing(const char *path, struct usp_error *error)
 {
-    static const char own_path[] = "/proc/kallsyms";
     struct stat given;
     struct stat own;
     bool is_own = stat(path, &given) == 0 && stat(own_path, &own) == 0 && !given.st_size &&
@@ -270,11 +271,20 @@ static const char *listed_name(struct usp_kernel_symbols *symbols, uint64_t addr
     return best_alias(symbols->entries, entry);
 }
 
+/* On x86 a system call without arguments has a name for each ABI, and the kernel may pick any. */
+static bool may_be_poor_alias(const char *name)
+{
+    return !strncmp(name, "__ia32_sys_", strlen("__ia32_sys_")) ||
+           !strncmp(name, "__do_sys_", strlen("__do_sys_"));
+}
+
 const char *usp_kernel_symbol(struct usp_kernel_symbols *symbols, uint64_t address)
 {
     forget_last_name(symbols);
     if (symbols->ask)
         symbols->answer = symbols->ask(symbols->context, address);
-    const char *name = symbols->ask ? symbols->answer : listed_name(symbols, address);
+    const char *name = symbols->answer;
+    if (!name || may_be_poor_alias(name))
+        name = listed_name(symbols, address) ?: name;
     return name ? usp_readable_name(name, &symbols->readable_name) : NULL;
 }

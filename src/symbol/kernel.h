@@ -10,7 +10,8 @@
  */
 struct usp_kernel_symbols *usp_kernel_symbols_create(const char *path, const char *text_symbol,
                                                      uint64_t text_address);
-/* Reads no file. `ask` gives a function's name, from malloc, or NULL. */
+/* Reads /proc/kallsyms only where `ask` leaves a doubt. That gives a function's name, from malloc,
+ * or NULL. */
 struct usp_kernel_symbols *usp_kernel_symbols_asking(char *(*ask)(const void *, uint64_t address),
                                                      const void *context);
 void usp_kernel_symbols_destroy(struct usp_kernel_symbols *symbols);
