@@ -98,7 +98,7 @@ from_conda_forge() {
     shift
     [ ! -d "$prefix/bin" ] && [ ! -d "$prefix/lib" ] || return 0
     if ! command -v micromamba >/dev/null; then
-        echo "$* comes from conda-forge, which needs micromamba" >&2
+        echo "${*: -1} comes from conda-forge, which needs micromamba" >&2
         return 1
     fi
     echo "Installing from conda-forge: $*" >&2

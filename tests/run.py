@@ -21,7 +21,8 @@ SANITIZER_OPTIONS = {
 }
 # Load upsets a test now and then. More failures than this are not its doing.
 MOST_SECOND_TRIES = 8
-CRASH = re.compile(rf"ended with ({SANITIZER_STATUS}|-4|-6|-7|-11):|Sanitizer")
+CRASH_STATUS = rf"({SANITIZER_STATUS}|-4|-6|-7|-11|132|134|135|139)\b"
+CRASH = re.compile(rf"(ended with|AssertionError:) {CRASH_STATUS}|Sanitizer")
 
 
 @dataclasses.dataclass
@@ -79,7 +80,7 @@ def run_here(name):
 
 def run_python(name, environment):
     done = subprocess.run(
-        [sys.executable, __file__, "--here", name],
+        ["timeout", "--foreground", "1200", sys.executable, __file__, "--here", name],
         env=environment,
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -92,11 +93,10 @@ def run_python(name, environment):
 
 def run_unit(program, environment):
     done = subprocess.run(
-        [program],
+        ["timeout", "300", program],
         env={**environment, "CMOCKA_MESSAGE_OUTPUT": "TAP"},
         capture_output=True,
         text=True,
-        timeout=300,
     )
     outcome = Outcome(passed=len(re.findall(r"^ok \d+", done.stdout, re.MULTILINE)))
     if done.returncode or not outcome.passed:
@@ -183,6 +183,9 @@ def main():
         return run_here(arguments.here)
 
     paths = sorted(TESTS.glob("unit/test_*.c")) + sorted(TESTS.glob("test_*.py"))
+    for pattern in arguments.patterns:
+        if not any(pattern in path.stem for path in paths):
+            parser.error(f"no test's file has {pattern} in its name")
     jobs = [
         Job(build, path.stem, arguments.full, index == 0)
         for index, build in enumerate(arguments.build or [Path("build")])
