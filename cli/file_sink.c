@@ -24,20 +24,22 @@ static void drop_spare(struct file_sink *file)
     file->recording = NULL;
 }
 
-/* The report matters more than its spare, and may need the room. */
+/* The report is still made. A spare that has samples stays until that is written. */
 static int check_spare(struct file_sink *file)
 {
     if (file->recording && !ferror(file->recording))
         return 0;
-    say("cannot write %s: %s; a kill would now lose the samples", file->spare_path,
+    say("cannot write %s: %s; a kill would now lose the samples to come", file->spare_path,
         strerror(errno));
-    drop_spare(file);
+    if (!file->has_chunk)
+        drop_spare(file);
     return 0;
 }
 
 /* An older file of that name gives way only to a recording that has something in it. */
 static int check_recording(struct file_sink *file)
 {
+    file->has_chunk |= !ferror(file->recording);
     return file->report ? check_spare(file) : output_publish(file->output);
 }
 

@@ -17,6 +17,7 @@ struct file_sink {
     struct usp_profile *whole;       /* for the report */
     FILE *recording;                 /* NULL if a report has no spare */
     char *spare_path;
+    bool has_chunk;       /* a whole one */
     size_t unnamed_count; /* of the chunks in the recording whose names are still to come */
 };
 

@@ -93,8 +93,10 @@ static FILE *open_beside(struct output *output, const char *path, const struct s
         remove_on_signals(output->temporary_path);
         fd = open(output->temporary_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, DEFFILEMODE);
     }
-    if (fd >= 0 && existing)
+    if (fd >= 0 && existing) {
         fchmod(fd, existing->st_mode & ACCESSPERMS);
+        (void)!fchown(fd, existing->st_uid, existing->st_gid); /* only root may */
+    }
     return fd < 0 ? NULL : fdopen(fd, "w");
 }
 
@@ -122,7 +124,7 @@ bool output_open(struct output *output, const char *path)
     else if (S_ISREG(status.st_mode) && !names_a_descriptor(path))
         output->stream = open_beside(output, path, &status);
     else
-        output->stream = fopen(path, "we");
+        output->stream = fopen(path, "ae"); /* the shell has emptied it, if it was told to */
     if (!output->stream) {
         say("cannot write %s: %s", path, strerror(errno));
         output_discard(output);

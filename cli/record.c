@@ -73,7 +73,7 @@ static int check_output(const struct request *request)
     if (!strcmp(path, "-") && isatty(STDOUT_FILENO))
         return fail("a recording is not for a terminal: redirect it, or give -o a file");
     char **argv = request->sampling.argv;
-    const char *program = argv && strchr(argv[0], '/') ? argv[0] : NULL;
+    USP_AUTO_FREE char *program = argv ? locate_command(argv[0]) : NULL;
     return output_name_is_honest(path) && output_spares(path, program) ? STATUS_SUCCESS
                                                                        : STATUS_FAILURE;
 }

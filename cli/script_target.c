@@ -22,21 +22,9 @@ static bool names_interpreter(int fd)
     return false;
 }
 
-/* Where execvp will find it; from malloc, or NULL. */
-static char *locate(const char *command)
-{
-    USP_AUTO_FREE char *folders = usp_strdup(strchr(command, '/') ? "" : getenv("PATH") ?: "");
-    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
-        USP_AUTO_FREE char *path = usp_format("%s%s%s", folder, *folder ? "/" : "", command);
-        if (!access(path, X_OK))
-            return realpath(path, NULL);
-    }
-    return NULL;
-}
-
 static bool is_script_command(const char *command)
 {
-    USP_AUTO_FREE char *path = locate(command);
+    USP_AUTO_FREE char *path = locate_command(command);
     USP_AUTO_CLOSE int fd = path ? usp_open_regular(NULL, path, NULL) : -1;
     return fd >= 0 && (usp_runtime_file_needs_glimpses(command) ||
                        usp_runtime_file_needs_glimpses(path) || names_interpreter(fd));

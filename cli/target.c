@@ -285,3 +285,14 @@ char *target_title(const struct target *target)
     fclose(out);
     return usp_allocated(title);
 }
+
+char *locate_command(const char *command)
+{
+    USP_AUTO_FREE char *folders = usp_strdup(strchr(command, '/') ? "" : getenv("PATH") ?: "");
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+        USP_AUTO_FREE char *path = usp_format("%s%s%s", folder, *folder ? "/" : "", command);
+        if (!access(path, X_OK))
+            return realpath(path, NULL);
+    }
+    return NULL;
+}

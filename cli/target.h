@@ -44,3 +44,6 @@ int target_wait(struct target *target);
 
 /* From malloc. */
 char *target_title(const struct target *target);
+
+/* Where execvp will find it; from malloc, or NULL. */
+char *locate_command(const char *command);

@@ -34,7 +34,9 @@ def pprof_stacks(path, measure):
 def otlp_service():
     """OpenTelemetry's own definitions, from its package for Python."""
     if not (OTLP_SCHEMA / "opentelemetry").exists():
-        raise unittest.SkipTest("needs opentelemetry-proto, which scripts/test installs")
+        raise unittest.SkipTest(
+            "needs opentelemetry-proto, which scripts/test installs with micromamba"
+        )
     sys.path.append(str(OTLP_SCHEMA))
     return importlib.import_module(
         "opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2"

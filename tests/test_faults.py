@@ -17,6 +17,7 @@ from chains import ChainTest, started
 from perf_builder import PerfData, words
 from support import (
     LIBRARIES,
+    NOBODY,
     PROGRAMS,
     ROOT,
     UNSPOOL,
@@ -238,6 +239,39 @@ class Writes(unittest.TestCase):
         path, said = self.record("flame.html", 20000, chains.program(), "plain")
         self.assertEqual(path.read_bytes(), b"old")
         self.assertTrue(chains.in_spin(report(re.search(r"samples are in (\S+),", said)[1])))
+
+    def test_a_spare_that_runs_out_of_room_keeps_its_samples(self):
+        path = scratch() / "flame.html"
+        command = "record", "--engine", "ptrace", "-o", path, chains.program(), "plain"
+        with started(UNSPOOL, *command, env={"SECONDS_TO_SPIN": "4"}) as recorder:
+            count = len(wait_for(lambda: samples_so_far(path.parent)))
+            (spare,) = path.parent.iterdir()
+            resource.prlimit(recorder.pid, resource.RLIMIT_FSIZE, (spare.stat().st_size + 20,) * 2)
+            self.assertEqual(recorder.wait(60), 2)
+            self.assertIn(f"the samples are in {spare}", recorder.stderr.read())
+        self.assertGreaterEqual(len(report(spare, status=1)), count)
+
+    def test_a_failure_leaves_what_standard_output_is_added_to(self):
+        path = write("log", b"old")
+        run("sh", "-c", '"$0" report absent -o /dev/stdout >>"$1"', UNSPOOL, path, status=2)
+        self.assertEqual(path.read_bytes(), b"old")
+
+    def test_a_replaced_file_keeps_its_owner(self):
+        need_root("to give a file away")
+        path = write("out.folded", b"old")
+        os.chown(path, NOBODY, NOBODY)
+        unspool("report", RECORDING, "-o", path)
+        self.assertEqual((path.stat().st_uid, path.stat().st_gid), (NOBODY, NOBODY))
+
+    def test_the_command_is_not_replaced_by_its_recording(self):
+        path = Path(shutil.copy("/bin/true", scratch() / "program"))
+        done = unspool("record", "-o", path, "program", env={"PATH": str(path.parent)}, status=2)
+        self.assertIn("also the input", done.stderr)
+
+    def test_folded_stacks_of_which_none_is_left(self):
+        path = write("out.folded", b"old")
+        unspool("report", write("deep", b"a;" * 16384 + b"a 1\n"), "-o", path, status=2)
+        self.assertEqual(path.read_bytes(), b"old")
 
     def test_temporary_files(self):
         limit = {"preexec_fn": files_of_at_most(100)}

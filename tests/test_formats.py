@@ -233,14 +233,17 @@ class Folded(unittest.TestCase):
     def test_every_format_takes_it(self):
         path = write("a.folded", self.CLEAN.encode())
         self.assertEqual(pprof_stacks(converted(path, "a.pprof"), "samples"), self.STACKS)
-        (profile,) = otlp_profiles(converted(path, "a.otlp").read_bytes())
-        self.assertEqual(
-            (profile["measure"], profile["stacks"]), (("samples", "count"), self.STACKS)
-        )
         self.assertEqual(folded(converted(path, "a.usp")), self.STACKS)
         listed = json_lines(converted(path, "a.jsonl").read_text())
         self.assertEqual(Counter(len(sample["frames"]) for sample in listed), {3: 12, 2: 3, 1: 1})
         self.assertRegex(unspool("report", path).stdout, r"18\.8% +18\.8% +3 +é\n")
+
+    def test_otlp_takes_it(self):
+        path = write("a.folded", self.CLEAN.encode())
+        (profile,) = otlp_profiles(converted(path, "a.otlp").read_bytes())
+        self.assertEqual(
+            (profile["measure"], profile["stacks"]), (("samples", "count"), self.STACKS)
+        )
 
     def test_it_claims_nothing_of_how_stacks_end(self):
         said = unspool("report", write("a.folded", self.CLEAN.encode())).stderr
@@ -251,7 +254,7 @@ class Folded(unittest.TestCase):
             "report", write("a", b"a 1\nno count\nb -2\nc 3\n"), "-f", "folded", status=1
         )
         self.assertEqual(done.stdout, "a 1\nc 3\n")
-        self.assertIn("2 lines, the first being line 2", done.stderr)
+        self.assertRegex(done.stderr, "line 2 is not a stack .*2 such in all")
         for contents, options, cause in (
             (self.CLEAN.encode("utf-16"), [], "UTF-16"),
             (gzip.compress(self.CLEAN.encode()), [], "gzip"),

@@ -5,12 +5,16 @@
 #include <string.h>
 #include <unistd.h>
 
+void usp_out_of_memory(void)
+{
+    fputs("unspool: out of memory\n", stderr);
+    _exit(2);
+}
+
 void *usp_allocated(void *memory)
 {
-    if (!memory) {
-        fputs("unspool: out of memory\n", stderr);
-        _exit(2);
-    }
+    if (!memory)
+        usp_out_of_memory();
     return memory;
 }
 

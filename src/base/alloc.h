@@ -10,6 +10,7 @@
 
 /* Passes on what another library allocated, if that succeeded. */
 __attribute__((returns_nonnull)) void *usp_allocated(void *memory);
+__attribute__((noreturn)) void usp_out_of_memory(void);
 __attribute__((returns_nonnull)) void *usp_zalloc(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *usp_realloc(void *memory, size_t size);
 __attribute__((returns_nonnull)) char *usp_strdup(const char *text);

@@ -42,8 +42,7 @@ static long double take_count(char *line)
         digits--;
     char *end;
     long double count = strtold(digits, &end);
-    if (digits == line || !isdigit((unsigned char)*digits) || *end ||
-        count >= (long double)INT64_MAX)
+    if (digits == line || !isdigit((unsigned char)*digits) || *end)
         return -1;
     while (digits > line && strchr(blanks, digits[-1]))
         *--digits = '\0';
@@ -121,6 +120,7 @@ enum usp_outcome usp_folded_read(struct usp_bytes file, bool lists_samples,
         if (says_nothing(line))
             continue;
         long double written = take_count(line);
+        written = USP_MIN(written, (long double)UINT64_MAX);
         bool has_count = written >= 0;
         uint64_t count = has_count ? (uint64_t)written : 0;
         stack_count++;
@@ -145,9 +145,8 @@ enum usp_outcome usp_folded_read(struct usp_bytes file, bool lists_samples,
         return USP_NOTHING;
     }
     if (bad_count)
-        usp_fail(
-            error,
-            "%zu lines, the first being line %zu, are not a stack of at most %d frames and a count",
-            bad_count, first_bad, USP_MAX_FRAMES);
-    return bad_count ? USP_PARTIAL : USP_WHOLE;
+        usp_fail(error,
+                 "line %zu is not a stack of at most %d frames and a count (%zu such in all)",
+                 first_bad, USP_MAX_FRAMES, bad_count);
+    return !bad_count ? USP_WHOLE : bad_count < stack_count ? USP_PARTIAL : USP_NOTHING;
 }

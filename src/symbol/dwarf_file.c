@@ -128,8 +128,10 @@ static struct usp_dwarf_file *open_alone(const struct usp_object *object, bool m
     Elf *elf =
         object && !must_copy && is_usable_in_place(object) ? object->elf : expand(file, object);
     file->dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
-    if (file->dwarf)
+    if (file->dwarf) {
+        dwarf_new_oom_handler(file->dwarf, usp_out_of_memory);
         return file;
+    }
     usp_dwarf_file_destroy(file);
     return NULL;
 }
