@@ -20,6 +20,7 @@
 enum {
     LONGEST_LINE = 1024, /* KSYM_NAME_LEN is 512 */
     BUFFER_SIZE = 16 << 10,
+    ANSWER_BITS = 12,
     /* The file gives no sizes, so a function is taken to end at the next symbol, or this far on. */
     LONGEST_FUNCTION = 128 << 10,
     /* This many functions at address 0, before any other, show that the rest are hidden too. */
@@ -38,8 +39,12 @@ struct entry {
 struct usp_kernel_symbols {
     char *(*ask)(const void *context, uint64_t address);
     const void *context;
-    char *answer;                   /* the last */
-    struct usp_arena readable_name; /* the same */
+    /* Direct-mapped. Each chunk of a recording wants mostly the same names again. */
+    struct answer {
+        uint64_t address;
+        char *name;
+    } answers[1 << ANSWER_BITS];
+    struct usp_arena readable_name; /* the last */
 
     char *path;
     char *text_symbol; /* NULL once found */
@@ -75,20 +80,15 @@ struct usp_kernel_symbols *usp_kernel_symbols_asking(char *(*ask)(const void *, 
     return symbols;
 }
 
-static void forget_last_name(struct usp_kernel_symbols *symbols)
-{
-    free(symbols->answer);
-    symbols->answer = NULL;
-    usp_arena_deinit(&symbols->readable_name);
-}
-
 void usp_kernel_symbols_destroy(struct usp_kernel_symbols *symbols)
 {
     if (!symbols)
         return;
     if (symbols->file)
         fclose(symbols->file);
-    forget_last_name(symbols);
+    for (size_t i = 0; i < USP_COUNT(symbols->answers); i++)
+        free(symbols->answers[i].name);
+    usp_arena_deinit(&symbols->readable_name);
     arrfree(symbols->entries);
     usp_arena_deinit(&symbols->names);
     free(symbols->text_symbol);
@@ -271,6 +271,16 @@ static const char *listed_name(struct usp_kernel_symbols *symbols, uint64_t addr
     return best_alias(symbols->entries, entry);
 }
 
+static const char *asked_name(struct usp_kernel_symbols *symbols, uint64_t address)
+{
+    struct answer *answer = &symbols->answers[address * USP_HASH_MULTIPLIER >> (64 - ANSWER_BITS)];
+    if (answer->address != address) {
+        free(answer->name);
+        *answer = (struct answer){address, symbols->ask(symbols->context, address)};
+    }
+    return answer->name;
+}
+
 /* On x86 a system call without arguments has a name for each ABI, and the kernel may pick any. */
 static bool may_be_poor_alias(const char *name)
 {
@@ -280,10 +290,8 @@ static bool may_be_poor_alias(const char *name)
 
 const char *usp_kernel_symbol(struct usp_kernel_symbols *symbols, uint64_t address)
 {
-    forget_last_name(symbols);
-    if (symbols->ask)
-        symbols->answer = symbols->ask(symbols->context, address);
-    const char *name = symbols->answer;
+    usp_arena_deinit(&symbols->readable_name);
+    const char *name = symbols->ask ? asked_name(symbols, address) : NULL;
     if (!name || may_be_poor_alias(name))
         name = listed_name(symbols, address) ?: name;
     return name ? usp_readable_name(name, &symbols->readable_name) : NULL;
