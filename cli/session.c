@@ -107,17 +107,12 @@ static void complete_output(struct session *session)
     }
 }
 
-static struct usp_kernel_symbols *kernel_symbols(const struct sampling *sampling)
-{
-    return sampling->engine->name_in_kernel
-               ? usp_kernel_symbols_asking(sampling->engine->name_in_kernel, sampling->state)
-               : usp_kernel_symbols_create("/proc/kallsyms", NULL, 0);
-}
-
 int session_run(struct session *session, const struct sampling_request *request, struct sink *sink)
 {
     session->has_run = true;
-    session->scribe = scribe_start(request->naming, kernel_symbols(&session->sampling), sink);
+    struct usp_kernel_symbols *kernel = usp_kernel_symbols_asking(
+        session->sampling.engine->name_in_kernel, session->sampling.state);
+    session->scribe = scribe_start(request->naming, kernel, sink);
     sample(session, request->duration_ns, sink);
     session->sampling.engine->stop(session->sampling.state);
     submit_chunk(session, sink);

@@ -128,7 +128,6 @@ class Mappings(LimitTest):
         self.assertIn(f"more than {MOST_MAPPINGS} mappings", done.stderr)
 
     @full_only
-    @full_only
     def test_files(self):
         data = PerfData()
         for i in range(30001):  # each spelling counts as a file

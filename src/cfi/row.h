@@ -78,6 +78,14 @@ static inline struct usp_register_rule usp_saved_at(int32_t offset)
     return (struct usp_register_rule){.where = USP_AT_CFA, .offset = offset};
 }
 
+static inline bool usp_row_saves_return_below_sp(const struct usp_arch *arch,
+                                                 const struct usp_row *row)
+{
+    const struct usp_register_rule *ra = &row->rules.registers[row->ra];
+    return ra->where == USP_AT_CFA && usp_cfa_is_from(&row->rules.cfa, arch->sp) &&
+           row->rules.cfa.offset < -(int64_t)ra->offset;
+}
+
 /* Says that the caller's values of these registers are lost. */
 static inline void usp_row_lose(struct usp_row *row, uint64_t registers)
 {

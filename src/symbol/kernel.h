@@ -10,8 +10,10 @@
  */
 struct usp_kernel_symbols *usp_kernel_symbols_create(const char *path, const char *text_symbol,
                                                      uint64_t text_address);
-/* Reads /proc/kallsyms only where `ask` leaves a doubt. That gives a function's name, from malloc,
- * or NULL. */
+/*
+ * For the running kernel. `ask` gives a function's name, from malloc, or NULL. /proc/kallsyms is
+ * read where that leaves a doubt, or if `ask` is NULL.
+ */
 struct usp_kernel_symbols *usp_kernel_symbols_asking(char *(*ask)(const void *, uint64_t address),
                                                      const void *context);
 void usp_kernel_symbols_destroy(struct usp_kernel_symbols *symbols);

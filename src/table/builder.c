@@ -14,8 +14,7 @@ struct usp_rule usp_compact_rule(const struct usp_arch *arch, const struct usp_r
     bool ra_fits = ra->where == USP_AT_CFA || ra->where == USP_UNDEFINED || ra_in_link;
     bool sp_is_cfa = row->rules.registers[arch->sp].where == USP_UNSPECIFIED;
     /* The fast path compares addresses, which could wrap around. */
-    bool ra_is_below_sp = ra->where == USP_AT_CFA && usp_cfa_is_from(cfa, arch->sp) &&
-                          cfa->offset < -(int64_t)ra->offset;
+    bool ra_is_below_sp = usp_row_saves_return_below_sp(arch, row);
     if (ra_is_below_sp || !cfa_fits || !fp_fits || !ra_fits || !sp_is_cfa || row->signal_frame ||
         row->interrupts_caller || row->fallback_cfa || usp_row_may_land_throw(arch, row) ||
         usp_row_saves_link_above_cfa(arch, row))

@@ -133,8 +133,7 @@ static bool is_impossible(const struct usp_arch *arch, const struct usp_row *row
     const struct usp_register_rule *ra = &row->rules.registers[row->ra];
     if (ra->where <= USP_SAME)
         return row->ra == arch->pc || !usp_has_link_register(arch);
-    return ra->where == USP_AT_CFA && usp_cfa_is_from(cfa, arch->sp) &&
-           cfa->offset < -(int64_t)ra->offset && (cfa->offset <= 0 || !ra->in_red_zone);
+    return usp_row_saves_return_below_sp(arch, row) && (cfa->offset <= 0 || !ra->in_red_zone);
 }
 
 enum usp_end usp_full_step(const struct usp_arch *arch, const struct usp_row *row, uint64_t bias,
