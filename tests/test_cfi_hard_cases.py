@@ -6,6 +6,7 @@ import unittest
 
 import chains
 from elf_builder import (
+    EH_FRAME,
     EH_FRAME_HDR,
     RBP,
     REMEMBER,
@@ -163,6 +164,34 @@ class Damage(unittest.TestCase):
             frames.current = first + i * size, "", 0, 0
             frames.fde(TEXT + 0x900, 0)
         self.assertIn("more than 4 KB of instructions", self.assert_costs(None, elf(frames)))
+
+    def test_fdes_that_end_in_the_same_instructions(self):
+        """To run each to its end would take time as their number times that length."""
+        size, shared = 20, 8000
+        for count, damage in (8, False), (200, True):
+            frames = three_functions()
+            cie = frames.current[0]
+            for left in range(count, 0, -1):
+                at, start = len(frames.bytes), TEXT + 0x1000 - left
+                frames.index.append((start, at))
+                fields = left * size + shared - 4, at + 4 - cie, start - (EH_FRAME + at + 8), 1
+                # It passes over the next one's header, as if that were r15's expression.
+                code = b"\x10\x0f\x11" if left > 1 else bytes(3)
+                frames.raw(struct.pack("<IIiIB", *fields, 0) + code)
+            image = elf(frames.raw(bytes(shared)), index=True)
+            done = unspool("table", write("lib.so", image), status=int(damage))
+            self.assertEqual("share the same unwind information" in done.stderr, damage)
+            self.assertEqual(frame_sizes(image, [0x20, 0x1000 - 1]), [16, 8])
+
+    def test_a_function_that_others_cut_into_many_parts(self):
+        for count, damage in (8, False), (200, True):
+            better = Frames().cie()
+            for i in range(count):
+                better.fde(TEXT + 1 + 2 * i, 1)
+            whole = Frames(debug=True).cie().fde(TEXT, 0x1000, bytes(8000))
+            image = elf(better, extra=[(".debug_frame", 0x8000, whole.bytes, 0)])
+            done = unspool("table", write("lib.so", image), status=int(damage))
+            self.assertEqual("share the same unwind information" in done.stderr, damage)
 
     def test_a_section_that_ends_within_its_last_record(self):
         for debug, index in (False, False), (False, True), (True, False):

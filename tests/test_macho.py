@@ -154,6 +154,21 @@ class BadInput(unittest.TestCase):
             self.assertIn(cause, done.stderr)
             self.assertIn("described_by_dwarf", done.stdout)
 
+    def test_an_entry_that_fdes_cut_into_many_parts(self):
+        """To analyse all of it for each part would take time as the square of its size."""
+        by_dwarf = ".cfi_startproc\n.cfi_escape 0\nret\n.cfi_endproc\n.skip 255, 0xcc\n"
+        text = frameless("first", ["rbx"], 64) + "".join(f"_f{i}:\n{by_dwarf}" for i in range(200))
+        path = link("x86_64", [write("parts.s", f"{text}.subsections_via_symbols\n".encode())])
+        self.table(path.read_bytes(), 0)
+        image = bytearray(path.read_bytes())
+        start, _ = sections(path)["__unwind_info"]
+        index = start + struct.unpack_from("<I", image, start + 20)[0]
+        page = start + struct.unpack_from("<I", image, index + 4)[0]
+        struct.pack_into("<H", image, page + 6, 1)  # its first entry now holds to the end
+        function_starts = image.index(struct.pack("<II", 0x26, 16))
+        struct.pack_into("<I", image, function_starts + 12, 0)
+        self.assertIn("share the same unwind information", self.table(image, 1).stderr)
+
     def test_an_empty_section_a_lone_terminator_and_a_lone_cie(self):
         image = library("x86_64").read_bytes()
         start, _ = sections(library("x86_64"))["__eh_frame"]

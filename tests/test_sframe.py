@@ -264,6 +264,17 @@ class Damage(unittest.TestCase):
             with self.subTest(cause):
                 self.assert_costs_itself(fde(0x20, 16, fre(0, *data), kind=kind), cause)
 
+    def test_functions_that_share_their_entries(self):
+        entries = [fre(i // 16, 8) for i in range(4100)]
+        for count, status in (4, 0), (40, 1):
+            first = fde(0, 257, *entries, width=2)
+            others = [fde(257 * i, 257, width=2, count=len(entries)) for i in range(1, count)]
+            contents = bytearray(section(first, *others, version=2))
+            for i in range(count):
+                struct.pack_into("<I", contents, HEADER_SIZE + 20 * i + 8, 0)
+            _, said = table(library(contents), status=status)
+            self.assertEqual("share the same unwind information" in said, bool(status))
+
     def test_x86_64_needs_a_return_address(self):
         _, message = table(library(section(fde(0, 8, fre(0, 8)), ra=0)), status=2)
         self.assertIn("no return address", message)

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/cursor.h"
 #include "base/search.h"
+#include "cfi/allowance.h"
 #include "cfi/code/refine.h"
 #include "cfi/format.h"
 #include "object/macho.h"
@@ -36,6 +37,7 @@ struct compact {
     struct entry *entries; /* stb_ds arrays, sorted */
     struct usp_function *functions;
     struct usp_damage damage;
+    struct usp_allowance allowance;
 };
 
 /* Reads an offset and a count, each of `field_size` bytes, and gives that array. */
@@ -165,6 +167,7 @@ static void close_compact(void *state)
     struct compact *compact = state;
     arrfree(compact->entries);
     arrfree(compact->functions);
+    usp_allowance_deinit(&compact->allowance);
     free(compact);
 }
 
@@ -184,7 +187,7 @@ static void list_compact(void *state, struct usp_function **functions, struct us
 static const char *compact_rows(void *state, const struct usp_function *function,
                                 usp_row_visitor *visit, void *context)
 {
-    const struct compact *compact = state;
+    struct compact *compact = state;
     const struct usp_object *object = compact->object;
     const struct entry *entry = USP_FLOOR(compact->entries, function->addresses.start);
     struct usp_row body;
@@ -193,6 +196,10 @@ static const char *compact_rows(void *state, const struct usp_function *function
     if (damage || !usp_functions_find(compact->functions, function->addresses.start, &whole))
         return damage;
     body.addresses = whole.addresses;
+    damage = usp_allowance_charge(&compact->allowance, function,
+                                  whole.addresses.end - whole.addresses.start, object->image.size);
+    if (damage)
+        return damage;
     if (compact->analyses)
         usp_refine_rows(object, &body, visit, context);
     else

@@ -8,6 +8,7 @@ void usp_dwarf_frames_deinit(struct usp_dwarf_frames *frames)
         free(frames->cies[i].value);
     hmfree(frames->cies);
     arrfree(frames->functions);
+    usp_allowance_deinit(&frames->allowance);
 }
 
 static const struct usp_known_cie *cie_at(struct usp_dwarf_frames *frames, uint64_t offset)
@@ -133,5 +134,7 @@ const char *usp_dwarf_frames_rows(void *state, const struct usp_function *functi
                         : fde.addresses.start != function->addresses.start)
         return "an FDE and the index disagree on a function's address";
     fde.addresses.end = USP_MIN(fde.addresses.end, function->addresses.end);
-    return usp_dwarf_run_fde(&frames->section, cie, &fde, visit, context);
+    return usp_allowance_charge(&frames->allowance, function, usp_cursor_left(&fde.instructions),
+                                frames->section.bytes.size)
+               ?: usp_dwarf_run_fde(&frames->section, cie, &fde, visit, context);
 }

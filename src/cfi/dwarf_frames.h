@@ -1,6 +1,7 @@
 /* .eh_frame or .debug_frame: a section of CIEs and FDEs, indexed by reading it through. */
 #pragma once
 
+#include "cfi/allowance.h"
 #include "cfi/dwarf.h"
 #include "cfi/format.h"
 
@@ -24,6 +25,7 @@ struct usp_dwarf_frames {
     bool scanned;
     struct usp_function *functions;
     struct usp_damage damage;
+    struct usp_allowance allowance;
 };
 
 void usp_dwarf_frames_deinit(struct usp_dwarf_frames *frames);

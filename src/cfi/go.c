@@ -5,6 +5,7 @@
 #include "arch/instruction.h"
 #include "base/alloc.h"
 #include "base/cursor.h"
+#include "cfi/allowance.h"
 #include "cfi/code/derive.h"
 #include "cfi/format.h"
 #include "cfi/go_way_back.h"
@@ -53,6 +54,7 @@ struct go_table {
         uint64_t key;
         struct usp_derivation value;
     } * derivations;
+    struct usp_allowance allowance;
 };
 
 static void *open_go(const struct usp_unwind_source *source)
@@ -72,6 +74,7 @@ static void close_go(void *state)
     for (size_t i = 0; i < hmlenu(go->derivations); i++)
         usp_derivation_deinit(&go->derivations[i].value);
     hmfree(go->derivations);
+    usp_allowance_deinit(&go->allowance);
     usp_pclntab_close(go->table);
     free(go);
 }
@@ -298,6 +301,10 @@ static const char *go_rows(void *state, const struct usp_function *wanted, usp_r
     if (!next || !usp_pclntab_function(go->table, next - 1, &function))
         return "a function's record is out of bounds";
     uint64_t start = function.addresses.start;
+    const char *refusal = usp_allowance_charge(
+        &go->allowance, wanted, function.addresses.end - start, go->object->image.size);
+    if (refusal)
+        return refusal;
     struct usp_trampoline trampoline = usp_signal_trampoline(arch, code_at(go, start), start);
     if (trampoline.size) {
         struct usp_row row = usp_signal_row(arch, trampoline.context_offset);

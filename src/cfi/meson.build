@@ -1,4 +1,5 @@
 library_sources += files(
+  'allowance.c',
   'code/derive.c',
   'code/flow.c',
   'code/frame_state.c',

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/search.h"
+#include "cfi/allowance.h"
 #include "cfi/format.h"
 
 #include <elf.h>
@@ -50,6 +51,7 @@ struct sframe {
     struct unit *units;
     struct usp_function *functions;
     struct usp_damage damage;
+    struct usp_allowance allowance;
     struct usp_sframe_expressions expressions;
 };
 
@@ -236,6 +238,7 @@ static void close_sframe(void *state)
     usp_sframe_expressions_deinit(&sframe->expressions);
     arrfree(sframe->functions);
     arrfree(sframe->units);
+    usp_allowance_deinit(&sframe->allowance);
     free(sframe);
 }
 
@@ -263,7 +266,10 @@ static const char *sframe_rows(void *state, const struct usp_function *listed,
     const char *cause = read_function(sframe, unit, listed->record, &function);
     if (cause)
         return cause;
-    return usp_sframe_rows(&function, listed->addresses, &sframe->expressions, visit, context);
+    uint64_t least_size = (uint64_t)function.entry_count * (function.start_size + 1);
+    return usp_allowance_charge(&sframe->allowance, listed, least_size, sframe->bytes.size)
+               ?: usp_sframe_rows(&function, listed->addresses, &sframe->expressions, visit,
+                                  context);
 }
 
 const struct usp_format usp_format_sframe = {
