@@ -3,6 +3,7 @@
 #include "cli.h"
 
 #include "base/file.h"
+#include "base/prefix.h"
 #include "export/export.h"
 
 #include <errno.h>
@@ -104,7 +105,7 @@ static FILE *open_beside(struct output *output, const char *path, const struct s
 static bool names_a_descriptor(const char *path)
 {
     return !strcmp(path, "/dev/stdout") || !strcmp(path, "/dev/stderr") ||
-           !strncmp(path, "/dev/fd/", strlen("/dev/fd/"));
+           usp_starts_with(path, "/dev/fd/");
 }
 
 static bool is_standard_stream(const char *path)
@@ -116,17 +117,20 @@ bool output_open(struct output *output, const char *path)
 {
     static char buffer[1 << 16];
     struct stat status;
+    const char *cause = NULL;
     *output = (struct output){.name = path};
     if (is_standard_stream(path))
         *output = (struct output){.stream = stdout, .name = "standard output"};
-    else if (stat(path, &status) != 0)
+    else if (lstat(path, &status) != 0)
         output->stream = errno == ENOENT ? open_beside(output, path, NULL) : NULL;
+    else if (stat(path, &status) != 0)
+        cause = errno == ENOENT ? "it is a link that leads nowhere" : NULL;
     else if (S_ISREG(status.st_mode) && !names_a_descriptor(path))
         output->stream = open_beside(output, path, &status);
     else
         output->stream = fopen(path, "ae"); /* the shell has emptied it, if it was told to */
     if (!output->stream) {
-        say("cannot write %s: %s", path, strerror(errno));
+        say("cannot write %s: %s", path, cause ?: strerror(errno));
         output_discard(output);
         return false;
     }

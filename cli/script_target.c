@@ -1,6 +1,7 @@
 #include "script_target.h"
 
 #include "base/file.h"
+#include "base/prefix.h"
 #include "source/proc.h"
 
 #include <unistd.h>
@@ -13,7 +14,7 @@ static void look_at_mapping(void *is_found, const struct usp_perf_mapping *mappi
 static bool names_interpreter(int fd)
 {
     char line[256] = {0}; /* as much as Linux reads */
-    if (read(fd, line, sizeof line - 1) < 0 || strncmp(line, "#!", 2) != 0)
+    if (read(fd, line, sizeof line - 1) < 0 || !usp_starts_with(line, "#!"))
         return false;
     line[strcspn(line, "\r\n")] = '\0';
     for (char *rest = line + 2, *word; (word = strsep(&rest, " \t"));)

@@ -169,6 +169,15 @@ class OutputFiles(unittest.TestCase):
                 self.assertIn("also the input", done.stderr)
                 self.assertEqual(victim.read_bytes(), before)
 
+    def test_a_link_is_followed_or_refused_but_never_replaced(self):
+        link, target, data = scratch() / "link", scratch() / "target", profile()
+        link.symlink_to(target)
+        self.assertIn("leads nowhere", unspool("report", data, "-o", link, status=2).stderr)
+        target.write_text("old")
+        unspool("report", data, "-o", link)
+        self.assertEqual(link.readlink(), target)
+        self.assertEqual(target.read_text(), unspool("report", data).stdout)
+
     def test_a_file_under_dev_is_kept_like_any_other(self):
         with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
             Path(file.name).write_text("old")

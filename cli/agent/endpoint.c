@@ -4,6 +4,7 @@
 #include "cli.h"
 
 #include "base/file.h"
+#include "base/prefix.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -99,7 +100,6 @@ static bool add_header(char ***lines, const char *name, const char *value, const
 /* Without a byte-order mark; from malloc, or NULL. */
 static char *read_text(const char *path, struct usp_error *error)
 {
-    static const char mark[] = "\xef\xbb\xbf";
     USP_AUTO_FREE char *text = usp_zalloc(LARGEST_FILE + 1, 1);
     int fd = usp_open_regular(NULL, path, error);
     if (fd < 0)
@@ -110,7 +110,7 @@ static char *read_text(const char *path, struct usp_error *error)
         usp_fail(error, "%s is not UTF-8 text of under %d KB", path, LARGEST_FILE >> 10);
         return NULL;
     }
-    return usp_strdup(text + (strncmp(text, mark, strlen(mark)) ? 0 : strlen(mark)));
+    return usp_strdup(text + usp_prefix_length(text, USP_BYTE_ORDER_MARK));
 }
 
 static bool add_headers_in(const char *path, char ***lines, struct usp_error *error)

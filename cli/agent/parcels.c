@@ -1,6 +1,7 @@
 #include "parcels.h"
 
 #include "base/clock.h"
+#include "base/prefix.h"
 #include "export/measure.h"
 #include "export/otlp.h"
 #include "export/pprof.h"
@@ -46,7 +47,7 @@ static void put_labels(const struct usp_tag *tags, FILE *out)
         for (char *next = key; *next; next++)
             *next = isalnum((unsigned char)*next) ? *next : '_';
         size_t count = arrlenu(seen->strings);
-        if (!tag->value || !*tag->value || !strncmp(key, "__", 2) ||
+        if (!tag->value || !*tag->value || usp_starts_with(key, "__") ||
             usp_profile_string(seen, key) < count)
             continue;
         fprintf(out, "%s%s%%3D", count > 2 ? "%2C" : "", key);

@@ -14,6 +14,10 @@
 /* 2^64 over the golden ratio. The top bits of a product with it make a good hash. */
 #define USP_HASH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
 
+enum {
+    USP_CACHE_LINE = 64
+};
+
 /* Runs `number` over the set bits of `mask`. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): `number` is being declared */
 #define USP_EACH_BIT(number, mask)                                                                 \

@@ -1,6 +1,8 @@
 /* The headers of CIEs and FDEs, and their encoded pointers. */
 #include "cfi/dwarf.h"
 
+#include "base/prefix.h"
+
 #define LENGTH_IS_64_BIT UINT32_MAX
 
 enum {
@@ -181,7 +183,7 @@ const char *usp_dwarf_read_cie(const struct usp_dwarf_section *section, uint64_t
         .address_size = section->arch->word_size,
         .initial = {.expressions = section->bytes, .via = USP_VIA_CFI},
     };
-    if (!strncmp(letters, "eh", 2)) { /* gcc 2 kept a pointer here */
+    if (usp_starts_with(letters, "eh")) { /* gcc 2 kept a pointer here */
         usp_skip(body, cie->address_size);
         letters += 2;
     }

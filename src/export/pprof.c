@@ -8,6 +8,8 @@
 #include "profile/container.h"
 #include "walk/stack.h"
 
+#include "base/prefix.h"
+
 enum {
     MOST_LABELS = 6
 };
@@ -150,7 +152,7 @@ static void lead_with_program(struct usp_catalog *catalog, const usp_id *traces)
             continue;
         const struct usp_profile_module *module =
             usp_profile_outermost_module(profile, trace->stack);
-        if (strncmp(basename(profile->strings[module->path]), "ld-", strlen("ld-")) != 0)
+        if (!usp_starts_with(basename(profile->strings[module->path]), "ld-"))
             return (void)usp_catalog_module(catalog, (usp_id)(module - profile->modules));
     }
 }

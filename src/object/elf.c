@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cursor.h"
+#include "base/prefix.h"
 #include "object/elf_machine.h"
 
 #include <gelf.h>
@@ -54,7 +55,7 @@ static void add_section(struct usp_object *object, const GElf_Shdr *header, cons
         .executable = header->sh_flags & SHF_EXECINSTR,
     };
     section.compressed =
-        (header->sh_flags & SHF_COMPRESSED) || !strncmp(section.name, ".zdebug", strlen(".zdebug"));
+        (header->sh_flags & SHF_COMPRESSED) || usp_starts_with(section.name, ".zdebug");
     if (header->sh_type != SHT_NOBITS && header->sh_type != SHT_NULL)
         section.bytes = stored_bytes(object, header->sh_offset, header->sh_size);
     if (header->sh_type == SHT_NOTE && !object->build_id.size)

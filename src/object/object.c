@@ -3,12 +3,13 @@
 
 #include "base/alloc.h"
 #include "base/cursor.h"
+#include "base/prefix.h"
 
 #include <elf.h>
 
 static bool section_is_named(const struct usp_section *section, const char *name)
 {
-    if (!strncmp(section->name, ".zdebug", strlen(".zdebug")))
+    if (usp_starts_with(section->name, ".zdebug"))
         return name[0] == '.' && !strcmp(section->name + 2, name + 1);
     return !strcmp(section->name, name);
 }

@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "base/prefix.h"
 #include "object/symbols.h"
 #include "runtime/kind.h"
 
@@ -41,7 +42,7 @@ enum usp_frame_kind usp_runtime_frames_of_file(const char *path)
     const struct usp_runtime_kind *kind = kind_named_like(path);
     const char *name = basename(path);
     bool is_extension =
-        strncmp(name, "lib", strlen("lib")) != 0 && (strstr(name, ".so") || strstr(name, ".node"));
+        !usp_starts_with(name, "lib") && (strstr(name, ".so") || strstr(name, ".node"));
     return kind && !is_extension ? kind->frame_kind : USP_KIND_NATIVE;
 }
 

@@ -1,10 +1,6 @@
 #include "self/rule_store.h"
 
-enum {
-    LINE_SIZE = 64
-};
-
-_Alignas(LINE_SIZE) _Atomic uint64_t usp_rule_store[1 << USP_STORE_SLOT_BITS];
+_Alignas(USP_CACHE_LINE) _Atomic uint64_t usp_rule_store[1 << USP_STORE_SLOT_BITS];
 
 struct usp_rule usp_store_unpack(uint64_t entry)
 {

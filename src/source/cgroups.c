@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/prefix.h"
 
 #include <fcntl.h>
 #include <fts.h>
@@ -42,9 +43,7 @@ char *usp_cgroup_folder(const char *name, struct usp_error *error)
 {
     if (*name && is_cgroup(name))
         return usp_strdup(name);
-    static const char hierarchy[] = "0::"; /* as the line in /proc starts */
-    if (!strncmp(name, hierarchy, strlen(hierarchy)))
-        name += strlen(hierarchy);
+    name += usp_prefix_length(name, "0::"); /* as the line in /proc starts */
     USP_AUTO_FREE char *root = unified_root();
     char *folder = root && *name ? usp_format("%s/%s", root, name + (*name == '/')) : NULL;
     if (folder && is_cgroup(folder))

@@ -1,6 +1,7 @@
 #include "source/folded.h"
 
 #include "base/cursor.h"
+#include "base/prefix.h"
 #include "walk/stack.h"
 
 #include <ctype.h>
@@ -9,7 +10,6 @@ enum {
     MOST_LISTED_SAMPLES = 10000000
 };
 
-static const char byte_order_mark[] = "\xef\xbb\xbf";
 static const char blanks[] = " \t\r";
 
 /* Without its mark and blanks, from malloc. Files that were joined have a mark in the middle. */
@@ -23,8 +23,7 @@ static char *read_line(struct usp_cursor *file)
     struct usp_bytes bytes =
         usp_read_bytes(file, (size_t)((end ? end + 1 : file->end) - file->next));
     char *line = usp_allocated(strndup((const char *)bytes.data, bytes.size - !!end));
-    size_t start =
-        strncmp(line, byte_order_mark, strlen(byte_order_mark)) ? 0 : strlen(byte_order_mark);
+    size_t start = usp_prefix_length(line, USP_BYTE_ORDER_MARK);
     start += strspn(line + start, blanks);
     size_t length = strlen(line + start);
     while (length && strchr(blanks, line[start + length - 1]))

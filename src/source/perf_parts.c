@@ -1,6 +1,7 @@
 #include "source/perf_parts.h"
 
 #include "base/alloc.h"
+#include "base/prefix.h"
 
 #include <dirent.h>
 #include <limits.h>
@@ -9,7 +10,7 @@
 int usp_perf_part_number(const char *name)
 {
     static const char prefix[] = "data.";
-    if (strncmp(name, prefix, strlen(prefix)) != 0)
+    if (!usp_starts_with(name, prefix))
         return -1;
     long number = strtol(name + strlen(prefix), NULL, 10);
     USP_AUTO_FREE char *spelling = usp_format("%s%ld", prefix, number);

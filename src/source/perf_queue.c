@@ -18,11 +18,11 @@ static void follow(struct usp_perf_queue *queue, const struct usp_perf_event *ev
 static void prefetch(const struct usp_queued_record *record)
 {
     enum {
-        LINE = 64,
         INNERMOST = 16384,
         PAGE = 4096
     };
-    for (size_t offset = 0; offset < record->size; offset += offset < INNERMOST ? LINE : PAGE)
+    for (size_t offset = 0; offset < record->size;
+         offset += offset < INNERMOST ? USP_CACHE_LINE : PAGE)
         __builtin_prefetch((const char *)record->data + offset);
     __builtin_prefetch((const char *)record->data + record->size - 1);
 }

@@ -3,6 +3,8 @@
 #include "source/perf_live.h"
 #include "source/perf_stack.h"
 
+#include "base/prefix.h"
+
 enum {
     /* A fork's record is a few bytes, and copies any number of mappings. */
     MOST_MAPPINGS_IN_ALL = 1 << 23,
@@ -140,7 +142,7 @@ static bool follow_mapping(struct usp_perf_tracker *tracker, const struct usp_pe
     if (!usp_perf_parse_mapping(record, &mapping))
         return false;
     mapping.time_ns = usp_perf_record_time(&event->attr, record);
-    if (!strncmp(mapping.identity.path, kernel, strlen(kernel))) {
+    if (usp_starts_with(mapping.identity.path, kernel)) {
         /* perf appends a symbol's name, and gives its address as the offset. */
         free(tracker->kernel_symbol);
         tracker->kernel_symbol = usp_strdup(mapping.identity.path + strlen(kernel));

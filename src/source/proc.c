@@ -1,6 +1,7 @@
 #include "source/proc.h"
 
 #include "base/alloc.h"
+#include "base/prefix.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -49,7 +50,7 @@ int32_t usp_proc_inner_id(int32_t tid)
     if (!file)
         return tid;
     for (char line[512]; fgets(line, sizeof line, file);)
-        if (!strncmp(line, "NSpid:\t", strlen("NSpid:\t")))
+        if (usp_starts_with(line, "NSpid:\t"))
             sscanf(strrchr(line, '\t'), "%" SCNd32, &tid);
     fclose(file);
     return tid;

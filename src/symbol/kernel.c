@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/arena.h"
 #include "base/file.h"
+#include "base/prefix.h"
 #include "base/search.h"
 #include "symbol/alias.h"
 #include "symbol/demangle.h"
@@ -284,8 +285,7 @@ static const char *asked_name(struct usp_kernel_symbols *symbols, uint64_t addre
 /* On x86 a system call without arguments has a name for each ABI, and the kernel may pick any. */
 static bool may_be_poor_alias(const char *name)
 {
-    return !strncmp(name, "__ia32_sys_", strlen("__ia32_sys_")) ||
-           !strncmp(name, "__do_sys_", strlen("__do_sys_"));
+    return usp_starts_with(name, "__ia32_sys_") || usp_starts_with(name, "__do_sys_");
 }
 
 const char *usp_kernel_symbol(struct usp_kernel_symbols *symbols, uint64_t address)

@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "base/file.h"
 #include "base/intern.h"
+#include "base/prefix.h"
 #include "base/search.h"
 #include "symbol/perf_map_file.h"
 
@@ -149,12 +150,10 @@ static const char *parse_line(char *text, struct usp_range *addresses)
 
 static char *trim(char *line, size_t length)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
     while (length && strchr(" \t\r", line[length - 1]))
         length--;
     line[length] = '\0';
-    if (!strncmp(line, byte_order_mark, strlen(byte_order_mark)))
-        line += strlen(byte_order_mark);
+    line += usp_prefix_length(line, USP_BYTE_ORDER_MARK);
     return line + strspn(line, " \t");
 }
 

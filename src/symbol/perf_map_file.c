@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/prefix.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,7 +14,7 @@
 static void read_field(const char *line, const char *name, unsigned long *value)
 {
     const char *last = strrchr(line, '\t');
-    if (last && !strncmp(line, name, strlen(name)))
+    if (last && usp_starts_with(line, name))
         *value = strtoul(last, NULL, 10);
 }
 
@@ -33,7 +34,7 @@ void usp_perf_map_process_look(struct usp_perf_map_process *process)
         read_field(line, "Uid:", &owner);
         read_field(line, "NStgid:", &own_pid);
         read_field(line, "Threads:", &threads);
-        leader_has_ended |= !strncmp(line, "State:\tZ", strlen("State:\tZ"));
+        leader_has_ended |= usp_starts_with(line, "State:\tZ");
     }
     fclose(status);
     process->running = threads > (leader_has_ended ? 1 : 0);

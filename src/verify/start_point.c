@@ -1,6 +1,7 @@
 #include "verify/start_point.h"
 
 #include "base/alloc.h"
+#include "base/prefix.h"
 #include "object/pclntab.h"
 #include "object/symbols.h"
 #include "source/live.h"
@@ -65,7 +66,7 @@ static uint64_t find_address(const struct usp_object *object, const char *name)
 static uint64_t find_function(const struct usp_object *object, const char *name)
 {
     uint64_t address =
-        strncmp(name, "0x", 2) ? find_symbol(object, name) : find_address(object, name);
+        usp_starts_with(name, "0x") ? find_address(object, name) : find_symbol(object, name);
     address = address ? address : find_go_function(object, name);
     const struct usp_segment *segment = usp_object_segment(object, address);
     return address && segment && segment->executable

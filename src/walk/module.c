@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/lock.h"
+#include "base/prefix.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -82,7 +83,7 @@ bool usp_path_is_anonymous(const char *path)
 {
     static const char *const prefixes[] = {"//anon", "/anon_hugepage", "/dev/zero", "/SYSV"};
     for (size_t i = 0; i < USP_COUNT(prefixes); i++)
-        if (!strncmp(path, prefixes[i], strlen(prefixes[i])))
+        if (usp_starts_with(path, prefixes[i]))
             return true;
     return path[0] == '\0' || (path[0] == '[' && strcmp(path, "[vdso]") != 0);
 }

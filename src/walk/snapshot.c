@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cursor.h"
+#include "base/prefix.h"
 
 bool usp_mapping_is_generated(const struct usp_mapping *mapping)
 {
@@ -9,8 +10,7 @@ bool usp_mapping_is_generated(const struct usp_mapping *mapping)
     static const char memory_file[] = "/memfd:";
     struct usp_module *module = mapping->module;
     return module->anonymous ||
-           (!strncmp(module->identity.path, memory_file, strlen(memory_file)) &&
-            !usp_module_open(module));
+           (usp_starts_with(module->identity.path, memory_file) && !usp_module_open(module));
 }
 
 struct usp_bytes usp_mapping_code(const struct usp_mapping *mapping, uint64_t address,

@@ -15,7 +15,6 @@
 enum {
     TRAILS = 16,
     TRAIL_LENGTH = 128,
-    LINE_SIZE = 64
 };
 
 /* Where recent walks found return addresses, a cache line at a time. */
@@ -69,7 +68,7 @@ static enum usp_end walk_fast(const struct usp_slow_path *path, struct trail *tr
                    : result == USP_STEP_DECLINED || usp_memory_is_whole(&memory)
                        ? USP_END_NOT_YET
                        : USP_END_STACK_COPY_SHORT;
-        trail->lines[(state.sp - 1) / LINE_SIZE % TRAIL_LENGTH] = state.sp - 1;
+        trail->lines[(state.sp - 1) / USP_CACHE_LINE % TRAIL_LENGTH] = state.sp - 1;
         struct usp_frame caller = usp_frame_at(arch, state.pc, here->rule.via, true);
         bool needs_call = usp_needs_call(caller.via, here->rule.ra == USP_RULE_RA_IN_LINK);
         here = usp_rule_cache_rule(cache, space, usp_frame_instruction(&caller));
@@ -94,7 +93,7 @@ static struct trail *prefetch_stack(struct usp_walker *walker, const struct usp_
         STACK_SPACING_BITS = 23
     };
     for (size_t offset = 0; offset < USP_MIN(memory->stack.size, INNERMOST_BYTES);
-         offset += LINE_SIZE)
+         offset += USP_CACHE_LINE)
         __builtin_prefetch(memory->stack.data + offset);
     struct trail *trail = &walker->trails[(memory->stack_address >> STACK_SPACING_BITS) % TRAILS];
     for (size_t i = 0; i < TRAIL_LENGTH; i++) {

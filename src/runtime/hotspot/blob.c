@@ -1,5 +1,7 @@
 #include "runtime/hotspot/blob.h"
 
+#include "base/prefix.h"
+
 enum {
     LARGEST_BLOB = 16 << 20,
     LARGEST_HEADER = 512,
@@ -41,7 +43,7 @@ const char *usp_jvm_string(const struct usp_jvm *jvm, uint64_t address)
 static enum usp_blob_kind kind_named(const char *name)
 {
     for (size_t i = 0; i < USP_COUNT(kinds); i++)
-        if (!strncmp(name, kinds[i].name, strlen(kinds[i].name)))
+        if (usp_starts_with(name, kinds[i].name))
             return kinds[i].kind;
     return USP_BLOB_STUB;
 }

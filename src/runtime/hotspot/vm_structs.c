@@ -1,6 +1,7 @@
 #include "runtime/hotspot/vm_structs.h"
 
 #include "base/cursor.h"
+#include "base/prefix.h"
 #include "object/symbols.h"
 
 #include <stdio.h>
@@ -110,7 +111,7 @@ static void read_constants(struct reader *reader)
 
 static const char *without(const char *prefix, const char *text)
 {
-    return strncmp(text, prefix, strlen(prefix)) != 0 ? text : text + strlen(prefix);
+    return text + usp_prefix_length(text, prefix);
 }
 
 /* Pointers are not all listed. */

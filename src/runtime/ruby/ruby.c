@@ -1,4 +1,5 @@
 #include "base/cursor.h"
+#include "base/prefix.h"
 #include "object/symbols.h"
 #include "runtime/evaluator.h"
 #include "runtime/ruby/fibers.h"
@@ -134,7 +135,7 @@ static const struct usp_ruby_layout *layout_of(const struct usp_object *object,
     const char *version = usp_read_string(&cursor);
     for (size_t i = 0; i < USP_COUNT(layouts); i++) {
         USP_AUTO_FREE char *start = usp_format("3.%u.", layouts[i].minor);
-        if (!strncmp(version, start, strlen(start)))
+        if (usp_starts_with(version, start))
             return &layouts[i];
     }
     usp_fail(error, "it is Ruby %.20s, and only 3.%u to 3.%u are known", version, layouts[0].minor,

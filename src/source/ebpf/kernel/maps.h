@@ -20,7 +20,6 @@
 
 enum {
     CACHED_RULE_BITS = 12,
-    LINE_SIZE = 64,
     TRAIL_LENGTH = 64,
     BLOCK_SIZE = 4096,
     SAVED_WORDS = 36, /* of struct pt_regs */
@@ -40,7 +39,7 @@ struct cached_rule {
 struct usp_memory {
     uint64_t start;
     uint64_t size;
-    uint8_t block[BLOCK_SIZE + sizeof(uint64_t)] __attribute__((aligned(LINE_SIZE)));
+    uint8_t block[BLOCK_SIZE + sizeof(uint64_t)] __attribute__((aligned(USP_CACHE_LINE)));
 };
 
 /* How far a copy of the stack has got. */
@@ -75,7 +74,7 @@ struct workspace {
     struct usp_memory memory;
     struct usp_bpf_sample sample;
     uint64_t words[SAMPLE_WORDS];
-    struct cached_rule cache[1 << CACHED_RULE_BITS] __attribute__((aligned(LINE_SIZE)));
+    struct cached_rule cache[1 << CACHED_RULE_BITS] __attribute__((aligned(USP_CACHE_LINE)));
 };
 
 const volatile struct usp_bpf_settings settings = {0};

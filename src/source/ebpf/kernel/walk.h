@@ -21,7 +21,7 @@ USP_INLINE bool usp_memory_read(const struct usp_memory *shared, uint64_t addres
     if (USP_UNLIKELY(address - memory->start >= memory->size)) {
         /* A frame's FP lies a little below its return address, and is read after it. */
         uint64_t start = address - USP_MIN(address % SMALLEST_PAGE, SAVED_REGISTERS_SIZE);
-        start -= start % LINE_SIZE;
+        start -= start % USP_CACHE_LINE;
         uint64_t length = OPAQUE(SMALLEST_PAGE - start % SMALLEST_PAGE);
         if (length > BLOCK_SIZE)
             length = BLOCK_SIZE;
