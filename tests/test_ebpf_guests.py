@@ -1,6 +1,7 @@
 """The eBPF engine on Linux 6.1, for both architectures. Only here is a whole machine recorded."""
 
 import functools
+import re
 import shutil
 import unittest
 
@@ -33,7 +34,7 @@ cp chain chain-32 chain-clang far /tmp
 record chains --check -F 199 -- /tmp/chain {MODES}
 record 32-bit -F 99 -- /tmp/chain-32 {MODES}
 SECONDS_TO_SPIN=2 record far --check -F 49 -- /tmp/far recurse 1100 signal-stack
-record clang --check -F 199 -- /tmp/chain-clang recurse vdso
+record clang --check -F 99 -- /tmp/chain-clang recurse vdso
 record waits --mode off-cpu -- /tmp/far wait
 
 mkdir /sys/fs/cgroup/inner
@@ -84,7 +85,11 @@ class Amd64(MixedTest, FarStacksTest):
     guest = "amd64"
 
     def samples(self, name):
-        return report(share(self.guest) / f"{name}.usp")
+        """An emulated recorder can fall behind. Leaves out no more than it says that this cost."""
+        samples = report(share(self.guest) / f"{name}.usp")
+        cut = re.search(r"(\d+) cop.* cut short, as the buffer was full", self.text(f"{name}.txt"))
+        kept = [sample for sample in samples if sample["end"] != "stack-copy-short"]
+        return kept if cut and len(samples) - len(kept) <= int(cut[1]) else samples
 
     def text(self, name):
         return (share(self.guest) / name).read_text()

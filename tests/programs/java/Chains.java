@@ -67,8 +67,10 @@ public class Chains {
 
     static native int down(int depth, int x);
     static int up(int depth, int x) {
-        if (depth == 0) return spin(x);
-        return down(depth - 1, x);
+        if (depth > 0) return down(depth - 1, x);
+        // Long enough to be sampled beside the crossings, which an emulator makes slow.
+        for (int i = isTracing ? 1 : 8; i > 0; i--) x = spin(x);
+        return x;
     }
 
     static int farApply(IntUnaryOperator operator, int x) { return operator.applyAsInt(x); }
