@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import gc
 import json
 import os
 import re
@@ -18,6 +19,12 @@ SANITIZER_STATUS = 99  # which no test expects
 SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:allocator_may_return_null=1",
     "UBSAN_OPTIONS": f"halt_on_error=1:exitcode={SANITIZER_STATUS}:print_stacktrace=1",
+}
+# These take too long to run twice. Of two builds, the first runs only their tests that are `once`.
+LEFT_TO_SECOND_BUILD = {
+    f"test_{name}"
+    for name in """agent corpus ebpf faults foreign_tables fuzz go_names java_bad_conditions
+        java_stacks perf_data perf_map ptrace_engine scripts""".split()
 }
 # Load upsets a test now and then. More failures than this are not its doing.
 MOST_SECOND_TRIES = 8
@@ -63,8 +70,9 @@ class Result(unittest.TestResult):
 def run_here(name):
     full = os.environ["UNSPOOL_FULL"] == "1"
     cases = each_case(unittest.defaultTestLoader.loadTestsFromName(name))
-    if os.environ["UNSPOOL_FIRST_BUILD"] != "1":
-        cases = (case for case in cases if not is_marked(case, "once"))
+    if (part := os.environ["UNSPOOL_PART"]) != "all":
+        cases = (case for case in cases if is_marked(case, "once") == (part == "once"))
+    gc.disable()  # it would take longer than the parsing of a report's million frames
     result = Result()
     unittest.TestSuite(case for case in cases if full or not is_marked(case, "full_only")).run(
         result
@@ -109,7 +117,7 @@ class Job:
     build: Path
     name: str  # of a file, a class or a test
     is_full: bool
-    is_first_build: bool
+    part: str  # of its tests: "all", those that are "once", or the "rest"
 
     @property
     def is_unit(self):
@@ -121,7 +129,7 @@ class Job:
             **SANITIZER_OPTIONS,
             "UNSPOOL_BUILD": str(self.build.resolve()),
             "UNSPOOL_FULL": str(int(self.is_full)),
-            "UNSPOOL_FIRST_BUILD": str(int(self.is_first_build)),
+            "UNSPOOL_PART": self.part,
             "DEBUGINFOD_URLS": "",
         }
         if self.is_unit:
@@ -164,6 +172,12 @@ class Tally:
                 print(f"FLAKY {job.build} {job.name} passed alone; it had said: {gist(report)}")
 
 
+def part_of(name, build_index, build_count):
+    if build_index > 0:
+        return "rest"
+    return "once" if build_count > 1 and name in LEFT_TO_SECOND_BUILD else "all"
+
+
 def gist(report):
     errors = re.findall(r"^\w*(?:Error|Expired)\b.*", report, re.MULTILINE)
     return (errors or [report])[0][:300]
@@ -186,9 +200,10 @@ def main():
     for pattern in arguments.patterns:
         if not any(pattern in path.stem for path in paths):
             parser.error(f"no test's file has {pattern} in its name")
+    builds = arguments.build or [Path("build")]
     jobs = [
-        Job(build, path.stem, arguments.full, index == 0)
-        for index, build in enumerate(arguments.build or [Path("build")])
+        Job(build, path.stem, arguments.full, part_of(path.stem, index, len(builds)))
+        for index, build in enumerate(builds)
         for path in paths
         if any(pattern in path.stem for pattern in arguments.patterns or [""])
     ]

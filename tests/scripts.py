@@ -108,10 +108,11 @@ def chain(runtime, scenario):
 
 def own_frames(runtime, sample):
     """Those of the program and its extension, outermost first; and those that are unknown."""
+    program = runtime.program.name
     return [
         frame
         for frame in reversed(sample["frames"])
-        if (Path(frame.get("file", "")).name == runtime.program.name and frame["mode"] != "stub")
+        if (frame.get("file", "").rpartition("/")[2] == program and frame["mode"] != "stub")
         or (frame["kind"] == runtime.kind and "function" not in frame)
         or frame.get("function", "").startswith("bounce_")
     ]

@@ -112,7 +112,8 @@ class EachJdk(Chains):
 
     @once
     def test_javac(self):
-        samples, _ = record(javac_on_java_util(self.release, scratch()), "-F", "249")
+        command = javac_on_java_util(self.release, scratch(), subpackages=self.release == ALWAYS)
+        samples, _ = record(command, "-F", "399")
         main = of_thread(samples, "main")
         rooted = [sample for sample in main if sample["end"] == "root"]
         self.assertGreaterEqual(len(rooted), max(0.997 * len(main), 500))

@@ -21,7 +21,8 @@ SLACK_NS = 3_000_000
 
 
 def churn(release):
-    return java(release, *CRAMPED, *EAGER, "Churn", classes(release), 100)
+    count = 100 if release < 21 else 50  # which takes longer over each class
+    return java(release, *CRAMPED, *EAGER, "Churn", classes(release), count)
 
 
 @for_each_jdk(globals())

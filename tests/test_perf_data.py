@@ -24,7 +24,8 @@ from support import (
 
 DWARF = "--call-graph", "dwarf,40000"
 # -N keeps the programs out of the user's build-id cache.
-RECORD = "perf", "record", "-q", "-N", "-F", "999"
+# With events for BPF, perf takes up to a second to end.
+RECORD = "perf", "record", "-q", "-N", "--no-bpf-event", "-F", "999"
 
 
 def perf_record(*arguments, **options):
