@@ -9,7 +9,7 @@ import unittest
 from pathlib import Path
 from typing import NamedTuple
 
-from support import PROGRAMS, ROOT, full_only, need, run, scratch, unspool, write
+from support import PROGRAMS, ROOT, full_only, need, run, scratch, write
 from test_symbols import SYMBOLIZE, Frame, as_input, functions, names, symbolize
 
 SOURCE = PROGRAMS / "names_go.go"
@@ -174,20 +174,6 @@ class Debian(unittest.TestCase):
             names(built.stripped, addresses), names(write("program", image), addresses), strict=True
         )
         self.assertEqual([after for before, after in pairs if before != after], [None])
-
-    def test_functions_that_claim_far_more_code_than_the_file_has(self):
-        """Each could run through the same long stream of frame sizes."""
-        built = program(self.GO, "plain")
-        image = bytearray(built.stripped.read_bytes())
-        table, _ = section_in_file(built.stripped, ".gopclntab")
-        count, index = (struct.unpack_from("<Q", image, table + at)[0] for at in (8, 64))
-        for i in range(count + 1):
-            entry = table + index + 8 * i
-            start, record = struct.unpack_from("<II", image, entry)
-            for at in [entry] + [table + index + record] * (i < count):
-                struct.pack_into("<I", image, at, start * 256)
-        done = unspool("table", write("program", image), status=1, timeout=20)
-        self.assertIn("share the same unwind information", done.stderr)
 
     def test_random_damage_is_survived(self):
         rng = random.Random(6)

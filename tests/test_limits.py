@@ -1,12 +1,13 @@
 """Input at and past the limits of docs/limits.md, with little memory and time to read it in."""
 
+import itertools
 import lzma
 import os
 import resource
 import struct
 import unittest
 
-from elf_builder import RIP, TEXT, Frames, elf, undefined
+from elf_builder import RIP, TEXT, Frames, elf, uleb, undefined
 from perf_builder import PerfData, words
 from support import addresses, full_only, json_lines, once, unspool, write
 
@@ -216,3 +217,35 @@ class Expansion(LimitTest):
             head = b"USPC" + struct.pack("<IIBBQ", left - 8, 0xFD2FB528, 0xC0, 0x38, left)
             chunks.append((head + (step - 3 << 3).to_bytes(3, "little")).ljust(step, b"\0"))
         self.assertIn("corrupt", self.recording(b"".join(chunks), 2))
+
+
+class GoTables(unittest.TestCase):
+    def table(self, count, size, status, name=b"f", frames=None):
+        """So many functions of that size, which all have one name and an empty frame."""
+        parts = name + b"\0", bytes(4), b"x\0", b"\0\2" + uleb(size) + b"\0"
+        offsets = itertools.accumulate(map(len, parts), initial=72)
+        contents = struct.pack("<I4B8Q", 0xFFFFFFF0, 0, 0, 1, 8, count, 1, TEXT, *offsets)
+        contents += b"".join(parts)
+        for i in range(count + 1):
+            contents += struct.pack("<II", i * size, 8 * (count + 1) + 40 * i)
+        for i in range(count):
+            contents += struct.pack("<5I20x", i * size, 0, 0, 0, 1)
+        image = elf(frames or Frames(), extra=[(".gopclntab", 0x8000, contents, 2)])
+        return unspool("table", write("go", image), status=status, timeout=20).stderr
+
+    def test_a_name_at_and_past_the_limit(self):
+        self.table(100, 16, 0, name=b"f" * 65536)
+        frames = Frames().cie().fde(TEXT + 0x2000, 1)
+        self.assertIn("out of bounds", self.table(100, 16, 1, b"f" * 65537, frames))
+
+    def test_functions_that_claim_more_code_than_there_is(self):
+        self.table(3, 0x1000, 0)
+        self.assertIn("lies outside the code", self.table(3000, 0x1000, 1))
+
+    def test_a_function_that_others_cut_into_many_parts(self):
+        for count, status in (8, 0), (200, 1):
+            frames = Frames().cie()
+            for i in range(count):
+                frames.fde(TEXT + 1 + 2 * i, 1)
+            said = self.table(1, 0x3000, status, frames=frames)
+            self.assertEqual("share the same unwind information" in said, bool(status))

@@ -301,8 +301,11 @@ static const char *go_rows(void *state, const struct usp_function *wanted, usp_r
     if (!next || !usp_pclntab_function(go->table, next - 1, &function))
         return "a function's record is out of bounds";
     uint64_t start = function.addresses.start;
-    const char *refusal = usp_allowance_charge(
-        &go->allowance, wanted, function.addresses.end - start, go->object->image.size);
+    uint64_t size = function.addresses.end - start;
+    if (size > code_at(go, start).size)
+        return "a function lies outside the code";
+    const char *refusal =
+        usp_allowance_charge(&go->allowance, wanted, size, go->object->image.size);
     if (refusal)
         return refusal;
     struct usp_trampoline trampoline = usp_signal_trampoline(arch, code_at(go, start), start);

@@ -14,6 +14,10 @@ enum {
     DATA_INLINE_TREE_1_13 = 4,
 };
 
+enum {
+    LONGEST_STRING = 64 << 10 /* as every function could have the same one */
+};
+
 /* A function's record. A stream is an offset in the table's values, or 0 if there is none. */
 struct record {
     uint64_t start;
@@ -87,7 +91,8 @@ size_t usp_pclntab_count_up_to(const struct usp_pclntab *table, uint64_t address
 static const char *string_at(const struct usp_pclntab *table, struct usp_bytes strings,
                              uint32_t offset)
 {
-    struct usp_cursor cursor = usp_cursor_at(strings, offset);
+    struct usp_cursor cursor =
+        usp_cursor_over(usp_slice_up_to(strings, offset, LONGEST_STRING + 1));
     const char *text = usp_read_string(&cursor);
     if (!*text || (table->layout > USP_GO_1_2 && offset && strings.data[offset - 1]))
         return NULL;
