@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <signal.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -102,10 +103,15 @@ static FILE *open_beside(struct output *output, const char *path, const struct s
 }
 
 /* Whoever opened such a file expects the result in it, and not in one that takes its name. */
-static bool names_a_descriptor(const char *path)
+static bool names_a_descriptor(const char *path, const struct stat *file)
 {
-    return !strcmp(path, "/dev/stdout") || !strcmp(path, "/dev/stderr") ||
-           usp_starts_with(path, "/dev/fd/");
+    struct stat status;
+    if (lstat(path, &status) != 0 || !S_ISLNK(status.st_mode))
+        return false;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fstat(fd, &status) == 0 && usp_is_same_file(&status, file))
+            return true;
+    return usp_starts_with(path, "/dev/fd/") || !fnmatch("/proc/*/fd/*", path, FNM_PATHNAME);
 }
 
 static bool is_standard_stream(const char *path)
@@ -125,7 +131,7 @@ bool output_open(struct output *output, const char *path)
         output->stream = errno == ENOENT ? open_beside(output, path, NULL) : NULL;
     else if (stat(path, &status) != 0)
         cause = errno == ENOENT ? "it is a link that leads nowhere" : NULL;
-    else if (S_ISREG(status.st_mode) && !names_a_descriptor(path))
+    else if (S_ISREG(status.st_mode) && !names_a_descriptor(path, &status))
         output->stream = open_beside(output, path, &status);
     else
         output->stream = fopen(path, "ae"); /* the shell has emptied it, if it was told to */

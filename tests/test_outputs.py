@@ -11,7 +11,7 @@ from pathlib import Path
 
 from chains import PLAIN, THREAD, ChainTest
 from perf_builder import PERIOD, READ, PerfData, words
-from support import ROOT, UNSPOOL, json_lines, need, need_root, report, scratch, unspool, write
+from support import ROOT, UNSPOOL, json_lines, need, need_root, report, run, scratch, unspool, write
 from test_walk import BASE, LIBRARY, SP, at, process, whole
 
 NAME = {name: f"lib.so+{at(name, 0, 0):#x}" for name in ("leaf", "plain", "start")}
@@ -188,6 +188,14 @@ class OutputFiles(unittest.TestCase):
         with (scratch() / "out").open("w+") as file:
             unspool("report", profile(), "-o", f"/dev/fd/{file.fileno()}", pass_fds=[file.fileno()])
             self.assertIn("Top functions", file.read())
+
+    def test_a_descriptor_by_another_name_keeps_what_it_has(self):
+        link = scratch() / "link"
+        link.symlink_to("/dev/stdout")
+        for name, number in ("/dev/stdout", 1), (link, 1), ("/proc/self/fd/7", 7):
+            log = write("log", b"kept\n")
+            run("sh", "-c", f"{UNSPOOL} report {profile()} -o {name} {number}>>{log}")
+            self.assertRegex(log.read_text(), "(?s)^kept\n.*Top functions")
 
     def test_an_ending_must_not_promise_another_format(self):
         folder = scratch()
