@@ -4,6 +4,7 @@ cmocka = dependency('cmocka')
 foreach name : [
   'api_threads',
   'chunk',
+  'common',
   'expression',
   'live_modules',
   'lookahead',

@@ -6,8 +6,17 @@
 #include <stdint.h>
 
 #define USP_COUNT(array) (sizeof(array) / sizeof((array)[0]))
-#define USP_MIN(a, b) ((a) < (b) ? (a) : (b))
-#define USP_MAX(a, b) ((a) > (b) ? (a) : (b))
+/* Each is evaluated once: a target's memory can change between two readings, and escape a bound. */
+#define USP_MIN(a, b) USP_PICK(<, a, b, __COUNTER__)
+#define USP_MAX(a, b) USP_PICK(>, a, b, __COUNTER__)
+#define USP_PICK(order, a, b, id) USP_PICK_AS(order, a, b, id)
+/* NOLINTBEGIN(bugprone-macro-parentheses): `order` is an operator */
+#define USP_PICK_AS(order, a, b, id)                                                               \
+    ({                                                                                             \
+        __typeof__(true ? (a) : (b)) first_##id = (a), second_##id = (b);                          \
+        first_##id order second_##id ? first_##id : second_##id;                                   \
+    })
+/* NOLINTEND(bugprone-macro-parentheses) */
 /* -1, 0 or 1, as qsort wants. */
 #define USP_ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 #define USP_BIT(n) (UINT64_C(1) << (n))

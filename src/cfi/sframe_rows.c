@@ -125,7 +125,8 @@ static const char *complete_rules(const struct usp_sframe_function *function, st
         return "a row has no return address";
     for (size_t i = 0; i < TRACKED_COUNT; i++)
         if ((rules->of[i].control & CONTROL_FROM_REGISTER) &&
-            register_of(rules->of[i]) >= USP_MIN(arch->register_count, EXPRESSION_REGISTERS))
+            register_of(rules->of[i]) >=
+                USP_MIN(arch->register_count, (unsigned)EXPRESSION_REGISTERS))
             return "a row names an unknown register";
     return NULL;
 }
