@@ -103,15 +103,13 @@ static FILE *open_beside(struct output *output, const char *path, const struct s
 }
 
 /* Whoever opened such a file expects the result in it, and not in one that takes its name. */
-static bool names_a_descriptor(const char *path, const struct stat *file)
+static bool leads_to_descriptor(const char *link, const struct stat *file)
 {
     struct stat status;
-    if (lstat(path, &status) != 0 || !S_ISLNK(status.st_mode))
-        return false;
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
         if (fstat(fd, &status) == 0 && usp_is_same_file(&status, file))
             return true;
-    return usp_starts_with(path, "/dev/fd/") || !fnmatch("/proc/*/fd/*", path, FNM_PATHNAME);
+    return usp_starts_with(link, "/dev/fd/") || !fnmatch("/proc/*/fd/*", link, FNM_PATHNAME);
 }
 
 static bool is_standard_stream(const char *path)
@@ -122,16 +120,18 @@ static bool is_standard_stream(const char *path)
 bool output_open(struct output *output, const char *path)
 {
     static char buffer[1 << 16];
+    struct stat entry;
     struct stat status;
     const char *cause = NULL;
     *output = (struct output){.name = path};
     if (is_standard_stream(path))
         *output = (struct output){.stream = stdout, .name = "standard output"};
-    else if (lstat(path, &status) != 0)
+    else if (lstat(path, &entry) != 0)
         output->stream = errno == ENOENT ? open_beside(output, path, NULL) : NULL;
     else if (stat(path, &status) != 0)
         cause = errno == ENOENT ? "it is a link that leads nowhere" : NULL;
-    else if (S_ISREG(status.st_mode) && !names_a_descriptor(path, &status))
+    else if (S_ISREG(status.st_mode) &&
+             !(S_ISLNK(entry.st_mode) && leads_to_descriptor(path, &status)))
         output->stream = open_beside(output, path, &status);
     else
         output->stream = fopen(path, "ae"); /* the shell has emptied it, if it was told to */

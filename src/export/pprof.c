@@ -1,5 +1,6 @@
 #include "export/pprof.h"
 
+#include "base/prefix.h"
 #include "export/catalog.h"
 #include "export/export.h"
 #include "export/measure.h"
@@ -7,8 +8,6 @@
 #include "export/pprof.pb-c.h"
 #include "profile/container.h"
 #include "walk/stack.h"
-
-#include "base/prefix.h"
 
 enum {
     MOST_LABELS = 6

@@ -1,9 +1,8 @@
 #include "source/perf_tracker.h"
 
+#include "base/prefix.h"
 #include "source/perf_live.h"
 #include "source/perf_stack.h"
-
-#include "base/prefix.h"
 
 enum {
     /* A fork's record is a few bytes, and copies any number of mappings. */
