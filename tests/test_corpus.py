@@ -15,7 +15,7 @@ NAMED = {program.name: program for program in corpus.EVERY_PROGRAM}
 
 def findings_of(name, **changes):
     program = dataclasses.replace(NAMED[name], **changes)
-    if program.sources == corpus.FRAMES and not program.arguments:
+    if program.sources == corpus.FRAMES and not program.arguments and "sources" not in changes:
         program = dataclasses.replace(program, sources=("frames.c", "no_images.c"))
     need(program.compiler.split()[0])
     return corpus.verify(UNSPOOL, program, scratch())
@@ -49,8 +49,8 @@ class Exact(unittest.TestCase):
         self.check_frames("gcc -O2, stripped")
 
     def test_static_musl(self):
-        total = findings_of("static musl, stripped", arguments=())[0]
-        self.assertGreater(total["sample"]["exact"], max(0.99 * total["instructions"], 750))
+        total = findings_of("static musl, stripped", arguments=(), sources=corpus.FRAMES)[0]
+        self.assertGreater(total["sample"]["exact"], max(0.99 * total["instructions"], 800))
         self.assertEqual(total["sample"]["wrong"], 0)
 
     def test_llds_plt(self):
