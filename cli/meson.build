@@ -27,6 +27,7 @@ cli_sources = files(
   'table.c',
   'table_printer.c',
   'target.c',
+  'target_title.c',
   'top.c',
   'top_screen.c',
   'verify.c',

@@ -12,7 +12,8 @@ struct sampling_request {
     struct usp_engine_options options;
     uint64_t duration_ns;
     char **argv;
-    char *cgroup; /* its folder, from malloc */
+    char *cgroup;      /* its folder, from malloc */
+    const char *title; /* NULL for the target's own */
     bool takes_machine;
     enum usp_naming naming;
 };

@@ -2,6 +2,7 @@
 
 #include "heap.h"
 #include "script_target.h"
+#include "target_title.h"
 
 #include "base/clock.h"
 
@@ -27,7 +28,7 @@ int session_open(struct session *session, const struct sampling_request *request
     int status = target_prepare(target);
     if (status)
         return status;
-    session->title = target_title(target);
+    session->title = request->title ? usp_strdup(request->title) : target_title(target);
     struct usp_engine_options options = request->options;
     options.pid = target->pid;
     /* A whole machine's recorder runs for long, as does an agent, and had better stay small. */

@@ -42,8 +42,5 @@ void target_dismiss(struct target *target);
 /* Waits for a command, sees that a dismissed one ends, and returns the status for `record`. */
 int target_wait(struct target *target);
 
-/* From malloc. */
-char *target_title(const struct target *target);
-
 /* Where execvp will find it; from malloc, or NULL. */
 char *locate_command(const char *command);

@@ -140,11 +140,15 @@ static void add_sample(struct decoder *decoder, const uint64_t *row)
 
 static void add_facts(struct decoder *decoder, const uint64_t *row)
 {
-    if (!decoder->profile->title)
-        decoder->profile->title = string_in(decoder, row[0]);
-    decoder->profile->lost_count += row[1];
-    decoder->profile->host = decoder->profile->host ?: string_in(decoder, row[2]);
-    decoder->profile->epoch_ns = decoder->profile->epoch_ns ?: row[3];
+    struct usp_profile *profile = decoder->profile;
+    profile->title = profile->title ?: string_in(decoder, row[0]);
+    profile->lost_count = usp_add_weights(profile->lost_count, row[1]);
+    profile->host = profile->host ?: string_in(decoder, row[2]);
+    profile->epoch_ns = profile->epoch_ns ?: row[3];
+    profile->cpu_ns = usp_add_weights(profile->cpu_ns, row[4]);
+    profile->sampled_cpu_ns = usp_add_weights(profile->sampled_cpu_ns, row[5]);
+    profile->unsampled_cause = string_in(decoder, row[6]) ?: profile->unsampled_cause;
+    profile->throttle_count = usp_add_weights(profile->throttle_count, row[7]);
 }
 
 static void add_note(struct decoder *decoder, const uint64_t *row)

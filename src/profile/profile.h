@@ -109,6 +109,10 @@ struct usp_profile {
     bool keeps_samples;
     uint64_t sample_count;
     uint64_t lost_count;
+    uint64_t throttle_count; /* how often the kernel throttled sampling */
+    uint64_t cpu_ns;         /* the target's CPU time, as the kernel counted it; 0 if unknown */
+    uint64_t sampled_cpu_ns; /* how much of it samples stand for; a chunk's may be the larger */
+    usp_id unsampled_cause;  /* a string: why the rest went unsampled */
     usp_id title;
     usp_id host;
     struct usp_range times; /* of its samples, in ns; empty if they have none */

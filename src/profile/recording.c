@@ -70,7 +70,9 @@ void usp_recording_append_names(const struct usp_profile *chunk, FILE *out)
     names.nodes = NULL;
     names.traces = NULL;
     names.samples = NULL;
-    names.lost_count = 0;
+    names.lost_count = names.throttle_count = 0;
+    names.cpu_ns = names.sampled_cpu_ns = 0;
+    names.unsampled_cause = 0;
     usp_recording_append(&names, out);
 }
 

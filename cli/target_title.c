@@ -1,0 +1,25 @@
+#include "target_title.h"
+
+#include "base/alloc.h"
+#include "source/proc.h"
+
+#include <stdio.h>
+
+char *target_title(const struct target *target)
+{
+    if (!target->pid)
+        return target->cgroup ? usp_format("cgroup %s", target->cgroup)
+                              : usp_strdup("all processes");
+    if (!target->argv) {
+        char comm[USP_COMM_SIZE];
+        usp_proc_comm((struct usp_task_id){target->pid, target->pid}, comm);
+        return usp_format("%s (process %d)", comm, target->pid);
+    }
+    char *title;
+    size_t size;
+    FILE *out = usp_allocated(open_memstream(&title, &size));
+    for (char **word = target->argv; *word; word++)
+        fprintf(out, "%s%s", word == target->argv ? "" : " ", *word);
+    fclose(out);
+    return usp_allocated(title);
+}
