@@ -23,6 +23,7 @@ cli_sources = files(
   'script_target.c',
   'session.c',
   'shrinking_files.c',
+  'signal_witness.c',
   'stack.c',
   'table.c',
   'table_printer.c',

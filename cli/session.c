@@ -5,6 +5,7 @@
 #include "target_title.h"
 
 #include "base/clock.h"
+#include "source/priority.h"
 
 #include <inttypes.h>
 #include <poll.h>
@@ -31,6 +32,7 @@ int session_open(struct session *session, const struct sampling_request *request
     session->title = request->title ? usp_strdup(request->title) : target_title(target);
     struct usp_engine_options options = request->options;
     options.pid = target->pid;
+    options.pauser = target->pauser.pid ? &target->pauser : NULL;
     /* A whole machine's recorder runs for long, as does an agent, and had better stay small. */
     if (options.pid && request->verb == &verb_record)
         prefer_huge_heap_pages();
@@ -69,6 +71,9 @@ static void sample(struct session *session, uint64_t duration_ns, struct sink *s
                               {sink->take_input ? STDIN_FILENO : -1, POLLIN, 0},
                               {target->child_fd, POLLIN, 0},
                               {sampling->engine->start(sampling->state), POLLIN, 0}};
+    /* A short-lived program's files must be opened before they can be deleted. */
+    if (sampling->engine->drain)
+        usp_run_promptly();
     uint64_t start_ns = usp_now_ns();
     uint64_t end_ns = duration_ns ? start_ns + duration_ns : UINT64_MAX;
     uint64_t chunk_end_ns = start_ns + sink->chunk_ns;

@@ -23,11 +23,20 @@ enum {
     LOOK_INTERVAL_MS = 50,
 };
 
+/* Programs give these meanings of their own, such as a dump of threads, and run on. */
+static bool is_for_command(int signal_number)
+{
+    return signal_number == SIGQUIT || signal_number == SIGUSR1 || signal_number == SIGUSR2;
+}
+
 /* Returns a descriptor for them, and the mask that a command should get. */
-static int catch_stop_signals(sigset_t *old_mask)
+static int catch_signals(bool has_command, sigset_t *old_mask)
 {
     sigset_t stops;
     sigemptyset(&stops);
+    for (int number = 1; has_command && number < NSIG; number++)
+        if (is_for_command(number))
+            sigaddset(&stops, number);
     sigaddset(&stops, SIGINT);
     sigaddset(&stops, SIGTERM);
     struct sigaction hangup;
@@ -65,13 +74,17 @@ int target_prepare(struct target *target)
                                           .prints_to_stderr = target->prints_to_stderr};
     struct usp_error error;
     pid_t pid = target->pid;
-    target->signal_fd = catch_stop_signals(&options.signal_mask);
+    target->signal_fd = catch_signals(target->argv, &options.signal_mask);
     target->child_fd = target->exit_fd = -1;
     if (!target->argv && !pid)
         return target->signal_fd >= 0 ? STATUS_SUCCESS
                                       : fail("cannot watch for signals: %s", strerror(errno));
     if (target->argv) {
         adopt_orphans(target);
+        if (!signal_witness_start(&target->witness))
+            return fail("cannot start a process: %s", strerror(errno));
+        arrput(target->strangers, target->witness.pid);
+        options.pauser = usp_tracer_must_be_parent() ? &target->pauser : NULL;
         if (!usp_command_prepare(&target->command, &options, &error))
             return fail("%s", error.message);
     }
@@ -89,6 +102,7 @@ int target_prepare(struct target *target)
 
 int target_start(struct target *target)
 {
+    usp_pauser_stop(&target->pauser); /* which makes the command a child of this process */
     int cause = target->argv ? usp_command_release(&target->command) : 0;
     if (!cause)
         return STATUS_SUCCESS;
@@ -103,6 +117,8 @@ void target_abandon(struct target *target)
 
 void target_deinit(struct target *target)
 {
+    usp_pauser_stop(&target->pauser);
+    signal_witness_stop(&target->witness);
     arrfree(target->strangers);
     arrfree(target->dismissed);
 }
@@ -116,14 +132,9 @@ void target_reap(struct target *target)
 {
     struct signalfd_siginfo received;
     take_signal(target->child_fd, &received);
-    for (;;) {
-        /* A child that the ptrace engine has paused is reported too, and must be left to it. */
-        siginfo_t child = {0};
-        int status;
-        if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WNOTHREAD) != 0 ||
-            !child.si_pid || child.si_code == CLD_TRAPPED)
-            return;
-        if (waitpid(child.si_pid, &status, WNOHANG) != target->pid || target->has_ended)
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (pid != target->pid || target->has_ended)
             continue;
         target->has_ended = true;
         target->wait_status = status;
@@ -141,13 +152,20 @@ bool target_pass_signal(struct target *target)
     struct signalfd_siginfo received;
     if (!take_signal(target->signal_fd, &received))
         return false;
-    /* The terminal signals the whole group itself. Any other signal goes where that one would. */
-    struct usp_descendant *family = received.ssi_code == SI_KERNEL ? NULL : family_of(target);
-    USP_EACH (process, family)
-        if (process->pid == target->pid || process->group == getpgrp())
-            kill(process->pid, (int)received.ssi_signo);
+    int number = (int)received.ssi_signo;
+    bool has_reached_group = target->argv && signal_witness_saw(&target->witness, number);
+    if (has_reached_group) /* this process may have been sent it both alone and with the group */
+        take_pending_signal(number);
+    /* A signal that ends the recording goes where Ctrl-C would. */
+    struct usp_descendant *family = family_of(target);
+    USP_EACH (process, family) {
+        bool is_in_group = process->group == getpgrp();
+        if (process->pid == target->pid ? !(is_in_group && has_reached_group)
+                                        : is_in_group && !has_reached_group && !is_for_command(number))
+            kill(process->pid, number);
+    }
     arrfree(family);
-    return true;
+    return !is_for_command(number);
 }
 
 enum severity {
@@ -186,10 +204,9 @@ void target_dismiss(struct target *target)
 static bool wait_a_while(struct target *target, int most_ms)
 {
     struct pollfd events[] = {{target->child_fd, POLLIN, 0}, {target->signal_fd, POLLIN, 0}};
-    struct signalfd_siginfo received;
     poll(events, USP_COUNT(events), most_ms);
     target_reap(target);
-    return take_signal(target->signal_fd, &received);
+    return target_pass_signal(target);
 }
 
 static uint64_t after_ms(int ms)

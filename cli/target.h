@@ -1,7 +1,10 @@
 /* What is being recorded, and the signals that end a recording. */
 #pragma once
 
+#include "signal_witness.h"
+
 #include "source/command.h"
+#include "source/pause.h"
 
 struct target {
     /* Its owner sets one of these three, or none for the whole machine. */
@@ -12,10 +15,12 @@ struct target {
     bool prints_to_stderr;
 
     struct usp_command command;
+    struct usp_pauser pauser; /* if its tracer is the command's parent, until an engine takes it */
+    struct signal_witness witness;
     int exit_fd;        /* readable once the target has ended; -1 if it never does */
     int signal_fd;      /* readable on Ctrl-C and its kin */
     int child_fd;       /* readable when target_reap has work */
-    int32_t *strangers; /* children that this process had before it became Unspool */
+    int32_t *strangers; /* children of this process that are not the command's */
     int32_t *dismissed; /* the processes that have been asked to end */
     bool is_dismissed;
     bool has_ended;
@@ -29,12 +34,12 @@ int target_start(struct target *target);
 void target_abandon(struct target *target);
 void target_deinit(struct target *target);
 
-/*
- * Collects the children that have ended. A command's orphans are among them. A paused child can
- * hide some until a later call.
- */
+/* Collects the children that have ended. A command's orphans are among them. */
 void target_reap(struct target *target);
-/* Takes a signal, if one has come, and passes it on to a command that did not get it too. */
+/*
+ * Takes a signal, if one has come, and passes it on to a command that did not get it too. Returns
+ * true if it is one that ends the recording.
+ */
 bool target_pass_signal(struct target *target);
 /* Asks a command and all that it has started to end, because the recording has. */
 void target_dismiss(struct target *target);

@@ -1,6 +1,7 @@
 #include "source/capture.h"
 
 #include "source/live.h"
+#include "source/thread_pointer.h"
 
 #include <elf.h>
 #include <string.h>
@@ -32,10 +33,13 @@ bool usp_registers_of_paused(int32_t tid, struct usp_captured_registers *registe
 bool usp_registers_of_waiting(const struct usp_space *space, struct usp_waiting_place place,
                               struct usp_captured_registers *registers)
 {
-    const struct usp_mapping *mapping = usp_space_find(space, place.pc);
-    if (!mapping || !usp_module_open(mapping->module))
+    /* Generated code has no file to tell its architecture, but the process's others do. */
+    const struct usp_arch *arch = NULL;
+    USP_EACH (mapping, space->mappings)
+        if (mapping->module->object && (!arch || usp_range_holds(mapping->addresses, place.pc)))
+            arch = mapping->module->object->arch;
+    if (!arch)
         return false;
-    const struct usp_arch *arch = mapping->module->object->arch;
     *registers = (struct usp_captured_registers){.arch = arch, .values.pc = place.pc};
     usp_register_set(&registers->values, arch->sp, place.sp);
     usp_register_set(&registers->values, arch->pc, place.pc);
@@ -48,11 +52,25 @@ static void copy_from(int32_t tid, uint64_t address, struct usp_captured_bytes *
     bytes->size = usp_live_read(tid, address, sizeof bytes->data, bytes->data);
 }
 
+void usp_copy_stack(int32_t tid, const struct usp_captured_registers *registers,
+                    struct usp_captured_bytes *top)
+{
+    copy_from(tid, registers->values.value[registers->arch->sp] - USP_RED_ZONE, top);
+}
+
+void usp_capture_copy(struct usp_capture *capture, struct usp_task_id task,
+                      const struct usp_captured_registers *registers,
+                      const struct usp_captured_bytes *top)
+{
+    capture->task = task;
+    capture->registers = *registers;
+    memcpy(&capture->top, top, offsetof(struct usp_captured_bytes, data) + top->size);
+}
+
 void usp_capture_stack(struct usp_capture *capture, struct usp_task_id task)
 {
-    const struct usp_captured_registers *registers = &capture->registers;
     capture->task = task;
-    copy_from(task.tid, registers->values.value[registers->arch->sp] - USP_RED_ZONE, &capture->top);
+    usp_copy_stack(task.tid, &capture->registers, &capture->top);
 }
 
 static bool holds(const struct usp_captured_bytes *bytes, uint64_t address, size_t size)
@@ -108,6 +126,19 @@ void usp_capture_walk(struct usp_capture *capture, struct usp_walker *walker,
 {
     stack->count = 0;
     usp_capture_add_frames(capture, walker, space, runtime, stack);
+}
+
+void usp_capture_walk_waiting(struct usp_capture *capture, struct usp_walker *walker,
+                              const struct usp_space *space, struct usp_runtime *runtime,
+                              struct usp_stack *stack)
+{
+    usp_capture_walk(capture, walker, space, runtime, stack);
+    if (!capture->lacks_thread_pointer)
+        return;
+    capture->registers.values.thread_pointer =
+        usp_find_thread_pointer(capture->task.tid, capture->registers.arch, space);
+    if (capture->registers.values.thread_pointer)
+        usp_capture_walk(capture, walker, space, runtime, stack);
 }
 
 bool usp_capture_is_at_system_call(const struct usp_capture *capture, const struct usp_space *space)

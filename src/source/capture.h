@@ -28,7 +28,7 @@ struct usp_capture {
     struct usp_captured_bytes window; /* the last that a walk fetched from elsewhere */
     /* The last walk read live memory, so it holds only if the thread has stood still. */
     bool has_strayed;
-    bool lacks_thread_pointer; /* which its script's frames need, and only a pause shows */
+    bool lacks_thread_pointer; /* which its script's frames need */
 };
 
 /* These two return false if the thread's registers cannot be had. */
@@ -37,6 +37,12 @@ bool usp_registers_of_paused(int32_t tid, struct usp_captured_registers *registe
 bool usp_registers_of_waiting(const struct usp_space *space, struct usp_waiting_place place,
                               struct usp_captured_registers *registers);
 
+void usp_copy_stack(int32_t tid, const struct usp_captured_registers *registers,
+                    struct usp_captured_bytes *top);
+/* Takes registers and stack from a pause. */
+void usp_capture_copy(struct usp_capture *capture, struct usp_task_id task,
+                      const struct usp_captured_registers *registers,
+                      const struct usp_captured_bytes *top);
 /* Copies the stack that `capture->registers` point to. */
 void usp_capture_stack(struct usp_capture *capture, struct usp_task_id task);
 void usp_capture_walk(struct usp_capture *capture, struct usp_walker *walker,
@@ -46,6 +52,10 @@ void usp_capture_walk(struct usp_capture *capture, struct usp_walker *walker,
 void usp_capture_add_frames(struct usp_capture *capture, struct usp_walker *walker,
                             const struct usp_space *space, struct usp_runtime *runtime,
                             struct usp_stack *stack);
+/* Walks a thread that waits, and again with its thread pointer if a script's frames need that. */
+void usp_capture_walk_waiting(struct usp_capture *capture, struct usp_walker *walker,
+                              const struct usp_space *space, struct usp_runtime *runtime,
+                              struct usp_stack *stack);
 /* Whether the PC is on or just after a system call. */
 bool usp_capture_is_at_system_call(const struct usp_capture *capture,
                                    const struct usp_space *space);

@@ -1,5 +1,7 @@
 #include "source/command.h"
 
+#include "source/pause.h"
+
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -24,24 +26,61 @@ static _Noreturn void run_when_released(int gate, const struct usp_command_optio
     _exit(STATUS_NOT_RUN);
 }
 
+struct launch {
+    const struct usp_command_options *options;
+    int ends[2];
+};
+
+/* The child first sends its pid, as its parent may not be the process at the gate. */
+static int32_t start_child(void *context)
+{
+    const struct launch *launch = context;
+    close(launch->ends[0]);
+    pid_t pid = fork();
+    if (pid == 0) {
+        pid = getpid();
+        send(launch->ends[1], &pid, sizeof pid, MSG_NOSIGNAL);
+        run_when_released(launch->ends[1], launch->options);
+    }
+    return USP_MAX(pid, 0);
+}
+
+static bool start_under_tracer(struct usp_command *command, struct launch *launch,
+                               struct usp_error *error)
+{
+    bool has_tracer = usp_pauser_start(launch->options->pauser, start_child, launch, error);
+    close(launch->ends[1]);
+    return has_tracer && (TEMP_FAILURE_RETRY(read(command->gate, &command->pid,
+                                                  sizeof command->pid)) == sizeof command->pid ||
+                          usp_fail(error, "cannot start %s: fork failed", *launch->options->argv));
+}
+
+static bool start_directly(struct usp_command *command, const struct launch *launch,
+                           struct usp_error *error)
+{
+    command->pid = fork();
+    if (command->pid == 0) {
+        close(launch->ends[0]);
+        run_when_released(launch->ends[1], launch->options);
+    }
+    if (command->pid < 0)
+        usp_fail(error, "cannot start %s: %s", *launch->options->argv, strerror(errno));
+    close(launch->ends[1]);
+    return command->pid > 0;
+}
+
 bool usp_command_prepare(struct usp_command *command, const struct usp_command_options *options,
                          struct usp_error *error)
 {
-    const char *name = options->argv[0];
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return usp_fail(error, "cannot start %s: %s", name, strerror(errno));
-    *command = (struct usp_command){fork(), ends[0]};
-    if (command->pid == 0) {
-        close(ends[0]);
-        run_when_released(ends[1], options);
-    }
-    if (command->pid < 0) {
-        usp_fail(error, "cannot start %s: %s", name, strerror(errno));
-        close(ends[0]);
-    }
-    close(ends[1]);
-    return command->pid > 0;
+    struct launch launch = {.options = options};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, launch.ends) != 0)
+        return usp_fail(error, "cannot start %s: %s", *options->argv, strerror(errno));
+    command->gate = launch.ends[0];
+    if (options->pauser ? start_under_tracer(command, &launch, error)
+                        : start_directly(command, &launch, error))
+        return true;
+    close(command->gate);
+    return false;
 }
 
 int usp_command_release(struct usp_command *command)

@@ -1,7 +1,5 @@
 #include "source/engine.h"
 
-#include <sys/resource.h>
-
 const struct usp_engine *const usp_engines[] = {&usp_ebpf_engine, &usp_perf_engine,
                                                 &usp_ptrace_engine, NULL};
 const struct usp_engine *const usp_script_engines[] = {&usp_ebpf_engine, &usp_ptrace_engine,
@@ -13,13 +11,4 @@ const struct usp_engine *usp_engine_named(const char *name)
         if (!strcmp((*engine)->name, name))
             return *engine;
     return NULL;
-}
-
-void usp_allow_many_descriptors(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
 }

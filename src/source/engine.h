@@ -19,6 +19,8 @@ enum {
 struct usp_engine_options {
     int32_t pid;         /* 0 for a cgroup, or the whole machine */
     bool starts_at_exec; /* `pid` is a child that has yet to run its command */
+    /* If the tracer has started the command (see pause.h), the ptrace engine takes it over. */
+    struct usp_pauser *pauser;
     const char *cgroup;  /* its folder, or NULL */
     unsigned frequency;  /* 0 for the default */
     enum usp_sampling_mode mode;
@@ -66,5 +68,3 @@ extern const struct usp_engine *const usp_script_engines[];
 
 /* NULL if there is none. */
 const struct usp_engine *usp_engine_named(const char *name);
-/* An engine keeps descriptors for each thread. */
-void usp_allow_many_descriptors(void);

@@ -9,11 +9,16 @@
 #include "source/capture.h"
 #include "source/pause.h"
 #include "source/proc.h"
+#include "source/tracer/leak_check.h"
+#include "source/tracer/system_calls.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 enum {
-    PATIENCE_NS = 1000000000
+    PATIENCE_NS = 1000000000,
+    LONGEST_QUEUE_NS = 50000000,
+    LOOK_INTERVAL_US = 200,
 };
 
 struct survey {
@@ -22,6 +27,7 @@ struct survey {
     struct usp_collector *collector;
     struct usp_error *refusal; /* the last */
     struct usp_pauser pauser;
+    struct usp_leak_checker *leak_checkers;
     struct usp_walker *walker;
     struct usp_space space;
     struct usp_runtime runtime;
@@ -37,66 +43,113 @@ static void walk(struct survey *survey)
 }
 
 /* Leaves the stack empty if the thread has moved meanwhile. */
-static void walk_waiting(struct survey *survey, const struct usp_thread_watch *watch)
+static void walk_waiting(struct survey *survey, const struct usp_thread_watch *watch,
+                         struct usp_waiting_place *place)
 {
     struct usp_thread_progress before;
     struct usp_thread_progress after;
-    struct usp_waiting_place place;
     if (!usp_thread_progress(watch, &before) || !before.turns ||
-        usp_thread_state(watch, &place) != USP_THREAD_WAITING ||
-        !usp_registers_of_waiting(&survey->space, place, &survey->capture.registers))
+        usp_thread_state(watch, place) != USP_THREAD_WAITING ||
+        !usp_registers_of_waiting(&survey->space, *place, &survey->capture.registers))
         return;
     usp_capture_stack(&survey->capture, watch->task);
     if (!usp_thread_progress(watch, &after) || usp_thread_has_run(before, after))
         return;
-    walk(survey);
+    usp_capture_walk_waiting(&survey->capture, survey->walker, &survey->space, &survey->runtime,
+                             &survey->stack);
     if (survey->capture.has_strayed &&
         (!usp_thread_progress(watch, &after) || usp_thread_has_run(before, after)))
         survey->stack.count = 0;
 }
 
-static bool await_thread(struct survey *survey, int32_t tid, struct usp_pause *pause)
+/* Returns NULL at the deadline. */
+static struct usp_pause *await_thread(struct survey *survey, int32_t tid, uint64_t deadline_ns)
 {
-    uint64_t deadline_ns = usp_now_ns() + PATIENCE_NS;
-    while (usp_pause_is_held(&survey->pauser, tid) &&
-           usp_pause_await(&survey->pauser, deadline_ns, pause)) {
-        if (pause->tid == tid)
-            return true;
+    for (struct usp_pause *pause; (pause = usp_pause_await(&survey->pauser, deadline_ns));) {
+        if (pause->request.task.tid == tid)
+            return pause;
         usp_pause_release(&survey->pauser, pause); /* one that had been given up */
     }
-    return usp_fail(survey->refusal, "thread %d did not stop within a second", tid);
+    return NULL;
 }
 
-static bool capture_paused(struct survey *survey, int32_t tid, bool walks_meanwhile)
+/* Sets the refusal unless the pause is taken. */
+static enum usp_pause_outcome walk_paused(struct survey *survey, struct usp_pause_request request)
 {
-    struct usp_pause pause;
-    if (!usp_pause_request(&survey->pauser, (struct usp_task_id){survey->pid, tid}))
-        return usp_pause_explain_refusal(tid, errno, survey->refusal);
-    if (!await_thread(survey, tid, &pause))
-        return false;
-    bool is_known = usp_registers_of_paused(tid, &survey->capture.registers);
-    if (is_known)
-        usp_capture_stack(&survey->capture, (struct usp_task_id){survey->pid, tid});
-    if (is_known && walks_meanwhile)
+    int32_t tid = request.task.tid;
+    struct usp_pause *pause = usp_pause_request(&survey->pauser, request)
+                                  ? await_thread(survey, tid, usp_now_ns() + PATIENCE_NS)
+                                  : NULL;
+    if (!pause) {
+        usp_fail(survey->refusal, "thread %d did not stop within a second", tid);
+        return USP_PAUSE_REFUSED;
+    }
+    enum usp_pause_outcome outcome = pause->outcome;
+    if (outcome == USP_PAUSE_TAKEN) {
+        usp_capture_copy(&survey->capture, request.task, &pause->registers, &pause->top);
         walk(survey);
-    usp_pause_release(&survey->pauser, &pause);
-    return is_known ||
-           usp_fail(survey->refusal, "thread %d is of an unsupported architecture", tid);
-}
-
-static bool walk_paused(struct survey *survey, struct usp_task_id task)
-{
-    if (!capture_paused(survey, task.tid, false))
-        return false;
-    walk(survey);
-    if (usp_end_doubts_space(survey->stack.end) &&
-        usp_live_update_space(survey->modules, task, &survey->space))
+    } else if (outcome == USP_PAUSE_REFUSED) {
+        usp_pause_explain_refusal(tid, pause->cause, survey->refusal);
+    }
+    bool was_held = usp_pause_release(&survey->pauser, pause);
+    if (outcome != USP_PAUSE_TAKEN)
+        return outcome;
+    if (!request.holds && usp_end_doubts_space(survey->stack.end) &&
+        usp_live_update_space(survey->modules, request.task, &survey->space))
         walk(survey);
-    if (!survey->capture.has_strayed)
-        return true;
-    /* That walk is void, but it has compiled the rules that this one needs. */
+    if (was_held || !survey->capture.has_strayed)
+        return USP_PAUSE_TAKEN;
+    /* That walk is void, but it has compiled the rules that the next one needs. */
     survey->stack.count = 0;
-    return capture_paused(survey, task.tid, true);
+    if (request.holds)
+        return USP_PAUSE_MISSED;
+    request.holds = true;
+    return walk_paused(survey, request);
+}
+
+/*
+ * A thread whose wait has just timed out counts as running while it queues for a CPU. A stop would
+ * then turn the timeout into EINTR, which looks like that of a wait that has just begun.
+ */
+static void let_it_run(const struct usp_thread_watch *watch)
+{
+    struct usp_thread_progress before;
+    struct usp_thread_progress after;
+    struct usp_waiting_place place;
+    uint64_t deadline_ns = usp_now_ns() + LONGEST_QUEUE_NS;
+    if (usp_thread_progress(watch, &before))
+        while (usp_thread_state(watch, &place) == USP_THREAD_RUNNING &&
+               usp_thread_progress(watch, &after) && !usp_thread_has_run(before, after) &&
+               usp_now_ns() < deadline_ns)
+            usleep(LOOK_INTERVAL_US);
+}
+
+/* Sets the refusal unless the outcome is USP_PAUSE_TAKEN, which here needs no pause. */
+static enum usp_pause_outcome try_for_stack(struct survey *survey,
+                                            const struct usp_thread_watch *watch)
+{
+    struct usp_pause_request request = {.task = watch->task};
+    int32_t tid = watch->task.tid;
+    struct usp_waiting_place place;
+    survey->stack.count = 0;
+    let_it_run(watch);
+    walk_waiting(survey, watch, &place);
+    if (survey->stack.count) {
+        request.arch = survey->capture.registers.arch;
+        if (usp_capture_is_whole(&survey->capture, &survey->stack))
+            return USP_PAUSE_TAKEN;
+        bool is_deaf = usp_proc_is_uninterruptible(tid);
+        if (is_deaf || !usp_wait_survives_stop(request.arch, tid, &place)) {
+            usp_fail(survey->refusal, "thread %d is in a wait that cannot be interrupted%s", tid,
+                     is_deaf ? "" : " without harm");
+            return USP_PAUSE_REFUSED;
+        }
+    }
+    usp_fail(survey->refusal, "thread %d could not be paused without harm", tid);
+    request.checks_leaks = usp_space_checks_leaks(&survey->space, &survey->leak_checkers);
+    if (!survey->pauser.pid && !usp_pauser_start(&survey->pauser, NULL, NULL, survey->refusal))
+        return USP_PAUSE_REFUSED;
+    return walk_paused(survey, request);
 }
 
 /* Returns false, with the refusal set, if the stack is not all that it could be. */
@@ -107,15 +160,14 @@ static bool find_stack(struct survey *survey, struct usp_task_id task)
     if (!survey->space.mappings && !usp_live_update_space(survey->modules, task, &survey->space))
         return usp_pause_explain_refusal(task.tid, errno, survey->refusal);
     struct usp_thread_watch watch;
-    if (usp_thread_watch_init(&watch, task))
-        walk_waiting(survey, &watch);
+    usp_thread_watch_init(&watch, task);
+    uint64_t deadline_ns = usp_now_ns() + PATIENCE_NS;
+    enum usp_pause_outcome outcome;
+    while ((outcome = try_for_stack(survey, &watch)) != USP_PAUSE_TAKEN &&
+           outcome != USP_PAUSE_REFUSED && usp_now_ns() < deadline_ns)
+        usleep(LOOK_INTERVAL_US);
     usp_thread_watch_deinit(&watch);
-    if (survey->stack.count && usp_capture_is_whole(&survey->capture, &survey->stack))
-        return true;
-    if (survey->stack.count && usp_proc_is_uninterruptible(task.tid))
-        return usp_fail(survey->refusal, "thread %d is in a wait that cannot be interrupted",
-                        task.tid);
-    return walk_paused(survey, task);
+    return outcome == USP_PAUSE_TAKEN;
 }
 
 static void add_thread(struct survey *survey, struct usp_task_id task)
@@ -140,15 +192,6 @@ static void add_thread(struct survey *survey, struct usp_task_id task)
     usp_collector_add(survey->collector, &observation);
 }
 
-static void add_threads(void *context)
-{
-    struct survey *survey = context;
-    int32_t *tids = usp_proc_threads(survey->pid);
-    USP_EACH (tid, tids)
-        add_thread(survey, (struct usp_task_id){survey->pid, *tid});
-    arrfree(tids);
-}
-
 bool usp_live_collect(int32_t id, struct usp_live_modules *modules, struct usp_collector *collector,
                       struct usp_error *error)
 {
@@ -159,18 +202,14 @@ bool usp_live_collect(int32_t id, struct usp_live_modules *modules, struct usp_c
     survey->modules = modules;
     survey->collector = collector;
     survey->refusal = error;
-    survey->pauser = (struct usp_pauser){.work = add_threads, .context = survey};
     survey->walker = usp_walker_create();
     usp_fail(error, "process %d has ended", survey->pid);
-    /* Ctrl-Z must not leave a thread paused. */
-    sigset_t suspension;
-    sigset_t old_mask;
-    sigemptyset(&suspension);
-    sigaddset(&suspension, SIGTSTP);
-    pthread_sigmask(SIG_BLOCK, &suspension, &old_mask);
-    if (usp_pauser_start(&survey->pauser, error))
-        usp_pauser_join(&survey->pauser);
-    pthread_sigmask(SIG_SETMASK, &old_mask, NULL);
+    int32_t *tids = usp_proc_threads(survey->pid);
+    USP_EACH (tid, tids)
+        add_thread(survey, (struct usp_task_id){survey->pid, *tid});
+    arrfree(tids);
+    usp_pauser_stop(&survey->pauser);
+    hmfree(survey->leak_checkers);
     usp_walker_destroy(survey->walker);
     usp_runtime_deinit(&survey->runtime);
     usp_space_deinit(&survey->space);

@@ -1,53 +1,48 @@
 /*
- * Pauses threads with ptrace. A thread is traced only while it is held, and it runs on with all its
- * signals however this process ends. One that job control had stopped stays stopped.
+ * Pauses threads with ptrace, through a tracer process (tracer/tracer.h). A thread is traced only
+ * during its pause and the repair of its system call, however this process ends.
  */
 #pragma once
 
 #include "base/error.h"
-#include "source/tasks.h"
+#include "source/tracer/tracer.h"
 
-#include <pthread.h>
-#include <signal.h>
-#include <time.h>
-
-/* ptrace ties a tracee to one thread, and only that thread's end frees one that never stops. */
 struct usp_pauser {
-    /* Its owner sets these. */
-    void (*work)(void *context); /* runs on that thread, and makes the calls below */
-    void *context;
-    int32_t child; /* a child of this process whose exit status must be left to it, or 0 */
-
-    pthread_t thread;
-    timer_t alarm;
-    int32_t *held; /* stb_ds array */
-    volatile sig_atomic_t is_seizing;
+    int32_t pid; /* the tracer's; 0 if there is none */
+    bool is_commands_parent;
+    bool has_failed; /* the tracer has gone */
+    int requests[2];
+    int answers;
+    struct usp_tracer_memory *memory;
+    uint32_t *free_indexes; /* stb_ds array */
+    struct {
+        int32_t key; /* a thread whose pause has not been answered */
+        bool value;
+    } * pending;
 };
 
-/* It takes over SIGALRM, and has stops raise no SIGCHLD. */
-bool usp_pauser_start(struct usp_pauser *pauser, struct usp_error *error);
-/* Waits for the work to return. Whatever it still holds is let go. */
-void usp_pauser_join(struct usp_pauser *pauser);
+/* Whether Yama lets this user trace only descendants, so that the tracer must start the command. */
+bool usp_tracer_must_be_parent(void);
 
-struct usp_pause {
-    int32_t tid;
-    int signal_number; /* that it was about to get, or 0 */
-};
+/* Runs in the tracer, and returns the pid of the child that it has started there. */
+typedef int32_t usp_child_starter(void *context);
 
+/* `start_child` may be NULL. */
+bool usp_pauser_start(struct usp_pauser *pauser, usp_child_starter *start_child, void *context,
+                      struct usp_error *error);
 /*
- * Asks a thread to stop, and holds it from now on. One that was in exec stops under its leader's
- * id. Sets errno on failure.
+ * Also takes one that is zeroed or stopped. A tracer that is carrying a transfer stays until that
+ * ends, and is not waited for.
  */
-bool usp_pause_request(struct usp_pauser *pauser, struct usp_task_id task);
-bool usp_pause_is_held(const struct usp_pauser *pauser, int32_t tid);
-/*
- * Asks a held thread again, since after an exec its id can be that of one which has no request.
- * Returns whether the id is still held.
- */
-bool usp_pause_insist(struct usp_pauser *pauser, int32_t tid);
-/* Waits for any held thread to stop. Returns false at the deadline, or once none is held. */
-bool usp_pause_await(struct usp_pauser *pauser, uint64_t deadline_ns, struct usp_pause *pause);
-void usp_pause_release(struct usp_pauser *pauser, const struct usp_pause *pause);
+void usp_pauser_stop(struct usp_pauser *pauser);
+
+/* Returns false if too many pauses are under way. The thread must have none pending. */
+bool usp_pause_request(struct usp_pauser *pauser, struct usp_pause_request request);
+bool usp_pause_is_pending(struct usp_pauser *pauser, int32_t tid);
+/* Waits for the answer to any request. Returns NULL at the deadline, or if none is pending. */
+struct usp_pause *usp_pause_await(struct usp_pauser *pauser, uint64_t deadline_ns);
+/* Ends a pause that was answered. Returns whether the thread was held until now. */
+bool usp_pause_release(struct usp_pauser *pauser, struct usp_pause *pause);
 
 /* Says why ptrace, or reading /proc, was refused for a thread with this errno. Returns false. */
 bool usp_pause_explain_refusal(int32_t tid, int cause, struct usp_error *error);

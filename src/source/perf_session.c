@@ -1,5 +1,6 @@
 #include "source/perf_session.h"
 
+#include "source/descriptors.h"
 #include "source/perf_attach.h"
 #include "source/perf_live.h"
 #include "source/perf_tidy.h"

@@ -1,13 +1,17 @@
 #include "source/proc.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
+#include "base/file.h"
 #include "base/prefix.h"
 
 #include <ctype.h>
 #include <dirent.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 char *usp_proc_task_path(struct usp_task_id task, const char *name)
 {
@@ -42,6 +46,25 @@ bool usp_proc_status(int32_t tid, struct usp_proc_status *status)
     }
     fclose(file);
     return status->pid;
+}
+
+struct usp_proc_signals usp_proc_signals(int32_t tid)
+{
+    struct usp_proc_signals signals = {0};
+    uint64_t shared = 0;
+    FILE *file = open_task_file((struct usp_task_id){tid, tid}, "status");
+    if (!file)
+        return signals;
+    for (char line[256]; fgets(line, sizeof line, file);) {
+        sscanf(line, "SigPnd: %" SCNx64, &signals.pending);
+        sscanf(line, "ShdPnd: %" SCNx64, &shared);
+        sscanf(line, "SigBlk: %" SCNx64, &signals.blocked);
+        sscanf(line, "SigIgn: %" SCNx64, &signals.ignored);
+        sscanf(line, "SigCgt: %" SCNx64, &signals.caught);
+    }
+    fclose(file);
+    signals.pending |= shared;
+    return signals;
 }
 
 int32_t usp_proc_inner_id(int32_t tid)
@@ -135,19 +158,51 @@ int32_t *usp_proc_processes(void)
     return ids_in("/proc");
 }
 
-static bool read_descent(int32_t pid, struct usp_descendant *process)
+bool usp_proc_descendant(int32_t pid, struct usp_descendant *process)
 {
-    FILE *file = open_task_file((struct usp_task_id){pid, pid}, "stat");
-    if (!file)
-        return false;
-    char text[256] = {0};
-    size_t size = fread(text, 1, sizeof text - 1, file);
-    fclose(file);
+    /* The fields of /proc/PID/stat, as proc(5) numbers them. */
+    enum {
+        PARENT = 4,
+        GROUP,
+        USER_TIME = 14,
+        SYSTEM_TIME,
+        CHILDRENS_USER_TIME,
+        CHILDRENS_SYSTEM_TIME,
+        EXIT_SIGNAL = 38,
+    };
+    USP_AUTO_FREE char *path = usp_format("/proc/%d/stat", pid);
+    USP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char text[1024] = {0};
     /* The name before it may hold any byte. */
-    const char *rest = memrchr(text, ')', size);
-    process->pid = pid;
-    return rest &&
-           sscanf(rest, ") %*c %" SCNd32 " %" SCNd32, &process->parent, &process->group) == 2;
+    char *rest = read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
+    if (!rest || strlen(rest) < strlen(") R"))
+        return false;
+    rest += strlen(") R");
+    uint64_t fields[EXIT_SIGNAL + 1];
+    for (size_t i = PARENT; i < USP_COUNT(fields); i++)
+        fields[i] = strtoull(rest, &rest, 10);
+    uint64_t tick_ns = USP_NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK);
+    *process = (struct usp_descendant){
+        .pid = pid,
+        .parent = (int32_t)fields[PARENT],
+        .group = (int32_t)fields[GROUP],
+        .exit_signal = (int)fields[EXIT_SIGNAL],
+        .cpu_ns = (fields[USER_TIME] + fields[SYSTEM_TIME]) * tick_ns,
+        .children_cpu_ns = (fields[CHILDRENS_USER_TIME] + fields[CHILDRENS_SYSTEM_TIME]) * tick_ns,
+    };
+    return true;
+}
+
+int32_t usp_proc_newest_child(struct usp_task_id task)
+{
+    int32_t pid = 0;
+    FILE *file = open_task_file(task, "children");
+    if (!file)
+        return 0;
+    while (fscanf(file, "%" SCNd32, &pid) == 1)
+        continue;
+    fclose(file);
+    return pid;
 }
 
 bool usp_proc_is_among(int32_t id, const int32_t *ids)
@@ -165,7 +220,7 @@ struct usp_descendant *usp_proc_descendants(int32_t root, const int32_t *spared)
     struct usp_descendant *all = NULL;
     USP_EACH (pid, pids) {
         struct usp_descendant process;
-        if (*pid != root && !usp_proc_is_among(*pid, spared) && read_descent(*pid, &process))
+        if (*pid != root && !usp_proc_is_among(*pid, spared) && usp_proc_descendant(*pid, &process))
             arrput(all, process);
     }
     struct usp_descendant *found = NULL;

@@ -14,6 +14,16 @@ struct usp_proc_status {
 
 /* Returns false if there is no such thread. */
 bool usp_proc_status(int32_t tid, struct usp_proc_status *status);
+
+/* In each, bit n - 1 stands for signal n. */
+struct usp_proc_signals {
+    uint64_t pending; /* for the thread or for its process */
+    uint64_t blocked;
+    uint64_t ignored;
+    uint64_t caught;
+};
+
+struct usp_proc_signals usp_proc_signals(int32_t tid);
 /* The id that the thread has in its own pid namespace; `tid` itself once it has gone. */
 int32_t usp_proc_inner_id(int32_t tid);
 /* How often the thread has left a CPU of its own accord, a ptrace stop included. */
@@ -37,7 +47,15 @@ struct usp_descendant {
     int32_t pid;
     int32_t parent;
     int32_t group;
+    int exit_signal;
+    uint64_t cpu_ns;          /* of all its threads, living or not, to 10 ms */
+    uint64_t children_cpu_ns; /* of the descendants that it has collected */
 };
+
+/* Returns false if there is no such process. */
+bool usp_proc_descendant(int32_t pid, struct usp_descendant *process);
+/* The last that the thread has started, of those that are not yet collected; or 0. */
+int32_t usp_proc_newest_child(struct usp_task_id task);
 
 /*
  * The processes below `root`, parents first, as an stb_ds array. Those in the stb_ds array `spared`

@@ -2,12 +2,16 @@
  */
 #include "base/clock.h"
 #include "base/lock.h"
+#include "source/descriptors.h"
+#include "source/priority.h"
 #include "source/proc.h"
 #include "source/ptrace_sampler.h"
 
 #include <errno.h>
 #include <semaphore.h>
+#include <stdatomic.h>
 #include <sys/ptrace.h>
+#include <unistd.h>
 
 enum {
     /* Not round, or they would beat with timers. The wall clock's goes for every thread. */
@@ -21,27 +25,75 @@ struct engine {
     struct usp_engine_options options;
     struct usp_ptrace_sampler sampler;
     struct usp_roster roster;
+    pthread_t thread;
     sem_t may_start;
     sem_t must_stop;
     bool has_stopped;
+
+    /* CPU time: the roster's when sampling began, and what the chunks have been told of. */
+    uint64_t past_ns;
+    uint64_t told_used_ns;
+    uint64_t told_sampled_ns;
 };
 
 static void serve_pauses(struct engine *engine, uint64_t deadline_ns)
 {
     struct usp_pauser *pauser = &engine->sampler.pauser;
-    for (struct usp_pause pause; usp_pause_await(pauser, deadline_ns, &pause);) {
-        struct usp_roster_thread *thread = hmget(engine->roster.threads, pause.tid);
+    for (struct usp_pause *pause; (pause = usp_pause_await(pauser, deadline_ns));) {
+        struct usp_roster_thread *thread = hmget(engine->roster.threads, pause->request.task.tid);
         if (thread)
-            usp_ptrace_sample_paused(&engine->sampler, thread, &pause);
+            usp_ptrace_sample_paused(&engine->sampler, thread, pause);
         else
-            usp_pause_release(pauser, &pause);
+            usp_pause_release(pauser, pause);
     }
+}
+
+/* The roster's total has the threads that no tick saw, but is coarser than the sampler's. */
+static void tell_cpu_time(struct engine *engine)
+{
+    struct usp_ptrace_sampler *sampler = &engine->sampler;
+    uint64_t used_ns = USP_MAX(sampler->used_ns, engine->roster.cpu_ns - engine->past_ns);
+    /* A refusal has a note of its own. */
+    uint64_t sampled_ns = sampler->sampled_ns + sampler->refused_ns;
+    USP_HOLD(&sampler->lock);
+    struct usp_profile *profile = usp_collector_profile(sampler->collector);
+    profile->cpu_ns += used_ns - engine->told_used_ns;
+    profile->sampled_cpu_ns += sampled_ns - engine->told_sampled_ns;
+    profile->unsampled_cause = usp_profile_string(
+        profile, "it was spent in bursts between waits, in tasks that lived between two ticks, or "
+                 "while the recorder had no CPU; the ebpf engine has no such gaps");
+    engine->told_used_ns = used_ns;
+    engine->told_sampled_ns = sampled_ns;
+}
+
+static void note_troubles(struct usp_ptrace_sampler *sampler)
+{
+    if (sampler->pauser.has_failed)
+        usp_ptrace_note(sampler, "the process usp-tracer was killed, so threads that run are no "
+                                 "longer sampled");
+    int32_t pid = atomic_exchange(&sampler->pauser.memory->unrestored_pid, 0);
+    if (!pid)
+        return;
+    USP_AUTO_FREE char *note =
+        usp_format("process %d was paused as it started a program that this user may not read; if "
+                   "that is set-user-id, it ran without its privilege",
+                   pid);
+    usp_ptrace_note(sampler, note);
+}
+
+static void update_roster(struct engine *engine, uint64_t now_ns)
+{
+    if (!usp_roster_update(&engine->roster, now_ns))
+        return;
+    note_troubles(&engine->sampler);
+    if (engine->sampler.mode == USP_SAMPLE_CPU)
+        tell_cpu_time(engine);
 }
 
 static void tick(struct engine *engine, uint64_t now_ns)
 {
     struct usp_roster *roster = &engine->roster;
-    usp_roster_update(roster, now_ns);
+    update_roster(engine, now_ns);
     for (size_t i = hmlenu(roster->threads); i-- > 0;) {
         if (!usp_ptrace_tick(&engine->sampler, roster->threads[i].value))
             usp_roster_remove(roster, roster->threads[i].value);
@@ -54,6 +106,7 @@ static void discount_the_past(struct usp_roster *roster)
     for (size_t i = 0; i < hmlenu(roster->threads); i++) {
         struct usp_roster_thread *thread = roster->threads[i].value;
         struct usp_thread_progress progress;
+        thread->has_had_tick = true;
         if (usp_thread_progress(&thread->watch, &progress))
             thread->cpu.counted_ns = progress.cpu_ns;
     }
@@ -66,11 +119,13 @@ static bool sleep_until(struct engine *engine, uint64_t time_ns)
     return TEMP_FAILURE_RETRY(sem_clockwait(&engine->must_stop, CLOCK_MONOTONIC, &time)) != 0;
 }
 
-static void keep_time(void *state)
+static void *keep_time(void *state)
 {
     struct engine *engine = state;
     uint64_t period_ns = engine->sampler.period_ns;
     TEMP_FAILURE_RETRY(sem_wait(&engine->may_start));
+    usp_run_promptly();
+    engine->past_ns = engine->roster.cpu_ns;
     discount_the_past(&engine->roster);
     for (uint64_t last_ns = usp_now_ns(); sleep_until(engine, last_ns + period_ns);) {
         uint64_t now_ns = usp_now_ns();
@@ -80,6 +135,9 @@ static void keep_time(void *state)
         serve_pauses(engine, last_ns + period_ns);
     }
     serve_pauses(engine, usp_now_ns() + LAST_WAIT_NS);
+    engine->roster.next_search_ns = 0;
+    update_roster(engine, usp_now_ns());
+    return NULL;
 }
 
 /* Linux shows where a thread waits only to those who may trace it, so this needs no trial pause. */
@@ -117,6 +175,8 @@ static bool check_options(const struct usp_engine_options *options, struct usp_e
 
 static void free_engine(struct engine *engine)
 {
+    usp_pauser_stop(&engine->sampler.pauser);
+    hmfree(engine->sampler.leak_checkers);
     usp_roster_deinit(&engine->roster);
     usp_collector_destroy(engine->sampler.collector);
     usp_walker_destroy(engine->sampler.walker);
@@ -129,25 +189,34 @@ static void *create(const struct usp_engine_options *options, struct usp_error *
     if (!check_options(options, error))
         return NULL;
     usp_allow_many_descriptors();
+    struct usp_pauser pauser;
+    if (options->pauser) {
+        pauser = *options->pauser;
+        *options->pauser = (struct usp_pauser){0};
+    } else if (!usp_pauser_start(&pauser, NULL, NULL, error)) {
+        return NULL;
+    }
     struct engine *engine = USP_NEW(struct engine);
     engine->options = *options;
     if (!options->frequency)
         engine->options.frequency =
             options->mode == USP_SAMPLE_WALL ? DEFAULT_WALL_FREQUENCY : DEFAULT_CPU_FREQUENCY;
-    usp_roster_init(&engine->roster, options->pid, options->starts_at_exec);
+    int32_t parent = pauser.is_commands_parent ? pauser.pid : getpid();
+    usp_roster_init(&engine->roster, options->pid, options->starts_at_exec ? parent : 0);
     sem_init(&engine->may_start, 0, 0);
     sem_init(&engine->must_stop, 0, 0);
     struct usp_ptrace_sampler *sampler = &engine->sampler;
     sampler->mode = options->mode;
     sampler->period_ns = USP_NS_PER_S / engine->options.frequency;
-    sampler->pauser = (struct usp_pauser){
-        .work = keep_time, .context = engine, .child = options->starts_at_exec ? options->pid : 0};
+    sampler->pauser = pauser;
     usp_live_modules_init(&sampler->modules);
     sampler->walker = usp_walker_create();
     pthread_mutex_init(&sampler->lock, NULL);
     sampler->collector = usp_collector_create(&options->collecting);
-    if (usp_pauser_start(&sampler->pauser, error))
+    int cause = pthread_create(&engine->thread, NULL, keep_time, engine);
+    if (!cause)
         return engine;
+    usp_fail(error, "cannot start a thread: %s", strerror(cause));
     free_engine(engine);
     return NULL;
 }
@@ -159,39 +228,20 @@ static int start(void *state)
     return -1;
 }
 
-/* From malloc, or NULL. */
-static char *shortfall(const struct usp_ptrace_sampler *sampler)
-{
-    enum {
-        LEAST_PERCENT = 5,
-        LEAST_PERIODS = 20
-    };
-    uint64_t explained_ns = sampler->sampled_ns + sampler->refused_ns;
-    if (sampler->mode == USP_SAMPLE_WALL)
-        return explained_ns ? NULL : usp_strdup("no samples: no tick found a thread");
-    if (!explained_ns)
-        return usp_strdup("no samples: no tick found a thread running; --mode wall also samples "
-                          "time spent waiting");
-    uint64_t missed_ns = sampler->used_ns - USP_MIN(sampler->used_ns, explained_ns);
-    if (missed_ns < LEAST_PERIODS * sampler->period_ns ||
-        100 * missed_ns < LEAST_PERCENT * sampler->used_ns)
-        return NULL;
-    return usp_format("%.0f%% of the %.2f s of CPU time went unsampled: it was spent in bursts "
-                      "between waits, or while the recorder had no CPU",
-                      100 * (double)missed_ns / (double)sampler->used_ns,
-                      (double)sampler->used_ns / USP_NS_PER_S);
-}
-
 static void stop(void *state)
 {
     struct engine *engine = state;
+    struct usp_ptrace_sampler *sampler = &engine->sampler;
     sem_post(&engine->must_stop);
     sem_post(&engine->may_start);
-    usp_pauser_join(&engine->sampler.pauser);
+    pthread_join(engine->thread, NULL);
+    usp_pauser_stop(&sampler->pauser);
     engine->has_stopped = true;
-    USP_AUTO_FREE char *note = shortfall(&engine->sampler);
-    if (note)
-        usp_profile_note(usp_collector_profile(engine->sampler.collector), note);
+    if (!sampler->sampled_ns && !sampler->refused_ns)
+        usp_ptrace_note(sampler, sampler->mode == USP_SAMPLE_WALL
+                                     ? "no samples: no tick found a thread"
+                                     : "no samples: no tick found a thread running; --mode wall "
+                                       "also samples time spent waiting");
 }
 
 static struct usp_profile *take(void *state)
@@ -199,7 +249,8 @@ static struct usp_profile *take(void *state)
     struct engine *engine = state;
     struct usp_ptrace_sampler *sampler = &engine->sampler;
     USP_HOLD(&sampler->lock);
-    bool is_due = engine->has_stopped || usp_collector_profile(sampler->collector)->sample_count;
+    const struct usp_profile *filled = usp_collector_profile(sampler->collector);
+    bool is_due = engine->has_stopped || filled->sample_count || filled->cpu_ns || filled->notes;
     return is_due ? usp_collector_take(sampler->collector) : NULL;
 }
 

@@ -61,20 +61,25 @@ static void add_process(struct usp_roster *roster, int32_t pid)
 
 static bool is_parent_of_ours(struct usp_roster *roster, int32_t pid)
 {
-    return hmget(roster->processes, pid) || (pid == roster->root && pid == getpid());
+    return hmget(roster->processes, pid) || (pid == roster->root && !roster->is_root_sampled);
 }
 
 static void search(struct usp_roster *roster)
 {
     for (size_t i = 0; i < hmlenu(roster->processes); i++)
         add_process(roster, roster->processes[i].key);
-    if (!is_parent_of_ours(roster, roster->root))
+    struct usp_descendant root;
+    if (!is_parent_of_ours(roster, roster->root) || !usp_proc_descendant(roster->root, &root))
         return;
+    uint64_t cpu_ns = root.children_cpu_ns + (roster->is_root_sampled ? root.cpu_ns : 0);
     struct usp_descendant *processes = usp_proc_descendants(roster->root, roster->spared);
-    USP_EACH (process, processes)
+    USP_EACH (process, processes) {
+        cpu_ns += process->cpu_ns + process->children_cpu_ns;
         if (!hmget(roster->processes, process->pid))
             add_process(roster, process->pid);
+    }
     arrfree(processes);
+    roster->cpu_ns = USP_MAX(roster->cpu_ns, cpu_ns);
 }
 
 /* Returns false if /proc does not show the id. */
@@ -99,7 +104,7 @@ static int32_t newest_id(const struct usp_roster *roster)
     return id;
 }
 
-void usp_roster_update(struct usp_roster *roster, uint64_t now_ns)
+bool usp_roster_update(struct usp_roster *roster, uint64_t now_ns)
 {
     USP_EACH (id, roster->unborn)
         consider(roster, *id);
@@ -110,26 +115,28 @@ void usp_roster_update(struct usp_roster *roster, uint64_t now_ns)
         if (!consider(roster, id))
             arrput(roster->unborn, id);
     roster->newest_id = newest;
-    if (has_jumped || now_ns >= roster->next_search_ns) {
-        search(roster);
-        roster->next_search_ns = now_ns + SEARCH_INTERVAL_NS;
-    }
+    if (!has_jumped && now_ns < roster->next_search_ns)
+        return false;
+    search(roster);
+    roster->next_search_ns = now_ns + SEARCH_INTERVAL_NS;
+    return true;
 }
 
 static void spare_strangers(struct usp_roster *roster, int32_t command)
 {
-    struct usp_descendant *processes = usp_proc_descendants(getpid(), NULL);
+    struct usp_descendant *processes = usp_proc_descendants(roster->root, NULL);
     USP_EACH (process, processes)
         if (process->pid != command)
             arrput(roster->spared, process->pid);
     arrfree(processes);
 }
 
-void usp_roster_init(struct usp_roster *roster, int32_t pid, bool is_command)
+void usp_roster_init(struct usp_roster *roster, int32_t pid, int32_t adopter)
 {
-    *roster = (struct usp_roster){.root = is_command ? getpid() : pid,
+    *roster = (struct usp_roster){.root = adopter ?: pid,
+                                  .is_root_sampled = !adopter,
                                   .load_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC)};
-    if (is_command)
+    if (adopter)
         spare_strangers(roster, pid);
     else
         arrput(roster->spared, getpid());

@@ -7,7 +7,9 @@ struct usp_roster_process {
     int32_t pid;
     size_t thread_count;
     struct usp_space space;
+    const struct usp_arch *arch; /* as of its last sample, or NULL */
     struct usp_runtime runtime;
+    bool checks_leaks;         /* see tracer/leak_check.h */
     uint64_t trusted_until_ns; /* an incomplete stack is no reason to read the mappings again */
 };
 
@@ -19,15 +21,19 @@ struct usp_roster_thread {
     /* The rest is the sampler's, and starts as zeros. */
     struct usp_thread_progress seen; /* when it was last looked into */
     unsigned refusal_count;          /* in a row */
+    unsigned held_pauses;            /* how many of its next pauses are to last for the walk */
+    bool was_put_off;                /* in this tick */
+    bool has_had_tick;
+    uint64_t thread_pointer;
     struct {
         uint64_t counted_ns; /* its clock, as last read */
         int64_t unsampled_ns;
+        uint64_t newborn_tick_ns; /* the length of the tick that it was born in, until the next */
         uint64_t turns_at_request;
         uint64_t known_sleeps; /* as last counted, and the pauses since */
     } cpu;
     struct {
-        uint64_t owed_ticks; /* since its last sample */
-        uint64_t owed_ns;
+        uint64_t owed_periods; /* since its last sample */
         struct usp_frame *frames; /* stb_ds array: its last stack, if that still holds */
         enum usp_end end;
         struct usp_captured_registers last_paused;
@@ -35,7 +41,8 @@ struct usp_roster_thread {
 };
 
 struct usp_roster {
-    int32_t root;    /* this process, where it adopts the orphans of a command */
+    int32_t root;    /* the process of -p, or the one that adopts the orphans of a command */
+    bool is_root_sampled;
     int32_t *spared; /* stb_ds array of the processes below the root that are not the target's */
     struct {
         int32_t key;
@@ -50,13 +57,17 @@ struct usp_roster {
     int32_t newest_id;
     int32_t *unborn; /* stb_ds array of new ids that /proc did not yet show */
     uint64_t next_search_ns;
+    uint64_t cpu_ns; /* of all below the root, ended or not, at the last search */
 };
 
-/* A command must not have been released yet. */
-void usp_roster_init(struct usp_roster *roster, int32_t pid, bool is_command);
+/* `adopter` is the parent of a command, which must not have been released yet; or 0 for -p. */
+void usp_roster_init(struct usp_roster *roster, int32_t pid, int32_t adopter);
 void usp_roster_deinit(struct usp_roster *roster);
 
-/* Adds the threads that are new. It costs one read if the machine has started none. */
-void usp_roster_update(struct usp_roster *roster, uint64_t now_ns);
+/*
+ * Adds the threads that are new. It costs one read if the machine has started none. Returns true if
+ * it has searched all /proc, as it does once a second.
+ */
+bool usp_roster_update(struct usp_roster *roster, uint64_t now_ns);
 /* The last thread takes the place of this one. */
 void usp_roster_remove(struct usp_roster *roster, struct usp_roster_thread *thread);

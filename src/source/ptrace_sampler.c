@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "source/proc.h"
+#include "source/tracer/system_calls.h"
 
 #include <errno.h>
 
@@ -12,15 +13,16 @@ enum {
     TICKS_BETWEEN_RETRIES = 128,
     IDLE_UPDATE_SPACING = 20, /* times as long as the last took */
     /* Time that no tick saw being spent is not to be laid on whatever the next one finds. */
-    MOST_TICKS_A_SAMPLE = 16,
+    MOST_TICKS_A_PAUSE = 16,
+    HELD_PAUSES = 256, /* after a walk that needed more than the copy of the stack */
 };
 
-static void add_sample(struct usp_ptrace_sampler *sampler, const struct usp_roster_thread *thread,
-                       uint64_t time_ns, uint64_t period_ns)
+/* Each sample stands for one period, so that counts of samples are as fair as their weights. */
+static void add_samples(struct usp_ptrace_sampler *sampler, const struct usp_roster_thread *thread,
+                        uint64_t count)
 {
     struct usp_observation observation = {
-        .time_ns = time_ns,
-        .period = period_ns,
+        .period = sampler->period_ns,
         .pid = thread->watch.task.pid,
         .tid = thread->watch.task.tid,
         .comm = thread->comm,
@@ -29,9 +31,19 @@ static void add_sample(struct usp_ptrace_sampler *sampler, const struct usp_rost
         .runtime = &thread->process->runtime,
         .stack = &sampler->stack,
     };
-    sampler->sampled_ns += period_ns;
+    uint64_t now_ns = usp_now_ns();
+    sampler->sampled_ns += count * sampler->period_ns;
     USP_HOLD(&sampler->lock);
-    usp_collector_add(sampler->collector, &observation);
+    while (count--) {
+        observation.time_ns = now_ns - count * sampler->period_ns;
+        usp_collector_add(sampler->collector, &observation);
+    }
+}
+
+void usp_ptrace_note(struct usp_ptrace_sampler *sampler, const char *text)
+{
+    USP_HOLD(&sampler->lock);
+    usp_profile_note(usp_collector_profile(sampler->collector), text);
 }
 
 /* The thread runs again by now, and may have ended. */
@@ -46,11 +58,8 @@ static void update_comm(struct usp_roster_thread *thread)
 /* A thread that was asked to stop runs no more of its code, so its stack serves each tick since. */
 static void add_wall_samples(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
 {
-    uint64_t now_ns = usp_now_ns();
-    for (uint64_t left = thread->wall.owed_ticks; left--;)
-        add_sample(sampler, thread, now_ns - left * sampler->period_ns,
-                   thread->wall.owed_ns / thread->wall.owed_ticks);
-    thread->wall.owed_ticks = thread->wall.owed_ns = 0;
+    add_samples(sampler, thread, thread->wall.owed_periods);
+    thread->wall.owed_periods = 0;
 }
 
 static void add_new_wall_stack(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
@@ -92,6 +101,10 @@ static bool update_space(struct usp_ptrace_sampler *sampler, struct usp_roster_t
     uint64_t start_ns = usp_now_ns();
     usp_live_update_space(&sampler->modules, thread->watch.task, space);
     bool has_changed = space->stamp != stamp || arrlenu(space->mappings) != count;
+    if (space->stamp != stamp) /* it may be another program now */
+        thread->thread_pointer = 0;
+    if (has_changed)
+        thread->process->checks_leaks = usp_space_checks_leaks(space, &sampler->leak_checkers);
     /* The read holds up the target's mmap calls, and some stacks are incomplete for good. */
     thread->process->trusted_until_ns =
         has_changed ? 0 : start_ns + IDLE_UPDATE_SPACING * (usp_now_ns() - start_ns);
@@ -122,29 +135,34 @@ static bool confirm_walk(struct usp_ptrace_sampler *sampler, struct usp_roster_t
 static void note_refusal(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
                          int cause)
 {
-    thread->wall.owed_ticks = thread->wall.owed_ns = 0;
+    thread->wall.owed_periods = 0;
     USP_CLEAR(thread->wall.frames);
     if (++thread->refusal_count != REFUSALS_BELIEVED || usp_proc_has_ended(thread->watch.task.tid))
         return;
     struct usp_error error;
     usp_pause_explain_refusal(thread->watch.task.pid, cause, &error);
     USP_AUTO_FREE char *note = usp_format("not sampled: %s", error.message);
-    USP_HOLD(&sampler->lock);
-    usp_profile_note(usp_collector_profile(sampler->collector), note);
+    usp_ptrace_note(sampler, note);
 }
 
 static void request_pause(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
 {
-    if (!thread->process->space.mappings)
+    const struct usp_roster_process *process = thread->process;
+    if (!process->space.mappings)
         update_space(sampler, thread);
-    if (!usp_pause_request(&sampler->pauser, thread->watch.task))
-        note_refusal(sampler, thread, errno);
+    struct usp_pause_request request = {
+        .task = thread->watch.task,
+        .arch = process->arch,
+        .holds = thread->held_pauses || process->runtime.kind,
+        .checks_leaks = process->checks_leaks,
+    };
+    usp_pause_request(&sampler->pauser, request);
 }
 
 /*
- * A thread that was paused in a wait goes back to it. To pause it again would restart its timeout
- * at every tick, so the registers of that pause are tried, and believed if they give the same
- * stack.
+ * A thread that was paused in a wait goes back to it. That counts as having run, and so would
+ * bring a pause at every tick. So the registers of that pause are tried, and believed if they give
+ * the same stack.
  */
 static bool waits_as_before(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
                             struct usp_waiting_place place)
@@ -160,25 +178,33 @@ static bool waits_as_before(struct usp_ptrace_sampler *sampler, struct usp_roste
     return is_last_stack(&sampler->stack, thread);
 }
 
-/* Returns whether the stack could be had without a pause. */
+/* Returns false if it gave no stack, or one that a pause can better without harm. */
 static bool walk_waiting(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
                          struct usp_waiting_place place)
 {
-    const struct usp_space *space = &thread->process->space;
+    struct usp_roster_process *process = thread->process;
+    struct usp_captured_registers *registers = &sampler->capture.registers;
     int32_t tid = thread->watch.task.tid;
     if (waits_as_before(sampler, thread, place))
         return confirm_walk(sampler, thread);
-    if (!usp_space_find(space, place.pc))
+    if (!usp_space_find(&process->space, place.pc))
         update_space(sampler, thread);
-    if (!usp_registers_of_waiting(space, place, &sampler->capture.registers))
+    if (!usp_registers_of_waiting(&process->space, place, registers))
         return false;
-    sampler->capture.registers.values.thread_pointer =
-        thread->wall.last_paused.values.thread_pointer;
+    process->arch = registers->arch;
+    registers->values.thread_pointer = thread->thread_pointer;
     usp_capture_stack(&sampler->capture, thread->watch.task);
-    walk(sampler, thread);
-    return confirm_walk(sampler, thread) &&
-           (usp_capture_is_whole(&sampler->capture, &sampler->stack) ||
-            usp_proc_is_uninterruptible(tid));
+    if (!sampler->capture.top.size && errno == ESRCH) { /* it waits in its exit */
+        sampler->stack.count = 0;
+        sampler->stack.end = USP_END_NO_USER_STACK;
+        return true;
+    }
+    usp_capture_walk_waiting(&sampler->capture, sampler->walker, &process->space, &process->runtime,
+                             &sampler->stack);
+    thread->thread_pointer = registers->values.thread_pointer;
+    if (confirm_walk(sampler, thread) && usp_capture_is_whole(&sampler->capture, &sampler->stack))
+        return true;
+    return !usp_wait_survives_stop(registers->arch, tid, &place) || usp_proc_is_uninterruptible(tid);
 }
 
 static void sample_waiting(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
@@ -211,18 +237,14 @@ static void look_into(struct usp_ptrace_sampler *sampler, struct usp_roster_thre
     }
 }
 
-/* Returns false if the thread has gone. */
-static bool read_progress(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
-                          struct usp_thread_progress *progress)
+static void count_cpu_time(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+                           struct usp_thread_progress progress)
 {
-    if (!usp_thread_progress(&thread->watch, progress))
-        return false;
-    /* The clock can go back, when exec gives the id to another thread. */
-    uint64_t used_ns = progress->cpu_ns - USP_MIN(progress->cpu_ns, thread->cpu.counted_ns);
-    thread->cpu.counted_ns = progress->cpu_ns;
+    /* A pause's reading can be older than a tick's. */
+    uint64_t used_ns = progress.cpu_ns - USP_MIN(progress.cpu_ns, thread->cpu.counted_ns);
+    thread->cpu.counted_ns += used_ns;
     thread->cpu.unsampled_ns += (int64_t)used_ns;
     sampler->used_ns += used_ns;
-    return true;
 }
 
 /* The refusal has a note of its own, and no later sample is to stand for this time. */
@@ -236,34 +258,58 @@ static void write_off_refused_time(struct usp_ptrace_sampler *sampler,
 bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
 {
     struct usp_thread_progress progress;
-    if (!read_progress(sampler, thread, &progress))
+    if (!usp_thread_progress(&thread->watch, &progress))
         return false;
+    /* The clock goes back when exec gives the id to another thread. */
+    thread->cpu.counted_ns = USP_MIN(thread->cpu.counted_ns, progress.cpu_ns);
+    count_cpu_time(sampler, thread, progress);
     if (thread->refusal_count >= REFUSALS_BELIEVED) {
         write_off_refused_time(sampler, thread);
         if (++thread->refusal_count % TICKS_BETWEEN_RETRIES)
             return true;
     }
-    thread->wall.owed_ticks++;
-    thread->wall.owed_ns += sampler->tick_ns;
-    if (usp_pause_insist(&sampler->pauser, thread->watch.task.tid))
+    thread->wall.owed_periods += sampler->tick_ns / sampler->period_ns;
+    if (usp_pause_is_pending(&sampler->pauser, thread->watch.task.tid))
         return true;
-    /* One that has not had a CPU since its last pause is left alone, or it would never get on. */
+    thread->cpu.newborn_tick_ns = thread->has_had_tick ? 0 : sampler->tick_ns;
+    thread->has_had_tick = true;
+    thread->was_put_off = false;
+    /*
+     * One that has not had a CPU since the last look is left alone, or it would never get on. If it
+     * is queueing because its wait has timed out, a stop would also turn that into EINTR.
+     */
     if (usp_thread_has_run(thread->seen, progress))
         look_into(sampler, thread, progress);
     else if (arrlenu(thread->wall.frames))
         repeat_wall_stack(sampler, thread);
     else
-        thread->wall.owed_ticks = thread->wall.owed_ns = 0;
+        thread->wall.owed_periods = 0;
     return true;
 }
 
-/* The CPU time that no sample stands for yet, to the nearest period. */
-static uint64_t due_cpu_ns(const struct usp_ptrace_sampler *sampler,
-                           const struct usp_roster_thread *thread)
+/*
+ * A thread that lives for less than a tick is found with the chance of its life over the tick. So
+ * one that is found in its first tick stands for all of that, as far as it has had a CPU. This is
+ * rounded to periods at random, since most such threads have no second sample to even it out.
+ */
+static void weigh_newborn(const struct usp_ptrace_sampler *sampler,
+                          struct usp_roster_thread *thread)
 {
-    uint64_t due_ns =
-        (uint64_t)USP_MAX(thread->cpu.unsampled_ns + (int64_t)sampler->period_ns / 2, 0);
-    return due_ns - due_ns % sampler->period_ns;
+    double cpu_ns = (double)thread->seen.cpu_ns;
+    double share = cpu_ns / (cpu_ns + (double)thread->seen.queued_ns + 1);
+    uint64_t tick_ns = USP_MIN(thread->cpu.newborn_tick_ns, MOST_TICKS_A_PAUSE * sampler->period_ns);
+    thread->cpu.unsampled_ns = (int64_t)(share * (double)tick_ns) +
+                               arc4random_uniform((uint32_t)sampler->period_ns) -
+                               (int64_t)sampler->period_ns / 2;
+    thread->cpu.newborn_tick_ns = 0;
+}
+
+/* The CPU time that no sample stands for yet, to the nearest period. */
+static uint64_t due_periods(const struct usp_ptrace_sampler *sampler,
+                            const struct usp_roster_thread *thread)
+{
+    return (uint64_t)USP_MAX(thread->cpu.unsampled_ns + (int64_t)sampler->period_ns / 2, 0) /
+           sampler->period_ns;
 }
 
 /*
@@ -280,36 +326,69 @@ static bool was_only_waking(struct usp_ptrace_sampler *sampler, struct usp_roste
     return thread->cpu.known_sleeps > known_sleeps;
 }
 
-static void add_cpu_sample(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+static void add_cpu_samples(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
 {
-    uint64_t due_ns = due_cpu_ns(sampler, thread);
-    thread->cpu.unsampled_ns -= (int64_t)due_ns;
+    uint64_t count = due_periods(sampler, thread);
+    thread->cpu.unsampled_ns -= (int64_t)(count * sampler->period_ns);
     update_comm(thread);
-    add_sample(sampler, thread, usp_now_ns(),
-               USP_MIN(due_ns, MOST_TICKS_A_SAMPLE * sampler->tick_ns));
+    add_samples(sampler, thread,
+                USP_MIN(count, MOST_TICKS_A_PAUSE * sampler->tick_ns / sampler->period_ns));
 }
 
-void usp_ptrace_sample_paused(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
-                              const struct usp_pause *pause)
+/* Most likely the thread has just begun a wait, which one more look will find. */
+static void look_again(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+{
+    struct usp_thread_progress progress;
+    if (!thread->was_put_off && usp_thread_progress(&thread->watch, &progress))
+        look_into(sampler, thread, progress);
+    thread->was_put_off = true;
+}
+
+static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+                         struct usp_pause *pause)
 {
     bool is_wall = sampler->mode == USP_SAMPLE_WALL;
-    bool is_due = usp_registers_of_paused(pause->tid, &sampler->capture.registers) &&
-                  read_progress(sampler, thread, &thread->seen) &&
-                  (is_wall || due_cpu_ns(sampler, thread));
+    thread->seen = pause->progress;
+    thread->process->arch = pause->registers.arch;
+    thread->thread_pointer = pause->registers.values.thread_pointer;
+    count_cpu_time(sampler, thread, pause->progress);
+    if (thread->cpu.newborn_tick_ns)
+        weigh_newborn(sampler, thread);
+    bool is_due = is_wall || due_periods(sampler, thread);
     if (is_due) {
-        usp_capture_stack(&sampler->capture, thread->watch.task);
+        usp_capture_copy(&sampler->capture, thread->watch.task, &pause->registers, &pause->top);
         walk(sampler, thread);
     }
-    usp_pause_release(&sampler->pauser, pause);
+    bool was_held = usp_pause_release(&sampler->pauser, pause);
     thread->refusal_count = 0;
     thread->cpu.known_sleeps++;
     USP_CLEAR(thread->wall.frames);
-    if (!is_due || !confirm_walk(sampler, thread))
+    if (!is_due)
         return;
-    if (is_wall) {
+    bool is_confirmed = confirm_walk(sampler, thread);
+    if (sampler->capture.has_strayed)
+        thread->held_pauses = HELD_PAUSES;
+    else if (thread->held_pauses)
+        thread->held_pauses--;
+    if (sampler->capture.has_strayed && !was_held)
+        return look_again(sampler, thread);
+    if (is_confirmed && is_wall) {
         thread->wall.last_paused = sampler->capture.registers;
         add_new_wall_stack(sampler, thread);
-    } else if (!was_only_waking(sampler, thread)) {
-        add_cpu_sample(sampler, thread);
+    } else if (is_confirmed && !was_only_waking(sampler, thread)) {
+        add_cpu_samples(sampler, thread);
     }
+}
+
+void usp_ptrace_sample_paused(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+                              struct usp_pause *pause)
+{
+    enum usp_pause_outcome outcome = pause->outcome;
+    if (outcome == USP_PAUSE_TAKEN)
+        return sample_taken(sampler, thread, pause);
+    if (outcome == USP_PAUSE_REFUSED)
+        note_refusal(sampler, thread, pause->cause);
+    usp_pause_release(&sampler->pauser, pause);
+    if (outcome == USP_PAUSE_PUT_OFF)
+        look_again(sampler, thread);
 }

@@ -5,6 +5,7 @@
 #include "source/live.h"
 #include "source/pause.h"
 #include "source/ptrace_roster.h"
+#include "source/tracer/leak_check.h"
 
 struct usp_ptrace_sampler {
     enum usp_sampling_mode mode;
@@ -14,6 +15,7 @@ struct usp_ptrace_sampler {
     uint64_t sampled_ns;
     uint64_t refused_ns; /* used by threads that may not be traced */
     struct usp_pauser pauser;
+    struct usp_leak_checker *leak_checkers;
     struct usp_live_modules modules;
     struct usp_walker *walker;
     struct usp_capture capture;
@@ -30,6 +32,8 @@ static inline const char *usp_ptrace_event(enum usp_sampling_mode mode)
 
 /* Samples the thread, or asks it to stop, or leaves it alone. Returns false if it has gone. */
 bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread);
-/* Samples a thread that has stopped, and lets it go. */
+/* Takes the answer to a thread's pause, and releases it. */
 void usp_ptrace_sample_paused(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
-                              const struct usp_pause *pause);
+                              struct usp_pause *pause);
+/* Adds a note to the profile. */
+void usp_ptrace_note(struct usp_ptrace_sampler *sampler, const char *text);

@@ -1,0 +1,17 @@
+/*
+ * At exit, LeakSanitizer clones a child that attaches to each thread of the process. It fails the
+ * program if a thread is traced already.
+ */
+#pragma once
+
+#include "source/tasks.h"
+
+/* An stb_ds map of the modules that have been searched for it. */
+struct usp_leak_checker {
+    const struct usp_module *key;
+    bool value;
+};
+
+bool usp_space_checks_leaks(const struct usp_space *space, struct usp_leak_checker **searched);
+/* Whether the thread has such a child now. */
+bool usp_leak_check_has_begun(struct usp_task_id task);

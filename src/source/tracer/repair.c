@@ -1,0 +1,120 @@
+#include "source/tracer/repair.h"
+
+#include "source/proc.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+
+enum {
+    SYSTEM_CALL_STOP = SIGTRAP | 0x80, /* under PTRACE_O_TRACESYSGOOD */
+    INTERRUPT_STOP = SIGTRAP | PTRACE_EVENT_STOP << 8,
+    MOST_FRUITLESS_CALLS = 8,
+};
+
+static bool call_for_the_rest(struct usp_repair *repair)
+{
+    struct usp_call_request call;
+    return usp_transfer_next(&repair->transfer, &repair->thread, &call) &&
+           usp_stopped_call_again(&repair->thread, &call);
+}
+
+bool usp_repair_begin(struct usp_repair *repair, struct usp_task_id task)
+{
+    struct usp_stopped_thread *thread = &repair->thread;
+    struct usp_call_request call;
+    repair->is_in_call = false;
+    repair->fruitless_count = 0;
+    if (!usp_stopped_thread_read(task, thread))
+        return false;
+    int64_t result = usp_stopped_result(thread);
+    int64_t number = usp_stopped_call_number(thread);
+    repair->is_transfer = usp_may_be_transfer(thread->arch, number, result);
+    if (repair->is_transfer)
+        return usp_stopped_call(thread, &call) &&
+               usp_transfer_init(&repair->transfer, thread, call) && call_for_the_rest(repair);
+    if (result != -EINTR || usp_call_kind(thread->arch, number) == USP_CALL_CLOSE ||
+        !usp_stopped_call(thread, &call))
+        return false;
+    if (!usp_stopped_can_restart(thread))
+        return usp_stopped_call_again(thread, &call);
+    usp_stopped_return(thread, -USP_ERESTARTNOHAND);
+    return false;
+}
+
+static bool finish(const struct usp_repair *repair)
+{
+    usp_stopped_return(&repair->thread,
+                       repair->is_transfer ? (int64_t)repair->transfer.done : -EINTR);
+    return false;
+}
+
+static bool is_interruption(int64_t result)
+{
+    return result == -EINTR ||
+           (result <= -USP_ERESTARTSYS && result >= -USP_ERESTART_RESTARTBLOCK);
+}
+
+static bool has_pending_signal(int32_t tid)
+{
+    struct usp_proc_signals signals = usp_proc_signals(tid);
+    return signals.pending & ~signals.blocked;
+}
+
+/* A signal that has cut this call comes as the next stop, which decides whether to go on. */
+static bool after_part(struct usp_repair *repair, int64_t result)
+{
+    struct usp_transfer *transfer = &repair->transfer;
+    bool goes_on = is_interruption(result) && ++repair->fruitless_count < MOST_FRUITLESS_CALLS;
+    if (result > 0) {
+        usp_transfer_advance(transfer, (uint64_t)result);
+        goes_on = (uint64_t)result >= transfer->asked || !transfer->may_time_out ||
+                  has_pending_signal(repair->thread.task.tid);
+    }
+    return (goes_on && call_for_the_rest(repair)) || finish(repair);
+}
+
+/*
+ * On arm64 only a stop at a call's exit comes early enough to ask for a restart. So the wait is
+ * made again and interrupted at once, and the thread is let go at the stop after that.
+ */
+static bool after_wait(struct usp_repair *repair, const struct usp_stopped_thread *now)
+{
+    if (usp_stopped_result(now) == -EINTR)
+        usp_stopped_return(now, -USP_ERESTARTNOHAND);
+    repair->thread.arch = NULL;
+    ptrace(PTRACE_INTERRUPT, now->task.tid, NULL, NULL);
+    return true;
+}
+
+/* Linux queues such a signal for a thread that is traced, and drops it for any other. */
+static bool is_ignored(int32_t tid, int signal_number)
+{
+    struct usp_proc_signals signals = usp_proc_signals(tid);
+    uint64_t by_default = USP_BIT(SIGCHLD - 1) | USP_BIT(SIGCONT - 1) | USP_BIT(SIGURG - 1) |
+                          USP_BIT(SIGWINCH - 1);
+    return (signals.ignored | (by_default & ~signals.caught)) & USP_BIT(signal_number - 1);
+}
+
+bool usp_repair_continue(struct usp_repair *repair, int status)
+{
+    struct usp_task_id task = repair->thread.task;
+    if (!repair->thread.arch) /* see after_wait */
+        return false;
+    if (status != SYSTEM_CALL_STOP) {
+        repair->fruitless_count = 0;
+        /* Any other signal or stop would have ended the call without Unspool too. */
+        return status == INTERRUPT_STOP || (status < NSIG && is_ignored(task.tid, status)) ||
+               finish(repair);
+    }
+    repair->is_in_call = !repair->is_in_call;
+    if (repair->is_in_call) {
+        if (!repair->is_transfer)
+            ptrace(PTRACE_INTERRUPT, task.tid, NULL, NULL);
+        return true;
+    }
+    struct usp_stopped_thread now;
+    return usp_stopped_thread_read(task, &now) &&
+           (repair->is_transfer ? after_part(repair, usp_stopped_result(&now))
+                                : after_wait(repair, &now));
+}

@@ -1,0 +1,384 @@
+#include "source/tracer/tracer.h"
+
+#include "base/clock.h"
+#include "source/helper_process.h"
+#include "source/priority.h"
+#include "source/proc.h"
+#include "source/tracer/leak_check.h"
+#include "source/tracer/privilege.h"
+#include "source/tracer/repair.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    REVIEW_INTERVAL_NS = 20000000,
+    LONGEST_ROUND_NS = 500000, /* see guard_leak_check */
+    ANY_EVENT = WEXITED | WSTOPPED | WNOHANG | __WALL,
+    INTERRUPT_STOP = SIGTRAP | PTRACE_EVENT_STOP << 8,
+    EXEC_STOP = SIGTRAP | PTRACE_EVENT_EXEC << 8,
+};
+
+enum phase {
+    ASKED,     /* to stop */
+    EXECED,    /* and asked to stop again, at the new program's start */
+    REPAIRING, /* it runs in the kernel, and its stack stands still */
+    STOPPED,   /* and ready to be let go */
+};
+
+struct tracee {
+    struct usp_task_id task;
+    enum phase phase;
+    uint64_t asked_ns;
+    struct usp_pause *unanswered;
+    struct usp_pause *holder; /* that has been answered, and not yet released */
+    bool outlasts_siblings;
+    int signal_number; /* that it is to get as it is let go */
+    struct usp_captured_registers registers;
+    struct usp_repair repair;
+};
+
+/* Static, as the handler of SIGCHLD needs it. */
+static struct {
+    struct usp_tracer_memory *memory;
+    int32_t client;
+    int32_t command;
+    bool has_command_ended;
+    struct tracee **tracees;
+    struct usp_thread_watch watch; /* of the thread that was last looked at */
+    volatile sig_atomic_t is_seizing;
+} tracer;
+
+static struct tracee *find(int32_t tid)
+{
+    USP_EACH (tracee, tracer.tracees)
+        if ((*tracee)->task.tid == tid)
+            return *tracee;
+    return NULL;
+}
+
+static struct tracee *add(struct usp_task_id task)
+{
+    struct tracee *tracee = USP_NEW(struct tracee);
+    *tracee = (struct tracee){.task = task, .asked_ns = usp_now_ns()};
+    arrput(tracer.tracees, tracee);
+    return tracee;
+}
+
+static void answer(struct usp_pause *pause, enum usp_pause_outcome outcome)
+{
+    uint32_t index = (uint32_t)(pause - tracer.memory->pauses);
+    pause->outcome = outcome;
+    (void)!write(STDOUT_FILENO, &index, sizeof index);
+}
+
+static void forget(struct tracee *tracee)
+{
+    if (!tracee)
+        return;
+    if (tracee->unanswered)
+        answer(tracee->unanswered, USP_PAUSE_MISSED);
+    for (size_t i = arrlenu(tracer.tracees); i-- > 0;)
+        if (tracer.tracees[i] == tracee)
+            arrdelswap(tracer.tracees, i);
+    free(tracee);
+}
+
+/* Reads the thread's progress, and leaves `tracer.watch` on it. */
+static bool watch(struct usp_task_id task, struct usp_thread_progress *progress)
+{
+    if (tracer.watch.task.tid == task.tid && usp_thread_progress(&tracer.watch, progress))
+        return true;
+    usp_thread_watch_deinit(&tracer.watch);
+    return usp_thread_watch_init(&tracer.watch, task) &&
+           usp_thread_progress(&tracer.watch, progress);
+}
+
+/* Lets the tracee go, and forgets it, unless something still keeps it. */
+static void settle(struct tracee *tracee)
+{
+    if (!tracee || tracee->phase != STOPPED || tracee->holder)
+        return;
+    struct usp_task_id task = tracee->task;
+    if (tracee->outlasts_siblings)
+        USP_EACH (other, tracer.tracees)
+            if (*other != tracee && (*other)->task.pid == task.pid && (*other)->phase != REPAIRING)
+                return;
+    ptrace(PTRACE_DETACH, task.tid, NULL, (long)tracee->signal_number);
+    forget(tracee);
+    if (task.tid != task.pid)
+        settle(find(task.pid));
+}
+
+/* Copies what is asked for, and lets the thread go before it answers, unless it is to be held. */
+static void serve(struct tracee *tracee)
+{
+    struct usp_pause *pause = tracee->unanswered;
+    bool is_known = pause && tracee->registers.arch && watch(tracee->task, &pause->progress);
+    tracee->unanswered = NULL;
+    if (is_known) {
+        pause->registers = tracee->registers;
+        usp_copy_stack(tracee->task.tid, &pause->registers, &pause->top);
+        pause->is_held = pause->request.holds;
+        tracee->holder = pause->request.holds ? pause : NULL;
+    }
+    settle(tracee);
+    if (pause)
+        answer(pause, is_known ? USP_PAUSE_TAKEN : USP_PAUSE_MISSED);
+}
+
+static void release(struct tracee *tracee)
+{
+    if (!tracee || !tracee->holder)
+        return;
+    tracee->holder = NULL;
+    settle(tracee);
+}
+
+static void resume_to_next_stop(int32_t tid, int signal_number)
+{
+    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+    ptrace(PTRACE_CONT, tid, NULL, (long)signal_number);
+}
+
+/* exec gives a thread its leader's id, and ends all the others. */
+static void follow_exec(int32_t pid)
+{
+    unsigned long former_tid = 0;
+    ptrace(PTRACE_GETEVENTMSG, pid, NULL, &former_tid);
+    forget(find((int32_t)former_tid));
+    forget(find(pid));
+    add((struct usp_task_id){pid, pid})->phase = EXECED;
+    resume_to_next_stop(pid, 0);
+}
+
+static void follow_stop(int32_t tid, int status)
+{
+    if (status == EXEC_STOP)
+        return follow_exec(tid);
+    struct tracee *tracee = find(tid) ?: add((struct usp_task_id){usp_proc_process_of(tid), tid});
+    int signal_number = status < NSIG ? status : 0;
+    bool goes_on = false;
+    if (tracee->phase == REPAIRING) {
+        goes_on = usp_repair_continue(&tracee->repair, status);
+    } else if (signal_number) {
+        return resume_to_next_stop(tid, signal_number);
+    } else if (tracee->phase == EXECED) {
+        if (!usp_restore_privilege(tid))
+            tracer.memory->unrestored_pid = tid;
+    } else {
+        usp_registers_of_paused(tid, &tracee->registers);
+        /* A stop by job control cuts calls short without Unspool too. */
+        goes_on = status == INTERRUPT_STOP && usp_repair_begin(&tracee->repair, tracee->task);
+    }
+    tracee->phase = goes_on ? REPAIRING : STOPPED;
+    tracee->signal_number = goes_on ? 0 : signal_number;
+    if (goes_on)
+        ptrace(PTRACE_SYSCALL, tid, NULL, NULL);
+    int32_t pid = tracee->task.pid;
+    serve(tracee);
+    settle(find(pid));
+}
+
+/* Follows the next event of that tracee, or with 0 of any child. Returns false if there is none. */
+static bool follow_event(int32_t tid)
+{
+    siginfo_t event = {0};
+    if (waitid(tid ? P_PID : P_ALL, (id_t)tid, &event, ANY_EVENT | WNOWAIT) != 0 || !event.si_pid)
+        return false;
+    tid = event.si_pid;
+    bool has_ended = event.si_code != CLD_TRAPPED && event.si_code != CLD_STOPPED;
+    tracer.has_command_ended |= has_ended && tid == tracer.command;
+    if (!has_ended || tid != tracer.command) {
+        event.si_pid = 0;
+        waitid(P_PID, (id_t)tid, &event, has_ended ? ANY_EVENT : ANY_EVENT & ~WEXITED);
+    }
+    if (has_ended)
+        forget(find(tid));
+    else if (event.si_pid && event.si_code == CLD_TRAPPED)
+        follow_stop(tid, event.si_status);
+    return true;
+}
+
+/* A command that has ended is not collected, and so would be the answer to any wait for all. */
+static void follow_events(void)
+{
+    while (!tracer.has_command_ended && follow_event(0))
+        continue;
+    for (size_t i = arrlenu(tracer.tracees); tracer.has_command_ended && i-- > 0;)
+        if (i < arrlenu(tracer.tracees))
+            follow_event(tracer.tracees[i]->task.tid);
+}
+
+/*
+ * exec keeps tracers out while it waits for the other threads to be gone, and a tracee is not gone
+ * until it is collected. Without this, that wait and PTRACE_SEIZE would block each other.
+ */
+static void on_child_signal(int signal_number)
+{
+    (void)signal_number;
+    int saved_errno = errno;
+    for (size_t i = 0; tracer.is_seizing && i < arrlenu(tracer.tracees); i++) {
+        struct usp_task_id task = tracer.tracees[i]->task;
+        siginfo_t event = {0};
+        if (task.tid != task.pid &&
+            waitid(P_PID, (id_t)task.tid, &event, ANY_EVENT | WNOWAIT) == 0 && event.si_pid &&
+            event.si_code != CLD_TRAPPED)
+            waitid(P_PID, (id_t)task.tid, &event, ANY_EVENT);
+    }
+    errno = saved_errno;
+}
+
+static sigset_t all_but_child_signal(void)
+{
+    sigset_t mask;
+    sigfillset(&mask);
+    sigdelset(&mask, SIGCHLD);
+    return mask;
+}
+
+/* Returns NULL, with errno set, on failure. */
+static struct tracee *seize(struct usp_task_id task)
+{
+    sigset_t mask = all_but_child_signal();
+    sigset_t old_mask;
+    tracer.is_seizing = true;
+    sigprocmask(SIG_SETMASK, &mask, &old_mask);
+    bool is_seized =
+        ptrace(PTRACE_SEIZE, task.tid, NULL, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC) == 0;
+    int cause = errno;
+    /* An exec can give the thread its leader's id before, during or after PTRACE_SEIZE. */
+    if (is_seized && ptrace(PTRACE_INTERRUPT, task.tid, NULL, NULL) != 0)
+        ptrace(PTRACE_INTERRUPT, task.pid, NULL, NULL);
+    sigprocmask(SIG_SETMASK, &old_mask, NULL);
+    tracer.is_seizing = false;
+    errno = cause;
+    return is_seized ? add(task) : NULL;
+}
+
+/* This is the last look before the thread is interrupted, so that little can change after it. */
+static bool may_interrupt(struct usp_task_id task, const struct usp_arch *arch)
+{
+    struct usp_thread_progress progress;
+    struct usp_waiting_place place;
+    if (!watch(task, &progress))
+        return true; /* and ptrace will say why not */
+    return !usp_leak_check_has_begun(task) &&
+           (usp_thread_state(&tracer.watch, &place) != USP_THREAD_WAITING ||
+            usp_wait_survives_stop(arch, task.tid, &place));
+}
+
+/*
+ * The check begins in the thread that calls exit, which is nearly always the first. So that one
+ * stands still for as long as any other is traced. It gets on between one tick's pauses and the
+ * next's, as later ones are put off. Returns false if this pause must be.
+ */
+static bool guard_leak_check(const struct usp_pause_request *request)
+{
+    struct usp_task_id first = {request->task.pid, request->task.pid};
+    struct tracee *leader = find(first.tid);
+    if (leader && leader->phase != REPAIRING && usp_now_ns() > leader->asked_ns + LONGEST_ROUND_NS)
+        return false;
+    if (request->task.tid == first.tid)
+        return true;
+    bool has_begun = false;
+    int32_t *tids = usp_proc_threads(first.pid);
+    USP_EACH (tid, tids)
+        has_begun = has_begun || usp_leak_check_has_begun((struct usp_task_id){first.pid, *tid});
+    arrfree(tids);
+    if (has_begun)
+        return false;
+    if (!leader && may_interrupt(first, request->arch))
+        leader = seize(first);
+    if (leader)
+        leader->outlasts_siblings = true;
+    return true;
+}
+
+static void take_request(struct usp_pause *pause)
+{
+    const struct usp_pause_request *request = &pause->request;
+    struct tracee *tracee = find(request->task.tid);
+    if (!tracee && ((request->checks_leaks && !guard_leak_check(request)) ||
+                    !may_interrupt(request->task, request->arch)))
+        return answer(pause, USP_PAUSE_PUT_OFF);
+    tracee = tracee ?: seize(request->task);
+    if (!tracee) {
+        pause->cause = errno;
+        return answer(pause, USP_PAUSE_REFUSED);
+    }
+    tracee->unanswered = pause;
+    if (tracee->phase == REPAIRING || tracee->phase == STOPPED)
+        serve(tracee);
+}
+
+/* Returns false once Unspool has gone, or is done. */
+static bool take_message(void)
+{
+    struct usp_tracer_message message;
+    if (read(STDIN_FILENO, &message, sizeof message) != sizeof message)
+        return false;
+    if (message.released_tid)
+        release(find(message.released_tid));
+    else
+        take_request(&tracer.memory->pauses[message.index % USP_MOST_PAUSES]);
+    return true;
+}
+
+/* Sees to what no event tells of: a leader that has ended, and a client that cannot release. */
+static void review(bool has_client)
+{
+    struct usp_proc_status status;
+    bool client_runs = has_client && usp_proc_status(tracer.client, &status) &&
+                       status.state != 'T' && status.state != 't';
+    for (size_t i = arrlenu(tracer.tracees); i-- > 0;) {
+        struct tracee *tracee = i < arrlenu(tracer.tracees) ? tracer.tracees[i] : NULL;
+        if (!tracee)
+            continue;
+        if (!usp_proc_status(tracee->task.tid, &status) || status.state == 'Z' || !status.tracer) {
+            forget(tracee);
+            continue;
+        }
+        if (tracee->holder && !client_runs) {
+            tracee->holder->is_held = false;
+            tracee->holder = NULL;
+        }
+        settle(tracee);
+    }
+}
+
+void usp_tracer_run(struct usp_tracer_memory *memory, int input, int output, int32_t command)
+{
+    tracer.memory = memory;
+    tracer.client = getppid();
+    tracer.command = command;
+    tracer.watch = USP_NO_THREAD_WATCH;
+    usp_become_helper("usp-tracer", input, output);
+    setsid();
+    (void)!chdir("/");
+    usp_run_promptly();
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = on_child_signal}, NULL);
+    sigset_t mask = all_but_child_signal();
+    struct pollfd client = {STDIN_FILENO, POLLIN, 0};
+    for (uint64_t review_ns = 0; client.fd >= 0 || arrlenu(tracer.tracees);) {
+        struct timespec patience = usp_timespec(REVIEW_INTERVAL_NS);
+        if (!arrlenu(tracer.tracees))
+            review_ns = 0;
+        if (ppoll(&client, 1, arrlenu(tracer.tracees) ? &patience : NULL, &mask) > 0 &&
+            !take_message()) {
+            client.fd = -1;
+            review_ns = 1;
+        }
+        follow_events();
+        review_ns = review_ns ?: usp_now_ns() + REVIEW_INTERVAL_NS;
+        if (usp_now_ns() >= review_ns) {
+            review(client.fd >= 0);
+            review_ns = 0;
+        }
+    }
+    _exit(0);
+}
