@@ -1,5 +1,6 @@
 program_sources += files(
   'capture.c',
+  'cgroup_watch.c',
   'cgroups.c',
   'command.c',
   'core.c',
@@ -29,6 +30,7 @@ program_sources += files(
   'perf_parts.c',
   'perf_queue.c',
   'perf_record.c',
+  'perf_refinement.c',
   'perf_ring.c',
   'perf_session.c',
   'perf_shortfall.c',

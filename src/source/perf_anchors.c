@@ -1,6 +1,7 @@
 #include "source/perf_anchors.h"
 
 #include "base/alloc.h"
+#include "source/descriptors.h"
 #include "source/perf_open.h"
 
 #include <unistd.h>
@@ -15,8 +16,10 @@ void usp_perf_anchors_deinit(struct usp_perf_anchors *anchors)
 void usp_perf_anchors_add(struct usp_perf_anchors *anchors, int32_t tid)
 {
     int fd = tid > 0 && hmgeti(anchors->fds, tid) < 0 ? usp_perf_open(anchors->attr, tid, -1) : -1;
-    if (fd >= 0)
+    if (fd >= 0 && usp_may_keep_descriptor(fd))
         hmput(anchors->fds, tid, fd);
+    else if (fd >= 0)
+        close(fd);
 }
 
 void usp_perf_anchors_follow(struct usp_perf_anchors *anchors, struct usp_bytes record)

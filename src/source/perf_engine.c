@@ -47,11 +47,8 @@ static int start(void *state)
 static void stop(void *state)
 {
     struct usp_perf_session *session = state;
-    struct usp_perf_totals totals = usp_perf_session_stop(session);
+    usp_perf_session_stop(session);
     drain(session);
-    /* The kernel reports a loss only with the next record, and none will come. */
-    session->tracker->lost_in_totals += totals.lost;
-    usp_perf_session_note_shortfall(session, totals);
 }
 
 static struct usp_profile *take(void *state)

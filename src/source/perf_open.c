@@ -1,5 +1,6 @@
 #include "source/perf_open.h"
 
+#include "source/perf_refinement.h"
 #include "source/proc.h"
 
 #include <errno.h>
@@ -52,15 +53,15 @@ bool usp_perf_explain_refusal(int tid, struct usp_error *error)
 {
     int cause = errno;
     long paranoid;
+    if (cause == EMFILE || cause == ENFILE)
+        return usp_fail(error,
+                        "perf_event_open: %s: each thread needs two descriptors on each "
+                        "CPU; raise the limit with ulimit -n",
+                        strerror(cause));
     if (!usp_proc_kernel_setting("perf_event_paranoid", &paranoid))
         return usp_fail(error,
                         "perf_event_open: %s: this kernel has no perf events "
                         "(CONFIG_PERF_EVENTS)",
-                        strerror(cause));
-    if (cause == EMFILE)
-        return usp_fail(error,
-                        "perf_event_open: %s: each thread needs two descriptors on each "
-                        "CPU; raise the limit with ulimit -n",
                         strerror(cause));
     if (cause != EACCES && cause != EPERM && cause != ENOSYS)
         return usp_fail(error, "perf_event_open: %s", strerror(cause));
@@ -150,14 +151,17 @@ static struct perf_event_attr plan_watcher(const struct usp_engine_options *opti
     attr.inherit = options->pid != 0;
     attr.enable_on_exec = options->starts_at_exec;
 
+    attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
+
+    /*
+     * It does not ask for build ids. The kernel would then mark the records of every other event on
+     * these tasks as holding one, though they do not, and so mislead other profilers.
+     */
     struct perf_event_attr *watcher = &plan->watcher.attr;
     plan->watcher = (struct usp_perf_event){attr, "tasks"};
     watcher->mmap = watcher->mmap2 = watcher->comm = watcher->comm_exec = watcher->task = 1;
-    watcher->build_id = 1; /* Linux 5.12 */
-    watcher->build_id = works(watcher);
     plan->anchor = silent_event();
 
-    attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
     attr.exclude_idle = !options->pid && !options->cgroup;
     return attr;
 }
@@ -175,8 +179,10 @@ bool usp_perf_plan(const struct usp_engine_options *options, const struct usp_ar
         return false;
     if (!works(&attr))
         return usp_perf_explain_refusal(0, error);
+    plan->is_refined = attr.inherit && usp_perf_may_refine(attr.sample_freq);
+    attr.sample_type |= plan->is_refined ? PERF_SAMPLE_STREAM_ID : 0;
     plan->sampler = (struct usp_perf_event){attr, "cpu-clock"};
-    improve_sampler(&plan->sampler, options->wants_time);
+    improve_sampler(&plan->sampler, options->wants_time || plan->is_refined);
 
     /* Before Linux 6.2, hardware and software events are swapped apart. It is never enabled. */
     if (plan->sampler.attr.type == PERF_TYPE_HARDWARE) {
@@ -200,6 +206,9 @@ bool usp_perf_plan_for_program(const struct usp_engine_options *options, struct 
         attr->sample_period = attr->context_switch = 1;
     } else if (!choose_frequency(options->frequency, attr, error)) {
         return false;
+    } else if (options->pid) {
+        attr->inherit = attr->enable_on_exec = 0;
+        attr->exclude_idle = 1;
     }
     return works(attr) || usp_perf_explain_refusal(0, error);
 }

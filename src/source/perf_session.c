@@ -1,5 +1,6 @@
 #include "source/perf_session.h"
 
+#include "base/clock.h"
 #include "source/descriptors.h"
 #include "source/perf_attach.h"
 #include "source/perf_live.h"
@@ -17,6 +18,7 @@ enum {
     SMALLEST_WATCHER_RING = 64 << 10,
     LONE_WATCHER_RING = 512 << 10,
     WAKEUP_SHARE = 8,
+    COUNTING_SHARE = 10000, /* of the time, at most, goes to reading the events' totals */
 };
 
 bool usp_perf_session_init(struct usp_perf_session *session,
@@ -44,11 +46,18 @@ static void close_channels(struct usp_perf_session *session)
     arrfree(session->channels);
 }
 
-void usp_perf_session_deinit(struct usp_perf_session *session)
+static void close_attachments(struct usp_perf_session *session)
 {
     USP_EACH (attachment, session->attachments)
         close(attachment->fd);
     arrfree(session->attachments);
+}
+
+void usp_perf_session_deinit(struct usp_perf_session *session)
+{
+    close_attachments(session);
+    usp_cgroup_watch_deinit(&session->cgroup);
+    usp_perf_refinement_deinit(&session->refinement);
     usp_perf_anchors_deinit(&session->anchors);
     close_channels(session);
     usp_perf_pace_deinit(&session->pace);
@@ -61,17 +70,19 @@ void usp_perf_session_note(struct usp_perf_session *session, const char *text)
     usp_profile_note(usp_collector_profile(session->tracker->collector), text);
 }
 
-static void add_silent_channel(struct usp_perf_session *session, int cpu)
+/* Its event writes only that it has been throttled. */
+static void add_silent_channel(struct usp_perf_session *session, int cpu, int output_fd)
 {
-    struct usp_perf_channel channel = {.ring.fd = -1, .event = &session->plan.sampler, .cpu = cpu};
+    struct usp_perf_channel channel = {
+        .ring.fd = -1, .output_fd = output_fd, .event = &session->plan.sampler, .cpu = cpu};
     arrput(session->channels, channel);
 }
 
 static bool open_channel(struct usp_perf_session *session, const struct usp_perf_event *event,
                          int cpu, size_t size, size_t wakeup_bytes)
 {
-    struct usp_perf_channel channel = {.event = event, .cpu = cpu};
     int fd = usp_perf_open_ring_owner(cpu, wakeup_bytes);
+    struct usp_perf_channel channel = {.output_fd = fd, .event = event, .cpu = cpu};
     struct epoll_event interest = {.events = EPOLLIN};
     bool opened = usp_perf_ring_init(&channel.ring, fd, size) &&
                   epoll_ctl(session->epoll_fd, EPOLL_CTL_ADD, fd, &interest) == 0;
@@ -95,8 +106,7 @@ static bool open_channels_of_cpu(struct usp_perf_session *session, int cpu, size
     }
     if (session->sample_ring_size)
         return open_channel(session, &plan->sampler, cpu, size, size / WAKEUP_SHARE);
-    if (!plan->sampler.attr.inherit)
-        add_silent_channel(session, cpu);
+    add_silent_channel(session, cpu, arrlast(session->channels).ring.fd);
     return true;
 }
 
@@ -111,9 +121,6 @@ static bool open_channels(struct usp_perf_session *session, struct usp_error *er
         bool opened = true;
         for (int cpu = 0; opened && cpu < cpu_count; cpu++)
             opened = open_channels_of_cpu(session, cpu, size);
-        /* With no ring to tie it to a CPU, a thread's event keeps its period wherever it runs. */
-        if (opened && !session->sample_ring_size && session->plan.sampler.attr.inherit)
-            add_silent_channel(session, USP_PERF_ANY);
         if (opened)
             return true;
         if (errno != EPERM && errno != ENOMEM)
@@ -127,19 +134,52 @@ static bool open_channels(struct usp_perf_session *session, struct usp_error *er
 bool usp_perf_session_open(struct usp_perf_session *session,
                            const struct usp_engine_options *options, struct usp_error *error)
 {
+    if (session->plan.is_refined)
+        session->refinement.period_ns = session->tracker->fixed_period =
+            USP_NS_PER_S / session->plan.sampler.attr.sample_freq;
+    if (options->cgroup) {
+        usp_cgroup_watch_init(&session->cgroup, options->cgroup);
+        epoll_ctl(session->epoll_fd, EPOLL_CTL_ADD, session->cgroup.fd,
+                  &(struct epoll_event){.events = EPOLLIN});
+    }
     return open_channels(session, error) && usp_perf_attach(session, options, error);
 }
 
-struct usp_perf_totals usp_perf_session_stop(struct usp_perf_session *session)
+void usp_perf_session_stop(struct usp_perf_session *session)
 {
     session->has_stopped = true;
-    struct usp_perf_totals totals = {0};
-    USP_EACH (attachment, session->attachments) {
+    USP_EACH (attachment, session->attachments)
         ioctl(attachment->fd, PERF_EVENT_IOC_DISABLE, 0);
-        if (attachment->is_sampler)
+}
+
+static struct usp_perf_totals read_totals(const struct usp_perf_session *session)
+{
+    struct usp_perf_totals totals = session->closed_totals;
+    USP_EACH (attachment, session->attachments)
+        if (attachment->counts_time)
             usp_perf_totals_add(&totals, attachment->fd);
-    }
     return totals;
+}
+
+/* Events are tied to a cgroup, and not to its path. */
+static void follow_cgroup(struct usp_perf_session *session)
+{
+    struct usp_cgroup_watch *cgroup = &session->cgroup;
+    if (!usp_cgroup_watch_look(cgroup) && (session->attachments || !cgroup->id))
+        return;
+    session->closed_totals = read_totals(session);
+    close_attachments(session);
+    struct usp_error news;
+    if (!cgroup->id) {
+        usp_fail(&news, "the cgroup %s was removed; it is sampled again as soon as it is back",
+                 cgroup->folder);
+    } else if (usp_perf_attach_cpus(session, cgroup->folder, &news)) {
+        usp_fail(&news, "the cgroup %s was made again, and is being sampled", cgroup->folder);
+    } else {
+        close_attachments(session);
+        usp_fail(&news, "not sampled: the cgroup that was made again: %s", news.message);
+    }
+    usp_perf_session_note(session, news.message);
 }
 
 static void look_at_oldest(struct usp_perf_channel *channel)
@@ -162,13 +202,14 @@ void usp_perf_session_refresh(struct usp_perf_session *session)
 static void follow_oldest(struct usp_perf_session *session, struct usp_perf_channel *channel)
 {
     bool is_news = channel->event == &session->plan.watcher;
-    if (is_news && channel->event->attr.inherit)
+    if (is_news && session->plan.sampler.attr.inherit)
         usp_perf_anchors_follow(&session->anchors, channel->oldest);
     if (is_news && usp_perf_header(channel->oldest).type == PERF_RECORD_LOST) {
         usp_perf_session_note(
             session, "some news of mappings and forks was lost, so some stacks may be cut short");
         usp_perf_live_doubt_all(session->tracker);
-    } else if (is_news || session->program_fd < 0) {
+    } else if ((is_news || session->program_fd < 0) &&
+               usp_perf_refinement_follow(&session->refinement, channel->oldest, channel->oldest_ns)) {
         usp_perf_tracker_follow(session->tracker, channel->event, channel->oldest);
     }
     if (session->overhear)
@@ -193,31 +234,44 @@ void usp_perf_session_follow(struct usp_perf_session *session, uint64_t limit_ns
 void usp_perf_session_rest(struct usp_perf_session *session, uint64_t samples_a_second)
 {
     usp_perf_pace_keep(&session->pace, session->tracker->calm_since_ns, samples_a_second);
+    if (usp_cgroup_watch_has_news(&session->cgroup) && !session->has_stopped)
+        follow_cgroup(session);
 }
 
-void usp_perf_session_note_shortfall(struct usp_perf_session *session,
-                                     struct usp_perf_totals totals)
+static void count_cpu_time(struct usp_perf_session *session)
 {
-    const struct perf_event_attr *sampler = &session->plan.sampler.attr;
-    totals.lost = usp_perf_tracker_lost(session->tracker);
-    /* A whole machine's clock also counts the time when it is idle. */
-    USP_AUTO_FREE char *shortfall =
-        sampler->exclude_idle
-            ? NULL
-            : usp_perf_shortfall(sampler, &totals, session->tracker->sampled_count);
-    if (shortfall)
-        usp_perf_session_note(session, shortfall);
+    struct usp_perf_tracker *tracker = session->tracker;
+    uint64_t start_ns = usp_now_ns();
+    struct usp_perf_totals totals = read_totals(session);
+    session->next_count_ns = start_ns + COUNTING_SHARE * (usp_now_ns() - start_ns);
+    /* The kernel reports a loss only with the next record, and at the end none will come. */
+    tracker->lost_in_totals = USP_MAX(tracker->lost_in_totals, totals.lost);
+    totals.lost = usp_perf_tracker_lost(tracker);
+    usp_perf_shortfall_tell(&session->told, &session->plan, totals, tracker->sampled_count,
+                            usp_collector_profile(tracker->collector));
+    if (session->has_stopped && !tracker->sampled_count) {
+        USP_AUTO_FREE char *note = usp_perf_explain_no_samples(&session->plan, totals);
+        usp_perf_session_note(session, note);
+    }
 }
 
 struct usp_profile *usp_perf_session_take(struct usp_perf_session *session)
 {
     struct usp_perf_tracker *tracker = session->tracker;
+    /* inotify may be missing, or at its limit. */
+    if (session->cgroup.folder && !session->has_stopped)
+        follow_cgroup(session);
+    if (session->plan.sampler.attr.freq &&
+        (session->has_stopped || usp_now_ns() >= session->next_count_ns))
+        count_cpu_time(session);
     usp_perf_tidy(tracker);
     const struct usp_profile *filled = usp_collector_profile(tracker->collector);
-    if (!session->has_stopped && !filled->sample_count && !filled->departing)
+    uint64_t lost_count = usp_perf_tracker_lost(tracker) - session->losses_taken;
+    if (!session->has_stopped && !filled->sample_count && !filled->departing && !filled->notes &&
+        !filled->cpu_ns && !lost_count)
         return NULL;
     struct usp_profile *chunk = usp_collector_take(tracker->collector);
-    chunk->lost_count = usp_perf_tracker_lost(tracker) - session->losses_taken;
-    session->losses_taken += chunk->lost_count;
+    chunk->lost_count = lost_count;
+    session->losses_taken += lost_count;
     return chunk;
 }

@@ -2,9 +2,11 @@
  */
 #pragma once
 
+#include "source/cgroup_watch.h"
 #include "source/perf_anchors.h"
 #include "source/perf_open.h"
 #include "source/perf_pace.h"
+#include "source/perf_refinement.h"
 #include "source/perf_shortfall.h"
 #include "source/perf_tracker.h"
 
@@ -18,6 +20,8 @@ struct usp_perf_session {
     bool wakes_at_news;      /* at once, so that a file is opened while it is still there */
     void *owner;
     void (*drain)(void *owner);
+    /* Hears of each process of the target that is there already. May be NULL. */
+    void (*admit)(void *owner, int32_t pid);
     /* Hears of each record once the tracker has. May be NULL. */
     void (*overhear)(void *owner, const struct usp_perf_event *event, struct usp_bytes record);
 
@@ -26,8 +30,13 @@ struct usp_perf_session {
     struct usp_perf_attachment *attachments;
     struct usp_perf_anchors anchors;
     struct usp_perf_pace pace;
+    struct usp_perf_refinement refinement;
+    struct usp_cgroup_watch cgroup;
     bool has_stopped;
     uint64_t losses_taken;
+    struct usp_perf_totals closed_totals; /* of the events of a cgroup that has gone */
+    struct usp_perf_shortfall told;
+    uint64_t next_count_ns; /* when the events' totals are to be read again */
 };
 
 /* It must not move from here on. Fails if this machine cannot be recorded. */
@@ -38,8 +47,8 @@ void usp_perf_session_deinit(struct usp_perf_session *session);
 /* Starts the events, or has them start at exec. */
 bool usp_perf_session_open(struct usp_perf_session *session,
                            const struct usp_engine_options *options, struct usp_error *error);
-/* Ends them, and returns the sampler's totals. What they have written is still to be followed. */
-struct usp_perf_totals usp_perf_session_stop(struct usp_perf_session *session);
+/* Ends them. What they have written is still to be followed. */
+void usp_perf_session_stop(struct usp_perf_session *session);
 
 /*
  * A mapping's record is written before its code can run. So a sample taken before `limit_ns` finds
@@ -51,8 +60,5 @@ void usp_perf_session_follow(struct usp_perf_session *session, uint64_t limit_ns
 void usp_perf_session_rest(struct usp_perf_session *session, uint64_t samples_a_second);
 
 void usp_perf_session_note(struct usp_perf_session *session, const char *text);
-/* Notes how much of the target's CPU time the samples leave out, if that is much. */
-void usp_perf_session_note_shortfall(struct usp_perf_session *session,
-                                     struct usp_perf_totals totals);
 /* As an engine's `take`. */
 struct usp_profile *usp_perf_session_take(struct usp_perf_session *session);

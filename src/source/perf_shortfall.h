@@ -1,7 +1,8 @@
-/* Compares a recording's samples with the CPU time that the kernel counted. */
+/* Compares a session's samples with the CPU time that the kernel counted. */
 #pragma once
 
-#include "source/perf_record.h"
+#include "profile/profile.h"
+#include "source/perf_open.h"
 
 struct usp_perf_totals {
     uint64_t count;      /* of events, sampled or not */
@@ -9,9 +10,18 @@ struct usp_perf_totals {
     uint64_t lost;
 };
 
-/* Adds a sampler's totals, which include those of the tasks that inherited it. */
+/* Adds an event's totals, which include those of the tasks that inherited it. */
 void usp_perf_totals_add(struct usp_perf_totals *totals, int fd);
 
-/* Says what the samples leave out, and why. From malloc, or NULL if they leave out little. */
-char *usp_perf_shortfall(const struct perf_event_attr *sampler,
-                         const struct usp_perf_totals *totals, uint64_t sampled_count);
+/* What the chunks have been told so far. It starts as zeros. */
+struct usp_perf_shortfall {
+    uint64_t cpu_ns;
+    uint64_t sampled_cpu_ns;
+};
+
+/* Tells `chunk` the rest. `sampled_count` is the sum of the periods of all samples. */
+void usp_perf_shortfall_tell(struct usp_perf_shortfall *told, const struct usp_perf_plan *plan,
+                             struct usp_perf_totals totals, uint64_t sampled_count,
+                             struct usp_profile *chunk);
+/* Says why a recording has no samples. From malloc. */
+char *usp_perf_explain_no_samples(const struct usp_perf_plan *plan, struct usp_perf_totals totals);

@@ -55,6 +55,7 @@ static bool follow_sample(struct usp_perf_tracker *tracker, const struct usp_per
     struct usp_perf_sample sample;
     if (!usp_perf_parse_sample(&event->attr, record, &sample))
         return false;
+    sample.period = tracker->fixed_period ?: sample.period;
     if (tracker->live)
         usp_perf_live_meet(tracker, (struct usp_task_id){sample.pid, sample.tid});
     struct usp_thread *thread = usp_tasks_thread(&tracker->tasks, sample.pid, sample.tid);
@@ -208,6 +209,9 @@ bool usp_perf_tracker_follow(struct usp_perf_tracker *tracker, const struct usp_
     case PERF_RECORD_LOST:
         usp_read_u64(&body); /* the event's id */
         tracker->lost_in_records += usp_read_u64(&body);
+        break;
+    case PERF_RECORD_THROTTLE:
+        usp_collector_profile(tracker->collector)->throttle_count++;
         break;
     case PERF_RECORD_LOST_SAMPLES:
         if (usp_perf_record_time(&event->attr, record))

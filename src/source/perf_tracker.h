@@ -13,6 +13,7 @@ struct usp_perf_tracker {
     bool live; /* the tasks are still running */
     struct usp_file_finder files;
     struct usp_perf_counters counters;
+    uint64_t fixed_period; /* of every sample, whatever it says itself; or 0 */
 
     struct usp_module_cache *modules;
     uint64_t tidied_at_ns;

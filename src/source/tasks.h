@@ -21,6 +21,8 @@ struct usp_process {
     bool knows_mappings; /* from its exec, its parent or /proc, and no news has been lost since */
     uint64_t read_at_ns; /* when /proc gave them */
     uint64_t image_id;   /* as the eBPF program last saw it, or 0 */
+    uint64_t code_pages; /* the same */
+    bool lacks_news;     /* some of its threads have no event that reports their mappings */
     /* Spans the addresses at which one file has lately given way to other code. */
     struct usp_range reused;
     uint64_t reused_at_ns;

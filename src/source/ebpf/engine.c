@@ -25,6 +25,7 @@ struct engine {
     bool samples_waits;
     bool checks_kernel;
     uint64_t done_up_to_ns;
+    int32_t unstarted_pid; /* a command, until its exec */
 };
 
 static void read_letter(void *state, const struct usp_letter *letter)
@@ -34,6 +35,8 @@ static void read_letter(void *state, const struct usp_letter *letter)
     const struct usp_bpf_sample *sample = &letter->sample;
     engine->done_up_to_ns = USP_MAX(engine->done_up_to_ns, sample->header.time_ns);
     usp_perf_session_follow(&engine->session, engine->done_up_to_ns);
+    if (sample->pid == engine->unstarted_pid)
+        return;
     struct usp_thread *thread = usp_tasks_thread(&tracker->tasks, sample->pid, sample->tid);
     struct usp_observation observation =
         usp_observation_of(sample, engine->session.plan.sampler.name, &tracker->stack);
@@ -69,11 +72,19 @@ static void overhear(void *state, const struct usp_perf_event *event, struct usp
         return usp_waits_follow(&engine->waits, event, record);
     struct usp_cursor body = usp_perf_body(record);
     int32_t pid = (int32_t)usp_read_u32(&body);
+    if (usp_perf_header(record).type == PERF_RECORD_COMM)
+        engine->unstarted_pid = 0;
     const struct usp_process *process = usp_perf_header(record).type == PERF_RECORD_MMAP2
                                             ? hmget(engine->session.tracker->tasks.processes, pid)
                                             : NULL;
     if (process)
         usp_supply_review(&engine->finisher.supply, process);
+}
+
+static void admit(void *state, int32_t pid)
+{
+    struct engine *engine = state;
+    usp_bpf_program_admit(&engine->program, pid);
 }
 
 static void destroy(void *state)
@@ -110,6 +121,9 @@ static bool set_up(struct engine *engine, const struct usp_engine_options *optio
     session->program_fd = engine->program.fd;
     session->sample_ring_size = engine->samples_waits ? SWITCH_RING_SIZE : 0;
     session->wakes_at_news = rate >= LEAST_EAGER_FREQUENCY;
+    session->admit = engine->program.members ? admit : NULL;
+    engine->finisher.hears_of_every_task = options->pid;
+    engine->unstarted_pid = options->starts_at_exec ? options->pid : 0;
     session->owner = engine;
     session->drain = drain;
     session->overhear = overhear;
@@ -156,12 +170,10 @@ static void count_losses(struct engine *engine)
 static void stop(void *state)
 {
     struct engine *engine = state;
-    struct usp_perf_totals totals = usp_perf_session_stop(&engine->session);
+    usp_perf_session_stop(&engine->session);
     drain(engine);
     usp_waits_finish(&engine->waits, engine->done_up_to_ns);
     count_losses(engine);
-    if (!engine->samples_waits)
-        usp_perf_session_note_shortfall(&engine->session, totals);
     struct usp_bpf_counters counts = usp_bpf_program_totals(&engine->program);
     note_count(engine, engine->finisher.cut_count, "copy of a stack was", "copies of stacks were",
                "cut short, as the buffer was full");

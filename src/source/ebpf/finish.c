@@ -78,13 +78,20 @@ struct usp_observation usp_observation_of(const struct usp_bpf_sample *sample, c
     };
 }
 
-/* Another image that no exec accounts for is one that came while the process was out of sight. */
-static void know_mappings(struct usp_perf_tracker *tracker, const struct usp_bpf_sample *sample,
+/*
+ * Another image that no exec accounts for is one that came while the process was out of sight. Linux
+ * takes a task's events away as it starts a privileged program, for one.
+ */
+static void know_mappings(struct usp_finisher *finisher, const struct usp_bpf_sample *sample,
                           struct usp_process *process)
 {
-    if (!process->knows_mappings || (process->image_id && process->image_id != sample->image.id))
-        usp_perf_live_read_mappings(tracker, (struct usp_task_id){sample->pid, sample->tid});
+    bool is_unknown =
+        !process->knows_mappings || (process->image_id && process->image_id != sample->image.id);
+    process->lacks_news |= is_unknown && finisher->hears_of_every_task;
+    if (is_unknown || (process->lacks_news && process->code_pages != sample->image.code_pages))
+        usp_perf_live_read_mappings(finisher->tracker, (struct usp_task_id){sample->pid, sample->tid});
     process->image_id = sample->image.id;
+    process->code_pages = sample->image.code_pages;
 }
 
 static struct usp_moment moment_of(const struct usp_letter *letter)
@@ -121,7 +128,7 @@ static void walk(struct usp_finisher *finisher, const struct usp_letter *letter,
     int32_t tid = sample->tid;
     if (!thread->exit_number)
         usp_live_lend_code(&tid, &snapshot);
-    know_mappings(tracker, sample, process);
+    know_mappings(finisher, sample, process);
     struct usp_handover handover = {process, sample, &snapshot, stack, stack->count};
     struct usp_moment moment = moment_of(letter);
     usp_runtime_walk(&process->runtime, tracker->walker, &snapshot, &moment, stack);

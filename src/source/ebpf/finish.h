@@ -9,6 +9,7 @@
 struct usp_finisher {
     struct usp_perf_tracker *tracker;
     struct usp_supply supply;
+    bool hears_of_every_task; /* so one that it has not heard of has no event to report on it */
     uint64_t outcomes[USP_BPF_OUTCOME_COUNT];
     uint64_t cut_count; /* of the stacks that did not fit in the ring */
 

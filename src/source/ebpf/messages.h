@@ -14,6 +14,7 @@ enum {
     USP_BPF_COMM_SIZE = 16,
     USP_BPF_OUTBOX_WORDS = 8192,
     USP_BPF_SHORT_SAMPLE_WORDS = 192,
+    USP_BPF_MEMBERS_A_WORD = 64,
 };
 
 struct usp_bpf_settings {
@@ -25,6 +26,7 @@ struct usp_bpf_settings {
     uint32_t pid_namespace; /* the recorder's inode number, or 0 if that is the machine's own */
     int32_t recorder;       /* its pid */
     bool samples_waits;
+    bool has_members; /* see kernel/members.h */
     bool always_hands_over;
 };
 

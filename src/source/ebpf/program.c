@@ -18,6 +18,7 @@ enum {
     LARGEST_RING = 128 << 20,
     WAKEUP_SHARE = 4,
     COMPLAINT_SIZE = 400,
+    MOST_PIDS = 4 << 20, /* Linux's PID_MAX_LIMIT */
 };
 
 #define FIRST_PID_NAMESPACE 0xeffffffcU /* PROC_PID_INIT_INO in Linux's proc_ns.h */
@@ -142,6 +143,10 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
     program->cpu_count = (size_t)cpu_count;
     program->ring_size = ring_size_for(rate);
     usp_pool_init(&program->pool, options->table_memory);
+    bool has_members = options->pid && options->mode == USP_SAMPLE_CPU;
+    bpf_map__set_max_entries(skeleton->maps.members,
+                             has_members ? MOST_PIDS / USP_BPF_MEMBERS_A_WORD : 1);
+    bpf_program__set_autoload(skeleton->progs.follow_fork, has_members);
     set_sizes(program);
     skeleton->rodata->settings = (struct usp_bpf_settings){
         .signal_layout = usp_signal_layout_of(arch),
@@ -152,6 +157,7 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
         .pid_namespace = own_pid_namespace(),
         .recorder = getpid(),
         .samples_waits = options->mode == USP_SAMPLE_OFF_CPU,
+        .has_members = has_members,
         .always_hands_over = options->checks_kernel,
     };
     bpf_program__set_autoload(skeleton->progs.find_sleeper, options->mode == USP_SAMPLE_OFF_CPU);
@@ -165,7 +171,17 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
     program->pool.buckets = share(skeleton->maps.buckets);
     program->pool.oldest_position = &skeleton->bss->oldest_position;
     skeleton->bss->oldest_position = 1; /* so that an empty way leads to no record */
-    return true;
+    if (!has_members)
+        return true;
+    program->members = share(skeleton->maps.members);
+    skeleton->links.follow_fork = bpf_program__attach(skeleton->progs.follow_fork);
+    return skeleton->links.follow_fork || explain_refusal(errno, error);
+}
+
+void usp_bpf_program_admit(struct usp_bpf_program *program, int32_t pid)
+{
+    __atomic_fetch_or(&program->members[pid / USP_BPF_MEMBERS_A_WORD],
+                      USP_BIT(pid % USP_BPF_MEMBERS_A_WORD), __ATOMIC_SEQ_CST);
 }
 
 void usp_bpf_program_unload(struct usp_bpf_program *program)
@@ -176,6 +192,8 @@ void usp_bpf_program_unload(struct usp_bpf_program *program)
         munmap(program->pool.bytes, size_of_map(skeleton->maps.pool));
         munmap(program->pool.buckets, size_of_map(skeleton->maps.buckets));
     }
+    if (program->members)
+        munmap(program->members, size_of_map(skeleton->maps.members));
     usp_sampler__destroy(skeleton);
 }
 

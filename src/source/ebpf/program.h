@@ -13,6 +13,7 @@ struct usp_bpf_program {
     size_t ring_size;
     struct usp_pool pool;
     volatile struct usp_bpf_outbox *outboxes; /* by CPU */
+    uint64_t *members; /* see kernel/members.h; NULL if every task is sampled that the event sees */
     size_t cpu_count;
     size_t maps_size; /* of them all */
 };
@@ -24,6 +25,9 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
                           const struct usp_arch *arch, size_t rate, struct usp_error *error);
 /* Also takes one that is zeroed, or has failed to load. */
 void usp_bpf_program_unload(struct usp_bpf_program *program);
+
+/* Has a program with members sample this process, and all that it starts from now on. */
+void usp_bpf_program_admit(struct usp_bpf_program *program, int32_t pid);
 
 /* The sums over all CPUs. */
 struct usp_bpf_counters usp_bpf_program_totals(const struct usp_bpf_program *program);

@@ -1,6 +1,7 @@
 /* Runs at each sample: unwinds the thread if it can, and else hands over its registers and stack.
  */
 #include "source/ebpf/kernel/glimpse.h"
+#include "source/ebpf/kernel/members.h"
 #include "source/ebpf/kernel/send.h"
 #include "source/ebpf/kernel/stack_copy.h"
 
@@ -80,6 +81,9 @@ int take_sample(struct event *event)
     struct task_struct *task = bpf_get_current_task_btf();
     if (settings.samples_waits && !is_about_to_wait(task))
         return DROP_PERF_SAMPLE;
+    int32_t pid = pid_of(task);
+    if (settings.has_members && !is_member(pid))
+        return DROP_PERF_SAMPLE;
     uint64_t time_ns = bpf_ktime_get_ns();
     uint32_t cpu = bpf_get_smp_processor_id();
     struct usp_bpf_outbox *outbox = element(&outboxes, cpu);
@@ -92,7 +96,7 @@ int take_sample(struct event *event)
     *sample = (struct usp_bpf_sample){.header = {time_ns, cpu, USP_BPF_SAMPLE},
                                       .period = settings.samples_waits ? task->nvcsw
                                                                        : OPAQUE(event->period)};
-    identify(task, sample);
+    identify(task, sample, pid);
     if (!sample->pid || !sample->tid) {
         counts->outside_namespace += has_user_stack(task);
     } else if (!settings.samples_waits || sample->pid != settings.recorder) {
@@ -128,7 +132,7 @@ int find_sleeper(const struct bpf_iter__task *context)
     struct usp_bpf_sample *sample = &found.sleeper.sample;
     uint64_t *words = found.sleeper.words;
     *sample = (struct usp_bpf_sample){.header.time_ns = bpf_ktime_get_ns(), .period = task->nvcsw};
-    identify(task, sample);
+    identify(task, sample, pid_of(task));
     long size = bpf_get_task_stack(task, words, USP_BPF_MOST_KERNEL_FRAMES * WORD_SIZE, 0);
     uint64_t count = OPAQUE(size > 0 ? (uint64_t)size / WORD_SIZE : 0);
     if (count > USP_BPF_MOST_KERNEL_FRAMES)

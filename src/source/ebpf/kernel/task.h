@@ -99,15 +99,21 @@ __noinline int32_t id_for_recorder(uint64_t address)
     return 0;
 }
 
-USP_INLINE void identify(const struct task_struct *task, struct usp_bpf_sample *sample)
+/* 0 for a process outside the recorder's namespace. */
+USP_INLINE int32_t pid_of(const struct task_struct *task)
 {
-    if (settings.pid_namespace) {
-        sample->pid = id_for_recorder((uint64_t)BPF_CORE_READ(task, group_leader, thread_pid));
-        sample->tid = id_for_recorder((uint64_t)BPF_CORE_READ(task, thread_pid));
-    } else {
-        sample->pid = task->tgid;
-        sample->tid = task->pid;
-    }
+    return settings.pid_namespace
+               ? id_for_recorder((uint64_t)BPF_CORE_READ(task, group_leader, thread_pid))
+               : BPF_CORE_READ(task, tgid);
+}
+
+USP_INLINE void identify(const struct task_struct *task, struct usp_bpf_sample *sample,
+                         int32_t pid)
+{
+    sample->pid = pid;
+    sample->tid = settings.pid_namespace
+                      ? id_for_recorder((uint64_t)BPF_CORE_READ(task, thread_pid))
+                      : task->pid;
     sample->cgroup_id = task->cgroups->dfl_cgrp->kn->id;
 #pragma unroll
     for (size_t i = 0; i < USP_BPF_COMM_SIZE - 1; i++)
