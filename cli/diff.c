@@ -103,24 +103,34 @@ static int check_events(const struct request *request, struct usp_profile *const
                 paths[USP_BEFORE], before, paths[USP_AFTER], after);
 }
 
-/* From malloc. */
-static char *summary_of(const char *side, struct usp_profile *profile)
+/* Each side's summary after `prefix` and the side's name. From malloc. */
+static char *summaries_of(struct usp_profile *const *profiles, const char *prefix,
+                          char *(*text_of)(const struct usp_summary *))
 {
-    usp_note_weighted_shares(profile);
-    struct usp_summary summary = {0};
-    usp_summary_add(&summary, profile);
-    USP_AUTO_FREE char *text = usp_summary_text(&summary);
-    usp_summary_deinit(&summary);
-    return usp_format("%s: %s", side, text);
+    char *texts[USP_SIDE_COUNT];
+    for (int side = 0; side < USP_SIDE_COUNT; side++) {
+        usp_note_weighted_shares(profiles[side]);
+        struct usp_summary summary = {0};
+        usp_summary_add(&summary, profiles[side]);
+        texts[side] = text_of(&summary);
+        usp_summary_deinit(&summary);
+    }
+    char *both =
+        usp_format("%sbefore: %s%safter: %s", prefix, texts[USP_BEFORE], prefix, texts[USP_AFTER]);
+    free(texts[USP_BEFORE]);
+    free(texts[USP_AFTER]);
+    return both;
 }
 
-static void write_page(const struct request *request, const struct usp_comparison *comparison,
-                       const char *summary, FILE *out)
+static void write_page(const struct request *request, struct usp_profile *const *profiles,
+                       const struct usp_comparison *comparison, const char *losses, FILE *out)
 {
     USP_AUTO_FREE char *title =
         usp_format("%s → %s", request->paths[USP_BEFORE], request->paths[USP_AFTER]);
+    USP_AUTO_FREE char *summary = summaries_of(profiles, "", usp_summary_long_text);
     struct usp_flame_page page = {.title = title,
                                   .summary = summary,
+                                  .losses = losses,
                                   .tree = &comparison->trees[USP_AFTER],
                                   .before = &comparison->trees[USP_BEFORE]};
     usp_flame_page_write(&page, out);
@@ -129,19 +139,22 @@ static void write_page(const struct request *request, const struct usp_compariso
 static int write_diff(const struct request *request, struct usp_profile *const *profiles,
                       struct output *output)
 {
-    USP_AUTO_FREE char *before = summary_of("before", profiles[USP_BEFORE]);
-    USP_AUTO_FREE char *after = summary_of("after", profiles[USP_AFTER]);
-    USP_AUTO_FREE char *both = usp_format("%s%s", before, after);
+    USP_AUTO_FREE char *before = usp_losses_text(profiles[USP_BEFORE], "Before: ");
+    USP_AUTO_FREE char *after = usp_losses_text(profiles[USP_AFTER], "After: ");
+    USP_AUTO_FREE char *losses = usp_format("%s%s", before, after);
     struct usp_comparison comparison;
     usp_comparison_init(&comparison, profiles);
-    if (!strcmp(request->format, "html"))
-        write_page(request, &comparison, both, output->stream);
-    else
+    if (!strcmp(request->format, "html")) {
+        write_page(request, profiles, &comparison, losses, output->stream);
+    } else {
+        fprintf(output->stream, "%s%s", losses, *losses ? "\n" : "");
         usp_comparison_write_text(&comparison, output->stream);
+    }
     usp_comparison_deinit(&comparison);
     if (!output_finish(output))
         return STATUS_FAILURE;
-    fprintf(stderr, "unspool: %sunspool: %s", before, after);
+    USP_AUTO_FREE char *summaries = summaries_of(profiles, "unspool: ", usp_summary_text);
+    fputs(summaries, stderr);
     return STATUS_SUCCESS;
 }
 

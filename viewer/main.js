@@ -8,11 +8,14 @@ import { Viewer } from "./viewer.js";
 /** @import { Profile } from "./profile.js" */
 
 /** @param {Profile} profile */
-function showHeader({ title, summary }) {
+function showHeader({ title, summary, losses }) {
   const heading = byId("title", HTMLElement);
   heading.textContent = heading.title = title;
   document.title = `${title} – Unspool`;
   byId("summary", HTMLElement).textContent = summary;
+  const warning = byId("losses", HTMLElement);
+  warning.textContent = losses;
+  warning.hidden = !losses;
 }
 
 /**

@@ -12,6 +12,7 @@ import { readNumbers } from "./numbers.js";
  * @typedef {object} Payload
  * @property {string} title
  * @property {string[]} summary Lines.
+ * @property {string[]} losses Lines that say what was not sampled.
  * @property {[name: string, module: number, file: number, kind: Kind, inlined: 0 | 1][]} labels
  * @property {string[]} paths What the modules and files of labels index.
  * @property {string} sites Three numbers each: distance back to the caller, label, line or 0.
@@ -115,6 +116,7 @@ export function readProfile(json) {
   const payload = JSON.parse(json);
   return {
     title: printable(payload.title),
+    losses: payload.losses.map(printable).join("\n"),
     summary: payload.summary.map(printable).join("\n"),
     labels: readLabels(payload),
     sites: readSites(payload.sites),

@@ -18,12 +18,14 @@ static void write_html(struct usp_profile *profile, FILE *out)
     usp_note_weighted_shares(profile);
     struct usp_summary summary = {0};
     usp_summary_add(&summary, profile);
-    USP_AUTO_FREE char *text = usp_summary_text(&summary);
+    USP_AUTO_FREE char *text = usp_summary_long_text(&summary);
     usp_summary_deinit(&summary);
+    USP_AUTO_FREE char *losses = usp_losses_text(profile, "");
     struct usp_call_tree tree;
     usp_call_tree_init(&tree, profile, USP_MERGE_BY_LINE);
     struct usp_flame_page page = {.title = profile->strings[profile->title],
                                   .summary = text,
+.losses = losses,
                                   .tree = &tree,
                                   .profile = profile};
     usp_flame_page_write(&page, out);

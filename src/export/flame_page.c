@@ -65,10 +65,10 @@ static void write_text(const char *text, FILE *out)
 }
 
 /* Line by line, so that a stray byte in one does not get every newline spelled out. */
-static void write_summary(const char *summary, FILE *out)
+static void write_lines(const char *key, const char *text, FILE *out)
 {
-    USP_AUTO_FREE char *copy = usp_strdup(summary);
-    fputs(",\n\"summary\":[", out);
+    USP_AUTO_FREE char *copy = usp_strdup(text);
+    fprintf(out, ",\n\"%s\":[", key);
     for (char *rest = copy; rest && *rest;) {
         fputs(rest == copy ? "" : ",", out);
         write_text(strsep(&rest, "\n"), out);
@@ -242,7 +242,8 @@ void usp_flame_page_write(const struct usp_flame_page *page, FILE *out)
     fputs(usp_viewer_head, out);
     fputs("{\"title\":", out);
     write_text(page->title, out);
-    write_summary(page->summary, out);
+    write_lines("summary", page->summary, out);
+    write_lines("losses", page->losses ?: "", out);
     write_labels(page->tree->labels, out);
     write_sites(page->tree->calls, out);
     if (page->profile) {

@@ -11,6 +11,7 @@ program_sources += files(
   'flame_page.c',
   'folded.c',
   'jsonl.c',
+  'losses.c',
   'measure.c',
   'message.c',
   'origin.c',

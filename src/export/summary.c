@@ -6,11 +6,13 @@
 #include <inttypes.h>
 
 enum {
-    MOST_REASONS = 6,
+    MOST_REASONS = USP_END_COUNT, /* only a crafted recording has more */
     MOST_MODULES = 3,
     MOST_NOTES = 10,
     MOST_KEYS = 4096, /* an agent runs for months */
 };
+
+#define NOTE_PREFIX "  note: "
 
 static void count(struct usp_tally **tally, const char *key, uint64_t amount)
 {
@@ -26,6 +28,7 @@ void usp_summary_add(struct usp_summary *summary, const struct usp_profile *prof
 {
     summary->sample_count += profile->sample_count;
     summary->lost_count += profile->lost_count;
+    usp_losses_add(&summary->losses, profile);
     USP_EACH (trace, profile->traces) {
         summary->unwound_counts[trace->unwound_in] += trace->count;
         const char *end = profile->strings[trace->end];
@@ -55,6 +58,7 @@ void usp_summary_add(struct usp_summary *summary, const struct usp_profile *prof
 
 void usp_summary_deinit(struct usp_summary *summary)
 {
+    usp_losses_deinit(&summary->losses);
     shfree(summary->reasons);
     shfree(summary->places);
     shfree(summary->notes);
@@ -143,7 +147,42 @@ static void print_unwinders(const struct usp_summary *summary, FILE *out)
             (double)permille / 10, kernel, (double)(1000 - permille) / 10, user);
 }
 
-char *usp_summary_text(const struct usp_summary *summary)
+static void print_note(const char *note, FILE *out)
+{
+    fputs(NOTE_PREFIX, out);
+    usp_print_text(note, out);
+    fputc('\n', out);
+}
+
+/* What was not sampled matters most, so it comes first. */
+static void print_first_notes(const struct usp_summary *summary, FILE *out)
+{
+    usp_losses_print(&summary->losses, NOTE_PREFIX, out);
+    size_t printed = 0;
+    for (int wants_losses = 1; wants_losses >= 0; wants_losses--)
+        for (size_t i = 0; i < shlenu(summary->notes) && printed < MOST_NOTES; i++)
+            if (usp_note_tells_of_loss(summary->notes[i].key) == wants_losses) {
+                print_note(summary->notes[i].key, out);
+                printed++;
+            }
+    size_t rest = shlenu(summary->notes) - printed;
+    if (rest)
+        fprintf(out, "  and %s%zu more note%s, which an html report lists\n",
+                shlenu(summary->notes) == MOST_KEYS ? "at least " : "", rest, usp_plural(rest));
+}
+
+static void print_other_notes(const struct usp_summary *summary, FILE *out)
+{
+    size_t loss_count = 0;
+    for (size_t i = 0; i < shlenu(summary->notes); i++)
+        if (!usp_note_tells_of_loss(summary->notes[i].key) || loss_count++ >= USP_MOST_LOSS_NOTES)
+            print_note(summary->notes[i].key, out);
+    if (shlenu(summary->notes) == MOST_KEYS)
+        fprintf(out, "  only the first %d notes are listed\n", MOST_KEYS);
+}
+
+static char *text_with(const struct usp_summary *summary,
+                       void (*print_notes)(const struct usp_summary *, FILE *))
 {
     char *text;
     size_t size;
@@ -154,15 +193,17 @@ char *usp_summary_text(const struct usp_summary *summary)
         print_reason(summary, &reasons[i], out);
     arrfree(reasons);
     print_unwinders(summary, out);
-    size_t note_count = shlenu(summary->notes);
-    for (size_t i = 0; i < USP_MIN(note_count, MOST_NOTES); i++) {
-        fputs("  note: ", out);
-        usp_print_text(summary->notes[i].key, out);
-        fputc('\n', out);
-    }
-    if (note_count > MOST_NOTES)
-        fprintf(out, "  and %zu more note%s\n", note_count - MOST_NOTES,
-                usp_plural(note_count - MOST_NOTES));
+    print_notes(summary, out);
     fclose(out);
     return usp_allocated(text);
+}
+
+char *usp_summary_text(const struct usp_summary *summary)
+{
+    return text_with(summary, print_first_notes);
+}
+
+char *usp_summary_long_text(const struct usp_summary *summary)
+{
+    return text_with(summary, print_other_notes);
 }

@@ -1,6 +1,7 @@
 /* The top functions by their share of the periods, self and total, for each event. */
 #include "export/escape.h"
 #include "export/export.h"
+#include "export/losses.h"
 #include "export/ranking.h"
 
 #include <inttypes.h>
@@ -61,6 +62,9 @@ static void print_rankings(const struct usp_call_tree *tree, uint32_t top, FILE 
 
 void usp_write_text(struct usp_profile *profile, FILE *out)
 {
+    USP_AUTO_FREE char *losses = usp_losses_text(profile, "Note: ");
+    if (*losses)
+        fprintf(out, "%s\n", losses);
     usp_note_weighted_shares(profile);
     struct usp_call_tree tree;
     usp_call_tree_init(&tree, profile, USP_MERGE_BY_FUNCTION);

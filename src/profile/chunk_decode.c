@@ -149,6 +149,7 @@ static void add_facts(struct decoder *decoder, const uint64_t *row)
     profile->sampled_cpu_ns = usp_add_weights(profile->sampled_cpu_ns, row[5]);
     profile->unsampled_cause = string_in(decoder, row[6]) ?: profile->unsampled_cause;
     profile->throttle_count = usp_add_weights(profile->throttle_count, row[7]);
+    profile->filtered_count = usp_add_weights(profile->filtered_count, row[8]);
 }
 
 static void add_note(struct decoder *decoder, const uint64_t *row)

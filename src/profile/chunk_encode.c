@@ -92,9 +92,9 @@ uint8_t *usp_chunk_encode(const struct usp_profile *profile)
     }
     put_places(&out, profile);
     put_samples(&out, profile);
-    PUT(&out, USP_CHUNK_FACTS, 1, 8, profile->title, profile->lost_count, profile->host,
+    PUT(&out, USP_CHUNK_FACTS, 1, 9, profile->title, profile->lost_count, profile->host,
         profile->epoch_ns, profile->cpu_ns, profile->sampled_cpu_ns, profile->unsampled_cause,
-        profile->throttle_count);
+        profile->throttle_count, profile->filtered_count);
     PUT(&out, USP_CHUNK_NOTES, arrlenu(profile->notes), 1);
     USP_EACH (note, profile->notes)
         PUT(&out, *note);

@@ -29,11 +29,12 @@ void usp_filter_deinit(struct usp_filter *filter)
 }
 
 /* After some traces have lost their counts. */
-static void drop_their_samples(struct usp_profile *profile)
+static void drop_their_samples(struct usp_profile *profile, uint64_t earlier_count)
 {
     profile->sample_count = 0;
     USP_EACH (trace, profile->traces)
         profile->sample_count += trace->count;
+    profile->filtered_count += earlier_count - profile->sample_count;
     size_t kept = 0;
     USP_EACH (sample, profile->samples)
         if (profile->traces[sample->trace].count)
@@ -49,7 +50,7 @@ bool usp_profile_keep_event(struct usp_profile *profile, const char *name)
         if (strncmp(event, name, length) != 0 || !strchr(":/", event[length]))
             trace->count = trace->weight = 0;
     }
-    drop_their_samples(profile);
+    drop_their_samples(profile, profile->sample_count);
     return profile->sample_count > 0;
 }
 
@@ -118,6 +119,7 @@ static bool allows_name(const char **names, const char *name)
 
 void usp_profile_filter(struct usp_profile *profile, const struct usp_filter *filter)
 {
+    uint64_t earlier_count = profile->sample_count;
     if (usp_filter_has_times(filter))
         keep_times(profile, filter);
     USP_AUTO_FREE bool *stacks =
@@ -127,5 +129,5 @@ void usp_profile_filter(struct usp_profile *profile, const struct usp_filter *fi
             !allows_name(filter->comms, profile->strings[trace->comm]) ||
             (stacks && !stacks[trace->stack]))
             trace->count = trace->weight = 0;
-    drop_their_samples(profile);
+    drop_their_samples(profile, earlier_count);
 }

@@ -32,6 +32,7 @@ void usp_profile_destroy(struct usp_profile *profile)
     usp_intern_deinit(&profile->frame_set);
     usp_intern_deinit(&profile->node_set);
     usp_intern_deinit(&profile->trace_set);
+    usp_intern_deinit(&profile->note_set);
     free(profile);
 }
 
@@ -139,15 +140,8 @@ void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sampl
 
 void usp_profile_note(struct usp_profile *profile, const char *text)
 {
-    enum {
-        MOST_NOTES = 100
-    };
     usp_id id = usp_profile_string(profile, text);
-    USP_EACH (note, profile->notes)
-        if (*note == id)
-            return;
-    if (arrlenu(profile->notes) < MOST_NOTES)
-        arrput(profile->notes, id);
+    USP_INTERN(&profile->note_set, profile->notes, id, sizeof id);
 }
 
 const struct usp_profile_module *usp_profile_outermost_module(const struct usp_profile *profile,

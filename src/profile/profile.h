@@ -108,6 +108,7 @@ struct usp_profile {
 
     bool keeps_samples;
     uint64_t sample_count;
+    uint64_t filtered_count; /* samples that filters have left out */
     uint64_t lost_count;
     uint64_t throttle_count; /* how often the kernel throttled sampling */
     uint64_t cpu_ns;         /* the target's CPU time, as the kernel counted it; 0 if unknown */
@@ -120,7 +121,7 @@ struct usp_profile {
 
     struct usp_arena text;
     struct usp_intern_set string_set, module_set, location_set, captioned_set, frame_set, node_set,
-        trace_set;
+        trace_set, note_set;
 };
 
 struct usp_profile *usp_profile_create(bool keeps_samples);
