@@ -6,6 +6,7 @@
 #include "export/comparison.h"
 #include "export/export.h"
 #include "export/flame_page.h"
+#include "profile/kernel_addresses.h"
 
 struct request {
     const char *paths[USP_SIDE_COUNT];
@@ -136,9 +137,26 @@ static void write_page(const struct request *request, struct usp_profile *const 
     usp_flame_page_write(&page, out);
 }
 
+static void hide_kernel_addresses(const struct request *request,
+                                  struct usp_profile *const *profiles, const struct output *output)
+{
+    bool hides = !output_may_hold_kernel_addresses(output, usp_export_named(request->format));
+    struct usp_kernel_serials serials = {0};
+    for (int side = 0; side < USP_SIDE_COUNT; side++) {
+        /* A recording's serial numbers mean nothing in another, so they must not be matched. */
+        USP_EACH (location, profiles[side]->locations)
+            if (location->kind == USP_KIND_KERNEL && usp_is_kernel_serial(location->address))
+                location->function_start = 0;
+        if (hides)
+            usp_profile_hide_kernel_addresses(profiles[side], &serials);
+    }
+    usp_kernel_serials_deinit(&serials);
+}
+
 static int write_diff(const struct request *request, struct usp_profile *const *profiles,
                       struct output *output)
 {
+    hide_kernel_addresses(request, profiles, output);
     USP_AUTO_FREE char *before = usp_losses_text(profiles[USP_BEFORE], "Before: ");
     USP_AUTO_FREE char *after = usp_losses_text(profiles[USP_AFTER], "After: ");
     USP_AUTO_FREE char *losses = usp_format("%s%s", before, after);
@@ -167,7 +185,8 @@ static int diff(const struct request *request)
     struct usp_profile *profiles[USP_SIDE_COUNT] = {0};
     int status = STATUS_SUCCESS;
     for (int side = 0; side < USP_SIDE_COUNT && status != STATUS_FAILURE; side++) {
-        int outcome = read_profile(&request->reading, request->paths[side], &profiles[side]);
+        int outcome =
+            read_profile(&request->reading, request->paths[side], &output, &profiles[side]);
         status = USP_MAX(status, outcome);
     }
     if (status != STATUS_FAILURE &&

@@ -48,7 +48,12 @@ static int save(struct sink *sink, const struct usp_profile *chunk)
     struct file_sink *file = (struct file_sink *)sink;
     if (!file->recording || ferror(file->recording))
         return 0;
-    usp_recording_append(chunk, file->recording);
+    struct usp_profile *copy = usp_profile_create(true);
+    usp_chunk_merge(chunk, copy);
+    if (file->hides_kernel_addresses)
+        usp_profile_hide_kernel_addresses(copy, &file->serials);
+    usp_recording_append(copy, file->recording);
+    usp_profile_destroy(copy);
     file->unnamed_count++;
     return check_recording(file);
 }
@@ -56,6 +61,8 @@ static int save(struct sink *sink, const struct usp_profile *chunk)
 static int store(struct sink *sink, struct usp_profile *chunk)
 {
     struct file_sink *file = (struct file_sink *)sink;
+    if (file->hides_kernel_addresses)
+        usp_profile_hide_kernel_addresses(chunk, &file->serials);
     if (file->report)
         usp_chunk_merge(chunk, file->whole);
     if (!file->recording || ferror(file->recording))
@@ -102,6 +109,8 @@ int file_sink_open(struct file_sink *file, struct output *output, const struct u
         .sink = {.save = save, .store = store, .finish = finish, .chunk_ns = USUAL_CHUNK_NS},
         .output = output,
         .report = format == usp_export_named("usp") ? NULL : format,
+        .hides_kernel_addresses =
+            !output_may_hold_kernel_addresses(output, format ?: usp_export_named("usp")),
     };
     if (file->report) {
         file->whole = usp_profile_create(file->report->samples != USP_COUNTS_SAMPLES);
@@ -122,6 +131,7 @@ void file_sink_close(struct file_sink *file, bool is_written)
     } else if (file->report) {
         drop_spare(file);
     }
+    usp_kernel_serials_deinit(&file->serials);
     free(file->spare_path);
     usp_profile_destroy(file->whole);
 }

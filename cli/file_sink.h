@@ -9,6 +9,7 @@
 #include "scribe.h"
 
 #include "export/export.h"
+#include "profile/kernel_addresses.h"
 
 struct file_sink {
     struct sink sink;
@@ -17,6 +18,8 @@ struct file_sink {
     struct usp_profile *whole;       /* for the report */
     FILE *recording;                 /* NULL if a report has no spare */
     char *spare_path;
+    bool hides_kernel_addresses;
+    struct usp_kernel_serials serials;
     bool has_chunk;       /* a whole one */
     size_t unnamed_count; /* of the chunks in the recording whose names are still to come */
 };

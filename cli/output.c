@@ -4,14 +4,12 @@
 
 #include "base/file.h"
 #include "base/prefix.h"
-#include "export/export.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <signal.h>
 #include <strings.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const char *volatile unfinished_path;
@@ -68,14 +66,28 @@ int finish_standard_output(int status)
 }
 
 /* It vanishes however the program ends. That takes support from the file system, and /proc. */
-static int open_nameless(const char *folder)
+static int open_nameless(const char *folder, mode_t mode)
 {
-    int fd = open(*folder ? folder : ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, DEFFILEMODE);
+    int fd = open(*folder ? folder : ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
     USP_AUTO_FREE char *path = usp_path_of_descriptor(fd);
     if (fd < 0 || access(path, F_OK) == 0)
         return fd;
     close(fd);
     return -1;
+}
+
+/* What a file may allow if it has another group than `model`, and is to be no more open. */
+static mode_t mode_outside_group(const struct stat *model)
+{
+    mode_t common = model->st_mode & model->st_mode >> 3 & S_IRWXO;
+    return (model->st_mode & S_IRWXU) | common << 3 | common;
+}
+
+static void copy_access(int fd, const struct stat *existing)
+{
+    bool has_group = fchown(fd, (uid_t)-1, existing->st_gid) == 0;
+    fchmod(fd, has_group ? existing->st_mode & ACCESSPERMS : mode_outside_group(existing));
+    (void)!fchown(fd, existing->st_uid, (gid_t)-1); /* only root may */
 }
 
 static FILE *open_beside(struct output *output, const char *path, const struct stat *existing)
@@ -89,16 +101,15 @@ static FILE *open_beside(struct output *output, const char *path, const struct s
     USP_AUTO_FREE char *folder = usp_strdup(output->path);
     *basename(folder) = '\0';
     output->temporary_path = usp_format("%s.unspool-%08x%08x", folder, arc4random(), arc4random());
-    int fd = open_nameless(folder);
+    mode_t mode = existing ? S_IRUSR | S_IWUSR : DEFFILEMODE;
+    int fd = open_nameless(folder, mode);
     output->is_nameless = fd >= 0;
     if (fd < 0) {
         remove_on_signals(output->temporary_path);
-        fd = open(output->temporary_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, DEFFILEMODE);
+        fd = open(output->temporary_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
     }
-    if (fd >= 0 && existing) {
-        fchmod(fd, existing->st_mode & ACCESSPERMS);
-        (void)!fchown(fd, existing->st_uid, existing->st_gid); /* only root may */
-    }
+    if (fd >= 0 && existing)
+        copy_access(fd, existing);
     return fd < 0 ? NULL : fdopen(fd, "w");
 }
 
@@ -141,7 +152,33 @@ bool output_open(struct output *output, const char *path)
         return false;
     }
     setvbuf(output->stream, buffer, _IOFBF, sizeof buffer);
+    /* With an ACL, the group's bits are the most that any other user has. */
+    output->is_private = fstat(fileno(output->stream), &status) == 0 && S_ISREG(status.st_mode) &&
+                         status.st_uid == geteuid() && !(status.st_mode & (S_IRGRP | S_IROTH));
     return true;
+}
+
+bool output_may_hold_kernel_addresses(const struct output *output, const struct usp_export *format)
+{
+    int fd = fileno(output->stream);
+    struct stat status;
+    bool is_pipe = fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) &&
+                   !(status.st_mode & (S_IRGRP | S_IROTH));
+    if (is_pipe || isatty(fd))
+        return format->kernel_addresses == USP_PRINTS_ADDRESSES;
+    return output->is_private && format->kernel_addresses != USP_HIDES_ADDRESSES;
+}
+
+void output_restrict(const struct output *output, const struct stat *input)
+{
+    int fd = fileno(output->stream);
+    struct stat status;
+    if (!output->path || output->replaces || fstat(fd, &status) != 0)
+        return;
+    mode_t most = status.st_gid == input->st_gid ? input->st_mode : mode_outside_group(input);
+    mode_t denied = (most & S_IRGRP ? 0 : S_IRWXG) | (most & S_IROTH ? 0 : S_IRWXO);
+    if (status.st_mode & denied)
+        fchmod(fd, status.st_mode & ACCESSPERMS & ~denied);
 }
 
 static void forget_temporary_path(struct output *output)

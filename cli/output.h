@@ -2,9 +2,11 @@
  */
 #pragma once
 
+#include "export/export.h"
 #include "export/summary.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 struct output {
     FILE *stream;
@@ -12,6 +14,7 @@ struct output {
     char *path;
     char *temporary_path; /* NULL once the file has its name */
     bool replaces;        /* a file had the name already */
+    bool is_private;      /* a file that no other user has been able to open */
     bool is_nameless;     /* not even the temporary path leads to it yet */
 };
 
@@ -21,6 +24,11 @@ bool output_open(struct output *output, const char *path);
 int output_publish(struct output *output);
 bool output_finish(struct output *output);
 void output_discard(struct output *output);
+
+/* Whether the result would reach only this user. */
+bool output_may_hold_kernel_addresses(const struct output *output, const struct usp_export *format);
+/* Makes a new file no more readable than the file that it is made from. */
+void output_restrict(const struct output *output, const struct stat *input);
 
 /* False, after saying so, if `path` is also the input. Either may be NULL or "-". */
 bool output_spares(const char *path, const char *input_path);

@@ -1,7 +1,5 @@
 #include "profile_input.h"
 
-#include "output.h"
-
 #include "profile/thinning.h"
 #include "source/folded.h"
 #include "source/perf_header.h"
@@ -164,8 +162,18 @@ static enum usp_outcome read_named(const struct reading *reading, struct usp_inp
     return outcome;
 }
 
+/* Not for a perf.data, which perf makes private for the stacks' bytes that no report has. */
+static void pass_on_privacy(const char *path, const struct output *output)
+{
+    struct stat input;
+    if ((strcmp(path, "-") ? stat(path, &input) : fstat(STDIN_FILENO, &input)) == 0 &&
+        S_ISREG(input.st_mode))
+        output_restrict(output, &input);
+}
+
 static enum usp_outcome read_file(struct reading reading, const char *path,
-                                  struct usp_profile **profile, struct usp_error *error)
+                                  const struct output *output, struct usp_profile **profile,
+                                  struct usp_error *error)
 {
     enum {
         LONGEST_MAGIC = 8
@@ -180,6 +188,8 @@ static enum usp_outcome read_file(struct reading reading, const char *path,
     struct usp_bytes start = usp_input_peek(&input, LONGEST_MAGIC);
     const char *verdict = why_foreign(start);
     enum usp_outcome outcome = USP_NOTHING;
+    if (!usp_is_perf_data(start))
+        pass_on_privacy(file, output);
     if (usp_is_perf_data(start))
         outcome = usp_perf_data_read(&input, &reading.perf, profile, error);
     else if (!verdict && (usp_is_recording(start) ||
@@ -210,11 +220,12 @@ static int keep_wanted(const struct reading *reading, const char *path, struct u
     return STATUS_SUCCESS;
 }
 
-int read_profile(const struct reading *reading, const char *path, struct usp_profile **profile)
+int read_profile(const struct reading *reading, const char *path, const struct output *output,
+                 struct usp_profile **profile)
 {
     struct usp_error error;
     *profile = NULL;
-    enum usp_outcome outcome = read_file(*reading, path, profile, &error);
+    enum usp_outcome outcome = read_file(*reading, path, output, profile, &error);
     clear_progress();
     if (outcome != USP_WHOLE)
         say("%s: %s%s", path, error.message,

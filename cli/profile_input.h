@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli.h"
+#include "output.h"
 
 #include "profile/filter.h"
 #include "source/perf_data.h"
@@ -74,6 +75,8 @@ int check_reading(const struct reading *reading, const char *path, const char *o
 
 /*
  * Says what is amiss, and returns the exit status. Unless that is STATUS_FAILURE, `*profile` is the
- * caller's to destroy, and has a title.
+ * caller's to destroy, and has a title. `output` is made as private as a recording or folded
+ * stacks.
  */
-int read_profile(const struct reading *reading, const char *path, struct usp_profile **profile);
+int read_profile(const struct reading *reading, const char *path, const struct output *output,
+                 struct usp_profile **profile);

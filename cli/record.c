@@ -82,10 +82,12 @@ static int parse_request(int argc, char **argv, struct request *request)
 {
     enum {
         CHECK = FIRST_OWN_OPTION,
-        STATISTICS
+        STATISTICS,
+        TITLE
     };
     static const struct option options[] = {
         {"output", required_argument, NULL, 'o'},
+        {"title", required_argument, NULL, TITLE},
         {"check", no_argument, NULL, CHECK},
         {"stats", no_argument, NULL, STATISTICS},
         SAMPLING_OPTIONS,
@@ -97,6 +99,8 @@ static int parse_request(int argc, char **argv, struct request *request)
             return STATUS_FAILURE;
         if (option == 'o')
             request->output_path = optarg;
+        if (option == TITLE)
+            request->sampling.title = optarg;
         request->shows_statistics |= option == STATISTICS;
         request->sampling.options.checks_kernel |= option == CHECK;
     }
@@ -125,6 +129,8 @@ const struct verb verb_record = {
              "                          ends in .html, .folded, .jsonl, .txt, .pprof, .otlp or\n"
              "                          .firefox.json. With -, the command's standard output\n"
              "                          goes to standard error\n"
+             "  --title TEXT            the profile's title (default: the program and its\n"
+             "                          script, jar or main class, with no arguments)\n"
              "  -F, --frequency HZ      samples a second (default: 999, or 99 for --mode "
              "wall)\n" SAMPLING_USAGE "\n"
              "For the ebpf engine:\n"

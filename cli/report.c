@@ -4,10 +4,12 @@
 #include "profile_input.h"
 
 #include "export/export.h"
+#include "profile/kernel_addresses.h"
 
 struct request {
     const char *input_path;
     const char *output_path;
+    const char *title;
     const struct usp_export *format;
     bool sums_periods;
     struct reading reading;
@@ -32,12 +34,17 @@ static int check_request(struct request *request)
 static int parse_request(int argc, char **argv, struct request *request)
 {
     enum {
-        PERIODS = FIRST_OTHER_OPTION
+        PERIODS = FIRST_OTHER_OPTION,
+        TITLE
     };
     static const struct option options[] = {
-        {"format", required_argument, NULL, 'f'}, {"output", required_argument, NULL, 'o'},
-        {"periods", no_argument, NULL, PERIODS},  READING_OPTIONS,
-        {"help", no_argument, NULL, 'h'},         {0},
+        {"format", required_argument, NULL, 'f'},
+        {"output", required_argument, NULL, 'o'},
+        {"periods", no_argument, NULL, PERIODS},
+        {"title", required_argument, NULL, TITLE},
+        READING_OPTIONS,
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     for (int option; (option = next_option(&verb_report, argc, argv, ":f:o:h", options)) != -1;) {
         if (option == 'f' && !(request->format = usp_export_named(optarg)))
@@ -47,6 +54,8 @@ static int parse_request(int argc, char **argv, struct request *request)
                 optarg);
         if (option == 'o')
             request->output_path = optarg;
+        if (option == TITLE)
+            request->title = optarg;
         request->sums_periods |= option == PERIODS;
         if (take_reading_option(&verb_report, option, &request->reading))
             return STATUS_FAILURE;
@@ -61,6 +70,10 @@ static int parse_request(int argc, char **argv, struct request *request)
 static int write_report(const struct request *request, struct usp_profile *profile,
                         struct output *output)
 {
+    if (request->title)
+        profile->title = usp_profile_string(profile, request->title);
+    if (!output_may_hold_kernel_addresses(output, request->format))
+        usp_profile_hide_kernel_addresses(profile, NULL);
     usp_writer *writer = request->sums_periods ? usp_write_folded_periods : request->format->write;
     writer(profile, output->stream);
     if (!output_finish(output))
@@ -79,7 +92,7 @@ static int report(const struct request *request)
         return STATUS_FAILURE;
     prefer_huge_heap_pages();
     struct usp_profile *profile;
-    int status = read_profile(&request->reading, request->input_path, &profile);
+    int status = read_profile(&request->reading, request->input_path, &output, &profile);
     if (profile && write_report(request, profile, &output))
         status = STATUS_FAILURE;
     output_discard(&output);
@@ -106,6 +119,7 @@ const struct verb verb_report = {
              "  -f, --format NAME  text, folded, html, jsonl, pprof, otlp, firefox, or usp for a\n"
              "                     recording (default: what the ending of OUT says, else text)\n"
              "  -o, --output OUT   write there, and not to standard output\n"
+             "  --title TEXT       the profile's title, in place of the one that FILE has\n"
              "  --periods          folded counts are sums of periods, not numbers of samples\n"
              "                     (for off-cpu: nanoseconds, not microseconds)\n" READING_USAGE,
     .run = run_report,

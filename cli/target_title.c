@@ -1,9 +1,8 @@
 #include "target_title.h"
 
 #include "base/alloc.h"
+#include "profile/title.h"
 #include "source/proc.h"
-
-#include <stdio.h>
 
 char *target_title(const struct target *target)
 {
@@ -15,11 +14,5 @@ char *target_title(const struct target *target)
         usp_proc_comm((struct usp_task_id){target->pid, target->pid}, comm);
         return usp_format("%s (process %d)", comm, target->pid);
     }
-    char *title;
-    size_t size;
-    FILE *out = usp_allocated(open_memstream(&title, &size));
-    for (char **word = target->argv; *word; word++)
-        fprintf(out, "%s%s", word == target->argv ? "" : " ", *word);
-    fclose(out);
-    return usp_allocated(title);
+    return usp_title_of_command(target->argv);
 }

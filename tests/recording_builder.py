@@ -45,7 +45,7 @@ def recording_bytes(tables):
     return b"UNSPOOL\0\1\0\0\0USPC" + struct.pack("<I", len(frame)) + frame + b"USPC\0\0\0\0"
 
 
-def _tables(traces):
+def _tables(traces, facts, notes):
     strings, functions, nodes, rows, samples = {"": 0}, {}, [], [], []
     now = 0
 
@@ -65,6 +65,8 @@ def _tables(traces):
         row = trace.pid, trace.tid, string(trace.comm), string(trace.event), len(nodes)
         row += string(trace.end), trace.cgroup_id, string(trace.cgroup), trace.unwound_in
         rows.append(row)
+    facts = [string(fact) if isinstance(fact, str) else fact for fact in facts]
+    notes = [(string(note),) for note in notes]
     return b"".join(
         [
             string_table(strings),
@@ -77,9 +79,20 @@ def _tables(traces):
             table(6, nodes),
             table(7, rows),
             table(8, samples),
+            table(9, [facts]) if facts else b"",
+            table(10, notes) if notes else b"",
         ]
     )
 
 
-def recording_of(*traces):
-    return write("made.usp", recording_bytes(_tables(traces)))
+def recording_of(*traces, facts=(), notes=()):
+    """`facts` are the columns of that table, with strings as they are."""
+    return write("made.usp", recording_bytes(_tables(traces, facts, notes)))
+
+
+def joined(*recordings):
+    """One recording with the chunks of all."""
+    header, end = 12, -8
+    files = [path.read_bytes() for path in recordings]
+    chunks = b"".join(each[header:end] for each in files)
+    return write("joined.usp", files[0][:header] + chunks + files[0][end:])

@@ -36,6 +36,7 @@ from support import (
     write,
 )
 from test_limits import BASE, CALLEE, SP, core_of, object_with, sample_in, zstd_run
+from test_secrets import kernel_frames
 
 RECORDING = ROOT / "tests/recordings/version-1.usp"
 LIBC = LIBRARIES / "libc.so.6"
@@ -61,10 +62,10 @@ def files_of_at_most(size):
 
 
 class Kills(ChainTest):
-    def recording(self, path, engine="ptrace", program=None, **environment):
+    def recording(self, path, engine="ptrace", program=None, scenario="plain", **environment):
         command = "record", "--engine", engine, "-F", "99", "-o", path, "--"
         program = program or chains.program()
-        return started(UNSPOOL, *command, program, "plain", env=chains.LONG | environment)
+        return started(UNSPOOL, *command, program, scenario, env=chains.LONG | environment)
 
     def test_each_engine_writes_within_the_second(self):
         for engine, need_engine in ENGINES.items():
@@ -91,7 +92,7 @@ class Kills(ChainTest):
         return look
 
     @contextlib.contextmanager
-    def stuck_in_naming(self, path):
+    def stuck_in_naming(self, path, engine="ptrace", scenario="plain"):
         """Yields a recorder of two chunks or more, and its call to a server that is silent."""
         if not (LIBRARIES / "libdebuginfod.so.1").exists():
             self.skipTest("libdebuginfod1 is not installed")
@@ -102,7 +103,7 @@ class Kills(ChainTest):
                 "DEBUGINFOD_CACHE_PATH": str(scratch()),
                 "no_proxy": "*",
             }
-            with self.recording(path, program=build("chain.c", "-O2"), **settings) as recorder:
+            with self.recording(path, engine, build("chain.c", "-O2"), scenario, **settings) as recorder:
                 with server.accept()[0] as connection:
                     server.close()
                     since = time.monotonic_ns()
@@ -120,6 +121,24 @@ class Kills(ChainTest):
         shapes = {(len(functions(sample)), sample["end"]) for sample in report(spare, status=1)}
         self.assertIn((len(chains.PLAIN), "root"), shapes)
         self.assertEqual((path.read_text(), spare.stat().st_mode & 0o777), ("old", 0o600))
+
+    def test_late_names_reach_kernel_frames_whose_addresses_are_hidden(self):
+        need_root("to sample the kernel")
+        need_perf_events()
+        path = write("out.usp", b"")
+        path.chmod(0o644)
+        with self.stuck_in_naming(path, "perf", "kernel") as (recorder, connection):
+            early = kernel_frames(wait_for(lambda: samples_so_far(path.parent)))
+            connection.sendall(b"HTTP/1.0 404 Not Found\r\n\r\n")
+            connection.shutdown(socket.SHUT_WR)
+            recorder.terminate()
+            recorder.communicate(timeout=60)
+        self.assertIn(None, {frame.get("function") for frame in early})
+        frames = kernel_frames(report(path))
+        self.assertLess(max(int(frame["address"], 16) for frame in frames), 2**30)
+        places = {(frame["address"], frame["function"]) for frame in frames}
+        self.assertEqual(len(dict(places)), len(places), "a number has two names")
+        self.assertIn("do_syscall_64", dict(places).values())
 
     def test_names_that_come_late_reach_every_sample_once(self):
         path = scratch() / "out.usp"

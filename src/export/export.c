@@ -25,7 +25,7 @@ static void write_html(struct usp_profile *profile, FILE *out)
     usp_call_tree_init(&tree, profile, USP_MERGE_BY_LINE);
     struct usp_flame_page page = {.title = profile->strings[profile->title],
                                   .summary = text,
-.losses = losses,
+                                  .losses = losses,
                                   .tree = &tree,
                                   .profile = profile};
     usp_flame_page_write(&page, out);
@@ -40,14 +40,22 @@ static void write_recording(struct usp_profile *profile, FILE *out)
 }
 
 static const struct usp_export exports[] = {
-    {"text", {".txt"}, USP_COUNTS_SAMPLES, usp_write_text},
-    {"folded", {".folded", ".collapsed"}, USP_COUNTS_SAMPLES, usp_write_folded},
-    {"html", {".html", ".htm"}, USP_USES_SAMPLES, write_html},
-    {"jsonl", {".jsonl"}, USP_LISTS_SAMPLES, usp_write_jsonl},
-    {"pprof", {".pprof", ".pb.gz", ".pprof.gz"}, USP_COUNTS_SAMPLES, usp_write_pprof},
-    {"otlp", {".otlp"}, USP_COUNTS_SAMPLES, usp_write_otlp},
-    {"firefox", {".firefox.json"}, USP_USES_SAMPLES, usp_write_firefox},
-    {"usp", {".usp"}, USP_LISTS_SAMPLES, write_recording},
+    {"text", {".txt"}, USP_COUNTS_SAMPLES, usp_write_text, USP_PRINTS_ADDRESSES},
+    {"folded",
+     {".folded", ".collapsed"},
+     USP_COUNTS_SAMPLES,
+     usp_write_folded,
+     USP_PRINTS_ADDRESSES},
+    {"html", {".html", ".htm"}, USP_USES_SAMPLES, write_html, USP_HIDES_ADDRESSES},
+    {"jsonl", {".jsonl"}, USP_LISTS_SAMPLES, usp_write_jsonl, USP_PRINTS_ADDRESSES},
+    {"pprof",
+     {".pprof", ".pb.gz", ".pprof.gz"},
+     USP_COUNTS_SAMPLES,
+     usp_write_pprof,
+     USP_HIDES_ADDRESSES},
+    {"otlp", {".otlp"}, USP_COUNTS_SAMPLES, usp_write_otlp, USP_HIDES_ADDRESSES},
+    {"firefox", {".firefox.json"}, USP_USES_SAMPLES, usp_write_firefox, USP_HIDES_ADDRESSES},
+    {"usp", {".usp"}, USP_LISTS_SAMPLES, write_recording, USP_STORES_ADDRESSES},
 };
 
 const struct usp_export *usp_export_named(const char *name)

@@ -14,11 +14,19 @@ enum usp_sample_use {
     USP_LISTS_SAMPLES,
 };
 
+/* Where a format may hold kernel addresses. */
+enum usp_address_use {
+    USP_HIDES_ADDRESSES,  /* nowhere, as it is made to be shared */
+    USP_STORES_ADDRESSES, /* in a private file */
+    USP_PRINTS_ADDRESSES, /* also in a terminal or a pipe */
+};
+
 struct usp_export {
     const char *name;
     const char *endings[4]; /* of file names that ask for it */
     enum usp_sample_use samples;
     usp_writer *write;
+    enum usp_address_use kernel_addresses;
 };
 
 usp_writer usp_write_text, usp_write_folded, usp_write_jsonl;

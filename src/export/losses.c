@@ -75,8 +75,8 @@ static void print_notes(const struct usp_profile *profile, const char *prefix, F
         fprintf(out, "%s%s\n", prefix, text);
     }
     if (count > USP_MOST_LOSS_NOTES)
-        fprintf(out, "%sand %zu more note%s of what was not sampled\n", prefix, count - USP_MOST_LOSS_NOTES,
-                usp_plural(count - USP_MOST_LOSS_NOTES));
+        fprintf(out, "%sand %zu more note%s of what was not sampled\n", prefix,
+                count - USP_MOST_LOSS_NOTES, usp_plural(count - USP_MOST_LOSS_NOTES));
 }
 
 char *usp_losses_text(const struct usp_profile *profile, const char *prefix)

@@ -1,5 +1,6 @@
 #include "base/cursor.h"
 #include "profile/chunk.h"
+#include "profile/title.h"
 #include "symbol/symbolizer.h"
 #include "walk/stack.h"
 
@@ -141,7 +142,11 @@ static void add_sample(struct decoder *decoder, const uint64_t *row)
 static void add_facts(struct decoder *decoder, const uint64_t *row)
 {
     struct usp_profile *profile = decoder->profile;
-    profile->title = profile->title ?: string_in(decoder, row[0]);
+    if (!profile->title) {
+        const char *title = profile->strings[string_in(decoder, row[0])];
+        USP_AUTO_FREE char *shortened = row[9] ? NULL : usp_title_without_arguments(title);
+        profile->title = usp_profile_string(profile, shortened ?: title);
+    }
     profile->lost_count = usp_add_weights(profile->lost_count, row[1]);
     profile->host = profile->host ?: string_in(decoder, row[2]);
     profile->epoch_ns = profile->epoch_ns ?: row[3];

@@ -82,19 +82,38 @@ static void put_samples(uint8_t **out, const struct usp_profile *profile)
     }
 }
 
+/* A string that nothing refers to is left empty: it may be a title that has been replaced. */
+static void put_strings(uint8_t **out, const struct usp_profile *profile)
+{
+    USP_AUTO_FREE bool *used = usp_zalloc(arrlenu(profile->strings), sizeof *used);
+    used[profile->title] = used[profile->host] = used[profile->unsampled_cause] = true;
+    USP_EACH (module, profile->modules)
+        used[module->path] = used[module->build_id] = used[module->problem] = true;
+    USP_EACH (line, profile->lines)
+        used[line->function] = used[line->file] = true;
+    USP_EACH (frame, profile->frames)
+        used[frame->via] = true;
+    USP_EACH (trace, profile->traces)
+        used[trace->comm] = used[trace->event] = used[trace->end] = used[trace->cgroup] = true;
+    USP_EACH (note, profile->notes)
+        used[*note] = true;
+    PUT(out, USP_CHUNK_STRINGS, arrlenu(profile->strings), 0);
+    for (size_t i = 0; i < arrlenu(profile->strings); i++) {
+        const char *string = used[i] ? profile->strings[i] : "";
+        size_t size = strlen(string) + 1;
+        memcpy(arraddnptr(*out, size), string, size);
+    }
+}
+
 uint8_t *usp_chunk_encode(const struct usp_profile *profile)
 {
     uint8_t *out = NULL;
-    PUT(&out, USP_CHUNK_STRINGS, arrlenu(profile->strings), 0);
-    USP_EACH (string, profile->strings) {
-        size_t size = strlen(*string) + 1;
-        memcpy(arraddnptr(out, size), *string, size);
-    }
+    put_strings(&out, profile);
     put_places(&out, profile);
     put_samples(&out, profile);
-    PUT(&out, USP_CHUNK_FACTS, 1, 9, profile->title, profile->lost_count, profile->host,
+    PUT(&out, USP_CHUNK_FACTS, 1, 10, profile->title, profile->lost_count, profile->host,
         profile->epoch_ns, profile->cpu_ns, profile->sampled_cpu_ns, profile->unsampled_cause,
-        profile->throttle_count, profile->filtered_count);
+        profile->throttle_count, profile->filtered_count, true /* the title is no command line */);
     PUT(&out, USP_CHUNK_NOTES, arrlenu(profile->notes), 1);
     USP_EACH (note, profile->notes)
         PUT(&out, *note);

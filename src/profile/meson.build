@@ -5,9 +5,12 @@ program_sources += files(
   'container.c',
   'filter.c',
   'jit_namer.c',
+  'kernel_addresses.c',
+  'launchers.c',
   'namer.c',
   'profile.c',
   'recording.c',
   'stand_ins.c',
   'thinning.c',
+  'title.c',
 )

@@ -11,6 +11,8 @@ usp_id usp_name_by_address(struct usp_profile *profile, const struct usp_locatio
     char name[300];
     if (usp_location_is_captioned(location) && !location->traits.execution)
         snprintf(name, sizeof name, "[unknown %s]", usp_frame_kind_name(location->kind));
+    else if (location->kind == USP_KIND_KERNEL && !location->function_start)
+        snprintf(name, sizeof name, "%.255s", module);
     else
         snprintf(name, sizeof name, "%.255s%s0x%" PRIx64, module, *module ? "+" : "",
                  location->function_start);

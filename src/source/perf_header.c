@@ -1,8 +1,7 @@
 #include "source/perf_header.h"
 
 #include "base/alloc.h"
-
-#include <stdio.h>
+#include "profile/title.h"
 
 static const char magic[8] = {'P', 'E', 'R', 'F', 'I', 'L', 'E', '2'};
 static const char big_endian_magic[8] = {'2', 'E', 'L', 'I', 'F', 'R', 'E', 'P'};
@@ -131,15 +130,14 @@ static void read_build_ids(struct usp_perf_header *header, struct usp_cursor *cu
 
 static void read_command(struct usp_perf_header *header, struct usp_cursor *cursor)
 {
-    char *text;
-    size_t size;
-    FILE *out = usp_allocated(open_memstream(&text, &size));
+    char **argv = NULL;
     uint32_t count = usp_read_u32(cursor);
     for (uint32_t i = 0; i < count && !cursor->failed; i++)
-        fprintf(out, "%s%s", i ? " " : "", read_padded_string(cursor));
-    fclose(out);
+        arrput(argv, (char *)read_padded_string(cursor));
+    arrput(argv, NULL);
     free(header->command);
-    header->command = text;
+    header->command = usp_title_of_command(argv);
+    arrfree(argv);
 }
 
 static void read_event_names(struct usp_perf_header *header, struct usp_cursor *cursor)

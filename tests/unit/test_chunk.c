@@ -3,6 +3,7 @@
 #include "unit.h"
 
 #include "export/export.h"
+#include "profile/recording.h"
 
 static uint8_t *encode_small_profile(void)
 {
@@ -40,6 +41,30 @@ TEST(unknown_tables_and_columns_are_passed_over)
     arrfree(bytes);
 }
 
+TEST(late_names_do_not_count_the_facts_again)
+{
+    struct usp_profile *chunk = usp_profile_create(true);
+    chunk->lost_count = chunk->throttle_count = chunk->cpu_ns = chunk->sampled_cpu_ns = 3;
+    USP_AUTO_FREE char *bytes = NULL;
+    size_t size;
+    FILE *out = open_memstream(&bytes, &size);
+    usp_recording_begin(out);
+    usp_recording_append(chunk, out);
+    usp_recording_append_names(chunk, out);
+    usp_recording_end(out);
+    fclose(out);
+    struct usp_profile *whole = usp_profile_create(true);
+    struct usp_error error;
+    assert_int_equal(usp_recording_read((struct usp_bytes){(uint8_t *)bytes, size}, whole, &error),
+                     USP_WHOLE);
+    assert_int_equal(whole->lost_count, 3);
+    assert_int_equal(whole->throttle_count, 3);
+    assert_int_equal(whole->cpu_ns, 3);
+    assert_int_equal(whole->sampled_cpu_ns, 3);
+    usp_profile_destroy(whole);
+    usp_profile_destroy(chunk);
+}
+
 TEST(whatever_is_decoded_can_be_written)
 {
     FILE *out = fopen("/dev/null", "we");
@@ -65,6 +90,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(unknown_tables_and_columns_are_passed_over),
+        cmocka_unit_test(late_names_do_not_count_the_facts_again),
         cmocka_unit_test(whatever_is_decoded_can_be_written),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
