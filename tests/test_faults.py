@@ -103,7 +103,9 @@ class Kills(ChainTest):
                 "DEBUGINFOD_CACHE_PATH": str(scratch()),
                 "no_proxy": "*",
             }
-            with self.recording(path, engine, build("chain.c", "-O2"), scenario, **settings) as recorder:
+            with self.recording(
+                path, engine, build("chain.c", "-O2"), scenario, **settings
+            ) as recorder:
                 with server.accept()[0] as connection:
                     server.close()
                     since = time.monotonic_ns()

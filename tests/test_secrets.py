@@ -235,7 +235,9 @@ class KernelAddresses(unittest.TestCase):
         pairs = zip(
             kernel_frames(report(*kernel_profile())), kernel_frames(report(path)), strict=True
         )
-        found = {(a["address"], b["address"], a.get("function"), b.get("function")) for a, b in pairs}
+        found = {
+            (a["address"], b["address"], a.get("function"), b.get("function")) for a, b in pairs
+        }
         true, hidden, names, later_names = zip(*found, strict=True)
         self.assertEqual(sorted(true), sorted(map(hex, (INNER, OUTER, UNNAMED, OTHER_UNNAMED))))
         self.assertEqual((len(set(hidden)), later_names), (4, names))

@@ -63,7 +63,17 @@ async function observe() {
   ]);
   const name = text("tooltip-name");
   const texts = (id, read) => (text(id) === null ? null : [...byId(id).children].map(read));
-  const ids = ["title", "summary", "losses", "zoom", "matches", "position", "range", "empty", "unselected"];
+  const ids = [
+    "title",
+    "summary",
+    "losses",
+    "zoom",
+    "matches",
+    "position",
+    "range",
+    "empty",
+    "unselected",
+  ];
   return {
     ...Object.fromEntries(ids.map((id) => [id, text(id)])),
     processes: texts("process", (option) => option.text),
