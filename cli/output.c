@@ -113,6 +113,25 @@ static FILE *open_beside(struct output *output, const char *path, const struct s
     return fd < 0 ? NULL : fdopen(fd, "w");
 }
 
+/* Found out now, since a rename that failed would lose what had been recorded. NULL if it can be.
+ */
+static const char *why_irreplaceable(const char *path)
+{
+    USP_AUTO_FREE char *real_path = realpath(path, NULL);
+    struct statx file;
+    struct stat folder;
+    if (!real_path || statx(AT_FDCWD, real_path, 0, STATX_UID, &file) != 0)
+        return NULL;
+    if (file.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+        return "a mount point cannot be replaced; mount its folder, or use -o - and redirect";
+    *basename(real_path) = '\0';
+    uid_t user = geteuid();
+    if (user && user != file.stx_uid && stat(real_path, &folder) == 0 && folder.st_mode & S_ISVTX &&
+        user != folder.st_uid)
+        return "it is another user's, in a sticky folder";
+    return NULL;
+}
+
 /* Whoever opened such a file expects the result in it, and not in one that takes its name. */
 static bool leads_to_descriptor(const char *link, const struct stat *file)
 {
@@ -141,11 +160,11 @@ bool output_open(struct output *output, const char *path)
         output->stream = errno == ENOENT ? open_beside(output, path, NULL) : NULL;
     else if (stat(path, &status) != 0)
         cause = errno == ENOENT ? "it is a link that leads nowhere" : NULL;
-    else if (S_ISREG(status.st_mode) &&
-             !(S_ISLNK(entry.st_mode) && leads_to_descriptor(path, &status)))
-        output->stream = open_beside(output, path, &status);
-    else
+    else if (!S_ISREG(status.st_mode) ||
+             (S_ISLNK(entry.st_mode) && leads_to_descriptor(path, &status)))
         output->stream = fopen(path, "ae"); /* the shell has emptied it, if it was told to */
+    else if (!(cause = why_irreplaceable(path)))
+        output->stream = open_beside(output, path, &status);
     if (!output->stream) {
         say("cannot write %s: %s", path, cause ?: strerror(errno));
         output_discard(output);

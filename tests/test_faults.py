@@ -545,3 +545,24 @@ class DebugPaths(unittest.TestCase):
             script = f'mount -t tmpfs none {hidden} && exec "$@"'
             command = "unshare", "-m", "sh", "-c", script, "sh", root / "bin/linked"
             self.assertEqual(self.runs_with_dwarf(*command), is_found)
+
+
+class Irreplaceable(unittest.TestCase):
+    def assert_refused_at_once(self, path, cause, *within, **options):
+        command = shutil.copy(UNSPOOL, scratch()), "record", "-o", path, "--", "echo", "it ran"
+        done = run(*within, *command, status=2, **options)
+        self.assertIn(cause, done.stderr)
+        self.assertEqual((done.stdout, path.read_bytes()), ("", b"old"))
+
+    def test_a_mount_point(self):
+        need_root("to mount")
+        path = write("out.usp", b"old")
+        script = 'mount --bind "$0" "$0" && exec "$@"'
+        self.assert_refused_at_once(path, "mount point", "unshare", "-m", "sh", "-c", script, path)
+
+    def test_another_users_file_in_a_sticky_folder(self):
+        need_root("to be two users")
+        path = write("out.usp", b"old")
+        path.chmod(0o666)
+        path.parent.chmod(0o1777)
+        self.assert_refused_at_once(path, "sticky", user=NOBODY, group=NOBODY, extra_groups=[])
