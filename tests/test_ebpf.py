@@ -71,7 +71,8 @@ class InTheKernel(EbpfTest):
         for address, _, name, *_ in map(str.split, Path("/proc/kallsyms").read_text().splitlines()):
             aliases.setdefault(int(address, 16), set()).add(name)
         starts = sorted(aliases)
-        samples = self.record("--", "dd", "if=/dev/zero", "of=/dev/null", "count=300000")
+        command = "dd", "if=/dev/zero", "of=/dev/null", "count=300000"
+        samples = self.record("--", *command, umask=0o077)  # only a private file has addresses
         frames = {
             (int(frame["address"], 16) - bool(depth), frame["function"])
             for sample in samples
