@@ -19,8 +19,9 @@ def folder_with(*built):
     return folder
 
 
-def run_in_guest(folder, script, cpus=1):
+def run_in_guest(folder, script, cpus=1, seconds=600):
     """Runs a shell script in the arm64 guest, which has `folder` as /mnt. It must succeed."""
-    settings = "ARCH=arm64", f"SMP={cpus}", "TIMEOUT=600"
-    done = run("env", *settings, ROOT / "scripts/guest", folder, script, status=None, timeout=700)
+    settings = "ARCH=arm64", f"SMP={cpus}", f"TIMEOUT={seconds}"
+    command = "env", *settings, ROOT / "scripts/guest", folder, script
+    done = run(*command, status=None, timeout=seconds + 100)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import subprocess
 import time
 import unittest
@@ -73,6 +74,14 @@ def state(pid, tid):
 
 def states(pid):
     return [state(pid, task.name) for task in Path(f"/proc/{pid}/task").iterdir()]
+
+
+def switches(pid):
+    """How often each thread has left a CPU of its own accord."""
+    return {
+        int(path.parent.name): re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", path.read_text())[1]
+        for path in Path(f"/proc/{pid}/task").glob("*/status")
+    }
 
 
 class ParkedTest(unittest.TestCase):

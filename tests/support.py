@@ -19,6 +19,7 @@ UNSPOOL = BUILD / "unspool"
 FULL = os.environ.get("UNSPOOL_FULL") == "1"
 LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
 NOBODY = 65534
+ORDINARY = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
 
 _scratch = Path(tempfile.mkdtemp(prefix="unspool-tests-"))
 _scratch.chmod(0o755)
@@ -30,6 +31,19 @@ def scratch():
     folder = Path(tempfile.mkdtemp(dir=_scratch))
     folder.chmod(0o755)
     return folder
+
+
+def open_scratch():
+    """One that any user may write in."""
+    folder = scratch()
+    folder.chmod(0o777)
+    return folder
+
+
+@functools.cache
+def shared_unspool():
+    """A copy that any user may run."""
+    return shutil.copy(UNSPOOL, scratch())
 
 
 def run(*command, status=0, timeout=240, text=True, **options):

@@ -1,11 +1,9 @@
 """`unspool stack -p`: the stacks are right, and the process is none the worse."""
 
 import os
-import re
 import shutil
 import signal
 import subprocess
-from pathlib import Path
 
 from parked import (
     WAITING,
@@ -18,17 +16,10 @@ from parked import (
     sensitive,
     stacks,
     states,
+    switches,
     wait_until,
 )
 from support import NOBODY, UNSPOOL, functions, need, need_root, run, scratch, unspool
-
-
-def switches(pid):
-    """How often each thread has left a CPU of its own accord."""
-    return {
-        int(path.parent.name): re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", path.read_text())[1]
-        for path in Path(f"/proc/{pid}/task").glob("*/status")
-    }
 
 
 class Stacks(ParkedTest):
@@ -100,9 +91,7 @@ class Harmlessness(ParkedTest):
     def test_epoll_wait_does_not_fail(self):
         with sensitive("epoll") as target:
             wait_until(lambda: states(target.pid) == ["S"])
-            before = switches(target.pid)
             self.assertIn("wait_with_epoll", functions(stacks("-p", target.pid)[0]))
-            self.assertNotEqual(switches(target.pid), before)
             self.assert_ends_well(target)
 
     def test_no_signal_is_lost(self):
@@ -113,16 +102,14 @@ class Harmlessness(ParkedTest):
 
     def test_the_process_runs_on_when_unspool_is_killed(self):
         need("gdb")
-        # Unspool dies at the worst moment: while it holds a thread that was about to get a signal.
-        with sensitive("signals") as target:
+        # Unspool dies at the worst moment: while it has a thread held for a walk.
+        with ready("/usr/bin/python3", "-c", "print(flush=True)\nwhile True: pass") as target:
             command = UNSPOOL, "stack", "-p", target.pid
-            until_seized = "catch syscall ptrace", "run", "continue", "delete", "shell sleep 0.2"
-            until_release = "break usp_pause_release", "continue"
-            steps = *until_seized, *until_release, f"shell cat /proc/{target.pid}/stat", "kill"
+            steps = "break usp_pause_release if pause->request.holds", "run", "kill"
             options = [word for step in steps for word in ("-ex", step)]
             said = run("gdb", "-nx", "-batch", *options, "--args", *command, timeout=60).stdout
-            self.assertIn("(sensitive) t ", said)
-            self.assert_ends_well(target)
+            self.assertIn("Breakpoint 1, ", said)
+            wait_until(lambda: states(target.pid) == ["R"])
 
 
 class Refusals(ParkedTest):

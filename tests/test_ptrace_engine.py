@@ -22,6 +22,7 @@ from parked import (
 )
 from support import (
     NOBODY,
+    ORDINARY,
     UNSPOOL,
     build,
     functions,
@@ -32,8 +33,6 @@ from support import (
     scratch,
     unspool,
 )
-
-ORDINARY = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
 
 
 def record(*arguments, **options):

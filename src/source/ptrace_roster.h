@@ -23,7 +23,7 @@ struct usp_roster_thread {
     unsigned refusal_count;          /* in a row */
     unsigned held_pauses;            /* how many of its next pauses are to last for the walk */
     bool was_put_off;                /* in this tick */
-    bool has_had_tick;
+    bool has_had_tick; /* since it first ran */
     uint64_t thread_pointer;
     struct {
         uint64_t counted_ns; /* its clock, as last read */

@@ -272,7 +272,7 @@ bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_roster_threa
     if (usp_pause_is_pending(&sampler->pauser, thread->watch.task.tid))
         return true;
     thread->cpu.newborn_tick_ns = thread->has_had_tick ? 0 : sampler->tick_ns;
-    thread->has_had_tick = true;
+    thread->has_had_tick = progress.turns;
     thread->was_put_off = false;
     /*
      * One that has not had a CPU since the last look is left alone, or it would never get on. If it
@@ -296,7 +296,9 @@ static void weigh_newborn(const struct usp_ptrace_sampler *sampler,
                           struct usp_roster_thread *thread)
 {
     double cpu_ns = (double)thread->seen.cpu_ns;
-    double share = cpu_ns / (cpu_ns + (double)thread->seen.queued_ns + 1);
+    /* Its wait for its first turn came before that, and the tick itself may have cost it one. */
+    double share =
+        thread->seen.turns <= 2 ? 1 : cpu_ns / (cpu_ns + (double)thread->seen.queued_ns + 1);
     uint64_t tick_ns = USP_MIN(thread->cpu.newborn_tick_ns, MOST_TICKS_A_PAUSE * sampler->period_ns);
     thread->cpu.unsampled_ns = (int64_t)(share * (double)tick_ns) +
                                arc4random_uniform((uint32_t)sampler->period_ns) -
