@@ -55,6 +55,7 @@ struct usp_instruction {
     uint8_t length;
     uint8_t flow;            /* enum usp_flow */
     uint8_t target_register; /* of an indirect jump or a return, or USP_NO_REGISTER */
+    uint8_t alignment_bits;  /* on x86, how many low bits of SP it clears; else 0 */
     bool is_padding : 1;
     bool through_fixed_slot : 1; /* an indirect jump as in a PLT, which is no switch */
     bool taken_if_equal : 1;

@@ -155,6 +155,23 @@ static void describe_data(const struct decoded *in, struct usp_instruction *out)
     }
 }
 
+/* For 256 and 65,536 bytes, gcc zeroes a part of the register. */
+static uint8_t alignment_bits_of(const struct decoded *in)
+{
+    const ZydisDecodedOperand *to = &in->operands[0];
+    const ZydisDecodedOperand *from = &in->operands[1];
+    ZydisMnemonic mnemonic = in->instruction.mnemonic;
+    bool is_immediate = from->type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
+    if (mnemonic == ZYDIS_MNEMONIC_AND && is_immediate && from->imm.value.s < 0 &&
+        to->size == 8 * in->dialect->word && __builtin_popcountll(-from->imm.value.u) == 1)
+        return (uint8_t)__builtin_ctzll(from->imm.value.u);
+    bool zeroes = mnemonic == ZYDIS_MNEMONIC_MOV ? is_immediate && !from->imm.value.u
+                  : mnemonic == ZYDIS_MNEMONIC_XOR
+                      ? from->type == to->type && from->reg.value == to->reg.value
+                      : false;
+    return zeroes && to->size <= 16 ? (uint8_t)to->size : 0;
+}
+
 static enum usp_flow flow_of(const ZydisDecodedInstruction *instruction)
 {
     switch (instruction->mnemonic) {
@@ -248,6 +265,8 @@ static void decode(const struct dialect *dialect, struct usp_bytes code, uint64_
     }
     if (out->flow == USP_FLOW_NEXT) {
         describe_data(&in, out);
+        if (out->clobbered & 1U << dialect->sp)
+            out->alignment_bits = alignment_bits_of(&in);
     } else if (out->flow == USP_FLOW_SYSTEM_CALL) {
         out->clobbered = (out->clobbered & ~(1U << dialect->sp)) | 1U << dialect->order.numbers[0];
     } else if (out->flow == USP_FLOW_RETURN) {

@@ -18,6 +18,7 @@ struct compiled_function {
 
 struct usp_lazy_table {
     pthread_mutex_t lock;
+    const struct usp_object *object;
     struct usp_unwind_info *info;
     struct usp_table_builder builder;
     struct compiled_function *compiled;
@@ -32,6 +33,7 @@ struct usp_lazy_table *usp_lazy_table_create(const struct usp_unwind_source *sou
 {
     struct usp_lazy_table *table = USP_NEW(struct usp_lazy_table);
     pthread_mutex_init(&table->lock, NULL);
+    table->object = source->object;
     table->info = usp_unwind_info_create(source);
     usp_table_builder_init(&table->builder, source->object->arch);
     return table;
@@ -137,6 +139,13 @@ bool usp_lazy_table_derived_row(struct usp_lazy_table *table, uint64_t address, 
     return find(table, address, &function) &&
            usp_unwind_info_derive(table->info, address, &function) &&
            usp_unwind_info_row_at(table->info, &function, address, row);
+}
+
+struct usp_frame_size usp_lazy_table_frame_size(struct usp_lazy_table *table, uint64_t address,
+                                                unsigned number)
+{
+    USP_HOLD(&table->lock);
+    return usp_frame_size_at(table->info, table->object, address, number);
 }
 
 void usp_lazy_table_read(struct usp_lazy_table *table, struct usp_range addresses,

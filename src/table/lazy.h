@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "cfi/format.h"
+#include "cfi/code/frame_size.h"
 
 /* What `source` points to must outlive the result. */
 struct usp_lazy_table *usp_lazy_table_create(const struct usp_unwind_source *source);
@@ -22,6 +22,9 @@ bool usp_lazy_table_row(struct usp_lazy_table *table, uint64_t address, struct u
 /* What the machine code says there, whatever is recorded. */
 bool usp_lazy_table_derived_row(struct usp_lazy_table *table, uint64_t address,
                                 struct usp_row *row);
+/* Analyses the function anew at each call. */
+struct usp_frame_size usp_lazy_table_frame_size(struct usp_lazy_table *table, uint64_t address,
+                                                unsigned number);
 /* Gets the rows of one function. Its last call says whether they are to be trusted. */
 struct usp_function_reader {
     usp_row_visitor *read_row;

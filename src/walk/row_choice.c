@@ -2,6 +2,7 @@
 
 #include "walk/between_calls.h"
 #include "walk/improvise.h"
+#include "walk/lost_base.h"
 #include "walk/lost_slot.h"
 #include "walk/throw.h"
 #include "walk/transit.h"
@@ -172,6 +173,17 @@ static enum usp_end leave_despite_row(struct usp_slow_path *path,
                                                                         : end;
 }
 
+static enum usp_end leave_without_base(struct usp_slow_path *path, struct usp_cached_row at)
+{
+    enum usp_via via;
+    if (!usp_recover_base(path, &at, &via))
+        return leave_despite_row(path, &at, USP_END_REGISTER_MISSING);
+    enum usp_end end = usp_slow_path_try(path, &at.row, at.bias);
+    if (!end)
+        usp_slow_path_frame(path)->via = (uint8_t)via;
+    return end;
+}
+
 static enum usp_end leave_by_table(struct usp_slow_path *path)
 {
     const struct usp_snapshot *snapshot = path->snapshot;
@@ -195,6 +207,8 @@ static enum usp_end leave_by_table(struct usp_slow_path *path)
     if (usp_row_saves_link_above_cfa(arch, &cached->row))
         return leave_misplaced_cfa(path, cached);
     enum usp_end end = usp_slow_path_try(path, &cached->row, cached->bias);
+    if (end == USP_END_REGISTER_MISSING)
+        return leave_without_base(path, *cached);
     struct usp_row searched;
     if (end == USP_END_UNREADABLE_MEMORY && !usp_memory_is_whole(&snapshot->memory) &&
         usp_search_lost_slot(snapshot, frame, &path->state.registers, &cached->row, &searched))

@@ -20,6 +20,12 @@ struct usp_cached_row {
     struct usp_row row;
 };
 
+struct usp_cached_size {
+    uint64_t address;
+    uint64_t stamp;
+    struct usp_frame_size size;
+};
+
 enum {
     USP_CACHED_RULE_BITS = 14,
     USP_CACHED_ROW_BITS = 10
@@ -32,6 +38,7 @@ struct usp_rule_cache {
     struct usp_cached_row rows[1 << USP_CACHED_ROW_BITS];
     /* For frames with no table: the row that last led to a caller. */
     struct usp_cached_row improvised[1 << USP_CACHED_ROW_BITS];
+    struct usp_cached_size sizes[1 << USP_CACHED_ROW_BITS]; /* see lost_base.h */
 };
 
 USP_INLINE size_t usp_cache_slot(const struct usp_space *space, uint64_t address, unsigned bits)

@@ -52,25 +52,6 @@ static enum usp_end step(struct usp_jvm_walk *walk, struct usp_position *positio
     return usp_stack_push(walk->path->stack, caller.frame) ? USP_END_NOT_YET : USP_END_DEPTH_LIMIT;
 }
 
-static enum usp_end walk_generated_code(struct usp_plugin *plugin, struct usp_slow_path *path)
-{
-    struct usp_jvm_walk *walk = (struct usp_jvm_walk *)plugin;
-    struct usp_position position = position_of(path);
-    walk->path = path;
-    walk->has_met_java = true;
-    enum usp_end end = usp_position_identify(walk, &position);
-    if (!position.frame.caption)
-        position.frame.caption = usp_runtime_unknown_caption(walk->jvm->runtime);
-    *usp_slow_path_frame(path) = position.frame;
-    if (end)
-        return end;
-    while (!end && position.site.blob)
-        end = step(walk, &position);
-    walk->is_outside_java = !end;
-    hand_back(path, &position);
-    return end;
-}
-
 /* A JavaFrameAnchor, in the JVM or on the stack. Its SP is 0 if it is not set. */
 static struct usp_position anchored(const struct usp_jvm_walk *walk, uint64_t anchor,
                                     bool is_on_stack)
@@ -102,6 +83,34 @@ static struct usp_position last_java_frame(const struct usp_jvm_walk *walk)
     uint64_t thread = walk->is_still ? usp_jvm_thread(jvm, jvm->remote->tid) : 0;
     return thread ? anchored(walk, thread + layout->thread_anchor.at, false)
                   : (struct usp_position){0};
+}
+
+/* Native code that never used FP has not saved it, but the thread noted it on leaving Java. */
+static uint64_t noted_fp(const struct usp_jvm_walk *walk, const struct usp_position *position)
+{
+    struct usp_position noted = last_java_frame(walk);
+    return position->frame.is_return_address && noted.sp == position->sp ? noted.fp : 0;
+}
+
+static enum usp_end walk_generated_code(struct usp_plugin *plugin, struct usp_slow_path *path)
+{
+    struct usp_jvm_walk *walk = (struct usp_jvm_walk *)plugin;
+    struct usp_position position = position_of(path);
+    walk->path = path;
+    walk->has_met_java = true;
+    if (!usp_register_known(position.registers, walk->jvm->arch->fp))
+        position.fp = noted_fp(walk, &position);
+    enum usp_end end = usp_position_identify(walk, &position);
+    if (!position.frame.caption)
+        position.frame.caption = usp_runtime_unknown_caption(walk->jvm->runtime);
+    *usp_slow_path_frame(path) = position.frame;
+    if (end)
+        return end;
+    while (!end && position.site.blob)
+        end = step(walk, &position);
+    walk->is_outside_java = !end;
+    hand_back(path, &position);
+    return end;
 }
 
 static bool is_in_code_cache(const struct usp_plugin *plugin, uint64_t address)
