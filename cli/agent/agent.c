@@ -1,5 +1,6 @@
 /* unspool agent */
 #include "courier.h"
+#include "notes.h"
 #include "output.h"
 #include "request.h"
 #include "session.h"
@@ -12,8 +13,7 @@
 #include <malloc.h>
 
 enum {
-    FLUSH_SECONDS = 5,
-    MOST_NOTES = 100,
+    FLUSH_SECONDS = 5
 };
 
 struct agent {
@@ -30,7 +30,7 @@ struct agent {
     uint64_t interval_start_ns;
     uint64_t stored_up_to_ns;
     uint64_t due_ns;
-    struct usp_profile *said; /* of which only the notes are used */
+    struct note_log notes;
 };
 
 static void write_recording(struct agent *agent)
@@ -69,26 +69,13 @@ static void dispatch(struct agent *agent)
     }
 }
 
-/* An agent's summary may be months away. */
-static void say_what_is_amiss(struct agent *agent)
-{
-    const struct usp_profile *profile = agent->interval;
-    if (profile->lost_count)
-        say("lost %" PRIu64 " samples in the last interval; to lose fewer, lower -F",
-            profile->lost_count);
-    USP_EACH (note, profile->notes) {
-        size_t count = arrlenu(agent->said->notes);
-        if (count < MOST_NOTES)
-            usp_profile_note(agent->said, profile->strings[*note]);
-        if (arrlenu(agent->said->notes) > count)
-            say("note: %s", profile->strings[*note]);
-    }
-}
-
 static void end_interval(struct agent *agent)
 {
     uint64_t now_ns = agent->stored_up_to_ns;
     struct usp_profile *profile = agent->interval;
+    if (profile->lost_count)
+        say("lost %" PRIu64 " samples in the last interval; to lose fewer, lower -F",
+            profile->lost_count);
     if (profile->sample_count) {
         profile->times =
             (struct usp_range){USP_MIN(agent->interval_start_ns, profile->times.start), now_ns};
@@ -104,6 +91,7 @@ static int store(struct sink *sink, struct usp_profile *chunk)
 {
     struct agent *agent = (struct agent *)sink;
     agent->interval = agent->interval ?: usp_profile_create(agent->request->folder);
+    note_log_add(&agent->notes, chunk);
     usp_chunk_merge(chunk, agent->interval);
     agent->stored_up_to_ns = chunk->times.end;
     uint64_t now_ns = chunk->times.end + sink->chunk_ns / 2;
@@ -111,7 +99,6 @@ static int store(struct sink *sink, struct usp_profile *chunk)
         return 0;
     uint64_t interval_ns = agent->request->interval_ns;
     agent->due_ns = now_ns + interval_ns - (now_ns - agent->due_ns) % interval_ns;
-    say_what_is_amiss(agent);
     end_interval(agent);
     return 0;
 }
@@ -173,12 +160,12 @@ static void close_destinations(struct agent *agent)
     for (size_t i = 0; i < agent->courier_count; i++)
         courier_deinit(&agent->couriers[i]);
     spool_close(&agent->recordings);
-    usp_profile_destroy(agent->said);
+    note_log_deinit(&agent->notes);
 }
 
 static int run(const struct agent_request *request)
 {
-    struct agent agent = {.request = request, .said = usp_profile_create(false)};
+    struct agent agent = {.request = request};
     struct usp_error error;
     if (!open_destinations(&agent, &error)) {
         close_destinations(&agent);
@@ -209,6 +196,7 @@ const struct verb verb_agent = {
              "\n"
              "  --otlp URL              send to an OpenTelemetry collector (default, if there is\n"
              "                          no other destination: OTEL_EXPORTER_OTLP_ENDPOINT)\n"
+             "  --otlp-threads          keep threads apart there; Pyroscope makes each a series\n"
              "  --pyroscope URL         send to Grafana Pyroscope\n"
              "  --dir DIR               write recordings there, and remove the oldest\n"
              "  --interval SECONDS      the length of a profile (default: 10)\n"
@@ -218,6 +206,16 @@ const struct verb verb_agent = {
              "  --headers-file FILE     lines of 'Name: value' for each request\n"
              "  --token-file FILE       a bearer token\n"
              "  --ca-file FILE          the authorities to trust, in place of the system's\n"
+             "  --otlp-headers-file FILE\n"
+             "                          the headers for OTLP alone, as two servers need\n"
+             "  --otlp-token-file FILE  the token for OTLP alone\n"
+             "  --otlp-ca-file FILE     the authorities for OTLP alone\n"
+             "  --pyroscope-headers-file FILE\n"
+             "                          the headers for Pyroscope alone\n"
+             "  --pyroscope-token-file FILE\n"
+             "                          the token for Pyroscope alone\n"
+             "  --pyroscope-ca-file FILE\n"
+             "                          the authorities for Pyroscope alone\n"
              "  --spool DIR             where profiles wait (default: ~/.local/state/unspool)\n"
              "  --max-size SIZE         of each spool, and of --dir (default: 256M)\n"
              "\n"

@@ -1,7 +1,7 @@
-/* Retries follow "OTLP/HTTP Response" in OTLP's specification, for Pyroscope too. */
 #include "courier.h"
 
 #include "threading.h"
+#include "verdict.h"
 
 #include "base/clock.h"
 #include "base/lock.h"
@@ -15,7 +15,12 @@ enum {
     FIRST_BACKOFF_MS = 1000,
     LONGEST_BACKOFF_MS = 16000,
     LONGEST_RETRY_AFTER_S = 3600,
-    LONGEST_REASON = 200,
+    SHORT_PAUSE_MS = 100,
+    LAST_TRY_PAUSE_MS = 250,
+    MOST_LAST_TRIES = 5,
+    /* Pyroscope's defaults. A Collector in between would hide its refusals. */
+    BYTES_PER_S = 4 << 20,
+    OLDEST_S = 3600,
     MOST_AGENTS = 64, /* for one endpoint */
 };
 
@@ -78,26 +83,6 @@ void courier_hand(struct courier *courier, const struct parcel *parcel)
     pthread_cond_signal(&courier->changed);
 }
 
-static bool doubts_credentials(long status)
-{
-    return status == 401 || status == 403;
-}
-
-/* From malloc. A server may echo the credentials that it refuses. */
-static char *reason_in(const struct http_response *response, enum protocol protocol)
-{
-    size_t size = doubts_credentials(response->status) ? 0 : arrlenu(response->body);
-    Otlp__Status *status =
-        protocol == OTLP ? otlp__status__unpack(NULL, size, response->body) : NULL;
-    const char *text = status ? status->reason : size ? (const char *)response->body : "";
-    int length = (int)USP_MIN(status ? strlen(text) : size, LONGEST_REASON);
-    char *reason = response->status ? usp_format("HTTP %ld%s%.*s", response->status,
-                                                 length ? ": " : "", length, text)
-                                    : usp_strdup(response->problem.message);
-    otlp__status__free_unpacked(status, NULL);
-    return reason;
-}
-
 /* The server does not say which profiles of a request it has rejected. */
 static void count_accepted(struct courier *courier, const struct http_response *response,
                            uint64_t sample_count)
@@ -120,109 +105,179 @@ static void count_accepted(struct courier *courier, const struct http_response *
     otlp__response__free_unpacked(answer, NULL);
 }
 
-/* A redirect is no refusal, but is not followed, as the headers would go along. */
-static bool may_pass(long status)
+static uint64_t after_ms(unsigned milliseconds)
 {
-    return status < 200 || status / 100 == 3 || status == 429 || status == 502 || status == 503 ||
-           status == 504;
+    return usp_now_ns() + (uint64_t)milliseconds * USP_NS_PER_MS;
 }
 
-struct setback {
-    char *reason; /* from malloc; NULL while all is well */
-    unsigned backoff_ms;
-    uint64_t asked_until_ns; /* by Retry-After */
-};
-
-static void suffer(struct courier *courier, const struct http_response *response,
-                   struct setback *setback)
+/* Less up to half, so that a fleet does not come back all at once. */
+static unsigned jittered(unsigned milliseconds)
 {
-    char *reason = reason_in(response, courier->client.endpoint->protocol);
-    if (!setback->reason)
+    return milliseconds - arc4random_uniform(milliseconds / 2 + 1);
+}
+
+/* The backoff is for requests that have failed. It holds up new ones only if none can be sent. */
+static void back_off(struct courier *courier, enum verdict verdict, uint64_t retry_after_s)
+{
+    struct schedule *schedule = &courier->schedule;
+    schedule->backoff_ms =
+        USP_MIN(USP_MAX(2 * schedule->backoff_ms, FIRST_BACKOFF_MS), LONGEST_BACKOFF_MS);
+    schedule->retry_ns = after_ms(jittered(schedule->backoff_ms));
+    schedule->new_ns = verdict == UNREACHABLE ? schedule->retry_ns
+                       : verdict == FAILED    ? after_ms(SHORT_PAUSE_MS)
+                                              : after_ms(jittered(FIRST_BACKOFF_MS));
+    if (retry_after_s)
+        schedule->any_ns = schedule->retry_ns =
+            usp_now_ns() + USP_MIN(retry_after_s, LONGEST_RETRY_AFTER_S) * USP_NS_PER_S;
+    if (courier->is_last_try) {
+        schedule->last_try_count += verdict == UNREACHABLE ? MOST_LAST_TRIES : 1;
+        schedule->any_ns = USP_MAX(schedule->any_ns, after_ms(LAST_TRY_PAUSE_MS));
+    }
+}
+
+/* Keeps the borrowed request for later. Says why, unless the last failure had the same status. */
+static void postpone(struct courier *courier, enum verdict verdict,
+                     const struct http_response *response)
+{
+    if (!courier->has_complained || courier->status_complained_of != response->status) {
+        USP_AUTO_FREE char *reason = reason_in(response, courier->client.endpoint->protocol);
         say("cannot send to %s, so profiles wait in %s: %s", courier->client.shown_url,
             courier->spool.folder, reason);
-    free(setback->reason);
-    setback->reason = reason;
-    setback->backoff_ms =
-        USP_MIN(USP_MAX(2 * setback->backoff_ms, FIRST_BACKOFF_MS), LONGEST_BACKOFF_MS);
-    uint64_t asked_s = USP_MIN(response->retry_after_s, LONGEST_RETRY_AFTER_S);
-    setback->asked_until_ns = asked_s ? usp_now_ns() + asked_s * USP_NS_PER_S : 0;
+    }
+    courier->has_complained = true;
+    courier->status_complained_of = response->status;
+    back_off(courier, verdict, response->retry_after_s);
+    spool_return(&courier->spool, verdict == UNREACHABLE ? LOAN_UNTRIED : LOAN_FAILED);
 }
 
-/* Returns whether it is done with the request. */
-static bool deliver(struct courier *courier, const struct http_request *request,
-                    uint64_t sample_count, struct setback *setback)
+static void discard(struct courier *courier, const struct loan *loan, const char *why)
 {
+    drop(courier, (struct amount){1, loan->parcel.sample_count}, why);
+    spool_return(&courier->spool, LOAN_DONE);
+}
+
+static void split(struct courier *courier, const struct loan *loan,
+                  const struct http_request *request)
+{
+    struct parcel halves[2];
+    if (!parcel_halve(request, courier->client.endpoint->protocol, loan->parcel.sample_count,
+                      halves))
+        return discard(courier, loan, "its file in the spool is damaged");
+    struct amount oldest = {0};
+    struct http_response failure = {0};
+    if (!spool_replace(&courier->spool, halves, &oldest, &failure.problem))
+        postpone(courier, FAILED, &failure);
+    if (oldest.profiles)
+        drop(courier, oldest, "the spool has reached --max-size");
+    arrfree(halves[0].bytes);
+    arrfree(halves[1].bytes);
+}
+
+static void settle_accepted(struct courier *courier, const struct loan *loan,
+                            const struct http_response *response)
+{
+    struct schedule *schedule = &courier->schedule;
+    count_accepted(courier, response, loan->parcel.sample_count);
+    spool_return(&courier->spool, LOAN_DONE);
+    unsigned failure_count;
+    bool is_empty = !spool_peek(&courier->spool, &failure_count);
+    if (is_empty && courier->has_complained)
+        say("sending to %s again", courier->client.shown_url);
+    courier->has_complained &= !is_empty;
+    schedule->last_try_count = 0;
+    if (is_empty || loan->failure_count)
+        *schedule = (struct schedule){.any_ns = schedule->any_ns};
+}
+
+/* A bare 429, a timeout or a hang-up may be for the request's size too, if it happens again. */
+static bool may_be_too_large(const struct courier *courier, const struct loan *loan,
+                             const struct http_response *response, enum verdict verdict,
+                             size_t size)
+{
+    bool is_vague = verdict == BUSY && (response->status == 429 || !response->status);
+    return (verdict == OVER_BURST || (is_vague && loan->failure_count > 1)) &&
+           !response->retry_after_s && size_limit_suspects(&courier->size_limit, size);
+}
+
+static void deliver(struct courier *courier, const struct loan *loan,
+                    const struct http_request *request, const struct usp_extent *extent)
+{
+    enum protocol protocol = courier->client.endpoint->protocol;
     struct http_response response;
     http_post(&courier->client, request, &response);
-    /* A web page comes from something else on the way, such as a proxy that wants a login. */
-    bool is_page = response.status == 200 && arrlenu(response.body) && *response.body == '<';
-    bool is_done = !may_pass(response.status) && !is_page;
-    if (!is_done) {
-        suffer(courier, &response, setback);
-    } else if (response.status / 100 == 2) {
-        if (setback->reason)
-            say("sending to %s again", courier->client.shown_url);
-        count_accepted(courier, &response, sample_count);
+    courier->schedule.any_ns = usp_now_ns() + extent->size * USP_NS_PER_S / BYTES_PER_S;
+    enum verdict verdict = verdict_of(&response, protocol);
+    USP_AUTO_FREE char *reason = reason_in(&response, protocol);
+    bool is_old = extent->start_ns < usp_clock_ns(CLOCK_REALTIME) - OLDEST_S * USP_NS_PER_S;
+    if (verdict == ACCEPTED) {
+        size_limit_note_accepted(&courier->size_limit, extent->size);
+        settle_accepted(courier, loan, &response);
+    } else if (extent->sample_count > 1 &&
+               (verdict == TOO_LARGE ||
+                may_be_too_large(courier, loan, &response, verdict, extent->size))) {
+        size_limit_note_refused(&courier->size_limit, extent->size, verdict == TOO_LARGE);
+        split(courier, loan, request);
+    } else if (verdict == REFUSED || verdict == TOO_LARGE) {
+        discard(courier, loan, reason);
+    } else if (is_old && (verdict == FAILED || verdict == OVER_BURST)) {
+        USP_AUTO_FREE char *why = usp_format("it is over an hour old, and still fails: %s", reason);
+        discard(courier, loan, why);
     } else {
-        USP_AUTO_FREE char *reason = reason_in(&response, courier->client.endpoint->protocol);
-        drop(courier, (struct amount){1, sample_count}, reason);
-    }
-    if (doubts_credentials(response.status)) { /* the rest would fare no better at once */
-        suffer(courier, &response, setback);
-    } else if (is_done) {
-        free(setback->reason);
-        *setback = (struct setback){0};
+        postpone(courier, verdict, &response);
     }
     arrfree(response.body);
-    return is_done;
 }
 
-static void send_oldest(struct courier *courier, struct setback *setback)
+static void send_next(struct courier *courier)
 {
-    uint8_t *bytes;
-    uint64_t sample_count;
+    struct loan loan;
     struct http_request request;
-    if (!spool_borrow(&courier->spool, &bytes, &sample_count))
+    struct usp_extent extent;
+    if (!spool_borrow(&courier->spool, &loan))
         return;
-    bool is_sound = parcel_open(bytes, courier->client.endpoint->protocol, &request);
-    if (!is_sound)
-        drop(courier, (struct amount){1, sample_count}, "its file in the spool is damaged or gone");
-    spool_return(&courier->spool, !is_sound || deliver(courier, &request, sample_count, setback));
-    arrfree(bytes);
+    if (loan.cause && loan.cause != ENOENT) { /* as when descriptors have run out */
+        struct http_response failure = {0};
+        usp_fail(&failure.problem, "cannot read one of them: %s", strerror(loan.cause));
+        postpone(courier, FAILED, &failure);
+    } else if (!parcel_open(loan.parcel.bytes, courier->client.endpoint->protocol, &request,
+                            &extent)) {
+        discard(courier, &loan, "its file in the spool is damaged or gone");
+    } else if (size_limit_is_exceeded(&courier->size_limit, &extent) && extent.sample_count > 1) {
+        split(courier, &loan, &request);
+    } else {
+        deliver(courier, &loan, &request, &extent);
+    }
+    arrfree(loan.parcel.bytes);
 }
 
-/* Returns false when it is time to end. A stop cuts a backoff short, but not what the server asked
- * for. */
-static bool await_turn(struct courier *courier, const struct setback *setback, bool *is_last_try)
+/* Returns false when it is time to end. A stop cuts a backoff short. */
+static bool await_turn(struct courier *courier)
 {
+    const struct schedule *schedule = &courier->schedule;
     USP_HOLD(&courier->lock);
-    unsigned half_ms = setback->backoff_ms / 2;
-    uint64_t due_ns =
-        setback->asked_until_ns
-            ?: usp_now_ns() + (uint64_t)(half_ms + arc4random_uniform(half_ms + 1)) * USP_NS_PER_MS;
-    while (!courier->is_stopping && usp_now_ns() < due_ns)
-        wait_until(&courier->changed, &courier->lock, due_ns);
-    while (!courier->is_stopping && !spool_amount(&courier->spool).profiles)
-        pthread_cond_wait(&courier->changed, &courier->lock);
-    if (!courier->is_stopping)
-        return true;
-    bool has_failed_last_try = *is_last_try && setback->reason && !setback->asked_until_ns;
-    *is_last_try = true;
-    if (has_failed_last_try ||
-        USP_MAX(usp_now_ns(), setback->asked_until_ns) > courier->client.give_up_ns)
-        return false;
-    while (usp_now_ns() < setback->asked_until_ns)
-        wait_until(&courier->changed, &courier->lock, setback->asked_until_ns);
-    return spool_amount(&courier->spool).profiles;
+    for (;;) {
+        unsigned failure_count;
+        bool is_empty = !spool_peek(&courier->spool, &failure_count);
+        uint64_t due_ns = schedule->any_ns;
+        courier->is_last_try = courier->is_stopping;
+        if (!courier->is_stopping)
+            due_ns = USP_MAX(due_ns, failure_count ? schedule->retry_ns : schedule->new_ns);
+        else if (is_empty || schedule->last_try_count >= MOST_LAST_TRIES ||
+                 USP_MAX(usp_now_ns(), due_ns) > courier->client.give_up_ns)
+            return false;
+        if (is_empty)
+            pthread_cond_wait(&courier->changed, &courier->lock);
+        else if (usp_now_ns() < due_ns)
+            wait_until(&courier->changed, &courier->lock, due_ns);
+        else
+            return true;
+    }
 }
 
 static void *work(void *courier)
 {
-    struct setback setback = {0};
-    bool is_last_try = false;
-    while (await_turn(courier, &setback, &is_last_try))
-        send_oldest(courier, &setback);
-    free(setback.reason);
+    while (await_turn(courier))
+        send_next(courier);
     return NULL;
 }
 

@@ -2,11 +2,27 @@
 #pragma once
 
 #include "parcels.h"
-#include "spool.h"
+#include "size_limit.h"
+
+/* When the next request may go. Times are those of usp_now_ns. */
+struct schedule {
+    uint64_t any_ns;   /* by the server's rate, or its Retry-After; this holds even for a stop */
+    uint64_t new_ns;   /* for a request that has not failed yet */
+    uint64_t retry_ns; /* for one that has */
+    unsigned backoff_ms;
+    unsigned last_try_count; /* of the failures in a row since the stop */
+};
 
 struct courier {
     struct http_client client;
     struct spool spool;
+
+    /* For its thread alone. */
+    struct schedule schedule;
+    struct size_limit size_limit;
+    bool is_last_try;
+    bool has_complained;
+    long status_complained_of;
 
     pthread_t thread;
     pthread_mutex_t lock;

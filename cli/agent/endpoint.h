@@ -10,7 +10,7 @@ enum protocol {
     PROTOCOL_COUNT
 };
 
-/* What the options say, for either protocol. Each may be NULL. */
+/* What the options say of one server. Each may be NULL. */
 struct credentials {
     const char *headers_path;
     const char *token_path;
@@ -27,6 +27,7 @@ struct endpoint {
     uint32_t recipient; /* a hash of the URL and the tenant, which names the spool */
     int timeout_ms;     /* 0 for none */
     bool is_gzipped;
+    bool gets_threads; /* it is sent what `report -f otlp` writes */
 };
 
 /* The URL that the environment gives for OTLP's profiles, from malloc; or NULL. */

@@ -154,6 +154,9 @@ void http_post(struct http_client *client, const struct http_request *request,
     usp_fail(&response->problem, "%s", *cause ? cause : curl.easy_strerror(code));
     /* With its status the server has answered, whatever became of the rest. */
     curl_off_t wait_s = 0;
+    long sent_size = 0;
+    curl.easy_getinfo(handle, CURLINFO_REQUEST_SIZE, &sent_size);
+    response->was_sent = sent_size;
     curl.easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &response->status);
     curl.easy_getinfo(handle, CURLINFO_RETRY_AFTER, &wait_s);
     response->retry_after_s = (uint64_t)USP_MAX(wait_s, 0);

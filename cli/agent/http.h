@@ -22,6 +22,7 @@ struct http_request {
 struct http_response {
     long status; /* 0 if there was no answer, and `problem` says why */
     struct usp_error problem;
+    bool was_sent; /* at least in part */
     uint64_t retry_after_s;
     uint8_t *body; /* stb_ds array, the caller's to free; a long one is cut */
 };

@@ -10,6 +10,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+static const struct usp_splitter *const splitters[] = {
+    [OTLP] = &usp_otlp_splitter, [PYROSCOPE] = &usp_pprof_splitter};
+
 /* Takes over `body`. */
 static struct parcel wrap(const char *query, uint8_t *body, uint64_t sample_count)
 {
@@ -84,40 +87,59 @@ struct parcel *parcels_of(struct usp_profile *profile, const struct identity *id
                           const struct endpoint *endpoint)
 {
     struct parcel *parcels = NULL;
-    if (endpoint->protocol == OTLP) {
-        struct usp_otlp_options options = {identity->service, identity->tags, endpoint->is_gzipped};
+    struct usp_otlp_options options = {identity->service, identity->tags, endpoint->is_gzipped};
+    if (endpoint->gets_threads) {
         arrput(parcels, wrap("", usp_otlp_encode(profile, &options), profile->sample_count));
         return parcels;
     }
     struct usp_origin *origins = usp_origins_of(profile, identity->service);
-    USP_EACH (origin, origins) {
-        uint64_t count = 0;
-        USP_EACH (trace, origin->traces)
-            count += profile->traces[*trace].count;
-        USP_AUTO_FREE char *query = pyroscope_query(profile, origin, identity->tags);
-        /* Pyroscope would make a series of each thread's labels. */
-        arrput(parcels, wrap(query, usp_pprof_encode(profile, origin->traces, false), count));
+    struct usp_series *all = usp_series_of(profile, origins);
+    USP_EACH (series, all) {
+        bool is_otlp = endpoint->protocol == OTLP;
+        USP_AUTO_FREE char *query =
+            is_otlp ? NULL : pyroscope_query(profile, series->origin, identity->tags);
+        uint8_t *body = is_otlp ? usp_otlp_encode_series(profile, series, &options)
+                                : usp_pprof_encode_series(profile, series);
+        arrput(parcels, wrap(query ?: "", body, series->count));
     }
+    usp_series_free(all);
     usp_origins_free(origins);
     return parcels;
 }
 
-bool parcel_open(uint8_t *bytes, enum protocol protocol, struct http_request *request)
+bool parcel_open(uint8_t *bytes, enum protocol protocol, struct http_request *request,
+                 struct usp_extent *extent)
 {
-    enum {
-        GZIP_FIRST_BYTE = 0x1f /* which is no field's tag */
-    };
     size_t length = 0;
     while (length < arrlenu(bytes) && isgraph(bytes[length]))
         length++;
     if (length + 1 >= arrlenu(bytes) || bytes[length] != '\n')
         return false;
     bytes[length] = '\0';
+    struct usp_bytes body = {bytes + length + 1, arrlenu(bytes) - length - 1};
     *request = (struct http_request){
         .query = (const char *)bytes,
         .content_type = protocol == OTLP ? "application/x-protobuf" : "application/octet-stream",
-        .is_gzipped = protocol == OTLP && bytes[length + 1] == GZIP_FIRST_BYTE,
-        .body = {bytes + length + 1, arrlenu(bytes) - length - 1},
+        .is_gzipped = protocol == OTLP && usp_message_is_gzipped(body),
+        .body = body,
     };
+    return splitters[protocol]->measure(body, extent);
+}
+
+bool parcel_halve(const struct http_request *request, enum protocol protocol, uint64_t sample_count,
+                  struct parcel halves[2])
+{
+    struct usp_half first = {0};
+    struct usp_half second = {0};
+    if (!splitters[protocol]->cut(request->body, 0, &first) ||
+        !splitters[protocol]->cut(request->body, 1, &second)) {
+        arrfree(first.bytes);
+        return false;
+    }
+    double share = first.weight / (first.weight + second.weight);
+    uint64_t count =
+        share > 0 && share < 1 ? (uint64_t)(2 * share * (double)sample_count + 1) / 2 : 0;
+    halves[0] = wrap(request->query, first.bytes, count);
+    halves[1] = wrap(request->query, second.bytes, sample_count - count);
     return true;
 }

@@ -11,6 +11,13 @@ enum {
     LONGEST_INTERVAL_S = 3600,
 };
 
+enum credential {
+    HEADERS,
+    TOKEN,
+    AUTHORITY,
+    CREDENTIAL_COUNT
+};
+
 enum {
     TO_OTLP = FIRST_OWN_OPTION,
     TO_PYROSCOPE,
@@ -18,10 +25,12 @@ enum {
     INTERVAL,
     SERVICE,
     LABEL,
-    HEADERS,
-    TOKEN,
-    AUTHORITY,
-    SPOOL,
+    OTLP_THREADS,
+    /* Each of these starts a run of options, one for each credential. */
+    FOR_ONLY_SERVER,
+    FOR_OTLP = FOR_ONLY_SERVER + CREDENTIAL_COUNT,
+    FOR_PYROSCOPE = FOR_OTLP + CREDENTIAL_COUNT,
+    SPOOL = FOR_PYROSCOPE + CREDENTIAL_COUNT,
     MOST_SIZE,
     OPTIONS_END,
 };
@@ -30,7 +39,7 @@ enum {
 static int take_option(int option, struct agent_request *request, const char **values)
 {
     if (option >= TO_OTLP && option < OPTIONS_END)
-        values[option] = optarg;
+        values[option] = optarg ?: "";
     if (option == INTERVAL && !(parse_seconds(optarg, &request->interval_ns) &&
                                 request->interval_ns >= SHORTEST_INTERVAL_NS &&
                                 request->interval_ns <= LONGEST_INTERVAL_S * USP_NS_PER_S))
@@ -82,6 +91,40 @@ static char *usual_spools(void)
                    : NULL;
 }
 
+/* No server may get what was meant for the other. Returns 0, or an exit status after saying why. */
+static int check_credentials(const char *const *values, const char *const *urls)
+{
+    static const char *const names[] = {
+        [HEADERS] = "headers-file", [TOKEN] = "token-file", [AUTHORITY] = "ca-file"};
+    static const char *const servers[] = {[OTLP] = "otlp", [PYROSCOPE] = "pyroscope"};
+    for (enum credential kind = 0; kind < CREDENTIAL_COUNT; kind++) {
+        const char *name = names[kind];
+        if (values[FOR_ONLY_SERVER + kind] && urls[OTLP] && urls[PYROSCOPE])
+            return fail_usage(&verb_agent,
+                              "--%s does not say which of the two servers it is for: give "
+                              "--otlp-%s, --pyroscope-%s, or both",
+                              name, name, name);
+        for (enum protocol protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
+            const char *server = servers[protocol];
+            if (!values[(protocol == OTLP ? FOR_OTLP : FOR_PYROSCOPE) + kind])
+                continue;
+            if (!urls[protocol])
+                return fail_usage(&verb_agent, "--%s-%s needs --%s URL", server, name, server);
+            if (values[FOR_ONLY_SERVER + kind])
+                return fail_usage(&verb_agent, "give --%s or --%s-%s, not both", name, server, name);
+        }
+    }
+    return STATUS_SUCCESS;
+}
+
+static struct credentials credentials_for(enum protocol protocol, const char *const *values)
+{
+    const char *const *own = values + (protocol == OTLP ? FOR_OTLP : FOR_PYROSCOPE);
+    const char *const *only = values + FOR_ONLY_SERVER;
+    return (struct credentials){own[HEADERS] ?: only[HEADERS], own[TOKEN] ?: only[TOKEN],
+                                own[AUTHORITY] ?: only[AUTHORITY]};
+}
+
 static int take_destinations(struct agent_request *request, const char *const *values)
 {
     const char *urls[PROTOCOL_COUNT] = {
@@ -91,6 +134,10 @@ static int take_destinations(struct agent_request *request, const char *const *v
     USP_AUTO_FREE char *implied =
         urls[OTLP] || urls[PYROSCOPE] || request->folder ? NULL : otlp_url_of_environment();
     urls[OTLP] = urls[OTLP] ?: implied;
+    if (check_credentials(values, urls))
+        return STATUS_FAILURE;
+    if (values[OTLP_THREADS] && !urls[OTLP])
+        return fail_usage(&verb_agent, "--otlp-threads needs --otlp URL");
     if (!urls[OTLP] && !urls[PYROSCOPE])
         return request->folder
                    ? STATUS_SUCCESS
@@ -99,12 +146,12 @@ static int take_destinations(struct agent_request *request, const char *const *v
     request->spools = values[SPOOL] ? usp_strdup(values[SPOOL]) : usual_spools();
     if (!unless_empty(request->spools))
         return fail_usage(&verb_agent, "--spool must name a folder for the profiles that wait");
-    struct credentials credentials = {values[HEADERS], values[TOKEN], values[AUTHORITY]};
     struct usp_error error;
     for (enum protocol protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
         if (urls[protocol] && !endpoint_init(&request->endpoints[protocol], protocol,
-                                             urls[protocol], implied, credentials, &error))
+                                             urls[protocol], implied, credentials_for(protocol, values), &error))
             return fail("%s", error.message);
+    request->endpoints[OTLP].gets_threads = values[OTLP_THREADS];
     return STATUS_SUCCESS;
 }
 
@@ -117,9 +164,16 @@ int parse_agent_request(int argc, char **argv, struct agent_request *request)
         {"interval", required_argument, NULL, INTERVAL},
         {"service", required_argument, NULL, SERVICE},
         {"label", required_argument, NULL, LABEL},
-        {"headers-file", required_argument, NULL, HEADERS},
-        {"token-file", required_argument, NULL, TOKEN},
-        {"ca-file", required_argument, NULL, AUTHORITY},
+        {"otlp-threads", no_argument, NULL, OTLP_THREADS},
+        {"headers-file", required_argument, NULL, FOR_ONLY_SERVER + HEADERS},
+        {"token-file", required_argument, NULL, FOR_ONLY_SERVER + TOKEN},
+        {"ca-file", required_argument, NULL, FOR_ONLY_SERVER + AUTHORITY},
+        {"otlp-headers-file", required_argument, NULL, FOR_OTLP + HEADERS},
+        {"otlp-token-file", required_argument, NULL, FOR_OTLP + TOKEN},
+        {"otlp-ca-file", required_argument, NULL, FOR_OTLP + AUTHORITY},
+        {"pyroscope-headers-file", required_argument, NULL, FOR_PYROSCOPE + HEADERS},
+        {"pyroscope-token-file", required_argument, NULL, FOR_PYROSCOPE + TOKEN},
+        {"pyroscope-ca-file", required_argument, NULL, FOR_PYROSCOPE + AUTHORITY},
         {"spool", required_argument, NULL, SPOOL},
         {"max-size", required_argument, NULL, MOST_SIZE},
         SAMPLING_OPTIONS,

@@ -14,7 +14,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A name has the time, so that names sort, and the number of samples. */
+/* A name has the time, so that names sort, then "-0" or "-1" for each time that its request was
+ * halved, and last the number of samples. */
 static const char name_pattern[] = "unspool-????????T??????.??????Z-[0-9]*";
 static const char unfinished[] = ".unspool-unfinished";
 
@@ -43,7 +44,7 @@ static void list_files(struct spool *spool)
             !S_ISREG(status.st_mode))
             continue;
         struct spooled file = {usp_strdup(entry->d_name), (uint64_t)status.st_size,
-                               strtoull(strrchr(entry->d_name, '-') + 1, NULL, 10)};
+                               .sample_count = strtoull(strrchr(entry->d_name, '-') + 1, NULL, 10)};
         arrput(spool->files, file);
         spool->size += file.size;
     }
@@ -63,7 +64,7 @@ bool spool_open(struct spool *spool, const char *folder, const char *ending, uin
                 struct usp_error *error)
 {
     *spool = (struct spool){usp_strdup(folder), ending, most_size, -1,
-                            .lock = PTHREAD_MUTEX_INITIALIZER};
+                            .writing = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
     if (!take_folder(spool)) {
         int cause = errno;
         usp_fail(error, "cannot keep profiles in %s: %s", folder,
@@ -114,6 +115,15 @@ static void remove_file(struct spool *spool, size_t index)
     arrdel(spool->files, index);
 }
 
+/* The number of files, if none is lent. */
+static size_t lent_index(const struct spool *spool)
+{
+    size_t index = 0;
+    while (index < arrlenu(spool->files) && !spool->files[index].is_lent)
+        index++;
+    return index;
+}
+
 static bool make_room(struct spool *spool, uint64_t size, struct amount *dropped)
 {
     USP_HOLD(&spool->lock);
@@ -122,12 +132,16 @@ static bool make_room(struct spool *spool, uint64_t size, struct amount *dropped
         close(spool->fd);
         take_folder(spool);
     }
-    size_t first = spool->is_first_lent;
-    if (size + (first ? spool->files->size : 0) > spool->most_size)
+    size_t lent = lent_index(spool);
+    if (size + (lent < arrlenu(spool->files) ? spool->files[lent].size : 0) > spool->most_size)
         return false;
-    while (spool->size + size > spool->most_size && first < arrlenu(spool->files)) {
-        add_amount(dropped, (struct amount){1, spool->files[first].sample_count});
-        remove_file(spool, first);
+    for (size_t i = 0; spool->size + size > spool->most_size && i < arrlenu(spool->files);) {
+        if (spool->files[i].is_lent) {
+            i++;
+        } else {
+            add_amount(dropped, (struct amount){1, spool->files[i].sample_count});
+            remove_file(spool, i);
+        }
     }
     return true;
 }
@@ -146,7 +160,7 @@ static char *name_for(const struct spool *spool, uint64_t sample_count)
 /* It has its name only once it is whole, and on the disk. */
 static bool write_file(const struct spool *spool, const char *name, struct usp_bytes bytes)
 {
-    int fd = openat(spool->fd, unfinished, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);
+    int fd = openat(spool->fd, unfinished, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
     FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
     if (!out)
         return false;
@@ -163,17 +177,19 @@ static bool write_file(const struct spool *spool, const char *name, struct usp_b
 bool spool_put(struct spool *spool, struct usp_bytes bytes, uint64_t sample_count,
                struct amount *dropped, struct usp_error *error)
 {
+    USP_HOLD(&spool->writing);
     if (!make_room(spool, bytes.size, dropped))
         return usp_fail(error, "its %zu bytes do not fit in --max-size", bytes.size);
-    struct spooled file = {name_for(spool, sample_count), bytes.size, sample_count};
+    struct spooled file = {name_for(spool, sample_count), bytes.size, .sample_count = sample_count};
     if (!write_file(spool, file.name, bytes)) {
         usp_fail(error, "cannot write in %s: %s", spool->folder, strerror(errno));
         free(file.name);
         return false;
     }
-    USP_HOLD(&spool->lock);
+    pthread_mutex_lock(&spool->lock);
     arrput(spool->files, file);
     spool->size += file.size;
+    pthread_mutex_unlock(&spool->lock);
     return true;
 }
 
@@ -186,31 +202,85 @@ struct amount spool_amount(struct spool *spool)
     return amount;
 }
 
-bool spool_borrow(struct spool *spool, uint8_t **contents, uint64_t *sample_count)
+static struct spooled *next_file(const struct spool *spool)
+{
+    struct spooled *next = NULL;
+    USP_EACH (file, spool->files) {
+        if (!next || file->failure_count < next->failure_count)
+            next = file;
+        if (!next->failure_count)
+            break;
+    }
+    return next;
+}
+
+bool spool_peek(struct spool *spool, unsigned *failure_count)
 {
     USP_HOLD(&spool->lock);
-    *contents = NULL;
-    spool->is_first_lent = arrlenu(spool->files);
-    if (!spool->is_first_lent)
+    const struct spooled *file = next_file(spool);
+    *failure_count = file ? file->failure_count : 0;
+    return file;
+}
+
+bool spool_borrow(struct spool *spool, struct loan *loan)
+{
+    USP_HOLD(&spool->lock);
+    struct spooled *file = next_file(spool);
+    if (!file)
         return false;
-    const struct spooled *file = spool->files;
-    *sample_count = file->sample_count;
-    int fd = file->size <= INT32_MAX
-                 ? openat(spool->fd, file->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC)
-                 : -1;
-    if (fd < 0)
+    file->is_lent = true;
+    *loan = (struct loan){{NULL, file->sample_count}, file->failure_count, 0};
+    if (!file->size || file->size > INT32_MAX)
         return true;
-    if (file->size &&
-        read(fd, arraddnptr(*contents, file->size), file->size) != (ssize_t)file->size)
-        arrfree(*contents);
-    close(fd);
+    int fd = openat(spool->fd, file->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    ssize_t size = fd < 0 ? -1 : read(fd, arraddnptr(loan->parcel.bytes, file->size), file->size);
+    loan->cause = size < 0 ? errno : 0;
+    if (size != (ssize_t)file->size)
+        arrfree(loan->parcel.bytes);
+    if (fd >= 0)
+        close(fd);
     return true;
 }
 
-void spool_return(struct spool *spool, bool is_done_with)
+void spool_return(struct spool *spool, enum loan_end end)
 {
     USP_HOLD(&spool->lock);
-    spool->is_first_lent = false;
-    if (is_done_with)
-        remove_file(spool, 0);
+    size_t index = lent_index(spool);
+    spool->files[index].is_lent = false;
+    spool->files[index].failure_count += end == LOAN_FAILED;
+    if (end == LOAN_DONE)
+        remove_file(spool, index);
+}
+
+/* The list changes only under `writing`, or on the borrower's own thread. */
+bool spool_replace(struct spool *spool, const struct parcel halves[2], struct amount *dropped,
+                   struct usp_error *error)
+{
+    USP_HOLD(&spool->writing);
+    size_t index = lent_index(spool);
+    const char *whole = spool->files[index].name;
+    struct spooled files[2];
+    bool is_written = true;
+    for (unsigned i = 0; i < 2; i++) {
+        struct usp_bytes bytes = {halves[i].bytes, arrlenu(halves[i].bytes)};
+        char *name = usp_format("%.*s-%u-%" PRIu64 "%s", (int)(strrchr(whole, '-') - whole), whole,
+                                i, halves[i].sample_count, spool->ending);
+        files[i] = (struct spooled){name, bytes.size, .sample_count = halves[i].sample_count};
+        is_written = is_written && write_file(spool, name, bytes);
+    }
+    if (!is_written) {
+        usp_fail(error, "cannot write in %s: %s", spool->folder, strerror(errno));
+        unlinkat(spool->fd, files[0].name, 0);
+        free(files[0].name);
+        free(files[1].name);
+        return false;
+    }
+    pthread_mutex_lock(&spool->lock);
+    remove_file(spool, index);
+    arrinsn(spool->files, index, 2);
+    memcpy(&spool->files[index], files, sizeof files);
+    spool->size += files[0].size + files[1].size;
+    pthread_mutex_unlock(&spool->lock);
+    make_room(spool, 0, dropped);
+    return true;
 }

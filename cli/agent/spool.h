@@ -20,6 +20,14 @@ struct spooled {
     char *name;
     uint64_t size;
     uint64_t sample_count;
+    unsigned failure_count; /* in this run */
+    bool is_lent;           /* and so not to be dropped */
+};
+
+/* The contents of a file. */
+struct parcel {
+    uint8_t *bytes; /* stb_ds array */
+    uint64_t sample_count;
 };
 
 struct spool {
@@ -28,10 +36,10 @@ struct spool {
     uint64_t most_size;
     int fd;
 
+    pthread_mutex_t writing; /* held while files are added, and taken before `lock` */
     pthread_mutex_t lock;
     struct spooled *files; /* stb_ds array */
     uint64_t size;
-    bool is_first_lent; /* and so not to be dropped */
 };
 
 /* Makes the folder, and takes it for this process alone. Sets errno: EWOULDBLOCK if another has. */
@@ -47,7 +55,27 @@ bool spool_put(struct spool *spool, struct usp_bytes bytes, uint64_t sample_coun
                struct amount *dropped, struct usp_error *error);
 struct amount spool_amount(struct spool *spool);
 
-/* Gives the oldest file's contents as an stb_ds array, empty if they are lost. False if there is
- * none. */
-bool spool_borrow(struct spool *spool, uint8_t **contents, uint64_t *sample_count);
-void spool_return(struct spool *spool, bool is_done_with);
+/*
+ * The next file is the oldest of those that have failed least often, so that none holds up the
+ * rest. Gives how often that is, or returns false if the spool is empty.
+ */
+bool spool_peek(struct spool *spool, unsigned *failure_count);
+
+struct loan {
+    struct parcel parcel; /* its bytes are the caller's to free */
+    unsigned failure_count;
+    int cause; /* the errno, if it could not be read */
+};
+
+enum loan_end {
+    LOAN_UNTRIED,
+    LOAN_FAILED,
+    LOAN_DONE, /* the file is removed */
+};
+
+/* Lends the next file, if there is one. Only one is lent at a time. */
+bool spool_borrow(struct spool *spool, struct loan *loan);
+void spool_return(struct spool *spool, enum loan_end end);
+/* Ends the loan, if it succeeds: these two take the file's place. `dropped` is as for spool_put. */
+bool spool_replace(struct spool *spool, const struct parcel halves[2], struct amount *dropped,
+                   struct usp_error *error);

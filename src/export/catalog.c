@@ -20,6 +20,7 @@ void usp_catalog_init(struct usp_catalog *catalog, struct usp_profile *profile)
     module_for(catalog, (struct usp_catalog_module){0});
     function_for(catalog, (struct usp_catalog_function){0});
     arrput(catalog->locations, (struct usp_catalog_location){0});
+    arrput(catalog->stacks, (struct usp_catalog_stack){0});
 }
 
 void usp_catalog_deinit(struct usp_catalog *catalog)
@@ -29,11 +30,14 @@ void usp_catalog_deinit(struct usp_catalog *catalog)
     arrfree(catalog->functions);
     arrfree(catalog->lines);
     arrfree(catalog->locations);
+    arrfree(catalog->stacks);
     arrfree(catalog->stack);
     hmfree(catalog->known);
     usp_intern_deinit(&catalog->module_set);
     usp_intern_deinit(&catalog->function_set);
     usp_intern_deinit(&catalog->location_set);
+    usp_intern_deinit(&catalog->stack_set);
+    usp_arena_deinit(&catalog->arena);
 }
 
 /* Other tools print names to terminals as they are, so control characters are spelled out too. */
@@ -100,6 +104,14 @@ static uint32_t add_location(struct usp_catalog *catalog, const struct usp_locat
     return location_for(catalog, entry);
 }
 
+/* A location that stands for frames that are missing. */
+static uint32_t add_marker(struct usp_catalog *catalog, const char *name)
+{
+    struct usp_catalog_location entry = {.first_line = (uint32_t)arrlenu(catalog->lines)};
+    add_line(catalog, (struct usp_catalog_function){usp_catalog_text(catalog, name), 0}, 0);
+    return location_for(catalog, entry);
+}
+
 const uint32_t *usp_catalog_stack(struct usp_catalog *catalog, const struct usp_trace *trace)
 {
     const struct usp_profile *profile = catalog->profile;
@@ -115,12 +127,37 @@ const uint32_t *usp_catalog_stack(struct usp_catalog *catalog, const struct usp_
     }
     USP_AUTO_FREE char *gap = usp_gap_heading(profile, trace);
     if (gap || !trace->stack) {
-        struct usp_catalog_location entry = {.first_line = (uint32_t)arrlenu(catalog->lines)};
-        add_line(catalog,
-                 (struct usp_catalog_function){usp_catalog_text(catalog, gap ?: "[no stack]"), 0},
-                 0);
-        uint32_t location = location_for(catalog, entry);
-        arrput(catalog->stack, location);
+        uint32_t marker = add_marker(catalog, gap ?: "[no stack]");
+        arrput(catalog->stack, marker);
+    }
+    if (catalog->most_depth && arrlenu(catalog->stack) > catalog->most_depth) {
+        size_t middle = catalog->most_depth / 2;
+        size_t excess = arrlenu(catalog->stack) - catalog->most_depth;
+        arrdeln(catalog->stack, middle, excess);
+        catalog->stack[middle] = add_marker(catalog, "[frames omitted]");
     }
     return catalog->stack;
+}
+
+static bool is_current_stack(const void *context, uint32_t index)
+{
+    const struct usp_catalog *catalog = context;
+    const struct usp_catalog_stack *known = &catalog->stacks[index];
+    return known->depth == arrlenu(catalog->stack) &&
+           !memcmp(known->locations, catalog->stack, known->depth * sizeof *catalog->stack);
+}
+
+uint32_t usp_catalog_stack_index(struct usp_catalog *catalog, const struct usp_trace *trace)
+{
+    const uint32_t *locations = usp_catalog_stack(catalog, trace);
+    size_t size = arrlenu(locations) * sizeof *locations;
+    uint32_t count = (uint32_t)arrlenu(catalog->stacks);
+    uint32_t index = usp_intern_find(&catalog->stack_set, usp_hash_bytes(locations, size),
+                                     is_current_stack, catalog, count);
+    if (index == count) {
+        struct usp_catalog_stack stack = {usp_arena_copy(&catalog->arena, locations, size),
+                                          arrlenu(locations)};
+        arrput(catalog->stacks, stack);
+    }
+    return index;
 }

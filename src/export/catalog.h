@@ -32,7 +32,13 @@ struct usp_catalog_location {
     uint32_t line_count;
 };
 
+struct usp_catalog_stack {
+    uint32_t *locations; /* innermost first */
+    size_t depth;
+};
+
 struct usp_catalog {
+    size_t most_depth; /* a deeper stack loses its middle; 0 for no limit */
     struct usp_profile *profile;
     struct usp_profile *texts; /* of which only the strings are used */
     /* stb_ds arrays, and a map from the profile's locations. */
@@ -40,12 +46,14 @@ struct usp_catalog {
     struct usp_catalog_function *functions;
     struct usp_catalog_line *lines;
     struct usp_catalog_location *locations;
+    struct usp_catalog_stack *stacks;
     uint32_t *stack;
     struct {
         usp_id key;
         uint32_t value;
     } * known;
-    struct usp_intern_set module_set, function_set, location_set;
+    struct usp_intern_set module_set, function_set, location_set, stack_set;
+    struct usp_arena arena;
 };
 
 void usp_catalog_init(struct usp_catalog *catalog, struct usp_profile *profile);
@@ -59,3 +67,5 @@ uint32_t usp_catalog_module(struct usp_catalog *catalog, usp_id id);
  * stack ends with one that says so.
  */
 const uint32_t *usp_catalog_stack(struct usp_catalog *catalog, const struct usp_trace *trace);
+/* The index of that stack in `stacks`. */
+uint32_t usp_catalog_stack_index(struct usp_catalog *catalog, const struct usp_trace *trace);

@@ -1,9 +1,13 @@
 #include "export/message.h"
 
+#include "base/cursor.h"
+
 #include <libdeflate.h>
 
 enum {
-    COMPRESSION_LEVEL = 3
+    COMPRESSION_LEVEL = 3,
+    GZIP_FIRST_BYTE = 0x1f, /* which is no field's tag */
+    LARGEST_UNPACKED = 256 << 20,
 };
 
 void *usp_message_create(struct usp_arena *arena, const ProtobufCMessageDescriptor *type)
@@ -31,6 +35,39 @@ uint8_t *usp_message_pack(const ProtobufCMessage *message, bool is_gzipped)
     libdeflate_free_compressor(compressor);
     arrfree(plain);
     return packed;
+}
+
+bool usp_message_is_gzipped(struct usp_bytes bytes)
+{
+    return bytes.size && *bytes.data == GZIP_FIRST_BYTE;
+}
+
+static void *allocate_in(void *arena, size_t size)
+{
+    return usp_arena_alloc(arena, size + 1);
+}
+
+static void leave_in(void *arena, void *memory)
+{
+    (void)arena, (void)memory;
+}
+
+void *usp_message_unpack(struct usp_arena *arena, const ProtobufCMessageDescriptor *type,
+                         struct usp_bytes bytes)
+{
+    ProtobufCAllocator allocator = {allocate_in, leave_in, arena};
+    if (!usp_message_is_gzipped(bytes))
+        return protobuf_c_message_unpack(type, &allocator, bytes.size, bytes.data);
+    /* gzip ends with the size of what it holds (RFC 1952, 2.3.1). */
+    size_t size = usp_unsigned_at(bytes, bytes.size - sizeof(uint32_t), sizeof(uint32_t));
+    if (size > LARGEST_UNPACKED)
+        return NULL;
+    USP_AUTO_FREE uint8_t *plain = usp_zalloc(size + 1, 1);
+    struct libdeflate_decompressor *decompressor = usp_allocated(libdeflate_alloc_decompressor());
+    bool is_whole = libdeflate_gzip_decompress(decompressor, bytes.data, bytes.size, plain, size,
+                                               NULL) == LIBDEFLATE_SUCCESS;
+    libdeflate_free_decompressor(decompressor);
+    return is_whole ? protobuf_c_message_unpack(type, &allocator, size, plain) : NULL;
 }
 
 void usp_message_write(uint8_t *bytes, FILE *out)

@@ -19,5 +19,10 @@
 void *usp_message_create(struct usp_arena *arena, const ProtobufCMessageDescriptor *type);
 /* As an stb_ds array. */
 uint8_t *usp_message_pack(const ProtobufCMessage *message, bool is_gzipped);
-/* Takes over such an array. */
+/* Whether a packed message is also gzipped. */
+bool usp_message_is_gzipped(struct usp_bytes bytes);
+/* Unpacks one, gzipped or not, into the arena. NULL if it is damaged. */
+void *usp_message_unpack(struct usp_arena *arena, const ProtobufCMessageDescriptor *type,
+                         struct usp_bytes bytes);
+/* Takes over a packed message. */
 void usp_message_write(uint8_t *bytes, FILE *out);

@@ -65,3 +65,36 @@ void usp_origins_free(struct usp_origin *origins)
     }
     arrfree(origins);
 }
+
+struct usp_series *usp_series_of(const struct usp_profile *profile,
+                                 const struct usp_origin *origins)
+{
+    struct usp_series *all = NULL;
+    struct usp_measure *measures = usp_measures_of(profile);
+    USP_EACH (origin, origins) {
+        USP_EACH (measure, measures) {
+            struct usp_series series = {.origin = origin, .measure = *measure};
+            USP_EACH (id, origin->traces) {
+                const struct usp_trace *trace = &profile->traces[*id];
+                if (trace->event != measure->event)
+                    continue;
+                arrput(series.traces, *id);
+                series.count += trace->count;
+                series.weight = usp_add_weights(series.weight, trace->weight);
+            }
+            if (series.count && measure->period)
+                series.measure.period = series.weight / series.count;
+            if (series.traces)
+                arrput(all, series);
+        }
+    }
+    arrfree(measures);
+    return all;
+}
+
+void usp_series_free(struct usp_series *all)
+{
+    USP_EACH (series, all)
+        arrfree(series->traces);
+    arrfree(all);
+}

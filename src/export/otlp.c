@@ -39,18 +39,18 @@ static Otlp__Sample *sample_for(struct usp_otlp_dictionary *dictionary, struct i
     return sample;
 }
 
-static void add_samples(struct usp_otlp_dictionary *dictionary, const usp_id *traces, usp_id event,
-                        Otlp__Profile *out)
+static void add_samples(struct usp_otlp_dictionary *dictionary, const struct usp_series *series,
+                        bool tells_threads_apart, Otlp__Profile *out)
 {
     struct identity *identities = NULL;
     struct usp_intern_set set = {0};
-    USP_RESERVE(&dictionary->arena, out, samples, arrlenu(traces));
-    USP_EACH (id, traces) {
+    USP_RESERVE(&dictionary->arena, out, samples, arrlenu(series->traces));
+    USP_EACH (id, series->traces) {
         const struct usp_trace *trace = &dictionary->catalog.profile->traces[*id];
-        if (trace->event != event)
-            continue;
-        struct identity identity = {usp_otlp_stack(dictionary, trace), trace->pid, trace->tid,
-                                    trace->comm};
+        int32_t stack = (int32_t)usp_catalog_stack_index(&dictionary->catalog, trace);
+        struct identity identity =
+            tells_threads_apart ? (struct identity){stack, trace->pid, trace->tid, trace->comm}
+                                : (struct identity){.stack = stack, .pid = -1};
         size_t index = USP_INTERN(&set, identities, identity, sizeof identity);
         if (index == out->n_samples)
             USP_APPEND(out, samples, sample_for(dictionary, identity));
@@ -61,22 +61,51 @@ static void add_samples(struct usp_otlp_dictionary *dictionary, const usp_id *tr
     usp_intern_deinit(&set);
 }
 
-static Otlp__Profile *profile_for(struct usp_otlp_dictionary *dictionary, const usp_id *traces,
-                                  const struct usp_measure *measure)
+static Otlp__Measure *measure_for(struct usp_otlp_dictionary *dictionary, const char *type,
+                                  const char *unit)
+{
+    Otlp__Measure *out = USP_MESSAGE(&dictionary->arena, otlp__measure);
+    out->type = (int32_t)usp_catalog_text(&dictionary->catalog, type);
+    out->unit = (int32_t)usp_catalog_text(&dictionary->catalog, unit);
+    return out;
+}
+
+/*
+ * Turns nanoseconds into samples of the average period. Periods differ, so each stack's rounding
+ * error is carried to the next, and the total stays the number of samples taken.
+ */
+static void count_in_periods(const struct usp_series *series, Otlp__Profile *out)
+{
+    size_t sample_count = out->n_samples;
+    uint64_t weight = 0;
+    int64_t given = 0;
+    out->n_samples = 0;
+    for (size_t i = 0; i < sample_count; i++) {
+        Otlp__Sample *sample = out->samples[i];
+        weight = usp_add_weights(weight, (uint64_t)*sample->values);
+        double share = (double)weight / (double)series->weight;
+        int64_t due = (int64_t)(2 * share * (double)series->count + 1) / 2; /* the nearest */
+        *sample->values = due - given;
+        given = due;
+        if (*sample->values)
+            USP_APPEND(out, samples, sample);
+    }
+}
+
+static Otlp__Profile *profile_for(struct usp_otlp_dictionary *dictionary,
+                                  const struct usp_series *series, bool tells_threads_apart)
 {
     Otlp__Profile *out = USP_MESSAGE(&dictionary->arena, otlp__profile);
-    out->measure = USP_MESSAGE(&dictionary->arena, otlp__measure);
-    out->measure->type = (int32_t)usp_catalog_text(&dictionary->catalog, measure->type);
-    out->measure->unit = (int32_t)usp_catalog_text(&dictionary->catalog, measure->unit);
+    out->measure = measure_for(dictionary, series->measure.type, series->measure.unit);
     out->period_measure = out->measure;
-    out->period = usp_signed_weight(measure->period);
+    out->period = usp_signed_weight(series->measure.period);
     struct usp_range dates = usp_profile_dates(dictionary->catalog.profile);
     out->start_ns = dates.start;
     out->duration_ns = dates.end - dates.start;
     out->id = (ProtobufCBinaryData){PROFILE_ID_SIZE,
                                     usp_arena_alloc(&dictionary->arena, PROFILE_ID_SIZE)};
     arc4random_buf(out->id.data, out->id.len);
-    add_samples(dictionary, traces, measure->event, out);
+    add_samples(dictionary, series, tells_threads_apart, out);
     return out;
 }
 
@@ -95,9 +124,10 @@ static void add_tag(struct usp_otlp_dictionary *dictionary, struct usp_tag tag, 
     USP_APPEND(out, attributes, pair);
 }
 
+/* It has one scope, with room for `most_profiles`. */
 static Otlp__ResourceProfiles *resource_for(struct usp_otlp_dictionary *dictionary,
                                             const struct usp_origin *origin,
-                                            const struct usp_tag *tags)
+                                            const struct usp_tag *tags, size_t most_profiles)
 {
     const struct usp_profile *profile = dictionary->catalog.profile;
     Otlp__ResourceProfiles *out = USP_MESSAGE(&dictionary->arena, otlp__resource_profiles);
@@ -108,45 +138,68 @@ static Otlp__ResourceProfiles *resource_for(struct usp_otlp_dictionary *dictiona
     USP_EACH (tag, tags)
         add_tag(dictionary, *tag, resource);
     add_tag(dictionary, (struct usp_tag){"host.name", profile->strings[profile->host]}, resource);
+    Otlp__ScopeProfiles *scope = USP_MESSAGE(&dictionary->arena, otlp__scope_profiles);
+    scope->scope = USP_MESSAGE(&dictionary->arena, otlp__scope);
+    scope->scope->name = "unspool";
+    scope->scope->version = (char *)usp_version();
+    USP_RESERVE(&dictionary->arena, scope, profiles, most_profiles);
+    USP_RESERVE(&dictionary->arena, out, scopes, 1);
+    USP_APPEND(out, scopes, scope);
     return out;
 }
 
-static Otlp__ScopeProfiles *scope_for(struct usp_otlp_dictionary *dictionary, const usp_id *traces,
-                                      const struct usp_measure *measures)
+/* Also deinitialises the dictionary. */
+static uint8_t *pack(struct usp_otlp_dictionary *dictionary, Otlp__ResourceProfiles **resources,
+                     size_t count, bool is_gzipped)
 {
-    Otlp__ScopeProfiles *out = USP_MESSAGE(&dictionary->arena, otlp__scope_profiles);
-    out->scope = USP_MESSAGE(&dictionary->arena, otlp__scope);
-    out->scope->name = "unspool";
-    out->scope->version = (char *)usp_version();
-    USP_RESERVE(&dictionary->arena, out, profiles, arrlenu(measures));
-    USP_EACH (measure, measures) {
-        Otlp__Profile *profile = profile_for(dictionary, traces, measure);
-        if (profile->n_samples)
-            USP_APPEND(out, profiles, profile);
-    }
-    return out;
+    Otlp__Request request = OTLP__REQUEST__INIT;
+    request.resources = resources;
+    request.n_resources = count;
+    request.dictionary = usp_otlp_dictionary_finish(dictionary);
+    uint8_t *bytes = usp_message_pack(&request.base, is_gzipped);
+    usp_otlp_dictionary_deinit(dictionary);
+    return bytes;
 }
 
 uint8_t *usp_otlp_encode(struct usp_profile *profile, const struct usp_otlp_options *options)
 {
     struct usp_otlp_dictionary dictionary;
     usp_otlp_dictionary_init(&dictionary, profile);
-    struct usp_measure *measures = usp_measures_of(profile);
     struct usp_origin *origins = usp_origins_of(profile, options->service);
-    Otlp__Request *request = USP_MESSAGE(&dictionary.arena, otlp__request);
-    USP_RESERVE(&dictionary.arena, request, resources, arrlenu(origins));
+    struct usp_series *all = usp_series_of(profile, origins);
+    Otlp__ResourceProfiles **resources = NULL;
     USP_EACH (origin, origins) {
-        Otlp__ResourceProfiles *resource = resource_for(&dictionary, origin, options->tags);
-        USP_RESERVE(&dictionary.arena, resource, scopes, 1);
-        USP_APPEND(resource, scopes, scope_for(&dictionary, origin->traces, measures));
-        USP_APPEND(request, resources, resource);
+        Otlp__ResourceProfiles *resource =
+            resource_for(&dictionary, origin, options->tags, arrlenu(all));
+        USP_EACH (series, all)
+            if (series->origin == origin)
+                USP_APPEND(*resource->scopes, profiles, profile_for(&dictionary, series, true));
+        arrput(resources, resource);
     }
-    request->dictionary = usp_otlp_dictionary_finish(&dictionary);
-    uint8_t *bytes = usp_message_pack(&request->base, options->is_gzipped);
+    uint8_t *bytes = pack(&dictionary, resources, arrlenu(resources), options->is_gzipped);
+    arrfree(resources);
+    usp_series_free(all);
     usp_origins_free(origins);
-    arrfree(measures);
-    usp_otlp_dictionary_deinit(&dictionary);
     return bytes;
+}
+
+/* The types are those that newProfileBuilder knows, in Pyroscope's pkg/ingester/otlp/convert.go. */
+uint8_t *usp_otlp_encode_series(struct usp_profile *profile, const struct usp_series *series,
+                                const struct usp_otlp_options *options)
+{
+    struct usp_otlp_dictionary dictionary;
+    usp_otlp_dictionary_init(&dictionary, profile);
+    dictionary.catalog.most_depth = USP_DEEPEST_SERIES_STACK;
+    Otlp__Profile *out = profile_for(&dictionary, series, false);
+    if (!strcmp(series->measure.type, "cpu")) {
+        out->measure = measure_for(&dictionary, "samples", "count");
+        count_in_periods(series, out);
+    } else if (!out->period) {
+        out->period_measure = measure_for(&dictionary, "", "");
+    }
+    Otlp__ResourceProfiles *resource = resource_for(&dictionary, series->origin, options->tags, 1);
+    USP_APPEND(*resource->scopes, profiles, out);
+    return pack(&dictionary, &resource, 1, options->is_gzipped);
 }
 
 void usp_write_otlp(struct usp_profile *profile, FILE *out)

@@ -11,3 +11,9 @@ struct usp_otlp_options {
 
 /* As an stb_ds array. */
 uint8_t *usp_otlp_encode(struct usp_profile *profile, const struct usp_otlp_options *options);
+/*
+ * One series, in the form that Pyroscope files correctly. Samples have no attributes, since each
+ * would start a series there, and CPU time is a count of samples with a period.
+ */
+uint8_t *usp_otlp_encode_series(struct usp_profile *profile, const struct usp_series *series,
+                                const struct usp_otlp_options *options);

@@ -18,7 +18,6 @@ void usp_otlp_dictionary_init(struct usp_otlp_dictionary *dictionary, struct usp
     *dictionary = (struct usp_otlp_dictionary){.values = usp_profile_create(false)};
     usp_catalog_init(&dictionary->catalog, profile);
     arrput(dictionary->attributes, (struct usp_otlp_attribute){0});
-    arrput(dictionary->stacks, USP_MESSAGE(&dictionary->arena, otlp__stack));
 }
 
 void usp_otlp_dictionary_deinit(struct usp_otlp_dictionary *dictionary)
@@ -26,9 +25,7 @@ void usp_otlp_dictionary_deinit(struct usp_otlp_dictionary *dictionary)
     usp_arena_deinit(&dictionary->arena);
     usp_catalog_deinit(&dictionary->catalog);
     arrfree(dictionary->attributes);
-    arrfree(dictionary->stacks);
     usp_intern_deinit(&dictionary->attribute_set);
-    usp_intern_deinit(&dictionary->stack_set);
     usp_profile_destroy(dictionary->values);
 }
 
@@ -41,35 +38,6 @@ int32_t usp_otlp_attribute(struct usp_otlp_dictionary *dictionary, const char *k
                                            number};
     return (int32_t)USP_INTERN(&dictionary->attribute_set, dictionary->attributes, attribute,
                                sizeof attribute);
-}
-
-struct stack_key {
-    Otlp__Stack **stacks;
-    const uint32_t *locations;
-};
-
-static bool stack_matches(const void *context, uint32_t index)
-{
-    const struct stack_key *key = context;
-    const Otlp__Stack *stack = key->stacks[index];
-    return stack->n_locations == arrlenu(key->locations) &&
-           !memcmp(stack->locations, key->locations, stack->n_locations * sizeof *key->locations);
-}
-
-int32_t usp_otlp_stack(struct usp_otlp_dictionary *dictionary, const struct usp_trace *trace)
-{
-    struct stack_key key = {dictionary->stacks, usp_catalog_stack(&dictionary->catalog, trace)};
-    size_t size = arrlenu(key.locations) * sizeof *key.locations;
-    uint32_t count = (uint32_t)arrlenu(dictionary->stacks);
-    uint32_t index = usp_intern_find(&dictionary->stack_set, usp_hash_bytes(key.locations, size),
-                                     stack_matches, &key, count);
-    if (index == count) {
-        Otlp__Stack *stack = USP_MESSAGE(&dictionary->arena, otlp__stack);
-        stack->locations = usp_arena_copy(&dictionary->arena, key.locations, size);
-        stack->n_locations = arrlenu(key.locations);
-        arrput(dictionary->stacks, stack);
-    }
-    return (int32_t)index;
 }
 
 Otlp__Value *usp_otlp_text(struct usp_otlp_dictionary *dictionary, const char *text)
@@ -158,6 +126,17 @@ static void add_attributes(struct usp_otlp_dictionary *dictionary, Otlp__Diction
     }
 }
 
+static void add_stacks(struct usp_otlp_dictionary *dictionary, Otlp__Dictionary *out)
+{
+    USP_RESERVE(&dictionary->arena, out, stacks, arrlenu(dictionary->catalog.stacks));
+    USP_EACH (entry, dictionary->catalog.stacks) {
+        Otlp__Stack *stack = USP_MESSAGE(&dictionary->arena, otlp__stack);
+        stack->locations = (int32_t *)entry->locations;
+        stack->n_locations = entry->depth;
+        USP_APPEND(out, stacks, stack);
+    }
+}
+
 Otlp__Dictionary *usp_otlp_dictionary_finish(struct usp_otlp_dictionary *dictionary)
 {
     static uint8_t zeros[TRACE_ID_SIZE];
@@ -171,8 +150,7 @@ Otlp__Dictionary *usp_otlp_dictionary_finish(struct usp_otlp_dictionary *diction
     none->span_id = (ProtobufCBinaryData){SPAN_ID_SIZE, zeros};
     USP_RESERVE(&dictionary->arena, out, links, 1);
     USP_APPEND(out, links, none);
-    out->stacks = dictionary->stacks;
-    out->n_stacks = arrlenu(dictionary->stacks);
+    add_stacks(dictionary, out);
     out->strings = (char **)dictionary->catalog.texts->strings;
     out->n_strings = arrlenu(dictionary->catalog.texts->strings);
     return out;

@@ -16,7 +16,8 @@ enum {
 struct encoder {
     struct usp_arena arena;
     struct usp_catalog catalog;
-    struct usp_measure *measures; /* the first counts the samples of all events */
+    struct usp_measure *measures; /* stb_ds array, of each sample's values */
+    bool counts_samples;          /* in the first value, whatever their event */
     Pprof__Profile *out;
 };
 
@@ -28,13 +29,14 @@ static Pprof__Measure *measure_for(struct encoder *encoder, const struct usp_mea
     return out;
 }
 
-static void add_measures(struct encoder *encoder)
+static void add_measures(struct encoder *encoder, const struct usp_measure *of_events)
 {
+    static const struct usp_measure samples = {.type = "samples", .unit = "count"};
     Pprof__Profile *out = encoder->out;
-    struct usp_measure *of_events = usp_measures_of(encoder->catalog.profile);
-    arrput(encoder->measures, ((struct usp_measure){.type = "samples", .unit = "count"}));
+    if (encoder->counts_samples)
+        arrput(encoder->measures, samples);
     USP_EACH (measure, of_events)
-        if (strcmp(measure->type, encoder->measures->type) != 0)
+        if (strcmp(measure->type, samples.type) != 0)
             arrput(encoder->measures, *measure);
     USP_RESERVE(&encoder->arena, out, measures, arrlenu(encoder->measures));
     USP_EACH (measure, encoder->measures)
@@ -43,7 +45,6 @@ static void add_measures(struct encoder *encoder)
         out->period_measure = measure_for(encoder, of_events);
         out->period = usp_signed_weight(of_events->period);
     }
-    arrfree(of_events);
 }
 
 static void add_label(struct encoder *encoder, Pprof__Sample *sample, const char *key,
@@ -73,20 +74,28 @@ static void add_labels(struct encoder *encoder, const struct usp_trace *trace,
     add_label(encoder, sample, "container_id", container, 0);
 }
 
-static Pprof__Sample *sample_for(struct encoder *encoder, const struct usp_trace *trace)
+/* Its values are 0. */
+static Pprof__Sample *add_sample(struct encoder *encoder, const uint32_t *locations, size_t depth)
 {
     Pprof__Sample *sample = USP_MESSAGE(&encoder->arena, pprof__sample);
-    const uint32_t *stack = usp_catalog_stack(&encoder->catalog, trace);
-    USP_RESERVE(&encoder->arena, sample, locations, arrlenu(stack));
-    USP_EACH (location, stack)
-        USP_APPEND(sample, locations, *location);
+    USP_RESERVE(&encoder->arena, sample, locations, depth);
+    for (size_t i = 0; i < depth; i++)
+        USP_APPEND(sample, locations, locations[i]);
     USP_RESERVE(&encoder->arena, sample, values, arrlenu(encoder->measures));
-    USP_EACH (measure, encoder->measures) {
-        uint64_t weight = measure->event == trace->event ? trace->weight : 0;
-        USP_APPEND(sample, values,
-                   usp_signed_weight(measure == encoder->measures ? trace->count : weight));
-    }
+    while (sample->n_values < arrlenu(encoder->measures))
+        USP_APPEND(sample, values, 0);
+    USP_APPEND(encoder->out, samples, sample);
     return sample;
+}
+
+static void add_values(const struct encoder *encoder, const struct usp_trace *trace,
+                       Pprof__Sample *sample)
+{
+    for (size_t i = 0; i < sample->n_values; i++) {
+        uint64_t weight = encoder->measures[i].event == trace->event ? trace->weight : 0;
+        uint64_t value = !i && encoder->counts_samples ? trace->count : weight;
+        sample->values[i] = usp_signed_weight(usp_add_weights((uint64_t)sample->values[i], value));
+    }
 }
 
 static void add_mappings(struct encoder *encoder)
@@ -156,38 +165,61 @@ static void lead_with_program(struct usp_catalog *catalog, const usp_id *traces)
     }
 }
 
-uint8_t *usp_pprof_encode(struct usp_profile *profile, const usp_id *traces, bool has_details)
+static void begin(struct encoder *encoder, struct usp_profile *profile, const usp_id *traces,
+                  const struct usp_measure *measures)
 {
-    struct encoder encoder = {0};
-    usp_catalog_init(&encoder.catalog, profile);
-    Pprof__Profile *out = encoder.out = USP_MESSAGE(&encoder.arena, pprof__profile);
-    add_measures(&encoder);
-    lead_with_program(&encoder.catalog, traces);
-    USP_RESERVE(&encoder.arena, out, samples, arrlenu(traces));
-    USP_EACH (id, traces) {
-        Pprof__Sample *sample = sample_for(&encoder, &profile->traces[*id]);
-        if (has_details)
-            add_labels(&encoder, &profile->traces[*id], sample);
-        USP_APPEND(out, samples, sample);
-    }
-    add_mappings(&encoder);
-    add_locations(&encoder);
-    add_functions(&encoder);
-    struct usp_range dates = usp_profile_dates(profile);
+    usp_catalog_init(&encoder->catalog, profile);
+    encoder->out = USP_MESSAGE(&encoder->arena, pprof__profile);
+    add_measures(encoder, measures);
+    lead_with_program(&encoder->catalog, traces);
+    USP_RESERVE(&encoder->arena, encoder->out, samples, arrlenu(traces));
+}
+
+static uint8_t *finish(struct encoder *encoder, const char *comment)
+{
+    Pprof__Profile *out = encoder->out;
+    add_mappings(encoder);
+    add_locations(encoder);
+    add_functions(encoder);
+    struct usp_range dates = usp_profile_dates(encoder->catalog.profile);
     out->start_ns = usp_signed_weight(dates.start);
     out->duration_ns = usp_signed_weight(dates.end - dates.start);
-    int64_t title =
-        has_details ? usp_catalog_text(&encoder.catalog, profile->strings[profile->title]) : 0;
-    out->comments = &title;
-    out->n_comments = !!title;
-    out->strings = (char **)encoder.catalog.texts->strings;
-    out->n_strings = arrlenu(encoder.catalog.texts->strings);
+    USP_RESERVE(&encoder->arena, out, comments, 1);
+    if (*comment)
+        USP_APPEND(out, comments, usp_catalog_text(&encoder->catalog, comment));
+    out->strings = (char **)encoder->catalog.texts->strings;
+    out->n_strings = arrlenu(encoder->catalog.texts->strings);
 
     uint8_t *bytes = usp_message_pack(&out->base, true);
-    arrfree(encoder.measures);
-    usp_catalog_deinit(&encoder.catalog);
-    usp_arena_deinit(&encoder.arena);
+    arrfree(encoder->measures);
+    usp_catalog_deinit(&encoder->catalog);
+    usp_arena_deinit(&encoder->arena);
     return bytes;
+}
+
+/*
+ * Pyroscope files a profile as CPU time if it has the type "samples", or one with "cpu" in it, and
+ * as blocking if it has one with "block_". See metricName in its pkg/og/convert/pprof/profile.go.
+ */
+uint8_t *usp_pprof_encode_series(struct usp_profile *profile, const struct usp_series *series)
+{
+    bool is_off_cpu = usp_trace_is_off_cpu(profile, &profile->traces[*series->traces]);
+    struct usp_measure *measures = NULL;
+    arrput(measures, series->measure);
+    if (is_off_cpu)
+        *measures = (struct usp_measure){measures->event, "block_time", "nanoseconds", 0};
+    struct encoder encoder = {.counts_samples = !is_off_cpu};
+    begin(&encoder, profile, series->traces, measures);
+    encoder.catalog.most_depth = USP_DEEPEST_SERIES_STACK;
+    USP_EACH (id, series->traces) {
+        uint32_t index = usp_catalog_stack_index(&encoder.catalog, &profile->traces[*id]);
+        const struct usp_catalog_stack *stack = &encoder.catalog.stacks[index];
+        if (index > encoder.out->n_samples) /* stacks count from 1, in the order they are met */
+            add_sample(&encoder, stack->locations, stack->depth);
+        add_values(&encoder, &profile->traces[*id], encoder.out->samples[index - 1]);
+    }
+    arrfree(measures);
+    return finish(&encoder, "");
 }
 
 void usp_write_pprof(struct usp_profile *profile, FILE *out)
@@ -196,7 +228,17 @@ void usp_write_pprof(struct usp_profile *profile, FILE *out)
     USP_EACH (trace, profile->traces)
         if (trace->count)
             arrput(traces, (usp_id)(trace - profile->traces));
-    uint8_t *bytes = usp_pprof_encode(profile, traces, true);
-    usp_message_write(bytes, out);
+    struct usp_measure *measures = usp_measures_of(profile);
+    struct encoder encoder = {.counts_samples = true};
+    begin(&encoder, profile, traces, measures);
+    USP_EACH (id, traces) {
+        const struct usp_trace *trace = &profile->traces[*id];
+        const uint32_t *stack = usp_catalog_stack(&encoder.catalog, trace);
+        Pprof__Sample *sample = add_sample(&encoder, stack, arrlenu(stack));
+        add_values(&encoder, trace, sample);
+        add_labels(&encoder, trace, sample);
+    }
+    usp_message_write(finish(&encoder, profile->strings[profile->title]), out);
+    arrfree(measures);
     arrfree(traces);
 }

@@ -1,7 +1,7 @@
 /* pprof's format, which Pyroscope also takes. */
 #pragma once
 
-#include "profile/profile.h"
+#include "export/origin.h"
 
-/* Of an stb_ds array of traces. Returns one of gzipped bytes. Details are labels, and the title. */
-uint8_t *usp_pprof_encode(struct usp_profile *profile, const usp_id *traces, bool has_details);
+/* For Pyroscope's /ingest: each stack once, with no labels. Returns an stb_ds array, gzipped. */
+uint8_t *usp_pprof_encode_series(struct usp_profile *profile, const struct usp_series *series);
