@@ -5,16 +5,32 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "profile/chunk.h"
+#include "symbol/debuginfod.h"
 #include "walk/module.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
+enum {
+    /* How long a chunk waits for a download, if its sink has saved it and if not. */
+    SAVED_PATIENCE_MS = 30000,
+    UNSAVED_PATIENCE_MS = 250,
+    CLOSING_PATIENCE_MS = 3000,
+    DOWNLOAD_POLL_MS = 10,
+    LOCAL_NAMING_MS = 2000, /* for the chunks that have waited, before a hurry takes effect */
+    /* For a sink that cannot wait: the most that one chunk's naming takes, and that it is put off. */
+    LONGEST_NAMING_MS = 4000,
+    LONGEST_QUEUED_MS = 5000,
+};
+
+static const char fallen_behind[] = "naming has fallen behind, so some frames have no names";
+
 struct job {
     struct usp_profile *chunk; /* NULL marks the end */
     uint8_t *unnamed;          /* its bytes, as it came */
-    uint64_t due_ns;
+    uint64_t submitted_ns;
+    uint64_t end_ns; /* of its times, which its bytes do not hold */
 };
 
 struct scribe {
@@ -25,16 +41,30 @@ struct scribe {
     atomic_int error_number;
 
     pthread_t thread;
-    pthread_t saver;         /* if the sink saves */
+    pthread_t saver; /* takes chunks to the sink when their names are late */
     pthread_mutex_t writing; /* held around the sink's calls, and taken before `lock` */
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct job *queue;  /* a job stays until it is stored */
     size_t saved_count; /* of its first jobs */
-    bool is_naming;     /* the first job */
+    bool is_naming;     /* the first job; or, if `is_overtaken`, one that the saver has stored */
+    bool is_overtaken;
+    uint64_t naming_since_ns;
+    uint64_t downloads_end_ns; /* nothing waits for a download after this */
+    uint64_t spared_until_ns;  /* from a hurry */
     bool is_hurried;
     bool has_stray_thread;
+    /* The modules that the namer may hold, and those of them that the saver has seen depart. */
+    struct {
+        struct usp_module *key;
+    } * namers_modules;
+    struct usp_module **departed;
 };
+
+static uint64_t ms_after(uint64_t time_ns, unsigned milliseconds)
+{
+    return time_ns + (uint64_t)milliseconds * USP_NS_PER_MS;
+}
 
 static void note_error(struct scribe *scribe, int cause)
 {
@@ -59,35 +89,91 @@ static void disown_spoilt_files(struct usp_profile *chunk)
     }
 }
 
-static void look_up_names(struct usp_namer *namer, struct usp_profile *chunk)
+/* Waits a moment for a download that began at `since_ns`. Returns false once it is time to go on. */
+static bool await_download(struct scribe *scribe, const struct job *job, uint64_t since_ns)
 {
-    disown_spoilt_files(chunk);
-    usp_namer_name(namer, chunk, NULL);
-    disown_spoilt_files(chunk);
+    USP_HOLD(&scribe->lock);
+    uint64_t end_ns = scribe->sink->save
+                          ? ms_after(USP_MIN(since_ns, job->submitted_ns), SAVED_PATIENCE_MS)
+                          : ms_after(since_ns, UNSAVED_PATIENCE_MS);
+    uint64_t now_ns = usp_now_ns();
+    if (!since_ns || now_ns >= USP_MIN(end_ns, scribe->downloads_end_ns))
+        return false;
+    scribe->spared_until_ns = ms_after(now_ns, LOCAL_NAMING_MS);
+    wait_until(&scribe->changed, &scribe->lock, ms_after(now_ns, DOWNLOAD_POLL_MS));
+    return true;
 }
 
-/* Returns false if another thread has taken over meanwhile. */
-static bool name(struct scribe *scribe, struct usp_profile *chunk)
+static void look_up_names(struct scribe *scribe, const struct job *job)
+{
+    disown_spoilt_files(job->chunk);
+    usp_namer_name(scribe->namer, job->chunk, NULL);
+    while (await_download(scribe, job, usp_namer_catch_up(scribe->namer, job->chunk)))
+        disown_spoilt_files(job->chunk);
+    usp_namer_note_missing(scribe->namer, job->chunk);
+    disown_spoilt_files(job->chunk);
+}
+
+/* Waits for a job. Gives the note for a chunk that is not to be named, or else NULL. */
+static struct job begin_job(struct scribe *scribe, const char **excuse)
+{
+    USP_HOLD(&scribe->lock);
+    while (!arrlenu(scribe->queue))
+        pthread_cond_wait(&scribe->changed, &scribe->lock);
+    struct job job = scribe->queue[0];
+    scribe->naming_since_ns = usp_now_ns();
+    bool is_late = !scribe->sink->save &&
+                   scribe->naming_since_ns > ms_after(job.submitted_ns, LONGEST_QUEUED_MS);
+    *excuse = scribe->is_hurried ? "naming was interrupted, so some frames have no names"
+              : is_late          ? fallen_behind
+                                 : NULL;
+    scribe->is_naming = job.chunk && !*excuse;
+    if (scribe->is_naming) {
+        USP_EACH (module, job.chunk->modules)
+            hmputs(scribe->namers_modules, (__typeof__(*scribe->namers_modules)){module->live});
+        pthread_cond_broadcast(&scribe->changed);
+    }
+    return job;
+}
+
+enum outcome {
+    TO_STORE,
+    OVERTAKEN, /* the saver has stored the chunk */
+    REPLACED,  /* another thread has taken over */
+};
+
+static enum outcome end_naming(struct scribe *scribe)
+{
+    USP_HOLD(&scribe->lock);
+    if (scribe->has_stray_thread)
+        return REPLACED;
+    enum outcome outcome = scribe->is_overtaken ? OVERTAKEN : TO_STORE;
+    scribe->is_naming = scribe->is_overtaken = false;
+    return outcome;
+}
+
+static void release_modules(struct scribe *scribe, struct usp_profile *chunk)
 {
     pthread_mutex_lock(&scribe->lock);
-    bool is_hurried = scribe->is_hurried;
-    scribe->is_naming = !is_hurried;
-    pthread_mutex_unlock(&scribe->lock);
-    if (is_hurried)
-        usp_profile_note(chunk, "naming was interrupted, so some frames have no names");
-    else
-        look_up_names(scribe->namer, chunk);
-    pthread_mutex_lock(&scribe->lock);
-    bool is_stray = !is_hurried && scribe->has_stray_thread;
     bool has_namer = !scribe->has_stray_thread;
-    scribe->is_naming = false;
+    USP_EACH (module, scribe->departed)
+        arrput(chunk->departing, *module);
+    arrfree(scribe->departed);
+    USP_EACH (module, chunk->departing)
+        (void)hmdel(scribe->namers_modules, *module);
     pthread_mutex_unlock(&scribe->lock);
     if (has_namer)
         usp_namer_see_off(scribe->namer, chunk);
-    return !is_stray;
 }
 
+/* With `writing` held. */
 static void store(struct scribe *scribe, struct usp_profile *chunk)
+{
+    usp_summary_add(&scribe->summary, chunk);
+    note_error(scribe, scribe->sink->store(scribe->sink, chunk));
+}
+
+static void store_first(struct scribe *scribe, struct usp_profile *chunk)
 {
     USP_HOLD(&scribe->writing);
     pthread_mutex_lock(&scribe->lock);
@@ -96,37 +182,38 @@ static void store(struct scribe *scribe, struct usp_profile *chunk)
     scribe->saved_count -= scribe->saved_count > 0;
     pthread_cond_broadcast(&scribe->changed); /* the saver may be waiting for this job */
     pthread_mutex_unlock(&scribe->lock);
-    usp_summary_add(&scribe->summary, chunk);
-    note_error(scribe, scribe->sink->store(scribe->sink, chunk));
-}
-
-static struct usp_profile *next_chunk(struct scribe *scribe)
-{
-    USP_HOLD(&scribe->lock);
-    while (!arrlenu(scribe->queue))
-        pthread_cond_wait(&scribe->changed, &scribe->lock);
-    return scribe->queue[0].chunk;
+    store(scribe, chunk);
 }
 
 static void *work(void *context)
 {
     struct scribe *scribe = context;
-    for (struct usp_profile *chunk; (chunk = next_chunk(scribe));) {
-        bool is_ours = name(scribe, chunk);
-        if (is_ours)
-            store(scribe, chunk);
-        usp_profile_destroy(chunk);
-        if (!is_ours)
+    const char *excuse;
+    for (struct job job; (job = begin_job(scribe, &excuse)).chunk;) {
+        if (excuse)
+            usp_profile_note(job.chunk, excuse);
+        else
+            look_up_names(scribe, &job);
+        enum outcome outcome = excuse ? TO_STORE : end_naming(scribe);
+        if (outcome == REPLACED)
             return NULL;
+        release_modules(scribe, job.chunk);
+        if (outcome == TO_STORE)
+            store_first(scribe, job.chunk);
+        usp_profile_destroy(job.chunk);
     }
+    USP_HOLD(&scribe->writing);
     note_error(scribe, scribe->sink->finish(scribe->sink));
     return NULL;
 }
 
-static struct usp_profile *decode(const uint8_t *bytes)
+static struct usp_profile *decode(const struct scribe *scribe, const struct job *job)
 {
     struct usp_profile *chunk = usp_profile_create(true);
-    usp_chunk_decode((struct usp_bytes){bytes, arrlenu(bytes)}, chunk);
+    usp_chunk_decode((struct usp_bytes){job->unnamed, arrlenu(job->unnamed)}, chunk);
+    chunk->times.end = job->end_ns;
+    if (scribe->naming == USP_NAME_FUNCTIONS)
+        usp_profile_drop_lines(chunk); /* those that came with the samples */
     return chunk;
 }
 
@@ -140,23 +227,24 @@ static bool await_overdue(struct scribe *scribe)
             continue;
         }
         struct job job = scribe->queue[scribe->saved_count];
-        if (!job.chunk || job.due_ns <= usp_now_ns())
+        uint64_t due_ns = job.submitted_ns + LONGEST_UNSAVED_NS;
+        if (!job.chunk || due_ns <= usp_now_ns())
             return job.chunk;
-        wait_until(&scribe->changed, &scribe->lock, job.due_ns);
+        wait_until(&scribe->changed, &scribe->lock, due_ns);
     }
 }
 
-/* NULL if it has been stored meanwhile. */
-static const uint8_t *take_overdue(struct scribe *scribe)
+/* False if it has been stored meanwhile. */
+static bool take_overdue(struct scribe *scribe, struct job *job)
 {
     USP_HOLD(&scribe->lock);
     if (scribe->saved_count == arrlenu(scribe->queue))
-        return NULL;
-    struct job job = scribe->queue[scribe->saved_count];
-    if (!job.chunk || job.due_ns > usp_now_ns())
-        return NULL;
+        return false;
+    *job = scribe->queue[scribe->saved_count];
+    if (!job->chunk || job->submitted_ns + LONGEST_UNSAVED_NS > usp_now_ns())
+        return false;
     scribe->saved_count++;
-    return job.unnamed;
+    return true;
 }
 
 /* On a third thread, as the namer may hang in a library, and sampling must not wait for a disk. */
@@ -165,14 +253,75 @@ static void *save_overdue(void *context)
     struct scribe *scribe = context;
     while (await_overdue(scribe)) {
         USP_HOLD(&scribe->writing);
-        const uint8_t *unnamed = take_overdue(scribe);
-        if (!unnamed)
+        struct job job;
+        if (!take_overdue(scribe, &job))
             continue;
-        struct usp_profile *chunk = decode(unnamed);
-        if (scribe->naming == USP_NAME_FUNCTIONS)
-            usp_profile_drop_lines(chunk); /* those that came with the samples */
+        struct usp_profile *chunk = decode(scribe, &job);
         note_error(scribe, scribe->sink->save(scribe->sink, chunk));
         usp_profile_destroy(chunk);
+    }
+    return NULL;
+}
+
+/* With `lock` held. */
+static bool is_stuck(const struct scribe *scribe)
+{
+    return scribe->is_naming &&
+           usp_now_ns() >= ms_after(scribe->naming_since_ns, LONGEST_NAMING_MS);
+}
+
+/* Waits until a job is held up by naming that takes too long. Returns false at the end. */
+static bool await_stuck(struct scribe *scribe)
+{
+    USP_HOLD(&scribe->lock);
+    for (;;) {
+        bool has_job = arrlenu(scribe->queue);
+        if (has_job && (!scribe->queue[0].chunk || is_stuck(scribe)))
+            return scribe->queue[0].chunk;
+        if (has_job && scribe->is_naming)
+            wait_until(&scribe->changed, &scribe->lock,
+                       ms_after(scribe->naming_since_ns, LONGEST_NAMING_MS));
+        else
+            pthread_cond_wait(&scribe->changed, &scribe->lock);
+    }
+}
+
+/* Takes the first job away, and leaves it only its bytes: none, if the namer has moved on. */
+static struct job take_stuck(struct scribe *scribe)
+{
+    USP_HOLD(&scribe->lock);
+    if (!arrlenu(scribe->queue) || !scribe->queue[0].chunk || !is_stuck(scribe))
+        return (struct job){0};
+    struct job job = scribe->queue[0];
+    arrdel(scribe->queue, 0);
+    if (scribe->is_overtaken) { /* or else it is the chunk that the namer has */
+        USP_EACH (module, job.chunk->departing) {
+            if (hmgeti(scribe->namers_modules, *module) >= 0)
+                arrput(scribe->departed, *module);
+            else
+                usp_module_destroy(*module);
+        }
+        usp_profile_destroy(job.chunk);
+    }
+    scribe->is_overtaken = true;
+    job.chunk = NULL;
+    return job;
+}
+
+/* In place of save_overdue, for a sink that cannot wait. The namer goes on, for later chunks. */
+static void *overtake_stuck(void *context)
+{
+    struct scribe *scribe = context;
+    while (await_stuck(scribe)) {
+        USP_HOLD(&scribe->writing);
+        struct job job = take_stuck(scribe);
+        if (!job.unnamed)
+            continue;
+        struct usp_profile *chunk = decode(scribe, &job);
+        usp_profile_note(chunk, fallen_behind);
+        store(scribe, chunk);
+        usp_profile_destroy(chunk);
+        arrfree(job.unnamed);
     }
     return NULL;
 }
@@ -188,17 +337,17 @@ struct scribe *scribe_start(enum usp_naming naming, struct usp_kernel_symbols *k
         .writing = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
+        .downloads_end_ns = UINT64_MAX,
     };
+    usp_namer_never_wait(scribe->namer);
     start_thread(&scribe->thread, work, scribe);
-    if (sink->save)
-        start_thread(&scribe->saver, save_overdue, scribe);
+    start_thread(&scribe->saver, sink->save ? save_overdue : overtake_stuck, scribe);
     return scribe;
 }
 
 void scribe_submit(struct scribe *scribe, struct usp_profile *chunk)
 {
-    struct job job = {chunk, chunk ? usp_chunk_encode(chunk) : NULL,
-                      usp_now_ns() + LONGEST_UNSAVED_NS};
+    struct job job = {chunk, chunk ? usp_chunk_encode(chunk) : NULL, usp_now_ns(), chunk ? chunk->times.end : 0};
     USP_HOLD(&scribe->lock);
     arrput(scribe->queue, job);
     pthread_cond_broadcast(&scribe->changed);
@@ -212,6 +361,19 @@ int scribe_error(struct scribe *scribe)
 void scribe_close(struct scribe *scribe)
 {
     scribe_submit(scribe, NULL);
+    USP_HOLD(&scribe->lock);
+    scribe->downloads_end_ns = ms_after(usp_now_ns(), CLOSING_PATIENCE_MS);
+}
+
+/* With `lock` held. A library or a file system cannot be interrupted, so its thread is left to it. */
+static void replace_naming_thread(struct scribe *scribe)
+{
+    if (!scribe->is_overtaken)
+        scribe->queue[0].chunk = decode(scribe, scribe->queue);
+    scribe->is_naming = scribe->is_overtaken = false;
+    scribe->has_stray_thread = scribe->is_hurried = true;
+    pthread_detach(scribe->thread);
+    start_thread(&scribe->thread, work, scribe);
 }
 
 bool scribe_wait(struct scribe *scribe)
@@ -219,33 +381,34 @@ bool scribe_wait(struct scribe *scribe)
     enum {
         MOMENT_NS = 100000000
     };
+    pthread_mutex_lock(&scribe->lock);
+    if (scribe->is_overtaken)
+        replace_naming_thread(scribe);
+    pthread_mutex_unlock(&scribe->lock);
     struct timespec deadline = usp_timespec(usp_clock_ns(CLOCK_REALTIME) + MOMENT_NS);
     return pthread_timedjoin_np(scribe->thread, NULL, &deadline) != ETIMEDOUT;
 }
 
 void scribe_hurry(struct scribe *scribe)
 {
-    pthread_mutex_lock(&scribe->lock);
-    /* A library that waits for a server cannot be interrupted, so its thread is left to it. */
-    if (scribe->is_naming && !scribe->is_hurried) {
-        scribe->queue[0].chunk = decode(scribe->queue[0].unnamed);
-        scribe->has_stray_thread = true;
-        pthread_detach(scribe->thread);
-        start_thread(&scribe->thread, work, scribe);
-    }
+    USP_HOLD(&scribe->lock);
+    scribe->downloads_end_ns = 0;
+    if (usp_now_ns() < scribe->spared_until_ns)
+        return;
+    if (scribe->is_naming)
+        replace_naming_thread(scribe);
     scribe->is_hurried = true;
-    pthread_mutex_unlock(&scribe->lock);
 }
 
 bool scribe_finish(struct scribe *scribe, struct usp_summary *summary)
 {
-    if (scribe->sink->save)
-        pthread_join(scribe->saver, NULL);
+    pthread_join(scribe->saver, NULL);
     *summary = scribe->summary;
     if (scribe->has_stray_thread)
         return false;
     usp_namer_destroy(scribe->namer);
+    hmfree(scribe->namers_modules);
     arrfree(scribe->queue);
     free(scribe);
-    return true;
+    return !usp_debuginfod_is_busy();
 }

@@ -13,7 +13,9 @@ enum {
 /* Where chunks go. */
 struct sink {
     /* These three are called one at a time. They return 0, or an errno that ends sampling. */
-    /* If not NULL, gets a copy of each chunk whose names are late, in order, before `store` does.
+    /*
+     * If not NULL, gets a copy of each chunk whose names are late, in order, before `store` does.
+     * A sink without it cannot wait for names: when they are late, `store` gets chunks with none.
      */
     int (*save)(struct sink *sink, const struct usp_profile *unnamed);
     int (*store)(struct sink *sink, struct usp_profile *chunk);
@@ -41,6 +43,6 @@ bool scribe_wait(struct scribe *scribe);
 void scribe_hurry(struct scribe *scribe);
 /*
  * Once the output is complete: frees the scribe, and gives its summary. Returns false if a thread
- * was left naming; the modules must then stay, and the process must end with _exit.
+ * was left naming or downloading; the modules must then stay, and the process must end with _exit.
  */
 bool scribe_finish(struct scribe *scribe, struct usp_summary *summary);

@@ -6,6 +6,7 @@
 
 struct usp_namer {
     enum usp_naming naming;
+    bool never_waits;
     struct usp_kernel_symbols *kernel;
     struct {
         const struct usp_module *key;
@@ -33,6 +34,11 @@ void usp_namer_destroy(struct usp_namer *namer)
     free(namer);
 }
 
+void usp_namer_never_wait(struct usp_namer *namer)
+{
+    namer->never_waits = true;
+}
+
 void usp_namer_see_off(struct usp_namer *namer, struct usp_profile *profile)
 {
     USP_EACH (departing, profile->departing) {
@@ -55,6 +61,8 @@ static struct usp_symbolizer *symbolizer_for(struct usp_namer *namer,
         struct usp_symbolizer_options options = {module->finder->root, module->identity.path,
                                                  namer->naming == USP_NAME_LINES};
         symbolizer = usp_symbolizer_create(module->object, &options);
+        if (namer->never_waits)
+            usp_symbolizer_never_wait(symbolizer);
         hmput(namer->symbolizers, module, symbolizer);
     }
     return symbolizer;
@@ -132,4 +140,46 @@ void usp_namer_name(struct usp_namer *namer, struct usp_profile *profile,
     }
     if (namer->naming == USP_NAME_FUNCTIONS)
         usp_profile_drop_lines(profile); /* those that came with the samples */
+}
+
+/* Names the module's locations again, if a debug file of its has arrived. */
+static struct usp_download_status update_module(struct usp_namer *namer,
+                                                struct usp_profile *profile,
+                                                const struct usp_profile_module *module)
+{
+    const struct usp_module *live = module->live;
+    struct usp_symbolizer *symbolizer = hmget(namer->symbolizers, live);
+    struct usp_download_status status = {0};
+    /* Reading one file can start the download of another, its dwz file. */
+    while (symbolizer && usp_symbolizer_update(symbolizer, &status)) {
+        USP_EACH (location, profile->locations)
+            if (profile->modules[location->module].live == live)
+                name_location(namer, profile, location);
+        if (namer->naming == USP_NAME_FUNCTIONS)
+            usp_profile_drop_lines(profile);
+    }
+    return status;
+}
+
+uint64_t usp_namer_catch_up(struct usp_namer *namer, struct usp_profile *profile)
+{
+    uint64_t newest_ns = 0;
+    USP_EACH (module, profile->modules)
+        newest_ns = USP_MAX(newest_ns, update_module(namer, profile, module).awaited_since_ns);
+    return newest_ns;
+}
+
+/* One note stands for all the files, as a server that hangs would have hundreds crowd others out. */
+void usp_namer_note_missing(struct usp_namer *namer, struct usp_profile *profile)
+{
+    USP_EACH (module, profile->modules) {
+        struct usp_download_status status = update_module(namer, profile, module);
+        if (!status.awaited_since_ns && !status.cause)
+            continue;
+        USP_AUTO_FREE char *note =
+            usp_format("debuginfod has not sent some debug files (%s), so some frames have only "
+                       "the names that local files give",
+                       status.cause ? strerror(status.cause) : "it is slow, or hangs");
+        usp_profile_note(profile, note);
+    }
 }

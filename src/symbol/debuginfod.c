@@ -1,12 +1,41 @@
 #include "symbol/debuginfod.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
+#include "base/lock.h"
 #include "object/debug_file.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
+
+enum {
+    MOST_THREADS = 4,
+    RETRY_S = 60,
+    RETRY_MISSING_S = 3600,
+};
+
+struct usp_download {
+    struct usp_build_id id;
+    unsigned user_count;
+    enum {
+        QUEUED,
+        RUNNING,
+        ENDED
+    } state;
+    uint64_t asked_ns;
+    uint64_t retry_ns; /* 0 until a try has ended */
+    char *path;        /* once it has arrived */
+    int cause;
+};
+
+static struct {
+    pthread_mutex_t lock;            /* also for each download's fields */
+    struct usp_download **downloads; /* stb_ds array of those that are in use or running */
+    unsigned thread_count;
+} background = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* Loaded on demand: with curl and TLS behind it, it takes longer to load than a report to run. */
 static struct {
@@ -25,26 +54,172 @@ static void load_library(void)
     library.end = dlsym(handle, "debuginfod_end");
 }
 
-static struct debuginfod_client *begin_client(void)
+/* Returns 0 and a path from malloc, or an errno. Without the library, no server has the file. */
+static int fetch(const struct usp_build_id *id, char **path)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    const char *urls = getenv("DEBUGINFOD_URLS");
-    if (!urls || !urls[strspn(urls, " ")])
-        return NULL;
     pthread_once(&once, load_library);
-    return library.begin && library.find && library.end ? library.begin() : NULL;
-}
-
-struct usp_object *usp_debuginfod_open(const struct usp_build_id *id)
-{
-    struct debuginfod_client *client = id->size ? begin_client() : NULL;
+    struct debuginfod_client *client =
+        library.begin && library.find && library.end ? library.begin() : NULL;
     if (!client)
-        return NULL;
-    USP_AUTO_FREE char *path = NULL;
-    int fd = library.find(client, id->bytes, id->size, &path);
+        return ENOENT;
+    int fd = library.find(client, id->bytes, id->size, path);
     library.end(client);
     if (fd < 0)
-        return NULL;
+        return -fd;
     close(fd);
+    return 0;
+}
+
+/* From malloc. The library could look there too, but only by a call that may go on to a server. */
+static char *cache_folder(void)
+{
+    const char *given = getenv("DEBUGINFOD_CACHE_PATH");
+    const char *caches = getenv("XDG_CACHE_HOME");
+    const char *home = getenv("HOME") ?: "/";
+    USP_AUTO_FREE char *older = usp_format("%s/.debuginfod_client_cache", home);
+    return given                  ? usp_strdup(given)
+           : !access(older, F_OK) ? usp_strdup(older)
+           : caches               ? usp_format("%s/debuginfod_client", caches)
+                                  : usp_format("%s/.cache/debuginfod_client", home);
+}
+
+static struct usp_object *open_cached(const struct usp_build_id *id)
+{
+    char text[USP_BUILD_ID_TEXT_SIZE];
+    usp_build_id_text(id, text);
+    USP_AUTO_FREE char *folder = cache_folder();
+    USP_AUTO_FREE char *path = usp_format("%s/%s/debuginfo", folder, text);
     return usp_debug_file_open_if_id(id, NULL, path);
+}
+
+static void free_if_unused(struct usp_download *download)
+{
+    if (download->user_count || download->state == RUNNING)
+        return;
+    size_t index = 0;
+    while (background.downloads[index] != download)
+        index++;
+    arrdel(background.downloads, index);
+    free(download->path);
+    free(download);
+}
+
+/* NULL tells the thread to end. */
+static struct usp_download *take_queued(void)
+{
+    USP_HOLD(&background.lock);
+    USP_EACH (download, background.downloads) {
+        if ((*download)->state == QUEUED) {
+            (*download)->state = RUNNING;
+            return *download;
+        }
+    }
+    background.thread_count--;
+    return NULL;
+}
+
+static void *fetch_queued(void *unused)
+{
+    for (struct usp_download *download; (download = take_queued());) {
+        char *path = NULL;
+        int cause = fetch(&download->id, &path);
+        USP_HOLD(&background.lock);
+        download->state = ENDED;
+        download->path = path;
+        download->cause = cause;
+        download->retry_ns =
+            usp_now_ns() + (cause == ENOENT ? RETRY_MISSING_S : RETRY_S) * USP_NS_PER_S;
+        free_if_unused(download);
+    }
+    return unused;
+}
+
+/* If no thread can be started, a later call takes this download along. */
+static void enqueue(struct usp_download *download)
+{
+    download->state = QUEUED;
+    pthread_t thread;
+    if (background.thread_count < MOST_THREADS &&
+        !pthread_create(&thread, NULL, fetch_queued, NULL)) {
+        pthread_detach(thread);
+        background.thread_count++;
+    }
+}
+
+static struct usp_download *find_in(struct usp_download **list, const struct usp_build_id *id)
+{
+    USP_EACH (download, list)
+        if (usp_build_id_matches(&(*download)->id, id))
+            return *download;
+    return NULL;
+}
+
+/* The file's path from malloc, if it has arrived. */
+static char *ask_for(const struct usp_build_id *id, struct usp_downloads *downloads)
+{
+    USP_HOLD(&background.lock);
+    struct usp_download *download = find_in(background.downloads, id);
+    if (!download) {
+        download = USP_NEW(struct usp_download);
+        *download = (struct usp_download){.id = *id, .asked_ns = usp_now_ns()};
+        arrput(background.downloads, download);
+        enqueue(download);
+    }
+    if (!find_in(downloads->list, id)) {
+        arrput(downloads->list, download);
+        download->user_count++;
+    }
+    return download->path ? usp_strdup(download->path) : NULL;
+}
+
+struct usp_object *usp_debuginfod_open(const struct usp_build_id *id,
+                                       struct usp_downloads *downloads)
+{
+    const char *urls = getenv("DEBUGINFOD_URLS");
+    if (!id->size || !urls || !urls[strspn(urls, " ")])
+        return NULL;
+    struct usp_object *cached = downloads ? open_cached(id) : NULL;
+    if (cached)
+        return cached;
+    USP_AUTO_FREE char *path = NULL;
+    if (downloads)
+        path = ask_for(id, downloads);
+    else
+        fetch(id, &path);
+    return path ? usp_debug_file_open_if_id(id, NULL, path) : NULL;
+}
+
+struct usp_download_status usp_downloads_poll(struct usp_downloads *downloads)
+{
+    struct usp_download_status status = {0};
+    USP_HOLD(&background.lock);
+    USP_EACH (each, downloads->list) {
+        struct usp_download *download = *each;
+        if (download->path)
+            status.arrived_count++;
+        else if (!download->retry_ns)
+            status.awaited_since_ns = USP_MAX(status.awaited_since_ns, download->asked_ns);
+        else if (download->state == ENDED && usp_now_ns() > download->retry_ns)
+            enqueue(download);
+        if (download->cause && download->cause != ENOENT)
+            status.cause = download->cause;
+    }
+    return status;
+}
+
+void usp_downloads_deinit(struct usp_downloads *downloads)
+{
+    USP_HOLD(&background.lock);
+    USP_EACH (download, downloads->list) {
+        (*download)->user_count--;
+        free_if_unused(*download);
+    }
+    arrfree(downloads->list);
+}
+
+bool usp_debuginfod_is_busy(void)
+{
+    USP_HOLD(&background.lock);
+    return background.thread_count;
 }

@@ -3,8 +3,29 @@
 
 #include "object/object.h"
 
+/* The files that one caller has left to background threads to fetch. A zeroed one is ready. */
+struct usp_downloads {
+    struct usp_download **list; /* stb_ds array */
+};
+
 /*
  * The debug file with this build id, from the client's cache or a server, or NULL. Does nothing
- * unless DEBUGINFOD_URLS is set and libdebuginfod is installed.
+ * unless DEBUGINFOD_URLS is set. With `downloads` it never waits for a server: it starts a download,
+ * and is to be called again once that has arrived.
  */
-struct usp_object *usp_debuginfod_open(const struct usp_build_id *id);
+struct usp_object *usp_debuginfod_open(const struct usp_build_id *id,
+                                       struct usp_downloads *downloads);
+
+struct usp_download_status {
+    size_t arrived_count;
+    uint64_t awaited_since_ns; /* when the newest that is on its first try was asked for; or 0 */
+    int cause;                 /* the errno of one that failed, unless no server has the file */
+};
+
+/* Also starts again those that failed long enough ago. */
+struct usp_download_status usp_downloads_poll(struct usp_downloads *downloads);
+/* Those that have not begun are cancelled. */
+void usp_downloads_deinit(struct usp_downloads *downloads);
+
+/* Whether a thread is still fetching. It cannot be interrupted, so exit() would not be safe. */
+bool usp_debuginfod_is_busy(void);

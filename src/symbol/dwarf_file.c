@@ -5,7 +5,6 @@
 #include "base/file.h"
 #include "object/compressed.h"
 #include "object/debug_file.h"
-#include "symbol/debuginfod.h"
 
 #include <dwarf.h>
 #include <stdio.h>
@@ -148,7 +147,7 @@ static struct usp_object *open_beside(const struct usp_object *object, const cha
     return usp_debug_file_open_if_id(id, object->root, path);
 }
 
-static struct usp_object *find_shared(const struct usp_object *object, const char *root)
+static struct usp_object *find_shared(const struct usp_object *object, const char *root, struct usp_downloads *downloads)
 {
     const struct usp_section *link = usp_object_section(object, ".gnu_debugaltlink");
     if (!link)
@@ -163,10 +162,10 @@ static struct usp_object *find_shared(const struct usp_object *object, const cha
         shared = usp_debug_file_open_by_id(&id, root);
     if (!shared && *object->root)
         shared = usp_debug_file_open_by_id(&id, object->root);
-    return shared ? shared : usp_debuginfod_open(&id);
+    return shared ? shared : usp_debuginfod_open(&id, downloads);
 }
 
-struct usp_dwarf_file *usp_dwarf_file_open(const struct usp_object *object, const char *root)
+struct usp_dwarf_file *usp_dwarf_file_open(const struct usp_object *object, const char *root, struct usp_downloads *downloads)
 {
     struct usp_dwarf_file *file =
         usp_object_section(object, ".debug_info") ? open_alone(object, false) : NULL;
@@ -175,7 +174,7 @@ struct usp_dwarf_file *usp_dwarf_file_open(const struct usp_object *object, cons
     file->object = object;
     file->root = *object->root ? object->root : root;
     /* If there is none, an empty one keeps libdw from opening whatever the link names. */
-    file->shared_object = find_shared(object, root);
+    file->shared_object = find_shared(object, root, downloads);
     file->shared = open_alone(file->shared_object, false);
     if (!file->shared) {
         usp_dwarf_file_destroy(file);

@@ -1,7 +1,7 @@
 /* Opens an object's DWARF with libdw, whatever its compression, along with its dwz file. */
 #pragma once
 
-#include "object/object.h"
+#include "symbol/debuginfod.h"
 
 #include <elfutils/libdw.h>
 
@@ -23,8 +23,8 @@ struct usp_dwarf_file {
     struct usp_dwarf_file *copy; /* made when first needed, if this one has no image */
 };
 
-/* NULL if there is no usable DWARF. `object` and `root`, its target's, outlive the file. */
-struct usp_dwarf_file *usp_dwarf_file_open(const struct usp_object *object, const char *root);
+/* NULL if there is no usable DWARF. `object` and `root`, its target's, outlive the file. `downloads` is as for usp_debuginfod_open. */
+struct usp_dwarf_file *usp_dwarf_file_open(const struct usp_object *object, const char *root, struct usp_downloads *downloads);
 void usp_dwarf_file_destroy(struct usp_dwarf_file *file);
 
 /* The entry that holds a unit's functions: that in its .dwo file if it is split, else its own. */

@@ -260,9 +260,9 @@ size_t usp_dwarf_index_find(struct usp_dwarf_index *index, uint64_t address, con
     return symbol > symbols || symbol->function || symbol->file ? symbol + 1 - symbols : 0;
 }
 
-struct usp_dwarf_index *usp_dwarf_index_create(const struct usp_object *object, const char *root)
+struct usp_dwarf_index *usp_dwarf_index_create(const struct usp_object *object, const char *root, struct usp_downloads *downloads)
 {
-    struct usp_dwarf_file *file = usp_dwarf_file_open(object, root);
+    struct usp_dwarf_file *file = usp_dwarf_file_open(object, root, downloads);
     if (!file)
         return NULL;
     struct usp_dwarf_index *index = USP_NEW(struct usp_dwarf_index);

@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "object/compressed.h"
 #include "object/debug_file.h"
-#include "symbol/debuginfod.h"
 #include "symbol/dwarf_index.h"
 #include "symbol/go_names.h"
 #include "symbol/mini_debug_info.h"
@@ -22,6 +21,8 @@ struct usp_symbolizer {
     char *root;
     char *path;
     bool lines;
+    struct usp_downloads *downloads; /* NULL if lookups wait for debuginfod */
+    size_t arrived_count;
 
     bool looked_for_go;
     struct usp_pclntab *go;
@@ -48,20 +49,49 @@ struct usp_symbolizer *usp_symbolizer_create(const struct usp_object *object,
     return symbolizer;
 }
 
-void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer)
+/* The next lookup outside Go's code loads it all again. */
+static void unload(struct usp_symbolizer *symbolizer)
 {
-    if (!symbolizer)
-        return;
-    usp_pclntab_close(symbolizer->go);
     usp_dwarf_index_destroy(symbolizer->dwarf);
     usp_plt_destroy(symbolizer->plt);
     usp_symbol_table_destroy(symbolizer->table);
     usp_object_destroy(symbolizer->mini_debug_info);
     usp_object_destroy(symbolizer->debug_file);
+    symbolizer->dwarf = NULL;
+    symbolizer->plt = NULL;
+    symbolizer->table = NULL;
+    symbolizer->dwarf_source = symbolizer->mini_debug_info = symbolizer->debug_file = NULL;
+}
+
+void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer)
+{
+    if (!symbolizer)
+        return;
+    usp_pclntab_close(symbolizer->go);
+    unload(symbolizer);
+    if (symbolizer->downloads)
+        usp_downloads_deinit(symbolizer->downloads);
+    free(symbolizer->downloads);
     free(symbolizer->problem);
     free(symbolizer->path);
     free(symbolizer->root);
     free(symbolizer);
+}
+
+void usp_symbolizer_never_wait(struct usp_symbolizer *symbolizer)
+{
+    symbolizer->downloads = USP_NEW(struct usp_downloads);
+}
+
+bool usp_symbolizer_update(struct usp_symbolizer *symbolizer, struct usp_download_status *status)
+{
+    *status = symbolizer->downloads ? usp_downloads_poll(symbolizer->downloads)
+                                    : (struct usp_download_status){0};
+    if (status->arrived_count == symbolizer->arrived_count)
+        return false;
+    symbolizer->arrived_count = status->arrived_count;
+    unload(symbolizer);
+    return true;
 }
 
 static bool has_section(const struct usp_object *object, const char *name)
@@ -76,13 +106,13 @@ static struct usp_object *find_debug_file(const struct usp_symbolizer *symbolize
         (!symbolizer->lines || has_section(object, ".debug_info")))
         return NULL;
     struct usp_object *file = usp_debug_file_open(object, symbolizer->root, symbolizer->path);
-    return file ? file : usp_debuginfod_open(&object->build_id);
+    return file ? file : usp_debuginfod_open(&object->build_id, symbolizer->downloads);
 }
 
 static void open_dwarf(struct usp_symbolizer *symbolizer, const struct usp_object *source)
 {
     uint64_t start_ns = usp_now_ns();
-    symbolizer->dwarf = usp_dwarf_index_create(source, symbolizer->root);
+    symbolizer->dwarf = usp_dwarf_index_create(source, symbolizer->root, symbolizer->downloads);
     symbolizer->dwarf_source = symbolizer->dwarf ? source : NULL;
     uint64_t life_ns = (usp_now_ns() - start_ns) * DWARF_LIFE_PER_OPENING;
     symbolizer->dwarf_stale_at_ns =

@@ -1,7 +1,7 @@
 /* Turns an address in one object into function names, source lines and inlined calls. */
 #pragma once
 
-#include "object/object.h"
+#include "symbol/debuginfod.h"
 
 struct usp_symbol {
     const char *function; /* demangled, or NULL */
@@ -25,6 +25,11 @@ struct usp_symbolizer *usp_symbolizer_create(const struct usp_object *object,
 void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer);
 /* For one that lives long: now and then this drops the DWARF units that have piled up. */
 void usp_symbolizer_shed(struct usp_symbolizer *symbolizer);
+
+/* Before the first lookup: debuginfod's files are to be fetched in the background. */
+void usp_symbolizer_never_wait(struct usp_symbolizer *symbolizer);
+/* Takes in the files that have arrived since. Returns whether there were any. */
+bool usp_symbolizer_update(struct usp_symbolizer *symbolizer, struct usp_download_status *status);
 
 /* Which limit has kept it from some names so far, or NULL. */
 const char *usp_symbolizer_problem(const struct usp_symbolizer *symbolizer);
