@@ -5,6 +5,7 @@ import re
 import sys
 import unittest
 
+from guests import folder_with
 from support import PROGRAMS, ROOT, UNSPOOL, full_only, need, once, scratch
 
 sys.path.append(str(ROOT / "bench"))
@@ -77,6 +78,24 @@ class Exact(unittest.TestCase):
         self.assert_flawless(findings, 14)
         (generated,) = [f for f in findings if (f["type"], f.get("module")) == ("module", "//anon")]
         self.assertEqual(generated["instructions"], 14)
+
+
+@once
+@full_only
+class Distances(unittest.TestCase):
+    def test_records_that_hold_only_in_a_functions_body(self):
+        folder_with("unspool")
+        for name in "aarch64 clang -O2", "arm Thumb, EXIDX":
+            with self.subTest(name):
+                findings = findings_of(name, sources=("distances.c",), arguments=())
+                (own,) = [
+                    f
+                    for f in findings
+                    if (f["type"], f.get("module")) == ("module", "/mnt/program")
+                ]
+                self.assertGreater(own["instructions"], 1000)
+                self.assertEqual(own["sample"]["exact"], own["instructions"], faults(findings))
+                self.assertEqual(findings[0]["sample"]["wrong"], 0, faults(findings))
 
 
 @once

@@ -2,11 +2,25 @@
 
 import functools
 import re
+import shutil
 import struct
 import unittest
 
+from guests import ARM64, folder_with, run_in_guest
 from perf_builder import CONTEXT_USER, PerfData, words
-from support import addresses, build, functions, report, run, unspool, write
+from support import (
+    PROGRAMS,
+    ROOT,
+    addresses,
+    build,
+    full_only,
+    functions,
+    once,
+    report,
+    run,
+    unspool,
+    write,
+)
 
 BASE = 0x7F12340000
 BASE_32 = 0x76540000
@@ -101,6 +115,21 @@ class Aarch64(unittest.TestCase):
             data = self.data().sample(stack, ip=pc, sp=SP, x29=SP + 144, x30=self.at.in_apart)
             self.assert_under_apart(data, pc)
 
+    def test_such_cfi_far_from_any_call_or_return(self):
+        at = self.at
+        frame = words(SP + 144, at.in_apart, 0, 0, 0, 0)
+        for pc, own in (
+            (at.in_distant_prologue, frame),
+            (at.in_distant_epilogue, b""),
+            (at.in_bypass, b""),
+            (at.in_jumpy_prologue, frame),
+            (at.in_jumpy_epilogue, b""),
+        ):
+            with self.subTest(hex(pc)):
+                sp = SP + len(own)
+                registers = {"ip": pc, "sp": SP, "x29": sp + 96, "x30": at.in_apart}
+                self.assert_under_apart(self.data().sample(own + self.outer(sp), **registers), pc)
+
     def test_a_signal_through_a_vdso_that_is_not_at_hand(self):
         at, vdso = self.at, BASE + 0x100000
         interrupted = SP + 1024
@@ -134,6 +163,18 @@ class Aarch64(unittest.TestCase):
         self.assertIn("it is for x86-64, and the profile is of aarch64", done.stderr)
 
 
+@full_only
+@once
+class InProcess(unittest.TestCase):
+    def test_cfi_that_holds_only_at_calls(self):
+        folder = folder_with("libunspool.so.0")
+        flags = PROGRAMS / "frames_aarch64.S", "-O2", "-march=armv8.3-a", f"-I{ROOT}/include"
+        library = f"-L{ARM64}", "-lunspool", "-Wl,--allow-shlib-undefined"
+        program = build("own_careless.c", *flags, *library, compiler="aarch64-linux-gnu-gcc")
+        shutil.copy(program, folder)
+        run_in_guest(folder, "LD_LIBRARY_PATH=/mnt ./own_careless")
+
+
 class Arm(unittest.TestCase):
     def setUp(self):
         self.at = arm()
@@ -164,6 +205,17 @@ class Arm(unittest.TestCase):
         ):
             stack = frame + self.under_wide(SP_32 + len(frame))
             self.assert_under_wide(self.walk(stack, ip=pc, lr=link), pc)
+
+    def test_a_prologue_and_an_epilogue_far_from_any_call_or_return(self):
+        at = self.at
+        for pc, frame in (
+            (at.in_distant_prologue, halves(0, 0, 0, at.in_wide)),
+            (at.in_distant_epilogue, b""),
+            (at.in_tail_call, b""),
+        ):
+            with self.subTest(hex(pc)):
+                stack = frame + self.under_wide(SP_32 + len(frame))
+                self.assert_under_wide(self.walk(stack, ip=pc, lr=at.in_wide), pc)
 
     def test_a_32_bit_task_under_a_64_bit_kernel(self):
         at = self.at

@@ -141,6 +141,17 @@ static const struct usp_row *row_at_call(void *context, uint64_t call)
                : NULL;
 }
 
+/* In a function's body, a link register that follows another's call is the saved return address. */
+static bool disagrees_with_link(struct full_walk *full, const struct usp_row *record)
+{
+    const struct usp_step_state *state = &full->walk->state;
+    uint64_t link = state->link & state->address_mask;
+    struct usp_full_state said;
+    return state->link_known && !usp_range_holds(record->addresses, link - 1) &&
+           !apply(full, record, &said) && said.registers.pc != link &&
+           landing_at(full, link) == USP_LANDING_AFTER_CALL;
+}
+
 /* See walk/between_calls.h. */
 static bool is_contradicted(struct full_walk *full, const struct usp_row *record,
                             struct usp_row *found)
@@ -150,13 +161,17 @@ static bool is_contradicted(struct full_walk *full, const struct usp_row *record
         .arch = USP_HOST,
         .address = code.start,
         .code = {(const uint8_t *)(uintptr_t)code.start, code.end - code.start},
-        .function_end = record->addresses.end,
+        .function = record->addresses,
         .row_at = row_at_call,
         .context = full,
     };
     struct usp_full_state said;
     struct usp_full_state seen;
-    return usp_look_ahead(&task, full->frame.address, found) && !apply(full, found, &seen) &&
+    if (!usp_look_ahead(&task, full->frame.address, found)) {
+        *found = usp_row_near_entry(USP_HOST, 0);
+        return disagrees_with_link(full, record);
+    }
+    return !apply(full, found, &seen) &&
            (apply(full, record, &said) ||
             said.registers.value[USP_HOST_SP] != seen.registers.value[USP_HOST_SP]);
 }

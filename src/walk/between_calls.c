@@ -1,6 +1,7 @@
 #include "walk/between_calls.h"
 
 #include "cfi/code/lookahead.h"
+#include "walk/transit.h"
 
 struct lookup {
     struct usp_rule_cache *cache;
@@ -20,7 +21,7 @@ static bool look_ahead(struct lookup lookup, const struct usp_snapshot *snapshot
     const struct usp_mapping *mapping = usp_space_find(snapshot->space, pc);
     struct usp_lookahead task = {
         .arch = snapshot->arch,
-        .function_end = usp_function_around(snapshot->space, pc).end,
+        .function = usp_function_around(snapshot->space, pc),
         .row_at = row_at,
         .context = &lookup,
         .trusts_stubs = is_exidx,
@@ -29,17 +30,31 @@ static bool look_ahead(struct lookup lookup, const struct usp_snapshot *snapshot
     return usp_look_ahead(&task, pc, row);
 }
 
-/* A function's CFI says that it is a root only after its mark for branches. */
-static bool precedes_root(struct lookup lookup, const struct usp_snapshot *snapshot,
-                          uint64_t address, struct usp_row *row)
+/* For where the way ahead ends in a switch, an endless loop or a tail call through a pointer. */
+static bool analyse_function(const struct usp_snapshot *snapshot, uint64_t address,
+                             struct usp_row *row)
+{
+    const struct usp_mapping *mapping = usp_space_find(snapshot->space, address);
+    uint64_t file_address;
+    return usp_mapping_file_address(mapping, address, &file_address) &&
+           usp_lazy_table_derived_row(mapping->module->table, file_address, row) &&
+           row->rules.cfa.kind == USP_CFA_REGISTER &&
+           row->rules.registers[row->ra].where != USP_UNDEFINED;
+}
+
+/* Only after its mark for branches does CFI say that a function is a root, or the lazy binder. */
+static bool is_described_late(struct lookup lookup, const struct usp_snapshot *snapshot,
+                              uint64_t address, struct usp_row *row)
 {
     struct usp_instruction mark = usp_snapshot_instruction(snapshot, address);
     const struct usp_row *next =
         mark.flow == USP_FLOW_NEXT ? row_at(&lookup, address + mark.length) : NULL;
-    if (!next || next->rules.registers[next->ra].where != USP_UNDEFINED)
+    if (!next)
         return false;
     *row = *next;
-    return true;
+    return row->rules.registers[row->ra].where == USP_UNDEFINED ||
+           (!mark.operations[0].kind && usp_row_saves_link_above_cfa(snapshot->arch, row) &&
+            usp_mend_misplaced_cfa(snapshot->arch, row));
 }
 
 static bool cfa_of(const struct usp_registers *registers, unsigned base, int64_t offset,
@@ -82,15 +97,18 @@ enum usp_doubt usp_doubt_record(struct usp_rule_cache *cache, const struct usp_s
     if (!here || here->obstacle || here->holds_between_calls)
         return USP_RECORD_HOLDS;
     bool names_link = here->rule.ra == USP_RULE_RA_IN_LINK;
-    if (names_link && precedes_root(lookup, snapshot, address, row))
+    if (names_link && is_described_late(lookup, snapshot, address, row))
         return USP_RECORD_CONTRADICTED;
+    if (names_link && usp_is_in_context_start(snapshot, address))
+        return USP_RECORD_OF_ROOT;
     const struct usp_row *record = row_at(&lookup, address);
     if (record && is_ordinary(snapshot->arch, record)) {
         struct usp_cfa_rule said = record->rules.cfa; /* the next lookup may replace the record */
         uint64_t recorded;
         uint64_t found;
         if (look_ahead(lookup, snapshot, usp_frame_code(snapshot, frame, registers),
-                       record->via == USP_VIA_EXIDX, row)) {
+                       record->via == USP_VIA_EXIDX, row) ||
+            analyse_function(snapshot, address, row)) {
             if (!cfa_of(registers, row->rules.cfa.number, row->rules.cfa.offset, &found))
                 return USP_RECORD_HOLDS;
             if (!cfa_of(registers, said.number, said.offset, &recorded) || recorded != found)

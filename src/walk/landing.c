@@ -80,6 +80,13 @@ enum usp_landing usp_landing_at(const struct usp_snapshot *snapshot, uint64_t ad
     return after_call ? USP_LANDING_AFTER_CALL : is_entry ? USP_LANDING_ENTRY : USP_LANDING_NO_CALL;
 }
 
+bool usp_is_in_context_start(const struct usp_snapshot *snapshot, uint64_t address)
+{
+    uint64_t callee;
+    uint64_t start = usp_function_around(snapshot->space, address).start;
+    return start && usp_landing_at(snapshot, start, &callee) == USP_LANDING_CONTEXT_START;
+}
+
 bool usp_call_may_lead_to(const struct usp_snapshot *snapshot, uint64_t callee, uint64_t address)
 {
     enum {

@@ -22,5 +22,8 @@ enum usp_landing usp_landing_at(const struct usp_snapshot *snapshot, uint64_t ad
 /* The function around a run-time address; all zero if none is known. */
 struct usp_range usp_function_around(const struct usp_space *space, uint64_t address);
 
+/* Whether it is in the function that a context returns to. glibc's CFI there claims a caller. */
+bool usp_is_in_context_start(const struct usp_snapshot *snapshot, uint64_t address);
+
 /* False if a call to `callee` cannot have made the frame that is at `address`. */
 bool usp_call_may_lead_to(const struct usp_snapshot *snapshot, uint64_t callee, uint64_t address);

@@ -10,7 +10,8 @@
 #include "walk/tail_calls.h"
 
 enum {
-    LARGEST_STACK = 8 << 20
+    LARGEST_STACK = 8 << 20,
+    MOST_STEPS = 4096, /* of all the trial walks together */
 };
 
 struct search {
@@ -19,7 +20,8 @@ struct search {
     unsigned number;
     int64_t return_offset; /* from the register's value to the return address */
     uint64_t only_entry;   /* see frame_size.h; a run-time address */
-    uint64_t root_sp;      /* of the root frame that an unrefuted place leads to, or 0 */
+    size_t steps_left;
+    uint64_t root_sp; /* of the root frame that an unrefuted place leads to, or 0 */
 };
 
 /* Whether the frame at `address` cannot have been called so as to return to `caller`. */
@@ -54,7 +56,7 @@ static bool is_confirmed(const struct usp_snapshot *snapshot, const struct usp_c
 }
 
 /* Walks on from that value of the register, for as long as each step is certain. */
-static bool is_refuted(struct search *search, uint64_t value, size_t most_steps)
+static bool is_refuted(struct search *search, uint64_t value)
 {
     const struct usp_slow_path *path = search->path;
     const struct usp_snapshot *snapshot = path->snapshot;
@@ -63,7 +65,9 @@ static bool is_refuted(struct search *search, uint64_t value, size_t most_steps)
     const uint64_t *sp = &state.registers.value[arch->sp];
     struct usp_cached_row at = *search->start;
     usp_register_set(&state.registers, search->number, value);
-    for (size_t step = 0; step < most_steps; step++) {
+    /* A first step costs little if only direct calls count. */
+    for (size_t step = 0; search->steps_left || (!step && search->only_entry); step++) {
+        search->steps_left -= search->steps_left > 0;
         uint64_t old_sp = *sp;
         enum usp_end end = usp_full_step(arch, &at.row, at.bias, &snapshot->memory, &state);
         if (end == USP_END_ROOT) {
@@ -109,7 +113,7 @@ static bool find_only_place(struct search *search, struct usp_range distances, u
             usp_space_find(snapshot->space, slot))
             break; /* the stack has ended */
         if (!usp_space_find(snapshot->space, (address & state->address_mask) - 1) ||
-            is_refuted(search, sp + distance, USP_MAX_FRAMES))
+            is_refuted(search, sp + distance))
             continue;
         if (*found)
             return false;
@@ -159,8 +163,9 @@ bool usp_recover_base(struct usp_slow_path *path, const struct usp_cached_row *a
     search.only_entry = size.only_entry ? size.only_entry + at->bias : 0;
     uint64_t value = registers->value[arch->sp] + size.distances.start;
     bool is_exact = size.distances.end == size.distances.start + 1;
+    search.steps_left = is_exact ? 1 : MOST_STEPS;
     /* On i386 a callee may have popped its arguments, which the caller's code does not show. */
-    if (is_exact && is_refuted(&search, value, 1))
+    if (is_exact && is_refuted(&search, value))
         return false;
     if (!size.distances.end)
         size.distances.end = LARGEST_STACK;

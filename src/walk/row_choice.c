@@ -69,16 +69,6 @@ static enum usp_end leave_unseen_vdso(struct usp_slow_path *path)
     return is_final(end) ? end : improvise(path, USP_END_MODULE_MISSING);
 }
 
-/* glibc's CFI there claims a caller. */
-static bool is_in_context_start(const struct usp_slow_path *path)
-{
-    uint64_t callee;
-    uint64_t start =
-        usp_function_around(path->snapshot->space, usp_frame_instruction(usp_slow_path_frame(path)))
-            .start;
-    return start && usp_landing_at(path->snapshot, start, &callee) == USP_LANDING_CONTEXT_START;
-}
-
 static bool claims_link_in_call(const struct usp_slow_path *path)
 {
     const struct usp_cached_rule *here = usp_slow_path_rule(path);
@@ -161,7 +151,8 @@ static enum usp_end leave_despite_row(struct usp_slow_path *path,
         end = try_fallback(path, cached);
         return is_final(end) ? end : USP_END_NO_UNWIND_INFO;
     }
-    if ((end == USP_END_BAD_RETURN_ADDRESS && is_in_context_start(path)) ||
+    if ((end == USP_END_BAD_RETURN_ADDRESS &&
+         usp_is_in_context_start(snapshot, usp_frame_instruction(frame))) ||
         (frame->is_return_address && usp_ends_thread(snapshot, frame->address)))
         return USP_END_ROOT;
     if (frame->via == USP_VIA_REGISTERS && usp_via_is_guess(cached->row.via) &&
@@ -260,6 +251,8 @@ enum usp_end usp_slow_path_doubt(struct usp_slow_path *path)
         return USP_END_ROOT;
     enum usp_doubt doubt =
         usp_doubt_record(path->cache, path->snapshot, frame, &path->state.registers, &row);
+    if (doubt == USP_RECORD_OF_ROOT)
+        return USP_END_ROOT;
     if (doubt != USP_RECORD_CONTRADICTED)
         return doubt == USP_RECORD_LINK_LOST ? USP_END_REGISTER_MISSING : USP_END_NOT_YET;
     enum usp_end end = usp_slow_path_try(path, &row, 0);

@@ -88,3 +88,44 @@ in_epilogue:
 	add sp, sp, #48
 	ret
 END(careless)
+
+/* The same far from any call or return, and with a way round the frame. */
+	.globl in_distant_prologue, in_distant_epilogue, in_bypass, in_jumpy_prologue, in_jumpy_epilogue
+	.hidden in_distant_prologue, in_distant_epilogue, in_bypass, in_jumpy_prologue, in_jumpy_epilogue
+FUNCTION(distant)
+	cbz x0, in_bypass
+	stp x29, x30, [sp, #-48]!
+in_distant_prologue:
+	mov x29, sp
+	.cfi_def_cfa x29, 48
+	.cfi_offset x29, -48
+	.cfi_offset x30, -40
+	.rept 400
+	nop
+	.endr
+	bl leaf
+	ldp x29, x30, [sp], #48
+in_distant_epilogue:
+	.rept 400
+	nop
+	.endr
+	ret
+in_bypass:
+	wfe
+	b in_bypass
+END(distant)
+
+/* The same with nothing but indirect jumps ahead. */
+FUNCTION(jumpy)
+	stp x29, x30, [sp, #-48]!
+in_jumpy_prologue:
+	mov x29, sp
+	.cfi_def_cfa x29, 48
+	.cfi_offset x29, -48
+	.cfi_offset x30, -40
+	br x1
+	bl leaf
+	ldp x29, x30, [sp], #48
+in_jumpy_epilogue:
+	br x2
+END(jumpy)

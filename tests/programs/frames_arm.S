@@ -42,6 +42,26 @@ in_epilogue:
 	pop {r4, pc}
 END(narrow)
 
+FUNCTION(distant)
+	push {r4, r5, r6, lr}
+	.save {r4, r5, r6, lr}
+in_distant_prologue:
+	sub sp, #8
+	.pad #8
+	.rept 400
+	nop
+	.endr
+	bl narrow
+	add sp, #8
+	pop {r4, r5, r6, lr}
+in_distant_epilogue:
+	.rept 400
+	nop
+	.endr
+in_tail_call:
+	bx r3
+END(distant)
+
 /* Never returns, so it saves nothing. */
 FUNCTION(careless)
 	bl narrow

@@ -19,6 +19,7 @@ struct survey {
     unsigned number;
     struct usp_region region;
     struct usp_frame_state state; /* at the address that was asked for; zeroed if it has none */
+    struct usp_range cold_part;   /* a function has at most one */
     bool is_irregular;            /* SP may be anywhere */
     bool ever_loses_sp;           /* if only in a loop that probes the frame's pages */
     bool calls_from_dynamic_sp;
@@ -28,14 +29,17 @@ struct survey {
 };
 
 /* A cold part that jumps back may have taken room from the stack. */
-static bool may_grow_frame(const struct survey *survey, uint64_t address)
+static bool may_grow_frame(struct survey *survey, uint64_t address)
 {
     const struct usp_arch *arch = survey->object->arch;
     struct usp_function part;
     uint64_t mode_bit = address & arch->mode_bit;
-    if (!usp_unwind_info_find(survey->info, address - mode_bit, &part) ||
+    if (usp_range_holds(survey->cold_part, address))
+        return false;
+    if (survey->cold_part.end || !usp_unwind_info_find(survey->info, address - mode_bit, &part) ||
         part.addresses.end - part.addresses.start > LARGEST_FUNCTION)
         return true;
+    survey->cold_part = part.addresses;
     struct usp_instruction next;
     for (uint64_t at = part.addresses.start; at < part.addresses.end; at += next.length) {
         arch->decode(usp_object_bytes_at(survey->object, at), at | mode_bit, &next);

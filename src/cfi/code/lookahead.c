@@ -8,6 +8,8 @@ enum {
     /* A path that has raised SP may be taking its frame down, and gets these more to return. */
     EPILOGUE_STEPS = 8,
     MOST_VISITED = MOST_STEPS + 4 * EPILOGUE_STEPS,
+    /* Where a record is in doubt, to give up is to believe it. */
+    MOST_STEPS_TO_RECORD = 1 << 16,
     MOST_PATHS = 8,
     MOST_STORES = 16,
     NUMBER = USP_NO_REGISTER - 1, /* as a term's base: the offset is all there is */
@@ -33,6 +35,7 @@ struct search {
     const struct usp_arch *arch;
     const struct usp_lookahead *task;
     uint64_t visited[MOST_VISITED];
+    size_t visited_count;
     size_t steps;
     struct path paths[MOST_PATHS];
     size_t path_count;
@@ -173,6 +176,44 @@ static bool has_link_from_stack(const struct usp_arch *arch, const struct path *
     return link.is_loaded && link.base == arch->sp;
 }
 
+static struct usp_instruction fetch(const struct search *search, uint64_t pc)
+{
+    const struct usp_lookahead *task = search->task;
+    uint64_t offset = usp_without_mode(task->arch, pc) - task->address;
+    struct usp_instruction instruction;
+    usp_decode_for_flow(task->arch, usp_bytes_from(task->code, offset), pc, &instruction);
+    return instruction;
+}
+
+static bool is_stub(const struct search *search, const struct path *path,
+                    const struct usp_instruction *jump)
+{
+    const struct usp_lookahead *task = search->task;
+    return jump->through_fixed_slot &&
+           (task->trusts_stubs || (task->row_at && !usp_range_holds(task->function, path->pc)));
+}
+
+/* Whether the code that runs straight into `pc` has raised SP. Only aarch64 reads backwards. */
+static bool follows_epilogue(const struct search *search, uint64_t pc)
+{
+    enum {
+        LENGTH = 4
+    };
+    const struct usp_arch *arch = search->arch;
+    for (unsigned i = 0; arch == &usp_arch_aarch64 && i < MOST_STEPS; i++) {
+        pc -= LENGTH;
+        struct usp_instruction before = fetch(search, pc);
+        if (before.flow != USP_FLOW_NEXT || !usp_range_holds(search->task->function, pc))
+            break;
+        for (size_t step = 0; step < USP_MOST_OPERATIONS; step++) {
+            const struct usp_operation *move = &before.operations[step];
+            if (move->kind == USP_OP_SET && move->value == arch->sp)
+                return move->base == arch->sp && move->offset > 0;
+        }
+    }
+    return false;
+}
+
 /* Whether the jump comes after an epilogue, or is a stub's. */
 static bool is_tail_call(const struct search *search, const struct path *path,
                          const struct usp_instruction *jump)
@@ -182,8 +223,8 @@ static bool is_tail_call(const struct search *search, const struct path *path,
     if (search->task->body_row && jump->target)
         return jump->target - search->task->address >= search->task->code.size;
     if (usp_has_link_register(arch))
-        return !jump->target && (has_link_from_stack(arch, path) ||
-                                 (jump->through_fixed_slot && search->task->trusts_stubs));
+        return !jump->target && (has_link_from_stack(arch, path) || is_stub(search, path, jump) ||
+                                 (search->task->row_at && follows_epilogue(search, path->pc)));
     return fp.is_loaded &&
            are_equal(fp, load(path, plus(path->registers[arch->sp], -arch->word_size)));
 }
@@ -203,20 +244,13 @@ static bool concludes_from_prologue(const struct search *search, struct path *pa
 
 static bool is_new(struct search *search, uint64_t pc)
 {
-    for (size_t i = 0; i < search->steps; i++)
+    for (size_t i = 0; i < search->visited_count; i++)
         if (search->visited[i] == pc)
             return false;
-    search->visited[search->steps++] = pc;
+    if (search->visited_count == MOST_VISITED)
+        return false;
+    search->visited[search->visited_count++] = pc;
     return true;
-}
-
-static struct usp_instruction fetch(const struct search *search, uint64_t pc)
-{
-    const struct usp_lookahead *task = search->task;
-    uint64_t offset = usp_without_mode(task->arch, pc) - task->address;
-    struct usp_instruction instruction;
-    usp_decode_for_flow(task->arch, usp_bytes_from(task->code, offset), pc, &instruction);
-    return instruction;
 }
 
 static bool follow(struct search *search, struct path *path)
@@ -224,7 +258,11 @@ static bool follow(struct search *search, struct path *path)
     const struct usp_arch *arch = search->arch;
     const struct usp_lookahead *task = search->task;
     bool after_call = false;
-    for (size_t limit = MOST_STEPS; search->steps < limit && is_new(search, path->pc);) {
+    bool has_jumped = true;
+    size_t limit = task->row_at ? MOST_STEPS_TO_RECORD : MOST_STEPS;
+    /* A long search notes only where jumps lead, which is enough to find every loop. */
+    while (search->steps < limit && ((task->row_at && !has_jumped) || is_new(search, path->pc))) {
+        search->steps++;
         struct usp_instruction instruction = fetch(search, path->pc);
         enum usp_flow flow = instruction.flow;
         if (task->row_at && (flow == USP_FLOW_CALL || flow == USP_FLOW_SYSTEM_CALL))
@@ -255,9 +293,10 @@ static bool follow(struct search *search, struct path *path)
         }
         if (flow == USP_FLOW_JUMP
                 ? !instruction.target
-                : flow == USP_FLOW_STOP || usp_without_mode(arch, next) == task->function_end)
+                : flow == USP_FLOW_STOP || usp_without_mode(arch, next) == task->function.end)
             return false;
-        path->pc = flow == USP_FLOW_JUMP ? instruction.target : next;
+        has_jumped = flow == USP_FLOW_JUMP;
+        path->pc = has_jumped ? instruction.target : next;
     }
     return false;
 }
@@ -273,13 +312,26 @@ static void keep_if_shallowest(struct search *search, const struct path *path)
         search->shallowest = *path;
 }
 
+/* A path that has built on the frame, and ends in a switch or a loop, is past the prologue. */
+static bool concludes_in_body(const struct search *search, const struct path *path)
+{
+    const struct usp_arch *arch = search->arch;
+    const struct usp_lookahead *task = search->task;
+    struct term sp = path->registers[arch->sp];
+    struct term fp = path->registers[arch->fp];
+    bool has_built = sp.offset < 0 || path->store_count || (is_address(fp) && fp.base == arch->sp);
+    return task->row_at && is_address(sp) && sp.base == arch->sp && sp.offset <= 0 && has_built &&
+           concludes_by_row(search, path,
+                            task->row_at(task->context, usp_without_mode(arch, path->pc)), false);
+}
+
 bool usp_look_ahead(const struct usp_lookahead *task, uint64_t pc, struct usp_row *row)
 {
     struct search search;
     search.arch = task->arch;
     search.task = task;
     search.row = row;
-    search.steps = 0;
+    search.steps = search.visited_count = 0;
     search.path_count = 1;
     search.paths[0] = (struct path){.pc = pc};
     for (unsigned number = 0; number < task->arch->register_count; number++)
@@ -287,7 +339,7 @@ bool usp_look_ahead(const struct usp_lookahead *task, uint64_t pc, struct usp_ro
     search.shallowest.pc = 0;
     while (search.path_count) {
         struct path path = search.paths[--search.path_count];
-        if (follow(&search, &path))
+        if (follow(&search, &path) || concludes_in_body(&search, &path))
             return true;
         keep_if_shallowest(&search, &path);
     }

@@ -9,8 +9,8 @@
 struct usp_lookahead {
     const struct usp_arch *arch;
     uint64_t address;
-    struct usp_bytes code; /* which lies at `address` */
-    uint64_t function_end; /* or 0. No path runs on over it. */
+    struct usp_bytes code;     /* which lies at `address` */
+    struct usp_range function; /* or empty. No path runs on over its end. */
     /* The row recorded for a call, or NULL. If it is given, a path ends at its first call. */
     const struct usp_row *(*row_at)(void *context, uint64_t call);
     void *context;

@@ -104,7 +104,7 @@ struct usp_exit usp_exit_ahead(const struct usp_jvm *jvm, struct usp_blob *blob,
     struct usp_lookahead task = {
         .arch = arch,
         .address = blob->code.start,
-        .function_end = usp_routine_at(jvm, blob, pc).code.end,
+        .function = usp_routine_at(jvm, blob, pc).code,
         .code = usp_blob_bytes(blob, blob->code),
         .context = &body,
         .body_row = usp_blob_is_nmethod(blob) ? &declared : NULL,
