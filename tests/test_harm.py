@@ -1,0 +1,235 @@
+"""The target behaves as it does unprofiled, under every engine and mode, and under `stack -p`."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+from chains import started
+from parked import ParkedTest, ready, stacks, states, switches, wait_until
+from support import (
+    FULL,
+    NOBODY,
+    ORDINARY,
+    UNSPOOL,
+    build,
+    functions,
+    need_ebpf,
+    need_perf_events,
+    need_root,
+    once,
+    open_scratch,
+    report,
+    run,
+    scratch,
+    shared_unspool,
+    unspool,
+)
+
+CALLS = 10_000 if FULL else 2000
+PTRACE_MODES = [("--engine", "ptrace", "--mode", mode) for mode in ("cpu", "wall")]
+TIMED_WAITS = {"in_epoll", "in_sigtimedwait", "in_recv", "in_write"}
+
+
+def transfers(compiler="gcc"):
+    return build("transfers.c", "-O2", compiler=compiler)
+
+
+def tracer_of(pid):
+    return int(Path(f"/proc/{pid}/status").read_text().partition("TracerPid:")[2].split()[0])
+
+
+@contextlib.contextmanager
+def recording(*arguments, **options):
+    """A recorder that has begun to sample, and the path of its recording."""
+    path = open_scratch() / "out.usp"
+    with started(shared_unspool(), "record", "-o", path, *map(str, arguments), **options) as one:
+        wait_until(lambda: path.exists() or one.poll() is not None)
+        yield one, path
+
+
+@contextlib.contextmanager
+def busy_machine():
+    with contextlib.ExitStack() as stack:
+        for _ in range(os.cpu_count()):
+            stack.enter_context(started("timeout", "200", "sh", "-c", "while :; do :; done"))
+        yield
+
+
+@once
+class Transfers(ParkedTest):
+    def assert_whole(self, options, *command, **user):
+        path = open_scratch() / "out.usp"
+        done = run(shared_unspool(), "record", *options, "-o", path, "--", *command, **user)
+        self.assertRegex(done.stdout, r"\n\d+ whole\n$")
+        self.assertGreater(len(report(path, "--no-symbols")), 20)
+
+    def test_under_ptrace(self):
+        for options in PTRACE_MODES:
+            for user in {}, ORDINARY:
+                with self.subTest(options=options, user=user):
+                    self.assert_whole([*options, "-F", "1999"], transfers(), CALLS, **user)
+
+    def test_under_the_other_engines(self):
+        need_ebpf()
+        need_perf_events()
+        for options in ["--engine", "ebpf"], ["--mode", "off-cpu"], ["--engine", "perf"]:
+            with self.subTest(options):
+                self.assert_whole(options, transfers(), CALLS)
+        self.assert_whole([], transfers(), CALLS, **ORDINARY)
+
+    def test_32_bit(self):
+        for options in PTRACE_MODES:
+            self.assert_whole([*options, "-F", "1999"], transfers("i686-linux-gnu-gcc"), 2000)
+
+    def test_under_stack(self):
+        with ready(transfers(), str(CALLS)) as target:
+            for _ in range(CALLS):
+                if target.poll() is not None:
+                    break
+                unspool("stack", "-p", target.pid, "--no-symbols", status=None)
+            self.assert_ends_well(target)
+
+
+class Repairs(ParkedTest):
+    def record(self, *command, **options):
+        engine = "--engine", "ptrace", "-F", "4999", "-o", "/dev/null"
+        return run(shared_unspool(), "record", *engine, "--", *command, timeout=120, **options)
+
+    def test_an_ignored_signal_cuts_nothing(self):
+        self.record(transfers(), 1000, "ignored")
+
+    def test_a_handler_still_ends_a_call(self):
+        self.record(transfers(), 500, "handled")
+
+    def test_a_killed_recorder_cuts_nothing(self):
+        with ready(transfers(), "0") as target:
+            for _ in range(30):
+                # Its whole process group is killed, while it has a thread traced.
+                with recording("--engine", "ptrace", "-F", "10000", "-p", target.pid):
+                    wait_until(lambda: tracer_of(target.pid), interval=0)
+                wait_until(lambda: not tracer_of(target.pid))
+            self.assert_ends_well(target)
+
+    def test_a_stopped_recorder_keeps_no_thread_paused(self):
+        script = "print(flush=True)\nwhile True: pass"
+        with (
+            ready("/usr/bin/python3", "-c", script) as target,
+            recording("--engine", "ptrace", "-F", "10000", "-p", target.pid) as (recorder, _),
+        ):
+            for _ in range(5):
+                wait_until(lambda: states(target.pid) == ["t"], interval=0)
+                recorder.send_signal(signal.SIGSTOP)
+                wait_until(lambda: set(states(recorder.pid)) == {"T"})
+                wait_until(lambda: not tracer_of(target.pid))
+                recorder.send_signal(signal.SIGCONT)
+
+    def test_a_set_user_id_program_keeps_its_privilege(self):
+        need_root("to make a program of another user")
+        program = build("privileged.c", "-O2")
+        copy = Path(shutil.copy(program, scratch() / "copy"))
+        os.chown(copy, NOBODY - 1, -1)
+        copy.chmod(0o4755)
+        self.assertEqual(self.record(program, 100, copy, **ORDINARY).stdout, "0 wrong\n")
+
+    @once
+    def test_leak_sanitizer_can_attach(self):
+        program = build("leak_free.c", "-fsanitize=address")
+        for mode in "plain", "threaded":
+            with self.subTest(mode), busy_machine():
+                done = self.record("sh", "-ec", f"for i in $(seq 20); do {program} {mode}; done")
+                self.assertNotIn("no samples", done.stderr)
+
+
+class TimedWaits(ParkedTest):
+    """A wait that is never woken cannot have its timeout start afresh."""
+
+    @contextlib.contextmanager
+    def undisturbed(self, *command):
+        with ready(*command) as target:
+            wait_until(lambda: set(states(target.pid)) == {"S"})
+            before = switches(target.pid)
+            yield target
+            after = switches(target.pid)
+            self.assert_ends_well(target)
+        del before[target.pid], after[target.pid]
+        self.assertEqual(before, after)
+
+    def assert_whole_stacks(self, samples, names):
+        found = {(name, s["end"]) for s in samples for name in functions(s) if name in names}
+        self.assertEqual(found, {(name, "root") for name in names})
+
+    def look_both_ways(self, command, names):
+        with self.undisturbed(*command) as target:
+            self.assert_whole_stacks(stacks("-p", target.pid), names)
+            path = scratch() / "out.usp"
+            unspool("record", "--mode", "wall", "-d", "0.5", "-o", path, "-p", target.pid)
+            self.assert_whole_stacks(report(path), names)
+
+    def test_native_code_with_and_without_frame_pointers(self):
+        for flags in ["-O2"], ["-O0"], ["-O2", "-fno-omit-frame-pointer"]:
+            for compiler in "gcc", "i686-linux-gnu-gcc":
+                with self.subTest(flags=flags, compiler=compiler):
+                    program = build("timed_waits.c", *flags, compiler=compiler)
+                    self.look_both_ways([program], TIMED_WAITS)
+
+    def test_a_script_keeps_its_frames(self):
+        script = (
+            "import select, sys, threading, time\n"
+            "def in_epoll(): select.epoll().poll(600)\n"
+            "threading.Thread(target=in_epoll, daemon=True).start()\n"
+            "time.sleep(0.5); print(flush=True); sys.stdin.read()"
+        )
+        self.look_both_ways(["/usr/bin/python3", "-c", script], {"in_epoll"})
+
+
+class Signals(ParkedTest):
+    def received(self, send, number):
+        """What the command has got, once `send` has been given the recorder's pid."""
+        command = "--", build("bystander.c", "-O2"), "signals"
+        with recording(*command, stdin=subprocess.PIPE) as (recorder, _):
+            recorder.stdout.readline()
+            send(recorder.pid, number)
+            first = recorder.stdout.readline()
+            time.sleep(0.5)
+            self.assert_ends_well(recorder)
+            return (first + recorder.stdout.read()).split()
+
+    def test_each_arrives_once(self):
+        def as_systemd_does(pid, number):
+            for child in pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+                os.kill(int(child), number)
+
+        def as_timeout_does(pid, number):
+            os.kill(pid, number)
+            os.killpg(pid, number)
+
+        def as_pkill_does(pid, number):
+            run("pkill", f"-{number}", "-s", pid, "-f", "unspool record")
+
+        for name, sends in {
+            "TERM": [os.kill, os.killpg, as_systemd_does, as_timeout_does, as_pkill_does],
+            "INT": [os.killpg],
+            "HUP": [os.killpg],
+            "QUIT": [os.kill, os.killpg],
+            "USR1": [os.kill, os.killpg],
+        }.items():
+            for send in sends:
+                with self.subTest(name, send=send.__name__):
+                    self.assertEqual(self.received(send, signal.Signals[f"SIG{name}"]), [name])
+
+
+class OtherProfilers(ParkedTest):
+    def test_their_records_of_mappings_stay_sound(self):
+        need_ebpf()
+        program = build("bystander.c", "-O2"), "mappings"
+        for engine in "ebpf", "perf":
+            # Which event is spoilt depends on which was opened first.
+            done = unspool("record", "--engine", engine, "-o", "/dev/null", "--", *program, input="")
+            self.assertEqual(done.stdout, "ready\nsound\n")
+            with ready(*program) as target, recording("--engine", engine, "-p", target.pid):
+                self.assert_ends_well(target)
+                self.assertEqual(target.stdout.read(), "sound\n")
