@@ -49,6 +49,9 @@ static bool do_without_news(struct usp_perf_session *session, struct usp_task_id
 static bool attach_thread(struct usp_perf_session *session, struct usp_task_id task,
                           struct usp_error *error)
 {
+    /* The period of an event that a child has taken to its grave can no longer be changed. */
+    if (session->plan.is_refined)
+        usp_perf_anchors_add(&session->anchors, task.tid);
     USP_EACH (channel, session->channels) {
         if (!channel->event->attr.inherit)
             continue;

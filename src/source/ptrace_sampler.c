@@ -137,8 +137,14 @@ static void note_refusal(struct usp_ptrace_sampler *sampler, struct usp_roster_t
 {
     thread->wall.owed_periods = 0;
     USP_CLEAR(thread->wall.frames);
-    if (++thread->refusal_count != REFUSALS_BELIEVED || usp_proc_has_ended(thread->watch.task.tid))
+    struct usp_proc_status status;
+    if (++thread->refusal_count != REFUSALS_BELIEVED)
         return;
+    if (usp_proc_has_ended(thread->watch.task.tid) ||
+        (usp_proc_status(thread->watch.task.tid, &status) && status.tracer == sampler->pauser.pid)) {
+        thread->refusal_count = 0; /* an exec is handing the id to another thread */
+        return;
+    }
     struct usp_error error;
     usp_pause_explain_refusal(thread->watch.task.pid, cause, &error);
     USP_AUTO_FREE char *note = usp_format("not sampled: %s", error.message);

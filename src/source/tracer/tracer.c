@@ -251,8 +251,13 @@ static struct tracee *seize(struct usp_task_id task)
     bool is_seized =
         ptrace(PTRACE_SEIZE, task.tid, NULL, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC) == 0;
     int cause = errno;
-    /* An exec can give the thread its leader's id before, during or after PTRACE_SEIZE. */
-    if (is_seized && ptrace(PTRACE_INTERRUPT, task.tid, NULL, NULL) != 0)
+    /*
+     * An exec can give a thread its leader's id before, during or after PTRACE_SEIZE. So this may
+     * be a tracee that was seized under its former id, or one that has just left this id.
+     */
+    if (ptrace(PTRACE_INTERRUPT, task.tid, NULL, NULL) == 0)
+        is_seized = true;
+    else if (is_seized)
         ptrace(PTRACE_INTERRUPT, task.pid, NULL, NULL);
     sigprocmask(SIG_SETMASK, &old_mask, NULL);
     tracer.is_seizing = false;
