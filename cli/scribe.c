@@ -19,7 +19,7 @@ enum {
     CLOSING_PATIENCE_MS = 3000,
     DOWNLOAD_POLL_MS = 10,
     LOCAL_NAMING_MS = 2000, /* for the chunks that have waited, before a hurry takes effect */
-    /* For a sink that cannot wait: the most that one chunk's naming takes, and that it is put off. */
+    /* If the sink cannot wait: how long a chunk may take to name, and may queue before that. */
     LONGEST_NAMING_MS = 4000,
     LONGEST_QUEUED_MS = 5000,
 };
@@ -41,7 +41,7 @@ struct scribe {
     atomic_int error_number;
 
     pthread_t thread;
-    pthread_t saver; /* takes chunks to the sink when their names are late */
+    pthread_t saver;         /* takes chunks to the sink when their names are late */
     pthread_mutex_t writing; /* held around the sink's calls, and taken before `lock` */
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -89,7 +89,7 @@ static void disown_spoilt_files(struct usp_profile *chunk)
     }
 }
 
-/* Waits a moment for a download that began at `since_ns`. Returns false once it is time to go on. */
+/* Waits a moment for a download that began at `since_ns`. False once it is time to go on. */
 static bool await_download(struct scribe *scribe, const struct job *job, uint64_t since_ns)
 {
     USP_HOLD(&scribe->lock);
@@ -347,7 +347,8 @@ struct scribe *scribe_start(enum usp_naming naming, struct usp_kernel_symbols *k
 
 void scribe_submit(struct scribe *scribe, struct usp_profile *chunk)
 {
-    struct job job = {chunk, chunk ? usp_chunk_encode(chunk) : NULL, usp_now_ns(), chunk ? chunk->times.end : 0};
+    struct job job = {chunk, chunk ? usp_chunk_encode(chunk) : NULL, usp_now_ns(),
+                      chunk ? chunk->times.end : 0};
     USP_HOLD(&scribe->lock);
     arrput(scribe->queue, job);
     pthread_cond_broadcast(&scribe->changed);
@@ -365,7 +366,7 @@ void scribe_close(struct scribe *scribe)
     scribe->downloads_end_ns = ms_after(usp_now_ns(), CLOSING_PATIENCE_MS);
 }
 
-/* With `lock` held. A library or a file system cannot be interrupted, so its thread is left to it. */
+/* With `lock` held. A thread that is stuck in a library cannot be interrupted, so it is left. */
 static void replace_naming_thread(struct scribe *scribe)
 {
     if (!scribe->is_overtaken)

@@ -12,8 +12,8 @@ struct identity {
 };
 
 /*
- * The requests for one interval's profile, as an stb_ds array. Each has one series: Pyroscope stores
- * those of a request one by one, so to send several again would count some twice.
+ * The requests for one interval's profile, as an stb_ds array. Each has one series: Pyroscope
+ * stores those of a request one by one, so to send several again would count some twice.
  */
 struct parcel *parcels_of(struct usp_profile *profile, const struct identity *identity,
                           const struct endpoint *endpoint);

@@ -111,7 +111,8 @@ static int check_credentials(const char *const *values, const char *const *urls)
             if (!urls[protocol])
                 return fail_usage(&verb_agent, "--%s-%s needs --%s URL", server, name, server);
             if (values[FOR_ONLY_SERVER + kind])
-                return fail_usage(&verb_agent, "give --%s or --%s-%s, not both", name, server, name);
+                return fail_usage(&verb_agent, "give --%s or --%s-%s, not both", name, server,
+                                  name);
         }
     }
     return STATUS_SUCCESS;
@@ -148,8 +149,9 @@ static int take_destinations(struct agent_request *request, const char *const *v
         return fail_usage(&verb_agent, "--spool must name a folder for the profiles that wait");
     struct usp_error error;
     for (enum protocol protocol = 0; protocol < PROTOCOL_COUNT; protocol++)
-        if (urls[protocol] && !endpoint_init(&request->endpoints[protocol], protocol,
-                                             urls[protocol], implied, credentials_for(protocol, values), &error))
+        if (urls[protocol] &&
+            !endpoint_init(&request->endpoints[protocol], protocol, urls[protocol], implied,
+                           credentials_for(protocol, values), &error))
             return fail("%s", error.message);
     request->endpoints[OTLP].gets_threads = values[OTLP_THREADS];
     return STATUS_SUCCESS;

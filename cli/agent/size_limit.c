@@ -3,7 +3,7 @@
 #include "base/clock.h"
 
 enum {
-    /* Half of Pyroscope's burst, as it measures a profile its own way and others share the burst. */
+    /* Half of Pyroscope's burst, which it measures in its own way and shares among clients. */
     USUAL_SIZE = 1 << 20,
     MOST_SAMPLES = 16000,
     /* Parts repeat their names, so a server that is merely overloaded must not get crumbs. */

@@ -14,8 +14,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A name has the time, so that names sort, then "-0" or "-1" for each time that its request was
- * halved, and last the number of samples. */
+/*
+ * A name has the time, so that names sort, then "-0" or "-1" for each time that its request was
+ * halved, and last the number of samples.
+ */
 static const char name_pattern[] = "unspool-????????T??????.??????Z-[0-9]*";
 static const char unfinished[] = ".unspool-unfinished";
 
@@ -63,8 +65,12 @@ static bool take_folder(struct spool *spool)
 bool spool_open(struct spool *spool, const char *folder, const char *ending, uint64_t most_size,
                 struct usp_error *error)
 {
-    *spool = (struct spool){usp_strdup(folder), ending, most_size, -1,
-                            .writing = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *spool = (struct spool){usp_strdup(folder),
+                            ending,
+                            most_size,
+                            -1,
+                            .writing = PTHREAD_MUTEX_INITIALIZER,
+                            .lock = PTHREAD_MUTEX_INITIALIZER};
     if (!take_folder(spool)) {
         int cause = errno;
         usp_fail(error, "cannot keep profiles in %s: %s", folder,
@@ -160,7 +166,8 @@ static char *name_for(const struct spool *spool, uint64_t sample_count)
 /* It has its name only once it is whole, and on the disk. */
 static bool write_file(const struct spool *spool, const char *name, struct usp_bytes bytes)
 {
-    int fd = openat(spool->fd, unfinished, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    int fd =
+        openat(spool->fd, unfinished, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
     FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
     if (!out)
         return false;

@@ -8,7 +8,7 @@
 struct usp_otlp_dictionary {
     struct usp_arena arena; /* for all the request's messages */
     struct usp_catalog catalog;
-    struct usp_profile *values; /* whose strings are those of attributes */
+    struct usp_profile *values;            /* whose strings are those of attributes */
     struct usp_otlp_attribute *attributes; /* stb_ds array */
     struct usp_intern_set attribute_set;
 };

@@ -169,7 +169,7 @@ uint64_t usp_namer_catch_up(struct usp_namer *namer, struct usp_profile *profile
     return newest_ns;
 }
 
-/* One note stands for all the files, as a server that hangs would have hundreds crowd others out. */
+/* The note names no file: with a server that hangs, hundreds would crowd out all other notes. */
 void usp_namer_note_missing(struct usp_namer *namer, struct usp_profile *profile)
 {
     USP_EACH (module, profile->modules) {

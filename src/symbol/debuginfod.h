@@ -10,8 +10,8 @@ struct usp_downloads {
 
 /*
  * The debug file with this build id, from the client's cache or a server, or NULL. Does nothing
- * unless DEBUGINFOD_URLS is set. With `downloads` it never waits for a server: it starts a download,
- * and is to be called again once that has arrived.
+ * unless DEBUGINFOD_URLS is set. With `downloads` it never waits for a server: it starts a
+ * download, and is to be called again once that has arrived.
  */
 struct usp_object *usp_debuginfod_open(const struct usp_build_id *id,
                                        struct usp_downloads *downloads);

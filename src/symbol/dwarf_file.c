@@ -147,7 +147,8 @@ static struct usp_object *open_beside(const struct usp_object *object, const cha
     return usp_debug_file_open_if_id(id, object->root, path);
 }
 
-static struct usp_object *find_shared(const struct usp_object *object, const char *root, struct usp_downloads *downloads)
+static struct usp_object *find_shared(const struct usp_object *object, const char *root,
+                                      struct usp_downloads *downloads)
 {
     const struct usp_section *link = usp_object_section(object, ".gnu_debugaltlink");
     if (!link)
@@ -165,7 +166,8 @@ static struct usp_object *find_shared(const struct usp_object *object, const cha
     return shared ? shared : usp_debuginfod_open(&id, downloads);
 }
 
-struct usp_dwarf_file *usp_dwarf_file_open(const struct usp_object *object, const char *root, struct usp_downloads *downloads)
+struct usp_dwarf_file *usp_dwarf_file_open(const struct usp_object *object, const char *root,
+                                           struct usp_downloads *downloads)
 {
     struct usp_dwarf_file *file =
         usp_object_section(object, ".debug_info") ? open_alone(object, false) : NULL;

@@ -23,8 +23,12 @@ struct usp_dwarf_file {
     struct usp_dwarf_file *copy; /* made when first needed, if this one has no image */
 };
 
-/* NULL if there is no usable DWARF. `object` and `root`, its target's, outlive the file. `downloads` is as for usp_debuginfod_open. */
-struct usp_dwarf_file *usp_dwarf_file_open(const struct usp_object *object, const char *root, struct usp_downloads *downloads);
+/*
+ * NULL if there is no usable DWARF. `object` and `root`, its target's, outlive the file.
+ * `downloads` is as for usp_debuginfod_open.
+ */
+struct usp_dwarf_file *usp_dwarf_file_open(const struct usp_object *object, const char *root,
+                                           struct usp_downloads *downloads);
 void usp_dwarf_file_destroy(struct usp_dwarf_file *file);
 
 /* The entry that holds a unit's functions: that in its .dwo file if it is split, else its own. */

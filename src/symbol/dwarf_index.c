@@ -260,7 +260,8 @@ size_t usp_dwarf_index_find(struct usp_dwarf_index *index, uint64_t address, con
     return symbol > symbols || symbol->function || symbol->file ? symbol + 1 - symbols : 0;
 }
 
-struct usp_dwarf_index *usp_dwarf_index_create(const struct usp_object *object, const char *root, struct usp_downloads *downloads)
+struct usp_dwarf_index *usp_dwarf_index_create(const struct usp_object *object, const char *root,
+                                               struct usp_downloads *downloads)
 {
     struct usp_dwarf_file *file = usp_dwarf_file_open(object, root, downloads);
     if (!file)

@@ -4,7 +4,8 @@
 #include "symbol/symbolizer.h"
 
 /* NULL if `object`, which was found under `root` and outlives the index, has no usable DWARF. */
-struct usp_dwarf_index *usp_dwarf_index_create(const struct usp_object *object, const char *root, struct usp_downloads *downloads);
+struct usp_dwarf_index *usp_dwarf_index_create(const struct usp_object *object, const char *root,
+                                               struct usp_downloads *downloads);
 void usp_dwarf_index_destroy(struct usp_dwarf_index *index);
 
 /* As usp_symbolize. The last symbol's name is `name`, unless that is NULL. */
