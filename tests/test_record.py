@@ -13,6 +13,7 @@ from pathlib import Path
 
 import chains
 from chains import LONG, ChainTest, in_spin, started
+from parked import wait_until
 from support import (
     NOBODY,
     PROGRAMS,
@@ -32,6 +33,7 @@ from support import (
     unspool,
     write,
 )
+from test_late_names import stuck_dwarf
 
 
 def record(*arguments, **options):
@@ -337,8 +339,14 @@ class Endings(RecordTest):
     def test_a_signal_saves_samples_whose_naming_hangs(self):
         for name in "out.usp", "out.jsonl":
             path = scratch() / name
-            with self.interrupted_while_naming(path):
-                pass
+            gate, environment = stuck_dwarf()
+            command = UNSPOOL, "record", "-o", path, "--", chains.program(), "plain"
+            with started(*command, env=environment) as recorder:
+                wait_until(lambda gate=gate: gate.stat().st_size)
+                for _ in range(300):
+                    recorder.send_signal(signal.SIGINT)
+                    time.sleep(0.1 if recorder.poll() is None else 0)
+                self.assertIn(recorder.poll(), (0, 128 + signal.SIGINT))
             samples = report(path) if name == "out.usp" else json_lines(path.read_text())
             shapes = {(len(functions(sample)), sample["end"]) for sample in samples}
             self.assertIn((len(chains.PLAIN), "root"), shapes)
