@@ -114,10 +114,16 @@ def otlp_profiles(body):
                 text[profile.sample_type.unit_strindex],
             )
             span = profile.time_unix_nano, profile.time_unix_nano + profile.duration_nano
+            period_type = profile.period_type
             profiles.append(
                 {
                     "labels": labels,
                     "measure": measure,
+                    "period": profile.period,
+                    "period_type": (
+                        text[period_type.type_strindex],
+                        text[period_type.unit_strindex],
+                    ),
                     "stacks": stacks,
                     "attributes": attributes,
                     "span": span,

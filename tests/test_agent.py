@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import signal
+import sys
 import unittest
 from collections import Counter
 
@@ -14,7 +15,20 @@ from chains import started
 from consumers import otlp_service, pprof_stacks
 from parked import wait_until
 from receiver import Receiver
-from support import ROOT, UNSPOOL, full_only, need, need_ebpf, report, run, scratch, unspool, write
+from support import (
+    ROOT,
+    UNSPOOL,
+    build,
+    full_only,
+    need,
+    need_ebpf,
+    need_perf_events,
+    report,
+    run,
+    scratch,
+    unspool,
+    write,
+)
 from test_ebpf import cgroup
 
 CLEAN = {
@@ -59,8 +73,12 @@ def cpu_ns_in(folder):
     return sum(sample["period"] for path in folder.iterdir() for sample in report(path))
 
 
-def received_ns(receiver):
-    return sum(profile["stacks"].total() for profile in receiver.profiles)
+def assert_got_all(receiver, folder):
+    """The recordings' samples, and their time but for the rounding of each profile's period."""
+    count = sum(profile["stacks"].total() for profile in receiver.profiles)
+    assert count == sum(len(report(path)) for path in folder.iterdir())
+    got_ns = sum(profile["stacks"].total() * profile["period"] for profile in receiver.profiles)
+    assert 0 <= cpu_ns_in(folder) - got_ns < count
 
 
 class Destinations(unittest.TestCase):
@@ -73,11 +91,11 @@ class Destinations(unittest.TestCase):
             )
         self.assertGreater(len(otlp.profiles), 2)
         self.assertEqual(len(otlp.profiles), len(list(folder.iterdir())))
-        self.assertEqual(received_ns(otlp), cpu_ns_in(folder))
+        assert_got_all(otlp, folder)
         stacks = Counter()
         for profile in pyroscope.profiles:
             stacks += pprof_stacks(write("a.pprof", profile["pprof"]), "cpu")
-        self.assertEqual(stacks.total(), received_ns(otlp))
+        self.assertEqual(stacks.total(), cpu_ns_in(folder))
         self.assertTrue(any(";main;" in stack for stack in stacks))
         self.assertEqual(tally(said)["sent"], [len(otlp.profiles), tally(said)["taken"]])
         host = os.uname().nodename
@@ -90,6 +108,22 @@ class Destinations(unittest.TestCase):
             pyroscope.profiles[0]["labels"],
             {"host_name": host, "zone": "a_b_c__d", "k8s_node": "_c3_a9"},
         )
+
+    def test_threads_are_kept_apart_on_request(self):
+        folder = scratch()
+        with Receiver().listen() as otlp:
+            agent("--otlp", otlp.url, "--otlp-threads", "--dir", folder)
+        self.assertEqual(sum(each["stacks"].total() for each in otlp.profiles), cpu_ns_in(folder))
+        keys = {key for key, _ in otlp.profiles[0]["attributes"]}
+        self.assertEqual(keys, {"process.pid", "thread.id", "thread.name"})
+
+    def test_no_other_user_can_read_what_it_keeps(self):
+        spool, folder = scratch(), scratch()
+        with Receiver() as receiver:
+            options = "-d", "0.5", "--otlp", receiver.url, "--dir", folder
+            run(*command(*options, spool=spool), env=CLEAN, umask=0)
+        for files in spool.glob("*/*"), folder.iterdir():
+            self.assertEqual({path.stat().st_mode & 0o777 for path in files}, {0o600})
 
     def test_a_container_at_19_hz(self):
         need_ebpf()
@@ -117,6 +151,42 @@ class Destinations(unittest.TestCase):
 
     def test_it_returns_its_commands_status(self):
         unspool("agent", "--dir", scratch(), "--", "sh", "-c", "exit 7", status=7)
+
+
+class Notes(unittest.TestCase):
+    def test_every_note_is_logged_once_however_many_there_are(self):
+        need_perf_events()
+        program, folder = build("unknown_python.c", "-rdynamic"), scratch()
+        script = f"for i in $(seq 130); do cp {program} python$i; ./python$i; done"
+        # The interval never ends by itself, so all of them fall in the last.
+        options = "--engine", "perf", "-F", "999", "--interval", "3600", "--dir", folder
+        said = unspool("agent", *options, "--", "sh", "-c", script, cwd=scratch()).stderr
+        notes = re.findall(r"(?m)^unspool: note: no Python.*", said)
+        self.assertGreater(len(notes), 100)
+        self.assertEqual(len(notes), len(set(notes)))
+
+    def test_a_module_that_cannot_be_read_is_logged(self):
+        need_perf_events()
+        code = (
+            "import ctypes, mmap\n"
+            "file = open('junk', 'w+b', 0)\n"
+            "file.write(open(__import__('sys').argv[1], 'rb').read())\n"
+            "text = mmap.mmap(file.fileno(), 0, prot=7)\n"
+            "ctypes.CFUNCTYPE(None)(ctypes.addressof(ctypes.c_char.from_buffer(text)))()"
+        )
+        loop = write("loop", {"x86_64": b"\xeb\xfe", "aarch64": b"\0\0\0\x14"}[os.uname().machine])
+        options = "--engine", "perf", "-F", "99", "--dir", scratch()
+        words = UNSPOOL, "agent", *options, "--", sys.executable, "-c", code, loop
+        log = scratch() / "log"
+        with log.open("w") as errors, started(*words, cwd=scratch(), stderr=errors):
+            wait_until(lambda: re.search(r"(?m)^unspool: note: .*junk", log.read_text()))
+
+    def test_losses_in_the_last_interval_are_logged(self):
+        need_perf_events()
+        script = f"kill -STOP $PPID; {chains.program()} plain plain; kill -CONT $PPID"
+        options = "--engine", "perf", "-F", "9999", "--interval", "3600", "--dir", scratch()
+        said = unspool("agent", *options, "--", "sh", "-c", script).stderr
+        self.assertRegex(said, r"lost [1-9]\d* samples in the last interval")
 
 
 class Settings(unittest.TestCase):
@@ -156,6 +226,21 @@ class Settings(unittest.TestCase):
         )
         self.assertNotIn("s3cret", said)
 
+    def test_each_of_two_servers_gets_only_its_own_credentials(self):
+        with Receiver().listen() as otlp, Receiver().listen() as pyroscope:
+            agent(
+                *("--otlp", otlp.url, "--pyroscope", pyroscope.url),
+                *("--otlp-token-file", write("token", b"one")),
+                *("--pyroscope-headers-file", write("headers", b"X-Scope-OrgID: two")),
+                seconds=0.3,
+                OTEL_EXPORTER_OTLP_HEADERS="x-key=three",
+            )
+        for server, own in (otlp, ["Bearer one", None, "three"]), (pyroscope, [None, "two", None]):
+            sent = server.attempts[0][1]
+            self.assertEqual(
+                [sent[key] for key in ("Authorization", "X-Scope-OrgID", "x-key")], own
+            )
+
     def test_tls_is_verified(self):
         need("openssl")
         folder = scratch()
@@ -178,10 +263,17 @@ class Settings(unittest.TestCase):
             self.assertEqual(
                 (bool(receiver.attempts), "certificate" in said), (is_sent, not is_sent), said
             )
+        for trusting in "otlp", "pyroscope":
+            with Receiver(certificate=right).listen() as receiver:
+                urls = "--otlp", receiver.url, "--pyroscope", receiver.url
+                agent(*urls, f"--{trusting}-ca-file", right[0], seconds=0.3)
+            senders = {"pyroscope" if "pprof" in each else "otlp" for each in receiver.profiles}
+            self.assertEqual(senders, {trusting})
 
     def test_wrong_settings_are_refused_before_the_command_runs(self):
         with Receiver() as receiver:
             to = "--otlp", receiver.url
+            both, file = [*to, "--pyroscope", receiver.url], write("file", b"a: s3cret")
             for options, variables, cause in (
                 ([], {}, "agent needs --otlp"),
                 (["--otlp", "127.0.0.1:1"], {}, "not a URL"),
@@ -193,6 +285,11 @@ class Settings(unittest.TestCase):
                 ([*to, "--headers-file", write("h", b"s3cret")], {}, "no header"),
                 ([*to, "--ca-file", "/no/such"], {}, "No such file"),
                 (to, {"OTEL_EXPORTER_OTLP_HEADERS": "a=s3cret%0d%0aHost: b"}, "no header"),
+                ([*both, "--token-file", file], {}, "--otlp-token-file, --pyroscope-token-file"),
+                ([*both, "--headers-file", file], {}, "give --otlp-headers-file"),
+                ([*both, "--ca-file", file], {}, "give --otlp-ca-file"),
+                ([*to, "--pyroscope-token-file", file], {}, "needs --pyroscope URL"),
+                ([*to, "--token-file", file, "--otlp-token-file", file], {}, "not both"),
                 (["--dir", "/dev/null/x"], {}, "cannot keep profiles"),
             ):
                 said = agent(*options, status=2, **variables)
@@ -219,7 +316,7 @@ class BadEndpoints(unittest.TestCase):
                 wait_until(lambda: len(receiver.profiles) > tally(said)["spooled"][0])
                 second.send_signal(signal.SIGTERM)
                 second.communicate(timeout=30)
-        self.assertEqual(received_ns(receiver), cpu_ns_in(folder))
+        assert_got_all(receiver, folder)
         starts = [profile["span"][0] for profile in receiver.profiles]
         self.assertEqual(starts, sorted(set(starts)))
         self.assertEqual(list(spool.iterdir()), [])
@@ -263,6 +360,13 @@ class BadEndpoints(unittest.TestCase):
         self.assertGreater(times[3] - times[2], 2)
         self.assertEqual(tally(said)["sent"], [len(receiver.profiles), tally(said)["taken"]])
 
+    def test_wrong_credentials_or_a_wrong_path_lose_nothing(self):
+        answers = (401, {}, b"bad token s3cret"), (403, {}, b""), (404, {}, b"")
+        with Receiver(*answers).listen() as receiver:
+            said = agent("--otlp", receiver.url, seconds=1.5)
+        self.assertEqual(tally(said)["sent"], [len(receiver.profiles), tally(said)["taken"]])
+        self.assertRegex(said, r"(?s)HTTP 401\n.*HTTP 403.*HTTP 404.*sending to \S+ again")
+
     def test_a_refusal_is_counted_and_not_retried(self):
         partial = otlp_service().ExportProfilesServiceResponse()
         partial.partial_success.rejected_profiles, partial.partial_success.error_message = (
@@ -272,8 +376,8 @@ class BadEndpoints(unittest.TestCase):
         status = b"\x12\x08bad\x1b[2J!"
         answers = (
             (400, {}, status),
-            (413, {}, b""),
-            (500, {}, b"\xff"),
+            (415, {}, b"\xff"),
+            (500, {}, status),
             (200, {}, partial.SerializeToString()),
         )
         with Receiver(*answers).listen() as receiver:
