@@ -39,7 +39,7 @@ enum {
 static int take_option(int option, struct agent_request *request, const char **values)
 {
     if (option >= TO_OTLP && option < OPTIONS_END)
-        values[option] = optarg ?: "";
+        values[option] = option == OTLP_THREADS ? "" : optarg;
     if (option == INTERVAL && !(parse_seconds(optarg, &request->interval_ns) &&
                                 request->interval_ns >= SHORTEST_INTERVAL_NS &&
                                 request->interval_ns <= LONGEST_INTERVAL_S * USP_NS_PER_S))
