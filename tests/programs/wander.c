@@ -30,6 +30,6 @@ static void step(int depth)
 
 int main(int argc, char **argv)
 {
-    while (argc > 1)
-        step(atoi(argv[1]));
+    for (;;)
+        step(atoi(argv[argc - 1]));
 }
