@@ -1,6 +1,7 @@
 #include "top_screen.h"
 
 #include "export/escape.h"
+#include "export/losses.h"
 #include "export/ranking.h"
 #include "export/summary.h"
 
@@ -48,7 +49,8 @@ static char *row_for(const struct usp_score *score, double whole)
     return usp_allocated(text);
 }
 
-static void put_heading(const struct usp_profile *profile, const struct top_view *view, FILE *out)
+/* Returns the rows that it has taken. */
+static size_t put_heading(const struct usp_profile *profile, const struct top_view *view, FILE *out)
 {
     struct usp_summary summary = {0};
     usp_summary_add(&summary, profile);
@@ -63,10 +65,15 @@ static void put_heading(const struct usp_profile *profile, const struct top_view
                    view->ranks_total ? "TOTAL" : "total", MODULE_WIDTH, "module");
     put_line(view, title, out);
     put_line(view, window, out);
+    USP_AUTO_FREE char *losses = usp_losses_text(profile, "");
+    losses[strcspn(losses, "\n")] = '\0';
+    if (*losses)
+        put_line(view, losses, out);
     put_line(view, view->keys ?: "", out);
     fputs(view->columns ? "\033[1m" : "", out);
     put_line(view, columns, out);
     fputs(view->columns ? "\033[m" : "", out);
+    return HEADING_ROWS + (*losses != '\0');
 }
 
 void draw_top(struct usp_profile *profile, const struct top_view *view, FILE *out)
@@ -76,9 +83,9 @@ void draw_top(struct usp_profile *profile, const struct top_view *view, FILE *ou
     struct usp_score *scores = usp_score_functions(&tree, 0);
     usp_rank_scores(scores, !view->ranks_total);
     fputs(view->columns ? "\033[H" : "", out);
-    put_heading(profile, view, out);
+    size_t heading_rows = put_heading(profile, view, out);
     /* The last row stays empty, or the terminal would scroll. */
-    for (size_t i = 0; i < arrlenu(scores) && HEADING_ROWS + i + 1 < view->rows; i++) {
+    for (size_t i = 0; i < arrlenu(scores) && heading_rows + i + 1 < view->rows; i++) {
         if (!(view->ranks_total ? scores[i].total : scores[i].self))
             break;
         USP_AUTO_FREE char *row = row_for(&scores[i], (double)tree.calls->total_weight);

@@ -7,14 +7,14 @@ import sys
 import unittest
 from collections import Counter
 
-from support import ROOT, need, run, scratch, write
+from support import GO, ROOT, need, run, scratch, write
 
 OTLP_SCHEMA = ROOT / "build-tools/otel-proto"
 
 
 def pprof(path, *options):
-    need("go")
-    return run("go", "tool", "pprof", *options, path).stdout
+    need(GO)
+    return run(GO, "tool", "pprof", *options, path).stdout
 
 
 def pprof_stacks(path, measure):

@@ -24,7 +24,7 @@ SANITIZER_OPTIONS = {
 LEFT_TO_SECOND_BUILD = {
     f"test_{name}"
     for name in """agent corpus ebpf faults foreign_tables fuzz go_names java_bad_conditions
-        java_stacks perf_data perf_map ptrace_engine scripts""".split()
+        java_stacks perf_data perf_map ptrace_engine pyroscope scripts""".split()
 }
 # Load upsets a test now and then. More failures than this are not its doing.
 MOST_SECOND_TRIES = 8

@@ -18,6 +18,7 @@ BUILD = Path(os.environ.get("UNSPOOL_BUILD", ROOT / "build")).resolve()
 UNSPOOL = BUILD / "unspool"
 FULL = os.environ.get("UNSPOOL_FULL") == "1"
 LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
+GO = "/usr/bin/go"  # Debian's, whichever comes first in PATH
 NOBODY = 65534
 ORDINARY = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
 

@@ -9,7 +9,7 @@ import unittest
 from pathlib import Path
 from typing import NamedTuple
 
-from support import PROGRAMS, ROOT, full_only, need, run, scratch, write
+from support import GO, PROGRAMS, ROOT, full_only, need, run, scratch, write
 from test_symbols import SYMBOLIZE, Frame, as_input, functions, names, symbolize
 
 SOURCE = PROGRAMS / "names_go.go"
@@ -86,7 +86,7 @@ def generic(name):
 
 
 class Debian(unittest.TestCase):
-    GO = "go"
+    GO = GO
 
     def each_build(self, but=None):
         return [(kind, program(self.GO, kind)) for kind in BUILDS if kind != but]

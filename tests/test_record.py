@@ -236,6 +236,12 @@ class EbpfStacks(Stacks):
 class EbpfCoverage(Coverage):
     engine = "ebpf"
 
+    def test_time_in_threads_too_short_to_sample_is_reported(self):
+        """Here it is reported as samples. By their own clocks, the threads use 0.4 s."""
+        samples = self.record("-F", "199", "--", build("spawner.c", "-D_GNU_SOURCE"), "children")
+        in_threads = [sample["period"] for sample in samples if sample["tid"] != sample["pid"]]
+        self.assertGreater(sum(in_threads) / 1e9, 0.25)
+
 
 class Endings(RecordTest):
     def test_the_status_and_streams_are_the_commands(self):

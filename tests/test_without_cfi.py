@@ -4,7 +4,7 @@ import unittest
 from collections import Counter
 
 import chains
-from support import (
+from support import GO, (
     PROGRAMS,
     ROOT,
     build,
@@ -33,7 +33,7 @@ def user_frames(sample):
 
 
 class Go(unittest.TestCase):
-    go = "go"
+    go = GO
 
     @classmethod
     def setUpClass(cls):

@@ -6,7 +6,9 @@
 #include "session.h"
 
 #include "base/clock.h"
+#include "export/losses.h"
 #include "profile/chunk.h"
+#include "profile/kernel_addresses.h"
 #include "profile/recording.h"
 
 #include <inttypes.h>
@@ -69,6 +71,14 @@ static void dispatch(struct agent *agent)
     }
 }
 
+static void log_unsampled(const struct usp_profile *profile)
+{
+    struct usp_losses losses = {0};
+    usp_losses_add(&losses, profile);
+    usp_losses_print(&losses, "unspool: in the last interval, ", stderr);
+    usp_losses_deinit(&losses);
+}
+
 static void end_interval(struct agent *agent)
 {
     uint64_t now_ns = agent->stored_up_to_ns;
@@ -76,7 +86,9 @@ static void end_interval(struct agent *agent)
     if (profile->lost_count)
         say("lost %" PRIu64 " samples in the last interval; to lose fewer, lower -F",
             profile->lost_count);
+    log_unsampled(profile);
     if (profile->sample_count) {
+        usp_profile_hide_kernel_addresses(profile, NULL);
         profile->times =
             (struct usp_range){USP_MIN(agent->interval_start_ns, profile->times.start), now_ns};
         dispatch(agent);

@@ -3,6 +3,7 @@
 #include "base/prefix.h"
 #include "export/catalog.h"
 #include "export/export.h"
+#include "export/losses.h"
 #include "export/measure.h"
 #include "export/message.h"
 #include "export/pprof.pb-c.h"
@@ -175,7 +176,7 @@ static void begin(struct encoder *encoder, struct usp_profile *profile, const us
     USP_RESERVE(&encoder->arena, encoder->out, samples, arrlenu(traces));
 }
 
-static uint8_t *finish(struct encoder *encoder, const char *comment)
+static uint8_t *finish(struct encoder *encoder, const char *title, const char *losses)
 {
     Pprof__Profile *out = encoder->out;
     add_mappings(encoder);
@@ -184,9 +185,11 @@ static uint8_t *finish(struct encoder *encoder, const char *comment)
     struct usp_range dates = usp_profile_dates(encoder->catalog.profile);
     out->start_ns = usp_signed_weight(dates.start);
     out->duration_ns = usp_signed_weight(dates.end - dates.start);
-    USP_RESERVE(&encoder->arena, out, comments, 1);
-    if (*comment)
-        USP_APPEND(out, comments, usp_catalog_text(&encoder->catalog, comment));
+    USP_RESERVE(&encoder->arena, out, comments, 2);
+    if (*title)
+        USP_APPEND(out, comments, usp_catalog_text(&encoder->catalog, title));
+    if (*losses)
+        USP_APPEND(out, comments, usp_catalog_text(&encoder->catalog, losses));
     out->strings = (char **)encoder->catalog.texts->strings;
     out->n_strings = arrlenu(encoder->catalog.texts->strings);
 
@@ -219,7 +222,7 @@ uint8_t *usp_pprof_encode_series(struct usp_profile *profile, const struct usp_s
         add_values(&encoder, &profile->traces[*id], encoder.out->samples[index - 1]);
     }
     arrfree(measures);
-    return finish(&encoder, "");
+    return finish(&encoder, "", "");
 }
 
 void usp_write_pprof(struct usp_profile *profile, FILE *out)
@@ -238,7 +241,10 @@ void usp_write_pprof(struct usp_profile *profile, FILE *out)
         add_values(&encoder, trace, sample);
         add_labels(&encoder, trace, sample);
     }
-    usp_message_write(finish(&encoder, profile->strings[profile->title]), out);
+    USP_AUTO_FREE char *losses = usp_losses_text(profile, "Note: ");
+    for (char *end = losses; (end = strchr(end, '\n'));)
+        *end = end[1] ? ' ' : '\0';
+    usp_message_write(finish(&encoder, profile->strings[profile->title], losses), out);
     arrfree(measures);
     arrfree(traces);
 }
