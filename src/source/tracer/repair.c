@@ -1,10 +1,12 @@
 #include "source/tracer/repair.h"
 
 #include "source/proc.h"
+#include "source/proc_files.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <sys/ptrace.h>
+#include <sys/stat.h>
 
 enum {
     SYSTEM_CALL_STOP = SIGTRAP | 0x80, /* under PTRACE_O_TRACESYSGOOD */
@@ -17,6 +19,20 @@ static bool call_for_the_rest(struct usp_repair *repair)
     struct usp_call_request call;
     return usp_transfer_next(&repair->transfer, &repair->thread, &call) &&
            usp_stopped_call_again(&repair->thread, &call);
+}
+
+/*
+ * On arm64, a return from a handler on an alternate signal stack can pass for a return from the call
+ * that the signal has failed. Its first argument is then whatever the handler left, so a call that
+ * names a file is repeated only if it is the one kind that a stop fails: that on a socket.
+ */
+static bool stop_may_have_failed(const struct usp_stopped_thread *thread,
+                                 const struct usp_call_request *call)
+{
+    enum usp_call_kind kind = usp_call_kind(thread->arch, call->number);
+    struct usp_proc_file file;
+    return kind < USP_CALL_READ || kind > USP_CALL_WRITEV ||
+           (usp_proc_file(thread->task.tid, call->arguments[0], &file) && S_ISSOCK(file.type));
 }
 
 bool usp_repair_begin(struct usp_repair *repair, struct usp_task_id task)
@@ -37,7 +53,7 @@ bool usp_repair_begin(struct usp_repair *repair, struct usp_task_id task)
         !usp_stopped_call(thread, &call))
         return false;
     if (!usp_stopped_can_restart(thread))
-        return usp_stopped_call_again(thread, &call);
+        return stop_may_have_failed(thread, &call) && usp_stopped_call_again(thread, &call);
     usp_stopped_return(thread, -USP_ERESTARTNOHAND);
     return false;
 }
@@ -80,7 +96,10 @@ static bool after_part(struct usp_repair *repair, int64_t result)
  */
 static bool after_wait(struct usp_repair *repair, const struct usp_stopped_thread *now)
 {
-    if (usp_stopped_result(now) == -EINTR)
+    int64_t result = usp_stopped_result(now);
+    if (result == -EBADF || result == -EINVAL || result == -EFAULT || result == -ENOTSOCK)
+        return finish(repair); /* see stop_may_have_failed: the first call took its arguments */
+    if (result == -EINTR)
         usp_stopped_return(now, -USP_ERESTARTNOHAND);
     repair->thread.arch = NULL;
     ptrace(PTRACE_INTERRUPT, now->task.tid, NULL, NULL);

@@ -4,6 +4,7 @@
 #include "source/live.h"
 
 #include <elf.h>
+#include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
@@ -135,25 +136,18 @@ static bool has_left_handler(const struct usp_stopped_thread *thread)
                   (convention_of(thread)->pc + 1UL) * thread->arch->word_size);
 }
 
-static bool set_aarch64_call_number(int32_t tid, int number)
+/*
+ * No register set has it. PTRACE_GET_SYSCALL_INFO gives it at a seccomp stop, which it tells by the
+ * stop's siginfo alone. The thread never sees that siginfo.
+ */
+static bool read_original_x0(int32_t tid, uint64_t *x0)
 {
-    return ptrace(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL,
-                  &(struct iovec){&number, sizeof number}) == 0;
-}
-
-/* No register set has it, but /proc shows it while the thread counts as being in a call. */
-static bool read_original_x0(const struct usp_stopped_thread *thread, uint64_t *x0)
-{
-    struct usp_thread_watch watch;
-    struct usp_waiting_place place = {.call_number = -1};
-    if (usp_thread_watch_init(&watch, thread->task) &&
-        set_aarch64_call_number(thread->task.tid, (int)usp_stopped_call_number(thread))) {
-        usp_thread_state(&watch, &place);
-        set_aarch64_call_number(thread->task.tid, -1);
-    }
-    usp_thread_watch_deinit(&watch);
-    *x0 = place.arguments[0];
-    return place.call_number >= 0;
+    siginfo_t as_seccomp = {.si_signo = SIGTRAP, .si_code = SIGTRAP | PTRACE_EVENT_SECCOMP << 8};
+    struct __ptrace_syscall_info call = {0};
+    if (ptrace(PTRACE_SETSIGINFO, tid, NULL, &as_seccomp) == 0)
+        ptrace(PTRACE_GET_SYSCALL_INFO, tid, sizeof call, &call);
+    *x0 = call.seccomp.args[0];
+    return call.op == PTRACE_SYSCALL_INFO_SECCOMP;
 }
 
 bool usp_stopped_call(const struct usp_stopped_thread *thread, struct usp_call_request *call)
@@ -168,7 +162,7 @@ bool usp_stopped_call(const struct usp_stopped_thread *thread, struct usp_call_r
     /* The result has taken the first argument's register. */
     if (thread->arch == &usp_arch_arm)
         call->arguments[0] = get(thread, ARM_ORIGINAL_R0);
-    else if (!read_original_x0(thread, &call->arguments[0]))
+    else if (!read_original_x0(thread->task.tid, &call->arguments[0]))
         return false;
     return !has_left_handler(thread);
 }
