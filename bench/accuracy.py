@@ -75,7 +75,7 @@ def exactness_elsewhere(folder: Path) -> None:
 def go_completeness(folder: Path) -> None:
     print("Complete stacks in a recording of Go with cgo")
     program = folder / "cgo"
-    output_of("go", "build", "-ldflags=-s -w", "-o", program, corpus.SOURCES / "cgo.go")
+    output_of("/usr/bin/go", "build", "-ldflags=-s -w", "-o", program, corpus.SOURCES / "cgo.go")
     samples = user_samples([program, "10s"], folder, "--engine", "perf")
     ends = Counter(sample["end"] for sample in samples)
     share = 100 * ends["root"] / ends.total()

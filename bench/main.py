@@ -7,6 +7,7 @@ from pathlib import Path
 import accuracy
 import agent
 import ebpf
+import fairness
 import fleet
 import growth
 import in_process
@@ -24,6 +25,7 @@ PARTS = {
     "report": sampling.report_speed,
     "viewer": viewer.large_page,
     "ebpf": ebpf.engine,
+    "fairness": fairness.short_lives,
     "fleet": fleet.overhead,
     "agent": agent.endurance,
     "java": java.hotspot,

@@ -5,7 +5,13 @@ python = [find_program('python3', native: true), '-B']
 
 # The layout of the checkout, so that the links between the pages hold.
 docdir = datadir / 'doc/unspool'
-install_data('../README.md', '../CONTRIBUTING.md', '../LICENSE', install_dir: docdir)
+install_data(
+  '../README.md',
+  '../CHANGELOG.md',
+  '../CONTRIBUTING.md',
+  '../LICENSE',
+  install_dir: docdir,
+)
 foreach folder : ['deploy', 'docs', 'examples']
   install_subdir('..' / folder, install_dir: docdir, exclude_files: 'meson.build')
 endforeach
