@@ -160,8 +160,9 @@ bool target_pass_signal(struct target *target)
     struct usp_descendant *family = family_of(target);
     USP_EACH (process, family) {
         bool is_in_group = process->group == getpgrp();
-        if (process->pid == target->pid ? !(is_in_group && has_reached_group)
-                                        : is_in_group && !has_reached_group && !is_for_command(number))
+        if (process->pid == target->pid
+                ? !(is_in_group && has_reached_group)
+                : is_in_group && !has_reached_group && !is_for_command(number))
             kill(process->pid, number);
     }
     arrfree(family);

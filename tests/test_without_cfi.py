@@ -4,7 +4,8 @@ import unittest
 from collections import Counter
 
 import chains
-from support import GO, (
+from support import (
+    GO,
     PROGRAMS,
     ROOT,
     build,

@@ -35,7 +35,8 @@ static void watch_nearest_parent(struct usp_cgroup_watch *watch)
     int watched;
     do {
         path = dirname(path);
-        watched = inotify_add_watch(watch->fd, path, IN_CREATE | IN_DELETE | IN_MOVE | IN_DELETE_SELF);
+        watched =
+            inotify_add_watch(watch->fd, path, IN_CREATE | IN_DELETE | IN_MOVE | IN_DELETE_SELF);
     } while (watched < 0 && errno == ENOENT && strlen(path) > 1);
     if (watch->watched >= 0 && watch->watched != watched)
         inotify_rm_watch(watch->fd, watch->watched);

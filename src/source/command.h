@@ -13,7 +13,7 @@ struct usp_command {
 struct usp_command_options {
     char *const *argv;
     sigset_t signal_mask;
-    bool prints_to_stderr; /* in place of standard output */
+    bool prints_to_stderr;     /* in place of standard output */
     struct usp_pauser *pauser; /* if not NULL, this is started, and its tracer is the parent */
 };
 

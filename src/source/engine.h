@@ -21,8 +21,8 @@ struct usp_engine_options {
     bool starts_at_exec; /* `pid` is a child that has yet to run its command */
     /* If the tracer has started the command (see pause.h), the ptrace engine takes it over. */
     struct usp_pauser *pauser;
-    const char *cgroup;  /* its folder, or NULL */
-    unsigned frequency;  /* 0 for the default */
+    const char *cgroup; /* its folder, or NULL */
+    unsigned frequency; /* 0 for the default */
     enum usp_sampling_mode mode;
     bool wants_time; /* and not cycles, which do not add up across machines */
     struct usp_collector_options collecting;

@@ -100,7 +100,8 @@ static bool is_worth_reopening(const struct usp_module *module)
 {
     const struct usp_module_identity *identity = &module->identity;
     return module->object ? usp_object_file_has_changed(module->object)
-                          : module->tried && (identity->is_32_bit_vdso || identity->build_id.size || identity->inode);
+                          : module->tried && (identity->is_32_bit_vdso || identity->build_id.size ||
+                                              identity->inode);
 }
 
 struct usp_module *usp_live_module(struct usp_module_cache *cache,

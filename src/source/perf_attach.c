@@ -19,11 +19,13 @@ static bool start_event(struct usp_perf_session *session, const struct usp_perf_
 {
     bool is_sampler = channel->event == &session->plan.sampler;
     /* An event for a whole CPU counts everyone's time. */
-    bool counts_time = session->plan.sampler.attr.exclude_idle ? channel->event->attr.inherit : is_sampler;
+    bool counts_time =
+        session->plan.sampler.attr.exclude_idle ? channel->event->attr.inherit : is_sampler;
     arrput(session->attachments, ((struct usp_perf_attachment){fd, counts_time}));
     if (is_sampler)
         usp_perf_refinement_add(&session->refinement, fd);
-    if ((channel->output_fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, channel->output_fd) != 0) ||
+    if ((channel->output_fd >= 0 &&
+         ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, channel->output_fd) != 0) ||
         (is_sampler && session->program_fd >= 0 &&
          ioctl(fd, PERF_EVENT_IOC_SET_BPF, session->program_fd) != 0) ||
         (!channel->event->attr.enable_on_exec && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) != 0))
@@ -39,9 +41,9 @@ static bool do_without_news(struct usp_perf_session *session, struct usp_task_id
     if (session->plan.sampler.attr.inherit)
         return usp_perf_explain_refusal(task.tid, error);
     usp_tasks_thread(&session->tracker->tasks, task.pid, task.tid)->process->lacks_news = true;
-    usp_perf_session_note(session,
-                          "there are too few descriptors to watch every thread; all are sampled, but "
-                          "code that lasts only briefly may be unknown; raise ulimit -n");
+    usp_perf_session_note(
+        session, "there are too few descriptors to watch every thread; all are sampled, but "
+                 "code that lasts only briefly may be unknown; raise ulimit -n");
     return true;
 }
 
@@ -165,7 +167,7 @@ static bool attach_command(struct usp_perf_session *session, int32_t pid, struct
 bool usp_perf_attach(struct usp_perf_session *session, const struct usp_engine_options *options,
                      struct usp_error *error)
 {
-    return (!options->pid ||
-            (options->starts_at_exec ? attach_command : attach_process)(session, options->pid, error)) &&
+    return (!options->pid || (options->starts_at_exec ? attach_command : attach_process)(
+                                 session, options->pid, error)) &&
            usp_perf_attach_cpus(session, options->cgroup, error);
 }

@@ -21,8 +21,8 @@ struct usp_perf_plan {
 bool usp_perf_plan(const struct usp_engine_options *options, const struct usp_arch *arch,
                    struct usp_perf_plan *plan, struct usp_error *error);
 /*
- * The sampler is to run a BPF program. For CPU time it is an event for each CPU whatever the target,
- * and the program drops other tasks. For waits it also records each switch of tasks.
+ * The sampler is to run a BPF program. For CPU time it is an event for each CPU whatever the
+ * target, and the program drops other tasks. For waits it also records each switch of tasks.
  */
 bool usp_perf_plan_for_program(const struct usp_engine_options *options, struct usp_perf_plan *plan,
                                struct usp_error *error);

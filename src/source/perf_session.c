@@ -209,7 +209,8 @@ static void follow_oldest(struct usp_perf_session *session, struct usp_perf_chan
             session, "some news of mappings and forks was lost, so some stacks may be cut short");
         usp_perf_live_doubt_all(session->tracker);
     } else if ((is_news || session->program_fd < 0) &&
-               usp_perf_refinement_follow(&session->refinement, channel->oldest, channel->oldest_ns)) {
+               usp_perf_refinement_follow(&session->refinement, channel->oldest,
+                                          channel->oldest_ns)) {
         usp_perf_tracker_follow(session->tracker, channel->event, channel->oldest);
     }
     if (session->overhear)

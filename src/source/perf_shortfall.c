@@ -30,10 +30,12 @@ static uint64_t sampled_ns(const struct usp_perf_plan *plan, struct usp_perf_tot
     double running_ns = (double)totals.running_ns;
     if (sampler->type == PERF_TYPE_HARDWARE)
         return (uint64_t)(running_ns * (double)sampled_count / (double)USP_MAX(totals.count, 1));
-    /* A CPU's clock finds a task that runs in bursts by chance, and as often too much as too little. */
+    /* A CPU's clock finds a task that runs in bursts by chance, and as often too much as too
+     * little. */
     double missing_ns = running_ns - (double)sampled_count;
-    bool is_chance = !sampler->inherit && !totals.lost &&
-                     missing_ns * missing_ns < CHANCE_VARIANCES * running_ns * period_ms(plan) * 1e6;
+    bool is_chance =
+        !sampler->inherit && !totals.lost &&
+        missing_ns * missing_ns < CHANCE_VARIANCES * running_ns * period_ms(plan) * 1e6;
     return is_chance ? totals.running_ns : sampled_count;
 }
 

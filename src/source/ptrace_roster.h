@@ -23,7 +23,7 @@ struct usp_roster_thread {
     unsigned refusal_count;          /* in a row */
     unsigned held_pauses;            /* how many of its next pauses are to last for the walk */
     bool was_put_off;                /* in this tick */
-    bool has_had_tick; /* since it first ran */
+    bool has_had_tick;               /* since it first ran */
     uint64_t thread_pointer;
     struct {
         uint64_t counted_ns; /* its clock, as last read */
@@ -33,7 +33,7 @@ struct usp_roster_thread {
         uint64_t known_sleeps; /* as last counted, and the pauses since */
     } cpu;
     struct {
-        uint64_t owed_periods; /* since its last sample */
+        uint64_t owed_periods;    /* since its last sample */
         struct usp_frame *frames; /* stb_ds array: its last stack, if that still holds */
         enum usp_end end;
         struct usp_captured_registers last_paused;
@@ -41,7 +41,7 @@ struct usp_roster_thread {
 };
 
 struct usp_roster {
-    int32_t root;    /* the process of -p, or the one that adopts the orphans of a command */
+    int32_t root; /* the process of -p, or the one that adopts the orphans of a command */
     bool is_root_sampled;
     int32_t *spared; /* stb_ds array of the processes below the root that are not the target's */
     struct {

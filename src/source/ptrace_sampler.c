@@ -141,7 +141,8 @@ static void note_refusal(struct usp_ptrace_sampler *sampler, struct usp_roster_t
     if (++thread->refusal_count != REFUSALS_BELIEVED)
         return;
     if (usp_proc_has_ended(thread->watch.task.tid) ||
-        (usp_proc_status(thread->watch.task.tid, &status) && status.tracer == sampler->pauser.pid)) {
+        (usp_proc_status(thread->watch.task.tid, &status) &&
+         status.tracer == sampler->pauser.pid)) {
         thread->refusal_count = 0; /* an exec is handing the id to another thread */
         return;
     }
@@ -210,7 +211,8 @@ static bool walk_waiting(struct usp_ptrace_sampler *sampler, struct usp_roster_t
     thread->thread_pointer = registers->values.thread_pointer;
     if (confirm_walk(sampler, thread) && usp_capture_is_whole(&sampler->capture, &sampler->stack))
         return true;
-    return !usp_wait_survives_stop(registers->arch, tid, &place) || usp_proc_is_uninterruptible(tid);
+    return !usp_wait_survives_stop(registers->arch, tid, &place) ||
+           usp_proc_is_uninterruptible(tid);
 }
 
 static void sample_waiting(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
@@ -305,7 +307,8 @@ static void weigh_newborn(const struct usp_ptrace_sampler *sampler,
     /* Its wait for its first turn came before that, and the tick itself may have cost it one. */
     double share =
         thread->seen.turns <= 2 ? 1 : cpu_ns / (cpu_ns + (double)thread->seen.queued_ns + 1);
-    uint64_t tick_ns = USP_MIN(thread->cpu.newborn_tick_ns, MOST_TICKS_A_PAUSE * sampler->period_ns);
+    uint64_t tick_ns =
+        USP_MIN(thread->cpu.newborn_tick_ns, MOST_TICKS_A_PAUSE * sampler->period_ns);
     thread->cpu.unsampled_ns = (int64_t)(share * (double)tick_ns) +
                                arc4random_uniform((uint32_t)sampler->period_ns) -
                                (int64_t)sampler->period_ns / 2;

@@ -17,9 +17,9 @@ bool usp_thread_watch_init(struct usp_thread_watch *watch, struct usp_task_id ta
 void usp_thread_watch_deinit(struct usp_thread_watch *watch);
 
 struct usp_thread_progress {
-    uint64_t cpu_ns; /* while the thread is on a CPU, this lags by up to a scheduler tick */
+    uint64_t cpu_ns;    /* while the thread is on a CPU, this lags by up to a scheduler tick */
     uint64_t queued_ns; /* ready to run, and waiting for a CPU */
-    uint64_t turns;  /* how often it has been put on one */
+    uint64_t turns;     /* how often it has been put on one */
 };
 
 /* Returns false once the thread has gone. */

@@ -1,7 +1,7 @@
 /*
  * usage: crowd THREADS [PLUGIN]
- * Starts that many threads, which wait. It prints a line when they are there, and ends when its input
- * does. One more thread, the last, is busy: from the first byte of input on, in the plugin.
+ * Starts that many threads, which wait. It prints a line when they are there, and ends when its
+ * input does. One more thread, the last, is busy: from the first byte of input on, in the plugin.
  */
 #include <dlfcn.h>
 #include <pthread.h>

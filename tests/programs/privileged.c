@@ -1,7 +1,7 @@
 /*
  * usage: privileged COUNT PROGRAM
- * Runs PROGRAM, a set-user-id copy of this one, COUNT times. Ends with status 1 if one of those runs
- * lacks its privilege, its name or its arguments.
+ * Runs PROGRAM, a set-user-id copy of this one, COUNT times. Ends with status 1 if one of those
+ * runs lacks its privilege, its name or its arguments.
  */
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /*
  * usage: short_lives threads|processes SECONDS
- * Prints a line, waits for its input to end, and then uses that much CPU time: half in lasting(), on
- * its first thread, and half in fleeting(), on threads or processes that each use 1 to 20 ms.
+ * Prints a line, waits for its input to end, and then uses that much CPU time: half in lasting(),
+ * on its first thread, and half in fleeting(), on threads or processes that each use 1 to 20 ms.
  */
 #include <pthread.h>
 #include <stdio.h>

@@ -79,8 +79,8 @@ struct usp_observation usp_observation_of(const struct usp_bpf_sample *sample, c
 }
 
 /*
- * Another image that no exec accounts for is one that came while the process was out of sight. Linux
- * takes a task's events away as it starts a privileged program, for one.
+ * Another image that no exec accounts for is one that came while the process was out of sight.
+ * Linux takes a task's events away as it starts a privileged program, for one.
  */
 static void know_mappings(struct usp_finisher *finisher, const struct usp_bpf_sample *sample,
                           struct usp_process *process)
@@ -89,7 +89,8 @@ static void know_mappings(struct usp_finisher *finisher, const struct usp_bpf_sa
         !process->knows_mappings || (process->image_id && process->image_id != sample->image.id);
     process->lacks_news |= is_unknown && finisher->hears_of_every_task;
     if (is_unknown || (process->lacks_news && process->code_pages != sample->image.code_pages))
-        usp_perf_live_read_mappings(finisher->tracker, (struct usp_task_id){sample->pid, sample->tid});
+        usp_perf_live_read_mappings(finisher->tracker,
+                                    (struct usp_task_id){sample->pid, sample->tid});
     process->image_id = sample->image.id;
     process->code_pages = sample->image.code_pages;
 }

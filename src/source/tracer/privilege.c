@@ -28,7 +28,8 @@ static uint64_t find_given_path(const struct usp_stopped_thread *thread, uint64_
 
 static bool leads_to(int32_t pid, const char *path, const struct stat *program)
 {
-    USP_AUTO_FREE char *ours = usp_format("/proc/%d/%s/%s", pid, *path == '/' ? "root" : "cwd", path);
+    USP_AUTO_FREE char *ours =
+        usp_format("/proc/%d/%s/%s", pid, *path == '/' ? "root" : "cwd", path);
     struct stat status;
     return stat(ours, &status) == 0 && usp_is_same_file(&status, program);
 }
@@ -47,7 +48,8 @@ static uint64_t path_for_exec(const struct usp_stopped_thread *thread, uint64_t 
     USP_AUTO_FREE char *through_proc = usp_format("/proc/%d/exe", usp_proc_inner_id(pid));
     address = usp_stopped_sp(thread) - sizeof own;
     return leads_to(pid, through_proc, program) &&
-                   usp_live_write(pid, address, (struct usp_bytes){(const uint8_t *)own, sizeof own})
+                   usp_live_write(pid, address,
+                                  (struct usp_bytes){(const uint8_t *)own, sizeof own})
                ? address
                : 0;
 }

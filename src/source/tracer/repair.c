@@ -22,9 +22,9 @@ static bool call_for_the_rest(struct usp_repair *repair)
 }
 
 /*
- * On arm64, a return from a handler on an alternate signal stack can pass for a return from the call
- * that the signal has failed. Its first argument is then whatever the handler left, so a call that
- * names a file is repeated only if it is the one kind that a stop fails: that on a socket.
+ * On arm64, a return from a handler on an alternate signal stack can pass for a return from the
+ * call that the signal has failed. Its first argument is then whatever the handler left, so a call
+ * that names a file is repeated only if it is the one kind that a stop fails: that on a socket.
  */
 static bool stop_may_have_failed(const struct usp_stopped_thread *thread,
                                  const struct usp_call_request *call)
@@ -67,8 +67,7 @@ static bool finish(const struct usp_repair *repair)
 
 static bool is_interruption(int64_t result)
 {
-    return result == -EINTR ||
-           (result <= -USP_ERESTARTSYS && result >= -USP_ERESTART_RESTARTBLOCK);
+    return result == -EINTR || (result <= -USP_ERESTARTSYS && result >= -USP_ERESTART_RESTARTBLOCK);
 }
 
 static bool has_pending_signal(int32_t tid)
@@ -110,8 +109,8 @@ static bool after_wait(struct usp_repair *repair, const struct usp_stopped_threa
 static bool is_ignored(int32_t tid, int signal_number)
 {
     struct usp_proc_signals signals = usp_proc_signals(tid);
-    uint64_t by_default = USP_BIT(SIGCHLD - 1) | USP_BIT(SIGCONT - 1) | USP_BIT(SIGURG - 1) |
-                          USP_BIT(SIGWINCH - 1);
+    uint64_t by_default =
+        USP_BIT(SIGCHLD - 1) | USP_BIT(SIGCONT - 1) | USP_BIT(SIGURG - 1) | USP_BIT(SIGWINCH - 1);
     return (signals.ignored | (by_default & ~signals.caught)) & USP_BIT(signal_number - 1);
 }
 

@@ -30,14 +30,22 @@ static const struct convention {
 } conventions[] = {
     {&usp_arch_x86_64, {14, 13, 12, 7, 9, 8}, 10, 10, 15, 19, 16, {(uint8_t[]){0x0f, 0x05}, 2}},
     {&usp_arch_i386, {0, 1, 2, 3, 4, 5}, 6, 6, 11, 15, 12, {(uint8_t[]){0xcd, 0x80}, 2}},
-    {&usp_arch_aarch64, {0, 1, 2, 3, 4, 5}, 0, 8, NO_PLACE, 31, 32, {(uint8_t[]){1, 0, 0, 0xd4}, 4}},
+    {&usp_arch_aarch64,
+     {0, 1, 2, 3, 4, 5},
+     0,
+     8,
+     NO_PLACE,
+     31,
+     32,
+     {(uint8_t[]){1, 0, 0, 0xd4}, 4}},
     {&usp_arch_arm, {0, 1, 2, 3, 4, 5}, 0, 7, NO_PLACE, 13, 15, {(uint8_t[]){0, 0, 0, 0xef}, 4}},
 };
 
 static const struct convention *convention_of(const struct usp_stopped_thread *thread)
 {
     const struct convention *convention = conventions;
-    while (convention->arch != thread->arch && convention + 1 < conventions + USP_COUNT(conventions))
+    while (convention->arch != thread->arch &&
+           convention + 1 < conventions + USP_COUNT(conventions))
         convention++;
     return convention;
 }

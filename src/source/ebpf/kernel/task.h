@@ -107,8 +107,7 @@ USP_INLINE int32_t pid_of(const struct task_struct *task)
                : BPF_CORE_READ(task, tgid);
 }
 
-USP_INLINE void identify(const struct task_struct *task, struct usp_bpf_sample *sample,
-                         int32_t pid)
+USP_INLINE void identify(const struct task_struct *task, struct usp_bpf_sample *sample, int32_t pid)
 {
     sample->pid = pid;
     sample->tid = settings.pid_namespace
