@@ -57,6 +57,21 @@ static bool is_described_late(struct lookup lookup, const struct usp_snapshot *s
             usp_mend_misplaced_cfa(snapshot->arch, row));
 }
 
+/* On arm, a new thread has no record of its own until it has called its function. */
+static bool starts_thread(const struct usp_snapshot *snapshot, uint64_t pc)
+{
+    enum {
+        LONGEST_START = 3
+    };
+    for (unsigned i = 0; i < LONGEST_START; i++) {
+        struct usp_instruction next = usp_snapshot_instruction(snapshot, pc);
+        pc += next.length;
+        if (next.flow != USP_FLOW_NEXT)
+            return next.flow == USP_FLOW_CALL && !next.target && usp_ends_thread(snapshot, pc);
+    }
+    return false;
+}
+
 static bool cfa_of(const struct usp_registers *registers, unsigned base, int64_t offset,
                    uint64_t *cfa)
 {
@@ -99,7 +114,9 @@ enum usp_doubt usp_doubt_record(struct usp_rule_cache *cache, const struct usp_s
     bool names_link = here->rule.ra == USP_RULE_RA_IN_LINK;
     if (names_link && is_described_late(lookup, snapshot, address, row))
         return USP_RECORD_CONTRADICTED;
-    if (names_link && usp_is_in_context_start(snapshot, address))
+    if (names_link && (usp_is_in_context_start(snapshot, address) ||
+                       (snapshot->arch == &usp_arch_arm &&
+                        starts_thread(snapshot, usp_frame_code(snapshot, frame, registers)))))
         return USP_RECORD_OF_ROOT;
     const struct usp_row *record = row_at(&lookup, address);
     if (record && is_ordinary(snapshot->arch, record)) {

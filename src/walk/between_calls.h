@@ -10,7 +10,7 @@ enum usp_doubt {
     USP_RECORD_HOLDS,
     USP_RECORD_CONTRADICTED, /* the instructions ahead put the CFA elsewhere, and give `row` */
     USP_RECORD_LINK_LOST,    /* it names the link register, which a call has overwritten */
-    USP_RECORD_OF_ROOT,      /* it names a caller, where a stack from makecontext starts */
+    USP_RECORD_OF_ROOT,      /* it names a caller, where a thread or a context starts */
 };
 
 /* For a frame that is making no call. */
