@@ -188,10 +188,9 @@ static void describe_data(uint32_t word, struct usp_instruction *out)
                              out);
     } else {
         usp_arm_clobber(to, out);
-        if ((word & 0xfffffff0) == 0x908ff100) /* addls pc, pc, rN, lsl #2 */
-            out->case_size = LENGTH;
         /* A linker's stub for a far jump. */
         out->through_fixed_slot = word == 0xe08cf00f || word == 0xe08ff00c;
+        out->jumps_ahead = (word & 0x0ffff070) == 0x008ff000 && !out->through_fixed_slot;
         if (operation == MOV && has_immediate && to != USP_ARM_PC)
             usp_instruction_add(out, USP_OP_CONSTANT, to, 0, immediate);
     }

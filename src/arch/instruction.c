@@ -60,7 +60,7 @@ void usp_decode_for_flow(const struct usp_arch *arch, struct usp_bytes code, uin
     if (instruction->is_conditional &&
         (instruction->flow != USP_FLOW_NEXT || moves_sp(arch, instruction)))
         *instruction = (struct usp_instruction){.length = instruction->length,
-                                                .case_size = instruction->case_size,
+                                                .jumps_ahead = instruction->jumps_ahead,
                                                 .target_register = USP_NO_REGISTER};
 }
 

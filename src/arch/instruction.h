@@ -58,6 +58,7 @@ struct usp_instruction {
     uint8_t alignment_bits;  /* on x86, how many low bits of SP it clears; else 0 */
     bool is_padding : 1;
     bool through_fixed_slot : 1; /* an indirect jump as in a PLT, which is no switch */
+    bool jumps_ahead : 1;        /* ARM's add pc, pc, rN, into the code that starts 8 bytes on */
     bool taken_if_equal : 1;
     bool taken_if_unequal : 1;
     bool only_reads_pc : 1;    /* a call of i386's thunk, which changes just what is `clobbered` */

@@ -75,15 +75,16 @@ static void reach_cases(struct solver *solver, uint64_t offset, const struct usp
               site->state);
 }
 
-/* In ARM code the table is a run of jumps, the first of which is the default. */
-static void reach_jumps(struct solver *solver, uint64_t offset, const struct usp_site *site)
+/* What lies ahead is an unrolled loop, or a switch's table of jumps. */
+static void reach_ahead(struct solver *solver, uint64_t offset, const struct usp_site *site)
 {
     struct usp_region *region = solver->region;
-    for (offset += site->instruction.length;
-         usp_region_holds(region, offset) && usp_region_site(region, offset)->instruction.target &&
-         usp_region_site(region, offset)->instruction.flow == USP_FLOW_JUMP;
-         offset += site->instruction.case_size)
+    size_t length = site->instruction.length;
+    for (offset += 2 * length; usp_region_holds(region, offset); offset += length) {
         reach(solver, offset, site->state);
+        if (usp_region_site(region, offset)->instruction.flow != USP_FLOW_JUMP)
+            break;
+    }
 }
 
 static void pass_on(struct solver *solver, uint64_t offset)
@@ -94,9 +95,9 @@ static void pass_on(struct solver *solver, uint64_t offset)
     enum usp_flow flow = site.instruction.flow;
     if (flow == USP_FLOW_JUMP || flow == USP_FLOW_BRANCH)
         reach(solver, target, state_after(region, &site, true));
-    if (site.instruction.case_size && flow == USP_FLOW_NEXT)
-        reach_jumps(solver, offset, &site);
-    else if (site.instruction.case_size)
+    if (site.instruction.jumps_ahead)
+        reach_ahead(solver, offset, &site);
+    if (site.instruction.case_size)
         reach_cases(solver, offset, &site);
     if (flow == USP_FLOW_CALL && !site.instruction.only_reads_pc &&
         !usp_region_surely_returns(region, target))

@@ -34,7 +34,7 @@ static void mark_targets(struct usp_region *region)
         offset = follows_on ? offset : usp_region_with_mode(region, offset);
         struct usp_instruction *instruction = &usp_region_site(region, offset)->instruction;
         uint64_t target = usp_region_target(region, instruction);
-        if (instruction->case_size && !instruction->data_size && instruction->flow == USP_FLOW_JUMP)
+        if (instruction->case_size && !instruction->data_size)
             instruction->data_size = (uint16_t)(case_count * instruction->case_size);
         if (instruction->case_count ||
             (instruction->flow != USP_FLOW_NEXT && instruction->flow != USP_FLOW_BRANCH))
