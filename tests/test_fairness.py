@@ -34,7 +34,10 @@ def short_lives(kind, seconds):
 
 def counts(path, *names):
     """From folded stacks, whose counts are samples."""
-    rows = [line.rsplit(" ", 1) for line in unspool("report", path, "-f", "folded").stdout.split("\n")[:-1]]
+    rows = [
+        line.rsplit(" ", 1)
+        for line in unspool("report", path, "-f", "folded").stdout.split("\n")[:-1]
+    ]
     return [sum(int(n) for stack, n in rows if name in stack.split(";")) for name in names]
 
 
@@ -87,7 +90,9 @@ class ShortLives(unittest.TestCase):
 
     def test_ebpf_follows_an_orphan(self):
         need_ebpf()
-        script = f"echo; read line; (SECONDS_TO_SPIN=0.3 {chains.program()} plain &) | cat >/dev/null"
+        script = (
+            f"echo; read line; (SECONDS_TO_SPIN=0.3 {chains.program()} plain &) | cat >/dev/null"
+        )
         path = recorded("--engine", "ebpf", attaches=True, command=["sh", "-c", script])
         self.assertTrue(in_spin(report(path)))
 
@@ -103,7 +108,9 @@ class Unsampled(unittest.TestCase):
                 note = re.search(r"(\d+)% of the ([\d.]+) s of CPU time went unsampled", text)
                 sampled = sum(sample["period"] for sample in report(path)) / 1e9
                 if any(sample["event"] != "cycles" for sample in report(path)):
-                    self.assertAlmostEqual(int(note[1]) / 100, 1 - sampled / float(note[2]), delta=0.03)
+                    self.assertAlmostEqual(
+                        int(note[1]) / 100, 1 - sampled / float(note[2]), delta=0.03
+                    )
                 self.assertIn(note[0], unspool("report", path, "-f", "html").stdout)
 
     def test_a_late_tick_counts_for_all_that_it_stands_for(self):
@@ -145,7 +152,12 @@ class RestartedService(ChainTest):
                 unit = top / "unit"
                 with recording("--engine", engine, "--cgroup", unit) as (recorder, path):
                     for mode, gone in ("plain", [unit]), ("threads", [unit, top]), ("signal", []):
-                        subprocess.run([*enter, chains.program(), mode], env=spinning(0.5), check=True, capture_output=True)
+                        subprocess.run(
+                            [*enter, chains.program(), mode],
+                            env=spinning(0.5),
+                            check=True,
+                            capture_output=True,
+                        )
                         for folder in gone:
                             folder.rmdir()
                         time.sleep(0.2)

@@ -228,7 +228,9 @@ class OtherProfilers(ParkedTest):
         program = build("bystander.c", "-O2"), "mappings"
         for engine in "ebpf", "perf":
             # Which event is spoilt depends on which was opened first.
-            done = unspool("record", "--engine", engine, "-o", "/dev/null", "--", *program, input="")
+            done = unspool(
+                "record", "--engine", engine, "-o", "/dev/null", "--", *program, input=""
+            )
             self.assertEqual(done.stdout, "ready\nsound\n")
             with ready(*program) as target, recording("--engine", engine, "-p", target.pid):
                 self.assert_ends_well(target)

@@ -21,8 +21,7 @@ RUNS = {
     "handled": "./unspool record --mode wall -F 299 $to -- ./transfers-aarch64 500 handled",
     "arm-handled": "./unspool record --mode wall -F 299 $to -- ./transfers-arm 500 handled",
 }
-SCRIPT = (
-    """
+SCRIPT = """
 mkdir /dev/pts; mount -t devpts pts /dev/pts; ifconfig lo up
 echo 1 >/proc/sys/kernel/yama/ptrace_scope
 cp unspool transfers-* privileged waits-* /tmp; cd /tmp
@@ -41,9 +40,7 @@ for target in aarch64 arm; do
 done
 ./transfers-aarch64 1500 >/mnt/stack.txt 2>&1 &
 while ./unspool stack --no-symbols -p $! >/dev/null 2>&1 || [ $? = 1 ]; do :; done
-"""
-    + "".join(f"note {name} {command}\n" for name, command in RUNS.items())
-)
+""" + "".join(f"note {name} {command}\n" for name, command in RUNS.items())
 
 
 @functools.cache
