@@ -1,6 +1,5 @@
 """Samples fall where the CPU time is spent, and what they leave out is said."""
 
-import os
 import re
 import resource
 import signal
@@ -11,9 +10,8 @@ import unittest
 import chains
 import far_stacks
 from chains import ChainTest, in_spin, started
-from parked import ready, wait_until
+from parked import ready
 from support import (
-    UNSPOOL,
     build,
     full_only,
     functions,

@@ -14,7 +14,6 @@ from support import (
     FULL,
     NOBODY,
     ORDINARY,
-    UNSPOOL,
     build,
     functions,
     need_ebpf,
