@@ -130,6 +130,12 @@ class Aarch64(unittest.TestCase):
                 registers = {"ip": pc, "sp": SP, "x29": sp + 96, "x30": at.in_apart}
                 self.assert_under_apart(self.data().sample(own + self.outer(sp), **registers), pc)
 
+    def test_the_last_move_of_sp_in_a_throw(self):
+        at = self.at
+        stack = self.outer(SP)[:48] + words(at.in_root, 0) + self.outer(SP + 64)
+        data = self.data().sample(stack, ip=at.in_landing, sp=SP, x4=64, x30=at.in_apart)
+        self.assert_under_apart(data, at.in_landing)
+
     def test_a_signal_through_a_vdso_that_is_not_at_hand(self):
         at, vdso = self.at, BASE + 0x100000
         interrupted = SP + 1024

@@ -1,6 +1,7 @@
 #include "walk/between_calls.h"
 
 #include "cfi/code/lookahead.h"
+#include "walk/throw.h"
 #include "walk/transit.h"
 
 struct lookup {
@@ -72,6 +73,18 @@ static bool starts_thread(const struct usp_snapshot *snapshot, uint64_t pc)
     return false;
 }
 
+/* On aarch64 a throw ends by raising SP to the catcher's, when its record says that all is done. */
+static bool ends_throw(const struct usp_snapshot *snapshot, uint64_t address,
+                       const struct usp_row *record)
+{
+    const struct usp_arch *arch = snapshot->arch;
+    if (arch != &usp_arch_aarch64 || !usp_cfa_is_from(&record->rules.cfa, arch->sp) ||
+        record->rules.cfa.offset)
+        return false;
+    struct usp_operation move = usp_snapshot_instruction(snapshot, address).operations[0];
+    return move.kind == USP_OP_ADD && move.value == arch->sp && move.offset > 0;
+}
+
 static bool cfa_of(const struct usp_registers *registers, unsigned base, int64_t offset,
                    uint64_t *cfa)
 {
@@ -119,6 +132,9 @@ enum usp_doubt usp_doubt_record(struct usp_rule_cache *cache, const struct usp_s
                         starts_thread(snapshot, usp_frame_code(snapshot, frame, registers)))))
         return USP_RECORD_OF_ROOT;
     const struct usp_row *record = row_at(&lookup, address);
+    if (record && names_link && ends_throw(snapshot, address, record))
+        return usp_row_of_catcher(snapshot, registers, record, row) ? USP_RECORD_CONTRADICTED
+                                                                    : USP_RECORD_LINK_LOST;
     if (record && is_ordinary(snapshot->arch, record)) {
         struct usp_cfa_rule said = record->rules.cfa; /* the next lookup may replace the record */
         uint64_t recorded;

@@ -129,3 +129,10 @@ in_jumpy_prologue:
 in_jumpy_epilogue:
 	br x2
 END(jumpy)
+
+/* As the end of libgcc's _Unwind_RaiseException: x30 is a landing pad, and x4 leads to its SP. */
+FUNCTION(landing)
+in_landing:
+	add sp, sp, x4
+	ret
+END(landing)
