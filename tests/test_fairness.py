@@ -1,5 +1,6 @@
 """Samples fall where the CPU time is spent, and what they leave out is said."""
 
+import collections
 import re
 import resource
 import signal
@@ -12,6 +13,7 @@ import far_stacks
 from chains import ChainTest, in_spin, started
 from parked import ready
 from support import (
+    UNSPOOL,
     build,
     full_only,
     functions,
@@ -19,6 +21,7 @@ from support import (
     need_perf_events,
     once,
     report,
+    run,
     scratch,
     unspool,
 )
@@ -126,6 +129,17 @@ class Unsampled(unittest.TestCase):
         samples = report(path)
         self.assertEqual({sample["period"] for sample in samples}, {10**9 // 99})
         self.assertGreater(counts(path, "sh")[0], 1.2 * 99)
+        self.assertIn("while the recorder was held up", unspool("report", path).stdout)
+
+    def test_a_process_gets_no_samples_from_before_its_birth(self):
+        script = (
+            "kill -STOP $PPID; sleep 1.5; tail -f /dev/null & kill -CONT $PPID; sleep 0.2; kill $!"
+        )
+        started_at = time.monotonic()
+        path = recorded("--mode", "wall", command=["sh", "-c", f"sleep 0.2; {script}"])
+        longest_life = time.monotonic() - started_at - 1.7
+        lives = collections.Counter(sample["pid"] for sample in report(path))
+        self.assertLess(sorted(lives.values())[-2], 99 * longest_life + 2)
 
 
 class BusyMachine(far_stacks.FarStacksTest):
@@ -191,6 +205,11 @@ class FewDescriptors(unittest.TestCase):
         _, _, samples = self.record("--engine", "ebpf", plugin=[chains.plugin(8)])
         self.assertEqual({sample["end"] for sample in in_spin(samples)}, {"root"})
         self.assertIn("in_plugin", {name for sample in samples for name in functions(sample)})
+
+    def test_too_few_for_any_engine_are_not_blamed_on_the_kernel(self):
+        command = "prlimit", "--nofile=16", UNSPOOL, "record", "-o", "/dev/null", "--", "true"
+        for line in run(*command, status=2).stderr.splitlines():
+            self.assertIn("raise it with ulimit -n", line)
 
     def test_an_engine_that_cannot_do_without_names_the_limit(self):
         need_ebpf()

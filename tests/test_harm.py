@@ -101,6 +101,13 @@ class Repairs(ParkedTest):
     def test_an_ignored_signal_cuts_nothing(self):
         self.record(transfers(), 1000, "ignored")
 
+    def test_a_childs_ignored_signal_cuts_nothing_in_another_thread(self):
+        said = self.record(transfers(), 3000, "children").stderr
+        self.assertIn("not sampled while it had children", said)
+
+    def test_a_connections_error_reaches_the_program(self):
+        self.record(transfers(), 300, "reset")
+
     def test_a_handler_still_ends_a_call(self):
         self.record(transfers(), 500, "handled")
 
@@ -137,7 +144,7 @@ class Repairs(ParkedTest):
     @once
     def test_leak_sanitizer_can_attach(self):
         program = build("leak_free.c", "-fsanitize=address")
-        for mode in "plain", "threaded":
+        for mode in "alone", "first", "other":
             with self.subTest(mode), busy_machine():
                 done = self.record("sh", "-ec", f"for i in $(seq 20); do {program} {mode}; done")
                 self.assertNotIn("no samples", done.stderr)
@@ -174,6 +181,12 @@ class TimedWaits(ParkedTest):
                 with self.subTest(flags=flags, compiler=compiler):
                     program = build("timed_waits.c", *flags, compiler=compiler)
                     self.look_both_ways([program], TIMED_WAITS)
+
+    def test_a_socket_with_no_timeout_may_be_paused_for_its_stack(self):
+        with ready(build("timed_waits.c", "-O2"), "untimed") as target:
+            wait_until(lambda: set(states(target.pid)) == {"S"})
+            self.assert_whole_stacks(stacks("-p", target.pid), {"in_untimed_read"})
+            self.assert_ends_well(target)
 
     def test_a_script_keeps_its_frames(self):
         script = (

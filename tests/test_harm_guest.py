@@ -48,7 +48,7 @@ def share():
     folder = folder_with("unspool")
     for target, compiler in COMPILERS.items():
         for name, source in ("transfers", "transfers.c"), ("waits", "timed_waits.c"):
-            program = build(source, "-O2", "-funwind-tables", compiler=compiler)
+            program = build(source, "-O2", "-funwind-tables", "-DKILOBYTES=64", compiler=compiler)
             shutil.copy(program, folder / f"{name}-{target}")
     shutil.copy(build("privileged.c", "-O2", compiler=COMPILERS["aarch64"]), folder)
     run_in_guest(folder, SCRIPT, cpus=2, seconds=1100)

@@ -11,8 +11,10 @@
 
 void usp_cgroup_watch_init(struct usp_cgroup_watch *watch, const char *folder)
 {
-    *watch = (struct usp_cgroup_watch){folder, 0, inotify_init1(IN_NONBLOCK | IN_CLOEXEC), -1};
+    *watch = (struct usp_cgroup_watch){
+        .folder = folder, .fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC), .watched = -1};
     usp_cgroup_watch_look(watch);
+    watch->return_count = 0;
 }
 
 void usp_cgroup_watch_deinit(struct usp_cgroup_watch *watch)
@@ -49,5 +51,6 @@ bool usp_cgroup_watch_look(struct usp_cgroup_watch *watch)
     struct stat status;
     uint64_t old_id = watch->id;
     watch->id = stat(watch->folder, &status) == 0 ? status.st_ino : 0;
+    watch->return_count += watch->id && watch->id != old_id;
     return watch->id != old_id;
 }

@@ -4,10 +4,11 @@
 #include "base/common.h"
 
 struct usp_cgroup_watch {
-    const char *folder; /* NULL if nothing is watched */
-    uint64_t id;        /* of the cgroup that had that path at the last look; 0 if none had */
-    int fd;             /* readable when a folder on the way to it has changed; or -1 */
-    int watched;        /* inotify's number for the innermost of those folders */
+    const char *folder;    /* NULL if nothing is watched */
+    uint64_t id;           /* of the cgroup that had that path at the last look; 0 if none had */
+    unsigned return_count; /* how often it has been made again */
+    int fd;                /* readable when a folder on the way to it has changed; or -1 */
+    int watched;           /* inotify's number for the innermost of those folders */
 };
 
 void usp_cgroup_watch_init(struct usp_cgroup_watch *watch, const char *folder);

@@ -1,20 +1,25 @@
 #include "source/descriptors.h"
 
-#include "base/common.h"
+#include "base/file.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 
 enum {
-    MOST_RESERVED = 1024
+    MOST_RESERVED = 1024,
+    LEAST_FREE = 48,
 };
 
-void usp_allow_many_descriptors(void)
+bool usp_check_descriptors(struct usp_error *error)
 {
     struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    USP_AUTO_CLOSE int lowest = open("/", O_PATH | O_CLOEXEC);
+    return (lowest >= 0 && (rlim_t)lowest + LEAST_FREE <= limit.rlim_cur) ||
+           usp_fail(error, "a limit of %llu open files leaves too few; raise it with ulimit -n",
+                    (unsigned long long)limit.rlim_cur);
 }
 
 /* A new descriptor has the lowest free number, so that tells how many are in use. */

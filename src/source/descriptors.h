@@ -1,10 +1,10 @@
 /* Descriptors are limited, and an engine wants some for each thread. */
 #pragma once
 
-#include <stdbool.h>
+#include "base/error.h"
 
-/* Raises this process's limit as far as its hard limit. */
-void usp_allow_many_descriptors(void);
+/* Raises this process's limit to its hard limit. Fails if that leaves an engine too few. */
+bool usp_check_descriptors(struct usp_error *error);
 /*
  * Whether a descriptor that has just been opened may be kept for a thread. The rest are left for
  * the target's files, for /proc and for the output.

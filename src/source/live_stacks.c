@@ -139,7 +139,7 @@ static enum usp_pause_outcome try_for_stack(struct survey *survey,
         if (usp_capture_is_whole(&survey->capture, &survey->stack))
             return USP_PAUSE_TAKEN;
         bool is_deaf = usp_proc_is_uninterruptible(tid);
-        if (is_deaf || !usp_wait_survives_stop(request.arch, tid, &place)) {
+        if (is_deaf || !usp_wait_survives_stop(request.arch, watch->task, &place)) {
             usp_fail(survey->refusal, "thread %d is in a wait that cannot be interrupted%s", tid,
                      is_deaf ? "" : " without harm");
             return USP_PAUSE_REFUSED;

@@ -54,20 +54,23 @@ bool usp_pauser_start(struct usp_pauser *pauser, usp_child_starter *start_child,
     return pid > 0;
 }
 
-void usp_pauser_stop(struct usp_pauser *pauser)
+int32_t usp_pauser_stop(struct usp_pauser *pauser)
 {
+    int32_t pid = pauser->pid;
     if (!pauser->memory)
-        return;
+        return 0;
     close(pauser->requests[1]);
     close(pauser->requests[0]);
     /* With no event asked for, only the end of the pipe's writer ends the poll. */
-    if (pauser->pid && poll(&(struct pollfd){pauser->answers, 0, 0}, 1, LAST_WAIT_MS) > 0)
-        waitpid(pauser->pid, NULL, 0);
+    bool has_ended = pid && poll(&(struct pollfd){pauser->answers, 0, 0}, 1, LAST_WAIT_MS) > 0;
+    if (has_ended)
+        waitpid(pid, NULL, 0);
     close(pauser->answers);
     munmap(pauser->memory, sizeof *pauser->memory);
     arrfree(pauser->free_indexes);
     hmfree(pauser->pending);
     *pauser = (struct usp_pauser){0};
+    return has_ended ? 0 : pid;
 }
 
 static void send_message(const struct usp_pauser *pauser, struct usp_tracer_message message)
@@ -119,6 +122,13 @@ bool usp_pause_release(struct usp_pauser *pauser, struct usp_pause *pause)
     return was_held;
 }
 
+bool usp_is_our_kind_of_tracer(int32_t pid)
+{
+    char comm[USP_COMM_SIZE];
+    usp_proc_comm((struct usp_task_id){pid, pid}, comm);
+    return !strcmp(comm, USP_TRACER_NAME);
+}
+
 bool usp_pause_explain_refusal(int32_t tid, int cause, struct usp_error *error)
 {
     struct usp_proc_status status;
@@ -128,6 +138,11 @@ bool usp_pause_explain_refusal(int32_t tid, int cause, struct usp_error *error)
                         strerror(cause));
     if (!usp_proc_status(tid, &status) || status.state == 'Z')
         return usp_fail(error, "process %d has ended", tid);
+    if (status.tracer && usp_is_our_kind_of_tracer(status.tracer))
+        return usp_fail(error,
+                        "process %d is traced by another Unspool's " USP_TRACER_NAME
+                        " (process %d), which lets go by itself and must not be killed",
+                        tid, status.tracer);
     if (status.tracer)
         return usp_fail(error, "process %d is already traced by process %d", tid, status.tracer);
     if (geteuid() != 0 && status.user != geteuid())

@@ -32,9 +32,9 @@ bool usp_pauser_start(struct usp_pauser *pauser, usp_child_starter *start_child,
                       struct usp_error *error);
 /*
  * Also takes one that is zeroed or stopped. A tracer that is carrying a transfer stays until that
- * ends, and is not waited for.
+ * ends, and is not waited for. Returns its pid if so, and else 0.
  */
-void usp_pauser_stop(struct usp_pauser *pauser);
+int32_t usp_pauser_stop(struct usp_pauser *pauser);
 
 /* Returns false if too many pauses are under way. The thread must have none pending. */
 bool usp_pause_request(struct usp_pauser *pauser, struct usp_pause_request request);
@@ -44,5 +44,7 @@ struct usp_pause *usp_pause_await(struct usp_pauser *pauser, uint64_t deadline_n
 /* Ends a pause that was answered. Returns whether the thread was held until now. */
 bool usp_pause_release(struct usp_pauser *pauser, struct usp_pause *pause);
 
+/* Whether that process is the tracer of this Unspool or of another, which lets go by itself. */
+bool usp_is_our_kind_of_tracer(int32_t pid);
 /* Says why ptrace, or reading /proc, was refused for a thread with this errno. Returns false. */
 bool usp_pause_explain_refusal(int32_t tid, int cause, struct usp_error *error);

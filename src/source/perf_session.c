@@ -24,7 +24,6 @@ enum {
 bool usp_perf_session_init(struct usp_perf_session *session,
                            const struct usp_engine_options *options, struct usp_error *error)
 {
-    usp_allow_many_descriptors();
     struct usp_perf_tracker *tracker = usp_perf_tracker_create(NULL, &options->collecting);
     *session = (struct usp_perf_session){
         .tracker = tracker,
@@ -35,8 +34,9 @@ bool usp_perf_session_init(struct usp_perf_session *session,
     usp_perf_pace_init(&session->pace, session->epoll_fd);
     tracker->live = tracker->files.same_machine = true;
     tracker->files.is_frugal = !options->pid;
-    return tracker->arch ||
-           usp_fail(error, "recording is not supported on this machine's architecture");
+    if (!tracker->arch)
+        return usp_fail(error, "recording is not supported on this machine's architecture");
+    return usp_check_descriptors(error);
 }
 
 static void close_channels(struct usp_perf_session *session)
@@ -179,6 +179,9 @@ static void follow_cgroup(struct usp_perf_session *session)
         close_attachments(session);
         usp_fail(&news, "not sampled: the cgroup that was made again: %s", news.message);
     }
+    /* A note that has been given before is not repeated. */
+    if (cgroup->return_count > !!cgroup->id)
+        usp_fail(&news, "%s (restart %u)", news.message, cgroup->return_count + !cgroup->id);
     usp_perf_session_note(session, news.message);
 }
 

@@ -168,6 +168,7 @@ bool usp_proc_descendant(int32_t pid, struct usp_descendant *process)
         SYSTEM_TIME,
         CHILDRENS_USER_TIME,
         CHILDRENS_SYSTEM_TIME,
+        START_TIME = 22,
         EXIT_SIGNAL = 38,
     };
     USP_AUTO_FREE char *path = usp_format("/proc/%d/stat", pid);
@@ -187,6 +188,7 @@ bool usp_proc_descendant(int32_t pid, struct usp_descendant *process)
         .parent = (int32_t)fields[PARENT],
         .group = (int32_t)fields[GROUP],
         .exit_signal = (int)fields[EXIT_SIGNAL],
+        .start_ns = fields[START_TIME] * tick_ns,
         .cpu_ns = (fields[USER_TIME] + fields[SYSTEM_TIME]) * tick_ns,
         .children_cpu_ns = (fields[CHILDRENS_USER_TIME] + fields[CHILDRENS_SYSTEM_TIME]) * tick_ns,
     };

@@ -48,11 +48,12 @@ struct usp_descendant {
     int32_t parent;
     int32_t group;
     int exit_signal;
+    uint64_t start_ns;        /* by CLOCK_BOOTTIME, to 10 ms */
     uint64_t cpu_ns;          /* of all its threads, living or not, to 10 ms */
     uint64_t children_cpu_ns; /* of the descendants that it has collected */
 };
 
-/* Returns false if there is no such process. */
+/* Returns false if there is no such process. A thread's id gives its own start. */
 bool usp_proc_descendant(int32_t pid, struct usp_descendant *process);
 /* The last that the thread has started, of those that are not yet collected; or 0. */
 int32_t usp_proc_newest_child(struct usp_task_id task);

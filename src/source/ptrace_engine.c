@@ -19,6 +19,8 @@ enum {
     DEFAULT_WALL_FREQUENCY = 99,
     HIGHEST_FREQUENCY = 10000,
     LAST_WAIT_NS = 100000000,
+    LONGEST_DELAY_NS = 500000000, /* of a tick, that is taken without a word */
+    LONGEST_TICK_S = 60,
 };
 
 struct engine {
@@ -69,8 +71,9 @@ static void tell_cpu_time(struct engine *engine)
 static void note_troubles(struct usp_ptrace_sampler *sampler)
 {
     if (sampler->pauser.has_failed)
-        usp_ptrace_note(sampler, "the process usp-tracer was killed, so threads that run are no "
-                                 "longer sampled");
+        usp_ptrace_note(sampler,
+                        "the process " USP_TRACER_NAME " was killed, so threads that run are no "
+                        "longer sampled");
     int32_t pid = atomic_exchange(&sampler->pauser.memory->unrestored_pid, 0);
     if (!pid)
         return;
@@ -119,6 +122,14 @@ static bool sleep_until(struct engine *engine, uint64_t time_ns)
     return TEMP_FAILURE_RETRY(sem_clockwait(&engine->must_stop, CLOCK_MONOTONIC, &time)) != 0;
 }
 
+static void note_delay(struct usp_ptrace_sampler *sampler)
+{
+    sampler->tick_ns = USP_MIN(sampler->tick_ns, LONGEST_TICK_S * USP_NS_PER_S);
+    usp_ptrace_note(sampler,
+                    "threads were not sampled while the recorder was held up for over half "
+                    "a second; each one's next stack stands for up to a minute of that");
+}
+
 static void *keep_time(void *state)
 {
     struct engine *engine = state;
@@ -131,6 +142,8 @@ static void *keep_time(void *state)
         uint64_t now_ns = usp_now_ns();
         engine->sampler.tick_ns = (now_ns - last_ns) / period_ns * period_ns;
         last_ns += engine->sampler.tick_ns;
+        if (engine->sampler.tick_ns > period_ns + LONGEST_DELAY_NS)
+            note_delay(&engine->sampler);
         tick(engine, now_ns);
         serve_pauses(engine, last_ns + period_ns);
     }
@@ -152,7 +165,8 @@ static bool may_trace(struct usp_task_id task, struct usp_error *error)
     usp_thread_watch_deinit(&watch);
     if (!is_visible && cause == ENOENT && !usp_proc_has_ended(task.tid))
         return usp_fail(error, "this kernel's /proc has no schedstat (CONFIG_SCHED_INFO)");
-    if (!is_visible || !usp_proc_status(task.tid, &status) || status.tracer)
+    if (!is_visible || !usp_proc_status(task.tid, &status) ||
+        (status.tracer && !usp_is_our_kind_of_tracer(status.tracer)))
         return usp_pause_explain_refusal(task.pid, cause, error);
     /* Asked of a thread that is not held, only a filter has any other answer. */
     return ptrace(PTRACE_INTERRUPT, task.tid, NULL, NULL) == 0 || errno == ESRCH ||
@@ -177,6 +191,7 @@ static void free_engine(struct engine *engine)
 {
     usp_pauser_stop(&engine->sampler.pauser);
     hmfree(engine->sampler.leak_checkers);
+    shfree(engine->sampler.refused_names);
     usp_roster_deinit(&engine->roster);
     usp_collector_destroy(engine->sampler.collector);
     usp_walker_destroy(engine->sampler.walker);
@@ -186,9 +201,8 @@ static void free_engine(struct engine *engine)
 
 static void *create(const struct usp_engine_options *options, struct usp_error *error)
 {
-    if (!check_options(options, error))
+    if (!usp_check_descriptors(error) || !check_options(options, error))
         return NULL;
-    usp_allow_many_descriptors();
     struct usp_pauser pauser;
     if (options->pauser) {
         pauser = *options->pauser;
@@ -235,7 +249,13 @@ static void stop(void *state)
     sem_post(&engine->must_stop);
     sem_post(&engine->may_start);
     pthread_join(engine->thread, NULL);
-    usp_pauser_stop(&sampler->pauser);
+    int32_t tracer = usp_pauser_stop(&sampler->pauser);
+    USP_AUTO_FREE char *note = usp_format(
+        USP_TRACER_NAME " (process %d) stays until a system call that it has paused ends; "
+                        "do not kill it",
+        tracer);
+    if (tracer)
+        usp_ptrace_note(sampler, note);
     engine->has_stopped = true;
     if (!sampler->sampled_ns && !sampler->refused_ns)
         usp_ptrace_note(sampler, sampler->mode == USP_SAMPLE_WALL

@@ -9,7 +9,12 @@ struct usp_roster_process {
     struct usp_space space;
     const struct usp_arch *arch; /* as of its last sample, or NULL */
     struct usp_runtime runtime;
-    bool checks_leaks;         /* see tracer/leak_check.h */
+    bool checks_leaks; /* see tracer/leak_check.h */
+    /* The two threads that were last found in a call that any signal cuts short, and when. */
+    struct usp_exposure {
+        int32_t tid;
+        uint64_t time_ns;
+    } exposures[2];
     uint64_t trusted_until_ns; /* an incomplete stack is no reason to read the mappings again */
 };
 
@@ -23,6 +28,7 @@ struct usp_roster_thread {
     unsigned refusal_count;          /* in a row */
     unsigned held_pauses;            /* how many of its next pauses are to last for the walk */
     bool was_put_off;                /* in this tick */
+    bool is_exposed;                 /* to signals, as it was when it was last looked into */
     bool has_had_tick;               /* since it first ran */
     uint64_t thread_pointer;
     struct {

@@ -14,6 +14,8 @@ enum {
     IDLE_UPDATE_SPACING = 20, /* times as long as the last took */
     /* Time that no tick saw being spent is not to be laid on whatever the next one finds. */
     MOST_TICKS_A_PAUSE = 16,
+    EXPOSURE_MEMORY_S = 10,
+    MOST_REFUSED_NAMES = 1000,
     HELD_PAUSES = 256, /* after a walk that needed more than the copy of the stack */
 };
 
@@ -117,13 +119,22 @@ static void walk(struct usp_ptrace_sampler *sampler, const struct usp_roster_thr
                      &thread->process->runtime, &sampler->stack);
 }
 
+/* The search rules out false callers by the code that is known. */
+static bool rests_on_search(const struct usp_stack *stack)
+{
+    for (size_t i = 0; i < stack->count; i++)
+        if (stack->frames[i].via == USP_VIA_STACK_SEARCH)
+            return true;
+    return false;
+}
+
 /* Nothing announces mmap or exec, so each walk is checked. Returns false if it must be dropped. */
 static bool confirm_walk(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
 {
     const struct usp_roster_process *process = thread->process;
     enum usp_end end = sampler->stack.end;
     bool is_doubtful =
-        end == USP_END_UNMAPPED_ADDRESS ||
+        end == USP_END_UNMAPPED_ADDRESS || rests_on_search(&sampler->stack) ||
         (usp_end_doubts_space(end) && usp_now_ns() > process->trusted_until_ns) ||
         !usp_live_still_maps(thread->watch.task.tid, &process->space, &sampler->stack);
     if (!is_doubtful || !update_space(sampler, thread))
@@ -146,10 +157,37 @@ static void note_refusal(struct usp_ptrace_sampler *sampler, struct usp_roster_t
         thread->refusal_count = 0; /* an exec is handing the id to another thread */
         return;
     }
+    /* A build may start the same privileged program a thousand times. */
+    update_comm(thread);
+    if (!sampler->refused_names || shlenu(sampler->refused_names) == MOST_REFUSED_NAMES) {
+        shfree(sampler->refused_names);
+        sh_new_arena(sampler->refused_names);
+    }
+    if (shget(sampler->refused_names, thread->comm))
+        return;
+    shput(sampler->refused_names, thread->comm, true);
     struct usp_error error;
     usp_pause_explain_refusal(thread->watch.task.pid, cause, &error);
-    USP_AUTO_FREE char *note = usp_format("not sampled: %s", error.message);
+    USP_AUTO_FREE char *note = usp_format("not sampled: %s (%s, and any others of that name)",
+                                          error.message, thread->comm);
     usp_ptrace_note(sampler, note);
+}
+
+static void note_exposure(struct usp_roster_thread *thread)
+{
+    struct usp_exposure *exposures = thread->process->exposures;
+    if (exposures[0].tid != thread->watch.task.tid)
+        exposures[1] = exposures[0];
+    exposures[0] = (struct usp_exposure){thread->watch.task.tid, usp_now_ns()};
+}
+
+/* A thread that has lately been in such a call is likely to be in one again. */
+static bool has_exposed_sibling(const struct usp_roster_thread *thread)
+{
+    const struct usp_exposure *exposures = thread->process->exposures;
+    struct usp_exposure last = exposures[exposures[0].tid == thread->watch.task.tid];
+    return last.tid && thread->process->thread_count > 1 &&
+           usp_now_ns() < last.time_ns + EXPOSURE_MEMORY_S * USP_NS_PER_S;
 }
 
 static void request_pause(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
@@ -161,6 +199,7 @@ static void request_pause(struct usp_ptrace_sampler *sampler, struct usp_roster_
         .task = thread->watch.task,
         .arch = process->arch,
         .holds = thread->held_pauses || process->runtime.kind,
+        .has_exposed_sibling = has_exposed_sibling(thread),
         .checks_leaks = process->checks_leaks,
     };
     usp_pause_request(&sampler->pauser, request);
@@ -211,7 +250,7 @@ static bool walk_waiting(struct usp_ptrace_sampler *sampler, struct usp_roster_t
     thread->thread_pointer = registers->values.thread_pointer;
     if (confirm_walk(sampler, thread) && usp_capture_is_whole(&sampler->capture, &sampler->stack))
         return true;
-    return !usp_wait_survives_stop(registers->arch, tid, &place) ||
+    return !usp_wait_survives_stop(registers->arch, thread->watch.task, &place) ||
            usp_proc_is_uninterruptible(tid);
 }
 
@@ -233,6 +272,11 @@ static void look_into(struct usp_ptrace_sampler *sampler, struct usp_roster_thre
     struct usp_waiting_place place;
     enum usp_thread_state state = usp_thread_state(&thread->watch, &place);
     thread->cpu.turns_at_request = progress.turns;
+    thread->is_exposed = state == USP_THREAD_WAITING && thread->process->thread_count > 1 &&
+                         !usp_wait_resumes(thread->process->arch ?: usp_arch_of_host(),
+                                           thread->watch.task.tid, &place);
+    if (thread->is_exposed)
+        note_exposure(thread);
     if (state == USP_THREAD_HIDDEN) {
         note_refusal(sampler, thread, errno);
     } else if (state == USP_THREAD_RUNNING) {
@@ -263,6 +307,18 @@ static void write_off_refused_time(struct usp_ptrace_sampler *sampler,
     thread->cpu.unsampled_ns = 0;
 }
 
+/* A thread may have been born at any time in a late tick. */
+static uint64_t periods_in_tick(const struct usp_ptrace_sampler *sampler,
+                                const struct usp_roster_thread *thread)
+{
+    uint64_t tick_ns = sampler->tick_ns;
+    struct usp_descendant facts;
+    if (!thread->has_had_tick && tick_ns > sampler->period_ns &&
+        usp_proc_descendant(thread->watch.task.tid, &facts))
+        tick_ns = USP_MIN(tick_ns, usp_clock_ns(CLOCK_BOOTTIME) - facts.start_ns);
+    return USP_MAX(tick_ns / sampler->period_ns, 1);
+}
+
 bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
 {
     struct usp_thread_progress progress;
@@ -276,7 +332,9 @@ bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_roster_threa
         if (++thread->refusal_count % TICKS_BETWEEN_RETRIES)
             return true;
     }
-    thread->wall.owed_periods += sampler->tick_ns / sampler->period_ns;
+    thread->wall.owed_periods += periods_in_tick(sampler, thread);
+    if (thread->is_exposed)
+        note_exposure(thread);
     if (usp_pause_is_pending(&sampler->pauser, thread->watch.task.tid))
         return true;
     thread->cpu.newborn_tick_ns = thread->has_had_tick ? 0 : sampler->tick_ns;
@@ -355,6 +413,20 @@ static void look_again(struct usp_ptrace_sampler *sampler, struct usp_roster_thr
     thread->was_put_off = true;
 }
 
+/* No later sample is to stand for this time. */
+static void spare(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+{
+    usp_ptrace_note(sampler, "a running thread was not sampled while it had children, as a pause "
+                             "could have turned their SIGCHLD on another thread's system call; the "
+                             "ebpf and perf engines have no such gap");
+    USP_HOLD(&sampler->lock);
+    if (sampler->mode == USP_SAMPLE_WALL)
+        usp_collector_profile(sampler->collector)->lost_count += thread->wall.owed_periods;
+    thread->wall.owed_periods = 0;
+    thread->cpu.unsampled_ns = 0;
+    USP_CLEAR(thread->wall.frames);
+}
+
 static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
                          struct usp_pause *pause)
 {
@@ -362,6 +434,8 @@ static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_roster_t
     thread->seen = pause->progress;
     thread->process->arch = pause->registers.arch;
     thread->thread_pointer = pause->registers.values.thread_pointer;
+    if (pause->was_repaired)
+        note_exposure(thread);
     count_cpu_time(sampler, thread, pause->progress);
     if (thread->cpu.newborn_tick_ns)
         weigh_newborn(sampler, thread);
@@ -399,6 +473,8 @@ void usp_ptrace_sample_paused(struct usp_ptrace_sampler *sampler, struct usp_ros
         return sample_taken(sampler, thread, pause);
     if (outcome == USP_PAUSE_REFUSED)
         note_refusal(sampler, thread, pause->cause);
+    if (outcome == USP_PAUSE_SPARED)
+        spare(sampler, thread);
     usp_pause_release(&sampler->pauser, pause);
     if (outcome == USP_PAUSE_PUT_OFF)
         look_again(sampler, thread);

@@ -16,6 +16,10 @@ struct usp_ptrace_sampler {
     uint64_t refused_ns; /* used by threads that may not be traced */
     struct usp_pauser pauser;
     struct usp_leak_checker *leak_checkers;
+    struct {
+        char *key; /* the name of a thread whose refusal has had its note */
+        bool value;
+    } * refused_names;
     struct usp_live_modules modules;
     struct usp_walker *walker;
     struct usp_capture capture;

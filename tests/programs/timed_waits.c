@@ -1,4 +1,5 @@
 /*
+ * usage: timed_waits [untimed]
  * Has a thread in each wait that a stop would disturb, for ten minutes, and one half way through a
  * write. It prints a line when they are started, and ends when its input does. If a wait ends, so
  * does the program, with status 1.
@@ -6,6 +7,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -47,12 +49,23 @@ WAIT in_write(void *unused)
     _exit(pipe(ends) || write(ends[1], bytes, sizeof bytes) || !unused);
 }
 
-int main(void)
+/* Only its frame pointer, which no callee saves, tells the size of this frame. */
+WAIT in_untimed_read(void *size)
+{
+    int ends[2];
+    char bytes[strlen(size) * 100];
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    _exit(read(ends[0], bytes, sizeof bytes) || size);
+}
+
+int main(int argc, char **argv)
 {
     void *(*const waits[])(void *) = {in_epoll, in_sigtimedwait, in_recv, in_write};
     pthread_t thread;
     for (size_t i = 0; i < sizeof waits / sizeof *waits; i++)
         pthread_create(&thread, NULL, waits[i], NULL);
+    if (argc > 1)
+        pthread_create(&thread, NULL, in_untimed_read, argv[1]);
     puts("ready");
     fflush(stdout);
     while (getchar() != EOF)

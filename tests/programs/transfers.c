@@ -1,10 +1,11 @@
 /*
- * usage: transfers COUNT [ignored|handled]
+ * usage: transfers COUNT [ignored|children|handled|reset]
  * Makes COUNT large blocking transfers and timed waits of many kinds, or with 0 goes on until its
  * input ends. It prints a line when it is ready. If a call comes back short, early or with the
  * wrong bytes, it names the call and ends with status 1.
- * With "ignored" its first thread is pelted with a signal that it ignores. With "handled" it makes
- * only calls that never end but by a signal's handler, which must then end them.
+ * With "ignored" its first thread is pelted with a signal that it ignores. With "children" another
+ * thread keeps starting children, whose SIGCHLD is ignored. With "handled" it makes only calls that
+ * never end but by a signal's handler, and with "reset" only those whose connection is reset.
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -21,6 +22,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/sem.h>
 #include <sys/sendfile.h>
@@ -28,14 +30,19 @@
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 #include <termios.h>
 #include <time.h>
 #include <unistd.h>
 
+#ifndef KILOBYTES
+#define KILOBYTES 256
+#endif
+
 enum {
-    SIZE = 256 << 10,
-    TERMINAL_SIZE = 32 << 10,
-    BUFFER_SIZE = 32 << 10,
+    SIZE = KILOBYTES << 10,
+    TERMINAL_SIZE = SIZE / 8,
+    BUFFER_SIZE = SIZE / 8,
     MESSAGE_COUNT = 64,
     WAIT_US = 1000,
 };
@@ -90,7 +97,7 @@ static void *receive(void *unused)
     for (;;) {
         read_in_parts(pipes[0], SIZE);
         read_in_parts(pipes[0], SIZE);
-        for (int i = 0; i < 3; i++) {
+        for (int i = 0; i < 4; i++) {
             CHECK(recv(stream[0], got, SIZE, MSG_WAITALL) == SIZE);
             expect_data(SIZE);
         }
@@ -125,6 +132,12 @@ static int transfer(void)
     CHECK(sendmsg(stream[1], &message, 0) == SIZE);
     CHECK(write(wide_pipe[1], data, SIZE) == SIZE);
     CHECK(splice(wide_pipe[0], NULL, stream[1], NULL, SIZE, 0) == SIZE);
+    for (size_t i = 0; i < 2; i++)
+        messages[i] = (struct mmsghdr){{.msg_iov = &pieces[3 * i], .msg_iovlen = 3 - 2 * i}, 0};
+    CHECK(sendmmsg(stream[1], messages, 2, 0) == 2 &&
+          messages[0].msg_len + messages[1].msg_len == SIZE);
+    CHECK(splice(urandom, NULL, wide_pipe[1], NULL, SIZE / 2, 0) == SIZE / 2);
+    CHECK(read(wide_pipe[0], noise, SIZE) == SIZE / 2);
     CHECK(send(tcp[1], data, SIZE, 0) == SIZE);
     CHECK(sendfile(tcp[1], source, &(off_t){0}, SIZE) == SIZE);
     CHECK(write(terminal[1], data, TERMINAL_SIZE) == TERMINAL_SIZE);
@@ -138,7 +151,7 @@ static int transfer(void)
     CHECK(readv(zero, pieces, 4) == SIZE && !noise[0] && !memcmp(noise, noise + 1, SIZE - 1));
     CHECK(read(urandom, noise, SIZE) == SIZE);
     CHECK(getrandom(noise, SIZE, 0) == SIZE);
-    return 15 + 6; /* with those of `receive` that must be whole */
+    return 17 + 7; /* with those of `receive` that must be whole */
 }
 
 static long long now_us(void)
@@ -191,15 +204,21 @@ static int wait_in_turn(int turn)
     return 1;
 }
 
+static void connect_pair(int ends[2])
+{
+    struct sockaddr_in address;
+    socklen_t size = sizeof address;
+    ends[1] = socket(AF_INET, SOCK_STREAM, 0);
+    CHECK(!getsockname(listener, &address, &size) && !connect(ends[1], &address, size));
+    ends[0] = accept(listener, NULL, NULL);
+}
+
 static void open_sockets(void)
 {
     struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {0}};
-    socklen_t size = sizeof address;
     listener = socket(AF_INET, SOCK_STREAM, 0);
-    tcp[1] = socket(AF_INET, SOCK_STREAM, 0);
-    CHECK(!bind(listener, &address, size) && !listen(listener, 1) &&
-          !getsockname(listener, &address, &size) && !connect(tcp[1], &address, size));
-    tcp[0] = accept(listener, NULL, NULL);
+    CHECK(!bind(listener, &address, sizeof address) && !listen(listener, 1));
+    connect_pair(tcp);
     setsockopt(tcp[1], IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     CHECK(!socketpair(AF_UNIX, SOCK_STREAM, 0, stream) &&
           !socketpair(AF_UNIX, SOCK_STREAM, 0, quiet) &&
@@ -215,6 +234,7 @@ static void open_files(void)
     for (size_t i = 0; i < SIZE; i++)
         data[i] = (char)random();
     CHECK(!pipe(pipes) && !pipe(wide_pipe) && fcntl(wide_pipe[0], F_SETPIPE_SZ, SIZE) >= SIZE);
+    fcntl(pipes[0], F_SETPIPE_SZ, SIZE / 4);
     source = memfd_create("source", 0);
     copy = memfd_create("copy", 0);
     CHECK(write(source, data, SIZE) == SIZE);
@@ -236,6 +256,49 @@ static void *pelt(void *first)
     while (!pthread_kill(*(pthread_t *)first, SIGWINCH))
         usleep(100);
     return NULL;
+}
+
+static void *start_children(void *unused)
+{
+    if (fork() == 0) /* this one stays */
+        _exit(prctl(PR_SET_PDEATHSIG, SIGKILL) || pause());
+    usleep(300000);
+    for (;;) {
+        pid_t child = fork();
+        if (child == 0)
+            _exit(0);
+        while (waitpid(child, NULL, WNOHANG) == 0)
+            continue;
+    }
+    return unused;
+}
+
+static void *reset_later(void *fd)
+{
+    send(*(int *)fd, data, SIZE, MSG_DONTWAIT);
+    usleep(5000);
+    setsockopt(*(int *)fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+    close(*(int *)fd);
+    return NULL;
+}
+
+/* A reset that is swallowed shows as SIGPIPE, or as a clean end of the data. */
+static int meet_reset(int turn)
+{
+    static char huge[32 << 20];
+    int ends[2];
+    pthread_t thread;
+    ssize_t count;
+    connect_pair(ends);
+    pthread_create(&thread, NULL, reset_later, &ends[0]);
+    do
+        count = turn % 2 ? write(ends[1], huge, sizeof huge)
+                         : recv(ends[1], huge, sizeof huge, MSG_WAITALL);
+    while (count > 0);
+    CHECK(count < 0 && errno == ECONNRESET);
+    pthread_join(thread, NULL);
+    close(ends[1]);
+    return 1;
 }
 
 static volatile sig_atomic_t has_handled;
@@ -291,12 +354,15 @@ int main(int argc, char **argv)
     }
     if (!strcmp(mode, "ignored"))
         pthread_create(&other, NULL, pelt, &first);
+    if (!strcmp(mode, "children"))
+        pthread_create(&other, NULL, start_children, NULL);
     puts("ready");
     fflush(stdout);
     int done = 0;
     for (int turn = 0; wanted ? done < wanted : !poll(&(struct pollfd){0, POLLIN, 0}, 1, 0); turn++)
-        done += !strcmp(mode, "handled")
-                    ? wait_for_handlers()
+        done += !strcmp(mode, "handled") ? wait_for_handlers()
+                : !strcmp(mode, "reset")
+                    ? meet_reset(turn)
                     : transfer() + wait_in_turn(2 * turn) + wait_in_turn(2 * turn + 1);
     printf("%d whole\n", done);
     return 0;

@@ -40,6 +40,7 @@ bool usp_repair_begin(struct usp_repair *repair, struct usp_task_id task)
     struct usp_stopped_thread *thread = &repair->thread;
     struct usp_call_request call;
     repair->is_in_call = false;
+    repair->next_stop = USP_REPAIR_UNDER_WAY;
     repair->fruitless_count = 0;
     if (!usp_stopped_thread_read(task, thread))
         return false;
@@ -70,21 +71,42 @@ static bool is_interruption(int64_t result)
     return result == -EINTR || (result <= -USP_ERESTARTSYS && result >= -USP_ERESTART_RESTARTBLOCK);
 }
 
-static bool has_pending_signal(int32_t tid)
+static uint64_t due_signals(int32_t tid)
 {
     struct usp_proc_signals signals = usp_proc_signals(tid);
     return signals.pending & ~signals.blocked;
+}
+
+/* A socket gives such an error once, and after that only EPIPE or the end of its data. */
+static bool ends_connection(const struct usp_transfer *transfer, int64_t result)
+{
+    return transfer->may_time_out && transfer->kind != USP_CALL_RECVMMSG &&
+           transfer->kind != USP_CALL_SENDMMSG &&
+           (result == -ECONNRESET || result == -ECONNABORTED || result == -ECONNREFUSED ||
+            result == -ETIMEDOUT || result == -EHOSTUNREACH || result == -ENETUNREACH);
 }
 
 /* A signal that has cut this call comes as the next stop, which decides whether to go on. */
 static bool after_part(struct usp_repair *repair, int64_t result)
 {
     struct usp_transfer *transfer = &repair->transfer;
+    int32_t tid = repair->thread.task.tid;
+    /* The program's next call would have had that error, so this one must give it. */
+    if (ends_connection(transfer, result)) {
+        usp_stopped_return(&repair->thread, result);
+        return false;
+    }
+    /* A socket raises no SIGPIPE for a call that has sent something. */
+    if (result == -EPIPE && transfer->may_time_out && (due_signals(tid) & USP_BIT(SIGPIPE - 1))) {
+        finish(repair);
+        repair->next_stop = USP_REPAIR_SIGPIPE;
+        return true;
+    }
     bool goes_on = is_interruption(result) && ++repair->fruitless_count < MOST_FRUITLESS_CALLS;
     if (result > 0) {
-        usp_transfer_advance(transfer, (uint64_t)result);
-        goes_on = (uint64_t)result >= transfer->asked || !transfer->may_time_out ||
-                  has_pending_signal(repair->thread.task.tid);
+        usp_transfer_advance(transfer, &repair->thread, (uint64_t)result);
+        goes_on =
+            (uint64_t)result >= transfer->asked || !transfer->may_time_out || due_signals(tid);
     }
     return (goes_on && call_for_the_rest(repair)) || finish(repair);
 }
@@ -100,7 +122,7 @@ static bool after_wait(struct usp_repair *repair, const struct usp_stopped_threa
         return finish(repair); /* see stop_may_have_failed: the first call took its arguments */
     if (result == -EINTR)
         usp_stopped_return(now, -USP_ERESTARTNOHAND);
-    repair->thread.arch = NULL;
+    repair->next_stop = USP_REPAIR_LAST;
     ptrace(PTRACE_INTERRUPT, now->task.tid, NULL, NULL);
     return true;
 }
@@ -117,7 +139,12 @@ static bool is_ignored(int32_t tid, int signal_number)
 bool usp_repair_continue(struct usp_repair *repair, int status)
 {
     struct usp_task_id task = repair->thread.task;
-    if (!repair->thread.arch) /* see after_wait */
+    if (repair->next_stop == USP_REPAIR_SIGPIPE && status == SIGPIPE) {
+        repair->next_stop = USP_REPAIR_LAST;
+        ptrace(PTRACE_INTERRUPT, task.tid, NULL, NULL);
+        return true;
+    }
+    if (repair->next_stop)
         return false;
     if (status != SYSTEM_CALL_STOP) {
         repair->fruitless_count = 0;

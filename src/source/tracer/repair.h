@@ -12,6 +12,11 @@ struct usp_repair {
     bool is_transfer;
     struct usp_transfer transfer;
     bool is_in_call;
+    enum {
+        USP_REPAIR_UNDER_WAY,
+        USP_REPAIR_SIGPIPE, /* which the repair has raised, and drops */
+        USP_REPAIR_LAST,
+    } next_stop;
     unsigned fruitless_count; /* of calls in a row that failed as if for a signal, with none */
 };
 
@@ -20,5 +25,5 @@ struct usp_repair {
  * its next stop given to the second. Otherwise the thread has its final registers.
  */
 bool usp_repair_begin(struct usp_repair *repair, struct usp_task_id task);
-/* `status` is waitid's. A signal that the thread would have ignored is then to be dropped. */
+/* `status` is waitid's. If this returns true at a signal's stop, the signal is to be dropped. */
 bool usp_repair_continue(struct usp_repair *repair, int status);

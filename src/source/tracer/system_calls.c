@@ -3,6 +3,7 @@
 #include "source/proc.h"
 #include "source/proc_files.h"
 
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 enum {
@@ -44,6 +45,8 @@ static const struct row {
     {USP_CALL_EPOLL_WAIT, {281, 319, 22, 346}}, /* epoll_pwait */
     {USP_CALL_SIGTIMEDWAIT, {128, 177, 137, 177}},
     {USP_CALL_SIGTIMEDWAIT, {NONE, 421, NONE, 421}},
+    {USP_CALL_ACCEPT, {43, NONE, 202, 285}},
+    {USP_CALL_ACCEPT, {288, 364, 242, 366}}, /* accept4 */
 
     /* The devices that pread and its kin can be short on have no position. */
     {USP_CALL_READ, {0, 3, 63, 3}},
@@ -97,30 +100,44 @@ int64_t usp_call_number(const struct usp_arch *arch, enum usp_call_kind kind)
     return NONE;
 }
 
-bool usp_wait_survives_stop(const struct usp_arch *arch, int32_t tid,
+bool usp_wait_resumes(const struct usp_arch *arch, int32_t tid,
+                      const struct usp_waiting_place *place)
+{
+    enum usp_call_kind kind = usp_call_kind(arch, place->call_number);
+    struct usp_proc_file file;
+    return place->call_number < 0 || kind == USP_CALL_RESUMING_WAIT ||
+           ((kind == USP_CALL_READ || kind == USP_CALL_READV) &&
+            usp_proc_file(tid, place->arguments[0], &file) && (!file.type || S_ISFIFO(file.type)));
+}
+
+/* Such a wait loses nothing by starting afresh. */
+static bool has_no_timeout_or_progress(const struct usp_arch *arch, struct usp_task_id task,
+                                       const struct usp_waiting_place *place)
+{
+    const uint64_t *arguments = place->arguments;
+    switch (usp_call_kind(arch, place->call_number)) {
+    case USP_CALL_EPOLL_WAIT:
+        return (int32_t)arguments[3] < 0;
+    case USP_CALL_SIGTIMEDWAIT:
+        return !arguments[2];
+    case USP_CALL_RECVFROM:
+        return !(arguments[3] & MSG_WAITALL) && usp_proc_reads_plainly(task, arguments[0]);
+    case USP_CALL_RECVMSG:
+        return !(arguments[2] & MSG_WAITALL) && usp_proc_reads_plainly(task, arguments[0]);
+    case USP_CALL_ACCEPT:
+    case USP_CALL_READ:
+    case USP_CALL_READV:
+        return usp_proc_reads_plainly(task, arguments[0]);
+    default:
+        return false;
+    }
+}
+
+bool usp_wait_survives_stop(const struct usp_arch *arch, struct usp_task_id task,
                             const struct usp_waiting_place *place)
 {
     struct usp_proc_status status;
-    struct usp_proc_file file;
-    switch (usp_call_kind(arch, place->call_number)) {
-    case USP_CALL_RESUMING_WAIT:
-        return true;
-    case USP_CALL_EPOLL_WAIT:
-        if ((int32_t)place->arguments[3] < 0)
-            return true;
-        break;
-    case USP_CALL_SIGTIMEDWAIT:
-        if (!place->arguments[2])
-            return true;
-        break;
-    case USP_CALL_READ:
-    case USP_CALL_READV:
-        /* A socket or a terminal may have a timeout, or be waiting for the rest of its data. */
-        if (usp_proc_file(tid, place->arguments[0], &file) && (!file.type || S_ISFIFO(file.type)))
-            return true;
-        break;
-    default:
-        break;
-    }
-    return place->call_number < 0 || (usp_proc_status(tid, &status) && status.state == 'T');
+    return usp_wait_resumes(arch, task.tid, place) ||
+           has_no_timeout_or_progress(arch, task, place) ||
+           (usp_proc_status(task.tid, &status) && status.state == 'T');
 }

@@ -14,6 +14,7 @@ enum usp_call_kind {
     USP_CALL_RESUMING_WAIT, /* Linux restarts it, with what is left of its timeout */
     USP_CALL_EPOLL_WAIT,
     USP_CALL_SIGTIMEDWAIT,
+    USP_CALL_ACCEPT,
 
     /* Transfers, which return early once they have moved something. */
     USP_CALL_READ,
@@ -38,9 +39,12 @@ enum usp_call_kind usp_call_kind(const struct usp_arch *arch, int64_t number);
 /* The number of the first call of that kind. */
 int64_t usp_call_number(const struct usp_arch *arch, enum usp_call_kind kind);
 
+/* Whether Linux resumes that wait by itself after a signal that runs no handler. */
+bool usp_wait_resumes(const struct usp_arch *arch, int32_t tid,
+                      const struct usp_waiting_place *place);
 /*
  * Whether a thread that waits there can be stopped, and then goes on as if it had not been. Most
  * other waits would start their timeout afresh, and Linux does not say how much of it is left.
  */
-bool usp_wait_survives_stop(const struct usp_arch *arch, int32_t tid,
+bool usp_wait_survives_stop(const struct usp_arch *arch, struct usp_task_id task,
                             const struct usp_waiting_place *place);

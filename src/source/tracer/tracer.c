@@ -17,7 +17,6 @@
 
 enum {
     REVIEW_INTERVAL_NS = 20000000,
-    LONGEST_ROUND_NS = 500000, /* see guard_leak_check */
     ANY_EVENT = WEXITED | WSTOPPED | WNOHANG | __WALL,
     INTERRUPT_STOP = SIGTRAP | PTRACE_EVENT_STOP << 8,
     EXEC_STOP = SIGTRAP | PTRACE_EVENT_EXEC << 8,
@@ -33,11 +32,10 @@ enum phase {
 struct tracee {
     struct usp_task_id task;
     enum phase phase;
-    uint64_t asked_ns;
     struct usp_pause *unanswered;
     struct usp_pause *holder; /* that has been answered, and not yet released */
-    bool outlasts_siblings;
-    int signal_number; /* that it is to get as it is let go */
+    bool waits_for_siblings;  /* see stop_siblings */
+    int signal_number;        /* that it is to get as it is let go */
     struct usp_captured_registers registers;
     struct usp_repair repair;
 };
@@ -64,7 +62,7 @@ static struct tracee *find(int32_t tid)
 static struct tracee *add(struct usp_task_id task)
 {
     struct tracee *tracee = USP_NEW(struct tracee);
-    *tracee = (struct tracee){.task = task, .asked_ns = usp_now_ns()};
+    *tracee = (struct tracee){.task = task};
     arrput(tracer.tracees, tracee);
     return tracee;
 }
@@ -98,20 +96,39 @@ static bool watch(struct usp_task_id task, struct usp_thread_progress *progress)
            usp_thread_progress(&tracer.watch, progress);
 }
 
+static bool is_ready(const struct tracee *tracee)
+{
+    return tracee->phase == STOPPED && !tracee->holder;
+}
+
+static void let_go(struct tracee *tracee)
+{
+    ptrace(PTRACE_DETACH, tracee->task.tid, NULL, (long)tracee->signal_number);
+    forget(tracee);
+}
+
 /* Lets the tracee go, and forgets it, unless something still keeps it. */
 static void settle(struct tracee *tracee)
 {
-    if (!tracee || tracee->phase != STOPPED || tracee->holder)
+    int32_t pid = tracee->task.pid;
+    if (!tracee->waits_for_siblings) {
+        if (is_ready(tracee))
+            let_go(tracee);
         return;
-    struct usp_task_id task = tracee->task;
-    if (tracee->outlasts_siblings)
-        USP_EACH (other, tracer.tracees)
-            if (*other != tracee && (*other)->task.pid == task.pid && (*other)->phase != REPAIRING)
-                return;
-    ptrace(PTRACE_DETACH, task.tid, NULL, (long)tracee->signal_number);
-    forget(tracee);
-    if (task.tid != task.pid)
-        settle(find(task.pid));
+    }
+    USP_EACH (other, tracer.tracees)
+        if ((*other)->task.pid == pid && (*other)->waits_for_siblings && !is_ready(*other) &&
+            (*other)->phase != REPAIRING)
+            return;
+    /* The first thread is the likeliest to exit, so it goes last. */
+    for (size_t i = arrlenu(tracer.tracees); i-- > 0;) {
+        struct tracee *other = tracer.tracees[i];
+        if (other->task.pid == pid && other->task.tid != pid && is_ready(other))
+            let_go(other);
+    }
+    struct tracee *leader = find(pid);
+    if (leader && is_ready(leader))
+        let_go(leader);
 }
 
 /* Copies what is asked for, and lets the thread go before it answers, unless it is to be held. */
@@ -123,6 +140,7 @@ static void serve(struct tracee *tracee)
     if (is_known) {
         pause->registers = tracee->registers;
         usp_copy_stack(tracee->task.tid, &pause->registers, &pause->top);
+        pause->was_repaired = tracee->phase == REPAIRING;
         pause->is_held = pause->request.holds;
         tracee->holder = pause->request.holds ? pause : NULL;
     }
@@ -179,9 +197,7 @@ static void follow_stop(int32_t tid, int status)
     tracee->signal_number = goes_on ? 0 : signal_number;
     if (goes_on)
         ptrace(PTRACE_SYSCALL, tid, NULL, NULL);
-    int32_t pid = tracee->task.pid;
     serve(tracee);
-    settle(find(pid));
 }
 
 /* Follows the next event of that tracee, or with 0 of any child. Returns false if there is none. */
@@ -274,44 +290,54 @@ static bool may_interrupt(struct usp_task_id task, const struct usp_arch *arch)
         return true; /* and ptrace will say why not */
     return !usp_leak_check_has_begun(task) &&
            (usp_thread_state(&tracer.watch, &place) != USP_THREAD_WAITING ||
-            usp_wait_survives_stop(arch, task.tid, &place));
+            usp_wait_survives_stop(arch, task, &place));
 }
 
 /*
- * The check begins in the thread that calls exit, which is nearly always the first. So that one
- * stands still for as long as any other is traced. It gets on between one tick's pauses and the
- * next's, as later ones are put off. Returns false if this pause must be.
+ * Any thread may call exit, and so begin a leak check. So while one is traced the others stand
+ * still too, but for those whose wait allows no stop. Returns false if a check has begun.
  */
-static bool guard_leak_check(const struct usp_pause_request *request)
+static bool stop_siblings(const struct usp_pause_request *request)
 {
-    struct usp_task_id first = {request->task.pid, request->task.pid};
-    struct tracee *leader = find(first.tid);
-    if (leader && leader->phase != REPAIRING && usp_now_ns() > leader->asked_ns + LONGEST_ROUND_NS)
-        return false;
-    if (request->task.tid == first.tid)
-        return true;
     bool has_begun = false;
-    int32_t *tids = usp_proc_threads(first.pid);
+    int32_t *tids = usp_proc_threads(request->task.pid);
     USP_EACH (tid, tids)
-        has_begun = has_begun || usp_leak_check_has_begun((struct usp_task_id){first.pid, *tid});
+        has_begun =
+            has_begun || usp_leak_check_has_begun((struct usp_task_id){request->task.pid, *tid});
+    USP_EACH (tid, tids) {
+        struct usp_task_id task = {request->task.pid, *tid};
+        if (has_begun || find(*tid) || !may_interrupt(task, request->arch))
+            continue;
+        struct tracee *sibling = seize(task);
+        if (sibling)
+            sibling->waits_for_siblings = true;
+    }
     arrfree(tids);
-    if (has_begun)
-        return false;
-    if (!leader && may_interrupt(first, request->arch))
-        leader = seize(first);
-    if (leader)
-        leader->outlasts_siblings = true;
-    return true;
+    return !has_begun;
+}
+
+/*
+ * Linux drops an ignored SIGCHLD unless the child's parent thread is traced. It then hands the
+ * signal to another thread, and that one's call cannot be repaired.
+ */
+static bool would_signal_sibling(const struct usp_pause_request *request)
+{
+    return request->has_exposed_sibling && usp_proc_newest_child(request->task) &&
+           !(usp_proc_signals(request->task.tid).caught & USP_BIT(SIGCHLD - 1));
 }
 
 static void take_request(struct usp_pause *pause)
 {
     const struct usp_pause_request *request = &pause->request;
-    struct tracee *tracee = find(request->task.tid);
-    if (!tracee && ((request->checks_leaks && !guard_leak_check(request)) ||
-                    !may_interrupt(request->task, request->arch)))
+    struct usp_task_id task = request->task;
+    if (!find(task.tid) && would_signal_sibling(request))
+        return answer(pause, USP_PAUSE_SPARED);
+    if (!find(task.tid) && request->checks_leaks && !stop_siblings(request))
         return answer(pause, USP_PAUSE_PUT_OFF);
-    tracee = tracee ?: seize(request->task);
+    struct tracee *tracee = find(task.tid);
+    if (!tracee && !may_interrupt(task, request->arch))
+        return answer(pause, USP_PAUSE_PUT_OFF);
+    tracee = tracee ?: seize(task);
     if (!tracee) {
         pause->cause = errno;
         return answer(pause, USP_PAUSE_REFUSED);
@@ -362,7 +388,7 @@ void usp_tracer_run(struct usp_tracer_memory *memory, int input, int output, int
     tracer.client = getppid();
     tracer.command = command;
     tracer.watch = USP_NO_THREAD_WATCH;
-    usp_become_helper("usp-tracer", input, output);
+    usp_become_helper(USP_TRACER_NAME, input, output);
     setsid();
     (void)!chdir("/");
     usp_run_promptly();

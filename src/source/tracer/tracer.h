@@ -6,6 +6,8 @@
 
 #include "source/capture.h"
 
+#define USP_TRACER_NAME "usp-tracer"
+
 enum {
     USP_MOST_PAUSES = 1024 /* under way at once */
 };
@@ -13,13 +15,15 @@ enum {
 struct usp_pause_request {
     struct usp_task_id task;
     const struct usp_arch *arch; /* of the process; with NULL, no wait is interrupted */
-    bool holds;        /* the thread until it is released, and not only while it is copied */
-    bool checks_leaks; /* see leak_check.h */
+    bool holds;               /* the thread until it is released, and not only while it is copied */
+    bool has_exposed_sibling; /* another thread is often in a call that any signal cuts short */
+    bool checks_leaks;        /* see leak_check.h */
 };
 
 enum usp_pause_outcome {
     USP_PAUSE_TAKEN,
     USP_PAUSE_PUT_OFF, /* it would have done harm just now */
+    USP_PAUSE_SPARED,  /* it would do harm for as long as the thread has children */
     USP_PAUSE_REFUSED,
     USP_PAUSE_MISSED, /* the thread has ended, or become another program */
 };
@@ -28,6 +32,7 @@ struct usp_pause {
     struct usp_pause_request request;
     enum usp_pause_outcome outcome;
     int cause;            /* of a refusal, as an errno */
+    bool was_repaired;    /* the stop fell into a transfer */
     _Atomic bool is_held; /* the thread still stands as it was copied */
     struct usp_thread_progress progress;
     struct usp_captured_registers registers;

@@ -1,6 +1,7 @@
 /* The rest is asked for by the program's own system call, which its seccomp filter allows. */
 #include "source/tracer/transfer.h"
 
+#include "source/live.h"
 #include "source/proc_files.h"
 
 #include <fcntl.h>
@@ -23,6 +24,7 @@ enum {
     MESSAGE_VECTOR_LENGTH,
     MESSAGE_CONTROL,
     MESSAGE_WORDS = 7,
+    MESSAGE_SENT = MESSAGE_WORDS, /* in struct mmsghdr; 32 bits */
     VECTOR_BASE = 0,
     VECTOR_SIZE,
     VECTOR_WORDS,
@@ -55,10 +57,11 @@ static bool unpack_socketcall(const struct usp_stopped_thread *thread,
     return usp_stopped_read_words(thread, arguments, calls[which].argument_count, call->arguments);
 }
 
-static bool is_pipe(int32_t tid, uint64_t fd)
+/* /dev/zero, full, random and urandom, which always have more. /dev/kmsg is of their kin. */
+static bool is_endless(struct usp_proc_file file)
 {
-    struct usp_proc_file file;
-    return usp_proc_file(tid, fd, &file) && S_ISFIFO(file.type);
+    return S_ISCHR(file.type) && file.major == MEM_MAJOR &&
+           (file.minor == 5 || (file.minor >= 7 && file.minor <= 9));
 }
 
 static uint64_t receive_flags(const struct usp_transfer *transfer)
@@ -118,8 +121,8 @@ static bool is_all_or_nothing(struct usp_transfer *transfer,
     transfer->may_time_out = S_ISSOCK(file.type);
     switch (transfer->kind) {
     case USP_CALL_READ:
-    case USP_CALL_READV: /* /dev/zero, /dev/urandom and their kin */
-        return S_ISCHR(file.type) && file.major == MEM_MAJOR;
+    case USP_CALL_READV:
+        return is_endless(file);
     case USP_CALL_WRITE:
     case USP_CALL_WRITEV: /* a write to a file heeds only fatal signals */
         return S_ISFIFO(file.type) || S_ISSOCK(file.type) || S_ISCHR(file.type);
@@ -129,12 +132,18 @@ static bool is_all_or_nothing(struct usp_transfer *transfer,
     case USP_CALL_RECVMMSG:
         return !(arguments[3] & (MSG_WAITFORONE | MSG_DONTWAIT)) &&
                has_time_left(thread, arguments[4]);
-    case USP_CALL_SENDMMSG: /* on a stream its last message may be half sent */
-        return usp_proc_socket_kind(tid, arguments[0]) == USP_SOCKET_OF_MESSAGES;
+    case USP_CALL_SENDMMSG: {
+        enum usp_socket_kind socket = usp_proc_socket_kind(tid, arguments[0]);
+        transfer->is_stream = socket != USP_SOCKET_OF_MESSAGES;
+        return socket != USP_SOCKET_UNKNOWN;
+    }
     case USP_CALL_SENDFILE: /* into a pipe it moves what fits */
         return !S_ISFIFO(file.type);
-    case USP_CALL_SPLICE:
-        return !S_ISFIFO(file.type) && is_pipe(tid, arguments[0]);
+    case USP_CALL_SPLICE: {
+        struct usp_proc_file input;
+        return usp_proc_file(tid, arguments[0], &input) &&
+               (S_ISFIFO(file.type) ? is_endless(input) : S_ISFIFO(input.type));
+    }
     default:
         return true;
     }
@@ -174,10 +183,10 @@ static bool skip_items(struct usp_transfer *transfer, uint64_t *array, uint64_t 
 
 /* Leaves the rest of the first unfinished piece, in a vector of its own. */
 static bool skip_pieces(struct usp_transfer *transfer, const struct usp_stopped_thread *thread,
-                        uint64_t *vector, uint64_t *length)
+                        uint64_t done, uint64_t *vector, uint64_t *length)
 {
-    uint64_t left = transfer->done;
-    for (uint64_t i = 0; i < USP_MIN(*length, IOV_MAX) && transfer->done < LARGEST_TRANSFER; i++) {
+    uint64_t left = done;
+    for (uint64_t i = 0; i < USP_MIN(*length, IOV_MAX) && done < LARGEST_TRANSFER; i++) {
         uint64_t piece[VECTOR_WORDS];
         if (!usp_stopped_read_words(thread, *vector + i * VECTOR_WORDS * thread->arch->word_size,
                                     VECTOR_WORDS, piece))
@@ -191,7 +200,7 @@ static bool skip_pieces(struct usp_transfer *transfer, const struct usp_stopped_
             return true;
         piece[VECTOR_BASE] += left;
         transfer->asked = piece[VECTOR_SIZE] =
-            USP_MIN(piece[VECTOR_SIZE] - left, LARGEST_TRANSFER - transfer->done);
+            USP_MIN(piece[VECTOR_SIZE] - left, LARGEST_TRANSFER - done);
         *vector = scratch_address(thread, VECTOR_WORDS);
         *length = 1;
         return usp_stopped_write_words(thread, *vector, VECTOR_WORDS, piece);
@@ -201,16 +210,53 @@ static bool skip_pieces(struct usp_transfer *transfer, const struct usp_stopped_
 
 /* The address and the control messages went with the first part. */
 static bool skip_in_message(struct usp_transfer *transfer, const struct usp_stopped_thread *thread,
-                            uint64_t *address)
+                            uint64_t done, uint64_t *address)
 {
     uint64_t message[MESSAGE_WORDS];
     if (!usp_stopped_read_words(thread, *address, MESSAGE_WORDS, message))
         return false;
-    uint64_t rest[MESSAGE_WORDS] = {[MESSAGE_VECTOR] = message[MESSAGE_VECTOR],
+    uint64_t rest[MMSGHDR_WORDS] = {[MESSAGE_VECTOR] = message[MESSAGE_VECTOR],
                                     [MESSAGE_VECTOR_LENGTH] = message[MESSAGE_VECTOR_LENGTH]};
-    *address = scratch_address(thread, VECTOR_WORDS + MESSAGE_WORDS);
-    return skip_pieces(transfer, thread, &rest[MESSAGE_VECTOR], &rest[MESSAGE_VECTOR_LENGTH]) &&
-           usp_stopped_write_words(thread, *address, MESSAGE_WORDS, rest);
+    *address = scratch_address(thread, VECTOR_WORDS + MMSGHDR_WORDS);
+    return skip_pieces(transfer, thread, done, &rest[MESSAGE_VECTOR],
+                       &rest[MESSAGE_VECTOR_LENGTH]) &&
+           usp_stopped_write_words(thread, *address, MMSGHDR_WORDS, rest);
+}
+
+static uint64_t last_message(const struct usp_transfer *transfer,
+                             const struct usp_stopped_thread *thread)
+{
+    return transfer->call.arguments[1] +
+           (transfer->done - 1) * MMSGHDR_WORDS * thread->arch->word_size;
+}
+
+static uint64_t sent_size_address(const struct usp_stopped_thread *thread, uint64_t message)
+{
+    return message + MESSAGE_SENT * (size_t)thread->arch->word_size;
+}
+
+static uint32_t sent_size(const struct usp_stopped_thread *thread, uint64_t message)
+{
+    uint32_t size = 0;
+    usp_live_read(thread->task.tid, sent_size_address(thread, message), sizeof size, &size);
+    return size;
+}
+
+static bool skip_messages(struct usp_transfer *transfer, const struct usp_stopped_thread *thread,
+                          uint64_t *array, uint64_t *count)
+{
+    uint64_t last = last_message(transfer, thread);
+    transfer->is_finishing_message = false;
+    transfer->asked = 0;
+    if (transfer->is_stream && skip_in_message(transfer, thread, sent_size(thread, last), &last)) {
+        *array = last;
+        transfer->asked = *count = 1;
+        return transfer->is_finishing_message = true;
+    }
+    /* If its rest is known but could not be set up, no later message may follow it. */
+    *count = USP_MIN((uint32_t)*count, IOV_MAX);
+    return !transfer->asked &&
+           skip_items(transfer, array, MMSGHDR_WORDS * (size_t)thread->arch->word_size, count);
 }
 
 bool usp_transfer_next(struct usp_transfer *transfer, const struct usp_stopped_thread *thread,
@@ -223,23 +269,21 @@ bool usp_transfer_next(struct usp_transfer *transfer, const struct usp_stopped_t
     switch (transfer->kind) {
     case USP_CALL_READV:
     case USP_CALL_WRITEV:
-        return skip_pieces(transfer, thread, &arguments[1], &arguments[2]);
+        return skip_pieces(transfer, thread, transfer->done, &arguments[1], &arguments[2]);
     case USP_CALL_SENDMSG:
         arguments[2] &= ~first_only;
-        return skip_in_message(transfer, thread, &arguments[1]);
+        return skip_in_message(transfer, thread, transfer->done, &arguments[1]);
     case USP_CALL_RECVMSG:
-        return skip_in_message(transfer, thread, &arguments[1]);
+        return skip_in_message(transfer, thread, transfer->done, &arguments[1]);
     case USP_CALL_SENDTO:
         arguments[3] &= ~first_only;
         return skip_items(transfer, &arguments[1], 1, &arguments[2]);
     case USP_CALL_SENDMMSG:
     case USP_CALL_RECVMMSG:
-        arguments[2] = USP_MIN((uint32_t)arguments[2], IOV_MAX);
-        return skip_items(transfer, &arguments[1], MMSGHDR_WORDS * (size_t)thread->arch->word_size,
-                          &arguments[2]);
+        return skip_messages(transfer, thread, &arguments[1], &arguments[2]);
     case USP_CALL_SENDFILE:
         return skip_items(transfer, NULL, 0, &arguments[3]);
-    case USP_CALL_SPLICE: /* it ends where the pipe is empty */
+    case USP_CALL_SPLICE: /* it ends where the pipe is empty, or full */
         arguments[5] |= SPLICE_F_NONBLOCK;
         return skip_items(transfer, NULL, 0, &arguments[4]);
     case USP_CALL_COPY_FILE_RANGE:
@@ -257,7 +301,16 @@ bool usp_transfer_next(struct usp_transfer *transfer, const struct usp_stopped_t
     }
 }
 
-void usp_transfer_advance(struct usp_transfer *transfer, uint64_t count)
+void usp_transfer_advance(struct usp_transfer *transfer, const struct usp_stopped_thread *thread,
+                          uint64_t count)
 {
-    transfer->done = is_peek(transfer) ? count : transfer->done + count;
+    if (!transfer->is_finishing_message) {
+        transfer->done = is_peek(transfer) ? count : transfer->done + count;
+        return;
+    }
+    uint64_t last = last_message(transfer, thread);
+    uint32_t size = sent_size(thread, last) +
+                    sent_size(thread, scratch_address(thread, VECTOR_WORDS + MMSGHDR_WORDS));
+    usp_live_write(thread->task.tid, sent_size_address(thread, last),
+                   (struct usp_bytes){(const uint8_t *)&size, sizeof size});
 }

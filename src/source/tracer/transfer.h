@@ -6,9 +6,11 @@
 struct usp_transfer {
     struct usp_call_request call; /* as the program made it */
     enum usp_call_kind kind;
-    bool may_time_out; /* so a short count need not come from a stop */
-    uint64_t done;     /* bytes, messages or events: the result so far */
-    uint64_t asked;    /* of the last call for the rest */
+    bool may_time_out;         /* so a short count need not come from a stop */
+    bool is_stream;            /* for sendmmsg, whose last message may then be half sent */
+    bool is_finishing_message; /* with the last call for the rest */
+    uint64_t done;             /* bytes, messages or events: the result so far */
+    uint64_t asked;            /* of the last call for the rest */
 };
 
 /* Whether a call with this number and result may be such a transfer. */
@@ -23,4 +25,5 @@ bool usp_transfer_init(struct usp_transfer *transfer, const struct usp_stopped_t
 bool usp_transfer_next(struct usp_transfer *transfer, const struct usp_stopped_thread *thread,
                        struct usp_call_request *call);
 /* Takes in the positive result of that call. */
-void usp_transfer_advance(struct usp_transfer *transfer, uint64_t count);
+void usp_transfer_advance(struct usp_transfer *transfer, const struct usp_stopped_thread *thread,
+                          uint64_t count);
