@@ -78,7 +78,7 @@ WITH_CFI = [
     _frames("gcc -O2, .debug_frame only", "gcc -O2 -g -fno-asynchronous-unwind-tables"),
     Program("C++ exceptions, g++", "g++ -O2", ("exceptions.cc",), (), ("--start", "main")),
     Program("C++ exceptions, clang++", "clang++ -O2", ("exceptions.cc",), (), ("--start", "main")),
-    Program("Rust", "rustc -O", ("panics.rs",), ()),
+    Program("Rust", "/usr/bin/rustc -O", ("panics.rs",), ()),
     Program("signals, threads, the loader", "gcc -O2", ("transfers.c",), TRANSFERS),
     _crypto("OpenSSL", {}),
     # Without the SHA and AVX-512 extensions, its AVX2 code runs.

@@ -64,7 +64,8 @@ class Transfers(ParkedTest):
         path = open_scratch() / "out.usp"
         done = run(shared_unspool(), "record", *options, "-o", path, "--", *command, **user)
         self.assertRegex(done.stdout, r"\n\d+ whole\n$")
-        self.assertGreater(len(report(path, "--no-symbols")), 20)
+        self.assertGreater(sum(s["pid"] == s["tid"] for s in report(path, "--no-symbols")), 20)
+        self.assertNotIn("had children", done.stderr)
 
     def test_under_ptrace(self):
         for options in PTRACE_MODES:

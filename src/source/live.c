@@ -157,6 +157,10 @@ bool usp_live_update_space(struct usp_live_modules *modules, struct usp_task_id 
     struct update update = {modules, space, 0};
     if (!usp_proc_mappings(task, update_mapping, &update))
         return false;
+    if (!update.done_up_to) { /* it is ending, and its last samples still need what it had */
+        errno = ESRCH;
+        return false;
+    }
     usp_space_unmap(space, (struct usp_range){update.done_up_to, UINT64_MAX});
     return true;
 }

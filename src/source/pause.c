@@ -142,7 +142,7 @@ bool usp_pause_explain_refusal(int32_t tid, int cause, struct usp_error *error)
         return usp_fail(error,
                         "process %d is traced by another Unspool's " USP_TRACER_NAME
                         " (process %d), which lets go by itself and must not be killed",
-                        tid, status.tracer);
+                        tid, usp_proc_process_of(status.tracer));
     if (status.tracer)
         return usp_fail(error, "process %d is already traced by process %d", tid, status.tracer);
     if (geteuid() != 0 && status.user != geteuid())

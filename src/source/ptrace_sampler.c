@@ -137,8 +137,10 @@ static bool confirm_walk(struct usp_ptrace_sampler *sampler, struct usp_roster_t
         end == USP_END_UNMAPPED_ADDRESS || rests_on_search(&sampler->stack) ||
         (usp_end_doubts_space(end) && usp_now_ns() > process->trusted_until_ns) ||
         !usp_live_still_maps(thread->watch.task.tid, &process->space, &sampler->stack);
-    if (!is_doubtful || !update_space(sampler, thread))
+    if (!is_doubtful)
         return true;
+    if (!update_space(sampler, thread)) /* a process that has ended can no longer be checked */
+        return end == USP_END_ROOT || !usp_proc_has_ended(thread->watch.task.tid);
     walk(sampler, thread);
     return sampler->stack.end == USP_END_ROOT && !sampler->capture.has_strayed;
 }
@@ -153,7 +155,7 @@ static void note_refusal(struct usp_ptrace_sampler *sampler, struct usp_roster_t
         return;
     if (usp_proc_has_ended(thread->watch.task.tid) ||
         (usp_proc_status(thread->watch.task.tid, &status) &&
-         status.tracer == sampler->pauser.pid)) {
+         usp_proc_process_of(status.tracer) == sampler->pauser.pid)) {
         thread->refusal_count = 0; /* an exec is handing the id to another thread */
         return;
     }

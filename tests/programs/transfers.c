@@ -325,7 +325,9 @@ static int wait_for_handlers(void)
     return 2;
 }
 
-/* A semaphore outlives its process, so a child removes it however this one ends. */
+/* A semaphore outlives its process, so another removes it however this one ends. That is no child,
+ * or this thread would be spared all pauses.
+ */
 static void make_semaphore(void)
 {
     int alive[2];
@@ -333,8 +335,9 @@ static void make_semaphore(void)
     CHECK(semaphore >= 0 && !pipe(alive));
     if (fork() == 0) {
         close(alive[1]);
-        _exit(read(alive[0], noise, 1) != 0 || semctl(semaphore, 0, IPC_RMID));
+        _exit(fork() || read(alive[0], noise, 1) != 0 || semctl(semaphore, 0, IPC_RMID));
     }
+    wait(NULL);
 }
 
 int main(int argc, char **argv)

@@ -17,9 +17,9 @@ bool usp_space_checks_leaks(const struct usp_space *space, struct usp_leak_check
 }
 
 /* Unlike a child of fork or vfork, the checker is to end without a signal to its parent. */
-bool usp_leak_check_has_begun(struct usp_task_id task)
+int32_t usp_leak_checker_of(struct usp_task_id task)
 {
     struct usp_descendant child;
     int32_t pid = usp_proc_newest_child(task);
-    return pid && usp_proc_descendant(pid, &child) && child.exit_signal == 0;
+    return pid && usp_proc_descendant(pid, &child) && child.exit_signal == 0 ? pid : 0;
 }

@@ -13,5 +13,5 @@ struct usp_leak_checker {
 };
 
 bool usp_space_checks_leaks(const struct usp_space *space, struct usp_leak_checker **searched);
-/* Whether the thread has such a child now. */
-bool usp_leak_check_has_begun(struct usp_task_id task);
+/* The pid of such a child of the thread, or 0. */
+int32_t usp_leak_checker_of(struct usp_task_id task);

@@ -10,6 +10,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
@@ -35,7 +36,8 @@ struct tracee {
     struct usp_pause *unanswered;
     struct usp_pause *holder; /* that has been answered, and not yet released */
     bool waits_for_siblings;  /* see stop_siblings */
-    int signal_number;        /* that it is to get as it is let go */
+    bool is_leak_checker;
+    int signal_number; /* that it is to get as it is let go */
     struct usp_captured_registers registers;
     struct usp_repair repair;
 };
@@ -46,6 +48,8 @@ static struct {
     int32_t client;
     int32_t command;
     bool has_command_ended;
+    bool has_client;
+    bool must_end_thread; /* which lets go of all its tracees in one step */
     struct tracee **tracees;
     struct usp_thread_watch watch; /* of the thread that was last looked at */
     volatile sig_atomic_t is_seizing;
@@ -120,15 +124,22 @@ static void settle(struct tracee *tracee)
         if ((*other)->task.pid == pid && (*other)->waits_for_siblings && !is_ready(*other) &&
             (*other)->phase != REPAIRING)
             return;
-    /* The first thread is the likeliest to exit, so it goes last. */
-    for (size_t i = arrlenu(tracer.tracees); i-- > 0;) {
-        struct tracee *other = tracer.tracees[i];
-        if (other->task.pid == pid && other->task.tid != pid && is_ready(other))
-            let_go(other);
+    bool are_all_ready = true;
+    USP_EACH (other, tracer.tracees)
+        are_all_ready &= is_ready(*other) && !(*other)->signal_number;
+    /* One that is let go can take this thread's CPU, and begin a check while others are traced. */
+    tracer.must_end_thread = are_all_ready;
+    while (are_all_ready && arrlenu(tracer.tracees))
+        forget(tracer.tracees[0]);
+    /* Otherwise, the likelier one is to attach to the others, the later it goes. */
+    for (int turn = 0; turn < 3; turn++) {
+        for (size_t i = arrlenu(tracer.tracees); i-- > 0;) {
+            struct tracee *other = tracer.tracees[i];
+            if (other->task.pid == pid && is_ready(other) &&
+                (other->is_leak_checker ? 2 : other->task.tid == pid) == turn)
+                let_go(other);
+        }
     }
-    struct tracee *leader = find(pid);
-    if (leader && is_ready(leader))
-        let_go(leader);
 }
 
 /* Copies what is asked for, and lets the thread go before it answers, unless it is to be held. */
@@ -281,39 +292,56 @@ static struct tracee *seize(struct usp_task_id task)
     return is_seized ? add(task) : NULL;
 }
 
-/* This is the last look before the thread is interrupted, so that little can change after it. */
 static bool may_interrupt(struct usp_task_id task, const struct usp_arch *arch)
 {
     struct usp_thread_progress progress;
     struct usp_waiting_place place;
-    if (!watch(task, &progress))
-        return true; /* and ptrace will say why not */
-    return !usp_leak_check_has_begun(task) &&
-           (usp_thread_state(&tracer.watch, &place) != USP_THREAD_WAITING ||
-            usp_wait_survives_stop(arch, task, &place));
+    /* If it cannot be watched, ptrace will say why. */
+    return !watch(task, &progress) ||
+           usp_thread_state(&tracer.watch, &place) != USP_THREAD_WAITING ||
+           usp_wait_survives_stop(arch, task, &place);
+}
+
+static int32_t find_leak_checker(int32_t pid, const int32_t *tids)
+{
+    int32_t checker = 0;
+    USP_EACH (tid, tids)
+        checker = checker ?: usp_leak_checker_of((struct usp_task_id){pid, *tid});
+    return checker;
+}
+
+static struct tracee *seize_with_siblings(struct usp_task_id task)
+{
+    struct tracee *tracee = find(task.tid) ?: seize(task);
+    if (tracee)
+        tracee->waits_for_siblings = true;
+    return tracee;
 }
 
 /*
  * Any thread may call exit, and so begin a leak check. So while one is traced the others stand
- * still too, but for those whose wait allows no stop. Returns false if a check has begun.
+ * still too, but for those whose wait allows no stop. Returns false if a check had begun.
  */
 static bool stop_siblings(const struct usp_pause_request *request)
 {
-    bool has_begun = false;
-    int32_t *tids = usp_proc_threads(request->task.pid);
+    int32_t pid = request->task.pid;
+    int32_t *tids = usp_proc_threads(pid);
+    int32_t *willing = NULL;
     USP_EACH (tid, tids)
-        has_begun =
-            has_begun || usp_leak_check_has_begun((struct usp_task_id){request->task.pid, *tid});
-    USP_EACH (tid, tids) {
-        struct usp_task_id task = {request->task.pid, *tid};
-        if (has_begun || find(*tid) || !may_interrupt(task, request->arch))
-            continue;
-        struct tracee *sibling = seize(task);
-        if (sibling)
-            sibling->waits_for_siblings = true;
-    }
+        if (may_interrupt((struct usp_task_id){pid, *tid}, request->arch))
+            arrput(willing, *tid);
+    bool had_begun = find_leak_checker(pid, tids);
+    USP_EACH (tid, willing)
+        if (!had_begun)
+            seize_with_siblings((struct usp_task_id){pid, *tid});
+    /* One that has begun just now has yet to attach, and can wait with the threads. */
+    int32_t checker = had_begun ? 0 : find_leak_checker(pid, tids);
+    struct tracee *late = checker ? seize_with_siblings((struct usp_task_id){pid, checker}) : NULL;
+    if (late)
+        late->is_leak_checker = true;
+    arrfree(willing);
     arrfree(tids);
-    return !has_begun;
+    return !had_begun;
 }
 
 /*
@@ -335,7 +363,8 @@ static void take_request(struct usp_pause *pause)
     if (!find(task.tid) && request->checks_leaks && !stop_siblings(request))
         return answer(pause, USP_PAUSE_PUT_OFF);
     struct tracee *tracee = find(task.tid);
-    if (!tracee && !may_interrupt(task, request->arch))
+    /* These looks come last, so that little can change after them. */
+    if (!tracee && (usp_leak_checker_of(task) || !may_interrupt(task, request->arch)))
         return answer(pause, USP_PAUSE_PUT_OFF);
     tracee = tracee ?: seize(task);
     if (!tracee) {
@@ -361,10 +390,10 @@ static bool take_message(void)
 }
 
 /* Sees to what no event tells of: a leader that has ended, and a client that cannot release. */
-static void review(bool has_client)
+static void review(void)
 {
     struct usp_proc_status status;
-    bool client_runs = has_client && usp_proc_status(tracer.client, &status) &&
+    bool client_runs = tracer.has_client && usp_proc_status(tracer.client, &status) &&
                        status.state != 'T' && status.state != 't';
     for (size_t i = arrlenu(tracer.tracees); i-- > 0;) {
         struct tracee *tracee = i < arrlenu(tracer.tracees) ? tracer.tracees[i] : NULL;
@@ -382,10 +411,41 @@ static void review(bool has_client)
     }
 }
 
+static bool has_work(void)
+{
+    return tracer.has_client || arrlenu(tracer.tracees);
+}
+
+static void *trace(void *unused)
+{
+    usp_run_promptly();
+    sigset_t mask = all_but_child_signal();
+    tracer.must_end_thread = false;
+    for (uint64_t review_ns = 0; has_work() && !tracer.must_end_thread;) {
+        struct pollfd client = {tracer.has_client ? STDIN_FILENO : -1, POLLIN, 0};
+        struct timespec patience = usp_timespec(REVIEW_INTERVAL_NS);
+        if (!arrlenu(tracer.tracees))
+            review_ns = 0;
+        if (ppoll(&client, 1, arrlenu(tracer.tracees) ? &patience : NULL, &mask) > 0 &&
+            !take_message()) {
+            tracer.has_client = false;
+            review_ns = 1;
+        }
+        follow_events();
+        review_ns = review_ns ?: usp_now_ns() + REVIEW_INTERVAL_NS;
+        if (usp_now_ns() >= review_ns) {
+            review();
+            review_ns = 0;
+        }
+    }
+    return unused;
+}
+
 void usp_tracer_run(struct usp_tracer_memory *memory, int input, int output, int32_t command)
 {
     tracer.memory = memory;
     tracer.client = getppid();
+    tracer.has_client = true;
     tracer.command = command;
     tracer.watch = USP_NO_THREAD_WATCH;
     usp_become_helper(USP_TRACER_NAME, input, output);
@@ -393,23 +453,7 @@ void usp_tracer_run(struct usp_tracer_memory *memory, int input, int output, int
     (void)!chdir("/");
     usp_run_promptly();
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = on_child_signal}, NULL);
-    sigset_t mask = all_but_child_signal();
-    struct pollfd client = {STDIN_FILENO, POLLIN, 0};
-    for (uint64_t review_ns = 0; client.fd >= 0 || arrlenu(tracer.tracees);) {
-        struct timespec patience = usp_timespec(REVIEW_INTERVAL_NS);
-        if (!arrlenu(tracer.tracees))
-            review_ns = 0;
-        if (ppoll(&client, 1, arrlenu(tracer.tracees) ? &patience : NULL, &mask) > 0 &&
-            !take_message()) {
-            client.fd = -1;
-            review_ns = 1;
-        }
-        follow_events();
-        review_ns = review_ns ?: usp_now_ns() + REVIEW_INTERVAL_NS;
-        if (usp_now_ns() >= review_ns) {
-            review(client.fd >= 0);
-            review_ns = 0;
-        }
-    }
+    for (pthread_t thread; has_work() && pthread_create(&thread, NULL, trace, NULL) == 0;)
+        pthread_join(thread, NULL);
     _exit(0);
 }
