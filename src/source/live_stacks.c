@@ -147,8 +147,6 @@ static enum usp_pause_outcome try_for_stack(struct survey *survey,
     }
     usp_fail(survey->refusal, "thread %d could not be paused without harm", tid);
     request.checks_leaks = usp_space_checks_leaks(&survey->space, &survey->leak_checkers);
-    if (!survey->pauser.pid && !usp_pauser_start(&survey->pauser, NULL, NULL, survey->refusal))
-        return USP_PAUSE_REFUSED;
     return walk_paused(survey, request);
 }
 
@@ -199,6 +197,8 @@ bool usp_live_collect(int32_t id, struct usp_live_modules *modules, struct usp_c
     survey->pid = usp_proc_process_of(id);
     if (!survey->pid)
         return usp_fail(error, "there is no process %d", id);
+    if (!usp_pauser_start(&survey->pauser, NULL, NULL, error))
+        return false;
     survey->modules = modules;
     survey->collector = collector;
     survey->refusal = error;

@@ -9,9 +9,11 @@
 #include "source/tracer/repair.h"
 
 #include <errno.h>
+#include <link.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -358,6 +360,9 @@ static void take_request(struct usp_pause *pause)
 {
     const struct usp_pause_request *request = &pause->request;
     struct usp_task_id task = request->task;
+    /* The first touch of these pages would otherwise make a pause a third longer. */
+    if (!pause->top.address)
+        memset(pause->top.data, 0, sizeof pause->top.data);
     if (!find(task.tid) && would_signal_sibling(request))
         return answer(pause, USP_PAUSE_SPARED);
     if (!find(task.tid) && request->checks_leaks && !stop_siblings(request))
@@ -441,6 +446,21 @@ static void *trace(void *unused)
     return unused;
 }
 
+/* A fork leaves code unmapped until it first runs, which for much of it would be during a pause. */
+static int map_code(struct dl_phdr_info *image, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    for (size_t i = 0; i < image->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &image->dlpi_phdr[i];
+        uintptr_t start = image->dlpi_addr + segment->p_vaddr;
+        uintptr_t page = start & -(uintptr_t)getpagesize();
+        bool is_used = !*image->dlpi_name || strstr(image->dlpi_name, "/libc.so");
+        if (is_used && segment->p_type == PT_LOAD) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+            madvise((void *)page, start - page + segment->p_filesz, MADV_POPULATE_READ);
+    }
+    return 0;
+}
+
 void usp_tracer_run(struct usp_tracer_memory *memory, int input, int output, int32_t command)
 {
     tracer.memory = memory;
@@ -452,6 +472,7 @@ void usp_tracer_run(struct usp_tracer_memory *memory, int input, int output, int
     setsid();
     (void)!chdir("/");
     usp_run_promptly();
+    dl_iterate_phdr(map_code, NULL);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = on_child_signal}, NULL);
     for (pthread_t thread; has_work() && pthread_create(&thread, NULL, trace, NULL) == 0;)
         pthread_join(thread, NULL);
