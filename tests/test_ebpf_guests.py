@@ -50,6 +50,9 @@ record machine-waits --mode off-cpu -d 2 -a
 unshare -pf --mount-proc sh -c \\
     '/tmp/far recurse 4 & ./unspool record -F 49 -d 3 -a -o /tmp/inside.usp 2>inside.txt'
 dd if=/tmp/inside.usp of=inside.usp bs=1M 2>/dev/null
+
+SECONDS_TO_SPIN=1 record throttled -F 799 -- sh -c \\
+    'echo 100 >/proc/sys/kernel/perf_event_max_sample_rate; /tmp/far recurse 2'
 """
 
 
@@ -132,6 +135,11 @@ class Amd64(MixedTest, FarStacksTest):
         outer = {s["pid"] for s in samples if own_chain(s) == recursion(2)}
         self.assertEqual(outer, {int(self.text("outer.pid"))})
         self.assertNotIn(0, {sample["pid"] for sample in samples})
+
+    def test_the_report_says_that_the_kernel_throttled(self):
+        text = unspool("report", share(self.guest) / "throttled.usp").stdout
+        self.assertRegex(text, r"the kernel throttled sampling \d+ times")
+        self.assertRegex(text, r"of CPU time went unsampled")
 
     def test_a_cgroup(self):
         self.assert_own_chains(self.samples("cgroup"), recursion(3))
