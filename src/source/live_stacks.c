@@ -99,12 +99,8 @@ static enum usp_pause_outcome walk_paused(struct survey *survey, struct usp_paus
         walk(survey);
     if (was_held || !survey->capture.has_strayed)
         return USP_PAUSE_TAKEN;
-    /* That walk is void, but it has compiled the rules that the next one needs. */
     survey->stack.count = 0;
-    if (request.holds)
-        return USP_PAUSE_MISSED;
-    request.holds = true;
-    return walk_paused(survey, request);
+    return USP_PAUSE_MISSED;
 }
 
 /*
@@ -147,6 +143,11 @@ static enum usp_pause_outcome try_for_stack(struct survey *survey,
     }
     usp_fail(survey->refusal, "thread %d could not be paused without harm", tid);
     request.checks_leaks = usp_space_checks_leaks(&survey->space, &survey->leak_checkers);
+    enum usp_pause_outcome outcome = walk_paused(survey, request);
+    if (outcome != USP_PAUSE_MISSED)
+        return outcome;
+    /* A walk that left the copy is void, but it has compiled the rules that this one needs. */
+    request.holds = true;
     return walk_paused(survey, request);
 }
 

@@ -131,8 +131,12 @@ static void settle(struct tracee *tracee)
         are_all_ready &= is_ready(*other) && !(*other)->signal_number;
     /* One that is let go can take this thread's CPU, and begin a check while others are traced. */
     tracer.must_end_thread = are_all_ready;
-    while (are_all_ready && arrlenu(tracer.tracees))
-        forget(tracer.tracees[0]);
+    if (are_all_ready) {
+        USP_EACH (other, tracer.tracees)
+            free(*other);
+        USP_CLEAR(tracer.tracees);
+        return;
+    }
     /* Otherwise, the likelier one is to attach to the others, the later it goes. */
     for (int turn = 0; turn < 3; turn++) {
         for (size_t i = arrlenu(tracer.tracees); i-- > 0;) {
