@@ -59,9 +59,11 @@ static struct {
 
 static struct tracee *find(int32_t tid)
 {
+    /* NOLINTBEGIN(clang-analyzer-unix.Malloc): `forget` takes a tracee off the list */
     USP_EACH (tracee, tracer.tracees)
         if ((*tracee)->task.tid == tid)
             return *tracee;
+    /* NOLINTEND(clang-analyzer-unix.Malloc) */
     return NULL;
 }
 
