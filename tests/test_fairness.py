@@ -155,6 +155,27 @@ class BusyMachine(far_stacks.FarStacksTest):
                 self.assertNotIn("module-missing", {sample["end"] for sample in samples})
                 self.assert_own_chains(samples, far_stacks.recursion(3))
 
+    def test_a_program_is_opened_before_its_first_sample(self):
+        """The recorder stands still from before that sample until the file has gone."""
+        need_ebpf()
+        spin = "sleep 0.1; kill -STOP $0; i=0; while [ $i -lt 400000 ]; do i=$((i+1)); done"
+        script = (
+            f"echo; read recorder; cp /bin/dash brief; ./brief -c '{spin}' $recorder; "
+            "rm brief; kill -CONT $recorder"
+        )
+        for scope in "-p", "--cgroup":
+            with (
+                self.subTest(scope),
+                cgroup("unit") as (top, enter),
+                ready(*enter, "sh", "-ec", script, cwd=scratch()) as target,
+                recording("-F", "19", scope, target.pid if scope == "-p" else top) as (one, path),
+            ):
+                target.communicate(f"{one.pid}\n", timeout=60)
+                one.terminate()
+                one.wait(60)
+                ends = {sample["end"] for sample in report(path) if sample["comm"] == "brief"}
+                self.assertEqual(ends - {"no-user-stack"}, {"root"})
+
 
 class RestartedService(ChainTest):
     def test_a_cgroup_that_is_made_again_is_sampled(self):

@@ -8,7 +8,7 @@
 #include <sys/epoll.h>
 
 enum {
-    /* Below this, few short processes are ever sampled, and news of them can wait for a sample. */
+    /* Below this, few short processes are ever sampled, and most news of them can wait. */
     LEAST_EAGER_FREQUENCY = 200,
     USUAL_WAITS_A_SECOND = 1000,
     SWITCH_RING_SIZE = 4 << 20,
@@ -63,6 +63,7 @@ static void drain(void *state)
     engine->done_up_to_ns = USP_MAX(engine->done_up_to_ns, limit_ns);
     usp_perf_session_follow(&engine->session, engine->done_up_to_ns);
     usp_perf_session_rest(&engine->session, engine->rate);
+    usp_bpf_program_set_cgroup(&engine->program, engine->session.cgroup.id);
 }
 
 static void overhear(void *state, const struct usp_perf_event *event, struct usp_bytes record)
@@ -127,7 +128,10 @@ static bool set_up(struct engine *engine, const struct usp_engine_options *optio
     session->owner = engine;
     session->drain = drain;
     session->overhear = overhear;
-    return usp_perf_session_open(session, options, error);
+    if (!usp_perf_session_open(session, options, error))
+        return false;
+    usp_bpf_program_set_cgroup(&engine->program, session->cgroup.id);
+    return session->wakes_at_news || usp_bpf_program_wake_at_exec(&engine->program, error);
 }
 
 static void *create(const struct usp_engine_options *options, struct usp_error *error)

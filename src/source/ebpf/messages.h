@@ -27,6 +27,7 @@ struct usp_bpf_settings {
     int32_t recorder;       /* its pid */
     bool samples_waits;
     bool has_members; /* see kernel/members.h */
+    bool has_cgroup;
     bool always_hands_over;
 };
 

@@ -158,6 +158,7 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
         .recorder = getpid(),
         .samples_waits = options->mode == USP_SAMPLE_OFF_CPU,
         .has_members = has_members,
+        .has_cgroup = options->cgroup,
         .always_hands_over = options->checks_kernel,
     };
     bpf_program__set_autoload(skeleton->progs.find_sleeper, options->mode == USP_SAMPLE_OFF_CPU);
@@ -176,6 +177,18 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
     program->members = share(skeleton->maps.members);
     skeleton->links.follow_fork = bpf_program__attach(skeleton->progs.follow_fork);
     return skeleton->links.follow_fork || explain_refusal(errno, error);
+}
+
+bool usp_bpf_program_wake_at_exec(struct usp_bpf_program *program, struct usp_error *error)
+{
+    struct usp_sampler *skeleton = program->skeleton;
+    skeleton->links.follow_exec = bpf_program__attach(skeleton->progs.follow_exec);
+    return skeleton->links.follow_exec || explain_refusal(errno, error);
+}
+
+void usp_bpf_program_set_cgroup(struct usp_bpf_program *program, uint64_t id)
+{
+    program->skeleton->bss->target_cgroup_id = id;
 }
 
 void usp_bpf_program_admit(struct usp_bpf_program *program, int32_t pid)

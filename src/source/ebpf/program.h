@@ -26,6 +26,10 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
 /* Also takes one that is zeroed, or has failed to load. */
 void usp_bpf_program_unload(struct usp_bpf_program *program);
 
+/* See kernel/exec.h. */
+bool usp_bpf_program_wake_at_exec(struct usp_bpf_program *program, struct usp_error *error);
+/* A cgroup that is made again has another id. */
+void usp_bpf_program_set_cgroup(struct usp_bpf_program *program, uint64_t id);
 /* Has a program with members sample this process, and all that it starts from now on. */
 void usp_bpf_program_admit(struct usp_bpf_program *program, int32_t pid);
 

@@ -79,6 +79,7 @@ struct workspace {
 
 const volatile struct usp_bpf_settings settings = {0};
 volatile uint64_t oldest_position = 0;
+volatile uint64_t target_cgroup_id = 0;
 
 /* Arrays by CPU, since a per-CPU map can be neither this large nor mapped. */
 struct {

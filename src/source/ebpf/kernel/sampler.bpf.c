@@ -1,5 +1,6 @@
 /* Runs at each sample: unwinds the thread if it can, and else hands over its registers and stack.
  */
+#include "source/ebpf/kernel/exec.h"
 #include "source/ebpf/kernel/glimpse.h"
 #include "source/ebpf/kernel/members.h"
 #include "source/ebpf/kernel/send.h"

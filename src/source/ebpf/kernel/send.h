@@ -3,6 +3,12 @@
 
 #include "source/ebpf/kernel/walk.h"
 
+USP_INLINE void wake_user_space(void)
+{
+    struct usp_bpf_header wakeup = {.kind = USP_BPF_WAKEUP};
+    bpf_ringbuf_output(&ring, &wakeup, sizeof wakeup, BPF_RB_FORCE_WAKEUP);
+}
+
 /* A sample that was handed over wakes user space, so that its process is still there to be read. */
 USP_INLINE bool is_urgent(const struct workspace *work)
 {
@@ -41,9 +47,8 @@ USP_INLINE bool put_in_outbox(struct workspace *work, volatile struct usp_bpf_ou
     fence(work);
     outbox->written = written += count;
     if (written - USP_MAX(work->announced_words, outbox->taken) > USP_BPF_OUTBOX_WORDS / 2) {
-        struct usp_bpf_header wakeup = {.kind = USP_BPF_WAKEUP};
         work->announced_words = written;
-        bpf_ringbuf_output(&ring, &wakeup, sizeof wakeup, BPF_RB_FORCE_WAKEUP);
+        wake_user_space();
     }
     return true;
 }

@@ -66,6 +66,10 @@ struct task_struct {
     struct thread_struct thread;
 };
 
+struct linux_binprm {
+    const char *interp; /* the path of the program, or of a script's interpreter */
+};
+
 struct bpf_iter_meta {
     struct seq_file *seq;
 };
