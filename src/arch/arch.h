@@ -13,6 +13,10 @@ enum {
     USP_NO_REGISTER = 0xff,
 };
 
+enum {
+    USP_SMALLEST_PAGE = 4096
+};
+
 /* Each is the most that any architecture has. */
 enum {
     USP_RED_ZONE = 128,          /* below SP, where a leaf's or an epilogue's rules can point */

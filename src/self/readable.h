@@ -1,11 +1,7 @@
 /* Which of the process's own memory can be read without a fault. */
 #pragma once
 
-#include "base/common.h"
-
-enum {
-    USP_SMALLEST_PAGE = 4096
-};
+#include "arch/arch.h"
 
 /* Any other model allocates at a thread's first use, in a library from dlopen. */
 #define USP_STATIC_TLS _Thread_local __attribute__((tls_model("initial-exec")))

@@ -46,16 +46,17 @@ bool usp_registers_of_waiting(const struct usp_space *space, struct usp_waiting_
     return true;
 }
 
+/* Takes in the red zone, but not the page below: Linux logs a read from beneath a stack's end. */
 static void copy_from(int32_t tid, uint64_t address, struct usp_captured_bytes *bytes)
 {
-    bytes->address = address;
-    bytes->size = usp_live_read(tid, address, sizeof bytes->data, bytes->data);
+    bytes->address = address - USP_MIN(address % USP_SMALLEST_PAGE, USP_RED_ZONE);
+    bytes->size = usp_live_read(tid, bytes->address, sizeof bytes->data, bytes->data);
 }
 
 void usp_copy_stack(int32_t tid, const struct usp_captured_registers *registers,
                     struct usp_captured_bytes *top)
 {
-    copy_from(tid, registers->values.value[registers->arch->sp] - USP_RED_ZONE, top);
+    copy_from(tid, registers->values.value[registers->arch->sp], top);
 }
 
 void usp_capture_copy(struct usp_capture *capture, struct usp_task_id task,
@@ -86,7 +87,7 @@ static bool read_elsewhere(void *context, uint64_t address, size_t size, void *o
     capture->has_strayed = true;
     /* A frame's slots are read in any order. */
     if (!holds(window, address, size))
-        copy_from(capture->task.tid, address - USP_RED_ZONE, window);
+        copy_from(capture->task.tid, address, window);
     if (!holds(window, address, size))
         return usp_live_read(capture->task.tid, address, size, out) == size;
     memcpy(out, window->data + (address - window->address), size);

@@ -8,7 +8,6 @@
 #include <elf.h>
 
 enum {
-    SMALLEST_PAGE = 4096,
     MOST_LIBRARIES = 4096,
     MOST_SEGMENTS = 16, /* of one file */
 };
@@ -97,7 +96,7 @@ void usp_core_map_by_link_map(struct usp_core_modules *modules)
     const struct usp_core_file *core = modules->core;
     const char *path = string_at(modules, usp_core_auxiliary(&core->notes, core->arch, AT_EXECFN));
     struct usp_core_load load = {.header = usp_core_auxiliary(&core->notes, core->arch, AT_PHDR) &
-                                           -SMALLEST_PAGE,
+                                           -USP_SMALLEST_PAGE,
                                  .entry = usp_core_auxiliary(&core->notes, core->arch, AT_ENTRY)};
     const struct usp_object *program =
         load.entry ? map_file(modules, *path ? path : core->notes.comm, load) : NULL;

@@ -5,7 +5,6 @@
 enum {
     /* Linux maps nothing below vm.mmap_min_addr. */
     LOWEST_MAPPABLE = 65536,
-    SMALLEST_PAGE = 4096,
     CODE_BEHIND = 512,
     CODE_AHEAD = 3584,
     LARGEST_FRAME = 1 << 20,
@@ -44,8 +43,8 @@ bool usp_row_from_code_ahead(const struct usp_snapshot *snapshot, uint64_t pc, s
             usp_without_mode(task.arch, pc - USP_MIN(pc - mapping->addresses.start, CODE_BEHIND));
         task.code = usp_snapshot_code(snapshot, task.address, sizeof buffer, buffer);
     }
-    if (!task.code.size && task.address < pc - pc % SMALLEST_PAGE) { /* a hole comes before */
-        task.address = pc - pc % SMALLEST_PAGE;
+    if (!task.code.size && task.address < pc - pc % USP_SMALLEST_PAGE) { /* a hole comes before */
+        task.address = pc - pc % USP_SMALLEST_PAGE;
         task.code = usp_snapshot_code(snapshot, task.address, sizeof buffer, buffer);
     }
     return task.code.size && usp_look_ahead(&task, pc, row);
