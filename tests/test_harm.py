@@ -140,7 +140,8 @@ class Repairs(ParkedTest):
         copy = Path(shutil.copy(program, scratch() / "copy"))
         os.chown(copy, NOBODY - 1, -1)
         copy.chmod(0o4755)
-        self.assertEqual(self.record(program, 100, copy, **ORDINARY).stdout, "0 wrong\n")
+        for user in ORDINARY, {}:
+            self.assertEqual(self.record(program, 30, copy, **user).stdout, "0 wrong\n")
 
     @once
     def test_leak_sanitizer_can_attach(self):

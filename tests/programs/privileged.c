@@ -10,9 +10,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* So many make the exec take long, and a pause is likely to fall into it. */
+/* So many make the exec outlast a period, so that a pause falls into it. */
 enum {
-    ARGUMENT_COUNT = 20000
+    ARGUMENT_COUNT = 100000
 };
 
 static int check_own_start(int argc, char **argv)

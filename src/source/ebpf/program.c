@@ -1,13 +1,12 @@
 #include "source/ebpf/program.h"
 
 #include "base/clock.h"
+#include "source/capability.h"
 
 #include <bpf/bpf.h>
-#include <linux/capability.h>
 #include <sampler.skeleton.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -45,23 +44,14 @@ keep_complaint(enum libbpf_print_level level, const char *format, va_list argume
     return 0;
 }
 
-static bool has_capability(unsigned capability)
-{
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
-    syscall(SYS_capget, &header, sets);
-    return (sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability)) ||
-           (sets[CAP_TO_INDEX(CAP_SYS_ADMIN)].effective & CAP_TO_MASK(CAP_SYS_ADMIN));
-}
-
 bool usp_bpf_may_work(struct usp_error *error)
 {
     struct utsname host;
     uname(&host);
     if (strverscmp(host.release, "6.1") < 0)
         return usp_fail(error, "it needs Linux 6.1 or later, and this is %s", host.release);
-    bool has_bpf = has_capability(CAP_BPF);
-    bool has_perfmon = has_capability(CAP_PERFMON);
+    bool has_bpf = usp_has_capability(CAP_BPF) || usp_has_capability(CAP_SYS_ADMIN);
+    bool has_perfmon = usp_has_capability(CAP_PERFMON) || usp_has_capability(CAP_SYS_ADMIN);
     if (!has_bpf || !has_perfmon)
         return usp_fail(error, "it needs root, or the %s",
                         has_bpf       ? "capability CAP_PERFMON besides CAP_BPF"

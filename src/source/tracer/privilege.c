@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "source/capability.h"
 #include "source/live.h"
 #include "source/proc.h"
 #include "source/tracer/stopped_call.h"
@@ -11,6 +12,34 @@
 #include <limits.h>
 #include <sys/xattr.h>
 #include <unistd.h>
+
+/* The processes that have been set up to exec again, each with a descriptor of its memory then. */
+static struct {
+    int32_t key;
+    int value;
+} * repeating;
+
+/* Reading memory that has gone gives nothing, as does a command line that is still being built. */
+static bool has_repeated_exec(int32_t pid, int former_memory)
+{
+    char byte;
+    if (pread(former_memory, &byte, 1, 0) != 0)
+        return false;
+    USP_AUTO_FREE char *path = usp_format("/proc/%d/cmdline", pid);
+    USP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 || read(fd, &byte, 1) != 0;
+}
+
+bool usp_is_repeating_exec(int32_t pid)
+{
+    for (size_t i = hmlenu(repeating); i-- > 0;) {
+        if (has_repeated_exec(repeating[i].key, repeating[i].value)) {
+            close(repeating[i].value);
+            (void)hmdel(repeating, repeating[i].key);
+        }
+    }
+    return hmlenu(repeating) && hmgeti(repeating, pid) >= 0;
+}
 
 /* The address of the path that the exec was given, or 0. */
 static uint64_t find_given_path(const struct usp_stopped_thread *thread, uint64_t environment)
@@ -56,6 +85,8 @@ static uint64_t path_for_exec(const struct usp_stopped_thread *thread, uint64_t 
 
 bool usp_restore_privilege(int32_t pid)
 {
+    if (usp_has_capability(CAP_SYS_PTRACE)) /* such a tracer costs no privilege */
+        return true;
     USP_AUTO_FREE char *path = usp_format("/proc/%d/exe", pid);
     struct stat program;
     /* A program that may not be read hides its process's memory, and so its arguments. */
@@ -75,5 +106,12 @@ bool usp_restore_privilege(int32_t pid)
     struct usp_call_request exec = {
         usp_call_number(thread.arch, USP_CALL_EXECVE),
         {path_for_exec(&thread, environment, &program), arguments, environment}};
-    return exec.arguments[0] && usp_stopped_call_here(&thread, &exec);
+    USP_AUTO_FREE char *memory = usp_format("/proc/%d/mem", pid);
+    int fd = open(memory, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || !exec.arguments[0] || !usp_stopped_call_here(&thread, &exec)) {
+        close(fd);
+        return false;
+    }
+    hmput(repeating, pid, fd);
+    return true;
 }

@@ -12,3 +12,5 @@
  * that was needed or may have been, and cannot be done.
  */
 bool usp_restore_privilege(int32_t pid);
+/* If so it must not be seized, or an exec that outlasts the period would be repeated for ever. */
+bool usp_is_repeating_exec(int32_t pid);

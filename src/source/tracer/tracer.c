@@ -369,6 +369,8 @@ static void take_request(struct usp_pause *pause)
     /* The first touch of these pages would otherwise make a pause a third longer. */
     if (!pause->top.address)
         memset(pause->top.data, 0, sizeof pause->top.data);
+    if (usp_is_repeating_exec(task.pid))
+        return answer(pause, USP_PAUSE_PUT_OFF);
     if (!find(task.tid) && would_signal_sibling(request))
         return answer(pause, USP_PAUSE_SPARED);
     if (!find(task.tid) && request->checks_leaks && !stop_siblings(request))
