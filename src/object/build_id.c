@@ -3,7 +3,6 @@
 #include "base/cursor.h"
 
 #include <elf.h>
-#include <stdio.h>
 
 enum {
     PERF_BUILD_ID_SIZE = 20
@@ -25,9 +24,13 @@ struct usp_build_id usp_build_id_from(struct usp_bytes bytes)
 
 void usp_build_id_text(const struct usp_build_id *id, char text[USP_BUILD_ID_TEXT_SIZE])
 {
-    text[0] = '\0';
-    for (size_t i = 0; i < id->size; i++)
-        snprintf(text + 2 * i, 3, "%02x", id->bytes[i]);
+    /* This runs for each mapping of each process, where printf would be a fifth of the cost. */
+    static const char digits[] = "0123456789abcdef";
+    for (size_t i = 0; i < id->size; i++) {
+        *text++ = digits[id->bytes[i] >> 4];
+        *text++ = digits[id->bytes[i] & 0xf];
+    }
+    *text = '\0';
 }
 
 struct usp_bytes usp_build_id_among(struct usp_bytes notes, uint64_t alignment)
