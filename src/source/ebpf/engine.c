@@ -8,8 +8,6 @@
 #include <sys/epoll.h>
 
 enum {
-    /* Below this, few short processes are ever sampled, and most news of them can wait. */
-    LEAST_EAGER_FREQUENCY = 200,
     USUAL_WAITS_A_SECOND = 1000,
     SWITCH_RING_SIZE = 4 << 20,
 };
@@ -121,7 +119,7 @@ static bool set_up(struct engine *engine, const struct usp_engine_options *optio
     engine->waits = (struct usp_waits){.tracker = tracker, .cgroups = &engine->cgroups};
     session->program_fd = engine->program.fd;
     session->sample_ring_size = engine->samples_waits ? SWITCH_RING_SIZE : 0;
-    session->wakes_at_news = rate >= LEAST_EAGER_FREQUENCY;
+    session->wakes_at_news = rate >= USP_LEAST_EAGER_RATE;
     session->admit = engine->program.members ? admit : NULL;
     engine->finisher.hears_of_every_task = options->pid;
     engine->unstarted_pid = options->starts_at_exec ? options->pid : 0;
@@ -131,7 +129,7 @@ static bool set_up(struct engine *engine, const struct usp_engine_options *optio
     if (!usp_perf_session_open(session, options, error))
         return false;
     usp_bpf_program_set_cgroup(&engine->program, session->cgroup.id);
-    return session->wakes_at_news || usp_bpf_program_wake_at_exec(&engine->program, error);
+    return true;
 }
 
 static void *create(const struct usp_engine_options *options, struct usp_error *error)

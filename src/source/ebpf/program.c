@@ -122,6 +122,15 @@ static void *share(const struct bpf_map *map)
     return usp_allocated(memory == MAP_FAILED ? NULL : memory);
 }
 
+static bool attach_if_loaded(const struct bpf_program *hook, struct bpf_link **link,
+                             struct usp_error *error)
+{
+    if (!bpf_program__autoload(hook))
+        return true;
+    *link = bpf_program__attach(hook);
+    return *link || explain_refusal(errno, error);
+}
+
 bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engine_options *options,
                           const struct usp_arch *arch, size_t rate, struct usp_error *error)
 {
@@ -137,6 +146,7 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
     bpf_map__set_max_entries(skeleton->maps.members,
                              has_members ? MOST_PIDS / USP_BPF_MEMBERS_A_WORD : 1);
     bpf_program__set_autoload(skeleton->progs.follow_fork, has_members);
+    bpf_program__set_autoload(skeleton->progs.follow_exec, rate < USP_LEAST_EAGER_RATE);
     set_sizes(program);
     skeleton->rodata->settings = (struct usp_bpf_settings){
         .signal_layout = usp_signal_layout_of(arch),
@@ -162,18 +172,9 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
     program->pool.buckets = share(skeleton->maps.buckets);
     program->pool.oldest_position = &skeleton->bss->oldest_position;
     skeleton->bss->oldest_position = 1; /* so that an empty way leads to no record */
-    if (!has_members)
-        return true;
-    program->members = share(skeleton->maps.members);
-    skeleton->links.follow_fork = bpf_program__attach(skeleton->progs.follow_fork);
-    return skeleton->links.follow_fork || explain_refusal(errno, error);
-}
-
-bool usp_bpf_program_wake_at_exec(struct usp_bpf_program *program, struct usp_error *error)
-{
-    struct usp_sampler *skeleton = program->skeleton;
-    skeleton->links.follow_exec = bpf_program__attach(skeleton->progs.follow_exec);
-    return skeleton->links.follow_exec || explain_refusal(errno, error);
+    program->members = has_members ? share(skeleton->maps.members) : NULL;
+    return attach_if_loaded(skeleton->progs.follow_fork, &skeleton->links.follow_fork, error) &&
+           attach_if_loaded(skeleton->progs.follow_exec, &skeleton->links.follow_exec, error);
 }
 
 void usp_bpf_program_set_cgroup(struct usp_bpf_program *program, uint64_t id)

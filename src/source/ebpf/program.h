@@ -6,6 +6,11 @@
 #include "source/ebpf/pool.h"
 #include "source/engine.h"
 
+enum {
+    /* Below this rate, few short processes are ever sampled, and most news of them can wait. */
+    USP_LEAST_EAGER_RATE = 200
+};
+
 struct usp_bpf_program {
     struct usp_sampler *skeleton;
     int fd;
@@ -26,8 +31,6 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
 /* Also takes one that is zeroed, or has failed to load. */
 void usp_bpf_program_unload(struct usp_bpf_program *program);
 
-/* See kernel/exec.h. */
-bool usp_bpf_program_wake_at_exec(struct usp_bpf_program *program, struct usp_error *error);
 /* A cgroup that is made again has another id. */
 void usp_bpf_program_set_cgroup(struct usp_bpf_program *program, uint64_t id);
 /* Has a program with members sample this process, and all that it starts from now on. */
