@@ -152,7 +152,7 @@ class BusyMachine(far_stacks.FarStacksTest):
             with self.subTest(options), busy_machine():
                 path = recorded(*options, command=command, cwd=folder, env=spinning(0.005))
                 samples = report(path)
-                self.assertNotIn("module-missing", {sample["end"] for sample in samples})
+                self.assertFalse({s["comm"] for s in samples if s["end"] == "module-missing"})
                 self.assert_own_chains(samples, far_stacks.recursion(3))
 
     def test_a_program_is_opened_before_its_first_sample(self):

@@ -4,10 +4,12 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 enum {
     MOST_RESERVED = 1024,
     LEAST_FREE = 48,
+    TABLE_SIZE = 1 << 16, /* which takes half a megabyte */
 };
 
 bool usp_check_descriptors(struct usp_error *error)
@@ -17,6 +19,11 @@ bool usp_check_descriptors(struct usp_error *error)
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
     USP_AUTO_CLOSE int lowest = open("/", O_PATH | O_CLOEXEC);
+    /*
+     * Makes the table large now. Once there are threads, Linux waits for an RCU grace period each
+     * time that it doubles it, and a short-lived program's file can go meanwhile.
+     */
+    close(fcntl(lowest, F_DUPFD_CLOEXEC, (int)USP_MIN(limit.rlim_cur, (rlim_t)TABLE_SIZE) - 1));
     return (lowest >= 0 && (rlim_t)lowest + LEAST_FREE <= limit.rlim_cur) ||
            usp_fail(error, "a limit of %llu open files leaves too few; raise it with ulimit -n",
                     (unsigned long long)limit.rlim_cur);
