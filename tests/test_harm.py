@@ -79,7 +79,8 @@ class Transfers(ParkedTest):
         for options in ["--engine", "ebpf"], ["--mode", "off-cpu"], ["--engine", "perf"]:
             with self.subTest(options):
                 self.assert_whole(options, transfers(), CALLS)
-        self.assert_whole([], transfers(), CALLS, **ORDINARY)
+        # Only the little time in user mode is sampled.
+        self.assert_whole(["-F", "4999"], transfers(), 10_000, **ORDINARY)
 
     def test_32_bit(self):
         for options in PTRACE_MODES:
