@@ -20,6 +20,7 @@
 
 enum {
     REVIEW_INTERVAL_NS = 20000000,
+    EXIT_WAIT_US = 20,
     ANY_EVENT = WEXITED | WSTOPPED | WNOHANG | __WALL,
     INTERRUPT_STOP = SIGTRAP | PTRACE_EVENT_STOP << 8,
     EXEC_STOP = SIGTRAP | PTRACE_EVENT_EXEC << 8,
@@ -47,6 +48,7 @@ struct tracee {
 /* Static, as the handler of SIGCHLD needs it. */
 static struct {
     struct usp_tracer_memory *memory;
+    int32_t tid; /* of the thread that traces */
     int32_t client;
     int32_t command;
     bool has_command_ended;
@@ -326,22 +328,41 @@ static struct tracee *seize_with_siblings(struct usp_task_id task)
     return tracee;
 }
 
+/* Those that wait come last: one that is woken can take this thread's CPU while others run on. */
+static int32_t *willing_threads(const struct usp_pause_request *request, const int32_t *tids)
+{
+    int32_t *willing = NULL;
+    size_t running_count = 0;
+    USP_EACH (tid, tids) {
+        struct usp_waiting_place place;
+        if (!may_interrupt((struct usp_task_id){request->task.pid, *tid}, request->arch))
+            continue;
+        arrput(willing, *tid);
+        if (usp_thread_state(&tracer.watch, &place) == USP_THREAD_RUNNING) {
+            arrlast(willing) = willing[running_count];
+            willing[running_count++] = *tid;
+        }
+    }
+    return willing;
+}
+
 /*
  * Any thread may call exit, and so begin a leak check. So while one is traced the others stand
- * still too, but for those whose wait allows no stop. Returns false if a check had begun.
+ * still too, but for those whose wait allows no stop. Returns false if a check has begun, or
+ * if one of them runs on and could begin it.
  */
 static bool stop_siblings(const struct usp_pause_request *request)
 {
     int32_t pid = request->task.pid;
     int32_t *tids = usp_proc_threads(pid);
-    int32_t *willing = NULL;
-    USP_EACH (tid, tids)
-        if (may_interrupt((struct usp_task_id){pid, *tid}, request->arch))
-            arrput(willing, *tid);
+    int32_t *willing = willing_threads(request, tids);
     bool had_begun = find_leak_checker(pid, tids);
-    USP_EACH (tid, willing)
-        if (!had_begun)
-            seize_with_siblings((struct usp_task_id){pid, *tid});
+    bool is_safe = !had_begun;
+    USP_EACH (tid, willing) {
+        struct usp_task_id task = {pid, *tid};
+        is_safe = is_safe && (seize_with_siblings(task) || usp_proc_has_ended(*tid)) &&
+                  !usp_leak_checker_of(task);
+    }
     /* One that has begun just now has yet to attach, and can wait with the threads. */
     int32_t checker = had_begun ? 0 : find_leak_checker(pid, tids);
     struct tracee *late = checker ? seize_with_siblings((struct usp_task_id){pid, checker}) : NULL;
@@ -349,7 +370,7 @@ static bool stop_siblings(const struct usp_pause_request *request)
         late->is_leak_checker = true;
     arrfree(willing);
     arrfree(tids);
-    return !had_begun;
+    return is_safe;
 }
 
 /*
@@ -432,6 +453,10 @@ static bool has_work(void)
 static void *trace(void *unused)
 {
     usp_run_promptly();
+    /* A thread lets go of its tracees only after it can be joined. */
+    while (tracer.tid && tgkill(getpid(), tracer.tid, 0) == 0)
+        usleep(EXIT_WAIT_US);
+    tracer.tid = gettid();
     sigset_t mask = all_but_child_signal();
     tracer.must_end_thread = false;
     for (uint64_t review_ns = 0; has_work() && !tracer.must_end_thread;) {
