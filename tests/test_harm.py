@@ -79,7 +79,7 @@ class Transfers(ParkedTest):
         for options in ["--engine", "ebpf"], ["--mode", "off-cpu"], ["--engine", "perf"]:
             with self.subTest(options):
                 self.assert_whole(options, transfers(), CALLS)
-        # Only the little time in user mode is sampled.
+        # Only the little time in user mode is sampled, which at the usual rate gives too few.
         self.assert_whole(["-F", "4999"], transfers(), 10_000, **ORDINARY)
 
     def test_32_bit(self):
@@ -141,8 +141,8 @@ class Repairs(ParkedTest):
         copy = Path(shutil.copy(program, scratch() / "copy"))
         os.chown(copy, NOBODY - 1, -1)
         copy.chmod(0o4755)
-        for user in ORDINARY, {}:
-            self.assertEqual(self.record(program, 30, copy, **user).stdout, "0 wrong\n")
+        for user, count in (ORDINARY, 100), ({}, 30):
+            self.assertEqual(self.record(program, count, copy, **user).stdout, "0 wrong\n")
 
     @once
     def test_leak_sanitizer_can_attach(self):
