@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import re
 import subprocess
 import time
@@ -40,6 +41,14 @@ def ready(*command, **options):
     with started(*command, stdin=subprocess.PIPE, **options) as process:
         process.stdout.readline()
         yield process
+
+
+@contextlib.contextmanager
+def busy_machine():
+    with contextlib.ExitStack() as stack:
+        for _ in range(os.cpu_count()):
+            stack.enter_context(started("timeout", "200", "sh", "-c", "while :; do :; done"))
+        yield
 
 
 def sensitive(mode):

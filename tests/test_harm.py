@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from chains import started
-from parked import ParkedTest, ready, stacks, states, switches, wait_until
+from parked import ParkedTest, busy_machine, ready, stacks, states, switches, wait_until
 from support import (
     FULL,
     NOBODY,
@@ -48,14 +48,6 @@ def recording(*arguments, **options):
     with started(shared_unspool(), "record", "-o", path, *map(str, arguments), **options) as one:
         wait_until(lambda: path.exists() or one.poll() is not None)
         yield one, path
-
-
-@contextlib.contextmanager
-def busy_machine():
-    with contextlib.ExitStack() as stack:
-        for _ in range(os.cpu_count()):
-            stack.enter_context(started("timeout", "200", "sh", "-c", "while :; do :; done"))
-        yield
 
 
 @once
@@ -147,10 +139,36 @@ class Repairs(ParkedTest):
     @once
     def test_leak_sanitizer_can_attach(self):
         program = build("leak_free.c", "-fsanitize=address")
-        for mode in "alone", "first", "other":
+        for mode in "alone", "first", "other", "sleep", "epoll":
             with self.subTest(mode), busy_machine():
                 done = self.record("sh", "-ec", f"for i in $(seq 20); do {program} {mode}; done")
                 self.assertNotIn("no samples", done.stderr)
+
+
+@once
+class LeakSanitizer(ParkedTest):
+    def sample(self, mode, **environment):
+        """The share of the spinning thread's CPU time that its samples stand for, and the notes."""
+        path = scratch() / "out.usp"
+        command = build("leak_free.c", "-fsanitize=address"), "long", mode
+        done = unspool(
+            "record", "--engine", "ptrace", "-o", path, "--", *command, env=os.environ | environment
+        )
+        samples = [s for s in report(path) if "keep_memory" in functions(s)]
+        return sum(s["period"] for s in samples) / int(done.stdout), done.stderr
+
+    def test_threads_that_stop_together_are_each_sampled(self):
+        self.assertAlmostEqual(self.sample("sleep")[0], 1, delta=0.15)
+
+    def test_no_thread_is_paused_beside_one_that_cannot_be(self):
+        share, said = self.sample("epoll")
+        self.assertLess(share, 0.15)
+        self.assertIn("LSAN_OPTIONS=detect_leaks=0", said)
+
+    def test_a_check_that_is_turned_off_costs_no_samples(self):
+        share, said = self.sample("epoll", LSAN_OPTIONS="detect_leaks=1:detect_leaks=0")
+        self.assertAlmostEqual(share, 1, delta=0.15)
+        self.assertNotIn("LeakSanitizer", said)
 
 
 class TimedWaits(ParkedTest):

@@ -11,6 +11,7 @@ from chains import ChainTest, in_spin, started
 from parked import (
     WAITING,
     ParkedTest,
+    busy_machine,
     i386,
     own_chain,
     plugin,
@@ -145,6 +146,15 @@ class Harmlessness(ParkedTest):
             samples = record("-F", "10000", "-d", "1.5", "-p", target.pid)
             self.assert_ends_well(target)
         self.assertEqual({s["end"] for s in samples if functions(s)[:1] == ["spin"]}, {"root"})
+
+    def test_a_thread_that_is_killed_in_its_pause_holds_up_no_exec(self):
+        options = "--engine", "ptrace", "-F", "10000", "-d", "1", "-o", "/dev/null"
+        with busy_machine(), sensitive("exec") as first, sensitive("exec") as second:
+            with started(UNSPOOL, "record", *options, "-p", str(first.pid)) as recorder:
+                unspool("record", *options, "-p", second.pid)
+                self.assertEqual(recorder.wait(30), 0)
+            self.assert_ends_well(first)
+            self.assert_ends_well(second)
 
     def test_a_thread_that_takes_its_leaders_id_is_let_go(self):
         options = "--engine", "ptrace", "-F", "10000", "-o", "/dev/null"

@@ -30,14 +30,19 @@ bool usp_registers_of_paused(int32_t tid, struct usp_captured_registers *registe
     return arch;
 }
 
+const struct usp_arch *usp_arch_near(const struct usp_space *space, uint64_t pc)
+{
+    const struct usp_arch *arch = NULL;
+    USP_EACH (mapping, space->mappings)
+        if (mapping->module->object && (!arch || usp_range_holds(mapping->addresses, pc)))
+            arch = mapping->module->object->arch;
+    return arch;
+}
+
 bool usp_registers_of_waiting(const struct usp_space *space, struct usp_waiting_place place,
                               struct usp_captured_registers *registers)
 {
-    /* Generated code has no file to tell its architecture, but the process's others do. */
-    const struct usp_arch *arch = NULL;
-    USP_EACH (mapping, space->mappings)
-        if (mapping->module->object && (!arch || usp_range_holds(mapping->addresses, place.pc)))
-            arch = mapping->module->object->arch;
+    const struct usp_arch *arch = usp_arch_near(space, place.pc);
     if (!arch)
         return false;
     *registers = (struct usp_captured_registers){.arch = arch, .values.pc = place.pc};

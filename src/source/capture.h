@@ -31,6 +31,10 @@ struct usp_capture {
     bool lacks_thread_pointer; /* which its script's frames need */
 };
 
+/* That of the file that is mapped at `pc`; or, as for generated code, of another. It may be NULL.
+ */
+const struct usp_arch *usp_arch_near(const struct usp_space *space, uint64_t pc);
+
 /* These two return false if the thread's registers cannot be had. */
 bool usp_registers_of_paused(int32_t tid, struct usp_captured_registers *registers);
 /* Only SP and PC are known. That is enough, unless a frame rests on a register that none saved. */

@@ -124,7 +124,8 @@ static void let_it_run(const struct usp_thread_watch *watch)
 static enum usp_pause_outcome try_for_stack(struct survey *survey,
                                             const struct usp_thread_watch *watch)
 {
-    struct usp_pause_request request = {.task = watch->task};
+    struct usp_pause_request request = {
+        .task = watch->task, .arch = usp_arch_near(&survey->space, 0), .is_one_off = true};
     int32_t tid = watch->task.tid;
     struct usp_waiting_place place;
     survey->stack.count = 0;
@@ -142,7 +143,7 @@ static enum usp_pause_outcome try_for_stack(struct survey *survey,
         }
     }
     usp_fail(survey->refusal, "thread %d could not be paused without harm", tid);
-    request.checks_leaks = usp_space_checks_leaks(&survey->space, &survey->leak_checkers);
+    request.checks_leaks = usp_checks_leaks(watch->task, &survey->space, &survey->leak_checkers);
     enum usp_pause_outcome outcome = walk_paused(survey, request);
     if (outcome != USP_PAUSE_MISSED)
         return outcome;

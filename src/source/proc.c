@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -195,16 +196,54 @@ bool usp_proc_descendant(int32_t pid, struct usp_descendant *process)
     return true;
 }
 
+char *usp_proc_environment_variable(struct usp_task_id task, const char *name)
+{
+    FILE *file = open_task_file(task, "environ");
+    if (!file)
+        return NULL;
+    USP_AUTO_FREE char *entry = NULL;
+    char *value = NULL;
+    size_t length = strlen(name);
+    for (size_t size = 0; !value && getdelim(&entry, &size, '\0', file) > 0;)
+        if (!strncmp(entry, name, length) && entry[length] == '=')
+            value = usp_format("%s", entry + length + 1);
+    fclose(file);
+    return value;
+}
+
+int usp_proc_open_children(struct usp_task_id task)
+{
+    USP_AUTO_FREE char *path = usp_proc_task_path(task, "children");
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+/* The file lists them oldest first, with a space after each. */
+int32_t usp_proc_newest_child_in(int children_fd)
+{
+    char text[1024];
+    int32_t newest = 0;
+    uint32_t number = 0;
+    for (ssize_t at = 0, size; (size = pread(children_fd, text, sizeof text, at)) > 0; at += size) {
+        for (ssize_t i = 0; i < size; i++) {
+            newest = text[i] == ' ' ? (int32_t)number : newest;
+            number = text[i] == ' ' ? 0 : number * 10 + (uint32_t)(text[i] - '0');
+        }
+    }
+    return newest;
+}
+
 int32_t usp_proc_newest_child(struct usp_task_id task)
 {
-    int32_t pid = 0;
-    FILE *file = open_task_file(task, "children");
-    if (!file)
-        return 0;
-    while (fscanf(file, "%" SCNd32, &pid) == 1)
-        continue;
-    fclose(file);
-    return pid;
+    USP_AUTO_CLOSE int fd = usp_proc_open_children(task);
+    return usp_proc_newest_child_in(fd);
+}
+
+/* A folder has two links, and one more for each folder in it. */
+size_t usp_proc_thread_count(int32_t pid)
+{
+    USP_AUTO_FREE char *path = usp_format("/proc/%d/task", pid);
+    struct stat facts;
+    return stat(path, &facts) == 0 ? facts.st_nlink - 2 : 0;
 }
 
 bool usp_proc_is_among(int32_t id, const int32_t *ids)

@@ -38,10 +38,14 @@ bool usp_proc_is_uninterruptible(int32_t tid);
 int32_t usp_proc_process_of(int32_t tid);
 /* An stb_ds array, which is empty once the process has gone. */
 int32_t *usp_proc_threads(int32_t pid);
+/* The length of that array, found without listing them. */
+size_t usp_proc_thread_count(int32_t pid);
 /* All of them, as an stb_ds array. */
 int32_t *usp_proc_processes(void);
 /* Empty once the thread has gone. */
 void usp_proc_comm(struct usp_task_id task, char comm[USP_COMM_SIZE]);
+/* What the variable was set to when the process began. From malloc, or NULL. */
+char *usp_proc_environment_variable(struct usp_task_id task, const char *name);
 
 struct usp_descendant {
     int32_t pid;
@@ -57,6 +61,9 @@ struct usp_descendant {
 bool usp_proc_descendant(int32_t pid, struct usp_descendant *process);
 /* The last that the thread has started, of those that are not yet collected; or 0. */
 int32_t usp_proc_newest_child(struct usp_task_id task);
+/* The same in two steps, of which the second is quick and can be repeated. */
+int usp_proc_open_children(struct usp_task_id task);
+int32_t usp_proc_newest_child_in(int children_fd);
 
 /*
  * The processes below `root`, parents first, as an stb_ds array. Those in the stb_ds array `spared`

@@ -142,6 +142,7 @@ static void *keep_time(void *state)
         uint64_t now_ns = usp_now_ns();
         engine->sampler.tick_ns = (now_ns - last_ns) / period_ns * period_ns;
         last_ns += engine->sampler.tick_ns;
+        engine->sampler.tick_time_ns = last_ns;
         if (engine->sampler.tick_ns > period_ns + LONGEST_DELAY_NS)
             note_delay(&engine->sampler);
         tick(engine, now_ns);

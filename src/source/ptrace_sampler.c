@@ -15,6 +15,7 @@ enum {
     /* Time that no tick saw being spent is not to be laid on whatever the next one finds. */
     MOST_TICKS_A_PAUSE = 16,
     EXPOSURE_MEMORY_S = 10,
+    MOST_ALL_STOPS_PER_S = 99,
     MOST_REFUSED_NAMES = 1000,
     HELD_PAUSES = 256, /* after a walk that needed more than the copy of the stack */
 };
@@ -105,8 +106,10 @@ static bool update_space(struct usp_ptrace_sampler *sampler, struct usp_roster_t
     bool has_changed = space->stamp != stamp || arrlenu(space->mappings) != count;
     if (space->stamp != stamp) /* it may be another program now */
         thread->thread_pointer = 0;
+    thread->process->had_one_thread = thread->process->thread_count == 1;
     if (has_changed)
-        thread->process->checks_leaks = usp_space_checks_leaks(space, &sampler->leak_checkers);
+        thread->process->checks_leaks =
+            usp_checks_leaks(thread->watch.task, space, &sampler->leak_checkers);
     /* The read holds up the target's mmap calls, and some stacks are incomplete for good. */
     thread->process->trusted_until_ns =
         has_changed ? 0 : start_ns + IDLE_UPDATE_SPACING * (usp_now_ns() - start_ns);
@@ -192,14 +195,25 @@ static bool has_exposed_sibling(const struct usp_roster_thread *thread)
            usp_now_ns() < last.time_ns + EXPOSURE_MEMORY_S * USP_NS_PER_S;
 }
 
+/* Each stop of all threads has a short unsafe moment (tracer/all_stop.h), so they are kept rare. */
+static uint64_t pause_spacing_ns(const struct usp_roster_process *process)
+{
+    return process->checks_leaks && process->thread_count > 1 ? USP_NS_PER_S / MOST_ALL_STOPS_PER_S
+                                                              : 0;
+}
+
 static void request_pause(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
 {
-    const struct usp_roster_process *process = thread->process;
-    if (!process->space.mappings)
+    struct usp_roster_process *process = thread->process;
+    if (!process->space.mappings || (process->had_one_thread && process->thread_count > 1))
         update_space(sampler, thread);
+    if (sampler->tick_time_ns >= process->all_stop_ns + pause_spacing_ns(process))
+        process->all_stop_ns = sampler->tick_time_ns;
+    if (sampler->tick_time_ns != process->all_stop_ns)
+        return;
     struct usp_pause_request request = {
         .task = thread->watch.task,
-        .arch = process->arch,
+        .arch = process->arch ?: usp_arch_near(&process->space, 0),
         .holds = thread->held_pauses || process->runtime.kind,
         .has_exposed_sibling = has_exposed_sibling(thread),
         .checks_leaks = process->checks_leaks,
@@ -402,8 +416,8 @@ static void add_cpu_samples(struct usp_ptrace_sampler *sampler, struct usp_roste
     uint64_t count = due_periods(sampler, thread);
     thread->cpu.unsampled_ns -= (int64_t)(count * sampler->period_ns);
     update_comm(thread);
-    add_samples(sampler, thread,
-                USP_MIN(count, MOST_TICKS_A_PAUSE * sampler->tick_ns / sampler->period_ns));
+    uint64_t tick_ns = USP_MAX(sampler->tick_ns, pause_spacing_ns(thread->process));
+    add_samples(sampler, thread, USP_MIN(count, MOST_TICKS_A_PAUSE * tick_ns / sampler->period_ns));
 }
 
 /* Most likely the thread has just begun a wait, which one more look will find. */
@@ -416,11 +430,10 @@ static void look_again(struct usp_ptrace_sampler *sampler, struct usp_roster_thr
 }
 
 /* No later sample is to stand for this time. */
-static void spare(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+static void spare(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+                  const char *note)
 {
-    usp_ptrace_note(sampler, "a running thread was not sampled while it had children, as a pause "
-                             "could have turned their SIGCHLD on another thread's system call; the "
-                             "ebpf and perf engines have no such gap");
+    usp_ptrace_note(sampler, note);
     USP_HOLD(&sampler->lock);
     if (sampler->mode == USP_SAMPLE_WALL)
         usp_collector_profile(sampler->collector)->lost_count += thread->wall.owed_periods;
@@ -475,8 +488,17 @@ void usp_ptrace_sample_paused(struct usp_ptrace_sampler *sampler, struct usp_ros
         return sample_taken(sampler, thread, pause);
     if (outcome == USP_PAUSE_REFUSED)
         note_refusal(sampler, thread, pause->cause);
-    if (outcome == USP_PAUSE_SPARED)
-        spare(sampler, thread);
+    if (outcome == USP_PAUSE_SPARED_FOR_CHILDREN)
+        spare(sampler, thread,
+              "a running thread was not sampled while it had children, as a pause "
+              "could have turned their SIGCHLD on another thread's system call; the "
+              "ebpf and perf engines have no such gap");
+    if (outcome == USP_PAUSE_SPARED_FOR_LEAK_CHECK)
+        spare(sampler, thread,
+              "a running thread was not sampled while another was in a wait that allows no stop, "
+              "as LeakSanitizer "
+              "fails if that one exits during a pause; run the program with "
+              "LSAN_OPTIONS=detect_leaks=0, or use the ebpf or perf engine");
     usp_pause_release(&sampler->pauser, pause);
     if (outcome == USP_PAUSE_PUT_OFF)
         look_again(sampler, thread);

@@ -10,8 +10,9 @@
 struct usp_ptrace_sampler {
     enum usp_sampling_mode mode;
     uint64_t period_ns;
-    uint64_t tick_ns; /* what the present tick stands for: more than a period if it is late */
-    uint64_t used_ns; /* of CPU time, by the threads that were found */
+    uint64_t tick_ns;      /* what the present tick stands for: more than a period if it is late */
+    uint64_t tick_time_ns; /* when it was due */
+    uint64_t used_ns;      /* of CPU time, by the threads that were found */
     uint64_t sampled_ns;
     uint64_t refused_ns; /* used by threads that may not be traced */
     struct usp_pauser pauser;

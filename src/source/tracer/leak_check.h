@@ -12,6 +12,7 @@ struct usp_leak_checker {
     bool value;
 };
 
-bool usp_space_checks_leaks(const struct usp_space *space, struct usp_leak_checker **searched);
-/* The pid of such a child of the thread, or 0. */
-int32_t usp_leak_checker_of(struct usp_task_id task);
+bool usp_checks_leaks(struct usp_task_id task, const struct usp_space *space,
+                      struct usp_leak_checker **searched);
+/* Whether that process, which may be 0, is such a child. */
+bool usp_is_leak_checker(int32_t child);

@@ -17,13 +17,15 @@ struct usp_pause_request {
     const struct usp_arch *arch; /* of the process; with NULL, no wait is interrupted */
     bool holds;               /* the thread until it is released, and not only while it is copied */
     bool has_exposed_sibling; /* another thread is often in a call that any signal cuts short */
-    bool checks_leaks;        /* see leak_check.h */
+    bool checks_leaks;        /* see all_stop.h */
+    bool is_one_off;          /* so a risk that lasts only as long as the pause is small enough */
 };
 
 enum usp_pause_outcome {
     USP_PAUSE_TAKEN,
-    USP_PAUSE_PUT_OFF, /* it would have done harm just now */
-    USP_PAUSE_SPARED,  /* it would do harm for as long as the thread has children */
+    USP_PAUSE_PUT_OFF,               /* it would have done harm just now */
+    USP_PAUSE_SPARED_FOR_CHILDREN,   /* it would do harm for as long as the thread has children */
+    USP_PAUSE_SPARED_FOR_LEAK_CHECK, /* another thread cannot be stopped, and could begin a check */
     USP_PAUSE_REFUSED,
     USP_PAUSE_MISSED, /* the thread has ended, or become another program */
 };

@@ -1,0 +1,200 @@
+#include "source/tracer/all_stop.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "source/proc.h"
+#include "source/tracer/leak_check.h"
+#include "source/tracer/system_calls.h"
+#include "source/tracer/tracees.h"
+
+enum {
+    PATIENCE_NS = 100000000 /* with a thread that does not stop */
+};
+
+struct thread {
+    struct usp_task_id task;
+    int children_fd;
+    int32_t newest_child;
+};
+
+/* The threads of a process that are not yet traced. The stb_ds arrays have the leader first. */
+struct survey {
+    struct thread *running;
+    struct thread *waiting;
+    bool has_unstoppable; /* a thread whose wait a stop would harm */
+    bool has_checker;
+};
+
+static void survey_thread(struct survey *survey, struct usp_task_id task,
+                          const struct usp_arch *arch)
+{
+    struct usp_thread_watch watch = USP_NO_THREAD_WATCH;
+    struct usp_waiting_place place;
+    watch.task = task;
+    enum usp_thread_state state = usp_thread_state(&watch, &place);
+    struct thread thread = {task, usp_proc_open_children(task), 0};
+    thread.newest_child = usp_proc_newest_child_in(thread.children_fd);
+    survey->has_checker |= usp_is_leak_checker(thread.newest_child);
+    if (state == USP_THREAD_RUNNING) {
+        arrput(survey->running, thread);
+    } else if (state == USP_THREAD_WAITING && usp_wait_survives_stop(arch, task, &place)) {
+        arrput(survey->waiting, thread);
+    } else {
+        survey->has_unstoppable |= state == USP_THREAD_WAITING;
+        usp_close_at(&thread.children_fd);
+    }
+}
+
+static void free_threads(struct thread *threads)
+{
+    USP_EACH (thread, threads)
+        usp_close_at(&thread->children_fd);
+    arrfree(threads);
+}
+
+/*
+ * A checker that has only just been cloned has yet to attach, and can be made to wait with the
+ * threads. There is no time to ask first whether a new child is one. Returns true if it was.
+ */
+static bool catch_checker(struct thread *threads)
+{
+    USP_EACH (thread, threads) {
+        int32_t child = usp_proc_newest_child_in(thread->children_fd);
+        if (!child || child == thread->newest_child || usp_tracee_find(child))
+            continue;
+        thread->newest_child = child;
+        struct usp_tracee *tracee = usp_tracee_seize((struct usp_task_id){child, child});
+        if (!usp_is_leak_checker(child))
+            continue;
+        if (tracee) {
+            tracee->task.pid = thread->task.pid;
+            tracee->all_stop_ns = usp_now_ns();
+            tracee->is_leak_checker = true;
+        }
+        return true;
+    }
+    return false;
+}
+
+/* Nothing slow comes between one seizure and the next. Returns false if a thread runs on. */
+static bool seize_together(struct thread *threads)
+{
+    if (catch_checker(threads))
+        return false;
+    int32_t free_tid = 0;
+    USP_EACH (thread, threads) {
+        struct usp_tracee *tracee = free_tid ? NULL : usp_tracee_seize(thread->task);
+        if (tracee)
+            tracee->all_stop_ns = usp_now_ns();
+        else if (!free_tid && !usp_proc_has_ended(thread->task.tid))
+            free_tid = thread->task.tid;
+    }
+    return !catch_checker(threads) && !free_tid;
+}
+
+/*
+ * The leader is first among equals because it is the likeliest to call exit, and the first that a
+ * checker attaches to. Waiting threads come last: one that is woken can take the tracer's CPU.
+ */
+static enum usp_pause_outcome stop_untraced(int32_t pid, const struct usp_arch *arch,
+                                            bool may_leave_some)
+{
+    struct survey survey = {0};
+    int32_t *tids = usp_proc_threads(pid);
+    USP_EACH (tid, tids)
+        if (!usp_tracee_find(*tid))
+            survey_thread(&survey, (struct usp_task_id){pid, *tid}, arch);
+    arrfree(tids);
+    enum usp_pause_outcome outcome = USP_PAUSE_PUT_OFF;
+    if (!survey.has_checker && survey.has_unstoppable && !may_leave_some)
+        outcome = USP_PAUSE_SPARED_FOR_LEAK_CHECK;
+    else if (!survey.has_checker && seize_together(survey.running) &&
+             seize_together(survey.waiting))
+        outcome = USP_PAUSE_TAKEN;
+    free_threads(survey.running);
+    free_threads(survey.waiting);
+    return outcome;
+}
+
+enum usp_pause_outcome usp_all_stop_begin(const struct usp_pause_request *request)
+{
+    return stop_untraced(request->task.pid, request->arch, request->is_one_off);
+}
+
+static size_t count_tracees(int32_t pid)
+{
+    size_t count = 0;
+    USP_EACH (tracee, usp_tracees)
+        count += (*tracee)->task.pid == pid;
+    return count;
+}
+
+void usp_all_stop_add_new_threads(int32_t pid, const struct usp_arch *arch)
+{
+    if (usp_proc_thread_count(pid) > count_tracees(pid))
+        stop_untraced(pid, arch, true);
+}
+
+static bool is_member(const struct usp_tracee *tracee, int32_t pid)
+{
+    return tracee->all_stop_ns && tracee->task.pid == pid;
+}
+
+/* A transfer that is being finished may need the other threads, so it cannot be waited for. */
+static bool has_stopped(int32_t pid)
+{
+    USP_EACH (tracee, usp_tracees)
+        if (is_member(*tracee, pid) && !usp_tracee_is_ready(*tracee) &&
+            (*tracee)->phase != USP_TRACEE_REPAIRING)
+            return false;
+    return true;
+}
+
+/* The likelier one is to attach to the others, the later it goes. */
+static void detach_one_by_one(int32_t pid)
+{
+    for (int turn = 0; turn < 3; turn++) {
+        for (size_t i = arrlenu(usp_tracees); i-- > 0;) {
+            struct usp_tracee *tracee = usp_tracees[i];
+            if (!is_member(tracee, pid) ||
+                (tracee->is_leak_checker ? 2 : tracee->task.tid == pid) != turn)
+                continue;
+            tracee->all_stop_ns = 0;
+            if (usp_tracee_is_ready(tracee))
+                usp_tracee_detach(tracee);
+        }
+    }
+}
+
+/* A thread that is detached can take the tracer's CPU, and begin a check while others are traced.
+ */
+enum usp_all_stop_state usp_all_stop_review(void)
+{
+    bool are_all_ready = true;
+    bool can_all_get_ready = true;
+    int32_t *pids = NULL;
+    int32_t overdue_pid = 0;
+    USP_EACH (entry, usp_tracees) {
+        const struct usp_tracee *tracee = *entry;
+        are_all_ready &= usp_tracee_is_ready(tracee);
+        can_all_get_ready &= tracee->phase != USP_TRACEE_REPAIRING && !tracee->signal_number;
+        if (tracee->all_stop_ns && !usp_proc_is_among(tracee->task.pid, pids)) {
+            arrput(pids, tracee->task.pid);
+            if (usp_now_ns() > tracee->all_stop_ns + PATIENCE_NS)
+                overdue_pid = tracee->task.pid;
+        }
+    }
+    enum usp_all_stop_state state = USP_ALL_STOP_NOT_DUE;
+    USP_EACH (pid, pids) {
+        bool is_due = has_stopped(*pid);
+        if (is_due && can_all_get_ready && count_tracees(*pid) > 1 && are_all_ready)
+            state = USP_ALL_STOP_ENDS_WITH_THREAD;
+        else if (*pid == overdue_pid ||
+                 (is_due && (!can_all_get_ready || count_tracees(*pid) == 1)))
+            detach_one_by_one(*pid);
+        else if (is_due)
+            state = USP_ALL_STOP_AWAITS_OTHERS;
+    }
+    arrfree(pids);
+    return state;
+}
