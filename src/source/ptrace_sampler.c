@@ -198,8 +198,7 @@ static bool has_exposed_sibling(const struct usp_roster_thread *thread)
 /* Each stop of all threads has a short unsafe moment (tracer/all_stop.h), so they are kept rare. */
 static uint64_t pause_spacing_ns(const struct usp_roster_process *process)
 {
-    return process->checks_leaks && process->thread_count > 1 ? USP_NS_PER_S / MOST_ALL_STOPS_PER_S
-                                                              : 0;
+    return process->checks_leaks ? USP_NS_PER_S / MOST_ALL_STOPS_PER_S : 0;
 }
 
 static void request_pause(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)

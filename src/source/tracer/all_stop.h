@@ -2,8 +2,9 @@
  * Pauses a process that has LeakSanitizer (leak_check.h). Any of its threads may call exit and so
  * begin a check, which fails if another is traced. So they all stop together, and go together.
  *
- * Linux seizes one thread at a time, which leaves an unsafe moment of a few microseconds. It does
- * harm only if the tracer loses its CPU just then, for long enough that a check gets under way.
+ * Linux attaches to one thread at a time, and stopping it takes a second call. That leaves an
+ * unsafe moment of a few microseconds. It does harm only if the tracer loses its CPU just then, and
+ * the program exits before the tracer has it back.
  */
 #pragma once
 
