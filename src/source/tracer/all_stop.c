@@ -7,49 +7,72 @@
 #include "source/tracer/system_calls.h"
 #include "source/tracer/tracees.h"
 
+#include <sched.h>
+
 enum {
     PATIENCE_NS = 100000000 /* with a thread that does not stop */
 };
 
 struct thread {
-    struct usp_task_id task;
+    struct usp_thread_watch watch;
     int children_fd;
     int32_t newest_child;
 };
 
 /* The threads of a process that are not yet traced. The stb_ds arrays have the leader first. */
 struct survey {
+    int32_t pid;
+    size_t thread_count; /* traced or not */
+    struct thread *all;
     struct thread *running;
     struct thread *waiting;
     bool has_unstoppable; /* a thread whose wait a stop would harm */
     bool has_checker;
 };
 
-static void survey_thread(struct survey *survey, struct usp_task_id task,
-                          const struct usp_arch *arch)
+/* This is the slow part, so that the looks that follow are quick. */
+static struct survey open_survey(int32_t pid)
 {
-    struct usp_thread_watch watch = USP_NO_THREAD_WATCH;
-    struct usp_waiting_place place;
-    watch.task = task;
-    enum usp_thread_state state = usp_thread_state(&watch, &place);
-    struct thread thread = {task, usp_proc_open_children(task), 0};
-    thread.newest_child = usp_proc_newest_child_in(thread.children_fd);
-    survey->has_checker |= usp_is_leak_checker(thread.newest_child);
-    if (state == USP_THREAD_RUNNING) {
-        arrput(survey->running, thread);
-    } else if (state == USP_THREAD_WAITING && usp_wait_survives_stop(arch, task, &place)) {
-        arrput(survey->waiting, thread);
-    } else {
-        survey->has_unstoppable |= state == USP_THREAD_WAITING;
-        usp_close_at(&thread.children_fd);
+    int32_t *tids = usp_proc_threads(pid);
+    struct survey survey = {.pid = pid, .thread_count = arrlenu(tids)};
+    USP_EACH (tid, tids) {
+        if (usp_tracee_find(*tid))
+            continue;
+        struct usp_task_id task = {pid, *tid};
+        struct thread thread = {.children_fd = usp_proc_open_children(task)};
+        usp_thread_watch_init(&thread.watch, task);
+        arrput(survey.all, thread);
     }
+    arrfree(tids);
+    return survey;
 }
 
-static void free_threads(struct thread *threads)
+static void close_survey(struct survey *survey)
 {
-    USP_EACH (thread, threads)
+    USP_EACH (thread, survey->all) {
+        usp_thread_watch_deinit(&thread->watch);
         usp_close_at(&thread->children_fd);
-    arrfree(threads);
+    }
+    arrfree(survey->all);
+    arrfree(survey->running);
+    arrfree(survey->waiting);
+}
+
+static void look_at_threads(struct survey *survey, const struct usp_arch *arch)
+{
+    USP_EACH (thread, survey->all) {
+        struct usp_waiting_place place;
+        enum usp_thread_state state = usp_thread_state(&thread->watch, &place);
+        thread->newest_child = usp_proc_newest_child_in(thread->children_fd);
+        survey->has_checker |= usp_is_leak_checker(thread->newest_child);
+        if (state == USP_THREAD_RUNNING)
+            arrput(survey->running, *thread);
+        else if (state == USP_THREAD_WAITING &&
+                 usp_wait_survives_stop(arch, thread->watch.task, &place))
+            arrput(survey->waiting, *thread);
+        else
+            survey->has_unstoppable |= state == USP_THREAD_WAITING;
+    }
 }
 
 /*
@@ -67,7 +90,7 @@ static bool catch_checker(struct thread *threads)
         if (!usp_is_leak_checker(child))
             continue;
         if (tracee) {
-            tracee->task.pid = thread->task.pid;
+            tracee->task.pid = thread->watch.task.pid;
             tracee->all_stop_ns = usp_now_ns();
             tracee->is_leak_checker = true;
         }
@@ -83,11 +106,11 @@ static bool seize_together(struct thread *threads)
         return false;
     int32_t free_tid = 0;
     USP_EACH (thread, threads) {
-        struct usp_tracee *tracee = free_tid ? NULL : usp_tracee_seize(thread->task);
+        struct usp_tracee *tracee = free_tid ? NULL : usp_tracee_seize(thread->watch.task);
         if (tracee)
             tracee->all_stop_ns = usp_now_ns();
-        else if (!free_tid && !usp_proc_has_ended(thread->task.tid))
-            free_tid = thread->task.tid;
+        else if (!free_tid && !usp_proc_has_ended(thread->watch.task.tid))
+            free_tid = thread->watch.task.tid;
     }
     return !catch_checker(threads) && !free_tid;
 }
@@ -96,29 +119,10 @@ static bool seize_together(struct thread *threads)
  * The leader is first among equals because it is the likeliest to call exit, and the first that a
  * checker attaches to. Waiting threads come last: one that is woken can take the tracer's CPU.
  */
-static enum usp_pause_outcome stop_untraced(int32_t pid, const struct usp_arch *arch,
-                                            bool may_leave_some)
+static bool seize_all(const struct survey *survey)
 {
-    struct survey survey = {0};
-    int32_t *tids = usp_proc_threads(pid);
-    USP_EACH (tid, tids)
-        if (!usp_tracee_find(*tid))
-            survey_thread(&survey, (struct usp_task_id){pid, *tid}, arch);
-    arrfree(tids);
-    enum usp_pause_outcome outcome = USP_PAUSE_PUT_OFF;
-    if (!survey.has_checker && survey.has_unstoppable && !may_leave_some)
-        outcome = USP_PAUSE_SPARED_FOR_LEAK_CHECK;
-    else if (!survey.has_checker && seize_together(survey.running) &&
-             seize_together(survey.waiting))
-        outcome = USP_PAUSE_TAKEN;
-    free_threads(survey.running);
-    free_threads(survey.waiting);
-    return outcome;
-}
-
-enum usp_pause_outcome usp_all_stop_begin(const struct usp_pause_request *request)
-{
-    return stop_untraced(request->task.pid, request->arch, request->is_one_off);
+    return !survey->has_checker && seize_together(survey->running) &&
+           seize_together(survey->waiting);
 }
 
 static size_t count_tracees(int32_t pid)
@@ -131,8 +135,29 @@ static size_t count_tracees(int32_t pid)
 
 void usp_all_stop_add_new_threads(int32_t pid, const struct usp_arch *arch)
 {
-    if (usp_proc_thread_count(pid) > count_tracees(pid))
-        stop_untraced(pid, arch, true);
+    if (usp_proc_thread_count(pid) <= count_tracees(pid))
+        return;
+    struct survey survey = open_survey(pid);
+    look_at_threads(&survey, arch);
+    seize_all(&survey);
+    close_survey(&survey);
+}
+
+enum usp_pause_outcome usp_all_stop_begin(const struct usp_pause_request *request)
+{
+    struct survey survey = open_survey(request->task.pid);
+    /* A thread is least likely to lose its CPU at the start of a turn. */
+    sched_yield();
+    look_at_threads(&survey, request->arch);
+    enum usp_pause_outcome outcome = USP_PAUSE_PUT_OFF;
+    if (survey.has_unstoppable && !survey.has_checker && !request->is_one_off) {
+        outcome = USP_PAUSE_SPARED_FOR_LEAK_CHECK;
+    } else if (usp_proc_thread_count(survey.pid) == survey.thread_count && seize_all(&survey)) {
+        outcome = USP_PAUSE_TAKEN;
+        usp_all_stop_add_new_threads(survey.pid, request->arch);
+    }
+    close_survey(&survey);
+    return outcome;
 }
 
 static bool is_member(const struct usp_tracee *tracee, int32_t pid)
