@@ -81,7 +81,8 @@ class FreedCode:
 
     def test_a_late_reader_gives_no_name_rather_than_another(self):
         path = scratch() / "late.usp"
-        command = UNSPOOL, "record", "-F", "299", "-o", path, "--", *churn(self.release)
+        # Only one sample in twenty is in a made class, and is read while that still exists.
+        command = UNSPOOL, "record", "-F", "1499", "-o", path, "--", *churn(self.release)
         with started(*command) as recorder:
             while recorder.poll() is None:
                 time.sleep(0.3)
