@@ -166,9 +166,34 @@ class LeakSanitizer(ParkedTest):
         self.assertIn("LSAN_OPTIONS=detect_leaks=0", said)
 
     def test_a_check_that_is_turned_off_costs_no_samples(self):
-        share, said = self.sample("epoll", LSAN_OPTIONS="detect_leaks=1:detect_leaks=0")
-        self.assertAlmostEqual(share, 1, delta=0.15)
-        self.assertNotIn("LeakSanitizer", said)
+        for environment in (
+            {"LSAN_OPTIONS": "detect_leaks=1:detect_leaks=0"},
+            {"ASAN_OPTIONS": "detect_leaks=false"},
+        ):
+            share, said = self.sample("epoll", **environment)
+            self.assertAlmostEqual(share, 1, delta=0.15)
+            self.assertNotIn("LeakSanitizer", said)
+
+    def test_a_stripped_program_with_the_sanitizer_inside_is_recognised(self):
+        program = build("leak_free.c", "-fsanitize=address", "-static-libasan", "-s")
+        options = "--engine", "ptrace", "-o", "/dev/null"
+        said = unspool("record", *options, "--", program, "long", "epoll").stderr
+        self.assertIn("LeakSanitizer fails if", said)
+
+    def test_rare_ticks_fall_evenly_on_bursts_of_work(self):
+        path = scratch() / "out.usp"
+        command = build("sanitized_work.c", "-fsanitize=leak"), "bursts"
+        for mode in "cpu", "wall":
+            options = "--engine", "ptrace", "--mode", mode, "-F", "999", "-o", path
+            worked = float(unspool("record", *options, "--", *command).stdout)
+            stacks_taken = [functions(sample) for sample in report(path)]
+            for half in "first_half", "second_half":
+                share = sum(half in stack for stack in stacks_taken) / len(stacks_taken)
+                self.assertAlmostEqual(share / (worked if mode == "wall" else 1), 0.5, delta=0.25)
+
+    def test_an_older_child_is_not_taken_for_a_new_checker(self):
+        command = build("sanitized_work.c", "-fsanitize=leak"), "children"
+        unspool("record", "--engine", "ptrace", "-o", "/dev/null", "--", *command)
 
 
 class TimedWaits(ParkedTest):

@@ -218,24 +218,28 @@ int usp_proc_open_children(struct usp_task_id task)
 }
 
 /* The file lists them oldest first, with a space after each. */
-int32_t usp_proc_newest_child_in(int children_fd)
+int32_t *usp_proc_children(int children_fd)
 {
     char text[1024];
-    int32_t newest = 0;
+    int32_t *pids = NULL;
     uint32_t number = 0;
     for (ssize_t at = 0, size; (size = pread(children_fd, text, sizeof text, at)) > 0; at += size) {
         for (ssize_t i = 0; i < size; i++) {
-            newest = text[i] == ' ' ? (int32_t)number : newest;
+            if (text[i] == ' ')
+                arrput(pids, (int32_t)number);
             number = text[i] == ' ' ? 0 : number * 10 + (uint32_t)(text[i] - '0');
         }
     }
-    return newest;
+    return pids;
 }
 
 int32_t usp_proc_newest_child(struct usp_task_id task)
 {
     USP_AUTO_CLOSE int fd = usp_proc_open_children(task);
-    return usp_proc_newest_child_in(fd);
+    int32_t *pids = usp_proc_children(fd);
+    int32_t newest = pids ? arrlast(pids) : 0;
+    arrfree(pids);
+    return newest;
 }
 
 /* A folder has two links, and one more for each folder in it. */

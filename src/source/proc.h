@@ -61,9 +61,9 @@ struct usp_descendant {
 bool usp_proc_descendant(int32_t pid, struct usp_descendant *process);
 /* The last that the thread has started, of those that are not yet collected; or 0. */
 int32_t usp_proc_newest_child(struct usp_task_id task);
-/* The same in two steps, of which the second is quick and can be repeated. */
+/* All of those, in two steps, of which the second is quick and can be repeated. An stb_ds array. */
 int usp_proc_open_children(struct usp_task_id task);
-int32_t usp_proc_newest_child_in(int children_fd);
+int32_t *usp_proc_children(int children_fd);
 
 /*
  * The processes below `root`, parents first, as an stb_ds array. Those in the stb_ds array `spared`

@@ -9,9 +9,8 @@ struct usp_roster_process {
     struct usp_space space;
     const struct usp_arch *arch; /* as of its last sample, or NULL */
     struct usp_runtime runtime;
-    bool checks_leaks;    /* see tracer/all_stop.h */
-    bool had_one_thread;  /* when its mappings were read, so its libraries may have come since */
-    uint64_t all_stop_ns; /* the last tick in which all its threads were stopped together */
+    bool checks_leaks;   /* see tracer/all_stop.h */
+    bool had_one_thread; /* when its mappings were read, so its libraries may have come since */
     /* The two threads that were last found in a call that any signal cuts short, and when. */
     struct usp_exposure {
         int32_t tid;

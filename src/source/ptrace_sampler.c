@@ -16,6 +16,7 @@ enum {
     MOST_TICKS_A_PAUSE = 16,
     EXPOSURE_MEMORY_S = 10,
     MOST_ALL_STOPS_PER_S = 99,
+    ALL_STOP_SPACING_NS = 2000000, /* for each thread: some 30 times what stopping it costs */
     MOST_REFUSED_NAMES = 1000,
     HELD_PAUSES = 256, /* after a walk that needed more than the copy of the stack */
 };
@@ -195,21 +196,11 @@ static bool has_exposed_sibling(const struct usp_roster_thread *thread)
            usp_now_ns() < last.time_ns + EXPOSURE_MEMORY_S * USP_NS_PER_S;
 }
 
-/* Each stop of all threads has a short unsafe moment (tracer/all_stop.h), so they are kept rare. */
-static uint64_t pause_spacing_ns(const struct usp_roster_process *process)
-{
-    return process->checks_leaks ? USP_NS_PER_S / MOST_ALL_STOPS_PER_S : 0;
-}
-
 static void request_pause(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
 {
     struct usp_roster_process *process = thread->process;
     if (!process->space.mappings || (process->had_one_thread && process->thread_count > 1))
         update_space(sampler, thread);
-    if (sampler->tick_time_ns >= process->all_stop_ns + pause_spacing_ns(process))
-        process->all_stop_ns = sampler->tick_time_ns;
-    if (sampler->tick_time_ns != process->all_stop_ns)
-        return;
     struct usp_pause_request request = {
         .task = thread->watch.task,
         .arch = process->arch ?: usp_arch_near(&process->space, 0),
@@ -322,16 +313,38 @@ static void write_off_refused_time(struct usp_ptrace_sampler *sampler,
     thread->cpu.unsampled_ns = 0;
 }
 
+/*
+ * The time from one of the process's ticks to the next, in whole periods. Stops of all threads
+ * (tracer/all_stop.h) are kept rare, as each is slow and has an unsafe moment.
+ */
+static uint64_t tick_spacing_ns(const struct usp_ptrace_sampler *sampler,
+                                const struct usp_roster_process *process)
+{
+    uint64_t period_ns = sampler->period_ns;
+    if (!process->checks_leaks)
+        return period_ns;
+    uint64_t spacing_ns =
+        USP_MAX(USP_NS_PER_S / MOST_ALL_STOPS_PER_S, process->thread_count * ALL_STOP_SPACING_NS);
+    return USP_MAX((spacing_ns + period_ns / 2) / period_ns, 1) * period_ns;
+}
+
+/* What the present tick stands for in the process, or 0. The clock alone decides, which is fair. */
+static uint64_t own_tick_ns(const struct usp_ptrace_sampler *sampler, uint64_t spacing_ns)
+{
+    uint64_t now_ns = sampler->tick_time_ns;
+    return (now_ns / spacing_ns - (now_ns - sampler->tick_ns) / spacing_ns) * spacing_ns;
+}
+
 /* A thread may have been born at any time in a late tick. */
 static uint64_t periods_in_tick(const struct usp_ptrace_sampler *sampler,
-                                const struct usp_roster_thread *thread)
+                                const struct usp_roster_thread *thread, uint64_t spacing_ns)
 {
-    uint64_t tick_ns = sampler->tick_ns;
+    uint64_t tick_ns = own_tick_ns(sampler, spacing_ns);
     struct usp_descendant facts;
-    if (!thread->has_had_tick && tick_ns > sampler->period_ns &&
+    if (!thread->has_had_tick && tick_ns > spacing_ns &&
         usp_proc_descendant(thread->watch.task.tid, &facts))
         tick_ns = USP_MIN(tick_ns, usp_clock_ns(CLOCK_BOOTTIME) - facts.start_ns);
-    return USP_MAX(tick_ns / sampler->period_ns, 1);
+    return USP_MAX(tick_ns, spacing_ns) / sampler->period_ns;
 }
 
 bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
@@ -347,12 +360,17 @@ bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_roster_threa
         if (++thread->refusal_count % TICKS_BETWEEN_RETRIES)
             return true;
     }
-    thread->wall.owed_periods += periods_in_tick(sampler, thread);
+    uint64_t spacing_ns = tick_spacing_ns(sampler, thread->process);
+    uint64_t tick_ns = own_tick_ns(sampler, spacing_ns);
+    if (!tick_ns)
+        return true;
+    thread->wall.owed_periods += periods_in_tick(sampler, thread, spacing_ns);
     if (thread->is_exposed)
         note_exposure(thread);
     if (usp_pause_is_pending(&sampler->pauser, thread->watch.task.tid))
         return true;
-    thread->cpu.newborn_tick_ns = thread->has_had_tick ? 0 : sampler->tick_ns;
+    thread->cpu.newborn_tick_ns =
+        thread->has_had_tick ? 0 : USP_MIN(tick_ns, MOST_TICKS_A_PAUSE * spacing_ns);
     thread->has_had_tick = progress.turns;
     thread->was_put_off = false;
     /*
@@ -380,9 +398,7 @@ static void weigh_newborn(const struct usp_ptrace_sampler *sampler,
     /* Its wait for its first turn came before that, and the tick itself may have cost it one. */
     double share =
         thread->seen.turns <= 2 ? 1 : cpu_ns / (cpu_ns + (double)thread->seen.queued_ns + 1);
-    uint64_t tick_ns =
-        USP_MIN(thread->cpu.newborn_tick_ns, MOST_TICKS_A_PAUSE * sampler->period_ns);
-    thread->cpu.unsampled_ns = (int64_t)(share * (double)tick_ns) +
+    thread->cpu.unsampled_ns = (int64_t)(share * (double)thread->cpu.newborn_tick_ns) +
                                arc4random_uniform((uint32_t)sampler->period_ns) -
                                (int64_t)sampler->period_ns / 2;
     thread->cpu.newborn_tick_ns = 0;
@@ -415,7 +431,7 @@ static void add_cpu_samples(struct usp_ptrace_sampler *sampler, struct usp_roste
     uint64_t count = due_periods(sampler, thread);
     thread->cpu.unsampled_ns -= (int64_t)(count * sampler->period_ns);
     update_comm(thread);
-    uint64_t tick_ns = USP_MAX(sampler->tick_ns, pause_spacing_ns(thread->process));
+    uint64_t tick_ns = USP_MAX(sampler->tick_ns, tick_spacing_ns(sampler, thread->process));
     add_samples(sampler, thread, USP_MIN(count, MOST_TICKS_A_PAUSE * tick_ns / sampler->period_ns));
 }
 
@@ -483,6 +499,9 @@ void usp_ptrace_sample_paused(struct usp_ptrace_sampler *sampler, struct usp_ros
                               struct usp_pause *pause)
 {
     enum usp_pause_outcome outcome = pause->outcome;
+    /* Most such waits, as in mmap, are over at once. */
+    if (outcome == USP_PAUSE_SPARED_FOR_LEAK_CHECK && !thread->was_put_off)
+        outcome = USP_PAUSE_PUT_OFF;
     if (outcome == USP_PAUSE_TAKEN)
         return sample_taken(sampler, thread, pause);
     if (outcome == USP_PAUSE_REFUSED)

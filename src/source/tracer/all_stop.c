@@ -16,7 +16,7 @@ enum {
 struct thread {
     struct usp_thread_watch watch;
     int children_fd;
-    int32_t newest_child;
+    int32_t *children; /* stb_ds array of those that it had when it was looked at */
 };
 
 /* The threads of a process that are not yet traced. The stb_ds arrays have the leader first. */
@@ -52,6 +52,7 @@ static void close_survey(struct survey *survey)
     USP_EACH (thread, survey->all) {
         usp_thread_watch_deinit(&thread->watch);
         usp_close_at(&thread->children_fd);
+        arrfree(thread->children);
     }
     arrfree(survey->all);
     arrfree(survey->running);
@@ -63,8 +64,8 @@ static void look_at_threads(struct survey *survey, const struct usp_arch *arch)
     USP_EACH (thread, survey->all) {
         struct usp_waiting_place place;
         enum usp_thread_state state = usp_thread_state(&thread->watch, &place);
-        thread->newest_child = usp_proc_newest_child_in(thread->children_fd);
-        survey->has_checker |= usp_is_leak_checker(thread->newest_child);
+        thread->children = usp_proc_children(thread->children_fd);
+        survey->has_checker |= thread->children && usp_is_leak_checker(arrlast(thread->children));
         if (state == USP_THREAD_RUNNING)
             arrput(survey->running, *thread);
         else if (state == USP_THREAD_WAITING &&
@@ -79,19 +80,20 @@ static void look_at_threads(struct survey *survey, const struct usp_arch *arch)
  * A checker that has only just been cloned has yet to attach, and can be made to wait with the
  * threads. There is no time to ask first whether a new child is one. Returns true if it was.
  */
-static bool catch_checker(struct thread *threads)
+static bool catch_checker(const struct thread *threads)
 {
     USP_EACH (thread, threads) {
-        int32_t child = usp_proc_newest_child_in(thread->children_fd);
-        if (!child || child == thread->newest_child || usp_tracee_find(child))
+        int32_t *children = usp_proc_children(thread->children_fd);
+        int32_t child = children ? arrlast(children) : 0;
+        arrfree(children);
+        if (!child || usp_proc_is_among(child, thread->children) || usp_tracee_find(child))
             continue;
-        thread->newest_child = child;
         struct usp_tracee *tracee = usp_tracee_seize((struct usp_task_id){child, child});
         if (!usp_is_leak_checker(child))
             continue;
         if (tracee) {
             tracee->task.pid = thread->watch.task.pid;
-            tracee->all_stop_ns = usp_now_ns();
+            tracee->is_in_all_stop = true;
             tracee->is_leak_checker = true;
         }
         return true;
@@ -100,7 +102,7 @@ static bool catch_checker(struct thread *threads)
 }
 
 /* Nothing slow comes between one seizure and the next. Returns false if a thread runs on. */
-static bool seize_together(struct thread *threads)
+static bool seize_together(const struct thread *threads)
 {
     if (catch_checker(threads))
         return false;
@@ -108,7 +110,7 @@ static bool seize_together(struct thread *threads)
     USP_EACH (thread, threads) {
         struct usp_tracee *tracee = free_tid ? NULL : usp_tracee_seize(thread->watch.task);
         if (tracee)
-            tracee->all_stop_ns = usp_now_ns();
+            tracee->is_in_all_stop = true;
         else if (!free_tid && !usp_proc_has_ended(thread->watch.task.tid))
             free_tid = thread->watch.task.tid;
     }
@@ -162,7 +164,7 @@ enum usp_pause_outcome usp_all_stop_begin(const struct usp_pause_request *reques
 
 static bool is_member(const struct usp_tracee *tracee, int32_t pid)
 {
-    return tracee->all_stop_ns && tracee->task.pid == pid;
+    return tracee->is_in_all_stop && tracee->task.pid == pid;
 }
 
 /* A transfer that is being finished may need the other threads, so it cannot be waited for. */
@@ -184,14 +186,16 @@ static void detach_one_by_one(int32_t pid)
             if (!is_member(tracee, pid) ||
                 (tracee->is_leak_checker ? 2 : tracee->task.tid == pid) != turn)
                 continue;
-            tracee->all_stop_ns = 0;
+            tracee->is_in_all_stop = false;
             if (usp_tracee_is_ready(tracee))
                 usp_tracee_detach(tracee);
         }
     }
 }
 
-/* A thread that is detached can take the tracer's CPU, and begin a check while others are traced.
+/*
+ * A thread that is detached can take the tracer's CPU, and begin a check while the others are still
+ * traced. So they go with the tracing thread's exit, once all its other tracees can go too.
  */
 enum usp_all_stop_state usp_all_stop_review(void)
 {
@@ -199,15 +203,18 @@ enum usp_all_stop_state usp_all_stop_review(void)
     bool can_all_get_ready = true;
     int32_t *pids = NULL;
     int32_t overdue_pid = 0;
+    uint64_t now_ns = usp_now_ns();
     USP_EACH (entry, usp_tracees) {
         const struct usp_tracee *tracee = *entry;
-        are_all_ready &= usp_tracee_is_ready(tracee);
-        can_all_get_ready &= tracee->phase != USP_TRACEE_REPAIRING && !tracee->signal_number;
-        if (tracee->all_stop_ns && !usp_proc_is_among(tracee->task.pid, pids)) {
+        bool is_ready = usp_tracee_is_ready(tracee);
+        bool is_overdue = !is_ready && now_ns > tracee->seized_ns + PATIENCE_NS;
+        are_all_ready &= is_ready;
+        can_all_get_ready &=
+            tracee->phase != USP_TRACEE_REPAIRING && !tracee->signal_number && !is_overdue;
+        if (tracee->is_in_all_stop && is_overdue)
+            overdue_pid = tracee->task.pid;
+        if (tracee->is_in_all_stop && !usp_proc_is_among(tracee->task.pid, pids))
             arrput(pids, tracee->task.pid);
-            if (usp_now_ns() > tracee->all_stop_ns + PATIENCE_NS)
-                overdue_pid = tracee->task.pid;
-        }
     }
     enum usp_all_stop_state state = USP_ALL_STOP_NOT_DUE;
     USP_EACH (pid, pids) {

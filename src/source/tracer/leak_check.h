@@ -9,7 +9,11 @@
 /* An stb_ds map of the modules that have been searched for it. */
 struct usp_leak_checker {
     const struct usp_module *key;
-    bool value;
+    enum usp_sanitizer {
+        USP_NO_SANITIZER,
+        USP_LEAK_SANITIZER,    /* on its own */
+        USP_ADDRESS_SANITIZER, /* which includes it */
+    } value;
 };
 
 bool usp_checks_leaks(struct usp_task_id task, const struct usp_space *space,

@@ -1,5 +1,7 @@
 #include "source/tracer/tracees.h"
 
+#include "base/clock.h"
+
 #include <errno.h>
 #include <sys/ptrace.h>
 
@@ -50,6 +52,7 @@ struct usp_tracee *usp_tracee_add(struct usp_task_id task)
 {
     struct usp_tracee *tracee = USP_NEW(struct usp_tracee);
     tracee->task = task;
+    tracee->seized_ns = usp_now_ns();
     arrput(usp_tracees, tracee);
     return tracee;
 }
@@ -88,7 +91,7 @@ struct usp_tracee *usp_tracee_seize(struct usp_task_id task)
 void usp_tracee_detach(struct usp_tracee *tracee)
 {
     tracee->phase = USP_TRACEE_KILLED;
-    tracee->all_stop_ns = 0;
+    tracee->is_in_all_stop = false;
     if (ptrace(PTRACE_DETACH, tracee->task.tid, NULL, (long)tracee->signal_number) == 0)
         usp_tracee_remove(tracee);
 }

@@ -27,7 +27,8 @@ struct usp_tracee {
     enum usp_tracee_phase phase;
     struct usp_pause *unanswered;
     struct usp_pause *holder; /* that has been answered, and not yet released */
-    uint64_t all_stop_ns;     /* when it became part of an all-stop (all_stop.h), or 0 */
+    uint64_t seized_ns;
+    bool is_in_all_stop; /* see all_stop.h */
     bool is_leak_checker;
     int signal_number; /* that it is to get as it is let go */
     struct usp_captured_registers registers;

@@ -66,7 +66,7 @@ static bool watch(struct usp_task_id task, struct usp_thread_progress *progress)
 /* Lets the tracee go, unless something still keeps it. */
 static void settle(struct usp_tracee *tracee)
 {
-    if (usp_tracee_is_ready(tracee) && !tracee->all_stop_ns)
+    if (usp_tracee_is_ready(tracee) && !tracee->is_in_all_stop)
         usp_tracee_detach(tracee);
 }
 
@@ -137,7 +137,7 @@ static void follow_stop(int32_t tid, int status)
     tracee->signal_number = goes_on ? 0 : signal_number;
     if (goes_on)
         ptrace(PTRACE_SYSCALL, tid, NULL, NULL);
-    if (tracee->all_stop_ns)
+    if (tracee->is_in_all_stop)
         usp_all_stop_add_new_threads(tracee->task.pid, tracee->registers.arch);
     serve(tracee);
 }
@@ -203,7 +203,9 @@ static void take_request(struct usp_pause *pause)
     if (usp_is_repeating_exec(task.pid))
         return answer(pause, USP_PAUSE_PUT_OFF);
     if (!usp_tracee_find(task.tid) && would_signal_sibling(request))
-        return answer(pause, USP_PAUSE_SPARED_FOR_CHILDREN);
+        return answer(pause, usp_is_leak_checker(usp_proc_newest_child(task))
+                                 ? USP_PAUSE_PUT_OFF
+                                 : USP_PAUSE_SPARED_FOR_CHILDREN);
     if (!usp_tracee_find(task.tid) && tracer.all_stop != USP_ALL_STOP_NOT_DUE)
         return answer(pause, USP_PAUSE_PUT_OFF);
     enum usp_pause_outcome outcome = request->checks_leaks && !usp_tracee_find(task.tid)
@@ -248,6 +250,8 @@ static void review(void)
     for (size_t i = arrlenu(usp_tracees); i-- > 0;) {
         struct usp_tracee *tracee = i < arrlenu(usp_tracees) ? usp_tracees[i] : NULL;
         if (!tracee)
+            continue;
+        if (usp_tracee_is_ready(tracee)) /* it waits for the end of an all-stop */
             continue;
         if (!usp_proc_status(tracee->task.tid, &status) || !status.tracer ||
             (status.state == 'Z' && tracee->task.tid == tracee->task.pid)) {
