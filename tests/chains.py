@@ -23,8 +23,9 @@ LONG = {**os.environ, "SECONDS_TO_SPIN": "60"}
 @contextlib.contextmanager
 def started(*command, **options):
     """A process in a group of its own, which is ended afterwards."""
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": LONG, **options}
-    with subprocess.Popen(command, text=True, start_new_session=True, **options) as process:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    options = {**pipes, "env": LONG, "start_new_session": True, **options}
+    with subprocess.Popen(command, text=True, **options) as process:
         try:
             yield process
         finally:

@@ -15,6 +15,7 @@ from support import (
     NOBODY,
     ORDINARY,
     build,
+    full_only,
     functions,
     need_ebpf,
     need_perf_events,
@@ -146,6 +147,7 @@ class Repairs(ParkedTest):
 
 
 @once
+@full_only
 class LeakSanitizer(ParkedTest):
     def sample(self, mode, **environment):
         """The share of the spinning thread's CPU time that its samples stand for, and the notes."""
@@ -194,6 +196,15 @@ class LeakSanitizer(ParkedTest):
     def test_an_older_child_is_not_taken_for_a_new_checker(self):
         command = build("sanitized_work.c", "-fsanitize=leak"), "children"
         unspool("record", "--engine", "ptrace", "-o", "/dev/null", "--", *command)
+
+    def test_a_thread_that_waits_for_a_cpu_is_waited_for(self):
+        pinned = "taskset", "-c", str(min(os.sched_getaffinity(0)))
+        command = *pinned, build("sanitized_work.c", "-fsanitize=leak"), "starved"
+        rival = *pinned, "timeout", "200", "sh", "-c", "while :; do :; done"
+        # Linux shares a CPU between sessions first, so only a rival in this one starves the thread.
+        with started(*rival, start_new_session=False, process_group=0):
+            for _ in range(3):
+                unspool("record", "--engine", "ptrace", "-o", "/dev/null", "--", *command)
 
 
 class TimedWaits(ParkedTest):

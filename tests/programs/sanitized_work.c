@@ -1,8 +1,10 @@
 /*
- * usage: sanitized_work bursts|children
+ * usage: sanitized_work bursts|children|starved
  * For -fsanitize=leak, whose pauses are rare and stop all threads.
  */
+#define _GNU_SOURCE
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -88,7 +90,31 @@ static int outlive_a_wait(void)
     return status != 0;
 }
 
+static volatile int is_starving;
+
+static void *starve(void *unused)
+{
+    char *volatile memory = malloc(100);
+    sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
+    for (is_starving = 1; memory;)
+        continue;
+    return unused;
+}
+
+/* On a busy CPU the other thread is slow to stop, and only its stack shows that nothing leaks. */
+static int exit_beside_a_starved_thread(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, starve, NULL);
+    while (!is_starving)
+        continue;
+    spin_for(0.1);
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
+    if (!strcmp(argv[argc - 1], "starved"))
+        return exit_beside_a_starved_thread();
     return !strcmp(argv[argc - 1], "bursts") ? work_in_bursts() : outlive_a_wait();
 }

@@ -10,7 +10,8 @@
 #include <sched.h>
 
 enum {
-    PATIENCE_NS = 100000000 /* with a thread that does not stop */
+    PATIENCE_MS = 100,            /* with a thread that does not stop */
+    RUNNABLE_PATIENCE_MS = 10000, /* if all that it lacks is a CPU */
 };
 
 struct thread {
@@ -168,11 +169,34 @@ static bool is_member(const struct usp_tracee *tracee, int32_t pid)
 }
 
 /* A transfer that is being finished may need the other threads, so it cannot be waited for. */
+static bool is_awaited(const struct usp_tracee *tracee, int32_t pid)
+{
+    return is_member(tracee, pid) && !usp_tracee_is_ready(tracee) &&
+           tracee->phase != USP_TRACEE_REPAIRING;
+}
+
 static bool has_stopped(int32_t pid)
 {
     USP_EACH (tracee, usp_tracees)
-        if (is_member(*tracee, pid) && !usp_tracee_is_ready(*tracee) &&
-            (*tracee)->phase != USP_TRACEE_REPAIRING)
+        if (is_awaited(*tracee, pid))
+            return false;
+    return true;
+}
+
+/*
+ * On a busy machine a thread can wait long for the CPU that it needs in order to stop. Others may
+ * sleep on a lock that it holds, so a stop is given up early only if all that it awaits are asleep.
+ */
+static bool is_overdue(const struct usp_tracee *tracee, uint64_t now_ns)
+{
+    uint64_t waited_ms = (now_ns - tracee->seized_ns) / USP_NS_PER_MS;
+    if (usp_tracee_is_ready(tracee) || waited_ms < PATIENCE_MS)
+        return false;
+    if (!tracee->is_in_all_stop || waited_ms >= RUNNABLE_PATIENCE_MS)
+        return true;
+    USP_EACH (other, usp_tracees)
+        if (is_awaited(*other, tracee->task.pid) &&
+            !usp_proc_is_uninterruptible((*other)->task.tid))
             return false;
     return true;
 }
@@ -206,12 +230,11 @@ enum usp_all_stop_state usp_all_stop_review(void)
     uint64_t now_ns = usp_now_ns();
     USP_EACH (entry, usp_tracees) {
         const struct usp_tracee *tracee = *entry;
-        bool is_ready = usp_tracee_is_ready(tracee);
-        bool is_overdue = !is_ready && now_ns > tracee->seized_ns + PATIENCE_NS;
-        are_all_ready &= is_ready;
+        bool is_late = is_overdue(tracee, now_ns);
+        are_all_ready &= usp_tracee_is_ready(tracee);
         can_all_get_ready &=
-            tracee->phase != USP_TRACEE_REPAIRING && !tracee->signal_number && !is_overdue;
-        if (tracee->is_in_all_stop && is_overdue)
+            tracee->phase != USP_TRACEE_REPAIRING && !tracee->signal_number && !is_late;
+        if (tracee->is_in_all_stop && is_late)
             overdue_pid = tracee->task.pid;
         if (tracee->is_in_all_stop && !usp_proc_is_among(tracee->task.pid, pids))
             arrput(pids, tracee->task.pid);
