@@ -179,8 +179,9 @@ def part_of(name, build_index, build_count):
 
 
 def gist(report):
-    errors = re.findall(r"^\w*(?:Error|Expired)\b.*", report, re.MULTILINE)
-    return (errors or [report])[0][:300]
+    """The error on one line, with what follows it, such as the items that two sets differ in."""
+    error = re.search(r"^\w*(?:Error|Expired)\b.*", report, re.MULTILINE | re.DOTALL)
+    return " ".join((error[0] if error else report).split())[:600]
 
 
 def main():

@@ -6,6 +6,7 @@
  */
 #include <pthread.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <time.h>
@@ -32,14 +33,20 @@ static void burn(double seconds)
             continue;
 }
 
+/* Rounds of one length would beat against the sampling timer, which then sees one phase of them. */
+static double uneven_seconds(void)
+{
+    return round_seconds * (0.5 + drand48());
+}
+
 static void spawning(void)
 {
-    burn(round_seconds);
+    burn(uneven_seconds());
 }
 
 static void alone(void)
 {
-    burn(round_seconds);
+    burn(uneven_seconds());
 }
 
 static void *child(void *works)
