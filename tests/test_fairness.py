@@ -76,6 +76,7 @@ class ShortLives(unittest.TestCase):
         self.assert_half("ebpf", 99, "processes", 1600)
         self.assert_half("ebpf", 19, "threads", 1200, attaches=True)
 
+    @full_only
     def test_perf_comes_near(self):
         """Unaided, these lives would get a seventh of the samples. Each now loses half a ms."""
         need_perf_events()
@@ -143,6 +144,7 @@ class Unsampled(unittest.TestCase):
 
 
 class BusyMachine(far_stacks.FarStacksTest):
+    @full_only
     def test_a_program_that_is_deleted_at_once_keeps_its_stack(self):
         need_ebpf()
         folder = scratch()

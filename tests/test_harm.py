@@ -66,6 +66,7 @@ class Transfers(ParkedTest):
                 with self.subTest(options=options, user=user):
                     self.assert_whole([*options, "-F", "1999"], transfers(), CALLS, **user)
 
+    @full_only
     def test_under_the_other_engines(self):
         need_ebpf()
         need_perf_events()
@@ -140,9 +141,10 @@ class Repairs(ParkedTest):
     @once
     def test_leak_sanitizer_can_attach(self):
         program = build("leak_free.c", "-fsanitize=address")
+        rounds = f"$(seq {20 if FULL else 4})"
         for mode in "alone", "first", "other", "sleep", "epoll":
             with self.subTest(mode), busy_machine():
-                done = self.record("sh", "-ec", f"for i in $(seq 20); do {program} {mode}; done")
+                done = self.record("sh", "-ec", f"for i in {rounds}; do {program} {mode}; done")
                 self.assertNotIn("no samples", done.stderr)
 
 
