@@ -18,6 +18,7 @@ SIGNALLED = ("park", "in_handler", "signalled")
 ALLOCA = ("park", "inlined", "takes_many", "passes_many", "with_alloca")
 PARKED = [PLUGIN, DEEP, SIGNALLED, ALLOCA]
 FAULT = ("fault", "faulting")
+BUSY_LOOP = "timeout", "200", "sh", "-c", "while :; do :; done"
 CRASHED = [FAULT, ("start", "main", "_start"), *PARKED]
 WAITING = [("main", "_start"), ("spin", "busy"), *PARKED]
 OURS = {name for chain in CRASHED + WAITING for name in chain}
@@ -47,7 +48,7 @@ def ready(*command, **options):
 def busy_machine():
     with contextlib.ExitStack() as stack:
         for _ in range(os.cpu_count()):
-            stack.enter_context(started("timeout", "200", "sh", "-c", "while :; do :; done"))
+            stack.enter_context(started(*BUSY_LOOP))
         yield
 
 

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from chains import started
-from parked import ParkedTest, busy_machine, ready, stacks, states, switches, wait_until
+from parked import BUSY_LOOP, ParkedTest, busy_machine, ready, stacks, states, switches, wait_until
 from support import (
     FULL,
     NOBODY,
@@ -202,9 +202,8 @@ class LeakSanitizer(ParkedTest):
     def test_a_thread_that_waits_for_a_cpu_is_waited_for(self):
         pinned = "taskset", "-c", str(min(os.sched_getaffinity(0)))
         command = *pinned, build("sanitized_work.c", "-fsanitize=leak"), "starved"
-        rival = *pinned, "timeout", "200", "sh", "-c", "while :; do :; done"
         # Linux shares a CPU between sessions first, so only a rival in this one starves the thread.
-        with started(*rival, start_new_session=False, process_group=0):
+        with started(*pinned, *BUSY_LOOP, start_new_session=False, process_group=0):
             for _ in range(3):
                 unspool("record", "--engine", "ptrace", "-o", "/dev/null", "--", *command)
 

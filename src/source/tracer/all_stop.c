@@ -183,21 +183,28 @@ static bool has_stopped(int32_t pid)
     return true;
 }
 
-/*
- * On a busy machine a thread can wait long for the CPU that it needs in order to stop. Others may
- * sleep on a lock that it holds, so a stop is given up early only if all that it awaits are asleep.
- */
-static bool is_overdue(const struct usp_tracee *tracee, uint64_t now_ns)
+/* How long the tracee has kept the tracer waiting, or 0 once it is ready. */
+static uint64_t delay_ms(const struct usp_tracee *tracee, uint64_t now_ns)
 {
-    uint64_t waited_ms = (now_ns - tracee->seized_ns) / USP_NS_PER_MS;
-    if (usp_tracee_is_ready(tracee) || waited_ms < PATIENCE_MS)
+    return usp_tracee_is_ready(tracee) ? 0 : (now_ns - tracee->seized_ns) / USP_NS_PER_MS;
+}
+
+/*
+ * On a busy machine a thread can wait long for the CPU that it needs in order to stop, and others
+ * may sleep on a lock that it holds. So the all-stop is given up early only if every awaited thread
+ * is in an uninterruptible sleep.
+ */
+static bool is_overdue(int32_t pid, uint64_t now_ns)
+{
+    uint64_t longest_ms = 0;
+    USP_EACH (tracee, usp_tracees)
+        if (is_member(*tracee, pid))
+            longest_ms = USP_MAX(longest_ms, delay_ms(*tracee, now_ns));
+    if (longest_ms < PATIENCE_MS)
         return false;
-    if (!tracee->is_in_all_stop || waited_ms >= RUNNABLE_PATIENCE_MS)
-        return true;
-    USP_EACH (other, usp_tracees)
-        if (is_awaited(*other, tracee->task.pid) &&
-            !usp_proc_is_uninterruptible((*other)->task.tid))
-            return false;
+    USP_EACH (tracee, usp_tracees)
+        if (is_awaited(*tracee, pid) && !usp_proc_is_uninterruptible((*tracee)->task.tid))
+            return longest_ms >= RUNNABLE_PATIENCE_MS;
     return true;
 }
 
@@ -230,15 +237,17 @@ enum usp_all_stop_state usp_all_stop_review(void)
     uint64_t now_ns = usp_now_ns();
     USP_EACH (entry, usp_tracees) {
         const struct usp_tracee *tracee = *entry;
-        bool is_late = is_overdue(tracee, now_ns);
+        bool is_late_outsider = !tracee->is_in_all_stop && delay_ms(tracee, now_ns) >= PATIENCE_MS;
         are_all_ready &= usp_tracee_is_ready(tracee);
         can_all_get_ready &=
-            tracee->phase != USP_TRACEE_REPAIRING && !tracee->signal_number && !is_late;
-        if (tracee->is_in_all_stop && is_late)
-            overdue_pid = tracee->task.pid;
+            tracee->phase != USP_TRACEE_REPAIRING && !tracee->signal_number && !is_late_outsider;
         if (tracee->is_in_all_stop && !usp_proc_is_among(tracee->task.pid, pids))
             arrput(pids, tracee->task.pid);
     }
+    USP_EACH (pid, pids)
+        if (is_overdue(*pid, now_ns))
+            overdue_pid = *pid;
+    can_all_get_ready &= !overdue_pid;
     enum usp_all_stop_state state = USP_ALL_STOP_NOT_DUE;
     USP_EACH (pid, pids) {
         bool is_due = has_stopped(*pid);
