@@ -37,6 +37,7 @@ install_test_tools() {
     packages+=(lld-16 llvm-16)                             # for Mach-O
     packages+=(bash-completion fish groff-base man-db zsh) # for what is installed
     packages+=(libdevel-nytprof-perl openssl protobuf-compiler python3-protobuf python3-yaml systemd)
+    packages+=(python3-pytest python3-pytest-timeout python3-pytest-xdist)
     install_missing "${packages[@]}"
     [ -d build-tools/otel-proto/opentelemetry ] ||
         from_conda_forge otel-proto --no-deps opentelemetry-proto=1.45 || true

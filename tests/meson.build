@@ -1,6 +1,6 @@
 cmocka = dependency('cmocka')
 
-# tests/run.py runs every program named test_*.
+# tests/conftest.py runs a program of the same name for each unit/test_*.c.
 foreach name : [
   'api_threads',
   'chunk',

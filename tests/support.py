@@ -3,6 +3,7 @@
 import atexit
 import functools
 import json
+import math
 import os
 import re
 import resource
@@ -11,6 +12,8 @@ import subprocess
 import tempfile
 import unittest
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "tests" / "programs"
@@ -77,16 +80,61 @@ def need(*tools):
             raise unittest.SkipTest(f"{tool} is not installed")
 
 
-def full_only(test):
-    """Leaves a test or a class of tests out of runs without --full."""
-    test.full_only = True
-    return test
+# Leaves a test or a class of tests out of runs without --full.
+full_only = pytest.mark.full_only
+# Leaves a test or a class out of the sanitized run, where it is too slow or adds nothing.
+once = pytest.mark.once
 
 
-def once(test):
-    """Leaves a test or a class out of the sanitized run, where it is too slow or adds nothing."""
-    test.once = True
-    return test
+class Unlucky(AssertionError):
+    """There were too few samples, or a share of them was out of range. No frame was wrong."""
+
+
+_misses = None  # While a statistical test runs, this lists what bad luck it has had.
+
+
+def statistical(test):
+    """Marks a test that is repeated once if it fails only in enough() or share_within().
+
+    Those two do not stop such a test. It runs to its end first, so that it still checks the frames
+    of the samples that it has, and a wrong frame fails it with no repeat.
+    """
+
+    @functools.wraps(test)
+    def run_to_the_end(*arguments, **options):
+        global _misses
+        _misses = misses = []
+        try:
+            test(*arguments, **options)
+        except Exception as error:
+            for miss in misses:
+                error.add_note(f"before that: {miss}")
+            raise
+        finally:
+            _misses = None
+        if misses:
+            raise Unlucky("; ".join(misses))
+
+    return pytest.mark.statistical(run_to_the_end)
+
+
+def _miss(message):
+    if _misses is None:
+        raise Unlucky(message)
+    _misses.append(message)
+
+
+def enough(found, least=1, what="samples"):
+    """Requires a count, or the size of a collection, that depends on where the samples fell."""
+    count = found if isinstance(found, int | float) else len(found)
+    if count < least:
+        _miss(f"too few {what}: {count}, not {least:g}")
+
+
+def share_within(share, low=-math.inf, high=math.inf, what="the share"):
+    """Requires a ratio that depends on where the samples fell. Both bounds are allowed."""
+    if not low <= share <= high:
+        _miss(f"{what} is {share:.4g}, outside {low:g} to {high:g}")
 
 
 @functools.cache

@@ -11,6 +11,7 @@ import unittest
 from collections import Counter
 
 import perf_builder as perf
+import pytest
 from elf_builder import uleb
 from recording_builder import Trace, recording_of
 from support import (
@@ -94,8 +95,11 @@ KALLSYMS += f"{KERNEL + 0x3000:x} T _etext\n"
 IN_THE_KERNEL = "dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=100000000"
 
 
-def setUpModule():
-    unittest.addModuleCleanup(os.umask, os.umask(0o022))
+@pytest.fixture(autouse=True, scope="module")
+def usual_umask():
+    before = os.umask(0o022)
+    yield
+    os.umask(before)
 
 
 def plain_bytes(path):
