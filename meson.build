@@ -119,7 +119,7 @@ internals = declare_dependency(
 subdir('cli')
 unspool = executable(
   'unspool',
-  [cli_sources, message_headers],
+  cli_sources,
   include_directories: 'cli',
   dependencies: internals,
   install: true,

@@ -1,14 +1,15 @@
-/* What the verbs share: exit statuses, messages, progress and options. */
+/* What the verbs share: exit statuses and the parsing of options. */
 #pragma once
 
 #include "base/error.h"
+#include "os/log.h"
 
 #include <getopt.h>
 
 enum {
     STATUS_SUCCESS = 0,
     STATUS_PARTIAL = 1,
-    STATUS_FAILURE = 2
+    STATUS_FAILURE = USP_STATUS_FAILURE
 };
 
 struct verb {
@@ -21,13 +22,14 @@ struct verb {
 extern const struct verb verb_record, verb_report, verb_stack, verb_table, verb_verify;
 extern const struct verb verb_agent, verb_diff, verb_doctor, verb_top;
 
-/* One line on standard error, safe for a terminal whatever its arguments hold. */
-USP_PRINTF(1) void say(const char *format, ...);
-/* The same, and where to find the verb's options. */
+/* Says what is wrong with the arguments, and where to find the verb's options. */
 USP_PRINTF(2) void say_misuse(const struct verb *verb, const char *format, ...);
 /* Macros, so that a static analyser sees that they never yield success. */
-#define fail(...) (say(__VA_ARGS__), STATUS_FAILURE)
+#define fail(...) (usp_say(__VA_ARGS__), STATUS_FAILURE)
 #define fail_usage(verb, ...) (say_misuse(verb, __VA_ARGS__), STATUS_FAILURE)
+
+/* Returns `status`, unless what was printed to standard output did not get there. */
+int finish_standard_output(int status);
 
 /* getopt_long, which itself ends the program on --help and on a wrong option. */
 int next_option(const struct verb *verb, int argc, char **argv, const char *letters,
@@ -40,7 +42,3 @@ bool parse_seconds(const char *text, uint64_t *ns);
 bool parse_size(const char *text, size_t *size);
 /* False, after saying so, if `path` is given and is no directory. */
 bool sysroot_exists(const char *path);
-
-/* A line that replaces the last, a few times a second, only on a terminal and only in long work. */
-USP_PRINTF(1) void show_progress(const char *format, ...);
-void clear_progress(void);

@@ -1,6 +1,6 @@
 /* unspool diff */
 #include "heap.h"
-#include "output.h"
+#include "output_format.h"
 #include "profile_input.h"
 
 #include "export/comparison.h"
@@ -65,15 +65,15 @@ static const char *only_event(const struct usp_profile *profile, const char *pat
     USP_EACH (trace, profile->traces) {
         const char *name = profile->strings[trace->event];
         if (trace->count && event && name != event) {
-            say("%s has several events, such as '%s' and '%s'; choose one with --event", path,
-                event, name);
+            usp_say("%s has several events, such as '%s' and '%s'; choose one with --event", path,
+                    event, name);
             return NULL;
         }
         if (trace->count)
             event = name;
     }
     if (!event)
-        say("%s has no samples, so there are no shares to compare", path);
+        usp_say("%s has no samples, so there are no shares to compare", path);
     return event;
 }
 
@@ -138,7 +138,8 @@ static void write_page(const struct request *request, struct usp_profile *const 
 }
 
 static void hide_kernel_addresses(const struct request *request,
-                                  struct usp_profile *const *profiles, const struct output *output)
+                                  struct usp_profile *const *profiles,
+                                  const struct usp_output *output)
 {
     bool hides = !output_may_hold_kernel_addresses(output, usp_export_named(request->format));
     struct usp_kernel_serials serials = {0};
@@ -154,7 +155,7 @@ static void hide_kernel_addresses(const struct request *request,
 }
 
 static int write_diff(const struct request *request, struct usp_profile *const *profiles,
-                      struct output *output)
+                      struct usp_output *output)
 {
     hide_kernel_addresses(request, profiles, output);
     USP_AUTO_FREE char *before = usp_losses_text(profiles[USP_BEFORE], "Before: ");
@@ -169,7 +170,7 @@ static int write_diff(const struct request *request, struct usp_profile *const *
         usp_comparison_write_text(&comparison, output->stream);
     }
     usp_comparison_deinit(&comparison);
-    if (!output_finish(output))
+    if (!usp_output_finish(output))
         return STATUS_FAILURE;
     USP_AUTO_FREE char *summaries = summaries_of(profiles, "unspool: ", usp_summary_text);
     fputs(summaries, stderr);
@@ -178,8 +179,8 @@ static int write_diff(const struct request *request, struct usp_profile *const *
 
 static int diff(const struct request *request)
 {
-    struct output output;
-    if (!output_open(&output, request->output_path))
+    struct usp_output output;
+    if (!usp_output_open(&output, request->output_path))
         return STATUS_FAILURE;
     prefer_huge_heap_pages();
     struct usp_profile *profiles[USP_SIDE_COUNT] = {0};
@@ -192,7 +193,7 @@ static int diff(const struct request *request)
     if (status != STATUS_FAILURE &&
         (check_events(request, profiles) || write_diff(request, profiles, &output)))
         status = STATUS_FAILURE;
-    output_discard(&output);
+    usp_output_discard(&output);
     for (int side = 0; side < USP_SIDE_COUNT; side++)
         usp_profile_destroy(profiles[side]);
     return status;

@@ -1,10 +1,10 @@
 /* unspool doctor */
 #include "cli.h"
 
-#include "export/escape.h"
-#include "source/command.h"
-#include "source/engine.h"
-#include "source/proc.h"
+#include "engine/engine.h"
+#include "os/command.h"
+#include "os/proc.h"
+#include "profile/escape.h"
 #include "symbol/kernel.h"
 
 #include <unistd.h>

@@ -1,6 +1,7 @@
 #include "cli.h"
-#include "output.h"
 #include "shrinking_files.h"
+
+#include "os/output.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -41,7 +42,7 @@ static int run(int argc, char **argv)
         int status = verbs[i]->run(argc - 1, argv + 1);
         if (!a_file_has_shrunk())
             return status;
-        say("a file was cut short while it was being read, so the result is incomplete");
+        usp_say("a file was cut short while it was being read, so the result is incomplete");
         return status || verbs[i] == &verb_record || verbs[i] == &verb_agent ? status
                                                                              : STATUS_PARTIAL;
     }
@@ -51,6 +52,6 @@ static int run(int argc, char **argv)
 int main(int argc, char **argv)
 {
     survive_shrinking_files();
-    catch_write_signals();
+    usp_catch_write_signals();
     return finish_standard_output(run(argc, argv));
 }

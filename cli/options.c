@@ -1,9 +1,10 @@
 /* Reads options, and checks the values that several verbs take. */
 #include "cli.h"
 
-#include "output.h"
+#include "os/output.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,13 @@ enum {
     LONGEST_SECONDS = 1000000000,
     LARGEST_SIZE_BITS = 50,
 };
+
+int finish_standard_output(int status)
+{
+    if (status == STATUS_FAILURE || (fflush(stdout) == 0 && !ferror(stdout)))
+        return status;
+    return fail("cannot write standard output: %s", strerror(errno));
+}
 
 int next_option(const struct verb *verb, int argc, char **argv, const char *letters,
                 const struct option *options)
@@ -30,6 +38,15 @@ int next_option(const struct verb *verb, int argc, char **argv, const char *lett
     if (option == '?')
         exit(fail_usage(verb, "unknown option %s", argv[optind - 1]));
     return option;
+}
+
+void say_misuse(const struct verb *verb, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    usp_say_list(format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "See 'unspool %s --help'.\n", verb->name);
 }
 
 bool parse_whole_number(const char *text, int *number)
@@ -73,6 +90,6 @@ bool sysroot_exists(const char *path)
     struct stat status;
     if (!path || (stat(path, &status) == 0 && S_ISDIR(status.st_mode)))
         return true;
-    say("--sysroot %s: no such directory", path);
+    usp_say("--sysroot %s: no such directory", path);
     return false;
 }

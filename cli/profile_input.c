@@ -1,9 +1,9 @@
 #include "profile_input.h"
 
+#include "input/folded.h"
+#include "input/perf_data/header.h"
+#include "input/perf_data/parts.h"
 #include "profile/thinning.h"
-#include "source/folded.h"
-#include "source/perf_header.h"
-#include "source/perf_parts.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -13,14 +13,14 @@
 static void show_reading(uint64_t done, uint64_t total)
 {
     if (total)
-        show_progress("unwinding: %.0f%%", 100.0 * (double)done / (double)total);
+        usp_show_progress("unwinding: %.0f%%", 100.0 * (double)done / (double)total);
     else
-        show_progress("unwinding: %.0f MB read", (double)done / 1e6);
+        usp_show_progress("unwinding: %.0f MB read", (double)done / 1e6);
 }
 
 static void show_naming(size_t done, size_t total)
 {
-    show_progress("naming: %zu of %zu addresses", done, total);
+    usp_show_progress("naming: %zu of %zu addresses", done, total);
 }
 
 void reading_init(struct reading *reading)
@@ -106,12 +106,12 @@ static bool spares_inputs(const struct reading *reading, const char *input, cons
 {
     USP_AUTO_FREE char *file = first_file_of(input);
     USP_AUTO_FREE char *directory = directory_of(file);
-    if (!output_spares(path, file) || !output_spares(path, reading->perf.kallsyms))
+    if (!usp_output_spares(path, file) || !usp_output_spares(path, reading->perf.kallsyms))
         return false;
     if (!path || !directory || usp_perf_part_number(basename(path)) < 0)
         return true;
     USP_AUTO_FREE char *part = usp_format("%s/%s", directory, basename(path));
-    return output_spares(path, part);
+    return usp_output_spares(path, part);
 }
 
 int check_reading(const struct reading *reading, const char *path, const char *output_path)
@@ -163,16 +163,16 @@ static enum usp_outcome read_named(const struct reading *reading, struct usp_inp
 }
 
 /* Not for a perf.data, which perf makes private for the stacks' bytes that no report has. */
-static void pass_on_privacy(const char *path, const struct output *output)
+static void pass_on_privacy(const char *path, const struct usp_output *output)
 {
     struct stat input;
     if ((strcmp(path, "-") ? stat(path, &input) : fstat(STDIN_FILENO, &input)) == 0 &&
         S_ISREG(input.st_mode))
-        output_restrict(output, &input);
+        usp_output_restrict(output, &input);
 }
 
 static enum usp_outcome read_file(struct reading reading, const char *path,
-                                  const struct output *output, struct usp_profile **profile,
+                                  const struct usp_output *output, struct usp_profile **profile,
                                   struct usp_error *error)
 {
     enum {
@@ -220,16 +220,16 @@ static int keep_wanted(const struct reading *reading, const char *path, struct u
     return STATUS_SUCCESS;
 }
 
-int read_profile(const struct reading *reading, const char *path, const struct output *output,
+int read_profile(const struct reading *reading, const char *path, const struct usp_output *output,
                  struct usp_profile **profile)
 {
     struct usp_error error;
     *profile = NULL;
     enum usp_outcome outcome = read_file(*reading, path, output, profile, &error);
-    clear_progress();
+    usp_clear_progress();
     if (outcome != USP_WHOLE)
-        say("%s: %s%s", path, error.message,
-            outcome == USP_PARTIAL ? "; all that could be read is reported" : "");
+        usp_say("%s: %s%s", path, error.message,
+                outcome == USP_PARTIAL ? "; all that could be read is reported" : "");
     if (outcome != USP_NOTHING && !keep_wanted(reading, path, *profile))
         return (int)outcome;
     usp_profile_destroy(*profile);

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "cli.h"
-#include "output.h"
 
+#include "input/perf_data/perf_data.h"
+#include "os/output.h"
 #include "profile/filter.h"
-#include "source/perf_data.h"
 
 struct reading {
     struct usp_perf_data_options perf; /* of which its naming and `keeps_samples` are for all */
@@ -78,5 +78,5 @@ int check_reading(const struct reading *reading, const char *path, const char *o
  * caller's to destroy, and has a title. `output` is made as private as a recording or folded
  * stacks.
  */
-int read_profile(const struct reading *reading, const char *path, const struct output *output,
+int read_profile(const struct reading *reading, const char *path, const struct usp_output *output,
                  struct usp_profile **profile);

@@ -1,6 +1,10 @@
 /* unspool record */
-#include "file_sink.h"
-#include "session.h"
+#include "heap.h"
+#include "output_format.h"
+#include "sampling_request.h"
+
+#include "record/file_sink.h"
+#include "record/session.h"
 
 #include <unistd.h>
 
@@ -10,60 +14,75 @@ struct request {
     bool shows_statistics;
 };
 
-static void describe_result(const struct request *request, const struct session *session,
+static void describe_result(const struct request *request, const struct usp_session *session,
                             const char *written)
 {
-    const struct usp_engine *engine = session->sampling.engine;
-    print_summary(&session->summary);
-    USP_AUTO_FREE char *method = engine->describe(session->sampling.state);
+    const struct usp_engine *engine = session->engine;
+    usp_say_summary(&session->summary);
+    USP_AUTO_FREE char *method = engine->describe(session->engine_state);
     if (written)
-        say("wrote %s (%s engine, %s)", written, engine->name, method);
-    if (session->summary.lost_count && request->sampling.options.mode != USP_SAMPLE_OFF_CPU)
-        say("to lose fewer samples, lower -F%s",
-            engine == &usp_perf_engine ? "; without root, also raise ulimit -l" : "");
+        usp_say("wrote %s (%s engine, %s)", written, engine->name, method);
+    if (session->summary.lost_count &&
+        request->sampling.session.sampling.mode != USP_SAMPLE_OFF_CPU)
+        usp_say("to lose fewer samples, lower -F%s",
+                engine == usp_engine_named("perf") ? "; without root, also raise ulimit -l" : "");
     USP_AUTO_FREE char *statistics =
-        request->shows_statistics ? engine->statistics(session->sampling.state) : NULL;
+        request->shows_statistics ? engine->statistics(session->engine_state) : NULL;
     if (statistics)
         fputs(statistics, stderr);
 }
 
-static int record_into(struct request *request, struct session *session, struct output *output)
+static int record_into(struct request *request, struct usp_session *session,
+                       struct usp_output *output)
 {
-    struct file_sink file;
-    int cause = file_sink_open(&file, output, usp_export_for_path(request->output_path));
+    struct usp_file_sink file;
+    const struct usp_export *recording = usp_export_named("usp");
+    const struct usp_export *format = usp_export_for_path(request->output_path) ?: recording;
+    struct usp_file_sink_options options = {
+        .write_report = format == recording ? NULL : format->write,
+        .report_needs_samples = format->samples != USP_COUNTS_SAMPLES,
+        .hides_kernel_addresses = !output_may_hold_kernel_addresses(output, format),
+    };
+    int cause = usp_file_sink_open(&file, output, options);
     if (cause)
-        request->sampling.duration_ns = 1;
-    int later_cause = session_run(session, &request->sampling, &file.sink);
+        session->options.duration_ns = 1;
+    int later_cause = usp_session_run(session, &file.sink);
     cause = cause ?: later_cause;
     if (cause)
-        say("cannot write %s: %s", output->name, strerror(cause));
-    bool written = !cause && output_finish(output);
-    file_sink_close(&file, written);
+        usp_say("cannot write %s: %s", output->name, strerror(cause));
+    bool written = !cause && usp_output_finish(output);
+    usp_file_sink_close(&file, written);
     describe_result(request, session, written ? output->name : NULL);
     return written ? STATUS_SUCCESS : STATUS_FAILURE;
 }
 
 static int record(struct request *request)
 {
-    struct output output;
-    if (!output_open(&output, request->output_path))
+    struct usp_output output;
+    if (!usp_output_open(&output, request->output_path))
         return STATUS_FAILURE;
-    struct session session;
-    int status = session_open(&session, &request->sampling, output_shares_stdout(&output));
-    status = status ?: record_into(request, &session, &output);
-    output_discard(&output);
-    return session_close(&session, status);
+    struct usp_session_options *options = &request->sampling.session;
+    options->prints_to_stderr = usp_output_shares_stdout(&output);
+    /* A whole machine's recorder runs for long, and had better stay small. */
+    if (options->argv || options->sampling.pid)
+        prefer_huge_heap_pages();
+    struct usp_session session;
+    int status = usp_session_open(&session, options) ? record_into(request, &session, &output)
+                                                     : STATUS_FAILURE;
+    usp_output_discard(&output);
+    return usp_session_close(&session, status);
 }
 
 static int check_engine(struct request *request)
 {
-    if (!request->sampling.options.checks_kernel && !request->shows_statistics)
+    const struct usp_engine *ebpf = usp_engine_named("ebpf");
+    if (!request->sampling.session.sampling.checks_kernel && !request->shows_statistics)
         return STATUS_SUCCESS;
-    if ((request->sampling.engine && request->sampling.engine != &usp_ebpf_engine) ||
-        !(usp_ebpf_engine.modes & USP_BIT(request->sampling.options.mode)))
+    if ((request->sampling.session.engine && request->sampling.session.engine != ebpf) ||
+        !(ebpf->modes & USP_BIT(request->sampling.session.sampling.mode)))
         return fail_usage(&verb_record,
                           "--check and --stats are for the ebpf engine and its modes");
-    request->sampling.engine = &usp_ebpf_engine;
+    request->sampling.session.engine = ebpf;
     return STATUS_SUCCESS;
 }
 
@@ -72,10 +91,10 @@ static int check_output(const struct request *request)
     const char *path = request->output_path;
     if (!strcmp(path, "-") && isatty(STDOUT_FILENO))
         return fail("a recording is not for a terminal: redirect it, or give -o a file");
-    char **argv = request->sampling.argv;
-    USP_AUTO_FREE char *program = argv ? locate_command(argv[0]) : NULL;
-    return output_name_is_honest(path) && output_spares(path, program) ? STATUS_SUCCESS
-                                                                       : STATUS_FAILURE;
+    char **argv = request->sampling.session.argv;
+    USP_AUTO_FREE char *program = argv ? usp_locate_command(argv[0]) : NULL;
+    return output_name_is_honest(path) && usp_output_spares(path, program) ? STATUS_SUCCESS
+                                                                           : STATUS_FAILURE;
 }
 
 static int parse_request(int argc, char **argv, struct request *request)
@@ -100,9 +119,9 @@ static int parse_request(int argc, char **argv, struct request *request)
         if (option == 'o')
             request->output_path = optarg;
         if (option == TITLE)
-            request->sampling.title = optarg;
+            request->sampling.session.title = optarg;
         request->shows_statistics |= option == STATISTICS;
-        request->sampling.options.checks_kernel |= option == CHECK;
+        request->sampling.session.sampling.checks_kernel |= option == CHECK;
     }
     return take_target(argc, argv, &request->sampling) ?: check_engine(request) ?: check_output(request);
 }

@@ -1,6 +1,6 @@
 /* unspool report */
 #include "heap.h"
-#include "output.h"
+#include "output_format.h"
 #include "profile_input.h"
 
 #include "export/export.h"
@@ -68,34 +68,35 @@ static int parse_request(int argc, char **argv, struct request *request)
 }
 
 static int write_report(const struct request *request, struct usp_profile *profile,
-                        struct output *output)
+                        struct usp_output *output)
 {
     if (request->title)
         profile->title = usp_profile_string(profile, request->title);
     if (!output_may_hold_kernel_addresses(output, request->format))
         usp_profile_hide_kernel_addresses(profile, NULL);
-    usp_writer *writer = request->sums_periods ? usp_write_folded_periods : request->format->write;
+    usp_format_writer *writer =
+        request->sums_periods ? usp_write_folded_periods : request->format->write;
     writer(profile, output->stream);
-    if (!output_finish(output))
+    if (!usp_output_finish(output))
         return STATUS_FAILURE;
     struct usp_summary summary = {0};
     usp_summary_add(&summary, profile);
-    print_summary(&summary);
+    usp_say_summary(&summary);
     usp_summary_deinit(&summary);
     return STATUS_SUCCESS;
 }
 
 static int report(const struct request *request)
 {
-    struct output output;
-    if (!output_open(&output, request->output_path))
+    struct usp_output output;
+    if (!usp_output_open(&output, request->output_path))
         return STATUS_FAILURE;
     prefer_huge_heap_pages();
     struct usp_profile *profile;
     int status = read_profile(&request->reading, request->input_path, &output, &profile);
     if (profile && write_report(request, profile, &output))
         status = STATUS_FAILURE;
-    output_discard(&output);
+    usp_output_discard(&output);
     usp_profile_destroy(profile);
     return status;
 }

@@ -1,16 +1,33 @@
 #include "sampling_request.h"
 
-#include "engine_choice.h"
+#include "os/cgroups.h"
 
-#include "source/cgroups.h"
+static const char *const mode_names[] = {
+    [USP_SAMPLE_CPU] = "cpu", [USP_SAMPLE_WALL] = "wall", [USP_SAMPLE_OFF_CPU] = "off-cpu"};
+
+static int parse_engine(const struct verb *verb, const char *name, const struct usp_engine **engine)
+{
+    *engine = usp_engine_named(name);
+    if (*engine || !strcmp(name, "auto"))
+        return STATUS_SUCCESS;
+    return fail_usage(verb, "there is no engine '%s' here: use auto, ebpf, perf or ptrace", name);
+}
+
+static int parse_mode(const struct verb *verb, const char *name, enum usp_sampling_mode *mode)
+{
+    for (*mode = 0; *mode < USP_COUNT(mode_names); ++*mode)
+        if (!strcmp(name, mode_names[*mode]))
+            return STATUS_SUCCESS;
+    return fail_usage(verb, "there is no mode '%s' here: use cpu, wall or off-cpu", name);
+}
 
 void sampling_request_init(struct sampling_request *request, const struct verb *verb)
 {
     *request = (struct sampling_request){
         .verb = verb,
-        .options = {.collecting = {.keeps_samples = true, .finds_functions = true},
-                    .table_memory = USP_USUAL_TABLE_MEMORY},
-        .naming = USP_NAME_LINES,
+        .session = {.sampling = {.collecting = {.keeps_samples = true, .finds_functions = true},
+                                 .table_memory = USP_USUAL_TABLE_MEMORY},
+                    .naming = USP_NAME_LINES},
     };
 }
 
@@ -24,18 +41,19 @@ static int take_cgroup(struct sampling_request *request)
     if (request->cgroup)
         return fail_usage(request->verb, "--cgroup takes one cgroup, with all that are below it");
     struct usp_error error;
-    request->options.cgroup = request->cgroup = usp_cgroup_folder(optarg, &error);
+    request->session.sampling.cgroup = request->cgroup = usp_cgroup_folder(optarg, &error);
     return request->cgroup ? STATUS_SUCCESS : fail("%s", error.message);
 }
 
 int take_sampling_option(int option, struct sampling_request *request)
 {
-    struct usp_engine_options *sampling = &request->options;
+    struct usp_engine_options *sampling = &request->session.sampling;
     int frequency = 0;
     if (option == 'F' && !parse_whole_number(optarg, &frequency))
         return fail_usage(request->verb, "-F takes a whole number of samples a second, not '%s'",
                           optarg);
-    if (option == 'd' && !(parse_seconds(optarg, &request->duration_ns) && request->duration_ns))
+    if (option == 'd' &&
+        !(parse_seconds(optarg, &request->session.duration_ns) && request->session.duration_ns))
         return fail_usage(request->verb, "-d takes seconds, such as 30 or 0.5, not '%s'", optarg);
     if (option == 'p' && (sampling->pid || !parse_whole_number(optarg, &sampling->pid)))
         return fail_usage(request->verb, "-p takes one process id, not '%s'", optarg);
@@ -45,7 +63,7 @@ int take_sampling_option(int option, struct sampling_request *request)
         return fail_usage(request->verb, "--table-memory takes a size from 512K to 256M, not '%s'",
                           optarg);
     if (option == SAMPLE_ENGINE)
-        return parse_engine(request->verb, optarg, &request->engine);
+        return parse_engine(request->verb, optarg, &request->session.engine);
     if (option == SAMPLE_MODE)
         return parse_mode(request->verb, optarg, &sampling->mode);
     if (option == SAMPLE_CGROUP)
@@ -53,18 +71,39 @@ int take_sampling_option(int option, struct sampling_request *request)
     if (option == 'F')
         sampling->frequency = (unsigned)frequency;
     else if (option == SAMPLE_NO_INLINE)
-        request->naming = USP_NAME_FUNCTIONS;
+        request->session.naming = USP_NAME_FUNCTIONS;
     request->takes_machine |= option == 'a';
     return STATUS_SUCCESS;
 }
 
+static int check_engine(const struct sampling_request *request)
+{
+    const struct usp_engine *wanted = request->session.engine;
+    const struct usp_engine_options *options = &request->session.sampling;
+    const char *mode = mode_names[options->mode];
+    const char *wide_target = options->cgroup ? "--cgroup" : "-a";
+    if (wanted && !(wanted->modes & USP_BIT(options->mode)))
+        return fail_usage(request->verb, "the %s engine has no mode %s: use --engine auto",
+                          wanted->name, mode);
+    if (wanted && !usp_engine_suits(wanted, options))
+        return fail_usage(request->verb, "the %s engine records a command or -p PID, not %s",
+                          wanted->name, wide_target);
+    for (const struct usp_engine *const *engine = usp_engines; *engine; engine++)
+        if (usp_engine_suits(*engine, options))
+            return STATUS_SUCCESS;
+    return fail_usage(request->verb, "mode %s is for a command or -p PID, not %s", mode,
+                      wide_target);
+}
+
 int take_target(int argc, char **argv, struct sampling_request *request)
 {
-    request->argv = optind < argc ? argv + optind : NULL;
-    request->options.starts_at_exec = request->argv;
-    if (!!request->argv + !!request->options.pid + !!request->cgroup + request->takes_machine != 1)
+    request->session.argv = optind < argc ? argv + optind : NULL;
+    request->session.sampling.starts_at_exec = request->session.argv;
+    if (!!request->session.argv + !!request->session.sampling.pid + !!request->cgroup +
+            request->takes_machine !=
+        1)
         return fail_usage(request->verb,
                           "%s takes one target: -- COMMAND..., -p PID, --cgroup PATH or -a",
                           request->verb->name);
-    return STATUS_SUCCESS;
+    return check_engine(request);
 }

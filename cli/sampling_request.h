@@ -3,19 +3,13 @@
 
 #include "cli.h"
 
-#include "profile/namer.h"
-#include "source/engine.h"
+#include "record/session.h"
 
 struct sampling_request {
     const struct verb *verb;
-    const struct usp_engine *engine; /* NULL for auto */
-    struct usp_engine_options options;
-    uint64_t duration_ns;
-    char **argv;
-    char *cgroup;      /* its folder, from malloc */
-    const char *title; /* NULL for the target's own */
+    struct usp_session_options session;
+    char *cgroup; /* its folder, from malloc */
     bool takes_machine;
-    enum usp_naming naming;
 };
 
 enum {

@@ -1,19 +1,19 @@
 /* unspool stack */
 #include "cli.h"
-#include "output.h"
+#include "output_format.h"
 
 #include "export/export.h"
-#include "profile/namer.h"
+#include "input/core/core.h"
+#include "input/live_stacks.h"
+#include "process/namer.h"
 #include "profile/thinning.h"
-#include "source/core.h"
-#include "source/live_stacks.h"
 
 #include <inttypes.h>
 
 struct request {
     int pid;
     struct usp_core_options core;
-    usp_writer *write;
+    usp_format_writer *write;
     const char *output_path;
     enum usp_naming naming;
     bool hides_interpreter;
@@ -65,8 +65,8 @@ static int check_request(const struct request *request)
         usp_object_destroy(program);
     }
     bool is_sound = sysroot_exists(core->sysroot) &&
-                    output_spares(request->output_path, core->path) &&
-                    output_spares(request->output_path, core->exe_path);
+                    usp_output_spares(request->output_path, core->path) &&
+                    usp_output_spares(request->output_path, core->exe_path);
     return is_sound ? STATUS_SUCCESS : STATUS_FAILURE;
 }
 
@@ -99,16 +99,16 @@ static bool say_what_is_amiss(const struct usp_profile *profile)
     struct usp_summary summary = {0};
     usp_summary_add(&summary, profile);
     for (size_t i = 0; i < shlenu(summary.notes); i++)
-        say("%s", summary.notes[i].key);
+        usp_say("%s", summary.notes[i].key);
     uint64_t incomplete = summary.sample_count - summary.kernel_only_count - summary.complete_count;
     if (incomplete)
-        say("incomplete stacks: %" PRIu64 " of %" PRIu64, incomplete, summary.sample_count);
+        usp_say("incomplete stacks: %" PRIu64 " of %" PRIu64, incomplete, summary.sample_count);
     usp_summary_deinit(&summary);
     return !incomplete;
 }
 
 static int print_stacks(const struct request *request, struct usp_profile *profile,
-                        struct output *output)
+                        struct usp_output *output)
 {
     struct usp_namer *namer = usp_namer_create(request->naming, NULL);
     usp_namer_name(namer, profile, NULL);
@@ -118,13 +118,13 @@ static int print_stacks(const struct request *request, struct usp_profile *profi
     if (request->hides_interpreter)
         usp_profile_hide_interpreters(profile);
     request->write(profile, output->stream);
-    if (!output_finish(output))
+    if (!usp_output_finish(output))
         return STATUS_FAILURE;
     return say_what_is_amiss(profile) ? STATUS_SUCCESS : STATUS_PARTIAL;
 }
 
 static int show_core(const struct request *request, struct usp_collector *collector,
-                     struct output *output)
+                     struct usp_output *output)
 {
     struct usp_error error;
     struct usp_core *core = usp_core_open(&request->core, &error);
@@ -133,13 +133,13 @@ static int show_core(const struct request *request, struct usp_collector *collec
     usp_core_collect(core, collector);
     int status = print_stacks(request, usp_collector_profile(collector), output);
     if (*core->file.damage.message) {
-        say("%s: %s; all that could be read is shown", request->core.path,
-            core->file.damage.message);
+        usp_say("%s: %s; all that could be read is shown", request->core.path,
+                core->file.damage.message);
         status = USP_MAX(status, STATUS_PARTIAL);
     }
     if (core->modules.has_too_many_mappings) {
-        say("%s: it has more than %d mappings of code; the rest are left out", request->core.path,
-            USP_MOST_MAPPINGS);
+        usp_say("%s: it has more than %d mappings of code; the rest are left out",
+                request->core.path, USP_MOST_MAPPINGS);
         status = USP_MAX(status, STATUS_PARTIAL);
     }
     usp_core_close(core);
@@ -147,7 +147,7 @@ static int show_core(const struct request *request, struct usp_collector *collec
 }
 
 static int show_process(const struct request *request, struct usp_collector *collector,
-                        struct output *output)
+                        struct usp_output *output)
 {
     struct usp_error error;
     struct usp_live_modules modules;
@@ -162,14 +162,14 @@ static int show_process(const struct request *request, struct usp_collector *col
 static int run_stack(int argc, char **argv)
 {
     struct request request = {.write = usp_write_backtraces, .naming = USP_NAME_LINES};
-    struct output output;
-    if (parse_request(argc, argv, &request) || !output_open(&output, request.output_path))
+    struct usp_output output;
+    if (parse_request(argc, argv, &request) || !usp_output_open(&output, request.output_path))
         return STATUS_FAILURE;
     struct usp_collector *collector =
         usp_collector_create(&(struct usp_collector_options){.keeps_samples = true});
     int status = (request.pid ? show_process : show_core)(&request, collector, &output);
     usp_collector_destroy(collector);
-    output_discard(&output);
+    usp_output_discard(&output);
     return status;
 }
 

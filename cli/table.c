@@ -1,7 +1,7 @@
 /* unspool table */
 #include "cli.h"
 #include "heap.h"
-#include "output.h"
+#include "output_format.h"
 #include "table_printer.h"
 
 #include "symbol/symbolizer.h"
@@ -91,11 +91,11 @@ static int judge(const struct request *request, const struct table_printer *prin
 {
     const struct usp_damage *damage = &printer->damage;
     if (printer->object->cut)
-        say("%s: the file is cut short, or its headers are corrupt", request->path);
+        usp_say("%s: the file is cut short, or its headers are corrupt", request->path);
     if (damage->count)
-        say("%s: %s is damaged at offset 0x%" PRIx64 ": %s; %zu damaged %s left out", request->path,
-            damage->format, damage->record, damage->cause, damage->count,
-            damage->count == 1 ? "record is" : "records are");
+        usp_say("%s: %s is damaged at offset 0x%" PRIx64 ": %s; %zu damaged %s left out",
+                request->path, damage->format, damage->record, damage->cause, damage->count,
+                damage->count == 1 ? "record is" : "records are");
     bool is_partial = damage->count || printer->object->cut;
     if (printer->printed_count)
         return is_partial ? STATUS_PARTIAL : STATUS_SUCCESS;
@@ -104,21 +104,21 @@ static int judge(const struct request *request, const struct table_printer *prin
                     "itself, not a run-time one%s",
                     request->path, request->pc, request->analyses ? "" : ", or try --analyse");
     if (!is_partial)
-        say("%s: it has no unwind information, so the table is empty%s", request->path,
-            request->analyses ? "" : "; --analyse derives rows from its code");
+        usp_say("%s: it has no unwind information, so the table is empty%s", request->path,
+                request->analyses ? "" : "; --analyse derives rows from its code");
     return is_partial ? STATUS_FAILURE : STATUS_SUCCESS;
 }
 
 static int tabulate(const struct request *request, const struct usp_object *object)
 {
-    struct output output;
+    struct usp_output output;
     if (object->relocatable)
         return fail("%s: an object file has no addresses yet; link it first", request->path);
     if (request->arch && request->arch != object->arch)
         return fail("%s: it is for %s, not %s", request->path, object->arch->name,
                     request->arch->name);
-    if (!output_spares(request->output_path, request->path) ||
-        !output_open(&output, request->output_path))
+    if (!usp_output_spares(request->output_path, request->path) ||
+        !usp_output_open(&output, request->output_path))
         return STATUS_FAILURE;
     USP_AUTO_FREE char *real_path = realpath(request->path, NULL);
     struct usp_unwind_source source = {.object = object,
@@ -136,9 +136,9 @@ static int tabulate(const struct request *request, const struct usp_object *obje
     print_table(request, &printer);
     fflush(output.stream);
     int status = judge(request, &printer);
-    if (status != STATUS_FAILURE && !output_finish(&output))
+    if (status != STATUS_FAILURE && !usp_output_finish(&output))
         status = STATUS_FAILURE;
-    output_discard(&output);
+    usp_output_discard(&output);
     if (printer.symbolizer)
         usp_symbolizer_destroy(printer.symbolizer);
     usp_unwind_info_destroy(printer.info);

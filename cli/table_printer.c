@@ -1,6 +1,6 @@
 #include "table_printer.h"
 
-#include "export/escape.h"
+#include "profile/escape.h"
 #include "symbol/symbolizer.h"
 
 #include <inttypes.h>

@@ -1,10 +1,10 @@
 /* unspool top */
-#include "output.h"
-#include "session.h"
+#include "sampling_request.h"
 #include "top_screen.h"
 
 #include "base/clock.h"
 #include "base/lock.h"
+#include "os/output.h"
 #include "profile/chunk.h"
 #include "profile/thinning.h"
 
@@ -20,7 +20,7 @@ enum {
 };
 
 struct top {
-    struct sink sink;
+    struct usp_sink sink;
     bool is_on_terminal;
     struct termios settings; /* as they were */
 
@@ -53,7 +53,7 @@ static void draw(struct top *top)
     usp_profile_destroy(profile);
 }
 
-static int store(struct sink *sink, struct usp_profile *chunk)
+static int store(struct usp_sink *sink, struct usp_profile *chunk)
 {
     struct top *top = (struct top *)sink;
     USP_HOLD(&top->lock);
@@ -68,7 +68,7 @@ static int store(struct sink *sink, struct usp_profile *chunk)
     return ferror(stdout) ? errno ?: EIO : 0;
 }
 
-static bool take_key(struct sink *sink)
+static bool take_key(struct usp_sink *sink)
 {
     struct top *top = (struct top *)sink;
     char keys[32] = "";
@@ -102,7 +102,7 @@ static void enter_screen(struct top *top, bool reads_keys)
 }
 
 /* The last page stays on the ordinary screen. */
-static int finish(struct sink *sink)
+static int finish(struct usp_sink *sink)
 {
     struct top *top = (struct top *)sink;
     if (sink->take_input)
@@ -117,22 +117,22 @@ static int finish(struct sink *sink)
     return 0;
 }
 
-static int show(const struct sampling_request *request, struct session *session, struct top *top)
+static int show(struct usp_session *session, struct top *top)
 {
-    const struct usp_engine *engine = session->sampling.engine;
-    USP_AUTO_FREE char *manner = engine->describe(session->sampling.state);
+    const struct usp_engine *engine = session->engine;
+    USP_AUTO_FREE char *manner = engine->describe(session->engine_state);
     USP_AUTO_FREE char *method = usp_format("%s engine, %s", engine->name, manner);
     top->view.method = method;
     top->is_on_terminal = isatty(STDOUT_FILENO) && strcmp(getenv("TERM") ?: "", "dumb") != 0;
     if (top->is_on_terminal)
-        enter_screen(top, !request->argv); /* a command has standard input */
-    int cause = session_run(session, request, &top->sink);
+        enter_screen(top, !session->options.argv); /* a command has standard input */
+    int cause = usp_session_run(session, &top->sink);
     USP_EACH (chunk, top->chunks)
         arrfree(*chunk);
     arrfree(top->chunks);
-    print_summary(&session->summary);
+    usp_say_summary(&session->summary);
     if (cause)
-        say("cannot write standard output: %s", strerror(cause));
+        usp_say("cannot write standard output: %s", strerror(cause));
     clearerr(stdout);
     /* It has no end of its own, so `top | head` is a way to ask for one page. */
     return cause && cause != EPIPE ? STATUS_FAILURE : STATUS_SUCCESS;
@@ -158,10 +158,11 @@ static int run_top(int argc, char **argv)
     }
     status = status ?: take_target(argc, argv, &request);
     if (!status) {
-        struct session session;
-        status = session_open(&session, &request, !isatty(STDOUT_FILENO));
-        status = status ?: show(&request, &session, &top);
-        session_close(&session, status);
+        struct usp_session session;
+        request.session.prints_to_stderr = !isatty(STDOUT_FILENO);
+        status =
+            usp_session_open(&session, &request.session) ? show(&session, &top) : STATUS_FAILURE;
+        usp_session_close(&session, status);
     }
     sampling_request_deinit(&request);
     return status;

@@ -1,9 +1,9 @@
 #include "top_screen.h"
 
-#include "export/escape.h"
-#include "export/losses.h"
 #include "export/ranking.h"
-#include "export/summary.h"
+#include "profile/escape.h"
+#include "profile/losses.h"
+#include "profile/summary.h"
 
 #include <unistr.h>
 #include <uniwidth.h>

@@ -1,6 +1,6 @@
 /* unspool verify */
 #include "cli.h"
-#include "output.h"
+#include "output_format.h"
 #include "verify_printer.h"
 
 #include "base/alloc.h"
@@ -77,8 +77,8 @@ static int parse_request(int argc, char **argv, struct request *request)
 
 static void show_steps(const struct usp_findings *findings)
 {
-    show_progress("%" PRIu64 " steps, %zu distinct instructions; Ctrl-C stops and reports",
-                  findings->step_count, arrlenu(findings->instructions));
+    usp_show_progress("%" PRIu64 " steps, %zu distinct instructions; Ctrl-C stops and reports",
+                      findings->step_count, arrlenu(findings->instructions));
 }
 
 static void catch_stop_signals(void)
@@ -103,17 +103,17 @@ static int explain_emptiness(const struct request *request,
 }
 
 static int report(const struct request *request, struct usp_findings *findings,
-                  const struct usp_stepping_result *result, struct output *output)
+                  const struct usp_stepping_result *result, struct usp_output *output)
 {
-    clear_progress();
+    usp_clear_progress();
     if (!findings->instructions)
         return explain_emptiness(request, result);
     if (result->was_cut_short)
-        say("stopped %s at step %" PRIu64, request->command[0], findings->step_count);
+        usp_say("stopped %s at step %" PRIu64, request->command[0], findings->step_count);
     else if (result->command_status)
-        say("%s ended with status %d", request->command[0], result->command_status);
+        usp_say("%s ended with status %d", request->command[0], result->command_status);
     if (result->met_foreign_task)
-        say("a task of an unsupported architecture ran unchecked");
+        usp_say("a task of an unsupported architecture ran unchecked");
     struct usp_scoreboard board;
     usp_scoreboard_init(&board, findings);
     if (request->jsonl)
@@ -121,21 +121,21 @@ static int report(const struct request *request, struct usp_findings *findings,
     else
         print_findings_text(findings, &board, request->all, output->stream);
     usp_scoreboard_deinit(&board);
-    if (!output_finish(output))
+    if (!usp_output_finish(output))
         return STATUS_FAILURE;
     /* The faults that are no mere stops come first. */
     return findings->faults && findings->faults[0].outcome != USP_SHORT ? STATUS_PARTIAL
                                                                         : STATUS_SUCCESS;
 }
 
-static int verify(const struct request *request, struct output *output)
+static int verify(const struct request *request, struct usp_output *output)
 {
     struct usp_command command;
     struct usp_error error;
     /* A program that reads the findings must not get the command's output among them. */
     struct usp_command_options options = {.argv = request->command,
                                           .prints_to_stderr =
-                                              request->jsonl && output_shares_stdout(output)};
+                                              request->jsonl && usp_output_shares_stdout(output)};
     sigprocmask(SIG_SETMASK, NULL, &options.signal_mask);
     if (!usp_command_prepare(&command, &options, &error))
         return fail("%s", error.message);
@@ -157,13 +157,13 @@ static int run_verify(int argc, char **argv)
 {
     struct request request = {
         .stepping = {.most_steps = UINT64_MAX, .stop = &stop_asked, .progress = show_steps}};
-    struct output output;
+    struct usp_output output;
     if (parse_request(argc, argv, &request) ||
-        !output_spares(request.output_path, request.command[0]) ||
-        !output_open(&output, request.output_path))
+        !usp_output_spares(request.output_path, request.command[0]) ||
+        !usp_output_open(&output, request.output_path))
         return STATUS_FAILURE;
     int status = verify(&request, &output);
-    output_discard(&output);
+    usp_output_discard(&output);
     return status;
 }
 

@@ -1,7 +1,7 @@
 #include "verify_printer.h"
 
 #include "base/alloc.h"
-#include "export/escape.h"
+#include "profile/escape.h"
 
 #include <inttypes.h>
 

@@ -2,11 +2,11 @@
 #include "fuzz.h"
 
 #include "export/export.h"
+#include "input/core/core.h"
+#include "input/folded.h"
+#include "input/perf_data/header.h"
+#include "input/perf_data/perf_data.h"
 #include "profile/chunk.h"
-#include "source/core.h"
-#include "source/folded.h"
-#include "source/perf_data.h"
-#include "source/perf_header.h"
 #include "symbol/perf_map.h"
 
 #include <fcntl.h>

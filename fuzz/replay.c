@@ -4,7 +4,7 @@
  */
 #include "fuzz.h"
 
-#include "source/input.h"
+#include "input/input.h"
 
 #include <err.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/cursor.h"
-#include "source/core.h"
+#include "input/core/core.h"
 
 #include <glob.h>
 
@@ -70,14 +70,14 @@ static bool walk(const struct thread *thread, struct choices choices,
                                                           ?: snapshot.registers.thread_pointer};
         stack.count = 0;
         usp_runtime_walk(&runtime, walker, &snapshot, &moment, &stack);
-        usp_runtime_weave(&runtime, &moment, 0, &stack);
+        usp_runtime_merge(&runtime, &moment, 0, &stack);
         usp_runtime_thread_name(&runtime, thread->notes->tid);
         FUZZ_CHECK(stack.count > 0 && stack.end != USP_END_NOT_YET);
         for (size_t i = 0; i < stack.count; i++) {
-            const struct usp_caption *caption =
-                usp_caption(&runtime.captions, stack.frames[i].caption);
-            FUZZ_CHECK(caption || !stack.frames[i].caption);
-            has_named |= caption && caption->function && strlen(caption->function);
+            const struct usp_frame_info *info =
+                usp_frame_info_at(&runtime.infos, stack.frames[i].info);
+            FUZZ_CHECK(info || !stack.frames[i].info);
+            has_named |= info && info->function && strlen(info->function);
         }
     }
     usp_runtime_deinit(&runtime);

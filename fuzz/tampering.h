@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "source/core_file.h"
+#include "input/core/file.h"
 
 enum {
     FUZZ_MOST_CHANGES = 32,

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LIBRARY = ["base", "rule", "arch", "object", "cfi", "table", "walk", "self", "api"]
-LAYERS = [*LIBRARY, "symbol", "runtime", "profile", "source", "export", "verify"]
+PROFILER = ["symbol", "profile", "os", "runtime", "process", "input", "engine", "record"]
+LAYERS = [*LIBRARY, *PROFILER, "export", "agent", "verify"]
 # The rules are also compiled where there is no C library.
 FREESTANDING = {"base/common.h", "stdbool.h", "stddef.h", "stdint.h"}
 INCLUDE = re.compile(r'^\s*#\s*include\s*(["<])([^">]+)', re.MULTILINE)

@@ -1,7 +1,7 @@
 /* A heading for each thread, and then a line for each frame and for each inlined call. */
-#include "export/escape.h"
 #include "export/export.h"
-#include "export/summary.h"
+#include "profile/escape.h"
+#include "profile/summary.h"
 #include "walk/stack.h"
 
 #include <inttypes.h>
@@ -22,7 +22,7 @@ static void print_call(const struct usp_profile *profile, const struct usp_locat
 {
     if (line->function) {
         usp_print_text(profile->strings[line->function], out);
-    } else if (usp_location_is_captioned(location) && !location->traits.execution) {
+    } else if (usp_location_is_of_runtime(location) && !location->traits.execution) {
         fprintf(out, "[unknown %s]", usp_frame_kind_name(location->kind));
     } else if (location->module) {
         usp_print_text(module_name(profile, location), out);

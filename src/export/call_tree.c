@@ -72,7 +72,7 @@ static uint32_t add_heading(struct builder *builder, uint32_t parent, enum usp_l
 static usp_id home_of(const struct usp_profile *profile, const struct usp_location *location,
                       const struct usp_line *line)
 {
-    if (usp_location_is_captioned(location))
+    if (usp_location_is_of_runtime(location))
         return usp_kind_is_script(location->kind) ? line->file : 0;
     return profile->modules[location->module].path;
 }

@@ -1,6 +1,6 @@
 #include "export/catalog.h"
 
-#include "export/escape.h"
+#include "profile/escape.h"
 #include "profile/stand_ins.h"
 
 static uint32_t module_for(struct usp_catalog *catalog, struct usp_catalog_module module)
@@ -88,7 +88,7 @@ static uint32_t add_location(struct usp_catalog *catalog, const struct usp_locat
     struct usp_catalog_location entry = {.kind = location->kind,
                                          .first_line = (uint32_t)arrlenu(catalog->lines)};
     /* The address of a runtime's frame says nothing of its function. */
-    if (!usp_location_is_captioned(location)) {
+    if (!usp_location_is_of_runtime(location)) {
         entry.address = location->address;
         entry.module = usp_catalog_module(catalog, location->module);
         uint64_t *limit = &catalog->modules[entry.module].limit;

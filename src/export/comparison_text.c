@@ -1,9 +1,8 @@
 /* The functions whose self and total shares changed most, in percentage points. */
-#include "export/comparison.h"
-
 #include "base/alloc.h"
-#include "export/escape.h"
+#include "export/comparison.h"
 #include "export/ranking.h"
+#include "profile/escape.h"
 
 #include <string.h>
 

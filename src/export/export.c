@@ -1,8 +1,8 @@
 #include "export/export.h"
 
 #include "export/flame_page.h"
-#include "export/summary.h"
 #include "profile/recording.h"
+#include "profile/summary.h"
 
 #include <strings.h>
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 /* Write errors are left in the stream. A writer may add strings and notes, and sort samples. */
-typedef void usp_writer(struct usp_profile *profile, FILE *out);
+typedef void usp_format_writer(struct usp_profile *profile, FILE *out);
 
 enum usp_sample_use {
     USP_COUNTS_SAMPLES, /* how many each stack has is enough */
@@ -25,16 +25,16 @@ struct usp_export {
     const char *name;
     const char *endings[4]; /* of file names that ask for it */
     enum usp_sample_use samples;
-    usp_writer *write;
+    usp_format_writer *write;
     enum usp_address_use kernel_addresses;
 };
 
-usp_writer usp_write_text, usp_write_folded, usp_write_jsonl;
-usp_writer usp_write_pprof, usp_write_otlp, usp_write_firefox;
+usp_format_writer usp_write_text, usp_write_folded, usp_write_jsonl;
+usp_format_writer usp_write_pprof, usp_write_otlp, usp_write_firefox;
 /* As usp_write_folded, with the sum of the periods in place of samples or microseconds. */
-usp_writer usp_write_folded_periods;
+usp_format_writer usp_write_folded_periods;
 /* Each sample's stack in full, as a debugger lists a thread's. */
-usp_writer usp_write_backtraces;
+usp_format_writer usp_write_backtraces;
 
 /* For writers that show shares beside counts: tells the reader if the two disagree. */
 void usp_note_weighted_shares(struct usp_profile *profile);

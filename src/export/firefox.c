@@ -1,10 +1,10 @@
 /* The Firefox Profiler's "processed" format. It upgrades an older version as it loads it. */
 #include "base/clock.h"
 #include "base/search.h"
-#include "export/escape.h"
 #include "export/export.h"
 #include "export/firefox_thread.h"
 #include "export/measure.h"
+#include "profile/escape.h"
 
 enum {
     PROCESSED_VERSION = 55,

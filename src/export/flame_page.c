@@ -2,8 +2,8 @@
 #include "export/flame_page.h"
 
 #include "base/alloc.h"
-#include "export/escape.h"
 #include "export/timeline.h"
+#include "profile/escape.h"
 
 #include <inttypes.h>
 #include <string.h>

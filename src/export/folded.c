@@ -1,8 +1,8 @@
 /* One line for each distinct stack, "outer;inner count", as flamegraph.pl and its kin read. */
 #include "base/clock.h"
 #include "export/call_tree.h"
-#include "export/escape.h"
 #include "export/export.h"
+#include "profile/escape.h"
 
 #include <inttypes.h>
 

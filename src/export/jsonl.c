@@ -1,8 +1,8 @@
 /* One JSON object for each sample, in time order. */
 #include "base/search.h"
-#include "export/escape.h"
 #include "export/export.h"
 #include "profile/container.h"
+#include "profile/escape.h"
 
 #include <inttypes.h>
 

@@ -4,14 +4,12 @@ program_sources += files(
   'catalog.c',
   'comparison.c',
   'comparison_text.c',
-  'escape.c',
   'export.c',
   'firefox.c',
   'firefox_thread.c',
   'flame_page.c',
   'folded.c',
   'jsonl.c',
-  'losses.c',
   'measure.c',
   'message.c',
   'origin.c',
@@ -23,14 +21,13 @@ program_sources += files(
   'ranking.c',
   'rule_text.c',
   'split.c',
-  'summary.c',
   'text.c',
   'timeline.c',
 )
 program_sources += viewer_page
 
 protoc = find_program('protoc-c', native: true)
-message_headers = []
+
 foreach name : ['otlp', 'pprof']
   generated = custom_target(
     name + '.pb-c',
@@ -39,5 +36,5 @@ foreach name : ['otlp', 'pprof']
     command: [protoc, '--c_out=@OUTDIR@', '-I', '@CURRENT_SOURCE_DIR@', '@INPUT@'],
   )
   program_sources += generated
-  message_headers += generated[1]
+  
 endforeach

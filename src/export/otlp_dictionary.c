@@ -1,6 +1,6 @@
 #include "export/otlp_dictionary.h"
 
-#include "export/escape.h"
+#include "profile/escape.h"
 
 enum {
     TRACE_ID_SIZE = 16,

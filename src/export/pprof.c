@@ -3,11 +3,11 @@
 #include "base/prefix.h"
 #include "export/catalog.h"
 #include "export/export.h"
-#include "export/losses.h"
 #include "export/measure.h"
 #include "export/message.h"
 #include "export/pprof.pb-c.h"
 #include "profile/container.h"
+#include "profile/losses.h"
 #include "walk/stack.h"
 
 enum {

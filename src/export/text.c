@@ -1,8 +1,8 @@
 /* The top functions by their share of the periods, self and total, for each event. */
-#include "export/escape.h"
 #include "export/export.h"
-#include "export/losses.h"
 #include "export/ranking.h"
+#include "profile/escape.h"
+#include "profile/losses.h"
 
 #include <inttypes.h>
 

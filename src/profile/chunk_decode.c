@@ -74,13 +74,13 @@ static void add_location(struct decoder *decoder, const uint64_t *row)
                                .module = id_in(decoder, USP_CHUNK_MODULES, row[0]),
                                .kind = (uint32_t)row[1],
                                .function_start = row[2] - row[3]};
-    if (usp_location_is_captioned(&key)) {
+    if (usp_location_is_of_runtime(&key)) {
         key.line_count = (uint32_t)line_count;
         key.traits = (struct usp_traits){row[6] < USP_EXECUTION_COUNT ? (uint8_t)row[6] : 0,
                                          (uint8_t)row[7], row[8], row[9]};
         const struct usp_line *lines = line_count ? &decoder->lines[first_line] : NULL;
         arrput(decoder->ids[USP_CHUNK_LOCATIONS],
-               usp_profile_captioned_location(profile, key, lines));
+               usp_profile_runtime_location(profile, key, lines));
         return;
     }
     usp_id id = version_named(profile, key, line_count ? decoder->lines[first_line].function : 0);

@@ -18,7 +18,7 @@ static void put_numbers(uint8_t **out, const uint64_t *numbers, size_t count)
 
 static void put_locations(uint8_t **out, const struct usp_profile *profile)
 {
-    bool is_wide = profile->captioned_set.used;
+    bool is_wide = profile->runtime_location_set.used;
     PUT(out, USP_CHUNK_LOCATIONS, arrlenu(profile->locations), is_wide ? 10 : 6);
     uint64_t next_line = 0;
     USP_EACH (location, profile->locations) {

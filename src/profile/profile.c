@@ -28,7 +28,7 @@ void usp_profile_destroy(struct usp_profile *profile)
     usp_intern_deinit(&profile->string_set);
     usp_intern_deinit(&profile->module_set);
     usp_intern_deinit(&profile->location_set);
-    usp_intern_deinit(&profile->captioned_set);
+    usp_intern_deinit(&profile->runtime_location_set);
     usp_intern_deinit(&profile->frame_set);
     usp_intern_deinit(&profile->node_set);
     usp_intern_deinit(&profile->trace_set);
@@ -73,15 +73,15 @@ usp_id usp_profile_location(struct usp_profile *profile, struct usp_location loc
                       offsetof(struct usp_location, last_version));
 }
 
-struct captioned_key {
+struct runtime_location_key {
     const struct usp_profile *profile;
     const struct usp_location *location;
     const struct usp_line *lines;
 };
 
-static bool captioned_matches(const void *context, uint32_t index)
+static bool runtime_location_matches(const void *context, uint32_t index)
 {
-    const struct captioned_key *key = context;
+    const struct runtime_location_key *key = context;
     const struct usp_location *a = key->location;
     const struct usp_location *b = &key->profile->locations[index];
     return !memcmp(a, b, offsetof(struct usp_location, version)) &&
@@ -90,14 +90,15 @@ static bool captioned_matches(const void *context, uint32_t index)
                                       a->line_count * sizeof *key->lines));
 }
 
-usp_id usp_profile_captioned_location(struct usp_profile *profile, struct usp_location location,
-                                      const struct usp_line *lines)
+usp_id usp_profile_runtime_location(struct usp_profile *profile, struct usp_location location,
+                                    const struct usp_line *lines)
 {
-    struct captioned_key key = {profile, &location, lines};
+    struct runtime_location_key key = {profile, &location, lines};
     uint32_t hash = usp_hash_bytes(&location, offsetof(struct usp_location, version)) ^
                     usp_hash_bytes(lines, location.line_count * sizeof *lines);
     usp_id count = (usp_id)arrlenu(profile->locations);
-    usp_id id = usp_intern_find(&profile->captioned_set, hash, captioned_matches, &key, count);
+    usp_id id = usp_intern_find(&profile->runtime_location_set, hash, runtime_location_matches,
+                                &key, count);
     if (id < count)
         return id;
     location.first_line = (uint32_t)arrlenu(profile->lines);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "runtime/caption.h"
+#include "runtime/frame_info.h"
 
 typedef uint32_t usp_id;
 
@@ -38,7 +38,7 @@ struct usp_location {
 };
 
 /* Whether a runtime gave its lines with the sample. One address then has many locations. */
-static inline bool usp_location_is_captioned(const struct usp_location *location)
+static inline bool usp_location_is_of_runtime(const struct usp_location *location)
 {
     return location->kind > USP_KIND_KERNEL;
 }
@@ -120,8 +120,8 @@ struct usp_profile {
     uint64_t epoch_ns;      /* when their clock was at 0, since 1970; 0 if that is unknown */
 
     struct usp_arena text;
-    struct usp_intern_set string_set, module_set, location_set, captioned_set, frame_set, node_set,
-        trace_set, note_set;
+    struct usp_intern_set string_set, module_set, location_set, runtime_location_set, frame_set,
+        node_set, trace_set, note_set;
 };
 
 struct usp_profile *usp_profile_create(bool keeps_samples);
@@ -131,8 +131,8 @@ void usp_profile_destroy(struct usp_profile *profile);
 usp_id usp_profile_string(struct usp_profile *profile, const char *text); /* NULL is "" */
 usp_id usp_profile_module(struct usp_profile *profile, struct usp_profile_module module);
 usp_id usp_profile_location(struct usp_profile *profile, struct usp_location location);
-usp_id usp_profile_captioned_location(struct usp_profile *profile, struct usp_location location,
-                                      const struct usp_line *lines); /* its line_count of them */
+usp_id usp_profile_runtime_location(struct usp_profile *profile, struct usp_location location,
+                                    const struct usp_line *lines); /* its line_count of them */
 usp_id usp_profile_frame(struct usp_profile *profile, struct usp_profile_frame frame);
 usp_id usp_profile_node(struct usp_profile *profile, struct usp_node node);
 usp_id usp_profile_trace(struct usp_profile *profile, struct usp_trace trace);

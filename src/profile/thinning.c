@@ -36,16 +36,16 @@ void usp_profile_drop_names(struct usp_profile *profile)
 {
     USP_AUTO_FREE struct verdict *verdicts =
         usp_zalloc(arrlenu(profile->locations), sizeof *verdicts);
-    bool has_woven = false;
+    bool has_merged = false;
     for (size_t i = 0; i < arrlenu(profile->locations); i++) {
         struct usp_location *location = &profile->locations[i];
         location->line_count = 0;
         location->function_start = location->address;
         verdicts[i].kind = (uint8_t)USP_BIT(location->kind);
         verdicts[i].dropped_beside = usp_kind_is_woven(location->kind) ? verdicts[i].kind : 0;
-        has_woven |= verdicts[i].dropped_beside;
+        has_merged |= verdicts[i].dropped_beside;
     }
-    if (has_woven)
+    if (has_merged)
         thin(profile, verdicts);
 }
 

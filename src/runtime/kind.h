@@ -8,7 +8,7 @@ struct usp_runtime_kind {
     const char *language;
     const char *file_names[3]; /* shell patterns for the file that holds it */
     const char *symbol;        /* which that file defines; NULL if its name is proof enough */
-    bool needs_glimpses;
+    bool needs_capture;
 
     /* NULL if the process is not understood, which may be only because it is still starting. */
     void *(*create)(struct usp_runtime *runtime, struct usp_error *error);
@@ -20,7 +20,7 @@ struct usp_runtime_kind {
      */
     bool (*walk)(void *state, struct usp_walker *walker, const struct usp_snapshot *snapshot,
                  const struct usp_moment *moment, struct usp_stack *stack);
-    bool (*weave)(void *state, const struct usp_moment *moment, size_t first,
+    bool (*merge)(void *state, const struct usp_moment *moment, size_t first,
                   struct usp_stack *stack);
 
     const char *(*thread_name)(void *state, int32_t tid); /* may be NULL */
@@ -31,11 +31,11 @@ extern const struct usp_runtime_kind usp_hotspot, usp_v8, usp_cpython, usp_ruby;
 /* For the kinds: says once what their frames lack, and why. */
 USP_PRINTF(2) void usp_runtime_warn(struct usp_runtime *runtime, const char *format, ...);
 /* For the kinds: something had gone by the time that it was read, so the next is to be sooner. */
-void usp_runtime_hurry(struct usp_runtime *runtime);
-/* For the kinds: the caption of a frame of theirs that cannot be named. */
-uint32_t usp_runtime_unknown_caption(struct usp_runtime *runtime);
-/* For the kinds: the caption of a frame in code that the runtime has made for its own use. */
-uint32_t usp_runtime_stub_caption(struct usp_runtime *runtime, const char *name);
+void usp_runtime_note_late_read(struct usp_runtime *runtime);
+/* For the kinds: the info of a frame of theirs that cannot be named. */
+uint32_t usp_runtime_unknown_info(struct usp_runtime *runtime);
+/* For the kinds: the info of a frame in code that the runtime has made for its own use. */
+uint32_t usp_runtime_stub_info(struct usp_runtime *runtime, const char *name);
 /* The same layouts serve x86-64 and aarch64. */
 bool usp_runtime_is_64_bit(const struct usp_runtime *runtime, struct usp_error *error);
 

@@ -15,7 +15,7 @@ void usp_runtime_deinit(struct usp_runtime *runtime)
 {
     if (runtime->kind && runtime->state)
         runtime->kind->destroy(runtime->state);
-    usp_captions_deinit(&runtime->captions);
+    usp_frame_infos_deinit(&runtime->infos);
     free(runtime->warning);
     *runtime = (struct usp_runtime){.remote = runtime->remote};
 }
@@ -46,10 +46,10 @@ enum usp_frame_kind usp_runtime_frames_of_file(const char *path)
     return kind && !is_extension ? kind->frame_kind : USP_KIND_NATIVE;
 }
 
-bool usp_runtime_file_needs_glimpses(const char *path)
+bool usp_runtime_file_needs_capture(const char *path)
 {
     const struct usp_runtime_kind *kind = kind_named_like(path);
-    return kind && kind->needs_glimpses;
+    return kind && kind->needs_capture;
 }
 
 /* The search is costly, and a JIT's mappings change often. */
@@ -118,23 +118,23 @@ void usp_runtime_warn(struct usp_runtime *runtime, const char *format, ...)
                                       runtime->module->identity.path, cause.message);
 }
 
-void usp_runtime_hurry(struct usp_runtime *runtime)
+void usp_runtime_note_late_read(struct usp_runtime *runtime)
 {
     runtime->calm_since_ns += (usp_now_ns() - runtime->calm_since_ns) / 2;
 }
 
-uint32_t usp_runtime_unknown_caption(struct usp_runtime *runtime)
+uint32_t usp_runtime_unknown_info(struct usp_runtime *runtime)
 {
-    return usp_captions_add(&runtime->captions,
-                            (struct usp_caption){.kind = runtime->kind->frame_kind});
+    return usp_frame_infos_add(&runtime->infos,
+                               (struct usp_frame_info){.kind = runtime->kind->frame_kind});
 }
 
-uint32_t usp_runtime_stub_caption(struct usp_runtime *runtime, const char *name)
+uint32_t usp_runtime_stub_info(struct usp_runtime *runtime, const char *name)
 {
-    struct usp_caption caption = {.function = usp_captions_text(&runtime->captions, name),
+    struct usp_frame_info info = {.function = usp_frame_infos_text(&runtime->infos, name),
                                   .kind = runtime->kind->frame_kind,
                                   .traits.execution = USP_EXECUTION_STUB};
-    return usp_captions_add(&runtime->captions, caption);
+    return usp_frame_infos_add(&runtime->infos, info);
 }
 
 bool usp_runtime_is_64_bit(const struct usp_runtime *runtime, struct usp_error *error)
@@ -201,15 +201,15 @@ bool usp_runtime_walk(struct usp_runtime *runtime, struct usp_walker *walker,
     }
     bool has_read = runtime->kind->walk(runtime->state, walker, snapshot, moment, stack);
     if (stack->end == USP_END_CODE_REPLACED)
-        usp_runtime_hurry(runtime);
+        usp_runtime_note_late_read(runtime);
     return has_read;
 }
 
-bool usp_runtime_weave(struct usp_runtime *runtime, const struct usp_moment *moment, size_t first,
+bool usp_runtime_merge(struct usp_runtime *runtime, const struct usp_moment *moment, size_t first,
                        struct usp_stack *stack)
 {
-    return runtime->state && runtime->kind->weave && first < stack->count &&
-           runtime->kind->weave(runtime->state, moment, first, stack);
+    return runtime->state && runtime->kind->merge && first < stack->count &&
+           runtime->kind->merge(runtime->state, moment, first, stack);
 }
 
 const char *usp_runtime_thread_name(struct usp_runtime *runtime, int32_t tid)

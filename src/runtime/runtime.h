@@ -2,20 +2,20 @@
  */
 #pragma once
 
-#include "runtime/caption.h"
-#include "runtime/remote_glimpser.h"
+#include "runtime/frame_info.h"
+#include "runtime/remote_capturer.h"
 #include "walk/walker.h"
 
 /* A zeroed one is ready, but for `remote`. It must not move once it has been used. */
 struct usp_runtime {
     struct usp_remote remote; /* its owner sets this before each walk */
-    struct usp_captions captions;
-    uint64_t serial; /* tells its captions from any other's; 0 while there is no kind */
+    struct usp_frame_infos infos;
+    uint64_t serial; /* tells its infos from any other's; 0 while there is no kind */
     char *warning;   /* why its frames cannot be had, or NULL */
     /* When it was found, or later if it has been read too late since. The later, the more urgent.
      */
     uint64_t calm_since_ns;
-    const struct usp_recipe *recipe; /* for whoever takes its glimpses; or NULL */
+    const struct usp_capture_config *config; /* for whoever takes its captures; or NULL */
 
     const struct usp_runtime_kind *kind; /* NULL while none has been found */
     struct usp_module *module;
@@ -37,8 +37,8 @@ struct usp_moment {
      */
     uint64_t time_ns;
     uint64_t thread_pointer; /* 0 if it is unknown */
-    struct usp_glimpse glimpse;
-    bool is_from_perf; /* which takes no glimpses */
+    struct usp_capture capture;
+    bool is_from_perf; /* which takes no captures */
 };
 
 static inline bool usp_moment_is_still(const struct usp_moment *moment)
@@ -47,14 +47,14 @@ static inline bool usp_moment_is_still(const struct usp_moment *moment)
 }
 
 /*
- * As usp_walk, and gives the runtime's frames their captions. This and the next return whether the
+ * As usp_walk, and gives the runtime's frames their infos. This and the next return whether the
  * stack rests on what was read.
  */
 bool usp_runtime_walk(struct usp_runtime *runtime, struct usp_walker *walker,
                       const struct usp_snapshot *snapshot, const struct usp_moment *moment,
                       struct usp_stack *stack);
 /* Adds the frames that an interpreter keeps off the stack, among those from `first` on. */
-bool usp_runtime_weave(struct usp_runtime *runtime, const struct usp_moment *moment, size_t first,
+bool usp_runtime_merge(struct usp_runtime *runtime, const struct usp_moment *moment, size_t first,
                        struct usp_stack *stack);
 
 /* The runtime's own name for the thread, or NULL. The result holds until the next call. */
@@ -62,4 +62,4 @@ const char *usp_runtime_thread_name(struct usp_runtime *runtime, int32_t tid);
 
 /* These two go by a file's name alone. The first is USP_KIND_NATIVE for a file of no runtime. */
 enum usp_frame_kind usp_runtime_frames_of_file(const char *path);
-bool usp_runtime_file_needs_glimpses(const char *path);
+bool usp_runtime_file_needs_capture(const char *path);

@@ -24,7 +24,7 @@ static ucs4_t read_character(struct usp_cursor *cursor, size_t unit_size)
     return joined;
 }
 
-const char *usp_text_of_units(struct usp_captions *captions, struct usp_bytes units,
+const char *usp_text_of_units(struct usp_frame_infos *infos, struct usp_bytes units,
                               size_t unit_size)
 {
     USP_AUTO_FREE uint8_t *text = usp_zalloc(units.size + 1, LONGEST_CHARACTER);
@@ -39,5 +39,5 @@ const char *usp_text_of_units(struct usp_captions *captions, struct usp_bytes un
         else
             end += u8_uctomb(end, REPLACEMENT, LONGEST_CHARACTER);
     }
-    return usp_captions_text(captions, (const char *)text);
+    return usp_frame_infos_text(infos, (const char *)text);
 }

@@ -1,7 +1,7 @@
 #include "verify/atomic_sequence.h"
 
 #include "base/cursor.h"
-#include "source/live.h"
+#include "os/live.h"
 
 #include <errno.h>
 #include <sys/ptrace.h>

@@ -1,7 +1,7 @@
 #include "verify/judge.h"
 
 #include "base/alloc.h"
-#include "source/perf_open.h"
+#include "engine/perf/open.h"
 #include "verify/diagnosis.h"
 
 struct usp_judge {

@@ -4,7 +4,7 @@
 #include "base/prefix.h"
 #include "object/pclntab.h"
 #include "object/symbols.h"
-#include "source/live.h"
+#include "os/live.h"
 #include "symbol/demangle.h"
 
 #include <elf.h>

@@ -1,7 +1,7 @@
 #include "verify/stepper.h"
 
 #include "base/alloc.h"
-#include "source/proc.h"
+#include "os/proc.h"
 #include "verify/atomic_sequence.h"
 #include "verify/judge.h"
 #include "verify/start_point.h"

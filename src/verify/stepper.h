@@ -1,8 +1,8 @@
 /* Runs a command an instruction at a time, with its threads and children, and has each judged. */
 #pragma once
 
-#include "source/command.h"
-#include "source/live.h"
+#include "os/command.h"
+#include "os/live.h"
 #include "verify/findings.h"
 
 struct usp_stepping {

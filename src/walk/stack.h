@@ -39,7 +39,7 @@ struct usp_frame {
     /* The instruction of interest is then the call before it, which can be its function's last. */
     bool is_return_address;
     uint8_t mode_bit; /* if the address has it set */
-    uint32_t caption; /* see runtime/caption.h; 0 if it has none */
+    uint32_t info;    /* see runtime/info.h; 0 if it has none */
 };
 
 static inline struct usp_frame usp_frame_at(const struct usp_arch *arch, uint64_t address,

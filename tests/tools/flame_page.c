@@ -8,7 +8,7 @@
  */
 #include "export/flame_page.h"
 #include "base/alloc.h"
-#include "runtime/caption.h"
+#include "runtime/frame_info.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "source/live.h"
+#include "os/live.h"
 #include "unit.h"
 
 /* With no process to copy it from, opening it fails as it does for one that has just ended. */

@@ -1,4 +1,4 @@
-#include "source/ebpf/window.h"
+#include "engine/ebpf/window.h"
 #include "unit.h"
 
 #include "base/alloc.h"

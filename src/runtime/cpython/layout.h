@@ -40,7 +40,7 @@ struct usp_cpython_release {
     struct usp_cpython_layout layout;
 };
 
-struct usp_cpython_recipe {
+struct usp_cpython_config {
     uint64_t runtime; /* the addresses of _PyRuntime and PyCode_Type */
     uint64_t code_type;
     struct usp_cpython_release release; /* with the layout itself */

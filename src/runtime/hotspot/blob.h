@@ -18,14 +18,14 @@ enum usp_blob_kind {
 /* The part of a blob that is entered at its start. */
 struct usp_routine {
     struct usp_range code;
-    const char *name; /* a text of captions */
+    const char *name; /* a text of infos */
 };
 
 struct usp_blob {
     struct usp_range addresses;
     struct usp_bytes copy;
     enum usp_blob_kind kind;
-    const char *name; /* a text of captions */
+    const char *name; /* a text of infos */
     struct usp_range code;
     int32_t frame_size; /* in bytes, with the return address */
     bool has_oop_maps;
@@ -71,5 +71,5 @@ static inline struct usp_bytes usp_blob_bytes(const struct usp_blob *blob, struc
     return usp_slice(blob->copy, range.start - blob->addresses.start, range.end - range.start);
 }
 
-/* A C string of the JVM's, as a text of captions. */
+/* A C string of the JVM's, as a text of infos. */
 const char *usp_jvm_string(const struct usp_jvm *jvm, uint64_t address);

@@ -15,8 +15,8 @@ enum {
 
 static bool is_named(const struct usp_jvm *jvm, const struct usp_frame *frame, const char *name)
 {
-    const struct usp_caption *caption = usp_caption(&jvm->runtime->captions, frame->caption);
-    return caption && caption->function && !strcmp(caption->function, name);
+    const struct usp_frame_info *info = usp_frame_info_at(&jvm->runtime->infos, frame->info);
+    return info && info->function && !strcmp(info->function, name);
 }
 
 bool usp_continuation_starts_at(const struct usp_jvm_walk *walk,
@@ -50,8 +50,8 @@ static uint32_t pass_interpreted(struct usp_jvm *jvm, struct chunk *chunk)
     bool is_last = fp + word_of(chunk, slot + USP_JVM_LOCALS_SLOT) + 1 >= chunk->end;
     chunk->sp = is_last ? chunk->end : fp + 2;
     chunk->own_sp = fp + word_of(chunk, fp + (uint64_t)USP_JVM_SENDER_SP_SLOT);
-    return usp_interpreted_caption(jvm, word_of(chunk, fp + (uint64_t)USP_JVM_METHOD_SLOT),
-                                   word_of(chunk, slot + USP_JVM_POOL_CACHE_SLOT), &bytecode, 1);
+    return usp_interpreted_info(jvm, word_of(chunk, fp + (uint64_t)USP_JVM_METHOD_SLOT),
+                                word_of(chunk, slot + USP_JVM_POOL_CACHE_SLOT), &bytecode, 1);
 }
 
 static uint32_t pass_compiled(const struct usp_jvm_site *site, struct chunk *chunk)
@@ -59,7 +59,7 @@ static uint32_t pass_compiled(const struct usp_jvm_site *site, struct chunk *chu
     chunk->sp = chunk->own_sp += (uint64_t)site->blob->frame_size / USP_JVM_WORD;
     if (chunk->sp + 2 >= chunk->end)
         chunk->sp = chunk->end;
-    return site->caption;
+    return site->info;
 }
 
 static bool add_frames_of(struct usp_jvm_walk *walk, struct chunk chunk)
@@ -72,9 +72,9 @@ static bool add_frames_of(struct usp_jvm_walk *walk, struct chunk chunk)
         const struct usp_jvm_site *site = usp_jvm_site_of(jvm, &frame);
         if (!site || !site->is_expected)
             return false;
-        frame.caption = site->role == USP_ROLE_INTERPRETING ? pass_interpreted(jvm, &chunk)
-                                                            : pass_compiled(site, &chunk);
-        if (!frame.caption || chunk.sp <= sp || !usp_stack_push(walk->path->stack, frame))
+        frame.info = site->role == USP_ROLE_INTERPRETING ? pass_interpreted(jvm, &chunk)
+                                                         : pass_compiled(site, &chunk);
+        if (!frame.info || chunk.sp <= sp || !usp_stack_push(walk->path->stack, frame))
             return false;
     }
     return true;
@@ -147,7 +147,7 @@ static enum usp_end find_runner(struct usp_jvm_walk *walk, const struct usp_posi
 enum usp_end usp_continuation_leave(struct usp_jvm_walk *walk, const struct usp_position *position,
                                     struct usp_position *caller)
 {
-    struct usp_captions *captions = &walk->jvm->runtime->captions;
+    struct usp_frame_infos *infos = &walk->jvm->runtime->infos;
     struct usp_stack *stack = walk->path->stack;
     struct usp_frame entry = position->frame;
     if (position->site.role == USP_ROLE_THAW) {
@@ -161,11 +161,11 @@ enum usp_end usp_continuation_leave(struct usp_jvm_walk *walk, const struct usp_
     } else {
         stack->count--;
     }
-    struct usp_caption boundary = {
-        .function = usp_captions_text(captions, ENTRY),
-        .file = usp_captions_text(captions, "Continuation.java"),
+    struct usp_frame_info boundary = {
+        .function = usp_frame_infos_text(infos, ENTRY),
+        .file = usp_frame_infos_text(infos, "Continuation.java"),
         .kind = USP_KIND_JAVA,
         .traits = {.execution = USP_EXECUTION_COMPILED, .is_boundary = true}};
-    entry.caption = usp_captions_add(captions, boundary);
+    entry.info = usp_frame_infos_add(infos, boundary);
     return usp_stack_push(stack, entry) ? find_runner(walk, position, caller) : USP_END_DEPTH_LIMIT;
 }

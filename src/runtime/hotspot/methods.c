@@ -52,7 +52,7 @@ void usp_jvm_methods_destroy(struct usp_jvm_methods *methods)
 
 static const char *lasting(struct usp_jvm *jvm, const char *text)
 {
-    return text ? usp_captions_text(&jvm->runtime->captions, text) : NULL;
+    return text ? usp_frame_infos_text(&jvm->runtime->infos, text) : NULL;
 }
 
 static struct java_class read_class(struct usp_jvm *jvm, uint64_t pool)
@@ -197,11 +197,11 @@ static uint32_t line_at(const struct usp_jvm *jvm, struct usp_bytes table, int64
     return (uint16_t)best_line;
 }
 
-struct usp_caption usp_jvm_method_caption(const struct usp_jvm *jvm,
+struct usp_frame_info usp_jvm_method_info(const struct usp_jvm *jvm,
                                           const struct usp_jvm_method *method, int64_t index)
 {
-    return (struct usp_caption){.function = method->name,
-                                .file = method->file,
-                                .line = line_at(jvm, method->line_table, index),
-                                .kind = USP_KIND_JAVA};
+    return (struct usp_frame_info){.function = method->name,
+                                   .file = method->file,
+                                   .line = line_at(jvm, method->line_table, index),
+                                   .kind = USP_KIND_JAVA};
 }

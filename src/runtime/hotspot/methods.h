@@ -4,16 +4,16 @@
 #include "runtime/hotspot/jvm.h"
 
 struct usp_jvm_method {
-    const char *name; /* both are texts of captions */
+    const char *name; /* both are texts of infos */
     const char *file;
     struct usp_range bytecode;
     uint64_t pool_cache;
     struct usp_bytes line_table;
     struct usp_jvm_age age;
     bool is_outdated; /* its class has been redefined */
-    /* The caption that its last interpreted frame had. Most are at the same call again. */
+    /* The info that its last interpreted frame had. Most are at the same call again. */
     int64_t last_index;
-    uint32_t last_caption;
+    uint32_t last_info;
 };
 
 struct usp_jvm_methods *usp_jvm_methods_create(void);
@@ -28,5 +28,5 @@ struct usp_jvm_method *usp_jvm_method_at(struct usp_jvm *jvm, uint64_t address,
                                          uint64_t pool_cache);
 
 /* `index` is into its bytecode. */
-struct usp_caption usp_jvm_method_caption(const struct usp_jvm *jvm,
+struct usp_frame_info usp_jvm_method_info(const struct usp_jvm *jvm,
                                           const struct usp_jvm_method *method, int64_t index);

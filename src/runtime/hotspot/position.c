@@ -46,8 +46,8 @@ static uint64_t value_at(const struct usp_jvm_walk *walk, const struct usp_posit
     return value;
 }
 
-uint32_t usp_interpreted_caption(struct usp_jvm *jvm, uint64_t address, uint64_t pool_cache,
-                                 const uint64_t *bytecodes, size_t count)
+uint32_t usp_interpreted_info(struct usp_jvm *jvm, uint64_t address, uint64_t pool_cache,
+                              const uint64_t *bytecodes, size_t count)
 {
     struct usp_jvm_method *method = usp_jvm_method_at(jvm, address, pool_cache);
     if (!method)
@@ -62,18 +62,18 @@ uint32_t usp_interpreted_caption(struct usp_jvm *jvm, uint64_t address, uint64_t
     }
     if (index < 0)
         return 0; /* the frame is of other bytecode */
-    if (!method->last_caption || method->last_index != index) {
-        struct usp_caption caption = usp_jvm_method_caption(jvm, method, index);
-        caption.traits.execution = USP_EXECUTION_INTERPRETED;
+    if (!method->last_info || method->last_index != index) {
+        struct usp_frame_info info = usp_jvm_method_info(jvm, method, index);
+        info.traits.execution = USP_EXECUTION_INTERPRETED;
         method->last_index = index;
-        method->last_caption = usp_captions_add(&jvm->runtime->captions, caption);
+        method->last_info = usp_frame_infos_add(&jvm->runtime->infos, info);
     }
-    return method->last_caption;
+    return method->last_info;
 }
 
 static enum usp_end leave_unnamed(struct usp_jvm *jvm, struct usp_position *position)
 {
-    position->frame.caption = usp_runtime_unknown_caption(jvm->runtime);
+    position->frame.info = usp_runtime_unknown_info(jvm->runtime);
     position->flaw = usp_jvm_excuse(jvm, &jvm->freshness.classes);
     return position->flaw ? USP_END_NOT_YET : USP_END_BAD_RETURN_ADDRESS;
 }
@@ -97,9 +97,9 @@ static enum usp_end name_interpreted(struct usp_jvm_walk *walk, struct usp_posit
                     place.base == jvm->arch->fp;
     uint64_t pool_cache =
         is_whole ? usp_jvm_stack_word(walk, slot + USP_JVM_POOL_CACHE_SLOT * USP_JVM_WORD) : 0;
-    position->frame.caption = usp_interpreted_caption(jvm, method, pool_cache, bytecodes,
-                                                      is_whole ? USP_COUNT(bytecodes) : 0);
-    return position->frame.caption ? USP_END_NOT_YET : leave_unnamed(jvm, position);
+    position->frame.info = usp_interpreted_info(jvm, method, pool_cache, bytecodes,
+                                                is_whole ? USP_COUNT(bytecodes) : 0);
+    return position->frame.info ? USP_END_NOT_YET : leave_unnamed(jvm, position);
 }
 
 static enum usp_end find_site(struct usp_jvm *jvm, struct usp_position *position)
@@ -108,7 +108,7 @@ static enum usp_end find_site(struct usp_jvm *jvm, struct usp_position *position
     if (!site)
         return usp_jvm_excuse(jvm, &jvm->freshness.code) ?: USP_END_BAD_RETURN_ADDRESS;
     position->site = *site;
-    position->frame.caption = site->caption;
+    position->frame.info = site->info;
     return USP_END_NOT_YET;
 }
 
@@ -130,7 +130,7 @@ enum usp_end usp_position_identify(struct usp_jvm_walk *walk, struct usp_positio
         return end;
     if (position->site.role == USP_ROLE_ENTERING || position->site.role == USP_ROLE_INTERPRETING)
         return name_interpreted(walk, position);
-    return position->frame.caption ? USP_END_NOT_YET : leave_unnamed(jvm, position);
+    return position->frame.info ? USP_END_NOT_YET : leave_unnamed(jvm, position);
 }
 
 static bool follows_call(const struct usp_jvm_walk *walk, uint64_t address)

@@ -31,11 +31,11 @@ struct usp_position {
 /* Reads the stack; 0 if it cannot. */
 uint64_t usp_jvm_stack_word(const struct usp_jvm_walk *walk, uint64_t address);
 
-/* Finds the site and the caption of a frame in the code cache, or says why it is none. */
+/* Finds the site and the info of a frame in the code cache, or says why it is none. */
 enum usp_end usp_position_identify(struct usp_jvm_walk *walk, struct usp_position *position);
 /* The same for an interpreted frame whose slots are somewhere else than on the stack. */
-uint32_t usp_interpreted_caption(struct usp_jvm *jvm, uint64_t method, uint64_t pool_cache,
-                                 const uint64_t *bytecodes, size_t count);
+uint32_t usp_interpreted_info(struct usp_jvm *jvm, uint64_t method, uint64_t pool_cache,
+                              const uint64_t *bytecodes, size_t count);
 
 /* Tries each way out until one leads to a credible caller, which it identifies. */
 enum usp_end usp_position_leave(struct usp_jvm_walk *walk, const struct usp_position *position,

@@ -66,8 +66,8 @@ static size_t read_scopes(const struct usp_jvm *jvm, const struct usp_blob *blob
     return 0;
 }
 
-uint32_t usp_scopes_caption(struct usp_jvm *jvm, const struct usp_blob *blob,
-                            const struct usp_frame *frame, uint64_t reached)
+uint32_t usp_scopes_info(struct usp_jvm *jvm, const struct usp_blob *blob,
+                         const struct usp_frame *frame, uint64_t reached)
 {
     uint64_t instruction = usp_frame_instruction(frame);
     struct usp_traits traits = {.execution = USP_EXECUTION_COMPILED, .tier = blob->tier};
@@ -94,10 +94,10 @@ uint32_t usp_scopes_caption(struct usp_jvm *jvm, const struct usp_blob *blob,
         const struct usp_jvm_method *method = usp_jvm_method_at(jvm, scopes[count].method, 0);
         if (!method)
             return 0;
-        struct usp_caption caption = usp_jvm_method_caption(jvm, method, scopes[count].index);
-        caption.caller = number;
-        caption.traits = traits;
-        number = usp_captions_add(&jvm->runtime->captions, caption);
+        struct usp_frame_info info = usp_jvm_method_info(jvm, method, scopes[count].index);
+        info.caller = number;
+        info.traits = traits;
+        number = usp_frame_infos_add(&jvm->runtime->infos, info);
     }
     return number;
 }

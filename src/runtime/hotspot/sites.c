@@ -48,7 +48,7 @@ static void describe_nmethod(struct usp_jvm *jvm, const struct usp_frame *frame,
         /* The method's calls pass through these on their way to another. */
         site->role = USP_ROLE_STUB;
         site->ways = frameless;
-        site->caption = usp_runtime_stub_caption(jvm->runtime, "call trampoline");
+        site->info = usp_runtime_stub_info(jvm->runtime, "call trampoline");
         return;
     } else if (instruction >= blob->stubs) {
         site->ways = in_handler;
@@ -60,7 +60,7 @@ static void describe_nmethod(struct usp_jvm *jvm, const struct usp_frame *frame,
         site->exit = usp_exit_ahead(jvm, blob, pc, &reached);
         site->ways = site->exit.pc.is_known ? in_method : in_obscure_method;
     }
-    site->caption = usp_scopes_caption(jvm, blob, frame, reached);
+    site->info = usp_scopes_info(jvm, blob, frame, reached);
 }
 
 static void describe_interpreter(const struct usp_jvm *jvm, const struct usp_frame *frame,
@@ -80,8 +80,8 @@ static void describe_interpreter(const struct usp_jvm *jvm, const struct usp_fra
         if (exit.method.is_known || !exit.pc.is_known)
             site->ways = under_bytecode;
     }
-    site->caption =
-        usp_runtime_stub_caption(jvm->runtime, site->is_expected ? site->blob->name : codelet.name);
+    site->info =
+        usp_runtime_stub_info(jvm->runtime, site->is_expected ? site->blob->name : codelet.name);
 }
 
 static bool thaws(const char *stub)
@@ -113,7 +113,7 @@ static void describe_stub(const struct usp_jvm *jvm, const struct usp_frame *fra
     } else if (blob->kind == USP_BLOB_ADAPTERS) {
         site->ways = frame->is_return_address ? under_traced : traced;
     }
-    site->caption = usp_runtime_stub_caption(jvm->runtime, name);
+    site->info = usp_runtime_stub_info(jvm->runtime, name);
 }
 
 static void fill(struct usp_jvm *jvm, const struct usp_frame *frame, struct usp_jvm_site *site)
@@ -135,7 +135,7 @@ const struct usp_jvm_site *usp_jvm_site_of(struct usp_jvm *jvm, const struct usp
 {
     uint64_t key = 2 * frame->address + frame->is_return_address;
     struct usp_jvm_site *site = &jvm->sites[usp_hash_bytes(&key, sizeof key) % (1 << SITE_BITS)];
-    if (site->key == key && site->caption && usp_code_cache_still_has(jvm, site->blob))
+    if (site->key == key && site->info && usp_code_cache_still_has(jvm, site->blob))
         return site;
     struct usp_blob *blob = usp_code_cache_find(jvm, usp_frame_instruction(frame));
     if (!blob)

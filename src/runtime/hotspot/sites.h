@@ -18,7 +18,7 @@ struct usp_jvm_site {
     struct usp_blob *blob;
     const uint8_t *ways;        /* enum usp_way: those to try, in order, up to USP_WAY_NONE */
     struct usp_exit exit;       /* by the first */
-    uint32_t caption;           /* 0 if its names could not be had */
+    uint32_t info;              /* 0 if its names could not be had */
     uint8_t role;               /* enum usp_role */
     bool is_expected;           /* the JVM is known to return here, though maybe from no call */
     bool may_return_to_handler; /* it replaces its return address with that of a catch block */

@@ -101,8 +101,8 @@ static enum usp_end walk_generated_code(struct usp_plugin *plugin, struct usp_sl
     if (!usp_register_known(position.registers, walk->jvm->arch->fp))
         position.fp = noted_fp(walk, &position);
     enum usp_end end = usp_position_identify(walk, &position);
-    if (!position.frame.caption)
-        position.frame.caption = usp_runtime_unknown_caption(walk->jvm->runtime);
+    if (!position.frame.info)
+        position.frame.info = usp_runtime_unknown_info(walk->jvm->runtime);
     *usp_slow_path_frame(path) = position.frame;
     if (end)
         return end;

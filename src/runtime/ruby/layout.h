@@ -56,7 +56,7 @@ enum {
     USP_RUBY_ID_SHIFT = 4,
 };
 
-struct usp_ruby_recipe {
+struct usp_ruby_config {
     int64_t context_slot; /* of ruby_current_ec, from the thread pointer */
     struct usp_ruby_layout layout;
 };

@@ -19,15 +19,15 @@ struct block {
     uint64_t parts[BLOCK_WORDS / PART_WORDS];
 };
 
-static uint64_t count_starts_up_to(struct usp_glimpser *glimpser, uint64_t index, uint64_t word)
+static uint64_t count_starts_up_to(struct usp_capturer *capturer, uint64_t index, uint64_t word)
 {
     if (word < SPELLED_WORDS) {
-        uint64_t counts = usp_peek(glimpser, index + word / SPELLED_IN_ONE * sizeof counts);
+        uint64_t counts = usp_peek(capturer, index + word / SPELLED_IN_ONE * sizeof counts);
         return (counts >> word % SPELLED_IN_ONE * SPELLED_BITS) % USP_BIT(SPELLED_BITS);
     }
     word -= SPELLED_WORDS;
     struct block block;
-    if (!usp_glimpser_fetch(glimpser, index + SPELLED_SIZE + word / BLOCK_WORDS * sizeof block,
+    if (!usp_capturer_fetch(capturer, index + SPELLED_SIZE + word / BLOCK_WORDS * sizeof block,
                             sizeof block, &block))
         return 0;
     uint64_t part = word % BLOCK_WORDS / PART_WORDS;
@@ -37,18 +37,18 @@ static uint64_t count_starts_up_to(struct usp_glimpser *glimpser, uint64_t index
                                           << (PART_WORDS - 1 - word % PART_WORDS));
 }
 
-uint32_t usp_ruby_line(struct usp_glimpser *glimpser, uint32_t position)
+uint32_t usp_ruby_line(struct usp_capturer *capturer, uint32_t position)
 {
-    const struct usp_ruby_layout *layout = &glimpser->recipe.ruby.layout;
-    uint64_t count = (uint32_t)usp_viewed(glimpser, layout->body_info_count);
-    uint64_t index = usp_viewed(glimpser, layout->body_info_index);
+    const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
+    uint64_t count = (uint32_t)usp_viewed(capturer, layout->body_info_count);
+    uint64_t index = usp_viewed(capturer, layout->body_info_index);
     /* The PC has passed the instruction that is running. */
     uint64_t number =
-        count > 1 ? count_starts_up_to(glimpser, index, position - !!position) : count;
+        count > 1 ? count_starts_up_to(capturer, index, position - !!position) : count;
     int32_t line = 0;
     if (number && number <= count)
-        usp_glimpser_fetch(
-            glimpser, usp_viewed(glimpser, layout->body_infos) + (number - 1) * layout->info_size,
+        usp_capturer_fetch(
+            capturer, usp_viewed(capturer, layout->body_infos) + (number - 1) * layout->info_size,
             sizeof line, &line);
     return (uint32_t)USP_MAX(line, 0);
 }

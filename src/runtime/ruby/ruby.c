@@ -2,12 +2,12 @@
 #include "base/prefix.h"
 #include "object/symbols.h"
 #include "runtime/evaluator.h"
+#include "runtime/interpreter.h"
 #include "runtime/ruby/fibers.h"
 #include "runtime/ruby/ids.h"
 #include "runtime/ruby/lines.h"
 #include "runtime/ruby/yjit.h"
 #include "runtime/text.h"
-#include "runtime/weaver.h"
 
 enum {
     /* How far from the thread pointer the variables of a program's first libraries are sought. */
@@ -20,111 +20,112 @@ static const struct usp_ruby_layout layouts[] = {
 };
 
 struct ruby {
-    struct usp_weaver weaver;
+    struct usp_interpreter interpreter;
     uint64_t ids;
     unsigned search_count;
 };
 
-static const char *text_at(struct usp_weaver *weaver, struct usp_range bytes)
+static const char *text_at(struct usp_interpreter *interpreter, struct usp_range bytes)
 {
     char text[USP_LONGEST_NAME + 1];
     size_t size = USP_MIN(bytes.end - bytes.start, USP_LONGEST_NAME);
     text[size] = '\0';
-    return bytes.start && usp_glimpser_fetch(&weaver->taker.glimpser, bytes.start, size, text)
-               ? usp_captions_text(&weaver->runtime->captions, text)
+    return bytes.start && usp_capturer_fetch(&interpreter->reader.capturer, bytes.start, size, text)
+               ? usp_frame_infos_text(&interpreter->runtime->infos, text)
                : NULL;
 }
 
-static bool is_as_glimpsed(struct usp_glimpser *glimpser, const struct usp_glimpsed *frame)
+static bool is_as_captured(struct usp_capturer *capturer, const struct usp_captured_frame *frame)
 {
-    usp_glimpser_forget(glimpser);
-    return usp_ruby_view_body(glimpser, usp_glimpsed_code(frame)) &&
-           usp_ruby_fingerprint(glimpser) == frame->fingerprint;
+    usp_capturer_forget(capturer);
+    return usp_ruby_view_body(capturer, usp_captured_code(frame)) &&
+           usp_ruby_fingerprint(capturer) == frame->fingerprint;
 }
 
-static enum usp_finding describe(struct usp_weaver *weaver, const struct usp_glimpsed *frame,
-                                 struct usp_caption *caption)
+static enum usp_finding describe(struct usp_interpreter *interpreter,
+                                 const struct usp_captured_frame *frame,
+                                 struct usp_frame_info *info)
 {
-    struct usp_glimpser *glimpser = &weaver->taker.glimpser;
-    const struct usp_ruby_layout *layout = &glimpser->recipe.ruby.layout;
-    uint64_t code = usp_glimpsed_code(frame);
-    if (usp_glimpsed_flags(frame) & USP_GLIMPSED_IS_NATIVE) {
-        caption->traits.execution = USP_EXECUTION_STUB;
-        caption->function =
-            text_at(weaver, usp_ruby_id_name(glimpser, ((struct ruby *)weaver)->ids, code));
-        return caption->function ? USP_FOUND_FUNCTION : USP_FOUND_OTHER_CODE;
+    struct usp_capturer *capturer = &interpreter->reader.capturer;
+    const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
+    uint64_t code = usp_captured_code(frame);
+    if (usp_captured_flags(frame) & USP_CAPTURED_IS_NATIVE) {
+        info->traits.execution = USP_EXECUTION_STUB;
+        info->function = text_at(
+            interpreter, usp_ruby_id_name(capturer, ((struct ruby *)interpreter)->ids, code));
+        return info->function ? USP_FOUND_FUNCTION : USP_FOUND_OTHER_CODE;
     }
-    if (!is_as_glimpsed(glimpser, frame) || !usp_ruby_view_body(glimpser, code))
+    if (!is_as_captured(capturer, frame) || !usp_ruby_view_body(capturer, code))
         return USP_FOUND_OTHER_CODE;
-    uint64_t label = usp_viewed(glimpser, layout->body_label);
-    uint64_t path = usp_viewed(glimpser, layout->body_path);
+    uint64_t label = usp_viewed(capturer, layout->body_label);
+    uint64_t path = usp_viewed(capturer, layout->body_path);
     /* YJIT writes a frame's PC only before it calls. */
-    caption->traits.is_approximate =
-        frame->position > (uint32_t)usp_viewed(glimpser, layout->body_words);
-    caption->line = usp_ruby_line(glimpser, caption->traits.is_approximate ? 0 : frame->position);
-    caption->function = text_at(weaver, usp_ruby_text(glimpser, label));
-    caption->file = text_at(weaver, usp_ruby_path(glimpser, path));
-    return caption->function && caption->file && is_as_glimpsed(glimpser, frame)
-               ? USP_FOUND_FUNCTION
-               : USP_FOUND_OTHER_CODE;
+    info->traits.is_approximate =
+        frame->position > (uint32_t)usp_viewed(capturer, layout->body_words);
+    info->line = usp_ruby_line(capturer, info->traits.is_approximate ? 0 : frame->position);
+    info->function = text_at(interpreter, usp_ruby_text(capturer, label));
+    info->file = text_at(interpreter, usp_ruby_path(capturer, path));
+    return info->function && info->file && is_as_captured(capturer, frame) ? USP_FOUND_FUNCTION
+                                                                           : USP_FOUND_OTHER_CODE;
 }
 
 /* Whether it is the context that some thread is running. */
-static bool is_context(struct usp_glimpser *glimpser, uint64_t address)
+static bool is_context(struct usp_capturer *capturer, uint64_t address)
 {
-    const struct usp_ruby_layout *layout = &glimpser->recipe.ruby.layout;
-    if (!address || !usp_view(glimpser, address, layout->context_thread))
+    const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
+    if (!address || !usp_view(capturer, address, layout->context_thread))
         return false;
-    uint64_t size = usp_viewed(glimpser, layout->context_stack_words) * USP_RUBY_WORD;
-    uint64_t depth = usp_viewed(glimpser, layout->context_stack) + size -
-                     usp_viewed(glimpser, layout->context_frame);
-    uint64_t thread = usp_viewed(glimpser, layout->context_thread);
+    uint64_t size = usp_viewed(capturer, layout->context_stack_words) * USP_RUBY_WORD;
+    uint64_t depth = usp_viewed(capturer, layout->context_stack) + size -
+                     usp_viewed(capturer, layout->context_frame);
+    uint64_t thread = usp_viewed(capturer, layout->context_thread);
     return depth && depth < size && depth % layout->frame_size == 0 &&
-           usp_peek(glimpser, thread + layout->thread_context) == address;
+           usp_peek(capturer, thread + layout->thread_context) == address;
 }
 
 /* The C library decides where a thread's variables go: below its pointer, or on aarch64 above. */
 static bool find_context_slot(struct ruby *ruby, uint64_t thread_pointer)
 {
-    struct usp_glimpser *glimpser = &ruby->weaver.taker.glimpser;
-    bool is_above = usp_has_link_register(ruby->weaver.runtime->module->object->arch);
+    struct usp_capturer *capturer = &ruby->interpreter.reader.capturer;
+    bool is_above = usp_has_link_register(ruby->interpreter.runtime->module->object->arch);
     for (int64_t distance = USP_RUBY_WORD; distance < THREAD_STORAGE_REACH;
          distance += USP_RUBY_WORD) {
-        int64_t slot = glimpser->recipe.ruby.context_slot = is_above ? distance : -distance;
-        if (is_context(glimpser, usp_peek(glimpser, thread_pointer + (uint64_t)slot)))
+        int64_t slot = capturer->config.ruby.context_slot = is_above ? distance : -distance;
+        if (is_context(capturer, usp_peek(capturer, thread_pointer + (uint64_t)slot)))
             return true;
     }
     return false;
 }
 
 /* With a thread in its evaluator, Ruby has started. */
-static void complete_recipe(struct ruby *ruby, uint64_t thread_pointer)
+static void complete_config(struct ruby *ruby, uint64_t thread_pointer)
 {
-    struct usp_glimpser *glimpser = &ruby->weaver.taker.glimpser;
-    struct usp_runtime *runtime = ruby->weaver.runtime;
-    ruby->ids = ruby->ids ?: usp_ruby_find_ids(runtime, glimpser);
+    struct usp_capturer *capturer = &ruby->interpreter.reader.capturer;
+    struct usp_runtime *runtime = ruby->interpreter.runtime;
+    ruby->ids = ruby->ids ?: usp_ruby_find_ids(runtime, capturer);
     if (ruby->ids && find_context_slot(ruby, thread_pointer))
-        glimpser->recipe.kind = USP_RECIPE_RUBY;
-    else if (usp_peek(glimpser, runtime->bias + ruby->weaver.evaluator->start)) /* it still lives */
+        capturer->config.kind = USP_CAPTURE_RUBY;
+    else if (usp_peek(capturer,
+                      runtime->bias + ruby->interpreter.evaluator->start)) /* it still lives */
         ruby->search_count++;
 }
 
-static bool weave(void *state, const struct usp_moment *moment, size_t first,
+static bool merge(void *state, const struct usp_moment *moment, size_t first,
                   struct usp_stack *stack)
 {
     struct ruby *ruby = state;
-    const struct usp_recipe *recipe = &ruby->weaver.taker.glimpser.recipe;
-    usp_ruby_end_at_fiber(ruby->weaver.runtime, first, stack);
+    const struct usp_capture_config *config = &ruby->interpreter.reader.capturer.config;
+    usp_ruby_end_at_fiber(ruby->interpreter.runtime, first, stack);
     if (ruby->search_count == MOST_SEARCHES)
         return false;
-    if (!recipe->kind && moment->thread_pointer &&
-        usp_weaver_count_evaluators(&ruby->weaver, first, stack))
-        complete_recipe(ruby, moment->thread_pointer);
+    if (!config->kind && moment->thread_pointer &&
+        usp_interpreter_count_evaluators(&ruby->interpreter, first, stack))
+        complete_config(ruby, moment->thread_pointer);
     if (ruby->search_count == MOST_SEARCHES ||
-        (ruby->search_count && !recipe->kind && usp_moment_is_still(moment)))
-        usp_runtime_warn(ruby->weaver.runtime, "%s of this Ruby 3.%u cannot be found",
-                         ruby->ids ? "the threads" : "the symbols", recipe->ruby.layout.minor);
-    return usp_weaver_weave(&ruby->weaver, moment, first, stack);
+        (ruby->search_count && !config->kind && usp_moment_is_still(moment)))
+        usp_runtime_warn(ruby->interpreter.runtime, "%s of this Ruby 3.%u cannot be found",
+                         ruby->ids ? "the threads" : "the symbols", config->ruby.layout.minor);
+    return usp_interpreter_merge(&ruby->interpreter, moment, first, stack);
 }
 
 static const struct usp_ruby_layout *layout_of(const struct usp_object *object,
@@ -163,11 +164,11 @@ static void *create(struct usp_runtime *runtime, struct usp_error *error)
         return NULL;
     }
     struct ruby *ruby = USP_NEW(struct ruby);
-    struct usp_weaver *weaver = &ruby->weaver;
-    weaver->taker.glimpser.recipe.ruby.layout = *layout;
-    weaver->steps = (struct usp_glimpse_steps){usp_ruby_glimpse_begin, usp_ruby_glimpse_step};
-    weaver->describe = describe;
-    usp_weaver_init(weaver, runtime, evaluator);
+    struct usp_interpreter *interpreter = &ruby->interpreter;
+    interpreter->reader.capturer.config.ruby.layout = *layout;
+    interpreter->steps = (struct usp_capture_steps){usp_ruby_capture_begin, usp_ruby_capture_step};
+    interpreter->describe = describe;
+    usp_interpreter_init(interpreter, runtime, evaluator);
     return ruby;
 }
 
@@ -176,9 +177,9 @@ const struct usp_runtime_kind usp_ruby = {
     .language = "Ruby",
     .file_names = {"ruby*", "libruby*"},
     .symbol = "ruby_version",
-    .needs_glimpses = true,
+    .needs_capture = true,
     .create = create,
-    .destroy = usp_weaver_destroy,
+    .destroy = usp_interpreter_destroy,
     .walk = usp_yjit_walk,
-    .weave = weave,
+    .merge = merge,
 };

@@ -15,7 +15,7 @@ enum {
 
 struct walk {
     struct usp_plugin plugin;
-    struct usp_weaver *weaver;
+    struct usp_interpreter *interpreter;
     const struct usp_snapshot *snapshot;
     size_t first;
 };
@@ -30,7 +30,7 @@ static bool owns(const struct usp_plugin *plugin, uint64_t address)
 /* Ruby enters compiled code through a pointer. */
 static bool returns_to_ruby(const struct walk *walk, uint64_t address)
 {
-    const struct usp_runtime *runtime = walk->weaver->runtime;
+    const struct usp_runtime *runtime = walk->interpreter->runtime;
     const struct usp_segment *segment =
         usp_object_segment(runtime->module->object, address - runtime->bias);
     uint64_t callee;
@@ -64,8 +64,8 @@ static bool find_row(const struct walk *walk, const struct usp_registers *regist
 static enum usp_end leave(struct usp_plugin *plugin, struct usp_slow_path *path)
 {
     struct walk *walk = (struct walk *)plugin;
-    walk->weaver->is_top_compiled |=
-        !usp_weaver_count_evaluators(walk->weaver, walk->first, path->stack);
+    walk->interpreter->is_top_compiled |=
+        !usp_interpreter_count_evaluators(walk->interpreter, walk->first, path->stack);
     struct usp_row row;
     if (!usp_has_link_register(walk->snapshot->arch) &&
         find_row(walk, &path->state.registers, &row) && !usp_slow_path_try(path, &row, 0))
@@ -73,11 +73,12 @@ static enum usp_end leave(struct usp_plugin *plugin, struct usp_slow_path *path)
     return usp_slow_path_step(path);
 }
 
-bool usp_yjit_walk(void *weaver, struct usp_walker *walker, const struct usp_snapshot *snapshot,
-                   const struct usp_moment *moment, struct usp_stack *stack)
+bool usp_yjit_walk(void *interpreter, struct usp_walker *walker,
+                   const struct usp_snapshot *snapshot, const struct usp_moment *moment,
+                   struct usp_stack *stack)
 {
     (void)moment;
-    struct walk walk = {{.owns = owns, .walk = leave}, weaver, snapshot, stack->count};
+    struct walk walk = {{.owns = owns, .walk = leave}, interpreter, snapshot, stack->count};
     usp_walk_with_plugin(walker, snapshot, &walk.plugin, stack);
     return false;
 }

@@ -36,13 +36,13 @@ static struct header header_of(const struct usp_v8 *v8, uint64_t start)
     const struct usp_v8_layout *layout = &v8->layout;
     uint64_t stream = start - (uint64_t)layout->stream_instructions;
     uint64_t words[2] = {0};
-    usp_remote_bytes(v8->taker.remote, stream, sizeof words, words);
+    usp_remote_bytes(v8->reader.remote, stream, sizeof words, words);
     uint64_t code = layout->stream_type == layout->code_type
                         ? stream
                         : words[STREAM_CODE / USP_V8_WORD] - USP_V8_HEAP_TAG;
     struct header header = {0};
     if (words[0] == v8->stream_map &&
-        usp_remote_bytes(v8->taker.remote, code, sizeof header.bytes, header.bytes).size ==
+        usp_remote_bytes(v8->reader.remote, code, sizeof header.bytes, header.bytes).size ==
             sizeof header.bytes)
         header.print = usp_print_with(usp_print_with(code, field_of(&header, layout->code_data, 8)),
                                       field_of(&header, layout->code_positions, 8) +
@@ -71,7 +71,7 @@ static uint64_t search_back(struct usp_v8 *v8, uint64_t address)
         uint8_t buffer[SEARCH_BLOCK];
         uint64_t block = at - at % SEARCH_BLOCK;
         struct usp_bytes bytes =
-            usp_remote_bytes(v8->taker.remote, block, at - block + USP_V8_WORD, buffer);
+            usp_remote_bytes(v8->reader.remote, block, at - block + USP_V8_WORD, buffer);
         for (; at - block < SEARCH_BLOCK; at -= INSTRUCTION_ALIGNMENT) {
             struct usp_cursor cursor = usp_cursor_at(bytes, at - block);
             if (is_stream_map(v8, usp_read_u64(&cursor)))

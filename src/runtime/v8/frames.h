@@ -14,4 +14,4 @@ struct usp_v8_frame {
 /* The type that a frame of no function has in place of a context; 0 if it has none. */
 int32_t usp_v8_frame_type(const struct usp_v8_walk *walk, const struct usp_v8_frame *frame);
 /* 0 for a builtin that its symbol names best. */
-uint32_t usp_v8_frame_caption(struct usp_v8_walk *walk, const struct usp_v8_frame *frame);
+uint32_t usp_v8_frame_info(struct usp_v8_walk *walk, const struct usp_v8_frame *frame);

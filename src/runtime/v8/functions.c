@@ -43,7 +43,7 @@ static uint64_t *line_starts_of(const struct usp_v8 *v8, uint64_t source)
 static const struct usp_v8_script *script_at(struct usp_v8 *v8, uint64_t address)
 {
     const struct usp_v8_layout *layout = &v8->layout;
-    struct usp_v8_key key = {address, usp_v8_field(v8, address, layout->recipe.script_id)};
+    struct usp_v8_key key = {address, usp_v8_field(v8, address, layout->config.script_id)};
     struct usp_v8_script *known = hmget(v8->scripts, key);
     if (known)
         return known;
@@ -56,7 +56,7 @@ static const struct usp_v8_script *script_at(struct usp_v8 *v8, uint64_t address
     /* Anything may have been moved while it was being read. */
     if (usp_v8_field(v8, address, layout->script_name) != name ||
         usp_v8_field(v8, address, layout->script_source) != source ||
-        usp_v8_field(v8, address, layout->recipe.script_id) != key.identity) {
+        usp_v8_field(v8, address, layout->config.script_id) != key.identity) {
         arrfree(script.line_starts);
         return NULL;
     }
@@ -107,9 +107,9 @@ static void read_scope(const struct usp_v8 *v8, uint64_t scope, struct usp_v8_fu
 
 static bool read_name(const struct usp_v8 *v8, struct usp_v8_function *function)
 {
-    const struct usp_v8_recipe *recipe = &v8->layout.recipe;
-    uint64_t name = usp_v8_field(v8, function->shared, recipe->shared_name);
-    uint64_t flags = usp_v8_field(v8, function->shared, recipe->shared_flags);
+    const struct usp_v8_config *config = &v8->layout.config;
+    uint64_t name = usp_v8_field(v8, function->shared, config->shared_name);
+    uint64_t flags = usp_v8_field(v8, function->shared, config->shared_flags);
     bool is_top_level = !(flags >> 32);
     if (usp_v8_type(v8, name) != v8->layout.scope_type)
         function->name = usp_v8_text(v8, name);
@@ -118,18 +118,18 @@ static bool read_name(const struct usp_v8 *v8, struct usp_v8_function *function)
     /* From V8 12 these two have their class's scope. */
     if (flags % FUNCTION_KINDS == MEMBERS_INITIALIZER)
         function->name =
-            usp_captions_text(&v8->runtime->captions, "<instance_members_initializer>");
+            usp_frame_infos_text(&v8->runtime->infos, "<instance_members_initializer>");
     if (flags % FUNCTION_KINDS == STATIC_INITIALIZER)
-        function->name = usp_captions_text(&v8->runtime->captions, "<static_initializer>");
+        function->name = usp_frame_infos_text(&v8->runtime->infos, "<static_initializer>");
     if (!function->name || !*function->name)
-        function->name = usp_captions_text(&v8->runtime->captions, "(anonymous)");
-    return usp_v8_field(v8, function->shared, recipe->shared_name) == name;
+        function->name = usp_frame_infos_text(&v8->runtime->infos, "(anonymous)");
+    return usp_v8_field(v8, function->shared, config->shared_name) == name;
 }
 
 static bool is_there(struct usp_v8 *v8, uint64_t shared, uint32_t fingerprint)
 {
     return usp_v8_type(v8, shared) == v8->layout.shared_type &&
-           usp_v8_fingerprint(&v8->taker.glimpser, shared) == fingerprint;
+           usp_v8_fingerprint(&v8->reader.capturer, shared) == fingerprint;
 }
 
 static bool read_function(struct usp_v8 *v8, struct usp_v8_function *function)
@@ -139,7 +139,7 @@ static bool read_function(struct usp_v8 *v8, struct usp_v8_function *function)
     struct usp_v8_function again = *function;
     if (!is_there(v8, shared, function->fingerprint) || !read_name(v8, function))
         return false;
-    uint64_t script = usp_v8_field(v8, shared, layout->recipe.shared_script);
+    uint64_t script = usp_v8_field(v8, shared, layout->config.shared_script);
     if (usp_v8_type(v8, script) == layout->debug_info_type)
         script = usp_v8_field(v8, script, DEBUG_INFO_SCRIPT);
     if (usp_v8_type(v8, script) == layout->script_type &&
@@ -172,7 +172,7 @@ struct usp_v8_function *usp_v8_function(struct usp_v8 *v8, uint64_t shared, uint
 struct usp_v8_function *usp_v8_function_at(struct usp_v8 *v8, uint64_t shared)
 {
     return usp_v8_is_object(shared)
-               ? usp_v8_function(v8, shared, usp_v8_fingerprint(&v8->taker.glimpser, shared))
+               ? usp_v8_function(v8, shared, usp_v8_fingerprint(&v8->reader.capturer, shared))
                : NULL;
 }
 
@@ -190,17 +190,17 @@ void usp_v8_functions_drop(struct usp_v8 *v8)
     hmfree(v8->scripts);
 }
 
-struct usp_caption usp_v8_function_caption(const struct usp_v8_function *function, int32_t place)
+struct usp_frame_info usp_v8_function_info(const struct usp_v8_function *function, int32_t place)
 {
-    struct usp_caption caption = {.function = function->name, .kind = USP_KIND_JS};
+    struct usp_frame_info info = {.function = function->name, .kind = USP_KIND_JS};
     const struct usp_v8_script *script = function->script;
     if (!script)
-        return caption;
-    caption.file = script->name;
-    caption.traits.is_approximate = place < 0;
+        return info;
+    info.file = script->name;
+    info.traits.is_approximate = place < 0;
     const uint64_t *start =
         USP_FLOOR(script->line_starts, (uint32_t)(place < 0 ? function->start : place));
     int64_t line = start ? script->first_line + (start - script->line_starts) : 0;
-    caption.line = (uint32_t)USP_MAX(line, 0);
-    return caption;
+    info.line = (uint32_t)USP_MAX(line, 0);
+    return info;
 }

@@ -26,4 +26,4 @@ bool usp_v8_function_runs(const struct usp_v8 *v8, struct usp_v8_function *funct
                           uint64_t bytecode);
 
 /* With its name, its file and the line of that place; for nowhere, the line that it starts on. */
-struct usp_caption usp_v8_function_caption(const struct usp_v8_function *function, int32_t place);
+struct usp_frame_info usp_v8_function_info(const struct usp_v8_function *function, int32_t place);

@@ -31,7 +31,7 @@ int32_t usp_v8_type(const struct usp_v8 *v8, uint64_t value)
     uint64_t map = usp_v8_field(v8, value, 0);
     /* An object that has just been copied has the copy's address there, and is otherwise whole. */
     if (map && map % USP_V8_WORD == 0)
-        map = usp_remote_word(v8->taker.remote, map);
+        map = usp_remote_word(v8->reader.remote, map);
     return usp_v8_type_of_map(v8, map);
 }
 
@@ -52,7 +52,7 @@ uint8_t *usp_v8_bytes(const struct usp_v8 *v8, uint64_t array, int32_t offset)
     if ((uint32_t)length || !size || size > LARGEST_ARRAY)
         return NULL;
     uint64_t start = array - USP_V8_HEAP_TAG + (uint64_t)offset;
-    if (usp_remote_bytes(v8->taker.remote, start, size, arraddnptr(bytes, size)).size < size)
+    if (usp_remote_bytes(v8->reader.remote, start, size, arraddnptr(bytes, size)).size < size)
         arrfree(bytes);
     return bytes;
 }
@@ -71,7 +71,7 @@ static bool add_flat(const struct usp_v8 *v8, uint64_t data, bool is_one_byte, s
     if (!size)
         return true;
     uint16_t *added = arraddnptr(*units, part.count);
-    if (usp_remote_bytes(v8->taker.remote, data + part.start * unit_size, size, added).size < size)
+    if (usp_remote_bytes(v8->reader.remote, data + part.start * unit_size, size, added).size < size)
         return false;
     for (size_t i = part.count; is_one_byte && i-- > 0;)
         added[i] = ((const uint8_t *)added)[i];
@@ -131,7 +131,7 @@ const char *usp_v8_text(const struct usp_v8 *v8, uint64_t string)
     const char *text = NULL;
     if (usp_v8_units(v8, string, USP_LONGEST_NAME, &units))
         text = usp_text_of_units(
-            &v8->runtime->captions,
+            &v8->runtime->infos,
             (struct usp_bytes){(const uint8_t *)units, arrlenu(units) * sizeof *units},
             sizeof *units);
     arrfree(units);

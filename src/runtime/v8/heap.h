@@ -1,7 +1,7 @@
 /* Reads V8's objects. A value is as V8 holds it: tagged. What cannot be read is 0, or empty. */
 #pragma once
 
-#include "runtime/v8/glimpse.h"
+#include "runtime/v8/capture.h"
 #include "runtime/v8/v8.h"
 
 enum {
@@ -16,7 +16,7 @@ static inline int32_t usp_v8_small_integer(uint64_t value)
 static inline uint64_t usp_v8_field(const struct usp_v8 *v8, uint64_t object, int64_t offset)
 {
     return usp_v8_is_object(object)
-               ? usp_remote_word(v8->taker.remote, object - USP_V8_HEAP_TAG + (uint64_t)offset)
+               ? usp_remote_word(v8->reader.remote, object - USP_V8_HEAP_TAG + (uint64_t)offset)
                : 0;
 }
 
@@ -29,5 +29,5 @@ uint8_t *usp_v8_bytes(const struct usp_v8 *v8, uint64_t array, int32_t offset);
 
 /* Appends a string's first `most` units of UTF-16 to an stb_ds array. False if it is no string. */
 bool usp_v8_units(const struct usp_v8 *v8, uint64_t string, size_t most, uint16_t **units);
-/* The captions' own copy; NULL if it is no string. */
+/* The infos' own copy; NULL if it is no string. */
 const char *usp_v8_text(const struct usp_v8 *v8, uint64_t string);

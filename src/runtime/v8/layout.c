@@ -26,12 +26,12 @@ static const struct item {
     const char *names[2];
     bool is_optional;
 } items[] = {
-    {AT(recipe.function_shared), {"class_JSFunction__shared__"}, false},
-    {AT(recipe.shared_name), {"class_SharedFunctionInfo__name_or_scope_info__"}, false},
-    {AT(recipe.shared_script),
+    {AT(config.function_shared), {"class_JSFunction__shared__"}, false},
+    {AT(config.shared_name), {"class_SharedFunctionInfo__name_or_scope_info__"}, false},
+    {AT(config.shared_script),
      {"class_SharedFunctionInfo__script__", "class_SharedFunctionInfo__script_or_debug_info__"},
      false},
-    {AT(recipe.shared_flags), {"class_SharedFunctionInfo__flags__"}, false},
+    {AT(config.shared_flags), {"class_SharedFunctionInfo__flags__"}, false},
     {AT(tagged_size), {"TaggedSize"}, false},
     {AT(map_instance_type), {"class_Map__instance_type__"}, false},
     {AT(array_length), {"class_FixedArrayBase__length__"}, false},
@@ -127,7 +127,7 @@ static void derive_the_rest(struct usp_v8_layout *layout)
     layout->code_positions = layout->code_data + USP_V8_WORD;
     layout->bytecode_positions =
         has_wrappers ? layout->bytecode_positions + USP_V8_WORD : 4 * USP_V8_WORD;
-    layout->recipe.script_id = layout->script_line_ends + USP_V8_WORD;
+    layout->config.script_id = layout->script_line_ends + USP_V8_WORD;
     default_to(&layout->code_flags, 6 * USP_V8_WORD);
     default_to(&layout->code_size, 7 * USP_V8_WORD);
     default_to(&layout->literals_index, 2);

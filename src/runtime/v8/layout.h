@@ -2,11 +2,11 @@
 #pragma once
 
 #include "object/object.h"
-#include "runtime/v8/recipe.h"
+#include "runtime/v8/capture_config.h"
 
 /* Offsets, unless their names say otherwise. A type that a release lacks is -1. */
 struct usp_v8_layout {
-    struct usp_v8_recipe recipe;
+    struct usp_v8_config config;
     int32_t tagged_size;
     int32_t map_instance_type;
     int32_t array_length;

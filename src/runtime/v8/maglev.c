@@ -58,7 +58,7 @@ static int32_t entry_item(const struct reader *reader, int64_t entry, int item)
 /* Their table follows the instructions. */
 static void add_calls(struct reader *reader)
 {
-    const struct usp_remote *remote = reader->v8->taker.remote;
+    const struct usp_remote *remote = reader->v8->reader.remote;
     uint64_t start = reader->code->addresses.end + SAFEPOINT_HEADER_SIZE;
     uint64_t header = usp_remote_word(remote, reader->code->addresses.end + sizeof(uint32_t));
     size_t count = USP_MIN((uint32_t)header, MOST_POINTS);
@@ -92,7 +92,7 @@ static void add_checks(struct reader *reader)
     USP_SORT_BY_START(exits);
     const struct usp_arch *arch = reader->v8->runtime->module->object->arch;
     struct usp_bytes bytes =
-        usp_remote_copy(reader->v8->taker.remote, reader->code->addresses, LARGEST_CODE);
+        usp_remote_copy(reader->v8->reader.remote, reader->code->addresses, LARGEST_CODE);
     struct usp_instruction instruction;
     for (size_t at = 0; exits && at < bytes.size; at += instruction.length) {
         arch->decode(usp_bytes_from(bytes, at), at, &instruction);

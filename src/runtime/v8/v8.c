@@ -9,9 +9,9 @@ static void *create(struct usp_runtime *runtime, struct usp_error *error)
     struct usp_v8 *v8 = USP_NEW(struct usp_v8);
     v8->runtime = runtime;
     v8->layout = layout;
-    v8->taker.remote = &runtime->remote;
-    v8->taker.glimpser.recipe = (struct usp_recipe){USP_RECIPE_V8, .v8 = layout.recipe};
-    runtime->recipe = &v8->taker.glimpser.recipe;
+    v8->reader.remote = &runtime->remote;
+    v8->reader.capturer.config = (struct usp_capture_config){USP_CAPTURE_V8, .v8 = layout.config};
+    runtime->config = &v8->reader.capturer.config;
     return v8;
 }
 
@@ -27,7 +27,7 @@ const struct usp_runtime_kind usp_v8 = {
     .language = "JavaScript",
     .file_names = {"node*", "libnode*"},
     .symbol = USP_V8_MAJOR_SYMBOL,
-    .needs_glimpses = true,
+    .needs_capture = true,
     .create = create,
     .destroy = destroy,
     .walk = usp_v8_walk,

@@ -11,7 +11,7 @@ struct usp_v8_key {
 };
 
 struct usp_v8 {
-    struct usp_remote_glimpser taker;
+    struct usp_remote_capturer reader;
     struct usp_runtime *runtime;
     struct usp_v8_layout layout;
 

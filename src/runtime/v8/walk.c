@@ -65,7 +65,7 @@ static bool leave_unbuilt(struct usp_v8_walk *walk, struct usp_slow_path *path,
     if (own->is_return_address || !usp_v8_lacks_frame(snapshot, own->address, end, &row) ||
         usp_slow_path_try(path, &row, 0))
         return false;
-    own->caption = usp_v8_frame_caption(walk, frame);
+    own->info = usp_v8_frame_info(walk, frame);
     return true;
 }
 
@@ -81,7 +81,7 @@ static enum usp_end leave(struct usp_v8_walk *walk, struct usp_slow_path *path)
         return USP_END_NOT_YET;
     bool has_fp = usp_register_known(registers, arch->fp);
     frame.is_built = has_fp && registers->value[arch->fp] >= registers->value[arch->sp];
-    usp_slow_path_frame(path)->caption = usp_v8_frame_caption(walk, &frame);
+    usp_slow_path_frame(path)->info = usp_v8_frame_info(walk, &frame);
     if (has_fp && !frame.is_built)
         return USP_END_NO_UNWIND_INFO;
     struct usp_row row = row_by_frame_pointer(walk, usp_v8_frame_type(walk, &frame));
@@ -109,7 +109,7 @@ bool usp_v8_walk(void *state, struct usp_walker *walker, const struct usp_snapsh
         v8->kept_size = 0;
     }
     usp_lazy_table_cede(v8->runtime->module->table, v8->layout.builtins);
-    usp_glimpser_forget(&v8->taker.glimpser);
+    usp_capturer_forget(&v8->reader.capturer);
     struct usp_v8_walk walk = {.plugin = {.owns = owns, .walk = walk_frames},
                                .v8 = v8,
                                .snapshot = snapshot,

@@ -10,7 +10,7 @@ struct usp_v8_walk {
     const struct usp_snapshot *snapshot;
     const struct usp_moment *moment;
     uint64_t time_ns; /* of the moment, even if the thread stands still */
-    size_t next_glimpsed;
+    size_t next_captured;
     bool has_met_v8;
 };
 

@@ -1,0 +1,192 @@
+#include "agent/agent.h"
+
+#include "agent/notes.h"
+#include "agent/sender.h"
+#include "base/clock.h"
+#include "os/log.h"
+#include "profile/chunk.h"
+#include "profile/kernel_addresses.h"
+#include "profile/losses.h"
+#include "profile/recording.h"
+
+#include <inttypes.h>
+#include <malloc.h>
+
+enum {
+    FLUSH_SECONDS = 5
+};
+
+struct agent {
+    struct usp_sink sink;
+    const struct usp_agent_options *options;
+    struct usp_sender senders[USP_PROTOCOL_COUNT];
+    size_t sender_count;
+    struct usp_spool recordings;
+    struct usp_amount written;
+    struct usp_amount unwritten;
+    struct usp_amount rotated;
+
+    struct usp_profile *interval;
+    uint64_t interval_start_ns;
+    uint64_t stored_up_to_ns;
+    uint64_t due_ns;
+    struct usp_note_log notes;
+};
+
+static void write_recording(struct agent *agent)
+{
+    USP_AUTO_FREE char *bytes = NULL;
+    size_t size;
+    FILE *out = usp_allocated(open_memstream(&bytes, &size));
+    usp_recording_begin(out);
+    usp_recording_append(agent->interval, out);
+    usp_recording_end(out);
+    fclose(out);
+    uint64_t count = agent->interval->sample_count;
+    struct usp_error error;
+    bool written = usp_spool_put(&agent->recordings, (struct usp_bytes){usp_allocated(bytes), size},
+                                 count, &agent->rotated, &error);
+    usp_add_amount(written ? &agent->written : &agent->unwritten, (struct usp_amount){1, count});
+    if (!written)
+        usp_say("dropped a recording of %" PRIu64 " samples, %" PRIu64 " so far: %s", count,
+                agent->unwritten.profiles, error.message);
+}
+
+static void dispatch(struct agent *agent)
+{
+    struct usp_profile *profile = agent->interval;
+    if (agent->options->folder)
+        write_recording(agent);
+    for (struct usp_sender *sender = agent->senders; sender < agent->senders + agent->sender_count;
+         sender++) {
+        struct usp_batch *batches =
+            usp_batches_of(profile, &agent->options->identity, sender->client.endpoint);
+        USP_EACH (batch, batches) {
+            usp_sender_hand(sender, batch);
+            arrfree(batch->bytes);
+        }
+        arrfree(batches);
+    }
+}
+
+static void log_unsampled(const struct usp_profile *profile)
+{
+    struct usp_losses losses = {0};
+    usp_losses_add(&losses, profile);
+    usp_losses_print(&losses, "unspool: in the last interval, ", stderr);
+    usp_losses_deinit(&losses);
+}
+
+static void end_interval(struct agent *agent)
+{
+    uint64_t now_ns = agent->stored_up_to_ns;
+    struct usp_profile *profile = agent->interval;
+    if (profile->lost_count)
+        usp_say("lost %" PRIu64 " samples in the last interval; to lose fewer, lower -F",
+                profile->lost_count);
+    log_unsampled(profile);
+    if (profile->sample_count) {
+        usp_profile_hide_kernel_addresses(profile, NULL);
+        profile->times =
+            (struct usp_range){USP_MIN(agent->interval_start_ns, profile->times.start), now_ns};
+        dispatch(agent);
+    }
+    usp_profile_destroy(profile);
+    malloc_trim(0);
+    agent->interval = NULL;
+    agent->interval_start_ns = now_ns;
+}
+
+static int store(struct usp_sink *sink, struct usp_profile *chunk)
+{
+    struct agent *agent = (struct agent *)sink;
+    agent->interval = agent->interval ?: usp_profile_create(agent->options->folder);
+    usp_note_log_add(&agent->notes, chunk);
+    usp_chunk_merge(chunk, agent->interval);
+    agent->stored_up_to_ns = chunk->times.end;
+    uint64_t now_ns = chunk->times.end + sink->chunk_ns / 2;
+    if (now_ns < agent->due_ns)
+        return 0;
+    uint64_t interval_ns = agent->options->interval_ns;
+    agent->due_ns = now_ns + interval_ns - (now_ns - agent->due_ns) % interval_ns;
+    end_interval(agent);
+    return 0;
+}
+
+static int finish(struct usp_sink *sink)
+{
+    struct agent *agent = (struct agent *)sink;
+    if (agent->interval)
+        end_interval(agent);
+    return 0;
+}
+
+static bool open_destinations(struct agent *agent, struct usp_error *error)
+{
+    const struct usp_agent_options *options = agent->options;
+    for (enum usp_protocol protocol = 0; protocol < USP_PROTOCOL_COUNT; protocol++)
+        if (options->endpoints[protocol].url &&
+            !usp_sender_init(&agent->senders[agent->sender_count++], &options->endpoints[protocol],
+                             options->spools, options->most_size, error))
+            return false;
+    return !options->folder ||
+           usp_spool_open(&agent->recordings, options->folder, ".usp", options->most_size, error);
+}
+
+static void serve(struct agent *agent, struct usp_session *session)
+{
+    const struct usp_agent_options *options = agent->options;
+    const struct usp_engine *engine = session->engine;
+    USP_AUTO_FREE char *method = engine->describe(session->engine_state);
+    usp_say("profiling %s (%s engine, %s), in intervals of %g s",
+            session->options.argv ? *session->options.argv : session->title, engine->name, method,
+            (double)options->interval_ns / USP_NS_PER_S);
+    uint64_t chunk_count = (options->interval_ns + USP_USUAL_CHUNK_NS - 1) / USP_USUAL_CHUNK_NS;
+    agent->sink = (struct usp_sink){.store = store,
+                                    .finish = finish,
+                                    .chunk_ns = options->interval_ns / chunk_count,
+                                    .keeps_time = true};
+    agent->interval_start_ns = usp_now_ns();
+    agent->due_ns = agent->interval_start_ns + options->interval_ns;
+    /* Only now do threads inherit the blocked signals, and has a command been forked. */
+    for (size_t i = 0; i < agent->sender_count; i++)
+        usp_sender_start(&agent->senders[i]);
+    usp_session_run(session, &agent->sink);
+    usp_say_summary(&session->summary);
+    for (size_t i = 0; i < agent->sender_count; i++)
+        usp_sender_stop_by(&agent->senders[i], usp_now_ns() + FLUSH_SECONDS * USP_NS_PER_S);
+    for (size_t i = 0; i < agent->sender_count; i++)
+        usp_sender_finish(&agent->senders[i]);
+    if (options->folder)
+        usp_say("%s: wrote %" PRIu64 " recordings (%" PRIu64 " samples), dropped %" PRIu64
+                " (%" PRIu64 "), removed the oldest %" PRIu64 " (%" PRIu64 ")",
+                options->folder, agent->written.profiles, agent->written.samples,
+                agent->unwritten.profiles, agent->unwritten.samples, agent->rotated.profiles,
+                agent->rotated.samples);
+}
+
+static void close_destinations(struct agent *agent)
+{
+    for (size_t i = 0; i < agent->sender_count; i++)
+        usp_sender_deinit(&agent->senders[i]);
+    usp_spool_close(&agent->recordings);
+    usp_note_log_deinit(&agent->notes);
+}
+
+int usp_agent_run(const struct usp_agent_options *options,
+                  const struct usp_session_options *session_options)
+{
+    struct agent agent = {.options = options};
+    struct usp_error error;
+    if (!open_destinations(&agent, &error)) {
+        close_destinations(&agent);
+        usp_say("%s", error.message);
+        return USP_STATUS_FAILURE;
+    }
+    struct usp_session session;
+    bool is_open = usp_session_open(&session, session_options);
+    if (is_open)
+        serve(&agent, &session);
+    close_destinations(&agent);
+    return usp_session_close(&session, is_open ? EXIT_SUCCESS : USP_STATUS_FAILURE);
+}

@@ -1,0 +1,50 @@
+/* A server that takes profiles, as the options and OpenTelemetry's variables describe it. */
+#pragma once
+
+#include "base/error.h"
+#include "export/origin.h"
+
+enum usp_protocol {
+    USP_PROTOCOL_OTLP,
+    USP_PROTOCOL_PYROSCOPE,
+    USP_PROTOCOL_COUNT
+};
+
+/* What the options say of one server. Each may be NULL. */
+struct usp_credentials {
+    const char *headers_path;
+    const char *token_path;
+    const char *authority_path;
+};
+
+struct usp_endpoint {
+    enum usp_protocol protocol;
+    char *url;
+    struct usp_credentials credentials;
+    struct usp_tag *headers;      /* from the environment */
+    const char *certificate_path; /* the client's own, and its key; or NULL */
+    const char *key_path;
+    uint32_t recipient; /* a hash of the URL and the tenant, which names the spool */
+    int timeout_ms;     /* 0 for none */
+    bool is_gzipped;
+    bool gets_threads; /* it is sent what `report -f otlp` writes */
+};
+
+/* The URL that the environment gives for OTLP's profiles, from malloc; or NULL. */
+char *usp_otlp_url_of_environment(void);
+
+/* `url` is the server's, or the whole address. Deinitialise it even on failure. */
+bool usp_endpoint_init(struct usp_endpoint *endpoint, enum usp_protocol protocol, const char *url,
+                       bool is_whole, struct usp_credentials credentials, struct usp_error *error);
+void usp_endpoint_deinit(struct usp_endpoint *endpoint);
+
+/* Appends "Name: value" lines, from malloc, to an stb_ds array. Reads the files anew, as tokens
+ * expire. */
+bool usp_endpoint_headers(const struct usp_endpoint *endpoint, char ***lines,
+                          struct usp_error *error);
+
+/* As getenv, but an empty variable counts as unset. */
+const char *usp_nonempty_variable(const char *name);
+/* Appends the pairs of a variable such as OTEL_RESOURCE_ATTRIBUTES to an stb_ds array. */
+bool usp_parse_pairs(const char *variable, struct usp_tag **pairs, struct usp_error *error);
+void usp_free_pairs(struct usp_tag *pairs);

@@ -1,0 +1,295 @@
+#include "agent/spool.h"
+
+#include "base/alloc.h"
+#include "base/lock.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/*
+ * A name has the time, so that names sort, then "-0" or "-1" for each time that its request was
+ * halved, and last the number of samples.
+ */
+static const char name_pattern[] = "unspool-????????T??????.??????Z-[0-9]*";
+static const char unfinished[] = ".unspool-unfinished";
+
+static bool make_folders(const char *folder)
+{
+    USP_AUTO_FREE char *path = usp_format("%s/", folder);
+    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (mkdir(path, S_IRWXU) != 0 && errno != EEXIST)
+            return false;
+        *slash = '/';
+    }
+    return true;
+}
+
+static void list_files(struct usp_spool *spool)
+{
+    USP_AUTO_FREE char *pattern = usp_format("%s%s", name_pattern, spool->ending);
+    USP_AUTO_FREE struct dirent **entries = NULL;
+    int count = scandirat(spool->fd, ".", &entries, NULL, alphasort);
+    for (int i = 0; i < count; i++) {
+        USP_AUTO_FREE struct dirent *entry = entries[i];
+        struct stat status;
+        if (fnmatch(pattern, entry->d_name, 0) != 0 ||
+            fstatat(spool->fd, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+            !S_ISREG(status.st_mode))
+            continue;
+        struct usp_spooled file = {usp_strdup(entry->d_name), (uint64_t)status.st_size,
+                                   .sample_count =
+                                       strtoull(strrchr(entry->d_name, '-') + 1, NULL, 10)};
+        arrput(spool->files, file);
+        spool->size += file.size;
+    }
+}
+
+static bool take_folder(struct usp_spool *spool)
+{
+    errno = ENOENT;
+    spool->fd = *spool->folder && make_folders(spool->folder)
+                    ? open(spool->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+                    : -1;
+    return spool->fd >= 0 && !flock(spool->fd, LOCK_EX | LOCK_NB) &&
+           !faccessat(spool->fd, ".", W_OK, AT_EACCESS);
+}
+
+bool usp_spool_open(struct usp_spool *spool, const char *folder, const char *ending,
+                    uint64_t most_size, struct usp_error *error)
+{
+    *spool = (struct usp_spool){usp_strdup(folder),
+                                ending,
+                                most_size,
+                                -1,
+                                .writing = PTHREAD_MUTEX_INITIALIZER,
+                                .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!take_folder(spool)) {
+        int cause = errno;
+        usp_fail(error, "cannot keep profiles in %s: %s", folder,
+                 cause == EWOULDBLOCK ? "another agent is using it" : strerror(cause));
+        errno = cause;
+        return false;
+    }
+    unlinkat(spool->fd, unfinished, 0);
+    list_files(spool);
+    return true;
+}
+
+static void forget_files(struct usp_spool *spool)
+{
+    USP_EACH (file, spool->files)
+        free(file->name);
+    arrfree(spool->files);
+    spool->size = 0;
+}
+
+void usp_spool_adopt(struct usp_spool *spool, const char *folder)
+{
+    struct usp_spool other = {0};
+    if (!access(folder, F_OK) && usp_spool_open(&other, folder, spool->ending, 0, NULL)) {
+        USP_EACH (file, other.files)
+            renameat(other.fd, file->name, spool->fd, file->name);
+        rmdir(folder);
+        forget_files(spool);
+        list_files(spool);
+    }
+    usp_spool_close(&other);
+}
+
+void usp_spool_close(struct usp_spool *spool)
+{
+    if (spool->folder && spool->fd >= 0)
+        close(spool->fd);
+    forget_files(spool);
+    free(spool->folder);
+    spool->folder = NULL;
+}
+
+static void remove_file(struct usp_spool *spool, size_t index)
+{
+    unlinkat(spool->fd, spool->files[index].name, 0);
+    spool->size -= spool->files[index].size;
+    free(spool->files[index].name);
+    arrdel(spool->files, index);
+}
+
+/* The number of files, if none is lent. */
+static size_t lent_index(const struct usp_spool *spool)
+{
+    size_t index = 0;
+    while (index < arrlenu(spool->files) && !spool->files[index].is_lent)
+        index++;
+    return index;
+}
+
+static bool make_room(struct usp_spool *spool, uint64_t size, struct usp_amount *dropped)
+{
+    USP_HOLD(&spool->lock);
+    struct stat status;
+    if (fstat(spool->fd, &status) != 0 || !status.st_nlink) { /* someone has removed the folder */
+        close(spool->fd);
+        take_folder(spool);
+    }
+    size_t lent = lent_index(spool);
+    if (size + (lent < arrlenu(spool->files) ? spool->files[lent].size : 0) > spool->most_size)
+        return false;
+    for (size_t i = 0; spool->size + size > spool->most_size && i < arrlenu(spool->files);) {
+        if (spool->files[i].is_lent) {
+            i++;
+        } else {
+            usp_add_amount(dropped, (struct usp_amount){1, spool->files[i].sample_count});
+            remove_file(spool, i);
+        }
+    }
+    return true;
+}
+
+static char *name_for(const struct usp_spool *spool, uint64_t sample_count)
+{
+    struct timespec now;
+    struct tm date;
+    char text[sizeof "YYYYMMDDThhmmss"];
+    clock_gettime(CLOCK_REALTIME, &now);
+    strftime(text, sizeof text, "%Y%m%dT%H%M%S", gmtime_r(&now.tv_sec, &date));
+    return usp_format("unspool-%s.%06ldZ-%" PRIu64 "%s", text, now.tv_nsec / 1000, sample_count,
+                      spool->ending);
+}
+
+/* It has its name only once it is whole, and on the disk. */
+static bool write_file(const struct usp_spool *spool, const char *name, struct usp_bytes bytes)
+{
+    int fd =
+        openat(spool->fd, unfinished, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
+    if (!out)
+        return false;
+    bool written = fwrite(bytes.data, 1, bytes.size, out) == bytes.size && !fflush(out) &&
+                   !fdatasync(fd) && !renameat(spool->fd, unfinished, spool->fd, name);
+    int cause = errno;
+    fclose(out);
+    if (!written)
+        unlinkat(spool->fd, unfinished, 0);
+    errno = cause;
+    return written;
+}
+
+bool usp_spool_put(struct usp_spool *spool, struct usp_bytes bytes, uint64_t sample_count,
+                   struct usp_amount *dropped, struct usp_error *error)
+{
+    USP_HOLD(&spool->writing);
+    if (!make_room(spool, bytes.size, dropped))
+        return usp_fail(error, "its %zu bytes do not fit in --max-size", bytes.size);
+    struct usp_spooled file = {name_for(spool, sample_count), bytes.size,
+                               .sample_count = sample_count};
+    if (!write_file(spool, file.name, bytes)) {
+        usp_fail(error, "cannot write in %s: %s", spool->folder, strerror(errno));
+        free(file.name);
+        return false;
+    }
+    pthread_mutex_lock(&spool->lock);
+    arrput(spool->files, file);
+    spool->size += file.size;
+    pthread_mutex_unlock(&spool->lock);
+    return true;
+}
+
+struct usp_amount usp_spool_amount(struct usp_spool *spool)
+{
+    USP_HOLD(&spool->lock);
+    struct usp_amount amount = {arrlenu(spool->files), 0};
+    USP_EACH (file, spool->files)
+        amount.samples += file->sample_count;
+    return amount;
+}
+
+static struct usp_spooled *next_file(const struct usp_spool *spool)
+{
+    struct usp_spooled *next = NULL;
+    USP_EACH (file, spool->files) {
+        if (!next || file->failure_count < next->failure_count)
+            next = file;
+        if (!next->failure_count)
+            break;
+    }
+    return next;
+}
+
+bool usp_spool_peek(struct usp_spool *spool, unsigned *failure_count)
+{
+    USP_HOLD(&spool->lock);
+    const struct usp_spooled *file = next_file(spool);
+    *failure_count = file ? file->failure_count : 0;
+    return file;
+}
+
+bool usp_spool_borrow(struct usp_spool *spool, struct usp_loan *loan)
+{
+    USP_HOLD(&spool->lock);
+    struct usp_spooled *file = next_file(spool);
+    if (!file)
+        return false;
+    file->is_lent = true;
+    *loan = (struct usp_loan){{NULL, file->sample_count}, file->failure_count, 0};
+    if (!file->size || file->size > INT32_MAX)
+        return true;
+    int fd = openat(spool->fd, file->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    ssize_t size = fd < 0 ? -1 : read(fd, arraddnptr(loan->batch.bytes, file->size), file->size);
+    loan->cause = size < 0 ? errno : 0;
+    if (size != (ssize_t)file->size)
+        arrfree(loan->batch.bytes);
+    if (fd >= 0)
+        close(fd);
+    return true;
+}
+
+void usp_spool_return(struct usp_spool *spool, enum usp_loan_end end)
+{
+    USP_HOLD(&spool->lock);
+    size_t index = lent_index(spool);
+    spool->files[index].is_lent = false;
+    spool->files[index].failure_count += end == USP_LOAN_FAILED;
+    if (end == USP_LOAN_DONE)
+        remove_file(spool, index);
+}
+
+/* The list changes only under `writing`, or on the borrower's own thread. */
+bool usp_spool_replace(struct usp_spool *spool, const struct usp_batch halves[2],
+                       struct usp_amount *dropped, struct usp_error *error)
+{
+    USP_HOLD(&spool->writing);
+    size_t index = lent_index(spool);
+    const char *whole = spool->files[index].name;
+    struct usp_spooled files[2];
+    bool is_written = true;
+    for (unsigned i = 0; i < 2; i++) {
+        struct usp_bytes bytes = {halves[i].bytes, arrlenu(halves[i].bytes)};
+        char *name = usp_format("%.*s-%u-%" PRIu64 "%s", (int)(strrchr(whole, '-') - whole), whole,
+                                i, halves[i].sample_count, spool->ending);
+        files[i] = (struct usp_spooled){name, bytes.size, .sample_count = halves[i].sample_count};
+        is_written = is_written && write_file(spool, name, bytes);
+    }
+    if (!is_written) {
+        usp_fail(error, "cannot write in %s: %s", spool->folder, strerror(errno));
+        unlinkat(spool->fd, files[0].name, 0);
+        free(files[0].name);
+        free(files[1].name);
+        return false;
+    }
+    pthread_mutex_lock(&spool->lock);
+    remove_file(spool, index);
+    arrinsn(spool->files, index, 2);
+    memcpy(&spool->files[index], files, sizeof files);
+    spool->size += files[0].size + files[1].size;
+    pthread_mutex_unlock(&spool->lock);
+    make_room(spool, 0, dropped);
+    return true;
+}

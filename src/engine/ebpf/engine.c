@@ -1,0 +1,234 @@
+/* Unwinds in the kernel, and finishes in user space what the kernel hands over. */
+#include "engine/ebpf/finish.h"
+#include "engine/ebpf/sleepers.h"
+#include "engine/ebpf/statistics.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/epoll.h>
+
+enum {
+    USUAL_WAITS_A_SECOND = 1000,
+    SWITCH_RING_SIZE = 4 << 20,
+};
+
+struct engine {
+    struct usp_perf_session session;
+    struct usp_bpf_program program;
+    struct usp_inbox inbox;
+    struct usp_finisher finisher;
+    struct usp_cgroup_paths cgroups;
+    struct usp_waits waits;
+    size_t rate; /* samples a second */
+    bool samples_waits;
+    bool checks_kernel;
+    uint64_t done_up_to_ns;
+    int32_t unstarted_pid; /* a command, until its exec */
+};
+
+static void take_sample(void *state, const struct usp_received_sample *received)
+{
+    struct engine *engine = state;
+    struct usp_perf_tracker *tracker = engine->session.tracker;
+    const struct usp_bpf_sample *sample = &received->sample;
+    engine->done_up_to_ns = USP_MAX(engine->done_up_to_ns, sample->header.time_ns);
+    usp_perf_session_follow(&engine->session, engine->done_up_to_ns);
+    if (sample->pid == engine->unstarted_pid)
+        return;
+    struct usp_thread *thread = usp_tasks_thread(&tracker->tasks, sample->pid, sample->tid);
+    struct usp_observation observation =
+        usp_observation_of(sample, engine->session.plan.sampler.name, &tracker->stack);
+    observation.time_ns = engine->done_up_to_ns;
+    observation.space = &thread->process->space;
+    observation.runtime = &thread->process->runtime;
+    observation.cgroup = usp_cgroup_path(&engine->cgroups, sample->cgroup_id);
+    observation.unwound_in = usp_finish_sample(&engine->finisher, received, thread);
+    tracker->sampled_count += sample->period;
+    usp_perf_tracker_heed(tracker, observation.runtime);
+    if (engine->samples_waits)
+        usp_waits_begin(&engine->waits, &observation);
+    else
+        usp_collector_add(tracker->collector, &observation);
+}
+
+static void drain(void *state)
+{
+    struct engine *engine = state;
+    uint64_t limit_ns =
+        usp_inbox_collect(&engine->inbox, usp_bpf_program_horizon(&engine->program));
+    usp_perf_session_refresh(&engine->session);
+    usp_inbox_read(&engine->inbox, limit_ns, take_sample, engine);
+    engine->done_up_to_ns = USP_MAX(engine->done_up_to_ns, limit_ns);
+    usp_perf_session_follow(&engine->session, engine->done_up_to_ns);
+    usp_perf_session_rest(&engine->session, engine->rate);
+    usp_bpf_program_set_cgroup(&engine->program, engine->session.cgroup.id);
+}
+
+static void overhear(void *state, const struct usp_perf_event *event, struct usp_bytes record)
+{
+    struct engine *engine = state;
+    if (event == &engine->session.plan.sampler)
+        return usp_waits_follow(&engine->waits, event, record);
+    struct usp_cursor body = usp_perf_body(record);
+    int32_t pid = (int32_t)usp_read_u32(&body);
+    if (usp_perf_header(record).type == PERF_RECORD_COMM)
+        engine->unstarted_pid = 0;
+    const struct usp_process *process = usp_perf_header(record).type == PERF_RECORD_MMAP2
+                                            ? hmget(engine->session.tracker->tasks.processes, pid)
+                                            : NULL;
+    if (process)
+        usp_supply_review(&engine->finisher.supply, process);
+}
+
+static void admit(void *state, int32_t pid)
+{
+    struct engine *engine = state;
+    usp_bpf_program_admit(&engine->program, pid);
+}
+
+static void destroy(void *state)
+{
+    struct engine *engine = state;
+    usp_waits_deinit(&engine->waits);
+    usp_cgroup_paths_deinit(&engine->cgroups);
+    usp_perf_session_deinit(&engine->session);
+    usp_inbox_deinit(&engine->inbox);
+    usp_bpf_program_unload(&engine->program);
+    free(engine);
+}
+
+static bool set_up(struct engine *engine, const struct usp_engine_options *options,
+                   struct usp_error *error)
+{
+    struct usp_perf_session *session = &engine->session;
+    if (!usp_perf_session_init(session, options, error) || !usp_bpf_may_work(error) ||
+        !usp_perf_plan_for_program(options, &session->plan, error))
+        return false;
+    size_t rate = engine->rate =
+        engine->samples_waits ? USUAL_WAITS_A_SECOND : session->plan.sampler.attr.sample_freq;
+    struct usp_perf_tracker *tracker = session->tracker;
+    if (!usp_bpf_program_load(&engine->program, options, tracker->arch, rate, error) ||
+        !usp_inbox_init(&engine->inbox, &engine->program, error))
+        return false;
+    struct epoll_event interest = {.events = EPOLLIN};
+    if (epoll_ctl(session->epoll_fd, EPOLL_CTL_ADD, engine->program.ring_fd, &interest) != 0)
+        return usp_fail(error, "cannot watch the sample buffer: %s", strerror(errno));
+    engine->finisher.tracker = tracker;
+    engine->finisher.supply =
+        (struct usp_supply){.pool = &engine->program.pool, .walker = tracker->walker};
+    engine->waits = (struct usp_waits){.tracker = tracker, .cgroups = &engine->cgroups};
+    session->program_fd = engine->program.fd;
+    session->sample_ring_size = engine->samples_waits ? SWITCH_RING_SIZE : 0;
+    session->wakes_at_news = rate >= USP_LEAST_EAGER_RATE;
+    session->admit = engine->program.members ? admit : NULL;
+    engine->finisher.hears_of_every_task = options->pid;
+    engine->unstarted_pid = options->starts_at_exec ? options->pid : 0;
+    session->owner = engine;
+    session->drain = drain;
+    session->overhear = overhear;
+    if (!usp_perf_session_open(session, options, error))
+        return false;
+    usp_bpf_program_set_cgroup(&engine->program, session->cgroup.id);
+    return true;
+}
+
+static void *create(const struct usp_engine_options *options, struct usp_error *error)
+{
+    struct engine *engine = USP_NEW(struct engine);
+    engine->samples_waits = options->mode == USP_SAMPLE_OFF_CPU;
+    engine->checks_kernel = options->checks_kernel;
+    usp_cgroup_paths_init(&engine->cgroups);
+    if (!set_up(engine, options, error)) {
+        destroy(engine);
+        return NULL;
+    }
+    if (engine->samples_waits && !options->starts_at_exec)
+        usp_sleepers_add(&engine->session, &engine->program, options, &engine->waits);
+    return engine;
+}
+
+/* The events have started by themselves. */
+static int start(void *state)
+{
+    const struct engine *engine = state;
+    return engine->session.epoll_fd;
+}
+
+static void note_count(struct engine *engine, uint64_t count, const char *one, const char *several,
+                       const char *rest)
+{
+    USP_AUTO_FREE char *text =
+        usp_format("%" PRIu64 " %s %s", count, count == 1 ? one : several, rest);
+    if (count)
+        usp_perf_session_note(&engine->session, text);
+}
+
+static void count_losses(struct engine *engine)
+{
+    engine->session.tracker->lost_in_totals =
+        usp_bpf_program_totals(&engine->program).lost + engine->waits.lost_count;
+}
+
+static void stop(void *state)
+{
+    struct engine *engine = state;
+    usp_perf_session_stop(&engine->session);
+    drain(engine);
+    usp_waits_finish(&engine->waits, engine->done_up_to_ns);
+    count_losses(engine);
+    struct usp_bpf_counters counts = usp_bpf_program_totals(&engine->program);
+    note_count(engine, engine->finisher.cut_count, "copy of a stack was", "copies of stacks were",
+               "cut short, as the buffer was full");
+    note_count(engine, counts.outside_namespace, "sample of a task outside this pid namespace was",
+               "samples of tasks outside this pid namespace were", "left out");
+    USP_AUTO_FREE char *check =
+        usp_format("check: %" PRIu64 " stacks from the kernel were unwound again in user space, "
+                   "and %" PRIu64 " differ",
+                   engine->finisher.compared_count, engine->finisher.differing_count);
+    if (engine->checks_kernel)
+        usp_perf_session_note(&engine->session, check);
+}
+
+static struct usp_profile *take(void *state)
+{
+    struct engine *engine = state;
+    usp_waits_slice(&engine->waits, engine->done_up_to_ns);
+    count_losses(engine);
+    return usp_perf_session_take(&engine->session);
+}
+
+static char *describe(const void *state)
+{
+    const struct engine *engine = state;
+    const struct usp_perf_event *sampler = &engine->session.plan.sampler;
+    return engine->samples_waits
+               ? usp_strdup("every wait off the CPU")
+               : usp_format("%s at %llu Hz", sampler->name, sampler->attr.sample_freq);
+}
+
+static char *statistics(const void *state)
+{
+    const struct engine *engine = state;
+    return usp_bpf_statistics(&engine->program, &engine->finisher);
+}
+
+static char *name_in_kernel(const void *state, uint64_t address)
+{
+    const struct engine *engine = state;
+    return usp_bpf_program_name(&engine->program, address);
+}
+
+const struct usp_engine usp_ebpf_engine = {
+    .name = "ebpf",
+    .captures_frames = true,
+    .modes = USP_BIT(USP_SAMPLE_CPU) | USP_BIT(USP_SAMPLE_OFF_CPU),
+    .create = create,
+    .start = start,
+    .drain = drain,
+    .stop = stop,
+    .take = take,
+    .describe = describe,
+    .statistics = statistics,
+    .name_in_kernel = name_in_kernel,
+    .destroy = destroy,
+};

@@ -1,0 +1,34 @@
+/* The stack of a sample from the program: as the kernel found it, or by the ordinary walker. */
+#pragma once
+
+#include "engine/ebpf/inbox.h"
+#include "engine/ebpf/supply.h"
+#include "input/perf_data/decoder.h"
+#include "os/thread_copy.h"
+
+struct usp_finisher {
+    struct usp_perf_tracker *tracker;
+    struct usp_supply supply;
+    bool hears_of_every_task; /* so one that it has not heard of has no event to report on it */
+    uint64_t outcomes[USP_BPF_OUTCOME_COUNT];
+    uint64_t cut_count; /* of the stacks that did not fit in the ring */
+
+    /* Of the samples that were unwound both ways. */
+    uint64_t compared_count;
+    uint64_t differing_count;
+    struct usp_stack second_opinion;
+};
+
+/* For these two, the sample's words follow it. The first fails if the architecture is unknown. */
+bool usp_registers_of_sample(const struct usp_arch *kernel, const struct usp_bpf_sample *sample,
+                             struct usp_thread_registers *registers);
+void usp_kernel_frames_of_sample(const struct usp_bpf_sample *sample, struct usp_stack *stack);
+
+/* All that the sample itself says. It points into the sample. */
+struct usp_observation usp_observation_of(const struct usp_bpf_sample *sample, const char *event,
+                                          const struct usp_stack *stack);
+
+/* Fills the tracker's stack, and says who walked it. */
+enum usp_unwound_in usp_finish_sample(struct usp_finisher *finisher,
+                                      const struct usp_received_sample *received,
+                                      struct usp_thread *thread);

@@ -1,0 +1,71 @@
+/* Adds a capture of the thread's script frames to the sample: see runtime/config.h. */
+#pragma once
+
+#include "engine/ebpf/kernel/walk.h"
+
+#include "runtime/cpython/capture.h"
+#include "runtime/ruby/capture.h"
+#include "runtime/v8/capture.h"
+
+USP_INLINE bool usp_capturer_fetch(struct usp_capturer *capturer, uint64_t address, size_t size,
+                                   void *out)
+{
+    (void)capturer;
+    return !bpf_probe_read_user(out, size, (void *)address);
+}
+
+USP_INLINE bool usp_capturer_put(struct usp_capturer *capturer, struct usp_captured_frame frame)
+{
+    struct workspace *work = (void *)((char *)capturer - offsetof(struct workspace, capturer));
+    uint64_t count = OPAQUE(work->word_count);
+    if (count > SAMPLE_WORDS - USP_BPF_CAPTURED_WORDS)
+        return false;
+    *(struct usp_captured_frame *)(work->words + count) = frame;
+    work->word_count += USP_BPF_CAPTURED_WORDS;
+    work->sample.captured_count++;
+    return true;
+}
+
+/* A global function, which the verifier goes through only once. Returns whether to go on. */
+__noinline int take_capture_step(uint32_t cpu, uint32_t round)
+{
+    struct workspace *work = element(&workspaces, cpu);
+    if (!work)
+        return false;
+    struct usp_capturer *capturer = &work->capturer;
+    switch (capturer->config.kind) {
+    case USP_CAPTURE_CPYTHON:
+        return round ? usp_cpython_capture_step(capturer) : usp_cpython_capture_begin(capturer);
+    case USP_CAPTURE_RUBY:
+        return round ? usp_ruby_capture_step(capturer) : usp_ruby_capture_begin(capturer);
+    default:
+        return round ? usp_v8_capture_step(capturer) : usp_v8_capture_begin(capturer);
+    }
+}
+
+static long go_on_capturing(uint32_t round, const struct walk *walk)
+{
+    return take_capture_step(walk->cpu, round) ? GO_ON : STOP;
+}
+
+__noinline int take_capture(uint32_t cpu)
+{
+    struct workspace *work = element(&workspaces, cpu);
+    const uint8_t *bytes = element(&pool, 0);
+    const struct usp_pool_space *space =
+        work && bytes ? record_at(bytes, work->space_position) : NULL;
+    if (!space || !space->config.kind || space->image.id != work->sample.image.id)
+        return 0;
+    struct usp_capturer *capturer = &work->capturer;
+    fence(work);
+    capturer->config = space->config;
+    capturer->thread_pointer = work->sample.thread_pointer;
+    if (!has_outlasted_reading(work, work->space_position))
+        return 0;
+    usp_capturer_forget(capturer);
+    capturer->end = USP_CAPTURE_BROKEN;
+    struct walk walk = {work, cpu};
+    bpf_loop(USP_MOST_CAPTURE_STEPS, go_on_capturing, &walk, 0);
+    work->sample.capture_end = capturer->end;
+    return 0;
+}

@@ -1,0 +1,41 @@
+/*
+ * Wakes user space when the target starts a program that may soon be deleted. The program's first
+ * sample would be too late if it came just before the end.
+ */
+#pragma once
+
+#include "engine/ebpf/kernel/members.h"
+#include "engine/ebpf/kernel/send.h"
+
+enum {
+    DEEPEST_CGROUP = 32
+};
+
+USP_INLINE bool is_in_target_cgroup(void)
+{
+    for (int level = 0; level < DEEPEST_CGROUP; level++) {
+        uint64_t id = bpf_get_current_ancestor_cgroup_id(level);
+        if (!id || id == target_cgroup_id)
+            return id;
+    }
+    return false;
+}
+
+USP_INLINE bool is_system_program(const struct linux_binprm *program)
+{
+    char path[sizeof "/usr/"] = "";
+    bpf_probe_read_kernel_str(path, sizeof path, BPF_CORE_READ(program, interp));
+    return !bpf_strncmp(path, sizeof path, "/usr/") || !bpf_strncmp(path, sizeof path, "/bin/");
+}
+
+/* Runs once the program's mappings have been announced. */
+SEC("raw_tp/sched_process_exec")
+int follow_exec(const struct bpf_raw_tracepoint_args *context)
+{
+    if ((settings.has_members && !is_member(pid_of((const void *)context->args[0]))) ||
+        (settings.has_cgroup && !is_in_target_cgroup()))
+        return 0;
+    if (!is_system_program((const void *)context->args[2]))
+        wake_user_space();
+    return 0;
+}

@@ -1,0 +1,169 @@
+/* Each architecture's struct pt_regs, taken as words. Their order is part of Linux's ABI. */
+#pragma once
+
+#include "engine/ebpf/kernel/task.h"
+
+#if defined USP_BPF_FOR_x86_64
+
+enum {
+    R15,
+    R14,
+    R13,
+    R12,
+    FP,
+    RBX,
+    R11,
+    R10,
+    R9,
+    R8,
+    RAX,
+    RCX,
+    RDX,
+    RSI,
+    RDI,
+    SYSTEM_CALL,
+    PC,
+    CS,
+    FLAGS,
+    SP,
+    SS,
+    CONTEXT_WORDS,
+    KERNEL_WORDS = CONTEXT_WORDS,
+    LINK = 0,
+    HAS_LINK = false,
+    IS_WEAKLY_ORDERED = false,
+    RT_SIGRETURN = 15,
+    UC_STACK_OFFSET = 16, /* from SP, as a signal's trampoline starts */
+    PRIVILEGE_BITS = 3,
+    USER_32_BIT_CS = 0x23,
+};
+
+USP_INLINE bool is_in_kernel(const uint64_t *words)
+{
+    return !(OPAQUE(words[CS]) & PRIVILEGE_BITS);
+}
+
+USP_INLINE bool is_32_bit(const uint64_t *words)
+{
+    return (uint16_t)words[CS] == USER_32_BIT_CS;
+}
+
+USP_INLINE bool is_in_thumb_code(const uint64_t *words)
+{
+    (void)words;
+    return false;
+}
+
+USP_INLINE uint64_t stack_pointer(const uint64_t *words)
+{
+    return words[SP];
+}
+
+USP_INLINE uint64_t thread_register(const struct task_struct *task)
+{
+    return task->thread.fsbase;
+}
+
+/* A C library's points to itself, and lies just above the thread's stack. Go's does neither. */
+USP_INLINE uint64_t thread_pointer(const struct task_struct *task)
+{
+    uint64_t pointer = thread_register(task);
+    uint64_t first_word = 0;
+    if (pointer)
+        bpf_probe_read_user(&first_word, sizeof first_word, (void *)pointer);
+    return first_word == pointer ? pointer : 0;
+}
+
+/* Returns how many there are. */
+USP_INLINE uint8_t put_in_perf_order(const uint64_t *words, uint64_t *out)
+{
+    const uint8_t order[] = {RAX, RBX, RCX, RDX, RSI, RDI, FP,  SP, PC,
+                             R8,  R9,  R10, R11, R12, R13, R14, R15};
+#pragma unroll
+    for (size_t i = 0; i < USP_COUNT(order); i++)
+        out[i] = words[order[i]];
+    return USP_COUNT(order);
+}
+
+#elif defined USP_BPF_FOR_aarch64
+
+enum {
+    ARM_SP = 13,
+    ARM_LR,
+    ARM_PC,
+    FP = 29,
+    LINK,
+    SP,
+    PC,
+    PSTATE,
+    CONTEXT_WORDS,
+    SYSTEM_CALL = CONTEXT_WORDS + 1,
+    KERNEL_WORDS,
+    HAS_LINK = true,
+    IS_WEAKLY_ORDERED = true,
+    RT_SIGRETURN = 139,
+    UC_STACK_OFFSET = 128 + 16,
+    PSTATE_MODE = 0xf,
+    PSTATE_32_BIT = 0x10,
+    PSTATE_THUMB = 0x20,
+};
+
+USP_INLINE bool is_in_kernel(const uint64_t *words)
+{
+    return OPAQUE(words[PSTATE]) & PSTATE_MODE;
+}
+
+USP_INLINE bool is_32_bit(const uint64_t *words)
+{
+    return words[PSTATE] & PSTATE_32_BIT;
+}
+
+USP_INLINE bool is_in_thumb_code(const uint64_t *words)
+{
+    return words[PSTATE] & PSTATE_THUMB;
+}
+
+USP_INLINE uint64_t stack_pointer(const uint64_t *words)
+{
+    return is_32_bit(words) ? (uint32_t)words[ARM_SP] : words[SP];
+}
+
+/* As of the last switch, so 0 for a new program that has not yet left its CPU. */
+USP_INLINE uint64_t thread_register(const struct task_struct *task)
+{
+    return task->thread.uw.tp_value;
+}
+
+USP_INLINE uint64_t thread_pointer(const struct task_struct *task)
+{
+    return thread_register(task);
+}
+
+USP_INLINE uint8_t put_in_perf_order(const uint64_t *words, uint64_t *out)
+{
+#pragma unroll
+    for (size_t i = 0; i <= PC; i++)
+        out[i] = words[i];
+    if (is_32_bit(words)) {
+        out[SP] = words[ARM_SP];
+        out[LINK] = words[ARM_LR];
+        out[ARM_PC] = words[PC];
+    }
+    return PC + 1;
+}
+
+#endif
+
+/* struct bpf_perf_event_data, whose header is for the machine that compiles. */
+struct event {
+    uint64_t interrupted[CONTEXT_WORDS];
+    uint64_t period;
+};
+
+/* Keeps loads in order with loads, and stores with stores. */
+USP_INLINE void fence(struct workspace *work)
+{
+    __asm__ volatile("" ::: "memory");
+    if (IS_WEAKLY_ORDERED)
+        OPAQUE(__sync_fetch_and_add(&work->fence, 1));
+}

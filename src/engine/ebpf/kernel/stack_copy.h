@@ -1,0 +1,120 @@
+/* Sends a thread's stack to user space, in pieces. */
+#pragma once
+
+#include "engine/ebpf/kernel/signal_stack.h"
+
+enum {
+    /* What lies farther above SP says nothing of where its stack ends. */
+    LARGEST_STACK = 64 << 20,
+    /* Of a stack whose end is unknown, and which may lie in the midst of the heap. */
+    BLIND_COPY = 256 << 10,
+    /* The pieces of a large array are not there until they are used, and each costs a fault. */
+    LONGEST_HOLE = 32,
+    LONGEST_DOUBTFUL_HOLE = 8,
+    /* So much of the ring is kept for samples, which still say where the time went. */
+    RESERVED_SHARE = 8,
+};
+
+USP_INLINE bool is_readable(uint64_t address)
+{
+    uint8_t byte;
+    return !bpf_probe_read_user(&byte, sizeof byte, (void *)address);
+}
+
+/* Returns STOP once the hole is too long to go on. */
+USP_INLINE long pass_hole(struct copying *copying)
+{
+    return ++copying->hole_length > copying->longest_hole ? STOP : GO_ON;
+}
+
+static long send_piece(uint32_t round, struct workspace *const *context)
+{
+    (void)round;
+    struct workspace *work = *context;
+    uint64_t address = work->copying.address;
+    work->copying.address += USP_BPF_PIECE_SIZE;
+    if (!is_readable(address))
+        return pass_hole(&work->copying);
+    work->copying.hole_length = 0;
+    uint64_t room = settings.ring_size - settings.ring_size / RESERVED_SHARE;
+    struct usp_bpf_piece *piece = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < room
+                                      ? bpf_ringbuf_reserve(&ring, sizeof *piece, 0)
+                                      : NULL;
+    if (!piece) {
+        work->sample.copy_is_cut = true;
+        return STOP;
+    }
+    piece->header = work->sample.header;
+    piece->header.kind = USP_BPF_PIECE;
+    piece->address = address;
+    if (bpf_probe_read_user(piece->bytes, sizeof piece->bytes, (void *)address))
+        bpf_ringbuf_discard(piece, BPF_RB_NO_WAKEUP);
+    else
+        bpf_ringbuf_submit(piece, BPF_RB_NO_WAKEUP);
+    return GO_ON;
+}
+
+static long look_below(uint32_t round, struct workspace *const *context)
+{
+    (void)round;
+    struct copying *copying = &(*context)->copying;
+    copying->address -= USP_BPF_PIECE_SIZE;
+    if (!is_readable(copying->address))
+        return pass_hole(copying);
+    copying->hole_length = 0;
+    return GO_ON;
+}
+
+/* The entry code's frame reaches the argument count, where the first SP pointed. */
+USP_INLINE uint64_t first_stack_end(const struct task_struct *task)
+{
+    return task->mm->start_stack + USP_BPF_RED_ZONE;
+}
+
+/* How far above `sp` its stack ends at most, by the things that are known to lie above stacks. */
+USP_INLINE uint64_t stack_depth(const struct task_struct *task, uint64_t sp)
+{
+    if (is_on_signal_stack(task, sp))
+        return task->sas_ss_sp + task->sas_ss_size - sp;
+    uint64_t thread_end = thread_pointer(task);
+    return USP_MIN(first_stack_end(task) - sp, thread_end - sp);
+}
+
+USP_INLINE uint64_t piece_at(uint64_t address)
+{
+    return address / USP_BPF_PIECE_SIZE * USP_BPF_PIECE_SIZE;
+}
+
+USP_INLINE uint32_t pieces_in(uint64_t start, uint64_t end)
+{
+    return (end - start) / USP_BPF_PIECE_SIZE;
+}
+
+/* Returns where the copy ends. */
+__noinline uint64_t send_stack(uint32_t cpu, uint64_t sp)
+{
+    struct workspace *work = element(&workspaces, cpu);
+    const uint8_t *bytes = element(&pool, 0);
+    if (!work || !bytes)
+        return 0;
+    const struct usp_pool_space *space = record_at(bytes, work->space_position);
+    uint64_t depth = stack_depth(bpf_get_current_task_btf(), sp);
+    bool is_blind = depth > LARGEST_STACK && !(space && space->has_deep_stacks);
+    uint64_t size = is_blind ? BLIND_COPY : USP_MIN(depth, USP_BPF_LARGEST_COPY);
+    uint64_t end = piece_at(sp + size + USP_BPF_PIECE_SIZE - 1);
+    struct copying *copying = &work->copying;
+    *copying = (struct copying){.address = piece_at(sp - USP_BPF_RED_ZONE),
+                                .longest_hole = is_blind ? LONGEST_DOUBTFUL_HOLE : LONGEST_HOLE};
+    bpf_loop(pieces_in(copying->address, end), send_piece, &work, 0);
+    uint64_t reached = copying->address;
+    if (reached == end || depth > LARGEST_STACK || work->sample.copy_is_cut)
+        return reached;
+
+    /* The frames beyond a long hole are found from the stack's other end. */
+    end = piece_at(sp + depth + USP_BPF_PIECE_SIZE - 1);
+    *copying = (struct copying){.address = end, .longest_hole = LONGEST_DOUBTFUL_HOLE};
+    bpf_loop(USP_MIN(pieces_in(reached, end), pieces_in(0, BLIND_COPY)), look_below, &work, 0);
+    copying->address += (uint64_t)copying->hole_length * USP_BPF_PIECE_SIZE;
+    bpf_loop(pieces_in(copying->address, end), send_piece, &work, 0);
+    return end;
+}

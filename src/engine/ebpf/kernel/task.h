@@ -1,0 +1,142 @@
+/* What the program reads of the kernel's own structures. libbpf finds each field by its name. */
+#pragma once
+
+#include "engine/ebpf/kernel/maps.h"
+
+#include <bpf/bpf_core_read.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct mm_struct {
+    unsigned long exec_vm;
+    unsigned long start_stack;
+};
+
+struct ns_common {
+    unsigned inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned level;
+    struct upid numbers[1];
+};
+
+struct kernfs_node {
+    uint64_t id;
+};
+
+struct cgroup {
+    struct kernfs_node *kn;
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
+
+struct thread_struct {
+    unsigned long fsbase;
+    struct {
+        unsigned long tp_value;
+    } uw;
+};
+
+struct task_struct {
+    unsigned __state; /* NOLINT(bugprone-reserved-identifier) */
+    unsigned flags;
+    int pid;
+    int tgid;
+    char comm[USP_BPF_COMM_SIZE];
+    struct css_set *cgroups;
+    struct mm_struct *mm;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    unsigned long nvcsw;
+    uint64_t start_time;
+    uint64_t self_exec_id;
+    unsigned long sas_ss_sp;
+    unsigned long sas_ss_size;
+    struct thread_struct thread;
+};
+
+struct linux_binprm {
+    const char *interp; /* the path of the program, or of a script's interpreter */
+};
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
+
+struct bpf_iter__task { /* NOLINT(bugprone-reserved-identifier) */
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
+};
+#pragma clang attribute pop
+
+/* From Linux's sched.h and pid_namespace.h. */
+enum {
+    TASK_RUNNING = 0,
+    PF_EXITING = 0x4,
+    PF_KTHREAD = 0x200000,
+    MAX_PID_NS_LEVEL = 32,
+};
+
+/* The id that the recorder's pid namespace has for the task, or 0. */
+__noinline int32_t id_for_recorder(uint64_t address)
+{
+    const struct pid *pid = (const void *)address;
+    unsigned deepest = BPF_CORE_READ(pid, level);
+    const char *numbers = (const void *)__builtin_preserve_access_index(&pid->numbers);
+    for (unsigned level = 0; level <= MAX_PID_NS_LEVEL && level <= deepest; level++) {
+        const struct upid *number =
+            (const void *)(numbers + level * bpf_core_type_size(struct upid));
+        if (BPF_CORE_READ(number, ns, ns.inum) == settings.pid_namespace)
+            return BPF_CORE_READ(number, nr);
+    }
+    return 0;
+}
+
+/* 0 for a process outside the recorder's namespace. */
+USP_INLINE int32_t pid_of(const struct task_struct *task)
+{
+    return settings.pid_namespace
+               ? id_for_recorder((uint64_t)BPF_CORE_READ(task, group_leader, thread_pid))
+               : BPF_CORE_READ(task, tgid);
+}
+
+USP_INLINE void identify(const struct task_struct *task, struct usp_bpf_sample *sample, int32_t pid)
+{
+    sample->pid = pid;
+    sample->tid = settings.pid_namespace
+                      ? id_for_recorder((uint64_t)BPF_CORE_READ(task, thread_pid))
+                      : task->pid;
+    sample->cgroup_id = task->cgroups->dfl_cgrp->kn->id;
+#pragma unroll
+    for (size_t i = 0; i < USP_BPF_COMM_SIZE - 1; i++)
+        sample->comm[i] = task->comm[i];
+}
+
+/* Midway through exec the new memory has no stack yet, and the registers are the old program's. */
+USP_INLINE bool has_user_stack(const struct task_struct *task)
+{
+    return task->mm && !(task->flags & PF_KTHREAD) && task->mm->start_stack;
+}
+
+USP_INLINE struct usp_process_image image_of(const struct task_struct *task)
+{
+    uint64_t life = usp_pool_mix(task->group_leader->start_time, task->self_exec_id);
+    return (struct usp_process_image){usp_pool_mix(life, task->mm->start_stack), task->mm->exec_vm};
+}
+
+/* A thread that is put off its CPU while it could run is not waiting. */
+USP_INLINE bool is_about_to_wait(const struct task_struct *task)
+{
+    return task->__state != TASK_RUNNING && !(task->flags & PF_EXITING);
+}

@@ -1,0 +1,161 @@
+/* The fast path, in the kernel. */
+#pragma once
+
+#include "engine/ebpf/kernel/lookup.h"
+
+enum {
+    WORD_SIZE = sizeof(uint64_t),
+    SMALLEST_PAGE = 4096,
+    SAVED_REGISTERS_SIZE = 7 * WORD_SIZE,
+    FRAMES_FOR_CALL = 8,
+    GO_ON = 0, /* what a callback of bpf_loop returns */
+    STOP = 1,
+};
+
+/* A block costs little more to read than a word, and serves several frames. */
+USP_INLINE bool usp_memory_read(const struct usp_memory *shared, uint64_t address, size_t size,
+                                uint64_t *value)
+{
+    struct usp_memory *memory = (struct usp_memory *)shared;
+    *value = 0;
+    if (USP_UNLIKELY(address - memory->start >= memory->size)) {
+        /* A frame's FP lies a little below its return address, and is read after it. */
+        uint64_t start = address - USP_MIN(address % SMALLEST_PAGE, SAVED_REGISTERS_SIZE);
+        start -= start % USP_CACHE_LINE;
+        uint64_t length = OPAQUE(SMALLEST_PAGE - start % SMALLEST_PAGE);
+        if (length > BLOCK_SIZE)
+            length = BLOCK_SIZE;
+        memory->start = start;
+        memory->size = bpf_probe_read_user(memory->block, length, (void *)start) ? 0 : length;
+    }
+    uint64_t offset = address - memory->start;
+    *value = *(const uint64_t *)(memory->block + OPAQUE(offset) % BLOCK_SIZE);
+    return offset + size <= memory->size;
+}
+
+struct walk {
+    struct workspace *work;
+    uint64_t cpu;
+};
+
+USP_INLINE long end_walk(struct workspace *work, enum usp_bpf_outcome outcome)
+{
+    work->sample.outcome = outcome;
+    return STOP;
+}
+
+/* Out of line, as it is rare. */
+__noinline long cross_signal_frame(uint32_t cpu)
+{
+    struct workspace *work = element(&workspaces, cpu);
+    if (!work)
+        return STOP;
+    struct usp_signal_layout layout = settings.signal_layout;
+    work->via = USP_VIA_SIGNAL_FRAME;
+    work->is_return_address = work->needs_call = false;
+    if (usp_signal_step(&layout, WORD_SIZE, &work->memory, &work->state) != USP_STEPPED)
+        return end_walk(work, USP_BPF_UNREADABLE);
+    work->interrupted_sp = work->state.sp;
+    return GO_ON;
+}
+
+/* Adds the frame that the state is of, and steps to its caller. */
+USP_INLINE long leave_frame(const struct walk *walk)
+{
+    struct workspace *work = walk->work;
+    uint64_t pc = work->state.pc;
+    uint64_t manner = work->is_return_address + (uint64_t)work->needs_call;
+    uint64_t tag =
+        (pc + (work->space_position + manner) * UINT64_C(0xbf58476d1ce4e5b9)) * USP_HASH_MULTIPLIER;
+    const struct cached_rule *here = cache_slot(work, tag);
+    if (USP_UNLIKELY(here->tag != tag)) {
+        enum usp_bpf_outcome outcome = find_rule(walk->cpu, tag);
+        if (outcome != USP_BPF_FINISHED)
+            return end_walk(work, outcome);
+    }
+    uint64_t count = OPAQUE(work->word_count);
+    if (count >= SAMPLE_WORDS)
+        return end_walk(work, USP_BPF_TOO_DEEP);
+    work->word_count++;
+    work->trail[count % TRAIL_LENGTH] = tag >> (64 - CACHED_RULE_BITS);
+    work->words[count] = pc | (uint64_t)work->via << USP_BPF_FRAME_VIA_SHIFT |
+                         (uint64_t)work->is_return_address << USP_BPF_FRAME_RETURN_SHIFT;
+    if (USP_UNLIKELY(here->marks)) {
+        if (!(here->marks & USP_MARK_THREAD_END)) /* no call leads to the others */
+            work->words[count] &= ~USP_BIT(USP_BPF_FRAME_RETURN_SHIFT);
+        return here->marks & USP_MARK_SIGNAL_TRAMPOLINE ? cross_signal_frame(walk->cpu)
+                                                        : end_walk(work, USP_BPF_FINISHED);
+    }
+    enum usp_step_result result = usp_step(&here->rule, WORD_SIZE, &work->memory, &work->state);
+    if (USP_UNLIKELY(result != USP_STEPPED))
+        return end_walk(work, result == USP_STEP_ROOT       ? USP_BPF_FINISHED
+                              : result == USP_STEP_DECLINED ? USP_BPF_SLOW_RULE
+                                                            : USP_BPF_UNREADABLE);
+    work->via = here->rule.via;
+    work->is_return_address = true;
+    work->needs_call = usp_needs_call(here->rule.via, here->rule.ra == USP_RULE_RA_IN_LINK);
+    return GO_ON;
+}
+
+static long leave_frames(uint32_t round, const struct walk *walk)
+{
+    (void)round;
+#pragma nounroll
+    for (unsigned i = 0; i < FRAMES_FOR_CALL; i++)
+        if (leave_frame(walk) != GO_ON)
+            return STOP;
+    return GO_ON;
+}
+
+/*
+ * The target has run since the last walk, so the cache is cold, and each step needs the last one's
+ * result. Most frames are the same as then: ask for all at once.
+ */
+USP_INLINE void warm_cache(const struct workspace *work)
+{
+    uint64_t count = OPAQUE(work->trail_length);
+#pragma nounroll
+    for (size_t i = 0; i < TRAIL_LENGTH && i < count; i++)
+        (void)*(const volatile uint64_t *)&work->cache[work->trail[i] % USP_COUNT(work->cache)].tag;
+}
+
+/* Appends the user's frames to the workspace's words. Returns the outcome. */
+__noinline int walk_user_stack(uint32_t cpu)
+{
+    struct workspace *work = element(&workspaces, cpu);
+    const uint8_t *bytes = element(&pool, 0);
+    if (!work || !bytes)
+        return USP_BPF_NO_MAPPINGS;
+    const uint64_t *saved = work->saved;
+    const struct usp_bpf_sample *sample = &work->sample;
+    warm_cache(work);
+    work->space_position = find_position(bytes, usp_pool_space_key(sample->pid));
+    if (is_32_bit(saved))
+        return USP_BPF_32_BIT;
+    /* The PC is past the trampoline, and the registers are being replaced. */
+    if (sample->in_kernel && (uint32_t)saved[SYSTEM_CALL] == RT_SIGRETURN)
+        return USP_BPF_SLOW_RULE;
+    const struct usp_pool_space *space = record_at(bytes, work->space_position);
+    if (!space || space->image.id != sample->image.id ||
+        space->image.code_pages != sample->image.code_pages)
+        return USP_BPF_NO_MAPPINGS;
+    work->state = (struct usp_step_state){
+        .pc = saved[PC],
+        .sp = saved[SP],
+        .fp = saved[FP],
+        .link = saved[LINK],
+        .address_mask = space->address_mask,
+        .fp_known = true,
+        .link_known = HAS_LINK,
+    };
+    if (!has_outlasted_reading(work, work->space_position))
+        return USP_BPF_NO_MAPPINGS;
+    work->via = USP_VIA_REGISTERS;
+    work->is_return_address = work->needs_call = false;
+    work->memory.size = 0;
+    work->sample.outcome = USP_BPF_TOO_DEEP;
+    struct walk walk = {work, cpu};
+    bpf_loop(USP_BPF_MOST_USER_FRAMES / FRAMES_FOR_CALL, leave_frames, &walk, 0);
+    work->trail_length = work->word_count;
+    return work->sample.outcome;
+}

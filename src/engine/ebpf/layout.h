@@ -1,0 +1,125 @@
+/*
+ * What user space puts in the pool for the BPF program: records, each found by its key. A record
+ * never moves. Its position is the number of times that the pool had been filled, then its offset,
+ * so positions only rise, and those below one number have been evicted.
+ */
+#pragma once
+
+#include "rule/table.h"
+#include "runtime/capture.h"
+
+enum {
+    USP_POOL_WAYS = 4,
+    USP_POOL_LAP_SHIFT = 32,
+    /* The verifier knows only the largest that a record can be, so this much follows the last. */
+    USP_POOL_LARGEST_RECORD = 192 << 10,
+
+    USP_POOL_MOST_MAPPINGS = 4096,
+    USP_POOL_WINDOW_BITS = 16,
+    USP_POOL_WINDOW_BLOCKS = 1 << (USP_POOL_WINDOW_BITS - USP_TABLE_BLOCK_BITS),
+    USP_POOL_LINE_SIZE = 512,
+};
+
+/* The positions of the records whose keys lead here; 0 for none. */
+struct usp_pool_bucket {
+    uint64_t positions[USP_POOL_WAYS];
+};
+
+USP_INLINE uint64_t usp_pool_mix(uint64_t a, uint64_t b)
+{
+    uint64_t mixed = (a ^ a >> 29) * UINT64_C(0xbf58476d1ce4e5b9) + b;
+    mixed = (mixed ^ mixed >> 32) * USP_HASH_MULTIPLIER;
+    return mixed ^ mixed >> 32;
+}
+
+/* Changes with exec, with the reuse of a pid, and with nearly every change of mapped code. */
+struct usp_process_image {
+    uint64_t id;
+    uint64_t code_pages;
+};
+
+struct usp_pool_mapping {
+    struct usp_range addresses;
+    uint64_t bias; /* the run-time address less the file's own */
+    uint64_t file; /* the same for all files of one build */
+};
+
+/* A process's mappings of files, by rising address. They hold while it has that image. */
+struct usp_pool_space {
+    uint64_t key;
+    struct usp_process_image image;
+    uint64_t address_mask;
+    uint64_t origin; /* tells user space which state of the process this is */
+    uint32_t mapping_count;
+    bool has_deep_stacks; /* a blind copy of the usual size has been too short */
+    bool is_paced;        /* user space comes for its samples unasked: see perf_pace.h */
+    struct usp_capture_config config; /* holds while the image has its id */
+    struct usp_pool_mapping mappings[];
+};
+
+/* Set in a rule's `via` for a function's last byte: what returns past that may follow no call. */
+enum {
+    USP_POOL_ENDS_FUNCTION = 0x80
+};
+
+/* The compact table of one aligned stretch of a file's code. Its entries follow its rules. */
+struct usp_pool_window {
+    uint64_t key;
+    uint32_t blocks[USP_POOL_WINDOW_BLOCKS + 1];
+    uint32_t rule_count;
+    struct usp_rule rules[];
+};
+
+/* What the walker has to read the code for, and the kernel cannot. The first four are of a return
+ * to the byte after the marked one. */
+enum usp_pool_mark {
+    USP_MARK_AFTER_CALL = 1 << 0,
+    USP_MARK_SIGNAL_TRAMPOLINE = 1 << 1,
+    USP_MARK_CONTEXT_START = 1 << 2,
+    USP_MARK_THREAD_END = 1 << 3,
+    USP_MARK_HOLDS_BETWEEN_CALLS = 1 << 4, /* see walk/between_calls.h */
+};
+
+struct usp_pool_line {
+    uint64_t key;
+    uint8_t marks[USP_POOL_LINE_SIZE];
+};
+
+USP_INLINE uint64_t usp_pool_space_key(int32_t pid)
+{
+    return usp_pool_mix(0, (uint32_t)pid);
+}
+
+USP_INLINE uint64_t usp_pool_window_key(uint64_t file, uint64_t address)
+{
+    return usp_pool_mix(file, address >> USP_POOL_WINDOW_BITS);
+}
+
+USP_INLINE uint64_t usp_pool_line_key(uint64_t file, uint64_t address)
+{
+    return usp_pool_mix(~file, address / USP_POOL_LINE_SIZE);
+}
+
+USP_INLINE struct usp_rule usp_pool_window_rule(const struct usp_pool_window *window,
+                                                uint64_t address)
+{
+    struct usp_table table = {
+        .blocks = window->blocks,
+        .entries =
+            (const uint8_t *)(window->rules + window->rule_count % (2 * USP_TABLE_MAX_RULES)),
+        .block_count = USP_POOL_WINDOW_BLOCKS,
+    };
+    return window->rules[usp_table_lookup(&table, address % USP_BIT(USP_POOL_WINDOW_BITS))];
+}
+
+USP_INLINE bool usp_pool_rule_is_plain(const struct usp_rule *rule)
+{
+    return rule->cfa == USP_RULE_SP || rule->cfa == USP_RULE_FP;
+}
+
+/* Whether the table alone lets a walk go on from a return to where `rule` holds. */
+USP_INLINE bool usp_pool_rule_vouches(const struct usp_rule *rule)
+{
+    return usp_pool_rule_is_plain(rule) && !(rule->via & USP_POOL_ENDS_FUNCTION) &&
+           !usp_via_is_guess(rule->via);
+}

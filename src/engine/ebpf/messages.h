@@ -1,0 +1,145 @@
+/* What the BPF program is told before it is loaded, and what it sends to user space. */
+#pragma once
+
+#include "engine/ebpf/layout.h"
+#include "rule/signal_step.h"
+
+enum {
+    USP_BPF_MOST_KERNEL_FRAMES = 127,
+    USP_BPF_MOST_USER_FRAMES = 4096,
+    USP_BPF_MOST_REGISTERS = 33,
+    USP_BPF_PIECE_SIZE = 4096,
+    USP_BPF_LARGEST_COPY = 2 << 20,
+    USP_BPF_RED_ZONE = 128,
+    USP_BPF_COMM_SIZE = 16,
+    USP_BPF_OUTBOX_WORDS = 8192,
+    USP_BPF_SHORT_SAMPLE_WORDS = 192,
+    USP_BPF_MEMBERS_A_WORD = 64,
+};
+
+struct usp_bpf_settings {
+    struct usp_signal_layout signal_layout;
+    uint32_t pool_size; /* less the room after the last record */
+    uint32_t bucket_mask;
+    uint32_t ring_size;
+    uint32_t wakeup_size;   /* how much one CPU may put in the ring before it wakes user space */
+    uint32_t pid_namespace; /* the recorder's inode number, or 0 if that is the machine's own */
+    int32_t recorder;       /* its pid */
+    bool samples_waits;
+    bool has_members; /* see kernel/members.h */
+    bool has_cgroup;
+    bool always_hands_over;
+};
+
+struct usp_bpf_counters {
+    uint64_t busy_since_ns; /* the time of a sample that is not yet sent; or 0 */
+    uint64_t lost;
+    uint64_t outside_namespace;
+    uint64_t program_ns;
+    /* Of the samples that the kernel has finished: */
+    uint64_t finished_ns;
+    uint64_t finished_frames;
+};
+
+/*
+ * Each CPU has its own. Short samples that need no more work come through its words, round and
+ * round, which takes half the time of the shared ring, and no lock that all CPUs contend for.
+ */
+struct usp_bpf_outbox {
+    struct usp_bpf_counters counters;
+    uint64_t written; /* words, since the start */
+    uint64_t taken;
+    uint64_t words[USP_BPF_OUTBOX_WORDS];
+};
+
+/* How far the kernel got. All but the first two are handed over, with registers and stack. */
+enum usp_bpf_outcome {
+    USP_BPF_FINISHED,
+    USP_BPF_NO_USER_STACK,
+    USP_BPF_NO_MAPPINGS,
+    USP_BPF_NO_FILE,
+    USP_BPF_NO_TABLE,
+    USP_BPF_NO_MARK,
+    USP_BPF_SLOW_RULE,
+    USP_BPF_UNREADABLE,
+    USP_BPF_TOO_DEEP,
+    USP_BPF_32_BIT,
+    USP_BPF_OUTCOME_COUNT,
+};
+
+enum usp_bpf_message {
+    USP_BPF_SAMPLE,
+    USP_BPF_PIECE,
+    USP_BPF_WAKEUP, /* only a header */
+};
+
+/* How each message starts. A sample's pieces of stack come before it, from the same CPU. */
+struct usp_bpf_header {
+    uint64_t time_ns;
+    uint32_t cpu;
+    uint32_t kind; /* enum usp_bpf_message */
+};
+
+struct usp_bpf_piece {
+    struct usp_bpf_header header;
+    uint64_t address;
+    uint8_t bytes[USP_BPF_PIECE_SIZE];
+};
+
+/* Words follow it: the kernel's frames, the user's, the registers in perf's order, a capture. */
+struct usp_bpf_sample {
+    struct usp_bpf_header header;
+    uint64_t period; /* of a wait: how often the thread has slept, this time included */
+    uint64_t cgroup_id;
+    struct usp_process_image image;
+    uint64_t thread_pointer;
+    int32_t pid;
+    int32_t tid;
+    char comm[USP_BPF_COMM_SIZE];
+    uint16_t user_frame_count; /* 0 unless it is finished */
+    uint16_t captured_count;
+    uint8_t capture_end; /* enum usp_capture_end */
+    uint8_t kernel_frame_count;
+    uint8_t register_count; /* 0 unless it is handed over */
+    uint8_t outcome;        /* enum usp_bpf_outcome */
+    bool in_kernel;
+    bool is_32_bit;
+    bool in_thumb_code;
+    bool copy_is_cut; /* for want of room in the ring */
+};
+
+enum {
+    USP_BPF_CAPTURED_WORDS = sizeof(struct usp_captured_frame) / sizeof(uint64_t)
+};
+
+USP_INLINE size_t usp_bpf_words_before_capture(const struct usp_bpf_sample *sample)
+{
+    return (size_t)sample->kernel_frame_count + sample->user_frame_count + sample->register_count;
+}
+
+USP_INLINE size_t usp_bpf_word_count(const struct usp_bpf_sample *sample)
+{
+    return usp_bpf_words_before_capture(sample) +
+           (size_t)sample->captured_count * USP_BPF_CAPTURED_WORDS;
+}
+
+/* A thread that was found waiting. */
+struct usp_bpf_sleeper {
+    struct usp_bpf_sample sample;
+    uint64_t words[USP_BPF_MOST_KERNEL_FRAMES + USP_BPF_MOST_REGISTERS];
+};
+
+/* A question to the kernel, and its answer. The name must fit the program's stack. */
+struct usp_bpf_symbol {
+    uint64_t address;
+    union {
+        char name[448];
+        uint64_t name_words[56];
+    };
+};
+
+/* A user frame is one word, as no user address needs the top byte. */
+enum {
+    USP_BPF_FRAME_VIA_SHIFT = 56,
+    USP_BPF_FRAME_RETURN_SHIFT = 63
+};

@@ -1,0 +1,255 @@
+#include "engine/ebpf/program.h"
+
+#include "base/clock.h"
+#include "os/capability.h"
+
+#include <bpf/bpf.h>
+#include <sampler.skeleton.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+enum {
+    /* Room for an eighth of a second in which every sample is handed over with 64 KB. */
+    RING_BYTES_FOR_RATE = 8 << 10,
+    SMALLEST_RING = 2 * USP_BPF_LARGEST_COPY,
+    LARGEST_RING = 128 << 20,
+    WAKEUP_SHARE = 4,
+    COMPLAINT_SIZE = 400,
+    MOST_PIDS = 4 << 20, /* Linux's PID_MAX_LIMIT */
+};
+
+#define FIRST_PID_NAMESPACE 0xeffffffcU /* PROC_PID_INIT_INO in Linux's proc_ns.h */
+
+static const char kernel_types[] = "/sys/kernel/btf/vmlinux";
+
+/* libbpf has one callback for the whole process. */
+static char complaint[COMPLAINT_SIZE];
+
+/* Keeps the end of the first warning, or of the verifier's log, which is where its reason is. */
+__attribute__((format(printf, 2, 0))) static int
+keep_complaint(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    char *text;
+    if (level != LIBBPF_WARN || vasprintf(&text, format, arguments) < 0)
+        return 0;
+    size_t length = strlen(text);
+    if (!complaint[0] || strstr(text, "PROG LOAD LOG"))
+        snprintf(complaint, sizeof complaint, "%s",
+                 text + length - USP_MIN(length, sizeof complaint - 1));
+    for (char *end = complaint; (end = strchr(end, '\n'));)
+        *end = ' ';
+    free(text);
+    return 0;
+}
+
+bool usp_bpf_may_work(struct usp_error *error)
+{
+    struct utsname host;
+    uname(&host);
+    if (strverscmp(host.release, "6.1") < 0)
+        return usp_fail(error, "it needs Linux 6.1 or later, and this is %s", host.release);
+    bool has_bpf = usp_has_capability(CAP_BPF) || usp_has_capability(CAP_SYS_ADMIN);
+    bool has_perfmon = usp_has_capability(CAP_PERFMON) || usp_has_capability(CAP_SYS_ADMIN);
+    if (!has_bpf || !has_perfmon)
+        return usp_fail(error, "it needs root, or the %s",
+                        has_bpf       ? "capability CAP_PERFMON besides CAP_BPF"
+                        : has_perfmon ? "capability CAP_BPF besides CAP_PERFMON"
+                                      : "capabilities CAP_BPF and CAP_PERFMON");
+    if (access(kernel_types, R_OK) != 0)
+        return usp_fail(error, "%s: %s: it needs a kernel with CONFIG_DEBUG_INFO_BTF, and /sys",
+                        kernel_types, strerror(errno));
+    return true;
+}
+
+static bool explain_refusal(int cause, struct usp_error *error)
+{
+    if (cause == EPERM || (cause == EACCES && !strstr(complaint, "PROG LOAD LOG")))
+        return usp_fail(error,
+                        "bpf: %s: CAP_BPF and CAP_PERFMON count only outside a user namespace, "
+                        "and where no seccomp filter or security module forbids BPF",
+                        strerror(cause));
+    if (cause == ENOSYS)
+        return usp_fail(error, "bpf: %s: it needs a kernel with CONFIG_BPF_SYSCALL",
+                        strerror(cause));
+    return usp_fail(error, "the kernel refused the program: %s: %s", strerror(cause), complaint);
+}
+
+static size_t online_cpu_count(void)
+{
+    return (size_t)sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+static size_t ring_size_for(size_t rate)
+{
+    size_t wanted = rate * online_cpu_count() * RING_BYTES_FOR_RATE;
+    size_t size = SMALLEST_RING;
+    while (size < wanted && size < LARGEST_RING)
+        size *= 2;
+    return size;
+}
+
+static uint32_t own_pid_namespace(void)
+{
+    struct stat status;
+    return stat("/proc/self/ns/pid", &status) != 0 || status.st_ino == FIRST_PID_NAMESPACE
+               ? 0
+               : (uint32_t)status.st_ino;
+}
+
+static size_t size_of_map(const struct bpf_map *map)
+{
+    return (size_t)bpf_map__max_entries(map) * USP_MAX(bpf_map__value_size(map), 1);
+}
+
+static void set_sizes(struct usp_bpf_program *program)
+{
+    struct usp_sampler *skeleton = program->skeleton;
+    bpf_map__set_max_entries(skeleton->maps.workspaces, (uint32_t)program->cpu_count);
+    bpf_map__set_max_entries(skeleton->maps.outboxes, (uint32_t)program->cpu_count);
+    bpf_map__set_max_entries(skeleton->maps.buckets, program->pool.bucket_mask + 1);
+    bpf_map__set_max_entries(skeleton->maps.ring, (uint32_t)program->ring_size);
+    bpf_map__set_value_size(skeleton->maps.pool, program->pool.size + USP_POOL_LARGEST_RECORD);
+    for (struct bpf_map *map = NULL; (map = bpf_object__next_map(skeleton->obj, map));)
+        program->maps_size += size_of_map(map);
+}
+
+static void *share(const struct bpf_map *map)
+{
+    void *memory =
+        mmap(NULL, size_of_map(map), PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+    return usp_allocated(memory == MAP_FAILED ? NULL : memory);
+}
+
+static bool attach_if_loaded(const struct bpf_program *hook, struct bpf_link **link,
+                             struct usp_error *error)
+{
+    if (!bpf_program__autoload(hook))
+        return true;
+    *link = bpf_program__attach(hook);
+    return *link || explain_refusal(errno, error);
+}
+
+bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engine_options *options,
+                          const struct usp_arch *arch, size_t rate, struct usp_error *error)
+{
+    libbpf_set_print(keep_complaint);
+    int cpu_count = libbpf_num_possible_cpus();
+    struct usp_sampler *skeleton = program->skeleton = cpu_count > 0 ? usp_sampler__open() : NULL;
+    if (!skeleton)
+        return usp_fail(error, "cannot open the program: %s", complaint);
+    program->cpu_count = (size_t)cpu_count;
+    program->ring_size = ring_size_for(rate);
+    usp_pool_init(&program->pool, options->table_memory);
+    bool has_members = options->pid && options->mode == USP_SAMPLE_CPU;
+    bpf_map__set_max_entries(skeleton->maps.members,
+                             has_members ? MOST_PIDS / USP_BPF_MEMBERS_A_WORD : 1);
+    bpf_program__set_autoload(skeleton->progs.follow_fork, has_members);
+    bpf_program__set_autoload(skeleton->progs.follow_exec, rate < USP_LEAST_EAGER_RATE);
+    set_sizes(program);
+    skeleton->rodata->settings = (struct usp_bpf_settings){
+        .signal_layout = usp_signal_layout_of(arch),
+        .pool_size = program->pool.size,
+        .bucket_mask = program->pool.bucket_mask,
+        .ring_size = (uint32_t)program->ring_size,
+        .wakeup_size = (uint32_t)(program->ring_size / WAKEUP_SHARE / online_cpu_count()),
+        .pid_namespace = own_pid_namespace(),
+        .recorder = getpid(),
+        .samples_waits = options->mode == USP_SAMPLE_OFF_CPU,
+        .has_members = has_members,
+        .has_cgroup = options->cgroup,
+        .always_hands_over = options->checks_kernel,
+    };
+    bpf_program__set_autoload(skeleton->progs.find_sleeper, options->mode == USP_SAMPLE_OFF_CPU);
+    int failure = usp_sampler__load(skeleton);
+    if (failure)
+        return explain_refusal(-failure, error);
+    program->fd = bpf_program__fd(skeleton->progs.take_sample);
+    program->ring_fd = bpf_map__fd(skeleton->maps.ring);
+    program->outboxes = share(skeleton->maps.outboxes);
+    program->pool.bytes = share(skeleton->maps.pool);
+    program->pool.buckets = share(skeleton->maps.buckets);
+    program->pool.oldest_position = &skeleton->bss->oldest_position;
+    skeleton->bss->oldest_position = 1; /* so that an empty way leads to no record */
+    program->members = has_members ? share(skeleton->maps.members) : NULL;
+    return attach_if_loaded(skeleton->progs.follow_fork, &skeleton->links.follow_fork, error) &&
+           attach_if_loaded(skeleton->progs.follow_exec, &skeleton->links.follow_exec, error);
+}
+
+void usp_bpf_program_set_cgroup(struct usp_bpf_program *program, uint64_t id)
+{
+    program->skeleton->bss->target_cgroup_id = id;
+}
+
+void usp_bpf_program_admit(struct usp_bpf_program *program, int32_t pid)
+{
+    __atomic_fetch_or(&program->members[pid / USP_BPF_MEMBERS_A_WORD],
+                      USP_BIT(pid % USP_BPF_MEMBERS_A_WORD), __ATOMIC_SEQ_CST);
+}
+
+void usp_bpf_program_unload(struct usp_bpf_program *program)
+{
+    struct usp_sampler *skeleton = program->skeleton;
+    if (program->outboxes) {
+        munmap((void *)program->outboxes, size_of_map(skeleton->maps.outboxes));
+        munmap(program->pool.bytes, size_of_map(skeleton->maps.pool));
+        munmap(program->pool.buckets, size_of_map(skeleton->maps.buckets));
+    }
+    if (program->members)
+        munmap(program->members, size_of_map(skeleton->maps.members));
+    usp_sampler__destroy(skeleton);
+}
+
+struct usp_bpf_counters usp_bpf_program_totals(const struct usp_bpf_program *program)
+{
+    struct usp_bpf_counters totals = {0};
+    for (size_t cpu = 0; cpu < program->cpu_count; cpu++) {
+        const volatile struct usp_bpf_counters *counts = &program->outboxes[cpu].counters;
+        totals.lost += counts->lost;
+        totals.outside_namespace += counts->outside_namespace;
+        totals.program_ns += counts->program_ns;
+        totals.finished_ns += counts->finished_ns;
+        totals.finished_frames += counts->finished_frames;
+    }
+    return totals;
+}
+
+uint64_t usp_bpf_program_horizon(const struct usp_bpf_program *program)
+{
+    uint64_t horizon_ns = usp_now_ns();
+    for (size_t cpu = 0; cpu < program->cpu_count; cpu++) {
+        uint64_t since_ns =
+            __atomic_load_n(&program->outboxes[cpu].counters.busy_since_ns, __ATOMIC_ACQUIRE);
+        if (since_ns)
+            horizon_ns = USP_MIN(horizon_ns, since_ns);
+    }
+    return horizon_ns;
+}
+
+bool usp_bpf_program_find_sleeper(const struct usp_bpf_program *program, int32_t tid,
+                                  struct usp_bpf_sleeper *sleeper)
+{
+    union bpf_iter_link_info thread = {.task.tid = (uint32_t)tid};
+    LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &thread,
+                .link_info_len = sizeof thread);
+    struct bpf_link *link =
+        bpf_program__attach_iter(program->skeleton->progs.find_sleeper, &options);
+    int fd = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
+    bool is_found = fd >= 0 && read(fd, sleeper, sizeof *sleeper) == sizeof *sleeper;
+    if (fd >= 0)
+        close(fd);
+    bpf_link__destroy(link);
+    return is_found;
+}
+
+/* Documentation/core-api/printk-formats.rst: "name", "name [module]", or "0x..." for want of one.
+ */
+char *usp_bpf_program_name(const struct usp_bpf_program *program, uint64_t address)
+{
+    struct usp_bpf_symbol symbol = {.address = address};
+    LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &symbol, .ctx_size_in = sizeof symbol);
+    bpf_prog_test_run_opts(bpf_program__fd(program->skeleton->progs.name_address), &options);
+    int length = (int)strcspn(symbol.name, " ");
+    return length && symbol.name[0] != '0' ? usp_format("%.*s", length, symbol.name) : NULL;
+}

@@ -1,0 +1,10 @@
+/* Finds the threads that were waiting before the recording began, and so gave no sample. */
+#pragma once
+
+#include "engine/ebpf/program.h"
+#include "engine/ebpf/waits.h"
+#include "engine/perf/session.h"
+
+/* Keeps the session drained meanwhile. */
+void usp_sleepers_add(struct usp_perf_session *session, const struct usp_bpf_program *program,
+                      const struct usp_engine_options *options, struct usp_waits *waits);

@@ -1,0 +1,33 @@
+/* The threads that are off their CPUs. A wait becomes a sample once its length is known. */
+#pragma once
+
+#include "input/perf_data/decoder.h"
+#include "os/cgroups.h"
+
+/* Zeroed but for the first two, a set is ready. */
+struct usp_waits {
+    struct usp_perf_tracker *tracker;
+    struct usp_cgroup_paths *cgroups;
+    struct {
+        int32_t key;
+        struct usp_wait *value;
+    } * threads;
+    size_t next_to_slice;
+    uint64_t lost_at_ns; /* when records of switches were last lost */
+    uint64_t lost_count; /* of the waits whose end was not seen */
+};
+
+void usp_waits_deinit(struct usp_waits *waits);
+
+/*
+ * Keeps a copy of what the thread was doing as it began to wait, at the observation's time. Its
+ * period is the thread's count of sleeps.
+ */
+void usp_waits_begin(struct usp_waits *waits, const struct usp_observation *observation);
+/* Takes in a record of a switch between tasks, or of the loss of some. */
+void usp_waits_follow(struct usp_waits *waits, const struct usp_perf_event *event,
+                      struct usp_bytes record);
+/* Makes a sample of each long wait so far, or of a share of them if they are very many. */
+void usp_waits_slice(struct usp_waits *waits, uint64_t time_ns);
+/* The same for all. */
+void usp_waits_finish(struct usp_waits *waits, uint64_t time_ns);

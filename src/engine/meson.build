@@ -1,0 +1,15 @@
+program_sources += files(
+  'engine.c',
+  'perf/anchors.c',
+  'perf/attach.c',
+  'perf/engine.c',
+  'perf/open.c',
+  'perf/pace.c',
+  'perf/refinement.c',
+  'perf/session.c',
+  'perf/shortfall.c',
+  'ptrace/discovery.c',
+  'ptrace/engine.c',
+  'ptrace/sampler.c',
+)
+subdir('ebpf')

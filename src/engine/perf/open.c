@@ -1,0 +1,214 @@
+#include "engine/perf/open.h"
+
+#include "engine/perf/refinement.h"
+#include "os/proc.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    /* Not 1,000, which would beat with timers. */
+    DEFAULT_FREQUENCY = 999,
+    PARANOID_ALLOWING_OWN_TASKS = 2,
+};
+
+int usp_perf_open(const struct perf_event_attr *attr, int tid, int cpu)
+{
+    return (int)syscall(SYS_perf_event_open, attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+int usp_perf_open_cgroup(const struct perf_event_attr *attr, int folder_fd, int cpu)
+{
+    return (int)syscall(SYS_perf_event_open, attr, folder_fd, cpu, -1,
+                        PERF_FLAG_FD_CLOEXEC | PERF_FLAG_PID_CGROUP);
+}
+
+static struct perf_event_attr silent_event(void)
+{
+    return (struct perf_event_attr){
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof(struct perf_event_attr),
+        .config = PERF_COUNT_SW_DUMMY,
+        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
+        .disabled = 1,
+        .exclude_kernel = 1,
+        .exclude_hv = 1,
+        .sample_id_all = 1,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
+    };
+}
+
+int usp_perf_open_ring_owner(int cpu, size_t wakeup_bytes)
+{
+    struct perf_event_attr attr = silent_event();
+    attr.watermark = 1;
+    attr.wakeup_watermark = (uint32_t)wakeup_bytes;
+    return usp_perf_open(&attr, 0, cpu);
+}
+
+bool usp_perf_explain_refusal(int tid, struct usp_error *error)
+{
+    int cause = errno;
+    long paranoid;
+    if (cause == EMFILE || cause == ENFILE)
+        return usp_fail(error,
+                        "perf_event_open: %s: each thread needs two descriptors on each "
+                        "CPU; raise the limit with ulimit -n",
+                        strerror(cause));
+    if (!usp_proc_kernel_setting("perf_event_paranoid", &paranoid))
+        return usp_fail(error,
+                        "perf_event_open: %s: this kernel has no perf events "
+                        "(CONFIG_PERF_EVENTS)",
+                        strerror(cause));
+    if (cause != EACCES && cause != EPERM && cause != ENOSYS)
+        return usp_fail(error, "perf_event_open: %s", strerror(cause));
+    if (tid)
+        return usp_fail(error,
+                        "perf_event_open: %s for process %d (kernel.perf_event_paranoid is "
+                        "%ld): it is another user's, or privileged; run as that user or as "
+                        "root",
+                        strerror(cause), tid, paranoid);
+    if (paranoid > PARANOID_ALLOWING_OWN_TASKS)
+        return usp_fail(error,
+                        "perf_event_open: %s: kernel.perf_event_paranoid is %ld; run as "
+                        "root, or allow it with: sudo sysctl kernel.perf_event_paranoid=2",
+                        strerror(cause), paranoid);
+    return usp_fail(error,
+                    "perf_event_open: %s, although kernel.perf_event_paranoid is %ld: a "
+                    "seccomp filter or security module forbids it; give a container the "
+                    "capability (docker run --cap-add PERFMON), or run outside it",
+                    strerror(cause), paranoid);
+}
+
+bool usp_perf_explain_wide_refusal(const char *cgroup, struct usp_error *error)
+{
+    if (errno == EACCES || errno == EPERM)
+        return usp_fail(error,
+                        "perf_event_open: %s: a cgroup or a whole machine needs root, "
+                        "CAP_PERFMON, or kernel.perf_event_paranoid at 0",
+                        strerror(errno));
+    if (cgroup && (errno == ENOENT || errno == EBADF))
+        return usp_fail(error,
+                        "%s has gone, or lacks the perf_event controller; if cgroup v1 has that, "
+                        "give a folder where it is mounted",
+                        cgroup);
+    return usp_perf_explain_refusal(0, error);
+}
+
+static bool works(const struct perf_event_attr *attr)
+{
+    int fd = usp_perf_open(attr, 0, -1);
+    return fd >= 0 && close(fd) == 0;
+}
+
+static bool choose_frequency(unsigned wanted, struct perf_event_attr *attr, struct usp_error *error)
+{
+    long most;
+    if (!usp_proc_kernel_setting("perf_event_max_sample_rate", &most))
+        most = wanted ? wanted : DEFAULT_FREQUENCY;
+    if (wanted > most)
+        return usp_fail(error,
+                        "-F %u is above kernel.perf_event_max_sample_rate, which is %ld; "
+                        "sample less often, or raise it with sysctl",
+                        wanted, most);
+    attr->freq = 1;
+    attr->sample_freq = wanted ? wanted : (uint64_t)USP_MIN(most, DEFAULT_FREQUENCY);
+    return true;
+}
+
+/* Each thing that the kernel may refuse is added in turn, and taken back if it does. */
+static void improve_sampler(struct usp_perf_event *sampler, bool wants_time)
+{
+    struct perf_event_attr better = sampler->attr;
+    better.exclude_kernel = 0;
+    better.sample_type |= PERF_SAMPLE_CALLCHAIN;
+    better.exclude_callchain_user = 1;
+    if (works(&better))
+        sampler->attr = better;
+
+    better = sampler->attr;
+    better.read_format |= PERF_FORMAT_LOST; /* Linux 6.0 */
+    if (works(&better))
+        sampler->attr = better;
+
+    /* On a CPU with two kinds of core, plain cycles would count only on one kind. */
+    better = sampler->attr;
+    better.type = PERF_TYPE_HARDWARE;
+    better.config = PERF_COUNT_HW_CPU_CYCLES;
+    if (!wants_time && access("/sys/bus/event_source/devices/cpu_atom", F_OK) != 0 &&
+        works(&better))
+        *sampler = (struct usp_perf_event){better, "cycles"};
+}
+
+/* Plans all but the sampler, and returns what that has in common with the watcher. */
+static struct perf_event_attr plan_watcher(const struct usp_engine_options *options,
+                                           struct usp_perf_plan *plan)
+{
+    struct perf_event_attr attr = silent_event();
+    attr.inherit = options->pid != 0;
+    attr.enable_on_exec = options->starts_at_exec;
+
+    attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
+
+    /*
+     * It does not ask for build ids. The kernel would then mark the records of every other event on
+     * these tasks as holding one, though they do not, and so mislead other profilers.
+     */
+    struct perf_event_attr *watcher = &plan->watcher.attr;
+    plan->watcher = (struct usp_perf_event){attr, "tasks"};
+    watcher->mmap = watcher->mmap2 = watcher->comm = watcher->comm_exec = watcher->task = 1;
+    plan->anchor = silent_event();
+
+    attr.exclude_idle = !options->pid && !options->cgroup;
+    return attr;
+}
+
+bool usp_perf_plan(const struct usp_engine_options *options, const struct usp_arch *arch,
+                   struct usp_perf_plan *plan, struct usp_error *error)
+{
+    struct perf_event_attr attr = plan_watcher(options, plan);
+    attr.config = PERF_COUNT_SW_CPU_CLOCK;
+    attr.sample_type |=
+        PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+    attr.sample_regs_user = arch->perf_mask;
+    attr.sample_stack_user = USP_PERF_STACK_COPY_SIZE;
+    if (!choose_frequency(options->frequency, &attr, error))
+        return false;
+    if (!works(&attr))
+        return usp_perf_explain_refusal(0, error);
+    plan->is_refined = attr.inherit && usp_perf_may_refine(attr.sample_freq);
+    attr.sample_type |= plan->is_refined ? PERF_SAMPLE_STREAM_ID : 0;
+    plan->sampler = (struct usp_perf_event){attr, "cpu-clock"};
+    improve_sampler(&plan->sampler, options->wants_time || plan->is_refined);
+
+    /* Before Linux 6.2, hardware and software events are swapped apart. It is never enabled. */
+    if (plan->sampler.attr.type == PERF_TYPE_HARDWARE) {
+        plan->anchor.type = PERF_TYPE_HARDWARE;
+        plan->anchor.config = plan->sampler.attr.config;
+    }
+    return true;
+}
+
+/* Never cycles: that interrupts as an NMI, in which a BPF ring is refused if another CPU has it. */
+bool usp_perf_plan_for_program(const struct usp_engine_options *options, struct usp_perf_plan *plan,
+                               struct usp_error *error)
+{
+    struct perf_event_attr *attr = &plan->sampler.attr;
+    plan->sampler = (struct usp_perf_event){plan_watcher(options, plan), "cpu-clock"};
+    attr->exclude_kernel = 0;
+    attr->config = PERF_COUNT_SW_CPU_CLOCK;
+    if (options->mode == USP_SAMPLE_OFF_CPU) {
+        plan->sampler.name = USP_EVENT_OFF_CPU;
+        attr->config = PERF_COUNT_SW_CONTEXT_SWITCHES;
+        attr->sample_period = attr->context_switch = 1;
+    } else if (!choose_frequency(options->frequency, attr, error)) {
+        return false;
+    } else if (options->pid) {
+        attr->inherit = attr->enable_on_exec = 0;
+        attr->exclude_idle = 1;
+    }
+    return works(attr) || usp_perf_explain_refusal(0, error);
+}

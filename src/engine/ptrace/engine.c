@@ -1,0 +1,304 @@
+/* Samples with no help from perf events: a thread of its own keeps time, and pauses the target's.
+ */
+#include "base/clock.h"
+#include "base/lock.h"
+#include "engine/ptrace/sampler.h"
+#include "os/descriptors.h"
+#include "os/priority.h"
+#include "os/proc.h"
+
+#include <errno.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <sys/ptrace.h>
+#include <unistd.h>
+
+enum {
+    /* Not round, or they would beat with timers. The wall clock's goes for every thread. */
+    DEFAULT_CPU_FREQUENCY = 999,
+    DEFAULT_WALL_FREQUENCY = 99,
+    HIGHEST_FREQUENCY = 10000,
+    LAST_WAIT_NS = 100000000,
+    LONGEST_DELAY_NS = 500000000, /* of a tick, that is taken without a word */
+    LONGEST_TICK_S = 60,
+};
+
+struct engine {
+    struct usp_engine_options options;
+    struct usp_ptrace_sampler sampler;
+    struct usp_roster roster;
+    pthread_t thread;
+    sem_t may_start;
+    sem_t must_stop;
+    bool has_stopped;
+
+    /* CPU time: the roster's when sampling began, and what the chunks have been told of. */
+    uint64_t past_ns;
+    uint64_t told_used_ns;
+    uint64_t told_sampled_ns;
+};
+
+static void serve_pauses(struct engine *engine, uint64_t deadline_ns)
+{
+    struct usp_pauser *pauser = &engine->sampler.pauser;
+    for (struct usp_pause *pause; (pause = usp_pause_await(pauser, deadline_ns));) {
+        struct usp_roster_thread *thread = hmget(engine->roster.threads, pause->request.task.tid);
+        if (thread)
+            usp_ptrace_sample_paused(&engine->sampler, thread, pause);
+        else
+            usp_pause_release(pauser, pause);
+    }
+}
+
+/* The roster's total has the threads that no tick saw, but is coarser than the sampler's. */
+static void tell_cpu_time(struct engine *engine)
+{
+    struct usp_ptrace_sampler *sampler = &engine->sampler;
+    uint64_t used_ns = USP_MAX(sampler->used_ns, engine->roster.cpu_ns - engine->past_ns);
+    /* A refusal has a note of its own. */
+    uint64_t sampled_ns = sampler->sampled_ns + sampler->refused_ns;
+    USP_HOLD(&sampler->lock);
+    struct usp_profile *profile = usp_collector_profile(sampler->collector);
+    profile->cpu_ns += used_ns - engine->told_used_ns;
+    profile->sampled_cpu_ns += sampled_ns - engine->told_sampled_ns;
+    profile->unsampled_cause = usp_profile_string(
+        profile, "it was spent in bursts between waits, in tasks that lived between two ticks, or "
+                 "while the recorder had no CPU; the ebpf engine has no such gaps");
+    engine->told_used_ns = used_ns;
+    engine->told_sampled_ns = sampled_ns;
+}
+
+static void note_troubles(struct usp_ptrace_sampler *sampler)
+{
+    if (sampler->pauser.has_failed)
+        usp_ptrace_note(sampler,
+                        "the process " USP_TRACER_NAME " was killed, so threads that run are no "
+                        "longer sampled");
+    int32_t pid = atomic_exchange(&sampler->pauser.memory->unrestored_pid, 0);
+    if (!pid)
+        return;
+    USP_AUTO_FREE char *note =
+        usp_format("process %d was paused as it started a program that this user may not read; if "
+                   "that is set-user-id, it ran without its privilege",
+                   pid);
+    usp_ptrace_note(sampler, note);
+}
+
+static void update_roster(struct engine *engine, uint64_t now_ns)
+{
+    if (!usp_roster_update(&engine->roster, now_ns))
+        return;
+    note_troubles(&engine->sampler);
+    if (engine->sampler.mode == USP_SAMPLE_CPU)
+        tell_cpu_time(engine);
+}
+
+static void tick(struct engine *engine, uint64_t now_ns)
+{
+    struct usp_roster *roster = &engine->roster;
+    update_roster(engine, now_ns);
+    for (size_t i = hmlenu(roster->threads); i-- > 0;) {
+        if (!usp_ptrace_tick(&engine->sampler, roster->threads[i].value))
+            usp_roster_remove(roster, roster->threads[i].value);
+        serve_pauses(engine, 0);
+    }
+}
+
+static void discount_the_past(struct usp_roster *roster)
+{
+    for (size_t i = 0; i < hmlenu(roster->threads); i++) {
+        struct usp_roster_thread *thread = roster->threads[i].value;
+        struct usp_thread_progress progress;
+        thread->has_had_tick = true;
+        if (usp_thread_progress(&thread->watch, &progress))
+            thread->cpu.counted_ns = progress.cpu_ns;
+    }
+}
+
+/* Returns false if sampling is to stop. */
+static bool sleep_until(struct engine *engine, uint64_t time_ns)
+{
+    struct timespec time = usp_timespec(time_ns);
+    return TEMP_FAILURE_RETRY(sem_clockwait(&engine->must_stop, CLOCK_MONOTONIC, &time)) != 0;
+}
+
+static void note_delay(struct usp_ptrace_sampler *sampler)
+{
+    sampler->tick_ns = USP_MIN(sampler->tick_ns, LONGEST_TICK_S * USP_NS_PER_S);
+    usp_ptrace_note(sampler,
+                    "threads were not sampled while the recorder was held up for over half "
+                    "a second; each one's next stack stands for up to a minute of that");
+}
+
+static void *keep_time(void *state)
+{
+    struct engine *engine = state;
+    uint64_t period_ns = engine->sampler.period_ns;
+    TEMP_FAILURE_RETRY(sem_wait(&engine->may_start));
+    usp_run_promptly();
+    engine->past_ns = engine->roster.cpu_ns;
+    discount_the_past(&engine->roster);
+    for (uint64_t last_ns = usp_now_ns(); sleep_until(engine, last_ns + period_ns);) {
+        uint64_t now_ns = usp_now_ns();
+        engine->sampler.tick_ns = (now_ns - last_ns) / period_ns * period_ns;
+        last_ns += engine->sampler.tick_ns;
+        engine->sampler.tick_time_ns = last_ns;
+        if (engine->sampler.tick_ns > period_ns + LONGEST_DELAY_NS)
+            note_delay(&engine->sampler);
+        tick(engine, now_ns);
+        serve_pauses(engine, last_ns + period_ns);
+    }
+    serve_pauses(engine, usp_now_ns() + LAST_WAIT_NS);
+    engine->roster.next_search_ns = 0;
+    update_roster(engine, usp_now_ns());
+    return NULL;
+}
+
+/* Linux shows where a thread waits only to those who may trace it, so this needs no trial pause. */
+static bool may_trace(struct usp_task_id task, struct usp_error *error)
+{
+    struct usp_thread_watch watch;
+    struct usp_waiting_place place;
+    struct usp_proc_status status;
+    bool is_visible = usp_thread_watch_init(&watch, task) &&
+                      usp_thread_state(&watch, &place) != USP_THREAD_HIDDEN;
+    int cause = errno;
+    usp_thread_watch_deinit(&watch);
+    if (!is_visible && cause == ENOENT && !usp_proc_has_ended(task.tid))
+        return usp_fail(error, "this kernel's /proc has no schedstat (CONFIG_SCHED_INFO)");
+    if (!is_visible || !usp_proc_status(task.tid, &status) ||
+        (status.tracer && !usp_is_our_kind_of_tracer(status.tracer)))
+        return usp_pause_explain_refusal(task.pid, cause, error);
+    /* Asked of a thread that is not held, only a filter has any other answer. */
+    return ptrace(PTRACE_INTERRUPT, task.tid, NULL, NULL) == 0 || errno == ESRCH ||
+           usp_pause_explain_refusal(task.pid, errno, error);
+}
+
+static bool check_options(const struct usp_engine_options *options, struct usp_error *error)
+{
+    if (options->frequency > HIGHEST_FREQUENCY)
+        return usp_fail(error, "-F %u is above %d, the most that ptrace can keep up with",
+                        options->frequency, HIGHEST_FREQUENCY);
+    int32_t *tids = usp_proc_threads(options->pid);
+    int32_t tid = options->pid;
+    USP_EACH (other, tids)
+        if (usp_proc_has_ended(tid))
+            tid = *other;
+    arrfree(tids);
+    return may_trace((struct usp_task_id){options->pid, tid}, error);
+}
+
+static void free_engine(struct engine *engine)
+{
+    usp_pauser_stop(&engine->sampler.pauser);
+    hmfree(engine->sampler.leak_checkers);
+    shfree(engine->sampler.refused_names);
+    usp_roster_deinit(&engine->roster);
+    usp_collector_destroy(engine->sampler.collector);
+    usp_walker_destroy(engine->sampler.walker);
+    usp_live_modules_deinit(&engine->sampler.modules);
+    free(engine);
+}
+
+static void *create(const struct usp_engine_options *options, struct usp_error *error)
+{
+    if (!usp_check_descriptors(error) || !check_options(options, error))
+        return NULL;
+    struct usp_pauser pauser;
+    if (options->pauser) {
+        pauser = *options->pauser;
+        *options->pauser = (struct usp_pauser){0};
+    } else if (!usp_pauser_start(&pauser, NULL, NULL, error)) {
+        return NULL;
+    }
+    struct engine *engine = USP_NEW(struct engine);
+    engine->options = *options;
+    if (!options->frequency)
+        engine->options.frequency =
+            options->mode == USP_SAMPLE_WALL ? DEFAULT_WALL_FREQUENCY : DEFAULT_CPU_FREQUENCY;
+    int32_t parent = pauser.is_commands_parent ? pauser.pid : getpid();
+    usp_roster_init(&engine->roster, options->pid, options->starts_at_exec ? parent : 0);
+    sem_init(&engine->may_start, 0, 0);
+    sem_init(&engine->must_stop, 0, 0);
+    struct usp_ptrace_sampler *sampler = &engine->sampler;
+    sampler->mode = options->mode;
+    sampler->period_ns = USP_NS_PER_S / engine->options.frequency;
+    sampler->pauser = pauser;
+    usp_live_modules_init(&sampler->modules);
+    sampler->walker = usp_walker_create();
+    pthread_mutex_init(&sampler->lock, NULL);
+    sampler->collector = usp_collector_create(&options->collecting);
+    int cause = pthread_create(&engine->thread, NULL, keep_time, engine);
+    if (!cause)
+        return engine;
+    usp_fail(error, "cannot start a thread: %s", strerror(cause));
+    free_engine(engine);
+    return NULL;
+}
+
+static int start(void *state)
+{
+    struct engine *engine = state;
+    sem_post(&engine->may_start);
+    return -1;
+}
+
+static void stop(void *state)
+{
+    struct engine *engine = state;
+    struct usp_ptrace_sampler *sampler = &engine->sampler;
+    sem_post(&engine->must_stop);
+    sem_post(&engine->may_start);
+    pthread_join(engine->thread, NULL);
+    int32_t tracer = usp_pauser_stop(&sampler->pauser);
+    USP_AUTO_FREE char *note = usp_format(
+        USP_TRACER_NAME " (process %d) stays until a system call that it has paused ends; "
+                        "do not kill it",
+        tracer);
+    if (tracer)
+        usp_ptrace_note(sampler, note);
+    engine->has_stopped = true;
+    if (!sampler->sampled_ns && !sampler->refused_ns)
+        usp_ptrace_note(sampler, sampler->mode == USP_SAMPLE_WALL
+                                     ? "no samples: no tick found a thread"
+                                     : "no samples: no tick found a thread running; --mode wall "
+                                       "also samples time spent waiting");
+}
+
+static struct usp_profile *take(void *state)
+{
+    struct engine *engine = state;
+    struct usp_ptrace_sampler *sampler = &engine->sampler;
+    USP_HOLD(&sampler->lock);
+    const struct usp_profile *filled = usp_collector_profile(sampler->collector);
+    bool is_due = engine->has_stopped || filled->sample_count || filled->cpu_ns || filled->notes;
+    return is_due ? usp_collector_take(sampler->collector) : NULL;
+}
+
+static char *describe(const void *state)
+{
+    const struct engine *engine = state;
+    return usp_format("%s at %u Hz, without kernel frames", usp_ptrace_event(engine->options.mode),
+                      engine->options.frequency);
+}
+
+static void destroy(void *state)
+{
+    struct engine *engine = state;
+    if (!engine->has_stopped)
+        stop(engine);
+    free_engine(engine);
+}
+
+const struct usp_engine usp_ptrace_engine = {
+    .name = "ptrace",
+    .captures_frames = true,
+    .needs_pid = true,
+    .modes = USP_BIT(USP_SAMPLE_CPU) | USP_BIT(USP_SAMPLE_WALL),
+    .create = create,
+    .start = start,
+    .stop = stop,
+    .take = take,
+    .describe = describe,
+    .destroy = destroy,
+};

@@ -1,0 +1,523 @@
+#include "engine/ptrace/sampler.h"
+
+#include "base/clock.h"
+#include "base/lock.h"
+#include "os/proc.h"
+#include "os/tracer/system_calls.h"
+
+#include <errno.h>
+
+enum {
+    /* One or two can come of a thread that is ending, or that exec is replacing. */
+    REFUSALS_BELIEVED = 3,
+    TICKS_BETWEEN_RETRIES = 128,
+    IDLE_UPDATE_SPACING = 20, /* times as long as the last took */
+    /* Time that no tick saw being spent is not to be laid on whatever the next one finds. */
+    MOST_TICKS_A_PAUSE = 16,
+    EXPOSURE_MEMORY_S = 10,
+    MOST_ALL_STOPS_PER_S = 99,
+    ALL_STOP_SPACING_NS = 2000000, /* for each thread: some 30 times what stopping it costs */
+    MOST_REFUSED_NAMES = 1000,
+    HELD_PAUSES = 256, /* after a walk that needed more than the copy of the stack */
+};
+
+/* Each sample stands for one period, so that counts of samples are as fair as their weights. */
+static void add_samples(struct usp_ptrace_sampler *sampler, const struct usp_roster_thread *thread,
+                        uint64_t count)
+{
+    struct usp_observation observation = {
+        .period = sampler->period_ns,
+        .pid = thread->watch.task.pid,
+        .tid = thread->watch.task.tid,
+        .comm = thread->comm,
+        .event = usp_ptrace_event(sampler->mode),
+        .space = &thread->process->space,
+        .runtime = &thread->process->runtime,
+        .stack = &sampler->stack,
+    };
+    uint64_t now_ns = usp_now_ns();
+    sampler->sampled_ns += count * sampler->period_ns;
+    USP_HOLD(&sampler->lock);
+    while (count--) {
+        observation.time_ns = now_ns - count * sampler->period_ns;
+        usp_collector_add(sampler->collector, &observation);
+    }
+}
+
+void usp_ptrace_note(struct usp_ptrace_sampler *sampler, const char *text)
+{
+    USP_HOLD(&sampler->lock);
+    usp_profile_note(usp_collector_profile(sampler->collector), text);
+}
+
+/* The thread runs again by now, and may have ended. */
+static void update_comm(struct usp_roster_thread *thread)
+{
+    char comm[USP_COMM_SIZE] = {0};
+    usp_proc_comm(thread->watch.task, comm);
+    if (*comm)
+        memcpy(thread->comm, comm, sizeof comm);
+}
+
+/* A thread that was asked to stop runs no more of its code, so its stack serves each tick since. */
+static void add_wall_samples(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+{
+    add_samples(sampler, thread, thread->wall.owed_periods);
+    thread->wall.owed_periods = 0;
+}
+
+static void add_new_wall_stack(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+{
+    const struct usp_stack *stack = &sampler->stack;
+    arrsetlen(thread->wall.frames, stack->count);
+    for (size_t i = 0; i < stack->count; i++)
+        thread->wall.frames[i] = stack->frames[i];
+    thread->wall.end = stack->end;
+    update_comm(thread);
+    add_wall_samples(sampler, thread);
+}
+
+static void repeat_wall_stack(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+{
+    sampler->stack.count = 0;
+    USP_EACH (frame, thread->wall.frames)
+        usp_stack_push(&sampler->stack, *frame);
+    sampler->stack.end = thread->wall.end;
+    add_wall_samples(sampler, thread);
+}
+
+static bool is_last_stack(const struct usp_stack *stack, const struct usp_roster_thread *thread)
+{
+    if (stack->end != thread->wall.end || stack->count != arrlenu(thread->wall.frames))
+        return false;
+    for (size_t i = 0; i < stack->count; i++)
+        if (stack->frames[i].address != thread->wall.frames[i].address)
+            return false;
+    return true;
+}
+
+/* Returns whether the mappings have changed. */
+static bool update_space(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+{
+    struct usp_space *space = &thread->process->space;
+    uint64_t stamp = space->stamp;
+    size_t count = arrlenu(space->mappings);
+    uint64_t start_ns = usp_now_ns();
+    usp_live_update_space(&sampler->modules, thread->watch.task, space);
+    bool has_changed = space->stamp != stamp || arrlenu(space->mappings) != count;
+    if (space->stamp != stamp) /* it may be another program now */
+        thread->thread_pointer = 0;
+    thread->process->had_one_thread = thread->process->thread_count == 1;
+    if (has_changed)
+        thread->process->checks_leaks =
+            usp_checks_leaks(thread->watch.task, space, &sampler->leak_checkers);
+    /* The read holds up the target's mmap calls, and some stacks are incomplete for good. */
+    thread->process->trusted_until_ns =
+        has_changed ? 0 : start_ns + IDLE_UPDATE_SPACING * (usp_now_ns() - start_ns);
+    return has_changed;
+}
+
+static void walk(struct usp_ptrace_sampler *sampler, const struct usp_roster_thread *thread)
+{
+    usp_thread_copy_walk(&sampler->copy, sampler->walker, &thread->process->space,
+                         &thread->process->runtime, &sampler->stack);
+}
+
+/* The search rules out false callers by the code that is known. */
+static bool rests_on_search(const struct usp_stack *stack)
+{
+    for (size_t i = 0; i < stack->count; i++)
+        if (stack->frames[i].via == USP_VIA_STACK_SEARCH)
+            return true;
+    return false;
+}
+
+/* Nothing announces mmap or exec, so each walk is checked. Returns false if it must be dropped. */
+static bool confirm_walk(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+{
+    const struct usp_roster_process *process = thread->process;
+    enum usp_end end = sampler->stack.end;
+    bool is_doubtful =
+        end == USP_END_UNMAPPED_ADDRESS || rests_on_search(&sampler->stack) ||
+        (usp_end_doubts_space(end) && usp_now_ns() > process->trusted_until_ns) ||
+        !usp_live_still_maps(thread->watch.task.tid, &process->space, &sampler->stack);
+    if (!is_doubtful)
+        return true;
+    if (!update_space(sampler, thread)) /* a process that has ended can no longer be checked */
+        return end == USP_END_ROOT || !usp_proc_has_ended(thread->watch.task.tid);
+    walk(sampler, thread);
+    return sampler->stack.end == USP_END_ROOT && !sampler->copy.has_strayed;
+}
+
+static void note_refusal(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+                         int cause)
+{
+    thread->wall.owed_periods = 0;
+    USP_CLEAR(thread->wall.frames);
+    struct usp_proc_status status;
+    if (++thread->refusal_count != REFUSALS_BELIEVED)
+        return;
+    if (usp_proc_has_ended(thread->watch.task.tid) ||
+        (usp_proc_status(thread->watch.task.tid, &status) &&
+         usp_proc_process_of(status.tracer) == sampler->pauser.pid)) {
+        thread->refusal_count = 0; /* an exec is handing the id to another thread */
+        return;
+    }
+    /* A build may start the same privileged program a thousand times. */
+    update_comm(thread);
+    if (!sampler->refused_names || shlenu(sampler->refused_names) == MOST_REFUSED_NAMES) {
+        shfree(sampler->refused_names);
+        sh_new_arena(sampler->refused_names);
+    }
+    if (shget(sampler->refused_names, thread->comm))
+        return;
+    shput(sampler->refused_names, thread->comm, true);
+    struct usp_error error;
+    usp_pause_explain_refusal(thread->watch.task.pid, cause, &error);
+    USP_AUTO_FREE char *note = usp_format("not sampled: %s (%s, and any others of that name)",
+                                          error.message, thread->comm);
+    usp_ptrace_note(sampler, note);
+}
+
+static void note_exposure(struct usp_roster_thread *thread)
+{
+    struct usp_exposure *exposures = thread->process->exposures;
+    if (exposures[0].tid != thread->watch.task.tid)
+        exposures[1] = exposures[0];
+    exposures[0] = (struct usp_exposure){thread->watch.task.tid, usp_now_ns()};
+}
+
+/* A thread that has lately been in such a call is likely to be in one again. */
+static bool has_exposed_sibling(const struct usp_roster_thread *thread)
+{
+    const struct usp_exposure *exposures = thread->process->exposures;
+    struct usp_exposure last = exposures[exposures[0].tid == thread->watch.task.tid];
+    return last.tid && thread->process->thread_count > 1 &&
+           usp_now_ns() < last.time_ns + EXPOSURE_MEMORY_S * USP_NS_PER_S;
+}
+
+static void request_pause(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+{
+    struct usp_roster_process *process = thread->process;
+    if (!process->space.mappings || (process->had_one_thread && process->thread_count > 1))
+        update_space(sampler, thread);
+    struct usp_pause_request request = {
+        .task = thread->watch.task,
+        .arch = process->arch ?: usp_arch_near(&process->space, 0),
+        .holds = thread->held_pauses || process->runtime.kind,
+        .has_exposed_sibling = has_exposed_sibling(thread),
+        .checks_leaks = process->checks_leaks,
+    };
+    usp_pause_request(&sampler->pauser, request);
+}
+
+/*
+ * A thread that was paused in a wait goes back to it. That counts as having run, and so would
+ * bring a pause at every tick. So the registers of that pause are tried, and believed if they give
+ * the same stack.
+ */
+static bool waits_as_before(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+                            struct usp_waiting_place place)
+{
+    const struct usp_thread_registers *last = &thread->wall.last_paused;
+    /* In a stop, arm and aarch64 have moved the PC back to the system call. */
+    if (!last->arch || last->values.value[last->arch->sp] != place.sp ||
+        place.pc - last->values.pc > USP_LONGEST_SYSTEM_CALL)
+        return false;
+    sampler->copy.registers = *last;
+    usp_thread_copy_stack(&sampler->copy, thread->watch.task);
+    walk(sampler, thread);
+    return is_last_stack(&sampler->stack, thread);
+}
+
+/* Returns false if it gave no stack, or one that a pause can better without harm. */
+static bool walk_waiting(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+                         struct usp_waiting_place place)
+{
+    struct usp_roster_process *process = thread->process;
+    struct usp_thread_registers *registers = &sampler->copy.registers;
+    int32_t tid = thread->watch.task.tid;
+    if (waits_as_before(sampler, thread, place))
+        return confirm_walk(sampler, thread);
+    if (!usp_space_find(&process->space, place.pc))
+        update_space(sampler, thread);
+    if (!usp_registers_of_waiting(&process->space, place, registers))
+        return false;
+    process->arch = registers->arch;
+    registers->values.thread_pointer = thread->thread_pointer;
+    usp_thread_copy_stack(&sampler->copy, thread->watch.task);
+    if (!sampler->copy.top.size && errno == ESRCH) { /* it waits in its exit */
+        sampler->stack.count = 0;
+        sampler->stack.end = USP_END_NO_USER_STACK;
+        return true;
+    }
+    usp_thread_copy_walk_waiting(&sampler->copy, sampler->walker, &process->space,
+                                 &process->runtime, &sampler->stack);
+    thread->thread_pointer = registers->values.thread_pointer;
+    if (confirm_walk(sampler, thread) && usp_thread_copy_is_whole(&sampler->copy, &sampler->stack))
+        return true;
+    return !usp_wait_survives_stop(registers->arch, thread->watch.task, &place) ||
+           usp_proc_is_uninterruptible(tid);
+}
+
+static void sample_waiting(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+                           struct usp_waiting_place place, struct usp_thread_progress before)
+{
+    struct usp_thread_progress after;
+    if (!walk_waiting(sampler, thread, place) || !usp_thread_progress(&thread->watch, &after) ||
+        usp_thread_has_run(before, after))
+        return request_pause(sampler, thread);
+    thread->seen = before;
+    thread->refusal_count = 0;
+    add_new_wall_stack(sampler, thread);
+}
+
+static void look_into(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+                      struct usp_thread_progress progress)
+{
+    struct usp_waiting_place place;
+    enum usp_thread_state state = usp_thread_state(&thread->watch, &place);
+    thread->cpu.turns_at_request = progress.turns;
+    thread->is_exposed = state == USP_THREAD_WAITING && thread->process->thread_count > 1 &&
+                         !usp_wait_resumes(thread->process->arch ?: usp_arch_of_host(),
+                                           thread->watch.task.tid, &place);
+    if (thread->is_exposed)
+        note_exposure(thread);
+    if (state == USP_THREAD_HIDDEN) {
+        note_refusal(sampler, thread, errno);
+    } else if (state == USP_THREAD_RUNNING) {
+        request_pause(sampler, thread);
+    } else if (state == USP_THREAD_WAITING && sampler->mode == USP_SAMPLE_WALL) {
+        sample_waiting(sampler, thread, place, progress);
+    } else {
+        thread->seen = progress;
+        USP_CLEAR(thread->wall.frames);
+    }
+}
+
+static void count_cpu_time(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+                           struct usp_thread_progress progress)
+{
+    /* A pause's reading can be older than a tick's. */
+    uint64_t used_ns = progress.cpu_ns - USP_MIN(progress.cpu_ns, thread->cpu.counted_ns);
+    thread->cpu.counted_ns += used_ns;
+    thread->cpu.unsampled_ns += (int64_t)used_ns;
+    sampler->used_ns += used_ns;
+}
+
+/* The refusal has a note of its own, and no later sample is to stand for this time. */
+static void write_off_refused_time(struct usp_ptrace_sampler *sampler,
+                                   struct usp_roster_thread *thread)
+{
+    sampler->refused_ns += (uint64_t)USP_MAX(thread->cpu.unsampled_ns, 0);
+    thread->cpu.unsampled_ns = 0;
+}
+
+/*
+ * The time from one of the process's ticks to the next, in whole periods. Stops of all threads
+ * (tracer/all_stop.h) are kept rare, as each is slow and has an unsafe moment.
+ */
+static uint64_t tick_spacing_ns(const struct usp_ptrace_sampler *sampler,
+                                const struct usp_roster_process *process)
+{
+    uint64_t period_ns = sampler->period_ns;
+    if (!process->checks_leaks)
+        return period_ns;
+    uint64_t spacing_ns =
+        USP_MAX(USP_NS_PER_S / MOST_ALL_STOPS_PER_S, process->thread_count * ALL_STOP_SPACING_NS);
+    return USP_MAX((spacing_ns + period_ns / 2) / period_ns, 1) * period_ns;
+}
+
+/* What the present tick stands for in the process, or 0. The clock alone decides, which is fair. */
+static uint64_t own_tick_ns(const struct usp_ptrace_sampler *sampler, uint64_t spacing_ns)
+{
+    uint64_t now_ns = sampler->tick_time_ns;
+    return (now_ns / spacing_ns - (now_ns - sampler->tick_ns) / spacing_ns) * spacing_ns;
+}
+
+/* A thread may have been born at any time in a late tick. */
+static uint64_t periods_in_tick(const struct usp_ptrace_sampler *sampler,
+                                const struct usp_roster_thread *thread, uint64_t spacing_ns)
+{
+    uint64_t tick_ns = own_tick_ns(sampler, spacing_ns);
+    struct usp_descendant facts;
+    if (!thread->has_had_tick && tick_ns > spacing_ns &&
+        usp_proc_descendant(thread->watch.task.tid, &facts))
+        tick_ns = USP_MIN(tick_ns, usp_clock_ns(CLOCK_BOOTTIME) - facts.start_ns);
+    return USP_MAX(tick_ns, spacing_ns) / sampler->period_ns;
+}
+
+bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+{
+    struct usp_thread_progress progress;
+    if (!usp_thread_progress(&thread->watch, &progress))
+        return false;
+    /* The clock goes back when exec gives the id to another thread. */
+    thread->cpu.counted_ns = USP_MIN(thread->cpu.counted_ns, progress.cpu_ns);
+    count_cpu_time(sampler, thread, progress);
+    if (thread->refusal_count >= REFUSALS_BELIEVED) {
+        write_off_refused_time(sampler, thread);
+        if (++thread->refusal_count % TICKS_BETWEEN_RETRIES)
+            return true;
+    }
+    uint64_t spacing_ns = tick_spacing_ns(sampler, thread->process);
+    uint64_t tick_ns = own_tick_ns(sampler, spacing_ns);
+    if (!tick_ns)
+        return true;
+    thread->wall.owed_periods += periods_in_tick(sampler, thread, spacing_ns);
+    if (thread->is_exposed)
+        note_exposure(thread);
+    if (usp_pause_is_pending(&sampler->pauser, thread->watch.task.tid))
+        return true;
+    thread->cpu.newborn_tick_ns =
+        thread->has_had_tick ? 0 : USP_MIN(tick_ns, MOST_TICKS_A_PAUSE * spacing_ns);
+    thread->has_had_tick = progress.turns;
+    thread->was_put_off = false;
+    /*
+     * One that has not had a CPU since the last look is left alone, or it would never get on. If it
+     * is queueing because its wait has timed out, a stop would also turn that into EINTR.
+     */
+    if (usp_thread_has_run(thread->seen, progress))
+        look_into(sampler, thread, progress);
+    else if (arrlenu(thread->wall.frames))
+        repeat_wall_stack(sampler, thread);
+    else
+        thread->wall.owed_periods = 0;
+    return true;
+}
+
+/*
+ * A thread that lives for less than a tick is found with the chance of its life over the tick. So
+ * one that is found in its first tick stands for all of that, as far as it has had a CPU. This is
+ * rounded to periods at random, since most such threads have no second sample to even it out.
+ */
+static void weigh_newborn(const struct usp_ptrace_sampler *sampler,
+                          struct usp_roster_thread *thread)
+{
+    double cpu_ns = (double)thread->seen.cpu_ns;
+    /* Its wait for its first turn came before that, and the tick itself may have cost it one. */
+    double share =
+        thread->seen.turns <= 2 ? 1 : cpu_ns / (cpu_ns + (double)thread->seen.queued_ns + 1);
+    thread->cpu.unsampled_ns = (int64_t)(share * (double)thread->cpu.newborn_tick_ns) +
+                               arc4random_uniform((uint32_t)sampler->period_ns) -
+                               (int64_t)sampler->period_ns / 2;
+    thread->cpu.newborn_tick_ns = 0;
+}
+
+/* The CPU time that no sample stands for yet, to the nearest period. */
+static uint64_t due_periods(const struct usp_ptrace_sampler *sampler,
+                            const struct usp_roster_thread *thread)
+{
+    return (uint64_t)USP_MAX(thread->cpu.unsampled_ns + (int64_t)sampler->period_ns / 2, 0) /
+           sampler->period_ns;
+}
+
+/*
+ * A thread counts as running from when it is woken, and on a busy machine it then queues for a CPU.
+ * Its stack shows the wait that it is leaving, on which it has spent no CPU time.
+ */
+static bool was_only_waking(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+{
+    if (thread->seen.turns == thread->cpu.turns_at_request ||
+        !usp_thread_copy_is_at_system_call(&sampler->copy, &thread->process->space))
+        return false;
+    uint64_t known_sleeps = thread->cpu.known_sleeps;
+    thread->cpu.known_sleeps = usp_proc_sleep_count(thread->watch.task);
+    return thread->cpu.known_sleeps > known_sleeps;
+}
+
+static void add_cpu_samples(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+{
+    uint64_t count = due_periods(sampler, thread);
+    thread->cpu.unsampled_ns -= (int64_t)(count * sampler->period_ns);
+    update_comm(thread);
+    uint64_t tick_ns = USP_MAX(sampler->tick_ns, tick_spacing_ns(sampler, thread->process));
+    add_samples(sampler, thread, USP_MIN(count, MOST_TICKS_A_PAUSE * tick_ns / sampler->period_ns));
+}
+
+/* Most likely the thread has just begun a wait, which one more look will find. */
+static void look_again(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+{
+    struct usp_thread_progress progress;
+    if (!thread->was_put_off && usp_thread_progress(&thread->watch, &progress))
+        look_into(sampler, thread, progress);
+    thread->was_put_off = true;
+}
+
+/* No later sample is to stand for this time. */
+static void spare(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+                  const char *note)
+{
+    usp_ptrace_note(sampler, note);
+    USP_HOLD(&sampler->lock);
+    if (sampler->mode == USP_SAMPLE_WALL)
+        usp_collector_profile(sampler->collector)->lost_count += thread->wall.owed_periods;
+    thread->wall.owed_periods = 0;
+    thread->cpu.unsampled_ns = 0;
+    USP_CLEAR(thread->wall.frames);
+}
+
+static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+                         struct usp_pause *pause)
+{
+    bool is_wall = sampler->mode == USP_SAMPLE_WALL;
+    thread->seen = pause->progress;
+    thread->process->arch = pause->registers.arch;
+    thread->thread_pointer = pause->registers.values.thread_pointer;
+    if (pause->was_repaired)
+        note_exposure(thread);
+    count_cpu_time(sampler, thread, pause->progress);
+    if (thread->cpu.newborn_tick_ns)
+        weigh_newborn(sampler, thread);
+    bool is_due = is_wall || due_periods(sampler, thread);
+    if (is_due) {
+        usp_thread_copy_copy(&sampler->copy, thread->watch.task, &pause->registers, &pause->top);
+        walk(sampler, thread);
+    }
+    bool was_held = usp_pause_release(&sampler->pauser, pause);
+    thread->refusal_count = 0;
+    thread->cpu.known_sleeps++;
+    USP_CLEAR(thread->wall.frames);
+    if (!is_due)
+        return;
+    bool is_confirmed = confirm_walk(sampler, thread);
+    if (sampler->copy.has_strayed)
+        thread->held_pauses = HELD_PAUSES;
+    else if (thread->held_pauses)
+        thread->held_pauses--;
+    if (sampler->copy.has_strayed && !was_held)
+        return look_again(sampler, thread);
+    if (is_confirmed && is_wall) {
+        thread->wall.last_paused = sampler->copy.registers;
+        add_new_wall_stack(sampler, thread);
+    } else if (is_confirmed && !was_only_waking(sampler, thread)) {
+        add_cpu_samples(sampler, thread);
+    }
+}
+
+void usp_ptrace_sample_paused(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+                              struct usp_pause *pause)
+{
+    enum usp_pause_outcome outcome = pause->outcome;
+    /* Most such waits, as in mmap, are over at once. */
+    if (outcome == USP_PAUSE_SPARED_FOR_LEAK_CHECK && !thread->was_put_off)
+        outcome = USP_PAUSE_PUT_OFF;
+    if (outcome == USP_PAUSE_TAKEN)
+        return sample_taken(sampler, thread, pause);
+    if (outcome == USP_PAUSE_REFUSED)
+        note_refusal(sampler, thread, pause->cause);
+    if (outcome == USP_PAUSE_SPARED_FOR_CHILDREN)
+        spare(sampler, thread,
+              "a running thread was not sampled while it had children, as a pause "
+              "could have turned their SIGCHLD on another thread's system call; the "
+              "ebpf and perf engines have no such gap");
+    if (outcome == USP_PAUSE_SPARED_FOR_LEAK_CHECK)
+        spare(sampler, thread,
+              "a running thread was not sampled while another was in a wait that allows no stop, "
+              "as LeakSanitizer "
+              "fails if that one exits during a pause; run the program with "
+              "LSAN_OPTIONS=detect_leaks=0, or use the ebpf or perf engine");
+    usp_pause_release(&sampler->pauser, pause);
+    if (outcome == USP_PAUSE_PUT_OFF)
+        look_again(sampler, thread);
+}

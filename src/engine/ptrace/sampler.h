@@ -1,0 +1,44 @@
+/* Decides at each tick what a thread needs, and takes its samples. */
+#pragma once
+
+#include "engine/engine.h"
+#include "engine/ptrace/discovery.h"
+#include "os/live.h"
+#include "os/tracer/leak_check.h"
+#include "os/tracer/pause.h"
+
+struct usp_ptrace_sampler {
+    enum usp_sampling_mode mode;
+    uint64_t period_ns;
+    uint64_t tick_ns;      /* what the present tick stands for: more than a period if it is late */
+    uint64_t tick_time_ns; /* when it was due */
+    uint64_t used_ns;      /* of CPU time, by the threads that were found */
+    uint64_t sampled_ns;
+    uint64_t refused_ns; /* used by threads that may not be traced */
+    struct usp_pauser pauser;
+    struct usp_leak_checker *leak_checkers;
+    struct {
+        char *key; /* the name of a thread whose refusal has had its note */
+        bool value;
+    } * refused_names;
+    struct usp_live_modules modules;
+    struct usp_walker *walker;
+    struct usp_thread_copy copy;
+    struct usp_stack stack;
+
+    pthread_mutex_t lock; /* of the collector, which another thread empties */
+    struct usp_collector *collector;
+};
+
+static inline const char *usp_ptrace_event(enum usp_sampling_mode mode)
+{
+    return mode == USP_SAMPLE_WALL ? "wall-time" : "cpu-time";
+}
+
+/* Samples the thread, or asks it to stop, or leaves it alone. Returns false if it has gone. */
+bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread);
+/* Takes the answer to a thread's pause, and releases it. */
+void usp_ptrace_sample_paused(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+                              struct usp_pause *pause);
+/* Adds a note to the profile. */
+void usp_ptrace_note(struct usp_ptrace_sampler *sampler, const char *text);

@@ -1,0 +1,226 @@
+#include "input/core/core.h"
+
+#include "base/file.h"
+#include "input/core/link_map.h"
+#include "walk/walker.h"
+
+#include <elf.h>
+#include <signal.h>
+#include <unistd.h>
+
+/* Any code that the core holds. Files then take their share. */
+static void map_generated_code(struct usp_core_modules *modules)
+{
+    struct usp_module *module = usp_core_module(modules, "//anon", (struct usp_core_load){0});
+    USP_EACH (segment, modules->core->segments)
+        if (segment->executable && segment->bytes.size)
+            usp_core_map(modules, (struct usp_mapping){segment->addresses, 0, module});
+}
+
+/* gdb writes no segment for what it does not dump, but the file's header may then tell. */
+static bool may_hold_code(const struct usp_core_file *core, const struct usp_core_mapping *mapping,
+                          const struct usp_object *header, const struct usp_core_load *load)
+{
+    const struct usp_segment *dumped = usp_core_segment(core, mapping->addresses.start);
+    if (dumped || !header)
+        return !dumped || dumped->executable;
+    uint64_t bias = usp_core_bias(header, load);
+    USP_EACH (segment, header->segments)
+        if (segment->executable && segment->addresses.start + bias < mapping->addresses.end &&
+            segment->addresses.end + bias > mapping->addresses.start)
+            return true;
+    return false;
+}
+
+/* The mappings from `first` up to `end` are of one file. */
+static void map_listed_file(struct usp_core_modules *modules, const struct usp_core_mapping *first,
+                            const struct usp_core_mapping *end, uint64_t entry)
+{
+    struct usp_core_load load = {.header = first->offset ? 0 : first->addresses.start};
+    if (entry >= first->addresses.start && entry < end[-1].addresses.end)
+        load.entry = entry;
+    struct usp_object *header = usp_core_header_at(modules->core, load.header);
+    struct usp_module *module = NULL;
+    for (const struct usp_core_mapping *mapping = first; mapping < end; mapping++) {
+        if (!may_hold_code(modules->core, mapping, header, &load))
+            continue;
+        if (!module)
+            module = usp_core_module(modules, first->path, load);
+        usp_core_map(modules, (struct usp_mapping){mapping->addresses, mapping->offset, module});
+    }
+    usp_object_destroy(header);
+}
+
+/* Two segments of a small file can both start in its first page, but they are neighbours. */
+static bool continues_file(const struct usp_core_mapping *mapping)
+{
+    enum {
+        LARGEST_PAGE = 64 << 10
+    };
+    const struct usp_core_mapping *previous = mapping - 1;
+    return !strcmp(mapping->path, previous->path) &&
+           (mapping->offset ||
+            mapping->addresses.start - previous->addresses.start <= LARGEST_PAGE);
+}
+
+static void map_listed_files(struct usp_core_modules *modules)
+{
+    const struct usp_core_file *core = modules->core;
+    const struct usp_core_mapping *first = core->notes.mappings;
+    const struct usp_core_mapping *all_end = first + arrlenu(first);
+    uint64_t entry = usp_core_auxiliary(&core->notes, core->arch, AT_ENTRY);
+    while (first < all_end) {
+        const struct usp_core_mapping *end = first + 1;
+        while (end < all_end && continues_file(end))
+            end++;
+        map_listed_file(modules, first, end, entry);
+        first = end;
+    }
+}
+
+static void map_vdso(struct usp_core_modules *modules)
+{
+    const struct usp_core_file *core = modules->core;
+    struct usp_core_load load = {.header =
+                                     usp_core_auxiliary(&core->notes, core->arch, AT_SYSINFO_EHDR)};
+    const struct usp_segment *segment = load.header ? usp_core_segment(core, load.header) : NULL;
+    if (segment)
+        usp_core_map(modules, (struct usp_mapping){{load.header, segment->addresses.end},
+                                                   0,
+                                                   usp_core_module(modules, "[vdso]", load)});
+}
+
+struct usp_core *usp_core_open(const struct usp_core_options *options, struct usp_error *error)
+{
+    struct usp_core *core = USP_NEW(struct usp_core);
+    usp_core_modules_init(&core->modules, &core->file, options);
+    if (!usp_core_file_open(&core->file, options->path, error)) {
+        usp_core_close(core);
+        return NULL;
+    }
+    map_generated_code(&core->modules);
+    if (core->file.notes.mappings)
+        map_listed_files(&core->modules);
+    else
+        usp_core_map_by_link_map(&core->modules);
+    map_vdso(&core->modules);
+    return core;
+}
+
+void usp_core_close(struct usp_core *core)
+{
+    usp_core_modules_deinit(&core->modules);
+    usp_core_file_close(&core->file);
+    free(core);
+}
+
+static size_t read_some(void *file, uint64_t address, size_t size, void *out)
+{
+    return usp_core_read(file, address, size, out);
+}
+
+static bool read_all(void *file, uint64_t address, size_t size, void *out)
+{
+    return usp_core_read(file, address, size, out) == size;
+}
+
+/* A core leaves out the files that were only read, and a JVM's shared classes are in one. */
+static size_t read_mapped_file(const struct usp_core *core, uint64_t address, size_t size,
+                               void *out)
+{
+    const char *sysroot = core->modules.options.sysroot;
+    USP_EACH (mapping, core->file.notes.mappings) {
+        if (!usp_range_holds(mapping->addresses, address))
+            continue;
+        USP_AUTO_CLOSE int fd = usp_open_regular(sysroot, mapping->path, NULL);
+        if (fd < 0)
+            return 0;
+        ssize_t count = pread(fd, out, USP_MIN(size, mapping->addresses.end - address),
+                              (off_t)(address - mapping->addresses.start + mapping->offset));
+        return count < 0 ? 0 : (size_t)count;
+    }
+    return 0;
+}
+
+static size_t read_remote(const struct usp_remote *remote, uint64_t address, size_t size, void *out)
+{
+    const struct usp_core *core = remote->context;
+    return usp_core_read(&core->file, address, size, out)
+               ?: read_mapped_file(core, address, size, out);
+}
+
+static struct usp_snapshot snapshot_of(struct usp_core *core, const struct usp_core_thread *thread)
+{
+    struct usp_core_file *file = &core->file;
+    struct usp_snapshot snapshot = {.arch = file->arch,
+                                    .space = &core->modules.space,
+                                    .signature_mask = thread->signature_mask,
+                                    .read_code = read_some,
+                                    .code_context = file};
+    usp_registers_from_status(file->arch, thread->registers, &snapshot.registers);
+    uint64_t sp = snapshot.registers.value[file->arch->sp];
+    snapshot.memory = (struct usp_memory){.stack_address = sp,
+                                          .stack = usp_core_bytes_at(file, sp),
+                                          .read = read_all,
+                                          .context = file};
+    return snapshot;
+}
+
+/* The four architectures number their signals alike. From malloc, or NULL. */
+static char *signal_name(int number)
+{
+    const char *name = number == SIGSTOP ? NULL : sigabbrev_np(number); /* a debugger's doing */
+    return name ? usp_format("SIG%s", name) : NULL;
+}
+
+static void note_doubts(const struct usp_core *core, struct usp_profile *profile)
+{
+    struct usp_module *program = core->modules.program;
+    if (program && !usp_module_open(program) && program->problem) {
+        USP_AUTO_FREE char *note = usp_format("%s; --exe names the program", program->problem);
+        usp_profile_note(profile, core->modules.options.exe_path ? program->problem : note);
+    }
+    USP_EACH (entry, profile->modules) {
+        const struct usp_module *module = entry->live;
+        if (module == program)
+            entry->problem = 0;
+        if (!module || !module->object || module->identity.build_id.size ||
+            !strcmp(module->identity.path, "[vdso]"))
+            continue;
+        USP_AUTO_FREE char *note =
+            usp_format("%s: the core has no build id for it, so only its layout was checked",
+                       module->object->path);
+        usp_profile_note(profile, note);
+    }
+}
+
+void usp_core_collect(struct usp_core *core, struct usp_collector *collector)
+{
+    const struct usp_core_notes *notes = &core->file.notes;
+    struct usp_walker *walker = usp_walker_create();
+    USP_AUTO_FREE struct usp_stack *stack = USP_NEW(struct usp_stack);
+    USP_AUTO_FREE char *fault = signal_name(notes->threads->signal_number);
+    struct usp_runtime runtime = {.remote = {.read = read_remote, .context = core}};
+    USP_EACH (thread, notes->threads) {
+        struct usp_snapshot snapshot = snapshot_of(core, thread);
+        stack->count = 0;
+        runtime.remote.tid = thread->tid;
+        struct usp_moment moment = {.thread_pointer = thread->thread_pointer
+                                                          ?: snapshot.registers.thread_pointer};
+        usp_runtime_walk(&runtime, walker, &snapshot, &moment, stack);
+        usp_runtime_merge(&runtime, &moment, 0, stack);
+        struct usp_observation observation = {
+            .pid = notes->pid > 0 ? notes->pid : notes->threads->tid,
+            .tid = thread->tid,
+            .comm = notes->comm,
+            .event = thread == notes->threads ? fault : NULL,
+            .space = snapshot.space,
+            .runtime = &runtime,
+            .stack = stack,
+        };
+        usp_collector_add(collector, &observation);
+    }
+    usp_runtime_deinit(&runtime);
+    usp_walker_destroy(walker);
+    note_doubts(core, usp_collector_profile(collector));
+}

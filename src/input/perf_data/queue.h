@@ -1,0 +1,31 @@
+/* Puts perf.data's records, which come a CPU at a time, into time order in bounded memory. */
+#pragma once
+
+#include "input/perf_data/decoder.h"
+
+struct usp_queued_record {
+    uint64_t time_ns;
+    const struct usp_perf_event *event;
+    const uint8_t *data;
+    uint32_t size;
+    bool owned;
+};
+
+/* Zeroed but for its tracker, a queue is ready. */
+struct usp_perf_queue {
+    struct usp_perf_tracker *tracker;
+    struct usp_queued_record *records;
+    size_t owned_bytes;
+    uint64_t latest_ns;
+    uint64_t latest_of_last_round_ns;
+    uint64_t malformed_count;
+};
+
+/* A `transient` record is copied. Returns the record's time. */
+uint64_t usp_perf_queue_add(struct usp_perf_queue *queue, const struct usp_perf_event *event,
+                            struct usp_bytes record, bool transient);
+/* perf has read every CPU once more, so nothing can still come that is older than the last round.
+ */
+void usp_perf_queue_end_round(struct usp_perf_queue *queue);
+/* Hands over all that is left, and frees the queue. */
+void usp_perf_queue_finish(struct usp_perf_queue *queue);

@@ -1,0 +1,24 @@
+/* The reading end of a perf ring buffer. */
+#pragma once
+
+#include "os/perf_record.h"
+
+struct usp_perf_ring {
+    int fd;
+    struct perf_event_mmap_page *control;
+    const uint8_t *data;
+    size_t size; /* a power of two */
+    uint64_t head;
+    uint64_t tail;
+    uint8_t *joined; /* a record that wraps around is put together here */
+};
+
+/* Takes over `fd`, even when it fails, which it does with errno set. */
+bool usp_perf_ring_init(struct usp_perf_ring *ring, int fd, size_t size);
+void usp_perf_ring_deinit(struct usp_perf_ring *ring);
+
+/* Makes what the kernel has written so far readable. */
+void usp_perf_ring_refresh(struct usp_perf_ring *ring);
+/* The oldest readable record, or none. It holds until it is consumed. */
+struct usp_bytes usp_perf_ring_peek(struct usp_perf_ring *ring);
+void usp_perf_ring_consume(struct usp_perf_ring *ring, struct usp_bytes record);

@@ -1,0 +1,161 @@
+#include "os/tracer/pause.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "os/proc.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    ONLY_DESCENDANTS = 1, /* kernel.yama.ptrace_scope */
+    LAST_WAIT_MS = 100,
+};
+
+bool usp_tracer_must_be_parent(void)
+{
+    long scope;
+    return geteuid() != 0 && usp_proc_kernel_setting("yama/ptrace_scope", &scope) &&
+           scope == ONLY_DESCENDANTS;
+}
+
+bool usp_pauser_start(struct usp_pauser *pauser, usp_child_starter *start_child, void *context,
+                      struct usp_error *error)
+{
+    int answers[2] = {-1, -1};
+    void *memory = mmap(NULL, sizeof *pauser->memory, PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    *pauser = (struct usp_pauser){.is_commands_parent = start_child,
+                                  .requests = {-1, -1},
+                                  .memory = usp_allocated(memory == MAP_FAILED ? NULL : memory)};
+    /* Both ends of the first pipe stay open here, so that no write to it raises SIGPIPE. */
+    int32_t pid = pipe2(pauser->requests, O_CLOEXEC) || pipe2(answers, O_CLOEXEC) ? -1 : fork();
+    if (pid == 0) {
+        close(pauser->requests[1]);
+        if (start_child)
+            prctl(PR_SET_CHILD_SUBREAPER, 1);
+        usp_tracer_run(memory, pauser->requests[0], answers[1],
+                       start_child ? start_child(context) : 0);
+    }
+    if (pid < 0)
+        usp_fail(error, "cannot start the process that traces: %s", strerror(errno));
+    close(answers[1]);
+    pauser->answers = answers[0];
+    pauser->pid = USP_MAX(pid, 0);
+    for (uint32_t index = USP_MOST_PAUSES; index-- > 0;)
+        arrput(pauser->free_indexes, index);
+    if (pid < 0)
+        usp_pauser_stop(pauser);
+    return pid > 0;
+}
+
+int32_t usp_pauser_stop(struct usp_pauser *pauser)
+{
+    int32_t pid = pauser->pid;
+    if (!pauser->memory)
+        return 0;
+    close(pauser->requests[1]);
+    close(pauser->requests[0]);
+    /* With no event asked for, only the end of the pipe's writer ends the poll. */
+    bool has_ended = pid && poll(&(struct pollfd){pauser->answers, 0, 0}, 1, LAST_WAIT_MS) > 0;
+    if (has_ended)
+        waitpid(pid, NULL, 0);
+    close(pauser->answers);
+    munmap(pauser->memory, sizeof *pauser->memory);
+    arrfree(pauser->free_indexes);
+    hmfree(pauser->pending);
+    *pauser = (struct usp_pauser){0};
+    return has_ended ? 0 : pid;
+}
+
+static void send_message(const struct usp_pauser *pauser, struct usp_tracer_message message)
+{
+    (void)!TEMP_FAILURE_RETRY(write(pauser->requests[1], &message, sizeof message));
+}
+
+bool usp_pause_request(struct usp_pauser *pauser, struct usp_pause_request request)
+{
+    if (pauser->has_failed || !arrlenu(pauser->free_indexes))
+        return false;
+    uint32_t index = arrpop(pauser->free_indexes);
+    pauser->memory->pauses[index].request = request;
+    pauser->memory->pauses[index].is_held = false;
+    hmput(pauser->pending, request.task.tid, true);
+    send_message(pauser, (struct usp_tracer_message){.index = index});
+    return true;
+}
+
+bool usp_pause_is_pending(struct usp_pauser *pauser, int32_t tid)
+{
+    return hmget(pauser->pending, tid);
+}
+
+struct usp_pause *usp_pause_await(struct usp_pauser *pauser, uint64_t deadline_ns)
+{
+    if (!hmlenu(pauser->pending))
+        return NULL;
+    struct timespec patience = usp_timespec(deadline_ns - USP_MIN(deadline_ns, usp_now_ns()));
+    if (ppoll(&(struct pollfd){pauser->answers, POLLIN, 0}, 1, &patience, NULL) <= 0)
+        return NULL;
+    uint32_t index;
+    if (read(pauser->answers, &index, sizeof index) != sizeof index) {
+        pauser->has_failed = true;
+        hmfree(pauser->pending);
+        return NULL;
+    }
+    struct usp_pause *pause = &pauser->memory->pauses[index];
+    (void)hmdel(pauser->pending, pause->request.task.tid);
+    return pause;
+}
+
+bool usp_pause_release(struct usp_pauser *pauser, struct usp_pause *pause)
+{
+    bool was_held = pause->is_held;
+    if (was_held)
+        send_message(pauser, (struct usp_tracer_message){.released_tid = pause->request.task.tid});
+    arrput(pauser->free_indexes, (uint32_t)(pause - pauser->memory->pauses));
+    return was_held;
+}
+
+bool usp_is_our_kind_of_tracer(int32_t pid)
+{
+    char comm[USP_COMM_SIZE];
+    usp_proc_comm((struct usp_task_id){pid, pid}, comm);
+    return !strcmp(comm, USP_TRACER_NAME);
+}
+
+bool usp_pause_explain_refusal(int32_t tid, int cause, struct usp_error *error)
+{
+    struct usp_proc_status status;
+    long scope = 0;
+    if (cause == EMFILE || cause == ENFILE)
+        return usp_fail(error, "cannot read /proc/%d: %s; raise the limit with ulimit -n", tid,
+                        strerror(cause));
+    if (!usp_proc_status(tid, &status) || status.state == 'Z')
+        return usp_fail(error, "process %d has ended", tid);
+    if (status.tracer && usp_is_our_kind_of_tracer(status.tracer))
+        return usp_fail(error,
+                        "process %d is traced by another Unspool's " USP_TRACER_NAME
+                        " (process %d), which lets go by itself and must not be killed",
+                        tid, usp_proc_process_of(status.tracer));
+    if (status.tracer)
+        return usp_fail(error, "process %d is already traced by process %d", tid, status.tracer);
+    if (geteuid() != 0 && status.user != geteuid())
+        return usp_fail(error, "process %d is another user's; run as that user or as root", tid);
+    usp_proc_kernel_setting("yama/ptrace_scope", &scope);
+    if (scope > ONLY_DESCENDANTS || (scope == ONLY_DESCENDANTS && geteuid() != 0))
+        return usp_fail(error,
+                        "cannot trace process %d: kernel.yama.ptrace_scope is %ld; run as root, or "
+                        "allow it with: sudo sysctl kernel.yama.ptrace_scope=0",
+                        tid, scope);
+    return usp_fail(
+        error,
+        "cannot trace process %d: %s: it is privileged, or a seccomp filter or security "
+        "module forbids it; run as root, and give a container --cap-add SYS_PTRACE",
+        tid, strerror(cause));
+}

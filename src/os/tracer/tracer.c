@@ -1,0 +1,343 @@
+#include "os/tracer/tracer.h"
+
+#include "base/clock.h"
+#include "os/helper_process.h"
+#include "os/priority.h"
+#include "os/proc.h"
+#include "os/tracer/all_stop.h"
+#include "os/tracer/leak_check.h"
+#include "os/tracer/privilege.h"
+#include "os/tracer/tracees.h"
+
+#include <errno.h>
+#include <link.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    REVIEW_INTERVAL_NS = 20000000,
+    EXIT_WAIT_US = 20,
+    INTERRUPT_STOP = SIGTRAP | PTRACE_EVENT_STOP << 8,
+    EXEC_STOP = SIGTRAP | PTRACE_EVENT_EXEC << 8,
+};
+
+static struct {
+    struct usp_tracer_memory *memory;
+    int32_t tid; /* of the thread that traces */
+    int32_t client;
+    int32_t command;
+    bool has_command_ended;
+    bool has_client;
+    enum usp_all_stop_state all_stop;
+    struct usp_thread_watch watch; /* of the thread that was last looked at */
+} tracer;
+
+static void answer(struct usp_pause *pause, enum usp_pause_outcome outcome)
+{
+    uint32_t index = (uint32_t)(pause - tracer.memory->pauses);
+    pause->outcome = outcome;
+    (void)!write(STDOUT_FILENO, &index, sizeof index);
+}
+
+static void forget(struct usp_tracee *tracee)
+{
+    if (!tracee)
+        return;
+    if (tracee->unanswered)
+        answer(tracee->unanswered, USP_PAUSE_MISSED);
+    usp_tracee_remove(tracee);
+}
+
+/* Reads the thread's progress, and leaves `tracer.watch` on it. */
+static bool watch(struct usp_task_id task, struct usp_thread_progress *progress)
+{
+    if (tracer.watch.task.tid == task.tid && usp_thread_progress(&tracer.watch, progress))
+        return true;
+    usp_thread_watch_deinit(&tracer.watch);
+    return usp_thread_watch_init(&tracer.watch, task) &&
+           usp_thread_progress(&tracer.watch, progress);
+}
+
+/* Lets the tracee go, unless something still keeps it. */
+static void settle(struct usp_tracee *tracee)
+{
+    if (usp_tracee_is_ready(tracee) && !tracee->is_in_all_stop)
+        usp_tracee_detach(tracee);
+}
+
+/* Copies what is asked for, and lets the thread go before it answers, unless it is to be held. */
+static void serve(struct usp_tracee *tracee)
+{
+    struct usp_pause *pause = tracee->unanswered;
+    bool is_known = pause && tracee->registers.arch && watch(tracee->task, &pause->progress);
+    tracee->unanswered = NULL;
+    if (is_known) {
+        pause->registers = tracee->registers;
+        usp_copy_stack(tracee->task.tid, &pause->registers, &pause->top);
+        pause->was_repaired = tracee->phase == USP_TRACEE_REPAIRING;
+        pause->is_held = pause->request.holds;
+        tracee->holder = pause->request.holds ? pause : NULL;
+    }
+    settle(tracee);
+    if (pause)
+        answer(pause, is_known ? USP_PAUSE_TAKEN : USP_PAUSE_MISSED);
+}
+
+static void release(struct usp_tracee *tracee)
+{
+    if (!tracee || !tracee->holder)
+        return;
+    tracee->holder = NULL;
+    settle(tracee);
+}
+
+static void resume_to_next_stop(int32_t tid, int signal_number)
+{
+    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+    ptrace(PTRACE_CONT, tid, NULL, (long)signal_number);
+}
+
+/* exec gives a thread its leader's id, and ends all the others. */
+static void follow_exec(int32_t pid)
+{
+    unsigned long former_tid = 0;
+    ptrace(PTRACE_GETEVENTMSG, pid, NULL, &former_tid);
+    forget(usp_tracee_find((int32_t)former_tid));
+    forget(usp_tracee_find(pid));
+    usp_tracee_add((struct usp_task_id){pid, pid})->phase = USP_TRACEE_EXECED;
+    resume_to_next_stop(pid, 0);
+}
+
+static void follow_stop(int32_t tid, int status)
+{
+    if (status == EXEC_STOP)
+        return follow_exec(tid);
+    struct usp_tracee *tracee =
+        usp_tracee_find(tid) ?: usp_tracee_add((struct usp_task_id){usp_proc_process_of(tid), tid});
+    int signal_number = status < NSIG ? status : 0;
+    bool goes_on = false;
+    if (tracee->phase == USP_TRACEE_REPAIRING) {
+        goes_on = usp_repair_continue(&tracee->repair, status);
+    } else if (signal_number) {
+        return resume_to_next_stop(tid, signal_number);
+    } else if (tracee->phase == USP_TRACEE_EXECED) {
+        if (!usp_restore_privilege(tid))
+            tracer.memory->unrestored_pid = tid;
+    } else {
+        usp_registers_of_paused(tid, &tracee->registers);
+        /* A stop by job control cuts calls short without Unspool too. */
+        goes_on = status == INTERRUPT_STOP && usp_repair_begin(&tracee->repair, tracee->task);
+    }
+    tracee->phase = goes_on ? USP_TRACEE_REPAIRING : USP_TRACEE_STOPPED;
+    tracee->signal_number = goes_on ? 0 : signal_number;
+    if (goes_on)
+        ptrace(PTRACE_SYSCALL, tid, NULL, NULL);
+    if (tracee->is_in_all_stop)
+        usp_all_stop_add_new_threads(tracee->task.pid, tracee->registers.arch);
+    serve(tracee);
+}
+
+/* Follows the next event of that tracee, or with 0 of any child. Returns false if there is none. */
+static bool follow_event(int32_t tid)
+{
+    siginfo_t event = {0};
+    if (waitid(tid ? P_PID : P_ALL, (id_t)tid, &event, USP_ANY_EVENT | WNOWAIT) != 0 ||
+        !event.si_pid)
+        return false;
+    tid = event.si_pid;
+    bool has_ended = event.si_code != CLD_TRAPPED && event.si_code != CLD_STOPPED;
+    tracer.has_command_ended |= has_ended && tid == tracer.command;
+    if (!has_ended || tid != tracer.command) {
+        event.si_pid = 0;
+        waitid(P_PID, (id_t)tid, &event, has_ended ? USP_ANY_EVENT : USP_ANY_EVENT & ~WEXITED);
+    }
+    if (has_ended)
+        forget(usp_tracee_find(tid));
+    else if (event.si_pid && event.si_code == CLD_TRAPPED)
+        follow_stop(tid, event.si_status);
+    return true;
+}
+
+/* A command that has ended is not collected, and so would be the answer to any wait for all. */
+static void follow_events(void)
+{
+    while (!tracer.has_command_ended && follow_event(0))
+        continue;
+    for (size_t i = arrlenu(usp_tracees); tracer.has_command_ended && i-- > 0;)
+        if (i < arrlenu(usp_tracees))
+            follow_event(usp_tracees[i]->task.tid);
+}
+
+static bool may_interrupt(struct usp_task_id task, const struct usp_arch *arch)
+{
+    struct usp_thread_progress progress;
+    struct usp_waiting_place place;
+    /* If it cannot be watched, ptrace will say why. */
+    return !watch(task, &progress) ||
+           usp_thread_state(&tracer.watch, &place) != USP_THREAD_WAITING ||
+           usp_wait_survives_stop(arch, task, &place);
+}
+
+/*
+ * Linux drops an ignored SIGCHLD unless the child's parent thread is traced. It then hands the
+ * signal to another thread, and that one's call cannot be repaired.
+ */
+static bool would_signal_sibling(const struct usp_pause_request *request)
+{
+    return request->has_exposed_sibling && usp_proc_newest_child(request->task) &&
+           !(usp_proc_signals(request->task.tid).caught & USP_BIT(SIGCHLD - 1));
+}
+
+static void take_request(struct usp_pause *pause)
+{
+    const struct usp_pause_request *request = &pause->request;
+    struct usp_task_id task = request->task;
+    /* The first touch of these pages would otherwise make a pause a third longer. */
+    if (!pause->top.address)
+        memset(pause->top.data, 0, sizeof pause->top.data);
+    if (usp_is_repeating_exec(task.pid))
+        return answer(pause, USP_PAUSE_PUT_OFF);
+    if (!usp_tracee_find(task.tid) && would_signal_sibling(request))
+        return answer(pause, usp_is_leak_checker(usp_proc_newest_child(task))
+                                 ? USP_PAUSE_PUT_OFF
+                                 : USP_PAUSE_SPARED_FOR_CHILDREN);
+    if (!usp_tracee_find(task.tid) && tracer.all_stop != USP_ALL_STOP_NOT_DUE)
+        return answer(pause, USP_PAUSE_PUT_OFF);
+    enum usp_pause_outcome outcome = request->checks_leaks && !usp_tracee_find(task.tid)
+                                         ? usp_all_stop_begin(request)
+                                         : USP_PAUSE_TAKEN;
+    if (outcome != USP_PAUSE_TAKEN)
+        return answer(pause, outcome);
+    struct usp_tracee *tracee = usp_tracee_find(task.tid);
+    /* These looks come last, so that little can change after them. */
+    if (!tracee &&
+        (usp_is_leak_checker(usp_proc_newest_child(task)) || !may_interrupt(task, request->arch)))
+        return answer(pause, USP_PAUSE_PUT_OFF);
+    tracee = tracee ?: usp_tracee_seize(task);
+    if (!tracee) {
+        pause->cause = errno;
+        return answer(pause, USP_PAUSE_REFUSED);
+    }
+    tracee->unanswered = pause;
+    if (tracee->phase == USP_TRACEE_REPAIRING || tracee->phase == USP_TRACEE_STOPPED)
+        serve(tracee);
+}
+
+/* Returns false once Unspool has gone, or is done. */
+static bool take_message(void)
+{
+    struct usp_tracer_message message;
+    if (read(STDIN_FILENO, &message, sizeof message) != sizeof message)
+        return false;
+    if (message.released_tid)
+        release(usp_tracee_find(message.released_tid));
+    else
+        take_request(&tracer.memory->pauses[message.index % USP_MOST_PAUSES]);
+    return true;
+}
+
+/* Sees to what no event tells of: a leader that has ended, and a client that cannot release. */
+static void review(void)
+{
+    struct usp_proc_status status;
+    bool client_runs = tracer.has_client && usp_proc_status(tracer.client, &status) &&
+                       status.state != 'T' && status.state != 't';
+    for (size_t i = arrlenu(usp_tracees); i-- > 0;) {
+        struct usp_tracee *tracee = i < arrlenu(usp_tracees) ? usp_tracees[i] : NULL;
+        if (!tracee)
+            continue;
+        if (usp_tracee_is_ready(tracee)) /* it waits for the end of an all-stop */
+            continue;
+        if (!usp_proc_status(tracee->task.tid, &status) || !status.tracer ||
+            (status.state == 'Z' && tracee->task.tid == tracee->task.pid)) {
+            forget(tracee);
+            continue;
+        }
+        if (tracee->holder && !client_runs) {
+            tracee->holder->is_held = false;
+            tracee->holder = NULL;
+        }
+        settle(tracee);
+    }
+}
+
+static bool has_work(void)
+{
+    return tracer.has_client || arrlenu(usp_tracees);
+}
+
+/* Requests that have come may be for the threads that stand still, so they are served first. */
+static bool must_end_thread(void)
+{
+    struct pollfd client = {tracer.has_client ? STDIN_FILENO : -1, POLLIN, 0};
+    tracer.all_stop = usp_all_stop_review();
+    return tracer.all_stop == USP_ALL_STOP_ENDS_WITH_THREAD && poll(&client, 1, 0) == 0;
+}
+
+static void *trace(void *unused)
+{
+    usp_run_promptly();
+    /* A thread lets go of its tracees only after it can be joined. */
+    while (tracer.tid && tgkill(getpid(), tracer.tid, 0) == 0)
+        usleep(EXIT_WAIT_US);
+    tracer.tid = gettid();
+    sigset_t mask = usp_all_but_child_signal();
+    for (uint64_t review_ns = 0; !must_end_thread() && has_work();) {
+        struct pollfd client = {tracer.has_client ? STDIN_FILENO : -1, POLLIN, 0};
+        struct timespec patience = usp_timespec(REVIEW_INTERVAL_NS);
+        if (!arrlenu(usp_tracees))
+            review_ns = 0;
+        if (ppoll(&client, 1, arrlenu(usp_tracees) ? &patience : NULL, &mask) > 0 &&
+            !take_message()) {
+            tracer.has_client = false;
+            review_ns = 1;
+        }
+        follow_events();
+        review_ns = review_ns ?: usp_now_ns() + REVIEW_INTERVAL_NS;
+        if (usp_now_ns() >= review_ns) {
+            review();
+            review_ns = 0;
+        }
+    }
+    while (arrlenu(usp_tracees))
+        forget(usp_tracees[0]);
+    return unused;
+}
+
+/* A fork leaves code unmapped until it first runs, which for much of it would be during a pause. */
+static int map_code(struct dl_phdr_info *image, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    for (size_t i = 0; i < image->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &image->dlpi_phdr[i];
+        uintptr_t start = image->dlpi_addr + segment->p_vaddr;
+        uintptr_t page = start & -(uintptr_t)getpagesize();
+        bool is_used = !*image->dlpi_name || strstr(image->dlpi_name, "/libc.so");
+        if (is_used && segment->p_type == PT_LOAD) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+            madvise((void *)page, start - page + segment->p_filesz, MADV_POPULATE_READ);
+    }
+    return 0;
+}
+
+void usp_tracer_run(struct usp_tracer_memory *memory, int input, int output, int32_t command)
+{
+    tracer.memory = memory;
+    tracer.client = getppid();
+    tracer.has_client = true;
+    tracer.command = command;
+    tracer.watch = USP_NO_THREAD_WATCH;
+    usp_become_helper(USP_TRACER_NAME, input, output);
+    setsid();
+    (void)!chdir("/");
+    usp_run_promptly();
+    dl_iterate_phdr(map_code, NULL);
+    usp_tracees_init();
+    for (pthread_t thread; has_work() && pthread_create(&thread, NULL, trace, NULL) == 0;)
+        pthread_join(thread, NULL);
+    _exit(0);
+}

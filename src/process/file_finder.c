@@ -1,0 +1,279 @@
+#include "process/file_finder.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "os/live.h"
+#include "os/proc.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+#include <linux/fs.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    ALL_COPIES = 256 << 20,
+    FEW_COPIES = 8 << 20,
+    MOST_FILES = 30000, /* each is mapped, as is its debug file, and Linux allows 65,530 mappings */
+};
+
+void usp_file_finder_deinit(struct usp_file_finder *finder)
+{
+    shfree(finder->build_ids);
+}
+
+void usp_file_finder_expect(struct usp_file_finder *finder, const char *path,
+                            const struct usp_build_id *build_id)
+{
+    if (!finder->build_ids)
+        sh_new_arena(finder->build_ids);
+    shput(finder->build_ids, path, *build_id);
+}
+
+struct usp_build_id usp_file_finder_expected(struct usp_file_finder *finder, const char *path)
+{
+    return finder->build_ids ? shget(finder->build_ids, path) : (struct usp_build_id){0};
+}
+
+char *usp_perf_cache_path(const struct usp_build_id *build_id, const char *name)
+{
+    const char *cache = getenv("PERF_BUILDID_DIR");
+    const char *home = getenv("HOME");
+    if (build_id->size < 2 || (!cache && !home))
+        return NULL;
+    char text[USP_BUILD_ID_TEXT_SIZE];
+    usp_build_id_text(build_id, text);
+    return usp_format("%s%s/.build-id/%.2s/%s/%s", cache ? cache : home, cache ? "" : "/.debug",
+                      text, text + 2, name);
+}
+
+/* File systems reuse inode numbers at once, and count the reuses. */
+static bool generation_differs(const char *root, const char *path, uint64_t generation)
+{
+    USP_AUTO_CLOSE int fd = generation ? usp_open_regular(root, path, NULL) : -1;
+    long current = 0;
+    return fd >= 0 && ioctl(fd, FS_IOC_GETVERSION, &current) == 0 &&
+           (uint32_t)current != (uint32_t)generation;
+}
+
+/* What can be told without a build id. Overlays report other devices than the kernel mapped. */
+static bool was_replaced(const struct usp_file_finder *finder,
+                         const struct usp_module_identity *identity, const char *root,
+                         const char *path)
+{
+    struct stat status;
+    if (!finder->same_machine || !identity->inode || !usp_stat_in(root, path, &status))
+        return false;
+    if (status.st_dev != identity->device)
+        return finder->live_pid && status.st_ino != identity->inode;
+    return status.st_ino != identity->inode ||
+           generation_differs(root, path, identity->inode_generation) ||
+           (finder->recorded_at.tv_sec && status.st_mtime > finder->recorded_at.tv_sec &&
+            status.st_ctime > finder->recorded_at.tv_sec);
+}
+
+static struct usp_object *with_build_id(struct usp_object *object,
+                                        const struct usp_build_id *wanted, struct usp_error *error)
+{
+    if (!object || usp_build_id_check(&object->build_id, wanted, object->path, error))
+        return object;
+    usp_object_destroy(object);
+    return NULL;
+}
+
+/* A package manager puts a new file in the place of the old one, whose bytes stay. */
+static bool is_installed(const char *path)
+{
+    return !fnmatch("/lib*/*", path, 0) ||
+           (!fnmatch("/usr/*", path, 0) && fnmatch("/usr/local/*", path, 0) != 0);
+}
+
+/* A recording outlasts many a program, and cp or a build may then write over its file. */
+static struct usp_object *open_live(struct usp_file_finder *finder,
+                                    const struct usp_module_identity *identity, const char *root,
+                                    const char *path, struct usp_error *error)
+{
+    size_t budget = finder->is_frugal ? FEW_COPIES : ALL_COPIES;
+    size_t room = is_installed(identity->path) ? 0 : budget - USP_MIN(finder->copied_size, budget);
+    struct usp_object *object =
+        usp_object_open_watched(root, path, USP_MIN(room, USP_LARGEST_COPY), error);
+    object = with_build_id(object, &identity->build_id, error);
+    if (object && object->owned_image)
+        finder->copied_size += object->image.size;
+    return object;
+}
+
+static struct usp_object *open_candidate(struct usp_file_finder *finder,
+                                         const struct usp_module_identity *identity,
+                                         const char *root, const char *path,
+                                         struct usp_error *error)
+{
+    if (!identity->build_id.size && was_replaced(finder, identity, root, path)) {
+        usp_fail(error, "%s: not the file that ran: it has been replaced since", identity->path);
+        return NULL;
+    }
+    if (finder->live_pid)
+        return open_live(finder, identity, root, path, error);
+    return with_build_id(usp_object_open_copying(root, path, 0, NULL, error), &identity->build_id,
+                         error);
+}
+
+static bool is_shared(const char *our_path, const char *its_path)
+{
+    struct stat ours;
+    struct stat its;
+    return stat(our_path, &ours) != 0 || stat(its_path, &its) != 0 || usp_is_same_file(&ours, &its);
+}
+
+/* The process's root, or its nearest living ancestor's; "" if it sees what we see. From malloc. */
+static char *foreign_root(const struct usp_file_finder *finder)
+{
+    for (size_t i = 0; i <= USP_MOST_ANCESTORS; i++) {
+        int32_t pid = i ? finder->live_ancestors[i - 1] : finder->live_pid;
+        USP_AUTO_FREE char *root = usp_format("/proc/%d/root", pid);
+        USP_AUTO_FREE char *mounts = usp_format("/proc/%d/ns/mnt", pid);
+        if (access(root, F_OK) == 0)
+            return usp_strdup(
+                is_shared("/", root) && is_shared("/proc/self/ns/mnt", mounts) ? "" : root);
+    }
+    return usp_strdup("");
+}
+
+/* /proc gives the paths of a process in a chroot as we see them, and perf events as it does. */
+static const char *path_inside(const char *root, const char *path)
+{
+    char prefix[PATH_MAX];
+    ssize_t length = readlink(root, prefix, sizeof prefix);
+    bool is_ours = length > 1 && !strncmp(path, prefix, (size_t)length) && path[length] == '/';
+    return is_ours ? path + length : path;
+}
+
+static struct usp_object *open_in_root_of(struct usp_file_finder *finder, int32_t pid,
+                                          const struct usp_module_identity *identity,
+                                          struct usp_error *error)
+{
+    USP_AUTO_FREE char *root = usp_format("/proc/%d/root", pid);
+    return open_candidate(finder, identity, root, path_inside(root, identity->path), error);
+}
+
+/* Reaches files that are deleted, or in another mount namespace. The first way needs root. */
+static struct usp_object *open_through_process(struct usp_file_finder *finder,
+                                               const struct usp_module_identity *identity,
+                                               struct usp_error *error)
+{
+    int pid = finder->live_pid;
+    USP_AUTO_FREE char *mapped = usp_proc_mapping_path(pid, finder->live_addresses);
+    USP_AUTO_FREE char *program = usp_format("/proc/%d/exe", pid);
+    struct usp_object *object = open_candidate(finder, identity, NULL, mapped, NULL)
+                                    ?: open_in_root_of(finder, pid, identity, error);
+    if (object || (!identity->build_id.size && !identity->inode))
+        return object;
+    object = open_candidate(finder, identity, NULL, program, NULL);
+    for (size_t i = 0; !object && i < USP_MOST_ANCESTORS && finder->live_ancestors[i]; i++)
+        object = open_in_root_of(finder, finder->live_ancestors[i], identity, NULL);
+    return object;
+}
+
+/* Whether the file at that path of ours is the very one that was mapped. */
+static bool is_also_ours(const struct usp_module_identity *identity)
+{
+    struct stat status;
+    return stat(identity->path, &status) == 0 && status.st_dev == identity->device &&
+           status.st_ino == identity->inode;
+}
+
+static struct usp_object *open_running(struct usp_file_finder *finder,
+                                       const struct usp_module_identity *identity,
+                                       struct usp_error *error)
+{
+    USP_AUTO_FREE char *root = foreign_root(finder);
+    struct usp_object *object = open_through_process(finder, identity, error);
+    if (!object && (!*root || is_also_ours(identity)))
+        object = open_candidate(finder, identity, NULL, identity->path, error);
+    if (!object)
+        return NULL;
+    free(object->path);
+    object->path = usp_strdup(identity->path);
+    usp_object_place(object, root, path_inside(root, identity->path));
+    return object;
+}
+
+/* A 32-bit process has another vDSO than this one. */
+static struct usp_object *copy_live_vdso(const struct usp_file_finder *finder)
+{
+    struct usp_range addresses = finder->live_addresses;
+    size_t size = USP_MIN(addresses.end - addresses.start, USP_LARGEST_VDSO);
+    void *image = usp_realloc(NULL, size);
+    size = usp_live_read(finder->live_pid, addresses.start, size, image);
+    return usp_object_from_memory("[vdso]", image, size, NULL);
+}
+
+static struct usp_object *open_vdso(const struct usp_file_finder *finder,
+                                    const struct usp_module_identity *identity,
+                                    struct usp_error *error)
+{
+    const struct usp_build_id *build_id = &identity->build_id;
+    struct usp_object *copy = finder->live_pid ? copy_live_vdso(finder) : NULL;
+    if (copy)
+        return copy;
+    if (identity->is_32_bit_vdso)
+        usp_fail(error, "[vdso]: the profile has no copy of the one for 32-bit programs");
+    else if (build_id->size || !finder->other_kernel)
+        return with_build_id(usp_object_open_vdso(error), build_id, error);
+    else
+        usp_fail(error, "[vdso]: the profile is of another kernel");
+    return NULL;
+}
+
+static struct usp_object *find_module(struct usp_file_finder *finder,
+                                      const struct usp_module_identity *mapped,
+                                      struct usp_error *error)
+{
+    if (mapped->is_overwritten) {
+        usp_fail(error, "%s: not the file that ran: it has been overwritten since", mapped->path);
+        return NULL;
+    }
+    struct usp_module_identity identity = *mapped;
+    if (!identity.build_id.size)
+        identity.build_id = usp_file_finder_expected(
+            finder, identity.is_32_bit_vdso && finder->kernel && finder->kernel->compat
+                        ? "[vdso32]"
+                        : identity.path);
+    bool is_vdso = !strcmp(identity.path, "[vdso]");
+    struct usp_object *object = NULL;
+    if (is_vdso)
+        object = open_vdso(finder, &identity, error);
+    else if (finder->live_pid)
+        object = open_running(finder, &identity, error);
+    else
+        object = open_candidate(finder, &identity, finder->sysroot, identity.path, error);
+    USP_AUTO_FREE char *cached =
+        object ? NULL : usp_perf_cache_path(&identity.build_id, is_vdso ? "vdso" : "elf");
+    return cached ? with_build_id(usp_object_open(cached, NULL), &identity.build_id, NULL) : object;
+}
+
+static struct usp_object *open_module(void *context, const struct usp_module_identity *mapped,
+                                      struct usp_error *error)
+{
+    struct usp_file_finder *finder = context;
+    if (finder->opened_count == MOST_FILES) {
+        usp_fail(error, "only the first %d files that the stacks lead to are read", MOST_FILES);
+        return NULL;
+    }
+    struct usp_object *object = find_module(finder, mapped, error);
+    finder->opened_count += object && !finder->live_pid;
+    const struct usp_arch *kernel = finder->kernel;
+    if (!object || !kernel || object->arch == kernel || object->arch == kernel->compat)
+        return object;
+    usp_fail(error, "%s: not the file that ran: it is for %s, and the profile is of %s",
+             object->path, object->arch->name, kernel->name);
+    usp_object_destroy(object);
+    return NULL;
+}
+
+struct usp_module_finder usp_file_finder_interface(struct usp_file_finder *finder)
+{
+    return (struct usp_module_finder){open_module, finder, finder->sysroot ? finder->sysroot : ""};
+}

@@ -1,0 +1,127 @@
+#include "process/jit_namer.h"
+
+#include "process/collector.h"
+#include "symbol/perf_map.h"
+#include "walk/module.h"
+
+enum {
+    MOST_IDLE_PROFILES = 64, /* about a minute of recording */
+    MOST_NAMELESS = 1 << 18, /* in one process */
+};
+
+/* A location that waits for its name. A process has only one module at an address at a time. */
+struct nameless {
+    uint64_t key; /* its address */
+    struct usp_module *module;
+    uint32_t instance;
+};
+
+struct usp_jit_process {
+    int32_t key;
+    struct usp_perf_map *map;
+    uint64_t last_used;        /* the number of a profile */
+    struct nameless *nameless; /* stb_ds map */
+};
+
+static void forget_process(struct usp_jit_namer *namer, struct usp_jit_process *process)
+{
+    int32_t pid = process->key;
+    usp_perf_map_destroy(process->map);
+    hmfree(process->nameless);
+    (void)hmdel(namer->processes, pid);
+}
+
+void usp_jit_namer_deinit(struct usp_jit_namer *namer)
+{
+    while (hmlenu(namer->processes))
+        forget_process(namer, &namer->processes[0]);
+    hmfree(namer->processes);
+}
+
+void usp_jit_namer_forget(struct usp_jit_namer *namer, const struct usp_module *module)
+{
+    for (struct usp_jit_process *process = namer->processes;
+         process && process < namer->processes + hmlenu(namer->processes); process++) {
+        for (size_t i = hmlenu(process->nameless); i-- > 0;) {
+            struct nameless place = process->nameless[i];
+            if (place.module == module)
+                (void)hmdel(process->nameless, place.key);
+        }
+    }
+}
+
+static bool update(struct usp_perf_map *map, struct usp_profile *profile)
+{
+    bool has_grown = usp_perf_map_update(map);
+    if (usp_perf_map_problem(map))
+        usp_profile_note(profile, usp_perf_map_problem(map));
+    return has_grown;
+}
+
+static void add_location(struct usp_profile *profile, int32_t pid, const struct nameless *place)
+{
+    struct usp_profile_module module = usp_collector_describe(profile, place->module);
+    module.instance = place->instance;
+    module.runner = pid;
+    struct usp_location location = {.address = place->key, .function_start = place->key};
+    location.module = usp_profile_module(profile, module);
+    usp_profile_location(profile, location);
+}
+
+static void add_newly_named(struct usp_jit_process *process, struct usp_profile *profile)
+{
+    for (size_t i = hmlenu(process->nameless); i-- > 0;) {
+        struct nameless place = process->nameless[i];
+        if (usp_perf_map_find(process->map, place.key)) {
+            add_location(profile, process->key, &place);
+            (void)hmdel(process->nameless, place.key);
+        }
+    }
+}
+
+void usp_jit_namer_begin_profile(struct usp_jit_namer *namer, struct usp_profile *profile)
+{
+    namer->profile_number++;
+    for (size_t i = hmlenu(namer->processes); i-- > 0;) {
+        struct usp_jit_process *process = &namer->processes[i];
+        if (update(process->map, profile))
+            add_newly_named(process, profile);
+        else if (!usp_perf_map_may_grow(process->map) &&
+                 namer->profile_number - process->last_used > MOST_IDLE_PROFILES)
+            forget_process(namer, process);
+    }
+}
+
+/* It holds until the next call. */
+static struct usp_jit_process *process_for(struct usp_jit_namer *namer, struct usp_profile *profile,
+                                           const char *root, int32_t pid)
+{
+    if (hmgeti(namer->processes, pid) < 0) {
+        struct usp_jit_process new = {.key = pid, .map = usp_perf_map_create(root, pid)};
+        update(new.map, profile);
+        hmputs(namer->processes, new);
+    }
+    struct usp_jit_process *process = hmgetp(namer->processes, pid);
+    process->last_used = namer->profile_number;
+    return process;
+}
+
+const char *usp_jit_namer_name(struct usp_jit_namer *namer, struct usp_profile *profile,
+                               const struct usp_location *location)
+{
+    const struct usp_profile_module *module = &profile->modules[location->module];
+    const char *root = module->live->finder->root;
+    int32_t mapper = module->live->identity.pid;
+    struct usp_jit_process *runner = process_for(namer, profile, root, module->runner);
+    const char *name = usp_perf_map_find(runner->map, location->address);
+    /* A forked child lists only what it compiled itself. */
+    if (!name && mapper > 0 && mapper != module->runner) {
+        name = usp_perf_map_find(process_for(namer, profile, root, mapper)->map, location->address);
+        runner = process_for(namer, profile, root, module->runner);
+    }
+    if (!name && hmlenu(runner->nameless) < MOST_NAMELESS) {
+        struct nameless place = {location->address, module->live, module->instance};
+        hmputs(runner->nameless, place);
+    }
+    return name;
+}

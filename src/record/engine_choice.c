@@ -1,0 +1,67 @@
+#include "record/engine_choice.h"
+
+#include "base/file.h"
+#include "base/prefix.h"
+#include "os/log.h"
+#include "os/proc.h"
+#include "runtime/runtime.h"
+
+static void look_at_mapping(void *is_found, const struct usp_perf_mapping *mapping)
+{
+    *(bool *)is_found |= usp_runtime_file_needs_capture(mapping->identity.path);
+}
+
+static bool names_interpreter(int fd)
+{
+    char line[256] = {0}; /* as much as Linux reads */
+    if (read(fd, line, sizeof line - 1) < 0 || !usp_starts_with(line, "#!"))
+        return false;
+    line[strcspn(line, "\r\n")] = '\0';
+    for (char *rest = line + 2, *word; (word = strsep(&rest, " \t"));)
+        if (usp_runtime_file_needs_capture(word))
+            return true;
+    return false;
+}
+
+static bool is_script_command(const char *command)
+{
+    USP_AUTO_FREE char *path = usp_locate_command(command);
+    USP_AUTO_CLOSE int fd = path ? usp_open_regular(NULL, path, NULL) : -1;
+    return fd >= 0 && (usp_runtime_file_needs_capture(command) ||
+                       usp_runtime_file_needs_capture(path) || names_interpreter(fd));
+}
+
+static bool runs_script(const struct usp_target *target)
+{
+    bool is_found = target->argv && is_script_command(*target->argv);
+    if (!target->argv && target->pid)
+        usp_proc_mappings((struct usp_task_id){target->pid, target->pid}, look_at_mapping,
+                          &is_found);
+    return is_found;
+}
+
+void *usp_create_best_engine(const struct usp_target *target,
+                             const struct usp_engine_options *options,
+                             const struct usp_engine **engine)
+{
+    const struct usp_engine *wanted = *engine;
+    /* Engines that capture interpreter frames go first, if the target is likely to have some. */
+    bool wants_captures = runs_script(target);
+    bool is_second_choice = false;
+    for (int is_last_resort = 0; is_last_resort <= 1; is_last_resort++) {
+        for (const struct usp_engine *const *each = usp_engines; (*engine = *each); each++) {
+            if ((wanted && wanted != *each) || !usp_engine_suits(*each, options) ||
+                is_last_resort != (wants_captures && !(*each)->captures_frames))
+                continue;
+            struct usp_error error;
+            void *state = (*each)->create(options, &error);
+            if (state && is_second_choice)
+                usp_say("using the %s engine instead", (*each)->name);
+            if (state)
+                return state;
+            usp_say("no %s engine: %s", (*each)->name, error.message);
+            is_second_choice = true;
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,156 @@
+#include "record/session.h"
+
+#include "base/clock.h"
+#include "os/log.h"
+#include "os/priority.h"
+#include "os/proc.h"
+#include "profile/title.h"
+#include "record/engine_choice.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+enum {
+    /* So that a Ctrl-C too many does not cost names that were about to come. */
+    NAMING_PATIENCE_NS = 2000 * USP_NS_PER_MS,
+};
+
+static char *title_of(const struct usp_target *target)
+{
+    if (!target->pid)
+        return target->cgroup ? usp_format("cgroup %s", target->cgroup)
+                              : usp_strdup("all processes");
+    if (!target->argv) {
+        char comm[USP_COMM_SIZE];
+        usp_proc_comm((struct usp_task_id){target->pid, target->pid}, comm);
+        return usp_format("%s (process %d)", comm, target->pid);
+    }
+    return usp_title_of_command(target->argv);
+}
+
+bool usp_session_open(struct usp_session *session, const struct usp_session_options *options)
+{
+    *session = (struct usp_session){.options = *options,
+                                    .target = {.argv = options->argv,
+                                               .pid = options->sampling.pid,
+                                               .cgroup = options->sampling.cgroup,
+                                               .prints_to_stderr = options->prints_to_stderr},
+                                    .engine = options->engine};
+    struct usp_target *target = &session->target;
+    struct usp_error error;
+    if (!usp_target_prepare(target, &error)) {
+        usp_say("%s", error.message);
+        return false;
+    }
+    session->title = options->title ? usp_strdup(options->title) : title_of(target);
+    struct usp_engine_options sampling = options->sampling;
+    sampling.pid = target->pid;
+    sampling.pauser = target->pauser.pid ? &target->pauser : NULL;
+    session->engine_state = usp_create_best_engine(target, &sampling, &session->engine);
+    if (session->engine_state && usp_target_start(target, &error))
+        return true;
+    if (session->engine_state)
+        usp_say("%s", error.message);
+    usp_target_abandon(target);
+    return false;
+}
+
+static void submit_chunk(struct usp_session *session, const struct usp_sink *sink)
+{
+    struct usp_profile *chunk = session->engine->take(session->engine_state);
+    if (!chunk && !sink->keeps_time)
+        return;
+    chunk = chunk ?: usp_profile_create(true);
+    struct utsname host;
+    uname(&host);
+    chunk->title = usp_profile_string(chunk, session->title);
+    chunk->host = usp_profile_string(chunk, host.nodename);
+    uint64_t date_ns = usp_clock_ns(CLOCK_REALTIME);
+    chunk->epoch_ns = date_ns - usp_now_ns();
+    if (sink->keeps_time) /* naming may hold it up */
+        chunk->times.end = usp_now_ns();
+    session->sample_count += chunk->sample_count;
+    usp_writer_submit(session->writer, chunk);
+}
+
+static void sample(struct usp_session *session, struct usp_sink *sink)
+{
+    uint64_t duration_ns = session->options.duration_ns;
+    struct usp_target *target = &session->target;
+    const struct usp_engine *engine = session->engine;
+    struct pollfd events[] = {{target->exit_fd, POLLIN, 0},
+                              {target->signal_fd, POLLIN, 0},
+                              {sink->take_input ? STDIN_FILENO : -1, POLLIN, 0},
+                              {target->child_fd, POLLIN, 0},
+                              {engine->start(session->engine_state), POLLIN, 0}};
+    /* A short-lived program's files must be opened before they can be deleted. */
+    if (engine->drain)
+        usp_run_promptly();
+    uint64_t start_ns = usp_now_ns();
+    uint64_t end_ns = duration_ns ? start_ns + duration_ns : UINT64_MAX;
+    uint64_t chunk_end_ns = start_ns + sink->chunk_ns;
+    for (uint64_t now_ns = start_ns; now_ns < end_ns && !usp_writer_error(session->writer);) {
+        uint64_t wait_ns = USP_MIN(end_ns, chunk_end_ns) - now_ns;
+        poll(events, USP_COUNT(events), (int)(wait_ns / USP_NS_PER_MS) + 1);
+        if (engine->drain)
+            engine->drain(session->engine_state);
+        if (events[0].revents || (events[1].revents && usp_target_pass_signal(target)))
+            return;
+        if (sink->take_input && events[2].revents && !sink->take_input(sink))
+            break;
+        if (target->argv)
+            usp_target_reap(target);
+        now_ns = usp_now_ns();
+        if (now_ns >= chunk_end_ns) {
+            submit_chunk(session, sink);
+            chunk_end_ns = now_ns + sink->chunk_ns - (now_ns - start_ns) % sink->chunk_ns;
+        }
+        if (!target->argv && !sink->keeps_time) /* a command has the terminal to itself */
+            usp_show_progress("recording: %.0f s, %" PRIu64 " samples; Ctrl-C stops",
+                              (double)(now_ns - start_ns) / 1e9, session->sample_count);
+    }
+    usp_target_dismiss(target);
+}
+
+static void complete_output(struct usp_session *session)
+{
+    usp_writer_close(session->writer);
+    uint64_t hurry_ns = UINT64_MAX;
+    while (!usp_writer_wait(session->writer)) {
+        usp_show_progress("naming the last samples; Ctrl-C saves them with no names");
+        if (usp_target_pass_signal(&session->target))
+            hurry_ns = USP_MIN(hurry_ns, usp_now_ns() + NAMING_PATIENCE_NS);
+        if (usp_now_ns() > hurry_ns)
+            usp_writer_hurry(session->writer);
+    }
+}
+
+int usp_session_run(struct usp_session *session, struct usp_sink *sink)
+{
+    session->has_run = true;
+    struct usp_kernel_symbols *kernel =
+        usp_kernel_symbols_asking(session->engine->name_in_kernel, session->engine_state);
+    session->writer = usp_writer_start(session->options.naming, kernel, sink);
+    sample(session, sink);
+    session->engine->stop(session->engine_state);
+    submit_chunk(session, sink);
+    complete_output(session);
+    int cause = usp_writer_error(session->writer);
+    session->has_stray_thread = !usp_writer_finish(session->writer, &session->summary);
+    return cause;
+}
+
+int usp_session_close(struct usp_session *session, int status)
+{
+    int command_status = session->has_run ? usp_target_wait(&session->target) : USP_STATUS_FAILURE;
+    if (session->has_stray_thread)
+        _exit(status ?: command_status);
+    usp_summary_deinit(&session->summary);
+    if (session->engine_state)
+        session->engine->destroy(session->engine_state);
+    free(session->title);
+    usp_target_deinit(&session->target);
+    return status ?: command_status;
+}

@@ -1,0 +1,40 @@
+/* Samples a target until it is time to stop, and gives the named samples to a sink. */
+#pragma once
+
+#include "engine/engine.h"
+#include "record/target.h"
+#include "record/writer.h"
+
+struct usp_session_options {
+    char **argv;                     /* the command; NULL if `sampling` names the target */
+    bool prints_to_stderr;           /* the command's standard output goes to standard error */
+    const struct usp_engine *engine; /* NULL for the best one that works */
+    struct usp_engine_options sampling;
+    uint64_t duration_ns; /* 0 to run until the target ends */
+    const char *title;    /* NULL for the target's own */
+    enum usp_naming naming;
+};
+
+struct usp_session {
+    struct usp_session_options options;
+    struct usp_target target;
+    const struct usp_engine *engine;
+    void *engine_state;
+    char *title;
+    struct usp_summary summary; /* filled in by usp_session_run */
+    struct usp_writer *writer;
+    uint64_t sample_count;
+    bool has_run;
+    bool has_stray_thread;
+};
+
+/* Creates an engine and starts the target. Returns false after saying why it cannot. */
+bool usp_session_open(struct usp_session *session, const struct usp_session_options *options);
+/* Returns 0, or the errno with which the sink has ended the sampling. */
+int usp_session_run(struct usp_session *session, struct usp_sink *sink);
+/*
+ * Waits for a command, and returns `status`, or the command's status if `status` is 0. Call it even
+ * if the session did not open. It may end the process itself, so the caller must have nothing left
+ * to write or remove.
+ */
+int usp_session_close(struct usp_session *session, int status);

@@ -1,0 +1,295 @@
+#include "record/target.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "os/log.h"
+#include "os/proc.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    QUIET_WAIT_MS = 1000,
+    GRACE_MS = 3000,
+    LAST_WAIT_MS = 1000,
+    /* Only the end of a child wakes us, and not that of a grandchild. */
+    LOOK_INTERVAL_MS = 50,
+};
+
+/* Programs give these meanings of their own, such as a dump of threads, and run on. */
+static bool is_for_command(int signal_number)
+{
+    return signal_number == SIGQUIT || signal_number == SIGUSR1 || signal_number == SIGUSR2;
+}
+
+/* Returns a descriptor for them, and the mask that a command should get. */
+static int catch_signals(bool has_command, sigset_t *old_mask)
+{
+    sigset_t stops;
+    sigemptyset(&stops);
+    for (int number = 1; has_command && number < NSIG; number++)
+        if (is_for_command(number))
+            sigaddset(&stops, number);
+    sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGTERM);
+    struct sigaction hangup;
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 &&
+        hangup.sa_handler != SIG_IGN) /* as nohup leaves it */
+        sigaddset(&stops, SIGHUP);
+    sigset_t blocked = stops;
+    sigaddset(&blocked, SIGPIPE); /* these two become write errors */
+    sigaddset(&blocked, SIGXFSZ);
+    sigprocmask(SIG_BLOCK, &blocked, old_mask);
+    return signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+/* Keeps all that the command starts below this process, even a daemon, so that it can be found. */
+static void adopt_orphans(struct usp_target *target)
+{
+    siginfo_t child;
+    if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0) {
+        struct usp_descendant *processes = usp_proc_descendants(getpid(), NULL);
+        USP_EACH (process, processes)
+            arrput(target->strangers, process->pid);
+        arrfree(processes);
+    }
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    sigset_t endings;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &endings, NULL);
+    target->child_fd = signalfd(-1, &endings, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+bool usp_target_prepare(struct usp_target *target, struct usp_error *error)
+{
+    struct usp_command_options options = {.argv = target->argv,
+                                          .prints_to_stderr = target->prints_to_stderr};
+    pid_t pid = target->pid;
+    target->signal_fd = catch_signals(target->argv, &options.signal_mask);
+    target->child_fd = target->exit_fd = -1;
+    if (!target->argv && !pid)
+        return target->signal_fd >= 0 ||
+               usp_fail(error, "cannot watch for signals: %s", strerror(errno));
+    if (target->argv) {
+        adopt_orphans(target);
+        if (!usp_signal_witness_start(&target->witness))
+            return usp_fail(error, "cannot start a process: %s", strerror(errno));
+        arrput(target->strangers, target->witness.pid);
+        options.pauser = usp_tracer_must_be_parent() ? &target->pauser : NULL;
+        if (!usp_command_prepare(&target->command, &options, error))
+            return false;
+    }
+    signal(SIGCHLD, SIG_DFL); /* or an inherited SIG_IGN would lose the command's status */
+    target->pid = target->argv ? target->command.pid : usp_proc_process_of(pid);
+    if (!target->pid)
+        return usp_fail(error, "there is no process %d", pid);
+    target->exit_fd = pidfd_open(target->pid, 0);
+    if (target->exit_fd >= 0 && target->signal_fd >= 0)
+        return true;
+    usp_fail(error, "cannot watch process %d: %s", target->pid, strerror(errno));
+    usp_target_abandon(target);
+    return false;
+}
+
+bool usp_target_start(struct usp_target *target, struct usp_error *error)
+{
+    usp_pauser_stop(&target->pauser); /* which makes the command a child of this process */
+    int cause = target->argv ? usp_command_release(&target->command) : 0;
+    if (!cause)
+        return true;
+    return usp_fail(error, "cannot run %s: %s", target->argv[0], strerror(cause));
+}
+
+void usp_target_abandon(struct usp_target *target)
+{
+    if (target->argv)
+        usp_command_abandon(&target->command);
+}
+
+void usp_target_deinit(struct usp_target *target)
+{
+    usp_pauser_stop(&target->pauser);
+    usp_signal_witness_stop(&target->witness);
+    arrfree(target->strangers);
+    arrfree(target->dismissed);
+}
+
+static bool take_signal(int fd, struct signalfd_siginfo *received)
+{
+    return read(fd, received, sizeof *received) == sizeof *received;
+}
+
+void usp_target_reap(struct usp_target *target)
+{
+    struct signalfd_siginfo received;
+    take_signal(target->child_fd, &received);
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (pid != target->pid || target->has_ended)
+            continue;
+        target->has_ended = true;
+        target->wait_status = status;
+    }
+}
+
+/* The command and all that it has started, as an stb_ds array. */
+static struct usp_descendant *family_of(const struct usp_target *target)
+{
+    return target->argv ? usp_proc_descendants(getpid(), target->strangers) : NULL;
+}
+
+bool usp_target_pass_signal(struct usp_target *target)
+{
+    struct signalfd_siginfo received;
+    if (!take_signal(target->signal_fd, &received))
+        return false;
+    int number = (int)received.ssi_signo;
+    bool has_reached_group = target->argv && usp_signal_witness_saw(&target->witness, number);
+    if (has_reached_group) /* this process may have been sent it both alone and with the group */
+        usp_take_pending_signal(number);
+    /* A signal that ends the recording goes where Ctrl-C would. */
+    struct usp_descendant *family = family_of(target);
+    USP_EACH (process, family) {
+        bool is_in_group = process->group == getpgrp();
+        if (process->pid == target->pid
+                ? !(is_in_group && has_reached_group)
+                : is_in_group && !has_reached_group && !is_for_command(number))
+            kill(process->pid, number);
+    }
+    arrfree(family);
+    return !is_for_command(number);
+}
+
+enum severity {
+    /* What a process starts after it was asked may be its way of cleaning up. */
+    ASK_ORPHANS,
+    ASK_ALL,
+    KILL_ALL
+};
+
+/* Returns how many processes are left. None is asked twice. */
+static size_t urge(struct usp_target *target, enum severity severity)
+{
+    struct usp_descendant *family = family_of(target);
+    USP_EACH (process, family) {
+        if (severity == KILL_ALL) {
+            kill(process->pid, SIGKILL);
+        } else if ((severity == ASK_ALL || process->parent == getpid()) &&
+                   !usp_proc_is_among(process->pid, target->dismissed)) {
+            kill(process->pid, SIGTERM);
+            kill(process->pid, SIGCONT);
+            arrput(target->dismissed, process->pid);
+        }
+    }
+    size_t count = arrlenu(family);
+    arrfree(family);
+    return count;
+}
+
+void usp_target_dismiss(struct usp_target *target)
+{
+    target->is_dismissed = true;
+    urge(target, ASK_ALL);
+}
+
+/* Returns true on Ctrl-C and its kin. */
+static bool wait_a_while(struct usp_target *target, int most_ms)
+{
+    struct pollfd events[] = {{target->child_fd, POLLIN, 0}, {target->signal_fd, POLLIN, 0}};
+    poll(events, USP_COUNT(events), most_ms);
+    usp_target_reap(target);
+    return usp_target_pass_signal(target);
+}
+
+static uint64_t after_ms(int ms)
+{
+    return usp_now_ns() + (uint64_t)ms * USP_NS_PER_MS;
+}
+
+/* Returns true once no process is left. Ctrl-C cuts the wait short. */
+static bool urge_for(struct usp_target *target, enum severity severity, int ms)
+{
+    uint64_t end_ns = after_ms(ms);
+    while (urge(target, severity))
+        if (usp_now_ns() > end_ns || wait_a_while(target, LOOK_INTERVAL_MS))
+            return false;
+    return true;
+}
+
+static void end_family(struct usp_target *target)
+{
+    const char *name = target->argv[0];
+    if (urge_for(target, ASK_ORPHANS, QUIET_WAIT_MS))
+        return;
+    usp_say("waiting for %s and its children to end on SIGTERM", name);
+    if (urge_for(target, ASK_ORPHANS, GRACE_MS) || urge_for(target, ASK_ALL, LAST_WAIT_MS))
+        return;
+    usp_say("killing what is left of %s", name);
+    if (!urge_for(target, KILL_ALL, LAST_WAIT_MS))
+        usp_say("some processes of %s are still running", name);
+}
+
+/* Returns false if the user will wait no longer. */
+static bool wait_for_command(struct usp_target *target)
+{
+    uint64_t quiet_end_ns = after_ms(QUIET_WAIT_MS);
+    while (!target->has_ended && usp_now_ns() < quiet_end_ns)
+        if (wait_a_while(target, LOOK_INTERVAL_MS))
+            return target->has_ended;
+    if (!target->has_ended)
+        usp_say("waiting for %s to end; Ctrl-C ends it", target->argv[0]);
+    while (!target->has_ended)
+        if (wait_a_while(target, LOOK_INTERVAL_MS))
+            return target->has_ended;
+    return true;
+}
+
+/* As a shell does, it says nothing of Ctrl-C. */
+static void say_fatal_signal(const struct usp_target *target)
+{
+    int number = WTERMSIG(target->wait_status);
+    const char *name = sigabbrev_np(number);
+    if (name && number != SIGINT)
+        usp_say("%s was ended by SIG%s", target->argv[0], name);
+    else if (!name)
+        usp_say("%s was ended by signal %d", target->argv[0], number);
+}
+
+int usp_target_wait(struct usp_target *target)
+{
+    struct pollfd ending = {target->exit_fd, POLLIN, 0};
+    if (!target->argv && poll(&ending, 1, 0) > 0)
+        usp_say("process %d has ended", target->pid);
+    if (!target->argv)
+        return EXIT_SUCCESS;
+    usp_target_reap(target);
+    if (target->is_dismissed) {
+        end_family(target);
+        return EXIT_SUCCESS;
+    }
+    if (!wait_for_command(target)) {
+        usp_target_dismiss(target);
+        end_family(target);
+    }
+    if (target->has_ended && WIFSIGNALED(target->wait_status))
+        say_fatal_signal(target);
+    return target->has_ended ? usp_exit_status(target->wait_status) : USP_STATUS_FAILURE;
+}
+
+char *usp_locate_command(const char *command)
+{
+    USP_AUTO_FREE char *folders = usp_strdup(strchr(command, '/') ? "" : getenv("PATH") ?: "");
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+        USP_AUTO_FREE char *path = usp_format("%s%s%s", folder, *folder ? "/" : "", command);
+        if (!access(path, X_OK))
+            return realpath(path, NULL);
+    }
+    return NULL;
+}

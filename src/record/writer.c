@@ -1,0 +1,414 @@
+#include "record/writer.h"
+
+#include "base/clock.h"
+#include "base/lock.h"
+#include "os/threads.h"
+#include "profile/chunk.h"
+#include "symbol/debuginfod.h"
+#include "walk/module.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum {
+    /* How long a chunk waits for a download, if its sink has saved it and if not. */
+    SAVED_PATIENCE_MS = 30000,
+    UNSAVED_PATIENCE_MS = 250,
+    CLOSING_PATIENCE_MS = 3000,
+    DOWNLOAD_POLL_MS = 10,
+    LOCAL_NAMING_MS = 2000, /* for the chunks that have waited, before a hurry takes effect */
+    /* If the sink cannot wait: how long a chunk may take to name, and may queue before that. */
+    LONGEST_NAMING_MS = 4000,
+    LONGEST_QUEUED_MS = 5000,
+};
+
+static const char fallen_behind[] = "naming has fallen behind, so some frames have no names";
+
+struct job {
+    struct usp_profile *chunk; /* NULL marks the end */
+    uint8_t *unnamed;          /* its bytes, as it came */
+    uint64_t submitted_ns;
+    uint64_t end_ns; /* of its times, which its bytes do not hold */
+};
+
+struct usp_writer {
+    struct usp_sink *sink;
+    enum usp_naming naming;
+    struct usp_namer *namer;
+    struct usp_summary summary;
+    atomic_int error_number;
+
+    pthread_t thread;
+    pthread_t saver;         /* takes chunks to the sink when their names are late */
+    pthread_mutex_t writing; /* held around the sink's calls, and taken before `lock` */
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct job *queue;  /* a job stays until it is stored */
+    size_t saved_count; /* of its first jobs */
+    bool is_naming;     /* the first job; or, if `is_overtaken`, one that the saver has stored */
+    bool is_overtaken;
+    uint64_t naming_since_ns;
+    uint64_t downloads_end_ns; /* nothing waits for a download after this */
+    uint64_t spared_until_ns;  /* from a hurry */
+    bool is_hurried;
+    bool has_stray_thread;
+    /* The modules that the namer may hold, and those of them that the saver has seen depart. */
+    struct {
+        struct usp_module *key;
+    } * namers_modules;
+    struct usp_module **departed;
+};
+
+static uint64_t ms_after(uint64_t time_ns, unsigned milliseconds)
+{
+    return time_ns + (uint64_t)milliseconds * USP_NS_PER_MS;
+}
+
+static void note_error(struct usp_writer *writer, int cause)
+{
+    if (!writer->error_number)
+        writer->error_number = cause;
+}
+
+/* Takes from the chunk the files that have been overwritten, and any names that came from them. */
+static void disown_spoilt_files(struct usp_profile *chunk)
+{
+    USP_EACH (module, chunk->modules) {
+        if (!module->live || !module->live->object || !usp_object_is_spoilt(module->live->object))
+            continue;
+        module->live = NULL;
+        USP_EACH (location, chunk->locations)
+            if (&chunk->modules[location->module] == module)
+                location->line_count = 0;
+        USP_AUTO_FREE char *note =
+            usp_format("%s was overwritten during the recording, so some frames have no names",
+                       chunk->strings[module->path]);
+        usp_profile_note(chunk, note);
+    }
+}
+
+/* Waits a moment for a download that began at `since_ns`. False once it is time to go on. */
+static bool await_download(struct usp_writer *writer, const struct job *job, uint64_t since_ns)
+{
+    USP_HOLD(&writer->lock);
+    uint64_t end_ns = writer->sink->save
+                          ? ms_after(USP_MIN(since_ns, job->submitted_ns), SAVED_PATIENCE_MS)
+                          : ms_after(since_ns, UNSAVED_PATIENCE_MS);
+    uint64_t now_ns = usp_now_ns();
+    if (!since_ns || now_ns >= USP_MIN(end_ns, writer->downloads_end_ns))
+        return false;
+    writer->spared_until_ns = ms_after(now_ns, LOCAL_NAMING_MS);
+    usp_wait_until(&writer->changed, &writer->lock, ms_after(now_ns, DOWNLOAD_POLL_MS));
+    return true;
+}
+
+static void look_up_names(struct usp_writer *writer, const struct job *job)
+{
+    disown_spoilt_files(job->chunk);
+    usp_namer_name(writer->namer, job->chunk, NULL);
+    while (await_download(writer, job, usp_namer_catch_up(writer->namer, job->chunk)))
+        disown_spoilt_files(job->chunk);
+    usp_namer_note_missing(writer->namer, job->chunk);
+    disown_spoilt_files(job->chunk);
+}
+
+/* Waits for a job. Gives the note for a chunk that is not to be named, or else NULL. */
+static struct job begin_job(struct usp_writer *writer, const char **excuse)
+{
+    USP_HOLD(&writer->lock);
+    while (!arrlenu(writer->queue))
+        pthread_cond_wait(&writer->changed, &writer->lock);
+    struct job job = writer->queue[0];
+    writer->naming_since_ns = usp_now_ns();
+    bool is_late = !writer->sink->save &&
+                   writer->naming_since_ns > ms_after(job.submitted_ns, LONGEST_QUEUED_MS);
+    *excuse = writer->is_hurried ? "naming was interrupted, so some frames have no names"
+              : is_late          ? fallen_behind
+                                 : NULL;
+    writer->is_naming = job.chunk && !*excuse;
+    if (writer->is_naming) {
+        USP_EACH (module, job.chunk->modules)
+            hmputs(writer->namers_modules, (__typeof__(*writer->namers_modules)){module->live});
+        pthread_cond_broadcast(&writer->changed);
+    }
+    return job;
+}
+
+enum outcome {
+    TO_STORE,
+    OVERTAKEN, /* the saver has stored the chunk */
+    REPLACED,  /* another thread has taken over */
+};
+
+static enum outcome end_naming(struct usp_writer *writer)
+{
+    USP_HOLD(&writer->lock);
+    if (writer->has_stray_thread)
+        return REPLACED;
+    enum outcome outcome = writer->is_overtaken ? OVERTAKEN : TO_STORE;
+    writer->is_naming = writer->is_overtaken = false;
+    return outcome;
+}
+
+static void release_modules(struct usp_writer *writer, struct usp_profile *chunk)
+{
+    pthread_mutex_lock(&writer->lock);
+    bool has_namer = !writer->has_stray_thread;
+    USP_EACH (module, writer->departed)
+        arrput(chunk->departing, *module);
+    arrfree(writer->departed);
+    USP_EACH (module, chunk->departing)
+        (void)hmdel(writer->namers_modules, *module);
+    pthread_mutex_unlock(&writer->lock);
+    if (has_namer)
+        usp_namer_see_off(writer->namer, chunk);
+}
+
+/* With `writing` held. */
+static void store(struct usp_writer *writer, struct usp_profile *chunk)
+{
+    usp_summary_add(&writer->summary, chunk);
+    note_error(writer, writer->sink->store(writer->sink, chunk));
+}
+
+static void store_first(struct usp_writer *writer, struct usp_profile *chunk)
+{
+    USP_HOLD(&writer->writing);
+    pthread_mutex_lock(&writer->lock);
+    arrfree(writer->queue[0].unnamed);
+    arrdel(writer->queue, 0);
+    writer->saved_count -= writer->saved_count > 0;
+    pthread_cond_broadcast(&writer->changed); /* the saver may be waiting for this job */
+    pthread_mutex_unlock(&writer->lock);
+    store(writer, chunk);
+}
+
+static void *work(void *context)
+{
+    struct usp_writer *writer = context;
+    const char *excuse;
+    for (struct job job; (job = begin_job(writer, &excuse)).chunk;) {
+        if (excuse)
+            usp_profile_note(job.chunk, excuse);
+        else
+            look_up_names(writer, &job);
+        enum outcome outcome = excuse ? TO_STORE : end_naming(writer);
+        if (outcome == REPLACED)
+            return NULL;
+        release_modules(writer, job.chunk);
+        if (outcome == TO_STORE)
+            store_first(writer, job.chunk);
+        usp_profile_destroy(job.chunk);
+    }
+    USP_HOLD(&writer->writing);
+    note_error(writer, writer->sink->finish(writer->sink));
+    return NULL;
+}
+
+static struct usp_profile *decode(const struct usp_writer *writer, const struct job *job)
+{
+    struct usp_profile *chunk = usp_profile_create(true);
+    usp_chunk_decode((struct usp_bytes){job->unnamed, arrlenu(job->unnamed)}, chunk);
+    chunk->times.end = job->end_ns;
+    if (writer->naming == USP_NAME_FUNCTIONS)
+        usp_profile_drop_lines(chunk); /* those that came with the samples */
+    return chunk;
+}
+
+/* Waits until the first job that is not saved is overdue. Returns false if that is the end. */
+static bool await_overdue(struct usp_writer *writer)
+{
+    USP_HOLD(&writer->lock);
+    for (;;) {
+        if (writer->saved_count == arrlenu(writer->queue)) {
+            pthread_cond_wait(&writer->changed, &writer->lock);
+            continue;
+        }
+        struct job job = writer->queue[writer->saved_count];
+        uint64_t due_ns = job.submitted_ns + USP_LONGEST_UNSAVED_NS;
+        if (!job.chunk || due_ns <= usp_now_ns())
+            return job.chunk;
+        usp_wait_until(&writer->changed, &writer->lock, due_ns);
+    }
+}
+
+/* False if it has been stored meanwhile. */
+static bool take_overdue(struct usp_writer *writer, struct job *job)
+{
+    USP_HOLD(&writer->lock);
+    if (writer->saved_count == arrlenu(writer->queue))
+        return false;
+    *job = writer->queue[writer->saved_count];
+    if (!job->chunk || job->submitted_ns + USP_LONGEST_UNSAVED_NS > usp_now_ns())
+        return false;
+    writer->saved_count++;
+    return true;
+}
+
+/* On a third thread, as the namer may hang in a library, and sampling must not wait for a disk. */
+static void *save_overdue(void *context)
+{
+    struct usp_writer *writer = context;
+    while (await_overdue(writer)) {
+        USP_HOLD(&writer->writing);
+        struct job job;
+        if (!take_overdue(writer, &job))
+            continue;
+        struct usp_profile *chunk = decode(writer, &job);
+        note_error(writer, writer->sink->save(writer->sink, chunk));
+        usp_profile_destroy(chunk);
+    }
+    return NULL;
+}
+
+/* With `lock` held. */
+static bool is_stuck(const struct usp_writer *writer)
+{
+    return writer->is_naming &&
+           usp_now_ns() >= ms_after(writer->naming_since_ns, LONGEST_NAMING_MS);
+}
+
+/* Waits until a job is held up by naming that takes too long. Returns false at the end. */
+static bool await_stuck(struct usp_writer *writer)
+{
+    USP_HOLD(&writer->lock);
+    for (;;) {
+        bool has_job = arrlenu(writer->queue);
+        if (has_job && (!writer->queue[0].chunk || is_stuck(writer)))
+            return writer->queue[0].chunk;
+        if (has_job && writer->is_naming)
+            usp_wait_until(&writer->changed, &writer->lock,
+                           ms_after(writer->naming_since_ns, LONGEST_NAMING_MS));
+        else
+            pthread_cond_wait(&writer->changed, &writer->lock);
+    }
+}
+
+/* Takes the first job away, and leaves it only its bytes: none, if the namer has moved on. */
+static struct job take_stuck(struct usp_writer *writer)
+{
+    USP_HOLD(&writer->lock);
+    if (!arrlenu(writer->queue) || !writer->queue[0].chunk || !is_stuck(writer))
+        return (struct job){0};
+    struct job job = writer->queue[0];
+    arrdel(writer->queue, 0);
+    if (writer->is_overtaken) { /* or else it is the chunk that the namer has */
+        USP_EACH (module, job.chunk->departing) {
+            if (hmgeti(writer->namers_modules, *module) >= 0)
+                arrput(writer->departed, *module);
+            else
+                usp_module_destroy(*module);
+        }
+        usp_profile_destroy(job.chunk);
+    }
+    writer->is_overtaken = true;
+    job.chunk = NULL;
+    return job;
+}
+
+/* In place of save_overdue, for a sink that cannot wait. The namer goes on, for later chunks. */
+static void *overtake_stuck(void *context)
+{
+    struct usp_writer *writer = context;
+    while (await_stuck(writer)) {
+        USP_HOLD(&writer->writing);
+        struct job job = take_stuck(writer);
+        if (!job.unnamed)
+            continue;
+        struct usp_profile *chunk = decode(writer, &job);
+        usp_profile_note(chunk, fallen_behind);
+        store(writer, chunk);
+        usp_profile_destroy(chunk);
+        arrfree(job.unnamed);
+    }
+    return NULL;
+}
+
+struct usp_writer *usp_writer_start(enum usp_naming naming, struct usp_kernel_symbols *kernel,
+                                    struct usp_sink *sink)
+{
+    struct usp_writer *writer = USP_NEW(struct usp_writer);
+    *writer = (struct usp_writer){
+        .sink = sink,
+        .naming = naming,
+        .namer = usp_namer_create(naming, kernel),
+        .writing = PTHREAD_MUTEX_INITIALIZER,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+        .downloads_end_ns = UINT64_MAX,
+    };
+    usp_namer_never_wait(writer->namer);
+    usp_start_thread(&writer->thread, work, writer);
+    usp_start_thread(&writer->saver, sink->save ? save_overdue : overtake_stuck, writer);
+    return writer;
+}
+
+void usp_writer_submit(struct usp_writer *writer, struct usp_profile *chunk)
+{
+    struct job job = {chunk, chunk ? usp_chunk_encode(chunk) : NULL, usp_now_ns(),
+                      chunk ? chunk->times.end : 0};
+    USP_HOLD(&writer->lock);
+    arrput(writer->queue, job);
+    pthread_cond_broadcast(&writer->changed);
+}
+
+int usp_writer_error(struct usp_writer *writer)
+{
+    return writer->error_number;
+}
+
+void usp_writer_close(struct usp_writer *writer)
+{
+    usp_writer_submit(writer, NULL);
+    USP_HOLD(&writer->lock);
+    writer->downloads_end_ns = ms_after(usp_now_ns(), CLOSING_PATIENCE_MS);
+}
+
+/* With `lock` held. A thread that is stuck in a library cannot be interrupted, so it is left. */
+static void replace_naming_thread(struct usp_writer *writer)
+{
+    if (!writer->is_overtaken)
+        writer->queue[0].chunk = decode(writer, writer->queue);
+    writer->is_naming = writer->is_overtaken = false;
+    writer->has_stray_thread = writer->is_hurried = true;
+    pthread_detach(writer->thread);
+    usp_start_thread(&writer->thread, work, writer);
+}
+
+bool usp_writer_wait(struct usp_writer *writer)
+{
+    enum {
+        MOMENT_NS = 100000000
+    };
+    pthread_mutex_lock(&writer->lock);
+    if (writer->is_overtaken)
+        replace_naming_thread(writer);
+    pthread_mutex_unlock(&writer->lock);
+    struct timespec deadline = usp_timespec(usp_clock_ns(CLOCK_REALTIME) + MOMENT_NS);
+    return pthread_timedjoin_np(writer->thread, NULL, &deadline) != ETIMEDOUT;
+}
+
+void usp_writer_hurry(struct usp_writer *writer)
+{
+    USP_HOLD(&writer->lock);
+    writer->downloads_end_ns = 0;
+    if (usp_now_ns() < writer->spared_until_ns)
+        return;
+    if (writer->is_naming)
+        replace_naming_thread(writer);
+    writer->is_hurried = true;
+}
+
+bool usp_writer_finish(struct usp_writer *writer, struct usp_summary *summary)
+{
+    pthread_join(writer->saver, NULL);
+    *summary = writer->summary;
+    if (writer->has_stray_thread)
+        return false;
+    usp_namer_destroy(writer->namer);
+    hmfree(writer->namers_modules);
+    arrfree(writer->queue);
+    free(writer);
+    return !usp_debuginfod_is_busy();
+}

@@ -1,0 +1,63 @@
+/*
+ * Some runtimes keep their frames off the stack, or move their objects. What identifies such a
+ * frame is captured at the instant of the sample, and named later. Freestanding, as BPF takes
+ * captures.
+ */
+#pragma once
+
+#include "runtime/cpython/layout.h"
+#include "runtime/ruby/layout.h"
+#include "runtime/v8/capture_config.h"
+
+enum usp_capture_kind {
+    USP_CAPTURE_NONE,
+    USP_CAPTURE_CPYTHON,
+    USP_CAPTURE_RUBY,
+    USP_CAPTURE_V8,
+};
+
+/* How to capture the threads of one process. */
+struct usp_capture_config {
+    uint64_t kind; /* enum usp_capture_kind */
+    union {
+        struct usp_cpython_config cpython;
+        struct usp_ruby_config ruby;
+        struct usp_v8_config v8;
+    };
+};
+
+enum {
+    USP_CAPTURED_IS_ENTRY = 1 << 0,  /* the outermost frame that one call of the evaluator runs */
+    USP_CAPTURED_IS_NATIVE = 1 << 1, /* a method that is written in C */
+    USP_CAPTURED_FLAG_SHIFT = 56,
+    USP_MOST_CAPTURED_FRAMES = 4096,
+};
+
+struct usp_captured_frame {
+    uint64_t code; /* the address of what it runs, or 0 if it is not to be shown; then the flags */
+    /* A hash of what names that. An address may hold other code by the time that it is read. */
+    uint32_t fingerprint;
+    uint32_t position;
+};
+
+USP_INLINE uint64_t usp_captured_code(const struct usp_captured_frame *frame)
+{
+    return frame->code % USP_BIT(USP_CAPTURED_FLAG_SHIFT);
+}
+
+USP_INLINE unsigned usp_captured_flags(const struct usp_captured_frame *frame)
+{
+    return frame->code >> USP_CAPTURED_FLAG_SHIFT;
+}
+
+enum usp_capture_end {
+    USP_CAPTURE_NOT_TAKEN,
+    USP_CAPTURE_BROKEN, /* the outer frames were torn, or too many */
+    USP_CAPTURE_WHOLE,
+};
+
+struct usp_capture {
+    const struct usp_captured_frame *frames; /* innermost first */
+    size_t count;
+    enum usp_capture_end end;
+};

@@ -1,0 +1,151 @@
+/* Finds a thread's state in each interpreter, the newest first, and follows its frames. */
+#pragma once
+
+#include "runtime/capturer.h"
+
+enum {
+    /* A thread's id is its pthread_t, which is its thread pointer or lies just below that. */
+    USP_LARGEST_PTHREAD = 4096,
+    USP_CPYTHON_THREAD_PREVIOUS = 0,
+    USP_CPYTHON_TAG_BITS = 3, /* of a _PyStackRef */
+    /* PyASCIIObject.state */
+    USP_CPYTHON_UNIT_SHIFT = 2,
+    USP_CPYTHON_UNIT_MASK = 7,
+    USP_CPYTHON_COMPACT = 1 << 5,
+    USP_CPYTHON_ASCII = 1 << 6,
+};
+
+/* Where a string's text lies; nowhere if it is none. Leaves its header in view. */
+USP_INLINE struct usp_range usp_cpython_text(struct usp_capturer *capturer, uint64_t string)
+{
+    const struct usp_cpython_release *release = &capturer->config.cpython.release;
+    const struct usp_cpython_layout *layout = &release->layout;
+    if (!usp_view(capturer, string, layout->string_state))
+        return (struct usp_range){0};
+    uint64_t state = usp_viewed(capturer, layout->string_state);
+    uint64_t start = string + layout->ascii_size;
+    start += state & USP_CPYTHON_ASCII ? 0 : release->compact_extra_size;
+    uint64_t size = usp_viewed(capturer, layout->string_length) *
+                    (state >> USP_CPYTHON_UNIT_SHIFT & USP_CPYTHON_UNIT_MASK);
+    return state & USP_CPYTHON_COMPACT ? (struct usp_range){start, start + size}
+                                       : (struct usp_range){0};
+}
+
+/* Reads a code object as far as its fields are used. */
+USP_INLINE bool usp_cpython_view_code(struct usp_capturer *capturer, uint64_t code)
+{
+    const struct usp_cpython_config *config = &capturer->config.cpython;
+    return usp_view(capturer, code, config->release.layout.code_lines) &&
+           usp_viewed(capturer, config->release.layout.object_type) == config->code_type;
+}
+
+/* Of the code object in view. A new one tends to get the addresses of the last, so texts count. */
+USP_INLINE uint32_t usp_cpython_fingerprint(struct usp_capturer *capturer)
+{
+    const struct usp_cpython_layout *layout = &capturer->config.cpython.release.layout;
+    uint64_t name = usp_viewed(capturer, layout->code_name);
+    uint64_t file = usp_viewed(capturer, layout->code_file);
+    uint64_t lines = usp_viewed(capturer, layout->code_lines);
+    uint64_t print = (uint32_t)usp_viewed(capturer, layout->code_first_line);
+    struct usp_range table = {lines + layout->bytes_data, lines + layout->bytes_data};
+    table.end += usp_peek(capturer, lines + layout->bytes_size);
+    print = usp_print_with(print, usp_print_of_table(capturer, table));
+    struct usp_memo *memo = &capturer->file_memo;
+    if (memo->address != file)
+        memo->print = usp_print_of_text(capturer, usp_cpython_text(capturer, file));
+    memo->address = file;
+    print = usp_print_with(print, usp_print_of_text(capturer, usp_cpython_text(capturer, name)));
+    return (uint32_t)usp_print_with(print, memo->print);
+}
+
+USP_INLINE bool usp_cpython_capture_frame(struct usp_capturer *capturer)
+{
+    const struct usp_cpython_release *release = &capturer->config.cpython.release;
+    const struct usp_cpython_layout *layout = &release->layout;
+    if (!usp_view(capturer, capturer->frame, USP_MAX(layout->frame_position, layout->frame_mark)))
+        return false;
+    capturer->frame = usp_viewed(capturer, layout->frame_previous);
+    bool is_entry = (uint8_t)usp_viewed(capturer, layout->frame_mark) >= release->least_entry_mark;
+    if (is_entry && release->entries_are_shims)
+        return usp_capturer_add(capturer, 0, USP_CAPTURED_IS_ENTRY, 0, 0);
+    uint64_t code = usp_viewed(capturer, layout->frame_code) & ~(uint64_t)USP_CPYTHON_TAG_BITS;
+    uint64_t position = usp_viewed(capturer, layout->frame_position);
+    if (layout->code_instructions)
+        position -= code + layout->code_instructions;
+    struct usp_memo *memo = usp_capturer_memo(capturer, code);
+    if (!code || memo->address != code) {
+        if (!usp_cpython_view_code(capturer, code))
+            return false;
+        memo->address = code;
+        memo->print = usp_cpython_fingerprint(capturer);
+    }
+    return usp_capturer_add(capturer, code, is_entry ? USP_CAPTURED_IS_ENTRY : 0,
+                            (uint32_t)memo->print, (uint32_t)position);
+}
+
+USP_INLINE uint64_t *usp_cpython_hint(struct usp_capturer *capturer, uint64_t thread_id)
+{
+    return &capturer->thread_hints[USP_CAPTURE_BOUNDED(thread_id / USP_LARGEST_PTHREAD) %
+                                   USP_THREAD_HINTS];
+}
+
+/* The state of a thread that has yet to start has its maker's id, but no frame. */
+USP_INLINE bool usp_cpython_capture_thread(struct usp_capturer *capturer)
+{
+    const struct usp_cpython_release *release = &capturer->config.cpython.release;
+    const struct usp_cpython_layout *layout = &release->layout;
+    if (!usp_view(capturer, capturer->thread, layout->thread_id))
+        return false;
+    uint64_t id = usp_viewed(capturer, layout->thread_id);
+    *usp_cpython_hint(capturer, id) = capturer->thread;
+    capturer->thread = usp_viewed(capturer, layout->thread_next);
+    if (capturer->thread_pointer - id >= USP_LARGEST_PTHREAD)
+        return true;
+    uint64_t frame = usp_viewed(capturer, layout->thread_frame);
+    capturer->frame =
+        release->has_cframes ? usp_peek(capturer, frame + layout->cframe_frame) : frame;
+    if (capturer->frame)
+        capturer->thread = 0;
+    return true;
+}
+
+/* Spares the search of a long list, if the state that was last seen for this thread is still in it.
+ */
+USP_INLINE void usp_cpython_try_hint(struct usp_capturer *capturer)
+{
+    const struct usp_cpython_layout *layout = &capturer->config.cpython.release.layout;
+    uint64_t hint = *usp_cpython_hint(capturer, capturer->thread_pointer);
+    uint64_t previous = hint ? usp_peek(capturer, hint + USP_CPYTHON_THREAD_PREVIOUS) : 0;
+    if (!previous || usp_peek(capturer, previous + layout->thread_next) != hint ||
+        usp_peek(capturer, capturer->interpreter + layout->interpreter_next))
+        return;
+    capturer->thread = hint;
+    usp_cpython_capture_thread(capturer);
+    capturer->thread = 0;
+    if (capturer->frame)
+        capturer->interpreter = 0;
+}
+
+USP_INLINE bool usp_cpython_capture_begin(struct usp_capturer *capturer)
+{
+    const struct usp_cpython_config *config = &capturer->config.cpython;
+    capturer->interpreter =
+        usp_peek(capturer, config->runtime + config->release.layout.runtime_interpreters);
+    capturer->thread = capturer->frame = 0;
+    usp_cpython_try_hint(capturer);
+    return capturer->thread_pointer;
+}
+
+USP_INLINE bool usp_cpython_capture_step(struct usp_capturer *capturer)
+{
+    const struct usp_cpython_layout *layout = &capturer->config.cpython.release.layout;
+    if (capturer->frame)
+        return usp_cpython_capture_frame(capturer);
+    if (capturer->thread)
+        return usp_cpython_capture_thread(capturer);
+    if (!capturer->interpreter)
+        return usp_capturer_finish(capturer);
+    capturer->thread = usp_peek(capturer, capturer->interpreter + layout->interpreter_threads);
+    capturer->interpreter = usp_peek(capturer, capturer->interpreter + layout->interpreter_next);
+    return true;
+}

@@ -1,0 +1,207 @@
+#include "runtime/interpreter.h"
+
+#include "runtime/evaluator.h"
+
+enum {
+    MOST_INFOS_KEPT = 1 << 17
+};
+
+struct usp_strand {
+    uint32_t info; /* 0 if it is not shown */
+    bool is_entry;
+};
+
+void usp_interpreter_init(struct usp_interpreter *interpreter, struct usp_runtime *runtime,
+                          struct usp_range evaluator)
+{
+    interpreter->runtime = runtime;
+    interpreter->reader.remote = &runtime->remote;
+    interpreter->evaluator = usp_function_parts(runtime->module, evaluator);
+    runtime->config = &interpreter->reader.capturer.config;
+}
+
+void usp_interpreter_destroy(void *state)
+{
+    struct usp_interpreter *interpreter = state;
+    arrfree(interpreter->reader.frames);
+    arrfree(interpreter->evaluator);
+    hmfree(interpreter->infos);
+    arrfree(interpreter->strands);
+    arrfree(interpreter->natives);
+    free(interpreter);
+}
+
+static bool is_evaluator(const struct usp_interpreter *interpreter, const struct usp_frame *frame)
+{
+    USP_EACH (part, interpreter->evaluator)
+        if (usp_range_holds(*part, usp_frame_instruction(frame) - interpreter->runtime->bias))
+            return true;
+    return false;
+}
+
+size_t usp_interpreter_count_evaluators(const struct usp_interpreter *interpreter, size_t first,
+                                        const struct usp_stack *stack)
+{
+    size_t count = 0;
+    for (size_t i = first; i < stack->count; i++)
+        count += is_evaluator(interpreter, &stack->frames[i]);
+    return count;
+}
+
+static uint32_t info_of(struct usp_interpreter *interpreter, struct usp_captured_frame frame)
+{
+    if (!usp_captured_code(&frame))
+        return 0;
+    ptrdiff_t known = hmgeti(interpreter->infos, frame);
+    if (known >= 0)
+        return interpreter->infos[known].value;
+    struct usp_runtime *runtime = interpreter->runtime;
+    struct usp_frame_info info = {.kind = runtime->kind->frame_kind,
+                                  .traits.execution = USP_EXECUTION_INTERPRETED};
+    usp_capturer_forget(&interpreter->reader.capturer);
+    enum usp_finding finding = interpreter->describe(interpreter, &frame, &info);
+    if (finding == USP_FOUND_OTHER_CODE) {
+        usp_runtime_note_late_read(runtime);
+        return usp_runtime_unknown_info(runtime);
+    }
+    uint32_t number = finding == USP_FOUND_SHIM ? 0 : usp_frame_infos_add(&runtime->infos, info);
+    if (hmlenu(interpreter->infos) == MOST_INFOS_KEPT)
+        hmfree(interpreter->infos);
+    if (info.line || !info.file) /* else the same code may yet come back, with its lines */
+        hmput(interpreter->infos, frame, number);
+    return number;
+}
+
+static uint32_t placed_at(struct usp_frame_infos *infos, uint32_t number, uint32_t caller)
+{
+    struct usp_frame_info info = *usp_frame_info_at(infos, number);
+    if (!info.function || !caller)
+        return number;
+    info.file = usp_frame_info_at(infos, caller)->file;
+    info.line = usp_frame_info_at(infos, caller)->line;
+    return usp_frame_infos_add(infos, info);
+}
+
+static uint32_t approximated(struct usp_frame_infos *infos, uint32_t number)
+{
+    struct usp_frame_info info = *usp_frame_info_at(infos, number);
+    info.traits.is_approximate = info.line;
+    return usp_frame_infos_add(infos, info);
+}
+
+/* Returns how many are entries. */
+static size_t make_strands(struct usp_interpreter *interpreter, struct usp_capture capture)
+{
+    size_t entry_count = 0;
+    uint32_t caller = 0;
+    arrsetlen(interpreter->strands, capture.count);
+    for (size_t i = capture.count; i-- > 0;) {
+        unsigned flags = usp_captured_flags(&capture.frames[i]);
+        uint32_t info = info_of(interpreter, capture.frames[i]);
+        if (info && (flags & USP_CAPTURED_IS_NATIVE))
+            info = placed_at(&interpreter->runtime->infos, info, caller);
+        else if (info && !i && interpreter->is_top_compiled)
+            info = approximated(&interpreter->runtime->infos, info);
+        caller = info ?: caller;
+        interpreter->strands[i] = (struct usp_strand){info, flags & USP_CAPTURED_IS_ENTRY};
+        entry_count += interpreter->strands[i].is_entry;
+    }
+    return entry_count;
+}
+
+struct loom {
+    const struct usp_interpreter *interpreter;
+    struct usp_stack *stack;
+    size_t next_strand;
+};
+
+static void add(struct loom *loom, struct usp_frame frame)
+{
+    if (!usp_stack_push(loom->stack, frame))
+        loom->stack->end = USP_END_DEPTH_LIMIT;
+}
+
+static void add_beside(struct loom *loom, struct usp_frame native, uint32_t info)
+{
+    native.via = USP_VIA_RUNTIME;
+    native.info = info;
+    if (info)
+        add(loom, native);
+}
+
+/* Returns false if the strands ran out before so many entries. */
+static bool add_strands(struct loom *loom, struct usp_frame native, size_t entry_count)
+{
+    while (entry_count && loom->next_strand < arrlenu(loom->interpreter->strands)) {
+        struct usp_strand strand = loom->interpreter->strands[loom->next_strand++];
+        add_beside(loom, native, strand.info);
+        entry_count -= strand.is_entry;
+    }
+    return !entry_count;
+}
+
+static void merge(struct usp_interpreter *interpreter, struct usp_capture capture,
+                  size_t evaluator_count, size_t first, struct usp_stack *stack)
+{
+    size_t entries_left = make_strands(interpreter, capture);
+    /* With several evaluators to spare, the thread was not found or its chain has been cut. */
+    bool is_whole = capture.end == USP_CAPTURE_WHOLE && evaluator_count <= entries_left + 1;
+    bool is_rooted = stack->end == USP_END_ROOT;
+    /* The innermost evaluator may not have begun, or frames may be waiting for one, or outlive it.
+     */
+    size_t share = 1;
+    if (is_whole && is_rooted)
+        share = entries_left + 1 - evaluator_count;
+
+    size_t count = stack->count - first;
+    arrsetlen(interpreter->natives, count);
+    memcpy(interpreter->natives, stack->frames + first, count * sizeof *interpreter->natives);
+    struct loom loom = {interpreter, stack, 0};
+    stack->count = first;
+    if (!evaluator_count && is_rooted)
+        add_strands(&loom, *interpreter->natives, SIZE_MAX);
+    USP_EACH (native, interpreter->natives) {
+        if (!is_evaluator(interpreter, native)) {
+            add(&loom, *native);
+            continue;
+        }
+        if (!add_strands(&loom, *native, share) && !is_whole)
+            add_beside(&loom, *native, usp_runtime_unknown_info(interpreter->runtime));
+        add(&loom, *native);
+        entries_left -= USP_MIN(share, entries_left);
+        share = 1;
+        if (!entries_left && is_whole) /* methods in C, which need no evaluator */
+            add_strands(&loom, *native, SIZE_MAX);
+    }
+    add_strands(&loom, arrlast(interpreter->natives), SIZE_MAX);
+}
+
+static bool try_weaving(struct usp_interpreter *interpreter, const struct usp_moment *moment,
+                        size_t first, struct usp_stack *stack)
+{
+    size_t evaluator_count = usp_interpreter_count_evaluators(interpreter, first, stack);
+    if (moment->is_from_perf) {
+        if (evaluator_count)
+            usp_runtime_warn(interpreter->runtime,
+                             "they are not on the stack, which is all that the "
+                             "perf engine copies; use --engine ebpf or ptrace");
+        return false;
+    }
+    struct usp_capture capture =
+        usp_moment_is_still(moment)
+            ? usp_capture_take(&interpreter->reader, interpreter->steps, moment->thread_pointer)
+            : moment->capture;
+    if (!evaluator_count && !capture.count)
+        return false;
+    merge(interpreter, capture, evaluator_count, first, stack);
+    return true;
+}
+
+bool usp_interpreter_merge(void *state, const struct usp_moment *moment, size_t first,
+                           struct usp_stack *stack)
+{
+    struct usp_interpreter *interpreter = state;
+    bool has_merged = try_weaving(interpreter, moment, first, stack);
+    interpreter->is_top_compiled = false;
+    return has_merged;
+}

@@ -1,0 +1,67 @@
+#include "runtime/remote_capturer.h"
+
+#include "base/alloc.h"
+
+#include <string.h>
+
+enum {
+    BLOCK_SIZE = 1024, /* which takes little longer to read than a word */
+    BLOCK_BITS = 6,
+};
+
+struct usp_blocks {
+    uint64_t ends[1 << BLOCK_BITS]; /* 0 for none */
+    uint8_t bytes[1 << BLOCK_BITS][BLOCK_SIZE];
+};
+
+static const uint8_t *block_at(const struct usp_remote_capturer *reader, uint64_t start)
+{
+    struct usp_blocks *blocks = reader->blocks;
+    size_t index = start / BLOCK_SIZE * USP_HASH_MULTIPLIER >> (64 - BLOCK_BITS);
+    if (blocks->ends[index] != start + BLOCK_SIZE) {
+        size_t size =
+            usp_remote_bytes(reader->remote, start, BLOCK_SIZE, blocks->bytes[index]).size;
+        blocks->ends[index] = size == BLOCK_SIZE ? start + BLOCK_SIZE : 0;
+    }
+    return blocks->ends[index] ? blocks->bytes[index] : NULL;
+}
+
+bool usp_capturer_fetch(struct usp_capturer *capturer, uint64_t address, size_t size, void *out)
+{
+    const struct usp_remote_capturer *reader = (struct usp_remote_capturer *)capturer;
+    size_t offset = address % BLOCK_SIZE;
+    const uint8_t *block =
+        reader->blocks && offset + size <= BLOCK_SIZE ? block_at(reader, address - offset) : NULL;
+    if (block)
+        memcpy(out, block + offset, size);
+    return block || usp_remote_bytes(reader->remote, address, size, out).size == size;
+}
+
+bool usp_capturer_put(struct usp_capturer *capturer, struct usp_captured_frame frame)
+{
+    struct usp_remote_capturer *reader = (struct usp_remote_capturer *)capturer;
+    if (arrlenu(reader->frames) == USP_MOST_CAPTURED_FRAMES)
+        return false;
+    arrput(reader->frames, frame);
+    return true;
+}
+
+struct usp_capture usp_capture_take(struct usp_remote_capturer *reader,
+                                    struct usp_capture_steps steps, uint64_t thread_pointer)
+{
+    struct usp_capturer *capturer = &reader->capturer;
+    if (!capturer->config.kind || !thread_pointer)
+        return (struct usp_capture){0};
+    USP_CLEAR(reader->frames);
+    usp_capturer_forget(capturer);
+    capturer->thread_pointer = thread_pointer;
+    capturer->end = USP_CAPTURE_BROKEN;
+    struct usp_blocks blocks;
+    memset(blocks.ends, 0, sizeof blocks.ends);
+    reader->blocks = &blocks;
+    bool goes_on = steps.begin(capturer);
+    for (size_t i = 0; goes_on && i < USP_MOST_CAPTURE_STEPS; i++)
+        goes_on = steps.step(capturer);
+    reader->blocks = NULL;
+    return (struct usp_capture){reader->frames, arrlenu(reader->frames), capturer->end};
+}

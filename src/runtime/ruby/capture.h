@@ -1,0 +1,163 @@
+/* Follows the control frames of the fiber that a thread is running. */
+#pragma once
+
+#include "runtime/capturer.h"
+
+enum {
+    USP_RUBY_WORD = sizeof(uint64_t),
+    USP_RUBY_SLOT_WORDS = 5,                  /* of the smallest object */
+    USP_RUBY_DESTINATION = 2 * USP_RUBY_WORD, /* in a struct RMoved */
+};
+
+/* Returns where it is now, or 0 if it is of another type. A compaction may be under way. */
+USP_INLINE uint64_t usp_ruby_view_object(struct usp_capturer *capturer, uint64_t value,
+                                         unsigned type)
+{
+    const uint64_t last = (uint64_t)(USP_RUBY_SLOT_WORDS - 1) * USP_RUBY_WORD;
+    bool is_seen = usp_view(capturer, value, last);
+    if (is_seen && (usp_viewed(capturer, 0) & USP_RUBY_T_MASK) == USP_RUBY_T_MOVED) {
+        value = usp_viewed(capturer, USP_RUBY_DESTINATION);
+        is_seen = usp_view(capturer, value, last);
+    }
+    return is_seen && (usp_viewed(capturer, 0) & USP_RUBY_T_MASK) == type ? value : 0;
+}
+
+USP_INLINE uint64_t usp_ruby_bits(uint64_t flags, uint32_t mask)
+{
+    return (flags & mask) / (mask & -mask);
+}
+
+/* These two give where the contents lie; nowhere for a value of another type. */
+USP_INLINE struct usp_range usp_ruby_text(struct usp_capturer *capturer, uint64_t string)
+{
+    const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
+    string = usp_ruby_view_object(capturer, string, USP_RUBY_T_STRING);
+    if (!string)
+        return (struct usp_range){0};
+    uint64_t flags = usp_viewed(capturer, 0);
+    uint64_t start = string + layout->string_embedded;
+    uint64_t length = usp_viewed(capturer, layout->string_length);
+    if (flags & USP_RUBY_STRING_NOT_EMBEDDED)
+        start = usp_viewed(capturer, layout->string_pointer);
+    else if (layout->string_length_mask)
+        length = usp_ruby_bits(flags, layout->string_length_mask);
+    return (struct usp_range){start, start + length};
+}
+
+USP_INLINE struct usp_range usp_ruby_items(struct usp_capturer *capturer, uint64_t array)
+{
+    const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
+    array = usp_ruby_view_object(capturer, array, USP_RUBY_T_ARRAY);
+    if (!array)
+        return (struct usp_range){0};
+    uint64_t flags = usp_viewed(capturer, 0);
+    bool is_embedded = flags & USP_RUBY_ARRAY_EMBEDDED;
+    uint64_t start =
+        is_embedded ? array + layout->array_embedded : usp_viewed(capturer, layout->array_pointer);
+    uint64_t length = is_embedded ? usp_ruby_bits(flags, layout->array_length_mask)
+                                  : usp_viewed(capturer, layout->array_length);
+    return (struct usp_range){start, start + length * USP_RUBY_WORD};
+}
+
+/* A path comes alone, or in an array before the real path. */
+USP_INLINE struct usp_range usp_ruby_path(struct usp_capturer *capturer, uint64_t path)
+{
+    uint64_t first = usp_ruby_items(capturer, path).start;
+    return usp_ruby_text(capturer, first ? usp_peek(capturer, first) : path);
+}
+
+USP_INLINE bool usp_ruby_view_body(struct usp_capturer *capturer, uint64_t body)
+{
+    return usp_view(capturer, body, capturer->config.ruby.layout.body_info_index);
+}
+
+/* Of the body in view. Its strings move when the heap is compacted, and free() spoils its start. */
+USP_INLINE uint32_t usp_ruby_fingerprint(struct usp_capturer *capturer)
+{
+    const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
+    uint64_t label = usp_viewed(capturer, layout->body_label);
+    uint64_t path = usp_viewed(capturer, layout->body_path);
+    uint64_t print = usp_print_with(usp_viewed(capturer, layout->body_instructions),
+                                    (uint32_t)usp_viewed(capturer, layout->body_words));
+    uint64_t infos = usp_viewed(capturer, layout->body_infos);
+    uint64_t size =
+        (uint64_t)(uint32_t)usp_viewed(capturer, layout->body_info_count) * layout->info_size;
+    print = usp_print_with(print,
+                           usp_print_of_table(capturer, (struct usp_range){infos, infos + size}));
+    struct usp_memo *memo = &capturer->file_memo;
+    if (memo->address != path)
+        memo->print = usp_print_of_text(capturer, usp_ruby_path(capturer, path));
+    memo->address = path;
+    print = usp_print_with(print, usp_print_of_text(capturer, usp_ruby_text(capturer, label)));
+    return (uint32_t)usp_print_with(print, memo->print);
+}
+
+USP_INLINE bool usp_ruby_capture_c_method(struct usp_capturer *capturer, uint64_t environment)
+{
+    const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
+    uint64_t method =
+        usp_peek(capturer, environment + (uint64_t)USP_RUBY_METHOD_SLOT * USP_RUBY_WORD);
+    if (!usp_ruby_view_object(capturer, method, USP_RUBY_T_IMEMO))
+        return false;
+    uint64_t definition = usp_viewed(capturer, layout->method_definition);
+    uint64_t id = usp_peek(capturer, definition + layout->definition_id);
+    return id && id < USP_BIT(USP_CAPTURED_FLAG_SHIFT) &&
+           usp_capturer_add(capturer, id, USP_CAPTURED_IS_NATIVE, 0, 0);
+}
+
+USP_INLINE bool usp_ruby_capture_iseq(struct usp_capturer *capturer, uint64_t iseq, uint64_t pc,
+                                      uint64_t flags)
+{
+    const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
+    if (!usp_ruby_view_object(capturer, iseq, USP_RUBY_T_IMEMO))
+        return false;
+    uint64_t body = usp_viewed(capturer, layout->iseq_body);
+    struct usp_memo *memo = usp_capturer_memo(capturer, body);
+    if (!body || memo->address != body) {
+        if (!usp_ruby_view_body(capturer, body))
+            return false;
+        memo->address = body;
+        memo->start = usp_viewed(capturer, layout->body_instructions);
+        memo->print = usp_ruby_fingerprint(capturer);
+    }
+    return usp_capturer_add(
+        capturer, body, flags & USP_RUBY_FRAME_FINISH ? USP_CAPTURED_IS_ENTRY : 0,
+        (uint32_t)memo->print, (uint32_t)USP_MIN((pc - memo->start) / USP_RUBY_WORD, UINT32_MAX));
+}
+
+USP_INLINE bool usp_ruby_capture_begin(struct usp_capturer *capturer)
+{
+    const struct usp_ruby_config *config = &capturer->config.ruby;
+    const struct usp_ruby_layout *layout = &config->layout;
+    if (!capturer->thread_pointer)
+        return false;
+    uint64_t context =
+        usp_peek(capturer, capturer->thread_pointer + (uint64_t)config->context_slot);
+    if (!context || !usp_view(capturer, context, layout->context_frame))
+        return usp_capturer_finish(capturer);
+    capturer->frame = usp_viewed(capturer, layout->context_frame);
+    capturer->frames_end = usp_viewed(capturer, layout->context_stack) +
+                           usp_viewed(capturer, layout->context_stack_words) * USP_RUBY_WORD;
+    return true;
+}
+
+USP_INLINE bool usp_ruby_capture_step(struct usp_capturer *capturer)
+{
+    const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
+    if (!capturer->frame || capturer->frame >= capturer->frames_end)
+        return usp_capturer_finish(capturer);
+    if (!usp_view(capturer, capturer->frame, layout->frame_environment))
+        return false;
+    capturer->frame += layout->frame_size;
+    uint64_t pc = usp_viewed(capturer, layout->frame_pc);
+    uint64_t iseq = usp_viewed(capturer, layout->frame_iseq);
+    uint64_t environment = usp_viewed(capturer, layout->frame_environment);
+    uint64_t flags = usp_peek(capturer, environment);
+    uint64_t type = flags & USP_RUBY_FRAME_TYPE_MASK;
+    if (type == USP_RUBY_FRAME_CFUNC)
+        return usp_ruby_capture_c_method(capturer, environment);
+    if (type == USP_RUBY_FRAME_DUMMY || (flags & USP_RUBY_FRAME_OF_C) ||
+        (!pc && (flags & USP_RUBY_FRAME_FINISH)))
+        return true;
+    return usp_ruby_capture_iseq(capturer, iseq, pc, flags);
+}
