@@ -63,7 +63,7 @@ static const char *only_event(const struct usp_profile *profile, const char *pat
 {
     const char *event = NULL;
     USP_EACH (trace, profile->traces) {
-        const char *name = profile->strings[trace->event];
+        const char *name = profile->value_types[trace->type].event;
         if (trace->count && event && name != event) {
             usp_say("%s has several events, such as '%s' and '%s'; choose one with --event", path,
                     event, name);

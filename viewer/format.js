@@ -2,10 +2,12 @@
 
 import { ROOT } from "./tree.js";
 
+/** @import { Measure } from "./profile.js" */
 /** @import { Tree } from "./tree.js" */
 
 const INVISIBLE = /[\p{Control}\p{Bidi_Control}]/gu;
 const TIME_UNITS = ["ns", "µs", "ms", "s"];
+const SIZE_UNITS = ["B", "kB", "MB", "GB"];
 
 /**
  * Spells out characters that would not show, or would reorder the text around them.
@@ -30,14 +32,32 @@ function formatSamples(count) {
 
 /**
  * To three digits, in the largest unit that leaves one before the point.
- * @param {number} nanoseconds
+ * @param {number} amount
+ * @param {string[]} units Each is a thousand times the one before.
  */
-export function formatTime(nanoseconds) {
-  let value = nanoseconds;
+function formatScaled(amount, units) {
+  let value = amount;
   let unit = 0;
-  for (; value >= 999.5 && unit + 1 < TIME_UNITS.length; unit++) value /= 1000;
+  for (; value >= 999.5 && unit + 1 < units.length; unit++) value /= 1000;
   const digits = unit && value < 999.5 ? value.toPrecision(3) : formatCount(Math.round(value));
-  return `${digits} ${TIME_UNITS[unit]}`;
+  return `${digits} ${units[unit]}`;
+}
+
+/**
+ * @param {Measure} measure
+ * @param {number} weight
+ */
+export function formatWeight({ unit }, weight) {
+  if (unit === "nanoseconds") return formatScaled(weight, TIME_UNITS);
+  return unit === "bytes" ? formatScaled(weight, SIZE_UNITS) : formatCount(Math.round(weight));
+}
+
+/**
+ * What a column of amounts is called.
+ * @param {Tree} tree
+ */
+export function amountTitle({ measure }) {
+  return measure ? measure.verb[0].toUpperCase() + measure.verb.slice(1) : "Samples";
 }
 
 /**
@@ -76,8 +96,8 @@ export function formatChange(change) {
  * @param {number} samples
  * @param {number} weight
  */
-export function formatAmount(tree, samples, weight) {
-  return tree.offCpu ? `${formatTime(weight)} blocked` : formatSamples(samples);
+export function formatAmount({ measure }, samples, weight) {
+  return measure ? `${formatWeight(measure, weight)} ${measure.verb}` : formatSamples(samples);
 }
 
 /**

@@ -1,6 +1,6 @@
 // Fits the page to its profile, and starts the viewer.
 
-import { byId } from "./dom.js";
+import { byId, textElement } from "./dom.js";
 import { connectKeys } from "./keys.js";
 import { readProfile } from "./profile.js";
 import { Viewer } from "./viewer.js";
@@ -19,13 +19,21 @@ function showHeader({ title, summary, losses }) {
 }
 
 /**
- * The legend's entries for a language are hidden unless the profile has it.
+ * The legend's entries for a language are hidden unless the profile has it. A language that the page
+ * does not know gets a new entry.
  * @param {Profile} profile
  */
-function completeLegend({ labels }) {
-  for (const kind of new Set(labels.map((label) => label.kind))) {
-    for (const entry of document.querySelectorAll(`.legend :is(.${kind}, .inlined-${kind})`)) {
-      entry.removeAttribute("hidden");
+function completeLegend({ languages }) {
+  const legend = byId("kinds", HTMLElement);
+  for (const [kind, language] of languages) {
+    const entries = [...legend.children].filter(({ className }) =>
+      [kind, `inlined-${kind}`].includes(className),
+    );
+    for (const entry of entries) entry.removeAttribute("hidden");
+    if (!entries.length) {
+      const entry = textElement("li", language);
+      entry.className = "other-runtime";
+      legend.querySelector(".group")?.before(entry);
     }
   }
 }

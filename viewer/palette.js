@@ -1,23 +1,28 @@
 // The colours of boxes, from the style sheet's current scheme.
 
-/** @import { Kind, Label } from "./profile.js" */
+/** @import { Label } from "./profile.js" */
 
-/** @type {Record<Kind, string>} */
-const PROPERTY_OF_KIND = {
-  all: "--group",
-  event: "--group",
-  command: "--group",
-  incomplete: "--incomplete",
-  native: "--native",
-  kernel: "--kernel",
-  java: "--java",
-  js: "--js",
-  python: "--python",
-  ruby: "--ruby",
-};
+const PROPERTY_OF_KIND = new Map([
+  ["all", "--group"],
+  ["event", "--group"],
+  ["command", "--group"],
+  ["incomplete", "--incomplete"],
+  ["native", "--native"],
+  ["kernel", "--kernel"],
+  ["java", "--java"],
+  ["js", "--js"],
+  ["python", "--python"],
+  ["ruby", "--ruby"],
+]);
 
-/** @type {Partial<Record<Kind, string>>} */
-const PROPERTY_OF_INLINED = { native: "--inlined", java: "--inlined-java", js: "--inlined-js" };
+const PROPERTY_OF_INLINED = new Map([
+  ["native", "--inlined"],
+  ["java", "--inlined-java"],
+  ["js", "--inlined-js"],
+]);
+
+/** Of a runtime that has no colour of its own. */
+const OTHER_RUNTIME = "--other-runtime";
 
 const HUE_SPREAD = 7;
 const LIGHTNESS_SPREAD = 4;
@@ -53,7 +58,8 @@ export class Palette {
     let fill = this.#fills.get(label);
     if (!fill) {
       const property =
-        (label.inlined && PROPERTY_OF_INLINED[label.kind]) || PROPERTY_OF_KIND[label.kind];
+        (label.inlined && PROPERTY_OF_INLINED.get(label.kind)) ||
+        (PROPERTY_OF_KIND.get(label.kind) ?? OTHER_RUNTIME);
       const isFrame = property !== "--group" && property !== "--incomplete";
       fill = this.#shade(property, isFrame ? scatter(label.name) : 0);
       this.#fills.set(label, fill);

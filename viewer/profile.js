@@ -3,8 +3,8 @@
 import { printable } from "./format.js";
 import { readNumbers } from "./numbers.js";
 
-/** @typedef {"native" | "kernel" | "java" | "js" | "python" | "ruby"} FrameKind */
-/** @typedef {"all" | "event" | "command" | "incomplete" | FrameKind} Kind */
+/** @typedef {string} Kind One of the HEADINGS, or the name of any kind of frame. */
+/** @typedef {{unit: string, verb: string}} Measure Of weights that stand in for counts. */
 
 /**
  * A site is a line of a function, reached by one chain of such lines. A trace is the samples that
@@ -14,13 +14,14 @@ import { readNumbers } from "./numbers.js";
  * @property {string[]} summary Lines.
  * @property {string[]} losses Lines that say what was not sampled.
  * @property {[name: string, module: number, file: number, kind: Kind, inlined: 0 | 1][]} labels
+ * @property {[kind: Kind, language: string][]} languages For each kind of frame among the labels.
  * @property {string[]} paths What the modules and files of labels index.
  * @property {string} sites Three numbers each: distance back to the caller, label, line or 0.
  * @property {string} traces Four numbers each: site, thread, samples, and their weight.
  * @property {string} [tracesBefore] Those of the profile to compare with.
  * @property {[pid: number, tid: number, name: string][]} [threads]
  * @property {{slotNs: number, ends: string, traces: string, periods: string}} [timeline]
- * @property {true} [offCpu] Weights are nanoseconds blocked.
+ * @property {[unit: string, verb: string]} [measure] Given if numbers of samples mean nothing.
  */
 
 /**
@@ -128,6 +129,7 @@ export function readProfile(json) {
       name: printable(name),
     })),
     timeline: readTimeline(payload),
-    offCpu: payload.offCpu ?? false,
+    languages: new Map(payload.languages.map(([kind, language]) => [kind, printable(language)])),
+    measure: payload.measure && { unit: payload.measure[0], verb: printable(payload.measure[1]) },
   };
 }

@@ -1,7 +1,7 @@
 // The sortable table of functions.
 
 import { byId, textElement } from "./dom.js";
-import { formatChange, formatCount, formatShare, formatTime } from "./format.js";
+import { amountTitle, formatChange, formatCount, formatShare, formatWeight } from "./format.js";
 import { functionsOf, scoreFunctions } from "./functions.js";
 import { shorterForms } from "./names.js";
 import { ROOT } from "./tree.js";
@@ -53,13 +53,14 @@ function changeColumn(title, [before, after]) {
  */
 function describeTree(tree, functions) {
   const { self, total, selfSamples } = scoreFunctions(tree, functions);
-  const [title, amounts, format] = tree.offCpu
-    ? ["Blocked", self, formatTime]
-    : ["Samples", selfSamples, formatCount];
+  const { measure } = tree;
+  const amounts = measure ? self : selfSamples;
+  const text = (/** @type {number} */ id) =>
+    measure ? formatWeight(measure, amounts[id]) : formatCount(amounts[id]);
   return {
     columns: [
       shareColumn("Self", self, tree),
-      { title, value: (id) => amounts[id], text: (id) => format(amounts[id]) },
+      { title: amountTitle(tree), value: (id) => amounts[id], text },
       shareColumn("Total", total, tree),
     ],
     ids: [...total.keys()].filter((id) => total[id]),

@@ -1,31 +1,27 @@
 // All that is known of the call under the pointer or the cursor.
 
 import { byId, textElement } from "./dom.js";
-import { formatChange, formatCount, formatShare, formatTime } from "./format.js";
+import { amountTitle, formatChange, formatCount, formatShare, formatWeight } from "./format.js";
 import { linesOf } from "./lines.js";
 import { ROOT, growthOf, labelOf } from "./tree.js";
 
 /** @import { Hover, View } from "./graph.js" */
-/** @import { Kind } from "./profile.js" */
+
 /** @import { Tree } from "./tree.js" */
 
 const POINTER_GAP = 14;
 const WINDOW_MARGIN = 8;
 const MOST_LINES = 4;
 
-/** @type {Record<Kind, string>} */
-const DESCRIPTION_OF_KIND = {
-  all: "",
-  event: "event",
-  command: "thread",
-  incomplete: "the outer frames of these stacks are missing",
-  native: "native",
-  kernel: "kernel",
-  java: "Java",
-  js: "JavaScript",
-  python: "Python",
-  ruby: "Ruby",
-};
+/** A runtime's frames are described by its language. */
+const DESCRIPTION_OF_KIND = new Map([
+  ["all", ""],
+  ["event", "event"],
+  ["command", "thread"],
+  ["incomplete", "the outer frames of these stacks are missing"],
+  ["native", "native"],
+  ["kernel", "kernel"],
+]);
 
 /** @type {{view: View, call: number} | undefined} Finding lines takes too long for every move. */
 let described;
@@ -36,7 +32,7 @@ let described;
  * @param {number} weight
  */
 function formatWithShare(tree, samples, weight) {
-  const amount = tree.offCpu ? formatTime(weight) : formatCount(samples);
+  const amount = tree.measure ? formatWeight(tree.measure, weight) : formatCount(samples);
   return `${amount} (${formatShare(weight, tree.total[ROOT])})`;
 }
 
@@ -57,7 +53,7 @@ function amountsOf({ tree, sides }, call) {
   // Where a reversed stack ends is not where it ran.
   const self = formatWithShare(tree, tree.selfSamples[call], tree.self[call]);
   return [
-    [tree.offCpu ? "Blocked" : "Samples", total(tree)],
+    [amountTitle(tree), total(tree)],
     ["Self", tree.isReversed ? "" : self],
   ];
 }
@@ -82,9 +78,10 @@ function describeLines(tree, call) {
  */
 function describe(view, call) {
   const { name, module, file, kind, inlined } = labelOf(view.tree, call);
+  const description = DESCRIPTION_OF_KIND.get(kind) ?? view.tree.languages.get(kind);
   const facts = [
     ...amountsOf(view, call),
-    ["Kind", DESCRIPTION_OF_KIND[kind] + (inlined ? ", inlined" : "")],
+    ["Kind", description + (inlined ? ", inlined" : "")],
     ["Module", module],
     ["File", file],
     describeLines(view.tree, call),

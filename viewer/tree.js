@@ -14,7 +14,7 @@
 
 /** @typedef {{before: Tree, after: Tree}} Sides Two trees of one shape. */
 
-/** @typedef {Shape & Amounts & Pick<Profile, "labels" | "sites" | "traces" | "offCpu">} Tree */
+/** @typedef {Shape & Amounts & Pick<Profile, "labels" | "sites" | "traces" | "languages" | "measure">} Tree */
 
 export const ROOT = 0;
 
@@ -48,7 +48,7 @@ function startsOf(parent, total) {
  * @param {Traces} traces
  * @returns {Tree}
  */
-export function buildTree({ labels, sites, offCpu }, shape, traces) {
+export function buildTree({ labels, sites, languages, measure }, shape, traces) {
   const self = new Float64Array(shape.parent.length);
   const selfSamples = new Float64Array(shape.parent.length);
   for (let trace = 0; trace < traces.site.length; trace++) {
@@ -59,7 +59,19 @@ export function buildTree({ labels, sites, offCpu }, shape, traces) {
   const total = sumUpwards(shape.parent, self);
   const totalSamples = sumUpwards(shape.parent, selfSamples);
   const start = startsOf(shape.parent, total);
-  return { ...shape, labels, sites, traces, offCpu, self, total, start, selfSamples, totalSamples };
+  return {
+    ...shape,
+    labels,
+    sites,
+    traces,
+    languages,
+    measure,
+    self,
+    total,
+    start,
+    selfSamples,
+    totalSamples,
+  };
 }
 
 /**

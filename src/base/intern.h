@@ -68,6 +68,9 @@ static inline bool usp_intern_key_matches(const void *context, uint32_t index)
     return !memcmp((const uint8_t *)key->items + index * key->item_size, key->key, key->key_size);
 }
 
+/* The size of a struct up to the end of one of its members, without any padding after that. */
+#define USP_END_OF(type, member) (offsetof(type, member) + sizeof(((type *)0)->member))
+
 /*
  * The index of `item` in the stb_ds array `items`, to which it is added if it is new. Its first
  * `size` bytes tell it from the others, and must hold no padding.

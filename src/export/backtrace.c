@@ -23,7 +23,7 @@ static void print_call(const struct usp_profile *profile, const struct usp_locat
     if (line->function) {
         usp_print_text(profile->strings[line->function], out);
     } else if (usp_location_is_of_runtime(location) && !location->traits.execution) {
-        fprintf(out, "[unknown %s]", usp_frame_kind_name(location->kind));
+        fprintf(out, "[unknown %s]", profile->kinds[location->kind]->name);
     } else if (location->module) {
         usp_print_text(module_name(profile, location), out);
         fprintf(out, "+0x%" PRIx64, location->address);
@@ -78,9 +78,9 @@ static void print_heading(const struct usp_profile *profile, const struct usp_tr
         usp_print_text(profile->strings[trace->comm], out);
         fputc(')', out);
     }
-    if (trace->event) {
+    if (trace->type) {
         fputs(": ", out);
-        usp_print_text(profile->strings[trace->event], out);
+        usp_print_text(profile->value_types[trace->type].event, out);
     }
     fputc('\n', out);
 }

@@ -7,7 +7,7 @@
 struct label_key {
     usp_id name;
     usp_id module;
-    uint32_t kind;
+    uint32_t kind; /* enum usp_label_kind, to which a function adds its kind of frame */
     uint32_t inlined;
 };
 
@@ -39,8 +39,11 @@ struct builder {
 static uint32_t label_for(struct builder *builder, struct label_key key, usp_id file)
 {
     const char **strings = builder->profile->strings;
-    struct usp_label label = {strings[key.name], strings[key.module], strings[file], key.kind,
-                              key.inlined};
+    struct usp_label label = {strings[key.name], strings[key.module],
+                              strings[file],     USP_MIN(key.kind, USP_LABEL_FUNCTION),
+                              key.inlined,       NULL};
+    if (label.kind == USP_LABEL_FUNCTION)
+        label.frame_kind = builder->profile->kinds[key.kind - USP_LABEL_FUNCTION];
     if (builder->merge < USP_MERGE_BY_CALL)
         key.inlined = label.inlined = false;
     if (builder->merge < USP_MERGE_BY_FUNCTION)
@@ -56,9 +59,9 @@ static uint32_t callee_of(struct builder *builder, uint32_t parent, struct step 
     struct usp_call call = {.parent = parent,
                             .label = step.label,
                             .line = step.line,
-                            .is_off_cpu = builder->tree->calls[parent].is_off_cpu};
+                            .type = builder->tree->calls[parent].type};
     return USP_INTERN(&builder->call_set, builder->tree->calls, call,
-                      offsetof(struct usp_call, is_off_cpu));
+                      offsetof(struct usp_call, type));
 }
 
 static uint32_t add_heading(struct builder *builder, uint32_t parent, enum usp_label_kind kind,
@@ -73,7 +76,7 @@ static usp_id home_of(const struct usp_profile *profile, const struct usp_locati
                       const struct usp_line *line)
 {
     if (usp_location_is_of_runtime(location))
-        return usp_kind_is_script(location->kind) ? line->file : 0;
+        return profile->kinds[location->kind]->names_need_file ? line->file : 0;
     return profile->modules[location->module].path;
 }
 
@@ -88,7 +91,7 @@ static void label_location(struct builder *builder, const struct usp_location *l
         struct label_key key = {
             .name = line.function ? line.function : usp_name_by_address(profile, location),
             .module = home_of(profile, location, &line),
-            .kind = USP_LABEL_NATIVE + location->kind,
+            .kind = USP_LABEL_FUNCTION + location->kind,
             .inlined = i + 1 < count,
         };
         struct step step = {.label = label_for(builder, key, line.file)};
@@ -131,8 +134,8 @@ static uint32_t add_trace(struct builder *builder, const struct usp_trace *trace
     struct usp_profile *profile = builder->profile;
     uint32_t call = 0;
     if (names_event)
-        call = add_heading(builder, call, USP_LABEL_EVENT, profile->strings[trace->event]);
-    builder->tree->calls[call].is_off_cpu = usp_trace_is_off_cpu(profile, trace);
+        call = add_heading(builder, call, USP_LABEL_EVENT, profile->value_types[trace->type].event);
+    builder->tree->calls[call].type = trace->type;
     if (trace->comm || trace->end)
         call = add_heading(builder, call, USP_LABEL_COMMAND,
                            trace->comm ? profile->strings[trace->comm] : "[unknown]");
@@ -158,7 +161,7 @@ static bool has_several_events(const struct usp_profile *profile)
     USP_EACH (trace, profile->traces) {
         if (trace->count && !first)
             first = trace;
-        if (trace->count && trace->event != first->event)
+        if (trace->count && trace->type != first->type)
             return true;
     }
     return false;
@@ -177,7 +180,7 @@ void usp_call_tree_sum(struct usp_call_tree *tree)
 void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile,
                         enum usp_merge merge)
 {
-    *tree = (struct usp_call_tree){0};
+    *tree = (struct usp_call_tree){.value_types = profile->value_types};
     struct builder builder = {.tree = tree, .profile = profile, .merge = merge};
     size_t first_steps_size = arrlenu(profile->locations) * sizeof *builder.first_steps;
     builder.first_steps = memset(usp_realloc(NULL, first_steps_size), 0xff, first_steps_size);

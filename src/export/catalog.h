@@ -26,7 +26,7 @@ struct usp_catalog_line {
 struct usp_catalog_location {
     uint64_t address;
     uint32_t module;
-    uint32_t kind;        /* enum usp_frame_kind */
+    uint32_t kind;        /* its index in the profile's kinds */
     uint64_t lines_print; /* a hash of them */
     uint32_t first_line;  /* the innermost; there is always one */
     uint32_t line_count;

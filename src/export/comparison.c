@@ -26,7 +26,8 @@ static uint32_t merge_label(struct merger *merger, const struct usp_label *label
     }
     uint32_t index = merger->label_of_name[known].value;
     /* Folded stacks know no more than the name. */
-    if (merger->labels[index].kind == USP_LABEL_NATIVE && !*merger->labels[index].module)
+    if (merger->labels[index].frame_kind == &usp_standard_kinds[USP_KIND_NATIVE] &&
+        !*merger->labels[index].module)
         merger->labels[index] = *label;
     return index;
 }
@@ -68,8 +69,8 @@ static uint32_t *merge_calls(struct merger *merger, const struct usp_call_tree *
 static struct usp_call_tree weigh(const struct merger *merger, const struct usp_call_tree *side,
                                   const uint32_t *places)
 {
-    struct usp_call_tree tree = {.labels = merger->labels};
-    arrput(tree.calls, (struct usp_call){.is_off_cpu = side->calls[0].is_off_cpu});
+    struct usp_call_tree tree = {.labels = merger->labels, .value_types = side->value_types};
+    arrput(tree.calls, (struct usp_call){.type = side->calls[0].type});
     for (size_t i = 1; i < arrlenu(merger->calls); i++)
         arrput(tree.calls, merger->calls[i]);
     for (size_t i = 0; i < arrlenu(side->calls); i++) {
@@ -85,7 +86,7 @@ void usp_comparison_init(struct usp_comparison *comparison,
                          struct usp_profile *const profiles[USP_SIDE_COUNT])
 {
     struct merger merger = {0};
-    arrput(merger.labels, ((struct usp_label){"all", "", "", USP_LABEL_ALL, false}));
+    arrput(merger.labels, ((struct usp_label){"all", "", "", USP_LABEL_ALL, false, NULL}));
     arrput(merger.calls, (struct usp_call){0});
     struct usp_call_tree sides[USP_SIDE_COUNT];
     for (int side = 0; side < USP_SIDE_COUNT; side++) {
@@ -97,10 +98,10 @@ void usp_comparison_init(struct usp_comparison *comparison,
     USP_AUTO_FREE uint32_t *before = merge_calls(&merger, &sides[USP_BEFORE]);
     comparison->trees[USP_BEFORE] = weigh(&merger, &sides[USP_BEFORE], before);
     comparison->trees[USP_AFTER] = weigh(&merger, &sides[USP_AFTER], after);
-    /* Folded counts have no unit, so neither side can be shown as a time. */
-    if (sides[USP_BEFORE].calls[0].is_off_cpu != sides[USP_AFTER].calls[0].is_off_cpu)
+    /* Folded counts have no unit, so neither side can be shown with one. */
+    if (!sides[USP_BEFORE].calls[0].type || !sides[USP_AFTER].calls[0].type)
         for (int side = 0; side < USP_SIDE_COUNT; side++)
-            comparison->trees[side].calls[0].is_off_cpu = false;
+            comparison->trees[side].calls[0].type = 0;
 
     for (int side = 0; side < USP_SIDE_COUNT; side++)
         usp_call_tree_deinit(&sides[side]);

@@ -16,7 +16,7 @@ enum {
 struct track {
     int32_t pid;
     int32_t tid;
-    usp_id event;
+    usp_id type;
     usp_id comm;                /* its last */
     struct usp_sample *samples; /* stb_ds array */
 };
@@ -33,11 +33,31 @@ struct writer {
 static void add_to_track(struct writer *writer, struct usp_sample sample)
 {
     const struct usp_trace *trace = &writer->profile->traces[sample.trace];
-    struct track key = {trace->pid, trace->tid, trace->event, 0, NULL};
+    struct track key = {trace->pid, trace->tid, trace->type, 0, NULL};
     uint32_t index =
         USP_INTERN(&writer->track_set, writer->tracks, key, offsetof(struct track, comm));
     writer->tracks[index].comm = trace->comm;
     arrput(writer->tracks[index].samples, sample);
+}
+
+static const char *weight_type_of(const struct usp_value_type *type)
+{
+    if (usp_value_is_periodic(type))
+        return "samples";
+    if (usp_value_has_unit(type, USP_UNIT_NANOSECONDS))
+        return "tracing-ms";
+    return usp_value_has_unit(type, USP_UNIT_BYTES) ? "bytes" : "samples";
+}
+
+static json_t *weight_of(const struct usp_profile *profile, const struct usp_sample *sample)
+{
+    const struct usp_trace *trace = &profile->traces[sample->trace];
+    const struct usp_value_type *type = &profile->value_types[trace->type];
+    if (usp_value_is_periodic(type))
+        return json_integer(arrlenu(profile->samples) ? 1 : usp_signed_weight(trace->count));
+    return usp_value_has_unit(type, USP_UNIT_NANOSECONDS)
+               ? json_real((double)sample->value / USP_NS_PER_MS)
+               : json_integer(usp_signed_weight(sample->value));
 }
 
 static json_t *samples_of(struct writer *writer, const struct track *track,
@@ -46,10 +66,10 @@ static json_t *samples_of(struct writer *writer, const struct track *track,
     const struct usp_profile *profile = writer->profile;
     json_t *table =
         usp_firefox_table((const char *[]){"stack", "time", "weight", "threadCPUDelta", NULL});
-    bool is_off_cpu = !strcmp(profile->strings[track->event], USP_EVENT_OFF_CPU);
+    const struct usp_value_type *type = &profile->value_types[track->type];
     bool is_cpu_time = false;
     USP_EACH (measure, writer->measures)
-        is_cpu_time |= measure->event == track->event && !strcmp(measure->type, "cpu");
+        is_cpu_time |= measure->id == track->type && !strcmp(measure->type.name, "cpu");
     USP_EACH (sample, track->samples) {
         const struct usp_trace *trace = &profile->traces[sample->trace];
         uint32_t *stack = &writer->stacks[sample->trace];
@@ -57,19 +77,15 @@ static json_t *samples_of(struct writer *writer, const struct track *track,
         double time_ms = sample->time_ns
                              ? (double)(sample->time_ns - profile->times.start) / USP_NS_PER_MS
                              : (double)(sample - track->samples);
-        json_t *weight =
-            is_off_cpu
-                ? json_real((double)sample->period / USP_NS_PER_MS)
-                : json_integer(arrlenu(profile->samples) ? 1 : usp_signed_weight(trace->count));
         usp_firefox_add_row(
             table,
-            json_pack("[ifoo]", (int)*stack - 1, time_ms, weight,
-                      is_cpu_time ? json_integer(usp_signed_weight(sample->period / USP_NS_PER_US))
+            json_pack("[ifoo]", (int)*stack - 1, time_ms, weight_of(profile, sample),
+                      is_cpu_time ? json_integer(usp_signed_weight(sample->value / USP_NS_PER_US))
                                   : json_null()));
     }
     if (!is_cpu_time)
         json_object_del(table, "threadCPUDelta");
-    json_object_set_new(table, "weightType", json_string(is_off_cpu ? "tracing-ms" : "samples"));
+    json_object_set_new(table, "weightType", json_string(weight_type_of(type)));
     return table;
 }
 
@@ -87,9 +103,10 @@ static json_t *thread_of(struct writer *writer, const struct track *track)
     USP_EACH (other, writer->tracks)
         if (other->tid == track->pid && other->comm)
             process = strings[other->comm];
-    USP_AUTO_FREE char *name = arrlenu(writer->measures) > 1
-                                   ? usp_format("%s (%s)", comm, strings[track->event])
-                                   : usp_strdup(comm);
+    USP_AUTO_FREE char *name =
+        arrlenu(writer->measures) > 1
+            ? usp_format("%s (%s)", comm, writer->profile->value_types[track->type].event)
+            : usp_strdup(comm);
     json_t *object =
         json_pack("{so so so si sb ss si sn si sn s[]}", "name", printable(name), "processName",
                   printable(process), "pid", json_sprintf("%d", USP_MAX(track->pid, 0)), "tid",
@@ -104,32 +121,30 @@ static json_t *thread_of(struct writer *writer, const struct track *track)
     return object;
 }
 
-static json_t *categories(void)
+static json_t *category(const char *name, const char *color)
 {
-    static const char *const of_kinds[USP_KIND_COUNT][2] = {
-        [USP_KIND_NATIVE] = {"Native", "orange"},    [USP_KIND_KERNEL] = {"Kernel", "blue"},
-        [USP_KIND_JAVA] = {"Java", "green"},         [USP_KIND_JS] = {"JavaScript", "yellow"},
-        [USP_KIND_PYTHON] = {"Python", "lightblue"}, [USP_KIND_RUBY] = {"Ruby", "red"}};
+    return json_pack("{ss ss s[s]}", "name", name, "color", color, "subcategories", "Other");
+}
+
+static json_t *categories(const struct usp_profile *profile)
+{
     json_t *list = json_array();
-    for (size_t kind = 0; kind <= USP_KIND_COUNT; kind++) {
-        /* It takes the grey one for its default. */
-        const char *const *names =
-            kind < USP_KIND_COUNT ? of_kinds[kind] : (const char *[]){"Other", "grey"};
-        json_array_append_new(list, json_pack("{ss ss s[s]}", "name", names[0], "color", names[1],
-                                              "subcategories", "Other"));
-    }
+    USP_EACH (kind, profile->kinds)
+        json_array_append_new(list, category((*kind)->language, (*kind)->color));
+    json_array_append_new(list, category("Other", "grey")); /* the grey one is its default */
     return list;
 }
 
 static json_t *meta_of(const struct usp_profile *profile, const struct usp_measure *measures)
 {
-    bool is_timed = measures && measures->period && strcmp(measures->unit, "count") != 0;
+    bool is_timed =
+        measures && measures->period && usp_value_has_unit(&measures->type, USP_UNIT_NANOSECONDS);
     return json_pack("{si si so sf sf so si si sb sb sb s[] s{ss ss ss}}", "version", GECKO_VERSION,
                      "preprocessedProfileVersion", PROCESSED_VERSION, "product",
                      printable(profile->strings[profile->title]), "interval",
                      is_timed ? (double)measures->period / USP_NS_PER_MS : 1.0, "startTime",
                      (double)usp_profile_dates(profile).start / USP_NS_PER_MS, "categories",
-                     categories(), "processType", 0, "stackwalk", 1, "symbolicated", true,
+                     categories(profile), "processType", 0, "stackwalk", 1, "symbolicated", true,
                      "usesOnlyOneStackType", true, "sourceCodeIsNotOnSearchfox", true,
                      "markerSchema", "sampleUnits", "time", "ms", "eventDelay", "ms",
                      "threadCPUDelta", "µs");

@@ -85,15 +85,15 @@ static ptrdiff_t path_index(struct path **paths, const char *path)
     return shlen(*paths) - 1;
 }
 
-static const char *kind_name(enum usp_label_kind kind)
+static const char *kind_name(const struct usp_label *label)
 {
-    static const char *const headings[USP_LABEL_NATIVE] = {
+    static const char *const headings[USP_LABEL_FUNCTION] = {
         [USP_LABEL_ALL] = "all",
         [USP_LABEL_EVENT] = "event",
         [USP_LABEL_COMMAND] = "command",
         [USP_LABEL_INCOMPLETE] = "incomplete",
     };
-    return kind < USP_LABEL_NATIVE ? headings[kind] : usp_frame_kind_name(kind - USP_LABEL_NATIVE);
+    return label->frame_kind ? label->frame_kind->name : headings[label->kind];
 }
 
 static void write_labels(const struct usp_label *labels, FILE *out)
@@ -105,8 +105,9 @@ static void write_labels(const struct usp_label *labels, FILE *out)
         ptrdiff_t file = path_index(&paths, label->file);
         fputs(label == labels ? "\n[" : ",\n[", out);
         write_text(label->name, out);
-        fprintf(out, ",%td,%td,\"%s\",%d]", module, file, kind_name(label->kind),
-                label->inlined != 0);
+        fprintf(out, ",%td,%td,", module, file);
+        write_text(kind_name(label), out);
+        fputs(label->inlined ? ",1]" : ",0]", out);
     }
     fputs("],\n\"paths\":[", out);
     for (ptrdiff_t i = 0; i < shlen(paths); i++) {
@@ -115,6 +116,30 @@ static void write_labels(const struct usp_label *labels, FILE *out)
     }
     fputs("]", out);
     shfree(paths);
+}
+
+static void write_pair(const char *first, const char *second, FILE *out)
+{
+    fputs("[", out);
+    write_text(first, out);
+    fputs(",", out);
+    write_text(second, out);
+    fputs("]", out);
+}
+
+static void write_languages(const struct usp_label *labels, FILE *out)
+{
+    struct path *names = NULL;
+    fputs(",\n\"languages\":[", out);
+    USP_EACH (label, labels) {
+        ptrdiff_t count = shlen(names);
+        if (!label->frame_kind || path_index(&names, label->frame_kind->name) < count)
+            continue;
+        fputs(count ? "," : "", out);
+        write_pair(label->frame_kind->name, label->frame_kind->language, out);
+    }
+    fputs("]", out);
+    shfree(names);
 }
 
 /* A caller is usually the call just before, so its distance is shorter to write than its index. */
@@ -142,14 +167,14 @@ static uint32_t *find_events(const struct usp_call_tree *tree)
 
 /*
  * A weight in thousandths of its event's average sample. Events have different units, and this
- * makes each as wide as its number of samples. Time blocked, on its own, keeps its unit.
+ * makes each as wide as its number of samples. A measured type, on its own, keeps its unit.
  */
 static uint64_t width_of(const struct usp_call_tree *tree, uint32_t event, uint64_t weight)
 {
     enum {
         PER_SAMPLE = 1000
     };
-    if (tree->calls[0].is_off_cpu)
+    if (usp_measured_type(tree, tree->calls))
         return weight;
     const struct usp_call *top = &tree->calls[event];
     double width = (double)weight / (double)top->total_weight * (double)top->total * PER_SAMPLE;
@@ -230,7 +255,7 @@ static void write_timeline(const struct usp_profile *profile, FILE *out)
     list_end(out);
     list_begin("periods", out);
     for (size_t i = 0; timeline.periods_vary && i < timeline.sample_count; i++)
-        list_add(timeline.samples[i].period, out);
+        list_add(timeline.samples[i].value, out);
     list_end(out);
     fputs("}", out);
     usp_timeline_deinit(&timeline);
@@ -245,6 +270,7 @@ void usp_flame_page_write(const struct usp_flame_page *page, FILE *out)
     write_lines("summary", page->summary, out);
     write_lines("losses", page->losses ?: "", out);
     write_labels(page->tree->labels, out);
+    write_languages(page->tree->labels, out);
     write_sites(page->tree->calls, out);
     if (page->profile) {
         write_traces(page->tree, page->profile, out);
@@ -254,7 +280,12 @@ void usp_flame_page_write(const struct usp_flame_page *page, FILE *out)
     }
     if (page->before)
         write_leaves("tracesBefore", page->before, out);
-    fputs(page->tree->calls[0].is_off_cpu ? ",\n\"offCpu\":true}" : "}", out);
+    const struct usp_value_type *type = usp_measured_type(page->tree, page->tree->calls);
+    if (type) {
+        fputs(",\n\"measure\":", out);
+        write_pair(type->unit, type->verb, out);
+    }
+    fputs("}", out);
     fputs(usp_viewer_tail, out);
     funlockfile(out);
 }

@@ -19,10 +19,13 @@ static struct piece piece_for(const struct usp_label *label)
     return (struct piece){text, strlen(text)};
 }
 
-static uint64_t count_of(const struct usp_call *call)
+/* Time is in microseconds, as offcputime and its kin write it. */
+static uint64_t count_of(const struct usp_call_tree *tree, const struct usp_call *call)
 {
-    return call->is_off_cpu ? usp_add_weights(call->self_weight, USP_NS_PER_US / 2) / USP_NS_PER_US
-                            : call->self;
+    const struct usp_value_type *type = usp_measured_type(tree, call);
+    if (type && usp_value_has_unit(type, USP_UNIT_NANOSECONDS))
+        return usp_add_weights(call->self_weight, USP_NS_PER_US / 2) / USP_NS_PER_US;
+    return type ? call->self_weight : call->self;
 }
 
 static void write_stacks(struct usp_profile *profile, bool sums_periods, FILE *out)
@@ -45,7 +48,7 @@ static void write_stacks(struct usp_profile *profile, bool sums_periods, FILE *o
             fputc_unlocked(arrlenu(path) ? ';' : ' ', out);
         }
         fprintf(out, "%" PRIu64 "\n",
-                sums_periods ? tree.calls[leaf].self_weight : count_of(&tree.calls[leaf]));
+                sums_periods ? tree.calls[leaf].self_weight : count_of(&tree, &tree.calls[leaf]));
     }
 
     arrfree(path);

@@ -17,7 +17,7 @@ static json_t *physical_frame(const struct usp_profile *profile,
 {
     const struct usp_location *location = &profile->locations[frame->location];
     json_t *object = json_pack("{soss}", "address", json_sprintf("0x%" PRIx64, frame->address),
-                               "kind", usp_frame_kind_name(location->kind));
+                               "kind", profile->kinds[location->kind]->name);
     if (!frame->address && !frame->via) /* only its name is known */
         json_object_del(object, "address");
     set_known(object, "via", profile, frame->via);
@@ -72,6 +72,16 @@ static void set_cgroup(json_t *object, const struct usp_profile *profile,
         json_object_set_new(object, "container_id", json_stringn(id, USP_CONTAINER_ID_LENGTH));
 }
 
+static json_t *labels_of(const struct usp_profile *profile, const struct usp_trace *trace)
+{
+    json_t *object = json_object();
+    USP_EACH_LABEL (label, profile, trace->labels) {
+        USP_AUTO_FREE char *key = usp_printable(profile->strings[label->key]);
+        json_object_set_new(object, key, usp_json_text(profile->strings[label->value]));
+    }
+    return object;
+}
+
 static void write_sample_fields(const struct usp_profile *profile, const struct usp_sample *sample,
                                 FILE *out)
 {
@@ -85,9 +95,16 @@ static void write_sample_fields(const struct usp_profile *profile, const struct 
     }
     set_known(object, "comm", profile, trace->comm);
     set_cgroup(object, profile, trace);
-    set_known(object, "event", profile, trace->event);
-    if (sample->period)
-        json_object_set_new(object, "period", json_integer((json_int_t)sample->period));
+    if (trace->type)
+        json_object_set_new(object, "event",
+                            usp_json_text(profile->value_types[trace->type].event));
+    if (sample->value)
+        json_object_set_new(object, "period", json_integer((json_int_t)sample->value));
+    /* The period of a wait is its span already. */
+    if (sample->duration_ns && sample->duration_ns != sample->value)
+        json_object_set_new(object, "duration_ns", json_integer((json_int_t)sample->duration_ns));
+    if (trace->labels)
+        json_object_set_new(object, "labels", labels_of(profile, trace));
     if (trace->unwound_in)
         json_object_set_new(
             object, "unwound_in",

@@ -1,52 +1,36 @@
 #include "export/measure.h"
 
-static struct usp_measure measure_of(const struct usp_profile *profile, usp_id event)
-{
-    static const char *const times[][2] = {{"cpu-clock", "cpu"},
-                                           {"task-clock", "cpu"},
-                                           {"cpu-time", "cpu"},
-                                           {"wall-time", "wall"},
-                                           {USP_EVENT_OFF_CPU, "off_cpu"}};
-    const char *name = profile->strings[event];
-    for (size_t i = 0; i < USP_COUNT(times); i++) {
-        size_t length = strlen(times[i][0]);
-        if (!strncmp(name, times[i][0], length) && strchr(":/", name[length]))
-            return (struct usp_measure){event, times[i][1], "nanoseconds", 0};
-    }
-    return (struct usp_measure){event, *name ? name : "samples", "count", 0};
-}
-
 struct usp_measure *usp_measures_of(const struct usp_profile *profile)
 {
-    struct {
-        usp_id key;
+    USP_AUTO_FREE struct {
         uint64_t count;
         uint64_t weight;
-    } *sums = NULL;
+    } *sums = usp_zalloc(arrlenu(profile->value_types), sizeof *sums);
+    struct usp_measure *measures = NULL;
     USP_EACH (trace, profile->traces) {
         if (!trace->count)
             continue;
-        __typeof__(*sums) sum = {trace->event, 0, 0};
-        if (hmgeti(sums, sum.key) >= 0)
-            sum = hmgets(sums, sum.key);
-        sum.count += trace->count;
-        sum.weight = usp_add_weights(sum.weight, trace->weight);
-        hmputs(sums, sum);
+        if (!sums[trace->type].count)
+            arrput(measures,
+                   ((struct usp_measure){trace->type, profile->value_types[trace->type], 0}));
+        sums[trace->type].count += trace->count;
+        sums[trace->type].weight = usp_add_weights(sums[trace->type].weight, trace->weight);
     }
-    struct usp_measure *measures = NULL;
-    for (size_t i = 0; i < hmlenu(sums); i++) {
-        struct usp_measure measure = measure_of(profile, sums[i].key);
-        /* Where the source gave no periods, the weights are only counts. */
-        if (sums[i].weight == sums[i].count && strcmp(measure.unit, "count") != 0)
-            measure = (struct usp_measure){measure.event, "samples", "count", 0};
-        USP_EACH (other, measures)
-            if (!strcmp(other->type, measure.type))
-                measure.type = profile->strings[measure.event];
-        if (strcmp(profile->strings[measure.event], USP_EVENT_OFF_CPU) != 0)
-            measure.period = sums[i].weight / sums[i].count;
-        arrput(measures, measure);
+    USP_EACH (measure, measures) {
+        struct usp_value_type *type = &measure->type;
+        uint64_t count = sums[measure->id].count;
+        uint64_t weight = sums[measure->id].weight;
+        /* Where the source gave no values, the weights are only counts. */
+        if (weight == count && !usp_value_has_unit(type, USP_UNIT_COUNT)) {
+            type->name = "samples";
+            type->unit = USP_UNIT_COUNT;
+        }
+        for (const struct usp_measure *earlier = measures; earlier < measure; earlier++)
+            if (!strcmp(earlier->type.name, type->name))
+                type->name = type->event;
+        if (usp_value_is_periodic(type))
+            measure->period = weight / count;
     }
-    hmfree(sums);
     return measures;
 }
 

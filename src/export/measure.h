@@ -1,16 +1,15 @@
-/* What the samples of each event measure, in the words that profilers share. */
+/* The types of value that a profile's samples have, as other tools' formats want them. */
 #pragma once
 
 #include "profile/profile.h"
 
 struct usp_measure {
-    usp_id event;
-    const char *type;
-    const char *unit;
-    uint64_t period; /* the average; 0 for what is not sampled at intervals */
+    usp_id id;                  /* of the type, in the profile */
+    struct usp_value_type type; /* no two measures of a profile have the same name */
+    uint64_t period;            /* the average; 0 for what is not sampled at intervals */
 };
 
-/* Of the events that have samples, as an stb_ds array. */
+/* Of the types that have samples, as an stb_ds array. */
 struct usp_measure *usp_measures_of(const struct usp_profile *profile);
 
 /* The time that a profile covers, in ns since 1970. It starts at 0 if the date is unknown. */

@@ -76,7 +76,7 @@ struct usp_series *usp_series_of(const struct usp_profile *profile,
             struct usp_series series = {.origin = origin, .measure = *measure};
             USP_EACH (id, origin->traces) {
                 const struct usp_trace *trace = &profile->traces[*id];
-                if (trace->event != measure->event)
+                if (trace->type != measure->id)
                     continue;
                 arrput(series.traces, *id);
                 series.count += trace->count;

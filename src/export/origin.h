@@ -3,11 +3,6 @@
 
 #include "export/measure.h"
 
-struct usp_tag {
-    const char *key;
-    const char *value;
-};
-
 /* The samples of one service, in one container or in none. */
 struct usp_origin {
     char *service;

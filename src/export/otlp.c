@@ -9,7 +9,7 @@
 enum {
     PROFILE_ID_SIZE = 16,
     OWN_TAGS = 3,
-    MOST_SAMPLE_ATTRIBUTES = 3,
+    OWN_SAMPLE_ATTRIBUTES = 3,
 };
 
 /* What makes two traces one sample. */
@@ -18,14 +18,17 @@ struct identity {
     int32_t pid;
     int32_t tid;
     usp_id comm;
+    usp_id labels;
 };
 
 static Otlp__Sample *sample_for(struct usp_otlp_dictionary *dictionary, struct identity identity)
 {
     Otlp__Sample *sample = USP_MESSAGE(&dictionary->arena, otlp__sample);
-    const char *comm = dictionary->catalog.profile->strings[identity.comm];
+    const struct usp_profile *profile = dictionary->catalog.profile;
+    const char *comm = profile->strings[identity.comm];
     sample->stack = identity.stack;
-    USP_RESERVE(&dictionary->arena, sample, attributes, MOST_SAMPLE_ATTRIBUTES);
+    USP_RESERVE(&dictionary->arena, sample, attributes,
+                OWN_SAMPLE_ATTRIBUTES + usp_label_count(profile, identity.labels));
     if (identity.pid >= 0) {
         USP_APPEND(sample, attributes,
                    usp_otlp_attribute(dictionary, "process.pid", NULL, identity.pid));
@@ -34,6 +37,10 @@ static Otlp__Sample *sample_for(struct usp_otlp_dictionary *dictionary, struct i
     }
     if (*comm)
         USP_APPEND(sample, attributes, usp_otlp_attribute(dictionary, "thread.name", comm, 0));
+    USP_EACH_LABEL (label, profile, identity.labels)
+        USP_APPEND(sample, attributes,
+                   usp_otlp_attribute(dictionary, profile->strings[label->key],
+                                      profile->strings[label->value], 0));
     USP_RESERVE(&dictionary->arena, sample, values, 1);
     USP_APPEND(sample, values, 0);
     return sample;
@@ -49,8 +56,9 @@ static void add_samples(struct usp_otlp_dictionary *dictionary, const struct usp
         const struct usp_trace *trace = &dictionary->catalog.profile->traces[*id];
         int32_t stack = (int32_t)usp_catalog_stack_index(&dictionary->catalog, trace);
         struct identity identity =
-            tells_threads_apart ? (struct identity){stack, trace->pid, trace->tid, trace->comm}
-                                : (struct identity){.stack = stack, .pid = -1};
+            tells_threads_apart
+                ? (struct identity){stack, trace->pid, trace->tid, trace->comm, trace->labels}
+                : (struct identity){.stack = stack, .pid = -1};
         size_t index = USP_INTERN(&set, identities, identity, sizeof identity);
         if (index == out->n_samples)
             USP_APPEND(out, samples, sample_for(dictionary, identity));
@@ -96,7 +104,7 @@ static Otlp__Profile *profile_for(struct usp_otlp_dictionary *dictionary,
                                   const struct usp_series *series, bool tells_threads_apart)
 {
     Otlp__Profile *out = USP_MESSAGE(&dictionary->arena, otlp__profile);
-    out->measure = measure_for(dictionary, series->measure.type, series->measure.unit);
+    out->measure = measure_for(dictionary, series->measure.type.name, series->measure.type.unit);
     out->period_measure = out->measure;
     out->period = usp_signed_weight(series->measure.period);
     struct usp_range dates = usp_profile_dates(dictionary->catalog.profile);
@@ -191,7 +199,7 @@ uint8_t *usp_otlp_encode_series(struct usp_profile *profile, const struct usp_se
     usp_otlp_dictionary_init(&dictionary, profile);
     dictionary.catalog.most_depth = USP_DEEPEST_SERIES_STACK;
     Otlp__Profile *out = profile_for(&dictionary, series, false);
-    if (!strcmp(series->measure.type, "cpu")) {
+    if (!strcmp(series->measure.type.name, "cpu")) {
         out->measure = measure_for(&dictionary, "samples", "count");
         count_in_periods(series, out);
     } else if (!out->period) {

@@ -74,9 +74,6 @@ static void add_mappings(struct usp_otlp_dictionary *dictionary, Otlp__Dictionar
 
 static void add_locations(struct usp_otlp_dictionary *dictionary, Otlp__Dictionary *out)
 {
-    static const char *const frame_types[USP_KIND_COUNT] = {
-        [USP_KIND_NATIVE] = "native", [USP_KIND_KERNEL] = "kernel",  [USP_KIND_JAVA] = "jvm",
-        [USP_KIND_JS] = "v8js",       [USP_KIND_PYTHON] = "cpython", [USP_KIND_RUBY] = "ruby"};
     const struct usp_catalog *catalog = &dictionary->catalog;
     USP_RESERVE(&dictionary->arena, out, locations, arrlenu(catalog->locations));
     USP_EACH (entry, catalog->locations) {
@@ -85,8 +82,8 @@ static void add_locations(struct usp_otlp_dictionary *dictionary, Otlp__Dictiona
         location->address = entry->address;
         location->n_attributes = !!entry->line_count;
         if (entry->line_count)
-            location->attributes =
-                one_attribute(dictionary, "profile.frame.type", frame_types[entry->kind]);
+            location->attributes = one_attribute(dictionary, "profile.frame.type",
+                                                 catalog->profile->kinds[entry->kind]->otlp_name);
         USP_RESERVE(&dictionary->arena, location, lines, entry->line_count);
         for (size_t at = entry->first_line; at < entry->first_line + entry->line_count; at++) {
             Otlp__Line *line = USP_MESSAGE(&dictionary->arena, otlp__line);

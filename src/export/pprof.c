@@ -11,7 +11,7 @@
 #include "walk/stack.h"
 
 enum {
-    MOST_LABELS = 6
+    OWN_LABELS = 6
 };
 
 struct encoder {
@@ -25,19 +25,19 @@ struct encoder {
 static Pprof__Measure *measure_for(struct encoder *encoder, const struct usp_measure *measure)
 {
     Pprof__Measure *out = USP_MESSAGE(&encoder->arena, pprof__measure);
-    out->type = usp_catalog_text(&encoder->catalog, measure->type);
-    out->unit = usp_catalog_text(&encoder->catalog, measure->unit);
+    out->type = usp_catalog_text(&encoder->catalog, measure->type.name);
+    out->unit = usp_catalog_text(&encoder->catalog, measure->type.unit);
     return out;
 }
 
 static void add_measures(struct encoder *encoder, const struct usp_measure *of_events)
 {
-    static const struct usp_measure samples = {.type = "samples", .unit = "count"};
+    static const struct usp_measure samples = {.type = {.name = "samples", .unit = USP_UNIT_COUNT}};
     Pprof__Profile *out = encoder->out;
     if (encoder->counts_samples)
         arrput(encoder->measures, samples);
     USP_EACH (measure, of_events)
-        if (strcmp(measure->type, samples.type) != 0)
+        if (strcmp(measure->type.name, samples.type.name) != 0)
             arrput(encoder->measures, *measure);
     USP_RESERVE(&encoder->arena, out, measures, arrlenu(encoder->measures));
     USP_EACH (measure, encoder->measures)
@@ -63,16 +63,20 @@ static void add_label(struct encoder *encoder, Pprof__Sample *sample, const char
 static void add_labels(struct encoder *encoder, const struct usp_trace *trace,
                        Pprof__Sample *sample)
 {
-    const char **strings = encoder->catalog.profile->strings;
+    const struct usp_profile *profile = encoder->catalog.profile;
+    const char **strings = profile->strings;
     USP_AUTO_FREE char *container = usp_format("%.*s", USP_CONTAINER_ID_LENGTH,
                                                usp_container_id_in(strings[trace->cgroup]) ?: "");
-    USP_RESERVE(&encoder->arena, sample, labels, MOST_LABELS);
+    USP_RESERVE(&encoder->arena, sample, labels,
+                OWN_LABELS + usp_label_count(profile, trace->labels));
     add_label(encoder, sample, "pid", "", trace->pid);
     add_label(encoder, sample, "tid", "", trace->tid);
     add_label(encoder, sample, "comm", strings[trace->comm], 0);
     add_label(encoder, sample, "end", strings[trace->end], 0);
     add_label(encoder, sample, "cgroup", strings[trace->cgroup], 0);
     add_label(encoder, sample, "container_id", container, 0);
+    USP_EACH_LABEL (label, profile, trace->labels)
+        add_label(encoder, sample, strings[label->key], strings[label->value], 0);
 }
 
 /* Its values are 0. */
@@ -93,7 +97,7 @@ static void add_values(const struct encoder *encoder, const struct usp_trace *tr
                        Pprof__Sample *sample)
 {
     for (size_t i = 0; i < sample->n_values; i++) {
-        uint64_t weight = encoder->measures[i].event == trace->event ? trace->weight : 0;
+        uint64_t weight = encoder->measures[i].id == trace->type ? trace->weight : 0;
         uint64_t value = !i && encoder->counts_samples ? trace->count : weight;
         sample->values[i] = usp_signed_weight(usp_add_weights((uint64_t)sample->values[i], value));
     }
@@ -206,12 +210,13 @@ static uint8_t *finish(struct encoder *encoder, const char *title, const char *l
  */
 uint8_t *usp_pprof_encode_series(struct usp_profile *profile, const struct usp_series *series)
 {
-    bool is_off_cpu = usp_trace_is_off_cpu(profile, &profile->traces[*series->traces]);
+    const struct usp_value_type *type = &profile->value_types[series->measure.id];
     struct usp_measure *measures = NULL;
     arrput(measures, series->measure);
-    if (is_off_cpu)
-        *measures = (struct usp_measure){measures->event, "block_time", "nanoseconds", 0};
-    struct encoder encoder = {.counts_samples = !is_off_cpu};
+    /* Time that is measured, and not sampled, is time spent waiting. */
+    if (!usp_value_is_periodic(type) && usp_value_has_unit(type, USP_UNIT_NANOSECONDS))
+        measures->type = (struct usp_value_type){.name = "block_time", .unit = type->unit};
+    struct encoder encoder = {.counts_samples = usp_value_is_periodic(type)};
     begin(&encoder, profile, series->traces, measures);
     encoder.catalog.most_depth = USP_DEEPEST_SERIES_STACK;
     USP_EACH (id, series->traces) {

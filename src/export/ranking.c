@@ -45,7 +45,7 @@ struct usp_score *usp_score_functions(const struct usp_call_tree *tree, uint32_t
             continue;
         for (uint32_t call = leaf; call != top; call = tree->calls[call].parent) {
             struct usp_score *score = &scores[tree->calls[call].label];
-            if (score->label->kind < USP_LABEL_NATIVE || score->last_leaf == leaf)
+            if (score->label->kind != USP_LABEL_FUNCTION || score->last_leaf == leaf)
                 continue;
             credit(score, &tree->calls[leaf], call == leaf);
             score->last_leaf = leaf;

@@ -1,4 +1,4 @@
-/* The top functions by their share of the periods, self and total, for each event. */
+/* The top functions by their share of the values, self and total, for each event. */
 #include "export/export.h"
 #include "export/ranking.h"
 #include "profile/escape.h"
@@ -8,34 +8,43 @@
 
 enum {
     ROWS = 25,
-    MODULE_WIDTH = 22
+    MODULE_WIDTH = 22,
+    AMOUNT_WIDTH = 8,
+    UNIT_COUNT = 4,
 };
 
-/* To three digits, in the largest unit that leaves one before the point. From malloc. */
-static char *time_text(uint64_t ns)
+/* To three digits, in the largest of four units that leaves one before the point. From malloc. */
+static char *scaled_text(uint64_t amount, const char *const units[UNIT_COUNT])
 {
-    static const char *const units[] = {"ns", "us", "ms", "s"};
-    double value = (double)ns;
+    double value = (double)amount;
     size_t unit = 0;
-    for (; value >= 999.5 && unit + 1 < USP_COUNT(units); unit++)
+    for (; value >= 999.5 && unit + 1 < UNIT_COUNT; unit++)
         value /= 1000;
     int decimals = unit ? (value < 99.95) + (value < 9.995) : 0;
     return usp_format("%.*f %s", decimals, value, units[unit]);
 }
 
-static char *amount_text(const struct usp_call *top, uint64_t samples, uint64_t weight)
+/* `type` is NULL for samples that are counted. From malloc. */
+static char *amount_text(const struct usp_value_type *type, uint64_t samples, uint64_t weight)
 {
-    return top->is_off_cpu ? time_text(weight) : usp_format("%" PRIu64, samples);
+    if (type && usp_value_has_unit(type, USP_UNIT_NANOSECONDS))
+        return scaled_text(weight, (const char *[]){"ns", "us", "ms", "s"});
+    if (type && usp_value_has_unit(type, USP_UNIT_BYTES))
+        return scaled_text(weight, (const char *[]){"B", "kB", "MB", "GB"});
+    return usp_format("%" PRIu64, type ? weight : samples);
 }
 
-static void print_ranking(struct usp_score *scores, bool ranks_self, const struct usp_call *top,
-                          FILE *out)
+static void print_ranking(struct usp_score *scores, bool ranks_self,
+                          const struct usp_call_tree *tree, const struct usp_call *top, FILE *out)
 {
+    const struct usp_value_type *type = usp_measured_type(tree, top);
+    const char *heading = type ? type->verb : "samples";
+    int width = (int)USP_MAX(strlen(heading), AMOUNT_WIDTH);
     double whole = (double)top->total_weight;
     usp_rank_scores(scores, ranks_self);
-    fprintf(out, "Top functions by %s share\n%7s %7s %8s  %-*s  %s\n",
-            ranks_self ? "self" : "total", "self", "total", top->is_off_cpu ? "blocked" : "samples",
-            MODULE_WIDTH, "module", "function");
+    fprintf(out, "Top functions by %s share\n%7s %7s %*s  %-*s  %s\n",
+            ranks_self ? "self" : "total", "self", "total", width, heading, MODULE_WIDTH, "module",
+            "function");
     for (size_t i = 0; i < USP_MIN(arrlenu(scores), ROWS); i++) {
         const struct usp_score *score = &scores[i];
         uint64_t samples = ranks_self ? score->self_samples : score->total_samples;
@@ -43,9 +52,9 @@ static void print_ranking(struct usp_score *scores, bool ranks_self, const struc
             break;
         USP_AUTO_FREE char *module = usp_printable(basename(score->label->module));
         USP_AUTO_FREE char *amount =
-            amount_text(top, samples, ranks_self ? score->self : score->total);
-        fprintf(out, "%6.1f%% %6.1f%% %8s  %-*s  ", 100.0 * (double)score->self / whole,
-                100.0 * (double)score->total / whole, amount, MODULE_WIDTH, module);
+            amount_text(type, samples, ranks_self ? score->self : score->total);
+        fprintf(out, "%6.1f%% %6.1f%% %*s  %-*s  ", 100.0 * (double)score->self / whole,
+                100.0 * (double)score->total / whole, width, amount, MODULE_WIDTH, module);
         usp_print_text(score->label->name, out);
         fputc('\n', out);
     }
@@ -54,9 +63,9 @@ static void print_ranking(struct usp_score *scores, bool ranks_self, const struc
 static void print_rankings(const struct usp_call_tree *tree, uint32_t top, FILE *out)
 {
     struct usp_score *scores = usp_score_functions(tree, top);
-    print_ranking(scores, true, &tree->calls[top], out);
+    print_ranking(scores, true, tree, &tree->calls[top], out);
     fputc('\n', out);
-    print_ranking(scores, false, &tree->calls[top], out);
+    print_ranking(scores, false, tree, &tree->calls[top], out);
     arrfree(scores);
 }
 
@@ -76,9 +85,10 @@ void usp_write_text(struct usp_profile *profile, FILE *out)
         fputs(event_count++ ? "\nEvent " : "Event ", out);
         usp_print_text(label->name, out);
         const struct usp_call *top = &tree.calls[call];
-        USP_AUTO_FREE char *amount = amount_text(top, top->total, top->total_weight);
-        fprintf(out, ": %s %s%s\n\n", amount, top->is_off_cpu ? "blocked" : "sample",
-                top->is_off_cpu ? "" : usp_plural(top->total));
+        const struct usp_value_type *type = usp_measured_type(&tree, top);
+        USP_AUTO_FREE char *amount = amount_text(type, top->total, top->total_weight);
+        fprintf(out, ": %s %s%s\n\n", amount, type ? type->verb : "sample",
+                type ? "" : usp_plural(top->total));
         print_rankings(&tree, call, out);
     }
     if (!event_count && profile->sample_count)

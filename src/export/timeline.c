@@ -26,7 +26,7 @@ static bool periods_vary(const struct usp_profile *profile)
 {
     USP_EACH (sample, profile->samples) {
         const struct usp_trace *trace = &profile->traces[sample->trace];
-        if (USP_MAX(sample->period, 1) * trace->count != trace->weight)
+        if (USP_MAX(sample->value, 1) * trace->count != trace->weight)
             return true;
     }
     return false;
@@ -53,7 +53,7 @@ static void sort_into_slots(struct usp_timeline *timeline, const struct usp_prof
     USP_EACH (sample, profile->samples) {
         size_t place = cursors[slot_of(timeline, profile->times, sample->time_ns)]++;
         timeline->samples[place] = *sample;
-        timeline->samples[place].period = USP_MAX(sample->period, 1);
+        timeline->samples[place].value = USP_MAX(sample->value, 1);
     }
 }
 

@@ -169,7 +169,7 @@ static usp_id location_id(struct usp_collector *collector, const struct usp_runt
     const struct usp_frame_info *info = runtime ? usp_frame_info_at(&runtime->infos, number) : NULL;
     if (!info)
         return usp_profile_location(profile, location);
-    location.kind = info->kind;
+    location.kind = usp_profile_kind(profile, info->kind);
     location.traits = info->traits;
     struct usp_line lines[USP_MAX_INLINED];
     for (; info && info->function && location.line_count < USP_MAX_INLINED;
@@ -246,7 +246,8 @@ void usp_collector_add(struct usp_collector *collector, const struct usp_observa
     if (runtime && runtime->warning)
         usp_profile_note(profile, runtime->warning);
     trace.comm = usp_profile_string(profile, thread_name ?: observation->comm);
-    trace.event = usp_profile_string(profile, observation->event);
+    trace.type =
+        usp_profile_value_type(profile, (struct usp_value_type){.event = observation->event});
     trace.stack = stack_id(collector, observation);
     trace.end = usp_profile_string(profile, usp_end_name(observation->stack->end));
     trace.cgroup_id = observation->cgroup_id;
@@ -254,5 +255,5 @@ void usp_collector_add(struct usp_collector *collector, const struct usp_observa
     if (observation->stack->end != USP_END_NO_USER_STACK)
         trace.unwound_in = observation->unwound_in;
     usp_profile_add_sample(profile, (struct usp_sample){observation->time_ns, observation->period,
-                                                        usp_profile_trace(profile, trace)});
+                                                        usp_profile_trace(profile, trace), 0});
 }

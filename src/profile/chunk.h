@@ -14,6 +14,10 @@ enum usp_chunk_table {
     USP_CHUNK_SAMPLES,
     USP_CHUNK_FACTS,
     USP_CHUNK_NOTES,
+    USP_CHUNK_KINDS,
+    USP_CHUNK_VALUE_TYPES,
+    USP_CHUNK_LABELS,
+    USP_CHUNK_TABLE_COUNT
 };
 
 /* Returns an stb_ds array. The profile must keep its samples. */

@@ -5,16 +5,26 @@
 #include "walk/stack.h"
 
 enum {
-    MOST_KNOWN_COLUMNS = 10
+    MOST_KNOWN_COLUMNS = 10,
+    LONGEST_DESCRIPTION = 255, /* of each text that describes a kind or a type */
 };
 
 struct decoder {
     struct usp_cursor cursor;
     struct usp_profile *profile;
     /* The profile's index for each of the chunk's own, by table. */
-    usp_id *ids[USP_CHUNK_TRACES + 1];
+    usp_id *ids[USP_CHUNK_TABLE_COUNT];
     struct usp_line *lines;
-    uint32_t *depths; /* of the chunk's nodes */
+    uint32_t *depths;      /* of the chunk's nodes */
+    uint8_t *label_counts; /* of the lists that start at its labels */
+    struct {
+        uint64_t key; /* a number that the chunk has described */
+        usp_id value;
+    } * kinds;
+    struct {
+        usp_id key; /* an event */
+        usp_id value;
+    } * types;
     uint64_t next_line;
     uint64_t time_ns;
 };
@@ -48,6 +58,47 @@ static void add_line(struct decoder *decoder, const uint64_t *row)
     arrput(decoder->lines, line);
 }
 
+static const char *text_in(struct decoder *decoder, uint64_t index)
+{
+    return decoder->profile->strings[string_in(decoder, index)];
+}
+
+static const char *description_in(struct decoder *decoder, uint64_t index)
+{
+    const char *text = text_in(decoder, index);
+    if (strnlen(text, LONGEST_DESCRIPTION + 1) <= LONGEST_DESCRIPTION)
+        return text;
+    usp_cursor_fail(&decoder->cursor);
+    return "";
+}
+
+/* Native and kernel frames are told by their numbers, so no description may take their place. */
+static void add_kind(struct decoder *decoder, const uint64_t *row)
+{
+    struct usp_frame_kind kind = {.name = description_in(decoder, row[1]),
+                                  .language = description_in(decoder, row[2]),
+                                  .otlp_name = description_in(decoder, row[3]),
+                                  .color = description_in(decoder, row[4]),
+                                  .interpreter_files = description_in(decoder, row[5]),
+                                  .is_off_stack = row[6],
+                                  .names_need_file = row[7],
+                                  .has_unnamed_code = row[8]};
+    if (row[0] <= USP_KIND_KERNEL || !*kind.name)
+        return;
+    kind.language = *kind.language ? kind.language : kind.name;
+    kind.otlp_name = *kind.otlp_name ? kind.otlp_name : kind.name;
+    kind.color = *kind.color ? kind.color : usp_unknown_kind.color;
+    hmput(decoder->kinds, row[0], usp_profile_kind(decoder->profile, &kind));
+}
+
+static usp_id kind_numbered(struct decoder *decoder, uint64_t number)
+{
+    if (number > USP_KIND_KERNEL && hmgeti(decoder->kinds, number) >= 0)
+        return hmget(decoder->kinds, number);
+    return number < USP_STANDARD_KIND_COUNT ? (usp_id)number
+                                            : usp_profile_kind(decoder->profile, &usp_unknown_kind);
+}
+
 /* A name may come late, and then serves the earlier samples. Another name means other code. */
 static usp_id version_named(struct usp_profile *profile, struct usp_location key, usp_id function)
 {
@@ -66,13 +117,13 @@ static void add_location(struct decoder *decoder, const uint64_t *row)
     struct usp_profile *profile = decoder->profile;
     uint64_t first_line = decoder->next_line + row[4];
     uint64_t line_count = row[5];
-    if (row[1] >= USP_KIND_COUNT || line_count > USP_MAX_INLINED ||
-        first_line > arrlenu(decoder->lines) || line_count > arrlenu(decoder->lines) - first_line)
+    if (line_count > USP_MAX_INLINED || first_line > arrlenu(decoder->lines) ||
+        line_count > arrlenu(decoder->lines) - first_line)
         return usp_cursor_fail(&decoder->cursor);
     decoder->next_line = first_line + line_count;
     struct usp_location key = {.address = row[2],
                                .module = id_in(decoder, USP_CHUNK_MODULES, row[0]),
-                               .kind = (uint32_t)row[1],
+                               .kind = kind_numbered(decoder, row[1]),
                                .function_start = row[2] - row[3]};
     if (usp_location_is_of_runtime(&key)) {
         key.line_count = (uint32_t)line_count;
@@ -116,16 +167,51 @@ static void add_node(struct decoder *decoder, const uint64_t *row)
     arrput(decoder->ids[USP_CHUNK_NODES], usp_profile_node(decoder->profile, node));
 }
 
+/* `row` describes it, or is NULL. The first description of an event holds. */
+static usp_id type_of_event(struct decoder *decoder, usp_id event, const uint64_t *row)
+{
+    if (hmgeti(decoder->types, event) >= 0)
+        return hmget(decoder->types, event);
+    struct usp_value_type type = {.event = decoder->profile->strings[event]};
+    if (row && string_in(decoder, row[2])) {
+        type.name = string_in(decoder, row[1]) == event ? "" : description_in(decoder, row[1]);
+        type.unit = description_in(decoder, row[2]);
+        type.verb = description_in(decoder, row[3]);
+    }
+    usp_id id = usp_profile_value_type(decoder->profile, type);
+    hmput(decoder->types, event, id);
+    return id;
+}
+
+static void add_value_type(struct decoder *decoder, const uint64_t *row)
+{
+    type_of_event(decoder, string_in(decoder, row[0]), row);
+}
+
+static void add_label(struct decoder *decoder, const uint64_t *row)
+{
+    uint64_t next = arrlenu(decoder->label_counts) - row[0];
+    struct usp_profile_label label = {id_in(decoder, USP_CHUNK_LABELS, next),
+                                      string_in(decoder, row[1]), string_in(decoder, row[2])};
+    if (decoder->cursor.failed || decoder->label_counts[next] == USP_MOST_LABELS)
+        return usp_cursor_fail(&decoder->cursor);
+    uint8_t count = decoder->label_counts[next] + 1;
+    arrput(decoder->label_counts, count);
+    arrput(decoder->ids[USP_CHUNK_LABELS], usp_profile_label(decoder->profile, label));
+}
+
 static void add_trace(struct decoder *decoder, const uint64_t *row)
 {
+
     struct usp_trace trace = {.pid = (int32_t)row[0],
                               .tid = (int32_t)row[1],
                               .comm = string_in(decoder, row[2]),
-                              .event = string_in(decoder, row[3]),
+                              .type = type_of_event(decoder, string_in(decoder, row[3]), NULL),
                               .stack = id_in(decoder, USP_CHUNK_NODES, row[4]),
                               .end = string_in(decoder, row[5]),
                               .cgroup_id = row[6],
-                              .cgroup = string_in(decoder, row[7])};
+                              .cgroup = string_in(decoder, row[7]),
+                              .labels = id_in(decoder, USP_CHUNK_LABELS, row[9])};
     if (row[8] < USP_UNWOUND_COUNT)
         trace.unwound_in = (uint32_t)row[8];
     arrput(decoder->ids[USP_CHUNK_TRACES], usp_profile_trace(decoder->profile, trace));
@@ -134,7 +220,8 @@ static void add_trace(struct decoder *decoder, const uint64_t *row)
 static void add_sample(struct decoder *decoder, const uint64_t *row)
 {
     decoder->time_ns += row[0];
-    struct usp_sample sample = {decoder->time_ns, row[2], id_in(decoder, USP_CHUNK_TRACES, row[1])};
+    struct usp_sample sample = {decoder->time_ns, row[2], id_in(decoder, USP_CHUNK_TRACES, row[1]),
+                                row[3]};
     if (!decoder->cursor.failed)
         usp_profile_add_sample(decoder->profile, sample);
 }
@@ -143,7 +230,7 @@ static void add_facts(struct decoder *decoder, const uint64_t *row)
 {
     struct usp_profile *profile = decoder->profile;
     if (!profile->title) {
-        const char *title = profile->strings[string_in(decoder, row[0])];
+        const char *title = text_in(decoder, row[0]);
         USP_AUTO_FREE char *shortened = row[9] ? NULL : usp_title_without_arguments(title);
         profile->title = usp_profile_string(profile, shortened ?: title);
     }
@@ -159,15 +246,22 @@ static void add_facts(struct decoder *decoder, const uint64_t *row)
 
 static void add_note(struct decoder *decoder, const uint64_t *row)
 {
-    usp_profile_note(decoder->profile, decoder->profile->strings[string_in(decoder, row[0])]);
+    usp_profile_note(decoder->profile, text_in(decoder, row[0]));
 }
 
 static void (*const row_readers[])(struct decoder *, const uint64_t *) = {
-    [USP_CHUNK_MODULES] = add_module,     [USP_CHUNK_LINES] = add_line,
-    [USP_CHUNK_LOCATIONS] = add_location, [USP_CHUNK_FRAMES] = add_frame,
-    [USP_CHUNK_NODES] = add_node,         [USP_CHUNK_TRACES] = add_trace,
-    [USP_CHUNK_SAMPLES] = add_sample,     [USP_CHUNK_FACTS] = add_facts,
+    [USP_CHUNK_MODULES] = add_module,
+    [USP_CHUNK_LINES] = add_line,
+    [USP_CHUNK_LOCATIONS] = add_location,
+    [USP_CHUNK_FRAMES] = add_frame,
+    [USP_CHUNK_NODES] = add_node,
+    [USP_CHUNK_TRACES] = add_trace,
+    [USP_CHUNK_SAMPLES] = add_sample,
+    [USP_CHUNK_FACTS] = add_facts,
     [USP_CHUNK_NOTES] = add_note,
+    [USP_CHUNK_KINDS] = add_kind,
+    [USP_CHUNK_VALUE_TYPES] = add_value_type,
+    [USP_CHUNK_LABELS] = add_label,
 };
 
 /* Tables and columns that a later release adds are passed over, and missing columns are zero. */
@@ -201,12 +295,17 @@ bool usp_chunk_decode(struct usp_bytes chunk, struct usp_profile *profile)
     struct decoder decoder = {.cursor = usp_cursor_over(chunk), .profile = profile};
     arrput(decoder.ids[USP_CHUNK_NODES], 0);
     arrput(decoder.depths, 0);
+    arrput(decoder.ids[USP_CHUNK_LABELS], 0);
+    arrput(decoder.label_counts, 0);
     while (usp_cursor_left(&decoder.cursor))
         read_table(&decoder);
     for (size_t table = 0; table < USP_COUNT(decoder.ids); table++)
         arrfree(decoder.ids[table]);
     arrfree(decoder.lines);
     arrfree(decoder.depths);
+    arrfree(decoder.label_counts);
+    hmfree(decoder.kinds);
+    hmfree(decoder.types);
     return !decoder.cursor.failed;
 }
 

@@ -46,7 +46,7 @@ bool usp_profile_keep_event(struct usp_profile *profile, const char *name)
 {
     size_t length = strlen(name);
     USP_EACH (trace, profile->traces) {
-        const char *event = profile->strings[trace->event];
+        const char *event = profile->value_types[trace->type].event;
         if (strncmp(event, name, length) != 0 || !strchr(":/", event[length]))
             trace->count = trace->weight = 0;
     }

@@ -4,6 +4,7 @@ program_sources += files(
   'container.c',
   'escape.c',
   'filter.c',
+  'frame_kind.c',
   'kernel_addresses.c',
   'launchers.c',
   'losses.c',
@@ -13,4 +14,5 @@ program_sources += files(
   'summary.c',
   'thinning.c',
   'title.c',
+  'value_type.c',
 )

@@ -1,5 +1,7 @@
 #include "profile/profile.h"
 
+#include "profile/escape.h"
+
 struct usp_profile *usp_profile_create(bool keeps_samples)
 {
     struct usp_profile *profile = USP_NEW(struct usp_profile);
@@ -7,6 +9,10 @@ struct usp_profile *usp_profile_create(bool keeps_samples)
     arrput(profile->strings, "");
     usp_profile_module(profile, (struct usp_profile_module){0});
     arrput(profile->nodes, (struct usp_node){0});
+    arrput(profile->labels, (struct usp_profile_label){0});
+    for (size_t i = 0; i < USP_STANDARD_KIND_COUNT; i++)
+        arrput(profile->kinds, &usp_standard_kinds[i]);
+    usp_profile_value_type(profile, (struct usp_value_type){0});
     return profile;
 }
 
@@ -20,6 +26,9 @@ void usp_profile_destroy(struct usp_profile *profile)
     arrfree(profile->locations);
     arrfree(profile->frames);
     arrfree(profile->nodes);
+    arrfree(profile->kinds);
+    arrfree(profile->value_types);
+    arrfree(profile->labels);
     arrfree(profile->traces);
     arrfree(profile->samples);
     arrfree(profile->notes);
@@ -31,6 +40,8 @@ void usp_profile_destroy(struct usp_profile *profile)
     usp_intern_deinit(&profile->runtime_location_set);
     usp_intern_deinit(&profile->frame_set);
     usp_intern_deinit(&profile->node_set);
+    usp_intern_deinit(&profile->value_type_set);
+    usp_intern_deinit(&profile->label_set);
     usp_intern_deinit(&profile->trace_set);
     usp_intern_deinit(&profile->note_set);
     free(profile);
@@ -118,17 +129,64 @@ usp_id usp_profile_node(struct usp_profile *profile, struct usp_node node)
     return USP_INTERN(&profile->node_set, profile->nodes, node, sizeof node);
 }
 
+/* Descriptions reach every output as they are, so they are made fit to print. */
+static const char *printable_copy(struct usp_profile *profile, const char *text)
+{
+    USP_AUTO_FREE char *printable = usp_printable(text);
+    return usp_arena_string(&profile->text, printable, strlen(printable));
+}
+
+usp_id usp_profile_kind(struct usp_profile *profile, const struct usp_frame_kind *kind)
+{
+    usp_id count = (usp_id)arrlenu(profile->kinds);
+    for (usp_id id = 0; id < count; id++)
+        if (profile->kinds[id] == kind || !strcmp(profile->kinds[id]->name, kind->name))
+            return id;
+    if (count >= USP_MOST_KINDS - 1 && kind != &usp_unknown_kind)
+        return usp_profile_kind(profile, &usp_unknown_kind);
+    struct usp_frame_kind *copy = usp_arena_copy(&profile->text, kind, sizeof *kind);
+    copy->name = printable_copy(profile, kind->name);
+    copy->language = printable_copy(profile, kind->language);
+    copy->otlp_name = printable_copy(profile, kind->otlp_name);
+    copy->color = printable_copy(profile, kind->color);
+    copy->interpreter_files = printable_copy(profile, kind->interpreter_files);
+    arrput(profile->kinds, copy);
+    return count;
+}
+
+usp_id usp_profile_value_type(struct usp_profile *profile, struct usp_value_type type)
+{
+    usp_id event = usp_profile_string(profile, type.event);
+    type.event = profile->strings[event];
+    usp_id count = (usp_id)arrlenu(profile->value_types);
+    usp_id id = USP_INTERN(&profile->value_type_set, profile->value_types, type, sizeof type.event);
+    if (id < count)
+        return id;
+    if (type.name) {
+        type.name = *type.name ? printable_copy(profile, type.name) : type.event;
+        type.unit = printable_copy(profile, type.unit);
+        type.verb = printable_copy(profile, type.verb);
+    }
+    profile->value_types[id] = type.name ? type : usp_standard_value_type(type.event);
+    return id;
+}
+
+usp_id usp_profile_label(struct usp_profile *profile, struct usp_profile_label label)
+{
+    return USP_INTERN(&profile->label_set, profile->labels, label, sizeof label);
+}
+
 usp_id usp_profile_trace(struct usp_profile *profile, struct usp_trace trace)
 {
     return USP_INTERN(&profile->trace_set, profile->traces, trace,
-                      offsetof(struct usp_trace, count));
+                      USP_END_OF(struct usp_trace, labels));
 }
 
 void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sample)
 {
     struct usp_trace *trace = &profile->traces[sample.trace];
     trace->count++;
-    trace->weight = usp_add_weights(trace->weight, USP_MAX(sample.period, 1));
+    trace->weight = usp_add_weights(trace->weight, USP_MAX(sample.value, 1));
     profile->sample_count++;
     if (sample.time_ns) {
         profile->times.start =
@@ -156,29 +214,24 @@ const struct usp_profile_module *usp_profile_outermost_module(const struct usp_p
     return &profile->modules[profile->locations[location].module];
 }
 
-bool usp_trace_is_off_cpu(const struct usp_profile *profile, const struct usp_trace *trace)
-{
-    return !strcmp(profile->strings[trace->event], USP_EVENT_OFF_CPU);
-}
-
 bool usp_profile_has_uneven_periods(const struct usp_profile *profile)
 {
     /* The share that counting may give to the wrong stacks. */
     const double tolerance = 0.1;
     USP_AUTO_FREE struct {
         double count, weight, misplaced;
-    } *events = usp_zalloc(arrlenu(profile->strings), sizeof *events);
+    } *events = usp_zalloc(arrlenu(profile->value_types), sizeof *events);
     USP_EACH (trace, profile->traces) {
-        events[trace->event].count += (double)trace->count;
-        events[trace->event].weight += (double)trace->weight;
+        events[trace->type].count += (double)trace->count;
+        events[trace->type].weight += (double)trace->weight;
     }
     USP_EACH (trace, profile->traces) {
-        if (!trace->count || usp_trace_is_off_cpu(profile, trace))
+        if (!trace->count || !usp_value_is_periodic(&profile->value_types[trace->type]))
             continue;
-        double excess = (double)trace->count / events[trace->event].count -
-                        (double)trace->weight / events[trace->event].weight;
-        events[trace->event].misplaced += USP_MAX(excess, 0);
-        if (events[trace->event].misplaced > tolerance)
+        double excess = (double)trace->count / events[trace->type].count -
+                        (double)trace->weight / events[trace->type].weight;
+        events[trace->type].misplaced += USP_MAX(excess, 0);
+        if (events[trace->type].misplaced > tolerance)
             return true;
     }
     return false;
@@ -195,15 +248,6 @@ void usp_profile_drop_lines(struct usp_profile *profile)
             location->line_count = 1;
         }
     }
-}
-
-const char *usp_frame_kind_name(enum usp_frame_kind kind)
-{
-    static const char *const names[USP_KIND_COUNT] = {
-        [USP_KIND_NATIVE] = "native", [USP_KIND_KERNEL] = "kernel", [USP_KIND_JAVA] = "java",
-        [USP_KIND_JS] = "js",         [USP_KIND_PYTHON] = "python", [USP_KIND_RUBY] = "ruby",
-    };
-    return names[kind];
 }
 
 const char *usp_location_mode(const struct usp_location *location, uint32_t depth)

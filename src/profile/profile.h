@@ -1,13 +1,23 @@
 /*
- * Samples and their stacks. Everything that repeats is stored once, in an stb_ds array, and is
- * referred to by its index. Index 0 of strings, modules and nodes stands for "none".
+ * Samples and their stacks, as plain data. A sample is a stack, a typed value, labels and a span of
+ * time. One with several values is a row for each, so that every type can be shown on its own.
+ *
+ * Everything that repeats is stored once, in an stb_ds array, and is
+ * referred to by its index. Index 0 of strings, modules, nodes and labels stands for "none".
  */
 #pragma once
 
 #include "base/arena.h"
-#include "runtime/frame_info.h"
+#include "base/intern.h"
+#include "profile/frame_kind.h"
+#include "profile/value_type.h"
 
 typedef uint32_t usp_id;
+
+enum {
+    USP_MOST_KINDS = 64,  /* of frames, in one profile */
+    USP_MOST_LABELS = 64, /* of one sample */
+};
 
 struct usp_profile_module {
     usp_id path;
@@ -24,11 +34,27 @@ struct usp_line {
     uint32_t line;
 };
 
+/* How a runtime ran a frame. Recordings hold these numbers. */
+enum usp_execution {
+    USP_EXECUTION_UNSAID, /* no runtime has described the frame */
+    USP_EXECUTION_INTERPRETED,
+    USP_EXECUTION_COMPILED,
+    USP_EXECUTION_STUB, /* the runtime's own generated code */
+    USP_EXECUTION_COUNT
+};
+
+struct usp_traits {
+    uint8_t execution;   /* enum usp_execution */
+    uint8_t tier;        /* of the compiler, as the runtime counts; or 0 */
+    bool is_approximate; /* its line and its inlined calls are those of a nearby instruction */
+    bool is_boundary;    /* it and its callers are of the thread that carries its callees */
+};
+
 /* An instruction of a module, wherever that was loaded. */
 struct usp_location {
     uint64_t address; /* the file's own; or the run-time one, where there is no file */
     usp_id module;
-    uint32_t kind;           /* enum usp_frame_kind */
+    uint32_t kind;           /* its index in the profile's kinds */
     uint32_t version;        /* counts the JIT functions that had this address before */
     uint32_t last_version;   /* kept in version 0 */
     uint64_t function_start; /* groups the addresses of a function that has no name */
@@ -55,8 +81,18 @@ struct usp_node {
     usp_id frame;
 };
 
-/* A sample of this event is a wait, or a slice of a long one. Its period is the ns blocked. */
-#define USP_EVENT_OFF_CPU "off-cpu"
+/* A key and its value. */
+struct usp_tag {
+    const char *key;
+    const char *value;
+};
+
+/* A list of labels is its first entry. */
+struct usp_profile_label {
+    usp_id next; /* always an earlier label */
+    usp_id key;
+    usp_id value;
+};
 
 /* Where a sample's user stack was walked. Recordings hold these numbers. */
 enum usp_unwound_in {
@@ -71,35 +107,40 @@ struct usp_trace {
     int32_t pid;
     int32_t tid;
     usp_id comm;
-    usp_id event;
+    usp_id type; /* of their values */
     usp_id stack;
     usp_id end; /* 0 where the source knew only the stack's names */
     uint64_t cgroup_id;
     usp_id cgroup;
     uint32_t unwound_in; /* enum usp_unwound_in */
+    usp_id labels;       /* the last of the fields that tell traces apart */
     uint64_t count;
-    uint64_t weight; /* the sum of their periods, where an unknown one is 1 */
+    uint64_t weight; /* the sum of their values, where an unknown one is 1 */
 };
 
-/* Periods are untrusted, so their sums stop at the largest number. */
+/* Values are untrusted, so their sums stop at the largest number. */
 static inline uint64_t usp_add_weights(uint64_t a, uint64_t b)
 {
     return a + b < a ? UINT64_MAX : a + b;
 }
 
 struct usp_sample {
-    uint64_t time_ns;
-    uint64_t period; /* how many events it stands for */
+    uint64_t time_ns; /* when its span ended */
+    uint64_t value;   /* what it stands for, in the unit of its type; 0 if that is unknown */
     usp_id trace;
+    uint64_t duration_ns; /* of its span; 0 for an instant */
 };
 
 struct usp_profile {
     const char **strings;
     struct usp_profile_module *modules;
     struct usp_line *lines;
+    const struct usp_frame_kind **kinds;
     struct usp_location *locations;
     struct usp_profile_frame *frames;
     struct usp_node *nodes;
+    struct usp_value_type *value_types; /* the first has no event */
+    struct usp_profile_label *labels;
     struct usp_trace *traces;
     struct usp_sample *samples; /* only if keeps_samples; otherwise traces just count them */
     usp_id *notes;              /* what the reader of this profile should know */
@@ -121,7 +162,7 @@ struct usp_profile {
 
     struct usp_arena text;
     struct usp_intern_set string_set, module_set, location_set, runtime_location_set, frame_set,
-        node_set, trace_set, note_set;
+        node_set, value_type_set, label_set, trace_set, note_set;
 };
 
 struct usp_profile *usp_profile_create(bool keeps_samples);
@@ -135,22 +176,40 @@ usp_id usp_profile_runtime_location(struct usp_profile *profile, struct usp_loca
                                     const struct usp_line *lines); /* its line_count of them */
 usp_id usp_profile_frame(struct usp_profile *profile, struct usp_profile_frame frame);
 usp_id usp_profile_node(struct usp_profile *profile, struct usp_node node);
+/* Kinds are equal if their names are. Past the limit, each is taken for an unknown one. */
+usp_id usp_profile_kind(struct usp_profile *profile, const struct usp_frame_kind *kind);
+/* Types are equal if their events are. A NULL name asks for the standard type, and "" for the
+ * event's name. */
+usp_id usp_profile_value_type(struct usp_profile *profile, struct usp_value_type type);
+usp_id usp_profile_label(struct usp_profile *profile, struct usp_profile_label label);
 usp_id usp_profile_trace(struct usp_profile *profile, struct usp_trace trace);
 
 void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sample);
 /* A note that is already there is not repeated. */
 void usp_profile_note(struct usp_profile *profile, const char *text);
 
+/* Visits each label of a list. */
+#define USP_EACH_LABEL(label, profile, list)                                                       \
+    for (const struct usp_profile_label *label = &(profile)->labels[list];                         \
+         (label) != (profile)->labels; (label) = &(profile)->labels[(label)->next])
+
+static inline size_t usp_label_count(const struct usp_profile *profile, usp_id list)
+{
+    size_t count = 0;
+    USP_EACH_LABEL (label, profile, list)
+        count++;
+    return count;
+}
+
 /* The module of the last frame that the walk found. */
 const struct usp_profile_module *usp_profile_outermost_module(const struct usp_profile *profile,
                                                               usp_id node);
-bool usp_trace_is_off_cpu(const struct usp_profile *profile, const struct usp_trace *trace);
+
 /* Whether shares by count and by weight would tell different stories, for some counted event. */
 bool usp_profile_has_uneven_periods(const struct usp_profile *profile);
 
 /* Leaves the functions that have frames, with no source lines or inlined calls. */
 void usp_profile_drop_lines(struct usp_profile *profile);
 
-const char *usp_frame_kind_name(enum usp_frame_kind kind);
 /* How the location's innermost line but `depth` ran: "inlined", say. NULL if no runtime said. */
 const char *usp_location_mode(const struct usp_location *location, uint32_t depth);

@@ -10,7 +10,7 @@ usp_id usp_name_by_address(struct usp_profile *profile, const struct usp_locatio
     const char *module = basename(profile->strings[profile->modules[location->module].path]);
     char name[300];
     if (usp_location_is_of_runtime(location) && !location->traits.execution)
-        snprintf(name, sizeof name, "[unknown %s]", usp_frame_kind_name(location->kind));
+        snprintf(name, sizeof name, "[unknown %s]", profile->kinds[location->kind]->name);
     else if (location->kind == USP_KIND_KERNEL && !location->function_start)
         snprintf(name, sizeof name, "%.255s", module);
     else

@@ -1,67 +1,86 @@
 #include "profile/thinning.h"
 
-#include "runtime/runtime.h"
+#include "walk/module.h"
 
-/* Each of these is a set of kinds of frames. */
-struct verdict {
-    uint8_t kind;
-    uint8_t dropped_beside; /* it goes from a stack that has one of these */
+/* A set of a profile's kinds of frames. */
+typedef uint64_t kind_set;
+_Static_assert(USP_MOST_KINDS <= 8 * sizeof(kind_set), "each kind has a bit");
+
+/* What is to become of a stack. */
+struct plan {
+    kind_set kinds;       /* of its frames */
+    usp_id thinned;       /* the stack without its dropped frames */
+    kind_set thinned_for; /* the kinds that `thinned` holds for; 0 before it is known */
 };
 
-static void thin(struct usp_profile *profile, const struct verdict *by_location)
+/*
+ * `dropped_beside` has a set of kinds for each location. The location goes from each stack that has
+ * a frame of one of those kinds.
+ */
+static void thin(struct usp_profile *profile, const kind_set *dropped_beside)
 {
     size_t count = arrlenu(profile->nodes);
-    USP_AUTO_FREE struct {
-        usp_id thinned;
-        uint8_t kinds;
-        uint8_t dropped_beside;
-    } *stacks = usp_zalloc(count, sizeof *stacks);
+    USP_AUTO_FREE struct plan *plans = usp_zalloc(count, sizeof *plans);
     for (size_t i = 1; i < count; i++) {
-        struct usp_node node = profile->nodes[i];
-        struct verdict verdict = by_location[profile->frames[node.frame].location];
-        stacks[i] = stacks[node.caller];
-        stacks[i].kinds |= verdict.kind;
-        stacks[i].dropped_beside |= verdict.dropped_beside;
-        node.caller = stacks[i].thinned;
-        if (!verdict.dropped_beside)
-            stacks[i].thinned =
-                stacks[i].dropped_beside ? usp_profile_node(profile, node) : (usp_id)i;
+        const struct usp_node *node = &profile->nodes[i];
+        uint32_t kind = profile->locations[profile->frames[node->frame].location].kind;
+        plans[i].kinds = plans[node->caller].kinds | USP_BIT(kind);
     }
-    USP_EACH (trace, profile->traces)
-        if (stacks[trace->stack].kinds & stacks[trace->stack].dropped_beside)
-            trace->stack = stacks[trace->stack].thinned;
+    usp_id *path = NULL;
+    USP_EACH (trace, profile->traces) {
+        kind_set kinds = plans[trace->stack].kinds;
+        usp_id id = trace->stack;
+        /* Stacks share their callers, which have mostly been thinned for the same kinds. */
+        for (; id && plans[id].thinned_for != kinds; id = profile->nodes[id].caller)
+            arrput(path, id);
+        trace->stack = plans[id].thinned;
+        while (arrlenu(path)) {
+            id = arrpop(path);
+            usp_id frame = profile->nodes[id].frame;
+            if (!(dropped_beside[profile->frames[frame].location] & kinds))
+                trace->stack = usp_profile_node(profile, (struct usp_node){trace->stack, frame});
+            plans[id].thinned = trace->stack;
+            plans[id].thinned_for = kinds;
+        }
+    }
+    arrfree(path);
 }
 
 void usp_profile_drop_names(struct usp_profile *profile)
 {
-    USP_AUTO_FREE struct verdict *verdicts =
-        usp_zalloc(arrlenu(profile->locations), sizeof *verdicts);
-    bool has_merged = false;
-    for (size_t i = 0; i < arrlenu(profile->locations); i++) {
-        struct usp_location *location = &profile->locations[i];
+    USP_AUTO_FREE kind_set *dropped_beside =
+        usp_zalloc(arrlenu(profile->locations), sizeof *dropped_beside);
+    bool drops_any = false;
+    USP_EACH (location, profile->locations) {
         location->line_count = 0;
         location->function_start = location->address;
-        verdicts[i].kind = (uint8_t)USP_BIT(location->kind);
-        verdicts[i].dropped_beside = usp_kind_is_woven(location->kind) ? verdicts[i].kind : 0;
-        has_merged |= verdicts[i].dropped_beside;
+        if (profile->kinds[location->kind]->is_off_stack) {
+            dropped_beside[location - profile->locations] = USP_BIT(location->kind);
+            drops_any = true;
+        }
     }
-    if (has_merged)
-        thin(profile, verdicts);
+    if (drops_any)
+        thin(profile, dropped_beside);
 }
 
 void usp_profile_hide_interpreters(struct usp_profile *profile)
 {
-    USP_AUTO_FREE struct verdict *verdicts =
-        usp_zalloc(arrlenu(profile->locations), sizeof *verdicts);
-    for (size_t i = 0; i < arrlenu(profile->locations); i++) {
-        const struct usp_location *location = &profile->locations[i];
-        const char *path = profile->strings[profile->modules[location->module].path];
-        enum usp_frame_kind served = usp_runtime_frames_of_file(path);
-        if (usp_path_is_anonymous(path) && !location->line_count) /* YJIT's */
-            served = USP_KIND_RUBY;
-        verdicts[i].kind = (uint8_t)USP_BIT(location->kind);
-        if (location->kind == USP_KIND_NATIVE && usp_kind_is_script(served))
-            verdicts[i].dropped_beside = (uint8_t)USP_BIT(served);
+    kind_set with_unnamed_code = 0;
+    USP_AUTO_FREE kind_set *served = usp_zalloc(arrlenu(profile->modules), sizeof *served);
+    for (size_t kind = 0; kind < arrlenu(profile->kinds); kind++) {
+        with_unnamed_code |= profile->kinds[kind]->has_unnamed_code ? USP_BIT(kind) : 0;
+        USP_EACH (module, profile->modules)
+            if (usp_is_interpreter_file(profile->kinds[kind], profile->strings[module->path]))
+                served[module - profile->modules] |= USP_BIT(kind);
     }
-    thin(profile, verdicts);
+    USP_AUTO_FREE kind_set *dropped_beside =
+        usp_zalloc(arrlenu(profile->locations), sizeof *dropped_beside);
+    USP_EACH (location, profile->locations) {
+        const char *path = profile->strings[profile->modules[location->module].path];
+        bool is_unnamed_code = usp_path_is_anonymous(path) && !location->line_count;
+        if (location->kind == USP_KIND_NATIVE)
+            dropped_beside[location - profile->locations] =
+                is_unnamed_code ? with_unnamed_code : served[location->module];
+    }
+    thin(profile, dropped_beside);
 }

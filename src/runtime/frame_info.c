@@ -19,5 +19,6 @@ const char *usp_frame_infos_text(struct usp_frame_infos *infos, const char *text
 
 uint32_t usp_frame_infos_add(struct usp_frame_infos *infos, struct usp_frame_info info)
 {
-    return 1 + USP_INTERN(&infos->set, infos->items, info, sizeof info);
+    return 1 +
+           USP_INTERN(&infos->set, infos->items, info, USP_END_OF(struct usp_frame_info, traits));
 }

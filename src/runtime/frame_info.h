@@ -4,53 +4,16 @@
  */
 #pragma once
 
-#include "base/intern.h"
-
-/* Recordings hold the numbers of these two. */
-enum usp_frame_kind {
-    USP_KIND_NATIVE,
-    USP_KIND_KERNEL,
-    USP_KIND_JAVA,
-    USP_KIND_JS,
-    USP_KIND_PYTHON,
-    USP_KIND_RUBY,
-    USP_KIND_COUNT
-};
-
-/* Whether frames of the kind are kept off the stack, and are woven in among those that are on it.
- */
-static inline bool usp_kind_is_woven(enum usp_frame_kind kind)
-{
-    return kind == USP_KIND_PYTHON || kind == USP_KIND_RUBY;
-}
-
-static inline bool usp_kind_is_script(enum usp_frame_kind kind)
-{
-    return kind > USP_KIND_JAVA;
-}
-
-enum usp_execution {
-    USP_EXECUTION_UNSAID, /* no runtime has described the frame */
-    USP_EXECUTION_INTERPRETED,
-    USP_EXECUTION_COMPILED,
-    USP_EXECUTION_STUB, /* the runtime's own generated code */
-    USP_EXECUTION_COUNT
-};
-
-struct usp_traits {
-    uint8_t execution;   /* enum usp_execution */
-    uint8_t tier;        /* of the compiler, as the runtime counts; or 0 */
-    bool is_approximate; /* its line and its inlined calls are those of a nearby instruction */
-    bool is_boundary;    /* it and its callers are of the thread that carries its callees */
-};
+#include "profile/profile.h"
 
 struct usp_frame_info {
     const char *function; /* both from usp_frame_infos_text, or NULL */
     const char *file;
+    const struct usp_frame_kind *kind;
     uint32_t line;
     uint32_t caller; /* the info of what it was inlined into, or 0 */
-    uint32_t kind;   /* enum usp_frame_kind */
-    struct usp_traits traits;
+
+    struct usp_traits traits; /* the last of the fields that tell infos apart */
 };
 
 /* A zeroed one is empty. */

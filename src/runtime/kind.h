@@ -4,8 +4,7 @@
 #include "runtime/runtime.h"
 
 struct usp_runtime_kind {
-    enum usp_frame_kind frame_kind;
-    const char *language;
+    const struct usp_frame_kind *frame_kind;
     const char *file_names[3]; /* shell patterns for the file that holds it */
     const char *symbol;        /* which that file defines; NULL if its name is proof enough */
     bool needs_capture;

@@ -37,15 +37,6 @@ static const struct usp_runtime_kind *kind_named_like(const char *path)
     return NULL;
 }
 
-enum usp_frame_kind usp_runtime_frames_of_file(const char *path)
-{
-    const struct usp_runtime_kind *kind = kind_named_like(path);
-    const char *name = basename(path);
-    bool is_extension =
-        !usp_starts_with(name, "lib") && (strstr(name, ".so") || strstr(name, ".node"));
-    return kind && !is_extension ? kind->frame_kind : USP_KIND_NATIVE;
-}
-
 bool usp_runtime_file_needs_capture(const char *path)
 {
     const struct usp_runtime_kind *kind = kind_named_like(path);
@@ -114,8 +105,9 @@ void usp_runtime_warn(struct usp_runtime *runtime, const char *format, ...)
     vsnprintf(cause.message, sizeof cause.message, format, arguments);
     va_end(arguments);
     if (!runtime->warning)
-        runtime->warning = usp_format("no %s frames from %s: %s", runtime->kind->language,
-                                      runtime->module->identity.path, cause.message);
+        runtime->warning =
+            usp_format("no %s frames from %s: %s", runtime->kind->frame_kind->language,
+                       runtime->module->identity.path, cause.message);
 }
 
 void usp_runtime_note_late_read(struct usp_runtime *runtime)

@@ -61,5 +61,5 @@ bool usp_runtime_merge(struct usp_runtime *runtime, const struct usp_moment *mom
 const char *usp_runtime_thread_name(struct usp_runtime *runtime, int32_t tid);
 
 /* These two go by a file's name alone. The first is USP_KIND_NATIVE for a file of no runtime. */
-enum usp_frame_kind usp_runtime_frames_of_file(const char *path);
+
 bool usp_runtime_file_needs_capture(const char *path);

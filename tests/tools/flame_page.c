@@ -8,7 +8,6 @@
  */
 #include "export/flame_page.h"
 #include "base/alloc.h"
-#include "runtime/frame_info.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -47,20 +46,22 @@ static const char *take_field(char **rest)
 
 static struct usp_label parse_label(char *frame)
 {
-    struct usp_label label = {.kind = USP_LABEL_NATIVE};
+    struct usp_label label = {.kind = USP_LABEL_FUNCTION};
     label.name = take_field(&frame);
     label.module = take_field(&frame);
     label.file = take_field(&frame);
     const char *flags = take_field(&frame);
     label.inlined = strchr(flags, 'i') != NULL;
+    int kind = strchr(flags, 'k')   ? USP_KIND_KERNEL
+               : strchr(flags, 'j') ? USP_KIND_JAVA
+                                    : USP_KIND_NATIVE;
     if (strchr(flags, 'c'))
         label.kind = USP_LABEL_COMMAND;
-    else if (strchr(flags, 'k'))
-        label.kind = USP_LABEL_NATIVE + USP_KIND_KERNEL;
-    else if (strchr(flags, 'j'))
-        label.kind = USP_LABEL_NATIVE + USP_KIND_JAVA;
+
     else if (strstr(label.name, "[incomplete:") == label.name)
         label.kind = USP_LABEL_INCOMPLETE;
+    else
+        label.frame_kind = &usp_standard_kinds[kind];
     return label;
 }
 
@@ -104,7 +105,7 @@ static void builder_init(struct builder *builder)
     *builder = (struct builder){0};
     sh_new_arena(builder->labels);
     sh_new_arena(builder->calls);
-    arrput(builder->tree.labels, ((struct usp_label){"all", "", "", USP_LABEL_ALL, false}));
+    arrput(builder->tree.labels, ((struct usp_label){"all", "", "", USP_LABEL_ALL, false, NULL}));
     arrput(builder->tree.calls, (struct usp_call){0});
 }
 

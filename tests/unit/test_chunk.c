@@ -18,7 +18,7 @@ static uint8_t *encode_small_profile(void)
         node =
             usp_profile_node(profile, (struct usp_node){node, usp_profile_frame(profile, frame)});
         usp_id trace = usp_profile_trace(profile, (struct usp_trace){.stack = node, .end = name});
-        usp_profile_add_sample(profile, (struct usp_sample){100 - depth, 1, trace});
+        usp_profile_add_sample(profile, (struct usp_sample){100 - depth, 1, trace, 0});
     }
     usp_profile_note(profile, "note");
     uint8_t *bytes = usp_chunk_encode(profile);

@@ -100,8 +100,7 @@ static void *create(struct usp_runtime *runtime, struct usp_error *error)
 }
 
 const struct usp_runtime_kind usp_cpython = {
-    .frame_kind = USP_KIND_PYTHON,
-    .language = "Python",
+    .frame_kind = &usp_standard_kinds[USP_KIND_PYTHON],
     .file_names = {"python*", "libpython*"},
     .symbol = "Py_GetVersion",
     .needs_capture = true,

@@ -164,7 +164,7 @@ enum usp_end usp_continuation_leave(struct usp_jvm_walk *walk, const struct usp_
     struct usp_frame_info boundary = {
         .function = usp_frame_infos_text(infos, ENTRY),
         .file = usp_frame_infos_text(infos, "Continuation.java"),
-        .kind = USP_KIND_JAVA,
+        .kind = &usp_standard_kinds[USP_KIND_JAVA],
         .traits = {.execution = USP_EXECUTION_COMPILED, .is_boundary = true}};
     entry.info = usp_frame_infos_add(infos, boundary);
     return usp_stack_push(stack, entry) ? find_runner(walk, position, caller) : USP_END_DEPTH_LIMIT;

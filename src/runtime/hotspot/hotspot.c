@@ -66,8 +66,7 @@ static const char *thread_name(void *state, int32_t tid)
 }
 
 const struct usp_runtime_kind usp_hotspot = {
-    .frame_kind = USP_KIND_JAVA,
-    .language = "Java",
+    .frame_kind = &usp_standard_kinds[USP_KIND_JAVA],
     .file_names = {"libjvm.so", "libjvm.so (deleted)"},
     .create = create,
     .destroy = destroy,

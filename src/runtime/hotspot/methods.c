@@ -203,5 +203,5 @@ struct usp_frame_info usp_jvm_method_info(const struct usp_jvm *jvm,
     return (struct usp_frame_info){.function = method->name,
                                    .file = method->file,
                                    .line = line_at(jvm, method->line_table, index),
-                                   .kind = USP_KIND_JAVA};
+                                   .kind = &usp_standard_kinds[USP_KIND_JAVA]};
 }

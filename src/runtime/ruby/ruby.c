@@ -173,8 +173,7 @@ static void *create(struct usp_runtime *runtime, struct usp_error *error)
 }
 
 const struct usp_runtime_kind usp_ruby = {
-    .frame_kind = USP_KIND_RUBY,
-    .language = "Ruby",
+    .frame_kind = &usp_standard_kinds[USP_KIND_RUBY],
     .file_names = {"ruby*", "libruby*"},
     .symbol = "ruby_version",
     .needs_capture = true,

@@ -192,7 +192,8 @@ void usp_v8_functions_drop(struct usp_v8 *v8)
 
 struct usp_frame_info usp_v8_function_info(const struct usp_v8_function *function, int32_t place)
 {
-    struct usp_frame_info info = {.function = function->name, .kind = USP_KIND_JS};
+    struct usp_frame_info info = {.function = function->name,
+                                  .kind = &usp_standard_kinds[USP_KIND_JS]};
     const struct usp_v8_script *script = function->script;
     if (!script)
         return info;

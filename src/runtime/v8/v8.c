@@ -23,8 +23,7 @@ static void destroy(void *state)
 }
 
 const struct usp_runtime_kind usp_v8 = {
-    .frame_kind = USP_KIND_JS,
-    .language = "JavaScript",
+    .frame_kind = &usp_standard_kinds[USP_KIND_JS],
     .file_names = {"node*", "libnode*"},
     .symbol = USP_V8_MAJOR_SYMBOL,
     .needs_capture = true,
