@@ -107,31 +107,30 @@ static bool say_what_is_amiss(const struct usp_profile *profile)
     return !incomplete;
 }
 
-static int print_stacks(const struct request *request, struct usp_profile *profile,
+static int print_stacks(const struct request *request, struct usp_raw_profile *raw,
                         struct usp_output *output)
 {
-    struct usp_namer *namer = usp_namer_create(request->naming, NULL);
-    usp_namer_name(namer, profile, NULL);
-    usp_namer_destroy(namer);
+    struct usp_namer_options naming = {.naming = request->naming, .sysroot = request->core.sysroot};
+    struct usp_profile *profile = usp_name_profile(raw, &naming);
     if (request->naming == USP_NAME_NOTHING)
         usp_profile_drop_names(profile); /* those that a runtime gave */
     if (request->hides_interpreter)
         usp_profile_hide_interpreters(profile);
     request->write(profile, output->stream);
-    if (!usp_output_finish(output))
-        return STATUS_FAILURE;
-    return say_what_is_amiss(profile) ? STATUS_SUCCESS : STATUS_PARTIAL;
+    int status = !usp_output_finish(output)   ? STATUS_FAILURE
+                 : say_what_is_amiss(profile) ? STATUS_SUCCESS
+                                              : STATUS_PARTIAL;
+    usp_profile_destroy(profile);
+    return status;
 }
 
-static int show_core(const struct request *request, struct usp_collector *collector,
-                     struct usp_output *output)
+static int show_core(const struct request *request, struct usp_output *output)
 {
     struct usp_error error;
     struct usp_core *core = usp_core_open(&request->core, &error);
     if (!core)
         return fail("%s: %s", request->core.path, error.message);
-    usp_core_collect(core, collector);
-    int status = print_stacks(request, usp_collector_profile(collector), output);
+    int status = print_stacks(request, usp_core_collect(core), output);
     if (*core->file.damage.message) {
         usp_say("%s: %s; all that could be read is shown", request->core.path,
                 core->file.damage.message);
@@ -146,17 +145,11 @@ static int show_core(const struct request *request, struct usp_collector *collec
     return status;
 }
 
-static int show_process(const struct request *request, struct usp_collector *collector,
-                        struct usp_output *output)
+static int show_process(const struct request *request, struct usp_output *output)
 {
     struct usp_error error;
-    struct usp_live_modules modules;
-    usp_live_modules_init(&modules);
-    int status = usp_live_collect(request->pid, &modules, collector, &error)
-                     ? print_stacks(request, usp_collector_profile(collector), output)
-                     : fail("%s", error.message);
-    usp_live_modules_deinit(&modules);
-    return status;
+    struct usp_raw_profile *raw = usp_live_stacks_collect(request->pid, &error);
+    return raw ? print_stacks(request, raw, output) : fail("%s", error.message);
 }
 
 static int run_stack(int argc, char **argv)
@@ -165,10 +158,8 @@ static int run_stack(int argc, char **argv)
     struct usp_output output;
     if (parse_request(argc, argv, &request) || !usp_output_open(&output, request.output_path))
         return STATUS_FAILURE;
-    struct usp_collector *collector =
-        usp_collector_create(&(struct usp_collector_options){.keeps_samples = true});
-    int status = (request.pid ? show_process : show_core)(&request, collector, &output);
-    usp_collector_destroy(collector);
+
+    int status = (request.pid ? show_process : show_core)(&request, &output);
     usp_output_discard(&output);
     return status;
 }

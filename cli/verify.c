@@ -140,16 +140,16 @@ static int verify(const struct request *request, struct usp_output *output)
     if (!usp_command_prepare(&command, &options, &error))
         return fail("%s", error.message);
     catch_stop_signals();
-    struct usp_live_modules modules;
+    struct usp_modules modules;
     struct usp_findings findings = {0};
     struct usp_stepping_result result;
-    usp_live_modules_init(&modules);
+    usp_modules_init(&modules, (struct usp_file_finder){.same_machine = true}, NULL);
     int status =
         usp_step_command(&command, &request->stepping, &modules, &findings, &result, &error)
             ? report(request, &findings, &result, output)
             : fail("cannot run %s: %s", request->command[0], error.message);
     usp_findings_deinit(&findings);
-    usp_live_modules_deinit(&modules);
+    usp_modules_deinit(&modules);
     return status;
 }
 

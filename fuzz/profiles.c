@@ -45,16 +45,12 @@ void fuzz_core(struct usp_bytes input)
     close(fd);
     if (!core)
         return;
-    struct usp_collector *collector =
-        usp_collector_create(&(struct usp_collector_options){.keeps_samples = true});
-    usp_core_collect(core, collector);
-    struct usp_namer *namer = usp_namer_create(USP_NAME_FUNCTIONS, NULL);
-    usp_namer_name(namer, usp_collector_profile(collector), NULL);
+    struct usp_namer_options naming = {.naming = USP_NAME_FUNCTIONS, .sysroot = fuzz_fixtures()};
+    struct usp_profile *profile = usp_name_profile(usp_core_collect(core), &naming);
     FILE *out = fopen("/dev/null", "we");
-    usp_write_backtraces(usp_collector_profile(collector), out);
+    usp_write_backtraces(profile, out);
     fclose(out);
-    usp_namer_destroy(namer);
-    usp_collector_destroy(collector);
+    usp_profile_destroy(profile);
     usp_core_close(core);
 }
 

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/cursor.h"
 #include "input/core/core.h"
+#include "process/unwind.h"
 
 #include <glob.h>
 
@@ -23,8 +24,6 @@ struct thread {
     uint64_t *addresses; /* stb_ds array of its frames' */
 };
 
-static struct usp_stack stack;
-
 static bool read_all(void *tampering, uint64_t address, size_t size, void *out)
 {
     return fuzz_tampered_read(tampering, address, size, out) == size;
@@ -40,7 +39,7 @@ static struct usp_snapshot snapshot_of(const struct thread *thread, struct choic
 {
     const struct usp_arch *arch = thread->core->file.arch;
     struct usp_snapshot snapshot = {.arch = arch,
-                                    .space = &thread->core->modules.space,
+
                                     .memory = {.read = read_all, .context = tampering},
                                     .read_code = fuzz_tampered_read,
                                     .code_context = tampering};
@@ -53,35 +52,37 @@ static struct usp_snapshot snapshot_of(const struct thread *thread, struct choic
     return snapshot;
 }
 
-/* Twice, as the second walk meets what the first has kept. Returns whether it named any frame. */
-static bool walk(const struct thread *thread, struct choices choices,
-                 struct fuzz_tampering *tampering)
+/* Twice, as the second walk meets what the first has kept. Returns the stack if it has named a
+ * frame. */
+static const struct usp_stack *walk(const struct thread *thread, struct choices choices,
+                                    struct fuzz_tampering *tampering)
 {
-    static struct usp_walker *walker;
-    walker = walker ?: usp_walker_create();
+    struct usp_tasks *tasks = thread->core->modules.tasks;
+    struct usp_thread *task = usp_core_task(thread->core, thread->notes);
+    struct usp_runtimes *runtimes = &task->process->runtimes;
     tampering->core = &thread->core->file;
-    struct usp_snapshot snapshot = snapshot_of(thread, choices, tampering);
-    struct usp_runtime runtime = {
-        .remote = {.read = read_remote, .context = tampering, .tid = thread->notes->tid}};
-    bool has_named = false;
+    struct usp_remote remote = {.read = read_remote, .context = tampering, .tid = task->id.tid};
+    struct usp_unwind_input input = {.snapshot = snapshot_of(thread, choices, tampering),
+                                     .remote = &remote};
+    input.moment.thread_pointer =
+        thread->notes->thread_pointer ?: input.snapshot.registers.thread_pointer;
+    const struct usp_stack *named = NULL;
     for (int round = 0; round < 2; round++) {
-        struct usp_moment moment = {.time_ns = round && choices.is_late % 2 ? usp_now_ns() : 0,
-                                    .thread_pointer = thread->notes->thread_pointer
-                                                          ?: snapshot.registers.thread_pointer};
-        stack.count = 0;
-        usp_runtime_walk(&runtime, walker, &snapshot, &moment, &stack);
-        usp_runtime_merge(&runtime, &moment, 0, &stack);
-        usp_runtime_thread_name(&runtime, thread->notes->tid);
-        FUZZ_CHECK(stack.count > 0 && stack.end != USP_END_NOT_YET);
-        for (size_t i = 0; i < stack.count; i++) {
+        input.moment.time_ns = round && choices.is_late % 2 ? usp_now_ns() : 0;
+        tasks->stack.count = 0;
+        const struct usp_stack *stack = usp_unwind_thread(tasks, task, &input).stack;
+        usp_runtimes_thread_name(runtimes, task->id.tid);
+        FUZZ_CHECK(stack->count > 0 && stack->end != USP_END_NOT_YET);
+        for (size_t i = 0; i < stack->count; i++) {
             const struct usp_frame_info *info =
-                usp_frame_info_at(&runtime.infos, stack.frames[i].info);
-            FUZZ_CHECK(info || !stack.frames[i].info);
-            has_named |= info && info->function && strlen(info->function);
+                usp_frame_info_at(&runtimes->infos, stack->frames[i].info);
+            FUZZ_CHECK(info || !stack->frames[i].info);
+            if (info && info->function && strlen(info->function))
+                named = stack;
         }
     }
-    usp_runtime_deinit(&runtime);
-    return has_named;
+    usp_runtimes_deinit(runtimes);
+    return named;
 }
 
 /* Those that have frames of their runtime. They last as long as the process. */
@@ -100,11 +101,12 @@ static struct thread *find_threads(void)
         USP_EACH (notes, core->file.notes.threads) {
             struct thread thread = {.core = core, .notes = notes};
             struct fuzz_tampering none = {0};
-            if (!walk(&thread, (struct choices){0}, &none))
+            const struct usp_stack *stack = walk(&thread, (struct choices){0}, &none);
+            if (!stack)
                 continue;
             thread.read_count = none.read_count;
-            for (size_t i = 0; i < stack.count; i++)
-                arrput(thread.addresses, stack.frames[i].address);
+            for (size_t i = 0; i < stack->count; i++)
+                arrput(thread.addresses, stack->frames[i].address);
             arrput(threads, thread);
         }
         FUZZ_CHECK(arrlenu(threads) > earlier_count);

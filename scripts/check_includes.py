@@ -1,5 +1,6 @@
-"""Checks that a folder of src/ includes only itself and the folders above it."""
+"""Checks that a folder of src/ includes only itself and the folders above it, with no cycle."""
 
+import graphlib
 import re
 import sys
 from collections.abc import Iterator
@@ -25,6 +26,8 @@ def fault(layer: str, header: str, is_ours: bool) -> str | None:
 
 
 def faults(source: Path) -> Iterator[str]:
+    # A file and its header count as one.
+    units: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
     for path in sorted(source.rglob("*.[ch]")):
         layer = path.relative_to(source).parts[0]
         if layer not in LAYERS:
@@ -33,6 +36,13 @@ def faults(source: Path) -> Iterator[str]:
         for quote, header in INCLUDE.findall(path.read_text()):
             if why := fault(layer, header, quote == '"'):
                 yield f"{path}: includes {header}, but {why}"
+            unit, other = (str(each.with_suffix("")) for each in (path, source / header))
+            if quote == '"' and unit != other:
+                units.add(unit, other)
+    try:
+        units.prepare()
+    except graphlib.CycleError as error:
+        yield "these files include each other: " + " <- ".join(error.args[1])
 
 
 if __name__ == "__main__":

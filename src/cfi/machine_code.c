@@ -5,6 +5,7 @@
 #include "cfi/code/derive.h"
 #include "cfi/info.h"
 #include "object/macho.h"
+#include "object/symbols.h"
 
 #include <elf.h>
 

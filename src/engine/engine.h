@@ -48,14 +48,14 @@ struct usp_engine {
     void (*stop)(void *state);
     /* The samples and losses since the last call; or NULL if there is no sample, and more may come.
      */
-    struct usp_profile *(*take)(void *state);
+    struct usp_raw_profile *(*take)(void *state);
     /* For the user: "cpu-clock at 999 Hz", and what is left out. From malloc. */
     char *(*describe)(const void *state);
     /* Lines of names and numbers, on how the engine has fared. From malloc. May be NULL itself. */
     char *(*statistics)(const void *state);
     /* A function's name, from malloc, or NULL. The one call for any thread. May be NULL itself. */
     char *(*name_in_kernel)(const void *state, uint64_t address);
-    /* The modules in the samples last until this, unless a profile has them as departing. */
+
     void (*destroy)(void *state);
 };
 

@@ -1,8 +1,8 @@
 program_sources += files(
   'engine.c',
   'perf/anchors.c',
-  'perf/attach.c',
   'perf/engine.c',
+  'perf/events.c',
   'perf/open.c',
   'perf/pace.c',
   'perf/refinement.c',

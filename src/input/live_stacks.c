@@ -7,10 +7,10 @@
 
 #include "base/clock.h"
 #include "os/proc.h"
-#include "os/thread_copy.h"
-#include "os/tracer/leak_check.h"
 #include "os/tracer/pause.h"
 #include "os/tracer/system_calls.h"
+#include "process/copied_thread.h"
+#include "process/leak_check.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -22,27 +22,15 @@ enum {
 };
 
 struct survey {
-    int32_t pid;
-    struct usp_live_modules *modules;
-    struct usp_collector *collector;
+    struct usp_tasks *tasks;
+    struct usp_thread *thread; /* whose stack is being taken */
     struct usp_error *refusal; /* the last */
     struct usp_pauser pauser;
-    struct usp_leak_checker *leak_checkers;
-    struct usp_walker *walker;
-    struct usp_space space;
-    struct usp_runtime runtime;
-    struct usp_thread_copy copy;
-    struct usp_stack stack; /* empty until something is known of the thread */
-    size_t found_count;     /* of the threads with frames */
+    struct usp_copied_thread copy; /* its stack is NULL until something is known of the thread */
+    size_t found_count;            /* of the threads with frames */
 };
 
-static void walk(struct survey *survey)
-{
-    usp_thread_copy_walk(&survey->copy, survey->walker, &survey->space, &survey->runtime,
-                         &survey->stack);
-}
-
-/* Leaves the stack empty if the thread has moved meanwhile. */
+/* Leaves no stack if the thread has moved meanwhile. */
 static void walk_waiting(struct survey *survey, const struct usp_thread_watch *watch,
                          struct usp_waiting_place *place)
 {
@@ -50,16 +38,15 @@ static void walk_waiting(struct survey *survey, const struct usp_thread_watch *w
     struct usp_thread_progress after;
     if (!usp_thread_progress(watch, &before) || !before.turns ||
         usp_thread_state(watch, place) != USP_THREAD_WAITING ||
-        !usp_registers_of_waiting(&survey->space, *place, &survey->copy.registers))
+        !usp_registers_of_waiting(&survey->thread->process->space, *place, &survey->copy.registers))
         return;
-    usp_thread_copy_stack(&survey->copy, watch->task);
+    usp_copied_thread_read_stack(&survey->copy, survey->thread);
     if (!usp_thread_progress(watch, &after) || usp_thread_has_run(before, after))
         return;
-    usp_thread_copy_walk_waiting(&survey->copy, survey->walker, &survey->space, &survey->runtime,
-                                 &survey->stack);
+    usp_copied_thread_unwind_waiting(&survey->copy, survey->tasks);
     if (survey->copy.has_strayed &&
         (!usp_thread_progress(watch, &after) || usp_thread_has_run(before, after)))
-        survey->stack.count = 0;
+        survey->copy.stack = NULL;
 }
 
 /* Returns NULL at the deadline. */
@@ -86,20 +73,20 @@ static enum usp_pause_outcome walk_paused(struct survey *survey, struct usp_paus
     }
     enum usp_pause_outcome outcome = pause->outcome;
     if (outcome == USP_PAUSE_TAKEN) {
-        usp_thread_copy_copy(&survey->copy, request.task, &pause->registers, &pause->top);
-        walk(survey);
+        usp_copied_thread_set(&survey->copy, survey->thread, &pause->registers, &pause->top);
+        usp_copied_thread_unwind(&survey->copy, survey->tasks, 0);
     } else if (outcome == USP_PAUSE_REFUSED) {
         usp_pause_explain_refusal(tid, pause->cause, survey->refusal);
     }
     bool was_held = usp_pause_release(&survey->pauser, pause);
     if (outcome != USP_PAUSE_TAKEN)
         return outcome;
-    if (!request.holds && usp_end_doubts_space(survey->stack.end) &&
-        usp_live_update_space(survey->modules, request.task, &survey->space))
-        walk(survey);
+    if (!request.holds && usp_end_doubts_space(survey->copy.stack->end) &&
+        usp_tasks_read_mappings(survey->tasks, survey->thread))
+        usp_copied_thread_unwind(&survey->copy, survey->tasks, 0);
     if (was_held || !survey->copy.has_strayed)
         return USP_PAUSE_TAKEN;
-    survey->stack.count = 0;
+    survey->copy.stack = NULL;
     return USP_PAUSE_MISSED;
 }
 
@@ -124,16 +111,17 @@ static void let_it_run(const struct usp_thread_watch *watch)
 static enum usp_pause_outcome try_for_stack(struct survey *survey,
                                             const struct usp_thread_watch *watch)
 {
-    struct usp_pause_request request = {
-        .task = watch->task, .arch = usp_arch_near(&survey->space, 0), .is_one_off = true};
+    struct usp_pause_request request = {.task = watch->task,
+                                        .arch = usp_arch_near(&survey->thread->process->space, 0),
+                                        .is_one_off = true};
     int32_t tid = watch->task.tid;
     struct usp_waiting_place place;
-    survey->stack.count = 0;
+    survey->copy.stack = NULL;
     let_it_run(watch);
     walk_waiting(survey, watch, &place);
-    if (survey->stack.count) {
+    if (survey->copy.stack) {
         request.arch = survey->copy.registers.arch;
-        if (usp_thread_copy_is_whole(&survey->copy, &survey->stack))
+        if (usp_copied_thread_is_whole(&survey->copy))
             return USP_PAUSE_TAKEN;
         bool is_deaf = usp_proc_is_uninterruptible(tid);
         if (is_deaf || !usp_wait_survives_stop(request.arch, watch->task, &place)) {
@@ -143,7 +131,7 @@ static enum usp_pause_outcome try_for_stack(struct survey *survey,
         }
     }
     usp_fail(survey->refusal, "thread %d could not be paused without harm", tid);
-    request.checks_leaks = usp_checks_leaks(watch->task, &survey->space, &survey->leak_checkers);
+    request.checks_leaks = usp_checks_leaks(survey->thread);
     enum usp_pause_outcome outcome = walk_paused(survey, request);
     if (outcome != USP_PAUSE_MISSED)
         return outcome;
@@ -155,9 +143,10 @@ static enum usp_pause_outcome try_for_stack(struct survey *survey,
 /* Returns false, with the refusal set, if the stack is not all that it could be. */
 static bool find_stack(struct survey *survey, struct usp_task_id task)
 {
-    survey->stack.count = 0;
+    survey->copy.stack = NULL;
     /* A leader that has ended shows no mappings. */
-    if (!survey->space.mappings && !usp_live_update_space(survey->modules, task, &survey->space))
+    if (!survey->thread->process->space.mappings &&
+        !usp_tasks_read_mappings(survey->tasks, survey->thread))
         return usp_pause_explain_refusal(task.tid, errno, survey->refusal);
     struct usp_thread_watch watch;
     usp_thread_watch_init(&watch, task);
@@ -172,48 +161,45 @@ static bool find_stack(struct survey *survey, struct usp_task_id task)
 
 static void add_thread(struct survey *survey, struct usp_task_id task)
 {
-    char comm[USP_COMM_SIZE];
-    usp_proc_comm(task, comm);
+    survey->thread = usp_tasks_thread(survey->tasks, task);
+    usp_proc_comm(task, survey->thread->comm);
     if (!find_stack(survey, task)) {
         if (usp_proc_has_ended(task.tid))
             return;
-        usp_profile_note(usp_collector_profile(survey->collector), survey->refusal->message);
+        usp_tasks_note(survey->tasks, survey->refusal->message);
     }
-    if (survey->stack.count)
+    struct usp_stack *empty = &survey->tasks->stack;
+    if (survey->copy.stack) {
         survey->found_count++;
-    else
-        survey->stack.end = USP_END_REGISTER_MISSING;
-    struct usp_observation observation = {.pid = task.pid,
-                                          .tid = task.tid,
-                                          .comm = comm,
-                                          .space = &survey->space,
-                                          .runtime = &survey->runtime,
-                                          .stack = &survey->stack};
-    usp_collector_add(survey->collector, &observation);
+    } else {
+        empty->count = 0;
+        empty->end = USP_END_REGISTER_MISSING;
+    }
+    usp_collector_add(survey->tasks->collector, survey->thread,
+                      &(struct usp_sample_event){.stack = survey->copy.stack ?: empty});
 }
 
-bool usp_live_collect(int32_t id, struct usp_live_modules *modules, struct usp_collector *collector,
-                      struct usp_error *error)
+struct usp_raw_profile *usp_live_stacks_collect(int32_t id, struct usp_error *error)
 {
+    int32_t pid = usp_proc_process_of(id);
+    if (!pid) {
+        usp_fail(error, "there is no process %d", id);
+        return NULL;
+    }
     USP_AUTO_FREE struct survey *survey = USP_NEW(struct survey);
-    survey->pid = usp_proc_process_of(id);
-    if (!survey->pid)
-        return usp_fail(error, "there is no process %d", id);
     if (!usp_pauser_start(&survey->pauser, NULL, NULL, error))
-        return false;
-    survey->modules = modules;
-    survey->collector = collector;
+        return NULL;
+    survey->tasks = usp_tasks_create(
+        &(struct usp_tasks_options){.is_live = true, .collecting.keeps_samples = true});
     survey->refusal = error;
-    survey->walker = usp_walker_create();
-    usp_fail(error, "process %d has ended", survey->pid);
-    int32_t *tids = usp_proc_threads(survey->pid);
+    usp_fail(error, "process %d has ended", pid);
+    int32_t *tids = usp_proc_threads(pid);
     USP_EACH (tid, tids)
-        add_thread(survey, (struct usp_task_id){survey->pid, *tid});
+        add_thread(survey, (struct usp_task_id){pid, *tid});
     arrfree(tids);
     usp_pauser_stop(&survey->pauser);
-    hmfree(survey->leak_checkers);
-    usp_walker_destroy(survey->walker);
-    usp_runtime_deinit(&survey->runtime);
-    usp_space_deinit(&survey->space);
-    return survey->found_count;
+    struct usp_raw_profile *raw =
+        survey->found_count ? usp_collector_take(survey->tasks->collector) : NULL;
+    usp_tasks_destroy(survey->tasks);
+    return raw;
 }

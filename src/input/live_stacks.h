@@ -1,9 +1,9 @@
 /* The stacks of a running process's threads, taken one after another. */
 #pragma once
 
-#include "os/live.h"
-#include "process/collector.h"
+#include "base/error.h"
+#include "process/raw_profile.h"
 
-/* Adds one sample for each thread. Returns false if there is none. `id` may be any thread's. */
-bool usp_live_collect(int32_t id, struct usp_live_modules *modules, struct usp_collector *collector,
-                      struct usp_error *error);
+/* Returns a profile with one sample for each thread, or NULL if there is none. `id` may be any
+ * thread's. */
+struct usp_raw_profile *usp_live_stacks_collect(int32_t id, struct usp_error *error);

@@ -14,6 +14,5 @@ program_sources += files(
   'perf_data/parts.c',
   'perf_data/perf_data.c',
   'perf_data/queue.c',
-  'perf_data/stack.c',
   'perf_data/stream.c',
 )

@@ -1,7 +1,8 @@
 /* Mach-O files for x86-64 and arm64, thin or universal (<mach-o/loader.h>, <mach-o/fat.h>). */
 #pragma once
 
-#include "object/symbols.h"
+#include "object/object.h"
+#include "object/symbol.h"
 
 struct usp_macho {
     uint64_t header_address;   /* from which function starts and compact unwind count */

@@ -149,6 +149,57 @@ void usp_object_symbols(const struct usp_object *object, struct usp_object_symbo
     add_table(object, table_of_type(object, SHT_DYNSYM), symbols);
 }
 
+static bool is_definition(const Elf64_Sym *entry)
+{
+    unsigned type = ELF64_ST_TYPE(entry->st_info);
+    return (type == STT_OBJECT || type == STT_FUNC) && entry->st_shndx != SHN_UNDEF;
+}
+
+/* Narrows the dynamic symbols to the chain of DT_GNU_HASH that would hold `name`. */
+static void keep_hash_chain(const struct usp_object *object, struct usp_bytes hashes,
+                            const char *name, struct usp_cursor *entries)
+{
+    uint32_t hash = 5381;
+    for (; *name; name++)
+        hash = hash * 33 + (uint8_t)*name;
+    struct usp_cursor cursor = usp_cursor_over(hashes);
+    uint32_t bucket_count = usp_read_u32(&cursor);
+    uint32_t first_hashed = usp_read_u32(&cursor);
+    uint32_t filter_words = usp_read_u32(&cursor);
+    usp_skip(&cursor, sizeof(uint32_t)); /* the filter's shift */
+    usp_read_array(&cursor, filter_words, object->arch->word_size);
+    struct usp_bytes buckets = usp_read_array(&cursor, bucket_count, sizeof(uint32_t));
+    uint64_t first = usp_unsigned_at(buckets, hash % USP_MAX(bucket_count, 1) * sizeof(uint32_t),
+                                     sizeof(uint32_t));
+    usp_read_array(&cursor, first - first_hashed, sizeof(uint32_t));
+    /* The symbols before the first whose hash matches need no look, which spares their pages. */
+    uint32_t word = usp_read_u32(&cursor);
+    for (; (word ^ hash) > 1 && !(word & 1) && !cursor.failed; first++)
+        word = usp_read_u32(&cursor);
+    uint64_t count = first && (word ^ hash) <= 1 && !cursor.failed;
+    for (; count && !(word & 1) && !cursor.failed; count++)
+        word = usp_read_u32(&cursor);
+    usp_read_array(entries, first, symbol_size(object));
+    *entries = usp_cursor_over(usp_read_array(entries, count, symbol_size(object)));
+}
+
+bool usp_object_defines(const struct usp_object *object, const char *name, size_t most_size)
+{
+    struct table tables[] = {table_of_type(object, SHT_DYNSYM), table_of_type(object, SHT_SYMTAB)};
+    struct usp_bytes hashes = usp_object_dynamic_bytes(object, DT_GNU_HASH);
+    for (size_t i = 0; i < USP_COUNT(tables); i++) {
+        if (!i && hashes.size)
+            keep_hash_chain(object, hashes, name, &tables[i].entries);
+        else if (tables[i].names.size > most_size)
+            continue;
+        Elf64_Sym entry;
+        for (const char *found; (found = next_symbol(object, &tables[i], &entry));)
+            if (is_definition(&entry) && !strcmp(found, name))
+                return true;
+    }
+    return false;
+}
+
 /* Compares `length` bytes, which may include the terminator. */
 static void find_named(const struct usp_object *object, const char *wanted, size_t length,
                        struct usp_object_symbol **symbols)
@@ -160,8 +211,7 @@ static void find_named(const struct usp_object *object, const char *wanted, size
         Elf64_Sym entry;
         for (const char *name; (name = next_symbol(object, &table, &entry));) {
             unsigned type = ELF64_ST_TYPE(entry.st_info);
-            if ((type == STT_OBJECT || type == STT_FUNC) && entry.st_shndx != SHN_UNDEF &&
-                !strncmp(name, wanted, length))
+            if (is_definition(&entry) && !strncmp(name, wanted, length))
                 arrput(*symbols, ((struct usp_object_symbol){.address = entry.st_value,
                                                              .size = entry.st_size,
                                                              .name = name,

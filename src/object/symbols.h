@@ -2,15 +2,7 @@
 #pragma once
 
 #include "object/object.h"
-
-struct usp_object_symbol {
-    uint64_t address;
-    uint64_t size; /* 0 if the table does not say */
-    const char *name;
-    uint8_t mode_bit; /* which `address` is without */
-    uint8_t binding;  /* STB_ */
-    bool is_function; /* STT_FUNC or STT_GNU_IFUNC; otherwise a label in code, with no type */
-};
+#include "object/symbol.h"
 
 /*
  * Appends the defined code symbols of .symtab and .dynsym, in no order, to an stb_ds array. Without
@@ -21,6 +13,12 @@ void usp_object_symbols(const struct usp_object *object, struct usp_object_symbo
 
 /* Where the function or variable of that name lies, or nowhere. It searches both tables through. */
 struct usp_range usp_object_symbol_extent(const struct usp_object *object, const char *name);
+/*
+ * Whether it defines a function or variable of that name. The hash table answers for dynamic
+ * symbols. A table that has to be searched through is passed over if its names take more than
+ * `most_size` bytes.
+ */
+bool usp_object_defines(const struct usp_object *object, const char *name, size_t most_size);
 /* Appends the functions and variables whose names start so, of the first table that has any. */
 void usp_object_symbols_starting(const struct usp_object *object, const char *prefix,
                                  struct usp_object_symbol **symbols);

@@ -16,7 +16,6 @@ program_sources += files(
   'thread_copy.c',
   'thread_watch.c',
   'tracer/all_stop.c',
-  'tracer/leak_check.c',
   'tracer/pause.c',
   'tracer/privilege.c',
   'tracer/repair.c',

@@ -117,11 +117,11 @@ static void parse_file_identity(struct usp_cursor *cursor, uint16_t misc,
     identity->inode_generation = usp_read_u64(cursor);
 }
 
-bool usp_perf_parse_mapping(struct usp_bytes record, struct usp_perf_mapping *mapping)
+bool usp_perf_parse_mapping(struct usp_bytes record, struct usp_mapping_event *mapping)
 {
     struct perf_event_header header = usp_perf_header(record);
     struct usp_cursor cursor = usp_perf_body(record);
-    *mapping = (struct usp_perf_mapping){.identity.pid = (int32_t)usp_read_u32(&cursor)};
+    *mapping = (struct usp_mapping_event){.identity.pid = (int32_t)usp_read_u32(&cursor)};
     usp_read_u32(&cursor); /* tid */
     mapping->addresses.start = usp_read_u64(&cursor);
     mapping->addresses.end = mapping->addresses.start + usp_read_u64(&cursor);

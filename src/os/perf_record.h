@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/cursor.h"
-#include "walk/module.h"
+#include "os/proc.h"
 
 #include <linux/perf_event.h>
 
@@ -40,18 +40,10 @@ struct usp_perf_kin {
     int32_t parent_tid;
 };
 
-struct usp_perf_mapping {
-    struct usp_range addresses;
-    uint64_t offset;
-    uint64_t time_ns; /* 0 if it is unknown, or now */
-    bool executable;
-    struct usp_module_identity identity;
-};
-
 /* A record is its header and all that follows. These calls return false if it is malformed. */
 bool usp_perf_parse_sample(const struct perf_event_attr *attr, struct usp_bytes record,
                            struct usp_perf_sample *sample);
-bool usp_perf_parse_mapping(struct usp_bytes record, struct usp_perf_mapping *mapping);
+bool usp_perf_parse_mapping(struct usp_bytes record, struct usp_mapping_event *mapping);
 
 struct usp_perf_reading usp_perf_sample_reading(const struct perf_event_attr *attr,
                                                 const struct usp_perf_sample *sample, size_t index);

@@ -297,7 +297,7 @@ bool usp_proc_mappings(struct usp_task_id task, usp_mapping_visitor *visit, void
     USP_AUTO_FREE char *line = NULL;
     size_t capacity = 0;
     while (getline(&line, &capacity, file) > 0) {
-        struct usp_perf_mapping mapping = {.identity.pid = task.pid, .executable = true};
+        struct usp_mapping_event mapping = {.identity.pid = task.pid, .executable = true};
         char permissions[5];
         unsigned major;
         unsigned minor;

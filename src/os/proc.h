@@ -1,8 +1,25 @@
 /* What /proc says of a running process. */
 #pragma once
 
-#include "os/perf_record.h"
-#include "process/tasks.h"
+#include "walk/module.h"
+
+enum {
+    USP_COMM_SIZE = 64
+};
+
+struct usp_task_id {
+    int32_t pid;
+    int32_t tid;
+};
+
+/* A mapping as /proc or a perf record reports it. Its process is `identity.pid`. */
+struct usp_mapping_event {
+    struct usp_range addresses;
+    uint64_t offset;
+    uint64_t time_ns; /* 0 if it is unknown, or now */
+    bool executable;
+    struct usp_module_identity identity;
+};
 
 struct usp_proc_status {
     char state; /* as ps shows it */
@@ -73,7 +90,7 @@ struct usp_descendant *usp_proc_descendants(int32_t root, const int32_t *spared)
 /* Whether the stb_ds array `ids` holds `id`. */
 bool usp_proc_is_among(int32_t id, const int32_t *ids);
 
-typedef void usp_mapping_visitor(void *context, const struct usp_perf_mapping *mapping);
+typedef void usp_mapping_visitor(void *context, const struct usp_mapping_event *mapping);
 
 /* Visits the executable mappings of the task's process. Returns false, with errno set, on failure.
  */

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/intern.h"
 #include "base/prefix.h"
 
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* What /proc says of the files that a running process has open. */
 #pragma once
 
-#include "process/tasks.h"
+#include "os/proc.h"
 
 struct usp_proc_file {
     unsigned type;  /* the S_IFMT bits; 0 for eventfd and its kin */

@@ -1,7 +1,7 @@
 /* What /proc tells of a thread without disturbing it: whether it has run, and where it waits. */
 #pragma once
 
-#include "process/tasks.h"
+#include "os/proc.h"
 
 /* While descriptors are scarce both are -1, and the files are opened for each look. */
 struct usp_thread_watch {

@@ -1,6 +1,6 @@
 #include "process/collector.h"
 
-#include "symbol/symbolizer.h"
+#include "symbol/symbol.h"
 #include "walk/rule_cache.h"
 #include "walk/snapshot.h"
 
@@ -34,26 +34,25 @@ struct memory_of_profile {
 /* After a fork, each process generates code of its own into the mappings that it inherited. */
 struct module_key {
     struct usp_module *module;
-    intptr_t runner; /* as wide as a pointer, since keys are compared by their bytes */
-};
-
-struct module_entry {
-    struct module_key key;
-    usp_id value;
+    uint64_t number; /* as wide as a pointer, since keys are compared by their bytes */
 };
 
 struct usp_collector {
     struct usp_collector_options options;
-    struct usp_profile *profile;
+    struct usp_raw_profile *raw;
+    struct usp_profile *profile; /* of `raw` */
     struct memory_of_profile *memory;
-    struct module_entry *module_ids;
-    struct module_entry *instances;
-    uint32_t instance_count;
+    struct {
+        struct module_key key;
+        usp_id value;
+    } * module_ids;
+    uint32_t last_module_number;
 };
 
 static void start_profile(struct usp_collector *collector)
 {
-    collector->profile = usp_profile_create(collector->options.keeps_samples);
+    collector->raw = usp_raw_profile_create(collector->options.keeps_samples);
+    collector->profile = collector->raw->profile;
     free(collector->memory);
     collector->memory = USP_NEW(struct memory_of_profile);
     hmfree(collector->module_ids);
@@ -71,10 +70,10 @@ struct usp_collector *usp_collector_create(const struct usp_collector_options *o
 
 void usp_collector_destroy(struct usp_collector *collector)
 {
-    usp_profile_destroy(collector->profile);
+    usp_profile_destroy(usp_raw_profile_finish(collector->raw));
     free(collector->memory);
     hmfree(collector->module_ids);
-    hmfree(collector->instances);
+
     free(collector);
 }
 
@@ -83,58 +82,34 @@ struct usp_profile *usp_collector_profile(struct usp_collector *collector)
     return collector->profile;
 }
 
-struct usp_profile *usp_collector_take(struct usp_collector *collector)
+struct usp_raw_profile *usp_collector_take(struct usp_collector *collector)
 {
-    struct usp_profile *profile = collector->profile;
+    struct usp_raw_profile *raw = collector->raw;
     start_profile(collector);
-    return profile;
+    return raw;
 }
 
-void usp_collector_part_with(struct usp_collector *collector, struct usp_module *module)
+/* `runner` is the process, if the module is generated code; else NULL. */
+static usp_id module_id(struct usp_collector *collector, struct usp_module *module,
+                        struct usp_process *runner)
 {
-    for (size_t i = hmlenu(collector->instances); i-- > 0;) {
-        struct module_key key = collector->instances[i].key;
-        if (key.module == module)
-            (void)hmdel(collector->instances, key);
-    }
-    arrput(collector->profile->departing, module);
-}
-
-struct usp_profile_module usp_collector_describe(struct usp_profile *profile,
-                                                 struct usp_module *module)
-{
-    char build_id[USP_BUILD_ID_TEXT_SIZE];
-    usp_build_id_text(module->object ? &module->object->build_id : &module->identity.build_id,
-                      build_id);
-    struct usp_profile_module entry = {.live = module};
-    entry.path = usp_profile_string(profile, module->identity.path);
-    entry.build_id = usp_profile_string(profile, build_id);
-    entry.problem = usp_profile_string(profile, module->problem);
-    return entry;
-}
-
-static usp_id module_id(struct usp_collector *collector, struct usp_module *module, int32_t runner)
-{
-    struct module_key key = {module, runner};
+    struct usp_module_state *state = usp_module_state(module);
+    state->number = state->number ?: ++collector->last_module_number;
+    if (runner && !hmget(runner->code_numbers, state->number))
+        hmput(runner->code_numbers, state->number, ++collector->last_module_number);
+    struct module_key key = {module,
+                             runner ? hmget(runner->code_numbers, state->number) : state->number};
     usp_id id = hmget(collector->module_ids, key);
-    if (id)
-        return id;
-    module->is_sampled = true;
-    uint32_t instance = hmget(collector->instances, key);
-    if (!instance) {
-        instance = ++collector->instance_count;
-        hmput(collector->instances, key, instance);
+    if (!id) {
+        id = usp_raw_profile_add_module(collector->raw,
+                                        (struct usp_raw_module){module, runner ? runner->pid : 0},
+                                        (uint32_t)key.number);
+        hmput(collector->module_ids, key, id);
     }
-    struct usp_profile_module entry = usp_collector_describe(collector->profile, module);
-    entry.instance = instance;
-    entry.runner = runner;
-    id = usp_profile_module(collector->profile, entry);
-    hmput(collector->module_ids, key, id);
     return id;
 }
 
-static struct usp_location locate(struct usp_collector *collector,
-                                  const struct usp_observation *observation,
+static struct usp_location locate(struct usp_collector *collector, struct usp_process *process,
                                   const struct usp_frame *frame)
 {
     uint64_t address = usp_frame_instruction(frame);
@@ -146,7 +121,7 @@ static struct usp_location locate(struct usp_collector *collector,
         location.kind = USP_KIND_KERNEL;
         return location;
     }
-    const struct usp_mapping *mapping = usp_space_find(observation->space, address);
+    const struct usp_mapping *mapping = usp_space_find(&process->space, address);
     if (!mapping)
         return location;
     struct usp_module *module = mapping->module;
@@ -158,22 +133,22 @@ static struct usp_location locate(struct usp_collector *collector,
     location.function_start = in_file && collector->options.finds_functions
                                   ? usp_lazy_table_function(module->table, location.address)
                                   : location.address;
-    location.module = module_id(collector, module, generated ? observation->pid : 0);
+    location.module = module_id(collector, module, generated ? process : NULL);
     return location;
 }
 
-static usp_id location_id(struct usp_collector *collector, const struct usp_runtime *runtime,
+static usp_id location_id(struct usp_collector *collector, struct usp_frame_infos *infos,
                           uint32_t number, struct usp_location location)
 {
     struct usp_profile *profile = collector->profile;
-    const struct usp_frame_info *info = runtime ? usp_frame_info_at(&runtime->infos, number) : NULL;
+    const struct usp_frame_info *info = usp_frame_infos_use(infos, number);
     if (!info)
         return usp_profile_location(profile, location);
     location.kind = usp_profile_kind(profile, info->kind);
     location.traits = info->traits;
     struct usp_line lines[USP_MAX_INLINED];
     for (; info && info->function && location.line_count < USP_MAX_INLINED;
-         info = usp_frame_info_at(&runtime->infos, info->caller)) {
+         info = usp_frame_infos_use(infos, info->caller)) {
         struct usp_line *line = &lines[location.line_count++];
         line->function = usp_profile_string(profile, info->function);
         line->file = usp_profile_string(profile, info->file);
@@ -187,26 +162,26 @@ static uint64_t manner_of(const struct usp_frame *frame)
     return ((uint64_t)frame->info << 32) + 1 + (uint64_t)2 * frame->via + frame->is_return_address;
 }
 
-/* A fork keeps its parent's stamp, but numbers its infos anew. */
-static uint64_t stamp_of(const struct usp_observation *observation)
+/* It changes whenever an address, or the number of an info, may have come to mean something else.
+ */
+static uint64_t stamp_of(const struct usp_process *process)
 {
-    uint64_t serial = observation->runtime ? observation->runtime->serial : 0;
-    return observation->space->stamp + serial * USP_HASH_MULTIPLIER;
+    return process->space.stamp + process->runtimes.infos.serial * USP_HASH_MULTIPLIER;
 }
 
-static usp_id frame_id(struct usp_collector *collector, const struct usp_observation *observation,
+static usp_id frame_id(struct usp_collector *collector, struct usp_process *process,
                        const struct usp_frame *frame)
 {
-    const struct usp_space *space = observation->space;
+    const struct usp_space *space = &process->space;
     uint64_t key = frame->address + ((uint64_t)frame->info << 32);
-    uint64_t stamp = frame->info ? stamp_of(observation) : space->stamp;
+    uint64_t stamp = frame->info ? stamp_of(process) : space->stamp;
     struct cached_frame *slot =
         &collector->memory->frames[usp_cache_slot(space, key, CACHED_FRAME_BITS)];
     if (slot->address == frame->address && slot->stamp == stamp && slot->manner == manner_of(frame))
         return slot->frame;
-    struct usp_location location = locate(collector, observation, frame);
+    struct usp_location location = locate(collector, process, frame);
     struct usp_profile_frame entry = {
-        frame->address, location_id(collector, observation->runtime, frame->info, location),
+        frame->address, location_id(collector, &process->runtimes.infos, frame->info, location),
         collector->memory->vias[frame->via]};
     usp_id id = usp_profile_frame(collector->profile, entry);
     if (location.module) /* a hole can be filled without a new stamp */
@@ -214,46 +189,65 @@ static usp_id frame_id(struct usp_collector *collector, const struct usp_observa
     return id;
 }
 
-static usp_id stack_id(struct usp_collector *collector, const struct usp_observation *observation)
+static usp_id stack_id(struct usp_collector *collector, struct usp_process *process,
+                       const struct usp_stack *stack)
 {
-    const struct usp_stack *stack = observation->stack;
     struct memory_of_profile *memory = collector->memory;
-    size_t shared = memory->path_stamp == stamp_of(observation) ? memory->path_length : 0;
+    size_t shared = memory->path_stamp == stamp_of(process) ? memory->path_length : 0;
     usp_id node = 0;
     for (size_t depth = 0; depth < stack->count; depth++) {
         const struct usp_frame *frame = &stack->frames[stack->count - 1 - depth];
         struct path_step *step = &memory->path[depth];
         if (depth >= shared || step->address != frame->address ||
             step->manner != manner_of(frame)) {
-            struct usp_node entry = {node, frame_id(collector, observation, frame)};
+            struct usp_node entry = {node, frame_id(collector, process, frame)};
             *step = (struct path_step){frame->address, manner_of(frame),
                                        usp_profile_node(collector->profile, entry)};
             shared = 0;
         }
         node = step->node;
     }
-    memory->path_stamp = stamp_of(observation);
+    memory->path_stamp = stamp_of(process);
     memory->path_length = stack->end == USP_END_UNMAPPED_ADDRESS ? 0 : stack->count;
     return node;
 }
 
-void usp_collector_add(struct usp_collector *collector, const struct usp_observation *observation)
+/* The list is built from its end, so that it has the order in which they were given. */
+static usp_id labels_id(struct usp_profile *profile, const struct usp_sample_event *sample)
+{
+    usp_id list = 0;
+    for (size_t i = USP_MIN(sample->label_count, USP_MOST_LABELS); i-- > 0;) {
+        struct usp_profile_label label = {.next = list};
+        label.key = usp_profile_string(profile, sample->labels[i].key);
+        label.value = usp_profile_string(profile, sample->labels[i].value);
+        list = usp_profile_label(profile, label);
+    }
+    return list;
+}
+
+void usp_collector_add(struct usp_collector *collector, const struct usp_thread *thread,
+                       const struct usp_sample_event *sample)
 {
     struct usp_profile *profile = collector->profile;
-    struct usp_trace trace = {.pid = observation->pid, .tid = observation->tid};
-    struct usp_runtime *runtime = observation->runtime;
-    const char *thread_name = runtime ? usp_runtime_thread_name(runtime, observation->tid) : NULL;
-    if (runtime && runtime->warning)
-        usp_profile_note(profile, runtime->warning);
-    trace.comm = usp_profile_string(profile, thread_name ?: observation->comm);
-    trace.type =
-        usp_profile_value_type(profile, (struct usp_value_type){.event = observation->event});
-    trace.stack = stack_id(collector, observation);
-    trace.end = usp_profile_string(profile, usp_end_name(observation->stack->end));
-    trace.cgroup_id = observation->cgroup_id;
-    trace.cgroup = usp_profile_string(profile, observation->cgroup);
-    if (observation->stack->end != USP_END_NO_USER_STACK)
-        trace.unwound_in = observation->unwound_in;
-    usp_profile_add_sample(profile, (struct usp_sample){observation->time_ns, observation->period,
-                                                        usp_profile_trace(profile, trace), 0});
+    struct usp_process *process = thread->process;
+    USP_EACH (runtime, process->runtimes.all)
+        if ((*runtime)->warning)
+            usp_profile_note(profile, (*runtime)->warning);
+    const char *comm = usp_runtimes_thread_name(&process->runtimes, thread->id.tid);
+    struct usp_trace trace = {.pid = thread->id.pid, .tid = thread->id.tid};
+    trace.comm = usp_profile_string(profile, comm ?: sample->comm ?: thread->comm);
+    trace.stack = stack_id(collector, process, sample->stack);
+    trace.end = usp_profile_string(profile, usp_end_name(sample->stack->end));
+    trace.cgroup_id = sample->cgroup_id;
+    trace.cgroup = usp_profile_string(profile, sample->cgroup);
+    trace.labels = labels_id(profile, sample);
+    if (sample->stack->end != USP_END_NO_USER_STACK)
+        trace.unwound_in = sample->unwound_in;
+    for (size_t i = 0; i < USP_MAX(sample->value_count, 1); i++) {
+        struct usp_value value = sample->value_count ? sample->values[i] : (struct usp_value){0};
+        trace.type = usp_profile_value_type(profile, value.type);
+        usp_profile_add_sample(profile, (struct usp_sample){sample->time_ns, value.amount,
+                                                            usp_profile_trace(profile, trace),
+                                                            sample->duration_ns});
+    }
 }

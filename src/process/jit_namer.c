@@ -1,8 +1,6 @@
 #include "process/jit_namer.h"
 
-#include "process/collector.h"
 #include "symbol/perf_map.h"
-#include "walk/module.h"
 
 enum {
     MOST_IDLE_PROFILES = 64, /* about a minute of recording */
@@ -58,34 +56,32 @@ static bool update(struct usp_perf_map *map, struct usp_profile *profile)
     return has_grown;
 }
 
-static void add_location(struct usp_profile *profile, int32_t pid, const struct nameless *place)
+static void add_location(struct usp_raw_profile *raw, int32_t pid, const struct nameless *place)
 {
-    struct usp_profile_module module = usp_collector_describe(profile, place->module);
-    module.instance = place->instance;
-    module.runner = pid;
     struct usp_location location = {.address = place->key, .function_start = place->key};
-    location.module = usp_profile_module(profile, module);
-    usp_profile_location(profile, location);
+    location.module = usp_raw_profile_add_module(raw, (struct usp_raw_module){place->module, pid},
+                                                 place->instance);
+    usp_profile_location(raw->profile, location);
 }
 
-static void add_newly_named(struct usp_jit_process *process, struct usp_profile *profile)
+static void add_newly_named(struct usp_jit_process *process, struct usp_raw_profile *raw)
 {
     for (size_t i = hmlenu(process->nameless); i-- > 0;) {
         struct nameless place = process->nameless[i];
         if (usp_perf_map_find(process->map, place.key)) {
-            add_location(profile, process->key, &place);
+            add_location(raw, process->key, &place);
             (void)hmdel(process->nameless, place.key);
         }
     }
 }
 
-void usp_jit_namer_begin_profile(struct usp_jit_namer *namer, struct usp_profile *profile)
+void usp_jit_namer_begin_profile(struct usp_jit_namer *namer, struct usp_raw_profile *raw)
 {
     namer->profile_number++;
     for (size_t i = hmlenu(namer->processes); i-- > 0;) {
         struct usp_jit_process *process = &namer->processes[i];
-        if (update(process->map, profile))
-            add_newly_named(process, profile);
+        if (update(process->map, raw->profile))
+            add_newly_named(process, raw);
         else if (!usp_perf_map_may_grow(process->map) &&
                  namer->profile_number - process->last_used > MOST_IDLE_PROFILES)
             forget_process(namer, process);
@@ -94,10 +90,10 @@ void usp_jit_namer_begin_profile(struct usp_jit_namer *namer, struct usp_profile
 
 /* It holds until the next call. */
 static struct usp_jit_process *process_for(struct usp_jit_namer *namer, struct usp_profile *profile,
-                                           const char *root, int32_t pid)
+                                           int32_t pid)
 {
     if (hmgeti(namer->processes, pid) < 0) {
-        struct usp_jit_process new = {.key = pid, .map = usp_perf_map_create(root, pid)};
+        struct usp_jit_process new = {.key = pid, .map = usp_perf_map_create(namer->root, pid)};
         update(new.map, profile);
         hmputs(namer->processes, new);
     }
@@ -106,21 +102,22 @@ static struct usp_jit_process *process_for(struct usp_jit_namer *namer, struct u
     return process;
 }
 
-const char *usp_jit_namer_name(struct usp_jit_namer *namer, struct usp_profile *profile,
+const char *usp_jit_namer_name(struct usp_jit_namer *namer, struct usp_raw_profile *raw,
                                const struct usp_location *location)
 {
-    const struct usp_profile_module *module = &profile->modules[location->module];
-    const char *root = module->live->finder->root;
-    int32_t mapper = module->live->identity.pid;
-    struct usp_jit_process *runner = process_for(namer, profile, root, module->runner);
+    struct usp_profile *profile = raw->profile;
+    struct usp_raw_module source = usp_raw_profile_module(raw, location->module);
+    int32_t mapper = source.module->identity.pid;
+    struct usp_jit_process *runner = process_for(namer, profile, source.runner);
     const char *name = usp_perf_map_find(runner->map, location->address);
     /* A forked child lists only what it compiled itself. */
-    if (!name && mapper > 0 && mapper != module->runner) {
-        name = usp_perf_map_find(process_for(namer, profile, root, mapper)->map, location->address);
-        runner = process_for(namer, profile, root, module->runner);
+    if (!name && mapper > 0 && mapper != source.runner) {
+        name = usp_perf_map_find(process_for(namer, profile, mapper)->map, location->address);
+        runner = process_for(namer, profile, source.runner);
     }
     if (!name && hmlenu(runner->nameless) < MOST_NAMELESS) {
-        struct nameless place = {location->address, module->live, module->instance};
+        struct nameless place = {location->address, source.module,
+                                 profile->modules[location->module].instance};
         hmputs(runner->nameless, place);
     }
     return name;

@@ -1,10 +1,15 @@
 program_sources += files(
   'collector.c',
+  'copied_thread.c',
   'file_finder.c',
   'jit_namer.c',
+  'leak_check.c',
+  'modules.c',
   'namer.c',
-  'perf_live.c',
-  'perf_tidy.c',
+  'raw_profile.c',
+  'runtimes.c',
+  'sweep.c',
   'tasks.c',
   'thread_pointer.c',
+  'unwind.c',
 )

@@ -1,70 +1,73 @@
 #include "process/namer.h"
 
 #include "process/jit_namer.h"
+#include "process/modules.h"
 #include "symbol/symbolizer.h"
-#include "walk/module.h"
 
 struct usp_namer {
-    enum usp_naming naming;
-    bool never_waits;
-    struct usp_kernel_symbols *kernel;
+    struct usp_namer_options options;
+    /* It holds a reference to each module that it has named anything in. */
     struct {
-        const struct usp_module *key;
-        struct usp_symbolizer *value;
-    } * symbolizers;
+        struct usp_module *key;
+        struct usp_symbolizer *value; /* NULL for generated code */
+    } * modules;
     struct usp_jit_namer jit;
 };
 
-struct usp_namer *usp_namer_create(enum usp_naming naming, struct usp_kernel_symbols *kernel)
+struct usp_namer *usp_namer_create(const struct usp_namer_options *options)
 {
     struct usp_namer *namer = USP_NEW(struct usp_namer);
-    namer->naming = naming;
-    namer->kernel = kernel;
+    namer->options = *options;
+    namer->options.sysroot = namer->jit.root = options->sysroot ?: "";
     return namer;
+}
+
+static void forget_module(struct usp_namer *namer, struct usp_module *module)
+{
+    struct usp_symbolizer *symbolizer = hmget(namer->modules, module);
+    (void)hmdel(namer->modules, module);
+    if (symbolizer)
+        usp_symbolizer_destroy(symbolizer);
+    else
+        usp_jit_namer_forget(&namer->jit, module);
+    usp_module_release(module);
 }
 
 void usp_namer_destroy(struct usp_namer *namer)
 {
-    for (size_t i = 0; i < hmlenu(namer->symbolizers); i++)
-        usp_symbolizer_destroy(namer->symbolizers[i].value);
-    hmfree(namer->symbolizers);
     usp_jit_namer_deinit(&namer->jit);
-    if (namer->kernel)
-        usp_kernel_symbols_destroy(namer->kernel);
+    while (hmlenu(namer->modules))
+        forget_module(namer, namer->modules[0].key);
+    hmfree(namer->modules);
+    if (namer->options.kernel)
+        usp_kernel_symbols_destroy(namer->options.kernel);
     free(namer);
 }
 
-void usp_namer_never_wait(struct usp_namer *namer)
+void usp_namer_evict(struct usp_namer *namer)
 {
-    namer->never_waits = true;
+    for (size_t i = hmlenu(namer->modules); i-- > 0;) {
+        if (usp_module_state(namer->modules[i].key)->is_evicted)
+            forget_module(namer, namer->modules[i].key);
+        else if (namer->modules[i].value)
+            usp_symbolizer_shed(namer->modules[i].value);
+    }
 }
 
-void usp_namer_see_off(struct usp_namer *namer, struct usp_profile *profile)
+/* Returns its symbolizer, or NULL if it has no file. */
+static struct usp_symbolizer *hold_module(struct usp_namer *namer, struct usp_module *module)
 {
-    USP_EACH (departing, profile->departing) {
-        const struct usp_module *module = *departing;
-        usp_symbolizer_destroy(hmget(namer->symbolizers, module));
-        (void)hmdel(namer->symbolizers, module);
-        usp_jit_namer_forget(&namer->jit, module);
-        usp_module_destroy(*departing);
-    }
-    arrfree(profile->departing);
-    for (size_t i = 0; i < hmlenu(namer->symbolizers); i++)
-        usp_symbolizer_shed(namer->symbolizers[i].value);
-}
-
-static struct usp_symbolizer *symbolizer_for(struct usp_namer *namer,
-                                             const struct usp_module *module)
-{
-    struct usp_symbolizer *symbolizer = hmget(namer->symbolizers, module);
-    if (!symbolizer) {
-        struct usp_symbolizer_options options = {module->finder->root, module->identity.path,
-                                                 namer->naming == USP_NAME_LINES};
-        symbolizer = usp_symbolizer_create(module->object, &options);
-        if (namer->never_waits)
-            usp_symbolizer_never_wait(symbolizer);
-        hmput(namer->symbolizers, module, symbolizer);
-    }
+    ptrdiff_t known = hmgeti(namer->modules, module);
+    if (known >= 0)
+        return namer->modules[known].value;
+    struct usp_symbolizer_options options = {namer->options.sysroot, module->identity.path,
+                                             namer->options.naming == USP_NAME_LINES};
+    struct usp_symbolizer *symbolizer =
+        module->object ? usp_symbolizer_create(module->object, &options) : NULL;
+    if (symbolizer && namer->options.never_waits)
+        usp_symbolizer_never_wait(symbolizer);
+    usp_module_retain(module);
+    hmput(namer->modules, module, symbolizer);
     return symbolizer;
 }
 
@@ -72,24 +75,18 @@ static size_t name_kernel(struct usp_namer *namer, struct usp_profile *profile, 
                           struct usp_symbol *symbol)
 {
     const char *problem = "the profile is of another kernel; give --kallsyms its /proc/kallsyms";
-    if (namer->kernel) {
-        *symbol = (struct usp_symbol){.function = usp_kernel_symbol(namer->kernel, address)};
+    if (namer->options.kernel) {
+        *symbol =
+            (struct usp_symbol){.function = usp_kernel_symbol(namer->options.kernel, address)};
         if (symbol->function)
             return 1;
-        problem = usp_kernel_symbols_problem(namer->kernel);
+        problem = usp_kernel_symbols_problem(namer->options.kernel);
     }
     if (problem) {
         USP_AUTO_FREE char *note = usp_format("kernel frames have no names: %s", problem);
         usp_profile_note(profile, note);
     }
     return 0;
-}
-
-static size_t name_jit_code(struct usp_namer *namer, struct usp_profile *profile,
-                            const struct usp_location *location, struct usp_symbol *symbol)
-{
-    *symbol = (struct usp_symbol){.function = usp_jit_namer_name(&namer->jit, profile, location)};
-    return symbol->function ? 1 : 0;
 }
 
 static size_t name_in_file(struct usp_symbolizer *symbolizer, struct usp_profile *profile,
@@ -101,20 +98,25 @@ static size_t name_in_file(struct usp_symbolizer *symbolizer, struct usp_profile
     return count;
 }
 
-static void name_location(struct usp_namer *namer, struct usp_profile *profile,
+static void name_location(struct usp_namer *namer, struct usp_raw_profile *raw,
                           struct usp_location *location)
 {
-    const struct usp_module *module = profile->modules[location->module].live;
-    struct usp_symbol symbols[USP_MAX_INLINED];
-    size_t count = 0;
     if (usp_location_is_of_runtime(location))
         return;
-    if (location->kind == USP_KIND_KERNEL)
+    struct usp_profile *profile = raw->profile;
+    struct usp_raw_module source = usp_raw_profile_module(raw, location->module);
+    struct usp_symbolizer *symbolizer = source.module ? hold_module(namer, source.module) : NULL;
+    struct usp_symbol symbols[USP_MAX_INLINED];
+    size_t count = 0;
+    if (location->kind == USP_KIND_KERNEL) {
         count = name_kernel(namer, profile, location->address, symbols);
-    else if (module && module->object)
-        count = name_in_file(symbolizer_for(namer, module), profile, location->address, symbols);
-    else if (profile->modules[location->module].runner > 0)
-        count = name_jit_code(namer, profile, location, symbols);
+    } else if (symbolizer) {
+        count = name_in_file(symbolizer, profile, location->address, symbols);
+    } else if (source.module && source.runner > 0) {
+        *symbols = (struct usp_symbol){.function = usp_jit_namer_name(&namer->jit, raw, location)};
+        count = symbols->function != NULL;
+    }
+
     location->first_line = (uint32_t)arrlenu(profile->lines);
     location->line_count = (uint32_t)count;
     for (size_t i = 0; i < count; i++) {
@@ -125,61 +127,70 @@ static void name_location(struct usp_namer *namer, struct usp_profile *profile,
     }
 }
 
-void usp_namer_name(struct usp_namer *namer, struct usp_profile *profile,
-                    usp_naming_progress *progress)
+void usp_namer_name(struct usp_namer *namer, struct usp_raw_profile *raw)
 {
     enum {
         PROGRESS_STEP = 64
     };
-    usp_jit_namer_begin_profile(&namer->jit, profile);
-    size_t count = namer->naming == USP_NAME_NOTHING ? 0 : arrlenu(profile->locations);
+    struct usp_profile *profile = raw->profile;
+    usp_jit_namer_begin_profile(&namer->jit, raw);
+    size_t count = namer->options.naming == USP_NAME_NOTHING ? 0 : arrlenu(profile->locations);
     for (size_t i = 0; i < count; i++) {
-        if (progress && i % PROGRESS_STEP == 0)
-            progress(i, count);
-        name_location(namer, profile, &profile->locations[i]);
+        if (namer->options.progress && i % PROGRESS_STEP == 0)
+            namer->options.progress(i, count);
+        name_location(namer, raw, &profile->locations[i]);
     }
-    if (namer->naming == USP_NAME_FUNCTIONS)
+    if (namer->options.naming == USP_NAME_FUNCTIONS)
         usp_profile_drop_lines(profile); /* those that came with the samples */
 }
 
-/* Names the module's locations again, if a debug file of its has arrived. */
-static struct usp_download_status update_module(struct usp_namer *namer,
-                                                struct usp_profile *profile,
-                                                const struct usp_profile_module *module)
+struct usp_profile *usp_name_profile(struct usp_raw_profile *raw,
+                                     const struct usp_namer_options *options)
 {
-    const struct usp_module *live = module->live;
-    struct usp_symbolizer *symbolizer = hmget(namer->symbolizers, live);
+    struct usp_namer *namer = usp_namer_create(options);
+    usp_namer_name(namer, raw);
+    usp_namer_destroy(namer);
+    return usp_raw_profile_finish(raw);
+}
+
+/* Names the module's locations again, if one of its debug files has arrived. */
+static struct usp_download_status
+update_module(struct usp_namer *namer, struct usp_raw_profile *raw, struct usp_module *module)
+{
+    struct usp_symbolizer *symbolizer = hmget(namer->modules, module);
     struct usp_download_status status = {0};
     /* Reading one file can start the download of another, its dwz file. */
     while (symbolizer && usp_symbolizer_update(symbolizer, &status)) {
-        USP_EACH (location, profile->locations)
-            if (profile->modules[location->module].live == live)
-                name_location(namer, profile, location);
-        if (namer->naming == USP_NAME_FUNCTIONS)
-            usp_profile_drop_lines(profile);
+        USP_EACH (location, raw->profile->locations)
+            if (usp_raw_profile_module(raw, location->module).module == module)
+                name_location(namer, raw, location);
+        if (namer->options.naming == USP_NAME_FUNCTIONS)
+            usp_profile_drop_lines(raw->profile);
     }
     return status;
 }
 
-uint64_t usp_namer_catch_up(struct usp_namer *namer, struct usp_profile *profile)
+uint64_t usp_namer_catch_up(struct usp_namer *namer, struct usp_raw_profile *raw)
 {
     uint64_t newest_ns = 0;
-    USP_EACH (module, profile->modules)
-        newest_ns = USP_MAX(newest_ns, update_module(namer, profile, module).awaited_since_ns);
+    USP_EACH (entry, raw->modules) {
+        struct usp_download_status status = update_module(namer, raw, entry->module);
+        newest_ns = USP_MAX(newest_ns, status.awaited_since_ns);
+    }
     return newest_ns;
 }
 
 /* The note names no file: with a server that hangs, hundreds would crowd out all other notes. */
-void usp_namer_note_missing(struct usp_namer *namer, struct usp_profile *profile)
+void usp_namer_note_missing(struct usp_namer *namer, struct usp_raw_profile *raw)
 {
-    USP_EACH (module, profile->modules) {
-        struct usp_download_status status = update_module(namer, profile, module);
+    USP_EACH (entry, raw->modules) {
+        struct usp_download_status status = update_module(namer, raw, entry->module);
         if (!status.awaited_since_ns && !status.cause)
             continue;
         USP_AUTO_FREE char *note =
             usp_format("debuginfod has not sent some debug files (%s), so some frames have only "
                        "the names that local files give",
                        status.cause ? strerror(status.cause) : "it is slow, or hangs");
-        usp_profile_note(profile, note);
+        usp_profile_note(raw->profile, note);
     }
 }

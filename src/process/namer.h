@@ -1,7 +1,8 @@
-/* Gives a profile's locations their names. It may run on another thread than the walker. */
+/* Gives the locations of a raw profile their names. It may run on another thread than the walker.
+ */
 #pragma once
 
-#include "profile/profile.h"
+#include "process/raw_profile.h"
 #include "symbol/kernel.h"
 
 /* How much is named. */
@@ -11,25 +12,32 @@ enum usp_naming {
     USP_NAME_LINES
 };
 
-/* Takes over `kernel`, which may be NULL. Destroy the namer before the modules that it has seen. */
-struct usp_namer *usp_namer_create(enum usp_naming naming, struct usp_kernel_symbols *kernel);
-void usp_namer_destroy(struct usp_namer *namer);
-
-/* Before it names anything: debuginfod's files are to be fetched in the background. */
-void usp_namer_never_wait(struct usp_namer *namer);
-
 /* Is told how many of the locations are done. */
 typedef void usp_naming_progress(size_t done, size_t total);
 
-/* `progress` may be NULL. */
-void usp_namer_name(struct usp_namer *namer, struct usp_profile *profile,
-                    usp_naming_progress *progress);
+struct usp_namer_options {
+    enum usp_naming naming;
+    const char *sysroot;               /* where debug files and perf maps are; or NULL */
+    struct usp_kernel_symbols *kernel; /* which the namer takes over; or NULL */
+    bool never_waits;                  /* files from debuginfod are fetched in the background */
+    usp_naming_progress *progress;     /* or NULL */
+};
+
+struct usp_namer *usp_namer_create(const struct usp_namer_options *options);
+void usp_namer_destroy(struct usp_namer *namer);
+
+void usp_namer_name(struct usp_namer *namer, struct usp_raw_profile *raw);
 /*
  * For a profile that it has just named: names again the locations whose debug files have arrived.
- * Returns when the newest of those that are still on their way was asked for, or 0 if none is.
+ * Returns when the newest of the files that are still on their way was asked for, or 0 if none is.
  */
-uint64_t usp_namer_catch_up(struct usp_namer *namer, struct usp_profile *profile);
+uint64_t usp_namer_catch_up(struct usp_namer *namer, struct usp_raw_profile *raw);
 /* Tells the profile's reader of the debug files that it has to do without. */
-void usp_namer_note_missing(struct usp_namer *namer, struct usp_profile *profile);
-/* Destroys the profile's departing modules, and all that was read of them. Old DWARF goes too. */
-void usp_namer_see_off(struct usp_namer *namer, struct usp_profile *profile);
+void usp_namer_note_missing(struct usp_namer *namer, struct usp_raw_profile *raw);
+/* Lets go of all that it has read of evicted modules, and of DWARF that has not been needed lately.
+ */
+void usp_namer_evict(struct usp_namer *namer);
+
+/* Names one profile with a namer of its own, and returns the plain profile. Takes over `raw`. */
+struct usp_profile *usp_name_profile(struct usp_raw_profile *raw,
+                                     const struct usp_namer_options *options);

@@ -1,123 +1,301 @@
 #include "process/tasks.h"
 
-#include "base/alloc.h"
+#include "base/clock.h"
 
 #include <stdio.h>
 
-static void leave_process(struct usp_tasks *tasks, struct usp_process *process)
+enum {
+    /* A fork's record is a few bytes, and copies any number of mappings. */
+    MOST_MAPPINGS_IN_ALL = 1 << 23,
+    RECOUNT_STEP = MOST_MAPPINGS_IN_ALL / 8,
+};
+
+struct usp_tasks *usp_tasks_create(const struct usp_tasks_options *options)
 {
-    if (--process->thread_count > 0)
-        return;
-    if (hmget(tasks->processes, process->pid) == process)
-        (void)hmdel(tasks->processes, process->pid);
-    usp_runtime_deinit(&process->runtime);
+    struct usp_tasks *tasks = USP_NEW(struct usp_tasks);
+    tasks->options = *options;
+    struct usp_file_finder files = {.sysroot = options->sysroot,
+                                    .same_machine = options->is_live,
+                                    .is_frugal = options->is_frugal};
+    usp_modules_init(&tasks->modules, files, options->finder);
+    tasks->collector = usp_collector_create(&options->collecting);
+    tasks->walker = usp_walker_create();
+    return tasks;
+}
+
+void usp_tasks_destroy(struct usp_tasks *tasks)
+{
+    while (hmlenu(tasks->threads))
+        usp_tasks_remove(tasks, tasks->threads[hmlenu(tasks->threads) - 1].value);
+    hmfree(tasks->threads);
+    hmfree(tasks->processes);
+    usp_walker_destroy(tasks->walker);
+    usp_collector_destroy(tasks->collector);
+    usp_modules_deinit(&tasks->modules);
+    free(tasks);
+}
+
+void usp_tasks_note(struct usp_tasks *tasks, const char *text)
+{
+    usp_profile_note(usp_collector_profile(tasks->collector), text);
+}
+
+static void forget_program(struct usp_process *process)
+{
+    usp_runtimes_deinit(&process->runtimes);
     usp_space_deinit(&process->space);
+}
+
+void usp_tasks_remove(struct usp_tasks *tasks, struct usp_thread *thread)
+{
+    struct usp_process *process = thread->process;
+    (void)hmdel(tasks->threads, thread->id.tid);
+    if (thread->engine_state)
+        tasks->options.release_thread(thread);
+    arrfree(thread->saved_frames);
+    free(thread);
+    if (--process->thread_count)
+        return;
+    if (hmget(tasks->processes, process->pid) == process) /* its id may have gone to another */
+        (void)hmdel(tasks->processes, process->pid);
+    forget_program(process);
+    hmfree(process->code_numbers);
+    free(process->engine_state);
     free(process);
 }
 
-static void forget_thread(struct usp_tasks *tasks, int32_t tid)
+struct usp_thread *usp_tasks_find(struct usp_tasks *tasks, int32_t tid)
 {
-    ptrdiff_t index = hmgeti(tasks->threads, tid);
-    if (index < 0)
-        return;
-    leave_process(tasks, tasks->threads[index].value.process);
-    (void)hmdel(tasks->threads, tid);
+    return hmget(tasks->threads, tid);
 }
 
-void usp_tasks_deinit(struct usp_tasks *tasks)
+static void set_comm(struct usp_thread *thread, const char *comm)
 {
-    for (size_t i = 0; i < hmlenu(tasks->threads); i++)
-        leave_process(tasks, tasks->threads[i].value.process);
-    hmfree(tasks->threads);
-    hmfree(tasks->processes);
+    snprintf(thread->comm, sizeof thread->comm, "%s", comm);
 }
 
 /* Replaces any thread that had this id. */
 static struct usp_thread *add_thread(struct usp_tasks *tasks, struct usp_task_id task)
 {
-    struct usp_thread thread = {.process = hmget(tasks->processes, task.pid)};
-    if (!thread.process) {
-        thread.process = USP_NEW(struct usp_process);
-        thread.process->pid = task.pid;
-        hmput(tasks->processes, task.pid, thread.process);
+    struct usp_thread *thread = USP_NEW(struct usp_thread);
+    thread->id = task;
+    thread->process = hmget(tasks->processes, task.pid);
+    if (!thread->process) {
+        thread->process = USP_NEW(struct usp_process);
+        thread->process->pid = task.pid;
+        hmput(tasks->processes, task.pid, thread->process);
     }
-    thread.process->thread_count++;
-    forget_thread(tasks, task.tid);
+    thread->process->thread_count++;
+    struct usp_thread *earlier = usp_tasks_find(tasks, task.tid);
+    if (earlier)
+        usp_tasks_remove(tasks, earlier);
     /* Until it is told otherwise, a thread has its process's name. */
-    ptrdiff_t leader = hmgeti(tasks->threads, task.pid);
-    snprintf(thread.comm, sizeof thread.comm, "%s",
-             leader >= 0     ? tasks->threads[leader].value.comm
-             : task.pid == 0 ? "swapper"
-                             : "");
+    const struct usp_thread *leader = usp_tasks_find(tasks, task.pid);
+    set_comm(thread, leader ? leader->comm : task.pid == 0 ? "swapper" : "");
     hmput(tasks->threads, task.tid, thread);
-    return &hmgetp(tasks->threads, task.tid)->value;
+    return thread;
 }
 
-struct usp_thread *usp_tasks_thread(struct usp_tasks *tasks, int32_t pid, int32_t tid)
+struct usp_thread *usp_tasks_thread(struct usp_tasks *tasks, struct usp_task_id task)
 {
-    ptrdiff_t index = hmgeti(tasks->threads, tid);
-    if (index >= 0 && tasks->threads[index].value.process == hmget(tasks->processes, pid))
-        return &tasks->threads[index].value;
-    return add_thread(tasks, (struct usp_task_id){pid, tid});
+    struct usp_thread *thread = usp_tasks_find(tasks, task.tid);
+    if (!thread || thread->process != hmget(tasks->processes, task.pid))
+        return add_thread(tasks, task);
+    thread->idle_sweeps = 0;
+    thread->absence = USP_THREAD_IS_THERE;
+    return thread;
 }
 
-/* Through the threads, which also keep a process whose id has gone to another. */
-size_t usp_tasks_mapping_count(const struct usp_tasks *tasks)
+struct usp_thread *usp_tasks_discover(struct usp_tasks *tasks, struct usp_task_id task)
+{
+    if (!tasks->options.is_live)
+        return usp_tasks_thread(tasks, task);
+    bool is_new = !usp_tasks_find(tasks, task.tid);
+    struct usp_thread *thread = usp_tasks_thread(tasks, task);
+    if (task.pid > 0 && (is_new || !thread->comm[0]))
+        usp_proc_comm(task, thread->comm);
+    if (!thread->process->knows_mappings)
+        usp_tasks_read_mappings(tasks, thread);
+    return thread;
+}
+
+/* A process's files can be reached through its ancestors once it has gone. */
+static void tell_finder_of_ancestors(struct usp_tasks *tasks, const struct usp_process *process)
+{
+    int32_t *ancestors = tasks->modules.files.live_ancestors;
+    for (size_t i = 0; i < USP_MOST_ANCESTORS; i++) {
+        ancestors[i] = process ? process->parent_pid : 0;
+        process = hmget(tasks->processes, ancestors[i]);
+    }
+}
+
+bool usp_tasks_read_mappings(struct usp_tasks *tasks, const struct usp_thread *thread)
+{
+    struct usp_process *process = thread->process;
+    bool doubts_files = !process->knows_mappings;
+    process->knows_mappings = true; /* or each sample of a process that refuses would ask again */
+    tell_finder_of_ancestors(tasks, process);
+    if (!usp_modules_read_mappings(&tasks->modules, thread->id, doubts_files, &process->space))
+        return false;
+    process->read_at_ns = usp_now_ns();
+    return true;
+}
+
+void usp_tasks_lose_events(struct usp_tasks *tasks)
+{
+    for (size_t i = 0; i < hmlenu(tasks->processes); i++)
+        tasks->processes[i].value->knows_mappings = false;
+}
+
+static void note_limit(struct usp_tasks *tasks, const char *subject, int most)
+{
+    USP_AUTO_FREE char *note =
+        usp_format("%s more than %d mappings of code; the rest are left out", subject, most);
+    usp_tasks_note(tasks, note);
+}
+
+/* It goes through the threads, since they also keep a process whose id has gone to another. */
+static size_t count_mappings(const struct usp_tasks *tasks)
 {
     double count = 0;
     for (size_t i = 0; i < hmlenu(tasks->threads); i++) {
-        const struct usp_process *process = tasks->threads[i].value.process;
+        const struct usp_process *process = tasks->threads[i].value->process;
         count += (double)arrlenu(process->space.mappings) / (double)process->thread_count;
     }
     return (size_t)count;
 }
 
-bool usp_tasks_has_thread(struct usp_tasks *tasks, int32_t tid)
+static bool has_room_to_copy(struct usp_tasks *tasks, const struct usp_space *space)
 {
-    return hmgeti(tasks->threads, tid) >= 0;
+    if (tasks->options.is_live)
+        return true;
+    tasks->inherited_since_count += arrlenu(space->mappings);
+    if (tasks->inherited_since_count >= RECOUNT_STEP + hmlenu(tasks->threads)) {
+        tasks->mapping_count = count_mappings(tasks);
+        tasks->inherited_since_count = 0;
+    }
+    if (tasks->mapping_count > MOST_MAPPINGS_IN_ALL)
+        note_limit(tasks, "the processes together have", MOST_MAPPINGS_IN_ALL);
+    return tasks->mapping_count <= MOST_MAPPINGS_IN_ALL;
 }
 
-void usp_tasks_fork(struct usp_tasks *tasks, struct usp_task_id parent, struct usp_task_id child,
-                    bool inherits_mappings)
+void usp_tasks_fork(struct usp_tasks *tasks, const struct usp_fork_event *fork)
 {
-    struct usp_thread from = *usp_tasks_thread(tasks, parent.pid, parent.tid);
-    struct usp_space space = {0};
-    bool is_process = child.pid != parent.pid;
-    if (is_process && inherits_mappings)
-        usp_space_copy(&from.process->space, &space);
-    if (is_process)
-        (void)hmdel(tasks->processes, child.pid);
-    struct usp_thread *thread = add_thread(tasks, child);
-    snprintf(thread->comm, sizeof thread->comm, "%s", from.comm);
-    if (is_process) {
-        thread->process->space = space;
-        thread->process->parent_pid = parent.pid;
+    const struct usp_thread *parent = usp_tasks_discover(tasks, fork->parent);
+    /* In a damaged file the child may take the parent's own id, and so replace it. */
+    char comm[USP_COMM_SIZE];
+    memcpy(comm, parent->comm, sizeof comm);
+    if (fork->child.pid != fork->parent.pid) {
+        const struct usp_process *from = parent->process;
+        struct usp_process *process = USP_NEW(struct usp_process);
+        process->pid = fork->child.pid;
+        process->parent_pid = fork->parent.pid;
+        /* If /proc was read after the fork, the parent may by then have been another program. */
+        process->knows_mappings = from->read_at_ns < fork->time_ns;
+        if (fork->inherits_mappings && has_room_to_copy(tasks, &from->space)) {
+            usp_space_copy(&from->space, &process->space);
+            usp_runtimes_fork(&from->runtimes, &process->runtimes);
+        }
+        hmput(tasks->processes, process->pid, process);
     }
+    set_comm(add_thread(tasks, fork->child), comm);
 }
 
-void usp_tasks_rename(struct usp_tasks *tasks, struct usp_task_id task, const char *comm,
-                      bool is_exec)
+void usp_tasks_exec(struct usp_tasks *tasks, struct usp_task_id task)
 {
-    struct usp_thread *thread = usp_tasks_thread(tasks, task.pid, task.tid);
-    snprintf(thread->comm, sizeof thread->comm, "%s", comm);
-    if (is_exec) {
-        /* A thread that execs takes over the id of the leader, which has just exited. */
-        thread->exit_number = 0;
-        thread->process->in_exec = thread->process->knows_mappings = true;
-        thread->process->image_id = 0;
-        thread->process->reused = (struct usp_range){0};
-        usp_runtime_deinit(&thread->process->runtime);
-        usp_space_deinit(&thread->process->space);
-    }
+    struct usp_thread *thread = usp_tasks_thread(tasks, task);
+    struct usp_process *process = thread->process;
+    /* A thread that execs takes over the id of the leader, which has just exited. */
+    thread->exit_number = 0;
+    process->in_exec = process->knows_mappings = true;
+    process->image_id = 0;
+    process->reused = (struct usp_range){0};
+    forget_program(process);
+}
+
+void usp_tasks_rename(struct usp_tasks *tasks, struct usp_task_id task, const char *comm)
+{
+    set_comm(usp_tasks_thread(tasks, task), comm);
 }
 
 void usp_tasks_exit(struct usp_tasks *tasks, struct usp_task_id task)
 {
     uint64_t number = ++tasks->exit_count;
-    int32_t *oldest = &tasks->exited[number % USP_EXITS_REMEMBERED];
-    if (number > USP_EXITS_REMEMBERED &&
-        hmget(tasks->threads, *oldest).exit_number == number - USP_EXITS_REMEMBERED)
-        forget_thread(tasks, *oldest);
-    *oldest = task.tid;
-    usp_tasks_thread(tasks, task.pid, task.tid)->exit_number = number;
+    int32_t *slot = &tasks->exited[number % USP_EXITS_REMEMBERED];
+    struct usp_thread *oldest = number > USP_EXITS_REMEMBERED ? usp_tasks_find(tasks, *slot) : NULL;
+    if (oldest && oldest->exit_number == number - USP_EXITS_REMEMBERED)
+        usp_tasks_remove(tasks, oldest);
+    *slot = task.tid;
+    usp_tasks_thread(tasks, task)->exit_number = number;
+}
+
+/* Stacks that the kernel has walked by the rules of a file that has gone are cut at these
+ * addresses. */
+static void note_reuse(struct usp_process *process, const struct usp_mapping *mapping)
+{
+    struct usp_range addresses = mapping->addresses;
+    USP_EACH (old, process->space.mappings) {
+        struct usp_range common = usp_range_within(old->addresses, addresses);
+        if (common.start >= common.end || !old->module->object ||
+            (old->module == mapping->module &&
+             old->addresses.start - old->offset == addresses.start - mapping->offset))
+            continue;
+        struct usp_range *reused = &process->reused;
+        *reused =
+            (struct usp_range){reused->end ? USP_MIN(reused->start, common.start) : common.start,
+                               USP_MAX(reused->end, common.end)};
+        process->reused_at_ns = usp_now_ns();
+    }
+}
+
+void usp_tasks_map(struct usp_tasks *tasks, const struct usp_mapping_event *event)
+{
+    int32_t pid = event->identity.pid;
+    struct usp_process *process = usp_tasks_thread(tasks, (struct usp_task_id){pid, pid})->process;
+    struct usp_space *space = &process->space;
+    struct usp_mapping mapping = {event->addresses, event->offset, NULL};
+    bool is_full = !tasks->options.is_live && arrlenu(space->mappings) >= USP_MOST_MAPPINGS;
+    if (!event->executable) {
+        const struct usp_mapping *old = usp_space_find(space, mapping.addresses.start);
+        bool is_split = old && old->addresses.start < mapping.addresses.start &&
+                        old->addresses.end > mapping.addresses.end;
+        if (is_split && is_full)
+            return note_limit(tasks, "a process has", USP_MOST_MAPPINGS);
+        /* A JIT makes its code writable for a moment, while frames still return into it. */
+        if (!old || !old->module->anonymous)
+            usp_space_unmap(space, mapping.addresses);
+        return;
+    }
+    if (is_full)
+        return note_limit(tasks, "a process has", USP_MOST_MAPPINGS);
+    if (tasks->options.is_live) {
+        tell_finder_of_ancestors(tasks, process);
+        mapping.module = usp_modules_open_live(&tasks->modules, event);
+    } else {
+        struct usp_module_identity identity = usp_identity_at(event->identity, event->addresses);
+        mapping.module = usp_module_cache_get(tasks->modules.cache, &identity);
+    }
+    if (process->image_id) /* only then can the kernel have been given its mappings */
+        note_reuse(process, &mapping);
+    usp_space_map(space, mapping);
+}
+
+void usp_thread_save_stack(struct usp_thread *thread, const struct usp_stack *stack)
+{
+    size_t count = stack ? stack->count : 0;
+    arrsetlen(thread->saved_frames, count);
+    if (count)
+        memcpy(thread->saved_frames, stack->frames, count * sizeof *stack->frames);
+    thread->saved_end = stack ? stack->end : USP_END_NOT_YET;
+}
+
+const struct usp_stack *usp_tasks_saved_stack(struct usp_tasks *tasks,
+                                              const struct usp_thread *thread)
+{
+    struct usp_stack *stack = &tasks->merged;
+    stack->end = thread->saved_end;
+    stack->count = arrlenu(thread->saved_frames);
+    if (stack->count)
+        memcpy(stack->frames, thread->saved_frames, stack->count * sizeof *stack->frames);
+    return stack->end ? stack : NULL;
 }

@@ -1,79 +1,91 @@
-/* The processes and threads of a profile, as they are at one moment of it. A zeroed set is empty.
+/*
+ * The table of tasks: the one model of processes. Engines and inputs report events to it in time
+ * order: forks, execs, exits, mappings and samples. It turns them into address spaces, and owns the
+ * lifetimes of threads, processes, modules and runtimes. unwind.h makes a stack with its help.
+ *
+ * A table belongs to one thread.
  */
 #pragma once
 
-#include "runtime/runtime.h"
+#include "process/collector.h"
 
 enum {
-    USP_COMM_SIZE = 64,
     USP_EXITS_REMEMBERED = 1024
 };
 
-struct usp_process {
-    int32_t pid;
-    struct usp_space space;
-    bool in_exec; /* its user registers may still be those of the old program */
-    size_t thread_count;
-    int32_t parent_pid; /* 0 if its birth was not seen */
-
-    /* The rest serves only while the processes run. */
-    struct usp_runtime runtime;
-    bool knows_mappings; /* from its exec, its parent or /proc, and no news has been lost since */
-    uint64_t read_at_ns; /* when /proc gave them */
-    uint64_t image_id;   /* as the eBPF program last saw it, or 0 */
-    uint64_t code_pages; /* the same */
-    bool lacks_news;     /* some of its threads have no event that reports their mappings */
-    /* Spans the addresses at which one file has lately given way to other code. */
-    struct usp_range reused;
-    uint64_t reused_at_ns;
-    uint64_t reviewed_at_ns; /* see perf_tidy.c */
-    bool was_gone;
-};
-
-/* From exec until the new program starts, the saved user registers are the old program's. */
-static inline bool usp_process_is_in_exec(struct usp_process *process, uint64_t pc)
-{
-    if (process->in_exec && usp_space_find(&process->space, pc))
-        process->in_exec = false;
-    return process->in_exec;
-}
-
-struct usp_thread {
-    struct usp_process *process;
-    char comm[USP_COMM_SIZE];
-    uint64_t exit_number; /* 0 while it lives */
+struct usp_tasks_options {
+    bool is_live;        /* the tasks still run, so /proc and their memory can be read */
+    bool is_frugal;      /* for a recording that may be left on, and meets many files */
+    const char *sysroot; /* or NULL */
+    const struct usp_module_finder *finder; /* NULL for the usual one */
+    struct usp_collector_options collecting;
+    /* Frees a thread's `engine_state`, as the thread is forgotten. May be NULL. */
+    void (*release_thread)(struct usp_thread *thread);
 };
 
 struct usp_tasks {
+    struct usp_tasks_options options;
+    struct usp_modules modules;
+    struct usp_collector *collector;
+    struct usp_walker *walker;
     struct {
         int32_t key;
         struct usp_process *value;
     } * processes;
     struct {
         int32_t key;
-        struct usp_thread value;
+        struct usp_thread *value;
     } * threads;
-    /* Samples can follow a thread's exit, so the last few that ended are kept. */
+    /* The latest of any runtime, or 0. The more recent it is, the sooner samples should be read. */
+    uint64_t calm_since_ns;
+
+    /* Samples can follow a thread's exit, so the last few threads that ended are kept. */
     int32_t exited[USP_EXITS_REMEMBERED];
     uint64_t exit_count;
+    /* These two keep a file from making more mappings than memory can hold. */
+    size_t mapping_count;
+    size_t inherited_since_count;
+    uint32_t sweep_count;
+
+    struct usp_stack stack; /* of the sample under way: the kernel's frames, then the native ones */
+    struct usp_stack merged; /* the same, with the frames of interpreters */
 };
 
-void usp_tasks_deinit(struct usp_tasks *tasks);
+struct usp_tasks *usp_tasks_create(const struct usp_tasks_options *options);
+void usp_tasks_destroy(struct usp_tasks *tasks);
 
-/* Makes the thread and its process if they are new. The result holds until the next call. */
-struct usp_thread *usp_tasks_thread(struct usp_tasks *tasks, int32_t pid, int32_t tid);
-/* Of all processes together. It takes a look at each thread. */
-size_t usp_tasks_mapping_count(const struct usp_tasks *tasks);
-bool usp_tasks_has_thread(struct usp_tasks *tasks, int32_t tid);
+/* NULL if there is none. */
+struct usp_thread *usp_tasks_find(struct usp_tasks *tasks, int32_t tid);
+/* Adds the thread and its process if they are new. It lasts until an exit, a fork or a sweep. */
+struct usp_thread *usp_tasks_thread(struct usp_tasks *tasks, struct usp_task_id task);
+/* The same. If the tasks are live, it also looks up in /proc what no event has told of this one. */
+struct usp_thread *usp_tasks_discover(struct usp_tasks *tasks, struct usp_task_id task);
 
-struct usp_task_id {
-    int32_t pid;
-    int32_t tid;
+struct usp_fork_event {
+    struct usp_task_id parent;
+    struct usp_task_id child; /* a thread or a process; its ids may have been used before */
+    uint64_t time_ns;
+    bool inherits_mappings;
 };
 
-/* A new thread, or a new process; either id may have been used before. */
-void usp_tasks_fork(struct usp_tasks *tasks, struct usp_task_id parent, struct usp_task_id child,
-                    bool inherits_mappings);
-void usp_tasks_rename(struct usp_tasks *tasks, struct usp_task_id task, const char *comm,
-                      bool is_exec);
+/* The events. */
+void usp_tasks_fork(struct usp_tasks *tasks, const struct usp_fork_event *fork);
+void usp_tasks_exec(struct usp_tasks *tasks, struct usp_task_id task);
+void usp_tasks_rename(struct usp_tasks *tasks, struct usp_task_id task, const char *comm);
+void usp_tasks_map(struct usp_tasks *tasks, const struct usp_mapping_event *mapping);
 void usp_tasks_exit(struct usp_tasks *tasks, struct usp_task_id task);
+/* Some events were lost, so each process's mappings are read again when they are next needed. */
+void usp_tasks_lose_events(struct usp_tasks *tasks);
+
+/* For an engine that polls /proc. The first sets errno on failure. The second forgets at once. */
+bool usp_tasks_read_mappings(struct usp_tasks *tasks, const struct usp_thread *thread);
+void usp_tasks_remove(struct usp_tasks *tasks, struct usp_thread *thread);
+
+/* Keeps a copy of `stack`, or with NULL drops the copy. */
+void usp_thread_save_stack(struct usp_thread *thread, const struct usp_stack *stack);
+/* Returns the thread's saved stack, which holds until the next unwind; or NULL if it has none. */
+const struct usp_stack *usp_tasks_saved_stack(struct usp_tasks *tasks,
+                                              const struct usp_thread *thread);
+
+/* Adds a note to the profile that is being filled. */
+void usp_tasks_note(struct usp_tasks *tasks, const char *text);

@@ -5,6 +5,7 @@
  */
 #include "process/thread_pointer.h"
 
+#include "base/alloc.h"
 #include "base/prefix.h"
 #include "object/symbols.h"
 #include "os/live.h"

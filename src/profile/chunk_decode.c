@@ -1,7 +1,7 @@
 #include "base/cursor.h"
 #include "profile/chunk.h"
 #include "profile/title.h"
-#include "symbol/symbolizer.h"
+#include "symbol/symbol.h"
 #include "walk/stack.h"
 
 enum {

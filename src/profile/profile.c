@@ -32,7 +32,7 @@ void usp_profile_destroy(struct usp_profile *profile)
     arrfree(profile->traces);
     arrfree(profile->samples);
     arrfree(profile->notes);
-    arrfree(profile->departing);
+
     usp_arena_deinit(&profile->text);
     usp_intern_deinit(&profile->string_set);
     usp_intern_deinit(&profile->module_set);
@@ -74,8 +74,7 @@ usp_id usp_profile_string(struct usp_profile *profile, const char *text)
 
 usp_id usp_profile_module(struct usp_profile *profile, struct usp_profile_module module)
 {
-    return USP_INTERN(&profile->module_set, profile->modules, module,
-                      offsetof(struct usp_profile_module, live));
+    return USP_INTERN(&profile->module_set, profile->modules, module, sizeof module);
 }
 
 usp_id usp_profile_location(struct usp_profile *profile, struct usp_location location)

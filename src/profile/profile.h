@@ -22,10 +22,8 @@ enum {
 struct usp_profile_module {
     usp_id path;
     usp_id build_id;
-    usp_id problem;          /* why its file could not be used */
-    uint32_t instance;       /* tells apart files that had the same path, and processes' JIT code */
-    struct usp_module *live; /* NULL once it has been through a recording */
-    int32_t runner;          /* the process that ran it, if it is live and generated code; else 0 */
+    usp_id problem;    /* why its file could not be used */
+    uint32_t instance; /* tells apart files that had the same path, and processes' JIT code */
 };
 
 struct usp_line {
@@ -144,8 +142,6 @@ struct usp_profile {
     struct usp_trace *traces;
     struct usp_sample *samples; /* only if keeps_samples; otherwise traces just count them */
     usp_id *notes;              /* what the reader of this profile should know */
-    /* Live modules that later profiles do without. Whoever names this one destroys them. */
-    struct usp_module **departing;
 
     bool keeps_samples;
     uint64_t sample_count;

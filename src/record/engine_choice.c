@@ -4,11 +4,11 @@
 #include "base/prefix.h"
 #include "os/log.h"
 #include "os/proc.h"
-#include "runtime/runtime.h"
+#include "runtime/recognition.h"
 
-static void look_at_mapping(void *is_found, const struct usp_perf_mapping *mapping)
+static void look_at_mapping(void *is_found, const struct usp_mapping_event *mapping)
 {
-    *(bool *)is_found |= usp_runtime_file_needs_capture(mapping->identity.path);
+    *(bool *)is_found |= usp_is_named_like_interpreter(mapping->identity.path);
 }
 
 static bool names_interpreter(int fd)
@@ -18,7 +18,7 @@ static bool names_interpreter(int fd)
         return false;
     line[strcspn(line, "\r\n")] = '\0';
     for (char *rest = line + 2, *word; (word = strsep(&rest, " \t"));)
-        if (usp_runtime_file_needs_capture(word))
+        if (usp_is_named_like_interpreter(word))
             return true;
     return false;
 }
@@ -27,8 +27,8 @@ static bool is_script_command(const char *command)
 {
     USP_AUTO_FREE char *path = usp_locate_command(command);
     USP_AUTO_CLOSE int fd = path ? usp_open_regular(NULL, path, NULL) : -1;
-    return fd >= 0 && (usp_runtime_file_needs_capture(command) ||
-                       usp_runtime_file_needs_capture(path) || names_interpreter(fd));
+    return fd >= 0 && (usp_is_named_like_interpreter(command) ||
+                       usp_is_named_like_interpreter(path) || names_interpreter(fd));
 }
 
 static bool runs_script(const struct usp_target *target)

@@ -59,10 +59,11 @@ bool usp_session_open(struct usp_session *session, const struct usp_session_opti
 
 static void submit_chunk(struct usp_session *session, const struct usp_sink *sink)
 {
-    struct usp_profile *chunk = session->engine->take(session->engine_state);
-    if (!chunk && !sink->keeps_time)
+    struct usp_raw_profile *raw = session->engine->take(session->engine_state);
+    if (!raw && !sink->keeps_time)
         return;
-    chunk = chunk ?: usp_profile_create(true);
+    raw = raw ?: usp_raw_profile_create(true);
+    struct usp_profile *chunk = raw->profile;
     struct utsname host;
     uname(&host);
     chunk->title = usp_profile_string(chunk, session->title);
@@ -72,7 +73,7 @@ static void submit_chunk(struct usp_session *session, const struct usp_sink *sin
     if (sink->keeps_time) /* naming may hold it up */
         chunk->times.end = usp_now_ns();
     session->sample_count += chunk->sample_count;
-    usp_writer_submit(session->writer, chunk);
+    usp_writer_submit(session->writer, raw);
 }
 
 static void sample(struct usp_session *session, struct usp_sink *sink)

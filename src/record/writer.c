@@ -5,7 +5,6 @@
 #include "os/threads.h"
 #include "profile/chunk.h"
 #include "symbol/debuginfod.h"
-#include "walk/module.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -26,8 +25,8 @@ enum {
 static const char fallen_behind[] = "naming has fallen behind, so some frames have no names";
 
 struct job {
-    struct usp_profile *chunk; /* NULL marks the end */
-    uint8_t *unnamed;          /* its bytes, as it came */
+    struct usp_raw_profile *chunk; /* NULL marks the end */
+    uint8_t *unnamed;              /* its bytes, as it came */
     uint64_t submitted_ns;
     uint64_t end_ns; /* of its times, which its bytes do not hold */
 };
@@ -53,11 +52,6 @@ struct usp_writer {
     uint64_t spared_until_ns;  /* from a hurry */
     bool is_hurried;
     bool has_stray_thread;
-    /* The modules that the namer may hold, and those of them that the saver has seen depart. */
-    struct {
-        struct usp_module *key;
-    } * namers_modules;
-    struct usp_module **departed;
 };
 
 static uint64_t ms_after(uint64_t time_ns, unsigned milliseconds)
@@ -69,23 +63,6 @@ static void note_error(struct usp_writer *writer, int cause)
 {
     if (!writer->error_number)
         writer->error_number = cause;
-}
-
-/* Takes from the chunk the files that have been overwritten, and any names that came from them. */
-static void disown_spoilt_files(struct usp_profile *chunk)
-{
-    USP_EACH (module, chunk->modules) {
-        if (!module->live || !module->live->object || !usp_object_is_spoilt(module->live->object))
-            continue;
-        module->live = NULL;
-        USP_EACH (location, chunk->locations)
-            if (&chunk->modules[location->module] == module)
-                location->line_count = 0;
-        USP_AUTO_FREE char *note =
-            usp_format("%s was overwritten during the recording, so some frames have no names",
-                       chunk->strings[module->path]);
-        usp_profile_note(chunk, note);
-    }
 }
 
 /* Waits a moment for a download that began at `since_ns`. False once it is time to go on. */
@@ -105,12 +82,13 @@ static bool await_download(struct usp_writer *writer, const struct job *job, uin
 
 static void look_up_names(struct usp_writer *writer, const struct job *job)
 {
-    disown_spoilt_files(job->chunk);
-    usp_namer_name(writer->namer, job->chunk, NULL);
+    usp_raw_profile_drop_spoilt(job->chunk);
+    usp_namer_name(writer->namer, job->chunk);
     while (await_download(writer, job, usp_namer_catch_up(writer->namer, job->chunk)))
-        disown_spoilt_files(job->chunk);
+        usp_raw_profile_drop_spoilt(job->chunk);
     usp_namer_note_missing(writer->namer, job->chunk);
-    disown_spoilt_files(job->chunk);
+    usp_raw_profile_drop_spoilt(job->chunk);
+    usp_namer_evict(writer->namer);
 }
 
 /* Waits for a job. Gives the note for a chunk that is not to be named, or else NULL. */
@@ -127,11 +105,8 @@ static struct job begin_job(struct usp_writer *writer, const char **excuse)
               : is_late          ? fallen_behind
                                  : NULL;
     writer->is_naming = job.chunk && !*excuse;
-    if (writer->is_naming) {
-        USP_EACH (module, job.chunk->modules)
-            hmputs(writer->namers_modules, (__typeof__(*writer->namers_modules)){module->live});
+    if (writer->is_naming)
         pthread_cond_broadcast(&writer->changed);
-    }
     return job;
 }
 
@@ -149,20 +124,6 @@ static enum outcome end_naming(struct usp_writer *writer)
     enum outcome outcome = writer->is_overtaken ? OVERTAKEN : TO_STORE;
     writer->is_naming = writer->is_overtaken = false;
     return outcome;
-}
-
-static void release_modules(struct usp_writer *writer, struct usp_profile *chunk)
-{
-    pthread_mutex_lock(&writer->lock);
-    bool has_namer = !writer->has_stray_thread;
-    USP_EACH (module, writer->departed)
-        arrput(chunk->departing, *module);
-    arrfree(writer->departed);
-    USP_EACH (module, chunk->departing)
-        (void)hmdel(writer->namers_modules, *module);
-    pthread_mutex_unlock(&writer->lock);
-    if (has_namer)
-        usp_namer_see_off(writer->namer, chunk);
 }
 
 /* With `writing` held. */
@@ -190,16 +151,16 @@ static void *work(void *context)
     const char *excuse;
     for (struct job job; (job = begin_job(writer, &excuse)).chunk;) {
         if (excuse)
-            usp_profile_note(job.chunk, excuse);
+            usp_profile_note(job.chunk->profile, excuse);
         else
             look_up_names(writer, &job);
         enum outcome outcome = excuse ? TO_STORE : end_naming(writer);
         if (outcome == REPLACED)
             return NULL;
-        release_modules(writer, job.chunk);
+        struct usp_profile *chunk = usp_raw_profile_finish(job.chunk);
         if (outcome == TO_STORE)
-            store_first(writer, job.chunk);
-        usp_profile_destroy(job.chunk);
+            store_first(writer, chunk);
+        usp_profile_destroy(chunk);
     }
     USP_HOLD(&writer->writing);
     note_error(writer, writer->sink->finish(writer->sink));
@@ -293,15 +254,8 @@ static struct job take_stuck(struct usp_writer *writer)
         return (struct job){0};
     struct job job = writer->queue[0];
     arrdel(writer->queue, 0);
-    if (writer->is_overtaken) { /* or else it is the chunk that the namer has */
-        USP_EACH (module, job.chunk->departing) {
-            if (hmgeti(writer->namers_modules, *module) >= 0)
-                arrput(writer->departed, *module);
-            else
-                usp_module_destroy(*module);
-        }
-        usp_profile_destroy(job.chunk);
-    }
+    if (writer->is_overtaken) /* or else it is the chunk that the namer has */
+        usp_profile_destroy(usp_raw_profile_finish(job.chunk));
     writer->is_overtaken = true;
     job.chunk = NULL;
     return job;
@@ -332,22 +286,23 @@ struct usp_writer *usp_writer_start(enum usp_naming naming, struct usp_kernel_sy
     *writer = (struct usp_writer){
         .sink = sink,
         .naming = naming,
-        .namer = usp_namer_create(naming, kernel),
+        .namer = usp_namer_create(
+            &(struct usp_namer_options){.naming = naming, .kernel = kernel, .never_waits = true}),
         .writing = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
         .downloads_end_ns = UINT64_MAX,
     };
-    usp_namer_never_wait(writer->namer);
+
     usp_start_thread(&writer->thread, work, writer);
     usp_start_thread(&writer->saver, sink->save ? save_overdue : overtake_stuck, writer);
     return writer;
 }
 
-void usp_writer_submit(struct usp_writer *writer, struct usp_profile *chunk)
+void usp_writer_submit(struct usp_writer *writer, struct usp_raw_profile *chunk)
 {
-    struct job job = {chunk, chunk ? usp_chunk_encode(chunk) : NULL, usp_now_ns(),
-                      chunk ? chunk->times.end : 0};
+    struct job job = {chunk, chunk ? usp_chunk_encode(chunk->profile) : NULL, usp_now_ns(),
+                      chunk ? chunk->profile->times.end : 0};
     USP_HOLD(&writer->lock);
     arrput(writer->queue, job);
     pthread_cond_broadcast(&writer->changed);
@@ -368,8 +323,11 @@ void usp_writer_close(struct usp_writer *writer)
 /* With `lock` held. A thread that is stuck in a library cannot be interrupted, so it is left. */
 static void replace_naming_thread(struct usp_writer *writer)
 {
-    if (!writer->is_overtaken)
-        writer->queue[0].chunk = decode(writer, writer->queue);
+    if (!writer->is_overtaken) {
+        struct usp_raw_profile *copy = USP_NEW(struct usp_raw_profile);
+        copy->profile = decode(writer, writer->queue);
+        writer->queue[0].chunk = copy;
+    }
     writer->is_naming = writer->is_overtaken = false;
     writer->has_stray_thread = writer->is_hurried = true;
     pthread_detach(writer->thread);
@@ -407,7 +365,7 @@ bool usp_writer_finish(struct usp_writer *writer, struct usp_summary *summary)
     if (writer->has_stray_thread)
         return false;
     usp_namer_destroy(writer->namer);
-    hmfree(writer->namers_modules);
+
     arrfree(writer->queue);
     free(writer);
     return !usp_debuginfod_is_busy();

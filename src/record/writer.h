@@ -31,7 +31,7 @@ struct usp_sink {
 struct usp_writer *usp_writer_start(enum usp_naming naming, struct usp_kernel_symbols *kernel,
                                     struct usp_sink *sink);
 /* Takes over `chunk`. */
-void usp_writer_submit(struct usp_writer *writer, struct usp_profile *chunk);
+void usp_writer_submit(struct usp_writer *writer, struct usp_raw_profile *chunk);
 /* Why the output cannot be written, as an errno; 0 while it can. */
 int usp_writer_error(struct usp_writer *writer);
 

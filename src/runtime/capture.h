@@ -18,7 +18,8 @@ enum usp_capture_kind {
 
 /* How to capture the threads of one process. */
 struct usp_capture_config {
-    uint64_t kind; /* enum usp_capture_kind */
+    uint64_t kind;       /* enum usp_capture_kind */
+    uint64_t runtime_id; /* set in the copy that an engine gets, and repeated in each capture */
     union {
         struct usp_cpython_config cpython;
         struct usp_ruby_config ruby;
@@ -60,4 +61,5 @@ struct usp_capture {
     const struct usp_captured_frame *frames; /* innermost first */
     size_t count;
     enum usp_capture_end end;
+    uint64_t runtime_id; /* as its config had it */
 };

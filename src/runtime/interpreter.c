@@ -6,34 +6,58 @@ enum {
     MOST_INFOS_KEPT = 1 << 17
 };
 
-struct usp_strand {
+struct usp_named_frame {
     uint32_t info; /* 0 if it is not shown */
     bool is_entry;
 };
 
-void usp_interpreter_init(struct usp_interpreter *interpreter, struct usp_runtime *runtime,
-                          struct usp_range evaluator)
+struct usp_interpreter_file *usp_interpreter_file_create(const struct usp_module *module,
+                                                         struct usp_capture_config config,
+                                                         struct usp_range evaluator)
 {
+    struct usp_interpreter_file *file = USP_NEW(struct usp_interpreter_file);
+    *file = (struct usp_interpreter_file){config, usp_function_parts(module, evaluator)};
+    return file;
+}
+
+void usp_interpreter_free_file(void *data)
+{
+    struct usp_interpreter_file *file = data;
+    arrfree(file->evaluator);
+    free(file);
+}
+
+void usp_interpreter_init(struct usp_interpreter *interpreter, struct usp_runtime *runtime)
+{
+    const struct usp_interpreter_file *file = runtime->file->data;
     interpreter->runtime = runtime;
     interpreter->reader.remote = &runtime->remote;
-    interpreter->evaluator = usp_function_parts(runtime->module, evaluator);
+    interpreter->reader.capturer.config =
+        runtime->inherited_config.kind ? runtime->inherited_config : file->config;
     runtime->config = &interpreter->reader.capturer.config;
+}
+
+void usp_interpreter_forget_infos(void *state)
+{
+    struct usp_interpreter *interpreter = state;
+    hmfree(interpreter->known_infos);
 }
 
 void usp_interpreter_destroy(void *state)
 {
     struct usp_interpreter *interpreter = state;
     arrfree(interpreter->reader.frames);
-    arrfree(interpreter->evaluator);
-    hmfree(interpreter->infos);
-    arrfree(interpreter->strands);
-    arrfree(interpreter->natives);
+
+    hmfree(interpreter->known_infos);
+    arrfree(interpreter->named_frames);
+    arrfree(interpreter->native_frames);
     free(interpreter);
 }
 
 static bool is_evaluator(const struct usp_interpreter *interpreter, const struct usp_frame *frame)
 {
-    USP_EACH (part, interpreter->evaluator)
+    const struct usp_interpreter_file *file = interpreter->runtime->file->data;
+    USP_EACH (part, file->evaluator)
         if (usp_range_holds(*part, usp_frame_instruction(frame) - interpreter->runtime->bias))
             return true;
     return false;
@@ -52,11 +76,11 @@ static uint32_t info_of(struct usp_interpreter *interpreter, struct usp_captured
 {
     if (!usp_captured_code(&frame))
         return 0;
-    ptrdiff_t known = hmgeti(interpreter->infos, frame);
+    ptrdiff_t known = hmgeti(interpreter->known_infos, frame);
     if (known >= 0)
-        return interpreter->infos[known].value;
+        return interpreter->known_infos[known].value;
     struct usp_runtime *runtime = interpreter->runtime;
-    struct usp_frame_info info = {.kind = runtime->kind->frame_kind,
+    struct usp_frame_info info = {.kind = runtime->file->kind->frame_kind,
                                   .traits.execution = USP_EXECUTION_INTERPRETED};
     usp_capturer_forget(&interpreter->reader.capturer);
     enum usp_finding finding = interpreter->describe(interpreter, &frame, &info);
@@ -64,11 +88,11 @@ static uint32_t info_of(struct usp_interpreter *interpreter, struct usp_captured
         usp_runtime_note_late_read(runtime);
         return usp_runtime_unknown_info(runtime);
     }
-    uint32_t number = finding == USP_FOUND_SHIM ? 0 : usp_frame_infos_add(&runtime->infos, info);
-    if (hmlenu(interpreter->infos) == MOST_INFOS_KEPT)
-        hmfree(interpreter->infos);
+    uint32_t number = finding == USP_FOUND_SHIM ? 0 : usp_frame_infos_add(runtime->infos, info);
+    if (hmlenu(interpreter->known_infos) == MOST_INFOS_KEPT)
+        hmfree(interpreter->known_infos);
     if (info.line || !info.file) /* else the same code may yet come back, with its lines */
-        hmput(interpreter->infos, frame, number);
+        hmput(interpreter->known_infos, frame, number);
     return number;
 }
 
@@ -90,52 +114,53 @@ static uint32_t approximated(struct usp_frame_infos *infos, uint32_t number)
 }
 
 /* Returns how many are entries. */
-static size_t make_strands(struct usp_interpreter *interpreter, struct usp_capture capture)
+static size_t name_frames(struct usp_interpreter *interpreter, struct usp_capture capture)
 {
     size_t entry_count = 0;
     uint32_t caller = 0;
-    arrsetlen(interpreter->strands, capture.count);
+    arrsetlen(interpreter->named_frames, capture.count);
     for (size_t i = capture.count; i-- > 0;) {
         unsigned flags = usp_captured_flags(&capture.frames[i]);
         uint32_t info = info_of(interpreter, capture.frames[i]);
         if (info && (flags & USP_CAPTURED_IS_NATIVE))
-            info = placed_at(&interpreter->runtime->infos, info, caller);
+            info = placed_at(interpreter->runtime->infos, info, caller);
         else if (info && !i && interpreter->is_top_compiled)
-            info = approximated(&interpreter->runtime->infos, info);
+            info = approximated(interpreter->runtime->infos, info);
         caller = info ?: caller;
-        interpreter->strands[i] = (struct usp_strand){info, flags & USP_CAPTURED_IS_ENTRY};
-        entry_count += interpreter->strands[i].is_entry;
+        interpreter->named_frames[i] =
+            (struct usp_named_frame){info, flags & USP_CAPTURED_IS_ENTRY};
+        entry_count += interpreter->named_frames[i].is_entry;
     }
     return entry_count;
 }
 
-struct loom {
+struct merger {
     const struct usp_interpreter *interpreter;
     struct usp_stack *stack;
-    size_t next_strand;
+    size_t next_named;
 };
 
-static void add(struct loom *loom, struct usp_frame frame)
+static void add(struct merger *merger, struct usp_frame frame)
 {
-    if (!usp_stack_push(loom->stack, frame))
-        loom->stack->end = USP_END_DEPTH_LIMIT;
+    if (!usp_stack_push(merger->stack, frame))
+        merger->stack->end = USP_END_DEPTH_LIMIT;
 }
 
-static void add_beside(struct loom *loom, struct usp_frame native, uint32_t info)
+static void add_beside(struct merger *merger, struct usp_frame native, uint32_t info)
 {
     native.via = USP_VIA_RUNTIME;
     native.info = info;
     if (info)
-        add(loom, native);
+        add(merger, native);
 }
 
-/* Returns false if the strands ran out before so many entries. */
-static bool add_strands(struct loom *loom, struct usp_frame native, size_t entry_count)
+/* Returns false if the nameds ran out before so many entries. */
+static bool add_named_frames(struct merger *merger, struct usp_frame native, size_t entry_count)
 {
-    while (entry_count && loom->next_strand < arrlenu(loom->interpreter->strands)) {
-        struct usp_strand strand = loom->interpreter->strands[loom->next_strand++];
-        add_beside(loom, native, strand.info);
-        entry_count -= strand.is_entry;
+    while (entry_count && merger->next_named < arrlenu(merger->interpreter->named_frames)) {
+        struct usp_named_frame named = merger->interpreter->named_frames[merger->next_named++];
+        add_beside(merger, native, named.info);
+        entry_count -= named.is_entry;
     }
     return !entry_count;
 }
@@ -143,7 +168,7 @@ static bool add_strands(struct loom *loom, struct usp_frame native, size_t entry
 static void merge(struct usp_interpreter *interpreter, struct usp_capture capture,
                   size_t evaluator_count, size_t first, struct usp_stack *stack)
 {
-    size_t entries_left = make_strands(interpreter, capture);
+    size_t entries_left = name_frames(interpreter, capture);
     /* With several evaluators to spare, the thread was not found or its chain has been cut. */
     bool is_whole = capture.end == USP_CAPTURE_WHOLE && evaluator_count <= entries_left + 1;
     bool is_rooted = stack->end == USP_END_ROOT;
@@ -154,33 +179,34 @@ static void merge(struct usp_interpreter *interpreter, struct usp_capture captur
         share = entries_left + 1 - evaluator_count;
 
     size_t count = stack->count - first;
-    arrsetlen(interpreter->natives, count);
-    memcpy(interpreter->natives, stack->frames + first, count * sizeof *interpreter->natives);
-    struct loom loom = {interpreter, stack, 0};
+    arrsetlen(interpreter->native_frames, count);
+    memcpy(interpreter->native_frames, stack->frames + first,
+           count * sizeof *interpreter->native_frames);
+    struct merger merger = {interpreter, stack, 0};
     stack->count = first;
     if (!evaluator_count && is_rooted)
-        add_strands(&loom, *interpreter->natives, SIZE_MAX);
-    USP_EACH (native, interpreter->natives) {
+        add_named_frames(&merger, *interpreter->native_frames, SIZE_MAX);
+    USP_EACH (native, interpreter->native_frames) {
         if (!is_evaluator(interpreter, native)) {
-            add(&loom, *native);
+            add(&merger, *native);
             continue;
         }
-        if (!add_strands(&loom, *native, share) && !is_whole)
-            add_beside(&loom, *native, usp_runtime_unknown_info(interpreter->runtime));
-        add(&loom, *native);
+        if (!add_named_frames(&merger, *native, share) && !is_whole)
+            add_beside(&merger, *native, usp_runtime_unknown_info(interpreter->runtime));
+        add(&merger, *native);
         entries_left -= USP_MIN(share, entries_left);
         share = 1;
         if (!entries_left && is_whole) /* methods in C, which need no evaluator */
-            add_strands(&loom, *native, SIZE_MAX);
+            add_named_frames(&merger, *native, SIZE_MAX);
     }
-    add_strands(&loom, arrlast(interpreter->natives), SIZE_MAX);
+    add_named_frames(&merger, arrlast(interpreter->native_frames), SIZE_MAX);
 }
 
-static bool try_weaving(struct usp_interpreter *interpreter, const struct usp_moment *moment,
+static bool try_merging(struct usp_interpreter *interpreter, const struct usp_moment *moment,
                         size_t first, struct usp_stack *stack)
 {
     size_t evaluator_count = usp_interpreter_count_evaluators(interpreter, first, stack);
-    if (moment->is_from_perf) {
+    if (moment->lacks_captures) {
         if (evaluator_count)
             usp_runtime_warn(interpreter->runtime,
                              "they are not on the stack, which is all that the "
@@ -201,7 +227,7 @@ bool usp_interpreter_merge(void *state, const struct usp_moment *moment, size_t 
                            struct usp_stack *stack)
 {
     struct usp_interpreter *interpreter = state;
-    bool has_merged = try_weaving(interpreter, moment, first, stack);
+    bool has_merged = try_merging(interpreter, moment, first, stack);
     interpreter->is_top_compiled = false;
     return has_merged;
 }

@@ -1,47 +1,61 @@
 /*
- * Names the frames of a capture, and puts them among the native ones. One call of the interpreter's
- * evaluator runs the frames up to an entry, so those go just inside that call's frame.
+ * What CPython and Ruby have in common: their frames are not on the native stack. This names the
+ * frames of a capture, and merges them with the native ones.
+ *
+ * The evaluator is the native function that runs bytecode. One call of it runs a group of frames,
+ * whose outermost is marked as an entry. So each group goes just inside one frame of the evaluator.
  */
 #pragma once
 
-#include "runtime/kind.h"
+#include "runtime/runtime.h"
 
 enum usp_finding {
-    USP_FOUND_OTHER_CODE, /* or nothing */
+    USP_FOUND_OTHER_CODE, /* the captured code has been freed since */
     USP_FOUND_FUNCTION,
-    USP_FOUND_SHIM, /* which the runtime's own tracebacks leave out */
+    USP_FOUND_SHIM, /* a frame that the runtime's own tracebacks leave out */
 };
 
-/* The start of an interpreter's state. */
+/* What is learnt from an interpreter's file. */
+struct usp_interpreter_file {
+    struct usp_capture_config config; /* with the file's own addresses */
+    struct usp_range *evaluator;      /* stb_ds array of its parts, in the same */
+};
+
+/* An interpreter's state starts with this. */
 struct usp_interpreter {
     struct usp_remote_capturer reader;
+    struct usp_runtime *runtime;
     struct usp_capture_steps steps;
     /* Reads the function, file and line. A method in C has no file, and gets its caller's. */
     enum usp_finding (*describe)(struct usp_interpreter *interpreter,
                                  const struct usp_captured_frame *frame,
                                  struct usp_frame_info *info);
+    /* The last walk began in JIT-compiled code, which may not have stored its position. */
+    bool is_top_compiled;
 
-    bool is_top_compiled; /* in the last walk, so its innermost frame's position may be stale */
-
-    struct usp_runtime *runtime;
-    /* The rest are stb_ds arrays and a map. */
-    struct usp_range *evaluator; /* in the file's own addresses */
     struct {
         struct usp_captured_frame key;
         uint32_t value;
-    } * infos;
-    struct usp_strand *strands;
-    struct usp_frame *natives;
+    } * known_infos;
+    /* stb_ds arrays, which each merge fills anew. */
+    struct usp_named_frame *named_frames;
+    struct usp_frame *native_frames;
 };
 
-/* The runtime's config is then the reader's, once that has a kind. */
-void usp_interpreter_init(struct usp_interpreter *interpreter, struct usp_runtime *runtime,
-                          struct usp_range evaluator);
-/* As a kind's `destroy`, for a state that came from malloc. */
-void usp_interpreter_destroy(void *state);
+/* For a kind's `read_file`. */
+struct usp_interpreter_file *usp_interpreter_file_create(const struct usp_module *module,
+                                                         struct usp_capture_config config,
+                                                         struct usp_range evaluator);
+/* For a kind's `create`. The reader gets the file's config, or else the one that was inherited. */
+void usp_interpreter_init(struct usp_interpreter *interpreter, struct usp_runtime *runtime);
 
+/* How many of the frames from `first` on are the evaluator's. */
 size_t usp_interpreter_count_evaluators(const struct usp_interpreter *interpreter, size_t first,
                                         const struct usp_stack *stack);
-/* As a kind's `merge`. */
+
+/* These are operations of a kind, whose state came from malloc. */
+void usp_interpreter_free_file(void *data);
+void usp_interpreter_destroy(void *state);
+void usp_interpreter_forget_infos(void *state);
 bool usp_interpreter_merge(void *state, const struct usp_moment *moment, size_t first,
                            struct usp_stack *stack);

@@ -63,5 +63,5 @@ struct usp_capture usp_capture_take(struct usp_remote_capturer *reader,
     for (size_t i = 0; goes_on && i < USP_MOST_CAPTURE_STEPS; i++)
         goes_on = steps.step(capturer);
     reader->blocks = NULL;
-    return (struct usp_capture){reader->frames, arrlenu(reader->frames), capturer->end};
+    return (struct usp_capture){reader->frames, arrlenu(reader->frames), capturer->end, 0};
 }

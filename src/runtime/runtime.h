@@ -1,44 +1,24 @@
-/* The language runtime that a process holds, if any: found by its mappings, and read from outside.
+/*
+ * The interface of a language runtime, such as a JVM or CPython. It has three levels:
+ *
+ *   a kind      the operations, which list.inc names
+ *   a file      what has been learnt from a file that holds the runtime, once for all processes
+ *   an instance what has been read from one process
+ *
+ * A process may have any number of instances, which process/runtimes.h drives together.
  */
 #pragma once
 
 #include "runtime/frame_info.h"
 #include "runtime/remote_capturer.h"
-#include "walk/walker.h"
+#include "walk/plugin.h"
 
-/* A zeroed one is ready, but for `remote`. It must not move once it has been used. */
-struct usp_runtime {
-    struct usp_remote remote; /* its owner sets this before each walk */
-    struct usp_frame_infos infos;
-    uint64_t serial; /* tells its infos from any other's; 0 while there is no kind */
-    char *warning;   /* why its frames cannot be had, or NULL */
-    /* When it was found, or later if it has been read too late since. The later, the more urgent.
-     */
-    uint64_t calm_since_ns;
-    const struct usp_capture_config *config; /* for whoever takes its captures; or NULL */
-
-    const struct usp_runtime_kind *kind; /* NULL while none has been found */
-    struct usp_module *module;
-    uint64_t bias;
-    void *state; /* the kind's; NULL until it has understood the process */
-    bool was_tried;
-    bool is_starting; /* the kind sets this where it is sure that it was tried too early */
-    unsigned early_tries;
-    /* Of the space, when it was last searched. */
-    uint64_t stamp;
-    size_t mapping_count;
-};
-
-void usp_runtime_deinit(struct usp_runtime *runtime);
-
-/* When a thread was seen, and what was noted of it then. */
+/* When a thread was sampled, and what was noted of it then. */
 struct usp_moment {
-    /* The sooner after it the runtime is read, the better. 0 if the thread stands still meanwhile.
-     */
-    uint64_t time_ns;
+    uint64_t time_ns;        /* 0 if the thread stands still while it is unwound */
     uint64_t thread_pointer; /* 0 if it is unknown */
+    bool lacks_captures;     /* the engine can take none */
     struct usp_capture capture;
-    bool is_from_perf; /* which takes no captures */
 };
 
 static inline bool usp_moment_is_still(const struct usp_moment *moment)
@@ -46,20 +26,82 @@ static inline bool usp_moment_is_still(const struct usp_moment *moment)
     return !moment->time_ns;
 }
 
-/*
- * As usp_walk, and gives the runtime's frames their infos. This and the next return whether the
- * stack rests on what was read.
- */
-bool usp_runtime_walk(struct usp_runtime *runtime, struct usp_walker *walker,
-                      const struct usp_snapshot *snapshot, const struct usp_moment *moment,
-                      struct usp_stack *stack);
-/* Adds the frames that an interpreter keeps off the stack, among those from `first` on. */
-bool usp_runtime_merge(struct usp_runtime *runtime, const struct usp_moment *moment, size_t first,
-                       struct usp_stack *stack);
+struct usp_runtime_file {
+    const struct usp_runtime_kind *kind;
+    size_t rank; /* of the kind, in list.inc */
+    struct usp_module *module;
+    void *data;    /* from the kind's `read_file` */
+    char *problem; /* why that failed, or NULL */
+};
 
-/* The runtime's own name for the thread, or NULL. The result holds until the next call. */
-const char *usp_runtime_thread_name(struct usp_runtime *runtime, int32_t tid);
+/* An instance. It does not move. */
+struct usp_runtime {
+    /* The file may give way to another copy of the same build, so keep no pointer into it. */
+    const struct usp_runtime_file *file;
+    uint64_t bias; /* a run-time address less the file's own */
+    uint64_t id;   /* tells it from every other instance */
+    struct usp_remote remote;
+    struct usp_frame_infos *infos; /* the process's */
+    struct usp_moment moment;      /* of the sample that is being unwound */
 
-/* These two go by a file's name alone. The first is USP_KIND_NATIVE for a file of no runtime. */
+    void *state;      /* the kind's; NULL until it has understood the process */
+    bool is_starting; /* `create` sets this if it is sure that it was called too early */
+    unsigned try_count;
+    char *warning; /* why some of its frames cannot be had, or NULL */
+    /* When it was found, or later if it has been read too late since. Engines set their pace by it.
+     */
+    uint64_t calm_since_ns;
 
-bool usp_runtime_file_needs_capture(const char *path);
+    /* The kind sets this if it has frames to capture. It is ready once its own kind is set. */
+    const struct usp_capture_config *config;
+    /* The parent's, in a child of fork. It saves searching the process's memory again. */
+    struct usp_capture_config inherited_config;
+};
+
+/* Any operation but `create` and `destroy` may be NULL. */
+struct usp_runtime_kind {
+    const struct usp_frame_kind *frame_kind;
+    const char *symbols[2]; /* a file holds the runtime if it defines one of these */
+
+    /* Learns what holds for every process. Returns NULL if the file is not understood. */
+    void *(*read_file)(const struct usp_module *module, struct usp_error *error);
+    void (*free_file)(void *data);
+
+    /* Returns the state, or NULL if the process is not understood, as when it is still starting. */
+    void *(*create)(struct usp_runtime *runtime, struct usp_error *error);
+    void (*destroy)(void *state);
+    /* Drops every number and text that it has from the process's infos. */
+    void (*forget_infos)(void *state);
+
+    /* Returns the plug-in that unwinds JIT-compiled code. The user's frames start at `first`. */
+    struct usp_plugin *(*begin_walk)(void *state, const struct usp_snapshot *snapshot,
+                                     const struct usp_moment *moment, size_t first);
+    /* Returns true if the walk has read the process's memory. */
+    bool (*end_walk)(void *state, struct usp_stack *stack);
+    /* For a plug-in that claims more code than it has: whether this is surely its own. */
+    bool (*has_code_at)(void *state, uint64_t address);
+
+    /*
+     * Inserts interpreter frames, which are not on the native stack, among those from `first` on.
+     * Returns true if the stack passes through the interpreter.
+     */
+    bool (*merge)(void *state, const struct usp_moment *moment, size_t first,
+                  struct usp_stack *stack);
+
+    /* The runtime's own name for the thread, or NULL. The result holds until the next call. */
+    const char *(*thread_name)(void *state, int32_t tid);
+};
+
+/* The rest serves the kinds. */
+
+/* Says what the runtime's frames lack, and why. Only the first warning counts. */
+USP_PRINTF(2) void usp_runtime_warn(struct usp_runtime *runtime, const char *format, ...);
+/* Call this when a sample's code was freed before it could be read. Later samples are then read
+ * sooner. */
+void usp_runtime_note_late_read(struct usp_runtime *runtime);
+/* The info of a frame of the runtime that cannot be named. */
+uint32_t usp_runtime_unknown_info(struct usp_runtime *runtime);
+/* The info of a frame in code that the runtime has generated for its own use. */
+uint32_t usp_runtime_stub_info(struct usp_runtime *runtime, const char *name);
+/* The layouts of the runtimes are those of x86-64 and aarch64, so this refuses other files. */
+bool usp_runtime_file_is_64_bit(const struct usp_module *module, struct usp_error *error);

@@ -1,7 +1,8 @@
 /* Finds the function and the inlined calls at an address, reading only the units that are hit. */
 #pragma once
 
-#include "symbol/symbolizer.h"
+#include "symbol/debuginfod.h"
+#include "symbol/symbol.h"
 
 /* NULL if `object`, which was found under `root` and outlives the index, has no usable DWARF. */
 struct usp_dwarf_index *usp_dwarf_index_create(const struct usp_object *object, const char *root,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "object/pclntab.h"
-#include "symbol/symbolizer.h"
+#include "symbol/symbol.h"
 
 /*
  * Whether `address` is in Go's code. If so, sets `count` and fills `symbols` as usp_symbolize()

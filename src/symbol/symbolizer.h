@@ -2,16 +2,7 @@
 #pragma once
 
 #include "symbol/debuginfod.h"
-
-struct usp_symbol {
-    const char *function; /* demangled, or NULL */
-    const char *file;     /* or NULL */
-    uint32_t line;        /* or 0 */
-};
-
-enum {
-    USP_MAX_INLINED = 128
-};
+#include "symbol/symbol.h"
 
 struct usp_symbolizer_options {
     const char *root; /* where the target's files are: "" or a sysroot */

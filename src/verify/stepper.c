@@ -40,7 +40,7 @@ struct thread {
 
 struct stepper {
     const struct usp_stepping *options;
-    struct usp_live_modules *modules;
+    struct usp_modules *modules;
     struct usp_findings *findings;
     struct usp_stepping_result *result;
     struct usp_judge *judge;
@@ -90,8 +90,8 @@ static struct usp_snapshot snapshot_of(struct stepper *stepper, struct thread *t
 {
     struct process *process = thread->process;
     if (process->space_is_stale || !usp_space_find(&process->space, thread->registers.pc))
-        usp_live_update_space(stepper->modules, (struct usp_task_id){process->pid, thread->tid},
-                              &process->space);
+        usp_modules_read_mappings(stepper->modules, (struct usp_task_id){process->pid, thread->tid},
+                                  false, &process->space);
     process->space_is_stale = false;
     struct usp_snapshot snapshot = {
         .arch = thread->arch, .space = &process->space, .registers = thread->registers};
@@ -322,7 +322,7 @@ static void share_one_cpu(int32_t pid)
 }
 
 bool usp_step_command(struct usp_command *command, const struct usp_stepping *options,
-                      struct usp_live_modules *modules, struct usp_findings *findings,
+                      struct usp_modules *modules, struct usp_findings *findings,
                       struct usp_stepping_result *result, struct usp_error *error)
 {
     const long events = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |

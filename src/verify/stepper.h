@@ -3,6 +3,7 @@
 
 #include "os/command.h"
 #include "os/live.h"
+#include "process/modules.h"
 #include "verify/findings.h"
 
 struct usp_stepping {
@@ -24,5 +25,5 @@ struct usp_stepping_result {
  * The findings point into `modules`.
  */
 bool usp_step_command(struct usp_command *command, const struct usp_stepping *options,
-                      struct usp_live_modules *modules, struct usp_findings *findings,
+                      struct usp_modules *modules, struct usp_findings *findings,
                       struct usp_stepping_result *result, struct usp_error *error);

@@ -50,15 +50,7 @@ struct usp_module {
     char *problem;
     char *root; /* where its table looks for a separate debug file */
 
-    /* For the thread that sifts the cache. */
-    bool is_sampled; /* a profile may point to it */
-    uint64_t last_mapped_ns;
-
-    /* For the thread that walks with runtimes: whether it holds the one that its name suggests. */
-    struct {
-        bool was_sought;
-        bool is_there;
-    } runtime;
+    void *user_data; /* for the owner of its cache */
 };
 
 /* Whether it is one of the names that Linux and perf give to memory with no file behind it. */

@@ -1,13 +1,13 @@
 #include "walk/row_choice.h"
 
 #include "walk/between_calls.h"
+#include "walk/explanation.h"
 #include "walk/improvise.h"
 #include "walk/lost_base.h"
 #include "walk/lost_slot.h"
 #include "walk/throw.h"
 #include "walk/transit.h"
 #include "walk/unseen_vdso.h"
-#include "walk/walker.h"
 
 static bool is_final(enum usp_end end)
 {

@@ -39,7 +39,7 @@ struct usp_frame {
     /* The instruction of interest is then the call before it, which can be its function's last. */
     bool is_return_address;
     uint8_t mode_bit; /* if the address has it set */
-    uint32_t info;    /* see runtime/info.h; 0 if it has none */
+    uint32_t info;    /* see runtime/frame_info.h; 0 if it has none */
 };
 
 static inline struct usp_frame usp_frame_at(const struct usp_arch *arch, uint64_t address,
@@ -64,6 +64,13 @@ struct usp_stack {
     size_t count;
     struct usp_frame frames[USP_MAX_FRAMES];
 };
+
+/* Copies only the frames that are in use. */
+static inline void usp_stack_assign(const struct usp_stack *stack, struct usp_stack *copy)
+{
+    __builtin_memcpy(copy, stack,
+                     offsetof(struct usp_stack, frames) + stack->count * sizeof *stack->frames);
+}
 
 static inline bool usp_stack_push(struct usp_stack *stack, struct usp_frame frame)
 {

@@ -1,6 +1,7 @@
 /* The one walker that every source of stacks uses. */
 #pragma once
 
+#include "walk/explanation.h"
 #include "walk/snapshot.h"
 #include "walk/stack.h"
 
@@ -15,14 +16,6 @@ void usp_walk(struct usp_walker *walker, const struct usp_snapshot *snapshot,
 /* Whether a walk that starts at `pc` is sure to follow its rule there, whatever the registers. */
 bool usp_walk_trusts_rule(struct usp_walker *walker, const struct usp_arch *arch,
                           const struct usp_space *space, uint64_t pc);
-
-/* How a walk left one frame, or tried to. */
-struct usp_walk_step {
-    struct usp_registers registers; /* the frame's own */
-    bool has_row;
-    bool was_overruled; /* the row led to no caller */
-    struct usp_row row;
-};
 
 /* The same walk, slowly, which also appends one step for each frame to an stb_ds array. */
 void usp_walk_explained(struct usp_walker *walker, const struct usp_snapshot *snapshot,

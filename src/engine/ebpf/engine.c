@@ -29,26 +29,31 @@ struct engine {
 static void take_sample(void *state, const struct usp_received_sample *received)
 {
     struct engine *engine = state;
-    struct usp_perf_tracker *tracker = engine->session.tracker;
+    struct usp_tasks *tasks = engine->session.tasks;
     const struct usp_bpf_sample *sample = &received->sample;
     engine->done_up_to_ns = USP_MAX(engine->done_up_to_ns, sample->header.time_ns);
     usp_perf_session_follow(&engine->session, engine->done_up_to_ns);
     if (sample->pid == engine->unstarted_pid)
         return;
-    struct usp_thread *thread = usp_tasks_thread(&tracker->tasks, sample->pid, sample->tid);
-    struct usp_observation observation =
-        usp_observation_of(sample, engine->session.plan.sampler.name, &tracker->stack);
-    observation.time_ns = engine->done_up_to_ns;
-    observation.space = &thread->process->space;
-    observation.runtime = &thread->process->runtime;
-    observation.cgroup = usp_cgroup_path(&engine->cgroups, sample->cgroup_id);
-    observation.unwound_in = usp_finish_sample(&engine->finisher, received, thread);
-    tracker->sampled_count += sample->period;
-    usp_perf_tracker_heed(tracker, observation.runtime);
+    struct usp_thread *thread =
+        usp_tasks_thread(tasks, (struct usp_task_id){sample->pid, sample->tid});
+    struct usp_sample_event event = {
+        .stack = usp_finish_sample(&engine->finisher, received, thread),
+        .values = &(struct usp_value){{.event = engine->session.events.plan.sampler.name},
+                                      sample->period},
+        .value_count = 1,
+        .time_ns = engine->done_up_to_ns,
+        .comm = sample->comm,
+        .cgroup_id = sample->cgroup_id,
+        .cgroup = usp_cgroup_path(&engine->cgroups, sample->cgroup_id),
+        .unwound_in =
+            sample->outcome == USP_BPF_FINISHED ? USP_UNWOUND_IN_KERNEL : USP_UNWOUND_IN_USER_SPACE,
+    };
+    engine->session.decoder.sampled_count += sample->period;
     if (engine->samples_waits)
-        usp_waits_begin(&engine->waits, &observation);
+        usp_waits_begin(&engine->waits, thread, &event, sample->period);
     else
-        usp_collector_add(tracker->collector, &observation);
+        usp_collector_add(tasks->collector, thread, &event);
 }
 
 static void drain(void *state)
@@ -67,14 +72,14 @@ static void drain(void *state)
 static void overhear(void *state, const struct usp_perf_event *event, struct usp_bytes record)
 {
     struct engine *engine = state;
-    if (event == &engine->session.plan.sampler)
+    if (event == &engine->session.events.plan.sampler)
         return usp_waits_follow(&engine->waits, event, record);
     struct usp_cursor body = usp_perf_body(record);
     int32_t pid = (int32_t)usp_read_u32(&body);
     if (usp_perf_header(record).type == PERF_RECORD_COMM)
         engine->unstarted_pid = 0;
     const struct usp_process *process = usp_perf_header(record).type == PERF_RECORD_MMAP2
-                                            ? hmget(engine->session.tracker->tasks.processes, pid)
+                                            ? hmget(engine->session.tasks->processes, pid)
                                             : NULL;
     if (process)
         usp_supply_review(&engine->finisher.supply, process);
@@ -102,29 +107,31 @@ static bool set_up(struct engine *engine, const struct usp_engine_options *optio
 {
     struct usp_perf_session *session = &engine->session;
     if (!usp_perf_session_init(session, options, error) || !usp_bpf_may_work(error) ||
-        !usp_perf_plan_for_program(options, &session->plan, error))
+        !usp_perf_plan_for_program(options, &session->events.plan, error))
         return false;
-    size_t rate = engine->rate =
-        engine->samples_waits ? USUAL_WAITS_A_SECOND : session->plan.sampler.attr.sample_freq;
-    struct usp_perf_tracker *tracker = session->tracker;
-    if (!usp_bpf_program_load(&engine->program, options, tracker->arch, rate, error) ||
+    size_t rate = engine->rate = engine->samples_waits
+                                     ? USUAL_WAITS_A_SECOND
+                                     : session->events.plan.sampler.attr.sample_freq;
+
+    if (!usp_bpf_program_load(&engine->program, options, session->decoder.arch, rate, error) ||
         !usp_inbox_init(&engine->inbox, &engine->program, error))
         return false;
     struct epoll_event interest = {.events = EPOLLIN};
-    if (epoll_ctl(session->epoll_fd, EPOLL_CTL_ADD, engine->program.ring_fd, &interest) != 0)
+    if (epoll_ctl(session->events.epoll_fd, EPOLL_CTL_ADD, engine->program.ring_fd, &interest) != 0)
         return usp_fail(error, "cannot watch the sample buffer: %s", strerror(errno));
-    engine->finisher.tracker = tracker;
+    engine->finisher.tasks = session->tasks;
+    engine->finisher.arch = session->decoder.arch;
     engine->finisher.supply =
-        (struct usp_supply){.pool = &engine->program.pool, .walker = tracker->walker};
-    engine->waits = (struct usp_waits){.tracker = tracker, .cgroups = &engine->cgroups};
-    session->program_fd = engine->program.fd;
-    session->sample_ring_size = engine->samples_waits ? SWITCH_RING_SIZE : 0;
-    session->wakes_at_news = rate >= USP_LEAST_EAGER_RATE;
-    session->admit = engine->program.members ? admit : NULL;
+        (struct usp_supply){.pool = &engine->program.pool, .walker = session->tasks->walker};
+    engine->waits = (struct usp_waits){.tasks = session->tasks, .cgroups = &engine->cgroups};
+    session->events.program_fd = engine->program.fd;
+    session->events.sample_ring_size = engine->samples_waits ? SWITCH_RING_SIZE : 0;
+    session->events.wakes_at_sideband = rate >= USP_LEAST_EAGER_RATE;
+    session->events.admit = engine->program.members ? admit : NULL;
     engine->finisher.hears_of_every_task = options->pid;
     engine->unstarted_pid = options->starts_at_exec ? options->pid : 0;
-    session->owner = engine;
-    session->drain = drain;
+    session->events.owner = engine;
+    session->events.drain = drain;
     session->overhear = overhear;
     if (!usp_perf_session_open(session, options, error))
         return false;
@@ -151,7 +158,7 @@ static void *create(const struct usp_engine_options *options, struct usp_error *
 static int start(void *state)
 {
     const struct engine *engine = state;
-    return engine->session.epoll_fd;
+    return engine->session.events.epoll_fd;
 }
 
 static void note_count(struct engine *engine, uint64_t count, const char *one, const char *several,
@@ -160,12 +167,12 @@ static void note_count(struct engine *engine, uint64_t count, const char *one, c
     USP_AUTO_FREE char *text =
         usp_format("%" PRIu64 " %s %s", count, count == 1 ? one : several, rest);
     if (count)
-        usp_perf_session_note(&engine->session, text);
+        usp_tasks_note(engine->session.tasks, text);
 }
 
 static void count_losses(struct engine *engine)
 {
-    engine->session.tracker->lost_in_totals =
+    engine->session.decoder.lost_in_totals =
         usp_bpf_program_totals(&engine->program).lost + engine->waits.lost_count;
 }
 
@@ -186,10 +193,10 @@ static void stop(void *state)
                    "and %" PRIu64 " differ",
                    engine->finisher.compared_count, engine->finisher.differing_count);
     if (engine->checks_kernel)
-        usp_perf_session_note(&engine->session, check);
+        usp_tasks_note(engine->session.tasks, check);
 }
 
-static struct usp_profile *take(void *state)
+static struct usp_raw_profile *take(void *state)
 {
     struct engine *engine = state;
     usp_waits_slice(&engine->waits, engine->done_up_to_ns);
@@ -200,7 +207,7 @@ static struct usp_profile *take(void *state)
 static char *describe(const void *state)
 {
     const struct engine *engine = state;
-    const struct usp_perf_event *sampler = &engine->session.plan.sampler;
+    const struct usp_perf_event *sampler = &engine->session.events.plan.sampler;
     return engine->samples_waits
                ? usp_strdup("every wait off the CPU")
                : usp_format("%s at %llu Hz", sampler->name, sampler->attr.sample_freq);

@@ -1,8 +1,7 @@
 #include "engine/ebpf/finish.h"
 
 #include "base/cursor.h"
-#include "os/live.h"
-#include "process/perf_live.h"
+#include "process/unwind.h"
 
 #include <inttypes.h>
 
@@ -63,78 +62,49 @@ void usp_kernel_frames_of_sample(const struct usp_bpf_sample *sample, struct usp
                                                          .is_return_address = stack->count > 0};
 }
 
-struct usp_observation usp_observation_of(const struct usp_bpf_sample *sample, const char *event,
-                                          const struct usp_stack *stack)
+/* Each trailer tells how many frames come before it, so they are read from the last. */
+static size_t captures_of(const struct usp_received_sample *received,
+                          struct usp_capture captures[USP_POOL_MOST_CONFIGS])
 {
-    return (struct usp_observation){
-        .time_ns = sample->header.time_ns,
-        .period = sample->period,
-        .pid = sample->pid,
-        .tid = sample->tid,
-        .comm = sample->comm,
-        .event = event,
-        .stack = stack,
-        .cgroup_id = sample->cgroup_id,
-    };
+    const struct usp_captured_frame *frames =
+        (const void *)(received->words + usp_bpf_words_before_capture(&received->sample));
+    size_t count = 0;
+    for (size_t left = received->sample.captured_count; left && count < USP_POOL_MOST_CONFIGS;) {
+        struct usp_bpf_capture_trailer trailer;
+        memcpy(&trailer, &frames[--left], sizeof trailer);
+        if (trailer.frame_count > left)
+            break;
+        left -= trailer.frame_count;
+        captures[count++] = (struct usp_capture){frames + left, trailer.frame_count, trailer.end,
+                                                 trailer.runtime_id};
+    }
+    return count;
 }
 
-/*
- * Another image that no exec accounts for is one that came while the process was out of sight.
- * Linux takes a task's events away as it starts a privileged program, for one.
- */
-static void know_mappings(struct usp_finisher *finisher, const struct usp_bpf_sample *sample,
-                          struct usp_process *process)
-{
-    bool is_unknown =
-        !process->knows_mappings || (process->image_id && process->image_id != sample->image.id);
-    process->lacks_news |= is_unknown && finisher->hears_of_every_task;
-    if (is_unknown || (process->lacks_news && process->code_pages != sample->image.code_pages))
-        usp_perf_live_read_mappings(finisher->tracker,
-                                    (struct usp_task_id){sample->pid, sample->tid});
-    process->image_id = sample->image.id;
-    process->code_pages = sample->image.code_pages;
-}
-
-static struct usp_moment moment_of(const struct usp_received_sample *received)
+/* Walks the registers and the stack that were handed over, and supplies what the kernel lacked. */
+static const struct usp_stack *unwind_copy(struct usp_finisher *finisher,
+                                           const struct usp_received_sample *received,
+                                           struct usp_thread *thread, struct usp_unwind_input input)
 {
     const struct usp_bpf_sample *sample = &received->sample;
-    const void *frames = received->words + usp_bpf_words_before_capture(sample);
-    return (struct usp_moment){.time_ns = sample->header.time_ns,
-                               .thread_pointer = sample->thread_pointer,
-                               .capture = {frames, sample->captured_count, sample->capture_end}};
-}
-
-static void walk(struct usp_finisher *finisher, const struct usp_received_sample *received,
-                 const struct usp_thread *thread, struct usp_stack *stack)
-{
-    struct usp_perf_tracker *tracker = finisher->tracker;
-    const struct usp_bpf_sample *sample = &received->sample;
-    struct usp_process *process = thread->process;
+    struct usp_stack *native = &finisher->tasks->stack;
     struct usp_thread_registers registers;
-    stack->end = USP_END_UNSUPPORTED_ARCHITECTURE;
-    if (!usp_registers_of_sample(tracker->arch, sample, &registers))
-        return;
+    native->end = USP_END_UNSUPPORTED_ARCHITECTURE;
+    if (!usp_registers_of_sample(finisher->arch, sample, &registers))
+        return native;
     const struct usp_arch *arch = registers.arch;
-    struct usp_snapshot snapshot = {
+    input.snapshot = (struct usp_snapshot){
         .arch = arch,
-        .space = &process->space,
         .registers = registers.values,
         .memory = memory_of(received, registers.values.value[arch->sp]),
         .in_system_call = sample->in_kernel && arch->may_be_in_system_call(&registers.values),
     };
-    stack->end = USP_END_NO_USER_STACK;
-    if (sample->in_kernel && usp_process_is_in_exec(process, snapshot.registers.pc))
-        return;
-    process->in_exec = false;
-    int32_t tid = sample->tid;
-    if (!thread->exit_number)
-        usp_live_lend_code(&tid, &snapshot);
-    know_mappings(finisher, sample, process);
-    struct usp_handover handover = {process, sample, &snapshot, stack, stack->count};
-    struct usp_moment moment = moment_of(received);
-    usp_runtime_walk(&process->runtime, tracker->walker, &snapshot, &moment, stack);
-    if (sample->outcome != USP_BPF_FINISHED)
-        usp_supply_for(&finisher->supply, &handover);
+    const struct usp_stack *stack = usp_unwind_thread(finisher->tasks, thread, &input).stack;
+    if (sample->outcome != USP_BPF_FINISHED && native->count > input.first)
+        usp_supply_for(
+            &finisher->supply,
+            &(struct usp_handover){thread->process, sample, &input.snapshot, native, input.first});
+    return stack;
 }
 
 static bool are_equal(const struct usp_frame *a, const struct usp_frame *b)
@@ -143,22 +113,23 @@ static bool are_equal(const struct usp_frame *a, const struct usp_frame *b)
            a->is_return_address == b->is_return_address;
 }
 
-static void compare(struct usp_finisher *finisher, const struct usp_received_sample *received,
-                    const struct usp_thread *thread)
+/* Compares the user's frames in the table's stack with those of the second opinion. */
+static void compare(struct usp_finisher *finisher, const struct usp_received_sample *received)
 {
-    const struct usp_stack *stack = &finisher->tracker->stack;
-    const struct usp_frame *frames = stack->frames + received->sample.kernel_frame_count;
-    size_t count = stack->count - received->sample.kernel_frame_count;
-    struct usp_stack *other = &finisher->second_opinion;
-    other->count = 0;
-    walk(finisher, received, thread, other);
+    size_t first = received->sample.kernel_frame_count;
+    const struct usp_stack *stack = &finisher->tasks->stack;
+    const struct usp_stack *other = &finisher->second_opinion;
+    const struct usp_frame *frames = stack->frames + first;
+    const struct usp_frame *other_frames = other->frames + first;
+    size_t count = stack->count - first;
+    size_t other_count = other->count - first;
     size_t same = 0;
-    while (same < count && same < other->count && are_equal(&frames[same], &other->frames[same]))
+    while (same < count && same < other_count && are_equal(&frames[same], &other_frames[same]))
         same++;
-    if (same == other->count && other->end == USP_END_STACK_COPY_SHORT)
+    if (same == other_count && other->end == USP_END_STACK_COPY_SHORT)
         return; /* the kernel could read more than was sent */
     finisher->compared_count++;
-    if ((same == count && same == other->count && other->end == stack->end) ||
+    if ((same == count && same == other_count && other->end == stack->end) ||
         finisher->differing_count++ >= MOST_DIFFERENCES_NOTED)
         return;
     USP_AUTO_FREE char *note =
@@ -166,8 +137,8 @@ static void compare(struct usp_finisher *finisher, const struct usp_received_sam
                    " in the kernel and %#" PRIx64 " in user space, whose stack ends %s",
                    received->sample.header.time_ns, received->sample.tid, same,
                    same < count ? frames[same].address : 0,
-                   same < other->count ? other->frames[same].address : 0, usp_end_name(other->end));
-    usp_profile_note(usp_collector_profile(finisher->tracker->collector), note);
+                   same < other_count ? other_frames[same].address : 0, usp_end_name(other->end));
+    usp_tasks_note(finisher->tasks, note);
 }
 
 static void add_user_frames(const struct usp_received_sample *received, struct usp_stack *stack)
@@ -183,28 +154,40 @@ static void add_user_frames(const struct usp_received_sample *received, struct u
     stack->end = USP_END_ROOT;
 }
 
-enum usp_unwound_in usp_finish_sample(struct usp_finisher *finisher,
-                                      const struct usp_received_sample *received,
-                                      struct usp_thread *thread)
+const struct usp_stack *usp_finish_sample(struct usp_finisher *finisher,
+                                          const struct usp_received_sample *received,
+                                          struct usp_thread *thread)
 {
     const struct usp_bpf_sample *sample = &received->sample;
-    struct usp_stack *stack = &finisher->tracker->stack;
+    struct usp_stack *native = &finisher->tasks->stack;
     finisher->outcomes[sample->outcome]++;
     finisher->cut_count += sample->copy_is_cut && sample->outcome != USP_BPF_FINISHED;
-    usp_kernel_frames_of_sample(sample, stack);
-    struct usp_runtime *runtime = &thread->process->runtime;
-    usp_live_lend_process((struct usp_task_id){sample->pid, sample->tid}, runtime);
+    usp_kernel_frames_of_sample(sample, native);
+    struct usp_capture captures[USP_POOL_MOST_CONFIGS];
+    struct usp_unwind_input input = {
+        .first = native->count,
+        .in_kernel = sample->in_kernel,
+        .moment = {.time_ns = sample->header.time_ns, .thread_pointer = sample->thread_pointer},
+        .captures = captures,
+        .capture_count = captures_of(received, captures),
+        .image_id = sample->image.id,
+        .code_pages = sample->image.code_pages,
+        .expects_events = finisher->hears_of_every_task,
+    };
+    const struct usp_stack *stack =
+        sample->register_count ? unwind_copy(finisher, received, thread, input) : native;
     if (sample->outcome == USP_BPF_FINISHED) {
-        add_user_frames(received, stack);
-        usp_supply_cut_stale(thread->process, sample->kernel_frame_count, stack);
-        if (sample->register_count && stack->end == USP_END_ROOT)
-            compare(finisher, received, thread);
-    } else if (sample->register_count) {
-        walk(finisher, received, thread, stack);
+        /* A finished sample has registers only if it is to be checked. */
+        if (sample->register_count)
+            usp_stack_assign(native, &finisher->second_opinion);
+        native->count = input.first;
+        add_user_frames(received, native);
+        input.user_stack = USP_USER_WALKED;
+        stack = usp_unwind_thread(finisher->tasks, thread, &input).stack;
+        if (sample->register_count && native->end == USP_END_ROOT)
+            compare(finisher, received);
     }
-    struct usp_moment moment = moment_of(received);
-    usp_runtime_merge(runtime, &moment, sample->kernel_frame_count, stack);
-    if (runtime->config && sample->capture_end == USP_CAPTURE_NOT_TAKEN)
-        usp_supply_config(&finisher->supply, thread->process, sample);
-    return sample->outcome == USP_BPF_FINISHED ? USP_UNWOUND_IN_KERNEL : USP_UNWOUND_IN_USER_SPACE;
+    if (thread->process->runtimes.all)
+        usp_supply_configs(&finisher->supply, thread->process, sample);
+    return stack;
 }

@@ -3,11 +3,11 @@
 
 #include "engine/ebpf/inbox.h"
 #include "engine/ebpf/supply.h"
-#include "input/perf_data/decoder.h"
 #include "os/thread_copy.h"
 
 struct usp_finisher {
-    struct usp_perf_tracker *tracker;
+    struct usp_tasks *tasks;
+    const struct usp_arch *arch; /* of the kernel */
     struct usp_supply supply;
     bool hears_of_every_task; /* so one that it has not heard of has no event to report on it */
     uint64_t outcomes[USP_BPF_OUTCOME_COUNT];
@@ -24,11 +24,7 @@ bool usp_registers_of_sample(const struct usp_arch *kernel, const struct usp_bpf
                              struct usp_thread_registers *registers);
 void usp_kernel_frames_of_sample(const struct usp_bpf_sample *sample, struct usp_stack *stack);
 
-/* All that the sample itself says. It points into the sample. */
-struct usp_observation usp_observation_of(const struct usp_bpf_sample *sample, const char *event,
-                                          const struct usp_stack *stack);
-
-/* Fills the tracker's stack, and says who walked it. */
-enum usp_unwound_in usp_finish_sample(struct usp_finisher *finisher,
-                                      const struct usp_received_sample *received,
-                                      struct usp_thread *thread);
+/* Returns the whole stack, which holds until the next unwind. */
+const struct usp_stack *usp_finish_sample(struct usp_finisher *finisher,
+                                          const struct usp_received_sample *received,
+                                          struct usp_thread *thread);

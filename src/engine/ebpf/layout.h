@@ -15,6 +15,7 @@ enum {
     USP_POOL_LARGEST_RECORD = 192 << 10,
 
     USP_POOL_MOST_MAPPINGS = 4096,
+    USP_POOL_MOST_CONFIGS = 4, /* of the runtimes in one process whose frames are captured */
     USP_POOL_WINDOW_BITS = 16,
     USP_POOL_WINDOW_BLOCKS = 1 << (USP_POOL_WINDOW_BITS - USP_TABLE_BLOCK_BITS),
     USP_POOL_LINE_SIZE = 512,
@@ -53,7 +54,9 @@ struct usp_pool_space {
     uint32_t mapping_count;
     bool has_deep_stacks; /* a blind copy of the usual size has been too short */
     bool is_paced;        /* user space comes for its samples unasked: see perf_pace.h */
-    struct usp_capture_config config; /* holds while the image has its id */
+    /* These hold while the image has its id. More may be added while the kernel reads them. */
+    uint32_t config_count;
+    struct usp_capture_config configs[USP_POOL_MOST_CONFIGS];
     struct usp_pool_mapping mappings[];
 };
 

@@ -86,7 +86,7 @@ struct usp_bpf_piece {
     uint8_t bytes[USP_BPF_PIECE_SIZE];
 };
 
-/* Words follow it: the kernel's frames, the user's, the registers in perf's order, a capture. */
+/* Words follow it: the kernel's frames, the user's, the registers in perf's order, and captures. */
 struct usp_bpf_sample {
     struct usp_bpf_header header;
     uint64_t period; /* of a wait: how often the thread has slept, this time included */
@@ -97,8 +97,7 @@ struct usp_bpf_sample {
     int32_t tid;
     char comm[USP_BPF_COMM_SIZE];
     uint16_t user_frame_count; /* 0 unless it is finished */
-    uint16_t captured_count;
-    uint8_t capture_end; /* enum usp_capture_end */
+    uint16_t captured_count;   /* of the frames and trailers of all captures */
     uint8_t kernel_frame_count;
     uint8_t register_count; /* 0 unless it is handed over */
     uint8_t outcome;        /* enum usp_bpf_outcome */
@@ -111,6 +110,15 @@ struct usp_bpf_sample {
 enum {
     USP_BPF_CAPTURED_WORDS = sizeof(struct usp_captured_frame) / sizeof(uint64_t)
 };
+
+/* Follows the frames of each capture, and is as large as one of them. */
+struct usp_bpf_capture_trailer {
+    uint64_t runtime_id;
+    uint32_t frame_count;
+    uint32_t end; /* enum usp_capture_end */
+};
+_Static_assert(sizeof(struct usp_bpf_capture_trailer) == sizeof(struct usp_captured_frame),
+               "both take one slot");
 
 USP_INLINE size_t usp_bpf_words_before_capture(const struct usp_bpf_sample *sample)
 {

@@ -2,30 +2,30 @@
 
 #include "engine/ebpf/finish.h"
 #include "os/proc.h"
-#include "process/perf_live.h"
+#include "process/copied_thread.h"
 
 #include <unistd.h>
 
 /* Its stack is read as it stands, so that holds only if it has slept throughout. */
 static void add_sleeper(struct usp_waits *waits, const struct usp_bpf_sample *sample,
-                        struct usp_thread_copy *copy)
+                        struct usp_copied_thread *copy)
 {
-    struct usp_perf_tracker *tracker = waits->tracker;
-    struct usp_task_id task = {sample->pid, sample->tid};
-    usp_perf_live_meet(tracker, task);
-    usp_kernel_frames_of_sample(sample, &tracker->stack);
-    if (usp_registers_of_sample(tracker->arch, sample, &copy->registers)) {
-        struct usp_process *process =
-            usp_tasks_thread(&tracker->tasks, task.pid, task.tid)->process;
-        usp_thread_copy_stack(copy, task);
-        usp_thread_copy_add_frames(copy, tracker->walker, &process->space, &process->runtime,
-                                   &tracker->stack);
+    struct usp_tasks *tasks = waits->tasks;
+    struct usp_thread *thread =
+        usp_tasks_discover(tasks, (struct usp_task_id){sample->pid, sample->tid});
+    struct usp_sample_event event = {.stack = &tasks->stack,
+                                     .time_ns = sample->header.time_ns,
+                                     .comm = sample->comm,
+                                     .cgroup_id = sample->cgroup_id,
+                                     .unwound_in = USP_UNWOUND_IN_USER_SPACE};
+    usp_kernel_frames_of_sample(sample, &tasks->stack);
+    if (usp_registers_of_sample(usp_arch_of_host(), sample, &copy->registers)) {
+        usp_copied_thread_read_stack(copy, thread);
+        usp_copied_thread_unwind(copy, tasks, sample->kernel_frame_count);
+        event.stack = copy->stack;
     }
-    struct usp_observation observation =
-        usp_observation_of(sample, USP_EVENT_OFF_CPU, &tracker->stack);
-    observation.unwound_in = USP_UNWOUND_IN_USER_SPACE;
-    if (usp_proc_is_in_sleep(task, sample->period))
-        usp_waits_begin(waits, &observation);
+    if (usp_proc_is_in_sleep(thread->id, sample->period))
+        usp_waits_begin(waits, thread, &event, sample->period);
 }
 
 static int32_t *processes_of(const struct usp_tasks *tasks,
@@ -42,13 +42,13 @@ static int32_t *processes_of(const struct usp_tasks *tasks,
 void usp_sleepers_add(struct usp_perf_session *session, const struct usp_bpf_program *program,
                       const struct usp_engine_options *options, struct usp_waits *waits)
 {
-    USP_AUTO_FREE struct usp_thread_copy *copy = USP_NEW(struct usp_thread_copy);
-    int32_t *pids = processes_of(&waits->tracker->tasks, options);
+    USP_AUTO_FREE struct usp_copied_thread *copy = USP_NEW(struct usp_copied_thread);
+    int32_t *pids = processes_of(waits->tasks, options);
     USP_EACH (pid, pids) {
         int32_t *tids = *pid == getpid() ? NULL : usp_proc_threads(*pid);
         USP_EACH (tid, tids) {
             struct usp_bpf_sleeper sleeper;
-            session->drain(session->owner);
+            session->events.drain(session->events.owner);
             if (hmgeti(waits->threads, *tid) < 0 &&
                 usp_bpf_program_find_sleeper(program, *tid, &sleeper))
                 add_sleeper(waits, &sleeper.sample, copy);

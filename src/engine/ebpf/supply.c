@@ -61,10 +61,10 @@ static void supply_mappings(struct usp_supply *supply, const struct usp_handover
     space->image = handover->sample->image;
     space->address_mask = usp_snapshot_address_mask(handover->snapshot);
     space->origin = origin;
-    space->is_paced = process->runtime.kind;
+    space->is_paced = arrlenu(process->runtimes.all);
     space->has_deep_stacks = has_deep_stacks;
-    if (process->runtime.config)
-        space->config = *process->runtime.config;
+    space->config_count = (uint32_t)usp_runtimes_capture_configs(&process->runtimes, space->configs,
+                                                                 USP_POOL_MOST_CONFIGS);
     USP_EACH (mapping, process->space.mappings) {
         struct usp_pool_mapping described;
         if (space->mapping_count < count &&
@@ -226,30 +226,34 @@ void usp_supply_for(struct usp_supply *supply, const struct usp_handover *handov
     supply_mappings(supply, handover);
 }
 
-void usp_supply_config(struct usp_supply *supply, const struct usp_process *process,
-                       const struct usp_bpf_sample *sample)
+static bool has_config(const struct usp_pool_space *space, uint64_t runtime_id)
 {
-    struct usp_pool_space *space = usp_pool_find(supply->pool, usp_pool_space_key(process->pid));
-    if (!space || space->image.id != sample->image.id || space->config.kind)
-        return;
-    struct usp_capture_config config = *process->runtime.config;
-    config.kind = USP_CAPTURE_NONE; /* the kernel may be reading it */
-    space->config = config;
-    __atomic_store_n(&space->config.kind, process->runtime.config->kind, __ATOMIC_RELEASE);
+    for (size_t i = 0; i < space->config_count; i++)
+        if (space->configs[i].runtime_id == runtime_id)
+            return true;
+    return false;
+}
+
+void usp_supply_configs(struct usp_supply *supply, struct usp_process *process,
+                        const struct usp_bpf_sample *sample)
+{
+    struct usp_capture_config configs[USP_POOL_MOST_CONFIGS];
+    size_t count = usp_runtimes_capture_configs(&process->runtimes, configs, USP_COUNT(configs));
+    uint64_t key = usp_pool_space_key(process->pid);
+    struct usp_pool_space *space = count ? usp_pool_find(supply->pool, key) : NULL;
+    for (size_t i = 0; space && space->image.id == sample->image.id && i < count; i++) {
+        if (has_config(space, configs[i].runtime_id))
+            continue;
+        /* Some are then of runtimes that have gone, and the next sample brings a new record. */
+        if (space->config_count == USP_POOL_MOST_CONFIGS)
+            return usp_pool_withdraw(supply->pool, key);
+        space->configs[space->config_count] = configs[i];
+        __atomic_store_n(&space->config_count, space->config_count + 1, __ATOMIC_RELEASE);
+    }
 }
 
 void usp_supply_review(struct usp_supply *supply, const struct usp_process *process)
 {
     if (process->reused.end)
         usp_pool_withdraw(supply->pool, usp_pool_space_key(process->pid));
-}
-
-void usp_supply_cut_stale(const struct usp_process *process, size_t first, struct usp_stack *stack)
-{
-    for (size_t i = first; process->reused.end && i < stack->count; i++) {
-        if (usp_range_holds(process->reused, usp_frame_instruction(&stack->frames[i]))) {
-            stack->count = i + 1;
-            stack->end = USP_END_MODULE_MISSING;
-        }
-    }
 }

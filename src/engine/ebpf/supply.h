@@ -23,11 +23,8 @@ struct usp_handover {
 };
 
 void usp_supply_for(struct usp_supply *supply, const struct usp_handover *handover);
-/* For a sample that came without a capture, from a process whose runtime has a config. */
-void usp_supply_config(struct usp_supply *supply, const struct usp_process *process,
-                       const struct usp_bpf_sample *sample);
-
+/* Adds to the process's record the capture configs that have become ready since it was made. */
+void usp_supply_configs(struct usp_supply *supply, struct usp_process *process,
+                        const struct usp_bpf_sample *sample);
 /* Takes the process's mappings from the kernel if it has put other code where a file was. */
 void usp_supply_review(struct usp_supply *supply, const struct usp_process *process);
-/* Cuts a stack from the kernel at the first frame that it may have left by another file's rule. */
-void usp_supply_cut_stale(const struct usp_process *process, size_t first, struct usp_stack *stack);

@@ -9,13 +9,15 @@ enum {
     MOST_SLICES = 1000, /* at a time, as each takes a look at /proc */
 };
 
+/* Its stack is saved with its thread. */
 struct usp_wait {
-    struct usp_observation observation; /* its time is when the wait began, or was last sliced */
-    char comm[USP_COMM_SIZE];
+    struct usp_task_id task;
+    uint64_t since_ns; /* when it began, or was last sliced */
+    uint64_t sleep_count;
+    uint64_t cgroup_id;
+    enum usp_unwound_in unwound_in;
     bool is_doubted;
-    enum usp_end end;
-    size_t frame_count;
-    struct usp_frame frames[];
+    char comm[USP_COMM_SIZE];
 };
 
 void usp_waits_deinit(struct usp_waits *waits)
@@ -25,45 +27,50 @@ void usp_waits_deinit(struct usp_waits *waits)
     hmfree(waits->threads);
 }
 
-void usp_waits_begin(struct usp_waits *waits, const struct usp_observation *observation)
+void usp_waits_begin(struct usp_waits *waits, struct usp_thread *thread,
+                     const struct usp_sample_event *sample, uint64_t sleep_count)
 {
-    const struct usp_stack *stack = observation->stack;
-    size_t size = stack->count * sizeof *stack->frames;
-    struct usp_wait *wait = hmget(waits->threads, observation->tid);
-    waits->lost_count += wait && wait->observation.time_ns < observation->time_ns &&
-                         wait->observation.period != observation->period;
-    wait = usp_realloc(wait, sizeof *wait + size);
-    *wait = (struct usp_wait){
-        .observation = *observation, .end = stack->end, .frame_count = stack->count};
-    snprintf(wait->comm, sizeof wait->comm, "%s", observation->comm);
-    memcpy(wait->frames, stack->frames, size);
-    hmput(waits->threads, observation->tid, wait);
+    struct usp_wait *wait = hmget(waits->threads, thread->id.tid);
+    waits->lost_count +=
+        wait && wait->since_ns < sample->time_ns && wait->sleep_count != sleep_count;
+    wait = wait ?: USP_NEW(struct usp_wait);
+    *wait = (struct usp_wait){.task = thread->id,
+                              .since_ns = sample->time_ns,
+                              .sleep_count = sleep_count,
+                              .cgroup_id = sample->cgroup_id,
+                              .unwound_in = sample->unwound_in};
+    snprintf(wait->comm, sizeof wait->comm, "%s", sample->comm);
+    usp_thread_save_stack(thread, sample->stack);
+    hmput(waits->threads, thread->id.tid, wait);
 }
 
 static void add_sample(struct usp_waits *waits, struct usp_wait *wait, uint64_t time_ns)
 {
-    struct usp_perf_tracker *tracker = waits->tracker;
-    struct usp_observation observation = wait->observation;
-    if (time_ns <= observation.time_ns)
+    if (time_ns <= wait->since_ns)
         return;
-    tracker->stack.end = wait->end;
-    tracker->stack.count = wait->frame_count;
-    memcpy(tracker->stack.frames, wait->frames, wait->frame_count * sizeof *wait->frames);
-    observation.period = time_ns - observation.time_ns;
-    observation.time_ns = wait->observation.time_ns = time_ns;
-    observation.comm = wait->comm;
-    observation.cgroup = usp_cgroup_path(waits->cgroups, observation.cgroup_id);
-    struct usp_process *process =
-        usp_tasks_thread(&tracker->tasks, observation.pid, observation.tid)->process;
-    observation.space = &process->space;
-    observation.runtime = &process->runtime;
-    observation.stack = &tracker->stack;
-    usp_collector_add(tracker->collector, &observation);
+    uint64_t duration_ns = time_ns - wait->since_ns;
+    wait->since_ns = time_ns;
+    const struct usp_thread *thread = usp_tasks_thread(waits->tasks, wait->task);
+    struct usp_sample_event sample = {
+        .stack = usp_tasks_saved_stack(waits->tasks, thread),
+        .values = &(struct usp_value){{.event = USP_EVENT_OFF_CPU}, duration_ns},
+        .value_count = 1,
+        .time_ns = time_ns,
+        .duration_ns = duration_ns,
+        .comm = wait->comm,
+        .cgroup_id = wait->cgroup_id,
+        .cgroup = usp_cgroup_path(waits->cgroups, wait->cgroup_id),
+        .unwound_in = wait->unwound_in,
+    };
+    if (sample.stack)
+        usp_collector_add(waits->tasks->collector, thread, &sample);
+    else
+        waits->lost_count++; /* the thread has been forgotten, or its id has gone to another */
 }
 
 static void forget(struct usp_waits *waits, struct usp_wait *wait)
 {
-    (void)hmdel(waits->threads, wait->observation.tid);
+    (void)hmdel(waits->threads, wait->task.tid);
     free(wait);
 }
 
@@ -85,7 +92,7 @@ void usp_waits_follow(struct usp_waits *waits, const struct usp_perf_event *even
     if (!wait)
         return;
     /* After a loss, this may be the end of a later wait. */
-    if (wait->observation.time_ns < waits->lost_at_ns)
+    if (wait->since_ns < waits->lost_at_ns)
         waits->lost_count++;
     else
         add_sample(waits, wait, usp_perf_record_time(&event->attr, record));
@@ -95,13 +102,12 @@ void usp_waits_follow(struct usp_waits *waits, const struct usp_perf_event *even
 /* A wait's end goes unseen if records are lost, or if its thread has left the cgroup. */
 static bool goes_on(const struct usp_wait *wait)
 {
-    const struct usp_observation *begun = &wait->observation;
-    return usp_proc_is_in_sleep((struct usp_task_id){begun->pid, begun->tid}, begun->period);
+    return usp_proc_is_in_sleep(wait->task, wait->sleep_count);
 }
 
 static bool is_long(const struct usp_wait *wait, uint64_t time_ns)
 {
-    return wait->observation.time_ns + LONG_WAIT_NS < time_ns;
+    return wait->since_ns + LONG_WAIT_NS < time_ns;
 }
 
 void usp_waits_slice(struct usp_waits *waits, uint64_t time_ns)

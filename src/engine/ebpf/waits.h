@@ -1,12 +1,13 @@
 /* The threads that are off their CPUs. A wait becomes a sample once its length is known. */
 #pragma once
 
-#include "input/perf_data/decoder.h"
 #include "os/cgroups.h"
+#include "os/perf_record.h"
+#include "process/tasks.h"
 
 /* Zeroed but for the first two, a set is ready. */
 struct usp_waits {
-    struct usp_perf_tracker *tracker;
+    struct usp_tasks *tasks;
     struct usp_cgroup_paths *cgroups;
     struct {
         int32_t key;
@@ -20,10 +21,11 @@ struct usp_waits {
 void usp_waits_deinit(struct usp_waits *waits);
 
 /*
- * Keeps a copy of what the thread was doing as it began to wait, at the observation's time. Its
- * period is the thread's count of sleeps.
+ * Keeps what the thread was doing as it began to wait. The sample's values are not used.
+ * `sleep_count` is how often the thread has slept, this time included.
  */
-void usp_waits_begin(struct usp_waits *waits, const struct usp_observation *observation);
+void usp_waits_begin(struct usp_waits *waits, struct usp_thread *thread,
+                     const struct usp_sample_event *sample, uint64_t sleep_count);
 /* Takes in a record of a switch between tasks, or of the loss of some. */
 void usp_waits_follow(struct usp_waits *waits, const struct usp_perf_event *event,
                       struct usp_bytes record);

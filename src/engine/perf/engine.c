@@ -19,18 +19,19 @@ static void drain(void *state)
     uint64_t limit_ns = usp_now_ns();
     usp_perf_session_refresh(session);
     usp_perf_session_follow(session, limit_ns);
-    usp_perf_session_rest(session, session->plan.sampler.attr.sample_freq);
+    usp_perf_session_rest(session, session->events.plan.sampler.attr.sample_freq);
 }
 
 static void *create(const struct usp_engine_options *options, struct usp_error *error)
 {
     struct usp_perf_session *session = USP_NEW(struct usp_perf_session);
     bool is_supported = usp_perf_session_init(session, options, error);
-    session->sample_ring_size = LARGEST_RING;
-    session->wakes_at_news = true;
-    session->owner = session;
-    session->drain = drain;
-    if (is_supported && usp_perf_plan(options, session->tracker->arch, &session->plan, error) &&
+    session->events.sample_ring_size = LARGEST_RING;
+    session->events.wakes_at_sideband = true;
+    session->events.owner = session;
+    session->events.drain = drain;
+    if (is_supported &&
+        usp_perf_plan(options, session->decoder.arch, &session->events.plan, error) &&
         usp_perf_session_open(session, options, error))
         return session;
     destroy(session);
@@ -41,7 +42,7 @@ static void *create(const struct usp_engine_options *options, struct usp_error *
 static int start(void *state)
 {
     const struct usp_perf_session *session = state;
-    return session->epoll_fd;
+    return session->events.epoll_fd;
 }
 
 static void stop(void *state)
@@ -51,7 +52,7 @@ static void stop(void *state)
     drain(session);
 }
 
-static struct usp_profile *take(void *state)
+static struct usp_raw_profile *take(void *state)
 {
     return usp_perf_session_take(state);
 }
@@ -59,7 +60,7 @@ static struct usp_profile *take(void *state)
 static char *describe(const void *state)
 {
     const struct usp_perf_session *session = state;
-    const struct usp_perf_event *sampler = &session->plan.sampler;
+    const struct usp_perf_event *sampler = &session->events.plan.sampler;
     return usp_format("%s at %llu Hz%s", sampler->name, sampler->attr.sample_freq,
                       sampler->attr.exclude_kernel
                           ? ", without time in the kernel (that needs root, or "

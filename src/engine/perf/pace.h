@@ -14,6 +14,6 @@ struct usp_perf_pace {
 void usp_perf_pace_init(struct usp_perf_pace *pace, int epoll_fd);
 void usp_perf_pace_deinit(struct usp_perf_pace *pace);
 
-/* Call it after each drain, with the tracker's `calm_since_ns`. */
+/* Call it after each drain, with the decoder's `calm_since_ns`. */
 void usp_perf_pace_keep(struct usp_perf_pace *pace, uint64_t calm_since_ns,
                         uint64_t samples_a_second);

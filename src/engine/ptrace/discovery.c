@@ -17,142 +17,131 @@ enum {
     MOST_NEW_IDS = 1024 /* beyond which a search is cheaper */
 };
 
-static void add_thread(struct usp_roster *roster, struct usp_task_id task)
+static void add_thread(struct usp_discovery *discovery, struct usp_task_id id)
 {
-    if (hmget(roster->threads, task.tid))
+    if (usp_tasks_find(discovery->tasks, id.tid))
         return;
-    struct usp_roster_process *process = hmget(roster->processes, task.pid);
-    if (!process) {
-        process = USP_NEW(struct usp_roster_process);
-        process->pid = task.pid;
-        hmput(roster->processes, task.pid, process);
-    }
-    process->thread_count++;
-    struct usp_roster_thread *thread = USP_NEW(struct usp_roster_thread);
-    thread->process = process;
-    usp_proc_comm(task, thread->comm);
-    /* One that may not be watched stays, for the sake of its children. */
-    usp_thread_watch_init(&thread->watch, task);
-    hmput(roster->threads, task.tid, thread);
+    struct usp_thread *task = usp_tasks_thread(discovery->tasks, id);
+    struct usp_process *process = task->process;
+    process->engine_state = process->engine_state ?: USP_NEW(struct usp_ptrace_process);
+    struct usp_ptrace_thread *thread = task->engine_state = USP_NEW(struct usp_ptrace_thread);
+    *thread = (struct usp_ptrace_thread){
+        .task = task, .process = process, .shared = process->engine_state};
+    usp_proc_comm(id, task->comm);
+    /* A thread that may not be watched stays, for the sake of its children. */
+    usp_thread_watch_init(&thread->watch, id);
 }
 
-void usp_roster_remove(struct usp_roster *roster, struct usp_roster_thread *thread)
+void usp_discovery_release_thread(struct usp_thread *task)
 {
-    struct usp_roster_process *process = thread->process;
-    (void)hmdel(roster->threads, thread->watch.task.tid);
+    struct usp_ptrace_thread *thread = task->engine_state;
     usp_thread_watch_deinit(&thread->watch);
-    arrfree(thread->wall.frames);
     free(thread);
-    if (--process->thread_count)
-        return;
-    (void)hmdel(roster->processes, process->pid);
-    usp_runtime_deinit(&process->runtime);
-    usp_space_deinit(&process->space);
-    free(process);
 }
 
-static void add_process(struct usp_roster *roster, int32_t pid)
+static void add_process(struct usp_discovery *discovery, int32_t pid)
 {
     int32_t *tids = usp_proc_threads(pid);
     USP_EACH (tid, tids)
-        add_thread(roster, (struct usp_task_id){pid, *tid});
+        add_thread(discovery, (struct usp_task_id){pid, *tid});
     arrfree(tids);
 }
 
-static bool is_parent_of_ours(struct usp_roster *roster, int32_t pid)
+static bool is_parent_of_ours(struct usp_discovery *discovery, int32_t pid)
 {
-    return hmget(roster->processes, pid) || (pid == roster->root && !roster->is_root_sampled);
+    return hmget(discovery->tasks->processes, pid) ||
+           (pid == discovery->root && !discovery->is_root_sampled);
 }
 
-static void search(struct usp_roster *roster)
+static void search(struct usp_discovery *discovery)
 {
-    for (size_t i = 0; i < hmlenu(roster->processes); i++)
-        add_process(roster, roster->processes[i].key);
+    for (size_t i = 0; i < hmlenu(discovery->tasks->processes); i++)
+        add_process(discovery, discovery->tasks->processes[i].key);
     struct usp_descendant root;
-    if (!is_parent_of_ours(roster, roster->root) || !usp_proc_descendant(roster->root, &root))
+    if (!is_parent_of_ours(discovery, discovery->root) ||
+        !usp_proc_descendant(discovery->root, &root))
         return;
-    uint64_t cpu_ns = root.children_cpu_ns + (roster->is_root_sampled ? root.cpu_ns : 0);
-    struct usp_descendant *processes = usp_proc_descendants(roster->root, roster->spared);
+    uint64_t cpu_ns = root.children_cpu_ns + (discovery->is_root_sampled ? root.cpu_ns : 0);
+    struct usp_descendant *processes = usp_proc_descendants(discovery->root, discovery->spared);
     USP_EACH (process, processes) {
         cpu_ns += process->cpu_ns + process->children_cpu_ns;
-        if (!hmget(roster->processes, process->pid))
-            add_process(roster, process->pid);
+        if (!hmget(discovery->tasks->processes, process->pid))
+            add_process(discovery, process->pid);
     }
     arrfree(processes);
-    roster->cpu_ns = USP_MAX(roster->cpu_ns, cpu_ns);
+    discovery->cpu_ns = USP_MAX(discovery->cpu_ns, cpu_ns);
 }
 
 /* Returns false if /proc does not show the id. */
-static bool consider(struct usp_roster *roster, int32_t id)
+static bool consider(struct usp_discovery *discovery, int32_t id)
 {
     struct usp_proc_status status;
     if (!usp_proc_status(id, &status))
         return false;
-    bool is_ours = hmget(roster->processes, status.pid) ||
-                   (status.pid == id && is_parent_of_ours(roster, status.parent));
+    bool is_ours = hmget(discovery->tasks->processes, status.pid) ||
+                   (status.pid == id && is_parent_of_ours(discovery, status.parent));
     if (is_ours)
-        add_thread(roster, (struct usp_task_id){status.pid, id});
+        add_thread(discovery, (struct usp_task_id){status.pid, id});
     return true;
 }
 
-static int32_t newest_id(const struct usp_roster *roster)
+static int32_t newest_id(const struct usp_discovery *discovery)
 {
     char line[128] = {0};
     int32_t id = 0;
-    if (pread(roster->load_fd, line, sizeof line - 1, 0) > 0)
+    if (pread(discovery->load_fd, line, sizeof line - 1, 0) > 0)
         sscanf(line, "%*s %*s %*s %*s %d", &id);
     return id;
 }
 
-bool usp_roster_update(struct usp_roster *roster, uint64_t now_ns)
+bool usp_discovery_update(struct usp_discovery *discovery, uint64_t now_ns)
 {
-    USP_EACH (id, roster->unborn)
-        consider(roster, *id);
-    USP_CLEAR(roster->unborn);
-    int32_t newest = newest_id(roster);
-    bool has_jumped = newest < roster->newest_id || newest - roster->newest_id > MOST_NEW_IDS;
-    for (int32_t id = roster->newest_id + 1; !has_jumped && id <= newest; id++)
-        if (!consider(roster, id))
-            arrput(roster->unborn, id);
-    roster->newest_id = newest;
-    if (!has_jumped && now_ns < roster->next_search_ns)
+    USP_EACH (id, discovery->unborn)
+        consider(discovery, *id);
+    USP_CLEAR(discovery->unborn);
+    int32_t newest = newest_id(discovery);
+    bool has_jumped = newest < discovery->newest_id || newest - discovery->newest_id > MOST_NEW_IDS;
+    for (int32_t id = discovery->newest_id + 1; !has_jumped && id <= newest; id++)
+        if (!consider(discovery, id))
+            arrput(discovery->unborn, id);
+    discovery->newest_id = newest;
+    if (!has_jumped && now_ns < discovery->next_search_ns)
         return false;
-    search(roster);
-    roster->next_search_ns = now_ns + SEARCH_INTERVAL_NS;
+    search(discovery);
+    discovery->next_search_ns = now_ns + SEARCH_INTERVAL_NS;
     return true;
 }
 
-static void spare_strangers(struct usp_roster *roster, int32_t command)
+static void spare_strangers(struct usp_discovery *discovery, int32_t command)
 {
-    struct usp_descendant *processes = usp_proc_descendants(roster->root, NULL);
+    struct usp_descendant *processes = usp_proc_descendants(discovery->root, NULL);
     USP_EACH (process, processes)
         if (process->pid != command)
-            arrput(roster->spared, process->pid);
+            arrput(discovery->spared, process->pid);
     arrfree(processes);
 }
 
-void usp_roster_init(struct usp_roster *roster, int32_t pid, int32_t adopter)
+void usp_discovery_init(struct usp_discovery *discovery, struct usp_tasks *tasks, int32_t pid,
+                        int32_t adopter)
 {
-    *roster = (struct usp_roster){.root = adopter ?: pid,
-                                  .is_root_sampled = !adopter,
-                                  .load_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC)};
+    *discovery = (struct usp_discovery){.tasks = tasks,
+                                        .root = adopter ?: pid,
+                                        .is_root_sampled = !adopter,
+                                        .load_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC)};
     if (adopter)
-        spare_strangers(roster, pid);
+        spare_strangers(discovery, pid);
     else
-        arrput(roster->spared, getpid());
-    roster->newest_id = newest_id(roster);
-    add_process(roster, pid);
-    usp_roster_update(roster, usp_now_ns());
+        arrput(discovery->spared, getpid());
+    discovery->newest_id = newest_id(discovery);
+    add_process(discovery, pid);
+    usp_discovery_update(discovery, usp_now_ns());
 }
 
-void usp_roster_deinit(struct usp_roster *roster)
+void usp_discovery_deinit(struct usp_discovery *discovery)
 {
-    while (hmlenu(roster->threads))
-        usp_roster_remove(roster, roster->threads[0].value);
-    hmfree(roster->threads);
-    hmfree(roster->processes);
-    arrfree(roster->unborn);
-    arrfree(roster->spared);
-    if (roster->load_fd >= 0)
-        close(roster->load_fd);
+
+    arrfree(discovery->unborn);
+    arrfree(discovery->spared);
+    if (discovery->load_fd >= 0)
+        close(discovery->load_fd);
 }

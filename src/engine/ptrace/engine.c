@@ -2,10 +2,12 @@
  */
 #include "base/clock.h"
 #include "base/lock.h"
+#include "engine/ptrace/discovery.h"
 #include "engine/ptrace/sampler.h"
 #include "os/descriptors.h"
 #include "os/priority.h"
 #include "os/proc.h"
+#include "process/sweep.h"
 
 #include <errno.h>
 #include <semaphore.h>
@@ -26,13 +28,14 @@ enum {
 struct engine {
     struct usp_engine_options options;
     struct usp_ptrace_sampler sampler;
-    struct usp_roster roster;
+    struct usp_discovery discovery;
     pthread_t thread;
     sem_t may_start;
     sem_t must_stop;
     bool has_stopped;
 
-    /* CPU time: the roster's when sampling began, and what the chunks have been told of. */
+    /* CPU time: the discovery's total when sampling began, and what the chunks have been told of.
+     */
     uint64_t past_ns;
     uint64_t told_used_ns;
     uint64_t told_sampled_ns;
@@ -42,23 +45,24 @@ static void serve_pauses(struct engine *engine, uint64_t deadline_ns)
 {
     struct usp_pauser *pauser = &engine->sampler.pauser;
     for (struct usp_pause *pause; (pause = usp_pause_await(pauser, deadline_ns));) {
-        struct usp_roster_thread *thread = hmget(engine->roster.threads, pause->request.task.tid);
+        const struct usp_thread *thread =
+            usp_tasks_find(engine->sampler.tasks, pause->request.task.tid);
         if (thread)
-            usp_ptrace_sample_paused(&engine->sampler, thread, pause);
+            usp_ptrace_sample_paused(&engine->sampler, thread->engine_state, pause);
         else
             usp_pause_release(pauser, pause);
     }
 }
 
-/* The roster's total has the threads that no tick saw, but is coarser than the sampler's. */
+/* The total from /proc has the threads that no tick saw, but is coarser than the sampler's. */
 static void tell_cpu_time(struct engine *engine)
 {
     struct usp_ptrace_sampler *sampler = &engine->sampler;
-    uint64_t used_ns = USP_MAX(sampler->used_ns, engine->roster.cpu_ns - engine->past_ns);
+    uint64_t used_ns = USP_MAX(sampler->used_ns, engine->discovery.cpu_ns - engine->past_ns);
     /* A refusal has a note of its own. */
     uint64_t sampled_ns = sampler->sampled_ns + sampler->refused_ns;
     USP_HOLD(&sampler->lock);
-    struct usp_profile *profile = usp_collector_profile(sampler->collector);
+    struct usp_profile *profile = usp_collector_profile(sampler->tasks->collector);
     profile->cpu_ns += used_ns - engine->told_used_ns;
     profile->sampled_cpu_ns += sampled_ns - engine->told_sampled_ns;
     profile->unsampled_cause = usp_profile_string(
@@ -84,10 +88,11 @@ static void note_troubles(struct usp_ptrace_sampler *sampler)
     usp_ptrace_note(sampler, note);
 }
 
-static void update_roster(struct engine *engine, uint64_t now_ns)
+static void discover(struct engine *engine, uint64_t now_ns)
 {
-    if (!usp_roster_update(&engine->roster, now_ns))
+    if (!usp_discovery_update(&engine->discovery, now_ns))
         return;
+    usp_tasks_sweep(engine->sampler.tasks);
     note_troubles(&engine->sampler);
     if (engine->sampler.mode == USP_SAMPLE_CPU)
         tell_cpu_time(engine);
@@ -95,19 +100,19 @@ static void update_roster(struct engine *engine, uint64_t now_ns)
 
 static void tick(struct engine *engine, uint64_t now_ns)
 {
-    struct usp_roster *roster = &engine->roster;
-    update_roster(engine, now_ns);
-    for (size_t i = hmlenu(roster->threads); i-- > 0;) {
-        if (!usp_ptrace_tick(&engine->sampler, roster->threads[i].value))
-            usp_roster_remove(roster, roster->threads[i].value);
+    struct usp_tasks *tasks = engine->sampler.tasks;
+    discover(engine, now_ns);
+    for (size_t i = hmlenu(tasks->threads); i-- > 0;) {
+        if (!usp_ptrace_tick(&engine->sampler, tasks->threads[i].value->engine_state))
+            usp_tasks_remove(tasks, tasks->threads[i].value);
         serve_pauses(engine, 0);
     }
 }
 
-static void discount_the_past(struct usp_roster *roster)
+static void discount_the_past(const struct usp_tasks *tasks)
 {
-    for (size_t i = 0; i < hmlenu(roster->threads); i++) {
-        struct usp_roster_thread *thread = roster->threads[i].value;
+    for (size_t i = 0; i < hmlenu(tasks->threads); i++) {
+        struct usp_ptrace_thread *thread = tasks->threads[i].value->engine_state;
         struct usp_thread_progress progress;
         thread->has_had_tick = true;
         if (usp_thread_progress(&thread->watch, &progress))
@@ -136,8 +141,8 @@ static void *keep_time(void *state)
     uint64_t period_ns = engine->sampler.period_ns;
     TEMP_FAILURE_RETRY(sem_wait(&engine->may_start));
     usp_run_promptly();
-    engine->past_ns = engine->roster.cpu_ns;
-    discount_the_past(&engine->roster);
+    engine->past_ns = engine->discovery.cpu_ns;
+    discount_the_past(engine->sampler.tasks);
     for (uint64_t last_ns = usp_now_ns(); sleep_until(engine, last_ns + period_ns);) {
         uint64_t now_ns = usp_now_ns();
         engine->sampler.tick_ns = (now_ns - last_ns) / period_ns * period_ns;
@@ -149,8 +154,8 @@ static void *keep_time(void *state)
         serve_pauses(engine, last_ns + period_ns);
     }
     serve_pauses(engine, usp_now_ns() + LAST_WAIT_NS);
-    engine->roster.next_search_ns = 0;
-    update_roster(engine, usp_now_ns());
+    engine->discovery.next_search_ns = 0;
+    discover(engine, usp_now_ns());
     return NULL;
 }
 
@@ -191,12 +196,10 @@ static bool check_options(const struct usp_engine_options *options, struct usp_e
 static void free_engine(struct engine *engine)
 {
     usp_pauser_stop(&engine->sampler.pauser);
-    hmfree(engine->sampler.leak_checkers);
+
     shfree(engine->sampler.refused_names);
-    usp_roster_deinit(&engine->roster);
-    usp_collector_destroy(engine->sampler.collector);
-    usp_walker_destroy(engine->sampler.walker);
-    usp_live_modules_deinit(&engine->sampler.modules);
+    usp_discovery_deinit(&engine->discovery);
+    usp_tasks_destroy(engine->sampler.tasks);
     free(engine);
 }
 
@@ -217,17 +220,21 @@ static void *create(const struct usp_engine_options *options, struct usp_error *
         engine->options.frequency =
             options->mode == USP_SAMPLE_WALL ? DEFAULT_WALL_FREQUENCY : DEFAULT_CPU_FREQUENCY;
     int32_t parent = pauser.is_commands_parent ? pauser.pid : getpid();
-    usp_roster_init(&engine->roster, options->pid, options->starts_at_exec ? parent : 0);
+    engine->sampler.tasks = usp_tasks_create(
+        &(struct usp_tasks_options){.is_live = true,
+                                    .collecting = options->collecting,
+                                    .release_thread = usp_discovery_release_thread});
+    usp_discovery_init(&engine->discovery, engine->sampler.tasks, options->pid,
+                       options->starts_at_exec ? parent : 0);
     sem_init(&engine->may_start, 0, 0);
     sem_init(&engine->must_stop, 0, 0);
     struct usp_ptrace_sampler *sampler = &engine->sampler;
     sampler->mode = options->mode;
     sampler->period_ns = USP_NS_PER_S / engine->options.frequency;
     sampler->pauser = pauser;
-    usp_live_modules_init(&sampler->modules);
-    sampler->walker = usp_walker_create();
+
     pthread_mutex_init(&sampler->lock, NULL);
-    sampler->collector = usp_collector_create(&options->collecting);
+
     int cause = pthread_create(&engine->thread, NULL, keep_time, engine);
     if (!cause)
         return engine;
@@ -265,14 +272,14 @@ static void stop(void *state)
                                        "also samples time spent waiting");
 }
 
-static struct usp_profile *take(void *state)
+static struct usp_raw_profile *take(void *state)
 {
     struct engine *engine = state;
     struct usp_ptrace_sampler *sampler = &engine->sampler;
     USP_HOLD(&sampler->lock);
-    const struct usp_profile *filled = usp_collector_profile(sampler->collector);
+    const struct usp_profile *filled = usp_collector_profile(sampler->tasks->collector);
     bool is_due = engine->has_stopped || filled->sample_count || filled->cpu_ns || filled->notes;
-    return is_due ? usp_collector_take(sampler->collector) : NULL;
+    return is_due ? usp_collector_take(sampler->tasks->collector) : NULL;
 }
 
 static char *describe(const void *state)

@@ -4,8 +4,11 @@
 #include "base/lock.h"
 #include "os/proc.h"
 #include "os/tracer/system_calls.h"
+#include "process/leak_check.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <unistd.h>
 
 enum {
     /* One or two can come of a thread that is ending, or that exec is replacing. */
@@ -22,105 +25,108 @@ enum {
 };
 
 /* Each sample stands for one period, so that counts of samples are as fair as their weights. */
-static void add_samples(struct usp_ptrace_sampler *sampler, const struct usp_roster_thread *thread,
-                        uint64_t count)
+static void add_samples(struct usp_ptrace_sampler *sampler, const struct usp_ptrace_thread *thread,
+                        const struct usp_stack *stack, uint64_t count)
 {
-    struct usp_observation observation = {
-        .period = sampler->period_ns,
-        .pid = thread->watch.task.pid,
-        .tid = thread->watch.task.tid,
-        .comm = thread->comm,
-        .event = usp_ptrace_event(sampler->mode),
-        .space = &thread->process->space,
-        .runtime = &thread->process->runtime,
-        .stack = &sampler->stack,
-    };
+    struct usp_value value = {{.event = usp_ptrace_event(sampler->mode)}, sampler->period_ns};
+    struct usp_sample_event sample = {.stack = stack, .values = &value, .value_count = 1};
     uint64_t now_ns = usp_now_ns();
     sampler->sampled_ns += count * sampler->period_ns;
     USP_HOLD(&sampler->lock);
     while (count--) {
-        observation.time_ns = now_ns - count * sampler->period_ns;
-        usp_collector_add(sampler->collector, &observation);
+        sample.time_ns = now_ns - count * sampler->period_ns;
+        usp_collector_add(sampler->tasks->collector, thread->task, &sample);
     }
 }
 
 void usp_ptrace_note(struct usp_ptrace_sampler *sampler, const char *text)
 {
     USP_HOLD(&sampler->lock);
-    usp_profile_note(usp_collector_profile(sampler->collector), text);
+    usp_tasks_note(sampler->tasks, text);
 }
 
 /* The thread runs again by now, and may have ended. */
-static void update_comm(struct usp_roster_thread *thread)
+static void update_comm(struct usp_ptrace_thread *thread)
 {
     char comm[USP_COMM_SIZE] = {0};
     usp_proc_comm(thread->watch.task, comm);
     if (*comm)
-        memcpy(thread->comm, comm, sizeof comm);
+        memcpy(thread->task->comm, comm, sizeof comm);
 }
 
 /* A thread that was asked to stop runs no more of its code, so its stack serves each tick since. */
-static void add_wall_samples(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+static void add_wall_samples(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
+                             const struct usp_stack *stack)
 {
-    add_samples(sampler, thread, thread->wall.owed_periods);
+    add_samples(sampler, thread, stack, thread->wall.owed_periods);
     thread->wall.owed_periods = 0;
 }
 
-static void add_new_wall_stack(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+static void add_new_wall_stack(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
 {
-    const struct usp_stack *stack = &sampler->stack;
-    arrsetlen(thread->wall.frames, stack->count);
-    for (size_t i = 0; i < stack->count; i++)
-        thread->wall.frames[i] = stack->frames[i];
-    thread->wall.end = stack->end;
+    usp_thread_save_stack(thread->task, sampler->copy.stack);
     update_comm(thread);
-    add_wall_samples(sampler, thread);
+    add_wall_samples(sampler, thread, sampler->copy.stack);
 }
 
-static void repeat_wall_stack(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+static bool is_last_stack(const struct usp_stack *stack, const struct usp_thread *task)
 {
-    sampler->stack.count = 0;
-    USP_EACH (frame, thread->wall.frames)
-        usp_stack_push(&sampler->stack, *frame);
-    sampler->stack.end = thread->wall.end;
-    add_wall_samples(sampler, thread);
-}
-
-static bool is_last_stack(const struct usp_stack *stack, const struct usp_roster_thread *thread)
-{
-    if (stack->end != thread->wall.end || stack->count != arrlenu(thread->wall.frames))
+    if (stack->end != task->saved_end || stack->count != arrlenu(task->saved_frames))
         return false;
     for (size_t i = 0; i < stack->count; i++)
-        if (stack->frames[i].address != thread->wall.frames[i].address)
+        if (stack->frames[i].address != task->saved_frames[i].address)
             return false;
     return true;
 }
 
 /* Returns whether the mappings have changed. */
-static bool update_space(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+static bool update_space(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
 {
     struct usp_space *space = &thread->process->space;
     uint64_t stamp = space->stamp;
     size_t count = arrlenu(space->mappings);
     uint64_t start_ns = usp_now_ns();
-    usp_live_update_space(&sampler->modules, thread->watch.task, space);
+    usp_tasks_read_mappings(sampler->tasks, thread->task);
     bool has_changed = space->stamp != stamp || arrlenu(space->mappings) != count;
     if (space->stamp != stamp) /* it may be another program now */
         thread->thread_pointer = 0;
-    thread->process->had_one_thread = thread->process->thread_count == 1;
+    thread->shared->had_one_thread = thread->process->thread_count == 1;
     if (has_changed)
-        thread->process->checks_leaks =
-            usp_checks_leaks(thread->watch.task, space, &sampler->leak_checkers);
+        thread->shared->checks_leaks = usp_checks_leaks(thread->task);
     /* The read holds up the target's mmap calls, and some stacks are incomplete for good. */
-    thread->process->trusted_until_ns =
+    thread->shared->trusted_until_ns =
         has_changed ? 0 : start_ns + IDLE_UPDATE_SPACING * (usp_now_ns() - start_ns);
     return has_changed;
 }
 
-static void walk(struct usp_ptrace_sampler *sampler, const struct usp_roster_thread *thread)
+/* Far cheaper than reading all mappings, and unlike following the link, it needs no privilege. */
+static bool is_still_mapped(int32_t tid, const struct usp_mapping *mapping)
 {
-    usp_thread_copy_walk(&sampler->copy, sampler->walker, &thread->process->space,
-                         &thread->process->runtime, &sampler->stack);
+    USP_AUTO_FREE char *link = usp_proc_mapping_path(tid, mapping->addresses);
+    char path[PATH_MAX];
+    ssize_t length = readlink(link, path, sizeof path - 1);
+    path[USP_MAX(length, 0)] = '\0';
+    return !strcmp(path, mapping->module->identity.path);
+}
+
+/* Whether the files that hold the stack's frames are still mapped as `space` says. */
+static bool still_maps(int32_t tid, const struct usp_space *space, const struct usp_stack *stack)
+{
+    enum {
+        REMEMBERED = 64
+    };
+    const struct usp_mapping *checked[REMEMBERED] = {0};
+    for (size_t i = 0; i < stack->count; i++) {
+        const struct usp_mapping *mapping =
+            usp_space_find(space, usp_frame_instruction(&stack->frames[i]));
+        if (!mapping || !mapping->module->identity.inode)
+            continue;
+        size_t slot = (size_t)(mapping - space->mappings) % REMEMBERED;
+        if (checked[slot] != mapping && !is_still_mapped(tid, mapping))
+            return false;
+        checked[slot] = mapping;
+    }
+    return true;
 }
 
 /* The search rules out false callers by the code that is known. */
@@ -133,27 +139,27 @@ static bool rests_on_search(const struct usp_stack *stack)
 }
 
 /* Nothing announces mmap or exec, so each walk is checked. Returns false if it must be dropped. */
-static bool confirm_walk(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+static bool confirm_walk(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
 {
-    const struct usp_roster_process *process = thread->process;
-    enum usp_end end = sampler->stack.end;
+    const struct usp_process *process = thread->process;
+    enum usp_end end = sampler->copy.stack->end;
     bool is_doubtful =
-        end == USP_END_UNMAPPED_ADDRESS || rests_on_search(&sampler->stack) ||
-        (usp_end_doubts_space(end) && usp_now_ns() > process->trusted_until_ns) ||
-        !usp_live_still_maps(thread->watch.task.tid, &process->space, &sampler->stack);
+        end == USP_END_UNMAPPED_ADDRESS || rests_on_search(sampler->copy.stack) ||
+        (usp_end_doubts_space(end) && usp_now_ns() > thread->shared->trusted_until_ns) ||
+        !still_maps(thread->watch.task.tid, &process->space, sampler->copy.stack);
     if (!is_doubtful)
         return true;
     if (!update_space(sampler, thread)) /* a process that has ended can no longer be checked */
         return end == USP_END_ROOT || !usp_proc_has_ended(thread->watch.task.tid);
-    walk(sampler, thread);
-    return sampler->stack.end == USP_END_ROOT && !sampler->copy.has_strayed;
+    usp_copied_thread_unwind(&sampler->copy, sampler->tasks, 0);
+    return sampler->copy.stack->end == USP_END_ROOT && !sampler->copy.has_strayed;
 }
 
-static void note_refusal(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+static void note_refusal(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                          int cause)
 {
     thread->wall.owed_periods = 0;
-    USP_CLEAR(thread->wall.frames);
+    usp_thread_save_stack(thread->task, NULL);
     struct usp_proc_status status;
     if (++thread->refusal_count != REFUSALS_BELIEVED)
         return;
@@ -169,44 +175,44 @@ static void note_refusal(struct usp_ptrace_sampler *sampler, struct usp_roster_t
         shfree(sampler->refused_names);
         sh_new_arena(sampler->refused_names);
     }
-    if (shget(sampler->refused_names, thread->comm))
+    if (shget(sampler->refused_names, thread->task->comm))
         return;
-    shput(sampler->refused_names, thread->comm, true);
+    shput(sampler->refused_names, thread->task->comm, true);
     struct usp_error error;
     usp_pause_explain_refusal(thread->watch.task.pid, cause, &error);
     USP_AUTO_FREE char *note = usp_format("not sampled: %s (%s, and any others of that name)",
-                                          error.message, thread->comm);
+                                          error.message, thread->task->comm);
     usp_ptrace_note(sampler, note);
 }
 
-static void note_exposure(struct usp_roster_thread *thread)
+static void note_exposure(struct usp_ptrace_thread *thread)
 {
-    struct usp_exposure *exposures = thread->process->exposures;
+    struct usp_exposure *exposures = thread->shared->exposures;
     if (exposures[0].tid != thread->watch.task.tid)
         exposures[1] = exposures[0];
     exposures[0] = (struct usp_exposure){thread->watch.task.tid, usp_now_ns()};
 }
 
 /* A thread that has lately been in such a call is likely to be in one again. */
-static bool has_exposed_sibling(const struct usp_roster_thread *thread)
+static bool has_exposed_sibling(const struct usp_ptrace_thread *thread)
 {
-    const struct usp_exposure *exposures = thread->process->exposures;
+    const struct usp_exposure *exposures = thread->shared->exposures;
     struct usp_exposure last = exposures[exposures[0].tid == thread->watch.task.tid];
     return last.tid && thread->process->thread_count > 1 &&
            usp_now_ns() < last.time_ns + EXPOSURE_MEMORY_S * USP_NS_PER_S;
 }
 
-static void request_pause(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+static void request_pause(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
 {
-    struct usp_roster_process *process = thread->process;
-    if (!process->space.mappings || (process->had_one_thread && process->thread_count > 1))
+    struct usp_process *process = thread->process;
+    if (!process->space.mappings || (thread->shared->had_one_thread && process->thread_count > 1))
         update_space(sampler, thread);
     struct usp_pause_request request = {
         .task = thread->watch.task,
-        .arch = process->arch ?: usp_arch_near(&process->space, 0),
-        .holds = thread->held_pauses || process->runtime.kind,
+        .arch = thread->shared->arch ?: usp_arch_near(&process->space, 0),
+        .holds = thread->held_pauses || process->runtimes.all,
         .has_exposed_sibling = has_exposed_sibling(thread),
-        .checks_leaks = process->checks_leaks,
+        .checks_leaks = thread->shared->checks_leaks,
     };
     usp_pause_request(&sampler->pauser, request);
 }
@@ -216,7 +222,7 @@ static void request_pause(struct usp_ptrace_sampler *sampler, struct usp_roster_
  * bring a pause at every tick. So the registers of that pause are tried, and believed if they give
  * the same stack.
  */
-static bool waits_as_before(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+static bool waits_as_before(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                             struct usp_waiting_place place)
 {
     const struct usp_thread_registers *last = &thread->wall.last_paused;
@@ -225,16 +231,16 @@ static bool waits_as_before(struct usp_ptrace_sampler *sampler, struct usp_roste
         place.pc - last->values.pc > USP_LONGEST_SYSTEM_CALL)
         return false;
     sampler->copy.registers = *last;
-    usp_thread_copy_stack(&sampler->copy, thread->watch.task);
-    walk(sampler, thread);
-    return is_last_stack(&sampler->stack, thread);
+    usp_copied_thread_read_stack(&sampler->copy, thread->task);
+    usp_copied_thread_unwind(&sampler->copy, sampler->tasks, 0);
+    return is_last_stack(sampler->copy.stack, thread->task);
 }
 
 /* Returns false if it gave no stack, or one that a pause can better without harm. */
-static bool walk_waiting(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+static bool walk_waiting(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                          struct usp_waiting_place place)
 {
-    struct usp_roster_process *process = thread->process;
+    struct usp_process *process = thread->process;
     struct usp_thread_registers *registers = &sampler->copy.registers;
     int32_t tid = thread->watch.task.tid;
     if (waits_as_before(sampler, thread, place))
@@ -243,24 +249,25 @@ static bool walk_waiting(struct usp_ptrace_sampler *sampler, struct usp_roster_t
         update_space(sampler, thread);
     if (!usp_registers_of_waiting(&process->space, place, registers))
         return false;
-    process->arch = registers->arch;
+    thread->shared->arch = registers->arch;
     registers->values.thread_pointer = thread->thread_pointer;
-    usp_thread_copy_stack(&sampler->copy, thread->watch.task);
+    usp_copied_thread_read_stack(&sampler->copy, thread->task);
     if (!sampler->copy.top.size && errno == ESRCH) { /* it waits in its exit */
-        sampler->stack.count = 0;
-        sampler->stack.end = USP_END_NO_USER_STACK;
+        struct usp_stack *empty = &sampler->tasks->stack;
+        empty->count = 0;
+        empty->end = USP_END_NO_USER_STACK;
+        sampler->copy.stack = empty;
         return true;
     }
-    usp_thread_copy_walk_waiting(&sampler->copy, sampler->walker, &process->space,
-                                 &process->runtime, &sampler->stack);
+    usp_copied_thread_unwind_waiting(&sampler->copy, sampler->tasks);
     thread->thread_pointer = registers->values.thread_pointer;
-    if (confirm_walk(sampler, thread) && usp_thread_copy_is_whole(&sampler->copy, &sampler->stack))
+    if (confirm_walk(sampler, thread) && usp_copied_thread_is_whole(&sampler->copy))
         return true;
     return !usp_wait_survives_stop(registers->arch, thread->watch.task, &place) ||
            usp_proc_is_uninterruptible(tid);
 }
 
-static void sample_waiting(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+static void sample_waiting(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                            struct usp_waiting_place place, struct usp_thread_progress before)
 {
     struct usp_thread_progress after;
@@ -272,14 +279,14 @@ static void sample_waiting(struct usp_ptrace_sampler *sampler, struct usp_roster
     add_new_wall_stack(sampler, thread);
 }
 
-static void look_into(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+static void look_into(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                       struct usp_thread_progress progress)
 {
     struct usp_waiting_place place;
     enum usp_thread_state state = usp_thread_state(&thread->watch, &place);
     thread->cpu.turns_at_request = progress.turns;
     thread->is_exposed = state == USP_THREAD_WAITING && thread->process->thread_count > 1 &&
-                         !usp_wait_resumes(thread->process->arch ?: usp_arch_of_host(),
+                         !usp_wait_resumes(thread->shared->arch ?: usp_arch_of_host(),
                                            thread->watch.task.tid, &place);
     if (thread->is_exposed)
         note_exposure(thread);
@@ -291,11 +298,11 @@ static void look_into(struct usp_ptrace_sampler *sampler, struct usp_roster_thre
         sample_waiting(sampler, thread, place, progress);
     } else {
         thread->seen = progress;
-        USP_CLEAR(thread->wall.frames);
+        usp_thread_save_stack(thread->task, NULL);
     }
 }
 
-static void count_cpu_time(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+static void count_cpu_time(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                            struct usp_thread_progress progress)
 {
     /* A pause's reading can be older than a tick's. */
@@ -307,7 +314,7 @@ static void count_cpu_time(struct usp_ptrace_sampler *sampler, struct usp_roster
 
 /* The refusal has a note of its own, and no later sample is to stand for this time. */
 static void write_off_refused_time(struct usp_ptrace_sampler *sampler,
-                                   struct usp_roster_thread *thread)
+                                   struct usp_ptrace_thread *thread)
 {
     sampler->refused_ns += (uint64_t)USP_MAX(thread->cpu.unsampled_ns, 0);
     thread->cpu.unsampled_ns = 0;
@@ -318,13 +325,13 @@ static void write_off_refused_time(struct usp_ptrace_sampler *sampler,
  * (tracer/all_stop.h) are kept rare, as each is slow and has an unsafe moment.
  */
 static uint64_t tick_spacing_ns(const struct usp_ptrace_sampler *sampler,
-                                const struct usp_roster_process *process)
+                                const struct usp_ptrace_thread *thread)
 {
     uint64_t period_ns = sampler->period_ns;
-    if (!process->checks_leaks)
+    if (!thread->shared->checks_leaks)
         return period_ns;
-    uint64_t spacing_ns =
-        USP_MAX(USP_NS_PER_S / MOST_ALL_STOPS_PER_S, process->thread_count * ALL_STOP_SPACING_NS);
+    uint64_t spacing_ns = USP_MAX(USP_NS_PER_S / MOST_ALL_STOPS_PER_S,
+                                  thread->process->thread_count * ALL_STOP_SPACING_NS);
     return USP_MAX((spacing_ns + period_ns / 2) / period_ns, 1) * period_ns;
 }
 
@@ -337,7 +344,7 @@ static uint64_t own_tick_ns(const struct usp_ptrace_sampler *sampler, uint64_t s
 
 /* A thread may have been born at any time in a late tick. */
 static uint64_t periods_in_tick(const struct usp_ptrace_sampler *sampler,
-                                const struct usp_roster_thread *thread, uint64_t spacing_ns)
+                                const struct usp_ptrace_thread *thread, uint64_t spacing_ns)
 {
     uint64_t tick_ns = own_tick_ns(sampler, spacing_ns);
     struct usp_descendant facts;
@@ -347,7 +354,7 @@ static uint64_t periods_in_tick(const struct usp_ptrace_sampler *sampler,
     return USP_MAX(tick_ns, spacing_ns) / sampler->period_ns;
 }
 
-bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
 {
     struct usp_thread_progress progress;
     if (!usp_thread_progress(&thread->watch, &progress))
@@ -360,7 +367,7 @@ bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_roster_threa
         if (++thread->refusal_count % TICKS_BETWEEN_RETRIES)
             return true;
     }
-    uint64_t spacing_ns = tick_spacing_ns(sampler, thread->process);
+    uint64_t spacing_ns = tick_spacing_ns(sampler, thread);
     uint64_t tick_ns = own_tick_ns(sampler, spacing_ns);
     if (!tick_ns)
         return true;
@@ -379,8 +386,8 @@ bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_roster_threa
      */
     if (usp_thread_has_run(thread->seen, progress))
         look_into(sampler, thread, progress);
-    else if (arrlenu(thread->wall.frames))
-        repeat_wall_stack(sampler, thread);
+    else if (arrlenu(thread->task->saved_frames))
+        add_wall_samples(sampler, thread, usp_tasks_saved_stack(sampler->tasks, thread->task));
     else
         thread->wall.owed_periods = 0;
     return true;
@@ -392,7 +399,7 @@ bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_roster_threa
  * rounded to periods at random, since most such threads have no second sample to even it out.
  */
 static void weigh_newborn(const struct usp_ptrace_sampler *sampler,
-                          struct usp_roster_thread *thread)
+                          struct usp_ptrace_thread *thread)
 {
     double cpu_ns = (double)thread->seen.cpu_ns;
     /* Its wait for its first turn came before that, and the tick itself may have cost it one. */
@@ -406,7 +413,7 @@ static void weigh_newborn(const struct usp_ptrace_sampler *sampler,
 
 /* The CPU time that no sample stands for yet, to the nearest period. */
 static uint64_t due_periods(const struct usp_ptrace_sampler *sampler,
-                            const struct usp_roster_thread *thread)
+                            const struct usp_ptrace_thread *thread)
 {
     return (uint64_t)USP_MAX(thread->cpu.unsampled_ns + (int64_t)sampler->period_ns / 2, 0) /
            sampler->period_ns;
@@ -416,27 +423,28 @@ static uint64_t due_periods(const struct usp_ptrace_sampler *sampler,
  * A thread counts as running from when it is woken, and on a busy machine it then queues for a CPU.
  * Its stack shows the wait that it is leaving, on which it has spent no CPU time.
  */
-static bool was_only_waking(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+static bool was_only_waking(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
 {
     if (thread->seen.turns == thread->cpu.turns_at_request ||
-        !usp_thread_copy_is_at_system_call(&sampler->copy, &thread->process->space))
+        !usp_copied_thread_is_at_system_call(&sampler->copy))
         return false;
     uint64_t known_sleeps = thread->cpu.known_sleeps;
     thread->cpu.known_sleeps = usp_proc_sleep_count(thread->watch.task);
     return thread->cpu.known_sleeps > known_sleeps;
 }
 
-static void add_cpu_samples(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+static void add_cpu_samples(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
 {
     uint64_t count = due_periods(sampler, thread);
     thread->cpu.unsampled_ns -= (int64_t)(count * sampler->period_ns);
     update_comm(thread);
-    uint64_t tick_ns = USP_MAX(sampler->tick_ns, tick_spacing_ns(sampler, thread->process));
-    add_samples(sampler, thread, USP_MIN(count, MOST_TICKS_A_PAUSE * tick_ns / sampler->period_ns));
+    uint64_t tick_ns = USP_MAX(sampler->tick_ns, tick_spacing_ns(sampler, thread));
+    add_samples(sampler, thread, sampler->copy.stack,
+                USP_MIN(count, MOST_TICKS_A_PAUSE * tick_ns / sampler->period_ns));
 }
 
 /* Most likely the thread has just begun a wait, which one more look will find. */
-static void look_again(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread)
+static void look_again(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
 {
     struct usp_thread_progress progress;
     if (!thread->was_put_off && usp_thread_progress(&thread->watch, &progress))
@@ -445,24 +453,24 @@ static void look_again(struct usp_ptrace_sampler *sampler, struct usp_roster_thr
 }
 
 /* No later sample is to stand for this time. */
-static void spare(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+static void spare(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                   const char *note)
 {
     usp_ptrace_note(sampler, note);
     USP_HOLD(&sampler->lock);
     if (sampler->mode == USP_SAMPLE_WALL)
-        usp_collector_profile(sampler->collector)->lost_count += thread->wall.owed_periods;
+        usp_collector_profile(sampler->tasks->collector)->lost_count += thread->wall.owed_periods;
     thread->wall.owed_periods = 0;
     thread->cpu.unsampled_ns = 0;
-    USP_CLEAR(thread->wall.frames);
+    usp_thread_save_stack(thread->task, NULL);
 }
 
-static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                          struct usp_pause *pause)
 {
     bool is_wall = sampler->mode == USP_SAMPLE_WALL;
     thread->seen = pause->progress;
-    thread->process->arch = pause->registers.arch;
+    thread->shared->arch = pause->registers.arch;
     thread->thread_pointer = pause->registers.values.thread_pointer;
     if (pause->was_repaired)
         note_exposure(thread);
@@ -471,13 +479,13 @@ static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_roster_t
         weigh_newborn(sampler, thread);
     bool is_due = is_wall || due_periods(sampler, thread);
     if (is_due) {
-        usp_thread_copy_copy(&sampler->copy, thread->watch.task, &pause->registers, &pause->top);
-        walk(sampler, thread);
+        usp_copied_thread_set(&sampler->copy, thread->task, &pause->registers, &pause->top);
+        usp_copied_thread_unwind(&sampler->copy, sampler->tasks, 0);
     }
     bool was_held = usp_pause_release(&sampler->pauser, pause);
     thread->refusal_count = 0;
     thread->cpu.known_sleeps++;
-    USP_CLEAR(thread->wall.frames);
+    usp_thread_save_stack(thread->task, NULL);
     if (!is_due)
         return;
     bool is_confirmed = confirm_walk(sampler, thread);
@@ -495,7 +503,7 @@ static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_roster_t
     }
 }
 
-void usp_ptrace_sample_paused(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+void usp_ptrace_sample_paused(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                               struct usp_pause *pause)
 {
     enum usp_pause_outcome outcome = pause->outcome;

@@ -2,10 +2,9 @@
 #pragma once
 
 #include "engine/engine.h"
-#include "engine/ptrace/discovery.h"
-#include "os/live.h"
-#include "os/tracer/leak_check.h"
+#include "engine/ptrace/thread.h"
 #include "os/tracer/pause.h"
+#include "process/copied_thread.h"
 
 struct usp_ptrace_sampler {
     enum usp_sampling_mode mode;
@@ -16,18 +15,14 @@ struct usp_ptrace_sampler {
     uint64_t sampled_ns;
     uint64_t refused_ns; /* used by threads that may not be traced */
     struct usp_pauser pauser;
-    struct usp_leak_checker *leak_checkers;
+
     struct {
         char *key; /* the name of a thread whose refusal has had its note */
         bool value;
     } * refused_names;
-    struct usp_live_modules modules;
-    struct usp_walker *walker;
-    struct usp_thread_copy copy;
-    struct usp_stack stack;
-
-    pthread_mutex_t lock; /* of the collector, which another thread empties */
-    struct usp_collector *collector;
+    struct usp_tasks *tasks;
+    struct usp_copied_thread copy;
+    pthread_mutex_t lock; /* of the table's collector, which another thread empties */
 };
 
 static inline const char *usp_ptrace_event(enum usp_sampling_mode mode)
@@ -36,9 +31,9 @@ static inline const char *usp_ptrace_event(enum usp_sampling_mode mode)
 }
 
 /* Samples the thread, or asks it to stop, or leaves it alone. Returns false if it has gone. */
-bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread);
+bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread);
 /* Takes the answer to a thread's pause, and releases it. */
-void usp_ptrace_sample_paused(struct usp_ptrace_sampler *sampler, struct usp_roster_thread *thread,
+void usp_ptrace_sample_paused(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                               struct usp_pause *pause);
 /* Adds a note to the profile. */
 void usp_ptrace_note(struct usp_ptrace_sampler *sampler, const char *text);

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "input/core/link_map.h"
-#include "walk/walker.h"
+#include "process/unwind.h"
 
 #include <elf.h>
 #include <signal.h>
@@ -90,6 +90,13 @@ static void map_vdso(struct usp_core_modules *modules)
                                                    usp_core_module(modules, "[vdso]", load)});
 }
 
+struct usp_thread *usp_core_task(struct usp_core *core, const struct usp_core_thread *thread)
+{
+    const struct usp_core_notes *notes = &core->file.notes;
+    int32_t pid = notes->pid > 0 ? notes->pid : notes->threads->tid;
+    return usp_tasks_thread(core->modules.tasks, (struct usp_task_id){pid, thread->tid});
+}
+
 struct usp_core *usp_core_open(const struct usp_core_options *options, struct usp_error *error)
 {
     struct usp_core *core = USP_NEW(struct usp_core);
@@ -98,6 +105,7 @@ struct usp_core *usp_core_open(const struct usp_core_options *options, struct us
         usp_core_close(core);
         return NULL;
     }
+    core->modules.space = &usp_core_task(core, core->file.notes.threads)->process->space;
     map_generated_code(&core->modules);
     if (core->file.notes.mappings)
         map_listed_files(&core->modules);
@@ -153,7 +161,7 @@ static struct usp_snapshot snapshot_of(struct usp_core *core, const struct usp_c
 {
     struct usp_core_file *file = &core->file;
     struct usp_snapshot snapshot = {.arch = file->arch,
-                                    .space = &core->modules.space,
+
                                     .signature_mask = thread->signature_mask,
                                     .read_code = read_some,
                                     .code_context = file};
@@ -173,17 +181,18 @@ static char *signal_name(int number)
     return name ? usp_format("SIG%s", name) : NULL;
 }
 
-static void note_doubts(const struct usp_core *core, struct usp_profile *profile)
+static void note_doubts(const struct usp_core *core, struct usp_raw_profile *raw)
 {
+    struct usp_profile *profile = raw->profile;
     struct usp_module *program = core->modules.program;
     if (program && !usp_module_open(program) && program->problem) {
         USP_AUTO_FREE char *note = usp_format("%s; --exe names the program", program->problem);
         usp_profile_note(profile, core->modules.options.exe_path ? program->problem : note);
     }
-    USP_EACH (entry, profile->modules) {
-        const struct usp_module *module = entry->live;
+    USP_EACH (entry, raw->modules) {
+        const struct usp_module *module = entry->module;
         if (module == program)
-            entry->problem = 0;
+            profile->modules[entry - raw->modules].problem = 0;
         if (!module || !module->object || module->identity.build_id.size ||
             !strcmp(module->identity.path, "[vdso]"))
             continue;
@@ -194,33 +203,27 @@ static void note_doubts(const struct usp_core *core, struct usp_profile *profile
     }
 }
 
-void usp_core_collect(struct usp_core *core, struct usp_collector *collector)
+struct usp_raw_profile *usp_core_collect(struct usp_core *core)
 {
     const struct usp_core_notes *notes = &core->file.notes;
-    struct usp_walker *walker = usp_walker_create();
-    USP_AUTO_FREE struct usp_stack *stack = USP_NEW(struct usp_stack);
+    struct usp_tasks *tasks = core->modules.tasks;
     USP_AUTO_FREE char *fault = signal_name(notes->threads->signal_number);
-    struct usp_runtime runtime = {.remote = {.read = read_remote, .context = core}};
     USP_EACH (thread, notes->threads) {
-        struct usp_snapshot snapshot = snapshot_of(core, thread);
-        stack->count = 0;
-        runtime.remote.tid = thread->tid;
-        struct usp_moment moment = {.thread_pointer = thread->thread_pointer
-                                                          ?: snapshot.registers.thread_pointer};
-        usp_runtime_walk(&runtime, walker, &snapshot, &moment, stack);
-        usp_runtime_merge(&runtime, &moment, 0, stack);
-        struct usp_observation observation = {
-            .pid = notes->pid > 0 ? notes->pid : notes->threads->tid,
-            .tid = thread->tid,
+        struct usp_remote remote = {.read = read_remote, .context = core, .tid = thread->tid};
+        struct usp_unwind_input input = {.snapshot = snapshot_of(core, thread), .remote = &remote};
+        input.moment.thread_pointer =
+            thread->thread_pointer ?: input.snapshot.registers.thread_pointer;
+        struct usp_thread *task = usp_core_task(core, thread);
+        tasks->stack.count = 0;
+        struct usp_sample_event sample = {
+            .stack = usp_unwind_thread(tasks, task, &input).stack,
+            .values = &(struct usp_value){.type.event = fault},
+            .value_count = thread == notes->threads,
             .comm = notes->comm,
-            .event = thread == notes->threads ? fault : NULL,
-            .space = snapshot.space,
-            .runtime = &runtime,
-            .stack = stack,
         };
-        usp_collector_add(collector, &observation);
+        usp_collector_add(tasks->collector, task, &sample);
     }
-    usp_runtime_deinit(&runtime);
-    usp_walker_destroy(walker);
-    note_doubts(core, usp_collector_profile(collector));
+    struct usp_raw_profile *raw = usp_collector_take(tasks->collector);
+    note_doubts(core, raw);
+    return raw;
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "input/core/modules.h"
-#include "process/collector.h"
 
 struct usp_core {
     struct usp_core_file file;
@@ -13,8 +12,11 @@ struct usp_core {
 struct usp_core *usp_core_open(const struct usp_core_options *options, struct usp_error *error);
 void usp_core_close(struct usp_core *core);
 
+/* The thread as the table of tasks has it. */
+struct usp_thread *usp_core_task(struct usp_core *core, const struct usp_core_thread *thread);
+
 /*
- * Adds one sample for each thread. The one that dumped the core is first, and has the signal as its
- * event. The core must stay open until the samples are named.
+ * Returns a profile with one sample for each thread. The one that dumped the core is first, and has
+ * the signal as its event. The core must stay open until the samples are named.
  */
-void usp_core_collect(struct usp_core *core, struct usp_collector *collector);
+struct usp_raw_profile *usp_core_collect(struct usp_core *core);

@@ -16,7 +16,7 @@ enum {
 static const char *string_at(const struct usp_core_modules *modules, uint64_t address)
 {
     struct usp_bytes bytes = usp_core_bytes_at(modules->core, address);
-    const struct usp_mapping *mapping = usp_space_find(&modules->space, address);
+    const struct usp_mapping *mapping = usp_space_find(modules->space, address);
     uint64_t file_address;
     if (!bytes.size && mapping && usp_mapping_file_address(mapping, address, &file_address))
         bytes = usp_object_bytes_at(mapping->module->object, file_address);

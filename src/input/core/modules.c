@@ -89,8 +89,8 @@ static struct usp_object *open_at(struct usp_core_modules *modules, const struct
     struct usp_core_load load = shget(modules->loads, identity->path);
     struct usp_module_identity moved = *identity;
     moved.path = place->path;
-    modules->files.sysroot = place->root;
-    struct usp_module_finder finder = usp_file_finder_interface(&modules->files);
+    modules->tasks->modules.files.sysroot = place->root;
+    struct usp_module_finder finder = usp_file_finder_interface(&modules->tasks->modules.files);
     struct usp_object *object = finder.open(finder.context, &moved, error);
     if (!object)
         return NULL;
@@ -190,16 +190,15 @@ void usp_core_modules_init(struct usp_core_modules *modules, const struct usp_co
     *modules = (struct usp_core_modules){.core = core, .options = *options};
     struct usp_module_finder finder = {open_module, modules,
                                        options->sysroot ? options->sysroot : ""};
-    modules->cache = usp_module_cache_create(&finder);
+    modules->tasks = usp_tasks_create(
+        &(struct usp_tasks_options){.finder = &finder, .collecting.keeps_samples = true});
     sh_new_arena(modules->loads);
 }
 
 void usp_core_modules_deinit(struct usp_core_modules *modules)
 {
-    usp_space_deinit(&modules->space);
+    usp_tasks_destroy(modules->tasks);
     shfree(modules->loads);
-    usp_module_cache_destroy(modules->cache);
-    usp_file_finder_deinit(&modules->files);
 }
 
 /* A file that was deleted may be back, as its build id or its layout will show. From malloc. */
@@ -222,7 +221,7 @@ static struct usp_module *module_at(struct usp_core_modules *modules, const char
         identity.build_id = header->build_id;
     usp_object_destroy(header);
     shput(modules->loads, identity.path, load);
-    return usp_module_cache_get(modules->cache, &identity);
+    return usp_module_cache_get(modules->tasks->modules.cache, &identity);
 }
 
 /* The mark may also be part of the file's name. */
@@ -250,8 +249,8 @@ struct usp_module *usp_core_module(struct usp_core_modules *modules, const char 
 
 void usp_core_map(struct usp_core_modules *modules, struct usp_mapping mapping)
 {
-    if (arrlenu(modules->space.mappings) < USP_MOST_MAPPINGS)
-        usp_space_map(&modules->space, mapping);
+    if (arrlenu(modules->space->mappings) < USP_MOST_MAPPINGS)
+        usp_space_map(modules->space, mapping);
     else
         modules->has_too_many_mappings = true;
 }

@@ -3,8 +3,7 @@
 #pragma once
 
 #include "input/core/file.h"
-#include "process/file_finder.h"
-#include "walk/space.h"
+#include "process/tasks.h"
 
 struct usp_core_options {
     const char *path;
@@ -24,14 +23,13 @@ struct usp_core_load {
 struct usp_core_modules {
     const struct usp_core_file *core;
     struct usp_core_options options;
-    struct usp_file_finder files;
-    struct usp_module_cache *cache;
+    struct usp_tasks *tasks;
     struct usp_module *program;
     struct {
         char *key;
         struct usp_core_load value;
     } * loads;
-    struct usp_space space;
+    struct usp_space *space;    /* of the core's one process in that table; its owner sets it */
     bool has_too_many_mappings; /* so the rest are left out */
 };
 

@@ -22,7 +22,8 @@ struct part {
 struct reader {
     const struct usp_perf_data_options *options;
     struct usp_perf_header header;
-    struct usp_perf_tracker *tracker;
+    struct usp_tasks *tasks;
+    struct usp_perf_decoder decoder;
     struct usp_perf_queue queue;
     struct part *parts; /* perf record --threads writes one for each of its threads */
     int first_unlisted_part;
@@ -80,11 +81,11 @@ static bool differs(const char *recorded, const char *here)
     return recorded && strcmp(recorded, here) != 0;
 }
 
-/* Tells the tracker what the header has said so far. False if its machine is not supported. */
+/* Tells the decoder what the header has said so far. False if its machine is not supported. */
 static bool apply_header(struct reader *reader, struct usp_error *error)
 {
     const struct usp_perf_header *header = &reader->header;
-    struct usp_file_finder *files = &reader->tracker->files;
+    struct usp_file_finder *files = &reader->tasks->modules.files;
     struct utsname host = {0};
     uname(&host);
     files->other_kernel = differs(header->kernel_release, host.release);
@@ -95,7 +96,7 @@ static bool apply_header(struct reader *reader, struct usp_error *error)
     const struct usp_arch *arch = usp_arch_from_uname(machine);
     if (!arch)
         return usp_fail(error, "recorded on %s, an unsupported architecture", machine);
-    reader->tracker->arch = files->kernel = arch;
+    reader->decoder.arch = files->kernel = arch;
     return true;
 }
 
@@ -162,12 +163,12 @@ static struct usp_build_id running_kernel_build_id(void)
 static char *find_kallsyms(const struct reader *reader)
 {
     const struct usp_perf_data_options *options = reader->options;
-    struct usp_perf_tracker *tracker = reader->tracker;
+    struct usp_file_finder *files = &reader->tasks->modules.files;
     if (options->kallsyms)
         return usp_strdup(options->kallsyms);
-    struct usp_build_id id = tracker->kernel_build_id;
+    struct usp_build_id id = reader->decoder.kernel_build_id;
     if (!id.size)
-        id = usp_file_finder_expected(&tracker->files, "[kernel.kallsyms]");
+        id = usp_file_finder_expected(files, "[kernel.kallsyms]");
     char *copies[] = {
         options->directory ? usp_format("%s/kcore_dir/kallsyms", options->directory) : NULL,
         options->sysroot ? usp_format("%s/proc/kallsyms", options->sysroot) : NULL,
@@ -181,31 +182,29 @@ static char *find_kallsyms(const struct reader *reader)
             free(copies[i]);
     }
     struct usp_build_id running = running_kernel_build_id();
-    bool is_running = id.size && running.size ? usp_build_id_matches(&id, &running)
-                                              : !tracker->files.other_kernel;
+    bool is_running =
+        id.size && running.size ? usp_build_id_matches(&id, &running) : !files->other_kernel;
     return found || !is_running ? found : usp_strdup("/proc/kallsyms");
 }
 
 static struct usp_profile *take_profile(struct reader *reader)
 {
-    struct usp_perf_tracker *tracker = reader->tracker;
-    struct usp_profile *profile = usp_collector_take(tracker->collector);
-    profile->lost_count = usp_perf_tracker_lost(tracker);
+    const struct usp_perf_data_options *options = reader->options;
+    const struct usp_perf_decoder *decoder = &reader->decoder;
+    struct usp_namer_options naming = {.naming = options->naming,
+                                       .sysroot = options->sysroot,
+                                       .progress = options->naming_progress};
+    USP_AUTO_FREE char *kallsyms =
+        options->naming == USP_NAME_NOTHING ? NULL : find_kallsyms(reader);
+    bool placed =
+        decoder->kernel_symbol && *decoder->kernel_symbol && decoder->kernel_symbol_address;
+    if (kallsyms)
+        naming.kernel = usp_kernel_symbols_create(kallsyms, placed ? decoder->kernel_symbol : NULL,
+                                                  placed ? decoder->kernel_symbol_address : 0);
+    struct usp_profile *profile =
+        usp_name_profile(usp_collector_take(reader->tasks->collector), &naming);
+    profile->lost_count = usp_perf_decoder_lost(decoder);
     profile->title = usp_profile_string(profile, reader->header.command);
-    if (reader->options->naming != USP_NAME_NOTHING) {
-        USP_AUTO_FREE char *kallsyms = find_kallsyms(reader);
-        struct usp_kernel_symbols *kernel = NULL;
-        bool placed =
-            tracker->kernel_symbol && *tracker->kernel_symbol && tracker->kernel_symbol_address;
-        if (kallsyms)
-            kernel = usp_kernel_symbols_create(kallsyms, placed ? tracker->kernel_symbol : NULL,
-                                               placed ? tracker->kernel_symbol_address : 0);
-        struct usp_namer *namer = usp_namer_create(reader->options->naming, kernel);
-        usp_namer_name(namer, profile, reader->options->naming_progress);
-        usp_namer_destroy(namer);
-    }
-    USP_EACH (module, profile->modules)
-        module->live = NULL;
     return profile;
 }
 
@@ -230,7 +229,7 @@ static bool describe_damage(const struct reader *reader, struct usp_error *error
 static bool has_something_to_report(const struct reader *reader)
 {
     /* The parts that are left may be those of idle CPUs. */
-    return usp_collector_profile(reader->tracker->collector)->sample_count ||
+    return usp_collector_profile(reader->tasks->collector)->sample_count ||
            (reader->lost_part.message[0] && arrlenu(reader->parts) > 1);
 }
 
@@ -241,9 +240,11 @@ enum usp_outcome usp_perf_data_read(struct usp_input *input,
     struct usp_collector_options collecting = {options->keeps_samples,
                                                options->naming != USP_NAME_NOTHING};
     struct reader reader = {.options = options, .modified = input->modified};
-    reader.tracker = reader.queue.tracker = usp_perf_tracker_create(options->sysroot, &collecting);
-    reader.tracker->counters.events = &reader.header.events_by_id;
-    reader.header.files = &reader.tracker->files;
+    reader.tasks = reader.decoder.tasks = usp_tasks_create(
+        &(struct usp_tasks_options){.sysroot = options->sysroot, .collecting = collecting});
+    reader.queue.decoder = &reader.decoder;
+    reader.decoder.counters.events = &reader.header.events_by_id;
+    reader.header.files = &reader.tasks->modules.files;
 
     bool readable =
         usp_perf_header_read(&reader.header, input, error) && apply_header(&reader, error);
@@ -266,6 +267,7 @@ enum usp_outcome usp_perf_data_read(struct usp_input *input,
         usp_perf_stream_deinit(&part->stream);
     arrfree(reader.parts);
     usp_perf_header_deinit(&reader.header);
-    usp_perf_tracker_destroy(reader.tracker);
+    usp_perf_decoder_deinit(&reader.decoder);
+    usp_tasks_destroy(reader.tasks);
     return outcome;
 }

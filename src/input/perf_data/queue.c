@@ -11,7 +11,7 @@ enum {
 static void follow(struct usp_perf_queue *queue, const struct usp_perf_event *event,
                    struct usp_bytes record)
 {
-    queue->malformed_count += !usp_perf_tracker_follow(queue->tracker, event, record);
+    queue->malformed_count += !usp_perf_decode(queue->decoder, event, record);
 }
 
 /* In a file, the stack of each sample lies on cold pages of its own. */

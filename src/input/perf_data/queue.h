@@ -11,9 +11,9 @@ struct usp_queued_record {
     bool owned;
 };
 
-/* Zeroed but for its tracker, a queue is ready. */
+/* Zeroed but for its decoder, a queue is ready. */
 struct usp_perf_queue {
-    struct usp_perf_tracker *tracker;
+    struct usp_perf_decoder *decoder;
     struct usp_queued_record *records;
     size_t owned_bytes;
     uint64_t latest_ns;

@@ -1,9 +1,9 @@
 #include "os/tracer/all_stop.h"
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "os/proc.h"
-#include "os/tracer/leak_check.h"
 #include "os/tracer/system_calls.h"
 #include "os/tracer/tracees.h"
 
@@ -261,4 +261,11 @@ enum usp_all_stop_state usp_all_stop_review(void)
     }
     arrfree(pids);
     return state;
+}
+
+/* Unlike a child of fork or vfork, the checker is to end without a signal to its parent. */
+bool usp_is_leak_checker(int32_t child)
+{
+    struct usp_descendant facts;
+    return child && usp_proc_descendant(child, &facts) && facts.exit_signal == 0;
 }

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "os/tracer/tracer.h"
+#include "os/tracer/messages.h"
 
 /* Returns USP_PAUSE_TAKEN if the request's pause may go on. */
 enum usp_pause_outcome usp_all_stop_begin(const struct usp_pause_request *request);
@@ -23,3 +23,6 @@ enum usp_all_stop_state {
 
 /* Call this after every event. It lets threads go one by one if they cannot go together. */
 enum usp_all_stop_state usp_all_stop_review(void);
+
+/* Whether that process, which may be 0, is the child with which LeakSanitizer checks its parent. */
+bool usp_is_leak_checker(int32_t child);

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "os/proc.h"
+#include "os/tracer/tracer.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "os/tracer/tracer.h"
+#include "os/tracer/messages.h"
 
 struct usp_pauser {
     int32_t pid; /* the tracer's; 0 if there is none */

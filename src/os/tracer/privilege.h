@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "process/tasks.h"
+#include "os/proc.h"
 
 /*
  * Takes a process that is stopped at its new program's first instruction. If that program may have

@@ -1,5 +1,6 @@
 #include "os/tracer/tracees.h"
 
+#include "base/alloc.h"
 #include "base/clock.h"
 
 #include <errno.h>

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "os/tracer/messages.h"
 #include "os/tracer/repair.h"
-#include "os/tracer/tracer.h"
 
 #include <signal.h>
 #include <sys/wait.h>

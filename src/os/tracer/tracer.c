@@ -1,11 +1,11 @@
 #include "os/tracer/tracer.h"
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "os/helper_process.h"
 #include "os/priority.h"
 #include "os/proc.h"
 #include "os/tracer/all_stop.h"
-#include "os/tracer/leak_check.h"
 #include "os/tracer/privilege.h"
 #include "os/tracer/tracees.h"
 

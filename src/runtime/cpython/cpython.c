@@ -22,7 +22,7 @@ static const char *text_of(struct usp_interpreter *interpreter, uint64_t string)
     uint8_t units[USP_LONGEST_NAME * sizeof(uint32_t)];
     size_t size = USP_MIN(text.end - text.start, USP_LONGEST_NAME * unit_size);
     return usp_capturer_fetch(capturer, text.start, size, units)
-               ? usp_text_of_units(&interpreter->runtime->infos, (struct usp_bytes){units, size},
+               ? usp_text_of_units(interpreter->runtime->infos, (struct usp_bytes){units, size},
                                    unit_size)
                : NULL;
 }
@@ -79,32 +79,43 @@ static enum usp_finding describe(struct usp_interpreter *interpreter,
                                                                : USP_FOUND_FUNCTION;
 }
 
+static void *read_file(const struct usp_module *module, struct usp_error *error)
+{
+    const struct usp_object *object = module->object;
+    struct usp_capture_config config = {
+        .cpython.runtime = usp_object_symbol_extent(object, "_PyRuntime").start,
+        .cpython.code_type = usp_object_symbol_extent(object, "PyCode_Type").start};
+    if (!usp_runtime_file_is_64_bit(module, error) ||
+        !usp_cpython_release_of(object, &config.cpython.release, error))
+        return NULL;
+    return usp_interpreter_file_create(
+        module, config, usp_object_symbol_extent(object, "_PyEval_EvalFrameDefault"));
+}
+
 static void *create(struct usp_runtime *runtime, struct usp_error *error)
 {
-    const struct usp_object *object = runtime->module->object;
-    struct usp_cpython_config config = {
-        .runtime = runtime->bias + usp_object_symbol_extent(object, "_PyRuntime").start,
-        .code_type = runtime->bias + usp_object_symbol_extent(object, "PyCode_Type").start};
-    if (!usp_runtime_is_64_bit(runtime, error) ||
-        !usp_cpython_release_of(object, &config.release, error))
-        return NULL;
+    (void)error;
     struct usp_interpreter *interpreter = USP_NEW(struct usp_interpreter);
-    interpreter->reader.capturer.config =
-        (struct usp_capture_config){USP_CAPTURE_CPYTHON, .cpython = config};
+    usp_interpreter_init(interpreter, runtime);
     interpreter->steps =
         (struct usp_capture_steps){usp_cpython_capture_begin, usp_cpython_capture_step};
     interpreter->describe = describe;
-    usp_interpreter_init(interpreter, runtime,
-                         usp_object_symbol_extent(object, "_PyEval_EvalFrameDefault"));
+    struct usp_capture_config *config = &interpreter->reader.capturer.config;
+    if (!config->kind) {
+        config->kind = USP_CAPTURE_CPYTHON;
+        config->cpython.runtime += runtime->bias;
+        config->cpython.code_type += runtime->bias;
+    }
     return interpreter;
 }
 
 const struct usp_runtime_kind usp_cpython = {
     .frame_kind = &usp_standard_kinds[USP_KIND_PYTHON],
-    .file_names = {"python*", "libpython*"},
-    .symbol = "Py_GetVersion",
-    .needs_capture = true,
+    .symbols = {"Py_GetVersion"},
+    .read_file = read_file,
+    .free_file = usp_interpreter_free_file,
     .create = create,
     .destroy = usp_interpreter_destroy,
+    .forget_infos = usp_interpreter_forget_infos,
     .merge = usp_interpreter_merge,
 };

@@ -37,7 +37,7 @@ const char *usp_jvm_string(const struct usp_jvm *jvm, uint64_t address)
     const char *text = usp_libjvm_string(jvm->runtime, address);
     if (!text)
         usp_remote_bytes(jvm->remote, address, LONGEST, buffer);
-    return usp_frame_infos_text(&jvm->runtime->infos, text ? text : buffer);
+    return usp_frame_infos_text(jvm->runtime->infos, text ? text : buffer);
 }
 
 static enum usp_blob_kind kind_named(const char *name)

@@ -1,7 +1,7 @@
 /* A copy of one CodeBlob: a compiled method, a stub, or a buffer that holds many stubs. */
 #pragma once
 
-#include "runtime/hotspot/jvm.h"
+#include "runtime/hotspot/freshness.h"
 
 enum usp_blob_kind {
     USP_BLOB_STUB,

@@ -63,7 +63,7 @@ struct usp_code_cache *usp_code_cache_create(const struct usp_jvm *jvm)
     return NULL;
 }
 
-static void forget_all(struct usp_code_cache *cache)
+void usp_code_cache_empty(struct usp_code_cache *cache)
 {
     USP_EACH (entry, cache->entries)
         usp_blob_destroy(entry->blob);
@@ -76,16 +76,13 @@ static void forget_all(struct usp_code_cache *cache)
 
 void usp_code_cache_destroy(struct usp_code_cache *cache)
 {
-    forget_all(cache);
+    usp_code_cache_empty(cache);
     free(cache);
 }
 
-bool usp_code_cache_trim(struct usp_code_cache *cache)
+bool usp_code_cache_is_full(const struct usp_code_cache *cache)
 {
-    bool is_full = cache->memory > MOST_MEMORY;
-    if (is_full)
-        forget_all(cache);
-    return is_full;
+    return cache->memory > MOST_MEMORY;
 }
 
 struct usp_range usp_code_cache_extent(const struct usp_code_cache *cache)

@@ -14,6 +14,7 @@ struct usp_blob *usp_code_cache_find(struct usp_jvm *jvm, uint64_t address);
 /* Whether a blob that was found for an earlier sample holds for this one. */
 bool usp_code_cache_still_has(struct usp_jvm *jvm, struct usp_blob *blob);
 
-/* Blobs last until this lets all of them go, as it does if they are many. Returns whether it did.
- */
-bool usp_code_cache_trim(struct usp_code_cache *cache);
+/* Whether the blobs that it keeps take so much memory that they should go. */
+bool usp_code_cache_is_full(const struct usp_code_cache *cache);
+/* Destroys every blob. */
+void usp_code_cache_empty(struct usp_code_cache *cache);

@@ -15,7 +15,7 @@ enum {
 
 static bool is_named(const struct usp_jvm *jvm, const struct usp_frame *frame, const char *name)
 {
-    const struct usp_frame_info *info = usp_frame_info_at(&jvm->runtime->infos, frame->info);
+    const struct usp_frame_info *info = usp_frame_info_at(jvm->runtime->infos, frame->info);
     return info && info->function && !strcmp(info->function, name);
 }
 
@@ -147,7 +147,7 @@ static enum usp_end find_runner(struct usp_jvm_walk *walk, const struct usp_posi
 enum usp_end usp_continuation_leave(struct usp_jvm_walk *walk, const struct usp_position *position,
                                     struct usp_position *caller)
 {
-    struct usp_frame_infos *infos = &walk->jvm->runtime->infos;
+    struct usp_frame_infos *infos = walk->jvm->runtime->infos;
     struct usp_stack *stack = walk->path->stack;
     struct usp_frame entry = position->frame;
     if (position->site.role == USP_ROLE_THAW) {

@@ -1,5 +1,6 @@
+#include "runtime/hotspot/freshness.h"
+
 #include "base/clock.h"
-#include "runtime/hotspot/jvm.h"
 
 enum {
     /* What is assumed of a time in which the count could not be watched. */

@@ -4,7 +4,12 @@
 #include "runtime/hotspot/sites.h"
 #include "runtime/hotspot/threads.h"
 #include "runtime/hotspot/walk.h"
-#include "runtime/kind.h"
+#include "runtime/runtime.h"
+
+struct state {
+    struct usp_jvm jvm;
+    struct usp_jvm_walk walk;
+};
 
 static bool understand(struct usp_jvm *jvm, struct usp_error *error)
 {
@@ -26,13 +31,14 @@ static bool is_starting(const struct usp_jvm *jvm)
 
 static void *create(struct usp_runtime *runtime, struct usp_error *error)
 {
-    struct usp_jvm *jvm = USP_NEW(struct usp_jvm);
+    struct state *state = USP_NEW(struct state);
+    struct usp_jvm *jvm = &state->jvm;
     jvm->runtime = runtime;
     jvm->remote = &runtime->remote;
-    jvm->arch = runtime->module->object->arch;
+    jvm->arch = runtime->file->module->object->arch;
     if (!understand(jvm, error)) {
         runtime->is_starting = is_starting(jvm);
-        free(jvm);
+        free(state);
         return NULL;
     }
     usp_jvm_freshness_init(jvm);
@@ -40,7 +46,7 @@ static void *create(struct usp_runtime *runtime, struct usp_error *error)
     jvm->methods = usp_jvm_methods_create();
     jvm->threads = usp_jvm_threads_create();
     jvm->fields = usp_java_fields_create();
-    return jvm;
+    return state;
 }
 
 static void destroy(void *state)
@@ -54,10 +60,38 @@ static void destroy(void *state)
     free(jvm);
 }
 
-static bool walk(void *state, struct usp_walker *walker, const struct usp_snapshot *snapshot,
-                 const struct usp_moment *moment, struct usp_stack *stack)
+static void forget_code(struct usp_jvm *jvm)
 {
-    return usp_jvm_walk(state, walker, snapshot, moment, stack);
+    usp_code_cache_empty(jvm->code);
+    free(jvm->sites);
+    jvm->sites = usp_jvm_sites_create();
+}
+
+static void forget_infos(void *state)
+{
+    struct usp_jvm *jvm = state;
+    forget_code(jvm);
+    usp_jvm_methods_destroy(jvm->methods);
+    jvm->methods = usp_jvm_methods_create();
+}
+
+static struct usp_plugin *begin_walk(void *context, const struct usp_snapshot *snapshot,
+                                     const struct usp_moment *moment, size_t first)
+{
+    (void)snapshot;
+    (void)first;
+    struct state *state = context;
+    if (usp_code_cache_is_full(state->jvm.code))
+        forget_code(&state->jvm);
+    return usp_jvm_begin_walk(&state->walk, &state->jvm, moment);
+}
+
+static bool end_walk(void *context, struct usp_stack *stack)
+{
+    const struct state *state = context;
+    if (stack->end == USP_END_ROOT && state->walk.flaw)
+        stack->end = state->walk.flaw;
+    return state->walk.has_met_java;
 }
 
 static const char *thread_name(void *state, int32_t tid)
@@ -67,9 +101,12 @@ static const char *thread_name(void *state, int32_t tid)
 
 const struct usp_runtime_kind usp_hotspot = {
     .frame_kind = &usp_standard_kinds[USP_KIND_JAVA],
-    .file_names = {"libjvm.so", "libjvm.so (deleted)"},
+    /* With the second, a JVM that is not HotSpot is at least told of. */
+    .symbols = {"gHotSpotVMStructs", "JNI_CreateJavaVM"},
     .create = create,
     .destroy = destroy,
-    .walk = walk,
+    .forget_infos = forget_infos,
+    .begin_walk = begin_walk,
+    .end_walk = end_walk,
     .thread_name = thread_name,
 };

@@ -2,9 +2,33 @@
 #pragma once
 
 #include "base/cursor.h"
-#include "runtime/hotspot/freshness.h"
 #include "runtime/hotspot/layout.h"
-#include "runtime/kind.h"
+#include "runtime/runtime.h"
+
+/* For these, see freshness.h. */
+enum {
+    USP_MOST_HARMLESS_STEPS = 2
+};
+
+struct usp_jvm_counter {
+    uint64_t address; /* 0 if it is unknown */
+    uint32_t value;
+    unsigned harmless_steps; /* how far it can rise before what is in use may have been freed */
+    /* When it was first seen to have reached its value, that less one, and so on. */
+    uint64_t reached_at_ns[1 + USP_MOST_HARMLESS_STEPS];
+    uint64_t quiet_since_ns; /* what has been in use since then has not been freed */
+    uint64_t read_at_ns;
+};
+
+struct usp_jvm_freshness {
+    struct usp_jvm_counter code;
+    struct usp_jvm_counter classes;
+    uint32_t redefinition_mark; /* changes whenever an agent redefines a class */
+    uint64_t redefined_at_ns;   /* when it was last seen to have */
+    uint64_t sample_ns;         /* of the walk under way */
+    bool is_still;              /* its thread is, so nothing on its stack can be freed */
+    bool is_gone;               /* the process could not be read for it */
+};
 
 struct usp_jvm {
     struct usp_runtime *runtime;

@@ -27,8 +27,9 @@ static struct usp_jvm_field find(struct usp_vm_structs *structs, const struct us
     struct usp_jvm_field field = {0};
     for (size_t i = 0; !field.size && i < MOST_NAMES && item->names[i]; i++) {
         uint64_t symbol =
-            item->size ? usp_object_symbol_extent(runtime->module->object, item->names[i]).start
-                       : 0;
+            item->size
+                ? usp_object_symbol_extent(runtime->file->module->object, item->names[i]).start
+                : 0;
         field = symbol ? (struct usp_jvm_field){.at = symbol + runtime->bias, .size = item->size}
                        : usp_vm_structs_find(structs, item->names[i]);
     }
@@ -90,7 +91,7 @@ static void set_aarch64_conventions(struct usp_jvm_layout *layout)
 bool usp_jvm_layout_read(struct usp_jvm_layout *layout, const struct usp_runtime *runtime,
                          struct usp_error *error)
 {
-    const struct usp_arch *arch = runtime->module->object->arch;
+    const struct usp_arch *arch = runtime->file->module->object->arch;
     if (arch != &usp_arch_x86_64 && arch != &usp_arch_aarch64)
         return usp_fail(error, "it is for %s, and only x86-64 and aarch64 are known", arch->name);
     struct usp_vm_structs structs = {0};

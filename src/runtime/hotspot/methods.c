@@ -52,7 +52,7 @@ void usp_jvm_methods_destroy(struct usp_jvm_methods *methods)
 
 static const char *lasting(struct usp_jvm *jvm, const char *text)
 {
-    return text ? usp_frame_infos_text(&jvm->runtime->infos, text) : NULL;
+    return text ? usp_frame_infos_text(jvm->runtime->infos, text) : NULL;
 }
 
 static struct java_class read_class(struct usp_jvm *jvm, uint64_t pool)

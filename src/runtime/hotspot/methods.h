@@ -1,7 +1,7 @@
 /* The names and lines of Java methods, by the address of their Method. */
 #pragma once
 
-#include "runtime/hotspot/jvm.h"
+#include "runtime/hotspot/freshness.h"
 
 struct usp_jvm_method {
     const char *name; /* both are texts of infos */

@@ -66,7 +66,7 @@ uint32_t usp_interpreted_info(struct usp_jvm *jvm, uint64_t address, uint64_t po
         struct usp_frame_info info = usp_jvm_method_info(jvm, method, index);
         info.traits.execution = USP_EXECUTION_INTERPRETED;
         method->last_index = index;
-        method->last_info = usp_frame_infos_add(&jvm->runtime->infos, info);
+        method->last_info = usp_frame_infos_add(jvm->runtime->infos, info);
     }
     return method->last_info;
 }

@@ -97,7 +97,7 @@ uint32_t usp_scopes_info(struct usp_jvm *jvm, const struct usp_blob *blob,
         struct usp_frame_info info = usp_jvm_method_info(jvm, method, scopes[count].index);
         info.caller = number;
         info.traits = traits;
-        number = usp_frame_infos_add(&jvm->runtime->infos, info);
+        number = usp_frame_infos_add(jvm->runtime->infos, info);
     }
     return number;
 }

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "runtime/hotspot/exit.h"
+#include "runtime/hotspot/blob.h"
+#include "runtime/hotspot/place.h"
 
 enum usp_entrance {
     USP_ENTERED_BY_CALL,

@@ -22,8 +22,8 @@ struct reader {
 
 const char *usp_libjvm_string(const struct usp_runtime *runtime, uint64_t address)
 {
-    struct usp_cursor cursor =
-        usp_cursor_over(usp_object_bytes_at(runtime->module->object, address - runtime->bias));
+    struct usp_cursor cursor = usp_cursor_over(
+        usp_object_bytes_at(runtime->file->module->object, address - runtime->bias));
     const char *text = usp_read_string(&cursor);
     return address && !cursor.failed ? text : NULL;
 }
@@ -37,7 +37,7 @@ static uint64_t exported(struct reader *reader, const char *table, const char *s
 {
     USP_AUTO_FREE char *name = usp_format("gHotSpotVM%s%s", table, suffix);
     const struct usp_runtime *runtime = reader->runtime;
-    uint64_t address = usp_object_symbol_extent(runtime->module->object, name).start;
+    uint64_t address = usp_object_symbol_extent(runtime->file->module->object, name).start;
     if (!address && !reader->missing)
         reader->missing = usp_strdup(name);
     return address ? usp_remote_word(&runtime->remote, address + runtime->bias) : 0;

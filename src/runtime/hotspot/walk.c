@@ -135,24 +135,16 @@ static bool resume_at_anchor(struct usp_plugin *plugin, struct usp_slow_path *pa
     return true;
 }
 
-bool usp_jvm_walk(struct usp_jvm *jvm, struct usp_walker *walker,
-                  const struct usp_snapshot *snapshot, const struct usp_moment *moment,
-                  struct usp_stack *stack)
+struct usp_plugin *usp_jvm_begin_walk(struct usp_jvm_walk *walk, struct usp_jvm *jvm,
+                                      const struct usp_moment *moment)
 {
-    if (usp_code_cache_trim(jvm->code)) {
-        free(jvm->sites);
-        jvm->sites = usp_jvm_sites_create();
-    }
-    struct usp_jvm_walk walk = {
+    *walk = (struct usp_jvm_walk){
         .plugin = {is_in_code_cache, walk_generated_code, resume_at_anchor},
         .jvm = jvm,
         .is_outside_java = true,
         .is_still = usp_moment_is_still(moment),
     };
-    usp_jvm_freshness_begin_walk(jvm, walk.is_still ? usp_now_ns() : moment->time_ns,
-                                 walk.is_still);
-    usp_walk_with_plugin(walker, snapshot, &walk.plugin, stack);
-    if (stack->end == USP_END_ROOT && walk.flaw)
-        stack->end = walk.flaw;
-    return walk.has_met_java;
+    usp_jvm_freshness_begin_walk(jvm, walk->is_still ? usp_now_ns() : moment->time_ns,
+                                 walk->is_still);
+    return &walk->plugin;
 }

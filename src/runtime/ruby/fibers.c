@@ -8,7 +8,7 @@
 
 void usp_ruby_end_at_fiber(const struct usp_runtime *runtime, size_t first, struct usp_stack *stack)
 {
-    const struct usp_module *module = runtime->module;
+    const struct usp_module *module = runtime->file->module;
     bool has_link = usp_has_link_register(module->object->arch);
     if (stack->end == USP_END_ROOT || (!has_link && stack->end != USP_END_BAD_RETURN_ADDRESS))
         return;

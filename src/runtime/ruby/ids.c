@@ -56,7 +56,7 @@ static uint64_t search(struct usp_capturer *capturer, struct usp_bytes data, uin
 uint64_t usp_ruby_find_ids(const struct usp_runtime *runtime, struct usp_capturer *capturer)
 {
     /* It has a first value, so it is in the data that the file holds, which come last. */
-    const struct usp_segment *segment = &arrlast(runtime->module->object->segments);
+    const struct usp_segment *segment = &arrlast(runtime->file->module->object->segments);
     uint64_t start = runtime->bias + segment->addresses.start;
     struct usp_bytes data = usp_remote_copy(
         &runtime->remote, (struct usp_range){start, start + segment->bytes.size}, LARGEST_DATA);

@@ -58,5 +58,6 @@ enum {
 
 struct usp_ruby_config {
     int64_t context_slot; /* of ruby_current_ec, from the thread pointer */
+    uint64_t ids;         /* the address of the variable that leads to the names of methods in C */
     struct usp_ruby_layout layout;
 };

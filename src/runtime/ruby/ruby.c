@@ -21,7 +21,7 @@ static const struct usp_ruby_layout layouts[] = {
 
 struct ruby {
     struct usp_interpreter interpreter;
-    uint64_t ids;
+    struct usp_yjit_walk walk;
     unsigned search_count;
 };
 
@@ -31,7 +31,7 @@ static const char *text_at(struct usp_interpreter *interpreter, struct usp_range
     size_t size = USP_MIN(bytes.end - bytes.start, USP_LONGEST_NAME);
     text[size] = '\0';
     return bytes.start && usp_capturer_fetch(&interpreter->reader.capturer, bytes.start, size, text)
-               ? usp_frame_infos_text(&interpreter->runtime->infos, text)
+               ? usp_frame_infos_text(interpreter->runtime->infos, text)
                : NULL;
 }
 
@@ -51,8 +51,8 @@ static enum usp_finding describe(struct usp_interpreter *interpreter,
     uint64_t code = usp_captured_code(frame);
     if (usp_captured_flags(frame) & USP_CAPTURED_IS_NATIVE) {
         info->traits.execution = USP_EXECUTION_STUB;
-        info->function = text_at(
-            interpreter, usp_ruby_id_name(capturer, ((struct ruby *)interpreter)->ids, code));
+        info->function =
+            text_at(interpreter, usp_ruby_id_name(capturer, capturer->config.ruby.ids, code));
         return info->function ? USP_FOUND_FUNCTION : USP_FOUND_OTHER_CODE;
     }
     if (!is_as_captured(capturer, frame) || !usp_ruby_view_body(capturer, code))
@@ -87,7 +87,7 @@ static bool is_context(struct usp_capturer *capturer, uint64_t address)
 static bool find_context_slot(struct ruby *ruby, uint64_t thread_pointer)
 {
     struct usp_capturer *capturer = &ruby->interpreter.reader.capturer;
-    bool is_above = usp_has_link_register(ruby->interpreter.runtime->module->object->arch);
+    bool is_above = usp_has_link_register(ruby->interpreter.runtime->file->module->object->arch);
     for (int64_t distance = USP_RUBY_WORD; distance < THREAD_STORAGE_REACH;
          distance += USP_RUBY_WORD) {
         int64_t slot = capturer->config.ruby.context_slot = is_above ? distance : -distance;
@@ -102,12 +102,28 @@ static void complete_config(struct ruby *ruby, uint64_t thread_pointer)
 {
     struct usp_capturer *capturer = &ruby->interpreter.reader.capturer;
     struct usp_runtime *runtime = ruby->interpreter.runtime;
-    ruby->ids = ruby->ids ?: usp_ruby_find_ids(runtime, capturer);
-    if (ruby->ids && find_context_slot(ruby, thread_pointer))
+    const struct usp_interpreter_file *file = runtime->file->data;
+    uint64_t *ids = &capturer->config.ruby.ids;
+    *ids = *ids ?: usp_ruby_find_ids(runtime, capturer);
+    if (*ids && find_context_slot(ruby, thread_pointer))
         capturer->config.kind = USP_CAPTURE_RUBY;
-    else if (usp_peek(capturer,
-                      runtime->bias + ruby->interpreter.evaluator->start)) /* it still lives */
+    else if (usp_peek(capturer, runtime->bias + file->evaluator->start)) /* it still lives */
         ruby->search_count++;
+}
+
+static struct usp_plugin *begin_walk(void *state, const struct usp_snapshot *snapshot,
+                                     const struct usp_moment *moment, size_t first)
+{
+    (void)moment;
+    struct ruby *ruby = state;
+    return usp_yjit_begin_walk(&ruby->walk, &ruby->interpreter, snapshot, first);
+}
+
+static bool end_walk(void *state, struct usp_stack *stack)
+{
+    const struct ruby *ruby = state;
+    usp_ruby_end_at_fiber(ruby->interpreter.runtime, ruby->walk.first, stack);
+    return false;
 }
 
 static bool merge(void *state, const struct usp_moment *moment, size_t first,
@@ -115,7 +131,7 @@ static bool merge(void *state, const struct usp_moment *moment, size_t first,
 {
     struct ruby *ruby = state;
     const struct usp_capture_config *config = &ruby->interpreter.reader.capturer.config;
-    usp_ruby_end_at_fiber(ruby->interpreter.runtime, first, stack);
+
     if (ruby->search_count == MOST_SEARCHES)
         return false;
     if (!config->kind && moment->thread_pointer &&
@@ -124,7 +140,8 @@ static bool merge(void *state, const struct usp_moment *moment, size_t first,
     if (ruby->search_count == MOST_SEARCHES ||
         (ruby->search_count && !config->kind && usp_moment_is_still(moment)))
         usp_runtime_warn(ruby->interpreter.runtime, "%s of this Ruby 3.%u cannot be found",
-                         ruby->ids ? "the threads" : "the symbols", config->ruby.layout.minor);
+                         config->ruby.ids ? "the threads" : "the symbols",
+                         config->ruby.layout.minor);
     return usp_interpreter_merge(&ruby->interpreter, moment, first, stack);
 }
 
@@ -153,32 +170,40 @@ static struct usp_range evaluator_of(const struct usp_module *module)
                              module, usp_object_symbol_extent(module->object, "rb_iseq_eval"));
 }
 
-static void *create(struct usp_runtime *runtime, struct usp_error *error)
+static void *read_file(const struct usp_module *module, struct usp_error *error)
 {
-    const struct usp_ruby_layout *layout = layout_of(runtime->module->object, error);
-    if (!layout || !usp_runtime_is_64_bit(runtime, error))
+    const struct usp_ruby_layout *layout = layout_of(module->object, error);
+    if (!layout || !usp_runtime_file_is_64_bit(module, error))
         return NULL;
-    struct usp_range evaluator = evaluator_of(runtime->module);
+    struct usp_range evaluator = evaluator_of(module);
     if (!evaluator.start) {
         usp_fail(error, "rb_vm_exec cannot be found in this Ruby 3.%u", layout->minor);
         return NULL;
     }
+    return usp_interpreter_file_create(module, (struct usp_capture_config){.ruby.layout = *layout},
+                                       evaluator);
+}
+
+static void *create(struct usp_runtime *runtime, struct usp_error *error)
+{
+    (void)error;
     struct ruby *ruby = USP_NEW(struct ruby);
-    struct usp_interpreter *interpreter = &ruby->interpreter;
-    interpreter->reader.capturer.config.ruby.layout = *layout;
-    interpreter->steps = (struct usp_capture_steps){usp_ruby_capture_begin, usp_ruby_capture_step};
-    interpreter->describe = describe;
-    usp_interpreter_init(interpreter, runtime, evaluator);
+    usp_interpreter_init(&ruby->interpreter, runtime);
+    ruby->interpreter.steps =
+        (struct usp_capture_steps){usp_ruby_capture_begin, usp_ruby_capture_step};
+    ruby->interpreter.describe = describe;
     return ruby;
 }
 
 const struct usp_runtime_kind usp_ruby = {
     .frame_kind = &usp_standard_kinds[USP_KIND_RUBY],
-    .file_names = {"ruby*", "libruby*"},
-    .symbol = "ruby_version",
-    .needs_capture = true,
+    .symbols = {"ruby_init"},
+    .read_file = read_file,
+    .free_file = usp_interpreter_free_file,
     .create = create,
     .destroy = usp_interpreter_destroy,
-    .walk = usp_yjit_walk,
+    .forget_infos = usp_interpreter_forget_infos,
+    .begin_walk = begin_walk,
+    .end_walk = end_walk,
     .merge = merge,
 };

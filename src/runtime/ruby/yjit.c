@@ -13,32 +13,25 @@ enum {
     LARGEST_FRAME = 24 * WORD,
 };
 
-struct walk {
-    struct usp_plugin plugin;
-    struct usp_interpreter *interpreter;
-    const struct usp_snapshot *snapshot;
-    size_t first;
-};
-
 static bool owns(const struct usp_plugin *plugin, uint64_t address)
 {
     const struct usp_mapping *mapping =
-        usp_space_find(((const struct walk *)plugin)->snapshot->space, address);
+        usp_space_find(((const struct usp_yjit_walk *)plugin)->snapshot->space, address);
     return mapping && mapping->module->anonymous;
 }
 
 /* Ruby enters compiled code through a pointer. */
-static bool returns_to_ruby(const struct walk *walk, uint64_t address)
+static bool returns_to_ruby(const struct usp_yjit_walk *walk, uint64_t address)
 {
     const struct usp_runtime *runtime = walk->interpreter->runtime;
     const struct usp_segment *segment =
-        usp_object_segment(runtime->module->object, address - runtime->bias);
+        usp_object_segment(runtime->file->module->object, address - runtime->bias);
     uint64_t callee;
     return segment && segment->executable &&
            usp_landing_at(walk->snapshot, address, &callee) == USP_LANDING_AFTER_CALL && !callee;
 }
 
-static bool find_row(const struct walk *walk, const struct usp_registers *registers,
+static bool find_row(const struct usp_yjit_walk *walk, const struct usp_registers *registers,
                      struct usp_row *row)
 {
     const struct usp_arch *arch = walk->snapshot->arch;
@@ -63,7 +56,7 @@ static bool find_row(const struct walk *walk, const struct usp_registers *regist
 
 static enum usp_end leave(struct usp_plugin *plugin, struct usp_slow_path *path)
 {
-    struct walk *walk = (struct walk *)plugin;
+    struct usp_yjit_walk *walk = (struct usp_yjit_walk *)plugin;
     walk->interpreter->is_top_compiled |=
         !usp_interpreter_count_evaluators(walk->interpreter, walk->first, path->stack);
     struct usp_row row;
@@ -73,12 +66,10 @@ static enum usp_end leave(struct usp_plugin *plugin, struct usp_slow_path *path)
     return usp_slow_path_step(path);
 }
 
-bool usp_yjit_walk(void *interpreter, struct usp_walker *walker,
-                   const struct usp_snapshot *snapshot, const struct usp_moment *moment,
-                   struct usp_stack *stack)
+struct usp_plugin *usp_yjit_begin_walk(struct usp_yjit_walk *walk,
+                                       struct usp_interpreter *interpreter,
+                                       const struct usp_snapshot *snapshot, size_t first)
 {
-    (void)moment;
-    struct walk walk = {{.owns = owns, .walk = leave}, interpreter, snapshot, stack->count};
-    usp_walk_with_plugin(walker, snapshot, &walk.plugin, stack);
-    return false;
+    *walk = (struct usp_yjit_walk){{.owns = owns, .walk = leave}, interpreter, snapshot, first};
+    return &walk->plugin;
 }

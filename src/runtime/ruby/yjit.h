@@ -1,10 +1,16 @@
-/* YJIT's code has no unwind information, and on x86-64 no frame pointer. */
+/* Unwinds the code that YJIT has compiled. It has no unwind tables, and keeps no frame pointer. */
 #pragma once
 
 #include "runtime/interpreter.h"
 
-/* As a kind's `walk`. Tells the interpreter if the innermost Ruby frame is being run by such code.
- */
-bool usp_yjit_walk(void *interpreter, struct usp_walker *walker,
-                   const struct usp_snapshot *snapshot, const struct usp_moment *moment,
-                   struct usp_stack *stack);
+struct usp_yjit_walk {
+    struct usp_plugin plugin;
+    struct usp_interpreter *interpreter;
+    const struct usp_snapshot *snapshot;
+    size_t first;
+};
+
+/* Fills in `walk`, and returns its plug-in. */
+struct usp_plugin *usp_yjit_begin_walk(struct usp_yjit_walk *walk,
+                                       struct usp_interpreter *interpreter,
+                                       const struct usp_snapshot *snapshot, size_t first);

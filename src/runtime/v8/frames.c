@@ -82,14 +82,14 @@ static struct occupant occupant_of(struct usp_v8_walk *walk, const struct usp_v8
 
 static uint32_t add(const struct usp_v8_walk *walk, struct usp_frame_info info)
 {
-    return usp_frame_infos_add(&walk->v8->runtime->infos, info);
+    return usp_frame_infos_add(walk->v8->runtime->infos, info);
 }
 
 static uint32_t unknown_info(const struct usp_v8_walk *walk)
 {
     struct usp_runtime *runtime = walk->v8->runtime;
     usp_runtime_note_late_read(runtime);
-    if (walk->moment->is_from_perf && !runtime->warning)
+    if (walk->moment->lacks_captures && !runtime->warning)
         runtime->warning =
             usp_strdup("some JavaScript frames are unknown: their functions had moved "
                        "before the perf engine read them; use --engine ebpf or ptrace");

@@ -1,7 +1,18 @@
 /* Says what one of V8's frames is running. */
 #pragma once
 
-#include "runtime/v8/walk.h"
+#include "runtime/v8/code.h"
+
+/* One walk of a stack. */
+struct usp_v8_walk {
+    struct usp_plugin plugin;
+    struct usp_v8 *v8;
+    const struct usp_snapshot *snapshot;
+    const struct usp_moment *moment;
+    uint64_t time_ns; /* of the moment, even if the thread stands still */
+    size_t next_captured;
+    bool has_met_v8;
+};
 
 struct usp_v8_frame {
     const struct usp_frame *frame;

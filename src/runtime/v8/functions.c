@@ -117,12 +117,11 @@ static bool read_name(const struct usp_v8 *v8, struct usp_v8_function *function)
         read_scope(v8, name, function);
     /* From V8 12 these two have their class's scope. */
     if (flags % FUNCTION_KINDS == MEMBERS_INITIALIZER)
-        function->name =
-            usp_frame_infos_text(&v8->runtime->infos, "<instance_members_initializer>");
+        function->name = usp_frame_infos_text(v8->runtime->infos, "<instance_members_initializer>");
     if (flags % FUNCTION_KINDS == STATIC_INITIALIZER)
-        function->name = usp_frame_infos_text(&v8->runtime->infos, "<static_initializer>");
+        function->name = usp_frame_infos_text(v8->runtime->infos, "<static_initializer>");
     if (!function->name || !*function->name)
-        function->name = usp_frame_infos_text(&v8->runtime->infos, "(anonymous)");
+        function->name = usp_frame_infos_text(v8->runtime->infos, "(anonymous)");
     return usp_v8_field(v8, function->shared, config->shared_name) == name;
 }
 

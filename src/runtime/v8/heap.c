@@ -131,7 +131,7 @@ const char *usp_v8_text(const struct usp_v8 *v8, uint64_t string)
     const char *text = NULL;
     if (usp_v8_units(v8, string, USP_LONGEST_NAME, &units))
         text = usp_text_of_units(
-            &v8->runtime->infos,
+            v8->runtime->infos,
             (struct usp_bytes){(const uint8_t *)units, arrlenu(units) * sizeof *units},
             sizeof *units);
     arrfree(units);

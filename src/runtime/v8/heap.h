@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/v8/capture.h"
-#include "runtime/v8/v8.h"
+#include "runtime/v8/instance.h"
 
 enum {
     USP_V8_NO_TYPE = -2

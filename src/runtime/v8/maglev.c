@@ -90,7 +90,7 @@ static void add_checks(struct reader *reader)
     for (int32_t entry = 0; entry < count; entry++)
         arrput(exits, ((struct point){(uint32_t)entry_item(reader, entry, ENTRY_EXIT), entry}));
     USP_SORT_BY_START(exits);
-    const struct usp_arch *arch = reader->v8->runtime->module->object->arch;
+    const struct usp_arch *arch = reader->v8->runtime->file->module->object->arch;
     struct usp_bytes bytes =
         usp_remote_copy(reader->v8->reader.remote, reader->code->addresses, LARGEST_CODE);
     struct usp_instruction instruction;

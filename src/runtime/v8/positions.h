@@ -1,7 +1,7 @@
 /* V8's tables from offsets in bytecode or machine code to places in the source. */
 #pragma once
 
-#include "runtime/v8/v8.h"
+#include "runtime/v8/instance.h"
 
 enum {
     USP_V8_NOWHERE = -1

@@ -5,7 +5,7 @@
 #include "runtime/v8/top_frame.h"
 
 enum {
-    MOST_KEPT = 64 << 20,
+
     /* On aarch64, JSEntry saves 18 registers above its frame's record. */
     ENTRY_SAVED_SIZE = 18 * USP_V8_WORD,
 };
@@ -14,7 +14,7 @@ enum {
 static bool is_builtin(const struct usp_v8_walk *walk, const struct usp_mapping *mapping,
                        uint64_t address)
 {
-    const struct usp_module *module = walk->v8->runtime->module;
+    const struct usp_module *module = walk->v8->runtime->file->module;
     uint64_t file_address;
     return !strcmp(mapping->module->identity.path, module->identity.path) &&
            usp_mapping_file_address(mapping, address, &file_address) &&
@@ -99,22 +99,16 @@ static enum usp_end walk_frames(struct usp_plugin *plugin, struct usp_slow_path 
     return end;
 }
 
-bool usp_v8_walk(void *state, struct usp_walker *walker, const struct usp_snapshot *snapshot,
-                 const struct usp_moment *moment, struct usp_stack *stack)
+struct usp_plugin *usp_v8_begin_walk(struct usp_v8_walk *walk, struct usp_v8 *v8,
+                                     const struct usp_snapshot *snapshot,
+                                     const struct usp_moment *moment)
 {
-    struct usp_v8 *v8 = state;
-    if (v8->kept_size > MOST_KEPT) {
-        usp_v8_codes_drop(v8);
-        usp_v8_functions_drop(v8);
-        v8->kept_size = 0;
-    }
-    usp_lazy_table_cede(v8->runtime->module->table, v8->layout.builtins);
+    usp_lazy_table_cede(v8->runtime->file->module->table, v8->layout.builtins);
     usp_capturer_forget(&v8->reader.capturer);
-    struct usp_v8_walk walk = {.plugin = {.owns = owns, .walk = walk_frames},
-                               .v8 = v8,
-                               .snapshot = snapshot,
-                               .moment = moment,
-                               .time_ns = moment->time_ns ?: usp_now_ns()};
-    usp_walk_with_plugin(walker, snapshot, &walk.plugin, stack);
-    return walk.has_met_v8;
+    *walk = (struct usp_v8_walk){.plugin = {.owns = owns, .walk = walk_frames},
+                                 .v8 = v8,
+                                 .snapshot = snapshot,
+                                 .moment = moment,
+                                 .time_ns = moment->time_ns ?: usp_now_ns()};
+    return &walk->plugin;
 }

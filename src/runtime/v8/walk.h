@@ -1,19 +1,9 @@
 /* V8's frames all keep the frame pointer, once they are built. */
 #pragma once
 
-#include "runtime/v8/code.h"
-#include "walk/plugin.h"
+#include "runtime/v8/frames.h"
 
-struct usp_v8_walk {
-    struct usp_plugin plugin;
-    struct usp_v8 *v8;
-    const struct usp_snapshot *snapshot;
-    const struct usp_moment *moment;
-    uint64_t time_ns; /* of the moment, even if the thread stands still */
-    size_t next_captured;
-    bool has_met_v8;
-};
-
-/* As a kind's `walk`. */
-bool usp_v8_walk(void *state, struct usp_walker *walker, const struct usp_snapshot *snapshot,
-                 const struct usp_moment *moment, struct usp_stack *stack);
+/* Fills in `walk`, and returns its plug-in. */
+struct usp_plugin *usp_v8_begin_walk(struct usp_v8_walk *walk, struct usp_v8 *v8,
+                                     const struct usp_snapshot *snapshot,
+                                     const struct usp_moment *moment);

@@ -18,7 +18,8 @@ USP_INLINE bool usp_capturer_put(struct usp_capturer *capturer, struct usp_captu
 {
     struct workspace *work = (void *)((char *)capturer - offsetof(struct workspace, capturer));
     uint64_t count = OPAQUE(work->word_count);
-    if (count > SAMPLE_WORDS - USP_BPF_CAPTURED_WORDS)
+    /* The trailer must fit too. */
+    if (count > SAMPLE_WORDS - 2 * USP_BPF_CAPTURED_WORDS)
         return false;
     *(struct usp_captured_frame *)(work->words + count) = frame;
     work->word_count += USP_BPF_CAPTURED_WORDS;
@@ -48,24 +49,33 @@ static long go_on_capturing(uint32_t round, const struct walk *walk)
     return take_capture_step(walk->cpu, round) ? GO_ON : STOP;
 }
 
-__noinline int take_capture(uint32_t cpu)
+/* Captures the frames of one runtime. Returns whether the process may have another. */
+__noinline int take_capture(uint32_t cpu, uint32_t index)
 {
     struct workspace *work = element(&workspaces, cpu);
     const uint8_t *bytes = element(&pool, 0);
     const struct usp_pool_space *space =
         work && bytes ? record_at(bytes, work->space_position) : NULL;
-    if (!space || !space->config.kind || space->image.id != work->sample.image.id)
-        return 0;
+    if (!space || index >= space->config_count || space->image.id != work->sample.image.id)
+        return false;
     struct usp_capturer *capturer = &work->capturer;
     fence(work);
-    capturer->config = space->config;
+    capturer->config = space->configs[OPAQUE(index) % USP_POOL_MOST_CONFIGS];
     capturer->thread_pointer = work->sample.thread_pointer;
     if (!has_outlasted_reading(work, work->space_position))
-        return 0;
+        return false;
     usp_capturer_forget(capturer);
     capturer->end = USP_CAPTURE_BROKEN;
+    uint32_t earlier_count = work->sample.captured_count;
     struct walk walk = {work, cpu};
     bpf_loop(USP_MOST_CAPTURE_STEPS, go_on_capturing, &walk, 0);
-    work->sample.capture_end = capturer->end;
-    return 0;
+
+    uint64_t count = OPAQUE(work->word_count);
+    if (count > SAMPLE_WORDS - USP_BPF_CAPTURED_WORDS)
+        return false;
+    *(struct usp_bpf_capture_trailer *)(work->words + count) = (struct usp_bpf_capture_trailer){
+        capturer->config.runtime_id, work->sample.captured_count - earlier_count, capturer->end};
+    work->word_count += USP_BPF_CAPTURED_WORDS;
+    work->sample.captured_count++;
+    return true;
 }

@@ -25,7 +25,7 @@ enum {
     SAVED_WORDS = 36, /* of struct pt_regs */
     /* A capture of the most frames also takes the room that the user's leave. */
     SAMPLE_WORDS = USP_BPF_MOST_KERNEL_FRAMES + USP_BPF_MOST_USER_FRAMES + USP_BPF_MOST_REGISTERS +
-                   USP_MOST_CAPTURED_FRAMES,
+                   USP_MOST_CAPTURED_FRAMES + USP_POOL_MOST_CONFIGS * USP_BPF_CAPTURED_WORDS,
 };
 
 /* How to leave a frame, as far as its address tells. */

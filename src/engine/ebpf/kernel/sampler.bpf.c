@@ -73,7 +73,9 @@ USP_INLINE void add_user_stack(const struct event *event, struct task_struct *ta
         work->word_count = sample->kernel_frame_count;
     if (sample->outcome != USP_BPF_FINISHED || settings.always_hands_over)
         hand_over(sample->header.cpu);
-    take_capture(sample->header.cpu);
+    for (uint32_t i = 0; i < USP_POOL_MOST_CONFIGS; i++)
+        if (!take_capture(sample->header.cpu, i))
+            break;
 }
 
 SEC("perf_event")

@@ -14,7 +14,7 @@ USP_INLINE bool is_urgent(const struct workspace *work)
 {
     const uint8_t *bytes = element(&pool, 0);
     bool is_runtimes = work->sample.outcome == USP_BPF_NO_FILE ||
-                       (work->sample.outcome == USP_BPF_NO_TABLE && work->sample.capture_end);
+                       (work->sample.outcome == USP_BPF_NO_TABLE && work->sample.captured_count);
     const struct usp_pool_space *space =
         bytes && is_runtimes ? record_at(bytes, work->space_position) : NULL;
     return work->sample.register_count && !(space && space->is_paced);

@@ -1,7 +1,7 @@
 /* What is known of one process's V8, whatever its isolates. */
 #pragma once
 
-#include "runtime/kind.h"
+#include "runtime/runtime.h"
 #include "runtime/v8/layout.h"
 
 /* An address may come to hold another object, so caches also key on what the object says it is. */

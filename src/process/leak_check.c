@@ -1,7 +1,14 @@
-#include "os/tracer/leak_check.h"
+#include "process/leak_check.h"
 
 #include "object/symbols.h"
 #include "os/proc.h"
+
+enum sanitizer {
+    NOT_SEARCHED,
+    NO_SANITIZER,
+    LEAK_SANITIZER,    /* on its own */
+    ADDRESS_SANITIZER, /* which includes it */
+};
 
 static bool holds_text(const struct usp_object *object, const char *text)
 {
@@ -9,12 +16,12 @@ static bool holds_text(const struct usp_object *object, const char *text)
 }
 
 /* A stripped program keeps the sanitizer's messages, and its malloc for the libraries to call. */
-static enum usp_sanitizer find_sanitizer(const struct usp_object *object)
+static enum sanitizer find_sanitizer(const struct usp_object *object)
 {
     if (!usp_object_symbol_extent(object, "malloc").end ||
         !holds_text(object, "LeakSanitizer has encountered a fatal error"))
-        return USP_NO_SANITIZER;
-    return holds_text(object, "ASAN_OPTIONS") ? USP_ADDRESS_SANITIZER : USP_LEAK_SANITIZER;
+        return NO_SANITIZER;
+    return holds_text(object, "ASAN_OPTIONS") ? ADDRESS_SANITIZER : LEAK_SANITIZER;
 }
 
 /* The last mention of the option in the variable counts. With none, this returns `is_on`. */
@@ -29,25 +36,18 @@ static bool read_option(struct usp_task_id task, const char *variable, bool is_o
     return is_on;
 }
 
-bool usp_checks_leaks(struct usp_task_id task, const struct usp_space *space,
-                      struct usp_leak_checker **searched)
+bool usp_checks_leaks(const struct usp_thread *thread)
 {
-    USP_EACH (mapping, space->mappings) {
-        const struct usp_module *module = mapping->module;
-        if (module->object && hmgeti(*searched, module) < 0)
-            hmput(*searched, module, find_sanitizer(module->object));
-        enum usp_sanitizer sanitizer = hmget(*searched, module);
-        if (sanitizer)
+    struct usp_task_id task = thread->id;
+    USP_EACH (mapping, thread->process->space.mappings) {
+        struct usp_module_state *state = usp_module_state(mapping->module);
+        if (mapping->module->object && state->sanitizer == NOT_SEARCHED)
+            state->sanitizer = find_sanitizer(mapping->module->object);
+        enum sanitizer sanitizer = state->sanitizer;
+        if (sanitizer > NO_SANITIZER)
             return read_option(task, "LSAN_OPTIONS",
-                               sanitizer == USP_LEAK_SANITIZER ||
+                               sanitizer == LEAK_SANITIZER ||
                                    read_option(task, "ASAN_OPTIONS", true));
     }
     return false;
-}
-
-/* Unlike a child of fork or vfork, the checker is to end without a signal to its parent. */
-bool usp_is_leak_checker(int32_t child)
-{
-    struct usp_descendant facts;
-    return child && usp_proc_descendant(child, &facts) && facts.exit_signal == 0;
 }

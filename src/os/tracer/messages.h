@@ -1,0 +1,52 @@
+/* What Unspool and its tracer process tell each other, through pipes and shared memory. */
+#pragma once
+
+#include "os/thread_copy.h"
+#include "os/thread_watch.h"
+
+#define USP_TRACER_NAME "usp-tracer"
+
+enum {
+    USP_MOST_PAUSES = 1024 /* under way at once */
+};
+
+struct usp_pause_request {
+    struct usp_task_id task;
+    const struct usp_arch *arch; /* of the process; with NULL, no wait is interrupted */
+    bool holds;               /* the thread until it is released, and not only while it is copied */
+    bool has_exposed_sibling; /* another thread is often in a call that any signal cuts short */
+    bool checks_leaks;        /* see all_stop.h */
+    bool is_one_off;          /* so a risk that lasts only as long as the pause is small enough */
+};
+
+enum usp_pause_outcome {
+    USP_PAUSE_TAKEN,
+    USP_PAUSE_PUT_OFF,               /* it would have done harm just now */
+    USP_PAUSE_SPARED_FOR_CHILDREN,   /* it would do harm for as long as the thread has children */
+    USP_PAUSE_SPARED_FOR_LEAK_CHECK, /* another thread cannot be stopped, and could begin a check */
+    USP_PAUSE_REFUSED,
+    USP_PAUSE_MISSED, /* the thread has ended, or become another program */
+};
+
+struct usp_pause {
+    struct usp_pause_request request;
+    enum usp_pause_outcome outcome;
+    int cause;            /* of a refusal, as an errno */
+    bool was_repaired;    /* the stop fell into a transfer */
+    _Atomic bool is_held; /* the thread still stands as it was copied */
+    struct usp_thread_progress progress;
+    struct usp_thread_registers registers;
+    struct usp_stack_bytes top;
+};
+
+/* Both processes map this. */
+struct usp_tracer_memory {
+    _Atomic int32_t unrestored_pid; /* the last process that usp_restore_privilege failed for */
+    struct usp_pause pauses[USP_MOST_PAUSES];
+};
+
+/* The tracer reads these, and answers each request with its `index`, as a uint32_t. */
+struct usp_tracer_message {
+    uint32_t index;       /* of the pause that has a new request */
+    int32_t released_tid; /* or, if this is not 0, the thread to let go */
+};

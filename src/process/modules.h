@@ -1,0 +1,61 @@
+/*
+ * The modules of any number of processes, and how long each lives. The cache holds a reference to a
+ * module until it is evicted. Runtimes, unnamed profiles and the namer hold their own, so the last
+ * one may go on any thread. Everything else here is for the thread that unwinds.
+ */
+#pragma once
+
+#include "os/proc.h"
+#include "process/file_finder.h"
+#include "runtime/runtime.h"
+
+/* What is kept once for each module. */
+struct usp_module_state {
+    _Atomic size_t reference_count;
+    atomic_bool is_evicted;
+    uint64_t last_mapped_ns;
+    uint32_t number; /* tells it from other sampled modules; 0 until a sample is in it */
+    bool was_searched_for_runtimes;
+    struct usp_runtime_file *runtimes; /* stb_ds array */
+    uint8_t sanitizer;                 /* see leak_check.c; 0 until it has been searched for */
+};
+
+struct usp_module_state *usp_module_state(struct usp_module *module);
+/* Returns `module`, which may be NULL in either call. */
+struct usp_module *usp_module_retain(struct usp_module *module);
+void usp_module_release(struct usp_module *module);
+
+/* It must not move once it is initialised. */
+struct usp_modules {
+    struct usp_file_finder files;
+    struct usp_module_cache *cache;
+    struct {
+        char *key; /* a build id and a path */
+        struct usp_module *value;
+    } * builds;
+    uint64_t swept_at_ns;
+};
+
+/* With no `finder`, files are found as `files` says. */
+void usp_modules_init(struct usp_modules *modules, struct usp_file_finder files,
+                      const struct usp_module_finder *finder);
+void usp_modules_deinit(struct usp_modules *modules);
+
+/* The module for a mapping of a running process. Its file is opened at once, before it can go. */
+struct usp_module *usp_modules_open_live(struct usp_modules *modules,
+                                         const struct usp_mapping_event *mapping);
+
+/*
+ * Brings `space` up to date from /proc. It keeps its stamp unless a mapping has gone. The file of a
+ * mapping that is already there is looked at again only if `doubts_files`. Sets errno on failure.
+ */
+bool usp_modules_read_mappings(struct usp_modules *modules, struct usp_task_id task,
+                               bool doubts_files, struct usp_space *space);
+
+/* The runtimes that the module holds, as an stb_ds array that lasts as long as the module. */
+const struct usp_runtime_file *usp_modules_runtimes_in(struct usp_modules *modules,
+                                                       struct usp_module *module);
+
+/* A sweep marks every space that is still in use with one time, and then evicts with that time. */
+void usp_modules_mark(const struct usp_space *space, uint64_t now_ns);
+void usp_modules_evict(struct usp_modules *modules, uint64_t now_ns);

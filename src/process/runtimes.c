@@ -1,0 +1,356 @@
+#include "process/runtimes.h"
+
+#include "base/clock.h"
+#include "walk/row_choice.h"
+
+enum {
+    MOST_EARLY_TRIES = 100,
+    MOST_RUNTIMES = 64, /* in one process, which only a crafted core has */
+};
+
+static struct usp_runtime *create(struct usp_runtimes *runtimes,
+                                  const struct usp_runtime_file *file, uint64_t bias)
+{
+    static _Atomic uint64_t last_id;
+    struct usp_runtime *runtime = USP_NEW(struct usp_runtime);
+    *runtime = (struct usp_runtime){
+        .file = file, .bias = bias, .id = ++last_id, .infos = &runtimes->infos};
+    usp_module_retain(file->module);
+    return runtime;
+}
+
+static void destroy_all(struct usp_runtime **all)
+{
+    USP_EACH (entry, all) {
+        struct usp_runtime *runtime = *entry;
+        if (runtime->state)
+            runtime->file->kind->destroy(runtime->state);
+        usp_module_release(runtime->file->module);
+        free(runtime->warning);
+        free(runtime);
+    }
+    arrfree(all);
+}
+
+void usp_runtimes_deinit(struct usp_runtimes *runtimes)
+{
+    destroy_all(runtimes->all);
+    usp_frame_infos_deinit(&runtimes->infos);
+    *runtimes = (struct usp_runtimes){0};
+}
+
+void usp_runtimes_fork(const struct usp_runtimes *parent, struct usp_runtimes *child)
+{
+    USP_EACH (entry, parent->all) {
+        const struct usp_runtime *from = *entry;
+        const struct usp_capture_config *config = from->config ?: &from->inherited_config;
+        if (!config->kind)
+            continue;
+        struct usp_runtime *runtime = create(child, from->file, from->bias);
+        runtime->inherited_config = *config;
+        arrput(child->all, runtime);
+    }
+}
+
+/* Where a process has loaded a runtime's file. */
+struct load {
+    const struct usp_runtime_file *file;
+    uint64_t bias;
+    uint64_t size; /* of the mapping */
+};
+
+/* V8 maps a small part of its file a second time, so the largest mapping of a file counts. */
+static void add_load(struct load **loads, struct load load)
+{
+    size_t place = 0;
+    USP_EACH (other, *loads) {
+        if (other->file->kind == load.file->kind &&
+            !strcmp(other->file->module->identity.path, load.file->module->identity.path)) {
+            *other = other->size < load.size ? load : *other;
+            return;
+        }
+        place += other->file->rank <= load.file->rank;
+    }
+    if (arrlenu(*loads) < MOST_RUNTIMES)
+        arrins(*loads, place, load);
+}
+
+/* Returns an stb_ds array. */
+static struct load *find_loads(struct usp_modules *modules, const struct usp_space *space)
+{
+    struct load *loads = NULL;
+    USP_EACH (mapping, space->mappings) {
+        const struct usp_runtime_file *files = usp_modules_runtimes_in(modules, mapping->module);
+        struct usp_range addresses = mapping->addresses;
+        uint64_t file_address;
+        if (!files || !usp_mapping_file_address(mapping, addresses.start, &file_address))
+            continue;
+        USP_EACH (file, files)
+            add_load(&loads, (struct load){file, addresses.start - file_address,
+                                           addresses.end - addresses.start});
+    }
+    return loads;
+}
+
+/* One file can come back as another module, when the mappings are read anew. */
+static bool is_same(const struct usp_runtime *runtime, const struct load *load)
+{
+    const struct usp_build_id *ours = &runtime->file->module->object->build_id;
+    const struct usp_build_id *its = &load->file->module->object->build_id;
+    return runtime->file->kind == load->file->kind && runtime->bias == load->bias &&
+           !runtime->file->problem == !load->file->problem && ours->size == its->size &&
+           !memcmp(ours->bytes, its->bytes, ours->size);
+}
+
+/* Takes the instance for that load out of `old`, or returns NULL. */
+static struct usp_runtime *take_over(struct usp_runtime **old, const struct load *load)
+{
+    for (size_t i = 0; i < arrlenu(old); i++) {
+        struct usp_runtime *runtime = old[i];
+        if (!is_same(runtime, load))
+            continue;
+        struct usp_module *earlier = runtime->file->module;
+        runtime->file = load->file;
+        usp_module_retain(load->file->module);
+        usp_module_release(earlier);
+        arrdelswap(old, i);
+        return runtime;
+    }
+    return NULL;
+}
+
+void usp_runtimes_update(struct usp_runtimes *runtimes, struct usp_modules *modules,
+                         const struct usp_space *space)
+{
+    if (runtimes->stamp == space->stamp && runtimes->mapping_count == arrlenu(space->mappings))
+        return;
+    runtimes->stamp = space->stamp;
+    runtimes->mapping_count = arrlenu(space->mappings);
+    struct usp_runtime **old = runtimes->all;
+    runtimes->all = NULL;
+    struct load *loads = find_loads(modules, space);
+    USP_EACH (load, loads) {
+        struct usp_runtime *runtime =
+            take_over(old, load) ?: create(runtimes, load->file, load->bias);
+        arrput(runtimes->all, runtime);
+    }
+    arrfree(loads);
+    destroy_all(old);
+}
+
+/* The first try may come before the runtime has started, so only a later failure is told of. */
+static void try_to_understand(struct usp_runtime *runtime)
+{
+    const struct usp_runtime_file *file = runtime->file;
+    if (!runtime->try_count++)
+        runtime->calm_since_ns = usp_now_ns();
+    if (file->problem)
+        return usp_runtime_warn(runtime, "%s", file->problem);
+    struct usp_error error;
+    runtime->state = file->kind->create(runtime, &error);
+    if (!runtime->state && runtime->try_count > (runtime->is_starting ? MOST_EARLY_TRIES : 1))
+        usp_runtime_warn(runtime, "%s", error.message);
+}
+
+void usp_runtimes_begin_sample(struct usp_runtimes *runtimes, const struct usp_remote *remote,
+                               const struct usp_moment *moment, const struct usp_capture *captures,
+                               size_t capture_count)
+{
+    USP_EACH (entry, runtimes->all) {
+        struct usp_runtime *runtime = *entry;
+        runtime->remote = *remote;
+        runtime->moment = *moment;
+        for (size_t i = 0; i < capture_count; i++)
+            if (captures[i].runtime_id == runtime->id)
+                runtime->moment.capture = captures[i];
+        /* A runtime that generates no code gives no sign of having started, so each sample tries.
+         */
+        if (!runtime->try_count ||
+            (!runtime->state && !runtime->warning && !runtime->file->kind->begin_walk))
+            try_to_understand(runtime);
+    }
+}
+
+/* One plug-in for the walker, which hands each frame to the runtime that owns it. */
+struct dispatcher {
+    struct usp_plugin plugin;
+    size_t count;
+    struct member {
+        struct usp_runtime *runtime;
+        struct usp_plugin *plugin;
+    } members[MOST_RUNTIMES];
+};
+
+static bool any_owns(const struct usp_plugin *plugin, uint64_t address)
+{
+    const struct dispatcher *dispatcher = (const struct dispatcher *)plugin;
+    for (size_t i = 0; i < dispatcher->count; i++)
+        if (dispatcher->members[i].plugin->owns(dispatcher->members[i].plugin, address))
+            return true;
+    return false;
+}
+
+/* Some plug-ins claim all generated code. Such a one gives way to a later one unless it is sure. */
+static enum usp_end walk_with_owner(struct usp_plugin *plugin, struct usp_slow_path *path)
+{
+    const struct dispatcher *dispatcher = (const struct dispatcher *)plugin;
+    uint64_t address = usp_frame_instruction(usp_slow_path_frame(path));
+    const struct member *owner = NULL;
+    for (size_t i = 0; i < dispatcher->count; i++) {
+        const struct member *member = &dispatcher->members[i];
+        if (!member->plugin->owns(member->plugin, address))
+            continue;
+        const struct usp_runtime_kind *kind = owner ? owner->runtime->file->kind : NULL;
+        if (kind && (!kind->has_code_at || kind->has_code_at(owner->runtime->state, address)))
+            break;
+        owner = member;
+    }
+    return owner ? owner->plugin->walk(owner->plugin, path) : usp_slow_path_step(path);
+}
+
+static bool any_resumes(struct usp_plugin *plugin, struct usp_slow_path *path)
+{
+    const struct dispatcher *dispatcher = (const struct dispatcher *)plugin;
+    for (size_t i = 0; i < dispatcher->count; i++) {
+        struct usp_plugin *member = dispatcher->members[i].plugin;
+        if (member->resume && member->resume(member, path))
+            return true;
+    }
+    return false;
+}
+
+static bool walk_once(struct usp_runtimes *runtimes, struct usp_walker *walker,
+                      const struct usp_snapshot *snapshot, struct usp_stack *stack)
+{
+    struct dispatcher dispatcher;
+    dispatcher.plugin = (struct usp_plugin){any_owns, walk_with_owner, any_resumes};
+    dispatcher.count = 0;
+    USP_EACH (entry, runtimes->all) {
+        struct usp_runtime *runtime = *entry;
+        const struct usp_runtime_kind *kind = runtime->file->kind;
+        if (runtime->state && kind->begin_walk)
+            dispatcher.members[dispatcher.count++] =
+                (struct member){runtime, kind->begin_walk(runtime->state, snapshot,
+                                                          &runtime->moment, stack->count)};
+    }
+    if (!dispatcher.count) {
+        usp_walk(walker, snapshot, stack);
+        return false;
+    }
+    struct usp_snapshot with_plugin = *snapshot;
+    with_plugin.plugin = dispatcher.count == 1 ? dispatcher.members->plugin : &dispatcher.plugin;
+    usp_walk(walker, &with_plugin, stack);
+    bool has_read = false;
+    for (size_t i = 0; i < dispatcher.count; i++) {
+        struct usp_runtime *runtime = dispatcher.members[i].runtime;
+        if (runtime->file->kind->end_walk)
+            has_read |= runtime->file->kind->end_walk(runtime->state, stack);
+        if (stack->end == USP_END_CODE_REPLACED)
+            usp_runtime_note_late_read(runtime);
+    }
+    return has_read;
+}
+
+/* Whether a frame is in generated code that no runtime has named. */
+static bool meets_unnamed_code(const struct usp_runtimes *runtimes, const struct usp_space *space,
+                               const struct usp_stack *stack, size_t first)
+{
+    for (size_t i = first; i < stack->count; i++) {
+        const struct usp_frame *frame = &stack->frames[i];
+        const struct usp_mapping *mapping = usp_space_find(space, usp_frame_instruction(frame));
+        const struct usp_frame_info *info = usp_frame_info_at(&runtimes->infos, frame->info);
+        if (mapping && usp_mapping_is_generated(mapping) && !(info && info->function))
+            return true;
+    }
+    return false;
+}
+
+bool usp_runtimes_walk(struct usp_runtimes *runtimes, struct usp_walker *walker,
+                       const struct usp_snapshot *snapshot, struct usp_stack *stack)
+{
+    size_t first = stack->count;
+    bool has_read = walk_once(runtimes, walker, snapshot, stack);
+    bool has_learnt = false;
+    USP_EACH (entry, runtimes->all) {
+        struct usp_runtime *runtime = *entry;
+        /* A runtime that runs code of its own making has finished starting, or nearly. */
+        if (runtime->state || runtime->warning ||
+            !meets_unnamed_code(runtimes, snapshot->space, stack, first))
+            continue;
+        try_to_understand(runtime);
+        has_learnt |= runtime->state != NULL;
+    }
+    if (!has_learnt)
+        return has_read;
+    stack->count = first;
+    return walk_once(runtimes, walker, snapshot, stack);
+}
+
+bool usp_runtimes_merge(struct usp_runtimes *runtimes, const struct usp_stack *native, size_t first,
+                        struct usp_stack *merged)
+{
+    bool is_copied = false;
+    bool has_merged = false;
+    USP_EACH (entry, runtimes->all) {
+        struct usp_runtime *runtime = *entry;
+        if (!runtime->state || !runtime->file->kind->merge || first >= native->count)
+            continue;
+        if (!is_copied)
+            usp_stack_assign(native, merged);
+        is_copied = true;
+        has_merged |= runtime->file->kind->merge(runtime->state, &runtime->moment, first, merged);
+    }
+    return has_merged;
+}
+
+const char *usp_runtimes_thread_name(const struct usp_runtimes *runtimes, int32_t tid)
+{
+    const char *name = NULL;
+    USP_EACH (entry, runtimes->all) {
+        const struct usp_runtime *runtime = *entry;
+        if (!name && runtime->state && runtime->file->kind->thread_name)
+            name = runtime->file->kind->thread_name(runtime->state, tid);
+    }
+    return name;
+}
+
+size_t usp_runtimes_capture_configs(struct usp_runtimes *runtimes,
+                                    struct usp_capture_config *configs, size_t most)
+{
+    size_t count = 0;
+    USP_EACH (entry, runtimes->all) {
+        struct usp_runtime *runtime = *entry;
+        if (!runtime->config || !runtime->config->kind)
+            continue;
+        if (count == most) {
+            usp_runtime_warn(
+                runtime,
+                "this engine reads only %zu interpreters in one process; use --engine ptrace",
+                most);
+            continue;
+        }
+        configs[count] = *runtime->config;
+        configs[count++].runtime_id = runtime->id;
+    }
+    return count;
+}
+
+uint64_t usp_runtimes_calm_since(const struct usp_runtimes *runtimes)
+{
+    uint64_t latest_ns = 0;
+    USP_EACH (runtime, runtimes->all)
+        latest_ns = USP_MAX(latest_ns, (*runtime)->calm_since_ns);
+    return latest_ns;
+}
+
+struct usp_frame_infos usp_runtimes_renew_infos(struct usp_runtimes *runtimes)
+{
+    USP_EACH (entry, runtimes->all) {
+        const struct usp_runtime *runtime = *entry;
+        if (runtime->state && runtime->file->kind->forget_infos)
+            runtime->file->kind->forget_infos(runtime->state);
+    }
+    struct usp_frame_infos old = runtimes->infos;
+    runtimes->infos = (struct usp_frame_infos){0};
+    return old;
+}

@@ -1,0 +1,95 @@
+#include "process/unwind.h"
+
+#include "os/live.h"
+
+#include <errno.h>
+
+/* The thread may have ended since its sample, and a process's leader long before. */
+static size_t read_live(const struct usp_remote *remote, uint64_t address, size_t size, void *out)
+{
+    size_t count = usp_live_read(remote->tid, address, size, out);
+    return count || errno != ESRCH ? count : usp_live_read(remote->pid, address, size, out);
+}
+
+/* From an exec until the new program starts, the saved user registers are the old program's. */
+static bool is_in_exec(struct usp_process *process, const struct usp_unwind_input *input,
+                       const struct usp_stack *stack)
+{
+    uint64_t pc = input->user_stack == USP_USER_SNAPSHOT ? input->snapshot.registers.pc
+                                                         : stack->frames[input->first].address;
+    if (process->in_exec && (!input->in_kernel || usp_space_find(&process->space, pc)))
+        process->in_exec = false;
+    return process->in_exec;
+}
+
+/*
+ * An image that no exec accounts for came while the process was out of sight. Linux takes a task's
+ * events away as it starts a privileged program, for example.
+ */
+static void check_image(struct usp_tasks *tasks, const struct usp_thread *thread,
+                        const struct usp_unwind_input *input)
+{
+    struct usp_process *process = thread->process;
+    if (process->image_id && process->image_id != input->image_id)
+        process->knows_mappings = false;
+    process->lacks_events |= !process->knows_mappings && input->expects_events;
+    if (!process->knows_mappings ||
+        (process->lacks_events && process->code_pages != input->code_pages))
+        usp_tasks_read_mappings(tasks, thread);
+    process->image_id = input->image_id;
+    process->code_pages = input->code_pages;
+}
+
+/* Cuts the stack at the first frame that the kernel may have left by the rule of a file that has
+ * gone. */
+static void cut_at_reused_code(const struct usp_process *process, size_t first,
+                               struct usp_stack *stack)
+{
+    for (size_t i = first; process->reused.end && i < stack->count; i++) {
+        if (usp_range_holds(process->reused, usp_frame_instruction(&stack->frames[i]))) {
+            stack->count = i + 1;
+            stack->end = USP_END_MODULE_MISSING;
+        }
+    }
+}
+
+struct usp_unwound usp_unwind_thread(struct usp_tasks *tasks, struct usp_thread *thread,
+                                     struct usp_unwind_input *input)
+{
+    struct usp_process *process = thread->process;
+    struct usp_runtimes *runtimes = &process->runtimes;
+    struct usp_stack *stack = &tasks->stack;
+    struct usp_unwound unwound = {.stack = stack};
+    bool is_walked = input->user_stack == USP_USER_WALKED;
+    if (!is_walked && is_in_exec(process, input, stack)) {
+        stack->count = input->first;
+        stack->end = USP_END_NO_USER_STACK;
+        return unwound;
+    }
+    /* The kernel walks only the images that it has been given, unless a sweep has forgotten one. */
+    if (input->image_id && (!is_walked || !process->space.mappings))
+        check_image(tasks, thread, input);
+
+    input->snapshot.space = &process->space;
+    if (tasks->options.is_live && !thread->exit_number)
+        usp_live_lend_code(&thread->id.tid, &input->snapshot);
+    if (input->user_stack == USP_USER_FRAME_POINTERS) {
+        usp_walk_check_chain(tasks->walker, &input->snapshot, input->first, stack);
+        return unwound;
+    }
+    if (tasks->options.is_live || input->remote) {
+        struct usp_remote live = {read_live, usp_proc_inner_id, NULL, process->pid, thread->id.tid};
+        usp_runtimes_update(runtimes, &tasks->modules, &process->space);
+        usp_runtimes_begin_sample(runtimes, input->remote ?: &live, &input->moment, input->captures,
+                                  input->capture_count);
+    }
+    if (is_walked)
+        cut_at_reused_code(process, input->first, stack);
+    else
+        unwound.has_read_process =
+            usp_runtimes_walk(runtimes, tasks->walker, &input->snapshot, stack);
+    if (usp_runtimes_merge(runtimes, stack, input->first, &tasks->merged))
+        unwound = (struct usp_unwound){&tasks->merged, true, !input->moment.thread_pointer};
+    tasks->calm_since_ns = USP_MAX(tasks->calm_since_ns, usp_runtimes_calm_since(runtimes));
+    return unwound;
+}

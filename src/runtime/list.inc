@@ -1,0 +1,8 @@
+/*
+ * The runtimes. Each line names a `const struct usp_runtime_kind`. Where two of one process claim
+ * the same generated code, the earlier is asked first.
+ */
+RUNTIME(usp_hotspot)
+RUNTIME(usp_v8)
+RUNTIME(usp_cpython)
+RUNTIME(usp_ruby)

@@ -1,0 +1,61 @@
+#include "runtime/recognition.h"
+
+#include "object/symbols.h"
+
+enum {
+    /* A search of larger tables would hold up sampling. Runtimes export their symbols anyway. */
+    LARGEST_SEARCHED_NAMES = 2 << 20
+};
+
+#define RUNTIME(name) extern const struct usp_runtime_kind name;
+#include "runtime/list.inc"
+#undef RUNTIME
+
+#define RUNTIME(name) &(name),
+static const struct usp_runtime_kind *const kinds[] = {
+#include "runtime/list.inc"
+};
+
+static bool holds(const struct usp_module *module, const struct usp_runtime_kind *kind)
+{
+    size_t most = usp_is_interpreter_file(kind->frame_kind, module->identity.path)
+                      ? SIZE_MAX
+                      : LARGEST_SEARCHED_NAMES;
+    for (size_t i = 0; i < USP_COUNT(kind->symbols) && kind->symbols[i]; i++)
+        if (usp_object_defines(module->object, kind->symbols[i], most))
+            return true;
+    return false;
+}
+
+struct usp_runtime_file *usp_runtime_files_of(struct usp_module *module)
+{
+    struct usp_runtime_file *files = NULL;
+    for (size_t i = 0; i < USP_COUNT(kinds); i++) {
+        if (!holds(module, kinds[i]))
+            continue;
+        struct usp_runtime_file file = {.kind = kinds[i], .rank = i, .module = module};
+        struct usp_error error;
+        if (kinds[i]->read_file && !(file.data = kinds[i]->read_file(module, &error)))
+            file.problem = usp_strdup(error.message);
+        arrput(files, file);
+    }
+    return files;
+}
+
+void usp_runtime_files_free(struct usp_runtime_file *files)
+{
+    USP_EACH (file, files) {
+        if (file->data && file->kind->free_file)
+            file->kind->free_file(file->data);
+        free(file->problem);
+    }
+    arrfree(files);
+}
+
+bool usp_is_named_like_interpreter(const char *path)
+{
+    for (size_t i = 0; i < USP_COUNT(kinds); i++)
+        if (usp_is_interpreter_file(kinds[i]->frame_kind, path))
+            return true;
+    return false;
+}

@@ -1,0 +1,14 @@
+/* The name and the source line of one call at an address. */
+#pragma once
+
+#include "base/common.h"
+
+struct usp_symbol {
+    const char *function; /* demangled, or NULL */
+    const char *file;     /* or NULL */
+    uint32_t line;        /* or 0 */
+};
+
+enum {
+    USP_MAX_INLINED = 128
+};
