@@ -1,6 +1,6 @@
 #include "arch/arch.h"
 
-#include "arch/arm.h"
+#include "arch/arm_registers.h"
 #include "base/cursor.h"
 
 #include <fnmatch.h>

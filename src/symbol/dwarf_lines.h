@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "symbol/symbolizer.h"
+#include "symbol/symbol.h"
 
 #include <elfutils/libdw.h>
 

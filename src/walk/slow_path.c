@@ -1,7 +1,7 @@
 #include "walk/slow_path.h"
 
+#include "walk/explanation.h"
 #include "walk/unseen_vdso.h"
-#include "walk/walker.h"
 
 enum {
     MOST_STALLS = 2 /* a leaf, called by a function that has moved its link register aside */
