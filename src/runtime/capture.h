@@ -1,7 +1,7 @@
 /*
- * Some runtimes keep their frames off the stack, or move their objects. What identifies such a
- * frame is captured at the instant of the sample, and named later. Freestanding, as BPF takes
- * captures.
+ * Some runtimes keep their frames off the native stack, or move their objects. An engine therefore
+ * captures what identifies each such frame at the instant of the sample, and the frame is named
+ * later. This header is freestanding, because the BPF programs take captures too.
  */
 #pragma once
 
@@ -16,7 +16,7 @@ enum usp_capture_kind {
     USP_CAPTURE_V8,
 };
 
-/* How to capture the threads of one process. */
+/* The addresses and offsets that are needed to capture the threads of one process. */
 struct usp_capture_config {
     uint64_t kind;       /* enum usp_capture_kind */
     uint64_t runtime_id; /* set in the copy that an engine gets, and repeated in each capture */
@@ -35,8 +35,9 @@ enum {
 };
 
 struct usp_captured_frame {
-    uint64_t code; /* the address of what it runs, or 0 if it is not to be shown; then the flags */
-    /* A hash of what names that. An address may hold other code by the time that it is read. */
+    /* The address of the frame's code, or 0 to hide the frame. The top byte is flags. */
+    uint64_t code;
+    /* A hash of the code's names. The address may hold other code by the time it is read. */
     uint32_t fingerprint;
     uint32_t position;
 };
@@ -53,7 +54,7 @@ USP_INLINE unsigned usp_captured_flags(const struct usp_captured_frame *frame)
 
 enum usp_capture_end {
     USP_CAPTURE_NOT_TAKEN,
-    USP_CAPTURE_BROKEN, /* the outer frames were torn, or too many */
+    USP_CAPTURE_BROKEN, /* the outer frames were half written, or too many */
     USP_CAPTURE_WHOLE,
 };
 
@@ -61,5 +62,5 @@ struct usp_capture {
     const struct usp_captured_frame *frames; /* innermost first */
     size_t count;
     enum usp_capture_end end;
-    uint64_t runtime_id; /* as its config had it */
+    uint64_t runtime_id; /* copied from the config */
 };

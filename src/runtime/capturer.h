@@ -1,4 +1,8 @@
-/* What each runtime's capture.h works with. A capture is taken in steps, as BPF's loops demand. */
+/*
+ * The state and the helpers that each runtime's capture.h uses to read frames. This code is
+ * compiled both for BPF and for user space. A capture is a `begin` call followed by `step` calls,
+ * because BPF allows only bounded loops.
+ */
 #pragma once
 
 #include "runtime/capture.h"
@@ -9,8 +13,8 @@
 
 enum {
     USP_VIEW_SIZE = 256,
-    USP_TEXT_PRINT_WORDS = 8,
-    USP_MEMO_BITS = 5,
+    USP_HASHED_TEXT_WORDS = 8,
+    USP_OBJECT_CACHE_BITS = 5,
     USP_THREAD_HINTS = 4096,
     USP_MOST_CAPTURE_STEPS = 4 * USP_MOST_CAPTURED_FRAMES,
 };
@@ -18,27 +22,34 @@ enum {
 struct usp_capturer {
     struct usp_capture_config config;
     uint64_t thread_pointer;
-    struct usp_range stack; /* from SP on */
+    struct usp_range stack; /* the native stack, from SP upwards */
     uint64_t end;           /* enum usp_capture_end */
 
-    /* Where the next step goes on. */
+    /* Where the next step continues. */
     uint64_t interpreter;
     uint64_t thread;
     uint64_t frame;
     uint64_t frames_end;
 
-    /* Functions recur, and share their file. */
-    struct usp_memo {
+    /* Hashes that this capture has computed. A stack often repeats functions and files. */
+    struct usp_cached_object {
         uint64_t address;
-        uint64_t print;
-        uint64_t start; /* of its instructions */
-    } memos[1 << USP_MEMO_BITS], file_memo;
-    uint64_t thread_hints[USP_THREAD_HINTS]; /* they outlast a capture, and may be of any process */
-    uint64_t text[USP_TEXT_PRINT_WORDS];
+        uint64_t hash;
+        uint64_t start; /* Ruby: the start of the instructions. V8: the SharedFunctionInfo */
+    } cache[1 << USP_OBJECT_CACHE_BITS], cached_file;
+    /*
+     * Where CPython's thread states were last seen. A hint outlives its capture, and may come from
+     * another process.
+     */
+    uint64_t thread_hints[USP_THREAD_HINTS];
+    uint64_t text[USP_HASHED_TEXT_WORDS];
     uint8_t view[USP_VIEW_SIZE + sizeof(uint64_t)];
 };
 
-/* The kernel and user space each have their own two of these. The first reads all or nothing. */
+/*
+ * The BPF programs and user space each implement the next two functions. usp_capturer_fetch reads
+ * all of the bytes, or fails.
+ */
 #ifdef __bpf__
 #define USP_CAPTURER_CALL USP_INLINE
 #else
@@ -46,30 +57,35 @@ struct usp_capturer {
 #endif
 USP_CAPTURER_CALL bool usp_capturer_fetch(struct usp_capturer *capturer, uint64_t address,
                                           size_t size, void *out);
-/* Returns false if there is no room. */
+/* Appends a frame to the capture. Returns false if there is no room. */
 USP_CAPTURER_CALL bool usp_capturer_put(struct usp_capturer *capturer,
                                         struct usp_captured_frame frame);
 
+/* Empties the caches of hashes. */
 USP_INLINE void usp_capturer_forget(struct usp_capturer *capturer)
 {
-    for (size_t i = 0; i < USP_COUNT(capturer->memos); i++)
-        capturer->memos[i].address = 0;
-    capturer->file_memo.address = 0;
+    for (size_t i = 0; i < USP_COUNT(capturer->cache); i++)
+        capturer->cache[i].address = 0;
+    capturer->cached_file.address = 0;
 }
 
-USP_INLINE struct usp_memo *usp_capturer_memo(struct usp_capturer *capturer, uint64_t address)
+USP_INLINE struct usp_cached_object *usp_capturer_cache_slot(struct usp_capturer *capturer,
+                                                             uint64_t address)
 {
-    return &capturer->memos[address * USP_HASH_MULTIPLIER >> (64 - USP_MEMO_BITS)];
+    return &capturer->cache[address * USP_HASH_MULTIPLIER >> (64 - USP_OBJECT_CACHE_BITS)];
 }
 
-/* 0 if it cannot be read. */
+/* Reads one word of the process. Returns 0 if it cannot be read. */
 USP_INLINE uint64_t usp_peek(struct usp_capturer *capturer, uint64_t address)
 {
     uint64_t word;
     return usp_capturer_fetch(capturer, address, sizeof word, &word) ? word : 0;
 }
 
-/* Reads the start of an object, up to and with the word at offset `last`, for usp_viewed. */
+/*
+ * Copies the start of an object into `view`, up to and including the word at offset `last`. The
+ * object is then "in view": usp_viewed returns its fields, until the next call of usp_view.
+ */
 USP_INLINE bool usp_view(struct usp_capturer *capturer, uint64_t address, uint64_t last)
 {
     size_t size = USP_CAPTURE_BOUNDED(last) % USP_VIEW_SIZE + sizeof(uint64_t);
@@ -79,42 +95,42 @@ USP_INLINE bool usp_view(struct usp_capturer *capturer, uint64_t address, uint64
 USP_INLINE uint64_t usp_viewed(const struct usp_capturer *capturer, uint64_t offset)
 {
 #ifdef __bpf__
-    typedef uint64_t word; /* clang would read an unaligned one a byte at a time */
+    typedef uint64_t word; /* clang would load an unaligned type byte by byte */
 #else
     typedef uint64_t word __attribute__((aligned(1), may_alias));
 #endif
     return *(const word *)(capturer->view + USP_CAPTURE_BOUNDED(offset) % USP_VIEW_SIZE);
 }
 
-USP_INLINE uint64_t usp_print_with(uint64_t print, uint64_t word)
+USP_INLINE uint64_t usp_hash_combine(uint64_t hash, uint64_t word)
 {
-    print = (print ^ word) * USP_HASH_MULTIPLIER;
-    return print ^ print >> 32;
+    hash = (hash ^ word) * USP_HASH_MULTIPLIER;
+    return hash ^ hash >> 32;
 }
 
-/* Of a text's size and its last bytes, which is where names and paths differ. */
-USP_INLINE uint64_t usp_print_of_text(struct usp_capturer *capturer, struct usp_range text)
+/* Hashes a text's size and its last bytes, which is where names and paths differ. */
+USP_INLINE uint64_t usp_hash_remote_text(struct usp_capturer *capturer, struct usp_range text)
 {
-    const size_t most = USP_TEXT_PRINT_WORDS * sizeof(uint64_t) - 1;
-    uint64_t print = text.end - text.start;
-    size_t size = USP_CAPTURE_BOUNDED(USP_MIN(print, most)) & most;
-    for (size_t i = 0; i < USP_TEXT_PRINT_WORDS; i++)
+    const size_t most = USP_HASHED_TEXT_WORDS * sizeof(uint64_t) - 1;
+    uint64_t hash = text.end - text.start;
+    size_t size = USP_CAPTURE_BOUNDED(USP_MIN(hash, most)) & most;
+    for (size_t i = 0; i < USP_HASHED_TEXT_WORDS; i++)
         capturer->text[i] = 0;
     usp_capturer_fetch(capturer, text.end - size, size, capturer->text);
-    for (size_t i = 0; i < USP_TEXT_PRINT_WORDS; i++)
-        print = usp_print_with(print, capturer->text[i]);
-    return print;
+    for (size_t i = 0; i < USP_HASHED_TEXT_WORDS; i++)
+        hash = usp_hash_combine(hash, capturer->text[i]);
+    return hash;
 }
 
-/* The same for a table of lines, in which a shift may show only at the start. */
-USP_INLINE uint64_t usp_print_of_table(struct usp_capturer *capturer, struct usp_range table)
+/* Hashes both ends of a line table, since moving a function may change only the first entries. */
+USP_INLINE uint64_t usp_hash_remote_table(struct usp_capturer *capturer, struct usp_range table)
 {
-    uint64_t print = usp_print_of_text(capturer, table);
+    uint64_t hash = usp_hash_remote_text(capturer, table);
     uint64_t head_end = table.start + sizeof capturer->text - 1;
     return table.end <= head_end
-               ? print
-               : usp_print_with(
-                     print, usp_print_of_text(capturer, (struct usp_range){table.start, head_end}));
+               ? hash
+               : usp_hash_combine(hash, usp_hash_remote_text(
+                                            capturer, (struct usp_range){table.start, head_end}));
 }
 
 USP_INLINE bool usp_capturer_add(struct usp_capturer *capturer, uint64_t code, uint64_t flags,
@@ -125,7 +141,7 @@ USP_INLINE bool usp_capturer_add(struct usp_capturer *capturer, uint64_t code, u
                                                         fingerprint, position});
 }
 
-/* For a step to return. */
+/* Marks the capture as complete. Returns false, so a step can return the result to stop. */
 USP_INLINE bool usp_capturer_finish(struct usp_capturer *capturer)
 {
     capturer->end = USP_CAPTURE_WHOLE;

@@ -16,7 +16,9 @@ static bool is_in_any(const struct usp_range *ranges, uint64_t address)
     return false;
 }
 
-/* At the start of a function, unlike that of a part, nothing is on the stack but what a call puts.
+/*
+ * At the start of a function, the stack holds only what the call pushed. At the start of a cold
+ * part, the frame has already been built.
  */
 static bool starts_function(const struct usp_module *module, uint64_t address,
                             struct usp_range *extent)
@@ -26,8 +28,8 @@ static bool starts_function(const struct usp_module *module, uint64_t address,
 }
 
 /*
- * Appends the other functions that it jumps to, or else the parts that are none. Returns whether it
- * has a return.
+ * Appends to `found` what `function` jumps to: other functions if `wants_functions`, and otherwise
+ * its own cold parts. Returns whether `function` has a return instruction.
  */
 static bool add_destinations(const struct usp_module *module, struct usp_range function,
                              bool wants_functions, struct usp_range **found)

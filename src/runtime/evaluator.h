@@ -1,12 +1,15 @@
-/* What an interpreter's machine code tells of its functions, where no symbol does. */
+/*
+ * Finds functions and their parts by decoding an interpreter's machine code. This locates the
+ * evaluator (see interpreter.h) where symbols do not. All addresses are the file's own.
+ */
 #pragma once
 
 #include "walk/module.h"
 
-/* The function, and the parts that the compiler has moved out of it, as an stb_ds array. */
+/* Returns an stb_ds array: the function, and the cold parts that the compiler split from it. */
 struct usp_range *usp_function_parts(const struct usp_module *module, struct usp_range function);
-/* The function that this one ends by jumping to, or nowhere. */
+/* Returns the only other function that `function` jumps to, or an empty range. */
 struct usp_range usp_function_tail_callee(const struct usp_module *module,
                                           struct usp_range function);
-/* Whether it has a return, or a jump to another function. */
+/* Whether the function has a return instruction, or a jump to another function. */
 bool usp_function_may_return(const struct usp_module *module, struct usp_range function);

@@ -4,7 +4,7 @@
 
 enum {
     LEAST_STALE_SIZE = 1 << 20,
-    /* What is in use has to be read again for a new table, so that must be a small part. */
+    /* A new table must read the infos in use again, so it pays only if they are a small part. */
     LEAST_ITEMS_FOR_EACH_HOT = 8,
     COOLING_ROUNDS = 16,
 };
@@ -68,7 +68,7 @@ const struct usp_frame_info *usp_frame_infos_use(struct usp_frame_infos *infos, 
 bool usp_frame_infos_are_stale(struct usp_frame_infos *infos)
 {
     size_t count = arrlenu(infos->items);
-    /* In its first round a table has nothing to reuse, which says nothing of what it holds. */
+    /* The first round has no old infos to reuse, so it cannot show that the table is stale. */
     bool has_grown = infos->old_count && count > infos->old_count;
     infos->hot_count =
         USP_MAX(infos->reused_count, infos->hot_count - infos->hot_count / COOLING_ROUNDS);

@@ -7,7 +7,7 @@ enum {
 };
 
 struct usp_named_frame {
-    uint32_t info; /* 0 if it is not shown */
+    uint32_t info; /* 0 if the frame is hidden */
     bool is_entry;
 };
 
@@ -47,7 +47,6 @@ void usp_interpreter_destroy(void *state)
 {
     struct usp_interpreter *interpreter = state;
     arrfree(interpreter->reader.frames);
-
     hmfree(interpreter->known_infos);
     arrfree(interpreter->named_frames);
     arrfree(interpreter->native_frames);
@@ -83,20 +82,24 @@ static uint32_t info_of(struct usp_interpreter *interpreter, struct usp_captured
     struct usp_frame_info info = {.kind = runtime->file->kind->frame_kind,
                                   .traits.execution = USP_EXECUTION_INTERPRETED};
     usp_capturer_forget(&interpreter->reader.capturer);
-    enum usp_finding finding = interpreter->describe(interpreter, &frame, &info);
-    if (finding == USP_FOUND_OTHER_CODE) {
+    enum usp_code_lookup lookup = interpreter->describe(interpreter, &frame, &info);
+    if (lookup == USP_FOUND_OTHER_CODE) {
         usp_runtime_note_late_read(runtime);
         return usp_runtime_unknown_info(runtime);
     }
-    uint32_t number = finding == USP_FOUND_SHIM ? 0 : usp_frame_infos_add(runtime->infos, info);
+    uint32_t number = lookup == USP_FOUND_SHIM ? 0 : usp_frame_infos_add(runtime->infos, info);
     if (hmlenu(interpreter->known_infos) == MOST_INFOS_KEPT)
         hmfree(interpreter->known_infos);
-    if (info.line || !info.file) /* else the same code may yet come back, with its lines */
+    /*
+     * A missing line is not cached, because the same code may be loaded again, with its line table.
+     */
+    if (info.line || !info.file)
         hmput(interpreter->known_infos, frame, number);
     return number;
 }
 
-static uint32_t placed_at(struct usp_frame_infos *infos, uint32_t number, uint32_t caller)
+/* A method in C has no source position, so it gets the file and line of its caller. */
+static uint32_t with_callers_line(struct usp_frame_infos *infos, uint32_t number, uint32_t caller)
 {
     struct usp_frame_info info = *usp_frame_info_at(infos, number);
     if (!info.function || !caller)
@@ -106,14 +109,14 @@ static uint32_t placed_at(struct usp_frame_infos *infos, uint32_t number, uint32
     return usp_frame_infos_add(infos, info);
 }
 
-static uint32_t approximated(struct usp_frame_infos *infos, uint32_t number)
+static uint32_t marked_approximate(struct usp_frame_infos *infos, uint32_t number)
 {
     struct usp_frame_info info = *usp_frame_info_at(infos, number);
     info.traits.is_approximate = info.line;
     return usp_frame_infos_add(infos, info);
 }
 
-/* Returns how many are entries. */
+/* Fills `named_frames` from the capture. Returns how many of the frames are entries. */
 static size_t name_frames(struct usp_interpreter *interpreter, struct usp_capture capture)
 {
     size_t entry_count = 0;
@@ -123,9 +126,9 @@ static size_t name_frames(struct usp_interpreter *interpreter, struct usp_captur
         unsigned flags = usp_captured_flags(&capture.frames[i]);
         uint32_t info = info_of(interpreter, capture.frames[i]);
         if (info && (flags & USP_CAPTURED_IS_NATIVE))
-            info = placed_at(interpreter->runtime->infos, info, caller);
+            info = with_callers_line(interpreter->runtime->infos, info, caller);
         else if (info && !i && interpreter->is_top_compiled)
-            info = approximated(interpreter->runtime->infos, info);
+            info = marked_approximate(interpreter->runtime->infos, info);
         caller = info ?: caller;
         interpreter->named_frames[i] =
             (struct usp_named_frame){info, flags & USP_CAPTURED_IS_ENTRY};
@@ -146,7 +149,7 @@ static void add(struct merger *merger, struct usp_frame frame)
         merger->stack->end = USP_END_DEPTH_LIMIT;
 }
 
-static void add_beside(struct merger *merger, struct usp_frame native, uint32_t info)
+static void add_interpreted(struct merger *merger, struct usp_frame native, uint32_t info)
 {
     native.via = USP_VIA_RUNTIME;
     native.info = info;
@@ -154,12 +157,12 @@ static void add_beside(struct merger *merger, struct usp_frame native, uint32_t 
         add(merger, native);
 }
 
-/* Returns false if the nameds ran out before so many entries. */
+/* Adds the next `entry_count` groups of named frames. Returns false if the frames run out first. */
 static bool add_named_frames(struct merger *merger, struct usp_frame native, size_t entry_count)
 {
     while (entry_count && merger->next_named < arrlenu(merger->interpreter->named_frames)) {
         struct usp_named_frame named = merger->interpreter->named_frames[merger->next_named++];
-        add_beside(merger, native, named.info);
+        add_interpreted(merger, native, named.info);
         entry_count -= named.is_entry;
     }
     return !entry_count;
@@ -169,14 +172,16 @@ static void merge(struct usp_interpreter *interpreter, struct usp_capture captur
                   size_t evaluator_count, size_t first, struct usp_stack *stack)
 {
     size_t entries_left = name_frames(interpreter, capture);
-    /* With several evaluators to spare, the thread was not found or its chain has been cut. */
+    /* If several evaluators have no group, the thread was not found or its frames were cut off. */
     bool is_whole = capture.end == USP_CAPTURE_WHOLE && evaluator_count <= entries_left + 1;
     bool is_rooted = stack->end == USP_END_ROOT;
-    /* The innermost evaluator may not have begun, or frames may be waiting for one, or outlive it.
+    /*
+     * Each evaluator gets one group, except the innermost. It may not have started its group yet,
+     * and a group may also exist before its evaluator is called or after that has returned.
      */
-    size_t share = 1;
+    size_t group_count = 1;
     if (is_whole && is_rooted)
-        share = entries_left + 1 - evaluator_count;
+        group_count = entries_left + 1 - evaluator_count;
 
     size_t count = stack->count - first;
     arrsetlen(interpreter->native_frames, count);
@@ -191,43 +196,35 @@ static void merge(struct usp_interpreter *interpreter, struct usp_capture captur
             add(&merger, *native);
             continue;
         }
-        if (!add_named_frames(&merger, *native, share) && !is_whole)
-            add_beside(&merger, *native, usp_runtime_unknown_info(interpreter->runtime));
+        if (!add_named_frames(&merger, *native, group_count) && !is_whole)
+            add_interpreted(&merger, *native, usp_runtime_unknown_info(interpreter->runtime));
         add(&merger, *native);
-        entries_left -= USP_MIN(share, entries_left);
-        share = 1;
-        if (!entries_left && is_whole) /* methods in C, which need no evaluator */
+        entries_left -= USP_MIN(group_count, entries_left);
+        group_count = 1;
+        if (!entries_left && is_whole) /* the rest are methods in C, which need no evaluator */
             add_named_frames(&merger, *native, SIZE_MAX);
     }
     add_named_frames(&merger, arrlast(interpreter->native_frames), SIZE_MAX);
-}
-
-static bool try_merging(struct usp_interpreter *interpreter, const struct usp_moment *moment,
-                        size_t first, struct usp_stack *stack)
-{
-    size_t evaluator_count = usp_interpreter_count_evaluators(interpreter, first, stack);
-    if (moment->lacks_captures) {
-        if (evaluator_count)
-            usp_runtime_warn(interpreter->runtime,
-                             "they are not on the stack, which is all that the "
-                             "perf engine copies; use --engine ebpf or ptrace");
-        return false;
-    }
-    struct usp_capture capture =
-        usp_moment_is_still(moment)
-            ? usp_capture_take(&interpreter->reader, interpreter->steps, moment->thread_pointer)
-            : moment->capture;
-    if (!evaluator_count && !capture.count)
-        return false;
-    merge(interpreter, capture, evaluator_count, first, stack);
-    return true;
 }
 
 bool usp_interpreter_merge(void *state, const struct usp_moment *moment, size_t first,
                            struct usp_stack *stack)
 {
     struct usp_interpreter *interpreter = state;
-    bool has_merged = try_merging(interpreter, moment, first, stack);
+    size_t evaluator_count = usp_interpreter_count_evaluators(interpreter, first, stack);
+    bool has_frames = false;
+    if (!moment->lacks_captures) {
+        struct usp_capture capture =
+            usp_moment_is_still(moment)
+                ? usp_capture_take(&interpreter->reader, interpreter->steps, moment->thread_pointer)
+                : moment->capture;
+        has_frames = evaluator_count || capture.count;
+        if (has_frames)
+            merge(interpreter, capture, evaluator_count, first, stack);
+    } else if (evaluator_count) {
+        usp_runtime_warn(interpreter->runtime, "they are not on the stack, which is all that the "
+                                               "perf engine copies; use --engine ebpf or ptrace");
+    }
     interpreter->is_top_compiled = false;
-    return has_merged;
+    return has_frames;
 }

@@ -1,15 +1,17 @@
 /*
- * What CPython and Ruby have in common: their frames are not on the native stack. This names the
- * frames of a capture, and merges them with the native ones.
+ * The part that CPython and Ruby share. Their frames are not on the native stack, so this module
+ * names the frames of a capture and merges them with the native frames.
  *
- * The evaluator is the native function that runs bytecode. One call of it runs a group of frames,
- * whose outermost is marked as an entry. So each group goes just inside one frame of the evaluator.
+ * The evaluator is the native function that runs bytecode. One call of the evaluator runs a group
+ * of frames, whose outermost is marked as an entry. Each group is therefore inserted on the
+ * callee's side of one native frame of the evaluator.
  */
 #pragma once
 
+#include "runtime/remote_capturer.h"
 #include "runtime/runtime.h"
 
-enum usp_finding {
+enum usp_code_lookup {
     USP_FOUND_OTHER_CODE, /* the captured code has been freed since */
     USP_FOUND_FUNCTION,
     USP_FOUND_SHIM, /* a frame that the runtime's own tracebacks leave out */
@@ -17,8 +19,8 @@ enum usp_finding {
 
 /* What is learnt from an interpreter's file. */
 struct usp_interpreter_file {
-    struct usp_capture_config config; /* with the file's own addresses */
-    struct usp_range *evaluator;      /* stb_ds array of its parts, in the same */
+    struct usp_capture_config config; /* its addresses are the file's own, without the load bias */
+    struct usp_range *evaluator;      /* stb_ds array of its parts, also without the bias */
 };
 
 /* An interpreter's state starts with this. */
@@ -27,10 +29,10 @@ struct usp_interpreter {
     struct usp_runtime *runtime;
     struct usp_capture_steps steps;
     /* Reads the function, file and line. A method in C has no file, and gets its caller's. */
-    enum usp_finding (*describe)(struct usp_interpreter *interpreter,
-                                 const struct usp_captured_frame *frame,
-                                 struct usp_frame_info *info);
-    /* The last walk began in JIT-compiled code, which may not have stored its position. */
+    enum usp_code_lookup (*describe)(struct usp_interpreter *interpreter,
+                                     const struct usp_captured_frame *frame,
+                                     struct usp_frame_info *info);
+    /* The last walk began in JIT-compiled code, which may not have stored the frame's position. */
     bool is_top_compiled;
 
     struct {
@@ -46,14 +48,14 @@ struct usp_interpreter {
 struct usp_interpreter_file *usp_interpreter_file_create(const struct usp_module *module,
                                                          struct usp_capture_config config,
                                                          struct usp_range evaluator);
-/* For a kind's `create`. The reader gets the file's config, or else the one that was inherited. */
+/* For a kind's `create`. The reader gets the inherited config if any, and else the file's. */
 void usp_interpreter_init(struct usp_interpreter *interpreter, struct usp_runtime *runtime);
 
 /* How many of the frames from `first` on are the evaluator's. */
 size_t usp_interpreter_count_evaluators(const struct usp_interpreter *interpreter, size_t first,
                                         const struct usp_stack *stack);
 
-/* These are operations of a kind, whose state came from malloc. */
+/* A kind can use these as its operations. Its state must come from malloc. */
 void usp_interpreter_free_file(void *data);
 void usp_interpreter_destroy(void *state);
 void usp_interpreter_forget_infos(void *state);

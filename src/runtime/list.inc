@@ -1,6 +1,6 @@
 /*
- * The runtimes. Each line names a `const struct usp_runtime_kind`. Where two of one process claim
- * the same generated code, the earlier is asked first.
+ * The runtimes. Each line names a `const struct usp_runtime_kind`. If two runtimes of one process
+ * claim the same generated code, the earlier in this list is asked first.
  */
 RUNTIME(usp_hotspot)
 RUNTIME(usp_v8)

@@ -3,7 +3,7 @@
 #include "object/symbols.h"
 
 enum {
-    /* A search of larger tables would hold up sampling. Runtimes export their symbols anyway. */
+    /* Searching larger symbol tables would delay sampling. Runtimes export their symbols anyway. */
     LARGEST_SEARCHED_NAMES = 2 << 20
 };
 
@@ -16,7 +16,7 @@ static const struct usp_runtime_kind *const kinds[] = {
 #include "runtime/list.inc"
 };
 
-static bool holds(const struct usp_module *module, const struct usp_runtime_kind *kind)
+static bool contains_runtime(const struct usp_module *module, const struct usp_runtime_kind *kind)
 {
     size_t most = usp_is_interpreter_file(kind->frame_kind, module->identity.path)
                       ? SIZE_MAX
@@ -31,7 +31,7 @@ struct usp_runtime_file *usp_runtime_files_of(struct usp_module *module)
 {
     struct usp_runtime_file *files = NULL;
     for (size_t i = 0; i < USP_COUNT(kinds); i++) {
-        if (!holds(module, kinds[i]))
+        if (!contains_runtime(module, kinds[i]))
             continue;
         struct usp_runtime_file file = {.kind = kinds[i], .rank = i, .module = module};
         struct usp_error error;

@@ -3,9 +3,9 @@
 
 #include "runtime/runtime.h"
 
-/* Reads an open module. Returns an stb_ds array, which is NULL for nearly every file. */
+/* Returns an stb_ds array of the runtimes in an open module. It is NULL for nearly every file. */
 struct usp_runtime_file *usp_runtime_files_of(struct usp_module *module);
 void usp_runtime_files_free(struct usp_runtime_file *files);
 
-/* A guess from the name alone, for a program that has not been started or opened yet. */
+/* Guesses from the name alone, for a program that has not been started or opened yet. */
 bool usp_is_named_like_interpreter(const char *path);

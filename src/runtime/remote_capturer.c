@@ -5,12 +5,12 @@
 #include <string.h>
 
 enum {
-    BLOCK_SIZE = 1024, /* which takes little longer to read than a word */
+    BLOCK_SIZE = 1024, /* reading this much takes little longer than reading a word */
     BLOCK_BITS = 6,
 };
 
 struct usp_blocks {
-    uint64_t ends[1 << BLOCK_BITS]; /* 0 for none */
+    uint64_t ends[1 << BLOCK_BITS]; /* each cached block's end address, or 0 */
     uint8_t bytes[1 << BLOCK_BITS][BLOCK_SIZE];
 };
 

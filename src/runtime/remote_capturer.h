@@ -1,4 +1,6 @@
-/* Captures that user space takes of a thread that stands still, and its later looks at an object.
+/*
+ * The capturer of user space, which reads through a usp_remote. It captures the frames of a stopped
+ * thread. Runtimes also use it after a sample, to read objects with the helpers of capturer.h.
  */
 #pragma once
 
@@ -9,15 +11,15 @@ struct usp_remote_capturer {
     struct usp_capturer capturer;
     const struct usp_remote *remote;
     struct usp_captured_frame *frames; /* stb_ds array */
-    struct usp_blocks *blocks;         /* what has been read, during a capture; else NULL */
+    struct usp_blocks *blocks;         /* a cache of memory during a capture; else NULL */
 };
 
-/* Each returns whether there is more to do. */
+/* A runtime's capture functions. Each returns whether another step is needed. */
 struct usp_capture_steps {
     bool (*begin)(struct usp_capturer *capturer);
     bool (*step)(struct usp_capturer *capturer);
 };
 
-/* The result holds until the next is taken. */
+/* The result is valid until the next capture with this reader. */
 struct usp_capture usp_capture_take(struct usp_remote_capturer *reader,
                                     struct usp_capture_steps steps, uint64_t thread_pointer);

@@ -9,15 +9,16 @@
  */
 #pragma once
 
+#include "runtime/capture.h"
 #include "runtime/frame_info.h"
-#include "runtime/remote_capturer.h"
+#include "runtime/remote.h"
 #include "walk/plugin.h"
 
-/* When a thread was sampled, and what was noted of it then. */
+/* When a thread was sampled, and what the engine recorded of it at that instant. */
 struct usp_moment {
-    uint64_t time_ns;        /* 0 if the thread stands still while it is unwound */
+    uint64_t time_ns;        /* 0 if the thread stays stopped while it is unwound */
     uint64_t thread_pointer; /* 0 if it is unknown */
-    bool lacks_captures;     /* the engine can take none */
+    bool lacks_captures;     /* the engine cannot capture interpreter frames */
     struct usp_capture capture;
 };
 
@@ -31,15 +32,15 @@ struct usp_runtime_file {
     size_t rank; /* of the kind, in list.inc */
     struct usp_module *module;
     void *data;    /* from the kind's `read_file` */
-    char *problem; /* why that failed, or NULL */
+    char *problem; /* why `read_file` failed, or NULL */
 };
 
-/* An instance. It does not move. */
+/* An instance. Its address never changes. */
 struct usp_runtime {
-    /* The file may give way to another copy of the same build, so keep no pointer into it. */
+    /* The file may be replaced by another copy of the same build, so keep no pointer into it. */
     const struct usp_runtime_file *file;
-    uint64_t bias; /* a run-time address less the file's own */
-    uint64_t id;   /* tells it from every other instance */
+    uint64_t bias; /* a run-time address minus the address in the file */
+    uint64_t id;   /* unique among all instances */
     struct usp_remote remote;
     struct usp_frame_infos *infos; /* the process's */
     struct usp_moment moment;      /* of the sample that is being unwound */
@@ -47,14 +48,16 @@ struct usp_runtime {
     void *state;      /* the kind's; NULL until it has understood the process */
     bool is_starting; /* `create` sets this if it is sure that it was called too early */
     unsigned try_count;
-    char *warning; /* why some of its frames cannot be had, or NULL */
-    /* When it was found, or later if it has been read too late since. Engines set their pace by it.
+    char *warning; /* why some of the runtime's frames are missing, or NULL */
+    /*
+     * When the runtime was found. Each late read moves this time forward. Engines read samples
+     * sooner while it is recent.
      */
     uint64_t calm_since_ns;
 
-    /* The kind sets this if it has frames to capture. It is ready once its own kind is set. */
+    /* The kind sets this if it has frames to capture. Engines use it once `config->kind` is set. */
     const struct usp_capture_config *config;
-    /* The parent's, in a child of fork. It saves searching the process's memory again. */
+    /* In a child of fork, the parent's config. It saves searching the process's memory again. */
     struct usp_capture_config inherited_config;
 };
 
@@ -70,7 +73,7 @@ struct usp_runtime_kind {
     /* Returns the state, or NULL if the process is not understood, as when it is still starting. */
     void *(*create)(struct usp_runtime *runtime, struct usp_error *error);
     void (*destroy)(void *state);
-    /* Drops every number and text that it has from the process's infos. */
+    /* Drops every info number and text pointer that the state holds from the process's infos. */
     void (*forget_infos)(void *state);
 
     /* Returns the plug-in that unwinds JIT-compiled code. The user's frames start at `first`. */
@@ -78,7 +81,7 @@ struct usp_runtime_kind {
                                      const struct usp_moment *moment, size_t first);
     /* Returns true if the walk has read the process's memory. */
     bool (*end_walk)(void *state, struct usp_stack *stack);
-    /* For a plug-in that claims more code than it has: whether this is surely its own. */
+    /* For a plug-in that claims more code than it has: whether this code is surely its own. */
     bool (*has_code_at)(void *state, uint64_t address);
 
     /*
@@ -88,20 +91,22 @@ struct usp_runtime_kind {
     bool (*merge)(void *state, const struct usp_moment *moment, size_t first,
                   struct usp_stack *stack);
 
-    /* The runtime's own name for the thread, or NULL. The result holds until the next call. */
+    /* The runtime's own name for the thread, or NULL. The result is valid until the next call. */
     const char *(*thread_name)(void *state, int32_t tid);
 };
 
-/* The rest serves the kinds. */
+/* The rest are helpers for the kinds. */
 
-/* Says what the runtime's frames lack, and why. Only the first warning counts. */
+/* Warns that the runtime's frames are missing, and says why. Only the first warning is kept. */
 USP_PRINTF(2) void usp_runtime_warn(struct usp_runtime *runtime, const char *format, ...);
-/* Call this when a sample's code was freed before it could be read. Later samples are then read
- * sooner. */
+/*
+ * Call this when a sample's code was freed before it could be read. Later samples are then read
+ * sooner.
+ */
 void usp_runtime_note_late_read(struct usp_runtime *runtime);
 /* The info of a frame of the runtime that cannot be named. */
 uint32_t usp_runtime_unknown_info(struct usp_runtime *runtime);
 /* The info of a frame in code that the runtime has generated for its own use. */
 uint32_t usp_runtime_stub_info(struct usp_runtime *runtime, const char *name);
-/* The layouts of the runtimes are those of x86-64 and aarch64, so this refuses other files. */
+/* Fails for a 32-bit file, since the runtimes' layouts are known only for x86-64 and aarch64. */
 bool usp_runtime_file_is_64_bit(const struct usp_module *module, struct usp_error *error);

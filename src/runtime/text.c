@@ -7,7 +7,7 @@
 enum {
     LONGEST_CHARACTER = 4,
     REPLACEMENT = 0xfffd,
-    /* Python keeps the bytes of a file's name that are not UTF-8 so (PEP 383). */
+    /* Python stores a file name's bytes that are not UTF-8 as these surrogates (PEP 383). */
     ESCAPED_BYTES = 0xdc80,
     ESCAPED_BYTE_COUNT = 0x80,
 };

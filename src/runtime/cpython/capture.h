@@ -1,10 +1,13 @@
-/* Finds a thread's state in each interpreter, the newest first, and follows its frames. */
+/*
+ * Captures a thread's Python frames. It searches each interpreter for the thread's state, newest
+ * interpreter first, and follows the state's list of frames. This is also compiled for BPF.
+ */
 #pragma once
 
 #include "runtime/capturer.h"
 
 enum {
-    /* A thread's id is its pthread_t, which is its thread pointer or lies just below that. */
+    /* A thread's id is its pthread_t, which equals its thread pointer or lies just below it. */
     USP_LARGEST_PTHREAD = 4096,
     USP_CPYTHON_THREAD_PREVIOUS = 0,
     USP_CPYTHON_TAG_BITS = 3, /* of a _PyStackRef */
@@ -15,7 +18,10 @@ enum {
     USP_CPYTHON_ASCII = 1 << 6,
 };
 
-/* Where a string's text lies; nowhere if it is none. Leaves its header in view. */
+/*
+ * Returns where a string's text is, or an empty range for no compact string. The string's header
+ * stays in view.
+ */
 USP_INLINE struct usp_range usp_cpython_text(struct usp_capturer *capturer, uint64_t string)
 {
     const struct usp_cpython_release *release = &capturer->config.cpython.release;
@@ -31,7 +37,7 @@ USP_INLINE struct usp_range usp_cpython_text(struct usp_capturer *capturer, uint
                                        : (struct usp_range){0};
 }
 
-/* Reads a code object as far as its fields are used. */
+/* Brings a code object's fields into view. Returns false if the object is of another type. */
 USP_INLINE bool usp_cpython_view_code(struct usp_capturer *capturer, uint64_t code)
 {
     const struct usp_cpython_config *config = &capturer->config.cpython;
@@ -39,23 +45,26 @@ USP_INLINE bool usp_cpython_view_code(struct usp_capturer *capturer, uint64_t co
            usp_viewed(capturer, config->release.layout.object_type) == config->code_type;
 }
 
-/* Of the code object in view. A new one tends to get the addresses of the last, so texts count. */
+/*
+ * Hashes the code object in view. New objects tend to reuse the addresses of freed ones, so the
+ * hash covers the contents of the names and the line table, and not their addresses.
+ */
 USP_INLINE uint32_t usp_cpython_fingerprint(struct usp_capturer *capturer)
 {
     const struct usp_cpython_layout *layout = &capturer->config.cpython.release.layout;
     uint64_t name = usp_viewed(capturer, layout->code_name);
     uint64_t file = usp_viewed(capturer, layout->code_file);
     uint64_t lines = usp_viewed(capturer, layout->code_lines);
-    uint64_t print = (uint32_t)usp_viewed(capturer, layout->code_first_line);
+    uint64_t hash = (uint32_t)usp_viewed(capturer, layout->code_first_line);
     struct usp_range table = {lines + layout->bytes_data, lines + layout->bytes_data};
     table.end += usp_peek(capturer, lines + layout->bytes_size);
-    print = usp_print_with(print, usp_print_of_table(capturer, table));
-    struct usp_memo *memo = &capturer->file_memo;
-    if (memo->address != file)
-        memo->print = usp_print_of_text(capturer, usp_cpython_text(capturer, file));
-    memo->address = file;
-    print = usp_print_with(print, usp_print_of_text(capturer, usp_cpython_text(capturer, name)));
-    return (uint32_t)usp_print_with(print, memo->print);
+    hash = usp_hash_combine(hash, usp_hash_remote_table(capturer, table));
+    struct usp_cached_object *cached = &capturer->cached_file;
+    if (cached->address != file)
+        cached->hash = usp_hash_remote_text(capturer, usp_cpython_text(capturer, file));
+    cached->address = file;
+    hash = usp_hash_combine(hash, usp_hash_remote_text(capturer, usp_cpython_text(capturer, name)));
+    return (uint32_t)usp_hash_combine(hash, cached->hash);
 }
 
 USP_INLINE bool usp_cpython_capture_frame(struct usp_capturer *capturer)
@@ -72,15 +81,15 @@ USP_INLINE bool usp_cpython_capture_frame(struct usp_capturer *capturer)
     uint64_t position = usp_viewed(capturer, layout->frame_position);
     if (layout->code_instructions)
         position -= code + layout->code_instructions;
-    struct usp_memo *memo = usp_capturer_memo(capturer, code);
-    if (!code || memo->address != code) {
+    struct usp_cached_object *cached = usp_capturer_cache_slot(capturer, code);
+    if (!code || cached->address != code) {
         if (!usp_cpython_view_code(capturer, code))
             return false;
-        memo->address = code;
-        memo->print = usp_cpython_fingerprint(capturer);
+        cached->address = code;
+        cached->hash = usp_cpython_fingerprint(capturer);
     }
     return usp_capturer_add(capturer, code, is_entry ? USP_CAPTURED_IS_ENTRY : 0,
-                            (uint32_t)memo->print, (uint32_t)position);
+                            (uint32_t)cached->hash, (uint32_t)position);
 }
 
 USP_INLINE uint64_t *usp_cpython_hint(struct usp_capturer *capturer, uint64_t thread_id)
@@ -89,7 +98,10 @@ USP_INLINE uint64_t *usp_cpython_hint(struct usp_capturer *capturer, uint64_t th
                                    USP_THREAD_HINTS];
 }
 
-/* The state of a thread that has yet to start has its maker's id, but no frame. */
+/*
+ * Looks at one thread state, and starts on its frames if it belongs to the sampled thread. The
+ * state of a thread that has not started yet has its creator's id, but no frame.
+ */
 USP_INLINE bool usp_cpython_capture_thread(struct usp_capturer *capturer)
 {
     const struct usp_cpython_release *release = &capturer->config.cpython.release;
@@ -109,7 +121,9 @@ USP_INLINE bool usp_cpython_capture_thread(struct usp_capturer *capturer)
     return true;
 }
 
-/* Spares the search of a long list, if the state that was last seen for this thread is still in it.
+/*
+ * Tries the state that was last seen for this thread, if that state is still linked into the list.
+ * This avoids searching a long list.
  */
 USP_INLINE void usp_cpython_try_hint(struct usp_capturer *capturer)
 {

@@ -1,3 +1,22 @@
+/*
+ * CPython 3.9 to 3.14.
+ *
+ * Python's frames are not on the native stack. They are reached through linked lists:
+ *
+ *   _PyRuntime -> interpreters -> thread states -> the current frame -> its callers
+ *
+ * A thread state holds its thread's pthread_t, which is matched against the thread pointer. Each
+ * frame has a code object and a position in that object's bytecode. Up to 3.10, every frame has its
+ * own call of the evaluator, _PyEval_EvalFrameDefault. From 3.11 one call runs many frames, and the
+ * outermost is marked as an entry. From 3.12 the mark is a shim frame that runs no code.
+ *
+ * Frames change at every call, so capture.h records each one at the instant of the sample: the code
+ * object's address, the position, and a fingerprint of the code's names and line table. This file
+ * reads the name, file and line later, and accepts them only if the fingerprint still matches.
+ * runtime/interpreter.h then merges the frames with the native stack.
+ *
+ * layout.c finds the offsets for each release, and lines.c decodes the line tables.
+ */
 #include "object/symbols.h"
 #include "runtime/cpython/capture.h"
 #include "runtime/cpython/lines.h"
@@ -6,7 +25,7 @@
 
 enum {
     LARGEST_LINE_TABLE = 16 << 20,
-    /* Above a count of references are flags. A freed object has an address there, or 0. */
+    /* The bits above these are flags. A freed object has an address or 0 in place of its count. */
     REFERENCE_BITS = 48,
 };
 
@@ -27,7 +46,7 @@ static const char *text_of(struct usp_interpreter *interpreter, uint64_t string)
                : NULL;
 }
 
-/* Leaves the table's bytes to the caller to free. */
+/* Copies the contents of a bytes object. The caller frees the copy. */
 static struct usp_bytes table_of(struct usp_interpreter *interpreter, uint64_t bytes)
 {
     const struct usp_cpython_layout *layout =
@@ -51,9 +70,9 @@ static bool is_alive(struct usp_capturer *capturer, uint64_t object)
     return references && references <= UINT32_MAX;
 }
 
-static enum usp_finding describe(struct usp_interpreter *interpreter,
-                                 const struct usp_captured_frame *frame,
-                                 struct usp_frame_info *info)
+static enum usp_code_lookup describe(struct usp_interpreter *interpreter,
+                                     const struct usp_captured_frame *frame,
+                                     struct usp_frame_info *info)
 {
     struct usp_capturer *capturer = &interpreter->reader.capturer;
     const struct usp_cpython_release *release = &capturer->config.cpython.release;
@@ -68,13 +87,13 @@ static enum usp_finding describe(struct usp_interpreter *interpreter,
         (uint32_t)usp_viewed(capturer, layout->code_first_line)};
     info->function = text_of(interpreter, name);
     info->file = text_of(interpreter, file);
-    /* The fingerprint vouches for the names of code that has been freed, but not for its table. */
+    /* For freed code, the fingerprint confirms the names but not the whole line table. */
     if (is_alive(capturer, code))
         info->line = usp_cpython_line(&lines, (int32_t)frame->position);
     free((void *)lines.table.data);
     if (!info->function || !info->file || !is_as_captured(capturer, frame))
         return USP_FOUND_OTHER_CODE;
-    /* From 3.13, _Py_InitCleanup stands between a class's caller and its __init__. */
+    /* From 3.13, the shim _Py_InitCleanup lies between a class's caller and its __init__. */
     return name == file && !strcmp(info->function, "__init__") ? USP_FOUND_SHIM
                                                                : USP_FOUND_FUNCTION;
 }

@@ -13,7 +13,10 @@ static struct usp_bytes bytes_of(const struct usp_object *object, const char *va
     return address ? usp_object_bytes_at(object, address) : (struct usp_bytes){0};
 }
 
-/* The top two bytes of PY_VERSION_HEX; 0 before 3.9. Py_Version came with 3.11. */
+/*
+ * Returns the top two bytes of PY_VERSION_HEX, or 0 before 3.9. Py_Version exists only from 3.11,
+ * so older releases are recognised by the symbols that they added.
+ */
 static unsigned version_of(const struct usp_object *object)
 {
     uint64_t stated = usp_u64_at(bytes_of(object, "Py_Version"), 0);
@@ -24,7 +27,7 @@ static unsigned version_of(const struct usp_object *object)
     return usp_object_symbol_extent(object, "PyCMethod_Type").start ? 3 << 8 | 9 : 0;
 }
 
-/* They are the start of _PyRuntime, and are already in the file. */
+/* _Py_DebugOffsets is the start of _PyRuntime. It is initialised data, so the file has it. */
 static bool read_debug_offsets(struct usp_bytes offsets, struct usp_cpython_release *release,
                                struct usp_error *error)
 {

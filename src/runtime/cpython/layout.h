@@ -1,4 +1,6 @@
-/* Where CPython keeps what is read of it. Each number is an offset in the structure that it names.
+/*
+ * The offsets of the fields that are read from CPython, and the other differences between its
+ * releases. A member is named after a structure and then its field.
  */
 #pragma once
 
@@ -11,20 +13,20 @@ struct usp_cpython_layout {
     uint16_t thread_next;
     uint16_t thread_id;
     uint16_t thread_frame;
-    uint16_t cframe_frame; /* where that leads to a _PyCFrame */
+    uint16_t cframe_frame; /* used if thread_frame points to a _PyCFrame */
     uint16_t frame_previous;
     uint16_t frame_code;
     uint16_t frame_position;
-    uint16_t frame_mark; /* a byte that tells an entry */
+    uint16_t frame_mark; /* a byte that marks an entry frame, if it is at least least_entry_mark */
     uint16_t code_name;
     uint16_t code_file;
     uint16_t code_first_line;
     uint16_t code_lines;
-    uint16_t code_instructions; /* 0 where a frame's position is a number, and no address */
+    uint16_t code_instructions; /* 0 if a frame's position is an offset and not an address */
     uint16_t object_type;
     uint16_t string_length;
     uint16_t string_state;
-    uint16_t ascii_size; /* of the header that the text follows */
+    uint16_t ascii_size; /* the size of the header before an ASCII string's text */
     uint16_t bytes_size;
     uint16_t bytes_data;
 };
@@ -32,10 +34,14 @@ struct usp_cpython_layout {
 struct usp_cpython_release {
     uint8_t minor;
     uint8_t least_entry_mark;
-    bool entries_are_shims; /* and run no code of their own */
+    bool entries_are_shims; /* an entry frame runs no code of its own */
     bool has_cframes;
-    uint8_t compact_extra_size; /* of a header, if the text is not ASCII */
-    /* If not 0, this and `layout` tell where _Py_DebugOffsets has each number. */
+    uint8_t compact_extra_size; /* how much larger a string's header is if the text is not ASCII */
+    /*
+     * If this is not 0, the release has _Py_DebugOffsets. This member and those of `layout` are
+     * then offsets into that structure, until usp_cpython_release_of has read the real layout from
+     * it.
+     */
     uint16_t debug_free_threaded;
     struct usp_cpython_layout layout;
 };
@@ -43,11 +49,12 @@ struct usp_cpython_release {
 struct usp_cpython_config {
     uint64_t runtime; /* the addresses of _PyRuntime and PyCode_Type */
     uint64_t code_type;
-    struct usp_cpython_release release; /* with the layout itself */
+    struct usp_cpython_release release; /* its `layout` holds the real offsets */
 };
 
 struct usp_error;
 struct usp_object;
 
+/* Identifies the release in a file, and fills in its layout. Fails if it is not supported. */
 bool usp_cpython_release_of(const struct usp_object *object, struct usp_cpython_release *release,
                             struct usp_error *error);

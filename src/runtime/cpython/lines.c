@@ -13,7 +13,7 @@ enum {
     STARTS_ENTRY = 0x80,
 };
 
-/* Pairs of steps: to where a line starts, and to that line. */
+/* Each entry is two deltas: to the bytecode offset where a line starts, and to its number. */
 static uint32_t line_in_3_9(struct usp_cursor *table, uint32_t line, int64_t offset)
 {
     while (usp_cursor_left(table) && (offset -= usp_read_u8(table)) >= 0)
@@ -21,7 +21,7 @@ static uint32_t line_in_3_9(struct usp_cursor *table, uint32_t line, int64_t off
     return line;
 }
 
-/* Pairs of a range's length and the step to its line. */
+/* Each entry is the length of a range of bytecode, and the delta to that range's line. */
 static uint32_t line_in_3_10(struct usp_cursor *table, uint32_t line, int64_t offset)
 {
     while (usp_cursor_left(table) && offset >= 0) {
@@ -51,7 +51,7 @@ static uint32_t line_in_3_11(struct usp_cursor *table, uint32_t line, int64_t of
 {
     while (usp_cursor_left(table) && offset >= 0) {
         uint8_t byte = usp_read_u8(table);
-        if (!(byte & STARTS_ENTRY)) /* columns */
+        if (!(byte & STARTS_ENTRY)) /* this byte belongs to the columns */
             continue;
         unsigned form = byte >> 3 & 0xf;
         offset -= (int64_t)((byte & 7) + 1) * CODE_UNIT;

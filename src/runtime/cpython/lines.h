@@ -1,4 +1,4 @@
-/* A code object's table of lines, in the three forms that it has had. */
+/* Decodes a code object's line table, in the formats of 3.9, of 3.10, and of 3.11 and later. */
 #pragma once
 
 #include "base/common.h"
@@ -10,7 +10,7 @@ struct usp_cpython_lines {
 };
 
 /*
- * The line at a frame's position, which is negative before its first instruction. One that has no
- * line, such as a loop's jump back, counts as part of the last that had.
+ * Returns the line at a frame's position, which is negative before the first instruction. An
+ * instruction with no line, such as a loop's jump back, gets the line of the last one that had one.
  */
 uint32_t usp_cpython_line(const struct usp_cpython_lines *lines, int32_t position);

@@ -1,4 +1,4 @@
-/* Follows the control frames of the fiber that a thread is running. */
+/* Captures the control frames of the fiber that a thread is running. Also compiled for BPF. */
 #pragma once
 
 #include "runtime/capturer.h"
@@ -9,7 +9,10 @@ enum {
     USP_RUBY_DESTINATION = 2 * USP_RUBY_WORD, /* in a struct RMoved */
 };
 
-/* Returns where it is now, or 0 if it is of another type. A compaction may be under way. */
+/*
+ * Brings an object into view, and returns its current address, or 0 if it has another type. A heap
+ * compaction may be under way, so this follows a forwarding address.
+ */
 USP_INLINE uint64_t usp_ruby_view_object(struct usp_capturer *capturer, uint64_t value,
                                          unsigned type)
 {
@@ -27,7 +30,7 @@ USP_INLINE uint64_t usp_ruby_bits(uint64_t flags, uint32_t mask)
     return (flags & mask) / (mask & -mask);
 }
 
-/* These two give where the contents lie; nowhere for a value of another type. */
+/* These two return where a string's or an array's contents are; empty for any other type. */
 USP_INLINE struct usp_range usp_ruby_text(struct usp_capturer *capturer, uint64_t string)
 {
     const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
@@ -59,7 +62,7 @@ USP_INLINE struct usp_range usp_ruby_items(struct usp_capturer *capturer, uint64
     return (struct usp_range){start, start + length * USP_RUBY_WORD};
 }
 
-/* A path comes alone, or in an array before the real path. */
+/* An iseq's path is either a string, or an array of the path and the real path. */
 USP_INLINE struct usp_range usp_ruby_path(struct usp_capturer *capturer, uint64_t path)
 {
     uint64_t first = usp_ruby_items(capturer, path).start;
@@ -71,25 +74,28 @@ USP_INLINE bool usp_ruby_view_body(struct usp_capturer *capturer, uint64_t body)
     return usp_view(capturer, body, capturer->config.ruby.layout.body_info_index);
 }
 
-/* Of the body in view. Its strings move when the heap is compacted, and free() spoils its start. */
+/*
+ * Hashes the iseq body in view. The hash covers the contents of its strings, because compaction
+ * moves them. It leaves out the body's first bytes, because free() overwrites those.
+ */
 USP_INLINE uint32_t usp_ruby_fingerprint(struct usp_capturer *capturer)
 {
     const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
     uint64_t label = usp_viewed(capturer, layout->body_label);
     uint64_t path = usp_viewed(capturer, layout->body_path);
-    uint64_t print = usp_print_with(usp_viewed(capturer, layout->body_instructions),
-                                    (uint32_t)usp_viewed(capturer, layout->body_words));
+    uint64_t hash = usp_hash_combine(usp_viewed(capturer, layout->body_instructions),
+                                     (uint32_t)usp_viewed(capturer, layout->body_words));
     uint64_t infos = usp_viewed(capturer, layout->body_infos);
     uint64_t size =
         (uint64_t)(uint32_t)usp_viewed(capturer, layout->body_info_count) * layout->info_size;
-    print = usp_print_with(print,
-                           usp_print_of_table(capturer, (struct usp_range){infos, infos + size}));
-    struct usp_memo *memo = &capturer->file_memo;
-    if (memo->address != path)
-        memo->print = usp_print_of_text(capturer, usp_ruby_path(capturer, path));
-    memo->address = path;
-    print = usp_print_with(print, usp_print_of_text(capturer, usp_ruby_text(capturer, label)));
-    return (uint32_t)usp_print_with(print, memo->print);
+    hash = usp_hash_combine(
+        hash, usp_hash_remote_table(capturer, (struct usp_range){infos, infos + size}));
+    struct usp_cached_object *cached = &capturer->cached_file;
+    if (cached->address != path)
+        cached->hash = usp_hash_remote_text(capturer, usp_ruby_path(capturer, path));
+    cached->address = path;
+    hash = usp_hash_combine(hash, usp_hash_remote_text(capturer, usp_ruby_text(capturer, label)));
+    return (uint32_t)usp_hash_combine(hash, cached->hash);
 }
 
 USP_INLINE bool usp_ruby_capture_c_method(struct usp_capturer *capturer, uint64_t environment)
@@ -112,17 +118,18 @@ USP_INLINE bool usp_ruby_capture_iseq(struct usp_capturer *capturer, uint64_t is
     if (!usp_ruby_view_object(capturer, iseq, USP_RUBY_T_IMEMO))
         return false;
     uint64_t body = usp_viewed(capturer, layout->iseq_body);
-    struct usp_memo *memo = usp_capturer_memo(capturer, body);
-    if (!body || memo->address != body) {
+    struct usp_cached_object *cached = usp_capturer_cache_slot(capturer, body);
+    if (!body || cached->address != body) {
         if (!usp_ruby_view_body(capturer, body))
             return false;
-        memo->address = body;
-        memo->start = usp_viewed(capturer, layout->body_instructions);
-        memo->print = usp_ruby_fingerprint(capturer);
+        cached->address = body;
+        cached->start = usp_viewed(capturer, layout->body_instructions);
+        cached->hash = usp_ruby_fingerprint(capturer);
     }
-    return usp_capturer_add(
-        capturer, body, flags & USP_RUBY_FRAME_FINISH ? USP_CAPTURED_IS_ENTRY : 0,
-        (uint32_t)memo->print, (uint32_t)USP_MIN((pc - memo->start) / USP_RUBY_WORD, UINT32_MAX));
+    return usp_capturer_add(capturer, body,
+                            flags & USP_RUBY_FRAME_FINISH ? USP_CAPTURED_IS_ENTRY : 0,
+                            (uint32_t)cached->hash,
+                            (uint32_t)USP_MIN((pc - cached->start) / USP_RUBY_WORD, UINT32_MAX));
 }
 
 USP_INLINE bool usp_ruby_capture_begin(struct usp_capturer *capturer)

@@ -1,6 +1,7 @@
 /*
- * fiber_entry, which a stripped file does not name, is entered by a return, and never returns. Its
- * return address is 0 on x86-64, and its own start on aarch64. See Ruby's coroutine/ folder.
+ * A fiber's first function is fiber_entry, which has no symbol in a stripped file. It is entered by
+ * a return instruction, and never returns. Its return address is 0 on x86-64, and its own start on
+ * aarch64. See Ruby's coroutine/ folder.
  */
 #include "runtime/ruby/fibers.h"
 

@@ -1,8 +1,8 @@
-/* A fiber has a stack of its own, whose first frame no unwind rule marks. */
+/* Recognises the root of a fiber's native stack, which no unwind rule marks as outermost. */
 #pragma once
 
 #include "runtime/runtime.h"
 
-/* Ends the stack at the root, if it has ended short only because it had reached a fiber's. */
+/* If the walk failed only because it reached a fiber's first frame, marks that as the root. */
 void usp_ruby_end_at_fiber(const struct usp_runtime *runtime, size_t first,
                            struct usp_stack *stack);

@@ -2,6 +2,7 @@
 #include "runtime/ruby/ids.h"
 
 #include "base/cursor.h"
+#include "runtime/ruby/capture.h"
 
 enum {
     IDS_A_BLOCK = 512,
@@ -31,7 +32,7 @@ struct usp_range usp_ruby_id_name(struct usp_capturer *capturer, uint64_t ids, u
     return usp_ruby_text(capturer, item_of(capturer, block, serial % IDS_A_BLOCK * WORDS_AN_ID));
 }
 
-/* The id of an operator of one character is that character. */
+/* Tests a candidate table. The id of a one-character operator is that character. */
 static bool names_operator(struct usp_capturer *capturer, uint64_t ids, char sign)
 {
     struct usp_range name = usp_ruby_id_name(capturer, ids, (uint64_t)sign);
@@ -55,7 +56,7 @@ static uint64_t search(struct usp_capturer *capturer, struct usp_bytes data, uin
 
 uint64_t usp_ruby_find_ids(const struct usp_runtime *runtime, struct usp_capturer *capturer)
 {
-    /* It has a first value, so it is in the data that the file holds, which come last. */
+    /* The variable has an initialiser, so it is in the file-backed part of the last segment. */
     const struct usp_segment *segment = &arrlast(runtime->file->module->object->segments);
     uint64_t start = runtime->bias + segment->addresses.start;
     struct usp_bytes data = usp_remote_copy(

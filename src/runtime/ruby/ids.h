@@ -1,10 +1,13 @@
-/* The names of ids, which are all that tells one of Ruby's C methods. */
+/* Looks up the names of ids, Ruby's interned names. A C method is identified only by its id. */
 #pragma once
 
-#include "runtime/ruby/capture.h"
+#include "runtime/capturer.h"
 #include "runtime/runtime.h"
 
-/* The address of the variable that holds the table of names, or 0. No symbol leads to it. */
+/*
+ * Searches for the variable that holds the table of names, which has no symbol. Returns its
+ * address, or 0.
+ */
 uint64_t usp_ruby_find_ids(const struct usp_runtime *runtime, struct usp_capturer *capturer);
-/* Where the name lies, or nowhere. */
+/* Returns where the id's name is in the process, or an empty range. */
 struct usp_range usp_ruby_id_name(struct usp_capturer *capturer, uint64_t ids, uint64_t id);

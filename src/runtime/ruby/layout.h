@@ -1,4 +1,4 @@
-/* Where Ruby keeps what is read of it. But for those named otherwise, the numbers are offsets. */
+/* The layout of what is read from Ruby. Members are offsets, unless their names say otherwise. */
 #pragma once
 
 #include "base/common.h"
@@ -32,12 +32,14 @@ struct usp_ruby_layout {
     uint16_t array_length;
     uint16_t array_pointer;
     uint16_t array_embedded;
-    /* The bits of its flags that hold an embedded one's length; 0 if its field does. */
+    /* The flag bits that hold an embedded string's or array's length; 0 if a field holds it. */
     uint32_t string_length_mask;
     uint32_t array_length_mask;
 };
 
-/* From vm_core.h and the public headers. scripts/runtime_layouts.py checks them for each release.
+/*
+ * From vm_core.h and the public headers. scripts/runtime_layouts.py checks these values for each
+ * release.
  */
 enum {
     USP_RUBY_T_MASK = 0x1f,
@@ -57,7 +59,7 @@ enum {
 };
 
 struct usp_ruby_config {
-    int64_t context_slot; /* of ruby_current_ec, from the thread pointer */
-    uint64_t ids;         /* the address of the variable that leads to the names of methods in C */
+    int64_t context_slot; /* the offset of ruby_current_ec from the thread pointer */
+    uint64_t ids;         /* the address of the variable that holds the names of ids; see ids.h */
     struct usp_ruby_layout layout;
 };

@@ -1,7 +1,9 @@
-/* The line of an instruction of an iseq. */
+/* Finds the source line of an instruction in an iseq. */
 #pragma once
 
-#include "runtime/ruby/capture.h"
+#include "runtime/capturer.h"
 
-/* `position` is the frame's PC, in words; the body is in view. 0 if it has none. */
+/*
+ * `position` is the frame's PC, in words. The iseq's body must be in view. Returns 0 for no line.
+ */
 uint32_t usp_ruby_line(struct usp_capturer *capturer, uint32_t position);

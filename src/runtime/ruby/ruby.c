@@ -1,8 +1,28 @@
+/*
+ * Ruby (CRuby) 3.1 to 3.4.
+ *
+ * Ruby's frames are not on the native stack. Each fiber has an execution context with a VM stack,
+ * and control frames are pushed downwards from the end of that stack. The thread-local variable
+ * ruby_current_ec points to the context that a thread is running. A control frame runs either an
+ * iseq (a sequence of bytecode) or a method written in C. One call of the evaluator, rb_vm_exec,
+ * runs a group of frames, whose outermost has the FINISH flag.
+ *
+ * capture.h records each frame at the instant of the sample. For an iseq it records the address of
+ * the body, the position, and a fingerprint of the names. For a C method it records the method's
+ * id. This file reads the label, path and line later, and accepts them only if the fingerprint
+ * still matches. runtime/interpreter.h then merges the frames with the native stack.
+ *
+ * No symbol leads to ruby_current_ec or to the table of ids, so both are found by their shape in
+ * the running process. Nothing is captured until then. The offsets are in releases.inc.
+ *
+ * Two cases need help in the native walk: YJIT's code (yjit.c) and a fiber's root (fibers.c).
+ */
 #include "base/cursor.h"
 #include "base/prefix.h"
 #include "object/symbols.h"
 #include "runtime/evaluator.h"
 #include "runtime/interpreter.h"
+#include "runtime/ruby/capture.h"
 #include "runtime/ruby/fibers.h"
 #include "runtime/ruby/ids.h"
 #include "runtime/ruby/lines.h"
@@ -10,7 +30,7 @@
 #include "runtime/text.h"
 
 enum {
-    /* How far from the thread pointer the variables of a program's first libraries are sought. */
+    /* How far from the thread pointer to search. The TLS of start-up libraries lies this near. */
     THREAD_STORAGE_REACH = 16 << 10,
     MOST_SEARCHES = 16,
 };
@@ -42,9 +62,9 @@ static bool is_as_captured(struct usp_capturer *capturer, const struct usp_captu
            usp_ruby_fingerprint(capturer) == frame->fingerprint;
 }
 
-static enum usp_finding describe(struct usp_interpreter *interpreter,
-                                 const struct usp_captured_frame *frame,
-                                 struct usp_frame_info *info)
+static enum usp_code_lookup describe(struct usp_interpreter *interpreter,
+                                     const struct usp_captured_frame *frame,
+                                     struct usp_frame_info *info)
 {
     struct usp_capturer *capturer = &interpreter->reader.capturer;
     const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
@@ -59,7 +79,7 @@ static enum usp_finding describe(struct usp_interpreter *interpreter,
         return USP_FOUND_OTHER_CODE;
     uint64_t label = usp_viewed(capturer, layout->body_label);
     uint64_t path = usp_viewed(capturer, layout->body_path);
-    /* YJIT writes a frame's PC only before it calls. */
+    /* YJIT stores a frame's PC only before a call, so the position may be out of range. */
     info->traits.is_approximate =
         frame->position > (uint32_t)usp_viewed(capturer, layout->body_words);
     info->line = usp_ruby_line(capturer, info->traits.is_approximate ? 0 : frame->position);
@@ -69,7 +89,7 @@ static enum usp_finding describe(struct usp_interpreter *interpreter,
                                                                            : USP_FOUND_OTHER_CODE;
 }
 
-/* Whether it is the context that some thread is running. */
+/* Whether `address` is an execution context that some thread is running. */
 static bool is_context(struct usp_capturer *capturer, uint64_t address)
 {
     const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
@@ -83,7 +103,10 @@ static bool is_context(struct usp_capturer *capturer, uint64_t address)
            usp_peek(capturer, thread + layout->thread_context) == address;
 }
 
-/* The C library decides where a thread's variables go: below its pointer, or on aarch64 above. */
+/*
+ * Finds the offset of ruby_current_ec from the thread pointer. The C library decides where TLS
+ * goes: below the thread pointer on x86-64, and above it on aarch64.
+ */
 static bool find_context_slot(struct ruby *ruby, uint64_t thread_pointer)
 {
     struct usp_capturer *capturer = &ruby->interpreter.reader.capturer;
@@ -97,7 +120,10 @@ static bool find_context_slot(struct ruby *ruby, uint64_t thread_pointer)
     return false;
 }
 
-/* With a thread in its evaluator, Ruby has started. */
+/*
+ * Searches for what the config lacks. Call this once a thread is in the evaluator, which shows that
+ * Ruby has started.
+ */
 static void complete_config(struct ruby *ruby, uint64_t thread_pointer)
 {
     struct usp_capturer *capturer = &ruby->interpreter.reader.capturer;
@@ -107,7 +133,7 @@ static void complete_config(struct ruby *ruby, uint64_t thread_pointer)
     *ids = *ids ?: usp_ruby_find_ids(runtime, capturer);
     if (*ids && find_context_slot(ruby, thread_pointer))
         capturer->config.kind = USP_CAPTURE_RUBY;
-    else if (usp_peek(capturer, runtime->bias + file->evaluator->start)) /* it still lives */
+    else if (usp_peek(capturer, runtime->bias + file->evaluator->start)) /* the process is alive */
         ruby->search_count++;
 }
 
@@ -131,7 +157,6 @@ static bool merge(void *state, const struct usp_moment *moment, size_t first,
 {
     struct ruby *ruby = state;
     const struct usp_capture_config *config = &ruby->interpreter.reader.capturer.config;
-
     if (ruby->search_count == MOST_SEARCHES)
         return false;
     if (!config->kind && moment->thread_pointer &&
@@ -161,7 +186,7 @@ static const struct usp_ruby_layout *layout_of(const struct usp_object *object,
     return NULL;
 }
 
-/* From 3.3 it is not exported. */
+/* From 3.3 rb_vm_exec is not exported, but rb_iseq_eval ends with a jump to it. */
 static struct usp_range evaluator_of(const struct usp_module *module)
 {
     struct usp_range named = usp_object_symbol_extent(module->object, "rb_vm_exec");

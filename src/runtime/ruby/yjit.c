@@ -1,11 +1,11 @@
 /*
- * One native frame serves all the methods that run between an entry and an exit. It holds three
- * registers, and at times a few more. See gen_entry_prologue in Ruby's yjit/src/codegen.rs.
+ * All the methods that run between entering YJIT's code and leaving it share one native frame. The
+ * frame holds three saved registers, and at times a few more. See gen_entry_prologue in Ruby's
+ * yjit/src/codegen.rs.
  */
 #include "runtime/ruby/yjit.h"
 
 #include "walk/improvise.h"
-#include "walk/plugin.h"
 #include "walk/row_choice.h"
 
 enum {
@@ -20,7 +20,7 @@ static bool owns(const struct usp_plugin *plugin, uint64_t address)
     return mapping && mapping->module->anonymous;
 }
 
-/* Ruby enters compiled code through a pointer. */
+/* Whether the address follows an indirect call in Ruby's file, which is how YJIT is entered. */
 static bool returns_to_ruby(const struct usp_yjit_walk *walk, uint64_t address)
 {
     const struct usp_runtime *runtime = walk->interpreter->runtime;
@@ -31,6 +31,7 @@ static bool returns_to_ruby(const struct usp_yjit_walk *walk, uint64_t address)
            usp_landing_at(walk->snapshot, address, &callee) == USP_LANDING_AFTER_CALL && !callee;
 }
 
+/* Searches upwards from SP for the return address into Ruby. */
 static bool find_row(const struct usp_yjit_walk *walk, const struct usp_registers *registers,
                      struct usp_row *row)
 {

@@ -1,4 +1,4 @@
-/* Unwinds the code that YJIT has compiled. It has no unwind tables, and keeps no frame pointer. */
+/* Unwinds the code that YJIT has compiled, which has no unwind tables and no frame pointer. */
 #pragma once
 
 #include "runtime/interpreter.h"

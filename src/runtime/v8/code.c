@@ -8,19 +8,19 @@
 #include "runtime/v8/maglev.h"
 
 enum {
-    PAGE_SIZE = 256 << 10, /* only code that is larger than half of one crosses its end */
+    PAGE_SIZE = 256 << 10, /* only code larger than half a page crosses a page's end */
     SEARCH_BLOCK = 4096,
     INSTRUCTION_ALIGNMENT = 32,
     STREAM_CODE = USP_V8_WORD,
     WRAPPED_SHARED = USP_V8_WORD,
     CODE_HEADER_SIZE = 8 * USP_V8_WORD,
     REGULAR_EXPRESSION_KIND = 3,
-    BLANK_NS = 1000000000,
+    MISS_LIFE_NS = 1000000000,
     MOST_INLININGS = 4096,
 };
 
 struct header {
-    uint64_t print; /* 0 if there is no code */
+    uint64_t hash; /* 0 if there is no code */
     uint8_t bytes[CODE_HEADER_SIZE];
 };
 
@@ -30,7 +30,10 @@ static uint64_t field_of(const struct header *header, int32_t offset, size_t siz
                            (uint64_t)offset, size);
 }
 
-/* Of the Code whose instructions start there. Up to V8 10 it holds them itself. */
+/*
+ * Reads the Code object whose instructions begin at `start`. Up to V8 10 that object holds the
+ * instructions itself; later they are in an InstructionStream, which points to it.
+ */
 static struct header header_of(const struct usp_v8 *v8, uint64_t start)
 {
     const struct usp_v8_layout *layout = &v8->layout;
@@ -44,15 +47,15 @@ static struct header header_of(const struct usp_v8 *v8, uint64_t start)
     if (words[0] == v8->stream_map &&
         usp_remote_bytes(v8->reader.remote, code, sizeof header.bytes, header.bytes).size ==
             sizeof header.bytes)
-        header.print = usp_print_with(usp_print_with(code, field_of(&header, layout->code_data, 8)),
-                                      field_of(&header, layout->code_positions, 8) +
-                                          field_of(&header, layout->code_size, 4));
+        header.hash = usp_hash_combine(
+            usp_hash_combine(code, field_of(&header, layout->code_data, 8)),
+            field_of(&header, layout->code_positions, 8) + field_of(&header, layout->code_size, 4));
     return header;
 }
 
 static bool is_stream_map(struct usp_v8 *v8, uint64_t word)
 {
-    /* All isolates share their maps of this kind. A map's map is its own map. */
+    /* All isolates share this map. A real map's own map is the meta map, which is its own map. */
     if (!v8->stream_map && usp_v8_type_of_map(v8, word) == v8->layout.stream_type) {
         uint64_t meta = usp_v8_field(v8, word, 0);
         if (meta && usp_v8_field(v8, meta, 0) == meta)
@@ -61,7 +64,9 @@ static bool is_stream_map(struct usp_v8 *v8, uint64_t word)
     return word && word == v8->stream_map;
 }
 
-/* Where the instructions start of the last stream that begins before the address, or 0. */
+/*
+ * Searches back for the nearest instruction stream. Returns its first instruction's address, or 0.
+ */
 static uint64_t search_back(struct usp_v8 *v8, uint64_t address)
 {
     uint64_t header_size = (uint64_t)v8->layout.stream_instructions;
@@ -139,7 +144,7 @@ static void release(struct usp_v8_code *code)
     arrfree(code->inlinings);
 }
 
-/* Returns where such code would go. */
+/* Drops the cached code in the range. Returns the index at which new code there belongs. */
 static size_t drop_overlapping(struct usp_v8 *v8, struct usp_range addresses)
 {
     size_t end =
@@ -158,14 +163,14 @@ static struct usp_v8_code *read_code(struct usp_v8 *v8, uint64_t address)
     struct header header = start ? header_of(v8, start) : (struct header){0};
     struct usp_v8_code code = {
         .addresses = {start, start + field_of(&header, v8->layout.code_size, sizeof(int32_t))},
-        .print = header.print,
+        .hash = header.hash,
         .found_ns = usp_now_ns(),
     };
-    if (!header.print || !usp_range_holds(code.addresses, address))
+    if (!header.hash || !usp_range_holds(code.addresses, address))
         return NULL;
     read_tables(v8, &header, &code);
     code.checked_ns = usp_now_ns();
-    if (header_of(v8, start).print != code.print) {
+    if (header_of(v8, start).hash != code.hash) {
         release(&code);
         return NULL;
     }
@@ -174,16 +179,16 @@ static struct usp_v8_code *read_code(struct usp_v8 *v8, uint64_t address)
     return &v8->codes[index];
 }
 
-/* WebAssembly's code has no header, and a search through it is long. */
+/* Remembers failed searches, because WebAssembly's code has no header and takes long to search. */
 static struct usp_v8_code *seek_code(struct usp_v8 *v8, uint64_t address, uint64_t time_ns)
 {
-    uint64_t blank_ns = hmget(v8->blanks, address);
-    if (blank_ns && time_ns < blank_ns + BLANK_NS)
+    uint64_t miss_ns = hmget(v8->misses, address);
+    if (miss_ns && time_ns < miss_ns + MISS_LIFE_NS)
         return NULL;
     struct usp_v8_code *code = read_code(v8, address);
     if (!code) {
-        hmput(v8->blanks, address, usp_now_ns());
-        v8->kept_size += sizeof *v8->blanks;
+        hmput(v8->misses, address, usp_now_ns());
+        v8->kept_size += sizeof *v8->misses;
     }
     return code;
 }
@@ -195,7 +200,7 @@ struct usp_v8_code *usp_v8_code_at(struct usp_v8 *v8, uint64_t address, uint64_t
         return seek_code(v8, address, time_ns);
     if (known->checked_ns < time_ns && !known->has_gone) {
         uint64_t now_ns = usp_now_ns();
-        known->has_gone = header_of(v8, known->addresses.start).print != known->print;
+        known->has_gone = header_of(v8, known->addresses.start).hash != known->hash;
         known->checked_ns = known->has_gone ? known->checked_ns : now_ns;
     }
     return known->checked_ns >= time_ns ? known : seek_code(v8, address, time_ns) ?: known;
@@ -206,5 +211,5 @@ void usp_v8_codes_drop(struct usp_v8 *v8)
     USP_EACH (code, v8->codes)
         release(code);
     arrfree(v8->codes);
-    hmfree(v8->blanks);
+    hmfree(v8->misses);
 }

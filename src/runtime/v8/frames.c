@@ -13,7 +13,7 @@ enum {
     LARGEST_BYTECODE = 1 << 24,
 };
 
-/* 0 for a slot that the frame has yet to push. */
+/* Reads the slot at an offset from FP. Returns 0 if the frame has not pushed that slot yet. */
 static uint64_t slot_of(const struct usp_v8_walk *walk, const struct usp_v8_frame *frame,
                         int32_t offset)
 {
@@ -31,11 +31,15 @@ int32_t usp_v8_frame_type(const struct usp_v8_walk *walk, const struct usp_v8_fr
     return marker & USP_V8_HEAP_TAG ? 0 : (int32_t)(marker >> 1);
 }
 
-/* The function in a frame's slot. */
-struct occupant {
-    struct usp_v8_function *function; /* NULL if there is none, or it is unknown */
+/* The function that a frame's function slot refers to. */
+struct frame_function {
+    struct usp_v8_function *function; /* NULL if there is none, or it could not be read */
     bool exists;
-    bool is_certain; /* it was read at the instant; else another may have been moved there since */
+    /*
+     * Read at the instant of the sample. Otherwise the collector may since have moved another
+     * function to that address.
+     */
+    bool is_from_sample;
 };
 
 static const struct usp_captured_frame *captured_at(struct usp_v8_walk *walk, uint64_t fp)
@@ -53,20 +57,24 @@ static const struct usp_captured_frame *captured_at(struct usp_v8_walk *walk, ui
 
 static struct usp_v8_function *function_now(struct usp_v8 *v8, uint64_t object)
 {
-    const struct usp_memo *now = usp_v8_identify(&v8->reader.capturer, object);
-    return usp_v8_function(v8, now->start, (uint32_t)now->print);
+    const struct usp_cached_object *now = usp_v8_identify(&v8->reader.capturer, object);
+    return usp_v8_function(v8, now->start, (uint32_t)now->hash);
 }
 
-/* A function is passed itself, so before it has a frame that register may vouch for its code. */
-static struct occupant callee_of(struct usp_v8_walk *walk, const struct usp_v8_frame *frame)
+/*
+ * A call passes the callee's JSFunction in a register. Until the frame is built, that register can
+ * confirm which function the code belongs to.
+ */
+static struct frame_function callee_of(struct usp_v8_walk *walk, const struct usp_v8_frame *frame)
 {
     uint64_t callee =
         frame->registers->value[usp_has_link_register(walk->snapshot->arch) ? CALLEE_X : USP_RDI];
     bool is_wanted = frame->code && !frame->frame->is_return_address && usp_v8_is_object(callee);
-    return (struct occupant){.function = is_wanted ? function_now(walk->v8, callee) : NULL};
+    return (struct frame_function){.function = is_wanted ? function_now(walk->v8, callee) : NULL};
 }
 
-static struct occupant occupant_of(struct usp_v8_walk *walk, const struct usp_v8_frame *frame)
+static struct frame_function function_of_frame(struct usp_v8_walk *walk,
+                                               const struct usp_v8_frame *frame)
 {
     struct usp_v8 *v8 = walk->v8;
     uint64_t function = slot_of(walk, frame, USP_V8_FUNCTION_SLOT);
@@ -75,9 +83,10 @@ static struct occupant occupant_of(struct usp_v8_walk *walk, const struct usp_v8
     const struct usp_captured_frame *captured =
         captured_at(walk, frame->registers->value[walk->snapshot->arch->fp]);
     if (captured)
-        return (struct occupant){usp_v8_function(v8, captured->code, captured->fingerprint), true,
-                                 true};
-    return (struct occupant){function_now(v8, function), true, usp_moment_is_still(walk->moment)};
+        return (struct frame_function){usp_v8_function(v8, captured->code, captured->fingerprint),
+                                       true, true};
+    return (struct frame_function){function_now(v8, function), true,
+                                   usp_moment_is_still(walk->moment)};
 }
 
 static uint32_t add(const struct usp_v8_walk *walk, struct usp_frame_info info)
@@ -102,17 +111,17 @@ static uint32_t compiled_info(const struct usp_v8_walk *walk, const struct usp_v
     const struct usp_v8_position *found =
         USP_FLOOR(code->positions, usp_frame_instruction(frame->frame) - code->addresses.start);
     struct usp_v8_position position =
-        found ? *found : (struct usp_v8_position){0, USP_V8_NOWHERE, USP_V8_NOWHERE};
+        found ? *found : (struct usp_v8_position){0, USP_V8_NO_POSITION, USP_V8_NO_POSITION};
     struct usp_frame_info chain[MOST_INLINED + 1];
     size_t count = 0;
     while (count < MOST_INLINED && (size_t)position.inlining < arrlenu(code->inlinings)) {
         const struct usp_v8_inlining *inlining = &code->inlinings[position.inlining];
         if (!inlining->function)
             return unknown_info(walk);
-        chain[count++] = usp_v8_function_info(inlining->function, position.place);
+        chain[count++] = usp_v8_function_info(inlining->function, position.script_offset);
         position = inlining->call;
     }
-    chain[count++] = usp_v8_function_info(code->function, position.place);
+    chain[count++] = usp_v8_function_info(code->function, position.script_offset);
     bool is_approximate = chain[0].traits.is_approximate ||
                           (code->tier == USP_V8_MAGLEV && !frame->frame->is_return_address);
     uint32_t info = 0;
@@ -126,24 +135,28 @@ static uint32_t compiled_info(const struct usp_v8_walk *walk, const struct usp_v
     return info;
 }
 
-/* Code is read later than its frame, so it counts only if something vouches for it. */
-static bool is_vouched_for(const struct usp_v8_walk *walk, const struct usp_v8_frame *frame,
-                           struct occupant occupant)
+/*
+ * The code was read after the sample, and may have replaced what was running. It is accepted if it
+ * belongs to the frame's function, or if it was already there at the time of the sample and the
+ * frame does not contradict it.
+ */
+static bool code_matches_frame(const struct usp_v8_walk *walk, const struct usp_v8_frame *frame,
+                               struct frame_function slot)
 {
     struct usp_v8_code *code = frame->code;
     bool has_lasted = code->checked_ns >= walk->time_ns &&
                       (code->found_ns <= walk->time_ns || usp_moment_is_still(walk->moment));
-    if (code->tier == USP_V8_BASELINE && !code->function && occupant.function &&
-        usp_v8_function_runs(walk->v8, occupant.function, code->bytecode))
-        code->function = occupant.function;
+    if (code->tier == USP_V8_BASELINE && !code->function && slot.function &&
+        usp_v8_function_runs(walk->v8, slot.function, code->bytecode))
+        code->function = slot.function;
     if (!code->function)
         return false;
-    if (occupant.function && occupant.function->fingerprint == code->function->fingerprint)
+    if (slot.function && slot.function->fingerprint == code->function->fingerprint)
         return true;
-    return has_lasted && !(occupant.function && occupant.is_certain);
+    return has_lasted && !(slot.function && slot.is_from_sample);
 }
 
-/* The frame's slot is written only before a call. While none is under way, a register has it. */
+/* The interpreter stores the offset in the frame only before a call. Else a register has it. */
 static int64_t bytecode_offset(const struct usp_v8_walk *walk, const struct usp_v8_frame *frame)
 {
     const struct usp_v8_layout *layout = &walk->v8->layout;
@@ -154,30 +167,30 @@ static int64_t bytecode_offset(const struct usp_v8_walk *walk, const struct usp_
     uint64_t live = registers->value[is_x86 ? USP_R9 : BYTECODE_OFFSET_X] - first;
     uint64_t saved = slot_of(walk, frame, layout->offset_slot);
     if (!saved || (uint32_t)saved)
-        return USP_V8_NOWHERE;
+        return USP_V8_NO_POSITION;
     if (usp_register_known(registers, array) && live < LARGEST_BYTECODE &&
         registers->value[array] == slot_of(walk, frame, layout->bytecode_slot))
         return (int64_t)live;
     return USP_MAX(usp_v8_small_integer(saved) - (int64_t)first, 0);
 }
 
-/* Of a function's frame that runs no code of its own; or whose code has gone. */
-static uint32_t occupant_info(const struct usp_v8_walk *walk, const struct usp_v8_frame *frame,
-                              struct occupant occupant)
+/* Names a frame from its function alone, when there is no compiled code or that code is gone. */
+static uint32_t function_info(const struct usp_v8_walk *walk, const struct usp_v8_frame *frame,
+                              struct frame_function slot)
 {
-    struct usp_v8_function *function = occupant.function;
+    struct usp_v8_function *function = slot.function;
     if (!function)
         return unknown_info(walk);
     uint64_t bytecode = slot_of(walk, frame, walk->v8->layout.bytecode_slot);
-    bool has_own_bytecode = (occupant.is_certain && frame->is_builtin) ||
+    bool has_own_bytecode = (slot.is_from_sample && frame->is_builtin) ||
                             usp_v8_function_runs(walk->v8, function, bytecode);
-    if (!has_own_bytecode && !occupant.is_certain)
+    if (!has_own_bytecode && !slot.is_from_sample)
         return frame->is_builtin && !function->script ? 0 : unknown_info(walk);
-    int64_t offset = has_own_bytecode ? bytecode_offset(walk, frame) : USP_V8_NOWHERE;
+    int64_t offset = has_own_bytecode ? bytecode_offset(walk, frame) : USP_V8_NO_POSITION;
     const struct usp_v8_position *position =
         offset < 0 ? NULL : USP_FLOOR(function->positions, (uint64_t)offset);
     struct usp_frame_info info =
-        usp_v8_function_info(function, position ? position->place : USP_V8_NOWHERE);
+        usp_v8_function_info(function, position ? position->script_offset : USP_V8_NO_POSITION);
     if (!frame->is_builtin && offset < 0)
         usp_runtime_note_late_read(walk->v8->runtime);
     info.traits.execution = !function->script                  ? USP_EXECUTION_STUB
@@ -193,15 +206,17 @@ uint32_t usp_v8_frame_info(struct usp_v8_walk *walk, const struct usp_v8_frame *
     if (code && code->is_regular_expression && !code->has_gone &&
         !usp_v8_is_object(slot_of(walk, frame, USP_V8_CONTEXT_SLOT)))
         return usp_runtime_stub_info(runtime, "[regular expression]");
-    struct occupant occupant = occupant_of(walk, frame);
-    if (code && code->tier && is_vouched_for(walk, frame, occupant))
+    struct frame_function slot = function_of_frame(walk, frame);
+    if (code && code->tier && code_matches_frame(walk, frame, slot))
         return compiled_info(walk, frame);
-    /* The way into WebAssembly has a function too. A copy of the interpreter is no stub. */
-    if (code && !code->tier && !code->has_gone &&
-        !(occupant.function && occupant.function->bytecode))
+    /*
+     * A stub's frame may have a function too, as the entry to WebAssembly does. But if the function
+     * has bytecode, the code is a copy of the interpreter and not a stub.
+     */
+    if (code && !code->tier && !code->has_gone && !(slot.function && slot.function->bytecode))
         return usp_runtime_stub_info(runtime, "[stub]");
-    if (occupant.exists)
-        return occupant_info(walk, frame, occupant);
+    if (slot.exists)
+        return function_info(walk, frame, slot);
     if (frame->is_builtin)
         return 0;
     int32_t type = usp_v8_frame_type(walk, frame);

@@ -8,8 +8,9 @@ enum {
     SHARED_DATA = USP_V8_WORD,
     INTERPRETER_DATA_BYTECODE = USP_V8_WORD,
     DEBUG_INFO_SCRIPT = 3 * USP_V8_WORD,
-    MOST_LISTED_LOCALS = 74,     /* more are in one hash table */
-    LEADING_POSITIONS_INDEX = 3, /* if the locals come later than that */
+    MOST_LISTED_LOCALS = 74, /* a scope with more keeps their names in one hash table */
+    /* Where the start position is, if the locals come after this index. */
+    LEADING_POSITIONS_INDEX = 3,
     FUNCTION_KINDS = 32,
     MEMBERS_INITIALIZER = 24,
     STATIC_INITIALIZER = 25,
@@ -21,10 +22,10 @@ enum {
 struct usp_v8_script {
     const char *name;
     int32_t first_line;
-    uint64_t *line_starts; /* stb_ds array; empty if the source cannot be had */
+    uint64_t *line_starts; /* stb_ds array; empty if the source cannot be read */
 };
 
-/* V8 works these out only when it needs them. */
+/* V8 computes a script's line ends only on demand, so they are computed here from the source. */
 static uint64_t *line_starts_of(const struct usp_v8 *v8, uint64_t source)
 {
     uint16_t *units = NULL;
@@ -53,7 +54,7 @@ static const struct usp_v8_script *script_at(struct usp_v8 *v8, uint64_t address
         usp_v8_small_integer(usp_v8_field(v8, address, layout->script_name + USP_V8_WORD));
     struct usp_v8_script script = {usp_v8_text(v8, name), (int32_t)(1U + (uint32_t)line_offset),
                                    line_starts_of(v8, source)};
-    /* Anything may have been moved while it was being read. */
+    /* The collector may have moved any of these objects while they were being read. */
     if (usp_v8_field(v8, address, layout->script_name) != name ||
         usp_v8_field(v8, address, layout->script_source) != source ||
         usp_v8_field(v8, address, layout->config.script_id) != key.identity) {
@@ -90,7 +91,7 @@ static uint64_t scope_item(const struct usp_v8 *v8, uint64_t scope, int64_t inde
     return usp_v8_field(v8, scope, (1 + index) * USP_V8_WORD);
 }
 
-/* After its locals a function's scope has its name, a slot, the name inferred for it, its start. */
+/* After its locals, a function's ScopeInfo has: its name, a slot, its inferred name, its start. */
 static void read_scope(const struct usp_v8 *v8, uint64_t scope, struct usp_v8_function *function)
 {
     const struct usp_v8_layout *layout = &v8->layout;
@@ -115,7 +116,7 @@ static bool read_name(const struct usp_v8 *v8, struct usp_v8_function *function)
         function->name = usp_v8_text(v8, name);
     else if (!is_top_level)
         read_scope(v8, name, function);
-    /* From V8 12 these two have their class's scope. */
+    /* From V8 12, these two kinds of function share the scope of their class. */
     if (flags % FUNCTION_KINDS == MEMBERS_INITIALIZER)
         function->name = usp_frame_infos_text(v8->runtime->infos, "<instance_members_initializer>");
     if (flags % FUNCTION_KINDS == STATIC_INITIALIZER)
@@ -146,7 +147,7 @@ static bool read_function(struct usp_v8 *v8, struct usp_v8_function *function)
         return false;
     function->bytecode = usp_v8_bytecode_in(v8, usp_v8_field(v8, shared, SHARED_DATA));
     function->positions = usp_v8_bytecode_positions(v8, function->bytecode);
-    /* Anything may have been moved while it was being read. */
+    /* The collector may have moved any of these objects while they were being read. */
     return read_name(v8, &again) && again.name == function->name &&
            is_there(v8, shared, function->fingerprint);
 }
@@ -189,7 +190,8 @@ void usp_v8_functions_drop(struct usp_v8 *v8)
     hmfree(v8->scripts);
 }
 
-struct usp_frame_info usp_v8_function_info(const struct usp_v8_function *function, int32_t place)
+struct usp_frame_info usp_v8_function_info(const struct usp_v8_function *function,
+                                           int32_t script_offset)
 {
     struct usp_frame_info info = {.function = function->name,
                                   .kind = &usp_standard_kinds[USP_KIND_JS]};
@@ -197,9 +199,9 @@ struct usp_frame_info usp_v8_function_info(const struct usp_v8_function *functio
     if (!script)
         return info;
     info.file = script->name;
-    info.traits.is_approximate = place < 0;
-    const uint64_t *start =
-        USP_FLOOR(script->line_starts, (uint32_t)(place < 0 ? function->start : place));
+    info.traits.is_approximate = script_offset < 0;
+    const uint64_t *start = USP_FLOOR(
+        script->line_starts, (uint32_t)(script_offset < 0 ? function->start : script_offset));
     int64_t line = start ? script->first_line + (start - script->line_starts) : 0;
     info.line = (uint32_t)USP_MAX(line, 0);
     return info;

@@ -29,7 +29,9 @@ int32_t usp_v8_type_of_map(const struct usp_v8 *v8, uint64_t map)
 int32_t usp_v8_type(const struct usp_v8 *v8, uint64_t value)
 {
     uint64_t map = usp_v8_field(v8, value, 0);
-    /* An object that has just been copied has the copy's address there, and is otherwise whole. */
+    /*
+     * A freshly copied object has its copy's address in place of its map, and is otherwise intact.
+     */
     if (map && map % USP_V8_WORD == 0)
         map = usp_remote_word(v8->reader.remote, map);
     return usp_v8_type_of_map(v8, map);
@@ -78,7 +80,7 @@ static bool add_flat(const struct usp_v8 *v8, uint64_t data, bool is_one_byte, s
     return true;
 }
 
-/* Adds its units, or else the parts that hold them, the first last. */
+/* Appends a flat string's units. For any other string, pushes its parts, with the first on top. */
 static bool add_part(const struct usp_v8 *v8, struct part part, struct part **parts,
                      uint16_t **units)
 {
@@ -96,7 +98,7 @@ static bool add_part(const struct usp_v8 *v8, struct part part, struct part **pa
     switch (type & REPRESENTATION) {
     case EXTERNAL:
         return !(type & UNCACHED) && add_flat(v8, second, type & ONE_BYTE, part, units);
-    case CONS: /* nothing is sliced from one */
+    case CONS: /* V8 never slices a cons string, so `start` is 0 */
         arrput(*parts, ((struct part){second, 0, part.count}));
         break;
     case SLICED:
@@ -115,14 +117,14 @@ bool usp_v8_units(const struct usp_v8 *v8, uint64_t string, size_t most, uint16_
 {
     struct part *parts = NULL;
     arrput(parts, ((struct part){string, 0, (uint32_t)most}));
-    bool is_sound = true;
-    for (size_t i = 0; is_sound && arrlenu(parts) && arrlenu(*units) < most; i++) {
+    bool is_valid = true;
+    for (size_t i = 0; is_valid && arrlenu(parts) && arrlenu(*units) < most; i++) {
         struct part part = arrpop(parts);
         part.count = (uint32_t)USP_MIN(part.count, most - arrlenu(*units));
-        is_sound = i < MOST_STRING_PARTS && add_part(v8, part, &parts, units);
+        is_valid = i < MOST_STRING_PARTS && add_part(v8, part, &parts, units);
     }
     arrfree(parts);
-    return is_sound;
+    return is_valid;
 }
 
 const char *usp_v8_text(const struct usp_v8 *v8, uint64_t string)

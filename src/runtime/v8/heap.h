@@ -1,4 +1,7 @@
-/* Reads V8's objects. A value is as V8 holds it: tagged. What cannot be read is 0, or empty. */
+/*
+ * Reads objects in V8's heap. Values are tagged, as V8 holds them. Anything that cannot be read
+ * comes back as 0, or empty.
+ */
 #pragma once
 
 #include "runtime/v8/capture.h"
@@ -22,12 +25,12 @@ static inline uint64_t usp_v8_field(const struct usp_v8 *v8, uint64_t object, in
 
 int32_t usp_v8_type_of_map(const struct usp_v8 *v8, uint64_t map);
 int32_t usp_v8_type(const struct usp_v8 *v8, uint64_t value);
-/* An item of any kind of fixed array; a weak one as if it were strong. */
+/* Returns an item of any kind of fixed array. A weak reference comes back as a strong one. */
 uint64_t usp_v8_item(const struct usp_v8 *v8, uint64_t array, int32_t index);
-/* The contents of an array of bytes that start at that offset, as an stb_ds array. */
+/* Copies a byte array, whose contents start at `offset` in the object, to an stb_ds array. */
 uint8_t *usp_v8_bytes(const struct usp_v8 *v8, uint64_t array, int32_t offset);
 
-/* Appends a string's first `most` units of UTF-16 to an stb_ds array. False if it is no string. */
+/* Appends a string's first `most` UTF-16 units to an stb_ds array. Fails if it is no string. */
 bool usp_v8_units(const struct usp_v8 *v8, uint64_t string, size_t most, uint16_t **units);
-/* The infos' own copy; NULL if it is no string. */
+/* Returns the string as UTF-8, interned in the process's infos; or NULL if it is no string. */
 const char *usp_v8_text(const struct usp_v8 *v8, uint64_t string);

@@ -1,10 +1,11 @@
-/* What is known of one process's V8, whatever its isolates. */
+/* The state for one process's V8, shared by all of its isolates. */
 #pragma once
 
+#include "runtime/remote_capturer.h"
 #include "runtime/runtime.h"
 #include "runtime/v8/layout.h"
 
-/* An address may come to hold another object, so caches also key on what the object says it is. */
+/* An address may be reused for another object, so a cache's key also has the object's identity. */
 struct usp_v8_key {
     uint64_t address;
     uint64_t identity;
@@ -15,7 +16,7 @@ struct usp_v8 {
     struct usp_runtime *runtime;
     struct usp_v8_layout layout;
 
-    /* Those of functions.c. These are stb_ds maps and arrays. */
+    /* The caches of functions.c, as stb_ds maps. */
     struct {
         struct usp_v8_key key;
         struct usp_v8_function *value;
@@ -24,13 +25,13 @@ struct usp_v8 {
         struct usp_v8_key key;
         struct usp_v8_script *value;
     } * scripts;
-    size_t kept_size; /* roughly, of all the caches */
+    size_t kept_size; /* the rough size of all the caches, in bytes */
 
-    /* Those of code.c. */
-    struct usp_v8_code *codes; /* by address */
+    /* The caches of code.c. */
+    struct usp_v8_code *codes; /* stb_ds array, sorted by address */
     struct {
         uint64_t key;
-        uint64_t value; /* when no code was found there */
-    } * blanks;
+        uint64_t value; /* when a search last found no code at this address */
+    } * misses;
     uint64_t stream_map;
 };

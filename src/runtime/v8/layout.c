@@ -10,19 +10,19 @@
 
 enum {
     ABSENT = -1,
-    MAGLEV_MAJOR = 13, /* Node is built without it before that */
+    MAGLEV_MAJOR = 13, /* Node is built without Maglev before this release of V8 */
     FEWEST_BUILTIN_BYTES = 512 << 10,
 };
 
-/* Those of Node 18, 20, 22 and 24. The rules for what has no symbol hold for these. */
+/* The V8 of Node 18, 20, 22 and 24. derive_the_rest is known to be right only for these. */
 static const struct {
     int32_t major;
     int32_t minor;
 } releases[] = {{10, 2}, {11, 3}, {12, 4}, {13, 6}};
 
-/* A field's symbol ends with its type, which changes, so a name that ends in "__" is a prefix. */
+/* A field's symbol ends with its type, which varies, so a name that ends in "__" is a prefix. */
 static const struct item {
-    size_t place;
+    size_t member_offset;
     const char *names[2];
     bool is_optional;
 } items[] = {
@@ -76,7 +76,7 @@ static const struct item {
     {AT(wasm_frame_type), {"frametype_WasmFrame"}, false},
 };
 
-/* One that is 0 is not in the file. */
+/* A variable whose value is 0 has no bytes in the file, and reads as 0. */
 static int32_t number_at(const struct usp_object *object, uint64_t address)
 {
     struct usp_cursor cursor = usp_cursor_over(usp_object_bytes_at(object, address));
@@ -97,7 +97,7 @@ static const struct usp_object_symbol *symbol_for(const struct usp_object_symbol
     return NULL;
 }
 
-/* Returns the first name that is needed and missing, or NULL. */
+/* Returns the name of the first required symbol that is missing, or NULL. */
 static const char *read_items(struct usp_v8_layout *layout, const struct usp_object *object)
 {
     struct usp_object_symbol *symbols = NULL;
@@ -106,7 +106,7 @@ static const char *read_items(struct usp_v8_layout *layout, const struct usp_obj
     for (const struct item *item = items; item < items + USP_COUNT(items) && !missing; item++) {
         const struct usp_object_symbol *symbol = symbol_for(symbols, item);
         int32_t value = symbol ? number_at(object, symbol->address) : ABSENT;
-        memcpy((char *)layout + item->place, &value, sizeof value);
+        memcpy((char *)layout + item->member_offset, &value, sizeof value);
         missing = symbol || item->is_optional ? NULL : *item->names;
     }
     arrfree(symbols);
@@ -122,7 +122,8 @@ static void default_to(int32_t *field, int32_t value)
 /* See code.h, script.tq and bytecode-array.tq in V8's src/objects. */
 static void derive_the_rest(struct usp_v8_layout *layout)
 {
-    bool has_wrappers = layout->code_data != ABSENT; /* which stand beside what is wanted */
+    /* A wrapper field has a symbol, and lies next to the fields that are wanted. */
+    bool has_wrappers = layout->code_data != ABSENT;
     layout->code_data = has_wrappers ? layout->code_data - 2 * USP_V8_WORD : 2 * USP_V8_WORD;
     layout->code_positions = layout->code_data + USP_V8_WORD;
     layout->bytecode_positions =
@@ -135,7 +136,10 @@ static void derive_the_rest(struct usp_v8_layout *layout)
     default_to(&layout->inlinings_index, 7);
 }
 
-/* They are linked in as one block with no unwind information, and a stripped file names none. */
+/*
+ * The builtins are linked as one block with no unwind information, and a stripped file has no
+ * symbols for them. They are therefore found as the widest gap in .eh_frame_hdr.
+ */
 static struct usp_range find_builtins(const struct usp_module *module)
 {
     const struct usp_object *object = module->object;
@@ -158,14 +162,6 @@ static struct usp_range find_builtins(const struct usp_module *module)
     return widest;
 }
 
-static bool is_known(int32_t major, int32_t minor)
-{
-    for (size_t i = 0; i < USP_COUNT(releases); i++)
-        if (releases[i].major == major && releases[i].minor == minor)
-            return true;
-    return false;
-}
-
 bool usp_v8_layout_read(struct usp_v8_layout *layout, const struct usp_module *module,
                         struct usp_error *error)
 {
@@ -173,7 +169,10 @@ bool usp_v8_layout_read(struct usp_v8_layout *layout, const struct usp_module *m
     int32_t major = number_at(object, usp_object_symbol_extent(object, USP_V8_MAJOR_SYMBOL).start);
     int32_t minor = number_at(
         object, usp_object_symbol_extent(object, "_ZN2v88internal7Version6minor_E").start);
-    if (!is_known(major, minor))
+    bool is_known = false;
+    for (size_t i = 0; i < USP_COUNT(releases); i++)
+        is_known |= releases[i].major == major && releases[i].minor == minor;
+    if (!is_known)
         return usp_fail(error,
                         "it has V8 %d.%d, and only those of Node 18, 20, 22 and 24 are known",
                         major, minor);

@@ -1,10 +1,13 @@
-/* V8's layouts and numbers: from its v8dbg_ symbols, and else from the fields beside them. */
+/*
+ * V8's field offsets and constants. Most come from its v8dbg_ symbols. A field that has no symbol
+ * is located from a neighbour that has one.
+ */
 #pragma once
 
 #include "object/object.h"
 #include "runtime/v8/capture_config.h"
 
-/* Offsets, unless their names say otherwise. A type that a release lacks is -1. */
+/* Members are offsets, unless their names say otherwise. A type that a release lacks is -1. */
 struct usp_v8_layout {
     struct usp_v8_config config;
     int32_t tagged_size;
@@ -12,9 +15,9 @@ struct usp_v8_layout {
     int32_t array_length;
     int32_t array_data;
 
-    int32_t first_other_type; /* than a string's */
+    int32_t first_other_type; /* the first instance type that is not a string */
     int32_t string_length;
-    int32_t string_data; /* or its first part, its parent, its twin or its resource */
+    int32_t string_data; /* the characters; or the first half, parent, actual string or resource */
 
     int32_t shared_type;
     int32_t shared_wrapper_type;
@@ -35,28 +38,28 @@ struct usp_v8_layout {
     int32_t code_type;
     int32_t stream_type; /* of the object that holds the instructions */
     int32_t stream_instructions;
-    int32_t code_data; /* for deoptimisation, or a baseline function's bytecode */
+    int32_t code_data; /* the deoptimisation data, or a baseline function's bytecode */
     int32_t code_positions;
     int32_t code_flags;
     int32_t code_size;
     int32_t code_kind_mask;
     int32_t baseline_kind;
-    int32_t literals_index; /* these three are in the data for deoptimisation */
+    int32_t literals_index; /* these three are indexes into the deoptimisation data */
     int32_t shared_index;
     int32_t inlinings_index;
 
-    int32_t bytecode_slot; /* of an interpreted frame, from its FP */
+    int32_t bytecode_slot; /* these two are offsets from an interpreted frame's FP */
     int32_t offset_slot;
     int32_t entry_frame_type;
     int32_t construct_entry_frame_type;
     int32_t wasm_frame_type;
 
     bool has_known_maglev;
-    struct usp_bytes bytecode_sizes; /* by scale, then by opcode; in the file, or none */
+    struct usp_bytes bytecode_sizes; /* by operand scale, then opcode; in the file, or empty */
     struct usp_range builtins;       /* in the file's own addresses */
 };
 
-/* The symbol that V8's file defines. */
+/* A file holds V8 if it defines this symbol. */
 #define USP_V8_MAJOR_SYMBOL "_ZN2v88internal7Version6major_E"
 
 struct usp_module;

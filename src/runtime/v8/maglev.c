@@ -1,5 +1,4 @@
-/* For V8 13.6. See its src/objects/deoptimization-data.h and src/codegen/maglev-safepoint-table.h.
- */
+/* For V8 13.6. See deoptimization-data.h and maglev-safepoint-table.h in its source. */
 #include "runtime/v8/maglev.h"
 
 #include "arch/instruction.h"
@@ -10,7 +9,7 @@
 
 enum {
     TRANSLATIONS_INDEX = 0,
-    /* After that of the inlinings: */
+    /* These two count from the layout's inlinings_index. */
     EAGER_COUNT_INDEX = 2,
     FIRST_ENTRY_INDEX = 4,
     ENTRY_ITEMS = 3,
@@ -20,14 +19,14 @@ enum {
     SAFEPOINT_HEADER_SIZE = 4 * sizeof(uint32_t),
     LARGEST_CODE = 1 << 20,
     MOST_POINTS = 1 << 15,
-    /* For all points together, since each may lead to the same long translation. */
+    /* One budget for all points, since each of them may lead to the same long translation. */
     MOST_OPERATIONS = 1 << 24,
 };
 
-/* The end of an instruction that can leave for the interpreter, or that calls. */
+/* The end of an instruction that either calls, or can deoptimise to the interpreter. */
 struct point {
     uint64_t end;
-    int64_t entry; /* or negative */
+    int64_t entry; /* its entry in the deoptimisation data, or negative */
 };
 
 struct reader {
@@ -55,7 +54,7 @@ static int32_t entry_item(const struct reader *reader, int64_t entry, int item)
     return number_at(reader, FIRST_ENTRY_INDEX + entry * ENTRY_ITEMS + item);
 }
 
-/* Their table follows the instructions. */
+/* Adds a point for each call in the safepoint table, which follows the instructions. */
 static void add_calls(struct reader *reader)
 {
     const struct usp_remote *remote = reader->v8->reader.remote;
@@ -74,7 +73,7 @@ static void add_calls(struct reader *reader)
         call.end = usp_read_unsigned(&cursor, pc_size);
         call.entry = (int64_t)usp_read_unsigned(&cursor, entry_size) - 1;
         arrput(reader->points, call);
-        /* The frame is made to return there once its code is given up. */
+        /* Once the code is deoptimised, the frame returns to this exit instead. */
         call.end = usp_read_unsigned(&cursor, exit_size) - 1;
         if (call.entry >= 0)
             arrput(reader->points, call);
@@ -83,6 +82,7 @@ static void add_calls(struct reader *reader)
     free((void *)table.data);
 }
 
+/* Adds a point for each branch to an eager deoptimisation exit. */
 static void add_checks(struct reader *reader)
 {
     struct point *exits = NULL;
@@ -117,7 +117,7 @@ static const struct usp_v8_function *function_of(struct reader *reader, int32_t 
 static struct usp_v8_position position_of(struct reader *reader, int64_t entry)
 {
     struct usp_v8_code *code = reader->code;
-    struct usp_v8_position position = {0, USP_V8_NOWHERE, USP_V8_NOWHERE};
+    struct usp_v8_position position = {0, USP_V8_NO_POSITION, USP_V8_NO_POSITION};
     if (entry < 0)
         return position;
     struct usp_v8_virtual_frame *frames = usp_v8_translate(
@@ -134,7 +134,7 @@ static struct usp_v8_position position_of(struct reader *reader, int64_t entry)
         const struct usp_v8_position *source =
             function ? USP_FLOOR(function->positions, (uint64_t)USP_MAX(frame->bytecode_offset, 0))
                      : NULL;
-        position.place = source ? source->place : USP_V8_NOWHERE;
+        position.script_offset = source ? source->script_offset : USP_V8_NO_POSITION;
     }
     arrfree(frames);
     return position;
@@ -162,7 +162,8 @@ void usp_v8_read_maglev(struct usp_v8 *v8, uint64_t data, struct usp_v8_code *co
         arrput(code->positions, position);
         start = reader.points[i].end;
     }
-    arrput(code->positions, ((struct usp_v8_position){start, USP_V8_NOWHERE, USP_V8_NOWHERE}));
+    arrput(code->positions,
+           ((struct usp_v8_position){start, USP_V8_NO_POSITION, USP_V8_NO_POSITION}));
     arrfree(reader.translations);
     arrfree(reader.points);
     hmfree(reader.functions);

@@ -1,7 +1,7 @@
-/* Maglev keeps no positions, but they follow from where its code can be deoptimised. */
+/* Maglev keeps no table of source positions, so they are derived from its deoptimisation points. */
 #pragma once
 
 #include "runtime/v8/compiled.h"
 
-/* Gives the code its positions and inlinings, from its data for deoptimisation. */
+/* Fills in the code's positions and inlinings from `data`, its deoptimisation data. */
 void usp_v8_read_maglev(struct usp_v8 *v8, uint64_t data, struct usp_v8_code *code);

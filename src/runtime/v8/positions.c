@@ -6,18 +6,19 @@
 #include "runtime/v8/heap.h"
 
 enum {
-    IS_EXTERNAL = 1, /* a line of V8's own source */
-    PLACE_SHIFT = 1,
-    PLACE_BITS = 30,
+    IS_EXTERNAL = 1, /* the position is a line of V8's own source */
+    SCRIPT_OFFSET_SHIFT = 1,
+    SCRIPT_OFFSET_BITS = 30,
     INLINING_BITS = 16,
-    OPERAND_SCALES = 3, /* the opcodes below the last are prefixes, which choose a wider one */
+    OPERAND_SCALES = 3, /* opcodes 0 and 1 are prefixes that select the two wider scales */
 };
 
 struct usp_v8_position usp_v8_position_from(uint64_t bits)
 {
-    int32_t place = (int32_t)((bits >> PLACE_SHIFT) % USP_BIT(PLACE_BITS));
-    int32_t inlining = (int32_t)((bits >> (PLACE_SHIFT + PLACE_BITS)) % USP_BIT(INLINING_BITS));
-    return (struct usp_v8_position){0, bits & IS_EXTERNAL ? USP_V8_NOWHERE : place - 1,
+    int32_t script_offset = (int32_t)((bits >> SCRIPT_OFFSET_SHIFT) % USP_BIT(SCRIPT_OFFSET_BITS));
+    int32_t inlining =
+        (int32_t)((bits >> (SCRIPT_OFFSET_SHIFT + SCRIPT_OFFSET_BITS)) % USP_BIT(INLINING_BITS));
+    return (struct usp_v8_position){0, bits & IS_EXTERNAL ? USP_V8_NO_POSITION : script_offset - 1,
                                     inlining - 1};
 }
 
@@ -30,7 +31,7 @@ struct usp_v8_position *usp_v8_positions(const struct usp_v8 *v8, uint64_t table
 {
     uint8_t *bytes = usp_v8_bytes(v8, table, v8->layout.array_data);
     struct usp_v8_position *positions = NULL;
-    uint64_t offset = UINT64_MAX; /* that of a function's entry */
+    uint64_t offset = UINT64_MAX; /* -1 stands for the function's entry */
     uint64_t bits = 0;
     for (struct usp_cursor cursor = cursor_over(bytes); usp_cursor_left(&cursor);) {
         offset += usp_read_uleb(&cursor) >> 1; /* its sign tells a statement from an expression */
@@ -49,7 +50,7 @@ struct usp_v8_position *usp_v8_bytecode_positions(const struct usp_v8 *v8, uint6
     return usp_v8_positions(v8, usp_v8_field(v8, bytecode, v8->layout.bytecode_positions));
 }
 
-/* With its prefix; 0 if it is none. */
+/* Returns the size of the next bytecode, including its prefix; or 0 if it is not valid. */
 static size_t bytecode_size(struct usp_bytes sizes, struct usp_cursor code)
 {
     size_t opcode_count = sizes.size / OPERAND_SCALES;
@@ -62,7 +63,7 @@ static size_t bytecode_size(struct usp_bytes sizes, struct usp_cursor code)
                : 0;
 }
 
-/* The table has the size of the prologue, and then that of each bytecode's machine code. */
+/* The table has the size of the prologue, and then the size of each bytecode's machine code. */
 struct usp_v8_position *usp_v8_baseline_positions(const struct usp_v8 *v8, uint64_t table,
                                                   uint64_t bytecode)
 {
@@ -70,7 +71,7 @@ struct usp_v8_position *usp_v8_baseline_positions(const struct usp_v8 *v8, uint6
     uint8_t *bytes = usp_v8_bytes(v8, bytecode, v8->layout.bytecode_data);
     struct usp_v8_position *of_bytecode = usp_v8_bytecode_positions(v8, bytecode);
     struct usp_v8_position *positions = NULL;
-    struct usp_v8_position position = {0, USP_V8_NOWHERE, USP_V8_NOWHERE};
+    struct usp_v8_position position = {0, USP_V8_NO_POSITION, USP_V8_NO_POSITION};
     arrput(positions, position);
     struct usp_cursor code = cursor_over(bytes);
     for (struct usp_cursor cursor = cursor_over(sizes); usp_cursor_left(&cursor);) {
@@ -78,9 +79,9 @@ struct usp_v8_position *usp_v8_baseline_positions(const struct usp_v8 *v8, uint6
         size_t size = bytecode_size(v8->layout.bytecode_sizes, code);
         const struct usp_v8_position *source =
             size ? USP_FLOOR(of_bytecode, usp_cursor_offset(&code)) : NULL;
-        position.place = source ? source->place : USP_V8_NOWHERE;
+        position.script_offset = source ? source->script_offset : USP_V8_NO_POSITION;
         if (usp_cursor_left(&code) &&
-            (arrlenu(positions) == 1 || position.place != arrlast(positions).place))
+            (arrlenu(positions) == 1 || position.script_offset != arrlast(positions).script_offset))
             arrput(positions, position);
         usp_skip(&code, size);
     }

@@ -1,6 +1,7 @@
 /*
- * The analysis of native code does not serve: V8's leaves by jumping through a table, and pops its
- * return address to drop or add arguments beneath it. But it builds and ends every frame alike.
+ * The analysis in cfi/code does not work for V8's code, which leaves by jumping through a table,
+ * and pops its return address to drop or add arguments beneath it. But V8 builds and tears down
+ * every frame in the same way, so it is enough to follow the code to the first sign of either.
  */
 #include "runtime/v8/top_frame.h"
 
@@ -13,7 +14,7 @@ enum {
     WORD = sizeof(uint64_t),
 };
 
-/* Where a value was at the instruction that is asked about. */
+/* Where a value was at the sampled instruction. */
 struct origin {
     enum {
         UNKNOWN,
@@ -25,7 +26,7 @@ struct origin {
 
 struct path {
     uint64_t pc;
-    int32_t sp; /* how far it has moved */
+    int32_t sp; /* how far SP has moved since the sampled instruction */
     bool has_lost_sp;
     bool has_stored_top;
     struct origin top;
@@ -45,7 +46,7 @@ struct scan {
     const struct usp_arch *arch;
     uint64_t prologue_end;
     struct usp_row row;
-    struct path paths[MOST_PATHS]; /* as each began; none is begun twice */
+    struct path paths[MOST_PATHS]; /* each path's starting state; no address starts two */
     size_t path_count;
     uint64_t window_start;
     struct usp_bytes window;
@@ -86,7 +87,7 @@ static void save_at(struct scan *scan, unsigned number, int32_t offset)
         (struct usp_register_rule){.where = USP_AT_CFA, .offset = offset};
 }
 
-/* The return address is now where a call would have put it. */
+/* Builds the row for a path that has the return address where a call would have put it. */
 static enum verdict at_entry(struct scan *scan, const struct path *path, enum verdict verdict)
 {
     const struct usp_arch *arch = scan->arch;
@@ -103,8 +104,8 @@ static enum verdict at_entry(struct scan *scan, const struct path *path, enum ve
     return verdict;
 }
 
-/* The frame's record has been pushed, but FP is still the caller's. */
-static enum verdict at_record(struct scan *scan, struct origin record)
+/* Builds the row for a path that has pushed the frame record, but still has the caller's FP. */
+static enum verdict at_frame_record(struct scan *scan, struct origin record)
 {
     if (record.kind != ON_STACK)
         return DEAD_END;
@@ -114,7 +115,7 @@ static enum verdict at_record(struct scan *scan, struct origin record)
     return LACKS_FRAME;
 }
 
-static void lose(const struct usp_arch *arch, struct path *path, unsigned number)
+static void clobber(const struct usp_arch *arch, struct path *path, unsigned number)
 {
     path->registers[number].kind = UNKNOWN;
     if (number == arch->sp) {
@@ -123,8 +124,8 @@ static void lose(const struct usp_arch *arch, struct path *path, unsigned number
     }
 }
 
-static enum verdict operate(struct scan *scan, struct path *path, struct usp_operation operation,
-                            bool *has_pushed)
+static enum verdict apply_operation(struct scan *scan, struct path *path,
+                                    struct usp_operation operation, bool *has_pushed)
 {
     const struct usp_arch *arch = scan->arch;
     bool is_of_stack = operation.base == arch->sp;
@@ -141,7 +142,7 @@ static enum verdict operate(struct scan *scan, struct path *path, struct usp_ope
         return GOES_ON;
     if (operation.value == arch->fp)
         return operation.kind == USP_OP_SET && is_of_stack
-                   ? at_record(scan, on_stack(path, operation.offset))
+                   ? at_frame_record(scan, on_stack(path, operation.offset))
                    : HAS_FRAME;
     if (operation.value == arch->sp && operation.base == arch->fp)
         return HAS_FRAME;
@@ -151,7 +152,7 @@ static enum verdict operate(struct scan *scan, struct path *path, struct usp_ope
     } else if (operation.kind == USP_OP_LOAD && is_of_stack && operation.value != arch->sp) {
         path->registers[operation.value] = on_stack(path, operation.offset);
     } else {
-        lose(arch, path, operation.value);
+        clobber(arch, path, operation.value);
     }
     return GOES_ON;
 }
@@ -172,7 +173,7 @@ static enum verdict step(struct scan *scan, struct path *path)
     struct usp_instruction instruction = decode(scan, path->pc);
     bool has_pushed = false;
     for (size_t i = 0; i < USP_MOST_OPERATIONS && instruction.operations[i].kind; i++) {
-        enum verdict verdict = operate(scan, path, instruction.operations[i], &has_pushed);
+        enum verdict verdict = apply_operation(scan, path, instruction.operations[i], &has_pushed);
         if (verdict)
             return verdict;
     }
@@ -181,7 +182,7 @@ static enum verdict step(struct scan *scan, struct path *path)
     if (instruction.flow == USP_FLOW_RETURN)
         return at_entry(scan, path, LACKS_FRAME);
     USP_EACH_BIT (number, instruction.clobbered)
-        lose(scan->arch, path, (unsigned)number);
+        clobber(scan->arch, path, (unsigned)number);
     if (instruction.target)
         branch_to(scan, path, instruction.target);
     if (instruction.flow == USP_FLOW_JUMP && !instruction.target)

@@ -1,4 +1,6 @@
-/* Tells whether V8's code has a frame at an instruction that is not a call, by what it does next.
+/*
+ * A sample can interrupt V8's code before a frame is built or after it is torn down, when FP is
+ * still the caller's. This module detects that case from the instructions that follow the PC.
  */
 #pragma once
 
@@ -6,8 +8,8 @@
 #include "walk/snapshot.h"
 
 /*
- * Returns true, with the way to its caller, if it seems to have none. A call before `prologue_end`
- * is of a builtin that builds the frame for it.
+ * Returns true if the code at `pc` seems to have no frame, and then fills in the row that leads to
+ * its caller. A call before `prologue_end` is taken to call a builtin that builds the frame.
  */
 bool usp_v8_lacks_frame(const struct usp_snapshot *snapshot, uint64_t pc, uint64_t prologue_end,
                         struct usp_row *row);

@@ -11,7 +11,7 @@ enum {
     MOST_FRAMES = 64, /* several times as deep as Maglev inlines */
 };
 
-/* By opcode. The last, and each number above it, repeats some of an earlier translation. */
+/* Indexed by opcode. The last opcode, and any above it, repeats part of an earlier translation. */
 static const uint8_t operand_counts[] = {6, 4, 3, 3, 2, 1, 3, 4, 3, 3, 3, 1, 0, 0, 3,
                                          3, 1, 1, 1, 0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
                                          1, 1, 1, 1, 1, 1, 1, 0, 1, 1, 1, 1, 1, 2, 1};
@@ -45,7 +45,9 @@ struct usp_v8_virtual_frame *usp_v8_translate(struct usp_bytes translations, uin
 {
     struct usp_cursor cursor = usp_cursor_at(translations, start);
     struct operation begin = read_operation(&cursor);
-    /* What is repeated is at the same place in that translation, so the two are read in step. */
+    /*
+     * A repeated operation has the same index in the earlier translation, so both are read in step.
+     */
     struct usp_cursor basis = usp_cursor_at(translations, start - begin.operands[0]);
     read_operation(&basis);
     int32_t frame_count = signed_operand(&begin, 2);

@@ -1,4 +1,26 @@
-#include "runtime/v8/frames.h"
+/*
+ * V8, as in Node 18, 20, 22 and 24.
+ *
+ * JavaScript frames are on the native stack, whether the Ignition interpreter runs them or a
+ * compiler (Sparkplug, Maglev or TurboFan) made their code. A built frame has a frame pointer:
+ *
+ *   FP + 8    the return address
+ *   FP        the caller's FP
+ *   FP - 8    the context; or the frame's type, if it runs no JavaScript function
+ *   FP - 16   the JSFunction
+ *   below     in an interpreted frame, the BytecodeArray and the offset in it
+ *
+ * walk.c follows the frame pointers through generated code and V8's builtins, neither of which has
+ * unwind tables. top_frame.c handles an innermost frame that is not built yet, or no longer.
+ *
+ * A JSFunction leads to a SharedFunctionInfo, which has the name and the script (functions.c). The
+ * garbage collector moves these objects, so capture.h records each frame's SharedFunctionInfo and a
+ * fingerprint at the instant of the sample. They are read later, and accepted only if the
+ * fingerprint still matches. The line comes from the bytecode offset, or from the tables of the
+ * compiled code at the PC (code.c), which also give inlined calls. frames.c combines the two.
+ *
+ * The offsets come from the v8dbg_ symbols in V8's file (layout.c).
+ */
 #include "runtime/v8/walk.h"
 
 struct state {

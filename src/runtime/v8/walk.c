@@ -1,16 +1,14 @@
 #include "runtime/v8/walk.h"
 
 #include "base/clock.h"
-#include "runtime/v8/frames.h"
 #include "runtime/v8/top_frame.h"
 
 enum {
-
-    /* On aarch64, JSEntry saves 18 registers above its frame's record. */
+    /* On aarch64, JSEntry saves 18 registers above its frame record. */
     ENTRY_SAVED_SIZE = 18 * USP_V8_WORD,
 };
 
-/* V8 may map them a second time, near its own code. */
+/* V8 may map its builtins a second time, near its generated code, so this compares paths. */
 static bool is_builtin(const struct usp_v8_walk *walk, const struct usp_mapping *mapping,
                        uint64_t address)
 {
@@ -55,6 +53,7 @@ static uint64_t prologue_end(const struct usp_v8_code *code)
                : 0;
 }
 
+/* Steps to the caller if the interrupted code has no frame. Returns whether it has done so. */
 static bool leave_unbuilt(struct usp_v8_walk *walk, struct usp_slow_path *path,
                           const struct usp_v8_frame *frame)
 {

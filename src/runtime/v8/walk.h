@@ -1,4 +1,4 @@
-/* V8's frames all keep the frame pointer, once they are built. */
+/* The plug-in that unwinds V8's frames. They all have a frame pointer, once they are built. */
 #pragma once
 
 #include "runtime/v8/frames.h"
