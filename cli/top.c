@@ -146,7 +146,7 @@ static int run_top(int argc, char **argv)
     static const struct option options[] = {
         {"hide-interpreter", no_argument, NULL, HIDE_INTERPRETER}, SAMPLING_OPTIONS, {0}};
     struct top top = {
-        .sink = {.store = store, .finish = finish, .chunk_ns = USP_NS_PER_S, .keeps_time = true},
+        .sink = {.store = store, .finish = finish, .chunk_ns = USP_NS_PER_S, .is_periodic = true},
         .lock = PTHREAD_MUTEX_INITIALIZER};
     struct sampling_request request;
     sampling_request_init(&request, &verb_top);

@@ -145,7 +145,7 @@ static void serve(struct agent *agent, struct usp_session *session)
     agent->sink = (struct usp_sink){.store = store,
                                     .finish = finish,
                                     .chunk_ns = options->interval_ns / chunk_count,
-                                    .keeps_time = true};
+                                    .is_periodic = true};
     agent->interval_start_ns = usp_now_ns();
     agent->due_ns = agent->interval_start_ns + options->interval_ns;
     /* Only now do threads inherit the blocked signals, and has a command been forked. */

@@ -6,14 +6,14 @@
 #include "os/proc.h"
 #include "runtime/recognition.h"
 
-static void look_at_mapping(void *is_found, const struct usp_mapping_event *mapping)
+static void check_mapping(void *is_found, const struct usp_mapping_event *mapping)
 {
     *(bool *)is_found |= usp_is_named_like_interpreter(mapping->identity.path);
 }
 
-static bool names_interpreter(int fd)
+static bool shebang_names_interpreter(int fd)
 {
-    char line[256] = {0}; /* as much as Linux reads */
+    char line[256] = {0}; /* Linux reads no more of a #! line */
     if (read(fd, line, sizeof line - 1) < 0 || !usp_starts_with(line, "#!"))
         return false;
     line[strcspn(line, "\r\n")] = '\0';
@@ -28,15 +28,14 @@ static bool is_script_command(const char *command)
     USP_AUTO_FREE char *path = usp_locate_command(command);
     USP_AUTO_CLOSE int fd = path ? usp_open_regular(NULL, path, NULL) : -1;
     return fd >= 0 && (usp_is_named_like_interpreter(command) ||
-                       usp_is_named_like_interpreter(path) || names_interpreter(fd));
+                       usp_is_named_like_interpreter(path) || shebang_names_interpreter(fd));
 }
 
 static bool runs_script(const struct usp_target *target)
 {
     bool is_found = target->argv && is_script_command(*target->argv);
     if (!target->argv && target->pid)
-        usp_proc_mappings((struct usp_task_id){target->pid, target->pid}, look_at_mapping,
-                          &is_found);
+        usp_proc_mappings((struct usp_task_id){target->pid, target->pid}, check_mapping, &is_found);
     return is_found;
 }
 
@@ -45,7 +44,7 @@ void *usp_create_best_engine(const struct usp_target *target,
                              const struct usp_engine **engine)
 {
     const struct usp_engine *wanted = *engine;
-    /* Engines that capture interpreter frames go first, if the target is likely to have some. */
+    /* If the target looks like an interpreter, try the engines that capture its frames first. */
     bool wants_captures = runs_script(target);
     bool is_second_choice = false;
     for (int is_last_resort = 0; is_last_resort <= 1; is_last_resort++) {

@@ -5,9 +5,9 @@
 #include "record/target.h"
 
 /*
- * Creates `*engine` or, if that is NULL, the best engine that suits the options and is permitted.
- * Sets `*engine` and returns its state. It says why each engine that it tries fails, and returns
- * NULL if all do.
+ * Creates the engine `*engine` or, if that is NULL, the best engine that suits the options and is
+ * permitted. Sets `*engine` and returns the engine's state. Logs why each engine that was tried
+ * failed, and returns NULL if all failed.
  */
 void *usp_create_best_engine(const struct usp_target *target,
                              const struct usp_engine_options *options,

@@ -14,32 +14,35 @@ static int write_error(FILE *out)
     return ferror(out) ? errno ?: EIO : 0;
 }
 
-static void drop_spare(struct usp_file_sink *file)
+static void remove_backup(struct usp_file_sink *file)
 {
     if (file->recording) {
         fclose(file->recording);
-        unlink(file->spare_path);
+        unlink(file->backup_path);
     }
     file->recording = NULL;
 }
 
-/* The report is still made. A spare that has samples stays until that is written. */
-static int check_spare(struct usp_file_sink *file)
+/*
+ * An error in the backup does not stop the recording. A backup that already holds samples is kept
+ * until the report is written.
+ */
+static int check_backup(struct usp_file_sink *file)
 {
     if (file->recording && !ferror(file->recording))
         return 0;
-    usp_say("cannot write %s: %s; a kill would now lose the samples to come", file->spare_path,
+    usp_say("cannot write %s: %s; a kill would now lose the samples to come", file->backup_path,
             strerror(errno));
     if (!file->has_chunk)
-        drop_spare(file);
+        remove_backup(file);
     return 0;
 }
 
-/* An older file of that name gives way only to a recording that has something in it. */
+/* Call after writing a chunk. An existing output file is replaced only once there is a chunk. */
 static int check_recording(struct usp_file_sink *file)
 {
     file->has_chunk |= !ferror(file->recording);
-    return file->whole ? check_spare(file) : usp_output_publish(file->output);
+    return file->whole ? check_backup(file) : usp_output_publish(file->output);
 }
 
 static int save(struct usp_sink *sink, const struct usp_profile *chunk)
@@ -87,19 +90,19 @@ static int finish(struct usp_sink *sink)
     return write_error(out);
 }
 
-/* As private as the report, since it tells the same. */
-static void open_spare(struct usp_file_sink *file)
+/* The backup holds the same information as the report, so it gets the same permissions. */
+static void open_backup(struct usp_file_sink *file)
 {
     struct stat report = {0};
     fstat(fileno(file->output->stream), &report);
-    file->spare_path = usp_format("%s.%08x.usp", file->output->path, arc4random());
-    int fd = open(file->spare_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC,
+    file->backup_path = usp_format("%s.%08x.usp", file->output->path, arc4random());
+    int fd = open(file->backup_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC,
                   report.st_mode & DEFFILEMODE);
     if (fd >= 0) {
         file->recording = usp_allocated(fdopen(fd, "w"));
         usp_recording_begin(file->recording);
     }
-    check_spare(file);
+    check_backup(file);
 }
 
 int usp_file_sink_open(struct usp_file_sink *file, struct usp_output *output,
@@ -113,7 +116,7 @@ int usp_file_sink_open(struct usp_file_sink *file, struct usp_output *output,
     if (options.write_report) {
         file->whole = usp_profile_create(options.report_needs_samples);
         if (output->path)
-            open_spare(file);
+            open_backup(file);
         return 0;
     }
     file->recording = output->stream;
@@ -125,11 +128,11 @@ void usp_file_sink_close(struct usp_file_sink *file, bool is_written)
 {
     if (file->whole && file->recording && !is_written) {
         fclose(file->recording);
-        usp_say("the samples are in %s, for 'unspool report'", file->spare_path);
+        usp_say("the samples are in %s, for 'unspool report'", file->backup_path);
     } else if (file->whole) {
-        drop_spare(file);
+        remove_backup(file);
     }
     usp_kernel_serials_deinit(&file->serials);
-    free(file->spare_path);
+    free(file->backup_path);
     usp_profile_destroy(file->whole);
 }

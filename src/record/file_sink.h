@@ -1,7 +1,7 @@
 /*
- * Where `record` puts its chunks. They reach a recording as they come, so that they outlive a
- * recorder that is killed. A report can only be written at the end, so until then it has a spare
- * recording beside it.
+ * The sink for `unspool record`. Chunks are appended to the recording as they arrive, so they
+ * survive if the recorder is killed. A report can only be written at the end, so until then the
+ * chunks go to a backup recording beside the report.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 struct usp_file_sink_options {
     /* Writes the report. It is NULL if the output is the recording itself. */
     void (*write_report)(struct usp_profile *profile, FILE *out);
-    bool report_needs_samples; /* and not only their counts */
+    bool report_needs_samples; /* false if a count for each stack is enough */
     bool hides_kernel_addresses;
 };
 
@@ -20,16 +20,16 @@ struct usp_file_sink {
     struct usp_sink sink;
     struct usp_output *output;
     struct usp_file_sink_options options;
-    struct usp_profile *whole; /* for the report */
-    FILE *recording;           /* NULL if a report has no spare */
-    char *spare_path;
+    struct usp_profile *whole; /* all chunks merged, for the report; else NULL */
+    FILE *recording;           /* the output, or a report's backup; may be NULL */
+    char *backup_path;
     struct usp_kernel_serials serials;
-    bool has_chunk;       /* a whole one */
-    size_t unnamed_count; /* of the chunks in the recording whose names are still to come */
+    bool has_chunk;       /* at least one chunk was written in full */
+    size_t unnamed_count; /* chunks in the recording whose names are still to come */
 };
 
-/* Returns 0, or the errno of a write. Either way it must be closed. */
+/* Returns 0, or the errno of a failed write. The sink must be closed in either case. */
 int usp_file_sink_open(struct usp_file_sink *file, struct usp_output *output,
                        struct usp_file_sink_options options);
-/* Removes the spare, unless the report was lost; then it says where the samples are. */
+/* Removes the backup. If the report was not written, keeps the backup and logs its path. */
 void usp_file_sink_close(struct usp_file_sink *file, bool is_written);

@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 enum {
-    /* So that a Ctrl-C too many does not cost names that were about to come. */
-    NAMING_PATIENCE_NS = 2000 * USP_NS_PER_MS,
+    /* Naming goes on this long after Ctrl-C, so an extra key press does not lose the names. */
+    NAMING_GRACE_NS = 2000 * USP_NS_PER_MS,
 };
 
 static char *title_of(const struct usp_target *target)
@@ -60,7 +60,7 @@ bool usp_session_open(struct usp_session *session, const struct usp_session_opti
 static void submit_chunk(struct usp_session *session, const struct usp_sink *sink)
 {
     struct usp_raw_profile *raw = session->engine->take(session->engine_state);
-    if (!raw && !sink->keeps_time)
+    if (!raw && !sink->is_periodic)
         return;
     raw = raw ?: usp_raw_profile_create(true);
     struct usp_profile *chunk = raw->profile;
@@ -70,7 +70,8 @@ static void submit_chunk(struct usp_session *session, const struct usp_sink *sin
     chunk->host = usp_profile_string(chunk, host.nodename);
     uint64_t date_ns = usp_clock_ns(CLOCK_REALTIME);
     chunk->epoch_ns = date_ns - usp_now_ns();
-    if (sink->keeps_time) /* naming may hold it up */
+    /* Take the end time now, because naming may delay the chunk. */
+    if (sink->is_periodic)
         chunk->times.end = usp_now_ns();
     session->sample_count += chunk->sample_count;
     usp_writer_submit(session->writer, raw);
@@ -86,7 +87,7 @@ static void sample(struct usp_session *session, struct usp_sink *sink)
                               {sink->take_input ? STDIN_FILENO : -1, POLLIN, 0},
                               {target->child_fd, POLLIN, 0},
                               {engine->start(session->engine_state), POLLIN, 0}};
-    /* A short-lived program's files must be opened before they can be deleted. */
+    /* Drain events promptly, to open a short-lived program's files before they are deleted. */
     if (engine->drain)
         usp_run_promptly();
     uint64_t start_ns = usp_now_ns();
@@ -97,7 +98,7 @@ static void sample(struct usp_session *session, struct usp_sink *sink)
         poll(events, USP_COUNT(events), (int)(wait_ns / USP_NS_PER_MS) + 1);
         if (engine->drain)
             engine->drain(session->engine_state);
-        if (events[0].revents || (events[1].revents && usp_target_pass_signal(target)))
+        if (events[0].revents || (events[1].revents && usp_target_forward_signal(target)))
             return;
         if (sink->take_input && events[2].revents && !sink->take_input(sink))
             break;
@@ -108,23 +109,24 @@ static void sample(struct usp_session *session, struct usp_sink *sink)
             submit_chunk(session, sink);
             chunk_end_ns = now_ns + sink->chunk_ns - (now_ns - start_ns) % sink->chunk_ns;
         }
-        if (!target->argv && !sink->keeps_time) /* a command has the terminal to itself */
+        /* A command has the terminal to itself, so no progress is shown for one. */
+        if (!target->argv && !sink->is_periodic)
             usp_show_progress("recording: %.0f s, %" PRIu64 " samples; Ctrl-C stops",
                               (double)(now_ns - start_ns) / 1e9, session->sample_count);
     }
-    usp_target_dismiss(target);
+    usp_target_terminate(target);
 }
 
 static void complete_output(struct usp_session *session)
 {
     usp_writer_close(session->writer);
-    uint64_t hurry_ns = UINT64_MAX;
+    uint64_t flush_ns = UINT64_MAX;
     while (!usp_writer_wait(session->writer)) {
         usp_show_progress("naming the last samples; Ctrl-C saves them with no names");
-        if (usp_target_pass_signal(&session->target))
-            hurry_ns = USP_MIN(hurry_ns, usp_now_ns() + NAMING_PATIENCE_NS);
-        if (usp_now_ns() > hurry_ns)
-            usp_writer_hurry(session->writer);
+        if (usp_target_forward_signal(&session->target))
+            flush_ns = USP_MIN(flush_ns, usp_now_ns() + NAMING_GRACE_NS);
+        if (usp_now_ns() > flush_ns)
+            usp_writer_flush(session->writer);
     }
 }
 
@@ -139,14 +141,14 @@ int usp_session_run(struct usp_session *session, struct usp_sink *sink)
     submit_chunk(session, sink);
     complete_output(session);
     int cause = usp_writer_error(session->writer);
-    session->has_stray_thread = !usp_writer_finish(session->writer, &session->summary);
+    session->has_abandoned_thread = !usp_writer_finish(session->writer, &session->summary);
     return cause;
 }
 
 int usp_session_close(struct usp_session *session, int status)
 {
     int command_status = session->has_run ? usp_target_wait(&session->target) : USP_STATUS_FAILURE;
-    if (session->has_stray_thread)
+    if (session->has_abandoned_thread)
         _exit(status ?: command_status);
     usp_summary_deinit(&session->summary);
     if (session->engine_state)

@@ -1,4 +1,8 @@
-/* Samples a target until it is time to stop, and gives the named samples to a sink. */
+/*
+ * One run of the profiler: starts a target and an engine, samples on the calling thread until it is
+ * time to stop, and passes the samples to a sink through the writer (writer.h). Call open, run and
+ * close, in that order.
+ */
 #pragma once
 
 #include "engine/engine.h"
@@ -11,7 +15,7 @@ struct usp_session_options {
     const struct usp_engine *engine; /* NULL for the best one that works */
     struct usp_engine_options sampling;
     uint64_t duration_ns; /* 0 to run until the target ends */
-    const char *title;    /* NULL for the target's own */
+    const char *title;    /* NULL to derive a title from the target */
     enum usp_naming naming;
 };
 
@@ -25,16 +29,16 @@ struct usp_session {
     struct usp_writer *writer;
     uint64_t sample_count;
     bool has_run;
-    bool has_stray_thread;
+    bool has_abandoned_thread;
 };
 
-/* Creates an engine and starts the target. Returns false after saying why it cannot. */
+/* Creates an engine and starts the target. On failure, logs the reason and returns false. */
 bool usp_session_open(struct usp_session *session, const struct usp_session_options *options);
-/* Returns 0, or the errno with which the sink has ended the sampling. */
+/* Returns 0, or the errno of the sink's failure, which also ends sampling. */
 int usp_session_run(struct usp_session *session, struct usp_sink *sink);
 /*
- * Waits for a command, and returns `status`, or the command's status if `status` is 0. Call it even
- * if the session did not open. It may end the process itself, so the caller must have nothing left
- * to write or remove.
+ * Waits for the command, if there is one. Returns `status`, or the command's status if `status` is
+ * 0. Call this even if the session did not open. It calls _exit if a background thread is stuck, so
+ * the caller must have nothing left to write or remove.
  */
 int usp_session_close(struct usp_session *session, int status);

@@ -18,17 +18,17 @@ enum {
     QUIET_WAIT_MS = 1000,
     GRACE_MS = 3000,
     LAST_WAIT_MS = 1000,
-    /* Only the end of a child wakes us, and not that of a grandchild. */
-    LOOK_INTERVAL_MS = 50,
+    /* SIGCHLD reports only children, so the exit of a grandchild has to be polled for. */
+    POLL_INTERVAL_MS = 50,
 };
 
-/* Programs give these meanings of their own, such as a dump of threads, and run on. */
+/* These are only forwarded: programs use them for things like thread dumps, and keep running. */
 static bool is_for_command(int signal_number)
 {
     return signal_number == SIGQUIT || signal_number == SIGUSR1 || signal_number == SIGUSR2;
 }
 
-/* Returns a descriptor for them, and the mask that a command should get. */
+/* Blocks the signals and returns a signalfd for them. A command should get `old_mask`. */
 static int catch_signals(bool has_command, sigset_t *old_mask)
 {
     sigset_t stops;
@@ -40,7 +40,7 @@ static int catch_signals(bool has_command, sigset_t *old_mask)
     sigaddset(&stops, SIGTERM);
     struct sigaction hangup;
     if (sigaction(SIGHUP, NULL, &hangup) == 0 &&
-        hangup.sa_handler != SIG_IGN) /* as nohup leaves it */
+        hangup.sa_handler != SIG_IGN) /* nohup ignores SIGHUP */
         sigaddset(&stops, SIGHUP);
     sigset_t blocked = stops;
     sigaddset(&blocked, SIGPIPE); /* these two become write errors */
@@ -49,14 +49,14 @@ static int catch_signals(bool has_command, sigset_t *old_mask)
     return signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-/* Keeps all that the command starts below this process, even a daemon, so that it can be found. */
+/* Becomes a subreaper, so that even a daemon that the command starts remains our descendant. */
 static void adopt_orphans(struct usp_target *target)
 {
     siginfo_t child;
     if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0) {
         struct usp_descendant *processes = usp_proc_descendants(getpid(), NULL);
         USP_EACH (process, processes)
-            arrput(target->strangers, process->pid);
+            arrput(target->other_children, process->pid);
         arrfree(processes);
     }
     prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -81,12 +81,12 @@ bool usp_target_prepare(struct usp_target *target, struct usp_error *error)
         adopt_orphans(target);
         if (!usp_signal_witness_start(&target->witness))
             return usp_fail(error, "cannot start a process: %s", strerror(errno));
-        arrput(target->strangers, target->witness.pid);
+        arrput(target->other_children, target->witness.pid);
         options.pauser = usp_tracer_must_be_parent() ? &target->pauser : NULL;
         if (!usp_command_prepare(&target->command, &options, error))
             return false;
     }
-    signal(SIGCHLD, SIG_DFL); /* or an inherited SIG_IGN would lose the command's status */
+    signal(SIGCHLD, SIG_DFL); /* an inherited SIG_IGN would lose the command's status */
     target->pid = target->argv ? target->command.pid : usp_proc_process_of(pid);
     if (!target->pid)
         return usp_fail(error, "there is no process %d", pid);
@@ -100,7 +100,7 @@ bool usp_target_prepare(struct usp_target *target, struct usp_error *error)
 
 bool usp_target_start(struct usp_target *target, struct usp_error *error)
 {
-    usp_pauser_stop(&target->pauser); /* which makes the command a child of this process */
+    usp_pauser_stop(&target->pauser); /* this makes the command our own child */
     int cause = target->argv ? usp_command_release(&target->command) : 0;
     if (!cause)
         return true;
@@ -117,8 +117,8 @@ void usp_target_deinit(struct usp_target *target)
 {
     usp_pauser_stop(&target->pauser);
     usp_signal_witness_stop(&target->witness);
-    arrfree(target->strangers);
-    arrfree(target->dismissed);
+    arrfree(target->other_children);
+    arrfree(target->signalled);
 }
 
 static bool take_signal(int fd, struct signalfd_siginfo *received)
@@ -139,73 +139,74 @@ void usp_target_reap(struct usp_target *target)
     }
 }
 
-/* The command and all that it has started, as an stb_ds array. */
-static struct usp_descendant *family_of(const struct usp_target *target)
+/* Returns the command and all its descendants, as an stb_ds array. */
+static struct usp_descendant *command_processes(const struct usp_target *target)
 {
-    return target->argv ? usp_proc_descendants(getpid(), target->strangers) : NULL;
+    return target->argv ? usp_proc_descendants(getpid(), target->other_children) : NULL;
 }
 
-bool usp_target_pass_signal(struct usp_target *target)
+bool usp_target_forward_signal(struct usp_target *target)
 {
     struct signalfd_siginfo received;
     if (!take_signal(target->signal_fd, &received))
         return false;
     int number = (int)received.ssi_signo;
     bool has_reached_group = target->argv && usp_signal_witness_saw(&target->witness, number);
-    if (has_reached_group) /* this process may have been sent it both alone and with the group */
+    /* We may have got the signal twice: directly, and as a member of the group. */
+    if (has_reached_group)
         usp_take_pending_signal(number);
-    /* A signal that ends the recording goes where Ctrl-C would. */
-    struct usp_descendant *family = family_of(target);
-    USP_EACH (process, family) {
+    /* A signal that ends the recording goes to the whole process group, as Ctrl-C would. */
+    struct usp_descendant *processes = command_processes(target);
+    USP_EACH (process, processes) {
         bool is_in_group = process->group == getpgrp();
         if (process->pid == target->pid
                 ? !(is_in_group && has_reached_group)
                 : is_in_group && !has_reached_group && !is_for_command(number))
             kill(process->pid, number);
     }
-    arrfree(family);
+    arrfree(processes);
     return !is_for_command(number);
 }
 
 enum severity {
-    /* What a process starts after it was asked may be its way of cleaning up. */
-    ASK_ORPHANS,
-    ASK_ALL,
+    /* Spares deeper descendants: a process may start helpers to clean up after SIGTERM. */
+    TERM_CHILDREN,
+    TERM_ALL,
     KILL_ALL
 };
 
-/* Returns how many processes are left. None is asked twice. */
-static size_t urge(struct usp_target *target, enum severity severity)
+/* Returns how many processes are left. No process is sent SIGTERM twice. */
+static size_t signal_processes(struct usp_target *target, enum severity severity)
 {
-    struct usp_descendant *family = family_of(target);
-    USP_EACH (process, family) {
+    struct usp_descendant *processes = command_processes(target);
+    USP_EACH (process, processes) {
         if (severity == KILL_ALL) {
             kill(process->pid, SIGKILL);
-        } else if ((severity == ASK_ALL || process->parent == getpid()) &&
-                   !usp_proc_is_among(process->pid, target->dismissed)) {
+        } else if ((severity == TERM_ALL || process->parent == getpid()) &&
+                   !usp_proc_is_among(process->pid, target->signalled)) {
             kill(process->pid, SIGTERM);
             kill(process->pid, SIGCONT);
-            arrput(target->dismissed, process->pid);
+            arrput(target->signalled, process->pid);
         }
     }
-    size_t count = arrlenu(family);
-    arrfree(family);
+    size_t count = arrlenu(processes);
+    arrfree(processes);
     return count;
 }
 
-void usp_target_dismiss(struct usp_target *target)
+void usp_target_terminate(struct usp_target *target)
 {
-    target->is_dismissed = true;
-    urge(target, ASK_ALL);
+    target->is_terminating = true;
+    signal_processes(target, TERM_ALL);
 }
 
-/* Returns true on Ctrl-C and its kin. */
+/* Returns true if a signal that ends the recording has arrived. */
 static bool wait_a_while(struct usp_target *target, int most_ms)
 {
     struct pollfd events[] = {{target->child_fd, POLLIN, 0}, {target->signal_fd, POLLIN, 0}};
     poll(events, USP_COUNT(events), most_ms);
     usp_target_reap(target);
-    return usp_target_pass_signal(target);
+    return usp_target_forward_signal(target);
 }
 
 static uint64_t after_ms(int ms)
@@ -214,44 +215,45 @@ static uint64_t after_ms(int ms)
 }
 
 /* Returns true once no process is left. Ctrl-C cuts the wait short. */
-static bool urge_for(struct usp_target *target, enum severity severity, int ms)
+static bool signal_and_wait(struct usp_target *target, enum severity severity, int ms)
 {
     uint64_t end_ns = after_ms(ms);
-    while (urge(target, severity))
-        if (usp_now_ns() > end_ns || wait_a_while(target, LOOK_INTERVAL_MS))
+    while (signal_processes(target, severity))
+        if (usp_now_ns() > end_ns || wait_a_while(target, POLL_INTERVAL_MS))
             return false;
     return true;
 }
 
-static void end_family(struct usp_target *target)
+static void end_processes(struct usp_target *target)
 {
     const char *name = target->argv[0];
-    if (urge_for(target, ASK_ORPHANS, QUIET_WAIT_MS))
+    if (signal_and_wait(target, TERM_CHILDREN, QUIET_WAIT_MS))
         return;
     usp_say("waiting for %s and its children to end on SIGTERM", name);
-    if (urge_for(target, ASK_ORPHANS, GRACE_MS) || urge_for(target, ASK_ALL, LAST_WAIT_MS))
+    if (signal_and_wait(target, TERM_CHILDREN, GRACE_MS) ||
+        signal_and_wait(target, TERM_ALL, LAST_WAIT_MS))
         return;
     usp_say("killing what is left of %s", name);
-    if (!urge_for(target, KILL_ALL, LAST_WAIT_MS))
+    if (!signal_and_wait(target, KILL_ALL, LAST_WAIT_MS))
         usp_say("some processes of %s are still running", name);
 }
 
-/* Returns false if the user will wait no longer. */
+/* Returns false if the user interrupts the wait before the command ends. */
 static bool wait_for_command(struct usp_target *target)
 {
     uint64_t quiet_end_ns = after_ms(QUIET_WAIT_MS);
     while (!target->has_ended && usp_now_ns() < quiet_end_ns)
-        if (wait_a_while(target, LOOK_INTERVAL_MS))
+        if (wait_a_while(target, POLL_INTERVAL_MS))
             return target->has_ended;
     if (!target->has_ended)
         usp_say("waiting for %s to end; Ctrl-C ends it", target->argv[0]);
     while (!target->has_ended)
-        if (wait_a_while(target, LOOK_INTERVAL_MS))
+        if (wait_a_while(target, POLL_INTERVAL_MS))
             return target->has_ended;
     return true;
 }
 
-/* As a shell does, it says nothing of Ctrl-C. */
+/* Like a shell, this does not report SIGINT. */
 static void say_fatal_signal(const struct usp_target *target)
 {
     int number = WTERMSIG(target->wait_status);
@@ -270,13 +272,13 @@ int usp_target_wait(struct usp_target *target)
     if (!target->argv)
         return EXIT_SUCCESS;
     usp_target_reap(target);
-    if (target->is_dismissed) {
-        end_family(target);
+    if (target->is_terminating) {
+        end_processes(target);
         return EXIT_SUCCESS;
     }
     if (!wait_for_command(target)) {
-        usp_target_dismiss(target);
-        end_family(target);
+        usp_target_terminate(target);
+        end_processes(target);
     }
     if (target->has_ended && WIFSIGNALED(target->wait_status))
         say_fatal_signal(target);

@@ -1,4 +1,8 @@
-/* What is being recorded, and the signals that end a recording. */
+/*
+ * The target of a recording: a command, a process, a cgroup or the whole machine. This module
+ * starts a command, forwards signals to it, and ends it with its descendants. It also catches the
+ * signals that stop a recording.
+ */
 #pragma once
 
 #include "os/command.h"
@@ -6,7 +10,7 @@
 #include "os/tracer/pause.h"
 
 struct usp_target {
-    /* Its owner sets one of these three, or none for the whole machine. */
+    /* The caller sets one of these three, or none for the whole machine. */
     char **argv;
     pid_t pid;
     const char *cgroup;
@@ -14,14 +18,15 @@ struct usp_target {
     bool prints_to_stderr;
 
     struct usp_command command;
-    struct usp_pauser pauser; /* if its tracer is the command's parent, until an engine takes it */
+    /* Set if the tracer has to be the command's parent. An engine may take the pauser over. */
+    struct usp_pauser pauser;
     struct usp_signal_witness witness;
-    int exit_fd;        /* readable once the target has ended; -1 if it never does */
-    int signal_fd;      /* readable on Ctrl-C and its kin */
-    int child_fd;       /* readable when target_reap has work */
-    int32_t *strangers; /* children of this process that are not the command's */
-    int32_t *dismissed; /* the processes that have been asked to end */
-    bool is_dismissed;
+    int exit_fd;             /* readable once the target has ended; -1 if it never does */
+    int signal_fd;           /* readable on SIGINT, SIGTERM and the other caught signals */
+    int child_fd;            /* readable when usp_target_reap has work */
+    int32_t *other_children; /* our children that do not belong to the command */
+    int32_t *signalled;      /* the processes that have been sent SIGTERM */
+    bool is_terminating;
     bool has_ended;
     int wait_status;
 };
@@ -29,22 +34,25 @@ struct usp_target {
 /* Forks a command but holds it back from its exec, so that an engine can attach first. */
 bool usp_target_prepare(struct usp_target *target, struct usp_error *error);
 bool usp_target_start(struct usp_target *target, struct usp_error *error);
-/* For a target that was prepared, and will not be started. */
+/* Cleans up a target that was prepared but will not be started. */
 void usp_target_abandon(struct usp_target *target);
 void usp_target_deinit(struct usp_target *target);
 
-/* Collects the children that have ended. A command's orphans are among them. */
+/* Reaps the children that have exited, including orphans adopted from the command. */
 void usp_target_reap(struct usp_target *target);
 /*
- * Takes a signal, if one has come, and passes it on to a command that did not get it too. Returns
- * true if it is one that ends the recording.
+ * Reads a pending signal, if there is one, and forwards it to the command unless the command
+ * received it too. Returns true if the signal ends the recording.
  */
-bool usp_target_pass_signal(struct usp_target *target);
-/* Asks a command and all that it has started to end, because the recording has. */
-void usp_target_dismiss(struct usp_target *target);
+bool usp_target_forward_signal(struct usp_target *target);
+/* Sends SIGTERM to the command and all its descendants. Call this when the recording ends first. */
+void usp_target_terminate(struct usp_target *target);
 
-/* Waits for a command, sees that a dismissed one ends, and returns the status for `record`. */
+/*
+ * Waits for the command, and returns the exit status for `record`. After usp_target_terminate,
+ * processes that do not exit in time are killed.
+ */
 int usp_target_wait(struct usp_target *target);
 
-/* Where execvp will find it; from malloc, or NULL. */
+/* Returns the real path of the file that execvp would run, from malloc; or NULL. */
 char *usp_locate_command(const char *command);

@@ -1,3 +1,16 @@
+/*
+ * Three threads share a queue of chunks:
+ *
+ * - The sampling thread submits each chunk, with an encoded copy of it. It never waits for naming
+ *   or for the disk.
+ * - The naming thread names the first chunk in the queue, and passes it to the sink's `store`.
+ *   Naming can be slow: it may wait for debuginfod, or hang in a library.
+ * - The watchdog thread gets samples to the sink when naming is late, using the encoded copies. If
+ *   the sink has `save`, the watchdog saves each overdue chunk, and the names follow later.
+ *   Otherwise it removes the chunk from the queue and stores it unnamed.
+ *
+ * At the end, a naming thread that is still stuck is abandoned, and a new one empties the queue.
+ */
 #include "record/writer.h"
 
 #include "base/clock.h"
@@ -11,13 +24,13 @@
 #include <stdatomic.h>
 
 enum {
-    /* How long a chunk waits for a download, if its sink has saved it and if not. */
-    SAVED_PATIENCE_MS = 30000,
-    UNSAVED_PATIENCE_MS = 250,
-    CLOSING_PATIENCE_MS = 3000,
+    /* How long a chunk waits for a debuginfod download, with and without a sink that can save. */
+    SAVED_TIMEOUT_MS = 30000,
+    UNSAVED_TIMEOUT_MS = 250,
+    CLOSING_TIMEOUT_MS = 3000,
     DOWNLOAD_POLL_MS = 10,
-    LOCAL_NAMING_MS = 2000, /* for the chunks that have waited, before a hurry takes effect */
-    /* If the sink cannot wait: how long a chunk may take to name, and may queue before that. */
+    LOCAL_NAMING_MS = 2000, /* how long a flush lets chunks that awaited a download be named */
+    /* For a sink without `save`: how long a chunk may take to name, and may be queued first. */
     LONGEST_NAMING_MS = 4000,
     LONGEST_QUEUED_MS = 5000,
 };
@@ -25,10 +38,10 @@ enum {
 static const char fallen_behind[] = "naming has fallen behind, so some frames have no names";
 
 struct job {
-    struct usp_raw_profile *chunk; /* NULL marks the end */
-    uint8_t *unnamed;              /* its bytes, as it came */
+    struct usp_raw_profile *chunk; /* NULL marks the end of the queue */
+    uint8_t *unnamed;              /* the chunk, encoded before naming */
     uint64_t submitted_ns;
-    uint64_t end_ns; /* of its times, which its bytes do not hold */
+    uint64_t end_ns; /* the end of the chunk's time range, which encoding loses */
 };
 
 struct usp_writer {
@@ -38,20 +51,24 @@ struct usp_writer {
     struct usp_summary summary;
     atomic_int error_number;
 
-    pthread_t thread;
-    pthread_t saver;         /* takes chunks to the sink when their names are late */
+    pthread_t naming_thread;
+    pthread_t watchdog;      /* takes chunks to the sink when their names are late */
     pthread_mutex_t writing; /* held around the sink's calls, and taken before `lock` */
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    struct job *queue;  /* a job stays until it is stored */
-    size_t saved_count; /* of its first jobs */
-    bool is_naming;     /* the first job; or, if `is_overtaken`, one that the saver has stored */
-    bool is_overtaken;
+    struct job *queue;  /* a job stays here until it is stored */
+    size_t saved_count; /* how many jobs at the front have gone to `save` */
+    /*
+     * The naming thread is at work: on the first job or, if `naming_timed_out`, on a job that the
+     * watchdog has already removed and stored.
+     */
+    bool is_naming;
+    bool naming_timed_out;
     uint64_t naming_since_ns;
-    uint64_t downloads_end_ns; /* nothing waits for a download after this */
-    uint64_t spared_until_ns;  /* from a hurry */
-    bool is_hurried;
-    bool has_stray_thread;
+    uint64_t downloads_end_ns;  /* nothing waits for a download after this */
+    uint64_t no_flush_until_ns; /* a flush abandons no naming before this */
+    bool is_flushing;
+    bool has_abandoned_thread;
 };
 
 static uint64_t ms_after(uint64_t time_ns, unsigned milliseconds)
@@ -65,17 +82,17 @@ static void note_error(struct usp_writer *writer, int cause)
         writer->error_number = cause;
 }
 
-/* Waits a moment for a download that began at `since_ns`. False once it is time to go on. */
+/* Waits briefly for a download that began at `since_ns`. Returns false to stop waiting. */
 static bool await_download(struct usp_writer *writer, const struct job *job, uint64_t since_ns)
 {
     USP_HOLD(&writer->lock);
     uint64_t end_ns = writer->sink->save
-                          ? ms_after(USP_MIN(since_ns, job->submitted_ns), SAVED_PATIENCE_MS)
-                          : ms_after(since_ns, UNSAVED_PATIENCE_MS);
+                          ? ms_after(USP_MIN(since_ns, job->submitted_ns), SAVED_TIMEOUT_MS)
+                          : ms_after(since_ns, UNSAVED_TIMEOUT_MS);
     uint64_t now_ns = usp_now_ns();
     if (!since_ns || now_ns >= USP_MIN(end_ns, writer->downloads_end_ns))
         return false;
-    writer->spared_until_ns = ms_after(now_ns, LOCAL_NAMING_MS);
+    writer->no_flush_until_ns = ms_after(now_ns, LOCAL_NAMING_MS);
     usp_wait_until(&writer->changed, &writer->lock, ms_after(now_ns, DOWNLOAD_POLL_MS));
     return true;
 }
@@ -91,8 +108,8 @@ static void look_up_names(struct usp_writer *writer, const struct job *job)
     usp_namer_evict(writer->namer);
 }
 
-/* Waits for a job. Gives the note for a chunk that is not to be named, or else NULL. */
-static struct job begin_job(struct usp_writer *writer, const char **excuse)
+/* Waits for a job. If its chunk is not to be named, `*skip_reason` is a note; otherwise NULL. */
+static struct job begin_job(struct usp_writer *writer, const char **skip_reason)
 {
     USP_HOLD(&writer->lock);
     while (!arrlenu(writer->queue))
@@ -101,10 +118,10 @@ static struct job begin_job(struct usp_writer *writer, const char **excuse)
     writer->naming_since_ns = usp_now_ns();
     bool is_late = !writer->sink->save &&
                    writer->naming_since_ns > ms_after(job.submitted_ns, LONGEST_QUEUED_MS);
-    *excuse = writer->is_hurried ? "naming was interrupted, so some frames have no names"
-              : is_late          ? fallen_behind
-                                 : NULL;
-    writer->is_naming = job.chunk && !*excuse;
+    *skip_reason = writer->is_flushing ? "naming was interrupted, so some frames have no names"
+                   : is_late           ? fallen_behind
+                                       : NULL;
+    writer->is_naming = job.chunk && !*skip_reason;
     if (writer->is_naming)
         pthread_cond_broadcast(&writer->changed);
     return job;
@@ -112,21 +129,21 @@ static struct job begin_job(struct usp_writer *writer, const char **excuse)
 
 enum outcome {
     TO_STORE,
-    OVERTAKEN, /* the saver has stored the chunk */
-    REPLACED,  /* another thread has taken over */
+    TIMED_OUT, /* the watchdog has already stored the chunk */
+    REPLACED,  /* this thread was abandoned, and another has taken over */
 };
 
 static enum outcome end_naming(struct usp_writer *writer)
 {
     USP_HOLD(&writer->lock);
-    if (writer->has_stray_thread)
+    if (writer->has_abandoned_thread)
         return REPLACED;
-    enum outcome outcome = writer->is_overtaken ? OVERTAKEN : TO_STORE;
-    writer->is_naming = writer->is_overtaken = false;
+    enum outcome outcome = writer->naming_timed_out ? TIMED_OUT : TO_STORE;
+    writer->is_naming = writer->naming_timed_out = false;
     return outcome;
 }
 
-/* With `writing` held. */
+/* The caller holds `writing`. */
 static void store(struct usp_writer *writer, struct usp_profile *chunk)
 {
     usp_summary_add(&writer->summary, chunk);
@@ -140,21 +157,21 @@ static void store_first(struct usp_writer *writer, struct usp_profile *chunk)
     arrfree(writer->queue[0].unnamed);
     arrdel(writer->queue, 0);
     writer->saved_count -= writer->saved_count > 0;
-    pthread_cond_broadcast(&writer->changed); /* the saver may be waiting for this job */
+    pthread_cond_broadcast(&writer->changed); /* the watchdog may be waiting for this job */
     pthread_mutex_unlock(&writer->lock);
     store(writer, chunk);
 }
 
-static void *work(void *context)
+static void *name_and_store(void *context)
 {
     struct usp_writer *writer = context;
-    const char *excuse;
-    for (struct job job; (job = begin_job(writer, &excuse)).chunk;) {
-        if (excuse)
-            usp_profile_note(job.chunk->profile, excuse);
+    const char *skip_reason;
+    for (struct job job; (job = begin_job(writer, &skip_reason)).chunk;) {
+        if (skip_reason)
+            usp_profile_note(job.chunk->profile, skip_reason);
         else
             look_up_names(writer, &job);
-        enum outcome outcome = excuse ? TO_STORE : end_naming(writer);
+        enum outcome outcome = skip_reason ? TO_STORE : end_naming(writer);
         if (outcome == REPLACED)
             return NULL;
         struct usp_profile *chunk = usp_raw_profile_finish(job.chunk);
@@ -173,11 +190,11 @@ static struct usp_profile *decode(const struct usp_writer *writer, const struct 
     usp_chunk_decode((struct usp_bytes){job->unnamed, arrlenu(job->unnamed)}, chunk);
     chunk->times.end = job->end_ns;
     if (writer->naming == USP_NAME_FUNCTIONS)
-        usp_profile_drop_lines(chunk); /* those that came with the samples */
+        usp_profile_drop_lines(chunk); /* runtimes supply lines with their samples */
     return chunk;
 }
 
-/* Waits until the first job that is not saved is overdue. Returns false if that is the end. */
+/* Waits until the first unsaved job is overdue. Returns false at the end of the queue. */
 static bool await_overdue(struct usp_writer *writer)
 {
     USP_HOLD(&writer->lock);
@@ -194,7 +211,7 @@ static bool await_overdue(struct usp_writer *writer)
     }
 }
 
-/* False if it has been stored meanwhile. */
+/* Returns false if the overdue job has been stored meanwhile. */
 static bool take_overdue(struct usp_writer *writer, struct job *job)
 {
     USP_HOLD(&writer->lock);
@@ -207,7 +224,7 @@ static bool take_overdue(struct usp_writer *writer, struct job *job)
     return true;
 }
 
-/* On a third thread, as the namer may hang in a library, and sampling must not wait for a disk. */
+/* The watchdog thread for a sink with `save`. */
 static void *save_overdue(void *context)
 {
     struct usp_writer *writer = context;
@@ -223,14 +240,14 @@ static void *save_overdue(void *context)
     return NULL;
 }
 
-/* With `lock` held. */
+/* The caller holds `lock`. */
 static bool is_stuck(const struct usp_writer *writer)
 {
     return writer->is_naming &&
            usp_now_ns() >= ms_after(writer->naming_since_ns, LONGEST_NAMING_MS);
 }
 
-/* Waits until a job is held up by naming that takes too long. Returns false at the end. */
+/* Waits until slow naming holds up a job. Returns false at the end of the queue. */
 static bool await_stuck(struct usp_writer *writer)
 {
     USP_HOLD(&writer->lock);
@@ -246,7 +263,10 @@ static bool await_stuck(struct usp_writer *writer)
     }
 }
 
-/* Takes the first job away, and leaves it only its bytes: none, if the namer has moved on. */
+/*
+ * Removes the first job, and returns it with only its encoded copy. Returns an empty job if the
+ * naming thread has moved on meanwhile.
+ */
 static struct job take_stuck(struct usp_writer *writer)
 {
     USP_HOLD(&writer->lock);
@@ -254,15 +274,16 @@ static struct job take_stuck(struct usp_writer *writer)
         return (struct job){0};
     struct job job = writer->queue[0];
     arrdel(writer->queue, 0);
-    if (writer->is_overtaken) /* or else it is the chunk that the namer has */
+    /* The first job to time out is still in use by the naming thread, but later ones are not. */
+    if (writer->naming_timed_out)
         usp_profile_destroy(usp_raw_profile_finish(job.chunk));
-    writer->is_overtaken = true;
+    writer->naming_timed_out = true;
     job.chunk = NULL;
     return job;
 }
 
-/* In place of save_overdue, for a sink that cannot wait. The namer goes on, for later chunks. */
-static void *overtake_stuck(void *context)
+/* The watchdog thread for a sink without `save`. The naming thread goes on, for later chunks. */
+static void *store_stuck(void *context)
 {
     struct usp_writer *writer = context;
     while (await_stuck(writer)) {
@@ -294,8 +315,8 @@ struct usp_writer *usp_writer_start(enum usp_naming naming, struct usp_kernel_sy
         .downloads_end_ns = UINT64_MAX,
     };
 
-    usp_start_thread(&writer->thread, work, writer);
-    usp_start_thread(&writer->saver, sink->save ? save_overdue : overtake_stuck, writer);
+    usp_start_thread(&writer->naming_thread, name_and_store, writer);
+    usp_start_thread(&writer->watchdog, sink->save ? save_overdue : store_stuck, writer);
     return writer;
 }
 
@@ -317,52 +338,55 @@ void usp_writer_close(struct usp_writer *writer)
 {
     usp_writer_submit(writer, NULL);
     USP_HOLD(&writer->lock);
-    writer->downloads_end_ns = ms_after(usp_now_ns(), CLOSING_PATIENCE_MS);
+    writer->downloads_end_ns = ms_after(usp_now_ns(), CLOSING_TIMEOUT_MS);
 }
 
-/* With `lock` held. A thread that is stuck in a library cannot be interrupted, so it is left. */
+/*
+ * The caller holds `lock`. A thread that is stuck in a library cannot be interrupted, so it is
+ * detached, and a new thread stores the remaining chunks unnamed.
+ */
 static void replace_naming_thread(struct usp_writer *writer)
 {
-    if (!writer->is_overtaken) {
+    if (!writer->naming_timed_out) {
         struct usp_raw_profile *copy = USP_NEW(struct usp_raw_profile);
         copy->profile = decode(writer, writer->queue);
         writer->queue[0].chunk = copy;
     }
-    writer->is_naming = writer->is_overtaken = false;
-    writer->has_stray_thread = writer->is_hurried = true;
-    pthread_detach(writer->thread);
-    usp_start_thread(&writer->thread, work, writer);
+    writer->is_naming = writer->naming_timed_out = false;
+    writer->has_abandoned_thread = writer->is_flushing = true;
+    pthread_detach(writer->naming_thread);
+    usp_start_thread(&writer->naming_thread, name_and_store, writer);
 }
 
 bool usp_writer_wait(struct usp_writer *writer)
 {
     enum {
-        MOMENT_NS = 100000000
+        WAIT_NS = 100000000
     };
     pthread_mutex_lock(&writer->lock);
-    if (writer->is_overtaken)
+    if (writer->naming_timed_out)
         replace_naming_thread(writer);
     pthread_mutex_unlock(&writer->lock);
-    struct timespec deadline = usp_timespec(usp_clock_ns(CLOCK_REALTIME) + MOMENT_NS);
-    return pthread_timedjoin_np(writer->thread, NULL, &deadline) != ETIMEDOUT;
+    struct timespec deadline = usp_timespec(usp_clock_ns(CLOCK_REALTIME) + WAIT_NS);
+    return pthread_timedjoin_np(writer->naming_thread, NULL, &deadline) != ETIMEDOUT;
 }
 
-void usp_writer_hurry(struct usp_writer *writer)
+void usp_writer_flush(struct usp_writer *writer)
 {
     USP_HOLD(&writer->lock);
     writer->downloads_end_ns = 0;
-    if (usp_now_ns() < writer->spared_until_ns)
+    if (usp_now_ns() < writer->no_flush_until_ns)
         return;
     if (writer->is_naming)
         replace_naming_thread(writer);
-    writer->is_hurried = true;
+    writer->is_flushing = true;
 }
 
 bool usp_writer_finish(struct usp_writer *writer, struct usp_summary *summary)
 {
-    pthread_join(writer->saver, NULL);
+    pthread_join(writer->watchdog, NULL);
     *summary = writer->summary;
-    if (writer->has_stray_thread)
+    if (writer->has_abandoned_thread)
         return false;
     usp_namer_destroy(writer->namer);
 

@@ -1,48 +1,63 @@
-/* Names and stores a recording's chunks on a thread of its own, so that sampling never waits. */
+/*
+ * Names (symbolizes) a recording's chunks and passes them to a sink, in order. This happens on
+ * background threads, so sampling never waits for debug files or for the disk. A chunk is the
+ * profile of one short period.
+ *
+ * Call start, submit for each chunk, close, wait until it returns true, and then finish.
+ */
 #pragma once
 
 #include "process/namer.h"
 #include "profile/summary.h"
 
 enum {
-    /* Together they leave time to write a sample within the second. */
+    /* Their sum leaves time to write each sample within a second of taking it. */
     USP_USUAL_CHUNK_NS = 800000000,
     USP_LONGEST_UNSAVED_NS = 100000000,
 };
 
-/* Where chunks go. */
+/* The destination of the chunks: a file, the agent, or the screen of `top`. */
 struct usp_sink {
-    /* These three are called one at a time. They return 0, or an errno that ends sampling. */
+    /* The next three never run concurrently. They return 0, or an errno that ends sampling. */
     /*
-     * If not NULL, gets a copy of each chunk whose names are late, in order, before `store` does.
-     * A sink without it cannot wait for names: when they are late, `store` gets chunks with none.
+     * Optional. If a chunk's names are late, `save` gets an unnamed copy before `store` gets the
+     * named chunk. Copies arrive in order. A sink without `save` cannot wait for names: if they are
+     * late, `store` gets the chunk unnamed.
      */
     int (*save)(struct usp_sink *sink, const struct usp_profile *unnamed);
     int (*store)(struct usp_sink *sink, struct usp_profile *chunk);
     int (*finish)(struct usp_sink *sink);
-    /* If not NULL, reads standard input when that is ready. Returns false to end sampling. */
+    /* Optional. Called when standard input is readable. Returns false to end sampling. */
     bool (*take_input)(struct usp_sink *sink);
     uint64_t chunk_ns;
-    bool keeps_time; /* it gets empty chunks too, whose times end as they were taken, and shows its
-                        own progress */
+    /*
+     * If set, the sink gets a chunk for every period, even an empty one, and each chunk's time
+     * range ends when the chunk was taken. The session then shows no progress line.
+     */
+    bool is_periodic;
 };
 
-/* Takes over `kernel`. */
+/* Takes ownership of `kernel`. */
 struct usp_writer *usp_writer_start(enum usp_naming naming, struct usp_kernel_symbols *kernel,
                                     struct usp_sink *sink);
-/* Takes over `chunk`. */
+/* Takes ownership of `chunk`. */
 void usp_writer_submit(struct usp_writer *writer, struct usp_raw_profile *chunk);
-/* Why the output cannot be written, as an errno; 0 while it can. */
+/* Returns the errno of the sink's first failure, or 0. */
 int usp_writer_error(struct usp_writer *writer);
 
-/* No more chunks will come. */
+/* Tells the writer that no more chunks will come. */
 void usp_writer_close(struct usp_writer *writer);
-/* Waits a moment, and returns true once the output is complete. */
+/* Waits up to 100 ms, and returns true once the output is complete. */
 bool usp_writer_wait(struct usp_writer *writer);
-/* Has the rest stored with no names, even a chunk whose naming has begun and may never end. */
-void usp_writer_hurry(struct usp_writer *writer);
 /*
- * Once the output is complete: frees the writer, and gives its summary. Returns false if a thread
- * was left naming or downloading; the modules must then stay, and the process must end with _exit.
+ * Stores the remaining chunks without names, even a chunk whose naming has begun and may hang.
+ * Chunks that were waiting for a download first get a moment to be named from local files, so call
+ * this repeatedly until the output is complete.
+ */
+void usp_writer_flush(struct usp_writer *writer);
+/*
+ * Call once the output is complete. Frees the writer and fills in `summary`. Returns false if a
+ * thread is still naming or downloading. The modules must then not be freed, and the process must
+ * end with _exit.
  */
 bool usp_writer_finish(struct usp_writer *writer, struct usp_summary *summary);
