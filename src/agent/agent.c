@@ -1,6 +1,5 @@
 #include "agent/agent.h"
 
-#include "agent/notes.h"
 #include "agent/sender.h"
 #include "base/clock.h"
 #include "os/log.h"
@@ -13,7 +12,10 @@
 #include <malloc.h>
 
 enum {
-    FLUSH_SECONDS = 5
+    FLUSH_SECONDS = 5,
+    /* A note is logged again after this long, or once this many others have been logged. */
+    NOTE_MEMORY_S = 3600,
+    MOST_REMEMBERED_NOTES = 4096,
 };
 
 struct agent {
@@ -30,7 +32,8 @@ struct agent {
     uint64_t interval_start_ns;
     uint64_t stored_up_to_ns;
     uint64_t due_ns;
-    struct usp_note_log notes;
+    struct usp_profile *logged_notes; /* used only as a set of strings */
+    uint64_t notes_expire_ns;
 };
 
 static void write_recording(struct agent *agent)
@@ -62,19 +65,11 @@ static void dispatch(struct agent *agent)
         struct usp_batch *batches =
             usp_batches_of(profile, &agent->options->identity, sender->client.endpoint);
         USP_EACH (batch, batches) {
-            usp_sender_hand(sender, batch);
+            usp_sender_submit(sender, batch);
             arrfree(batch->bytes);
         }
         arrfree(batches);
     }
-}
-
-static void log_unsampled(const struct usp_profile *profile)
-{
-    struct usp_losses losses = {0};
-    usp_losses_add(&losses, profile);
-    usp_losses_print(&losses, "unspool: in the last interval, ", stderr);
-    usp_losses_deinit(&losses);
 }
 
 static void end_interval(struct agent *agent)
@@ -84,7 +79,10 @@ static void end_interval(struct agent *agent)
     if (profile->lost_count)
         usp_say("lost %" PRIu64 " samples in the last interval; to lose fewer, lower -F",
                 profile->lost_count);
-    log_unsampled(profile);
+    struct usp_losses losses = {0};
+    usp_losses_add(&losses, profile);
+    usp_losses_print(&losses, "unspool: in the last interval, ", stderr);
+    usp_losses_deinit(&losses);
     if (profile->sample_count) {
         usp_profile_hide_kernel_addresses(profile, NULL);
         profile->times =
@@ -97,11 +95,33 @@ static void end_interval(struct agent *agent)
     agent->interval_start_ns = now_ns;
 }
 
+static void log_note_if_new(struct agent *agent, const char *note)
+{
+    size_t count = arrlenu(agent->logged_notes->strings);
+    if (usp_profile_string(agent->logged_notes, note) == count)
+        usp_say("note: %s", note);
+}
+
+/* Logs notes and modules' problems as they arrive, because the summary may be months away. */
+static void log_notes(struct agent *agent, const struct usp_profile *chunk)
+{
+    if (usp_now_ns() >= agent->notes_expire_ns ||
+        arrlenu(agent->logged_notes->strings) > MOST_REMEMBERED_NOTES) {
+        usp_profile_destroy(agent->logged_notes);
+        agent->logged_notes = usp_profile_create(false);
+        agent->notes_expire_ns = usp_now_ns() + NOTE_MEMORY_S * USP_NS_PER_S;
+    }
+    USP_EACH (note, chunk->notes)
+        log_note_if_new(agent, chunk->strings[*note]);
+    USP_EACH (module, chunk->modules)
+        log_note_if_new(agent, chunk->strings[module->problem]);
+}
+
 static int store(struct usp_sink *sink, struct usp_profile *chunk)
 {
     struct agent *agent = (struct agent *)sink;
     agent->interval = agent->interval ?: usp_profile_create(agent->options->folder);
-    usp_note_log_add(&agent->notes, chunk);
+    log_notes(agent, chunk);
     usp_chunk_merge(chunk, agent->interval);
     agent->stored_up_to_ns = chunk->times.end;
     uint64_t now_ns = chunk->times.end + sink->chunk_ns / 2;
@@ -148,7 +168,10 @@ static void serve(struct agent *agent, struct usp_session *session)
                                     .is_periodic = true};
     agent->interval_start_ns = usp_now_ns();
     agent->due_ns = agent->interval_start_ns + options->interval_ns;
-    /* Only now do threads inherit the blocked signals, and has a command been forked. */
+    /*
+     * Start the senders only now. Threads must inherit the blocked signals, and the command must be
+     * forked before there are threads.
+     */
     for (size_t i = 0; i < agent->sender_count; i++)
         usp_sender_start(&agent->senders[i]);
     usp_session_run(session, &agent->sink);
@@ -170,7 +193,7 @@ static void close_destinations(struct agent *agent)
     for (size_t i = 0; i < agent->sender_count; i++)
         usp_sender_deinit(&agent->senders[i]);
     usp_spool_close(&agent->recordings);
-    usp_note_log_deinit(&agent->notes);
+    usp_profile_destroy(agent->logged_notes);
 }
 
 int usp_agent_run(const struct usp_agent_options *options,

@@ -1,4 +1,7 @@
-/* Profiles without end, and sends or stores the profile of each interval. */
+/*
+ * The continuous profiler. Samples until the target ends, and sends each interval's profile to
+ * servers, writes it to a folder, or both.
+ */
 #pragma once
 
 #include "agent/batch.h"
@@ -7,10 +10,10 @@
 struct usp_agent_options {
     uint64_t interval_ns;
     struct usp_agent_identity identity;
-    struct usp_endpoint endpoints[USP_PROTOCOL_COUNT]; /* one that is not wanted has no URL */
+    struct usp_endpoint endpoints[USP_PROTOCOL_COUNT]; /* an unused one has no URL */
     const char *folder;                                /* for recordings, or NULL */
-    char *spools;                                      /* the folder that holds each spool */
-    size_t most_size;                                  /* of each spool, and of `folder` */
+    char *spools;                                      /* the parent folder of the spools */
+    size_t most_size; /* in bytes, for each spool and for `folder` */
 };
 
 /* Runs until the target ends or a signal comes. Returns the exit status. */

@@ -13,7 +13,7 @@
 static const struct usp_splitter *const splitters[] = {
     [USP_PROTOCOL_OTLP] = &usp_otlp_splitter, [USP_PROTOCOL_PYROSCOPE] = &usp_pprof_splitter};
 
-/* Takes over `body`. */
+/* Takes ownership of `body`. */
 static struct usp_batch wrap(const char *query, uint8_t *body, uint64_t sample_count)
 {
     struct usp_batch batch = {NULL, sample_count};
@@ -25,7 +25,10 @@ static struct usp_batch wrap(const char *query, uint8_t *body, uint64_t sample_c
     return batch;
 }
 
-/* For a URL. Pyroscope's `name` has no escapes of its own, so other characters become '_'. */
+/*
+ * Writes a word into a URL. Characters in `allowed` are percent-encoded. Pyroscope's `name` has no
+ * escapes of its own, so other punctuation becomes '_'.
+ */
 static void put_word(const char *word, const char *allowed, FILE *out)
 {
     for (const unsigned char *next = (const unsigned char *)word; *next; next++) {
@@ -33,7 +36,7 @@ static void put_word(const char *word, const char *allowed, FILE *out)
             fputc(*next, out);
         else if (strchr(allowed, *next))
             fprintf(out, "%%%02X", *next);
-        else if (*next > 0x7f) /* so that such names stay apart */
+        else if (*next > 0x7f) /* keeps non-ASCII names distinct */
             fprintf(out, "_%02x", *next);
         else
             fputc('_', out);
@@ -42,7 +45,7 @@ static void put_word(const char *word, const char *allowed, FILE *out)
 
 static void put_labels(const struct usp_tag *tags, FILE *out)
 {
-    struct usp_profile *seen = usp_profile_create(false); /* whose strings are the keys */
+    struct usp_profile *seen = usp_profile_create(false); /* used only as a set of keys */
     usp_profile_string(seen, "service_name");
     USP_EACH (tag, tags) {
         USP_AUTO_FREE char *key =

@@ -1,4 +1,7 @@
-/* What is spooled for an endpoint: the query of a request on one line, and then its body. */
+/*
+ * Encodes a profile as batches for an endpoint. A batch is one HTTP request in the form in which it
+ * is spooled: the URL's query on one line, and then the body.
+ */
 #pragma once
 
 #include "agent/http.h"
@@ -6,20 +9,21 @@
 #include "export/split.h"
 
 struct usp_agent_identity {
-    char *service;        /* NULL to name each after its cgroup */
-    struct usp_tag *tags; /* stb_ds array; the first of a key counts */
+    char *service;        /* NULL to name each service after its cgroup */
+    struct usp_tag *tags; /* stb_ds array; the first tag with a key wins */
 };
 
 /*
- * The requests for one interval's profile, as an stb_ds array. Each has one series: Pyroscope
- * stores those of a request one by one, so to send several again would count some twice.
+ * Returns the batches for one interval's profile, as an stb_ds array. Unless the endpoint keeps
+ * threads apart, each batch holds one series. Pyroscope stores a request's series one by one, so
+ * retrying a request with several would count some twice.
  */
 struct usp_batch *usp_batches_of(struct usp_profile *profile,
                                  const struct usp_agent_identity *identity,
                                  const struct usp_endpoint *endpoint);
-/* The request points into the bytes, which it changes. False if they are damaged. */
+/* Parses a batch in place, so `request` points into `bytes`. Returns false if it is damaged. */
 bool usp_batch_open(uint8_t *bytes, enum usp_protocol protocol, struct usp_http_request *request,
                     struct usp_extent *extent);
-/* For a request of two stacks or more. The halves share its samples by their weights. */
+/* Splits a request with at least two stacks. `sample_count` is divided by the halves' weights. */
 bool usp_batch_halve(const struct usp_http_request *request, enum usp_protocol protocol,
                      uint64_t sample_count, struct usp_batch halves[2]);

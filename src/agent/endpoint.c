@@ -74,16 +74,16 @@ void usp_free_pairs(struct usp_tag *pairs)
     arrfree(pairs);
 }
 
-/* A later one replaces an earlier of its name. Values are secrets, and are in no message. */
+/* Replaces any earlier header of the same name. Values are secrets, so no error quotes them. */
 static bool add_header(char ***lines, const char *name, const char *value, const char *source,
                        struct usp_error *error)
 {
-    bool is_sound = *name && value;
+    bool is_valid = *name && value;
     for (const char *next = name; *next; next++)
-        is_sound &= isalnum((unsigned char)*next) || strchr("!#$%&'*+-.^_`|~", *next);
-    for (const char *next = value; is_sound && *next; next++)
-        is_sound = *next == '\t' || !iscntrl((unsigned char)*next);
-    if (!is_sound)
+        is_valid &= isalnum((unsigned char)*next) || strchr("!#$%&'*+-.^_`|~", *next);
+    for (const char *next = value; is_valid && *next; next++)
+        is_valid = *next == '\t' || !iscntrl((unsigned char)*next);
+    if (!is_valid)
         return usp_fail(
             error, "%s has what is no header: each needs a name, and a value of one line", source);
     char *line = usp_format("%s: %s", name, value);
@@ -98,7 +98,7 @@ static bool add_header(char ***lines, const char *name, const char *value, const
     return true;
 }
 
-/* Without a byte-order mark; from malloc, or NULL. */
+/* Returns the file's text without a byte-order mark, from malloc; or NULL. */
 static char *read_text(const char *path, struct usp_error *error)
 {
     USP_AUTO_FREE char *text = usp_zalloc(LARGEST_FILE + 1, 1);
@@ -151,7 +151,7 @@ bool usp_endpoint_headers(const struct usp_endpoint *endpoint, char ***lines,
            (!credentials->token_path || add_token_in(credentials->token_path, lines, error));
 }
 
-/* The protocol's path goes before a query, unless it is there. */
+/* Inserts the protocol's path before the URL's query, unless the URL already has that path. */
 static char *address_under(const char *url, enum usp_protocol protocol)
 {
     const char *path = paths[protocol];
@@ -185,8 +185,7 @@ static bool read_otlp_settings(struct usp_endpoint *endpoint, struct usp_error *
     const char *timeout = OTLP_SETTING("TIMEOUT");
     const char *compression = OTLP_SETTING("COMPRESSION") ?: "gzip";
     const char *protocol = OTLP_SETTING("PROTOCOL") ?: "http/protobuf";
-    endpoint->credentials.authority_path =
-        endpoint->credentials.authority_path ?: OTLP_SETTING("CERTIFICATE");
+    endpoint->credentials.ca_path = endpoint->credentials.ca_path ?: OTLP_SETTING("CERTIFICATE");
     endpoint->certificate_path = OTLP_SETTING("CLIENT_CERTIFICATE");
     endpoint->key_path = OTLP_SETTING("CLIENT_KEY");
     endpoint->is_gzipped = !strcasecmp(compression, "gzip");
@@ -205,18 +204,17 @@ static bool read_otlp_settings(struct usp_endpoint *endpoint, struct usp_error *
                            &endpoint->headers, error);
 }
 
-/* Also works out the recipient. A token's value is no part of that, as it changes. */
+/* Also computes `recipient`. The token's value is left out of the hash, because tokens rotate. */
 static bool check_files(struct usp_endpoint *endpoint, struct usp_error *error)
 {
     static const char tenant_header[] = "X-Scope-OrgID:";
     const struct usp_credentials *credentials = &endpoint->credentials;
-    const char *files[] = {credentials->authority_path, endpoint->certificate_path,
-                           endpoint->key_path};
+    const char *files[] = {credentials->ca_path, endpoint->certificate_path, endpoint->key_path};
     for (size_t i = 0; i < USP_COUNT(files); i++)
         if (files[i] && access(files[i], R_OK) != 0)
             return usp_fail(error, "%s: %s", files[i], strerror(errno));
     char **lines = NULL;
-    bool is_sound = usp_endpoint_headers(endpoint, &lines, error);
+    bool is_valid = usp_endpoint_headers(endpoint, &lines, error);
     const char *tenant = "";
     USP_EACH (line, lines)
         if (!strncasecmp(*line, tenant_header, strlen(tenant_header)))
@@ -228,7 +226,7 @@ static bool check_files(struct usp_endpoint *endpoint, struct usp_error *error)
     USP_EACH (line, lines)
         free(*line);
     arrfree(lines);
-    return is_sound;
+    return is_valid;
 }
 
 bool usp_endpoint_init(struct usp_endpoint *endpoint, enum usp_protocol protocol, const char *url,

@@ -1,4 +1,4 @@
-/* A server that takes profiles, as the options and OpenTelemetry's variables describe it. */
+/* The settings for a server that takes profiles, from the options and the OTEL_* variables. */
 #pragma once
 
 #include "base/error.h"
@@ -10,11 +10,11 @@ enum usp_protocol {
     USP_PROTOCOL_COUNT
 };
 
-/* What the options say of one server. Each may be NULL. */
+/* The files that the options name for one server. Each may be NULL. */
 struct usp_credentials {
     const char *headers_path;
     const char *token_path;
-    const char *authority_path;
+    const char *ca_path;
 };
 
 struct usp_endpoint {
@@ -22,24 +22,29 @@ struct usp_endpoint {
     char *url;
     struct usp_credentials credentials;
     struct usp_tag *headers;      /* from the environment */
-    const char *certificate_path; /* the client's own, and its key; or NULL */
+    const char *certificate_path; /* for mutual TLS, like `key_path`; or NULL */
     const char *key_path;
     uint32_t recipient; /* a hash of the URL and the tenant, which names the spool */
     int timeout_ms;     /* 0 for none */
     bool is_gzipped;
-    bool gets_threads; /* it is sent what `report -f otlp` writes */
+    bool gets_threads; /* the server gets what `report -f otlp` writes, and not series */
 };
 
-/* The URL that the environment gives for OTLP's profiles, from malloc; or NULL. */
+/* Returns the URL that the environment gives for OTLP profiles, from malloc; or NULL. */
 char *usp_otlp_url_of_environment(void);
 
-/* `url` is the server's, or the whole address. Deinitialise it even on failure. */
+/*
+ * The protocol's path is appended to `url`, unless `is_whole`. Deinitialise the endpoint even on
+ * failure.
+ */
 bool usp_endpoint_init(struct usp_endpoint *endpoint, enum usp_protocol protocol, const char *url,
                        bool is_whole, struct usp_credentials credentials, struct usp_error *error);
 void usp_endpoint_deinit(struct usp_endpoint *endpoint);
 
-/* Appends "Name: value" lines, from malloc, to an stb_ds array. Reads the files anew, as tokens
- * expire. */
+/*
+ * Appends "Name: value" lines, each from malloc, to an stb_ds array. The files are read again on
+ * every call, because tokens expire.
+ */
 bool usp_endpoint_headers(const struct usp_endpoint *endpoint, char ***lines,
                           struct usp_error *error);
 

@@ -19,7 +19,7 @@ enum {
     DO(easy_strerror)                                                                              \
     DO(slist_append) DO(slist_free_all) DO(url) DO(url_set) DO(url_get) DO(url_cleanup) DO(free)
 
-/* Loaded on demand: with TLS behind it, it takes longer to load than most verbs to run. */
+/* libcurl is loaded on demand: with its TLS libraries, it loads slower than most verbs run. */
 static struct {
 #define DECLARE(name) __typeof__(curl_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
     EACH_CALL(DECLARE)
@@ -34,7 +34,7 @@ static bool load_curl(struct usp_error *error)
     return is_whole || usp_fail(error, "sending needs libcurl (Debian's libcurl4): %s", dlerror());
 }
 
-/* NULL if it is no address of HTTP. */
+/* Returns NULL if `url` is not a valid HTTP or HTTPS URL. */
 static char *without_secrets(const char *url)
 {
     CURLU *parts = usp_allocated(curl.url());
@@ -71,7 +71,7 @@ static int is_too_late(void *context, curl_off_t to_get, curl_off_t got, curl_of
     return give_up_ns && usp_now_ns() > give_up_ns;
 }
 
-/* curl verifies certificates and follows no redirect, unless it is told otherwise. */
+/* By default curl verifies certificates and follows no redirects, which is what we want. */
 bool usp_http_client_init(struct usp_http_client *client, const struct usp_endpoint *endpoint,
                           struct usp_error *error)
 {
@@ -87,7 +87,8 @@ bool usp_http_client_init(struct usp_http_client *client, const struct usp_endpo
     USP_AUTO_FREE char *agent = usp_format("unspool/%s", usp_version());
     curl.easy_setopt(handle, CURLOPT_USERAGENT, agent);
     curl.easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
-    curl.easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L); /* or a slow resolver outlasts the timeout */
+    /* Without this option, a slow resolver outlasts the timeout. */
+    curl.easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
     curl.easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)endpoint->timeout_ms);
     curl.easy_setopt(handle, CURLOPT_WRITEFUNCTION, keep_body);
     curl.easy_setopt(handle, CURLOPT_NOPROGRESS, 0L);
@@ -95,8 +96,8 @@ bool usp_http_client_init(struct usp_http_client *client, const struct usp_endpo
     curl.easy_setopt(handle, CURLOPT_XFERINFODATA, client);
     curl.easy_setopt(handle, CURLOPT_SSLCERT, endpoint->certificate_path);
     curl.easy_setopt(handle, CURLOPT_SSLKEY, endpoint->key_path);
-    if (endpoint->credentials.authority_path) {
-        curl.easy_setopt(handle, CURLOPT_CAINFO, endpoint->credentials.authority_path);
+    if (endpoint->credentials.ca_path) {
+        curl.easy_setopt(handle, CURLOPT_CAINFO, endpoint->credentials.ca_path);
         curl.easy_setopt(handle, CURLOPT_CAPATH, NULL);
     }
     return true;
@@ -109,20 +110,20 @@ void usp_http_client_deinit(struct usp_http_client *client)
     free(client->shown_url);
 }
 
-/* NULL on failure. */
+/* Returns NULL on failure. */
 static struct curl_slist *headers_for(const struct usp_endpoint *endpoint,
                                       const struct usp_http_request *request,
                                       struct usp_error *error)
 {
     char **lines = NULL;
     arrput(lines, usp_format("Content-Type: %s", request->content_type));
-    arrput(lines, usp_strdup("Expect:")); /* which some servers never answer */
+    arrput(lines, usp_strdup("Expect:")); /* some servers never answer 100-continue */
     if (request->is_gzipped)
         arrput(lines, usp_strdup("Content-Encoding: gzip"));
-    bool is_sound = usp_endpoint_headers(endpoint, &lines, error);
+    bool is_valid = usp_endpoint_headers(endpoint, &lines, error);
     struct curl_slist *list = NULL;
     USP_EACH (line, lines) {
-        if (is_sound)
+        if (is_valid)
             list = usp_allocated(curl.slist_append(list, *line));
         free(*line);
     }
@@ -153,7 +154,7 @@ void usp_http_post(struct usp_http_client *client, const struct usp_http_request
     curl.easy_setopt(handle, CURLOPT_ERRORBUFFER, cause);
     CURLcode code = curl.easy_perform(handle);
     usp_fail(&response->problem, "%s", *cause ? cause : curl.easy_strerror(code));
-    /* With its status the server has answered, whatever became of the rest. */
+    /* A status counts as an answer, even if the rest of the transfer failed. */
     curl_off_t wait_s = 0;
     long sent_size = 0;
     curl.easy_getinfo(handle, CURLINFO_REQUEST_SIZE, &sent_size);

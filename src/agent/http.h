@@ -1,4 +1,4 @@
-/* Posts to one endpoint, and keeps the connection. */
+/* An HTTP client, built on libcurl, that posts to one endpoint and reuses its connection. */
 #pragma once
 
 #include "agent/endpoint.h"
@@ -7,8 +7,8 @@
 
 struct usp_http_client {
     const struct usp_endpoint *endpoint;
-    char *shown_url;             /* without what may be a secret */
-    _Atomic uint64_t give_up_ns; /* a request ends then; 0 for never */
+    char *shown_url;             /* for messages: has no user, password or query */
+    _Atomic uint64_t give_up_ns; /* requests are aborted at this time; 0 for never */
     void *handle;
 };
 
@@ -22,12 +22,12 @@ struct usp_http_request {
 struct usp_http_response {
     long status; /* 0 if there was no answer, and `problem` says why */
     struct usp_error problem;
-    bool was_sent; /* at least in part */
+    bool was_sent; /* at least part of the request went out */
     uint64_t retry_after_s;
-    uint8_t *body; /* stb_ds array, the caller's to free; a long one is cut */
+    uint8_t *body; /* stb_ds array, which the caller frees; truncated if long */
 };
 
-/* It must not move. Deinitialise it even on failure. */
+/* The client must not move in memory afterwards. Deinitialise it even on failure. */
 bool usp_http_client_init(struct usp_http_client *client, const struct usp_endpoint *endpoint,
                           struct usp_error *error);
 void usp_http_client_deinit(struct usp_http_client *client);

@@ -3,9 +3,8 @@ program_sources += files(
   'batch.c',
   'endpoint.c',
   'http.c',
-  'notes.c',
+  'send_result.c',
   'sender.c',
   'size_limit.c',
   'spool.c',
-  'verdict.c',
 )

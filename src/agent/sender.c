@@ -1,6 +1,6 @@
 #include "agent/sender.h"
 
-#include "agent/verdict.h"
+#include "agent/send_result.h"
 #include "base/clock.h"
 #include "base/lock.h"
 #include "export/otlp.pb-c.h"
@@ -17,10 +17,10 @@ enum {
     SHORT_PAUSE_MS = 100,
     LAST_TRY_PAUSE_MS = 250,
     MOST_LAST_TRIES = 5,
-    /* Pyroscope's defaults. A Collector in between would hide its refusals. */
+    /* Pyroscope's default limits. We keep to them because a Collector would hide its refusals. */
     BYTES_PER_S = 4 << 20,
     OLDEST_S = 3600,
-    MOST_AGENTS = 64, /* for one endpoint */
+    MOST_AGENTS = 64, /* that spool for the same endpoint */
 };
 
 static char *folder_for(const struct usp_endpoint *endpoint, const char *spools, unsigned number)
@@ -30,7 +30,7 @@ static char *folder_for(const struct usp_endpoint *endpoint, const char *spools,
                       endpoint->recipient, number);
 }
 
-/* Each agent has a folder of its own, and takes on what others have left for the same recipient. */
+/* Each agent locks a folder of its own, and adopts what dead agents left for the same recipient. */
 bool usp_sender_init(struct usp_sender *sender, const struct usp_endpoint *endpoint,
                      const char *spools, uint64_t most_size, struct usp_error *error)
 {
@@ -57,7 +57,7 @@ bool usp_sender_init(struct usp_sender *sender, const struct usp_endpoint *endpo
 void usp_sender_deinit(struct usp_sender *sender)
 {
     if (sender->spool.folder)
-        rmdir(sender->spool.folder); /* if it is empty */
+        rmdir(sender->spool.folder); /* succeeds only if the folder is empty */
     usp_spool_close(&sender->spool);
     usp_http_client_deinit(&sender->client);
 }
@@ -70,7 +70,7 @@ static void drop(struct usp_sender *sender, struct usp_amount amount, const char
             sender->client.shown_url, sender->dropped.profiles, why);
 }
 
-void usp_sender_hand(struct usp_sender *sender, const struct usp_batch *batch)
+void usp_sender_submit(struct usp_sender *sender, const struct usp_batch *batch)
 {
     struct usp_amount oldest = {0};
     struct usp_error error;
@@ -111,151 +111,155 @@ static uint64_t after_ms(unsigned milliseconds)
     return usp_now_ns() + (uint64_t)milliseconds * USP_NS_PER_MS;
 }
 
-/* Less up to half, so that a fleet does not come back all at once. */
+/* Subtracts up to half at random, so that a fleet of agents does not retry all at once. */
 static unsigned jittered(unsigned milliseconds)
 {
     return milliseconds - arc4random_uniform(milliseconds / 2 + 1);
 }
 
-/* The backoff is for requests that have failed. It holds up new ones only if none can be sent. */
-static void back_off(struct usp_sender *sender, enum usp_verdict verdict, uint64_t retry_after_s)
+/* The backoff delays retries. New requests wait as long only if the server is unreachable. */
+static void back_off(struct usp_sender *sender, enum usp_send_result result, uint64_t retry_after_s)
 {
     struct usp_schedule *schedule = &sender->schedule;
     schedule->backoff_ms =
         USP_MIN(USP_MAX(2 * schedule->backoff_ms, FIRST_BACKOFF_MS), LONGEST_BACKOFF_MS);
     schedule->retry_ns = after_ms(jittered(schedule->backoff_ms));
-    schedule->new_ns = verdict == USP_VERDICT_UNREACHABLE ? schedule->retry_ns
-                       : verdict == USP_VERDICT_FAILED    ? after_ms(SHORT_PAUSE_MS)
-                                                          : after_ms(jittered(FIRST_BACKOFF_MS));
+    schedule->new_ns = result == USP_SEND_UNREACHABLE ? schedule->retry_ns
+                       : result == USP_SEND_FAILED    ? after_ms(SHORT_PAUSE_MS)
+                                                      : after_ms(jittered(FIRST_BACKOFF_MS));
     if (retry_after_s)
         schedule->any_ns = schedule->retry_ns =
             usp_now_ns() + USP_MIN(retry_after_s, LONGEST_RETRY_AFTER_S) * USP_NS_PER_S;
     if (sender->is_last_try) {
-        schedule->last_try_count += verdict == USP_VERDICT_UNREACHABLE ? MOST_LAST_TRIES : 1;
+        schedule->last_try_count += result == USP_SEND_UNREACHABLE ? MOST_LAST_TRIES : 1;
         schedule->any_ns = USP_MAX(schedule->any_ns, after_ms(LAST_TRY_PAUSE_MS));
     }
 }
 
-/* Keeps the borrowed request for later. Says why, unless the last failure had the same status. */
-static void postpone(struct usp_sender *sender, enum usp_verdict verdict,
+/* Keeps the leased request for a retry. Logs why, unless the last failure had the same status. */
+static void postpone(struct usp_sender *sender, enum usp_send_result result,
                      const struct usp_http_response *response)
 {
-    if (!sender->has_complained || sender->status_complained_of != response->status) {
-        USP_AUTO_FREE char *reason = usp_reason_in(response, sender->client.endpoint->protocol);
+    if (!sender->has_logged_failure || sender->logged_status != response->status) {
+        USP_AUTO_FREE char *reason =
+            usp_response_reason(response, sender->client.endpoint->protocol);
         usp_say("cannot send to %s, so profiles wait in %s: %s", sender->client.shown_url,
                 sender->spool.folder, reason);
     }
-    sender->has_complained = true;
-    sender->status_complained_of = response->status;
-    back_off(sender, verdict, response->retry_after_s);
-    usp_spool_return(&sender->spool,
-                     verdict == USP_VERDICT_UNREACHABLE ? USP_LOAN_UNTRIED : USP_LOAN_FAILED);
+    sender->has_logged_failure = true;
+    sender->logged_status = response->status;
+    back_off(sender, result, response->retry_after_s);
+    usp_spool_release(&sender->spool,
+                      result == USP_SEND_UNREACHABLE ? USP_LEASE_UNTRIED : USP_LEASE_FAILED);
 }
 
-static void discard(struct usp_sender *sender, const struct usp_loan *loan, const char *why)
+static void discard(struct usp_sender *sender, const struct usp_lease *lease, const char *why)
 {
-    drop(sender, (struct usp_amount){1, loan->batch.sample_count}, why);
-    usp_spool_return(&sender->spool, USP_LOAN_DONE);
+    drop(sender, (struct usp_amount){1, lease->batch.sample_count}, why);
+    usp_spool_release(&sender->spool, USP_LEASE_DONE);
 }
 
-static void split(struct usp_sender *sender, const struct usp_loan *loan,
+static void split(struct usp_sender *sender, const struct usp_lease *lease,
                   const struct usp_http_request *request)
 {
     struct usp_batch halves[2];
-    if (!usp_batch_halve(request, sender->client.endpoint->protocol, loan->batch.sample_count,
+    if (!usp_batch_halve(request, sender->client.endpoint->protocol, lease->batch.sample_count,
                          halves))
-        return discard(sender, loan, "its file in the spool is damaged");
+        return discard(sender, lease, "its file in the spool is damaged");
     struct usp_amount oldest = {0};
     struct usp_http_response failure = {0};
     if (!usp_spool_replace(&sender->spool, halves, &oldest, &failure.problem))
-        postpone(sender, USP_VERDICT_FAILED, &failure);
+        postpone(sender, USP_SEND_FAILED, &failure);
     if (oldest.profiles)
         drop(sender, oldest, "the spool has reached --max-size");
     arrfree(halves[0].bytes);
     arrfree(halves[1].bytes);
 }
 
-static void settle_accepted(struct usp_sender *sender, const struct usp_loan *loan,
+static void handle_accepted(struct usp_sender *sender, const struct usp_lease *lease,
                             const struct usp_http_response *response)
 {
     struct usp_schedule *schedule = &sender->schedule;
-    count_accepted(sender, response, loan->batch.sample_count);
-    usp_spool_return(&sender->spool, USP_LOAN_DONE);
+    count_accepted(sender, response, lease->batch.sample_count);
+    usp_spool_release(&sender->spool, USP_LEASE_DONE);
     unsigned failure_count;
     bool is_empty = !usp_spool_peek(&sender->spool, &failure_count);
-    if (is_empty && sender->has_complained)
+    if (is_empty && sender->has_logged_failure)
         usp_say("sending to %s again", sender->client.shown_url);
-    sender->has_complained &= !is_empty;
+    sender->has_logged_failure &= !is_empty;
     schedule->last_try_count = 0;
-    if (is_empty || loan->failure_count)
+    if (is_empty || lease->failure_count)
         *schedule = (struct usp_schedule){.any_ns = schedule->any_ns};
 }
 
-/* A bare 429, a timeout or a hang-up may be for the request's size too, if it happens again. */
-static bool may_be_too_large(const struct usp_sender *sender, const struct usp_loan *loan,
-                             const struct usp_http_response *response, enum usp_verdict verdict,
+/* A repeated plain 429, timeout or hang-up may also mean that the request is too large. */
+static bool may_be_too_large(const struct usp_sender *sender, const struct usp_lease *lease,
+                             const struct usp_http_response *response, enum usp_send_result result,
                              size_t size)
 {
-    bool is_vague = verdict == USP_VERDICT_BUSY && (response->status == 429 || !response->status);
-    return (verdict == USP_VERDICT_OVER_BURST || (is_vague && loan->failure_count > 1)) &&
+    bool is_vague = result == USP_SEND_BUSY && (response->status == 429 || !response->status);
+    return (result == USP_SEND_OVER_BURST || (is_vague && lease->failure_count > 1)) &&
            !response->retry_after_s && usp_size_limit_suspects(&sender->size_limit, size);
 }
 
-static void deliver(struct usp_sender *sender, const struct usp_loan *loan,
+static void deliver(struct usp_sender *sender, const struct usp_lease *lease,
                     const struct usp_http_request *request, const struct usp_extent *extent)
 {
     enum usp_protocol protocol = sender->client.endpoint->protocol;
     struct usp_http_response response;
     usp_http_post(&sender->client, request, &response);
     sender->schedule.any_ns = usp_now_ns() + extent->size * USP_NS_PER_S / BYTES_PER_S;
-    enum usp_verdict verdict = usp_verdict_of(&response, protocol);
-    USP_AUTO_FREE char *reason = usp_reason_in(&response, protocol);
+    enum usp_send_result result = usp_classify_response(&response, protocol);
+    USP_AUTO_FREE char *reason = usp_response_reason(&response, protocol);
     bool is_old = extent->start_ns < usp_clock_ns(CLOCK_REALTIME) - OLDEST_S * USP_NS_PER_S;
-    if (verdict == USP_VERDICT_ACCEPTED) {
+    if (result == USP_SEND_ACCEPTED) {
         usp_size_limit_note_accepted(&sender->size_limit, extent->size);
-        settle_accepted(sender, loan, &response);
+        handle_accepted(sender, lease, &response);
     } else if (extent->sample_count > 1 &&
-               (verdict == USP_VERDICT_TOO_LARGE ||
-                may_be_too_large(sender, loan, &response, verdict, extent->size))) {
+               (result == USP_SEND_TOO_LARGE ||
+                may_be_too_large(sender, lease, &response, result, extent->size))) {
         usp_size_limit_note_refused(&sender->size_limit, extent->size,
-                                    verdict == USP_VERDICT_TOO_LARGE);
-        split(sender, loan, request);
-    } else if (verdict == USP_VERDICT_REFUSED || verdict == USP_VERDICT_TOO_LARGE) {
-        discard(sender, loan, reason);
-    } else if (is_old && (verdict == USP_VERDICT_FAILED || verdict == USP_VERDICT_OVER_BURST)) {
+                                    result == USP_SEND_TOO_LARGE);
+        split(sender, lease, request);
+    } else if (result == USP_SEND_REFUSED || result == USP_SEND_TOO_LARGE) {
+        discard(sender, lease, reason);
+    } else if (is_old && (result == USP_SEND_FAILED || result == USP_SEND_OVER_BURST)) {
         USP_AUTO_FREE char *why = usp_format("it is over an hour old, and still fails: %s", reason);
-        discard(sender, loan, why);
+        discard(sender, lease, why);
     } else {
-        postpone(sender, verdict, &response);
+        postpone(sender, result, &response);
     }
     arrfree(response.body);
 }
 
 static void send_next(struct usp_sender *sender)
 {
-    struct usp_loan loan;
+    struct usp_lease lease;
     struct usp_http_request request;
     struct usp_extent extent;
-    if (!usp_spool_borrow(&sender->spool, &loan))
+    if (!usp_spool_acquire(&sender->spool, &lease))
         return;
-    if (loan.cause && loan.cause != ENOENT) { /* as when descriptors have run out */
+    if (lease.cause && lease.cause != ENOENT) { /* for example, out of descriptors */
         struct usp_http_response failure = {0};
-        usp_fail(&failure.problem, "cannot read one of them: %s", strerror(loan.cause));
-        postpone(sender, USP_VERDICT_FAILED, &failure);
-    } else if (!usp_batch_open(loan.batch.bytes, sender->client.endpoint->protocol, &request,
+        usp_fail(&failure.problem, "cannot read one of them: %s", strerror(lease.cause));
+        postpone(sender, USP_SEND_FAILED, &failure);
+    } else if (!usp_batch_open(lease.batch.bytes, sender->client.endpoint->protocol, &request,
                                &extent)) {
-        discard(sender, &loan, "its file in the spool is damaged or gone");
+        discard(sender, &lease, "its file in the spool is damaged or gone");
     } else if (usp_size_limit_is_exceeded(&sender->size_limit, &extent) &&
                extent.sample_count > 1) {
-        split(sender, &loan, &request);
+        split(sender, &lease, &request);
     } else {
-        deliver(sender, &loan, &request, &extent);
+        deliver(sender, &lease, &request, &extent);
     }
-    arrfree(loan.batch.bytes);
+    arrfree(lease.batch.bytes);
 }
 
-/* Returns false when it is time to end. A stop cuts a backoff short. */
-static bool await_turn(struct usp_sender *sender)
+/*
+ * Waits until a request is due. Returns false when the thread should end. Stopping cuts a backoff
+ * short.
+ */
+static bool await_next_request(struct usp_sender *sender)
 {
     const struct usp_schedule *schedule = &sender->schedule;
     USP_HOLD(&sender->lock);
@@ -280,7 +284,7 @@ static bool await_turn(struct usp_sender *sender)
 
 static void *work(void *sender)
 {
-    while (await_turn(sender))
+    while (await_next_request(sender))
         send_next(sender);
     return NULL;
 }

@@ -3,10 +3,10 @@
 #include "base/clock.h"
 
 enum {
-    /* Half of Pyroscope's burst, which it measures in its own way and shares among clients. */
+    /* Half of Pyroscope's burst size, which it measures differently and shares among clients. */
     USUAL_SIZE = 1 << 20,
     MOST_SAMPLES = 16000,
-    /* Parts repeat their names, so a server that is merely overloaded must not get crumbs. */
+    /* Each part repeats the names, so tiny parts would only add to an overloaded server's load. */
     SMALLEST_GUESS = 64 << 10,
     MOST_GUESSES = 10,
     MEMORY_S = 600, /* a server's limits can change */

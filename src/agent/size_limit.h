@@ -1,19 +1,22 @@
-/* How large a request a server takes: Pyroscope's defaults, or less once it has refused one. */
+/*
+ * Estimates the largest request that a server accepts. The estimate starts from Pyroscope's
+ * defaults, shrinks when the server refuses a request, and is reset from time to time.
+ */
 #pragma once
 
 #include "export/split.h"
 
-/* A zeroed one is ready. Sizes are those of a `struct usp_extent`. */
+/* Zero it to initialise it. Sizes are as in `struct usp_extent`. */
 struct usp_size_limit {
     size_t learnt; /* 0 until a request has been split after a refusal */
     size_t largest_accepted;
-    unsigned guess_count; /* requests split on suspicion since one was last accepted */
+    unsigned guess_count; /* splits on suspicion since the last accepted request */
     uint64_t stale_at_ns;
 };
 
-/* Whether a request should be split without being tried. */
+/* Whether a request should be split before it is sent. */
 bool usp_size_limit_is_exceeded(struct usp_size_limit *limit, const struct usp_extent *extent);
-/* Whether size may be why a request has failed, where the answer does not tell. */
+/* Whether a request may have failed because of its size, when the response does not say. */
 bool usp_size_limit_suspects(const struct usp_size_limit *limit, size_t size);
 
 void usp_size_limit_note_accepted(struct usp_size_limit *limit, size_t size);

@@ -15,8 +15,8 @@
 #include <unistd.h>
 
 /*
- * A name has the time, so that names sort, then "-0" or "-1" for each time that its request was
- * halved, and last the number of samples.
+ * A file's name has the time, so that names sort by age. Then comes "-0" or "-1" for each time that
+ * the request was halved, and last the number of samples.
  */
 static const char name_pattern[] = "unspool-????????T??????.??????Z-[0-9]*";
 static const char unfinished[] = ".unspool-unfinished";
@@ -122,11 +122,11 @@ static void remove_file(struct usp_spool *spool, size_t index)
     arrdel(spool->files, index);
 }
 
-/* The number of files, if none is lent. */
-static size_t lent_index(const struct usp_spool *spool)
+/* Returns the number of files if none is leased. */
+static size_t leased_index(const struct usp_spool *spool)
 {
     size_t index = 0;
-    while (index < arrlenu(spool->files) && !spool->files[index].is_lent)
+    while (index < arrlenu(spool->files) && !spool->files[index].is_leased)
         index++;
     return index;
 }
@@ -139,11 +139,11 @@ static bool make_room(struct usp_spool *spool, uint64_t size, struct usp_amount 
         close(spool->fd);
         take_folder(spool);
     }
-    size_t lent = lent_index(spool);
-    if (size + (lent < arrlenu(spool->files) ? spool->files[lent].size : 0) > spool->most_size)
+    size_t leased = leased_index(spool);
+    if (size + (leased < arrlenu(spool->files) ? spool->files[leased].size : 0) > spool->most_size)
         return false;
     for (size_t i = 0; spool->size + size > spool->most_size && i < arrlenu(spool->files);) {
-        if (spool->files[i].is_lent) {
+        if (spool->files[i].is_leased) {
             i++;
         } else {
             usp_add_amount(dropped, (struct usp_amount){1, spool->files[i].sample_count});
@@ -164,7 +164,7 @@ static char *name_for(const struct usp_spool *spool, uint64_t sample_count)
                       spool->ending);
 }
 
-/* It has its name only once it is whole, and on the disk. */
+/* The file gets its name only once it is complete and synced to disk. */
 static bool write_file(const struct usp_spool *spool, const char *name, struct usp_bytes bytes)
 {
     int fd =
@@ -231,42 +231,42 @@ bool usp_spool_peek(struct usp_spool *spool, unsigned *failure_count)
     return file;
 }
 
-bool usp_spool_borrow(struct usp_spool *spool, struct usp_loan *loan)
+bool usp_spool_acquire(struct usp_spool *spool, struct usp_lease *lease)
 {
     USP_HOLD(&spool->lock);
     struct usp_spooled *file = next_file(spool);
     if (!file)
         return false;
-    file->is_lent = true;
-    *loan = (struct usp_loan){{NULL, file->sample_count}, file->failure_count, 0};
+    file->is_leased = true;
+    *lease = (struct usp_lease){{NULL, file->sample_count}, file->failure_count, 0};
     if (!file->size || file->size > INT32_MAX)
         return true;
     int fd = openat(spool->fd, file->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    ssize_t size = fd < 0 ? -1 : read(fd, arraddnptr(loan->batch.bytes, file->size), file->size);
-    loan->cause = size < 0 ? errno : 0;
+    ssize_t size = fd < 0 ? -1 : read(fd, arraddnptr(lease->batch.bytes, file->size), file->size);
+    lease->cause = size < 0 ? errno : 0;
     if (size != (ssize_t)file->size)
-        arrfree(loan->batch.bytes);
+        arrfree(lease->batch.bytes);
     if (fd >= 0)
         close(fd);
     return true;
 }
 
-void usp_spool_return(struct usp_spool *spool, enum usp_loan_end end)
+void usp_spool_release(struct usp_spool *spool, enum usp_lease_end end)
 {
     USP_HOLD(&spool->lock);
-    size_t index = lent_index(spool);
-    spool->files[index].is_lent = false;
-    spool->files[index].failure_count += end == USP_LOAN_FAILED;
-    if (end == USP_LOAN_DONE)
+    size_t index = leased_index(spool);
+    spool->files[index].is_leased = false;
+    spool->files[index].failure_count += end == USP_LEASE_FAILED;
+    if (end == USP_LEASE_DONE)
         remove_file(spool, index);
 }
 
-/* The list changes only under `writing`, or on the borrower's own thread. */
+/* Reading the list needs no `lock` here: it changes only under `writing`, or on this thread. */
 bool usp_spool_replace(struct usp_spool *spool, const struct usp_batch halves[2],
                        struct usp_amount *dropped, struct usp_error *error)
 {
     USP_HOLD(&spool->writing);
-    size_t index = lent_index(spool);
+    size_t index = leased_index(spool);
     const char *whole = spool->files[index].name;
     struct usp_spooled files[2];
     bool is_written = true;

@@ -1,4 +1,7 @@
-/* A folder of profiles, oldest first, that is kept within a size. Two threads may share it. */
+/*
+ * A queue of profiles on disk, one file each. The oldest files are dropped to keep the folder
+ * within a size limit. One thread may add files while another leases them to send them.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -20,8 +23,8 @@ struct usp_spooled {
     char *name;
     uint64_t size;
     uint64_t sample_count;
-    unsigned failure_count; /* in this run */
-    bool is_lent;           /* and so not to be dropped */
+    unsigned failure_count; /* since this process started */
+    bool is_leased;         /* the file is being sent, so it must not be dropped */
 };
 
 /* The contents of a file. */
@@ -32,50 +35,59 @@ struct usp_batch {
 
 struct usp_spool {
     char *folder;
-    const char *ending; /* files that it has not named are left alone */
+    const char *ending; /* of file names; files that do not match are left alone */
     uint64_t most_size;
     int fd;
 
     pthread_mutex_t writing; /* held while files are added, and taken before `lock` */
     pthread_mutex_t lock;
-    struct usp_spooled *files; /* stb_ds array */
+    struct usp_spooled *files; /* stb_ds array, oldest first */
     uint64_t size;
 };
 
-/* Makes the folder, and takes it for this process alone. Sets errno: EWOULDBLOCK if another has. */
+/*
+ * Creates the folder and locks it for this process. On failure sets errno, which is EWOULDBLOCK if
+ * another process holds the lock.
+ */
 bool usp_spool_open(struct usp_spool *spool, const char *folder, const char *ending,
                     uint64_t most_size, struct usp_error *error);
-/* Takes the files of another such folder, unless that is in use. Before any is put or borrowed. */
+/*
+ * Moves in the files of another spool folder, unless that folder is locked. Call this before any
+ * file is put or acquired.
+ */
 void usp_spool_adopt(struct usp_spool *spool, const char *folder);
-/* Also takes one that did not open. */
+/* Also accepts a spool that failed to open. */
 void usp_spool_close(struct usp_spool *spool);
 
-/* Adds to `dropped` the oldest files, as far as they must make room. */
+/* Adds a file. The oldest files are removed to make room, and are counted in `dropped`. */
 bool usp_spool_put(struct usp_spool *spool, struct usp_bytes bytes, uint64_t sample_count,
                    struct usp_amount *dropped, struct usp_error *error);
 struct usp_amount usp_spool_amount(struct usp_spool *spool);
 
 /*
- * The next file is the oldest of those that have failed least often, so that none holds up the
- * rest. Gives how often that is, or returns false if the spool is empty.
+ * Gives the next file's failure count, or returns false if the spool is empty. The next file is the
+ * oldest of those that have failed least often, so that one bad file cannot block the rest.
  */
 bool usp_spool_peek(struct usp_spool *spool, unsigned *failure_count);
 
-struct usp_loan {
-    struct usp_batch batch; /* its bytes are the caller's to free */
+struct usp_lease {
+    struct usp_batch batch; /* the caller frees its bytes */
     unsigned failure_count;
-    int cause; /* the errno, if it could not be read */
+    int cause; /* the errno, if the file could not be read */
 };
 
-enum usp_loan_end {
-    USP_LOAN_UNTRIED,
-    USP_LOAN_FAILED,
-    USP_LOAN_DONE, /* the file is removed */
+enum usp_lease_end {
+    USP_LEASE_UNTRIED,
+    USP_LEASE_FAILED,
+    USP_LEASE_DONE, /* the file is removed */
 };
 
-/* Lends the next file, if there is one. Only one is lent at a time. */
-bool usp_spool_borrow(struct usp_spool *spool, struct usp_loan *loan);
-void usp_spool_return(struct usp_spool *spool, enum usp_loan_end end);
-/* Ends the loan, if it succeeds: these two take the file's place. `dropped` is as for spool_put. */
+/* Leases the next file, or returns false if there is none. Only one lease exists at a time. */
+bool usp_spool_acquire(struct usp_spool *spool, struct usp_lease *lease);
+void usp_spool_release(struct usp_spool *spool, enum usp_lease_end end);
+/*
+ * Replaces the leased file with its halves. Success ends the lease. `dropped` is as for
+ * usp_spool_put.
+ */
 bool usp_spool_replace(struct usp_spool *spool, const struct usp_batch halves[2],
                        struct usp_amount *dropped, struct usp_error *error);
