@@ -36,7 +36,7 @@ static void walk_waiting(struct survey *survey, const struct usp_thread_watch *w
 {
     struct usp_thread_progress before;
     struct usp_thread_progress after;
-    if (!usp_thread_progress(watch, &before) || !before.turns ||
+    if (!usp_thread_progress(watch, &before) || !before.timeslices ||
         usp_thread_state(watch, place) != USP_THREAD_WAITING ||
         !usp_registers_of_waiting(&survey->thread->process->space, *place, &survey->copy.registers))
         return;

@@ -1,4 +1,4 @@
-/* This thread's own capabilities. */
+/* Tests whether the calling thread has a capability in its effective set. */
 #pragma once
 
 #include "base/common.h"

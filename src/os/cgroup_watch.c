@@ -12,9 +12,9 @@
 void usp_cgroup_watch_init(struct usp_cgroup_watch *watch, const char *folder)
 {
     *watch = (struct usp_cgroup_watch){
-        .folder = folder, .fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC), .watched = -1};
-    usp_cgroup_watch_look(watch);
-    watch->return_count = 0;
+        .folder = folder, .fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC), .watch_descriptor = -1};
+    usp_cgroup_watch_refresh(watch);
+    watch->creation_count = 0;
 }
 
 void usp_cgroup_watch_deinit(struct usp_cgroup_watch *watch)
@@ -23,34 +23,34 @@ void usp_cgroup_watch_deinit(struct usp_cgroup_watch *watch)
         usp_close_at(&watch->fd);
 }
 
-bool usp_cgroup_watch_has_news(const struct usp_cgroup_watch *watch)
+bool usp_cgroup_watch_drain(const struct usp_cgroup_watch *watch)
 {
     char events[4096];
     return watch->folder && read(watch->fd, events, sizeof events) > 0;
 }
 
-/* The folders above it may have been removed too. */
+/* Watches the nearest folder that exists, since the cgroup's parents may have been removed too. */
 static void watch_nearest_parent(struct usp_cgroup_watch *watch)
 {
     USP_AUTO_FREE char *copy = usp_strdup(watch->folder);
     char *path = copy;
-    int watched;
+    int watch_descriptor;
     do {
         path = dirname(path);
-        watched =
+        watch_descriptor =
             inotify_add_watch(watch->fd, path, IN_CREATE | IN_DELETE | IN_MOVE | IN_DELETE_SELF);
-    } while (watched < 0 && errno == ENOENT && strlen(path) > 1);
-    if (watch->watched >= 0 && watch->watched != watched)
-        inotify_rm_watch(watch->fd, watch->watched);
-    watch->watched = watched;
+    } while (watch_descriptor < 0 && errno == ENOENT && strlen(path) > 1);
+    if (watch->watch_descriptor >= 0 && watch->watch_descriptor != watch_descriptor)
+        inotify_rm_watch(watch->fd, watch->watch_descriptor);
+    watch->watch_descriptor = watch_descriptor;
 }
 
-bool usp_cgroup_watch_look(struct usp_cgroup_watch *watch)
+bool usp_cgroup_watch_refresh(struct usp_cgroup_watch *watch)
 {
     watch_nearest_parent(watch);
     struct stat status;
     uint64_t old_id = watch->id;
     watch->id = stat(watch->folder, &status) == 0 ? status.st_ino : 0;
-    watch->return_count += watch->id && watch->id != old_id;
+    watch->creation_count += watch->id && watch->id != old_id;
     return watch->id != old_id;
 }

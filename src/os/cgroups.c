@@ -43,7 +43,7 @@ char *usp_cgroup_folder(const char *name, struct usp_error *error)
 {
     if (*name && is_cgroup(name))
         return usp_strdup(name);
-    name += usp_prefix_length(name, "0::"); /* as the line in /proc starts */
+    name += usp_prefix_length(name, "0::"); /* the prefix of the line in /proc/PID/cgroup */
     USP_AUTO_FREE char *root = unified_root();
     char *folder = root && *name ? usp_format("%s/%s", root, name + (*name == '/')) : NULL;
     if (folder && is_cgroup(folder))

@@ -1,11 +1,14 @@
-/* Control groups: their folders, their processes, and the paths that go with their ids. */
+/* Finds a cgroup's folder, lists its processes, and turns cgroup ids into paths. */
 #pragma once
 
 #include "base/error.h"
 
-/* `name` is a folder, or a path as /proc/PID/cgroup shows it. From malloc, or NULL. */
+/*
+ * `name` is a folder, or a path as /proc/PID/cgroup shows it. Returns the folder, from malloc, or
+ * NULL on failure.
+ */
 char *usp_cgroup_folder(const char *name, struct usp_error *error);
-/* The processes in that folder and below it, as an stb_ds array. */
+/* Returns the pids in the cgroup and in those below it, as an stb_ds array. */
 int32_t *usp_cgroup_processes(const char *folder);
 
 struct usp_cgroup_paths {
@@ -19,5 +22,8 @@ struct usp_cgroup_paths {
 
 void usp_cgroup_paths_init(struct usp_cgroup_paths *paths);
 void usp_cgroup_paths_deinit(struct usp_cgroup_paths *paths);
-/* NULL if the group had gone when it was first asked for. The result holds until the next call. */
+/*
+ * Returns the cgroup's path, which is valid until the next call. Returns NULL if the cgroup had
+ * already been removed when its id was first looked up.
+ */
 const char *usp_cgroup_path(struct usp_cgroup_paths *paths, uint64_t id);

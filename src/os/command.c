@@ -31,7 +31,7 @@ struct launch {
     int ends[2];
 };
 
-/* The child first sends its pid, as its parent may not be the process at the gate. */
+/* Runs in the tracer. The child first sends its pid, which Unspool cannot get from this fork. */
 static int32_t start_child(void *context)
 {
     const struct launch *launch = context;

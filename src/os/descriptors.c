@@ -9,7 +9,7 @@
 enum {
     MOST_RESERVED = 1024,
     LEAST_FREE = 48,
-    TABLE_SIZE = 1 << 16, /* which takes half a megabyte */
+    TABLE_SIZE = 1 << 16, /* a descriptor table of this size takes half a megabyte */
 };
 
 bool usp_check_descriptors(struct usp_error *error)
@@ -20,8 +20,8 @@ bool usp_check_descriptors(struct usp_error *error)
     setrlimit(RLIMIT_NOFILE, &limit);
     USP_AUTO_CLOSE int lowest = open("/", O_PATH | O_CLOEXEC);
     /*
-     * Makes the table large now. Once there are threads, Linux waits for an RCU grace period each
-     * time that it doubles it, and a short-lived program's file can go meanwhile.
+     * Grow the descriptor table now. Once there are threads, Linux waits for an RCU grace period
+     * each time it doubles the table, and a short-lived program's file can vanish meanwhile.
      */
     close(fcntl(lowest, F_DUPFD_CLOEXEC, (int)USP_MIN(limit.rlim_cur, (rlim_t)TABLE_SIZE) - 1));
     return (lowest >= 0 && (rlim_t)lowest + LEAST_FREE <= limit.rlim_cur) ||
@@ -29,7 +29,7 @@ bool usp_check_descriptors(struct usp_error *error)
                     (unsigned long long)limit.rlim_cur);
 }
 
-/* A new descriptor has the lowest free number, so that tells how many are in use. */
+/* A new descriptor gets the lowest free number, so `fd` tells how many are in use. */
 bool usp_may_keep_descriptor(int fd)
 {
     struct rlimit limit;

@@ -1,7 +1,5 @@
 #include "os/helper_process.h"
 
-#include "base/alloc.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -31,7 +29,7 @@ void usp_become_helper(const char *name, int input, int output)
     sigprocmask(SIG_SETMASK, &all, NULL);
     prctl(PR_SET_NAME, name);
     replace_command_line(name);
-    output = fcntl(output, F_DUPFD, STDERR_FILENO + 1); /* in case it is 0 */
+    output = fcntl(output, F_DUPFD, STDERR_FILENO + 1); /* so that the next dup2 cannot close it */
     dup2(input, STDIN_FILENO);
     dup2(output, STDOUT_FILENO);
     closefrom(STDERR_FILENO);

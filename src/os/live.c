@@ -6,7 +6,6 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -15,7 +14,7 @@ size_t usp_live_read(int32_t tid, uint64_t address, size_t size, void *out)
 {
     struct iovec local = {out, size};
     struct iovec remote = {(void *)address, size}; /* NOLINT(performance-no-int-to-ptr) */
-    /* Linux copies up to the first page that it cannot have. */
+    /* Linux copies up to the first page that it cannot read. */
     ssize_t count = process_vm_readv(tid, &local, 1, &remote, 1, 0);
     return count < 0 ? 0 : (size_t)count;
 }
@@ -30,15 +29,15 @@ static bool read_all(void *tid, uint64_t address, size_t size, void *out)
     return read_some(tid, address, size, out) == size;
 }
 
-void usp_live_lend_code(int32_t *tid, struct usp_snapshot *snapshot)
+void usp_live_set_code_reader(int32_t *tid, struct usp_snapshot *snapshot)
 {
     snapshot->read_code = read_some;
     snapshot->code_context = tid;
 }
 
-void usp_live_lend_memory(int32_t *tid, struct usp_snapshot *snapshot)
+void usp_live_set_memory_reader(int32_t *tid, struct usp_snapshot *snapshot)
 {
-    usp_live_lend_code(tid, snapshot);
+    usp_live_set_code_reader(tid, snapshot);
     snapshot->memory.read = read_all;
     snapshot->memory.context = tid;
 }

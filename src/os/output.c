@@ -9,7 +9,6 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <signal.h>
-#include <strings.h>
 #include <unistd.h>
 
 static const char *volatile unfinished_path;
@@ -33,7 +32,7 @@ static void remove_on_signals(const char *path)
     }
 }
 
-/* At once, since the rest of a long report would be written for nobody. */
+/* Exits at once, since nobody would read the rest of a long report. */
 static void end_at_closed_pipe(int signal_number)
 {
     static const char message[] = "unspool: cannot write the output: Broken pipe\n";
@@ -49,7 +48,10 @@ static void do_nothing(int signal_number)
     (void)signal_number;
 }
 
-/* With handlers, as a command would inherit SIG_IGN. It still does if we have. */
+/*
+ * Uses handlers, because a command would inherit SIG_IGN. A signal that was already ignored stays
+ * ignored, for the command too.
+ */
 void usp_catch_write_signals(void)
 {
     if (signal(SIGPIPE, end_at_closed_pipe) == SIG_IGN)
@@ -58,8 +60,11 @@ void usp_catch_write_signals(void)
         signal(SIGXFSZ, SIG_IGN);
 }
 
-/* It vanishes however the program ends. That takes support from the file system, and /proc. */
-static int open_nameless(const char *folder, mode_t mode)
+/*
+ * Opens a file that vanishes however the program ends. This needs O_TMPFILE support from the file
+ * system, and /proc to link the file later.
+ */
+static int open_unlinked(const char *folder, mode_t mode)
 {
     int fd = open(*folder ? folder : ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
     USP_AUTO_FREE char *path = usp_path_of_descriptor(fd);
@@ -69,7 +74,7 @@ static int open_nameless(const char *folder, mode_t mode)
     return -1;
 }
 
-/* What a file may allow if it has another group than `model`, and is to be no more open. */
+/* The widest mode that gives no more access than `model` does, for a file in another group. */
 static mode_t mode_outside_group(const struct stat *model)
 {
     mode_t common = model->st_mode & model->st_mode >> 3 & S_IRWXO;
@@ -80,7 +85,7 @@ static void copy_access(int fd, const struct stat *existing)
 {
     bool has_group = fchown(fd, (uid_t)-1, existing->st_gid) == 0;
     fchmod(fd, has_group ? existing->st_mode & ACCESSPERMS : mode_outside_group(existing));
-    (void)!fchown(fd, existing->st_uid, (gid_t)-1); /* only root may */
+    (void)!fchown(fd, existing->st_uid, (gid_t)-1); /* only root may change the owner */
 }
 
 static FILE *open_beside(struct usp_output *output, const char *path, const struct stat *existing)
@@ -95,8 +100,8 @@ static FILE *open_beside(struct usp_output *output, const char *path, const stru
     *basename(folder) = '\0';
     output->temporary_path = usp_format("%s.unspool-%08x%08x", folder, arc4random(), arc4random());
     mode_t mode = existing ? S_IRUSR | S_IWUSR : DEFFILEMODE;
-    int fd = open_nameless(folder, mode);
-    output->is_nameless = fd >= 0;
+    int fd = open_unlinked(folder, mode);
+    output->is_unlinked = fd >= 0;
     if (fd < 0) {
         remove_on_signals(output->temporary_path);
         fd = open(output->temporary_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
@@ -106,7 +111,9 @@ static FILE *open_beside(struct usp_output *output, const char *path, const stru
     return fd < 0 ? NULL : fdopen(fd, "w");
 }
 
-/* Found out now, since a rename that failed would lose what had been recorded. NULL if it can be.
+/*
+ * Returns why rename could not replace `path`, or NULL if it could. This is checked at the start,
+ * since a failure at the end would lose the recording.
  */
 static const char *why_irreplaceable(const char *path)
 {
@@ -125,7 +132,10 @@ static const char *why_irreplaceable(const char *path)
     return NULL;
 }
 
-/* Whoever opened such a file expects the result in it, and not in one that takes its name. */
+/*
+ * Whether `link` is a path such as /dev/stdout. Whoever opened that descriptor expects the result
+ * in the same file, so the file must not be replaced.
+ */
 static bool leads_to_descriptor(const char *link, const struct stat *file)
 {
     struct stat status;
@@ -155,7 +165,7 @@ bool usp_output_open(struct usp_output *output, const char *path)
         cause = errno == ENOENT ? "it is a link that leads nowhere" : NULL;
     else if (!S_ISREG(status.st_mode) ||
              (S_ISLNK(entry.st_mode) && leads_to_descriptor(path, &status)))
-        output->stream = fopen(path, "ae"); /* the shell has emptied it, if it was told to */
+        output->stream = fopen(path, "ae"); /* append: the shell has truncated it if asked to */
     else if (!(cause = why_irreplaceable(path)))
         output->stream = open_beside(output, path, &status);
     if (!output->stream) {
@@ -190,15 +200,15 @@ static void forget_temporary_path(struct usp_output *output)
     output->temporary_path = NULL;
 }
 
-/* A link cannot replace a file, so it goes by way of the temporary path. */
+/* linkat cannot replace a file, so the file is linked to the temporary path and then renamed. */
 static bool give_name(struct usp_output *output)
 {
-    if (output->is_nameless) {
+    if (output->is_unlinked) {
         USP_AUTO_FREE char *source = usp_path_of_descriptor(fileno(output->stream));
         remove_on_signals(output->temporary_path);
         if (linkat(AT_FDCWD, source, AT_FDCWD, output->temporary_path, AT_SYMLINK_FOLLOW) != 0)
             return false;
-        output->is_nameless = false;
+        output->is_unlinked = false;
     }
     return rename(output->temporary_path, output->path) == 0;
 }
@@ -207,7 +217,7 @@ int usp_output_publish(struct usp_output *output)
 {
     if (fflush(output->stream) != 0 || ferror(output->stream))
         return errno ?: EIO;
-    /* NFS tells of a full disk only when a descriptor is closed. */
+    /* NFS reports a full disk only when a descriptor is closed. */
     int twin = output->path ? fcntl(fileno(output->stream), F_DUPFD_CLOEXEC, 0) : -1;
     if ((twin >= 0 && close(twin) != 0) || (output->temporary_path && !give_name(output)))
         return errno;

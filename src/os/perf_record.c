@@ -30,7 +30,7 @@ static size_t size_of_times(uint64_t format)
            words_among(format, PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING);
 }
 
-/* A group's times stand before its readings; those of a lone counter, between its total and id. */
+/* A group has its times before its readings. A lone counter has them between its total and id. */
 static size_t offset_of_id(uint64_t format)
 {
     return WORD + (format & PERF_FORMAT_GROUP ? 0 : size_of_times(format));
@@ -147,13 +147,13 @@ struct usp_perf_reading usp_perf_sample_reading(const struct perf_event_attr *at
     };
 }
 
-/* A word of a sample that follows the fields in `before`. */
+/* Reads the word of a sample that follows the fields in `before`. */
 static uint64_t leading_word(uint64_t type, struct usp_bytes record, uint64_t before)
 {
     return usp_u64_at(record, sizeof(struct perf_event_header) + WORD * words_among(type, before));
 }
 
-/* A word of the sample_id that ends any other record, which the fields in `after` follow. */
+/* Reads the word that precedes the fields in `after`, in the sample_id at the end of a record. */
 static uint64_t trailing_word(uint64_t type, struct usp_bytes record, uint64_t after)
 {
     return usp_u64_at(record, record.size - WORD * (1 + words_among(type, after)));
@@ -197,7 +197,7 @@ struct usp_bytes usp_perf_record_copy(const struct perf_event_attr *attr, struct
         !usp_perf_parse_sample(attr, record, &sample) || !sample.stack.data)
         return (struct usp_bytes){memcpy(usp_realloc(NULL, record.size), record.data, record.size),
                                   record.size};
-    /* The stack's size stands before it, as its room, and again after it. */
+    /* The stack's size appears twice: the space reserved before it, and the bytes filled after. */
     uint64_t filled = sample.stack.size;
     size_t stack_offset = (size_t)(sample.stack.data - record.data);
     size_t kept = stack_offset + filled;

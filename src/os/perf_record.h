@@ -1,4 +1,4 @@
-/* The kernel's perf records (perf_event_open(2)), whether from a file or a ring buffer. */
+/* Parses the records of perf_event_open(2), whether they come from a file or a ring buffer. */
 #pragma once
 
 #include "base/cursor.h"
@@ -6,13 +6,13 @@
 
 #include <linux/perf_event.h>
 
-/* What decides the layout of an event's records. */
+/* An event, whose attributes decide the layout of its records. */
 struct usp_perf_event {
     struct perf_event_attr attr;
     char *name;
 };
 
-/* What a record lacks is zero or empty; pid and tid are then -1. */
+/* Fields that the record lacks are zero or empty, except for pid and tid, which are -1. */
 struct usp_perf_sample {
     uint64_t ip;
     int32_t pid;
@@ -32,15 +32,15 @@ struct usp_perf_reading {
     uint64_t total;
 };
 
-/* How the record of a fork or an exit starts. */
-struct usp_perf_kin {
+/* The first fields of PERF_RECORD_FORK and PERF_RECORD_EXIT. */
+struct usp_perf_task_ids {
     int32_t pid;
     int32_t parent_pid;
     int32_t tid;
     int32_t parent_tid;
 };
 
-/* A record is its header and all that follows. These calls return false if it is malformed. */
+/* `record` includes its header. These functions return false if the record is malformed. */
 bool usp_perf_parse_sample(const struct perf_event_attr *attr, struct usp_bytes record,
                            struct usp_perf_sample *sample);
 bool usp_perf_parse_mapping(struct usp_bytes record, struct usp_mapping_event *mapping);
@@ -48,11 +48,11 @@ bool usp_perf_parse_mapping(struct usp_bytes record, struct usp_mapping_event *m
 struct usp_perf_reading usp_perf_sample_reading(const struct perf_event_attr *attr,
                                                 const struct usp_perf_sample *sample, size_t index);
 
-/* Each returns 0 if the record has none. All events of a file have their id in the same place. */
+/* These return 0 if the record lacks the field. All events of a file keep the id in one place. */
 uint64_t usp_perf_record_id(const struct perf_event_attr *attr, struct usp_bytes record);
 uint64_t usp_perf_record_time(const struct perf_event_attr *attr, struct usp_bytes record);
 
-/* A copy, from malloc, without the unfilled part of a sample's stack. */
+/* Returns a copy of the record, from malloc, without the unfilled part of a sample's stack. */
 struct usp_bytes usp_perf_record_copy(const struct perf_event_attr *attr, struct usp_bytes record);
 
 static inline struct perf_event_header usp_perf_header(struct usp_bytes record)

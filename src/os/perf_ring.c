@@ -11,7 +11,7 @@ bool usp_perf_ring_init(struct usp_perf_ring *ring, int fd, size_t size)
     *ring = (struct usp_perf_ring){.fd = fd, .size = size};
     if (fd < 0)
         return false;
-    /* Writable, so that the kernel waits for the tail and counts what does not fit. */
+    /* With a writable mapping, the kernel overwrites no unread record, and counts those lost. */
     uint8_t *mapping = mmap(NULL, page_size + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (mapping == MAP_FAILED)
         return false;

@@ -1,4 +1,4 @@
-/* The reading end of a perf ring buffer. */
+/* Maps a perf ring buffer, and reads its records in order. */
 #pragma once
 
 #include "os/perf_record.h"
@@ -13,12 +13,12 @@ struct usp_perf_ring {
     uint8_t *joined; /* a record that wraps around is put together here */
 };
 
-/* Takes over `fd`, even when it fails, which it does with errno set. */
+/* Takes ownership of `fd`, even on failure. Sets errno on failure. */
 bool usp_perf_ring_init(struct usp_perf_ring *ring, int fd, size_t size);
 void usp_perf_ring_deinit(struct usp_perf_ring *ring);
 
-/* Makes what the kernel has written so far readable. */
+/* Makes the records that the kernel has written so far visible to usp_perf_ring_peek. */
 void usp_perf_ring_refresh(struct usp_perf_ring *ring);
-/* The oldest readable record, or none. It holds until it is consumed. */
+/* Returns the oldest visible record, or no bytes. The record is valid until it is consumed. */
 struct usp_bytes usp_perf_ring_peek(struct usp_perf_ring *ring);
 void usp_perf_ring_consume(struct usp_perf_ring *ring, struct usp_bytes record);

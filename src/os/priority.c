@@ -6,16 +6,16 @@
 #include <unistd.h>
 
 enum {
-    SHORTEST_TURN_NS = 100000,
+    SHORTEST_SLICE_NS = 100000,
     HIGHEST_PRIORITY = -20,
     RESET_ON_FORK = 1, /* SCHED_FLAG_RESET_ON_FORK */
 };
 
 /*
- * From Linux 6.12 on, a thread that asks for short turns goes first when it wakes, and gets no
- * larger share. Any user may ask for that, and older kernels ignore it.
+ * From Linux 6.12 on, a thread that asks for short time slices runs first when it wakes, but gets
+ * no larger share of the CPU. Any user may ask for this, and older kernels ignore it.
  */
-void usp_run_promptly(void)
+void usp_raise_priority(void)
 {
     struct {
         uint32_t size, policy;
@@ -27,7 +27,7 @@ void usp_run_promptly(void)
     if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
         attributes.policy != SCHED_OTHER)
         return;
-    attributes.runtime = SHORTEST_TURN_NS;
+    attributes.runtime = SHORTEST_SLICE_NS;
     attributes.flags = RESET_ON_FORK;
     syscall(SYS_sched_setattr, 0, &attributes, 0);
     if (attributes.nice != 0)

@@ -1,8 +1,9 @@
-/* Keeps a busy machine from holding up a thread whose work cannot wait. */
+/* Keeps a busy machine from delaying a thread whose work cannot wait. */
 #pragma once
 
 /*
- * Has the calling thread go first when it wakes, as far as this user may. Threads and processes
- * that it starts later do not inherit that. A priority that the user has chosen stays.
+ * Asks the scheduler to run the calling thread first when it wakes, as far as this user is allowed.
+ * Threads and processes that it starts later do not inherit this. A nice value or policy that the
+ * user has chosen is kept.
  */
-void usp_run_promptly(void);
+void usp_raise_priority(void);

@@ -37,7 +37,7 @@ bool usp_proc_status(int32_t tid, struct usp_proc_status *status)
     FILE *file = open_task_file((struct usp_task_id){tid, tid}, "status");
     if (!file)
         return false;
-    /* The user comes last of these. */
+    /* Uid comes after the other fields, so stop there. */
     for (char line[256];
          fgets(line, sizeof line, file) && sscanf(line, "Uid: %*u %" SCNu32, &status->user) != 1;) {
         sscanf(line, "State: %c", &status->state);
@@ -175,7 +175,7 @@ bool usp_proc_descendant(int32_t pid, struct usp_descendant *process)
     USP_AUTO_FREE char *path = usp_format("/proc/%d/stat", pid);
     USP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     char text[1024] = {0};
-    /* The name before it may hold any byte. */
+    /* Search from the end, since the process's name may itself contain a parenthesis. */
     char *rest = read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
     if (!rest || strlen(rest) < strlen(") R"))
         return false;
@@ -217,7 +217,7 @@ int usp_proc_open_children(struct usp_task_id task)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-/* The file lists them oldest first, with a space after each. */
+/* The file lists the children oldest first, with a space after each. */
 int32_t *usp_proc_children(int children_fd)
 {
     char text[1024];
@@ -258,14 +258,15 @@ bool usp_proc_is_among(int32_t id, const int32_t *ids)
     return false;
 }
 
-/* Goes through all of /proc, since many kernels are built without the files named "children". */
-struct usp_descendant *usp_proc_descendants(int32_t root, const int32_t *spared)
+/* Scans all of /proc, since many kernels are built without /proc/PID/task/TID/children. */
+struct usp_descendant *usp_proc_descendants(int32_t root, const int32_t *excluded)
 {
     int32_t *pids = usp_proc_processes();
     struct usp_descendant *all = NULL;
     USP_EACH (pid, pids) {
         struct usp_descendant process;
-        if (*pid != root && !usp_proc_is_among(*pid, spared) && usp_proc_descendant(*pid, &process))
+        if (*pid != root && !usp_proc_is_among(*pid, excluded) &&
+            usp_proc_descendant(*pid, &process))
             arrput(all, process);
     }
     struct usp_descendant *found = NULL;

@@ -25,7 +25,7 @@ bool usp_proc_file(int32_t tid, uint64_t fd, struct usp_proc_file *file)
 {
     USP_AUTO_FREE char *path = path_of(tid, fd);
     struct statx status;
-    /* The file's server, which may be the very thread that is stopped, is not to be asked. */
+    /* Do not query the file system: its server may be the very thread that is stopped. */
     if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, &status) != 0)
         return false;
     *file = (struct usp_proc_file){status.stx_mode & S_IFMT, status.stx_rdev_major,
@@ -60,7 +60,7 @@ enum usp_socket_kind usp_proc_socket_kind(int32_t tid, uint64_t fd)
         return USP_SOCKET_TCP;
     if (!strcmp(protocol, "UNIX-STREAM"))
         return USP_SOCKET_UNIX_STREAM;
-    if (!strcmp(protocol, "UNIX")) /* which before Linux 5.15 is the name of streams too */
+    if (!strcmp(protocol, "UNIX")) /* before Linux 5.15, stream sockets have this name too */
         return unix_socket_kind(tid, path);
     return usp_starts_with(protocol, "UDP") || usp_starts_with(protocol, "RAW") ||
                    !strcmp(protocol, "PACKET")
@@ -111,7 +111,7 @@ static bool is_terminal(struct usp_proc_file file)
 bool usp_proc_reads_plainly(struct usp_task_id task, uint64_t fd)
 {
     struct usp_proc_file file;
-    /* Linux gives a borrowed socket the borrower's traffic class. */
+    /* pidfd_getfd moves a socket to the caller's traffic class, so the two classes must match. */
     if (!usp_proc_file(task.tid, fd, &file) ||
         !(S_ISSOCK(file.type) ? network_cgroups(task.pid) == network_cgroups(getpid())
                               : is_terminal(file)))

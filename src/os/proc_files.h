@@ -1,10 +1,10 @@
-/* What /proc says of the files that a running process has open. */
+/* Inspects the files that a running process has open. */
 #pragma once
 
 #include "os/proc.h"
 
 struct usp_proc_file {
-    unsigned type;  /* the S_IFMT bits; 0 for eventfd and its kin */
+    unsigned type;  /* the S_IFMT bits; 0 for eventfd and other anonymous inodes */
     unsigned major; /* of a device */
     unsigned minor;
 };
@@ -15,13 +15,13 @@ enum usp_socket_kind {
     USP_SOCKET_UNKNOWN,
     USP_SOCKET_TCP,
     USP_SOCKET_UNIX_STREAM,
-    USP_SOCKET_OF_MESSAGES, /* each of which is sent whole */
+    USP_SOCKET_OF_MESSAGES, /* each message is sent whole */
 };
 
 enum usp_socket_kind usp_proc_socket_kind(int32_t tid, uint64_t fd);
 
 /*
- * Whether a read of this socket or terminal waits for its first byte alone, and with no timeout.
- * It borrows the descriptor, so false also means that this is not allowed.
+ * Whether a read from this socket or terminal returns at the first byte and has no timeout. This
+ * needs pidfd_getfd, so it also returns false if that is not allowed.
  */
 bool usp_proc_reads_plainly(struct usp_task_id task, uint64_t fd);

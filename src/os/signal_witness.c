@@ -40,7 +40,7 @@ bool usp_signal_witness_start(struct usp_signal_witness *witness)
     if (witness->pid == 0)
         answer_questions(ends[1]);
     close(ends[1]);
-    /* It does not answer while it is stopped. */
+    /* Set a timeout, since the witness does not answer while it is stopped. */
     setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 1},
                sizeof(struct timeval));
     return witness->pid > 0;
@@ -50,7 +50,7 @@ void usp_signal_witness_stop(struct usp_signal_witness *witness)
 {
     if (witness->pid <= 0)
         return;
-    /* It may have been killed and collected, and its id have gone to another process. */
+    /* The witness may have been killed and reaped, and its pid reused. */
     if (waitpid(witness->pid, NULL, WNOHANG) == 0 && kill(witness->pid, SIGKILL) == 0)
         waitpid(witness->pid, NULL, 0);
     close(witness->socket);

@@ -1,6 +1,7 @@
 /*
- * A signal does not say whether it was sent to one process or to its whole group. So an idle
- * process stays in the group: if that has the signal too, so has the command.
+ * Tells whether a signal was sent to Unspool alone or to its whole process group, which the signal
+ * itself does not say. An idle process, the witness, stays in the group. If the witness has
+ * received the signal too, then so has the command.
  */
 #pragma once
 
@@ -12,12 +13,12 @@ struct usp_signal_witness {
     int socket;
 };
 
-/* The signals that it is to see must be blocked. Returns false, with errno set, on failure. */
+/* Block the signals of interest before this call. Returns false, with errno set, on failure. */
 bool usp_signal_witness_start(struct usp_signal_witness *witness);
-/* Also takes one that is zeroed. */
+/* Also accepts a zeroed witness. */
 void usp_signal_witness_stop(struct usp_signal_witness *witness);
-/* Whether it has had this signal since the last question. It may take 50 ms to say no. */
+/* Whether the witness has received this signal since it was last asked. A "no" takes 50 ms. */
 bool usp_signal_witness_saw(const struct usp_signal_witness *witness, int signal_number);
 
-/* Takes the signal, which must be blocked, if this process has it pending. */
+/* Consumes the signal, which must be blocked, and returns true if it was pending. */
 bool usp_take_pending_signal(int signal_number);

@@ -3,33 +3,27 @@
 #include "os/live.h"
 
 #include <elf.h>
-#include <string.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
-
-static uint64_t signature_mask_of(int32_t tid)
-{
-    struct {
-        uint64_t data;
-        uint64_t code;
-    } masks = {0};
-    ptrace(PTRACE_GETREGSET, tid, NT_ARM_PAC_MASK, &(struct iovec){&masks, sizeof masks});
-    return masks.code;
-}
 
 bool usp_registers_of_paused(int32_t tid, struct usp_thread_registers *registers)
 {
     const struct usp_arch *arch = registers->arch = usp_live_registers(tid, &registers->values);
     registers->signature_mask = 0;
     if (arch && arch->elf_machine == EM_AARCH64) {
-        registers->signature_mask = signature_mask_of(tid);
+        struct {
+            uint64_t data;
+            uint64_t code;
+        } masks = {0};
+        ptrace(PTRACE_GETREGSET, tid, NT_ARM_PAC_MASK, &(struct iovec){&masks, sizeof masks});
+        registers->signature_mask = masks.code;
         uint64_t *pointer = &registers->values.thread_pointer;
         ptrace(PTRACE_GETREGSET, tid, NT_ARM_TLS, &(struct iovec){pointer, sizeof *pointer});
     }
     return arch;
 }
 
-/* Takes in the red zone, but not the page below: Linux logs a read from beneath a stack's end. */
+/* Includes the red zone, but not the page below, because Linux logs a read beyond a stack's end. */
 void usp_copy_stack_at(int32_t tid, uint64_t address, struct usp_stack_bytes *bytes)
 {
     bytes->address = address - USP_MIN(address % USP_SMALLEST_PAGE, USP_RED_ZONE);

@@ -20,10 +20,10 @@ struct usp_thread_registers {
     uint64_t signature_mask;
 };
 
-/* For a thread in a ptrace stop. Returns false if its registers cannot be had. */
+/* Reads the registers of a thread in a ptrace stop. Returns false on failure. */
 bool usp_registers_of_paused(int32_t tid, struct usp_thread_registers *registers);
 
-/* These copy as much as can be read: from SP on, or from any address. */
+/* These copy as much as can be read. The first starts at SP, and the second at any address. */
 void usp_copy_stack(int32_t tid, const struct usp_thread_registers *registers,
                     struct usp_stack_bytes *top);
 void usp_copy_stack_at(int32_t tid, uint64_t address, struct usp_stack_bytes *bytes);

@@ -1,4 +1,4 @@
-/* The files are schedstat, of Linux's Documentation/scheduler/sched-stats.rst, and syscall. */
+/* Reads a thread's `syscall` and `schedstat` files. For the latter, see Linux's sched-stats.rst. */
 #include "os/thread_watch.h"
 
 #include "base/alloc.h"
@@ -54,7 +54,7 @@ bool usp_thread_progress(const struct usp_thread_watch *watch, struct usp_thread
     char line[LONGEST_LINE];
     return read_line(watch->task, "schedstat", watch->schedule_fd, line) &&
            sscanf(line, "%" SCNu64 " %" SCNu64 " %" SCNu64, &progress->cpu_ns, &progress->queued_ns,
-                  &progress->turns) == 3;
+                  &progress->timeslices) == 3;
 }
 
 enum usp_thread_state usp_thread_state(const struct usp_thread_watch *watch,

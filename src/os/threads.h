@@ -1,4 +1,4 @@
-/* Starting a thread, and waiting with a deadline. */
+/* Helpers to start a thread, and to wait on a condition variable with a deadline. */
 #pragma once
 
 #include "base/clock.h"
@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Ends the program if it cannot. */
+/* Ends the program if the thread cannot be started. */
 static inline void usp_start_thread(pthread_t *thread, void *(*run)(void *), void *context)
 {
     int cause = pthread_create(thread, NULL, run, context);

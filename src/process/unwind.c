@@ -72,7 +72,7 @@ struct usp_unwound usp_unwind_thread(struct usp_tasks *tasks, struct usp_thread 
 
     input->snapshot.space = &process->space;
     if (tasks->options.is_live && !thread->exit_number)
-        usp_live_lend_code(&thread->id.tid, &input->snapshot);
+        usp_live_set_code_reader(&thread->id.tid, &input->snapshot);
     if (input->user_stack == USP_USER_FRAME_POINTERS) {
         usp_walk_check_chain(tasks->walker, &input->snapshot, input->first, stack);
         return unwound;

@@ -89,7 +89,7 @@ static void sample(struct usp_session *session, struct usp_sink *sink)
                               {engine->start(session->engine_state), POLLIN, 0}};
     /* Drain events promptly, to open a short-lived program's files before they are deleted. */
     if (engine->drain)
-        usp_run_promptly();
+        usp_raise_priority();
     uint64_t start_ns = usp_now_ns();
     uint64_t end_ns = duration_ns ? start_ns + duration_ns : UINT64_MAX;
     uint64_t chunk_end_ns = start_ns + sink->chunk_ns;

@@ -95,7 +95,7 @@ static struct usp_snapshot snapshot_of(struct stepper *stepper, struct thread *t
     process->space_is_stale = false;
     struct usp_snapshot snapshot = {
         .arch = thread->arch, .space = &process->space, .registers = thread->registers};
-    usp_live_lend_memory(&thread->tid, &snapshot);
+    usp_live_set_memory_reader(&thread->tid, &snapshot);
     return snapshot;
 }
 
@@ -133,7 +133,7 @@ static void take_step(struct stepper *stepper, struct thread *thread, bool enter
     if (after->pc == before.pc && after->value[arch->sp] == before.value[arch->sp])
         return;
     struct usp_snapshot reader = {0};
-    usp_live_lend_memory(&thread->tid, &reader);
+    usp_live_set_memory_reader(&thread->tid, &reader);
     struct usp_transition transition = {arch, &before, after, &reader.memory};
     enum usp_move move = USP_MOVE_LOCAL;
     if (entered_handler)

@@ -26,7 +26,7 @@ void usp_perf_anchors_follow(struct usp_perf_anchors *anchors, struct usp_bytes 
 {
     uint32_t type = usp_perf_header(record).type;
     struct usp_cursor body = usp_perf_body(record);
-    struct usp_perf_kin kin;
+    struct usp_perf_task_ids kin;
     usp_read_into(&body, sizeof kin, &kin);
     if (type == PERF_RECORD_FORK) {
         usp_perf_anchors_add(anchors, kin.parent_tid);

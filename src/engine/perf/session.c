@@ -77,7 +77,7 @@ static struct usp_perf_totals read_totals(const struct usp_perf_session *session
 static void follow_cgroup(struct usp_perf_session *session)
 {
     struct usp_cgroup_watch *cgroup = &session->cgroup;
-    if (!usp_cgroup_watch_look(cgroup) && (session->events.attachments || !cgroup->id))
+    if (!usp_cgroup_watch_refresh(cgroup) && (session->events.attachments || !cgroup->id))
         return;
     session->closed_totals = read_totals(session);
     usp_perf_events_detach(&session->events);
@@ -92,8 +92,8 @@ static void follow_cgroup(struct usp_perf_session *session)
         usp_fail(&news, "not sampled: the cgroup that was made again: %s", news.message);
     }
     /* A note that has been given before is not repeated. */
-    if (cgroup->return_count > !!cgroup->id)
-        usp_fail(&news, "%s (restart %u)", news.message, cgroup->return_count + !cgroup->id);
+    if (cgroup->creation_count > !!cgroup->id)
+        usp_fail(&news, "%s (restart %u)", news.message, cgroup->creation_count + !cgroup->id);
     usp_tasks_note(session->tasks, news.message);
 }
 
@@ -150,7 +150,7 @@ void usp_perf_session_follow(struct usp_perf_session *session, uint64_t limit_ns
 void usp_perf_session_rest(struct usp_perf_session *session, uint64_t samples_a_second)
 {
     usp_perf_pace_keep(&session->pace, session->tasks->calm_since_ns, samples_a_second);
-    if (usp_cgroup_watch_has_news(&session->cgroup) && !session->has_stopped)
+    if (usp_cgroup_watch_drain(&session->cgroup) && !session->has_stopped)
         follow_cgroup(session);
 }
 

@@ -140,7 +140,7 @@ static void *keep_time(void *state)
     struct engine *engine = state;
     uint64_t period_ns = engine->sampler.period_ns;
     TEMP_FAILURE_RETRY(sem_wait(&engine->may_start));
-    usp_run_promptly();
+    usp_raise_priority();
     engine->past_ns = engine->discovery.cpu_ns;
     discount_the_past(engine->sampler.tasks);
     for (uint64_t last_ns = usp_now_ns(); sleep_until(engine, last_ns + period_ns);) {

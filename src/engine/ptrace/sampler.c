@@ -284,7 +284,7 @@ static void look_into(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thre
 {
     struct usp_waiting_place place;
     enum usp_thread_state state = usp_thread_state(&thread->watch, &place);
-    thread->cpu.turns_at_request = progress.turns;
+    thread->cpu.timeslices_at_request = progress.timeslices;
     thread->is_exposed = state == USP_THREAD_WAITING && thread->process->thread_count > 1 &&
                          !usp_wait_resumes(thread->shared->arch ?: usp_arch_of_host(),
                                            thread->watch.task.tid, &place);
@@ -378,7 +378,7 @@ bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_ptrace_threa
         return true;
     thread->cpu.newborn_tick_ns =
         thread->has_had_tick ? 0 : USP_MIN(tick_ns, MOST_TICKS_A_PAUSE * spacing_ns);
-    thread->has_had_tick = progress.turns;
+    thread->has_had_tick = progress.timeslices;
     thread->was_put_off = false;
     /*
      * One that has not had a CPU since the last look is left alone, or it would never get on. If it
@@ -404,7 +404,7 @@ static void weigh_newborn(const struct usp_ptrace_sampler *sampler,
     double cpu_ns = (double)thread->seen.cpu_ns;
     /* Its wait for its first turn came before that, and the tick itself may have cost it one. */
     double share =
-        thread->seen.turns <= 2 ? 1 : cpu_ns / (cpu_ns + (double)thread->seen.queued_ns + 1);
+        thread->seen.timeslices <= 2 ? 1 : cpu_ns / (cpu_ns + (double)thread->seen.queued_ns + 1);
     thread->cpu.unsampled_ns = (int64_t)(share * (double)thread->cpu.newborn_tick_ns) +
                                arc4random_uniform((uint32_t)sampler->period_ns) -
                                (int64_t)sampler->period_ns / 2;
@@ -425,7 +425,7 @@ static uint64_t due_periods(const struct usp_ptrace_sampler *sampler,
  */
 static bool was_only_waking(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
 {
-    if (thread->seen.turns == thread->cpu.turns_at_request ||
+    if (thread->seen.timeslices == thread->cpu.timeslices_at_request ||
         !usp_copied_thread_is_at_system_call(&sampler->copy))
         return false;
     uint64_t known_sleeps = thread->cpu.known_sleeps;
@@ -508,24 +508,24 @@ void usp_ptrace_sample_paused(struct usp_ptrace_sampler *sampler, struct usp_ptr
 {
     enum usp_pause_outcome outcome = pause->outcome;
     /* Most such waits, as in mmap, are over at once. */
-    if (outcome == USP_PAUSE_SPARED_FOR_LEAK_CHECK && !thread->was_put_off)
-        outcome = USP_PAUSE_PUT_OFF;
+    if (outcome == USP_PAUSE_SKIPPED_FOR_LEAK_CHECK && !thread->was_put_off)
+        outcome = USP_PAUSE_DEFERRED;
     if (outcome == USP_PAUSE_TAKEN)
         return sample_taken(sampler, thread, pause);
     if (outcome == USP_PAUSE_REFUSED)
         note_refusal(sampler, thread, pause->cause);
-    if (outcome == USP_PAUSE_SPARED_FOR_CHILDREN)
+    if (outcome == USP_PAUSE_SKIPPED_FOR_CHILDREN)
         spare(sampler, thread,
               "a running thread was not sampled while it had children, as a pause "
               "could have turned their SIGCHLD on another thread's system call; the "
               "ebpf and perf engines have no such gap");
-    if (outcome == USP_PAUSE_SPARED_FOR_LEAK_CHECK)
+    if (outcome == USP_PAUSE_SKIPPED_FOR_LEAK_CHECK)
         spare(sampler, thread,
               "a running thread was not sampled while another was in a wait that allows no stop, "
               "as LeakSanitizer "
               "fails if that one exits during a pause; run the program with "
               "LSAN_OPTIONS=detect_leaks=0, or use the ebpf or perf engine");
     usp_pause_release(&sampler->pauser, pause);
-    if (outcome == USP_PAUSE_PUT_OFF)
+    if (outcome == USP_PAUSE_DEFERRED)
         look_again(sampler, thread);
 }

@@ -37,7 +37,7 @@ struct usp_ptrace_thread {
         uint64_t counted_ns; /* its clock, as last read */
         int64_t unsampled_ns;
         uint64_t newborn_tick_ns; /* the length of the tick that it was born in, until the next */
-        uint64_t turns_at_request;
+        uint64_t timeslices_at_request;
         uint64_t known_sleeps; /* as last counted, and the pauses since */
     } cpu;
     struct {

@@ -215,7 +215,7 @@ static bool decode_comm(struct usp_tasks *tasks, struct usp_cursor *body, uint16
 static bool decode_fork_or_exit(struct usp_tasks *tasks, struct usp_cursor *body,
                                 struct perf_event_header header)
 {
-    struct usp_perf_kin ids;
+    struct usp_perf_task_ids ids;
     usp_read_into(body, sizeof ids, &ids);
     struct usp_fork_event fork = {
         .parent = {ids.parent_pid, ids.parent_tid},

@@ -10,18 +10,18 @@
 #include <sched.h>
 
 enum {
-    PATIENCE_MS = 100,            /* with a thread that does not stop */
-    RUNNABLE_PATIENCE_MS = 10000, /* if all that it lacks is a CPU */
+    STOP_TIMEOUT_MS = 100,            /* for a thread that does not stop */
+    RUNNABLE_STOP_TIMEOUT_MS = 10000, /* for a thread that is only waiting for a CPU */
 };
 
 struct thread {
     struct usp_thread_watch watch;
     int children_fd;
-    int32_t *children; /* stb_ds array of those that it had when it was looked at */
+    int32_t *children; /* stb_ds array of the children that it had at the scan */
 };
 
 /* The threads of a process that are not yet traced. The stb_ds arrays have the leader first. */
-struct survey {
+struct scan {
     int32_t pid;
     size_t thread_count; /* traced or not */
     struct thread *all;
@@ -31,55 +31,56 @@ struct survey {
     bool has_checker;
 };
 
-/* This is the slow part, so that the looks that follow are quick. */
-static struct survey open_survey(int32_t pid)
+/* Opening the files is the slow part. It is done first, so that reading them later is quick. */
+static struct scan open_scan(int32_t pid)
 {
     int32_t *tids = usp_proc_threads(pid);
-    struct survey survey = {.pid = pid, .thread_count = arrlenu(tids)};
+    struct scan scan = {.pid = pid, .thread_count = arrlenu(tids)};
     USP_EACH (tid, tids) {
         if (usp_tracee_find(*tid))
             continue;
         struct usp_task_id task = {pid, *tid};
         struct thread thread = {.children_fd = usp_proc_open_children(task)};
         usp_thread_watch_init(&thread.watch, task);
-        arrput(survey.all, thread);
+        arrput(scan.all, thread);
     }
     arrfree(tids);
-    return survey;
+    return scan;
 }
 
-static void close_survey(struct survey *survey)
+static void close_scan(struct scan *scan)
 {
-    USP_EACH (thread, survey->all) {
+    USP_EACH (thread, scan->all) {
         usp_thread_watch_deinit(&thread->watch);
         usp_close_at(&thread->children_fd);
         arrfree(thread->children);
     }
-    arrfree(survey->all);
-    arrfree(survey->running);
-    arrfree(survey->waiting);
+    arrfree(scan->all);
+    arrfree(scan->running);
+    arrfree(scan->waiting);
 }
 
-static void look_at_threads(struct survey *survey, const struct usp_arch *arch)
+static void classify_threads(struct scan *scan, const struct usp_arch *arch)
 {
-    USP_EACH (thread, survey->all) {
+    USP_EACH (thread, scan->all) {
         struct usp_waiting_place place;
         enum usp_thread_state state = usp_thread_state(&thread->watch, &place);
         thread->children = usp_proc_children(thread->children_fd);
-        survey->has_checker |= thread->children && usp_is_leak_checker(arrlast(thread->children));
+        scan->has_checker |= thread->children && usp_is_leak_checker(arrlast(thread->children));
         if (state == USP_THREAD_RUNNING)
-            arrput(survey->running, *thread);
+            arrput(scan->running, *thread);
         else if (state == USP_THREAD_WAITING &&
                  usp_wait_survives_stop(arch, thread->watch.task, &place))
-            arrput(survey->waiting, *thread);
+            arrput(scan->waiting, *thread);
         else
-            survey->has_unstoppable |= state == USP_THREAD_WAITING;
+            scan->has_unstoppable |= state == USP_THREAD_WAITING;
     }
 }
 
 /*
- * A checker that has only just been cloned has yet to attach, and can be made to wait with the
- * threads. There is no time to ask first whether a new child is one. Returns true if it was.
+ * Seizes any child that has appeared since the scan, and returns true if it is a leak checker. A
+ * checker that has just been cloned has yet to attach, so it can be made to wait with the threads.
+ * There is no time to test the child before seizing it.
  */
 static bool catch_checker(const struct thread *threads)
 {
@@ -102,7 +103,7 @@ static bool catch_checker(const struct thread *threads)
     return false;
 }
 
-/* Nothing slow comes between one seizure and the next. Returns false if a thread runs on. */
+/* Does nothing slow between one seizure and the next. Returns false if a thread is left running. */
 static bool seize_together(const struct thread *threads)
 {
     if (catch_checker(threads))
@@ -119,13 +120,12 @@ static bool seize_together(const struct thread *threads)
 }
 
 /*
- * The leader is first among equals because it is the likeliest to call exit, and the first that a
- * checker attaches to. Waiting threads come last: one that is woken can take the tracer's CPU.
+ * The leader comes first in its array, because it is the likeliest to call exit and the first that
+ * a checker attaches to. Waiting threads come last, since waking them can cost the tracer its CPU.
  */
-static bool seize_all(const struct survey *survey)
+static bool seize_all(const struct scan *scan)
 {
-    return !survey->has_checker && seize_together(survey->running) &&
-           seize_together(survey->waiting);
+    return !scan->has_checker && seize_together(scan->running) && seize_together(scan->waiting);
 }
 
 static size_t count_tracees(int32_t pid)
@@ -140,26 +140,26 @@ void usp_all_stop_add_new_threads(int32_t pid, const struct usp_arch *arch)
 {
     if (usp_proc_thread_count(pid) <= count_tracees(pid))
         return;
-    struct survey survey = open_survey(pid);
-    look_at_threads(&survey, arch);
-    seize_all(&survey);
-    close_survey(&survey);
+    struct scan scan = open_scan(pid);
+    classify_threads(&scan, arch);
+    seize_all(&scan);
+    close_scan(&scan);
 }
 
 enum usp_pause_outcome usp_all_stop_begin(const struct usp_pause_request *request)
 {
-    struct survey survey = open_survey(request->task.pid);
-    /* A thread is least likely to lose its CPU at the start of a turn. */
+    struct scan scan = open_scan(request->task.pid);
+    /* The tracer is least likely to lose its CPU at the start of a time slice. */
     sched_yield();
-    look_at_threads(&survey, request->arch);
-    enum usp_pause_outcome outcome = USP_PAUSE_PUT_OFF;
-    if (survey.has_unstoppable && !survey.has_checker && !request->is_one_off) {
-        outcome = USP_PAUSE_SPARED_FOR_LEAK_CHECK;
-    } else if (usp_proc_thread_count(survey.pid) == survey.thread_count && seize_all(&survey)) {
+    classify_threads(&scan, request->arch);
+    enum usp_pause_outcome outcome = USP_PAUSE_DEFERRED;
+    if (scan.has_unstoppable && !scan.has_checker && !request->is_one_off) {
+        outcome = USP_PAUSE_SKIPPED_FOR_LEAK_CHECK;
+    } else if (usp_proc_thread_count(scan.pid) == scan.thread_count && seize_all(&scan)) {
         outcome = USP_PAUSE_TAKEN;
-        usp_all_stop_add_new_threads(survey.pid, request->arch);
+        usp_all_stop_add_new_threads(scan.pid, request->arch);
     }
-    close_survey(&survey);
+    close_scan(&scan);
     return outcome;
 }
 
@@ -168,7 +168,7 @@ static bool is_member(const struct usp_tracee *tracee, int32_t pid)
     return tracee->is_in_all_stop && tracee->task.pid == pid;
 }
 
-/* A transfer that is being finished may need the other threads, so it cannot be waited for. */
+/* A transfer under repair may need the other threads to run, so the all-stop cannot wait for it. */
 static bool is_awaited(const struct usp_tracee *tracee, int32_t pid)
 {
     return is_member(tracee, pid) && !usp_tracee_is_ready(tracee) &&
@@ -200,15 +200,18 @@ static bool is_overdue(int32_t pid, uint64_t now_ns)
     USP_EACH (tracee, usp_tracees)
         if (is_member(*tracee, pid))
             longest_ms = USP_MAX(longest_ms, delay_ms(*tracee, now_ns));
-    if (longest_ms < PATIENCE_MS)
+    if (longest_ms < STOP_TIMEOUT_MS)
         return false;
     USP_EACH (tracee, usp_tracees)
         if (is_awaited(*tracee, pid) && !usp_proc_is_uninterruptible((*tracee)->task.tid))
-            return longest_ms >= RUNNABLE_PATIENCE_MS;
+            return longest_ms >= RUNNABLE_STOP_TIMEOUT_MS;
     return true;
 }
 
-/* The likelier one is to attach to the others, the later it goes. */
+/*
+ * Detaches ordinary threads, then the leader, then the checker: the likelier a task is to attach to
+ * the others, the later it goes.
+ */
 static void detach_one_by_one(int32_t pid)
 {
     for (int turn = 0; turn < 3; turn++) {
@@ -225,8 +228,9 @@ static void detach_one_by_one(int32_t pid)
 }
 
 /*
- * A thread that is detached can take the tracer's CPU, and begin a check while the others are still
- * traced. So they go with the tracing thread's exit, once all its other tracees can go too.
+ * A detached thread can take the tracer's CPU, and begin a check while the others are still traced.
+ * The tracing thread therefore exits, which detaches them all at once. It must first wait until its
+ * other tracees can be detached too.
  */
 enum usp_all_stop_state usp_all_stop_review(void)
 {
@@ -237,7 +241,8 @@ enum usp_all_stop_state usp_all_stop_review(void)
     uint64_t now_ns = usp_now_ns();
     USP_EACH (entry, usp_tracees) {
         const struct usp_tracee *tracee = *entry;
-        bool is_late_outsider = !tracee->is_in_all_stop && delay_ms(tracee, now_ns) >= PATIENCE_MS;
+        bool is_late_outsider =
+            !tracee->is_in_all_stop && delay_ms(tracee, now_ns) >= STOP_TIMEOUT_MS;
         are_all_ready &= usp_tracee_is_ready(tracee);
         can_all_get_ready &=
             tracee->phase != USP_TRACEE_REPAIRING && !tracee->signal_number && !is_late_outsider;
@@ -263,7 +268,7 @@ enum usp_all_stop_state usp_all_stop_review(void)
     return state;
 }
 
-/* Unlike a child of fork or vfork, the checker is to end without a signal to its parent. */
+/* Unlike a child of fork or vfork, the checker is cloned with no exit signal. */
 bool usp_is_leak_checker(int32_t child)
 {
     struct usp_descendant facts;

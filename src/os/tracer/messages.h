@@ -1,4 +1,4 @@
-/* What Unspool and its tracer process tell each other, through pipes and shared memory. */
+/* The messages that Unspool and its tracer process exchange, through pipes and shared memory. */
 #pragma once
 
 #include "os/thread_copy.h"
@@ -13,27 +13,27 @@ enum {
 struct usp_pause_request {
     struct usp_task_id task;
     const struct usp_arch *arch; /* of the process; with NULL, no wait is interrupted */
-    bool holds;               /* the thread until it is released, and not only while it is copied */
-    bool has_exposed_sibling; /* another thread is often in a call that any signal cuts short */
-    bool checks_leaks;        /* see all_stop.h */
-    bool is_one_off;          /* so a risk that lasts only as long as the pause is small enough */
+    bool holds;                  /* keep the thread stopped until released, not just for the copy */
+    bool has_exposed_sibling;    /* another thread is often in a call that any signal cuts short */
+    bool checks_leaks;           /* see all_stop.h */
+    bool is_one_off;             /* the pause is not repeated, so a brief risk is acceptable */
 };
 
 enum usp_pause_outcome {
     USP_PAUSE_TAKEN,
-    USP_PAUSE_PUT_OFF,               /* it would have done harm just now */
-    USP_PAUSE_SPARED_FOR_CHILDREN,   /* it would do harm for as long as the thread has children */
-    USP_PAUSE_SPARED_FOR_LEAK_CHECK, /* another thread cannot be stopped, and could begin a check */
+    USP_PAUSE_DEFERRED,               /* the pause would have done harm just now */
+    USP_PAUSE_SKIPPED_FOR_CHILDREN,   /* it would do harm while the thread has children */
+    USP_PAUSE_SKIPPED_FOR_LEAK_CHECK, /* an unstoppable thread could begin a leak check */
     USP_PAUSE_REFUSED,
-    USP_PAUSE_MISSED, /* the thread has ended, or become another program */
+    USP_PAUSE_MISSED, /* the thread has ended, or has called exec */
 };
 
 struct usp_pause {
     struct usp_pause_request request;
     enum usp_pause_outcome outcome;
     int cause;            /* of a refusal, as an errno */
-    bool was_repaired;    /* the stop fell into a transfer */
-    _Atomic bool is_held; /* the thread still stands as it was copied */
+    bool was_repaired;    /* the stop interrupted a transfer */
+    _Atomic bool is_held; /* the thread has not moved since it was copied */
     struct usp_thread_progress progress;
     struct usp_thread_registers registers;
     struct usp_stack_bytes top;
@@ -45,8 +45,10 @@ struct usp_tracer_memory {
     struct usp_pause pauses[USP_MOST_PAUSES];
 };
 
-/* The tracer reads these, and answers each request with its `index`, as a uint32_t. */
+/*
+ * What Unspool sends to the tracer. The tracer answers a request with its `index`, as a uint32_t.
+ */
 struct usp_tracer_message {
     uint32_t index;       /* of the pause that has a new request */
-    int32_t released_tid; /* or, if this is not 0, the thread to let go */
+    int32_t released_tid; /* if not 0, the message releases this thread instead */
 };

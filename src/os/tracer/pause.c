@@ -34,7 +34,7 @@ bool usp_pauser_start(struct usp_pauser *pauser, usp_child_starter *start_child,
     *pauser = (struct usp_pauser){.is_commands_parent = start_child,
                                   .requests = {-1, -1},
                                   .memory = usp_allocated(memory == MAP_FAILED ? NULL : memory)};
-    /* Both ends of the first pipe stay open here, so that no write to it raises SIGPIPE. */
+    /* Both ends of the request pipe stay open here, so that writing to it never raises SIGPIPE. */
     int32_t pid = pipe2(pauser->requests, O_CLOEXEC) || pipe2(answers, O_CLOEXEC) ? -1 : fork();
     if (pid == 0) {
         close(pauser->requests[1]);
@@ -62,7 +62,7 @@ int32_t usp_pauser_stop(struct usp_pauser *pauser)
         return 0;
     close(pauser->requests[1]);
     close(pauser->requests[0]);
-    /* With no event asked for, only the end of the pipe's writer ends the poll. */
+    /* No event is requested, so only a hang-up, when the tracer exits, ends the poll early. */
     bool has_ended = pid && poll(&(struct pollfd){pauser->answers, 0, 0}, 1, LAST_WAIT_MS) > 0;
     if (has_ended)
         waitpid(pid, NULL, 0);
@@ -100,8 +100,8 @@ struct usp_pause *usp_pause_await(struct usp_pauser *pauser, uint64_t deadline_n
 {
     if (!hmlenu(pauser->pending))
         return NULL;
-    struct timespec patience = usp_timespec(deadline_ns - USP_MIN(deadline_ns, usp_now_ns()));
-    if (ppoll(&(struct pollfd){pauser->answers, POLLIN, 0}, 1, &patience, NULL) <= 0)
+    struct timespec timeout = usp_timespec(deadline_ns - USP_MIN(deadline_ns, usp_now_ns()));
+    if (ppoll(&(struct pollfd){pauser->answers, POLLIN, 0}, 1, &timeout, NULL) <= 0)
         return NULL;
     uint32_t index;
     if (read(pauser->answers, &index, sizeof index) != sizeof index) {

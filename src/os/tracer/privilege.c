@@ -13,13 +13,13 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-/* The processes that have been set up to exec again, each with a descriptor of its memory then. */
+/* The processes that are set up to exec again, each with /proc/PID/mem as opened before that. */
 static struct {
     int32_t key;
     int value;
 } * repeating;
 
-/* Reading memory that has gone gives nothing, as does a command line that is still being built. */
+/* The exec is over once the old memory reads as empty and the new command line does not. */
 static bool has_repeated_exec(int32_t pid, int former_memory)
 {
     char byte;
@@ -41,7 +41,7 @@ bool usp_is_repeating_exec(int32_t pid)
     return hmlenu(repeating) && hmgeti(repeating, pid) >= 0;
 }
 
-/* The address of the path that the exec was given, or 0. */
+/* Returns the address of the path that was passed to exec (AT_EXECFN), or 0. */
 static uint64_t find_given_path(const struct usp_stopped_thread *thread, uint64_t environment)
 {
     size_t word_size = thread->arch->word_size;
@@ -63,7 +63,10 @@ static bool leads_to(int32_t pid, const char *path, const struct stat *program)
     return stat(ours, &status) == 0 && usp_is_same_file(&status, program);
 }
 
-/* The given path keeps the process's name, but it may be a script's, or a closed descriptor's. */
+/*
+ * Returns the address of a path to exec again, or 0. The original path preserves the process's
+ * name, but it may name a script or a closed descriptor. /proc/self/exe is used then.
+ */
 static uint64_t path_for_exec(const struct usp_stopped_thread *thread, uint64_t environment,
                               const struct stat *program)
 {
@@ -85,11 +88,11 @@ static uint64_t path_for_exec(const struct usp_stopped_thread *thread, uint64_t 
 
 bool usp_restore_privilege(int32_t pid)
 {
-    if (usp_has_capability(CAP_SYS_PTRACE)) /* such a tracer costs no privilege */
+    if (usp_has_capability(CAP_SYS_PTRACE)) /* exec keeps privileges under such a tracer */
         return true;
     USP_AUTO_FREE char *path = usp_format("/proc/%d/exe", pid);
     struct stat program;
-    /* A program that may not be read hides its process's memory, and so its arguments. */
+    /* An unreadable program also hides its process's memory, so its arguments cannot be found. */
     if (stat(path, &program) != 0)
         return usp_proc_has_ended(pid);
     if (!(program.st_mode & (S_ISUID | S_ISGID)) &&

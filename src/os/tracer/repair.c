@@ -11,7 +11,7 @@
 enum {
     SYSTEM_CALL_STOP = SIGTRAP | 0x80, /* under PTRACE_O_TRACESYSGOOD */
     INTERRUPT_STOP = SIGTRAP | PTRACE_EVENT_STOP << 8,
-    MOST_FRUITLESS_CALLS = 8,
+    MOST_SPURIOUS_INTERRUPTS = 8,
 };
 
 static bool call_for_the_rest(struct usp_repair *repair)
@@ -22,9 +22,9 @@ static bool call_for_the_rest(struct usp_repair *repair)
 }
 
 /*
- * On arm64, a return from a handler on an alternate signal stack can pass for a return from the
- * call that the signal has failed. Its first argument is then whatever the handler left, so a call
- * that names a file is repeated only if it is the one kind that a stop fails: that on a socket.
+ * On arm64, a return from a handler on an alternate signal stack can look like a return from the
+ * call that the signal interrupted. The first argument is then whatever the handler left. A read or
+ * write is therefore repeated only on a socket, the one kind of file where a stop causes EINTR.
  */
 static bool stop_may_have_failed(const struct usp_stopped_thread *thread,
                                  const struct usp_call_request *call)
@@ -41,7 +41,7 @@ bool usp_repair_begin(struct usp_repair *repair, struct usp_task_id task)
     struct usp_call_request call;
     repair->is_in_call = false;
     repair->next_stop = USP_REPAIR_UNDER_WAY;
-    repair->fruitless_count = 0;
+    repair->spurious_count = 0;
     if (!usp_stopped_thread_read(task, thread))
         return false;
     int64_t result = usp_stopped_result(thread);
@@ -77,7 +77,7 @@ static uint64_t due_signals(int32_t tid)
     return signals.pending & ~signals.blocked;
 }
 
-/* A socket gives such an error once, and after that only EPIPE or the end of its data. */
+/* A socket reports such an error only once. Later calls get EPIPE or end of file. */
 static bool ends_connection(const struct usp_transfer *transfer, int64_t result)
 {
     return transfer->may_time_out && transfer->kind != USP_CALL_RECVMMSG &&
@@ -86,23 +86,26 @@ static bool ends_connection(const struct usp_transfer *transfer, int64_t result)
             result == -ETIMEDOUT || result == -EHOSTUNREACH || result == -ENETUNREACH);
 }
 
-/* A signal that has cut this call comes as the next stop, which decides whether to go on. */
+/*
+ * Handles the result of a call for the remainder. If a signal has interrupted that call, the signal
+ * arrives as the next stop, which decides whether to go on.
+ */
 static bool after_part(struct usp_repair *repair, int64_t result)
 {
     struct usp_transfer *transfer = &repair->transfer;
     int32_t tid = repair->thread.task.tid;
-    /* The program's next call would have had that error, so this one must give it. */
+    /* The repair has consumed an error meant for the program's next call, so return it now. */
     if (ends_connection(transfer, result)) {
         usp_stopped_return(&repair->thread, result);
         return false;
     }
-    /* A socket raises no SIGPIPE for a call that has sent something. */
+    /* The original call had sent something, so it would not have raised SIGPIPE. */
     if (result == -EPIPE && transfer->may_time_out && (due_signals(tid) & USP_BIT(SIGPIPE - 1))) {
         finish(repair);
         repair->next_stop = USP_REPAIR_SIGPIPE;
         return true;
     }
-    bool goes_on = is_interruption(result) && ++repair->fruitless_count < MOST_FRUITLESS_CALLS;
+    bool goes_on = is_interruption(result) && ++repair->spurious_count < MOST_SPURIOUS_INTERRUPTS;
     if (result > 0) {
         usp_transfer_advance(transfer, &repair->thread, (uint64_t)result);
         goes_on =
@@ -112,14 +115,14 @@ static bool after_part(struct usp_repair *repair, int64_t result)
 }
 
 /*
- * On arm64 only a stop at a call's exit comes early enough to ask for a restart. So the wait is
- * made again and interrupted at once, and the thread is let go at the stop after that.
+ * On arm64, only a syscall-exit stop comes early enough to ask for a restart. The wait is therefore
+ * repeated and interrupted at once, and the thread is detached at the following stop.
  */
 static bool after_wait(struct usp_repair *repair, const struct usp_stopped_thread *now)
 {
     int64_t result = usp_stopped_result(now);
     if (result == -EBADF || result == -EINVAL || result == -EFAULT || result == -ENOTSOCK)
-        return finish(repair); /* see stop_may_have_failed: the first call took its arguments */
+        return finish(repair); /* the original arguments were valid: see stop_may_have_failed */
     if (result == -EINTR)
         usp_stopped_return(now, -USP_ERESTARTNOHAND);
     repair->next_stop = USP_REPAIR_LAST;
@@ -127,7 +130,7 @@ static bool after_wait(struct usp_repair *repair, const struct usp_stopped_threa
     return true;
 }
 
-/* Linux queues such a signal for a thread that is traced, and drops it for any other. */
+/* Linux queues an ignored signal for a traced thread, and drops it for any other thread. */
 static bool is_ignored(int32_t tid, int signal_number)
 {
     struct usp_proc_signals signals = usp_proc_signals(tid);
@@ -147,7 +150,7 @@ bool usp_repair_continue(struct usp_repair *repair, int status)
     if (repair->next_stop)
         return false;
     if (status != SYSTEM_CALL_STOP) {
-        repair->fruitless_count = 0;
+        repair->spurious_count = 0;
         /* Any other signal or stop would have ended the call without Unspool too. */
         return status == INTERRUPT_STOP || (status < NSIG && is_ignored(task.tid, status)) ||
                finish(repair);

@@ -1,7 +1,7 @@
 /*
- * Undoes what a stop has done to a system call. A wait that failed with EINTR starts again. A
- * transfer that was cut short is carried to its end: the thread makes the call again for the rest,
- * under PTRACE_SYSCALL, and the program sees one call with the whole count.
+ * Undoes what a ptrace stop has done to a system call. A wait that failed with EINTR is restarted.
+ * A transfer that was cut short is finished: the thread repeats the call for the remainder, under
+ * PTRACE_SYSCALL, and the program sees a single call that returns the whole count.
  */
 #pragma once
 
@@ -14,16 +14,16 @@ struct usp_repair {
     bool is_in_call;
     enum {
         USP_REPAIR_UNDER_WAY,
-        USP_REPAIR_SIGPIPE, /* which the repair has raised, and drops */
+        USP_REPAIR_SIGPIPE, /* the repair has raised this signal, and will drop it */
         USP_REPAIR_LAST,
     } next_stop;
-    unsigned fruitless_count; /* of calls in a row that failed as if for a signal, with none */
+    unsigned spurious_count; /* of consecutive calls that were interrupted with no signal */
 };
 
 /*
- * Each takes a stopped thread, and returns true if that is to be resumed with PTRACE_SYSCALL and
- * its next stop given to the second. Otherwise the thread has its final registers.
+ * Both functions take a stopped thread. If they return true, resume the thread with PTRACE_SYSCALL
+ * and pass its next stop to usp_repair_continue. Otherwise the thread has its final registers.
  */
 bool usp_repair_begin(struct usp_repair *repair, struct usp_task_id task);
-/* `status` is waitid's. If this returns true at a signal's stop, the signal is to be dropped. */
+/* `status` comes from waitid. If this returns true at a signal-delivery stop, drop the signal. */
 bool usp_repair_continue(struct usp_repair *repair, int status);

@@ -9,7 +9,7 @@
 #include <sys/uio.h>
 
 enum {
-    NO_PLACE = 0xff,
+    NO_INDEX = 0xff,
     MOST_WORDS = 8,
     ARM_CPSR = 16,
     ARM_CPSR_THUMB = 1 << 5,
@@ -17,13 +17,13 @@ enum {
     LARGEST_SIGNAL_FRAME = 16 << 10,
 };
 
-/* Places in the registers, in words. */
+/* Each architecture's system call convention. The numbers are word indexes into NT_PRSTATUS. */
 static const struct convention {
     const struct usp_arch *arch;
     uint8_t arguments[USP_CALL_ARGUMENTS];
     uint8_t result;
     uint8_t number;
-    uint8_t saved_number; /* x86 keeps it apart, and has -1 there outside a call */
+    uint8_t saved_number; /* x86's orig_ax, which is -1 outside a call */
     uint8_t sp;
     uint8_t pc;
     struct usp_bytes instruction;
@@ -34,11 +34,11 @@ static const struct convention {
      {0, 1, 2, 3, 4, 5},
      0,
      8,
-     NO_PLACE,
+     NO_INDEX,
      31,
      32,
      {(uint8_t[]){1, 0, 0, 0xd4}, 4}},
-    {&usp_arch_arm, {0, 1, 2, 3, 4, 5}, 0, 7, NO_PLACE, 13, 15, {(uint8_t[]){0, 0, 0, 0xef}, 4}},
+    {&usp_arch_arm, {0, 1, 2, 3, 4, 5}, 0, 7, NO_INDEX, 13, 15, {(uint8_t[]){0, 0, 0, 0xef}, 4}},
 };
 
 static const struct convention *convention_of(const struct usp_stopped_thread *thread)
@@ -50,27 +50,27 @@ static const struct convention *convention_of(const struct usp_stopped_thread *t
     return convention;
 }
 
-static struct usp_cursor cursor_at(const struct usp_stopped_thread *thread, size_t place)
+static struct usp_cursor cursor_at(const struct usp_stopped_thread *thread, size_t index)
 {
     return usp_cursor_at((struct usp_bytes){thread->registers, thread->arch->status_size},
-                         place * thread->arch->word_size);
+                         index * thread->arch->word_size);
 }
 
-static uint64_t get(const struct usp_stopped_thread *thread, size_t place)
+static uint64_t get(const struct usp_stopped_thread *thread, size_t index)
 {
-    struct usp_cursor cursor = cursor_at(thread, place);
+    struct usp_cursor cursor = cursor_at(thread, index);
     return usp_read_unsigned(&cursor, thread->arch->word_size);
 }
 
-static int64_t get_signed(const struct usp_stopped_thread *thread, size_t place)
+static int64_t get_signed(const struct usp_stopped_thread *thread, size_t index)
 {
-    struct usp_cursor cursor = cursor_at(thread, place);
+    struct usp_cursor cursor = cursor_at(thread, index);
     return usp_read_signed(&cursor, thread->arch->word_size);
 }
 
-static void set(struct usp_stopped_thread *thread, size_t place, uint64_t value)
+static void set(struct usp_stopped_thread *thread, size_t index, uint64_t value)
 {
-    memcpy(thread->registers + place * thread->arch->word_size, &value, thread->arch->word_size);
+    memcpy(thread->registers + index * thread->arch->word_size, &value, thread->arch->word_size);
 }
 
 static bool write_back(struct usp_stopped_thread *thread)
@@ -107,10 +107,10 @@ int64_t usp_stopped_result(const struct usp_stopped_thread *thread)
     return get_signed(thread, convention_of(thread)->result);
 }
 
-/* arm64 decides before the stop, and then forgets that the thread is in a call. */
+/* arm64 decides on a restart before the stop, and then forgets that the thread is in a call. */
 bool usp_stopped_can_restart(const struct usp_stopped_thread *thread)
 {
-    return convention_of(thread)->saved_number != NO_PLACE;
+    return convention_of(thread)->saved_number != NO_INDEX;
 }
 
 int64_t usp_stopped_call_number(const struct usp_stopped_thread *thread)
@@ -130,8 +130,9 @@ static bool follows_system_call(const struct usp_stopped_thread *thread)
 }
 
 /*
- * On arm64, a thread that has returned from a handler to the end of a call looks like one that is
- * returning from the call. The signal frame with these very registers is then still below SP.
+ * On arm64, a thread that has returned from a signal handler to just after a system call looks as
+ * if it were returning from the call. In that case the signal frame, which holds these same
+ * registers, is still below SP.
  */
 static bool has_left_handler(const struct usp_stopped_thread *thread)
 {
@@ -145,8 +146,9 @@ static bool has_left_handler(const struct usp_stopped_thread *thread)
 }
 
 /*
- * No register set has it. PTRACE_GET_SYSCALL_INFO gives it at a seccomp stop, which it tells by the
- * stop's siginfo alone. The thread never sees that siginfo.
+ * No register set holds the original x0. PTRACE_GET_SYSCALL_INFO gives it at a seccomp stop, which
+ * the kernel recognises by the siginfo alone, so this fakes one. The thread never sees that
+ * siginfo.
  */
 static bool read_original_x0(int32_t tid, uint64_t *x0)
 {
@@ -167,7 +169,7 @@ bool usp_stopped_call(const struct usp_stopped_thread *thread, struct usp_call_r
         call->arguments[i] = get(thread, convention_of(thread)->arguments[i]);
     if (usp_stopped_can_restart(thread))
         return true;
-    /* The result has taken the first argument's register. */
+    /* The result has overwritten the register of the first argument. */
     if (thread->arch == &usp_arch_arm)
         call->arguments[0] = get(thread, ARM_ORIGINAL_R0);
     else if (!read_original_x0(thread->task.tid, &call->arguments[0]))

@@ -1,4 +1,4 @@
-/* The system call that a thread in a ptrace stop is returning from, and ways to change that. */
+/* Reads and changes the system call that a thread in a ptrace stop is returning from. */
 #pragma once
 
 #include "os/tracer/system_calls.h"
@@ -24,25 +24,25 @@ struct usp_stopped_thread {
 
 bool usp_stopped_thread_read(struct usp_task_id task, struct usp_stopped_thread *thread);
 uint64_t usp_stopped_sp(const struct usp_stopped_thread *thread);
-/* What the thread would take for the result of a call. */
+/* Returns the value in the register that holds a system call's result. */
 int64_t usp_stopped_result(const struct usp_stopped_thread *thread);
-/* The number of the call that it may be returning from. This needs no look at the thread. */
+/* Returns the number of the call that the thread may be returning from. Reads no memory. */
 int64_t usp_stopped_call_number(const struct usp_stopped_thread *thread);
 /* Returns false if the thread is not returning from a call after all. */
 bool usp_stopped_call(const struct usp_stopped_thread *thread, struct usp_call_request *call);
 /* Whether Linux has yet to decide on a restart, so that USP_ERESTARTNOHAND as a result works. */
 bool usp_stopped_can_restart(const struct usp_stopped_thread *thread);
 
-/* These three give the thread the registers of `thread`, with a change. */
+/* These three set the thread's registers to those in `thread`, each with its own change. */
 bool usp_stopped_return(const struct usp_stopped_thread *thread, int64_t result);
-/* Moves the PC back to the instruction of the call that it is returning from. */
+/* Moves the PC back to the system call instruction, so that the thread makes `call` next. */
 bool usp_stopped_call_again(const struct usp_stopped_thread *thread,
                             const struct usp_call_request *call);
-/* Writes a system call over the instruction at the PC, so this is only for an exec. */
+/* Overwrites the instruction at the PC with a system call, so `call` must be an exec. */
 bool usp_stopped_call_here(const struct usp_stopped_thread *thread,
                            const struct usp_call_request *call);
 
-/* Reads `count` words of the thread's size, at most 8. */
+/* Reads `count` words of the thread's word size. `count` is at most 8. */
 bool usp_stopped_read_words(const struct usp_stopped_thread *thread, uint64_t address, size_t count,
                             uint64_t *words);
 bool usp_stopped_write_words(const struct usp_stopped_thread *thread, uint64_t address,

@@ -48,7 +48,7 @@ static const struct row {
     {USP_CALL_ACCEPT, {43, NONE, 202, 285}},
     {USP_CALL_ACCEPT, {288, 364, 242, 366}}, /* accept4 */
 
-    /* The devices that pread and its kin can be short on have no position. */
+    /* pread and its variants are short only on devices that have no file position. */
     {USP_CALL_READ, {0, 3, 63, 3}},
     {USP_CALL_READ, {17, 180, 67, 180}}, /* pread64 */
     {USP_CALL_READV, {19, 145, 65, 145}},
@@ -110,7 +110,7 @@ bool usp_wait_resumes(const struct usp_arch *arch, int32_t tid,
             usp_proc_file(tid, place->arguments[0], &file) && (!file.type || S_ISFIFO(file.type)));
 }
 
-/* Such a wait loses nothing by starting afresh. */
+/* Such a wait loses nothing by being restarted. */
 static bool has_no_timeout_or_progress(const struct usp_arch *arch, struct usp_task_id task,
                                        const struct usp_waiting_place *place)
 {

@@ -1,4 +1,4 @@
-/* What a ptrace stop does to each system call. It acts as a signal does: see signal(7). */
+/* Classifies system calls by the effect of a ptrace stop, which acts like a signal (signal(7)). */
 #pragma once
 
 #include "arch/arch.h"
@@ -36,15 +36,15 @@ enum usp_call_kind {
 };
 
 enum usp_call_kind usp_call_kind(const struct usp_arch *arch, int64_t number);
-/* The number of the first call of that kind. */
+/* Returns the number of the first call of that kind in the table. */
 int64_t usp_call_number(const struct usp_arch *arch, enum usp_call_kind kind);
 
-/* Whether Linux resumes that wait by itself after a signal that runs no handler. */
+/* Whether Linux restarts the wait by itself after a signal that runs no handler. */
 bool usp_wait_resumes(const struct usp_arch *arch, int32_t tid,
                       const struct usp_waiting_place *place);
 /*
- * Whether a thread that waits there can be stopped, and then goes on as if it had not been. Most
- * other waits would start their timeout afresh, and Linux does not say how much of it is left.
+ * Whether a thread in this wait can be stopped, and then goes on as if it had not been. Most other
+ * waits would restart with their full timeout, and Linux does not say how much of it is left.
  */
 bool usp_wait_survives_stop(const struct usp_arch *arch, struct usp_task_id task,
                             const struct usp_waiting_place *place);

@@ -10,8 +10,8 @@ struct usp_tracee **usp_tracees;
 static volatile sig_atomic_t is_seizing;
 
 /*
- * exec keeps tracers out while it waits for the other threads to be gone, and a tracee is not gone
- * until it is collected. Without this, that wait and PTRACE_SEIZE would block each other.
+ * Reaps dead tracees during PTRACE_SEIZE, to avoid a deadlock. An exec blocks PTRACE_SEIZE while it
+ * waits for the process's other threads to be gone, and a tracee is not gone until it is reaped.
  */
 static void on_child_signal(int signal_number)
 {
@@ -76,8 +76,9 @@ struct usp_tracee *usp_tracee_seize(struct usp_task_id task)
         ptrace(PTRACE_SEIZE, task.tid, NULL, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC) == 0;
     int cause = errno;
     /*
-     * An exec can give a thread its leader's id before, during or after PTRACE_SEIZE. So this may
-     * be a tracee that was seized under its former id, or one that has just left this id.
+     * An exec can give a thread its leader's id before, during or after PTRACE_SEIZE. This id may
+     * therefore name a thread that was seized under its former id, or the seized thread may just
+     * have given this id up.
      */
     if (ptrace(PTRACE_INTERRUPT, task.tid, NULL, NULL) == 0)
         is_seized = true;

@@ -34,7 +34,7 @@ static struct {
     bool has_command_ended;
     bool has_client;
     enum usp_all_stop_state all_stop;
-    struct usp_thread_watch watch; /* of the thread that was last looked at */
+    struct usp_thread_watch watch; /* on the thread that was polled last */
 } tracer;
 
 static void answer(struct usp_pause *pause, enum usp_pause_outcome outcome)
@@ -53,7 +53,7 @@ static void forget(struct usp_tracee *tracee)
     usp_tracee_remove(tracee);
 }
 
-/* Reads the thread's progress, and leaves `tracer.watch` on it. */
+/* Points `tracer.watch` at the thread, and reads the thread's progress. */
 static bool watch(struct usp_task_id task, struct usp_thread_progress *progress)
 {
     if (tracer.watch.task.tid == task.tid && usp_thread_progress(&tracer.watch, progress))
@@ -63,14 +63,14 @@ static bool watch(struct usp_task_id task, struct usp_thread_progress *progress)
            usp_thread_progress(&tracer.watch, progress);
 }
 
-/* Lets the tracee go, unless something still keeps it. */
-static void settle(struct usp_tracee *tracee)
+/* Detaches the tracee, unless a hold, a repair or an all-stop still keeps it. */
+static void detach_if_ready(struct usp_tracee *tracee)
 {
     if (usp_tracee_is_ready(tracee) && !tracee->is_in_all_stop)
         usp_tracee_detach(tracee);
 }
 
-/* Copies what is asked for, and lets the thread go before it answers, unless it is to be held. */
+/* Copies the registers and stack, detaches unless the thread is to be held, and then answers. */
 static void serve(struct usp_tracee *tracee)
 {
     struct usp_pause *pause = tracee->unanswered;
@@ -83,7 +83,7 @@ static void serve(struct usp_tracee *tracee)
         pause->is_held = pause->request.holds;
         tracee->holder = pause->request.holds ? pause : NULL;
     }
-    settle(tracee);
+    detach_if_ready(tracee);
     if (pause)
         answer(pause, is_known ? USP_PAUSE_TAKEN : USP_PAUSE_MISSED);
 }
@@ -93,7 +93,7 @@ static void release(struct usp_tracee *tracee)
     if (!tracee || !tracee->holder)
         return;
     tracee->holder = NULL;
-    settle(tracee);
+    detach_if_ready(tracee);
 }
 
 static void resume_to_next_stop(int32_t tid, int signal_number)
@@ -102,8 +102,8 @@ static void resume_to_next_stop(int32_t tid, int signal_number)
     ptrace(PTRACE_CONT, tid, NULL, (long)signal_number);
 }
 
-/* exec gives a thread its leader's id, and ends all the others. */
-static void follow_exec(int32_t pid)
+/* exec gives a thread its leader's id, and ends all the other threads. */
+static void handle_exec(int32_t pid)
 {
     unsigned long former_tid = 0;
     ptrace(PTRACE_GETEVENTMSG, pid, NULL, &former_tid);
@@ -113,10 +113,10 @@ static void follow_exec(int32_t pid)
     resume_to_next_stop(pid, 0);
 }
 
-static void follow_stop(int32_t tid, int status)
+static void handle_stop(int32_t tid, int status)
 {
     if (status == EXEC_STOP)
-        return follow_exec(tid);
+        return handle_exec(tid);
     struct usp_tracee *tracee =
         usp_tracee_find(tid) ?: usp_tracee_add((struct usp_task_id){usp_proc_process_of(tid), tid});
     int signal_number = status < NSIG ? status : 0;
@@ -130,7 +130,7 @@ static void follow_stop(int32_t tid, int status)
             tracer.memory->unrestored_pid = tid;
     } else {
         usp_registers_of_paused(tid, &tracee->registers);
-        /* A stop by job control cuts calls short without Unspool too. */
+        /* A job control stop interrupts calls without Unspool too, so it needs no repair. */
         goes_on = status == INTERRUPT_STOP && usp_repair_begin(&tracee->repair, tracee->task);
     }
     tracee->phase = goes_on ? USP_TRACEE_REPAIRING : USP_TRACEE_STOPPED;
@@ -142,8 +142,8 @@ static void follow_stop(int32_t tid, int status)
     serve(tracee);
 }
 
-/* Follows the next event of that tracee, or with 0 of any child. Returns false if there is none. */
-static bool follow_event(int32_t tid)
+/* Handles the next event of `tid`, or of any child if that is 0. Returns false if there is none. */
+static bool handle_event(int32_t tid)
 {
     siginfo_t event = {0};
     if (waitid(tid ? P_PID : P_ALL, (id_t)tid, &event, USP_ANY_EVENT | WNOWAIT) != 0 ||
@@ -159,33 +159,36 @@ static bool follow_event(int32_t tid)
     if (has_ended)
         forget(usp_tracee_find(tid));
     else if (event.si_pid && event.si_code == CLD_TRAPPED)
-        follow_stop(tid, event.si_status);
+        handle_stop(tid, event.si_status);
     return true;
 }
 
-/* A command that has ended is not collected, and so would be the answer to any wait for all. */
-static void follow_events(void)
+/*
+ * The command is left unreaped when it ends, so a wait for any child would always return it. From
+ * then on, each tracee is polled in turn.
+ */
+static void handle_events(void)
 {
-    while (!tracer.has_command_ended && follow_event(0))
+    while (!tracer.has_command_ended && handle_event(0))
         continue;
     for (size_t i = arrlenu(usp_tracees); tracer.has_command_ended && i-- > 0;)
         if (i < arrlenu(usp_tracees))
-            follow_event(usp_tracees[i]->task.tid);
+            handle_event(usp_tracees[i]->task.tid);
 }
 
 static bool may_interrupt(struct usp_task_id task, const struct usp_arch *arch)
 {
     struct usp_thread_progress progress;
     struct usp_waiting_place place;
-    /* If it cannot be watched, ptrace will say why. */
+    /* If /proc cannot be read, go on, and ptrace will report why. */
     return !watch(task, &progress) ||
            usp_thread_state(&tracer.watch, &place) != USP_THREAD_WAITING ||
            usp_wait_survives_stop(arch, task, &place);
 }
 
 /*
- * Linux drops an ignored SIGCHLD unless the child's parent thread is traced. It then hands the
- * signal to another thread, and that one's call cannot be repaired.
+ * Linux drops an ignored SIGCHLD unless the child's parent thread is traced. If it is, Linux hands
+ * the signal to another thread, whose interrupted call cannot be repaired.
  */
 static bool would_signal_sibling(const struct usp_pause_request *request)
 {
@@ -197,27 +200,27 @@ static void take_request(struct usp_pause *pause)
 {
     const struct usp_pause_request *request = &pause->request;
     struct usp_task_id task = request->task;
-    /* The first touch of these pages would otherwise make a pause a third longer. */
+    /* Touch these pages now. Their page faults would make the first pause a third longer. */
     if (!pause->top.address)
         memset(pause->top.data, 0, sizeof pause->top.data);
     if (usp_is_repeating_exec(task.pid))
-        return answer(pause, USP_PAUSE_PUT_OFF);
+        return answer(pause, USP_PAUSE_DEFERRED);
     if (!usp_tracee_find(task.tid) && would_signal_sibling(request))
         return answer(pause, usp_is_leak_checker(usp_proc_newest_child(task))
-                                 ? USP_PAUSE_PUT_OFF
-                                 : USP_PAUSE_SPARED_FOR_CHILDREN);
+                                 ? USP_PAUSE_DEFERRED
+                                 : USP_PAUSE_SKIPPED_FOR_CHILDREN);
     if (!usp_tracee_find(task.tid) && tracer.all_stop != USP_ALL_STOP_NOT_DUE)
-        return answer(pause, USP_PAUSE_PUT_OFF);
+        return answer(pause, USP_PAUSE_DEFERRED);
     enum usp_pause_outcome outcome = request->checks_leaks && !usp_tracee_find(task.tid)
                                          ? usp_all_stop_begin(request)
                                          : USP_PAUSE_TAKEN;
     if (outcome != USP_PAUSE_TAKEN)
         return answer(pause, outcome);
     struct usp_tracee *tracee = usp_tracee_find(task.tid);
-    /* These looks come last, so that little can change after them. */
+    /* These checks come last, so that little can change between them and the seizure. */
     if (!tracee &&
         (usp_is_leak_checker(usp_proc_newest_child(task)) || !may_interrupt(task, request->arch)))
-        return answer(pause, USP_PAUSE_PUT_OFF);
+        return answer(pause, USP_PAUSE_DEFERRED);
     tracee = tracee ?: usp_tracee_seize(task);
     if (!tracee) {
         pause->cause = errno;
@@ -228,7 +231,7 @@ static void take_request(struct usp_pause *pause)
         serve(tracee);
 }
 
-/* Returns false once Unspool has gone, or is done. */
+/* Returns false once Unspool has ended or closed the pipe. */
 static bool take_message(void)
 {
     struct usp_tracer_message message;
@@ -241,7 +244,10 @@ static bool take_message(void)
     return true;
 }
 
-/* Sees to what no event tells of: a leader that has ended, and a client that cannot release. */
+/*
+ * Polls for what no event reports: a leader that has ended, and an Unspool that has stopped or gone
+ * and so cannot release its pauses.
+ */
 static void review(void)
 {
     struct usp_proc_status status;
@@ -262,7 +268,7 @@ static void review(void)
             tracee->holder->is_held = false;
             tracee->holder = NULL;
         }
-        settle(tracee);
+        detach_if_ready(tracee);
     }
 }
 
@@ -271,7 +277,7 @@ static bool has_work(void)
     return tracer.has_client || arrlenu(usp_tracees);
 }
 
-/* Requests that have come may be for the threads that stand still, so they are served first. */
+/* Pending requests may be for the threads that are stopped, so they are served first. */
 static bool must_end_thread(void)
 {
     struct pollfd client = {tracer.has_client ? STDIN_FILENO : -1, POLLIN, 0};
@@ -281,23 +287,23 @@ static bool must_end_thread(void)
 
 static void *trace(void *unused)
 {
-    usp_run_promptly();
-    /* A thread lets go of its tracees only after it can be joined. */
+    usp_raise_priority();
+    /* The previous tracing thread detaches its tracees only after pthread_join has returned. */
     while (tracer.tid && tgkill(getpid(), tracer.tid, 0) == 0)
         usleep(EXIT_WAIT_US);
     tracer.tid = gettid();
     sigset_t mask = usp_all_but_child_signal();
     for (uint64_t review_ns = 0; !must_end_thread() && has_work();) {
         struct pollfd client = {tracer.has_client ? STDIN_FILENO : -1, POLLIN, 0};
-        struct timespec patience = usp_timespec(REVIEW_INTERVAL_NS);
+        struct timespec timeout = usp_timespec(REVIEW_INTERVAL_NS);
         if (!arrlenu(usp_tracees))
             review_ns = 0;
-        if (ppoll(&client, 1, arrlenu(usp_tracees) ? &patience : NULL, &mask) > 0 &&
+        if (ppoll(&client, 1, arrlenu(usp_tracees) ? &timeout : NULL, &mask) > 0 &&
             !take_message()) {
             tracer.has_client = false;
             review_ns = 1;
         }
-        follow_events();
+        handle_events();
         review_ns = review_ns ?: usp_now_ns() + REVIEW_INTERVAL_NS;
         if (usp_now_ns() >= review_ns) {
             review();
@@ -309,7 +315,7 @@ static void *trace(void *unused)
     return unused;
 }
 
-/* A fork leaves code unmapped until it first runs, which for much of it would be during a pause. */
+/* Faults the code in now. After a fork it is unmapped until it first runs, often during a pause. */
 static int map_code(struct dl_phdr_info *image, size_t size, void *unused)
 {
     (void)size, (void)unused;
@@ -334,7 +340,7 @@ void usp_tracer_run(struct usp_tracer_memory *memory, int input, int output, int
     usp_become_helper(USP_TRACER_NAME, input, output);
     setsid();
     (void)!chdir("/");
-    usp_run_promptly();
+    usp_raise_priority();
     dl_iterate_phdr(map_code, NULL);
     usp_tracees_init();
     for (pthread_t thread; has_work() && pthread_create(&thread, NULL, trace, NULL) == 0;)

@@ -1,4 +1,6 @@
-/* The rest is asked for by the program's own system call, which its seccomp filter allows. */
+/*
+ * The remainder is requested with the program's own system call, which its seccomp filter allows.
+ */
 #include "os/tracer/transfer.h"
 
 #include "os/live.h"
@@ -36,7 +38,7 @@ bool usp_may_be_transfer(const struct usp_arch *arch, int64_t number, int64_t re
     return kind >= USP_CALL_READ || kind == USP_CALL_SOCKETCALL;
 }
 
-/* Turns it into the direct call, which i386 has had since Linux 4.3. */
+/* Turns a socketcall into the direct call, which i386 has had since Linux 4.3. */
 static bool unpack_socketcall(const struct usp_stopped_thread *thread,
                               struct usp_call_request *call)
 {
@@ -57,7 +59,7 @@ static bool unpack_socketcall(const struct usp_stopped_thread *thread,
     return usp_stopped_read_words(thread, arguments, calls[which].argument_count, call->arguments);
 }
 
-/* /dev/zero, full, random and urandom, which always have more. /dev/kmsg is of their kin. */
+/* /dev/zero, full, random and urandom always have more. /dev/kmsg shares their major number. */
 static bool is_endless(struct usp_proc_file file)
 {
     return S_ISCHR(file.type) && file.major == MEM_MAJOR &&
@@ -97,7 +99,7 @@ static bool has_time_left(const struct usp_stopped_thread *thread, uint64_t time
     return !timeout || (usp_stopped_read_words(thread, timeout, 2, time) && (time[0] || time[1]));
 }
 
-/* Whether only a signal, an error or a timeout makes the call return less than was asked. */
+/* Whether only a signal, an error or a timeout can make the call return less than was asked. */
 static bool is_all_or_nothing(struct usp_transfer *transfer,
                               const struct usp_stopped_thread *thread)
 {
@@ -108,7 +110,7 @@ static bool is_all_or_nothing(struct usp_transfer *transfer,
         return true;
     case USP_CALL_IO_GETEVENTS:
         return !arguments[4];
-    case USP_CALL_IO_URING_ENTER: /* it has submitted all, and may not have waited */
+    case USP_CALL_IO_URING_ENTER: /* it has submitted everything, but may not have waited */
         return (uint32_t)arguments[1] == transfer->done && (uint32_t)arguments[2] == 1 &&
                (arguments[3] & (IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG)) ==
                    IORING_ENTER_GETEVENTS;
@@ -124,7 +126,7 @@ static bool is_all_or_nothing(struct usp_transfer *transfer,
     case USP_CALL_READV:
         return is_endless(file);
     case USP_CALL_WRITE:
-    case USP_CALL_WRITEV: /* a write to a file heeds only fatal signals */
+    case USP_CALL_WRITEV: /* only a fatal signal interrupts a write to a regular file */
         return S_ISFIFO(file.type) || S_ISSOCK(file.type) || S_ISCHR(file.type);
     case USP_CALL_RECVFROM:
     case USP_CALL_RECVMSG:
@@ -137,7 +139,7 @@ static bool is_all_or_nothing(struct usp_transfer *transfer,
         transfer->is_stream = socket != USP_SOCKET_OF_MESSAGES;
         return socket != USP_SOCKET_UNKNOWN;
     }
-    case USP_CALL_SENDFILE: /* into a pipe it moves what fits */
+    case USP_CALL_SENDFILE: /* into a pipe, it moves only what fits */
         return !S_ISFIFO(file.type);
     case USP_CALL_SPLICE: {
         struct usp_proc_file input;
@@ -167,7 +169,7 @@ static uint64_t scratch_address(const struct usp_stopped_thread *thread, size_t 
            words_down * sizeof(uint64_t);
 }
 
-/* Takes what is done off a count, and off the array of `item_size` that goes with it. */
+/* Subtracts the finished items from `*count`, and advances `*array` past them. */
 static bool skip_items(struct usp_transfer *transfer, uint64_t *array, uint64_t item_size,
                        uint64_t *count)
 {
@@ -181,7 +183,7 @@ static bool skip_items(struct usp_transfer *transfer, uint64_t *array, uint64_t 
     return true;
 }
 
-/* Leaves the rest of the first unfinished piece, in a vector of its own. */
+/* Replaces the vector with a single iovec, which holds the rest of the first unfinished one. */
 static bool skip_pieces(struct usp_transfer *transfer, const struct usp_stopped_thread *thread,
                         uint64_t done, uint64_t *vector, uint64_t *length)
 {
@@ -208,7 +210,7 @@ static bool skip_pieces(struct usp_transfer *transfer, const struct usp_stopped_
     return false;
 }
 
-/* The address and the control messages went with the first part. */
+/* Leaves out the address and the control messages, which went with the first part. */
 static bool skip_in_message(struct usp_transfer *transfer, const struct usp_stopped_thread *thread,
                             uint64_t done, uint64_t *address)
 {
@@ -253,7 +255,7 @@ static bool skip_messages(struct usp_transfer *transfer, const struct usp_stoppe
         transfer->asked = *count = 1;
         return transfer->is_finishing_message = true;
     }
-    /* If its rest is known but could not be set up, no later message may follow it. */
+    /* If the rest of a half-sent message could not be set up, no later message may be sent. */
     *count = USP_MIN((uint32_t)*count, IOV_MAX);
     return !transfer->asked &&
            skip_items(transfer, array, MMSGHDR_WORDS * (size_t)thread->arch->word_size, count);
@@ -262,7 +264,7 @@ static bool skip_messages(struct usp_transfer *transfer, const struct usp_stoppe
 bool usp_transfer_next(struct usp_transfer *transfer, const struct usp_stopped_thread *thread,
                        struct usp_call_request *call)
 {
-    /* The first part has connected, and has the call's one notice of a finished zero copy. */
+    /* The first part has already connected, and has the call's only zero-copy notification. */
     const uint64_t first_only = MSG_FASTOPEN | MSG_ZEROCOPY;
     *call = transfer->call;
     uint64_t *arguments = call->arguments;
@@ -283,7 +285,7 @@ bool usp_transfer_next(struct usp_transfer *transfer, const struct usp_stopped_t
         return skip_messages(transfer, thread, &arguments[1], &arguments[2]);
     case USP_CALL_SENDFILE:
         return skip_items(transfer, NULL, 0, &arguments[3]);
-    case USP_CALL_SPLICE: /* it ends where the pipe is empty, or full */
+    case USP_CALL_SPLICE: /* the call ends when the pipe is empty or full */
         arguments[5] |= SPLICE_F_NONBLOCK;
         return skip_items(transfer, NULL, 0, &arguments[4]);
     case USP_CALL_COPY_FILE_RANGE:
@@ -293,7 +295,7 @@ bool usp_transfer_next(struct usp_transfer *transfer, const struct usp_stopped_t
     case USP_CALL_IO_GETEVENTS:
         arguments[2] -= transfer->done;
         return skip_items(transfer, &arguments[3], IO_EVENT_SIZE, &arguments[1]);
-    case USP_CALL_IO_URING_ENTER: /* the wait alone gives 0, which ends the transfer */
+    case USP_CALL_IO_URING_ENTER: /* a call that only waits returns 0, which ends the transfer */
         arguments[1] = 0;
         return true;
     default:
