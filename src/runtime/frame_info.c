@@ -3,10 +3,11 @@
 #include <stdatomic.h>
 
 enum {
-    LEAST_STALE_SIZE = 1 << 20,
-    /* A new table must read the infos in use again, so it pays only if they are a small part. */
-    LEAST_ITEMS_FOR_EACH_HOT = 8,
-    COOLING_ROUNDS = 16,
+    LEAST_STALE_SIZE = 512 << 10,
+    /* What is in use has to be read again for a new table, so that must be a small part. */
+    LEAST_ITEMS_FOR_EACH_IN_USE = 8,
+    /* A large program needs many of its frames only now and then, but goes on needing them. */
+    IDLE_ROUNDS_FOR_EACH_IN_USE = 8,
 };
 
 void usp_frame_infos_deinit(struct usp_frame_infos *infos)
@@ -32,6 +33,7 @@ uint32_t usp_frame_infos_add(struct usp_frame_infos *infos, struct usp_frame_inf
 {
     static _Atomic uint64_t last_serial;
     infos->serial = infos->serial ?: ++last_serial;
+    info.first_round = info.last_round = infos->round;
     return 1 +
            USP_INTERN(&infos->set, infos->items, info, USP_END_OF(struct usp_frame_info, traits));
 }
@@ -60,21 +62,24 @@ const struct usp_frame_info *usp_frame_infos_use(struct usp_frame_infos *infos, 
     if (!usp_frame_info_at(infos, number))
         return NULL;
     struct usp_frame_info *info = &infos->items[number - 1];
-    infos->reused_count += number <= infos->old_count && info->used_in_round != infos->round;
-    info->used_in_round = infos->round;
+    info->last_round = infos->round;
     return info;
 }
 
 bool usp_frame_infos_are_stale(struct usp_frame_infos *infos)
 {
     size_t count = arrlenu(infos->items);
-    /* The first round has no old infos to reuse, so it cannot show that the table is stale. */
-    bool has_grown = infos->old_count && count > infos->old_count;
-    infos->hot_count =
-        USP_MAX(infos->reused_count, infos->hot_count - infos->hot_count / COOLING_ROUNDS);
-    infos->old_count = count;
-    infos->reused_count = 0;
+    /* In a table's first round nothing can have been needed twice. */
+    bool has_grown = infos->earlier_count && count > infos->earlier_count;
+    infos->earlier_count = count;
     infos->round++;
-    return has_grown && count * sizeof *infos->items + infos->text_size > LEAST_STALE_SIZE &&
-           count > LEAST_ITEMS_FOR_EACH_HOT * infos->hot_count;
+    if (!has_grown || count * sizeof *infos->items + infos->text_size < LEAST_STALE_SIZE)
+        return false;
+    /* The longer an info has been in use, the longer it is expected to be needed again. */
+    size_t in_use_count = 0;
+    USP_EACH (info, infos->items)
+        in_use_count +=
+            infos->round - info->last_round <=
+            (uint64_t)IDLE_ROUNDS_FOR_EACH_IN_USE * (info->last_round - info->first_round);
+    return count > LEAST_ITEMS_FOR_EACH_IN_USE * in_use_count;
 }

@@ -16,7 +16,8 @@ struct usp_frame_info {
     uint32_t line;
     uint32_t caller;          /* the info of the function that this one was inlined into, or 0 */
     struct usp_traits traits; /* the last field that counts when infos are compared */
-    uint32_t used_in_round;
+    uint32_t first_round;     /* in which it was added */
+    uint32_t last_round;      /* in which a sample needed it */
 };
 
 /* The infos of one process. A zeroed table is empty. */
@@ -30,9 +31,7 @@ struct usp_frame_infos {
     uint64_t serial; /* unique among all tables; 0 while the table is empty */
     /* A round ends with each call of usp_frame_infos_are_stale. */
     uint32_t round;
-    size_t old_count;    /* how many items there were when this round began */
-    size_t reused_count; /* how many of the old items this round has used */
-    size_t hot_count;    /* the highest reused_count of recent rounds, slowly decaying */
+    size_t earlier_count; /* of the items when this round began */
 };
 
 void usp_frame_infos_deinit(struct usp_frame_infos *infos);
