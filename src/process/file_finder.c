@@ -16,7 +16,8 @@
 enum {
     ALL_COPIES = 256 << 20,
     FEW_COPIES = 8 << 20,
-    MOST_FILES = 30000, /* each is mapped, as is its debug file, and Linux allows 65,530 mappings */
+    /* Each file is mapped, and so is its debug file. Linux allows 65,530 mappings. */
+    MOST_FILES = 30000,
 };
 
 void usp_file_finder_deinit(struct usp_file_finder *finder)
@@ -49,7 +50,7 @@ char *usp_perf_cache_path(const struct usp_build_id *build_id, const char *name)
                       text, text + 2, name);
 }
 
-/* File systems reuse inode numbers at once, and count the reuses. */
+/* File systems reuse inode numbers at once, but the inode's generation counts the reuses. */
 static bool generation_differs(const char *root, const char *path, uint64_t generation)
 {
     USP_AUTO_CLOSE int fd = generation ? usp_open_regular(root, path, NULL) : -1;
@@ -58,7 +59,10 @@ static bool generation_differs(const char *root, const char *path, uint64_t gene
            (uint32_t)current != (uint32_t)generation;
 }
 
-/* What can be told without a build id. Overlays report other devices than the kernel mapped. */
+/*
+ * Detects replacement without a build id. On overlayfs, stat gives a different device from the one
+ * in the mapping, so a different device alone proves nothing.
+ */
 static bool was_replaced(const struct usp_file_finder *finder,
                          const struct usp_module_identity *identity, const char *root,
                          const char *path)
@@ -83,14 +87,17 @@ static struct usp_object *with_build_id(struct usp_object *object,
     return NULL;
 }
 
-/* A package manager puts a new file in the place of the old one, whose bytes stay. */
+/* Installed files need no copy: a package manager replaces files, and never overwrites them. */
 static bool is_installed(const char *path)
 {
     return !fnmatch("/lib*/*", path, 0) ||
            (!fnmatch("/usr/*", path, 0) && fnmatch("/usr/local/*", path, 0) != 0);
 }
 
-/* A recording outlasts many a program, and cp or a build may then write over its file. */
+/*
+ * Copies the file into memory if the budget allows. A recording often outlasts a program, and cp or
+ * a build may then overwrite the program's file.
+ */
 static struct usp_object *open_live(struct usp_file_finder *finder,
                                     const struct usp_module_identity *identity, const char *root,
                                     const char *path, struct usp_error *error)
@@ -120,14 +127,18 @@ static struct usp_object *open_candidate(struct usp_file_finder *finder,
                          error);
 }
 
-static bool is_shared(const char *our_path, const char *its_path)
+static bool is_shared(const char *our_path, const char *their_path)
 {
     struct stat ours;
-    struct stat its;
-    return stat(our_path, &ours) != 0 || stat(its_path, &its) != 0 || usp_is_same_file(&ours, &its);
+    struct stat theirs;
+    return stat(our_path, &ours) != 0 || stat(their_path, &theirs) != 0 ||
+           usp_is_same_file(&ours, &theirs);
 }
 
-/* The process's root, or its nearest living ancestor's; "" if it sees what we see. From malloc. */
+/*
+ * Returns the path of the process's root, or of its nearest living ancestor's; or "" if that
+ * process sees the same files as we do. From malloc.
+ */
 static char *foreign_root(const struct usp_file_finder *finder)
 {
     for (size_t i = 0; i <= USP_MOST_ANCESTORS; i++) {
@@ -141,7 +152,7 @@ static char *foreign_root(const struct usp_file_finder *finder)
     return usp_strdup("");
 }
 
-/* /proc gives the paths of a process in a chroot as we see them, and perf events as it does. */
+/* For a process in a chroot, /proc gives paths from our root, and perf events from its own. */
 static const char *path_inside(const char *root, const char *path)
 {
     char prefix[PATH_MAX];
@@ -158,7 +169,7 @@ static struct usp_object *open_in_root_of(struct usp_file_finder *finder, int32_
     return open_candidate(finder, identity, root, path_inside(root, identity->path), error);
 }
 
-/* Reaches files that are deleted, or in another mount namespace. The first way needs root. */
+/* Opens even a file that is deleted or in another mount namespace. map_files needs root. */
 static struct usp_object *open_through_process(struct usp_file_finder *finder,
                                                const struct usp_module_identity *identity,
                                                struct usp_error *error)
@@ -176,7 +187,7 @@ static struct usp_object *open_through_process(struct usp_file_finder *finder,
     return object;
 }
 
-/* Whether the file at that path of ours is the very one that was mapped. */
+/* Whether the same path in our own mount namespace leads to the file that was mapped. */
 static bool is_also_ours(const struct usp_module_identity *identity)
 {
     struct stat status;
@@ -200,7 +211,7 @@ static struct usp_object *open_running(struct usp_file_finder *finder,
     return object;
 }
 
-/* A 32-bit process has another vDSO than this one. */
+/* The vDSO is read from the process, because a 32-bit process has a different one from ours. */
 static struct usp_object *copy_live_vdso(const struct usp_file_finder *finder)
 {
     struct usp_range addresses = finder->live_addresses;

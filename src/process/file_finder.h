@@ -1,4 +1,8 @@
-/* Finds the very file that a process mapped, and refuses one that has taken its place. */
+/*
+ * Opens the exact file that a process mapped, and rejects a different file that now has its path.
+ * Files are identified by build id, or else by inode. They are looked for through /proc, at their
+ * path or under a sysroot, and in perf's build-id cache.
+ */
 #pragma once
 
 #include "walk/module.h"
@@ -10,22 +14,24 @@ enum {
     USP_MOST_ANCESTORS = 4,
 };
 
-/* Zeroed, it looks at paths as they stand. It must outlive the modules that it opens. */
+/* A zeroed finder opens paths as they are. It must outlive the modules that it opens. */
 struct usp_file_finder {
     const char *sysroot;
-    const struct usp_arch *kernel; /* of the machine that ran the files, or NULL for this one */
-    /* Inode numbers and file times mean something only where the profile was taken. */
+    const struct usp_arch *kernel; /* the profiled machine's architecture; NULL for this one */
+    /* Inode numbers and file times are only meaningful on the machine that was profiled. */
     bool same_machine;
-    struct timespec recorded_at; /* zero if that is unknown, or now */
-    bool other_kernel;           /* so this machine's vDSO will not do, unless its build id does */
+    struct timespec recorded_at; /* zero if unknown, or if the recording is live */
+    /* This machine's vDSO is then used only if its build id matches. */
+    bool other_kernel;
 
-    /* While its mapping is being reported, a live process can hand over the file itself. */
+    /* Set while a live process's mapping is reported, so that the file can be opened in /proc. */
     int32_t live_pid;
     struct usp_range live_addresses;
-    int32_t live_ancestors[USP_MOST_ANCESTORS]; /* or 0. They may see its files once it has gone. */
-    size_t copied_size;                         /* of the live files that are held in memory */
-    size_t opened_count;                        /* of the others */
-    bool is_frugal; /* for a recording that may be left on, and meets many files */
+    /* Their roots may still lead to the files after the process has exited. Unused ones are 0. */
+    int32_t live_ancestors[USP_MOST_ANCESTORS];
+    size_t copied_size;  /* bytes of live files that were copied into memory */
+    size_t opened_count; /* files that were opened with no live process */
+    bool is_frugal;      /* saves memory in a long recording that meets many files */
 
     struct {
         char *key;
@@ -36,11 +42,12 @@ struct usp_file_finder {
 void usp_file_finder_deinit(struct usp_file_finder *finder);
 struct usp_module_finder usp_file_finder_interface(struct usp_file_finder *finder);
 
-/* For mappings of `path` that come without a build id. */
+/* Sets the build id to expect for mappings of `path` that come without one. */
 void usp_file_finder_expect(struct usp_file_finder *finder, const char *path,
                             const struct usp_build_id *build_id);
 struct usp_build_id usp_file_finder_expected(struct usp_file_finder *finder, const char *path);
 
-/* Where perf record keeps its copy, called `name`, of the file with this id. From malloc, or NULL.
+/*
+ * Returns the path of the file `name` for this id in perf's build-id cache, from malloc; or NULL.
  */
 char *usp_perf_cache_path(const struct usp_build_id *build_id, const char *name);

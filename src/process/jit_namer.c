@@ -4,11 +4,11 @@
 
 enum {
     MOST_IDLE_PROFILES = 64, /* about a minute of recording */
-    MOST_NAMELESS = 1 << 18, /* in one process */
+    MOST_UNNAMED = 1 << 18,  /* for each process */
 };
 
-/* A location that waits for its name. A process has only one module at an address at a time. */
-struct nameless {
+/* A location that has no name yet. Its address is a sufficient key within one process. */
+struct unnamed {
     uint64_t key; /* its address */
     struct usp_module *module;
     uint32_t instance;
@@ -17,15 +17,15 @@ struct nameless {
 struct usp_jit_process {
     int32_t key;
     struct usp_perf_map *map;
-    uint64_t last_used;        /* the number of a profile */
-    struct nameless *nameless; /* stb_ds map */
+    uint64_t last_used;      /* a value of `profile_number` */
+    struct unnamed *unnamed; /* stb_ds map */
 };
 
 static void forget_process(struct usp_jit_namer *namer, struct usp_jit_process *process)
 {
     int32_t pid = process->key;
     usp_perf_map_destroy(process->map);
-    hmfree(process->nameless);
+    hmfree(process->unnamed);
     (void)hmdel(namer->processes, pid);
 }
 
@@ -40,10 +40,10 @@ void usp_jit_namer_forget(struct usp_jit_namer *namer, const struct usp_module *
 {
     for (struct usp_jit_process *process = namer->processes;
          process && process < namer->processes + hmlenu(namer->processes); process++) {
-        for (size_t i = hmlenu(process->nameless); i-- > 0;) {
-            struct nameless place = process->nameless[i];
+        for (size_t i = hmlenu(process->unnamed); i-- > 0;) {
+            struct unnamed place = process->unnamed[i];
             if (place.module == module)
-                (void)hmdel(process->nameless, place.key);
+                (void)hmdel(process->unnamed, place.key);
         }
     }
 }
@@ -56,21 +56,16 @@ static bool update(struct usp_perf_map *map, struct usp_profile *profile)
     return has_grown;
 }
 
-static void add_location(struct usp_raw_profile *raw, int32_t pid, const struct nameless *place)
-{
-    struct usp_location location = {.address = place->key, .function_start = place->key};
-    location.module = usp_raw_profile_add_module(raw, (struct usp_raw_module){place->module, pid},
-                                                 place->instance);
-    usp_profile_location(raw->profile, location);
-}
-
 static void add_newly_named(struct usp_jit_process *process, struct usp_raw_profile *raw)
 {
-    for (size_t i = hmlenu(process->nameless); i-- > 0;) {
-        struct nameless place = process->nameless[i];
+    for (size_t i = hmlenu(process->unnamed); i-- > 0;) {
+        struct unnamed place = process->unnamed[i];
         if (usp_perf_map_find(process->map, place.key)) {
-            add_location(raw, process->key, &place);
-            (void)hmdel(process->nameless, place.key);
+            struct usp_location location = {.address = place.key, .function_start = place.key};
+            location.module = usp_raw_profile_add_module(
+                raw, (struct usp_raw_module){place.module, process->key}, place.instance);
+            usp_profile_location(raw->profile, location);
+            (void)hmdel(process->unnamed, place.key);
         }
     }
 }
@@ -88,7 +83,7 @@ void usp_jit_namer_begin_profile(struct usp_jit_namer *namer, struct usp_raw_pro
     }
 }
 
-/* It holds until the next call. */
+/* The result is valid until the next call. */
 static struct usp_jit_process *process_for(struct usp_jit_namer *namer, struct usp_profile *profile,
                                            int32_t pid)
 {
@@ -110,15 +105,18 @@ const char *usp_jit_namer_name(struct usp_jit_namer *namer, struct usp_raw_profi
     int32_t mapper = source.module->identity.pid;
     struct usp_jit_process *runner = process_for(namer, profile, source.runner);
     const char *name = usp_perf_map_find(runner->map, location->address);
-    /* A forked child lists only what it compiled itself. */
+    /*
+     * A forked child's map lists only what the child compiled, so try the process that mapped the
+     * code.
+     */
     if (!name && mapper > 0 && mapper != source.runner) {
         name = usp_perf_map_find(process_for(namer, profile, mapper)->map, location->address);
         runner = process_for(namer, profile, source.runner);
     }
-    if (!name && hmlenu(runner->nameless) < MOST_NAMELESS) {
-        struct nameless place = {location->address, source.module,
-                                 profile->modules[location->module].instance};
-        hmputs(runner->nameless, place);
+    if (!name && hmlenu(runner->unnamed) < MOST_UNNAMED) {
+        struct unnamed place = {location->address, source.module,
+                                profile->modules[location->module].instance};
+        hmputs(runner->unnamed, place);
     }
     return name;
 }

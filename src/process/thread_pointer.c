@@ -1,7 +1,7 @@
 /*
- * glibc tells the kernel of each thread's list of robust mutexes, whose head is in the thread's
- * struct pthread, 16 bytes after its id. On x86-64 the thread pointer leads to that struct, and on
- * aarch64 to its end.
+ * glibc registers each thread's list of robust mutexes with the kernel. The list's head is in the
+ * thread's struct pthread, 16 bytes after the thread id. The thread pointer points to the start of
+ * that struct on x86-64, and to its end on aarch64.
  */
 #include "process/thread_pointer.h"
 
@@ -20,7 +20,7 @@ enum {
     AARCH64_HEAD_OFFSET = 0xe0,
 };
 
-/* glibc exports it for debuggers. */
+/* glibc exports this size for debuggers. */
 static uint32_t size_of_pthread(int32_t tid, const struct usp_space *space)
 {
     USP_EACH (mapping, space->mappings) {
