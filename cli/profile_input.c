@@ -3,7 +3,7 @@
 #include "input/folded.h"
 #include "input/perf_data/header.h"
 #include "input/perf_data/parts.h"
-#include "profile/thinning.h"
+#include "profile/frame_filter.h"
 
 #include <elf.h>
 #include <errno.h>

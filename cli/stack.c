@@ -6,7 +6,7 @@
 #include "input/core/core.h"
 #include "input/live_stacks.h"
 #include "process/namer.h"
-#include "profile/thinning.h"
+#include "profile/frame_filter.h"
 
 #include <inttypes.h>
 

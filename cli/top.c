@@ -6,7 +6,7 @@
 #include "base/lock.h"
 #include "os/output.h"
 #include "profile/chunk.h"
-#include "profile/thinning.h"
+#include "profile/frame_filter.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>

@@ -1,6 +1,6 @@
 #include "export/call_tree.h"
 
-#include "profile/stand_ins.h"
+#include "profile/placeholders.h"
 
 #define NOT_YET UINT32_MAX
 
@@ -139,7 +139,7 @@ static uint32_t add_trace(struct builder *builder, const struct usp_trace *trace
     if (trace->comm || trace->end)
         call = add_heading(builder, call, USP_LABEL_COMMAND,
                            trace->comm ? profile->strings[trace->comm] : "[unknown]");
-    USP_AUTO_FREE char *gap = usp_gap_heading(profile, trace);
+    USP_AUTO_FREE char *gap = usp_incomplete_marker(profile, trace);
     if (gap)
         call = add_heading(builder, call, USP_LABEL_INCOMPLETE, gap);
     call = add_stack(builder, call, trace->stack);

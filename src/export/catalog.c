@@ -1,7 +1,7 @@
 #include "export/catalog.h"
 
 #include "profile/escape.h"
-#include "profile/stand_ins.h"
+#include "profile/placeholders.h"
 
 static uint32_t module_for(struct usp_catalog *catalog, struct usp_catalog_module module)
 {
@@ -125,7 +125,7 @@ const uint32_t *usp_catalog_stack(struct usp_catalog *catalog, const struct usp_
         }
         arrput(catalog->stack, location);
     }
-    USP_AUTO_FREE char *gap = usp_gap_heading(profile, trace);
+    USP_AUTO_FREE char *gap = usp_incomplete_marker(profile, trace);
     if (gap || !trace->stack) {
         uint32_t marker = add_marker(catalog, gap ?: "[no stack]");
         arrput(catalog->stack, marker);

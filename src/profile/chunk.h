@@ -1,4 +1,4 @@
-/* A profile as self-contained bytes. docs/recording-format.md describes them. */
+/* Encodes a profile as a self-contained chunk of bytes. See docs/recording-format.md. */
 #pragma once
 
 #include "profile/profile.h"
@@ -20,10 +20,10 @@ enum usp_chunk_table {
     USP_CHUNK_TABLE_COUNT
 };
 
-/* Returns an stb_ds array. The profile must keep its samples. */
+/* Returns an stb_ds array. The profile must have `keeps_samples` set. */
 uint8_t *usp_chunk_encode(const struct usp_profile *profile);
 
 /* Adds the chunk's contents to `profile`. Returns false if they are malformed. */
 bool usp_chunk_decode(struct usp_bytes chunk, struct usp_profile *profile);
-/* By way of its bytes, so that the result is the very one that a recording would give. */
+/* Adds `chunk` to `whole` by encoding and decoding it, so the result matches a recording's. */
 void usp_chunk_merge(const struct usp_profile *chunk, struct usp_profile *whole);

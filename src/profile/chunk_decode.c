@@ -6,23 +6,23 @@
 
 enum {
     MOST_KNOWN_COLUMNS = 10,
-    LONGEST_DESCRIPTION = 255, /* of each text that describes a kind or a type */
+    LONGEST_DESCRIPTION = 255, /* for each string that describes a kind or a type */
 };
 
 struct decoder {
     struct usp_cursor cursor;
     struct usp_profile *profile;
-    /* The profile's index for each of the chunk's own, by table. */
+    /* For each table, maps the chunk's indexes to the profile's. */
     usp_id *ids[USP_CHUNK_TABLE_COUNT];
     struct usp_line *lines;
-    uint32_t *depths;      /* of the chunk's nodes */
-    uint8_t *label_counts; /* of the lists that start at its labels */
+    uint32_t *depths;      /* by the chunk's node */
+    uint8_t *label_counts; /* by the chunk's label: the length of the list it starts */
     struct {
-        uint64_t key; /* a number that the chunk has described */
+        uint64_t key; /* the chunk's number for the kind */
         usp_id value;
     } * kinds;
     struct {
-        usp_id key; /* an event */
+        usp_id key; /* the event's name */
         usp_id value;
     } * types;
     uint64_t next_line;
@@ -72,7 +72,7 @@ static const char *description_in(struct decoder *decoder, uint64_t index)
     return "";
 }
 
-/* Native and kernel frames are told by their numbers, so no description may take their place. */
+/* Native and kernel frames are recognised by number, so a description cannot redefine them. */
 static void add_kind(struct decoder *decoder, const uint64_t *row)
 {
     struct usp_frame_kind kind = {.name = description_in(decoder, row[1]),
@@ -99,7 +99,11 @@ static usp_id kind_numbered(struct decoder *decoder, uint64_t number)
                                             : usp_profile_kind(decoder->profile, &usp_unknown_kind);
 }
 
-/* A name may come late, and then serves the earlier samples. Another name means other code. */
+/*
+ * Returns the location's latest version, or a new version if the function's name has changed: a JIT
+ * has then reused the address. A location with no name yet is reused, so a name that comes late
+ * also applies to the earlier samples.
+ */
 static usp_id version_named(struct usp_profile *profile, struct usp_location key, usp_id function)
 {
     usp_id first = usp_profile_location(profile, key);
@@ -167,7 +171,7 @@ static void add_node(struct decoder *decoder, const uint64_t *row)
     arrput(decoder->ids[USP_CHUNK_NODES], usp_profile_node(decoder->profile, node));
 }
 
-/* `row` describes it, or is NULL. The first description of an event holds. */
+/* `row` is the type's description, or NULL. The first description of an event wins. */
 static usp_id type_of_event(struct decoder *decoder, usp_id event, const uint64_t *row)
 {
     if (hmgeti(decoder->types, event) >= 0)
@@ -264,7 +268,7 @@ static void (*const row_readers[])(struct decoder *, const uint64_t *) = {
     [USP_CHUNK_LABELS] = add_label,
 };
 
-/* Tables and columns that a later release adds are passed over, and missing columns are zero. */
+/* Skips tables and columns that a later release may add. Missing columns read as zero. */
 static void read_table(struct decoder *decoder)
 {
     struct usp_cursor *cursor = &decoder->cursor;

@@ -4,7 +4,7 @@ struct encoder {
     const struct usp_profile *profile;
     uint8_t *out;
     bool *used_strings;
-    const char **extra_strings; /* stb_ds array of those that follow the profile's own */
+    const char **extra_strings; /* stb_ds array; numbered after the profile's own strings */
 };
 
 static void put_numbers(uint8_t **out, const uint64_t *numbers, size_t count)
@@ -20,7 +20,7 @@ static void put_numbers(uint8_t **out, const uint64_t *numbers, size_t count)
 #define PUT(encoder, ...)                                                                          \
     put_numbers(&(encoder)->out, (uint64_t[]){__VA_ARGS__}, USP_COUNT(((uint64_t[]){__VA_ARGS__})))
 
-/* Every reference to a string goes through one of these two. */
+/* Every reference to a string goes through this function or put_texts. */
 static uint64_t string(struct encoder *encoder, usp_id id)
 {
     encoder->used_strings[id] = true;
@@ -120,7 +120,7 @@ static void put_traces(struct encoder *encoder)
         PUT(encoder, i - label->next, string(encoder, label->key), string(encoder, label->value));
     }
 
-    /* Most sources leave the last columns 0, which is what a reader takes missing ones for. */
+    /* Most sources leave the last columns 0. Omit them then, since missing columns read as 0. */
     bool is_wide = false;
     USP_EACH (trace, profile->traces)
         is_wide |= trace->cgroup_id || trace->cgroup || trace->unwound_in || trace->labels;
@@ -157,13 +157,13 @@ static void put_facts(struct encoder *encoder)
     PUT(encoder, USP_CHUNK_FACTS, 1, 10, string(encoder, profile->title), profile->lost_count,
         string(encoder, profile->host), profile->epoch_ns, profile->cpu_ns, profile->sampled_cpu_ns,
         string(encoder, profile->unsampled_cause), profile->throttle_count, profile->filtered_count,
-        true /* the title is no command line */);
+        true /* the title has no arguments */);
     PUT(encoder, USP_CHUNK_NOTES, arrlenu(profile->notes), 1);
     USP_EACH (note, profile->notes)
         PUT(encoder, string(encoder, *note));
 }
 
-/* A string that nothing refers to is left empty: it may be a title that has been replaced. */
+/* Unused strings are written empty, so that a title that was replaced does not leak. */
 static void put_strings(struct encoder *encoder)
 {
     size_t own_count = arrlenu(encoder->profile->strings);
@@ -186,7 +186,7 @@ uint8_t *usp_chunk_encode(const struct usp_profile *profile)
     put_traces(&encoder);
     put_samples(&encoder);
     put_facts(&encoder);
-    /* The strings come first, but only now is it known which are needed. */
+    /* The string table goes first in the chunk, but only now do we know which strings are used. */
     uint8_t *tables = encoder.out;
     encoder.out = NULL;
     put_strings(&encoder);

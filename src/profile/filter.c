@@ -1,6 +1,6 @@
 #include "profile/filter.h"
 
-#include "profile/stand_ins.h"
+#include "profile/placeholders.h"
 
 bool usp_filter_add_expression(struct usp_filter *filter, const char *text, struct usp_error *error)
 {
@@ -28,8 +28,8 @@ void usp_filter_deinit(struct usp_filter *filter)
     arrfree(filter->expressions);
 }
 
-/* After some traces have lost their counts. */
-static void drop_their_samples(struct usp_profile *profile, uint64_t earlier_count)
+/* Removes the samples of the traces whose counts have been zeroed, and updates the totals. */
+static void drop_zeroed_samples(struct usp_profile *profile, uint64_t earlier_count)
 {
     profile->sample_count = 0;
     USP_EACH (trace, profile->traces)
@@ -50,7 +50,7 @@ bool usp_profile_keep_event(struct usp_profile *profile, const char *name)
         if (strncmp(event, name, length) != 0 || !strchr(":/", event[length]))
             trace->count = trace->weight = 0;
     }
-    drop_their_samples(profile, profile->sample_count);
+    drop_zeroed_samples(profile, profile->sample_count);
     return profile->sample_count > 0;
 }
 
@@ -81,7 +81,7 @@ static bool is_wanted(const struct usp_filter *filter, const char *name)
     return false;
 }
 
-/* By node, from malloc: whether the stack passes through one of the functions. */
+/* Returns, for each node, whether its stack passes through a wanted function. From malloc. */
 static bool *stacks_through(struct usp_profile *profile, const struct usp_filter *filter)
 {
     USP_AUTO_FREE bool *locations = usp_zalloc(arrlenu(profile->locations) + 1, sizeof *locations);
@@ -129,5 +129,5 @@ void usp_profile_filter(struct usp_profile *profile, const struct usp_filter *fi
             !allows_name(filter->comms, profile->strings[trace->comm]) ||
             (stacks && !stacks[trace->stack]))
             trace->count = trace->weight = 0;
-    drop_their_samples(profile, earlier_count);
+    drop_zeroed_samples(profile, earlier_count);
 }

@@ -1,4 +1,4 @@
-/* Leaves some samples out of a profile. */
+/* Removes samples from a profile by process, thread, function, time or event. */
 #pragma once
 
 #include "base/error.h"
@@ -6,17 +6,20 @@
 
 #include <regex.h>
 
-/* A sample stays if it has one of the items in each list that is not empty. A zeroed one keeps all.
+/*
+ * A sample is kept if it matches an item in every list that is not empty. A zeroed filter keeps all
+ * samples.
  */
 struct usp_filter {
     int32_t *pids; /* stb_ds arrays */
     int32_t *tids;
     const char **comms;
-    const char **functions; /* parts of names; with the next, it counts as one list */
+    /* Substrings of function names. These and `expressions` count as one list. */
+    const char **functions;
     regex_t **expressions;
-    /* From the first sample. These need the profile's samples. */
+    /* Relative to the first sample. Filtering by time needs a profile with `keeps_samples`. */
     uint64_t from_ns;
-    uint64_t to_ns; /* exclusive; 0 for the end */
+    uint64_t to_ns; /* exclusive; 0 for no limit */
 };
 
 bool usp_filter_add_expression(struct usp_filter *filter, const char *text,
@@ -29,5 +32,5 @@ static inline bool usp_filter_has_times(const struct usp_filter *filter)
 }
 
 void usp_profile_filter(struct usp_profile *profile, const struct usp_filter *filter);
-/* Keeps the samples of one event, named with or without its modifiers. False if it has none. */
+/* Keeps only one event, named with or without its modifiers. Returns false if it has no samples. */
 bool usp_profile_keep_event(struct usp_profile *profile, const char *name);

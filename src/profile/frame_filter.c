@@ -1,4 +1,4 @@
-#include "profile/thinning.h"
+#include "profile/frame_filter.h"
 
 #include "walk/module.h"
 
@@ -6,41 +6,41 @@
 typedef uint64_t kind_set;
 _Static_assert(USP_MOST_KINDS <= 8 * sizeof(kind_set), "each kind has a bit");
 
-/* What is to become of a stack. */
-struct plan {
-    kind_set kinds;       /* of its frames */
-    usp_id thinned;       /* the stack without its dropped frames */
-    kind_set thinned_for; /* the kinds that `thinned` holds for; 0 before it is known */
+/* What is known of the stack that ends at one node. */
+struct node_state {
+    kind_set kinds;        /* the kinds of its frames */
+    usp_id filtered;       /* the stack without its dropped frames */
+    kind_set filtered_for; /* the kinds that `filtered` was computed for; 0 if none yet */
 };
 
 /*
- * `dropped_beside` has a set of kinds for each location. The location goes from each stack that has
- * a frame of one of those kinds.
+ * `dropped_beside` has a set of kinds for each location. The location is removed from every stack
+ * that has a frame of one of those kinds.
  */
-static void thin(struct usp_profile *profile, const kind_set *dropped_beside)
+static void drop_frames(struct usp_profile *profile, const kind_set *dropped_beside)
 {
     size_t count = arrlenu(profile->nodes);
-    USP_AUTO_FREE struct plan *plans = usp_zalloc(count, sizeof *plans);
+    USP_AUTO_FREE struct node_state *states = usp_zalloc(count, sizeof *states);
     for (size_t i = 1; i < count; i++) {
         const struct usp_node *node = &profile->nodes[i];
         uint32_t kind = profile->locations[profile->frames[node->frame].location].kind;
-        plans[i].kinds = plans[node->caller].kinds | USP_BIT(kind);
+        states[i].kinds = states[node->caller].kinds | USP_BIT(kind);
     }
     usp_id *path = NULL;
     USP_EACH (trace, profile->traces) {
-        kind_set kinds = plans[trace->stack].kinds;
+        kind_set kinds = states[trace->stack].kinds;
         usp_id id = trace->stack;
-        /* Stacks share their callers, which have mostly been thinned for the same kinds. */
-        for (; id && plans[id].thinned_for != kinds; id = profile->nodes[id].caller)
+        /* Stacks share their callers, which have usually been filtered for the same kinds. */
+        for (; id && states[id].filtered_for != kinds; id = profile->nodes[id].caller)
             arrput(path, id);
-        trace->stack = plans[id].thinned;
+        trace->stack = states[id].filtered;
         while (arrlenu(path)) {
             id = arrpop(path);
             usp_id frame = profile->nodes[id].frame;
             if (!(dropped_beside[profile->frames[frame].location] & kinds))
                 trace->stack = usp_profile_node(profile, (struct usp_node){trace->stack, frame});
-            plans[id].thinned = trace->stack;
-            plans[id].thinned_for = kinds;
+            states[id].filtered = trace->stack;
+            states[id].filtered_for = kinds;
         }
     }
     arrfree(path);
@@ -60,18 +60,19 @@ void usp_profile_drop_names(struct usp_profile *profile)
         }
     }
     if (drops_any)
-        thin(profile, dropped_beside);
+        drop_frames(profile, dropped_beside);
 }
 
 void usp_profile_hide_interpreters(struct usp_profile *profile)
 {
     kind_set with_unnamed_code = 0;
-    USP_AUTO_FREE kind_set *served = usp_zalloc(arrlenu(profile->modules), sizeof *served);
+    USP_AUTO_FREE kind_set *interpreted_kinds =
+        usp_zalloc(arrlenu(profile->modules), sizeof *interpreted_kinds);
     for (size_t kind = 0; kind < arrlenu(profile->kinds); kind++) {
         with_unnamed_code |= profile->kinds[kind]->has_unnamed_code ? USP_BIT(kind) : 0;
         USP_EACH (module, profile->modules)
             if (usp_is_interpreter_file(profile->kinds[kind], profile->strings[module->path]))
-                served[module - profile->modules] |= USP_BIT(kind);
+                interpreted_kinds[module - profile->modules] |= USP_BIT(kind);
     }
     USP_AUTO_FREE kind_set *dropped_beside =
         usp_zalloc(arrlenu(profile->locations), sizeof *dropped_beside);
@@ -80,7 +81,7 @@ void usp_profile_hide_interpreters(struct usp_profile *profile)
         bool is_unnamed_code = usp_path_is_anonymous(path) && !location->line_count;
         if (location->kind == USP_KIND_NATIVE)
             dropped_beside[location - profile->locations] =
-                is_unnamed_code ? with_unnamed_code : served[location->module];
+                is_unnamed_code ? with_unnamed_code : interpreted_kinds[location->module];
     }
-    thin(profile, dropped_beside);
+    drop_frames(profile, dropped_beside);
 }

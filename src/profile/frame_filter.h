@@ -1,9 +1,9 @@
-/* Leaves some frames out of a profile's stacks. */
+/* Removes frames from a profile's stacks, for --no-symbols and --hide-interpreter. */
 #pragma once
 
 #include "profile/profile.h"
 
-/* Leaves physical frames with bare addresses. */
+/* Removes all names, and the interpreter frames that are not on the native stack. */
 void usp_profile_drop_names(struct usp_profile *profile);
-/* In each stack that has frames of a script, leaves out the native ones of its runtime's file. */
+/* In each stack that has a runtime's frames, removes the native frames of that interpreter. */
 void usp_profile_hide_interpreters(struct usp_profile *profile);

@@ -8,18 +8,18 @@
 
 /* No string is NULL. */
 struct usp_frame_kind {
-    const char *name;      /* tells it from all others; jsonl shows it */
-    const char *language;  /* for people */
+    const char *name;      /* unique; jsonl shows it */
+    const char *language;  /* the name shown to users */
     const char *otlp_name; /* OpenTelemetry's profile.frame.type */
-    const char *color;     /* one of the Firefox Profiler's */
-    /* How the names of the interpreter's own files start, with spaces between them. */
+    const char *color;     /* one of the Firefox Profiler's colours */
+    /* Prefixes of the interpreter's own file names, separated by spaces. */
     const char *interpreter_files;
     bool is_off_stack;     /* its frames are not on the native stack, and are merged in */
-    bool names_need_file;  /* two of its functions in different files may have one name */
-    bool has_unnamed_code; /* generated code that has no name is the interpreter's own */
+    bool names_need_file;  /* functions in different files may have the same name */
+    bool has_unnamed_code; /* unnamed generated code belongs to the interpreter */
 };
 
-/* Every profile has these kinds first. A recording may use their numbers without a description. */
+/* Every profile starts with these kinds. A recording may use them without describing them. */
 enum {
     USP_KIND_NATIVE,
     USP_KIND_KERNEL,
@@ -32,8 +32,8 @@ enum {
 
 extern const struct usp_frame_kind usp_standard_kinds[USP_STANDARD_KIND_COUNT];
 
-/* Stands for a kind whose description is missing. */
+/* Used for a kind whose description is missing. */
 extern const struct usp_frame_kind usp_unknown_kind;
 
-/* Whether the name at the end of `path` is that of one of the interpreter's own files. */
+/* Whether the file name in `path` matches the kind's `interpreter_files`. */
 bool usp_is_interpreter_file(const struct usp_frame_kind *kind, const char *path);

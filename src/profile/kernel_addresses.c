@@ -21,7 +21,7 @@ static uint64_t serial_of(struct usp_kernel_serials *serials, uint64_t address)
     return 1 + (uint64_t)USP_INTERN(&serials->set, serials->addresses, address, sizeof address);
 }
 
-/* A kernel address can also pass for a user frame's, as when an interrupt skids into the kernel. */
+/* A user frame can hold a kernel address too, as when an interrupt skids into the kernel. */
 static bool is_in_kernel(const struct usp_location *location)
 {
     return location->kind == USP_KIND_KERNEL || location->address >> 56 == 0xff;
@@ -32,7 +32,10 @@ static bool is_part_of_word(char letter)
     return isalnum((unsigned char)letter) || letter == '_';
 }
 
-/* Folded stacks name an unknown function by its address. The text only gets shorter. */
+/*
+ * Folded stacks name an unknown function by its address. Editing in place is safe, because a serial
+ * number is shorter than an address.
+ */
 static void hide_in_text(struct usp_kernel_serials *serials, char *text)
 {
     char *to = text;
@@ -69,6 +72,6 @@ void usp_profile_hide_kernel_addresses(struct usp_profile *profile,
     }
     USP_EACH (string, profile->strings)
         if (strstr(*string, "ffff"))
-            hide_in_text(serials, (char *)*string); /* it lies in the profile's own arena */
+            hide_in_text(serials, (char *)*string); /* the string is in the profile's own arena */
     usp_kernel_serials_deinit(&own);
 }

@@ -107,7 +107,7 @@ bool usp_list_matches(const char *list, const char *word)
 
 const struct usp_launcher *usp_launcher_named(const char *program)
 {
-    /* Without its version, as in python3.11 and perf_5.10. */
+    /* Strip the version, as in python3.11 and perf_5.10. */
     USP_AUTO_FREE char *name = usp_strdup(basename(program));
     for (size_t length = strlen(name); length && strchr("0123456789._", name[length - 1]);)
         name[--length] = '\0';

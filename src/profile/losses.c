@@ -55,7 +55,7 @@ void usp_losses_print(const struct usp_losses *losses, const char *prefix, FILE 
                 prefix, losses->throttle_count, usp_plural(losses->throttle_count));
 }
 
-bool usp_note_tells_of_loss(const char *note)
+bool usp_note_reports_loss(const char *note)
 {
     static const char *const patterns[] = {"*not sampled*", "*unsampled*", "no samples: *",
                                            "[0-9]* sample* left out"};
@@ -69,7 +69,7 @@ static void print_notes(const struct usp_profile *profile, const char *prefix, F
 {
     size_t count = 0;
     USP_EACH (note, profile->notes) {
-        if (!usp_note_tells_of_loss(profile->strings[*note]) || count++ >= USP_MOST_LOSS_NOTES)
+        if (!usp_note_reports_loss(profile->strings[*note]) || count++ >= USP_MOST_LOSS_NOTES)
             continue;
         USP_AUTO_FREE char *text = usp_printable(profile->strings[*note]);
         fprintf(out, "%s%s\n", prefix, text);

@@ -1,4 +1,4 @@
-#include "profile/stand_ins.h"
+#include "profile/placeholders.h"
 
 #include "walk/stack.h"
 
@@ -19,7 +19,7 @@ usp_id usp_name_by_address(struct usp_profile *profile, const struct usp_locatio
     return usp_profile_string(profile, name);
 }
 
-char *usp_gap_heading(const struct usp_profile *profile, const struct usp_trace *trace)
+char *usp_incomplete_marker(const struct usp_profile *profile, const struct usp_trace *trace)
 {
     const char *end = profile->strings[trace->end];
     bool is_whole = !strcmp(end, usp_end_name(USP_END_ROOT)) ||

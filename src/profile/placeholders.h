@@ -1,9 +1,12 @@
-/* The names that reports give to what has none. */
+/* The names that reports show for unnamed functions and missing frames. */
 #pragma once
 
 #include "profile/profile.h"
 
-/* For a function with no name. */
+/* Returns a name such as "libc.so.6+0x1234" for a function that has none. */
 usp_id usp_name_by_address(struct usp_profile *profile, const struct usp_location *location);
-/* For the outer frames that an incomplete stack lacks. From malloc; NULL if it is not known to. */
-char *usp_gap_heading(const struct usp_profile *profile, const struct usp_trace *trace);
+/*
+ * Returns "[incomplete: REASON]", which stands for a stack's missing outer frames. From malloc;
+ * NULL unless the stack is known to be incomplete.
+ */
+char *usp_incomplete_marker(const struct usp_profile *profile, const struct usp_trace *trace);

@@ -128,7 +128,7 @@ usp_id usp_profile_node(struct usp_profile *profile, struct usp_node node)
     return USP_INTERN(&profile->node_set, profile->nodes, node, sizeof node);
 }
 
-/* Descriptions reach every output as they are, so they are made fit to print. */
+/* Outputs print descriptions without escaping them, so they are escaped here. */
 static const char *printable_copy(struct usp_profile *profile, const char *text)
 {
     USP_AUTO_FREE char *printable = usp_printable(text);
@@ -215,7 +215,7 @@ const struct usp_profile_module *usp_profile_outermost_module(const struct usp_p
 
 bool usp_profile_has_uneven_periods(const struct usp_profile *profile)
 {
-    /* The share that counting may give to the wrong stacks. */
+    /* The share of the samples that counting may attribute to the wrong stacks. */
     const double tolerance = 0.1;
     USP_AUTO_FREE struct {
         double count, weight, misplaced;

@@ -1,9 +1,10 @@
 /*
  * Samples and their stacks, as plain data. A sample is a stack, a typed value, labels and a span of
- * time. One with several values is a row for each, so that every type can be shown on its own.
+ * time. A sample with several values is stored once for each, so every type can be shown on its
+ * own.
  *
- * Everything that repeats is stored once, in an stb_ds array, and is
- * referred to by its index. Index 0 of strings, modules, nodes and labels stands for "none".
+ * Everything that repeats is stored once, in an stb_ds array, and is referred to by its index.
+ * Index 0 of strings, modules, nodes and labels stands for "none".
  */
 #pragma once
 
@@ -15,15 +16,16 @@
 typedef uint32_t usp_id;
 
 enum {
-    USP_MOST_KINDS = 64,  /* of frames, in one profile */
-    USP_MOST_LABELS = 64, /* of one sample */
+    USP_MOST_KINDS = 64,  /* kinds of frame in one profile */
+    USP_MOST_LABELS = 64, /* labels on one sample */
 };
 
 struct usp_profile_module {
     usp_id path;
     usp_id build_id;
-    usp_id problem;    /* why its file could not be used */
-    uint32_t instance; /* tells apart files that had the same path, and processes' JIT code */
+    usp_id problem; /* why its file could not be used */
+    /* Distinguishes files that had the same path, and the JIT code of different processes. */
+    uint32_t instance;
 };
 
 struct usp_line {
@@ -32,9 +34,9 @@ struct usp_line {
     uint32_t line;
 };
 
-/* How a runtime ran a frame. Recordings hold these numbers. */
+/* How a runtime executed a frame. These numbers are part of the recording format. */
 enum usp_execution {
-    USP_EXECUTION_UNSAID, /* no runtime has described the frame */
+    USP_EXECUTION_UNKNOWN, /* no runtime has described the frame */
     USP_EXECUTION_INTERPRETED,
     USP_EXECUTION_COMPILED,
     USP_EXECUTION_STUB, /* the runtime's own generated code */
@@ -43,25 +45,29 @@ enum usp_execution {
 
 struct usp_traits {
     uint8_t execution;   /* enum usp_execution */
-    uint8_t tier;        /* of the compiler, as the runtime counts; or 0 */
-    bool is_approximate; /* its line and its inlined calls are those of a nearby instruction */
-    bool is_boundary;    /* it and its callers are of the thread that carries its callees */
+    uint8_t tier;        /* the compiler's tier, as the runtime numbers it; or 0 */
+    bool is_approximate; /* the line and inlined calls are those of a nearby instruction */
+    /* This frame and its callers belong to the carrier thread on which its callees run. */
+    bool is_boundary;
 };
 
-/* An instruction of a module, wherever that was loaded. */
+/* An instruction in a module, independent of where the module was loaded. */
 struct usp_location {
-    uint64_t address; /* the file's own; or the run-time one, where there is no file */
+    uint64_t address; /* within the file; or at run time, if there is no file */
     usp_id module;
     uint32_t kind;           /* its index in the profile's kinds */
-    uint32_t version;        /* counts the JIT functions that had this address before */
-    uint32_t last_version;   /* kept in version 0 */
+    uint32_t version;        /* how many JIT functions had this address before */
+    uint32_t last_version;   /* the newest version; set only in version 0 */
     uint64_t function_start; /* groups the addresses of a function that has no name */
-    uint32_t first_line;     /* the innermost inlined call; the last line has the frame */
+    /* Lines run from the innermost inlined call to the function that owns the frame. */
+    uint32_t first_line;
     uint32_t line_count;
     struct usp_traits traits;
 };
 
-/* Whether a runtime gave its lines with the sample. One address then has many locations. */
+/*
+ * Whether a runtime supplied the lines with the sample. One address can then have many locations.
+ */
 static inline bool usp_location_is_of_runtime(const struct usp_location *location)
 {
     return location->kind > USP_KIND_KERNEL;
@@ -73,50 +79,49 @@ struct usp_profile_frame {
     usp_id via;
 };
 
-/* A stack is its innermost node. */
+/* Stacks form a tree of nodes. A stack is identified by its innermost node. */
 struct usp_node {
     usp_id caller; /* always an earlier node */
     usp_id frame;
 };
 
-/* A key and its value. */
 struct usp_tag {
     const char *key;
     const char *value;
 };
 
-/* A list of labels is its first entry. */
+/* Labels form linked lists. A list is identified by its first entry. */
 struct usp_profile_label {
     usp_id next; /* always an earlier label */
     usp_id key;
     usp_id value;
 };
 
-/* Where a sample's user stack was walked. Recordings hold these numbers. */
+/* Where a sample's user stack was unwound. These numbers are part of the recording format. */
 enum usp_unwound_in {
-    USP_UNWOUND_UNSAID,
+    USP_UNWOUND_UNKNOWN,
     USP_UNWOUND_IN_KERNEL,
     USP_UNWOUND_IN_USER_SPACE,
     USP_UNWOUND_COUNT
 };
 
-/* What many samples have in common. */
+/* A thread, a stack, a value type and labels: what many samples share, with their totals. */
 struct usp_trace {
     int32_t pid;
     int32_t tid;
     usp_id comm;
-    usp_id type; /* of their values */
+    usp_id type; /* its index in `value_types` */
     usp_id stack;
-    usp_id end; /* 0 where the source knew only the stack's names */
+    usp_id end; /* why the walk ended, as a string; 0 if the source does not say */
     uint64_t cgroup_id;
     usp_id cgroup;
     uint32_t unwound_in; /* enum usp_unwound_in */
-    usp_id labels;       /* the last of the fields that tell traces apart */
+    usp_id labels;       /* the last field of a trace's identity */
     uint64_t count;
-    uint64_t weight; /* the sum of their values, where an unknown one is 1 */
+    uint64_t weight; /* the sum of the samples' values; an unknown value counts as 1 */
 };
 
-/* Values are untrusted, so their sums stop at the largest number. */
+/* Values are untrusted, so their sums saturate. */
 static inline uint64_t usp_add_weights(uint64_t a, uint64_t b)
 {
     return a + b < a ? UINT64_MAX : a + b;
@@ -124,7 +129,7 @@ static inline uint64_t usp_add_weights(uint64_t a, uint64_t b)
 
 struct usp_sample {
     uint64_t time_ns; /* when its span ended */
-    uint64_t value;   /* what it stands for, in the unit of its type; 0 if that is unknown */
+    uint64_t value;   /* in the unit of its type; 0 if unknown */
     usp_id trace;
     uint64_t duration_ns; /* of its span; 0 for an instant */
 };
@@ -137,24 +142,24 @@ struct usp_profile {
     struct usp_location *locations;
     struct usp_profile_frame *frames;
     struct usp_node *nodes;
-    struct usp_value_type *value_types; /* the first has no event */
+    struct usp_value_type *value_types; /* index 0 has no event */
     struct usp_profile_label *labels;
     struct usp_trace *traces;
     struct usp_sample *samples; /* only if keeps_samples; otherwise traces just count them */
-    usp_id *notes;              /* what the reader of this profile should know */
+    usp_id *notes;              /* strings that the profile's reader should see */
 
     bool keeps_samples;
     uint64_t sample_count;
-    uint64_t filtered_count; /* samples that filters have left out */
+    uint64_t filtered_count; /* samples that filters removed */
     uint64_t lost_count;
     uint64_t throttle_count; /* how often the kernel throttled sampling */
     uint64_t cpu_ns;         /* the target's CPU time, as the kernel counted it; 0 if unknown */
-    uint64_t sampled_cpu_ns; /* how much of it samples stand for; a chunk's may be the larger */
+    uint64_t sampled_cpu_ns; /* CPU time that samples account for; may exceed cpu_ns in a chunk */
     usp_id unsampled_cause;  /* a string: why the rest went unsampled */
     usp_id title;
     usp_id host;
     struct usp_range times; /* of its samples, in ns; empty if they have none */
-    uint64_t epoch_ns;      /* when their clock was at 0, since 1970; 0 if that is unknown */
+    uint64_t epoch_ns;      /* the Unix time at which the samples' clock read 0; 0 if unknown */
 
     struct usp_arena text;
     struct usp_intern_set string_set, module_set, location_set, runtime_location_set, frame_set,
@@ -164,24 +169,26 @@ struct usp_profile {
 struct usp_profile *usp_profile_create(bool keeps_samples);
 void usp_profile_destroy(struct usp_profile *profile);
 
-/* Each returns the index of the equal item, adding it if there is none. */
+/* Each returns the index of an equal item, and adds the item if there is none. */
 usp_id usp_profile_string(struct usp_profile *profile, const char *text); /* NULL is "" */
 usp_id usp_profile_module(struct usp_profile *profile, struct usp_profile_module module);
 usp_id usp_profile_location(struct usp_profile *profile, struct usp_location location);
 usp_id usp_profile_runtime_location(struct usp_profile *profile, struct usp_location location,
-                                    const struct usp_line *lines); /* its line_count of them */
+                                    const struct usp_line *lines); /* location.line_count of them */
 usp_id usp_profile_frame(struct usp_profile *profile, struct usp_profile_frame frame);
 usp_id usp_profile_node(struct usp_profile *profile, struct usp_node node);
-/* Kinds are equal if their names are. Past the limit, each is taken for an unknown one. */
+/* Kinds are equal if their names are. Past USP_MOST_KINDS, a new kind becomes usp_unknown_kind. */
 usp_id usp_profile_kind(struct usp_profile *profile, const struct usp_frame_kind *kind);
-/* Types are equal if their events are. A NULL name asks for the standard type, and "" for the
- * event's name. */
+/*
+ * Types are equal if their events are. A NULL name selects the event's standard type, and "" uses
+ * the event's name as the type's.
+ */
 usp_id usp_profile_value_type(struct usp_profile *profile, struct usp_value_type type);
 usp_id usp_profile_label(struct usp_profile *profile, struct usp_profile_label label);
 usp_id usp_profile_trace(struct usp_profile *profile, struct usp_trace trace);
 
 void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sample);
-/* A note that is already there is not repeated. */
+/* Adds a note, unless the profile already has it. */
 void usp_profile_note(struct usp_profile *profile, const char *text);
 
 /* Visits each label of a list. */
@@ -197,15 +204,18 @@ static inline size_t usp_label_count(const struct usp_profile *profile, usp_id l
     return count;
 }
 
-/* The module of the last frame that the walk found. */
+/* Returns the module of the last frame that the walk found. */
 const struct usp_profile_module *usp_profile_outermost_module(const struct usp_profile *profile,
                                                               usp_id node);
 
-/* Whether shares by count and by weight would tell different stories, for some counted event. */
+/* Whether, for some periodic event, shares by count differ noticeably from shares by weight. */
 bool usp_profile_has_uneven_periods(const struct usp_profile *profile);
 
-/* Leaves the functions that have frames, with no source lines or inlined calls. */
+/* Removes source lines and inlined calls, and keeps the names of the functions that own frames. */
 void usp_profile_drop_lines(struct usp_profile *profile);
 
-/* How the location's innermost line but `depth` ran: "inlined", say. NULL if no runtime said. */
+/*
+ * Returns how a line of the location was executed, such as "inlined" or "compiled"; or NULL if no
+ * runtime said. `depth` is 0 for the innermost line.
+ */
 const char *usp_location_mode(const struct usp_location *location, uint32_t depth);

@@ -12,8 +12,7 @@ enum {
     FORMAT_VERSION = 1,
     /* Keeps a reader's memory in proportion to the file. Real chunks expand less than tenfold. */
     MOST_EXPANSION = 100,
-    /* Damaged chunks may overlap. Together they get so many times the file's size to prove sound.
-     */
+    /* Damaged chunks may overlap. Reading stops once they add up to this many times the file. */
     MOST_PASSES = 4,
 };
 
@@ -33,7 +32,7 @@ static void write_chunk(const void *compressed, uint32_t size, FILE *out)
     fflush(out);
 }
 
-/* Lengthens a chunk that compressed too well, with a skippable frame (RFC 8878, 3.1.2). */
+/* Pads a chunk that exceeds MOST_EXPANSION with a skippable frame (RFC 8878, 3.1.2). */
 static void pad(uint8_t **compressed, size_t plain_size)
 {
     size_t least = plain_size / MOST_EXPANSION + 1;
@@ -53,7 +52,7 @@ void usp_recording_append(const struct usp_profile *chunk, FILE *out)
     ZSTD_CCtx *compressor = usp_allocated(ZSTD_createCCtx());
     ZSTD_CCtx_setParameter(compressor, ZSTD_c_checksumFlag, 1);
     size_t size = ZSTD_compress2(compressor, compressed, room, plain, arrlenu(plain));
-    /* With room for the worst case, only a lack of memory can fail it. */
+    /* The buffer fits the worst case, so compression fails only if memory runs out. */
     usp_allocated(ZSTD_isError(size) ? NULL : compressed);
     arrsetlen(compressed, size);
     pad(&compressed, arrlenu(plain));
@@ -95,8 +94,7 @@ static bool add_chunk(struct usp_bytes compressed, struct usp_profile *profile)
            usp_chunk_decode((struct usp_bytes){plain, size}, profile);
 }
 
-/* Reads the chunk at the cursor, and moves past it only if it is sound. Else it counts as wasted.
- */
+/* Reads the chunk at the cursor. If it is damaged, leaves the cursor and adds to `wasted`. */
 static bool read_chunk(struct usp_cursor *file, struct usp_profile *profile, bool *is_last,
                        uint64_t *wasted)
 {

@@ -1,4 +1,4 @@
-/* The recording: a header, then compressed chunks. docs/recording-format.md describes it. */
+/* Reads and writes .usp files: a header, then compressed chunks. See docs/recording-format.md. */
 #pragma once
 
 #include "base/error.h"
@@ -16,12 +16,15 @@ enum usp_outcome {
 /* Write errors are left in the stream, as stdio does. */
 void usp_recording_begin(FILE *out);
 void usp_recording_append(const struct usp_profile *chunk, FILE *out);
-/* For a chunk that was appended before it was named. */
+/* Appends only the names of a chunk whose samples were appended before it was named. */
 void usp_recording_append_names(const struct usp_profile *chunk, FILE *out);
 void usp_recording_end(FILE *out);
 
 bool usp_is_recording(struct usp_bytes start);
 
-/* Adds all sound chunks to `profile`. Unless all is well, `error` says why; it names no file. */
+/*
+ * Adds all undamaged chunks to `profile`. Unless the result is USP_WHOLE, `error` says why, without
+ * naming the file.
+ */
 enum usp_outcome usp_recording_read(struct usp_bytes file, struct usp_profile *profile,
                                     struct usp_error *error);

@@ -9,7 +9,7 @@ enum {
     MOST_REASONS = USP_END_COUNT, /* only a crafted recording has more */
     MOST_MODULES = 3,
     MOST_NOTES = 10,
-    MOST_KEYS = 4096, /* an agent runs for months */
+    MOST_KEYS = 4096, /* bounds memory, because an agent runs for months */
 };
 
 #define NOTE_PREFIX "  note: "
@@ -37,7 +37,7 @@ void usp_summary_add(struct usp_summary *summary, const struct usp_profile *prof
         } else if (!strcmp(end, usp_end_name(USP_END_NO_USER_STACK))) {
             summary->kernel_only_count += trace->count;
         } else if (!*end) {
-            summary->unjudged_count += trace->count;
+            summary->unknown_end_count += trace->count;
         } else if (trace->count) {
             const char *path =
                 profile->strings[usp_profile_outermost_module(profile, trace->stack)->path];
@@ -45,7 +45,8 @@ void usp_summary_add(struct usp_summary *summary, const struct usp_profile *prof
             count(&summary->reasons, end, trace->count);
             bool has_gap = !strcmp(end, usp_end_name(USP_END_FRAMES_IN_HEAP)) ||
                            !strcmp(end, usp_end_name(USP_END_FRAMES_SKIPPED));
-            if (*path && !has_gap) /* then the last frame is the root */
+            /* With a gap, the last frame is the root, so its module is not to blame. */
+            if (*path && !has_gap)
                 count(&summary->places, place, trace->count);
         }
     }
@@ -71,7 +72,7 @@ static int largest_first(const void *left, const void *right)
     return a->value != b->value ? USP_ORDER(b->value, a->value) : strcmp(a->key, b->key);
 }
 
-/* The entries whose keys start with `prefix`, without it, as an stb_ds array. */
+/* Returns the entries that start with `prefix`, without it, largest first. An stb_ds array. */
 static struct usp_tally *ranked(const struct usp_tally *tally, const char *prefix)
 {
     struct usp_tally *ranking = NULL;
@@ -91,16 +92,16 @@ const char *usp_explain_end(const char *reason)
     return "";
 }
 
-/* The samples with a user stack whose end is known, which shares are of. */
-static uint64_t judged_count(const struct usp_summary *summary)
+/* The number of user stacks whose end is known. Percentages are relative to this. */
+static uint64_t known_end_count(const struct usp_summary *summary)
 {
-    return summary->sample_count - summary->kernel_only_count - summary->unjudged_count;
+    return summary->sample_count - summary->kernel_only_count - summary->unknown_end_count;
 }
 
 static void print_reason(const struct usp_summary *summary, const struct usp_tally *reason,
                          FILE *out)
 {
-    uint64_t user_count = judged_count(summary);
+    uint64_t user_count = known_end_count(summary);
     fprintf(out, "  %5.1f%% ", 100.0 * (double)reason->value / (double)user_count);
     usp_print_text(reason->key, out);
     fprintf(out, " (%" PRIu64 "): %s\n", reason->value, usp_explain_end(reason->key));
@@ -118,7 +119,7 @@ static void print_reason(const struct usp_summary *summary, const struct usp_tal
 
 static void print_totals(const struct usp_summary *summary, FILE *out)
 {
-    uint64_t user_count = judged_count(summary);
+    uint64_t user_count = known_end_count(summary);
     fprintf(out, "%" PRIu64 " sample%s, %" PRIu64 " lost", summary->sample_count,
             usp_plural(summary->sample_count), summary->lost_count);
     if (user_count) {
@@ -139,7 +140,7 @@ static void print_unwinders(const struct usp_summary *summary, FILE *out)
     if (!kernel && !user)
         return;
     uint64_t permille = kernel * 1000 / (kernel + user);
-    /* Neither share reads 100.0% unless it is all. */
+    /* Neither share may read 100.0% unless it really is all. */
     if (kernel && !permille)
         permille = 1;
     fprintf(out,
@@ -154,14 +155,14 @@ static void print_note(const char *note, FILE *out)
     fputc('\n', out);
 }
 
-/* What was not sampled matters most, so it comes first. */
+/* Notes on what was not sampled matter most, so they come first. */
 static void print_first_notes(const struct usp_summary *summary, FILE *out)
 {
     usp_losses_print(&summary->losses, NOTE_PREFIX, out);
     size_t printed = 0;
     for (int wants_losses = 1; wants_losses >= 0; wants_losses--)
         for (size_t i = 0; i < shlenu(summary->notes) && printed < MOST_NOTES; i++)
-            if (usp_note_tells_of_loss(summary->notes[i].key) == wants_losses) {
+            if (usp_note_reports_loss(summary->notes[i].key) == wants_losses) {
                 print_note(summary->notes[i].key, out);
                 printed++;
             }
@@ -175,7 +176,7 @@ static void print_other_notes(const struct usp_summary *summary, FILE *out)
 {
     size_t loss_count = 0;
     for (size_t i = 0; i < shlenu(summary->notes); i++)
-        if (!usp_note_tells_of_loss(summary->notes[i].key) || loss_count++ >= USP_MOST_LOSS_NOTES)
+        if (!usp_note_reports_loss(summary->notes[i].key) || loss_count++ >= USP_MOST_LOSS_NOTES)
             print_note(summary->notes[i].key, out);
     if (shlenu(summary->notes) == MOST_KEYS)
         fprintf(out, "  only the first %d notes are listed\n", MOST_KEYS);

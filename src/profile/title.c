@@ -11,8 +11,8 @@
 struct reader {
     char *const *next;
     FILE *title;
-    bool was_joined; /* a word that had spaces in it is now several */
-    bool is_unsure;  /* so the next word may be the rest of a value */
+    bool was_joined; /* the words were split at spaces, so one argument may be several */
+    bool is_unsure;  /* the next word may be the rest of an option's value */
 };
 
 static const char *take_word(struct reader *reader)
@@ -25,7 +25,7 @@ static bool has_letter(const char *letters, char letter)
     return letters && strchr(letters, letter);
 }
 
-/* Adds what the launcher runs to the title, unless it may be something else. */
+/* Adds the thing that the launcher runs to the title, unless `word` may be something else. */
 static bool keep(struct reader *reader, const struct usp_launcher *launcher, const char *selector,
                  const char *word)
 {
@@ -40,8 +40,8 @@ static bool keep(struct reader *reader, const struct usp_launcher *launcher, con
     return true;
 }
 
-/* Passes a word of one-letter options, and its value. Returns false if the title ends there. */
-static bool pass_letters(struct reader *reader, const struct usp_launcher *launcher,
+/* Skips a word of short options, and its value. Returns false if the title ends there. */
+static bool skip_letters(struct reader *reader, const struct usp_launcher *launcher,
                          const char *word)
 {
     const char *letter = word + 1;
@@ -51,15 +51,15 @@ static bool pass_letters(struct reader *reader, const struct usp_launcher *launc
         return word[1]; /* a lone "-" is a script on standard input */
     const char option[] = {'-', *letter, '\0'};
     const char *value = letter[1] ? letter + 1 : take_word(reader);
-    /* Java has no options of one letter that a value can be joined to. */
+    /* Java has no short options, so its -m never has a value joined to it. */
     if (launcher->flag_letters && usp_list_matches(launcher->selectors, option))
         keep(reader, launcher, option, value);
     reader->is_unsure = reader->was_joined;
     return has_letter(launcher->value_letters, *letter);
 }
 
-/* Passes an option, and its value. Returns false if the title ends there. */
-static bool pass_option(struct reader *reader, const struct usp_launcher *launcher,
+/* Skips an option and its value. Returns false if the title ends there. */
+static bool skip_option(struct reader *reader, const struct usp_launcher *launcher,
                         const char *word)
 {
     USP_AUTO_FREE char *name = usp_allocated(strndup(word, strcspn(word, "=")));
@@ -72,12 +72,12 @@ static bool pass_option(struct reader *reader, const struct usp_launcher *launch
     if (takes_next)
         take_word(reader);
     if (!takes_next && !usp_list_matches(launcher->flags, word) && !(value && word[1] == '-'))
-        return *word == '-' && pass_letters(reader, launcher, word);
+        return *word == '-' && skip_letters(reader, launcher, word);
     reader->is_unsure = reader->was_joined && (takes_next || value || word[1] != '-');
     return true;
 }
 
-/* Reads up to what the launcher runs. Returns that if it is a command, and else NULL. */
+/* Reads up to the thing that the launcher runs. Returns it if it is a command, or else NULL. */
 static const char *read_launcher(struct reader *reader, const struct usp_launcher *launcher)
 {
     const char *word;
@@ -94,7 +94,7 @@ static const char *read_launcher(struct reader *reader, const struct usp_launche
             reader->is_unsure = false;
             break;
         }
-        if (!pass_option(reader, launcher, word))
+        if (!skip_option(reader, launcher, word))
             return NULL;
     }
     if (launcher->has_operand) {

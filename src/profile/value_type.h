@@ -15,7 +15,7 @@
 #define USP_EVENT_OFF_CPU "off-cpu"
 
 struct usp_value_type {
-    const char *event; /* tells it from all others; users select it by this name */
+    const char *event; /* unique; users select the type by this name */
     const char *name;  /* the sample type in pprof and OTLP, such as "cpu" */
     const char *unit;
     /*
