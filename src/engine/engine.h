@@ -1,4 +1,7 @@
-/* The ways to sample running tasks. To add one, fill in a usp_engine and name it in list.inc. */
+/*
+ * The interface of an engine, which is one way to sample running tasks. To add an engine, fill in a
+ * usp_engine and name it in list.inc.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -19,12 +22,12 @@ enum {
 struct usp_engine_options {
     int32_t pid;         /* 0 for a cgroup, or the whole machine */
     bool starts_at_exec; /* `pid` is a child that has yet to run its command */
-    /* If the tracer has started the command (see pause.h), the ptrace engine takes it over. */
+    /* If a tracer has started the command (os/tracer/pause.h), the ptrace engine takes it over. */
     struct usp_pauser *pauser;
     const char *cgroup; /* its folder, or NULL */
     unsigned frequency; /* 0 for the default */
     enum usp_sampling_mode mode;
-    bool wants_time; /* and not cycles, which do not add up across machines */
+    bool wants_time; /* sample time, since cycles do not add up across machines */
     struct usp_collector_options collecting;
 
     /* For the eBPF engine. */
@@ -32,28 +35,36 @@ struct usp_engine_options {
     bool checks_kernel; /* unwinds each sample in user space too, and compares */
 };
 
-/* The calls take the state that `create` returned, and are all made on one thread. */
+/* The operations take the state that `create` returned, and are all called on one thread. */
 struct usp_engine {
     const char *name;
-    unsigned modes; /* bit n: mode n works */
+    unsigned modes; /* bit n is set if mode n is supported */
     bool needs_pid;
     bool captures_frames; /* it reads an interpreter's frames at the instant of the sample */
 
-    /* Returns NULL, with the cause and the remedy in `error`, and the target none the worse. */
+    /* On failure, returns NULL with the cause and remedy in `error`. The target is unharmed. */
     void *(*create)(const struct usp_engine_options *options, struct usp_error *error);
-    /* The target now runs. Returns a descriptor that is readable when `drain` has work, or -1. */
+    /*
+     * Called once the target runs. Returns a descriptor that is readable when `drain` has work, or
+     * -1 if there is none.
+     */
     int (*start)(void *state);
-    void (*drain)(void *state); /* NULL if there is never a descriptor */
-    /* Ends sampling, and notes what the samples leave out. */
+    void (*drain)(void *state); /* NULL if `start` always returns -1 */
+    /* Ends sampling, and adds notes on what the samples leave out. */
     void (*stop)(void *state);
-    /* The samples and losses since the last call; or NULL if there is no sample, and more may come.
+    /*
+     * Returns the samples and losses since the last call. Before `stop`, it returns NULL if there
+     * is nothing to report.
      */
     struct usp_raw_profile *(*take)(void *state);
-    /* For the user: "cpu-clock at 999 Hz", and what is left out. From malloc. */
+    /* Text for the user, from malloc: "cpu-clock at 999 Hz", and what is left out. */
     char *(*describe)(const void *state);
-    /* Lines of names and numbers, on how the engine has fared. From malloc. May be NULL itself. */
+    /* Optional. Returns the engine's counters as lines of names and numbers, from malloc. */
     char *(*statistics)(const void *state);
-    /* A function's name, from malloc, or NULL. The one call for any thread. May be NULL itself. */
+    /*
+     * Optional. Returns the name of a kernel function, from malloc, or NULL. This is the only
+     * operation that any thread may call.
+     */
     char *(*name_in_kernel)(const void *state, uint64_t address);
 
     void (*destroy)(void *state);
@@ -66,7 +77,7 @@ static inline bool usp_engine_suits(const struct usp_engine *engine,
            (options->pid || options->starts_at_exec || !engine->needs_pid);
 }
 
-/* The best first. Ends with NULL. */
+/* In order of preference. Ends with NULL. */
 extern const struct usp_engine *const usp_engines[];
 /* NULL if there is none. */
 const struct usp_engine *usp_engine_named(const char *name);

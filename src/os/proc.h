@@ -95,7 +95,8 @@ bool usp_proc_is_among(int32_t id, const int32_t *ids);
 
 typedef void usp_mapping_visitor(void *context, const struct usp_mapping_event *mapping);
 
-/* Visits the executable mappings of the task's process. Returns false, with errno set, on failure.
+/*
+ * Visits the executable mappings of the task's process. On failure, returns false and sets errno.
  */
 bool usp_proc_mappings(struct usp_task_id task, usp_mapping_visitor *visit, void *context);
 

@@ -1,4 +1,4 @@
-/* Stands in for the engine in a build that leaves it out. */
+/* Stands in for the eBPF engine in a build that leaves it out. */
 #include "engine/engine.h"
 
 static void *create(const struct usp_engine_options *options, struct usp_error *error)

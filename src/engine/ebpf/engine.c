@@ -1,4 +1,7 @@
-/* Unwinds in the kernel, and finishes in user space what the kernel hands over. */
+/*
+ * The eBPF engine. A BPF program unwinds each sample in the kernel if it can. Otherwise it hands
+ * the registers and stack over to user space, which finishes the walk.
+ */
 #include "engine/ebpf/finish.h"
 #include "engine/ebpf/sleepers.h"
 #include "engine/ebpf/statistics.h"
@@ -23,7 +26,7 @@ struct engine {
     bool samples_waits;
     bool checks_kernel;
     uint64_t done_up_to_ns;
-    int32_t unstarted_pid; /* a command, until its exec */
+    int32_t unstarted_pid; /* a command whose samples are dropped until its exec */
 };
 
 static void take_sample(void *state, const struct usp_received_sample *received)
@@ -65,11 +68,11 @@ static void drain(void *state)
     usp_inbox_read(&engine->inbox, limit_ns, take_sample, engine);
     engine->done_up_to_ns = USP_MAX(engine->done_up_to_ns, limit_ns);
     usp_perf_session_follow(&engine->session, engine->done_up_to_ns);
-    usp_perf_session_rest(&engine->session, engine->rate);
+    usp_perf_session_end_drain(&engine->session, engine->rate);
     usp_bpf_program_set_cgroup(&engine->program, engine->session.cgroup.id);
 }
 
-static void overhear(void *state, const struct usp_perf_event *event, struct usp_bytes record)
+static void on_record(void *state, const struct usp_perf_event *event, struct usp_bytes record)
 {
     struct engine *engine = state;
     if (event == &engine->session.events.plan.sampler)
@@ -128,11 +131,11 @@ static bool set_up(struct engine *engine, const struct usp_engine_options *optio
     session->events.sample_ring_size = engine->samples_waits ? SWITCH_RING_SIZE : 0;
     session->events.wakes_at_sideband = rate >= USP_LEAST_EAGER_RATE;
     session->events.admit = engine->program.members ? admit : NULL;
-    engine->finisher.hears_of_every_task = options->pid;
+    engine->finisher.expects_events = options->pid;
     engine->unstarted_pid = options->starts_at_exec ? options->pid : 0;
     session->events.owner = engine;
     session->events.drain = drain;
-    session->overhear = overhear;
+    session->on_record = on_record;
     if (!usp_perf_session_open(session, options, error))
         return false;
     usp_bpf_program_set_cgroup(&engine->program, session->cgroup.id);
@@ -154,7 +157,7 @@ static void *create(const struct usp_engine_options *options, struct usp_error *
     return engine;
 }
 
-/* The events have started by themselves. */
+/* The events are already enabled, or are enabled by the command's exec. */
 static int start(void *state)
 {
     const struct engine *engine = state;

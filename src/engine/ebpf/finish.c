@@ -27,7 +27,7 @@ static bool read_copies(void *context, uint64_t address, size_t size, void *out)
     return false;
 }
 
-/* What lies below the red zone is left over from calls that have returned. */
+/* Leaves out the bytes below the red zone, which are left over from calls that have returned. */
 static struct usp_memory memory_of(const struct usp_received_sample *received, uint64_t sp)
 {
     if (!received->copies)
@@ -62,7 +62,9 @@ void usp_kernel_frames_of_sample(const struct usp_bpf_sample *sample, struct usp
                                                          .is_return_address = stack->count > 0};
 }
 
-/* Each trailer tells how many frames come before it, so they are read from the last. */
+/*
+ * Each trailer gives the number of frames before it, so the captures are read from last to first.
+ */
 static size_t captures_of(const struct usp_received_sample *received,
                           struct usp_capture captures[USP_POOL_MOST_CONFIGS])
 {
@@ -81,7 +83,7 @@ static size_t captures_of(const struct usp_received_sample *received,
     return count;
 }
 
-/* Walks the registers and the stack that were handed over, and supplies what the kernel lacked. */
+/* Walks the registers and stack that were handed over, and supplies what the kernel lacked. */
 static const struct usp_stack *unwind_copy(struct usp_finisher *finisher,
                                            const struct usp_received_sample *received,
                                            struct usp_thread *thread, struct usp_unwind_input input)
@@ -113,12 +115,12 @@ static bool are_equal(const struct usp_frame *a, const struct usp_frame *b)
            a->is_return_address == b->is_return_address;
 }
 
-/* Compares the user's frames in the table's stack with those of the second opinion. */
+/* For --check: compares the user frames that the kernel found with those found in user space. */
 static void compare(struct usp_finisher *finisher, const struct usp_received_sample *received)
 {
     size_t first = received->sample.kernel_frame_count;
     const struct usp_stack *stack = &finisher->tasks->stack;
-    const struct usp_stack *other = &finisher->second_opinion;
+    const struct usp_stack *other = &finisher->user_space_stack;
     const struct usp_frame *frames = stack->frames + first;
     const struct usp_frame *other_frames = other->frames + first;
     size_t count = stack->count - first;
@@ -172,14 +174,14 @@ const struct usp_stack *usp_finish_sample(struct usp_finisher *finisher,
         .capture_count = captures_of(received, captures),
         .image_id = sample->image.id,
         .code_pages = sample->image.code_pages,
-        .expects_events = finisher->hears_of_every_task,
+        .expects_events = finisher->expects_events,
     };
     const struct usp_stack *stack =
         sample->register_count ? unwind_copy(finisher, received, thread, input) : native;
     if (sample->outcome == USP_BPF_FINISHED) {
         /* A finished sample has registers only if it is to be checked. */
         if (sample->register_count)
-            usp_stack_assign(native, &finisher->second_opinion);
+            usp_stack_assign(native, &finisher->user_space_stack);
         native->count = input.first;
         add_user_frames(received, native);
         input.user_stack = USP_USER_WALKED;

@@ -9,12 +9,12 @@ enum {
     USUAL_COPY = 32 << 10
 };
 
-struct usp_draft {
+struct usp_partial_sample {
     uint64_t time_ns;
     struct usp_stack_copy *copies;
 };
 
-struct usp_posted {
+struct usp_pending_sample {
     uint64_t time_ns;
     struct usp_received_sample *received;
 };
@@ -26,25 +26,26 @@ static void free_copies(struct usp_stack_copy **copies)
     arrfree(*copies);
 }
 
-static void add_piece(struct usp_draft *draft, const struct usp_bpf_piece *piece)
+static void add_piece(struct usp_partial_sample *partial, const struct usp_bpf_piece *piece)
 {
-    if (!draft->copies ||
-        arrlast(draft->copies).address + arrlenu(arrlast(draft->copies).bytes) != piece->address)
-        arrput(draft->copies, (struct usp_stack_copy){.address = piece->address});
-    struct usp_stack_copy *last = &arrlast(draft->copies);
+    if (!partial->copies ||
+        arrlast(partial->copies).address + arrlenu(arrlast(partial->copies).bytes) !=
+            piece->address)
+        arrput(partial->copies, (struct usp_stack_copy){.address = piece->address});
+    struct usp_stack_copy *last = &arrlast(partial->copies);
     arrsetcap(last->bytes, USUAL_COPY);
     memcpy(arraddnptr(last->bytes, sizeof piece->bytes), piece->bytes, sizeof piece->bytes);
 }
 
-static struct usp_received_sample *post(struct usp_inbox *inbox,
-                                        const struct usp_bpf_sample *sample)
+static struct usp_received_sample *enqueue(struct usp_inbox *inbox,
+                                           const struct usp_bpf_sample *sample)
 {
     size_t count = usp_bpf_word_count(sample);
     struct usp_received_sample *received =
         usp_realloc(NULL, sizeof *received + count * sizeof *received->words);
     *received = (struct usp_received_sample){.sample = *sample};
     memcpy(received->words, sample + 1, count * sizeof *received->words);
-    arrput(inbox->waiting, ((struct usp_posted){sample->header.time_ns, received}));
+    arrput(inbox->waiting, ((struct usp_pending_sample){sample->header.time_ns, received}));
     return received;
 }
 
@@ -54,17 +55,17 @@ static int take_message(void *context, void *message, size_t size)
     const struct usp_bpf_header *header = message;
     if (header->kind == USP_BPF_WAKEUP)
         return 0;
-    struct usp_draft *draft = &inbox->drafts[header->cpu];
-    if (draft->time_ns != header->time_ns) /* the last sample was lost after its pieces */
-        free_copies(&draft->copies);
-    draft->time_ns = header->time_ns;
+    struct usp_partial_sample *partial = &inbox->partials[header->cpu];
+    if (partial->time_ns != header->time_ns) /* the pieces belong to a sample that was lost */
+        free_copies(&partial->copies);
+    partial->time_ns = header->time_ns;
     inbox->taken_size += size;
     if (header->kind == USP_BPF_PIECE) {
-        add_piece(draft, message);
+        add_piece(partial, message);
         return 0;
     }
-    post(inbox, message)->copies = draft->copies;
-    *draft = (struct usp_draft){0};
+    enqueue(inbox, message)->copies = partial->copies;
+    *partial = (struct usp_partial_sample){0};
     return inbox->taken_size > inbox->program->ring_size ? -EAGAIN : 0;
 }
 
@@ -79,7 +80,7 @@ static void empty_outbox(struct usp_inbox *inbox, volatile struct usp_bpf_outbox
     for (uint64_t at = outbox->taken; at < written;) {
         for (size_t i = 0; i < fixed || i < fixed + usp_bpf_word_count(&message.sample); i++)
             message.words[i] = outbox->words[at++ % USP_BPF_OUTBOX_WORDS];
-        post(inbox, &message.sample);
+        enqueue(inbox, &message.sample);
     }
     __atomic_store_n(&outbox->taken, written, __ATOMIC_RELEASE);
 }
@@ -89,7 +90,7 @@ bool usp_inbox_init(struct usp_inbox *inbox, const struct usp_bpf_program *progr
 {
     *inbox = (struct usp_inbox){
         .program = program,
-        .drafts = usp_zalloc(program->cpu_count, sizeof *inbox->drafts),
+        .partials = usp_zalloc(program->cpu_count, sizeof *inbox->partials),
     };
     inbox->ring = ring_buffer__new(program->ring_fd, take_message, inbox, NULL);
     return inbox->ring || usp_fail(error, "cannot map the sample buffer: %s", strerror(errno));
@@ -104,11 +105,11 @@ static void drop(struct usp_received_sample *received)
 void usp_inbox_deinit(struct usp_inbox *inbox)
 {
     ring_buffer__free(inbox->ring);
-    for (size_t cpu = 0; inbox->drafts && cpu < inbox->program->cpu_count; cpu++)
-        free_copies(&inbox->drafts[cpu].copies);
-    free(inbox->drafts);
-    USP_EACH (posted, inbox->waiting)
-        drop(posted->received);
+    for (size_t cpu = 0; inbox->partials && cpu < inbox->program->cpu_count; cpu++)
+        free_copies(&inbox->partials[cpu].copies);
+    free(inbox->partials);
+    USP_EACH (pending, inbox->waiting)
+        drop(pending->received);
     arrfree(inbox->waiting);
 }
 

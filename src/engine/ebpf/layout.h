@@ -1,7 +1,9 @@
 /*
- * What user space puts in the pool for the BPF program: records, each found by its key. A record
- * never moves. Its position is the number of times that the pool had been filled, then its offset,
- * so positions only rise, and those below one number have been evicted.
+ * The layout of the pool: the shared memory in which user space gives the BPF program mappings and
+ * unwind tables. The pool holds records, each found by its key.
+ *
+ * A record never moves. Its position is the number of times that the pool has wrapped, followed by
+ * its offset. Positions therefore only rise, and all those below one threshold have been evicted.
  */
 #pragma once
 
@@ -11,7 +13,7 @@
 enum {
     USP_POOL_WAYS = 4,
     USP_POOL_LAP_SHIFT = 32,
-    /* The verifier knows only the largest that a record can be, so this much follows the last. */
+    /* The verifier knows only a record's largest size, so the pool is padded by this much. */
     USP_POOL_LARGEST_RECORD = 192 << 10,
 
     USP_POOL_MOST_MAPPINGS = 4096,
@@ -21,7 +23,7 @@ enum {
     USP_POOL_LINE_SIZE = 512,
 };
 
-/* The positions of the records whose keys lead here; 0 for none. */
+/* The positions of the records whose keys hash to this bucket; 0 for an empty way. */
 struct usp_pool_bucket {
     uint64_t positions[USP_POOL_WAYS];
 };
@@ -33,7 +35,10 @@ USP_INLINE uint64_t usp_pool_mix(uint64_t a, uint64_t b)
     return mixed ^ mixed >> 32;
 }
 
-/* Changes with exec, with the reuse of a pid, and with nearly every change of mapped code. */
+/*
+ * Identifies the code that a process has mapped. It changes with exec, with the reuse of a pid, and
+ * with nearly every change of executable mappings.
+ */
 struct usp_process_image {
     uint64_t id;
     uint64_t code_pages;
@@ -45,27 +50,30 @@ struct usp_pool_mapping {
     uint64_t file; /* the same for all files of one build */
 };
 
-/* A process's mappings of files, by rising address. They hold while it has that image. */
+/* A process's file mappings, sorted by address. They are valid while the process has `image`. */
 struct usp_pool_space {
     uint64_t key;
     struct usp_process_image image;
     uint64_t address_mask;
-    uint64_t origin; /* tells user space which state of the process this is */
+    uint64_t origin; /* tells user space which version of the mappings this is */
     uint32_t mapping_count;
-    bool has_deep_stacks; /* a blind copy of the usual size has been too short */
-    bool is_paced;        /* user space comes for its samples unasked: see perf_pace.h */
-    /* These hold while the image has its id. More may be added while the kernel reads them. */
+    bool has_deep_stacks; /* the usual copy has been too short for a stack of unknown size */
+    bool is_paced;        /* user space polls for its samples: see engine/perf/pace.h */
+    /* Valid while `image.id` is the same. User space may append while the kernel reads. */
     uint32_t config_count;
     struct usp_capture_config configs[USP_POOL_MOST_CONFIGS];
     struct usp_pool_mapping mappings[];
 };
 
-/* Set in a rule's `via` for a function's last byte: what returns past that may follow no call. */
+/*
+ * Set in the `via` of the rule for a function's last byte. A return address just past that byte
+ * might not follow a call.
+ */
 enum {
     USP_POOL_ENDS_FUNCTION = 0x80
 };
 
-/* The compact table of one aligned stretch of a file's code. Its entries follow its rules. */
+/* The compact table for one aligned window of a file's code. Its entries follow its rules. */
 struct usp_pool_window {
     uint64_t key;
     uint32_t blocks[USP_POOL_WINDOW_BLOCKS + 1];
@@ -73,8 +81,10 @@ struct usp_pool_window {
     struct usp_rule rules[];
 };
 
-/* What the walker has to read the code for, and the kernel cannot. The first four are of a return
- * to the byte after the marked one. */
+/*
+ * Facts that the walker learns by decoding instructions, which the kernel cannot do. The first four
+ * describe a return to the byte after the marked byte.
+ */
 enum usp_pool_mark {
     USP_MARK_AFTER_CALL = 1 << 0,
     USP_MARK_SIGNAL_TRAMPOLINE = 1 << 1,
@@ -120,8 +130,8 @@ USP_INLINE bool usp_pool_rule_is_plain(const struct usp_rule *rule)
     return rule->cfa == USP_RULE_SP || rule->cfa == USP_RULE_FP;
 }
 
-/* Whether the table alone lets a walk go on from a return to where `rule` holds. */
-USP_INLINE bool usp_pool_rule_vouches(const struct usp_rule *rule)
+/* Whether `rule` alone, with no mark, lets a walk go on from a return address that it covers. */
+USP_INLINE bool usp_pool_rule_suffices(const struct usp_rule *rule)
 {
     return usp_pool_rule_is_plain(rule) && !(rule->via & USP_POOL_ENDS_FUNCTION) &&
            !usp_via_is_guess(rule->via);

@@ -1,4 +1,4 @@
-/* What the BPF program is told before it is loaded, and what it sends to user space. */
+/* The settings that the BPF program gets before it is loaded, and the messages that it sends. */
 #pragma once
 
 #include "engine/ebpf/layout.h"
@@ -19,11 +19,11 @@ enum {
 
 struct usp_bpf_settings {
     struct usp_signal_layout signal_layout;
-    uint32_t pool_size; /* less the room after the last record */
+    uint32_t pool_size; /* without the padding after the last record */
     uint32_t bucket_mask;
     uint32_t ring_size;
     uint32_t wakeup_size;   /* how much one CPU may put in the ring before it wakes user space */
-    uint32_t pid_namespace; /* the recorder's inode number, or 0 if that is the machine's own */
+    uint32_t pid_namespace; /* inode number of the recorder's, or 0 for the initial namespace */
     int32_t recorder;       /* its pid */
     bool samples_waits;
     bool has_members; /* see kernel/members.h */
@@ -32,7 +32,7 @@ struct usp_bpf_settings {
 };
 
 struct usp_bpf_counters {
-    uint64_t busy_since_ns; /* the time of a sample that is not yet sent; or 0 */
+    uint64_t busy_since_ns; /* the time of the sample under way, or 0 */
     uint64_t lost;
     uint64_t outside_namespace;
     uint64_t program_ns;
@@ -42,8 +42,8 @@ struct usp_bpf_counters {
 };
 
 /*
- * Each CPU has its own. Short samples that need no more work come through its words, round and
- * round, which takes half the time of the shared ring, and no lock that all CPUs contend for.
+ * A buffer for one CPU. Short samples that need no more work go through `words`, as a ring. That
+ * takes half the time of the shared BPF ring, and needs no lock that all CPUs contend for.
  */
 struct usp_bpf_outbox {
     struct usp_bpf_counters counters;
@@ -52,7 +52,7 @@ struct usp_bpf_outbox {
     uint64_t words[USP_BPF_OUTBOX_WORDS];
 };
 
-/* How far the kernel got. All but the first two are handed over, with registers and stack. */
+/* How far the kernel's walk got. With any but the first two, it hands over registers and stack. */
 enum usp_bpf_outcome {
     USP_BPF_FINISHED,
     USP_BPF_NO_USER_STACK,
@@ -73,7 +73,7 @@ enum usp_bpf_message {
     USP_BPF_WAKEUP, /* only a header */
 };
 
-/* How each message starts. A sample's pieces of stack come before it, from the same CPU. */
+/* The start of each message. A sample's stack pieces come before it, from the same CPU. */
 struct usp_bpf_header {
     uint64_t time_ns;
     uint32_t cpu;
@@ -86,32 +86,32 @@ struct usp_bpf_piece {
     uint8_t bytes[USP_BPF_PIECE_SIZE];
 };
 
-/* Words follow it: the kernel's frames, the user's, the registers in perf's order, and captures. */
+/* Words follow the struct: kernel frames, user frames, registers in perf's order, and captures. */
 struct usp_bpf_sample {
     struct usp_bpf_header header;
-    uint64_t period; /* of a wait: how often the thread has slept, this time included */
+    uint64_t period; /* for a wait: the thread's sleep count, this sleep included */
     uint64_t cgroup_id;
     struct usp_process_image image;
     uint64_t thread_pointer;
     int32_t pid;
     int32_t tid;
     char comm[USP_BPF_COMM_SIZE];
-    uint16_t user_frame_count; /* 0 unless it is finished */
+    uint16_t user_frame_count; /* 0 unless the kernel finished the walk */
     uint16_t captured_count;   /* of the frames and trailers of all captures */
     uint8_t kernel_frame_count;
-    uint8_t register_count; /* 0 unless it is handed over */
+    uint8_t register_count; /* 0 unless the sample is handed over */
     uint8_t outcome;        /* enum usp_bpf_outcome */
     bool in_kernel;
     bool is_32_bit;
     bool in_thumb_code;
-    bool copy_is_cut; /* for want of room in the ring */
+    bool copy_is_cut; /* because the ring was full */
 };
 
 enum {
     USP_BPF_CAPTURED_WORDS = sizeof(struct usp_captured_frame) / sizeof(uint64_t)
 };
 
-/* Follows the frames of each capture, and is as large as one of them. */
+/* Follows the frames of each capture, and has the size of one frame. */
 struct usp_bpf_capture_trailer {
     uint64_t runtime_id;
     uint32_t frame_count;
@@ -131,13 +131,13 @@ USP_INLINE size_t usp_bpf_word_count(const struct usp_bpf_sample *sample)
            (size_t)sample->captured_count * USP_BPF_CAPTURED_WORDS;
 }
 
-/* A thread that was found waiting. */
+/* The sample of a thread that was already waiting when the recording began. */
 struct usp_bpf_sleeper {
     struct usp_bpf_sample sample;
     uint64_t words[USP_BPF_MOST_KERNEL_FRAMES + USP_BPF_MOST_REGISTERS];
 };
 
-/* A question to the kernel, and its answer. The name must fit the program's stack. */
+/* A request to name a kernel address, and its answer. The name must fit on the BPF stack. */
 struct usp_bpf_symbol {
     uint64_t address;
     union {
@@ -146,7 +146,7 @@ struct usp_bpf_symbol {
     };
 };
 
-/* A user frame is one word, as no user address needs the top byte. */
+/* A user frame is packed into one word, since no user address needs the top byte. */
 enum {
     USP_BPF_FRAME_VIA_SHIFT = 56,
     USP_BPF_FRAME_RETURN_SHIFT = 63

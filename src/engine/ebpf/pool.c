@@ -27,7 +27,7 @@ static uint64_t *record_at(const struct usp_pool *pool, uint64_t position)
                : NULL;
 }
 
-/* The way that has the key, or else the one with the oldest position. */
+/* Returns the bucket's way that holds the key, or else the way with the oldest position. */
 static uint64_t *way_for(const struct usp_pool *pool, uint64_t key)
 {
     uint64_t *ways = pool->buckets[key & pool->bucket_mask].positions;
@@ -55,7 +55,7 @@ void *usp_pool_begin(struct usp_pool *pool, uint64_t key, size_t size)
     pool->last_position = pool->next_position;
     pool->next_position += size;
     pool->added_bytes += size;
-    /* The program looks at this after it has read a record, so it must change before the bytes. */
+    /* The program checks this after reading a record, so it must change before the bytes do. */
     *pool->oldest_position = pool->next_position - LAP;
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
     uint64_t *record = memset(pool->bytes + pool->last_position % LAP, 0, size);

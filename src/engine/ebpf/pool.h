@@ -1,13 +1,13 @@
 /*
- * The writing end of the pool. It is filled round and round, so the oldest records make room, and
- * one that is still wanted comes back at the cost of one sample that is handed over.
+ * The writing side of the pool (layout.h). The pool is filled as a ring, so the oldest records are
+ * evicted. A record that is still needed is added again, at the cost of one handed-over sample.
  */
 #pragma once
 
 #include "engine/ebpf/layout.h"
 
 struct usp_pool {
-    /* Memory that the program shares. */
+    /* Memory that is shared with the BPF program. */
     uint8_t *bytes;
     struct usp_pool_bucket *buckets;
     volatile uint64_t *oldest_position;
@@ -22,10 +22,10 @@ struct usp_pool {
 /* Sets the size and the mask, so that records and buckets together take at most `budget` bytes. */
 void usp_pool_init(struct usp_pool *pool, size_t budget);
 
-/* A pointer to a record holds until the next is begun. NULL if there is none. */
+/* Returns the record, or NULL. A pointer to a record is valid until the next usp_pool_begin. */
 void *usp_pool_find(const struct usp_pool *pool, uint64_t key);
-/* Returns a record that is all zero after its key. */
+/* Allocates a record that is all zeros after its key. */
 void *usp_pool_begin(struct usp_pool *pool, uint64_t key, size_t size);
-/* Shows the program that record, in place of any other with its key. */
+/* Makes the record begun last visible to the program, in place of any other with its key. */
 void usp_pool_publish(struct usp_pool *pool);
 void usp_pool_withdraw(struct usp_pool *pool, uint64_t key);

@@ -16,7 +16,7 @@ enum {
     SMALLEST_RING = 2 * USP_BPF_LARGEST_COPY,
     LARGEST_RING = 128 << 20,
     WAKEUP_SHARE = 4,
-    COMPLAINT_SIZE = 400,
+    WARNING_SIZE = 400,
     MOST_PIDS = 4 << 20, /* Linux's PID_MAX_LIMIT */
 };
 
@@ -24,21 +24,21 @@ enum {
 
 static const char kernel_types[] = "/sys/kernel/btf/vmlinux";
 
-/* libbpf has one callback for the whole process. */
-static char complaint[COMPLAINT_SIZE];
+/* This is global because libbpf has one print callback for the whole process. */
+static char libbpf_warning[WARNING_SIZE];
 
-/* Keeps the end of the first warning, or of the verifier's log, which is where its reason is. */
-__attribute__((format(printf, 2, 0))) static int
-keep_complaint(enum libbpf_print_level level, const char *format, va_list arguments)
+/* Keeps the end of the first warning, or of the verifier's log, since the reason comes last. */
+__attribute__((format(printf, 2, 0))) static int keep_warning(enum libbpf_print_level level,
+                                                              const char *format, va_list arguments)
 {
     char *text;
     if (level != LIBBPF_WARN || vasprintf(&text, format, arguments) < 0)
         return 0;
     size_t length = strlen(text);
-    if (!complaint[0] || strstr(text, "PROG LOAD LOG"))
-        snprintf(complaint, sizeof complaint, "%s",
-                 text + length - USP_MIN(length, sizeof complaint - 1));
-    for (char *end = complaint; (end = strchr(end, '\n'));)
+    if (!libbpf_warning[0] || strstr(text, "PROG LOAD LOG"))
+        snprintf(libbpf_warning, sizeof libbpf_warning, "%s",
+                 text + length - USP_MIN(length, sizeof libbpf_warning - 1));
+    for (char *end = libbpf_warning; (end = strchr(end, '\n'));)
         *end = ' ';
     free(text);
     return 0;
@@ -65,7 +65,7 @@ bool usp_bpf_may_work(struct usp_error *error)
 
 static bool explain_refusal(int cause, struct usp_error *error)
 {
-    if (cause == EPERM || (cause == EACCES && !strstr(complaint, "PROG LOAD LOG")))
+    if (cause == EPERM || (cause == EACCES && !strstr(libbpf_warning, "PROG LOAD LOG")))
         return usp_fail(error,
                         "bpf: %s: CAP_BPF and CAP_PERFMON count only outside a user namespace, "
                         "and where no seccomp filter or security module forbids BPF",
@@ -73,7 +73,8 @@ static bool explain_refusal(int cause, struct usp_error *error)
     if (cause == ENOSYS)
         return usp_fail(error, "bpf: %s: it needs a kernel with CONFIG_BPF_SYSCALL",
                         strerror(cause));
-    return usp_fail(error, "the kernel refused the program: %s: %s", strerror(cause), complaint);
+    return usp_fail(error, "the kernel refused the program: %s: %s", strerror(cause),
+                    libbpf_warning);
 }
 
 static size_t online_cpu_count(void)
@@ -134,11 +135,11 @@ static bool attach_if_loaded(const struct bpf_program *hook, struct bpf_link **l
 bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engine_options *options,
                           const struct usp_arch *arch, size_t rate, struct usp_error *error)
 {
-    libbpf_set_print(keep_complaint);
+    libbpf_set_print(keep_warning);
     int cpu_count = libbpf_num_possible_cpus();
     struct usp_sampler *skeleton = program->skeleton = cpu_count > 0 ? usp_sampler__open() : NULL;
     if (!skeleton)
-        return usp_fail(error, "cannot open the program: %s", complaint);
+        return usp_fail(error, "cannot open the program: %s", libbpf_warning);
     program->cpu_count = (size_t)cpu_count;
     program->ring_size = ring_size_for(rate);
     usp_pool_init(&program->pool, options->table_memory);
@@ -171,7 +172,7 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
     program->pool.bytes = share(skeleton->maps.pool);
     program->pool.buckets = share(skeleton->maps.buckets);
     program->pool.oldest_position = &skeleton->bss->oldest_position;
-    skeleton->bss->oldest_position = 1; /* so that an empty way leads to no record */
+    skeleton->bss->oldest_position = 1; /* so that an empty way, position 0, finds no record */
     program->members = has_members ? share(skeleton->maps.members) : NULL;
     return attach_if_loaded(skeleton->progs.follow_fork, &skeleton->links.follow_fork, error) &&
            attach_if_loaded(skeleton->progs.follow_exec, &skeleton->links.follow_exec, error);
@@ -243,8 +244,7 @@ bool usp_bpf_program_find_sleeper(const struct usp_bpf_program *program, int32_t
     return is_found;
 }
 
-/* Documentation/core-api/printk-formats.rst: "name", "name [module]", or "0x..." for want of one.
- */
+/* %ps gives "name", "name [module]", or "0x..." if there is no name: see printk-formats.rst. */
 char *usp_bpf_program_name(const struct usp_bpf_program *program, uint64_t address)
 {
     struct usp_bpf_symbol symbol = {.address = address};

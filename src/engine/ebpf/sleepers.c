@@ -6,7 +6,7 @@
 
 #include <unistd.h>
 
-/* Its stack is read as it stands, so that holds only if it has slept throughout. */
+/* The stack is read from the live thread, so it is valid only if the thread sleeps throughout. */
 static void add_sleeper(struct usp_waits *waits, const struct usp_bpf_sample *sample,
                         struct usp_copied_thread *copy)
 {

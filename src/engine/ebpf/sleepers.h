@@ -5,6 +5,6 @@
 #include "engine/ebpf/waits.h"
 #include "engine/perf/session.h"
 
-/* Keeps the session drained meanwhile. */
+/* Adds those threads to `waits`, and keeps draining the session meanwhile. */
 void usp_sleepers_add(struct usp_perf_session *session, const struct usp_bpf_program *program,
                       const struct usp_engine_options *options, struct usp_waits *waits);

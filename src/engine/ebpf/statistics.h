@@ -1,4 +1,4 @@
-/* What `record --stats` prints. docs/ebpf.md explains each line. */
+/* Formats what `record --stats` prints. docs/ebpf.md explains each line. */
 #pragma once
 
 #include "engine/ebpf/finish.h"

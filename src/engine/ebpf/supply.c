@@ -14,11 +14,11 @@ _Static_assert(sizeof(struct usp_pool_space) +
 struct place {
     struct usp_module *module;
     uint64_t file;
-    uint64_t address; /* the file's own */
+    uint64_t address; /* relative to the file */
     uint64_t bias;
 };
 
-/* The kernel's list gives a mapping one bias, so it has only as much as one segment covers. */
+/* A mapping in the pool has a single bias, so it covers only the first executable segment. */
 static bool describe_mapping(const struct usp_arch *arch, const struct usp_mapping *mapping,
                              struct usp_pool_mapping *described)
 {
@@ -89,29 +89,27 @@ static struct usp_rule supply_rule(struct usp_supply *supply, const struct place
     return usp_pool_window_rule(window, place->address);
 }
 
-static bool follows_call(const struct usp_snapshot *snapshot, uint64_t return_address)
-{
-    uint64_t callee;
-    return usp_landing_at(snapshot, return_address, &callee) == USP_LANDING_AFTER_CALL;
-}
-
-/* With a link register every first frame needs a mark, and so does a leaf's caller. */
+/*
+ * Marks a whole line at once. With a link register, every innermost frame needs a mark, and so does
+ * the caller of a leaf.
+ */
 static void examine_line(struct usp_supply *supply, const struct usp_snapshot *snapshot,
                          const struct place *place, uint8_t *marks)
 {
-    unsigned size = snapshot->arch->call_lengths[0]; /* as of every instruction */
+    unsigned size = snapshot->arch->call_lengths[0]; /* all instructions have this size */
     uint64_t start = place->address - place->address % USP_POOL_LINE_SIZE;
     const struct usp_pool_window *window =
         usp_pool_find(supply->pool, usp_pool_window_key(place->file, start));
     for (unsigned offset = 0; window && offset < USP_POOL_LINE_SIZE; offset += size) {
         struct usp_rule rule = usp_pool_window_rule(window, start + offset);
         uint64_t pc = place->bias + start + offset;
+        uint64_t callee;
         if (!usp_pool_rule_is_plain(&rule))
             continue;
         if (usp_walk_trusts_rule(supply->walker, snapshot->arch, snapshot->space, pc))
             marks[offset] |= USP_MARK_HOLDS_BETWEEN_CALLS;
         if (usp_snapshot_instruction(snapshot, pc).flow == USP_FLOW_CALL &&
-            follows_call(snapshot, pc + size))
+            usp_landing_at(snapshot, pc + size, &callee) == USP_LANDING_AFTER_CALL)
             marks[offset + size - 1] |= USP_MARK_AFTER_CALL;
     }
 }
@@ -130,7 +128,9 @@ static void supply_mark(struct usp_supply *supply, const struct usp_snapshot *sn
     line->marks[place->address % USP_POOL_LINE_SIZE] |= mark;
 }
 
-/* What the walk made of a frame that was returned to, if its address alone accounts for that. */
+/*
+ * Returns the mark for a return address, or 0 if the walk's result rested on more than the address.
+ */
 static uint8_t mark_of_return(const struct usp_handover *handover, size_t index,
                               const struct usp_rule *rule)
 {
@@ -169,7 +169,7 @@ static bool locate(const struct usp_snapshot *snapshot, uint64_t address, struct
     return true;
 }
 
-/* Goes as far as the kernel then can. */
+/* Supplies the tables and marks of each frame, up to the first that the kernel could not pass. */
 static void supply_frames(struct usp_supply *supply, const struct usp_handover *handover)
 {
     const struct usp_snapshot *snapshot = handover->snapshot;
@@ -182,7 +182,7 @@ static void supply_frames(struct usp_supply *supply, const struct usp_handover *
             return;
         struct usp_rule rule = supply_rule(supply, &place);
         uint8_t mark = 0;
-        if (is_return && (needs_call || !usp_pool_rule_vouches(&rule)))
+        if (is_return && (needs_call || !usp_pool_rule_suffices(&rule)))
             mark = mark_of_return(handover, i, &rule);
         else if (!is_return && usp_has_link_register(snapshot->arch) &&
                  usp_walk_trusts_rule(supply->walker, snapshot->arch, snapshot->space,
@@ -197,24 +197,28 @@ static void supply_frames(struct usp_supply *supply, const struct usp_handover *
     }
 }
 
-/* With too small a pool every sample calls for tables, which must not keep the walks waiting. */
-static void supply_frames_in_moderation(struct usp_supply *supply,
-                                        const struct usp_handover *handover)
+/*
+ * If the pool is too small, every sample needs new tables. Once the pool has wrapped, that work is
+ * limited to a quarter of the time, so that it does not hold up the walks.
+ */
+static void supply_frames_throttled(struct usp_supply *supply, const struct usp_handover *handover)
 {
     enum {
-        REST_FOR_WORK = 3
+        IDLE_PER_WORK = 3
     };
     uint64_t start_ns = usp_now_ns();
-    if (start_ns < supply->rests_until_ns)
+    if (start_ns < supply->throttled_until_ns)
         return;
     supply_frames(supply, handover);
     if (supply->pool->added_bytes > supply->pool->size)
-        supply->rests_until_ns = start_ns + (1 + REST_FOR_WORK) * (usp_now_ns() - start_ns);
+        supply->throttled_until_ns = start_ns + (1 + IDLE_PER_WORK) * (usp_now_ns() - start_ns);
 }
 
 void usp_supply_for(struct usp_supply *supply, const struct usp_handover *handover)
 {
-    /* The kernel cannot see a file give way to one of its size, so a process that does that waits.
+    /*
+     * The kernel cannot tell when a file is replaced by another of the same size. A process that
+     * has just reused addresses therefore gets nothing for a second.
      */
     struct usp_process *process = handover->process;
     if (process->reused.end &&
@@ -222,7 +226,7 @@ void usp_supply_for(struct usp_supply *supply, const struct usp_handover *handov
         return;
     process->reused = (struct usp_range){0};
     if (handover->snapshot->arch->word_size == sizeof(uint64_t))
-        supply_frames_in_moderation(supply, handover);
+        supply_frames_throttled(supply, handover);
     supply_mappings(supply, handover);
 }
 
@@ -244,7 +248,7 @@ void usp_supply_configs(struct usp_supply *supply, struct usp_process *process,
     for (size_t i = 0; space && space->image.id == sample->image.id && i < count; i++) {
         if (has_config(space, configs[i].runtime_id))
             continue;
-        /* Some are then of runtimes that have gone, and the next sample brings a new record. */
+        /* Some belong to runtimes that have gone. The next sample makes a new record. */
         if (space->config_count == USP_POOL_MOST_CONFIGS)
             return usp_pool_withdraw(supply->pool, key);
         space->configs[space->config_count] = configs[i];

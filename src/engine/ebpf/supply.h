@@ -1,4 +1,7 @@
-/* Gives the kernel what it lacked for a sample, so that it can finish the next one like it. */
+/*
+ * Puts into the pool what the kernel lacked for a sample: mappings, tables, marks and capture
+ * configurations. The kernel can then finish the next sample like it.
+ */
 #pragma once
 
 #include "engine/ebpf/messages.h"
@@ -10,21 +13,21 @@ struct usp_supply {
     struct usp_pool *pool;
     struct usp_walker *walker;
     uint64_t table_count; /* of the windows loaded so far */
-    uint64_t rests_until_ns;
+    uint64_t throttled_until_ns;
 };
 
-/* A sample that was handed over, and its walk. */
+/* A sample that the kernel handed over, and the result of its walk in user space. */
 struct usp_handover {
     struct usp_process *process;
     const struct usp_bpf_sample *sample;
     const struct usp_snapshot *snapshot;
     const struct usp_stack *stack;
-    size_t first; /* of the user's frames */
+    size_t first; /* the index of the first user frame */
 };
 
 void usp_supply_for(struct usp_supply *supply, const struct usp_handover *handover);
-/* Adds to the process's record the capture configs that have become ready since it was made. */
+/* Adds to the process's record the capture configurations that have since become ready. */
 void usp_supply_configs(struct usp_supply *supply, struct usp_process *process,
                         const struct usp_bpf_sample *sample);
-/* Takes the process's mappings from the kernel if it has put other code where a file was. */
+/* Withdraws the process's mappings from the pool if it has mapped other code over a file. */
 void usp_supply_review(struct usp_supply *supply, const struct usp_process *process);

@@ -6,17 +6,17 @@
 
 enum {
     LONG_WAIT_NS = 100000000,
-    MOST_SLICES = 1000, /* at a time, as each takes a look at /proc */
+    MOST_SLICES = 1000, /* for each call, since each slice reads /proc */
 };
 
-/* Its stack is saved with its thread. */
+/* The wait's stack is saved in its usp_thread. */
 struct usp_wait {
     struct usp_task_id task;
     uint64_t since_ns; /* when it began, or was last sliced */
     uint64_t sleep_count;
     uint64_t cgroup_id;
     enum usp_unwound_in unwound_in;
-    bool is_doubted;
+    bool seems_ended;
     char comm[USP_COMM_SIZE];
 };
 
@@ -65,7 +65,7 @@ static void add_sample(struct usp_waits *waits, struct usp_wait *wait, uint64_t 
     if (sample.stack)
         usp_collector_add(waits->tasks->collector, thread, &sample);
     else
-        waits->lost_count++; /* the thread has been forgotten, or its id has gone to another */
+        waits->lost_count++; /* the thread was forgotten, or its id was reused */
 }
 
 static void forget(struct usp_waits *waits, struct usp_wait *wait)
@@ -86,7 +86,7 @@ void usp_waits_follow(struct usp_waits *waits, const struct usp_perf_event *even
     struct usp_task_id task;
     struct usp_cursor body = usp_perf_body(record);
     if (header.type == PERF_RECORD_SWITCH_CPU_WIDE)
-        usp_skip(&body, sizeof task); /* the one that ran before */
+        usp_skip(&body, sizeof task); /* the task that ran before */
     usp_read_into(&body, sizeof task, &task);
     struct usp_wait *wait = hmget(waits->threads, task.tid);
     if (!wait)
@@ -100,7 +100,7 @@ void usp_waits_follow(struct usp_waits *waits, const struct usp_perf_event *even
 }
 
 /* A wait's end goes unseen if records are lost, or if its thread has left the cgroup. */
-static bool goes_on(const struct usp_wait *wait)
+static bool is_still_waiting(const struct usp_wait *wait)
 {
     return usp_proc_is_in_sleep(wait->task, wait->sleep_count);
 }
@@ -117,10 +117,10 @@ void usp_waits_slice(struct usp_waits *waits, uint64_t time_ns)
         struct usp_wait *wait = waits->threads[waits->next_to_slice++ % count].value;
         if (!is_long(wait, time_ns))
             continue;
-        if (goes_on(wait)) {
+        if (is_still_waiting(wait)) {
             add_sample(waits, wait, time_ns);
-        } else if (!wait->is_doubted) {
-            wait->is_doubted = true; /* its end may yet be on its way */
+        } else if (!wait->seems_ended) {
+            wait->seems_ended = true; /* the record of its end may still arrive */
         } else {
             waits->lost_count++;
             forget(waits, wait);
@@ -132,7 +132,7 @@ void usp_waits_finish(struct usp_waits *waits, uint64_t time_ns)
 {
     for (size_t i = 0; i < hmlenu(waits->threads); i++) {
         struct usp_wait *wait = waits->threads[i].value;
-        if (!is_long(wait, time_ns) || goes_on(wait))
+        if (!is_long(wait, time_ns) || is_still_waiting(wait))
             add_sample(waits, wait, time_ns);
         else
             waits->lost_count++;

@@ -21,7 +21,7 @@ struct compiler {
 
 uint64_t usp_window_file(const struct usp_object *object)
 {
-    /* A stripped copy has the same id, and may have fewer rules. */
+    /* The size counts too, since a stripped copy has the same build id but may have fewer rules. */
     uint64_t file = usp_pool_mix(object->image.size, object->arch->elf_machine);
     for (size_t i = 0; i < object->build_id.size; i++)
         file = usp_pool_mix(file, object->build_id.bytes[i]);
@@ -50,12 +50,17 @@ static bool distance_from_sp(const struct usp_arch *arch, const struct usp_row *
     return evaluation == USP_EVALUATED;
 }
 
-/* An expression of only SP and PC, as a PLT has, is a plain rule at each address. */
+/*
+ * A CFA expression that uses only SP and PC, as in a PLT, reduces to a plain rule at each address.
+ */
 static void add_by_address(struct compiler *compiler, const struct usp_row *row,
                            struct usp_range addresses)
 {
     const struct usp_arch *arch = compiler->builder.arch;
-    /* Unlike in all bits but those within a page, which a bias leaves alone. */
+    /*
+     * Evaluate twice, with different SPs and biases, to check that the result depends on neither.
+     * This bias changes every bit but the offset in the page, which no real bias changes.
+     */
     const uint64_t bias = UINT64_C(0x7ffffffff000);
     const uint64_t sp = UINT64_C(0x555555555555);
     struct usp_row plain = *row;

@@ -1,14 +1,16 @@
 /*
- * When a thread's events were all inherited from another, the kernel swaps the two sets at a switch
- * between them, in place of stopping one and starting the other. A short-lived child so takes its
- * parent's half-run period to the grave, and the parent may never be sampled. One event that is not
- * inherited, an anchor, makes the sets differ.
+ * Keeps the kernel from swapping a parent's events with its child's. If all of a thread's events
+ * were inherited from another thread, the kernel swaps the two sets at a context switch between
+ * them, instead of stopping one and starting the other. A short-lived child can then exit with its
+ * parent's half-elapsed period, and the parent may never be sampled.
+ *
+ * An anchor is an event that is not inherited. It makes the two sets differ, which stops the swap.
  */
 #pragma once
 
 #include "os/perf_record.h"
 
-/* Zeroed but for `attr`, a set is ready. */
+/* To initialise it, set `attr` and zero the rest. */
 struct usp_perf_anchors {
     const struct perf_event_attr *attr;
     struct {
@@ -18,7 +20,7 @@ struct usp_perf_anchors {
 };
 
 void usp_perf_anchors_deinit(struct usp_perf_anchors *anchors);
-/* A thread that refuses one is only sampled less well. */
+/* Ignores failure, since a thread without an anchor is only sampled less well. */
 void usp_perf_anchors_add(struct usp_perf_anchors *anchors, int32_t tid);
-/* Anchors the parent in a record of a fork, and lets go of the thread in one of an exit. */
+/* On a fork record, anchors the parent. On an exit record, closes the thread's anchor. */
 void usp_perf_anchors_follow(struct usp_perf_anchors *anchors, struct usp_bytes record);

@@ -1,4 +1,4 @@
-/* Samples running tasks through perf events, and unwinds each sample where it lies in the ring. */
+/* The perf engine. It samples with perf events, and unwinds each sample in place in the ring. */
 #include "base/clock.h"
 #include "engine/perf/session.h"
 
@@ -19,7 +19,7 @@ static void drain(void *state)
     uint64_t limit_ns = usp_now_ns();
     usp_perf_session_refresh(session);
     usp_perf_session_follow(session, limit_ns);
-    usp_perf_session_rest(session, session->events.plan.sampler.attr.sample_freq);
+    usp_perf_session_end_drain(session, session->events.plan.sampler.attr.sample_freq);
 }
 
 static void *create(const struct usp_engine_options *options, struct usp_error *error)
@@ -38,7 +38,7 @@ static void *create(const struct usp_engine_options *options, struct usp_error *
     return NULL;
 }
 
-/* The events have started by themselves. */
+/* The events are already enabled, or are enabled by the command's exec. */
 static int start(void *state)
 {
     const struct usp_perf_session *session = state;

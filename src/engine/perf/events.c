@@ -15,9 +15,9 @@ enum {
     ANY_TASK = -1,
     SMALLEST_RING = 256 << 10,
     ALL_RINGS = 512 << 20,
-    WATCHER_RING_SHARE = 16,
-    SMALLEST_WATCHER_RING = 64 << 10,
-    LONE_WATCHER_RING = 512 << 10,
+    SIDEBAND_RING_SHARE = 16,
+    SMALLEST_SIDEBAND_RING = 64 << 10,
+    LONE_SIDEBAND_RING = 512 << 10,
     WAKEUP_SHARE = 8,
 };
 
@@ -52,14 +52,6 @@ void usp_perf_events_deinit(struct usp_perf_events *events)
     close(events->epoll_fd);
 }
 
-/* Its event writes only that it has been throttled. */
-static void add_silent_channel(struct usp_perf_events *events, int cpu, int output_fd)
-{
-    struct usp_perf_channel channel = {
-        .ring.fd = -1, .output_fd = output_fd, .event = &events->plan.sampler, .cpu = cpu};
-    arrput(events->channels, channel);
-}
-
 static bool open_channel(struct usp_perf_events *events, const struct usp_perf_event *event,
                          int cpu, size_t size, size_t wakeup_bytes)
 {
@@ -72,14 +64,15 @@ static bool open_channel(struct usp_perf_events *events, const struct usp_perf_e
     return opened;
 }
 
-/* `size` is that of the sampler's ring, or of the watcher's if that is the only one. */
+/* `size` is the size of the sample ring or, if there is none, of the sideband ring. */
 static bool open_channels_of_cpu(struct usp_perf_events *events, int cpu, size_t size)
 {
     struct usp_perf_plan *plan = &events->plan;
-    size_t watcher_size =
-        events->sample_ring_size ? USP_MAX(size / WATCHER_RING_SHARE, SMALLEST_WATCHER_RING) : size;
-    if (!open_channel(events, &plan->watcher, cpu, watcher_size,
-                      events->wakes_at_sideband ? 1 : watcher_size / WAKEUP_SHARE)) {
+    size_t sideband_size = events->sample_ring_size
+                               ? USP_MAX(size / SIDEBAND_RING_SHARE, SMALLEST_SIDEBAND_RING)
+                               : size;
+    if (!open_channel(events, &plan->sideband, cpu, sideband_size,
+                      events->wakes_at_sideband ? 1 : sideband_size / WAKEUP_SHARE)) {
         if (errno != ENODEV)
             return false;
         (void)arrpop(events->channels); /* the CPU is offline */
@@ -87,7 +80,12 @@ static bool open_channels_of_cpu(struct usp_perf_events *events, int cpu, size_t
     }
     if (events->sample_ring_size)
         return open_channel(events, &plan->sampler, cpu, size, size / WAKEUP_SHARE);
-    add_silent_channel(events, cpu, arrlast(events->channels).ring.fd);
+    /* The sampler then writes only throttle records, so it shares the sideband ring. */
+    struct usp_perf_channel channel = {.ring.fd = -1,
+                                       .output_fd = arrlast(events->channels).ring.fd,
+                                       .event = &plan->sampler,
+                                       .cpu = cpu};
+    arrput(events->channels, channel);
     return true;
 }
 
@@ -95,7 +93,7 @@ static bool open_channels_of_cpu(struct usp_perf_events *events, int cpu, size_t
 static bool open_channels(struct usp_perf_events *events, struct usp_error *error)
 {
     int cpu_count = (int)sysconf(_SC_NPROCESSORS_CONF);
-    size_t largest = events->sample_ring_size ? events->sample_ring_size : LONE_WATCHER_RING;
+    size_t largest = events->sample_ring_size ? events->sample_ring_size : LONE_SIDEBAND_RING;
     for (size_t size = largest; size >= SMALLEST_RING; size /= 2) {
         if (size > SMALLEST_RING && size * (size_t)cpu_count > ALL_RINGS)
             continue;
@@ -131,7 +129,10 @@ static bool start_event(struct usp_perf_events *events, const struct usp_perf_ch
     return true;
 }
 
-/* Where the samples come from events for each CPU, a thread can do without events of its own. */
+/*
+ * Called when descriptors run short. If the samples come from per-CPU events, the thread is still
+ * sampled without events of its own. Otherwise this fails.
+ */
 static bool do_without_sideband(struct usp_perf_events *events, struct usp_task_id task,
                                 struct usp_error *error)
 {
@@ -149,7 +150,7 @@ static bool do_without_sideband(struct usp_perf_events *events, struct usp_task_
 static bool attach_thread(struct usp_perf_events *events, struct usp_task_id task,
                           struct usp_error *error)
 {
-    /* The period of an event that a child has taken to its grave can no longer be changed. */
+    /* An event's period cannot be changed once a child has swapped it away and exited. */
     if (events->plan.is_refined)
         usp_perf_anchors_add(&events->anchors, task.tid);
     USP_EACH (channel, events->channels) {
@@ -168,7 +169,7 @@ static bool attach_thread(struct usp_perf_events *events, struct usp_task_id tas
     return true;
 }
 
-/* Attaches to the threads that the table has not heard of, and adds them to `count`. */
+/* Attaches to the threads that are not yet in the table of tasks, and adds them to `count`. */
 static bool attach_new_threads(struct usp_perf_events *events, int32_t pid, size_t *count,
                                struct usp_error *error)
 {
@@ -176,7 +177,7 @@ static bool attach_new_threads(struct usp_perf_events *events, int32_t pid, size
     if (events->admit)
         events->admit(events->owner, pid);
     int32_t *tids = usp_proc_threads(pid);
-    /* Those born to a thread that is already attached announce themselves, and have its events. */
+    /* The children of an attached thread inherit its events. Their fork records say which. */
     events->drain(events->owner);
     int32_t *new_tids = NULL;
     USP_EACH (tid, tids)
@@ -188,7 +189,7 @@ static bool attach_new_threads(struct usp_perf_events *events, int32_t pid, size
         usp_proc_comm(task, usp_tasks_thread(tasks, task)->comm);
         attached = attached && attach_thread(events, task, error);
     }
-    /* After attaching, so that none is missed. A leader that has exited shows none. */
+    /* Read the mappings after attaching, so that none is missed. An exited leader shows none. */
     USP_EACH (tid, new_tids) {
         const struct usp_thread *thread = usp_tasks_thread(tasks, (struct usp_task_id){pid, *tid});
         if (attached && !thread->process->space.mappings &&
@@ -201,7 +202,7 @@ static bool attach_new_threads(struct usp_perf_events *events, int32_t pid, size
     return attached;
 }
 
-/* A child that may not be sampled does not keep its parent from being so. */
+/* If a child cannot be sampled, this adds a note, and its parent is still sampled. */
 static void attach_new_descendants(struct usp_perf_events *events, int32_t pid, size_t *count)
 {
     int32_t *recorder = NULL;
@@ -231,7 +232,7 @@ static bool attach_process(struct usp_perf_events *events, int32_t pid, struct u
     return events->attachments || usp_fail(error, "process %d has ended", pid);
 }
 
-/* A process that is there already is looked up when it is first sampled. */
+/* A process that already exists is looked up in /proc at its first sample. */
 bool usp_perf_events_attach_cpus(struct usp_perf_events *events, const char *cgroup,
                                  struct usp_error *error)
 {

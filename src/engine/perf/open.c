@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 enum {
-    /* Not 1,000, which would beat with timers. */
+    /* Not 1,000, which would run in lockstep with timers. */
     DEFAULT_FREQUENCY = 999,
     PARANOID_ALLOWING_OWN_TASKS = 2,
 };
@@ -119,7 +119,7 @@ static bool choose_frequency(unsigned wanted, struct perf_event_attr *attr, stru
     return true;
 }
 
-/* Each thing that the kernel may refuse is added in turn, and taken back if it does. */
+/* Tries each feature that the kernel may refuse in turn, and keeps those that work. */
 static void improve_sampler(struct usp_perf_event *sampler, bool wants_time)
 {
     struct perf_event_attr better = sampler->attr;
@@ -143,9 +143,9 @@ static void improve_sampler(struct usp_perf_event *sampler, bool wants_time)
         *sampler = (struct usp_perf_event){better, "cycles"};
 }
 
-/* Plans all but the sampler, and returns what that has in common with the watcher. */
-static struct perf_event_attr plan_watcher(const struct usp_engine_options *options,
-                                           struct usp_perf_plan *plan)
+/* Plans the sideband event and the anchor, and returns the attributes that the sampler shares. */
+static struct perf_event_attr plan_sideband(const struct usp_engine_options *options,
+                                            struct usp_perf_plan *plan)
 {
     struct perf_event_attr attr = silent_event();
     attr.inherit = options->pid != 0;
@@ -154,12 +154,12 @@ static struct perf_event_attr plan_watcher(const struct usp_engine_options *opti
     attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
 
     /*
-     * It does not ask for build ids. The kernel would then mark the records of every other event on
-     * these tasks as holding one, though they do not, and so mislead other profilers.
+     * Do not ask for build ids. The kernel would then flag the records of every other event on
+     * these tasks as holding a build id, though they do not, and so mislead other profilers.
      */
-    struct perf_event_attr *watcher = &plan->watcher.attr;
-    plan->watcher = (struct usp_perf_event){attr, "tasks"};
-    watcher->mmap = watcher->mmap2 = watcher->comm = watcher->comm_exec = watcher->task = 1;
+    struct perf_event_attr *sideband = &plan->sideband.attr;
+    plan->sideband = (struct usp_perf_event){attr, "tasks"};
+    sideband->mmap = sideband->mmap2 = sideband->comm = sideband->comm_exec = sideband->task = 1;
     plan->anchor = silent_event();
 
     attr.exclude_idle = !options->pid && !options->cgroup;
@@ -169,7 +169,7 @@ static struct perf_event_attr plan_watcher(const struct usp_engine_options *opti
 bool usp_perf_plan(const struct usp_engine_options *options, const struct usp_arch *arch,
                    struct usp_perf_plan *plan, struct usp_error *error)
 {
-    struct perf_event_attr attr = plan_watcher(options, plan);
+    struct perf_event_attr attr = plan_sideband(options, plan);
     attr.config = PERF_COUNT_SW_CPU_CLOCK;
     attr.sample_type |=
         PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
@@ -184,7 +184,10 @@ bool usp_perf_plan(const struct usp_engine_options *options, const struct usp_ar
     plan->sampler = (struct usp_perf_event){attr, "cpu-clock"};
     improve_sampler(&plan->sampler, options->wants_time || plan->is_refined);
 
-    /* Before Linux 6.2, hardware and software events are swapped apart. It is never enabled. */
+    /*
+     * Before Linux 6.2, hardware and software events are swapped separately, so the anchor must
+     * have the sampler's type. The anchor is never enabled.
+     */
     if (plan->sampler.attr.type == PERF_TYPE_HARDWARE) {
         plan->anchor.type = PERF_TYPE_HARDWARE;
         plan->anchor.config = plan->sampler.attr.config;
@@ -192,12 +195,14 @@ bool usp_perf_plan(const struct usp_engine_options *options, const struct usp_ar
     return true;
 }
 
-/* Never cycles: that interrupts as an NMI, in which a BPF ring is refused if another CPU has it. */
+/*
+ * Never uses cycles. That event is an NMI, in which a BPF ring is refused if another CPU holds it.
+ */
 bool usp_perf_plan_for_program(const struct usp_engine_options *options, struct usp_perf_plan *plan,
                                struct usp_error *error)
 {
     struct perf_event_attr *attr = &plan->sampler.attr;
-    plan->sampler = (struct usp_perf_event){plan_watcher(options, plan), "cpu-clock"};
+    plan->sampler = (struct usp_perf_event){plan_sideband(options, plan), "cpu-clock"};
     attr->exclude_kernel = 0;
     attr->config = PERF_COUNT_SW_CPU_CLOCK;
     if (options->mode == USP_SAMPLE_OFF_CPU) {

@@ -1,4 +1,6 @@
-/* Finds the best perf events that this kernel and user are allowed, and explains a refusal. */
+/*
+ * Plans the best perf events that this kernel allows this user, opens them, and explains refusals.
+ */
 #pragma once
 
 #include "engine/engine.h"
@@ -11,18 +13,20 @@ enum {
 
 struct usp_perf_plan {
     struct usp_perf_event sampler;
-    /* Mappings, forks and exits come apart from samples, which could crowd them out. */
-    struct usp_perf_event watcher;
-    struct perf_event_attr anchor; /* see perf_anchors.h */
-    bool is_refined;               /* see perf_refinement.h */
+    /*
+     * Reports mappings, forks and exits. It has its own ring, so that samples cannot crowd it out.
+     */
+    struct usp_perf_event sideband;
+    struct perf_event_attr anchor; /* see anchors.h */
+    bool is_refined;               /* see refinement.h */
 };
 
-/* These try events on this process. The plan's names are static. */
+/* These two test events by opening them on this process. The names in the plan are static. */
 bool usp_perf_plan(const struct usp_engine_options *options, const struct usp_arch *arch,
                    struct usp_perf_plan *plan, struct usp_error *error);
 /*
- * The sampler is to run a BPF program. For CPU time it is an event for each CPU whatever the
- * target, and the program drops other tasks. For waits it also records each switch of tasks.
+ * Plans a sampler that runs a BPF program. For CPU time it is a per-CPU event whatever the target,
+ * and the program drops other tasks. For waits it also records each context switch.
  */
 bool usp_perf_plan_for_program(const struct usp_engine_options *options, struct usp_perf_plan *plan,
                                struct usp_error *error);
@@ -30,9 +34,9 @@ bool usp_perf_plan_for_program(const struct usp_engine_options *options, struct 
 /* As perf_event_open(2). */
 int usp_perf_open(const struct perf_event_attr *attr, int tid, int cpu);
 int usp_perf_open_cgroup(const struct perf_event_attr *attr, int folder_fd, int cpu);
-/* An event that records nothing, and owns a ring that others write to. */
+/* Opens a dummy event, which only owns a ring that other events write to. */
 int usp_perf_open_ring_owner(int cpu, size_t wakeup_bytes);
-/* Says, from errno, why an event on `tid` was refused (0 is this process). Returns false. */
+/* Explains from errno why an event on `tid` (0 for this process) was refused. Returns false. */
 bool usp_perf_explain_refusal(int tid, struct usp_error *error);
 /* The same for a cgroup's folder, or with NULL for the whole machine. */
 bool usp_perf_explain_wide_refusal(const char *cgroup, struct usp_error *error);

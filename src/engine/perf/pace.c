@@ -10,8 +10,7 @@ enum {
     SHORTEST_NS = 1000000,
     LONGEST_NS = 100000000,
     PERIODS_A_BATCH = 10,
-    /* A young process meets much new code and may soon end, so little of its life is left unread.
-     */
+    /* A young process runs much new code and may soon end, so wait at most 1% of its age. */
     UNREAD_SHARE = 100,
 };
 
@@ -26,8 +25,8 @@ void usp_perf_pace_deinit(struct usp_perf_pace *pace)
     close(pace->fd);
 }
 
-void usp_perf_pace_keep(struct usp_perf_pace *pace, uint64_t calm_since_ns,
-                        uint64_t samples_a_second)
+void usp_perf_pace_update(struct usp_perf_pace *pace, uint64_t calm_since_ns,
+                          uint64_t samples_a_second)
 {
     uint64_t now_ns = usp_now_ns();
     if (now_ns < pace->due_ns || (!calm_since_ns && !pace->due_ns))

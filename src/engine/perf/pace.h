@@ -1,6 +1,7 @@
 /*
- * A runtime's code must be read while its process is there, so its samples cannot wait for a ring
- * to fill. But each wakeup finds the caches cold, and one for each sample doubles their cost.
+ * A timer that drains the rings early when the target has a runtime. A runtime's code must be read
+ * while its process lives, so its samples cannot wait for a ring to fill. They are still read in
+ * batches: each wakeup finds the caches cold, and a wakeup for every sample doubles the cost.
  */
 #pragma once
 
@@ -14,6 +15,6 @@ struct usp_perf_pace {
 void usp_perf_pace_init(struct usp_perf_pace *pace, int epoll_fd);
 void usp_perf_pace_deinit(struct usp_perf_pace *pace);
 
-/* Call it after each drain, with the decoder's `calm_since_ns`. */
-void usp_perf_pace_keep(struct usp_perf_pace *pace, uint64_t calm_since_ns,
-                        uint64_t samples_a_second);
+/* Call this after each drain, with the `calm_since_ns` of the table of tasks. */
+void usp_perf_pace_update(struct usp_perf_pace *pace, uint64_t calm_since_ns,
+                          uint64_t samples_a_second);

@@ -9,7 +9,7 @@
 enum {
     FINE_FREQUENCY = 999,
     FINE_PERIOD_NS = USP_NS_PER_S / FINE_FREQUENCY,
-    /* Each task that ends loses about half a period. These make that 5% of the samples. */
+    /* A task that ends loses about half a period. Refine once that is 5% of the samples. */
     SAMPLES_FOR_EXIT = 10,
     LEAST_EXITS = 8,
     WINDOW_S = 10,
@@ -37,7 +37,7 @@ void usp_perf_refinement_add(struct usp_perf_refinement *refinement, int fd)
     hmput(refinement->opened, id, true);
 }
 
-/* It holds for the opened events, and for those that tasks inherit from now on. */
+/* The period applies to the opened events, and to those that tasks inherit from now on. */
 static void set_period(struct usp_perf_refinement *refinement, bool is_fine)
 {
     uint64_t period_ns = is_fine ? FINE_PERIOD_NS : refinement->period_ns;
@@ -54,7 +54,7 @@ static bool keeps_sample(struct usp_perf_refinement *refinement, struct usp_byte
     usp_skip(&body, 3 * sizeof(uint64_t)); /* the address, the task and the time */
     uint64_t id = usp_read_u64(&body);
     uint64_t period_ns = usp_read_u64(&body);
-    /* The samples of an event whose period has been changed still give its first one. */
+    /* After PERF_EVENT_IOC_PERIOD, an event's samples still report its original period. */
     if (refinement->changed_at_ns && hmget(refinement->opened, id))
         period_ns = refinement->is_fine == (time_ns >= refinement->changed_at_ns)
                         ? FINE_PERIOD_NS

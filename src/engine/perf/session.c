@@ -5,14 +5,12 @@
 #include "os/descriptors.h"
 #include "process/sweep.h"
 
-#include <errno.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
-#include <unistd.h>
 
 enum {
-    COUNTING_SHARE = 10000, /* of the time, at most, goes to reading the events' totals */
-    LISTING_SHARE = 2000,   /* and so much to listing the processes of a cgroup */
+    COUNTING_SHARE = 10000, /* reading the events' totals takes at most 1/10,000 of the time */
+    LISTING_SHARE = 2000,   /* and listing a cgroup's processes at most 1/2,000 */
     LEAST_LISTING_INTERVAL_S = 4,
 };
 
@@ -73,7 +71,7 @@ static struct usp_perf_totals read_totals(const struct usp_perf_session *session
     return totals;
 }
 
-/* Events are tied to a cgroup, and not to its path. */
+/* Reopens the events if the cgroup was recreated, since they are tied to it and not to its path. */
 static void follow_cgroup(struct usp_perf_session *session)
 {
     struct usp_cgroup_watch *cgroup = &session->cgroup;
@@ -81,23 +79,23 @@ static void follow_cgroup(struct usp_perf_session *session)
         return;
     session->closed_totals = read_totals(session);
     usp_perf_events_detach(&session->events);
-    struct usp_error news;
+    struct usp_error note;
     if (!cgroup->id) {
-        usp_fail(&news, "the cgroup %s was removed; it is sampled again as soon as it is back",
+        usp_fail(&note, "the cgroup %s was removed; it is sampled again as soon as it is back",
                  cgroup->folder);
-    } else if (usp_perf_events_attach_cpus(&session->events, cgroup->folder, &news)) {
-        usp_fail(&news, "the cgroup %s was made again, and is being sampled", cgroup->folder);
+    } else if (usp_perf_events_attach_cpus(&session->events, cgroup->folder, &note)) {
+        usp_fail(&note, "the cgroup %s was made again, and is being sampled", cgroup->folder);
     } else {
         usp_perf_events_detach(&session->events);
-        usp_fail(&news, "not sampled: the cgroup that was made again: %s", news.message);
+        usp_fail(&note, "not sampled: the cgroup that was made again: %s", note.message);
     }
-    /* A note that has been given before is not repeated. */
+    /* Identical notes are shown only once, so number the later ones. */
     if (cgroup->creation_count > !!cgroup->id)
-        usp_fail(&news, "%s (restart %u)", news.message, cgroup->creation_count + !cgroup->id);
-    usp_tasks_note(session->tasks, news.message);
+        usp_fail(&note, "%s (restart %u)", note.message, cgroup->creation_count + !cgroup->id);
+    usp_tasks_note(session->tasks, note.message);
 }
 
-static void look_at_oldest(struct usp_perf_channel *channel)
+static void peek_oldest(struct usp_perf_channel *channel)
 {
     channel->oldest = usp_perf_ring_peek(&channel->ring);
     channel->oldest_ns = channel->oldest.size
@@ -110,13 +108,13 @@ void usp_perf_session_refresh(struct usp_perf_session *session)
     USP_EACH (channel, session->events.channels) {
         if (channel->ring.control)
             usp_perf_ring_refresh(&channel->ring);
-        look_at_oldest(channel);
+        peek_oldest(channel);
     }
 }
 
 static void follow_oldest(struct usp_perf_session *session, struct usp_perf_channel *channel)
 {
-    bool is_sideband = channel->event == &session->events.plan.watcher;
+    bool is_sideband = channel->event == &session->events.plan.sideband;
     if (is_sideband && session->events.plan.sampler.attr.inherit)
         usp_perf_anchors_follow(&session->events.anchors, channel->oldest);
     if (is_sideband && usp_perf_header(channel->oldest).type == PERF_RECORD_LOST) {
@@ -128,10 +126,10 @@ static void follow_oldest(struct usp_perf_session *session, struct usp_perf_chan
                                           channel->oldest_ns)) {
         usp_perf_decode(&session->decoder, channel->event, channel->oldest);
     }
-    if (session->overhear)
-        session->overhear(session->events.owner, channel->event, channel->oldest);
+    if (session->on_record)
+        session->on_record(session->events.owner, channel->event, channel->oldest);
     usp_perf_ring_consume(&channel->ring, channel->oldest);
-    look_at_oldest(channel);
+    peek_oldest(channel);
 }
 
 void usp_perf_session_follow(struct usp_perf_session *session, uint64_t limit_ns)
@@ -147,9 +145,9 @@ void usp_perf_session_follow(struct usp_perf_session *session, uint64_t limit_ns
     }
 }
 
-void usp_perf_session_rest(struct usp_perf_session *session, uint64_t samples_a_second)
+void usp_perf_session_end_drain(struct usp_perf_session *session, uint64_t samples_a_second)
 {
-    usp_perf_pace_keep(&session->pace, session->tasks->calm_since_ns, samples_a_second);
+    usp_perf_pace_update(&session->pace, session->tasks->calm_since_ns, samples_a_second);
     if (usp_cgroup_watch_drain(&session->cgroup) && !session->has_stopped)
         follow_cgroup(session);
 }
@@ -163,15 +161,16 @@ static void count_cpu_time(struct usp_perf_session *session)
     /* The kernel reports a loss only with the next record, and at the end none will come. */
     decoder->lost_in_totals = USP_MAX(decoder->lost_in_totals, totals.lost);
     totals.lost = usp_perf_decoder_lost(decoder);
-    usp_perf_shortfall_tell(&session->told, &session->events.plan, totals, decoder->sampled_count,
-                            usp_collector_profile(session->tasks->collector));
+    usp_perf_shortfall_report(&session->reported, &session->events.plan, totals,
+                              decoder->sampled_count,
+                              usp_collector_profile(session->tasks->collector));
     if (session->has_stopped && !decoder->sampled_count) {
         USP_AUTO_FREE char *note = usp_perf_explain_no_samples(&session->events.plan, totals);
         usp_tasks_note(session->tasks, note);
     }
 }
 
-/* No event tells that a process has left the cgroup. */
+/* Drops the processes that have left the cgroup, which no event reports. */
 static void list_members(struct usp_perf_session *session)
 {
     uint64_t start_ns = usp_now_ns();

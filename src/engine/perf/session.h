@@ -1,5 +1,6 @@
-/* Reads the rings of a target's perf events, and reports their records to a table of tasks in time
- * order.
+/*
+ * Reads the rings of a target's perf events, and reports their records to a table of tasks in time
+ * order. The perf and eBPF engines both use it.
  */
 #pragma once
 
@@ -14,21 +15,21 @@ struct usp_perf_session {
     struct usp_perf_decoder decoder;
 
     struct usp_perf_events events;
-    /* The owner of the events hears of each record through this, after the decoder. May be NULL. */
-    void (*overhear)(void *owner, const struct usp_perf_event *event, struct usp_bytes record);
+    /* Passes each record to the owner of the events, after the decoder. May be NULL. */
+    void (*on_record)(void *owner, const struct usp_perf_event *event, struct usp_bytes record);
 
     struct usp_perf_pace pace;
 
     struct usp_cgroup_watch cgroup;
     bool has_stopped;
     uint64_t losses_taken;
-    struct usp_perf_totals closed_totals; /* of the events of a cgroup that has gone */
-    struct usp_perf_shortfall told;
+    struct usp_perf_totals closed_totals; /* of the events of cgroups that have been removed */
+    struct usp_perf_shortfall reported;
     uint64_t next_count_ns;   /* when the events' totals are to be read again */
     uint64_t next_listing_ns; /* when the cgroup's processes are to be listed again */
 };
 
-/* It must not move from here on. Fails if this machine cannot be recorded. */
+/* The session must not move after this call. Fails if this machine cannot be recorded. */
 bool usp_perf_session_init(struct usp_perf_session *session,
                            const struct usp_engine_options *options, struct usp_error *error);
 void usp_perf_session_deinit(struct usp_perf_session *session);
@@ -36,17 +37,18 @@ void usp_perf_session_deinit(struct usp_perf_session *session);
 /* Starts the events, or has them start at exec. */
 bool usp_perf_session_open(struct usp_perf_session *session,
                            const struct usp_engine_options *options, struct usp_error *error);
-/* Ends them. What they have written is still to be followed. */
+/* Disables the events. The caller must still drain the records that they have written. */
 void usp_perf_session_stop(struct usp_perf_session *session);
 
 /*
- * A mapping's record is written before its code can run. So a sample taken before `limit_ns` finds
- * its mappings in whichever ring, provided that the rings were refreshed after that instant.
+ * The first makes new records visible, and the second reports those before `limit_ns`. Choose
+ * `limit_ns` before the refresh. A mapping's record is written before its code can run, so every
+ * sample before that time then finds its mappings, whichever ring they are in.
  */
 void usp_perf_session_refresh(struct usp_perf_session *session);
 void usp_perf_session_follow(struct usp_perf_session *session, uint64_t limit_ns);
-/* Ends a drain, and sees to it that the next comes soon enough. */
-void usp_perf_session_rest(struct usp_perf_session *session, uint64_t samples_a_second);
+/* Call this at the end of each drain. It schedules the next drain, and checks the cgroup. */
+void usp_perf_session_end_drain(struct usp_perf_session *session, uint64_t samples_a_second);
 
-/* As an engine's `take`. */
+/* Implements an engine's `take`. */
 struct usp_raw_profile *usp_perf_session_take(struct usp_perf_session *session);

@@ -30,8 +30,10 @@ static uint64_t sampled_ns(const struct usp_perf_plan *plan, struct usp_perf_tot
     double running_ns = (double)totals.running_ns;
     if (sampler->type == PERF_TYPE_HARDWARE)
         return (uint64_t)(running_ns * (double)sampled_count / (double)USP_MAX(totals.count, 1));
-    /* A CPU's clock finds a task that runs in bursts by chance, and as often too much as too
-     * little. */
+    /*
+     * A per-CPU clock hits a task that runs in bursts by chance, so it errs in both directions. A
+     * gap that chance explains is not reported.
+     */
     double missing_ns = running_ns - (double)sampled_count;
     bool is_chance =
         !sampler->inherit && !totals.lost &&
@@ -53,18 +55,18 @@ static char *cause_of(const struct usp_perf_plan *plan, struct usp_perf_totals t
                       period_ms(plan));
 }
 
-void usp_perf_shortfall_tell(struct usp_perf_shortfall *told, const struct usp_perf_plan *plan,
-                             struct usp_perf_totals totals, uint64_t sampled_count,
-                             struct usp_profile *chunk)
+void usp_perf_shortfall_report(struct usp_perf_shortfall *reported,
+                               const struct usp_perf_plan *plan, struct usp_perf_totals totals,
+                               uint64_t sampled_count, struct usp_profile *chunk)
 {
     struct usp_perf_shortfall now = {
-        USP_MAX(told->cpu_ns, totals.running_ns),
-        USP_MAX(told->sampled_cpu_ns, sampled_ns(plan, totals, sampled_count))};
+        USP_MAX(reported->cpu_ns, totals.running_ns),
+        USP_MAX(reported->sampled_cpu_ns, sampled_ns(plan, totals, sampled_count))};
     USP_AUTO_FREE char *cause = cause_of(plan, totals);
-    chunk->cpu_ns += now.cpu_ns - told->cpu_ns;
-    chunk->sampled_cpu_ns += now.sampled_cpu_ns - told->sampled_cpu_ns;
+    chunk->cpu_ns += now.cpu_ns - reported->cpu_ns;
+    chunk->sampled_cpu_ns += now.sampled_cpu_ns - reported->sampled_cpu_ns;
     chunk->unsampled_cause = usp_profile_string(chunk, cause);
-    *told = now;
+    *reported = now;
 }
 
 char *usp_perf_explain_no_samples(const struct usp_perf_plan *plan, struct usp_perf_totals totals)

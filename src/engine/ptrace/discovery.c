@@ -1,11 +1,12 @@
 /*
- * /proc/loadavg ends with the last id that was given out, and ids rise until they wrap, so only
- * those in between need a look. A search of all /proc, now and then, finds whatever that misses.
+ * /proc/loadavg ends with the last pid that was allocated. Pids rise until they wrap, so only those
+ * since the last read need checking. An occasional search of all /proc finds whatever that misses.
  */
 #include "engine/ptrace/discovery.h"
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "engine/ptrace/thread.h"
 #include "os/proc.h"
 
 #include <fcntl.h>
@@ -28,7 +29,7 @@ static void add_thread(struct usp_discovery *discovery, struct usp_task_id id)
     *thread = (struct usp_ptrace_thread){
         .task = task, .process = process, .shared = process->engine_state};
     usp_proc_comm(id, task->comm);
-    /* A thread that may not be watched stays, for the sake of its children. */
+    /* Keep the thread even if it cannot be watched, so that its children are found. */
     usp_thread_watch_init(&thread->watch, id);
 }
 
@@ -62,7 +63,7 @@ static void search(struct usp_discovery *discovery)
         !usp_proc_descendant(discovery->root, &root))
         return;
     uint64_t cpu_ns = root.children_cpu_ns + (discovery->is_root_sampled ? root.cpu_ns : 0);
-    struct usp_descendant *processes = usp_proc_descendants(discovery->root, discovery->spared);
+    struct usp_descendant *processes = usp_proc_descendants(discovery->root, discovery->excluded);
     USP_EACH (process, processes) {
         cpu_ns += process->cpu_ns + process->children_cpu_ns;
         if (!hmget(discovery->tasks->processes, process->pid))
@@ -96,29 +97,20 @@ static int32_t newest_id(const struct usp_discovery *discovery)
 
 bool usp_discovery_update(struct usp_discovery *discovery, uint64_t now_ns)
 {
-    USP_EACH (id, discovery->unborn)
+    USP_EACH (id, discovery->pending_ids)
         consider(discovery, *id);
-    USP_CLEAR(discovery->unborn);
+    USP_CLEAR(discovery->pending_ids);
     int32_t newest = newest_id(discovery);
     bool has_jumped = newest < discovery->newest_id || newest - discovery->newest_id > MOST_NEW_IDS;
     for (int32_t id = discovery->newest_id + 1; !has_jumped && id <= newest; id++)
         if (!consider(discovery, id))
-            arrput(discovery->unborn, id);
+            arrput(discovery->pending_ids, id);
     discovery->newest_id = newest;
     if (!has_jumped && now_ns < discovery->next_search_ns)
         return false;
     search(discovery);
     discovery->next_search_ns = now_ns + SEARCH_INTERVAL_NS;
     return true;
-}
-
-static void spare_strangers(struct usp_discovery *discovery, int32_t command)
-{
-    struct usp_descendant *processes = usp_proc_descendants(discovery->root, NULL);
-    USP_EACH (process, processes)
-        if (process->pid != command)
-            arrput(discovery->spared, process->pid);
-    arrfree(processes);
 }
 
 void usp_discovery_init(struct usp_discovery *discovery, struct usp_tasks *tasks, int32_t pid,
@@ -128,10 +120,16 @@ void usp_discovery_init(struct usp_discovery *discovery, struct usp_tasks *tasks
                                         .root = adopter ?: pid,
                                         .is_root_sampled = !adopter,
                                         .load_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC)};
-    if (adopter)
-        spare_strangers(discovery, pid);
-    else
-        arrput(discovery->spared, getpid());
+    if (adopter) {
+        /* The adopter's other descendants were there before the command. */
+        struct usp_descendant *processes = usp_proc_descendants(discovery->root, NULL);
+        USP_EACH (process, processes)
+            if (process->pid != pid)
+                arrput(discovery->excluded, process->pid);
+        arrfree(processes);
+    } else {
+        arrput(discovery->excluded, getpid());
+    }
     discovery->newest_id = newest_id(discovery);
     add_process(discovery, pid);
     usp_discovery_update(discovery, usp_now_ns());
@@ -140,8 +138,8 @@ void usp_discovery_init(struct usp_discovery *discovery, struct usp_tasks *tasks
 void usp_discovery_deinit(struct usp_discovery *discovery)
 {
 
-    arrfree(discovery->unborn);
-    arrfree(discovery->spared);
+    arrfree(discovery->pending_ids);
+    arrfree(discovery->excluded);
     if (discovery->load_fd >= 0)
         close(discovery->load_fd);
 }

@@ -4,30 +4,29 @@
  */
 #pragma once
 
-#include "engine/ptrace/thread.h"
 #include "process/tasks.h"
 
 struct usp_discovery {
     struct usp_tasks *tasks;
     int32_t root; /* the process of -p, or the one that adopts the orphans of a command */
     bool is_root_sampled;
-    int32_t *spared; /* stb_ds array of the processes below the root that are not the target's */
+    int32_t *excluded; /* stb_ds array of the root's descendants that are not the target's */
     int load_fd;
     int32_t newest_id;
-    int32_t *unborn; /* stb_ds array of new ids that /proc did not yet show */
+    int32_t *pending_ids; /* stb_ds array of new ids that /proc did not yet show */
     uint64_t next_search_ns;
-    uint64_t cpu_ns; /* of all below the root, ended or not, at the last search */
+    uint64_t cpu_ns; /* of all descendants, ended or not, at the last search */
 };
 
-/* `adopter` is the parent of a command, which must not have been released yet; or 0 for -p. */
+/* For a command, which must not be released yet, `adopter` is its parent. For -p it is 0. */
 void usp_discovery_init(struct usp_discovery *discovery, struct usp_tasks *tasks, int32_t pid,
                         int32_t adopter);
 void usp_discovery_deinit(struct usp_discovery *discovery);
 
 /*
- * Adds the new threads to the table. It costs one read if the machine has started none. Returns
- * true if it has searched all /proc, as it does once a second.
+ * Adds new threads to the table of tasks. This costs one read if the machine has started none.
+ * Returns true if it has searched all of /proc, as it does once a second.
  */
 bool usp_discovery_update(struct usp_discovery *discovery, uint64_t now_ns);
-/* The table's `release_thread`. */
+/* The `release_thread` callback for the table of tasks. */
 void usp_discovery_release_thread(struct usp_thread *task);

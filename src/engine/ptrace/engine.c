@@ -1,4 +1,6 @@
-/* Samples with no help from perf events: a thread of its own keeps time, and pauses the target's.
+/*
+ * The ptrace engine, which needs no perf events. A thread of its own wakes at each tick, and pauses
+ * the target's threads to sample them.
  */
 #include "base/clock.h"
 #include "base/lock.h"
@@ -16,12 +18,14 @@
 #include <unistd.h>
 
 enum {
-    /* Not round, or they would beat with timers. The wall clock's goes for every thread. */
+    /*
+     * Round rates would run in lockstep with timers. Wall mode samples every thread, so is slower.
+     */
     DEFAULT_CPU_FREQUENCY = 999,
     DEFAULT_WALL_FREQUENCY = 99,
     HIGHEST_FREQUENCY = 10000,
     LAST_WAIT_NS = 100000000,
-    LONGEST_DELAY_NS = 500000000, /* of a tick, that is taken without a word */
+    LONGEST_DELAY_NS = 500000000, /* a tick that is later than this gets a note */
     LONGEST_TICK_S = 60,
 };
 
@@ -34,11 +38,10 @@ struct engine {
     sem_t must_stop;
     bool has_stopped;
 
-    /* CPU time: the discovery's total when sampling began, and what the chunks have been told of.
-     */
-    uint64_t past_ns;
-    uint64_t told_used_ns;
-    uint64_t told_sampled_ns;
+    /* CPU time: the total from /proc when sampling began, and what the chunks have reported. */
+    uint64_t baseline_ns;
+    uint64_t reported_used_ns;
+    uint64_t reported_sampled_ns;
 };
 
 static void serve_pauses(struct engine *engine, uint64_t deadline_ns)
@@ -54,25 +57,25 @@ static void serve_pauses(struct engine *engine, uint64_t deadline_ns)
     }
 }
 
-/* The total from /proc has the threads that no tick saw, but is coarser than the sampler's. */
-static void tell_cpu_time(struct engine *engine)
+/* The total from /proc includes threads that no tick saw, but is coarser than the sampler's. */
+static void report_cpu_time(struct engine *engine)
 {
     struct usp_ptrace_sampler *sampler = &engine->sampler;
-    uint64_t used_ns = USP_MAX(sampler->used_ns, engine->discovery.cpu_ns - engine->past_ns);
-    /* A refusal has a note of its own. */
+    uint64_t used_ns = USP_MAX(sampler->used_ns, engine->discovery.cpu_ns - engine->baseline_ns);
+    /* Refused time counts as sampled here, since it has a note of its own. */
     uint64_t sampled_ns = sampler->sampled_ns + sampler->refused_ns;
     USP_HOLD(&sampler->lock);
     struct usp_profile *profile = usp_collector_profile(sampler->tasks->collector);
-    profile->cpu_ns += used_ns - engine->told_used_ns;
-    profile->sampled_cpu_ns += sampled_ns - engine->told_sampled_ns;
+    profile->cpu_ns += used_ns - engine->reported_used_ns;
+    profile->sampled_cpu_ns += sampled_ns - engine->reported_sampled_ns;
     profile->unsampled_cause = usp_profile_string(
         profile, "it was spent in bursts between waits, in tasks that lived between two ticks, or "
                  "while the recorder had no CPU; the ebpf engine has no such gaps");
-    engine->told_used_ns = used_ns;
-    engine->told_sampled_ns = sampled_ns;
+    engine->reported_used_ns = used_ns;
+    engine->reported_sampled_ns = sampled_ns;
 }
 
-static void note_troubles(struct usp_ptrace_sampler *sampler)
+static void note_tracer_problems(struct usp_ptrace_sampler *sampler)
 {
     if (sampler->pauser.has_failed)
         usp_ptrace_note(sampler,
@@ -93,9 +96,9 @@ static void discover(struct engine *engine, uint64_t now_ns)
     if (!usp_discovery_update(&engine->discovery, now_ns))
         return;
     usp_tasks_sweep(engine->sampler.tasks);
-    note_troubles(&engine->sampler);
+    note_tracer_problems(&engine->sampler);
     if (engine->sampler.mode == USP_SAMPLE_CPU)
-        tell_cpu_time(engine);
+        report_cpu_time(engine);
 }
 
 static void tick(struct engine *engine, uint64_t now_ns)
@@ -109,7 +112,7 @@ static void tick(struct engine *engine, uint64_t now_ns)
     }
 }
 
-static void discount_the_past(const struct usp_tasks *tasks)
+static void set_cpu_baselines(const struct usp_tasks *tasks)
 {
     for (size_t i = 0; i < hmlenu(tasks->threads); i++) {
         struct usp_ptrace_thread *thread = tasks->threads[i].value->engine_state;
@@ -127,29 +130,26 @@ static bool sleep_until(struct engine *engine, uint64_t time_ns)
     return TEMP_FAILURE_RETRY(sem_clockwait(&engine->must_stop, CLOCK_MONOTONIC, &time)) != 0;
 }
 
-static void note_delay(struct usp_ptrace_sampler *sampler)
-{
-    sampler->tick_ns = USP_MIN(sampler->tick_ns, LONGEST_TICK_S * USP_NS_PER_S);
-    usp_ptrace_note(sampler,
-                    "threads were not sampled while the recorder was held up for over half "
-                    "a second; each one's next stack stands for up to a minute of that");
-}
-
-static void *keep_time(void *state)
+static void *run_ticks(void *state)
 {
     struct engine *engine = state;
     uint64_t period_ns = engine->sampler.period_ns;
     TEMP_FAILURE_RETRY(sem_wait(&engine->may_start));
     usp_raise_priority();
-    engine->past_ns = engine->discovery.cpu_ns;
-    discount_the_past(engine->sampler.tasks);
+    engine->baseline_ns = engine->discovery.cpu_ns;
+    set_cpu_baselines(engine->sampler.tasks);
     for (uint64_t last_ns = usp_now_ns(); sleep_until(engine, last_ns + period_ns);) {
         uint64_t now_ns = usp_now_ns();
         engine->sampler.tick_ns = (now_ns - last_ns) / period_ns * period_ns;
         last_ns += engine->sampler.tick_ns;
         engine->sampler.tick_time_ns = last_ns;
-        if (engine->sampler.tick_ns > period_ns + LONGEST_DELAY_NS)
-            note_delay(&engine->sampler);
+        if (engine->sampler.tick_ns > period_ns + LONGEST_DELAY_NS) {
+            engine->sampler.tick_ns =
+                USP_MIN(engine->sampler.tick_ns, LONGEST_TICK_S * USP_NS_PER_S);
+            usp_ptrace_note(&engine->sampler,
+                            "threads were not sampled while the recorder was held up for over half "
+                            "a second; each one's next stack stands for up to a minute of that");
+        }
         tick(engine, now_ns);
         serve_pauses(engine, last_ns + period_ns);
     }
@@ -159,7 +159,7 @@ static void *keep_time(void *state)
     return NULL;
 }
 
-/* Linux shows where a thread waits only to those who may trace it, so this needs no trial pause. */
+/* Linux shows where a thread waits only to those who may trace it, so no trial pause is needed. */
 static bool may_trace(struct usp_task_id task, struct usp_error *error)
 {
     struct usp_thread_watch watch;
@@ -174,7 +174,9 @@ static bool may_trace(struct usp_task_id task, struct usp_error *error)
     if (!is_visible || !usp_proc_status(task.tid, &status) ||
         (status.tracer && !usp_is_our_kind_of_tracer(status.tracer)))
         return usp_pause_explain_refusal(task.pid, cause, error);
-    /* Asked of a thread that is not held, only a filter has any other answer. */
+    /*
+     * For a thread that is not attached, this gives ESRCH unless a seccomp filter forbids ptrace.
+     */
     return ptrace(PTRACE_INTERRUPT, task.tid, NULL, NULL) == 0 || errno == ESRCH ||
            usp_pause_explain_refusal(task.pid, errno, error);
 }
@@ -235,7 +237,7 @@ static void *create(const struct usp_engine_options *options, struct usp_error *
 
     pthread_mutex_init(&sampler->lock, NULL);
 
-    int cause = pthread_create(&engine->thread, NULL, keep_time, engine);
+    int cause = pthread_create(&engine->thread, NULL, run_ticks, engine);
     if (!cause)
         return engine;
     usp_fail(error, "cannot start a thread: %s", strerror(cause));

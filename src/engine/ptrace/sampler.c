@@ -11,15 +11,15 @@
 #include <unistd.h>
 
 enum {
-    /* One or two can come of a thread that is ending, or that exec is replacing. */
-    REFUSALS_BELIEVED = 3,
+    /* One or two refusals can come from a thread that is ending, or that exec is replacing. */
+    REFUSAL_THRESHOLD = 3,
     TICKS_BETWEEN_RETRIES = 128,
-    IDLE_UPDATE_SPACING = 20, /* times as long as the last took */
-    /* Time that no tick saw being spent is not to be laid on whatever the next one finds. */
+    IDLE_UPDATE_SPACING = 20, /* times as long as the last read of the mappings took */
+    /* Limits how much CPU time that no tick saw is charged to the next stack that is found. */
     MOST_TICKS_A_PAUSE = 16,
     EXPOSURE_MEMORY_S = 10,
     MOST_ALL_STOPS_PER_S = 99,
-    ALL_STOP_SPACING_NS = 2000000, /* for each thread: some 30 times what stopping it costs */
+    ALL_STOP_SPACING_NS = 2000000, /* for each thread: about 30 times the cost of stopping it */
     MOST_REFUSED_NAMES = 1000,
     HELD_PAUSES = 256, /* after a walk that needed more than the copy of the stack */
 };
@@ -45,7 +45,7 @@ void usp_ptrace_note(struct usp_ptrace_sampler *sampler, const char *text)
     usp_tasks_note(sampler->tasks, text);
 }
 
-/* The thread runs again by now, and may have ended. */
+/* The thread is running again by now and may have ended, so keep the old name if there is none. */
 static void update_comm(struct usp_ptrace_thread *thread)
 {
     char comm[USP_COMM_SIZE] = {0};
@@ -54,7 +54,9 @@ static void update_comm(struct usp_ptrace_thread *thread)
         memcpy(thread->task->comm, comm, sizeof comm);
 }
 
-/* A thread that was asked to stop runs no more of its code, so its stack serves each tick since. */
+/*
+ * A thread runs no more user code once it is asked to stop, so its stack serves every tick since.
+ */
 static void add_wall_samples(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                              const struct usp_stack *stack)
 {
@@ -88,18 +90,18 @@ static bool update_space(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
     uint64_t start_ns = usp_now_ns();
     usp_tasks_read_mappings(sampler->tasks, thread->task);
     bool has_changed = space->stamp != stamp || arrlenu(space->mappings) != count;
-    if (space->stamp != stamp) /* it may be another program now */
+    if (space->stamp != stamp) /* the process may have called exec */
         thread->thread_pointer = 0;
     thread->shared->had_one_thread = thread->process->thread_count == 1;
     if (has_changed)
         thread->shared->checks_leaks = usp_checks_leaks(thread->task);
-    /* The read holds up the target's mmap calls, and some stacks are incomplete for good. */
+    /* Limit these reads: they block the target's mmap calls, and some stacks are never complete. */
     thread->shared->trusted_until_ns =
         has_changed ? 0 : start_ns + IDLE_UPDATE_SPACING * (usp_now_ns() - start_ns);
     return has_changed;
 }
 
-/* Far cheaper than reading all mappings, and unlike following the link, it needs no privilege. */
+/* readlink is far cheaper than reading all mappings, and unlike open it needs no privilege. */
 static bool is_still_mapped(int32_t tid, const struct usp_mapping *mapping)
 {
     USP_AUTO_FREE char *link = usp_proc_mapping_path(tid, mapping->addresses);
@@ -129,7 +131,7 @@ static bool still_maps(int32_t tid, const struct usp_space *space, const struct 
     return true;
 }
 
-/* The search rules out false callers by the code that is known. */
+/* A stack search uses the known mappings to rule out false callers, so they must be current. */
 static bool rests_on_search(const struct usp_stack *stack)
 {
     for (size_t i = 0; i < stack->count; i++)
@@ -138,7 +140,10 @@ static bool rests_on_search(const struct usp_stack *stack)
     return false;
 }
 
-/* Nothing announces mmap or exec, so each walk is checked. Returns false if it must be dropped. */
+/*
+ * No event announces mmap or exec, so each walk is checked against the current mappings, and redone
+ * if they have changed. Returns false if the walk must be dropped.
+ */
 static bool confirm_walk(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
 {
     const struct usp_process *process = thread->process;
@@ -161,15 +166,15 @@ static void note_refusal(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
     thread->wall.owed_periods = 0;
     usp_thread_save_stack(thread->task, NULL);
     struct usp_proc_status status;
-    if (++thread->refusal_count != REFUSALS_BELIEVED)
+    if (++thread->refusal_count != REFUSAL_THRESHOLD)
         return;
     if (usp_proc_has_ended(thread->watch.task.tid) ||
         (usp_proc_status(thread->watch.task.tid, &status) &&
          usp_proc_process_of(status.tracer) == sampler->pauser.pid)) {
-        thread->refusal_count = 0; /* an exec is handing the id to another thread */
+        thread->refusal_count = 0; /* an exec is giving this id to another thread */
         return;
     }
-    /* A build may start the same privileged program a thousand times. */
+    /* Note each name only once: a build may start the same privileged program a thousand times. */
     update_comm(thread);
     if (!sampler->refused_names || shlenu(sampler->refused_names) == MOST_REFUSED_NAMES) {
         shfree(sampler->refused_names);
@@ -193,7 +198,7 @@ static void note_exposure(struct usp_ptrace_thread *thread)
     exposures[0] = (struct usp_exposure){thread->watch.task.tid, usp_now_ns()};
 }
 
-/* A thread that has lately been in such a call is likely to be in one again. */
+/* Whether another thread was recently in a call that any signal cuts short, and so may be again. */
 static bool has_exposed_sibling(const struct usp_ptrace_thread *thread)
 {
     const struct usp_exposure *exposures = thread->shared->exposures;
@@ -218,9 +223,9 @@ static void request_pause(struct usp_ptrace_sampler *sampler, struct usp_ptrace_
 }
 
 /*
- * A thread that was paused in a wait goes back to it. That counts as having run, and so would
- * bring a pause at every tick. So the registers of that pause are tried, and believed if they give
- * the same stack.
+ * A thread that was paused in a wait goes back to the wait. That counts as having run, and so would
+ * cause a pause at every tick. This tries the registers of the last pause instead, and accepts them
+ * if they give the same stack.
  */
 static bool waits_as_before(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                             struct usp_waiting_place place)
@@ -236,7 +241,10 @@ static bool waits_as_before(struct usp_ptrace_sampler *sampler, struct usp_ptrac
     return is_last_stack(sampler->copy.stack, thread->task);
 }
 
-/* Returns false if it gave no stack, or one that a pause can better without harm. */
+/*
+ * Unwinds a waiting thread without a pause. Returns false if that gave no stack, or if a pause
+ * could safely give a better one.
+ */
 static bool walk_waiting(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                          struct usp_waiting_place place)
 {
@@ -252,7 +260,7 @@ static bool walk_waiting(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
     thread->shared->arch = registers->arch;
     registers->values.thread_pointer = thread->thread_pointer;
     usp_copied_thread_read_stack(&sampler->copy, thread->task);
-    if (!sampler->copy.top.size && errno == ESRCH) { /* it waits in its exit */
+    if (!sampler->copy.top.size && errno == ESRCH) { /* the thread is waiting within exit */
         struct usp_stack *empty = &sampler->tasks->stack;
         empty->count = 0;
         empty->end = USP_END_NO_USER_STACK;
@@ -279,8 +287,8 @@ static void sample_waiting(struct usp_ptrace_sampler *sampler, struct usp_ptrace
     add_new_wall_stack(sampler, thread);
 }
 
-static void look_into(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
-                      struct usp_thread_progress progress)
+static void inspect(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
+                    struct usp_thread_progress progress)
 {
     struct usp_waiting_place place;
     enum usp_thread_state state = usp_thread_state(&thread->watch, &place);
@@ -305,24 +313,16 @@ static void look_into(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thre
 static void count_cpu_time(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                            struct usp_thread_progress progress)
 {
-    /* A pause's reading can be older than a tick's. */
+    /* The reading from a pause can be older than the reading from a tick. */
     uint64_t used_ns = progress.cpu_ns - USP_MIN(progress.cpu_ns, thread->cpu.counted_ns);
     thread->cpu.counted_ns += used_ns;
     thread->cpu.unsampled_ns += (int64_t)used_ns;
     sampler->used_ns += used_ns;
 }
 
-/* The refusal has a note of its own, and no later sample is to stand for this time. */
-static void write_off_refused_time(struct usp_ptrace_sampler *sampler,
-                                   struct usp_ptrace_thread *thread)
-{
-    sampler->refused_ns += (uint64_t)USP_MAX(thread->cpu.unsampled_ns, 0);
-    thread->cpu.unsampled_ns = 0;
-}
-
 /*
- * The time from one of the process's ticks to the next, in whole periods. Stops of all threads
- * (tracer/all_stop.h) are kept rare, as each is slow and has an unsafe moment.
+ * Returns the time between two ticks of this process, as a multiple of the period. All-stops
+ * (os/tracer/all_stop.h) are kept rare, since each is slow and has an unsafe window.
  */
 static uint64_t tick_spacing_ns(const struct usp_ptrace_sampler *sampler,
                                 const struct usp_ptrace_thread *thread)
@@ -335,14 +335,17 @@ static uint64_t tick_spacing_ns(const struct usp_ptrace_sampler *sampler,
     return USP_MAX((spacing_ns + period_ns / 2) / period_ns, 1) * period_ns;
 }
 
-/* What the present tick stands for in the process, or 0. The clock alone decides, which is fair. */
+/*
+ * The time that this tick stands for in the process, or 0 if the process skips the tick. Only the
+ * clock decides, so the choice is unbiased.
+ */
 static uint64_t own_tick_ns(const struct usp_ptrace_sampler *sampler, uint64_t spacing_ns)
 {
     uint64_t now_ns = sampler->tick_time_ns;
     return (now_ns / spacing_ns - (now_ns - sampler->tick_ns) / spacing_ns) * spacing_ns;
 }
 
-/* A thread may have been born at any time in a late tick. */
+/* A thread may have started at any time within a late tick, so its share is limited to its age. */
 static uint64_t periods_in_tick(const struct usp_ptrace_sampler *sampler,
                                 const struct usp_ptrace_thread *thread, uint64_t spacing_ns)
 {
@@ -359,11 +362,13 @@ bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_ptrace_threa
     struct usp_thread_progress progress;
     if (!usp_thread_progress(&thread->watch, &progress))
         return false;
-    /* The clock goes back when exec gives the id to another thread. */
+    /* The CPU clock goes back when exec gives this id to another thread. */
     thread->cpu.counted_ns = USP_MIN(thread->cpu.counted_ns, progress.cpu_ns);
     count_cpu_time(sampler, thread, progress);
-    if (thread->refusal_count >= REFUSALS_BELIEVED) {
-        write_off_refused_time(sampler, thread);
+    if (thread->refusal_count >= REFUSAL_THRESHOLD) {
+        /* The refusal has a note of its own, so no later sample may stand for this time. */
+        sampler->refused_ns += (uint64_t)USP_MAX(thread->cpu.unsampled_ns, 0);
+        thread->cpu.unsampled_ns = 0;
         if (++thread->refusal_count % TICKS_BETWEEN_RETRIES)
             return true;
     }
@@ -376,16 +381,16 @@ bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_ptrace_threa
         note_exposure(thread);
     if (usp_pause_is_pending(&sampler->pauser, thread->watch.task.tid))
         return true;
-    thread->cpu.newborn_tick_ns =
+    thread->cpu.first_tick_ns =
         thread->has_had_tick ? 0 : USP_MIN(tick_ns, MOST_TICKS_A_PAUSE * spacing_ns);
     thread->has_had_tick = progress.timeslices;
-    thread->was_put_off = false;
+    thread->was_deferred = false;
     /*
-     * One that has not had a CPU since the last look is left alone, or it would never get on. If it
-     * is queueing because its wait has timed out, a stop would also turn that into EINTR.
+     * Leave a thread alone if it has not run since the last tick, or it would never make progress.
+     * If it is waiting for a CPU after a timeout, a stop would also turn that timeout into EINTR.
      */
     if (usp_thread_has_run(thread->seen, progress))
-        look_into(sampler, thread, progress);
+        inspect(sampler, thread, progress);
     else if (arrlenu(thread->task->saved_frames))
         add_wall_samples(sampler, thread, usp_tasks_saved_stack(sampler->tasks, thread->task));
     else
@@ -394,21 +399,22 @@ bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_ptrace_threa
 }
 
 /*
- * A thread that lives for less than a tick is found with the chance of its life over the tick. So
- * one that is found in its first tick stands for all of that, as far as it has had a CPU. This is
- * rounded to periods at random, since most such threads have no second sample to even it out.
+ * A thread that lives for less than a tick is found with a probability of its lifetime over the
+ * tick. A thread found in its first tick therefore stands for the whole tick, scaled by the share
+ * of time in which it had a CPU. The result is rounded to periods at random, since most such
+ * threads have no second sample to even it out.
  */
-static void weigh_newborn(const struct usp_ptrace_sampler *sampler,
-                          struct usp_ptrace_thread *thread)
+static void weigh_new_thread(const struct usp_ptrace_sampler *sampler,
+                             struct usp_ptrace_thread *thread)
 {
     double cpu_ns = (double)thread->seen.cpu_ns;
-    /* Its wait for its first turn came before that, and the tick itself may have cost it one. */
+    /* Ignore two waits for a CPU: the one before it first ran, and one that the tick may cause. */
     double share =
         thread->seen.timeslices <= 2 ? 1 : cpu_ns / (cpu_ns + (double)thread->seen.queued_ns + 1);
-    thread->cpu.unsampled_ns = (int64_t)(share * (double)thread->cpu.newborn_tick_ns) +
+    thread->cpu.unsampled_ns = (int64_t)(share * (double)thread->cpu.first_tick_ns) +
                                arc4random_uniform((uint32_t)sampler->period_ns) -
                                (int64_t)sampler->period_ns / 2;
-    thread->cpu.newborn_tick_ns = 0;
+    thread->cpu.first_tick_ns = 0;
 }
 
 /* The CPU time that no sample stands for yet, to the nearest period. */
@@ -420,8 +426,8 @@ static uint64_t due_periods(const struct usp_ptrace_sampler *sampler,
 }
 
 /*
- * A thread counts as running from when it is woken, and on a busy machine it then queues for a CPU.
- * Its stack shows the wait that it is leaving, on which it has spent no CPU time.
+ * A thread counts as running from when it is woken, but on a busy machine it then waits for a CPU.
+ * Its stack shows the wait that it is leaving, where it has spent no CPU time.
  */
 static bool was_only_waking(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
 {
@@ -443,18 +449,18 @@ static void add_cpu_samples(struct usp_ptrace_sampler *sampler, struct usp_ptrac
                 USP_MIN(count, MOST_TICKS_A_PAUSE * tick_ns / sampler->period_ns));
 }
 
-/* Most likely the thread has just begun a wait, which one more look will find. */
-static void look_again(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
+/* Most likely the thread has just begun a wait, which one more inspection will find. */
+static void inspect_again(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
 {
     struct usp_thread_progress progress;
-    if (!thread->was_put_off && usp_thread_progress(&thread->watch, &progress))
-        look_into(sampler, thread, progress);
-    thread->was_put_off = true;
+    if (!thread->was_deferred && usp_thread_progress(&thread->watch, &progress))
+        inspect(sampler, thread, progress);
+    thread->was_deferred = true;
 }
 
-/* No later sample is to stand for this time. */
-static void spare(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
-                  const char *note)
+/* Adds the note and drops the thread's unsampled time, so that no later sample stands for it. */
+static void skip_thread(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
+                        const char *note)
 {
     usp_ptrace_note(sampler, note);
     USP_HOLD(&sampler->lock);
@@ -475,8 +481,8 @@ static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
     if (pause->was_repaired)
         note_exposure(thread);
     count_cpu_time(sampler, thread, pause->progress);
-    if (thread->cpu.newborn_tick_ns)
-        weigh_newborn(sampler, thread);
+    if (thread->cpu.first_tick_ns)
+        weigh_new_thread(sampler, thread);
     bool is_due = is_wall || due_periods(sampler, thread);
     if (is_due) {
         usp_copied_thread_set(&sampler->copy, thread->task, &pause->registers, &pause->top);
@@ -494,7 +500,7 @@ static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
     else if (thread->held_pauses)
         thread->held_pauses--;
     if (sampler->copy.has_strayed && !was_held)
-        return look_again(sampler, thread);
+        return inspect_again(sampler, thread);
     if (is_confirmed && is_wall) {
         thread->wall.last_paused = sampler->copy.registers;
         add_new_wall_stack(sampler, thread);
@@ -507,25 +513,26 @@ void usp_ptrace_sample_paused(struct usp_ptrace_sampler *sampler, struct usp_ptr
                               struct usp_pause *pause)
 {
     enum usp_pause_outcome outcome = pause->outcome;
-    /* Most such waits, as in mmap, are over at once. */
-    if (outcome == USP_PAUSE_SKIPPED_FOR_LEAK_CHECK && !thread->was_put_off)
+    /* Most waits that allow no stop, as in mmap, end at once. So retry before giving up. */
+    if (outcome == USP_PAUSE_SKIPPED_FOR_LEAK_CHECK && !thread->was_deferred)
         outcome = USP_PAUSE_DEFERRED;
     if (outcome == USP_PAUSE_TAKEN)
         return sample_taken(sampler, thread, pause);
     if (outcome == USP_PAUSE_REFUSED)
         note_refusal(sampler, thread, pause->cause);
     if (outcome == USP_PAUSE_SKIPPED_FOR_CHILDREN)
-        spare(sampler, thread,
-              "a running thread was not sampled while it had children, as a pause "
-              "could have turned their SIGCHLD on another thread's system call; the "
-              "ebpf and perf engines have no such gap");
+        skip_thread(sampler, thread,
+                    "a running thread was not sampled while it had children, as a pause "
+                    "could have turned their SIGCHLD on another thread's system call; the "
+                    "ebpf and perf engines have no such gap");
     if (outcome == USP_PAUSE_SKIPPED_FOR_LEAK_CHECK)
-        spare(sampler, thread,
-              "a running thread was not sampled while another was in a wait that allows no stop, "
-              "as LeakSanitizer "
-              "fails if that one exits during a pause; run the program with "
-              "LSAN_OPTIONS=detect_leaks=0, or use the ebpf or perf engine");
+        skip_thread(
+            sampler, thread,
+            "a running thread was not sampled while another was in a wait that allows no stop, "
+            "as LeakSanitizer "
+            "fails if that one exits during a pause; run the program with "
+            "LSAN_OPTIONS=detect_leaks=0, or use the ebpf or perf engine");
     usp_pause_release(&sampler->pauser, pause);
     if (outcome == USP_PAUSE_DEFERRED)
-        look_again(sampler, thread);
+        inspect_again(sampler, thread);
 }

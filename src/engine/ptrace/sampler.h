@@ -1,4 +1,4 @@
-/* Decides at each tick what a thread needs, and takes its samples. */
+/* At each tick, decides whether a thread must be paused, and turns its stack into samples. */
 #pragma once
 
 #include "engine/engine.h"
@@ -9,20 +9,20 @@
 struct usp_ptrace_sampler {
     enum usp_sampling_mode mode;
     uint64_t period_ns;
-    uint64_t tick_ns;      /* what the present tick stands for: more than a period if it is late */
-    uint64_t tick_time_ns; /* when it was due */
+    uint64_t tick_ns;      /* the time that this tick stands for; several periods if it is late */
+    uint64_t tick_time_ns; /* when this tick was due */
     uint64_t used_ns;      /* of CPU time, by the threads that were found */
     uint64_t sampled_ns;
     uint64_t refused_ns; /* used by threads that may not be traced */
     struct usp_pauser pauser;
 
     struct {
-        char *key; /* the name of a thread whose refusal has had its note */
+        char *key; /* the name of a thread whose refusal has been noted */
         bool value;
     } * refused_names;
     struct usp_tasks *tasks;
     struct usp_copied_thread copy;
-    pthread_mutex_t lock; /* of the table's collector, which another thread empties */
+    pthread_mutex_t lock; /* guards the collector, which another thread empties */
 };
 
 static inline const char *usp_ptrace_event(enum usp_sampling_mode mode)
@@ -32,7 +32,7 @@ static inline const char *usp_ptrace_event(enum usp_sampling_mode mode)
 
 /* Samples the thread, or asks it to stop, or leaves it alone. Returns false if it has gone. */
 bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread);
-/* Takes the answer to a thread's pause, and releases it. */
+/* Handles the tracer's answer to a pause request, and releases the pause. */
 void usp_ptrace_sample_paused(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                               struct usp_pause *pause);
 /* Adds a note to the profile. */

@@ -1,4 +1,4 @@
-/* Adds a capture of the thread's script frames to the sample: see runtime/config.h. */
+/* Adds a capture of the thread's interpreter frames to the sample: see runtime/capture.h. */
 #pragma once
 
 #include "engine/ebpf/kernel/walk.h"
@@ -27,7 +27,7 @@ USP_INLINE bool usp_capturer_put(struct usp_capturer *capturer, struct usp_captu
     return true;
 }
 
-/* A global function, which the verifier goes through only once. Returns whether to go on. */
+/* Returns whether to go on. It is a global function, so that the verifier checks it only once. */
 __noinline int take_capture_step(uint32_t cpu, uint32_t round)
 {
     struct workspace *work = element(&workspaces, cpu);
@@ -62,7 +62,7 @@ __noinline int take_capture(uint32_t cpu, uint32_t index)
     fence(work);
     capturer->config = space->configs[OPAQUE(index) % USP_POOL_MOST_CONFIGS];
     capturer->thread_pointer = work->sample.thread_pointer;
-    if (!has_outlasted_reading(work, work->space_position))
+    if (!is_still_valid(work, work->space_position))
         return false;
     usp_capturer_forget(capturer);
     capturer->end = USP_CAPTURE_BROKEN;

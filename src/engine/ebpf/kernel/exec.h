@@ -1,6 +1,6 @@
 /*
- * Wakes user space when the target starts a program that may soon be deleted. The program's first
- * sample would be too late if it came just before the end.
+ * Wakes user space when the target starts a program that may soon be deleted, so that its file is
+ * opened in time. The program's first sample would be too late if it came just before the exit.
  */
 #pragma once
 
@@ -28,7 +28,7 @@ USP_INLINE bool is_system_program(const struct linux_binprm *program)
     return !bpf_strncmp(path, sizeof path, "/usr/") || !bpf_strncmp(path, sizeof path, "/bin/");
 }
 
-/* Runs once the program's mappings have been announced. */
+/* Runs after the program's mmap records have been written. */
 SEC("raw_tp/sched_process_exec")
 int follow_exec(const struct bpf_raw_tracepoint_args *context)
 {

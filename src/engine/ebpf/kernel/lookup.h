@@ -1,6 +1,6 @@
 /*
- * From an address to its rule, through the pool. Where the kernel guards against speculation, a
- * call costs as much as a step, so all this is inlined.
+ * Finds the unwind rule for an address in the pool. Where the kernel guards against speculation, a
+ * call costs as much as an unwind step, so nearly all of this is inlined.
  */
 #pragma once
 
@@ -35,9 +35,11 @@ USP_INLINE const void *find_record(struct workspace *work, const uint8_t *bytes,
     return record_at(bytes, position);
 }
 
-/* User space gives up a position before it writes there, so what was read is sound if this holds.
+/*
+ * Call this after reading a record. User space evicts a position before it overwrites the bytes, so
+ * what was read is valid if the position has still not been evicted.
  */
-USP_INLINE bool has_outlasted_reading(struct workspace *work, uint64_t position)
+USP_INLINE bool is_still_valid(struct workspace *work, uint64_t position)
 {
     fence(work);
     return position >= oldest_position;
@@ -49,7 +51,7 @@ USP_INLINE const struct usp_pool_mapping *mapping_at(const struct usp_pool_space
     return &space->mappings[OPAQUE(index) % USP_POOL_MOST_MAPPINGS];
 }
 
-/* The last mapping that starts by `address`, if there is one. */
+/* Returns the last mapping that starts at or before `address`, if there is such a mapping. */
 USP_INLINE const struct usp_pool_mapping *search_mappings(const struct usp_pool_space *space,
                                                           uint64_t address)
 {
@@ -59,7 +61,7 @@ USP_INLINE const struct usp_pool_mapping *search_mappings(const struct usp_pool_
     for (unsigned bound = USP_POOL_MOST_MAPPINGS; bound > 1 && count > 1; bound /= 2) {
         uint64_t half = count / 2;
         uint64_t start = mapping_at(space, first + half)->addresses.start;
-        /* With no branch, which would double the verifier's work in each round. */
+        /* This avoids a branch, which would double the verifier's work in each round. */
         first += half & ~OPAQUE((int64_t)(address - start) >> 63);
         count -= half;
     }
@@ -71,7 +73,7 @@ USP_INLINE struct cached_rule *cache_slot(struct workspace *work, uint64_t tag)
     return &work->cache[tag >> (64 - CACHED_RULE_BITS)];
 }
 
-/* A global function, which the verifier goes through only once. */
+/* A global function, so that the verifier checks it only once. */
 __noinline uint64_t find_marks(uint32_t cpu)
 {
     struct workspace *work = element(&workspaces, cpu);
@@ -83,13 +85,13 @@ __noinline uint64_t find_marks(uint32_t cpu)
     return line ? line->marks[work->file_address % USP_POOL_LINE_SIZE] : 0;
 }
 
-/* As walk_fast and usp_slow_path_doubt do, but what is not known yet is handed over. */
-USP_INLINE enum usp_bpf_outcome judge(struct workspace *work, uint32_t cpu,
-                                      struct cached_rule *slot)
+/* Makes the checks of walk_fast and usp_slow_path_doubt. If a mark is missing, it hands over. */
+USP_INLINE enum usp_bpf_outcome check_rule(struct workspace *work, uint32_t cpu,
+                                           struct cached_rule *slot)
 {
     bool is_return = work->is_return_address;
     bool needs_mark =
-        is_return ? work->needs_call || !usp_pool_rule_vouches(&slot->rule) : HAS_LINK;
+        is_return ? work->needs_call || !usp_pool_rule_suffices(&slot->rule) : HAS_LINK;
     uint8_t marks = needs_mark ? find_marks(cpu) : 0;
     slot->rule.via &= ~USP_POOL_ENDS_FUNCTION;
     slot->marks = is_return ? marks & ~(USP_MARK_AFTER_CALL | USP_MARK_HOLDS_BETWEEN_CALLS) : 0;
@@ -102,7 +104,9 @@ USP_INLINE enum usp_bpf_outcome judge(struct workspace *work, uint32_t cpu,
                : USP_BPF_NO_MARK;
 }
 
-/* Fills the cache's slot for the workspace's frame, or returns why it cannot. */
+/*
+ * Fills the cache slot for the current frame and returns USP_BPF_FINISHED, or says why it cannot.
+ */
 __noinline int find_rule(uint32_t cpu, uint64_t tag)
 {
     struct workspace *work = element(&workspaces, cpu);
@@ -125,8 +129,8 @@ __noinline int find_rule(uint32_t cpu, uint64_t tag)
     struct cached_rule *slot = cache_slot(work, tag);
     slot->tag = 0;
     slot->rule = usp_pool_window_rule(window, work->file_address);
-    enum usp_bpf_outcome outcome = judge(work, cpu, slot);
-    if (!has_outlasted_reading(work, work->oldest_used))
+    enum usp_bpf_outcome outcome = check_rule(work, cpu, slot);
+    if (!is_still_valid(work, work->oldest_used))
         return USP_BPF_NO_TABLE;
     if (outcome == USP_BPF_FINISHED)
         slot->tag = tag;

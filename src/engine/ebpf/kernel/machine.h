@@ -1,4 +1,4 @@
-/* Each architecture's struct pt_regs, taken as words. Their order is part of Linux's ABI. */
+/* Reads each architecture's struct pt_regs as words. Their order is part of Linux's ABI. */
 #pragma once
 
 #include "engine/ebpf/kernel/task.h"
@@ -33,7 +33,7 @@ enum {
     HAS_LINK = false,
     IS_WEAKLY_ORDERED = false,
     RT_SIGRETURN = 15,
-    UC_STACK_OFFSET = 16, /* from SP, as a signal's trampoline starts */
+    UC_STACK_OFFSET = 16, /* from SP, on entry to the signal trampoline */
     PRIVILEGE_BITS = 3,
     USER_32_BIT_CS = 0x23,
 };
@@ -64,7 +64,10 @@ USP_INLINE uint64_t thread_register(const struct task_struct *task)
     return task->thread.fsbase;
 }
 
-/* A C library's points to itself, and lies just above the thread's stack. Go's does neither. */
+/*
+ * A C library's thread pointer points to itself, and lies just above the thread's stack. Go's does
+ * neither, and this returns 0 for it.
+ */
 USP_INLINE uint64_t thread_pointer(const struct task_struct *task)
 {
     uint64_t pointer = thread_register(task);
@@ -74,7 +77,7 @@ USP_INLINE uint64_t thread_pointer(const struct task_struct *task)
     return first_word == pointer ? pointer : 0;
 }
 
-/* Returns how many there are. */
+/* Returns the number of registers. */
 USP_INLINE uint8_t put_in_perf_order(const uint64_t *words, uint64_t *out)
 {
     const uint8_t order[] = {RAX, RBX, RCX, RDX, RSI, RDI, FP,  SP, PC,
@@ -128,7 +131,7 @@ USP_INLINE uint64_t stack_pointer(const uint64_t *words)
     return is_32_bit(words) ? (uint32_t)words[ARM_SP] : words[SP];
 }
 
-/* As of the last switch, so 0 for a new program that has not yet left its CPU. */
+/* The value at the last context switch, so 0 for a new program that has not yet left its CPU. */
 USP_INLINE uint64_t thread_register(const struct task_struct *task)
 {
     return task->thread.uw.tp_value;
@@ -154,7 +157,7 @@ USP_INLINE uint8_t put_in_perf_order(const uint64_t *words, uint64_t *out)
 
 #endif
 
-/* struct bpf_perf_event_data, whose header is for the machine that compiles. */
+/* struct bpf_perf_event_data. Its own header describes the build machine, and not the target. */
 struct event {
     uint64_t interrupted[CONTEXT_WORDS];
     uint64_t period;

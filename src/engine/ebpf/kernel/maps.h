@@ -1,7 +1,7 @@
 /* The program's maps and globals. User space sets their sizes. */
 #pragma once
 
-/* The compiler may not move or merge a check of `value` that the verifier has to see. */
+/* Hides `value` from the compiler, so that it keeps a bounds check that the verifier must see. */
 #define OPAQUE(value)                                                                              \
     ({                                                                                             \
         uint64_t opaque_ = (value);                                                                \
@@ -23,19 +23,19 @@ enum {
     TRAIL_LENGTH = 64,
     BLOCK_SIZE = 4096,
     SAVED_WORDS = 36, /* of struct pt_regs */
-    /* A capture of the most frames also takes the room that the user's leave. */
+    /* The longest capture fits only by also using the room that the user frames leave free. */
     SAMPLE_WORDS = USP_BPF_MOST_KERNEL_FRAMES + USP_BPF_MOST_USER_FRAMES + USP_BPF_MOST_REGISTERS +
                    USP_MOST_CAPTURED_FRAMES + USP_POOL_MOST_CONFIGS * USP_BPF_CAPTURED_WORDS,
 };
 
-/* How to leave a frame, as far as its address tells. */
+/* How to unwind a frame, as far as its address alone tells. */
 struct cached_rule {
     uint64_t tag;
     struct usp_rule rule;
     uint64_t marks;
 };
 
-/* What was last read of the user's stack. */
+/* The block of the user stack that was read last. */
 struct usp_memory {
     uint64_t start;
     uint64_t size;
@@ -49,23 +49,23 @@ struct copying {
     uint32_t longest_hole;
 };
 
-/* All that changes is kept here, where the verifier does not follow its values. */
+/* All the mutable state of one CPU. It is in a map, where the verifier does not track values. */
 struct workspace {
     struct usp_step_state state;
     uint64_t space_position;
     /* Of the lookup under way. */
     uint64_t file;
     uint64_t file_address;
-    uint64_t oldest_used; /* of the positions that it has read */
+    uint64_t oldest_used; /* the oldest position that the lookup has read */
 
     struct copying copying;
     uint64_t fence;
-    uint64_t interrupted_sp;   /* after the last signal frame, or 0 */
-    uint32_t unannounced_size; /* in the ring, since this CPU last woke user space */
-    uint64_t announced_words;  /* of its outbox */
+    uint64_t interrupted_sp;    /* after the last signal frame, or 0 */
+    uint32_t size_since_wakeup; /* bytes put in the ring since this CPU woke user space */
+    uint64_t written_at_wakeup; /* the outbox's `written` at its last wakeup */
     uint32_t word_count;
     uint32_t trail_length;
-    uint8_t via; /* of the frame that `state` is of */
+    uint8_t via; /* how the frame in `state` was found */
     bool is_return_address;
     bool needs_call;
     uint16_t trail[TRAIL_LENGTH]; /* the cache's slots that the last walks used */
@@ -81,7 +81,7 @@ const volatile struct usp_bpf_settings settings = {0};
 volatile uint64_t oldest_position = 0;
 volatile uint64_t target_cgroup_id = 0;
 
-/* Arrays by CPU, since a per-CPU map can be neither this large nor mapped. */
+/* Arrays indexed by CPU, since a per-CPU map can be neither this large nor mapped. */
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(map_flags, BPF_F_MMAPABLE); /* only so that it is aligned */

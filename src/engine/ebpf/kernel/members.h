@@ -1,6 +1,6 @@
 /*
- * Which processes are the target's. The sampling event runs on every CPU, so that a task's chance
- * of a sample does not depend on how long it lives. All other tasks are dropped here.
+ * Tracks which processes belong to the target. The sampling event runs on every CPU, so that a
+ * task's chance of a sample does not depend on how long it lives. This set drops all other tasks.
  */
 #pragma once
 
@@ -20,7 +20,7 @@ USP_INLINE bool is_member(uint32_t pid)
     return word && (*word & USP_BIT(pid % USP_BPF_MEMBERS_A_WORD));
 }
 
-/* Runs before the child does. It sees every fork, so a pid that is used again loses its old bit. */
+/* Runs before the child does. It sees every fork, so a reused pid loses its old bit. */
 SEC("raw_tp/sched_process_fork")
 int follow_fork(const struct bpf_raw_tracepoint_args *context)
 {

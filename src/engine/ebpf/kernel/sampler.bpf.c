@@ -1,5 +1,4 @@
-/* Runs at each sample: unwinds the thread if it can, and else hands over its registers and stack.
- */
+/* The BPF program. At each sample it unwinds the thread, or hands over its registers and stack. */
 #include "engine/ebpf/kernel/capture.h"
 #include "engine/ebpf/kernel/exec.h"
 #include "engine/ebpf/kernel/members.h"
@@ -119,13 +118,13 @@ int take_sample(struct event *event)
     return DROP_PERF_SAMPLE;
 }
 
-/* Not a workspace, as a sample can interrupt this program. */
+/* This is not in a workspace, because a sample can interrupt find_sleeper. */
 static struct {
     uint64_t saved[SAVED_WORDS];
     struct usp_bpf_sleeper sleeper;
 } found;
 
-/* Gives the sample that a thread would have given, if it is waiting; but without its stack. */
+/* For a waiting thread, writes the sample that it would have given, but without its user stack. */
 SEC("iter/task")
 int find_sleeper(const struct bpf_iter__task *context)
 {
@@ -149,7 +148,7 @@ int find_sleeper(const struct bpf_iter__task *context)
     return 0;
 }
 
-/* One search of the kernel's own table, where /proc/kallsyms would print all of it. */
+/* Looks up one address in the kernel's symbol table, which /proc/kallsyms would print whole. */
 SEC("syscall")
 int name_address(struct usp_bpf_symbol *symbol)
 {

@@ -9,24 +9,27 @@ USP_INLINE void wake_user_space(void)
     bpf_ringbuf_output(&ring, &wakeup, sizeof wakeup, BPF_RB_FORCE_WAKEUP);
 }
 
-/* A sample that was handed over wakes user space, so that its process is still there to be read. */
+/*
+ * A handed-over sample wakes user space, so that the process can be read before it ends. The
+ * exception is a sample in a runtime's code, if user space already polls for those.
+ */
 USP_INLINE bool is_urgent(const struct workspace *work)
 {
     const uint8_t *bytes = element(&pool, 0);
-    bool is_runtimes = work->sample.outcome == USP_BPF_NO_FILE ||
-                       (work->sample.outcome == USP_BPF_NO_TABLE && work->sample.captured_count);
+    bool is_in_runtime = work->sample.outcome == USP_BPF_NO_FILE ||
+                         (work->sample.outcome == USP_BPF_NO_TABLE && work->sample.captured_count);
     const struct usp_pool_space *space =
-        bytes && is_runtimes ? record_at(bytes, work->space_position) : NULL;
+        bytes && is_in_runtime ? record_at(bytes, work->space_position) : NULL;
     return work->sample.register_count && !(space && space->is_paced);
 }
 
 USP_INLINE bool put_in_ring(struct workspace *work)
 {
     uint64_t size = sizeof work->sample + (uint64_t)work->word_count * WORD_SIZE;
-    work->unannounced_size += size;
-    bool wakes = is_urgent(work) || work->unannounced_size > settings.wakeup_size;
+    work->size_since_wakeup += size;
+    bool wakes = is_urgent(work) || work->size_since_wakeup > settings.wakeup_size;
     if (wakes)
-        work->unannounced_size = 0;
+        work->size_since_wakeup = 0;
     size = OPAQUE(size);
     return size <= sizeof work->sample + sizeof work->words &&
            !bpf_ringbuf_output(&ring, &work->sample, size,
@@ -46,8 +49,8 @@ USP_INLINE bool put_in_outbox(struct workspace *work, volatile struct usp_bpf_ou
         outbox->words[OPAQUE(written + i) % USP_BPF_OUTBOX_WORDS] = words[i];
     fence(work);
     outbox->written = written += count;
-    if (written - USP_MAX(work->announced_words, outbox->taken) > USP_BPF_OUTBOX_WORDS / 2) {
-        work->announced_words = written;
+    if (written - USP_MAX(work->written_at_wakeup, outbox->taken) > USP_BPF_OUTBOX_WORDS / 2) {
+        work->written_at_wakeup = written;
         wake_user_space();
     }
     return true;

@@ -1,4 +1,5 @@
-/* Finds the stack that a handler on an alternate stack has interrupted, so that it can be copied.
+/*
+ * When a signal handler runs on an alternate stack, finds the interrupted stack so as to copy it.
  */
 #pragma once
 
@@ -14,7 +15,10 @@ USP_INLINE bool is_on_signal_stack(const struct task_struct *task, uint64_t sp)
     return sp - task->sas_ss_sp < task->sas_ss_size;
 }
 
-/* The first frame lies below vector registers of unknown size. Its uc_stack names this stack. */
+/*
+ * The first signal frame lies below vector registers of unknown size, so it is searched for. It is
+ * recognised by its uc_stack, which describes the alternate stack.
+ */
 static long look_for_frame(uint32_t round, struct workspace *const *context)
 {
     const struct task_struct *task = bpf_get_current_task_btf();
@@ -25,7 +29,7 @@ static long look_for_frame(uint32_t round, struct workspace *const *context)
     uint64_t address = (top - round) * SIGNAL_FRAME_ALIGNMENT;
     if (address < stack_pointer((*context)->saved))
         return STOP;
-    /* What the CPU does not save of those registers may never have been touched. */
+    /* The part of the vector area that the CPU did not save may be unreadable. */
     if (bpf_probe_read_user(&named, sizeof named, (void *)address) ||
         named.start != task->sas_ss_sp || named.size != task->sas_ss_size)
         return GO_ON;
@@ -34,7 +38,7 @@ static long look_for_frame(uint32_t round, struct workspace *const *context)
     return STOP;
 }
 
-/* Sets the workspace's interrupted SP, which the walk may not have reached. It is only a hint. */
+/* Sets `interrupted_sp`, in case the walk did not get that far. The result is only a hint. */
 __noinline int find_interrupted_stack(uint32_t cpu)
 {
     struct workspace *work = element(&workspaces, cpu);

@@ -4,14 +4,14 @@
 #include "engine/ebpf/kernel/signal_stack.h"
 
 enum {
-    /* What lies farther above SP says nothing of where its stack ends. */
+    /* A landmark farther than this above SP says nothing about where the stack ends. */
     LARGEST_STACK = 64 << 20,
-    /* Of a stack whose end is unknown, and which may lie in the midst of the heap. */
+    /* How much is copied of a stack whose end is unknown, and which may lie within the heap. */
     BLIND_COPY = 256 << 10,
-    /* The pieces of a large array are not there until they are used, and each costs a fault. */
+    /* In pieces. A large array's pages are absent until used, and each probe costs a fault. */
     LONGEST_HOLE = 32,
     LONGEST_DOUBTFUL_HOLE = 8,
-    /* So much of the ring is kept for samples, which still say where the time went. */
+    /* One part in this many of the ring is kept for samples, which are useful without a stack. */
     RESERVED_SHARE = 8,
 };
 
@@ -65,13 +65,13 @@ static long look_below(uint32_t round, struct workspace *const *context)
     return GO_ON;
 }
 
-/* The entry code's frame reaches the argument count, where the first SP pointed. */
+/* The entry code's frame reaches up to argc, where the initial SP pointed. */
 USP_INLINE uint64_t first_stack_end(const struct task_struct *task)
 {
     return task->mm->start_stack + USP_BPF_RED_ZONE;
 }
 
-/* How far above `sp` its stack ends at most, by the things that are known to lie above stacks. */
+/* An upper bound on the stack's size above `sp`, from landmarks that lie above stacks. */
 USP_INLINE uint64_t stack_depth(const struct task_struct *task, uint64_t sp)
 {
     if (is_on_signal_stack(task, sp))
@@ -110,7 +110,7 @@ __noinline uint64_t send_stack(uint32_t cpu, uint64_t sp)
     if (reached == end || depth > LARGEST_STACK || work->sample.copy_is_cut)
         return reached;
 
-    /* The frames beyond a long hole are found from the stack's other end. */
+    /* The copy stopped at a long hole. Find the frames beyond it from the stack's other end. */
     end = piece_at(sp + depth + USP_BPF_PIECE_SIZE - 1);
     *copying = (struct copying){.address = end, .longest_hole = LONGEST_DOUBTFUL_HOLE};
     bpf_loop(USP_MIN(pieces_in(reached, end), pieces_in(0, BLIND_COPY)), look_below, &work, 0);

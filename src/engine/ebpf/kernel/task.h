@@ -1,4 +1,4 @@
-/* What the program reads of the kernel's own structures. libbpf finds each field by its name. */
+/* The fields of kernel structures that the program reads. libbpf relocates each by name (CO-RE). */
 #pragma once
 
 #include "engine/ebpf/kernel/maps.h"
@@ -88,7 +88,7 @@ enum {
     MAX_PID_NS_LEVEL = 32,
 };
 
-/* The id that the recorder's pid namespace has for the task, or 0. */
+/* Takes the address of a struct pid. Returns its number in the recorder's pid namespace, or 0. */
 __noinline int32_t id_for_recorder(uint64_t address)
 {
     const struct pid *pid = (const void *)address;
@@ -135,7 +135,7 @@ USP_INLINE struct usp_process_image image_of(const struct task_struct *task)
     return (struct usp_process_image){usp_pool_mix(life, task->mm->start_stack), task->mm->exec_vm};
 }
 
-/* A thread that is put off its CPU while it could run is not waiting. */
+/* A thread that is preempted while it is runnable is not waiting. */
 USP_INLINE bool is_about_to_wait(const struct task_struct *task)
 {
     return task->__state != TASK_RUNNING && !(task->flags & PF_EXITING);

@@ -1,4 +1,4 @@
-/* The fast path, in the kernel. */
+/* The walker's fast path, as it runs in the kernel. */
 #pragma once
 
 #include "engine/ebpf/kernel/lookup.h"
@@ -59,7 +59,7 @@ __noinline long cross_signal_frame(uint32_t cpu)
     return GO_ON;
 }
 
-/* Adds the frame that the state is of, and steps to its caller. */
+/* Adds the frame in `state` to the sample, and steps to its caller. */
 USP_INLINE long leave_frame(const struct walk *walk)
 {
     struct workspace *work = walk->work;
@@ -81,7 +81,7 @@ USP_INLINE long leave_frame(const struct walk *walk)
     work->words[count] = pc | (uint64_t)work->via << USP_BPF_FRAME_VIA_SHIFT |
                          (uint64_t)work->is_return_address << USP_BPF_FRAME_RETURN_SHIFT;
     if (USP_UNLIKELY(here->marks)) {
-        if (!(here->marks & USP_MARK_THREAD_END)) /* no call leads to the others */
+        if (!(here->marks & USP_MARK_THREAD_END)) /* the other marks follow no call */
             work->words[count] &= ~USP_BIT(USP_BPF_FRAME_RETURN_SHIFT);
         return here->marks & USP_MARK_SIGNAL_TRAMPOLINE ? cross_signal_frame(walk->cpu)
                                                         : end_walk(work, USP_BPF_FINISHED);
@@ -108,8 +108,8 @@ static long leave_frames(uint32_t round, const struct walk *walk)
 }
 
 /*
- * The target has run since the last walk, so the cache is cold, and each step needs the last one's
- * result. Most frames are the same as then: ask for all at once.
+ * Prefetches the rules that the last walk used, since most frames are the same. The CPU's cache has
+ * gone cold since then, and the walk would miss on one rule at a time.
  */
 USP_INLINE void warm_cache(const struct workspace *work)
 {
@@ -132,7 +132,7 @@ __noinline int walk_user_stack(uint32_t cpu)
     work->space_position = find_position(bytes, usp_pool_space_key(sample->pid));
     if (is_32_bit(saved))
         return USP_BPF_32_BIT;
-    /* The PC is past the trampoline, and the registers are being replaced. */
+    /* In rt_sigreturn, the PC is past the trampoline and the registers are being replaced. */
     if (sample->in_kernel && (uint32_t)saved[SYSTEM_CALL] == RT_SIGRETURN)
         return USP_BPF_SLOW_RULE;
     const struct usp_pool_space *space = record_at(bytes, work->space_position);
@@ -148,7 +148,7 @@ __noinline int walk_user_stack(uint32_t cpu)
         .fp_known = true,
         .link_known = HAS_LINK,
     };
-    if (!has_outlasted_reading(work, work->space_position))
+    if (!is_still_valid(work, work->space_position))
         return USP_BPF_NO_MAPPINGS;
     work->via = USP_VIA_REGISTERS;
     work->is_return_address = work->needs_call = false;
