@@ -90,9 +90,7 @@ static uint32_t info_of(struct usp_interpreter *interpreter, struct usp_captured
     uint32_t number = lookup == USP_FOUND_SHIM ? 0 : usp_frame_infos_add(runtime->infos, info);
     if (hmlenu(interpreter->known_infos) == MOST_INFOS_KEPT)
         hmfree(interpreter->known_infos);
-    /*
-     * A missing line is not cached, because the same code may be loaded again, with its line table.
-     */
+    /* A missing line is not cached: the same code may be loaded again, with its line table. */
     if (info.line || !info.file)
         hmput(interpreter->known_infos, frame, number);
     return number;

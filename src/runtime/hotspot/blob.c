@@ -9,7 +9,7 @@ enum {
     IN_USE = 0, /* an nmethod's state */
 };
 
-/* By how their names start. */
+/* A blob's kind is recognised by the start of its name. */
 static const struct {
     const char *name;
     enum usp_blob_kind kind;
@@ -23,9 +23,9 @@ static const struct {
     {"vtable chunks", USP_BLOB_FRAMELESS},
     {"InlineCacheBuffer", USP_BLOB_FRAMELESS},
     {"native signature handlers", USP_BLOB_FRAMELESS},
-    {"DeoptimizationBlob", USP_BLOB_UNPACKER},
-    {"UncommonTrapBlob", USP_BLOB_UNPACKER},
-    {"ExceptionBlob", USP_BLOB_CATCHER},
+    {"DeoptimizationBlob", USP_BLOB_DEOPTIMISER},
+    {"UncommonTrapBlob", USP_BLOB_DEOPTIMISER},
+    {"ExceptionBlob", USP_BLOB_EXCEPTION},
 };
 
 const char *usp_jvm_string(const struct usp_jvm *jvm, uint64_t address)
@@ -48,7 +48,7 @@ static enum usp_blob_kind kind_named(const char *name)
     return USP_BLOB_STUB;
 }
 
-/* The start of the blob, or none if its block is free. */
+/* Reads the start of the blob. Returns no bytes if its block of the code heap is free. */
 static struct usp_bytes read_header(const struct usp_jvm *jvm, uint64_t address,
                                     uint8_t buffer[LARGEST_HEADER])
 {
@@ -65,7 +65,7 @@ static int64_t pick_signed(const struct usp_blob *blob, struct usp_jvm_field fie
     return usp_read_signed(&cursor, field.size);
 }
 
-/* One version has a pointer where another has an offset. */
+/* Some JDKs store a pointer in the field, and others an offset from `base`. */
 static uint64_t pick_address(const struct usp_blob *blob, struct usp_jvm_field field, uint64_t base)
 {
     return usp_jvm_pick(blob->copy, field) + (field.size == USP_JVM_WORD ? 0 : base);
@@ -111,7 +111,7 @@ static void read_nmethod(const struct usp_jvm *jvm, struct usp_blob *blob)
         return;
     blob->tier = (uint8_t)usp_jvm_pick(blob->copy, layout->nmethod_tier);
     blob->stubs = pick_address(blob, layout->nmethod_stubs, start);
-    blob->exception_handler = pick_address(blob, layout->nmethod_catcher, start);
+    blob->exception_handler = pick_address(blob, layout->nmethod_exception, start);
     blob->deopt_handlers[0] = pick_address(blob, layout->nmethod_deopt, start);
     blob->deopt_handlers[1] = pick_address(blob, layout->nmethod_handle_deopt, start);
     blob->original_pc_offset = (int32_t)pick_signed(blob, layout->nmethod_original_pc);
@@ -141,7 +141,7 @@ struct usp_blob *usp_blob_read(struct usp_jvm *jvm, uint64_t address)
     blob->may_go_uncounted = blob->kind == USP_BLOB_STUB;
     if (usp_blob_is_nmethod(blob))
         read_nmethod(jvm, blob);
-    /* The rest are made as the JVM starts, or from then on never freed. */
+    /* Other blobs need no age: they are made as the JVM starts, or are never freed after that. */
     if (usp_blob_is_nmethod(blob) || blob->may_go_uncounted)
         blob->age = usp_jvm_age_of_new(jvm, &jvm->freshness.code);
     return blob;

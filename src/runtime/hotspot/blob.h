@@ -11,28 +11,28 @@ enum usp_blob_kind {
     USP_BLOB_STUB_BUFFER,
     USP_BLOB_ADAPTERS,
     USP_BLOB_FRAMELESS,
-    USP_BLOB_UNPACKER, /* turns a compiled frame into interpreted ones */
-    USP_BLOB_CATCHER,  /* is entered by a jump, with the return address in a register */
+    USP_BLOB_DEOPTIMISER, /* turns a compiled frame into interpreted ones */
+    USP_BLOB_EXCEPTION,   /* entered by a jump, with the return address in a register */
 };
 
-/* The part of a blob that is entered at its start. */
+/* A part of a blob that is entered at its start: a stub, or a codelet of the interpreter. */
 struct usp_routine {
     struct usp_range code;
-    const char *name; /* a text of infos */
+    const char *name; /* interned in the process's infos */
 };
 
 struct usp_blob {
     struct usp_range addresses;
     struct usp_bytes copy;
     enum usp_blob_kind kind;
-    const char *name; /* a text of infos */
+    const char *name; /* interned in the process's infos */
     struct usp_range code;
-    int32_t frame_size; /* in bytes, with the return address */
+    int32_t frame_size; /* in bytes, including the return address */
     bool has_oop_maps;
     struct usp_routine *routines; /* stb_ds array, sorted */
 
     struct usp_jvm_age age;
-    bool may_go_uncounted; /* it can be freed while the count of sweeps stands still */
+    bool may_go_uncounted; /* the JVM can free it without raising its count of sweeps */
     bool is_dropped;
 
     /* The rest is for methods and native wrappers. */
@@ -43,21 +43,21 @@ struct usp_blob {
     uint64_t stubs;
     uint64_t exception_handler;
     uint64_t deopt_handlers[2];
-    int32_t original_pc_offset; /* from SP, in a frame that awaits deoptimisation */
+    int32_t original_pc_offset; /* from SP: where a frame awaiting deoptimisation keeps its PC */
     struct usp_bytes points;    /* PcDescs */
     struct usp_bytes scopes;
     struct usp_bytes metadata;
-    struct usp_bytes side_copies[2]; /* of what JDK 23 moved out of the blob */
+    struct usp_bytes side_copies[2]; /* the data that JDK 23 and later keep outside the blob */
 };
 
-/* NULL if no blob in use starts there. */
+/* Copies the blob that starts at the address. Returns NULL if no blob in use starts there. */
 struct usp_blob *usp_blob_read(struct usp_jvm *jvm, uint64_t address);
 void usp_blob_destroy(struct usp_blob *blob);
 size_t usp_blob_memory(const struct usp_blob *blob);
 
-/* Looks whether the JVM still has it. */
+/* Reads the blob's header again, and returns whether the JVM still has the same blob. */
 bool usp_blob_confirm(const struct usp_jvm *jvm, struct usp_blob *blob);
-/* For a buffer, which is filled while its first stubs already run. */
+/* Refreshes the copy. The JVM goes on filling a buffer while its first stubs already run. */
 void usp_blob_copy_again(const struct usp_jvm *jvm, struct usp_blob *blob);
 
 static inline bool usp_blob_is_nmethod(const struct usp_blob *blob)
@@ -65,11 +65,11 @@ static inline bool usp_blob_is_nmethod(const struct usp_blob *blob)
     return blob->kind == USP_BLOB_METHOD || blob->kind == USP_BLOB_NATIVE_WRAPPER;
 }
 
-/* None unless the blob has all of them. */
+/* Returns the copied bytes of the range, or none unless the whole range is in the blob. */
 static inline struct usp_bytes usp_blob_bytes(const struct usp_blob *blob, struct usp_range range)
 {
     return usp_slice(blob->copy, range.start - blob->addresses.start, range.end - range.start);
 }
 
-/* A C string of the JVM's, as a text of infos. */
+/* Reads a C string from the JVM, and interns it in the process's infos. */
 const char *usp_jvm_string(const struct usp_jvm *jvm, uint64_t address);

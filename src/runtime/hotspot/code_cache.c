@@ -24,7 +24,7 @@ struct usp_code_cache {
     size_t heap_count;
     struct usp_range extent;
     struct entry *entries;     /* stb_ds array, sorted */
-    struct usp_blob **dropped; /* stb_ds array of those that the JVM has freed */
+    struct usp_blob **dropped; /* stb_ds array: freed by the JVM, but sites may point to them */
     size_t memory;
 };
 
@@ -90,7 +90,7 @@ struct usp_range usp_code_cache_extent(const struct usp_code_cache *cache)
     return cache->extent;
 }
 
-/* Each byte of the map says how many segments to go back, towards its block's first (heap.cpp). */
+/* Each byte of the map says how many segments to go back towards the block's start (heap.cpp). */
 static uint64_t block_in(const struct usp_jvm *jvm, const struct heap *heap, uint64_t address)
 {
     enum {
@@ -124,7 +124,7 @@ static struct usp_blob *read_blob_around(struct usp_jvm *jvm, uint64_t address)
     return NULL;
 }
 
-/* Drops the blobs that overlap the range, and returns the index that they had. */
+/* Drops the blobs that overlap the range. Returns the index at which a new blob there belongs. */
 static size_t drop_all_in(struct usp_code_cache *cache, struct usp_range range)
 {
     struct entry *entries = cache->entries;
@@ -151,7 +151,7 @@ static bool is_still_there(struct usp_jvm *jvm, struct usp_blob *blob)
         blob->age.seen_ns = freshness->sample_ns;
         return true;
     }
-    if (usp_jvm_excuse(jvm, &freshness->code) == USP_END_PROCESS_GONE)
+    if (usp_jvm_late_read_end(jvm, &freshness->code) == USP_END_PROCESS_GONE)
         return is_unchanged;
     drop_all_in(jvm->code, blob->addresses);
     return false;

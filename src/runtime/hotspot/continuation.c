@@ -27,11 +27,11 @@ bool usp_continuation_starts_at(const struct usp_jvm_walk *walk,
             is_named(walk->jvm, &position->frame, ENTRY));
 }
 
-/* A StackChunk's frames are laid out as on a stack, but their links count words from FP. */
+/* A StackChunk's frames are laid out as on a stack, but their links are word offsets from FP. */
 struct chunk {
     struct usp_bytes copy;
-    uint64_t sp;     /* this and the rest count words */
-    uint64_t own_sp; /* as it was before a call of the interpreter moved it */
+    uint64_t sp;     /* this and the next two are word indexes into `copy` */
+    uint64_t own_sp; /* SP before a call of an interpreted method moved it */
     uint64_t end;
 };
 
@@ -40,7 +40,9 @@ static uint64_t word_of(const struct chunk *chunk, uint64_t index)
     return usp_u64_at(chunk->copy, index * USP_JVM_WORD);
 }
 
-/* These two name the frame at the chunk's SP, and move on (stackChunkFrameStream_x86.inline.hpp).
+/*
+ * The next two functions return the info of the frame at the chunk's SP, and advance to its caller.
+ * See stackChunkFrameStream_x86.inline.hpp.
  */
 static uint32_t pass_interpreted(struct usp_jvm *jvm, struct chunk *chunk)
 {
@@ -86,7 +88,7 @@ static bool add_chunk(struct usp_jvm_walk *walk, uint64_t object)
     uint64_t start = object + usp_jvm_read(jvm, 0, jvm->layout.chunk_stack);
     uint64_t size = usp_java_int(jvm, object, USP_CHUNK_SIZE);
     struct chunk chunk = {.sp = usp_java_int(jvm, object, USP_CHUNK_SP)};
-    /* The first releases of JDK 21 give the size of the arguments instead. */
+    /* The first releases of JDK 21 have the size of the arguments in place of `bottom`. */
     chunk.end = usp_java_int(jvm, object, USP_CHUNK_BOTTOM)
                     ?: size - usp_java_int(jvm, object, USP_CHUNK_ARGUMENTS);
     chunk.own_sp = chunk.sp;
@@ -97,12 +99,15 @@ static bool add_chunk(struct usp_jvm_walk *walk, uint64_t object)
     return is_added;
 }
 
-/* The thread changes its chunks whenever it runs, and a collector may move them. */
+/*
+ * The thread changes its chunks whenever it runs, and a collector may move them. They are therefore
+ * read only for a stopped thread, and kept only if no collection ran meanwhile.
+ */
 static bool add_heap_frames(struct usp_jvm_walk *walk)
 {
     struct usp_jvm *jvm = walk->jvm;
-    uint64_t era = walk->is_still && jvm->layout.chunk_stack.size ? usp_java_heap_era(jvm) : 0;
-    uint64_t thread = era ? usp_jvm_thread(jvm, jvm->remote->tid) : 0;
+    uint64_t epoch = walk->is_still && jvm->layout.chunk_stack.size ? usp_java_heap_epoch(jvm) : 0;
+    uint64_t thread = epoch ? usp_jvm_thread(jvm, jvm->remote->tid) : 0;
     if (!thread)
         return false;
     uint64_t mounted = usp_java_root(jvm, thread, jvm->layout.thread_virtual);
@@ -111,15 +116,15 @@ static bool add_heap_frames(struct usp_jvm_walk *walk)
     size_t first = walk->path->stack->count;
     for (unsigned i = 0; chunk && i < MOST_CHUNKS && add_chunk(walk, chunk); i++)
         chunk = usp_java_object(jvm, chunk, USP_CHUNK_PARENT);
-    if (!chunk && walk->path->stack->count > first && usp_java_heap_era(jvm) == era)
+    if (!chunk && walk->path->stack->count > first && usp_java_heap_epoch(jvm) == epoch)
         return true;
     walk->path->stack->count = first;
     return false;
 }
 
 /*
- * Thawed frames lie a varying way below the entry's frame, and do not point to it. That frame ends
- * in the first return address that leads into Continuation.run.
+ * Thawed frames lie a varying distance below the frame of enterSpecial, and do not point to it.
+ * This searches for the end of that frame: the first return address into Continuation.run.
  */
 static enum usp_end find_runner(struct usp_jvm_walk *walk, const struct usp_position *position,
                                 struct usp_position *caller)
@@ -151,7 +156,7 @@ enum usp_end usp_continuation_leave(struct usp_jvm_walk *walk, const struct usp_
     struct usp_stack *stack = walk->path->stack;
     struct usp_frame entry = position->frame;
     if (position->site.role == USP_ROLE_THAW) {
-        /* The return barrier is no frame of its own until it runs. */
+        /* Until the return barrier runs, it is only a return address and has no frame. */
         struct usp_routine stub = usp_routine_at(walk->jvm, position->site.blob, entry.address);
         bool is_waiting = entry.is_return_address && entry.address == stub.code.start;
         stack->count -= is_waiting;

@@ -3,15 +3,15 @@
 #include "base/clock.h"
 
 enum {
-    /* What is assumed of a time in which the count could not be watched. */
-    BLIND_SPELL_NS = 100000000,
-    QUIET_PER_BLIND = 10,
-    /* JDK 21 starts counting at 2, and earlier ones free nothing in their first passes. */
+    /* How long nothing is assumed to have been freed, when a counter cannot be watched. */
+    ASSUMED_QUIET_NS = 100000000,
+    QUIET_PER_ASSUMED = 10,
+    /* JDK 21 starts counting at 2, and earlier JDKs free nothing in their first passes. */
     IDLE_SWEEPS = 2,
     MOST_COUNTER_BYTES = 2 << 20,
 };
 
-/* jstat's counters, which -XX:-UsePerfData does away with. */
+/* Returns the address of one of jstat's counters, or 0. -XX:-UsePerfData removes them. */
 static uint64_t find_counter(const struct usp_jvm *jvm, const char *name)
 {
     const struct usp_jvm_layout *layout = &jvm->layout;
@@ -39,14 +39,15 @@ static void start_watching(const struct usp_jvm *jvm, struct usp_jvm_counter *co
     counter->read_at_ns = usp_now_ns();
     counter->value = (uint32_t)usp_remote_number(jvm->remote, address, sizeof counter->value);
     counter->quiet_since_ns =
-        address && counter->value <= most_if_idle ? 0 : counter->read_at_ns - BLIND_SPELL_NS;
+        address && counter->value <= most_if_idle ? 0 : counter->read_at_ns - ASSUMED_QUIET_NS;
     for (size_t i = 0; i < USP_COUNT(counter->reached_at_ns); i++)
         counter->reached_at_ns[i] = counter->quiet_since_ns;
 }
 
 /*
- * A sweeper frees a method in the third pass after it last saw it on a stack, but JDK 11's takes
- * one less for a loop's. From JDK 20 a collection does it, and counts its start and its end.
+ * The sweeper frees a method in the third pass after it last saw the method on a stack. JDK 11
+ * takes one pass less for a method compiled for a loop (OSR). From JDK 20 a garbage collection
+ * frees code, and raises the counter at both its start and its end.
  */
 static unsigned harmless_sweeps(unsigned release)
 {
@@ -70,7 +71,7 @@ void usp_jvm_freshness_begin_walk(struct usp_jvm *jvm, uint64_t sample_ns, bool 
     freshness->is_gone = false;
     if (freshness->classes.address || !jvm->layout.heap_collections.size)
         return;
-    /* Only a collection unloads classes, though few do. */
+    /* With no count of unloaded classes, count collections: only they unload, though few do. */
     uint64_t heap = usp_jvm_read(jvm, 0, jvm->layout.java_heap);
     if (heap)
         start_watching(jvm, &freshness->classes, heap + jvm->layout.heap_collections.at, 0);
@@ -87,7 +88,7 @@ static bool has_redefined(struct usp_jvm *jvm)
     return true;
 }
 
-/* Returns whether it has risen. */
+/* Returns whether the counter has risen. */
 static bool read_counter(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
 {
     uint64_t before_ns = usp_now_ns();
@@ -105,13 +106,16 @@ static bool read_counter(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
     counter->quiet_since_ns =
         USP_MAX(counter->quiet_since_ns, reached_at_ns[counter->harmless_steps]);
     if (!counter->address)
-        counter->quiet_since_ns = USP_MAX(counter->quiet_since_ns, before_ns - BLIND_SPELL_NS);
+        counter->quiet_since_ns = USP_MAX(counter->quiet_since_ns, before_ns - ASSUMED_QUIET_NS);
     counter->value = value;
     counter->read_at_ns = before_ns;
     return steps;
 }
 
-/* The code of an unloaded class is freed without those delays. */
+/*
+ * Reads the counter. An unloaded class's code is freed at once, with no harmless steps, so a rise
+ * in the code counter makes this read the class counter too.
+ */
 static void look_at(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
 {
     struct usp_jvm_counter *classes = &jvm->freshness.classes;
@@ -131,11 +135,14 @@ struct usp_jvm_age usp_jvm_age_of_new(struct usp_jvm *jvm, struct usp_jvm_counte
                                 freshness->sample_ns};
 }
 
-/* For how long after its last reading. A count that has only just moved is likely to again. */
+/*
+ * How long after its last reading the counter is assumed not to have changed. A counter that has
+ * just changed is likely to change again.
+ */
 static uint64_t assumed_still_ns(const struct usp_jvm_counter *counter)
 {
     uint64_t quiet_ns = counter->read_at_ns - USP_MIN(counter->quiet_since_ns, counter->read_at_ns);
-    return USP_MIN(quiet_ns / QUIET_PER_BLIND, BLIND_SPELL_NS);
+    return USP_MIN(quiet_ns / QUIET_PER_ASSUMED, ASSUMED_QUIET_NS);
 }
 
 bool usp_jvm_is_unchanged(struct usp_jvm *jvm, struct usp_jvm_counter *counter,
@@ -152,7 +159,7 @@ bool usp_jvm_is_unchanged(struct usp_jvm *jvm, struct usp_jvm_counter *counter,
                 : counter->address != 0);
 }
 
-enum usp_end usp_jvm_excuse(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
+enum usp_end usp_jvm_late_read_end(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
 {
     struct usp_jvm_age age = usp_jvm_age_of_new(jvm, counter);
     return jvm->freshness.is_gone       ? USP_END_PROCESS_GONE

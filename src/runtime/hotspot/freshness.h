@@ -1,25 +1,30 @@
 /*
- * Whether what is read of a JVM now was there when a sample was taken. The JVM counts the passes in
- * which it frees code, and the classes that it unloads or redefines, and what is on a stack
- * outlives the pass under way. So while a count stands still, an address means one thing.
+ * Decides whether what is read from a JVM now was already there when a sample was taken.
+ *
+ * The JVM may free code or a class after the sample, and reuse the address. But it counts the
+ * passes in which it frees code, and the classes that it unloads or redefines, and whatever is on a
+ * stack survives the pass under way. So while a counter is unchanged, an address keeps its meaning.
  */
 #pragma once
 
 #include "runtime/hotspot/jvm.h"
 
-/* Of something that has been read. */
+/* When something that was read from the JVM is known to have been at its address. */
 struct usp_jvm_age {
-    uint64_t since_ns; /* it had its address from then on */
-    uint64_t seen_ns;  /* the last sample for which it was compared with the JVM's */
+    uint64_t since_ns; /* it has been at the address since this time */
+    uint64_t seen_ns;  /* the time of the last sample for which it was checked in the JVM */
 };
 
 void usp_jvm_freshness_init(struct usp_jvm *jvm);
 void usp_jvm_freshness_begin_walk(struct usp_jvm *jvm, uint64_t sample_ns, bool is_still);
 
-/* For what has just been read. */
+/* Returns the age of something that has just been read. */
 struct usp_jvm_age usp_jvm_age_of_new(struct usp_jvm *jvm, struct usp_jvm_counter *counter);
-/* Whether it is sure to have kept its address up to the sample, without another look. */
+/* Whether the counter proves that an object of this age kept its address up to the sample. */
 bool usp_jvm_is_unchanged(struct usp_jvm *jvm, struct usp_jvm_counter *counter,
                           struct usp_jvm_age age);
-/* Why something that the sample refers to could not be read, if time is to blame; or else 0. */
-enum usp_end usp_jvm_excuse(struct usp_jvm *jvm, struct usp_jvm_counter *counter);
+/*
+ * Call this when something that the sample refers to cannot be read. If the read came too late, it
+ * returns USP_END_PROCESS_GONE or USP_END_CODE_REPLACED. Otherwise it returns 0.
+ */
+enum usp_end usp_jvm_late_read_end(struct usp_jvm *jvm, struct usp_jvm_counter *counter);

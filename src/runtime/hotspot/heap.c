@@ -26,11 +26,11 @@ static const struct {
     [USP_CHUNK_ARGUMENTS] = {"jdk.internal.vm.StackChunk", "argsize"},
 };
 
-/* These classes are never unloaded. */
+/* Each field's class and offset, once found. These classes are never unloaded. */
 struct usp_java_fields {
     uint64_t holders[USP_JAVA_FIELD_COUNT];
     uint32_t offsets[USP_JAVA_FIELD_COUNT];
-    uint64_t permanent_loader; /* the data of the last one that was found to be */
+    uint64_t permanent_loader; /* the ClassLoaderData that was last found to be permanent */
 };
 
 struct usp_java_fields *usp_java_fields_create(void)
@@ -38,7 +38,7 @@ struct usp_java_fields *usp_java_fields_create(void)
     return USP_NEW(struct usp_java_fields);
 }
 
-/* Generational ZGC keeps an address above its colour, on x86 by a shift that the colour gives. */
+/* Generational ZGC stores an address above the colour bits. On x86 the colour gives the shift. */
 static uint64_t without_colour(const struct usp_jvm *jvm, uint64_t pointer)
 {
     enum {
@@ -75,12 +75,15 @@ static uint64_t class_of(const struct usp_jvm *jvm, uint64_t object)
                  layout->class_base, layout->class_shift);
 }
 
-/* A row of a class's fields (fieldInfo.hpp): six shorts up to JDK 20, and packed from then on. */
+/*
+ * Reads one row of a class's field table, and returns the field's offset. A row is six shorts up to
+ * JDK 20, and packed numbers after that (fieldInfo.hpp).
+ */
 static uint32_t next_field(const struct usp_jvm *jvm, struct usp_cursor *rows, uint32_t *name_index)
 {
     enum {
         TAG_BITS = 2,
-        /* The flags that each add a number: an initial value, a signature, a group. */
+        /* Each of these flags adds a number: an initial value, a signature or a group. */
         FLAGS_WITH_NUMBERS = 1 | 4 | 16
     };
     if (!jvm->layout.class_field_stream.size) {
@@ -90,9 +93,9 @@ static uint32_t next_field(const struct usp_jvm *jvm, struct usp_cursor *rows, u
         return usp_read_u32(rows) >> TAG_BITS;
     }
     *name_index = usp_jvm_read_packed(jvm, rows);
-    usp_jvm_read_packed(jvm, rows); /* its type */
+    usp_jvm_read_packed(jvm, rows); /* the field's type */
     uint32_t offset = usp_jvm_read_packed(jvm, rows);
-    usp_jvm_read_packed(jvm, rows); /* its access */
+    usp_jvm_read_packed(jvm, rows); /* its access flags */
     int extra_count = __builtin_popcount(usp_jvm_read_packed(jvm, rows) & FLAGS_WITH_NUMBERS);
     while (extra_count--)
         usp_jvm_read_packed(jvm, rows);
@@ -111,7 +114,7 @@ static uint32_t find_field(const struct usp_jvm *jvm, uint64_t klass, const char
     uint64_t count = is_packed ? usp_jvm_read_packed(jvm, &rows)
                                : usp_jvm_read(jvm, klass, layout->class_field_count);
     if (is_packed)
-        usp_jvm_read_packed(jvm, &rows); /* the number of those that the JVM has added */
+        usp_jvm_read_packed(jvm, &rows); /* the number of fields that the JVM has injected */
     uint64_t pool = usp_jvm_read(jvm, klass, layout->class_pool);
     while (count-- && !rows.failed) {
         uint32_t name_index;
@@ -123,7 +126,7 @@ static uint32_t find_field(const struct usp_jvm *jvm, uint64_t klass, const char
     return 0;
 }
 
-/* 0 unless the object is of a class that has the field. */
+/* Returns the field's address, or 0 unless the object's class has that field. */
 static uint64_t address_of(struct usp_jvm *jvm, uint64_t object, enum usp_java_field field)
 {
     struct usp_java_fields *fields = jvm->fields;
@@ -147,7 +150,7 @@ uint64_t usp_java_root(const struct usp_jvm *jvm, uint64_t base, struct usp_jvm_
     return without_colour(jvm, member.is_handle ? usp_remote_word(jvm->remote, pointer) : pointer);
 }
 
-/* A lambda's class goes by itself, whatever its loader. JDK 8 shows that only in its name. */
+/* A lambda's class can be unloaded whatever its loader is. JDK 8 marks one only by its name. */
 bool usp_java_class_is_permanent(struct usp_jvm *jvm, uint64_t klass, const char *name)
 {
     static const char *const loaders[] = {
@@ -163,7 +166,7 @@ bool usp_java_class_is_permanent(struct usp_jvm *jvm, uint64_t klass, const char
                       : strstr(name, "Lambda") != NULL))
         return false;
     if (data == jvm->fields->permanent_loader || !usp_jvm_read(jvm, data, layout->loader_object))
-        return true; /* the JVM's own loader has no object */
+        return true; /* the bootstrap loader has no object */
     USP_AUTO_FREE char *type =
         usp_jvm_class_name(jvm, class_of(jvm, usp_java_root(jvm, data, layout->loader_object)));
     for (size_t i = 0; type && i < USP_COUNT(loaders); i++)
@@ -186,7 +189,7 @@ uint64_t usp_java_object(struct usp_jvm *jvm, uint64_t object, enum usp_java_fie
                : without_colour(jvm, usp_remote_word(jvm->remote, address_of(jvm, object, field)));
 }
 
-/* An array's length follows its class. Up to JDK 22 the elements start at the next whole word. */
+/* An array's length follows its class pointer. Up to JDK 22 the elements are word-aligned. */
 static struct usp_bytes read_array(const struct usp_jvm *jvm, uint64_t array, size_t element_size,
                                    size_t most, void *buffer)
 {
@@ -229,7 +232,7 @@ char *usp_java_string(struct usp_jvm *jvm, uint64_t string)
     return text ? usp_format("%.*s", (int)size, text) : NULL;
 }
 
-uint64_t usp_java_heap_era(const struct usp_jvm *jvm)
+uint64_t usp_java_heap_epoch(const struct usp_jvm *jvm)
 {
     const struct usp_jvm_layout *layout = &jvm->layout;
     uint64_t heap = usp_jvm_read(jvm, 0, layout->java_heap);

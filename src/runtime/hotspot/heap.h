@@ -1,6 +1,6 @@
 /*
- * Java objects. A collector may move one at any time, so each is checked against its class. Every
- * function takes a null object, and gives 0 or NULL for what it cannot read.
+ * Reads Java objects. A collector may move an object at any time, so each read checks the object's
+ * class. Every function accepts a null object, and returns 0 or NULL for what it cannot read.
  */
 #pragma once
 
@@ -22,15 +22,15 @@ enum usp_java_field {
 
 struct usp_java_fields *usp_java_fields_create(void);
 
-/* The object that a member of one of the JVM's own structures refers to. */
+/* Returns the object that a member of one of the JVM's C++ structures refers to. */
 uint64_t usp_java_root(const struct usp_jvm *jvm, uint64_t base, struct usp_jvm_field member);
 uint64_t usp_java_object(struct usp_jvm *jvm, uint64_t object, enum usp_java_field field);
 uint32_t usp_java_int(struct usp_jvm *jvm, uint64_t object, enum usp_java_field field);
-/* The start of a String, in UTF-8, from malloc. */
+/* Returns up to 256 characters of a String, in UTF-8, from malloc. */
 char *usp_java_string(struct usp_jvm *jvm, uint64_t string);
 
-/* Whether the JVM or its launcher has loaded that Klass, which is then never unloaded. */
+/* Whether the Klass is never unloaded, because a loader of the JVM or its launcher loaded it. */
 bool usp_java_class_is_permanent(struct usp_jvm *jvm, uint64_t klass, const char *name);
 
-/* No object has moved between two calls that give the same number. It is 0 while some may. */
-uint64_t usp_java_heap_era(const struct usp_jvm *jvm);
+/* No object has moved between two calls that return the same number. 0 means that any may move. */
+uint64_t usp_java_heap_epoch(const struct usp_jvm *jvm);

@@ -1,26 +1,38 @@
+/*
+ * The HotSpot JVM, from JDK 8 on.
+ *
+ * Java frames are on the native stack. Their code is in the code cache, a region made of blobs:
+ * compiled methods (nmethods), stubs, and the interpreter, which is generated too. No blob has CFI.
+ *
+ *   - An interpreted frame has a frame pointer. Slots below FP hold the caller's SP, the Method
+ *     and the bytecode pointer.
+ *   - A compiled frame has a size that its blob declares, and may use FP as any other register.
+ *     Its debug information gives the inlined methods and their bytecode indexes at most calls.
+ *   - Native code calls Java through the call stub. When a thread leaves Java, it records its
+ *     last Java frame in a JavaFrameAnchor.
+ *
+ * walk.c takes over the walk at any address in the code cache. code_cache.c finds the blob, and
+ * sites.c caches the name and the unwind rule for the address. Where the declared size does not
+ * hold, as in prologues and stubs, the rule comes from the instructions (strategy.c). position.c
+ * applies the rule and checks the caller. methods.c and scopes.c give names and lines.
+ *
+ * Nothing is captured at the sample but registers and stack. The JVM is read later, and freshness.h
+ * decides whether what is read was there at the time of the sample. Offsets come from the
+ * gHotSpotVMStructs tables that libjvm.so exports for debuggers (layout.h).
+ */
 #include "runtime/hotspot/code_cache.h"
 #include "runtime/hotspot/heap.h"
 #include "runtime/hotspot/methods.h"
 #include "runtime/hotspot/sites.h"
 #include "runtime/hotspot/threads.h"
 #include "runtime/hotspot/walk.h"
-#include "runtime/runtime.h"
 
 struct state {
     struct usp_jvm jvm;
     struct usp_jvm_walk walk;
 };
 
-static bool understand(struct usp_jvm *jvm, struct usp_error *error)
-{
-    if (!usp_jvm_layout_read(&jvm->layout, jvm->runtime, error))
-        return false;
-    jvm->code = usp_code_cache_create(jvm);
-    return jvm->code ||
-           usp_fail(error, "its layout is not understood: its code is not in its code cache");
-}
-
-/* It runs a few stubs, to ask the CPU and to flush its cache, before it makes the call stub. */
+/* A starting JVM runs stubs to probe the CPU and flush its cache before the call stub exists. */
 static bool is_starting(const struct usp_jvm *jvm)
 {
     uint64_t word = 0;
@@ -36,7 +48,12 @@ static void *create(struct usp_runtime *runtime, struct usp_error *error)
     jvm->runtime = runtime;
     jvm->remote = &runtime->remote;
     jvm->arch = runtime->file->module->object->arch;
-    if (!understand(jvm, error)) {
+    if (usp_jvm_layout_read(&jvm->layout, runtime, error)) {
+        jvm->code = usp_code_cache_create(jvm);
+        if (!jvm->code)
+            usp_fail(error, "its layout is not understood: its code is not in its code cache");
+    }
+    if (!jvm->code) {
         runtime->is_starting = is_starting(jvm);
         free(state);
         return NULL;
@@ -101,7 +118,7 @@ static const char *thread_name(void *state, int32_t tid)
 
 const struct usp_runtime_kind usp_hotspot = {
     .frame_kind = &usp_standard_kinds[USP_KIND_JAVA],
-    /* With the second, a JVM that is not HotSpot is at least told of. */
+    /* The second symbol makes a JVM that is not HotSpot get a warning. */
     .symbols = {"gHotSpotVMStructs", "JNI_CreateJavaVM"},
     .create = create,
     .destroy = destroy,

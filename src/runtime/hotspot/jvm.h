@@ -1,11 +1,11 @@
-/* One HotSpot JVM: its layout, what has been read of it, and the ways to read more. */
+/* The state for one HotSpot JVM: its layout and caches, and helpers that read its structures. */
 #pragma once
 
 #include "base/cursor.h"
 #include "runtime/hotspot/layout.h"
 #include "runtime/runtime.h"
 
-/* For these, see freshness.h. */
+/* freshness.h explains the next two structures. */
 enum {
     USP_MOST_HARMLESS_STEPS = 2
 };
@@ -13,10 +13,10 @@ enum {
 struct usp_jvm_counter {
     uint64_t address; /* 0 if it is unknown */
     uint32_t value;
-    unsigned harmless_steps; /* how far it can rise before what is in use may have been freed */
-    /* When it was first seen to have reached its value, that less one, and so on. */
+    unsigned harmless_steps; /* how far it can rise before code in use may have been freed */
+    /* When the counter was first seen to have reached `value`, `value` - 1, and so on. */
     uint64_t reached_at_ns[1 + USP_MOST_HARMLESS_STEPS];
-    uint64_t quiet_since_ns; /* what has been in use since then has not been freed */
+    uint64_t quiet_since_ns; /* nothing that was in use after this time has been freed */
     uint64_t read_at_ns;
 };
 
@@ -24,10 +24,10 @@ struct usp_jvm_freshness {
     struct usp_jvm_counter code;
     struct usp_jvm_counter classes;
     uint32_t redefinition_mark; /* changes whenever an agent redefines a class */
-    uint64_t redefined_at_ns;   /* when it was last seen to have */
+    uint64_t redefined_at_ns;   /* when the mark was last seen to change */
     uint64_t sample_ns;         /* of the walk under way */
-    bool is_still;              /* its thread is, so nothing on its stack can be freed */
-    bool is_gone;               /* the process could not be read for it */
+    bool is_still;              /* the thread is stopped, so nothing on its stack can be freed */
+    bool is_gone;               /* the process could not be read during this walk */
 };
 
 struct usp_jvm {
@@ -43,20 +43,20 @@ struct usp_jvm {
     struct usp_java_fields *fields;
 };
 
-/* A member of the structure at `base`, or with a base of 0 a static. 0 if it cannot be read. */
+/* Reads a member of the structure at `base`, or a static if `base` is 0. Returns 0 on failure. */
 static inline uint64_t usp_jvm_read(const struct usp_jvm *jvm, uint64_t base,
                                     struct usp_jvm_field field)
 {
     return usp_remote_number(jvm->remote, base + field.at, field.size);
 }
 
-/* The same, of a structure that has been copied. */
+/* Reads a member from a local copy of the structure. */
 static inline uint64_t usp_jvm_pick(struct usp_bytes copy, struct usp_jvm_field field)
 {
     return usp_unsigned_at(copy, field.at, field.size);
 }
 
-/* HotSpot's UNSIGNED5 (unsigned5.hpp), which since JDK 20 has no zero bytes. */
+/* Reads a number in HotSpot's UNSIGNED5 (unsigned5.hpp), which has no zero bytes from JDK 20. */
 static inline uint32_t usp_jvm_read_packed(const struct usp_jvm *jvm, struct usp_cursor *cursor)
 {
     enum {

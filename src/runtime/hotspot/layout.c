@@ -11,7 +11,7 @@ enum {
 
 struct item {
     size_t member;
-    uint8_t size; /* of a symbol */
+    uint8_t size; /* of a symbol's variable; 0 for an item of the tables */
     const char *names[MOST_NAMES];
 };
 
@@ -100,12 +100,12 @@ bool usp_jvm_layout_read(struct usp_jvm_layout *layout, const struct usp_runtime
     usp_vm_structs_deinit(&structs);
     if (!is_found)
         return false;
-    /* JDK 8's HotSpot, the last with one code heap, calls itself 25. */
+    /* JDK 8's HotSpot gives its version as 25, so it is recognised by having only one code heap. */
     layout->release = layout->lone_code_heap.size
                           ? OLDEST_RELEASE
                           : (unsigned)usp_remote_number(&runtime->remote, layout->version.at,
                                                         layout->version.size);
-    /* Enumerations, of which the tables do not always give the size. */
+    /* These are enumerations, whose size the tables do not always give. */
     layout->nmethod_state.size = layout->nmethod_tier.size = 1;
     if (arch == &usp_arch_x86_64)
         set_x86_64_conventions(layout);

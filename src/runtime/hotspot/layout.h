@@ -1,4 +1,7 @@
-/* Where one JVM keeps what a walk reads. Each item has the names that it has had since JDK 8. */
+/*
+ * The offsets, addresses and constants that are needed to read one JVM. Each item lists the names
+ * that it has had since JDK 8, and the first name that the JVM knows is used.
+ */
 #pragma once
 
 #include "runtime/hotspot/vm_structs.h"
@@ -30,7 +33,7 @@
     X(nmethod_state, "nmethod::_state")                                                            \
     X(nmethod_entry, "nmethod::_verified_entry_point", "nmethod::_verified_entry_offset")          \
     X(nmethod_stubs, "nmethod::_stub_offset")                                                      \
-    X(nmethod_catcher, "nmethod::_exception_offset")                                               \
+    X(nmethod_exception, "nmethod::_exception_offset")                                               \
     X(nmethod_deopt, "CompiledMethod::_deopt_handler_begin", "nmethod::_deopt_handler_offset",     \
       "nmethod::_deoptimize_offset")                                                               \
     X(nmethod_original_pc, "nmethod::_orig_pc_offset")                                             \
@@ -64,7 +67,7 @@
     X(symbol_length, "Symbol::_length")                                                            \
     X(symbol_text, "Symbol::_body")
 
-/* Without these, some versions differ, or all lose a nicety. */
+/* These exist only in some JDKs, or serve features that a walk can do without. */
 #define USP_JVM_OPTIONAL(X)                                                                        \
     X(lone_code_heap, "CodeCache::_heap")                                                          \
     X(nmethod_handle_deopt, "CompiledMethod::_deopt_mh_handler_begin",                             \
@@ -118,7 +121,7 @@
     X(counter_name, "PerfDataEntry::name_offset")                                                  \
     X(counter_value, "PerfDataEntry::data_offset")
 
-/* In no table, but in .symtab. Each has its size. */
+/* These are in no table, but in .symtab. The number is the variable's size. */
 #define USP_JVM_SYMBOLS(X)                                                                         \
     X(stub_list, 8, "_ZN12StubCodeDesc5_listE")                                                    \
     X(code_sweeps, 4, "_ZN14NMethodSweeper11_traversalsE", "_ZN9CodeCache9_gc_epochE")             \
@@ -126,7 +129,7 @@
       "_ZN18VM_RedefineClasses12_new_methodsE")                                                    \
     X(chunk_stack, 4, "_ZN23InstanceStackChunkKlass16_offset_of_stackE")
 
-/* Their values, which are 0 for a flag that this JVM lacks. */
+/* Flags, of which the layout holds the values. A flag that this JVM lacks is 0. */
 #define USP_JVM_FLAGS(X)                                                                           \
     X(code_alignment, "-XX:CodeEntryAlignment")                                                    \
     X(describes_all_code, "-XX:DebugNonSafepoints")                                                \
@@ -150,7 +153,7 @@ struct usp_jvm_layout {
 
     unsigned release; /* 8, 11, ... */
     uint64_t return_to_call_stub;
-    bool has_all_fields; /* of those that are needed */
+    bool has_all_fields; /* every item of USP_JVM_NEEDED was found */
     /* The interpreter's conventions, which are in no table. Slots count words from FP. */
     int bytecode_slot;
     uint8_t bytecode_register;
@@ -164,11 +167,11 @@ enum {
     USP_JVM_WORD = 8,
     USP_JVM_SENDER_SP_SLOT = -1,
     USP_JVM_METHOD_SLOT = -3,
-    /* From the slot of the bytecode. */
+    /* These two count from the bytecode pointer's slot. */
     USP_JVM_LOCALS_SLOT = 1,
     USP_JVM_POOL_CACHE_SLOT = 2,
 };
 
-/* Fails too while the JVM has not yet generated its first code. */
+/* This also fails while the JVM is starting and has not yet generated its call stub. */
 bool usp_jvm_layout_read(struct usp_jvm_layout *layout, const struct usp_runtime *runtime,
                          struct usp_error *error);

@@ -6,7 +6,7 @@
 enum {
     MOST_METHODS = 1 << 17,
     LARGEST_HEADER = 128,
-    /* At most eleven bytes for each instruction, but a sane one has one or two for each line. */
+    /* The worst case is eleven bytes per instruction, but real tables have one or two per line. */
     LARGEST_LINE_TABLE = 256 << 10,
 };
 
@@ -17,7 +17,7 @@ struct java_class {
     uint64_t pool_length;
     struct usp_jvm_age age;
     bool is_permanent; /* its loader is never unloaded */
-    bool is_outdated;  /* it has been redefined, and goes uncounted once no frame is left */
+    bool is_outdated;  /* redefined, so the JVM frees it uncounted once no frame uses it */
 };
 
 struct usp_jvm_methods {
@@ -26,7 +26,7 @@ struct usp_jvm_methods {
         struct usp_jvm_method value;
     } * methods;
     struct {
-        uint64_t key; /* its constant pool */
+        uint64_t key; /* the address of the class's constant pool */
         struct java_class value;
     } * classes;
 };
@@ -50,7 +50,7 @@ void usp_jvm_methods_destroy(struct usp_jvm_methods *methods)
     free(methods);
 }
 
-static const char *lasting(struct usp_jvm *jvm, const char *text)
+static const char *interned(struct usp_jvm *jvm, const char *text)
 {
     return text ? usp_frame_infos_text(jvm->runtime->infos, text) : NULL;
 }
@@ -68,8 +68,8 @@ static struct java_class read_class(struct usp_jvm *jvm, uint64_t pool)
                                                    : usp_jvm_read(jvm, klass, layout->class_file));
     uint64_t current_pool = usp_jvm_read(jvm, klass, layout->class_pool);
     bool is_permanent = name && usp_java_class_is_permanent(jvm, klass, name);
-    return (struct java_class){lasting(jvm, name),
-                               lasting(jvm, file),
+    return (struct java_class){interned(jvm, name),
+                               interned(jvm, file),
                                usp_jvm_pick(header, layout->pool_cache),
                                usp_jvm_pick(header, layout->pool_length),
                                usp_jvm_age_of_new(jvm, &jvm->freshness.classes),
@@ -90,7 +90,10 @@ static struct java_class class_of(struct usp_jvm *jvm, uint64_t pool, uint64_t p
         still_holds(jvm, old.age, old.is_outdated))
         return old;
     struct java_class anew = read_class(jvm, pool);
-    /* Any other may have given way to a third and come back, down to the same addresses. */
+    /*
+     * Only a permanent class keeps its earlier age. Any other may have been replaced and then
+     * loaded again, at the very same addresses.
+     */
     if (old.is_permanent && anew.name == old.name &&
         old.age.seen_ns > jvm->freshness.redefined_at_ns)
         anew.age.since_ns = USP_MIN(anew.age.since_ns, old.age.since_ns);
@@ -121,7 +124,7 @@ static bool read_method(struct usp_jvm *jvm, uint64_t address, uint64_t pool_cac
     if (!name)
         return false;
     USP_AUTO_FREE char *whole_name = usp_format("%s.%s", holder.name, name);
-    *method = (struct usp_jvm_method){.name = lasting(jvm, whole_name),
+    *method = (struct usp_jvm_method){.name = interned(jvm, whole_name),
                                       .file = holder.file,
                                       .bytecode = {start, tables.start},
                                       .pool_cache = holder.pool_cache,
@@ -129,7 +132,7 @@ static bool read_method(struct usp_jvm *jvm, uint64_t address, uint64_t pool_cac
     tables.end = USP_MIN(tables.end, tables.start + LARGEST_LINE_TABLE);
     if (usp_jvm_pick(header, layout->constant_flags) & layout->has_lines.at)
         method->line_table = usp_remote_copy(jvm->remote, tables, LARGEST_LINE_TABLE);
-    /* A class and its methods come and go together. */
+    /* A class and its methods are loaded and unloaded together. */
     method->age = (struct usp_jvm_age){holder.age.since_ns, jvm->freshness.sample_ns};
     return true;
 }
@@ -172,7 +175,7 @@ static int64_t read_signed(const struct usp_jvm *jvm, struct usp_cursor *cursor)
     return (int64_t)(zigzag >> 1) ^ -(int64_t)(zigzag & 1);
 }
 
-/* The table's rows come in any order, each as its difference from the last (method.cpp). */
+/* The rows are not sorted, and each is stored as a delta from the previous one (method.cpp). */
 static uint32_t line_at(const struct usp_jvm *jvm, struct usp_bytes table, int64_t index)
 {
     enum {

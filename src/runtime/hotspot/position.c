@@ -19,19 +19,20 @@ static uint64_t register_at(const struct usp_arch *arch, const struct usp_positi
 }
 
 static enum usp_end evaluate(const struct usp_jvm_walk *walk, const struct usp_position *position,
-                             const struct usp_exit *exit, struct usp_place place, uint64_t *value)
+                             const struct usp_jvm_rule *rule, struct usp_jvm_location location,
+                             uint64_t *value)
 {
     const struct usp_memory *memory = &walk->path->snapshot->memory;
-    bool is_anchored = place.base == USP_EXIT_ANCHOR;
+    bool is_anchored = location.base == USP_JVM_ANCHOR_BASE;
     uint64_t base =
-        register_at(walk->jvm->arch, position, is_anchored ? exit->anchor.base : place.base);
+        register_at(walk->jvm->arch, position, is_anchored ? rule->anchor.base : location.base);
     if (is_anchored)
-        base = usp_jvm_stack_word(walk, base + (uint64_t)(int64_t)exit->anchor.offset);
+        base = usp_jvm_stack_word(walk, base + (uint64_t)(int64_t)rule->anchor.offset);
     *value = 0;
-    if (!place.is_known || !base)
-        return place.is_known ? USP_END_REGISTER_MISSING : USP_END_NO_UNWIND_INFO;
-    uint64_t address = base + (uint64_t)(int64_t)place.offset;
-    if (!place.is_loaded)
+    if (!location.is_known || !base)
+        return location.is_known ? USP_END_REGISTER_MISSING : USP_END_NO_UNWIND_INFO;
+    uint64_t address = base + (uint64_t)(int64_t)location.offset;
+    if (!location.is_loaded)
         *value = address;
     else if (!usp_memory_read(memory, address, sizeof *value, value))
         return usp_end_for_unreadable(memory, address);
@@ -39,10 +40,10 @@ static enum usp_end evaluate(const struct usp_jvm_walk *walk, const struct usp_p
 }
 
 static uint64_t value_at(const struct usp_jvm_walk *walk, const struct usp_position *position,
-                         const struct usp_exit *exit, struct usp_place place)
+                         const struct usp_jvm_rule *rule, struct usp_jvm_location location)
 {
     uint64_t value;
-    evaluate(walk, position, exit, place, &value);
+    evaluate(walk, position, rule, location, &value);
     return value;
 }
 
@@ -57,11 +58,12 @@ uint32_t usp_interpreted_info(struct usp_jvm *jvm, uint64_t address, uint64_t po
     for (size_t i = 0; index < 0 && i < count; i++) {
         if (usp_range_holds(method->bytecode, bytecodes[i]))
             index = (int64_t)(bytecodes[i] - method->bytecode.start);
-        else if (i + 1 == count && bytecodes[i] < size) /* JDK 8's collectors leave an index */
+        /* JDK 8's collectors turn the pointer into an index. */
+        else if (i + 1 == count && bytecodes[i] < size)
             index = (int64_t)bytecodes[i];
     }
     if (index < 0)
-        return 0; /* the frame is of other bytecode */
+        return 0; /* the frame runs some other method's bytecode */
     if (!method->last_info || method->last_index != index) {
         struct usp_frame_info info = usp_jvm_method_info(jvm, method, index);
         info.traits.execution = USP_EXECUTION_INTERPRETED;
@@ -74,27 +76,27 @@ uint32_t usp_interpreted_info(struct usp_jvm *jvm, uint64_t address, uint64_t po
 static enum usp_end leave_unnamed(struct usp_jvm *jvm, struct usp_position *position)
 {
     position->frame.info = usp_runtime_unknown_info(jvm->runtime);
-    position->flaw = usp_jvm_excuse(jvm, &jvm->freshness.classes);
+    position->flaw = usp_jvm_late_read_end(jvm, &jvm->freshness.classes);
     return position->flaw ? USP_END_NOT_YET : USP_END_BAD_RETURN_ADDRESS;
 }
 
-/* A frame whose method is nowhere, as while it is taken down, keeps the interpreter's name. */
+/* If the Method cannot be located, as during teardown, the frame keeps the interpreter's name. */
 static enum usp_end name_interpreted(struct usp_jvm_walk *walk, struct usp_position *position)
 {
     struct usp_jvm *jvm = walk->jvm;
     const struct usp_jvm_layout *layout = &jvm->layout;
-    struct usp_place place = position->site.exit.method;
-    if (!place.is_known || position->frame.address == walk->unfilled_pc)
+    struct usp_jvm_location location = position->site.rule.method;
+    if (!location.is_known || position->frame.address == walk->unfilled_pc)
         return USP_END_NOT_YET;
     uint64_t method;
-    enum usp_end end = evaluate(walk, position, &position->site.exit, place, &method);
+    enum usp_end end = evaluate(walk, position, &position->site.rule, location, &method);
     if (end)
-        return end == USP_END_REGISTER_MISSING && !place.is_loaded ? USP_END_NOT_YET : end;
+        return end == USP_END_REGISTER_MISSING && !location.is_loaded ? USP_END_NOT_YET : end;
     uint64_t slot = position->fp + (uint64_t)(layout->bytecode_slot * USP_JVM_WORD);
     uint64_t bytecodes[] = {register_at(jvm->arch, position, layout->bytecode_register),
                             usp_jvm_stack_word(walk, slot)};
-    bool is_whole = position->site.role == USP_ROLE_INTERPRETING && place.is_loaded &&
-                    place.base == jvm->arch->fp;
+    bool is_whole = position->site.role == USP_ROLE_INTERPRETING && location.is_loaded &&
+                    location.base == jvm->arch->fp;
     uint64_t pool_cache =
         is_whole ? usp_jvm_stack_word(walk, slot + USP_JVM_POOL_CACHE_SLOT * USP_JVM_WORD) : 0;
     position->frame.info = usp_interpreted_info(jvm, method, pool_cache, bytecodes,
@@ -106,7 +108,7 @@ static enum usp_end find_site(struct usp_jvm *jvm, struct usp_position *position
 {
     const struct usp_jvm_site *site = usp_jvm_site_of(jvm, &position->frame);
     if (!site)
-        return usp_jvm_excuse(jvm, &jvm->freshness.code) ?: USP_END_BAD_RETURN_ADDRESS;
+        return usp_jvm_late_read_end(jvm, &jvm->freshness.code) ?: USP_END_BAD_RETURN_ADDRESS;
     position->site = *site;
     position->frame.info = site->info;
     return USP_END_NOT_YET;
@@ -140,7 +142,10 @@ static bool follows_call(const struct usp_jvm_walk *walk, uint64_t address)
            USP_LANDING_AFTER_CALL;
 }
 
-/* The interpreter and the call stub measure from FP, and all else from SP. */
+/*
+ * Checks that the caller's frame lies above the callee's, and sets the caller's floor. Frames of
+ * the interpreter and the call stub are located by FP, and all others by SP.
+ */
 static bool lies_beyond(const struct usp_position *callee, struct usp_position *caller)
 {
     enum usp_role role = caller->site.role;
@@ -148,13 +153,13 @@ static bool lies_beyond(const struct usp_position *callee, struct usp_position *
         caller->floor = caller->fp;
         return caller->fp > callee->floor && caller->fp % USP_JVM_WORD == 0;
     }
-    uint64_t place = caller->floor = caller->sp;
-    /* Only a frame that makes no call can be without a byte of its own. */
-    return place > callee->floor || (place == callee->floor && !callee->frame.is_return_address);
+    uint64_t sp = caller->floor = caller->sp;
+    /* Only a frame that has made no call can have a size of zero. */
+    return sp > callee->floor || (sp == callee->floor && !callee->frame.is_return_address);
 }
 
-static enum usp_end judge(struct usp_jvm_walk *walk, const struct usp_position *callee,
-                          struct usp_position *caller)
+static enum usp_end check_caller(struct usp_jvm_walk *walk, const struct usp_position *callee,
+                                 struct usp_position *caller)
 {
     if (usp_plugin_owns(&walk->plugin, &caller->frame)) {
         enum usp_end end = usp_position_identify(walk, caller);
@@ -168,21 +173,22 @@ static enum usp_end judge(struct usp_jvm_walk *walk, const struct usp_position *
     return lies_beyond(callee, caller) ? USP_END_NOT_YET : USP_END_BAD_RULE;
 }
 
-static enum usp_end take(struct usp_jvm_walk *walk, const struct usp_position *position,
-                         enum usp_way way, const struct usp_exit *exit, struct usp_position *caller)
+static enum usp_end try_rule(struct usp_jvm_walk *walk, const struct usp_position *position,
+                             enum usp_jvm_strategy strategy, const struct usp_jvm_rule *rule,
+                             struct usp_position *caller)
 {
     uint64_t pc;
-    enum usp_end end = evaluate(walk, position, exit, exit->pc, &pc);
+    enum usp_end end = evaluate(walk, position, rule, rule->pc, &pc);
     if (end)
         return end;
     pc &= walk->path->state.address_mask;
-    enum usp_via via = way >= USP_WAY_AHEAD ? USP_VIA_CODE_ANALYSIS : USP_VIA_RUNTIME;
+    enum usp_via via = strategy >= USP_STRATEGY_AHEAD ? USP_VIA_CODE_ANALYSIS : USP_VIA_RUNTIME;
     *caller = (struct usp_position){.frame = usp_frame_at(walk->jvm->arch, pc, via, true),
-                                    .sp = value_at(walk, position, exit, exit->sp),
-                                    .fp = value_at(walk, position, exit, exit->fp)};
-    if (position->site.blob->kind == USP_BLOB_UNPACKER)
+                                    .sp = value_at(walk, position, rule, rule->sp),
+                                    .fp = value_at(walk, position, rule, rule->fp)};
+    if (position->site.blob->kind == USP_BLOB_DEOPTIMISER)
         walk->unfilled_pc = pc;
-    end = judge(walk, position, caller);
+    end = check_caller(walk, position, caller);
     if (end != USP_END_BAD_RETURN_ADDRESS || !position->site.may_return_to_handler ||
         caller->site.role != USP_ROLE_COMPILED)
         return end;
@@ -195,14 +201,15 @@ enum usp_end usp_position_leave(struct usp_jvm_walk *walk, const struct usp_posi
                                 struct usp_position *caller)
 {
     const struct usp_jvm_site *site = &position->site;
-    enum usp_end end = take(walk, position, site->ways[0], &site->exit, caller);
-    /* Where the first way has led to what cannot be seen, another could only be wrong. */
+    enum usp_end end = try_rule(walk, position, site->strategies[0], &site->rule, caller);
+    /* If the first rule led to memory that is unavailable, any other rule could only be wrong. */
     if (!end || end == USP_END_STACK_COPY_SHORT || end == USP_END_CODE_REPLACED ||
         end == USP_END_PROCESS_GONE)
         return end;
-    for (const uint8_t *way = site->ways + 1; *way; way++) {
-        struct usp_exit exit = usp_exit_by(*way, walk->jvm, site->blob, position->frame.address);
-        if (!take(walk, position, *way, &exit, caller))
+    for (const uint8_t *strategy = site->strategies + 1; *strategy; strategy++) {
+        struct usp_jvm_rule rule =
+            usp_jvm_rule_by(*strategy, walk->jvm, site->blob, position->frame.address);
+        if (!try_rule(walk, position, *strategy, &rule, caller))
             return USP_END_NOT_YET;
     }
     return end;

@@ -1,4 +1,4 @@
-/* One frame of generated code, in the course of a walk: what it is, and the step to its caller. */
+/* One frame of generated code during a walk: identifies the frame, and steps to its caller. */
 #pragma once
 
 #include "runtime/hotspot/sites.h"
@@ -8,14 +8,13 @@ struct usp_jvm_walk {
     struct usp_plugin plugin;
     struct usp_jvm *jvm;
     struct usp_slow_path *path;
-    bool is_still;     /* see USP_THREAD_IS_STILL */
-    bool has_met_java; /* so the stack rests on what was read of the JVM */
-    enum usp_end flaw; /* why the stack is not whole, even if it reaches the root */
+    bool is_still;     /* the thread stays stopped during the walk */
+    bool has_met_java; /* the stack depends on what was read from the JVM */
+    enum usp_end flaw; /* why the stack is incomplete, even if it reaches the root */
     /* The return address of the interpreted frames that a deoptimisation has yet to fill in. */
     uint64_t unfilled_pc;
-    bool is_outside_java;  /* so the frames since the thread's start, or since a call stub, are
-                              native */
-    uint64_t call_stub_fp; /* of the last one passed, or 0 */
+    bool is_outside_java;  /* the walk is in native code, at its start or beyond a call stub */
+    uint64_t call_stub_fp; /* the FP of the last call stub that was passed, or 0 */
 };
 
 struct usp_position {
@@ -24,19 +23,22 @@ struct usp_position {
     uint64_t fp;
     uint64_t floor;                        /* no caller's frame lies below it */
     const struct usp_registers *registers; /* all that are known, or NULL */
-    struct usp_jvm_site site;              /* with no blob if the frame is native */
-    enum usp_end flaw;                     /* why it has no name */
+    struct usp_jvm_site site;              /* its `blob` is NULL if the frame is native */
+    enum usp_end flaw;                     /* why the frame has no name */
 };
 
-/* Reads the stack; 0 if it cannot. */
+/* Reads a word of the sampled stack. Returns 0 if it cannot. */
 uint64_t usp_jvm_stack_word(const struct usp_jvm_walk *walk, uint64_t address);
 
-/* Finds the site and the info of a frame in the code cache, or says why it is none. */
+/* Finds the site and info of a frame in the code cache, or returns why the frame is not valid. */
 enum usp_end usp_position_identify(struct usp_jvm_walk *walk, struct usp_position *position);
-/* The same for an interpreted frame whose slots are somewhere else than on the stack. */
+/*
+ * Returns the info of an interpreted frame from the values of its slots, or 0. `bytecodes` has
+ * candidates for the bytecode pointer, the best first. With none, the method's start is used.
+ */
 uint32_t usp_interpreted_info(struct usp_jvm *jvm, uint64_t method, uint64_t pool_cache,
                               const uint64_t *bytecodes, size_t count);
 
-/* Tries each way out until one leads to a credible caller, which it identifies. */
+/* Tries the site's strategies until one leads to a credible caller, and identifies that caller. */
 enum usp_end usp_position_leave(struct usp_jvm_walk *walk, const struct usp_position *position,
                                 struct usp_position *caller);

@@ -1,16 +1,17 @@
 #include "runtime/hotspot/scopes.h"
 
 #include "runtime/hotspot/methods.h"
-#include "symbol/symbolizer.h"
+#include "symbol/symbol.h"
 
+/* A PcDesc. */
 struct point {
-    uint64_t address; /* of the end of the code that it describes */
+    uint64_t address; /* the end of the code that the point describes */
     uint32_t scope;   /* an offset into the scopes, or 0 */
 };
 
 struct scope {
     uint64_t method;
-    int64_t index; /* into its bytecode */
+    int64_t index; /* an offset into the method's bytecode */
 };
 
 static struct point point_at(const struct usp_jvm *jvm, const struct usp_blob *blob, size_t index)
@@ -23,7 +24,7 @@ static struct point point_at(const struct usp_jvm *jvm, const struct usp_blob *b
                           (uint32_t)usp_jvm_pick(point, layout->point_scope)};
 }
 
-/* The first that lies beyond the address and has a scope; all zero if there is none. */
+/* Returns the first point beyond the address that has a scope; all zero if there is none. */
 static struct point point_after(const struct usp_jvm *jvm, const struct usp_blob *blob,
                                 uint64_t address)
 {
@@ -46,7 +47,7 @@ uint64_t usp_scopes_next(const struct usp_jvm *jvm, const struct usp_blob *blob,
     return point_after(jvm, blob, address - 1).address;
 }
 
-/* Innermost first (scopeDesc.cpp). Returns their number, or 0 if they are damaged. */
+/* Reads the scopes, innermost first (scopeDesc.cpp). Returns their count, or 0 if damaged. */
 static size_t read_scopes(const struct usp_jvm *jvm, const struct usp_blob *blob, uint32_t offset,
                           struct scope scopes[USP_MAX_INLINED])
 {
@@ -54,7 +55,7 @@ static size_t read_scopes(const struct usp_jvm *jvm, const struct usp_blob *blob
         struct usp_cursor cursor = usp_cursor_at(blob->scopes, offset);
         offset = usp_jvm_read_packed(jvm, &cursor);
         uint64_t number = usp_jvm_read_packed(jvm, &cursor);
-        /* Counted from -1, which stands for the locking on entry to a synchronized method. */
+        /* The index counts from -1, which stands for taking a synchronized method's lock. */
         int64_t index = (int64_t)usp_jvm_read_packed(jvm, &cursor) - 1;
         struct usp_cursor entry = usp_cursor_at(blob->metadata, (number - 1) * USP_JVM_WORD);
         scopes[count++] = (struct scope){usp_read_u64(&entry), USP_MAX(index, 0)};
@@ -81,7 +82,10 @@ uint32_t usp_scopes_info(struct usp_jvm *jvm, const struct usp_blob *blob,
         if (traits.is_approximate && reached)
             point = point_after(jvm, blob, reached - 1);
         count = read_scopes(jvm, blob, point.scope, scopes);
-        /* What merely comes next in memory may be of a call that never runs. */
+        /*
+         * The next point in memory may be in an inlined call that never runs, so keep only the
+         * outermost method.
+         */
         if (traits.is_approximate && !reached && count) {
             scopes[0] = scopes[count - 1];
             count = 1;

@@ -3,12 +3,15 @@
 
 #include "runtime/hotspot/blob.h"
 
-/* The first address from that one on that it describes, as it does after most calls; or 0. */
+/*
+ * Returns the first address at or after `address` that has debug information (a PcDesc, or
+ * "point"), or 0. Most return addresses have one.
+ */
 uint64_t usp_scopes_next(const struct usp_jvm *jvm, const struct usp_blob *blob, uint64_t address);
 
 /*
- * The info of a frame in a method or a native wrapper; 0 if some name cannot be had. `reached`
- * is the first described address that the frame's code runs to, or 0.
+ * Returns the info of a frame in a compiled method or a native wrapper, or 0 if a name cannot be
+ * read. `reached` is the first point that the frame's code will run to, or 0.
  */
 uint32_t usp_scopes_info(struct usp_jvm *jvm, const struct usp_blob *blob,
                          const struct usp_frame *frame, uint64_t reached);

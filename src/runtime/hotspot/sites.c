@@ -1,28 +1,33 @@
 #include "runtime/hotspot/sites.h"
 
 #include "runtime/hotspot/code_cache.h"
+#include "runtime/hotspot/flow_analysis.h"
 #include "runtime/hotspot/routines.h"
 #include "runtime/hotspot/scopes.h"
-#include "runtime/hotspot/tracer.h"
 
 enum {
     SITE_BITS = 14
 };
 
-#define WAYS(name, ...) static const uint8_t name[] = {__VA_ARGS__, USP_WAY_NONE}
-WAYS(frameless, USP_WAY_FRAMELESS);
-WAYS(in_call_stub, USP_WAY_FRAME_RECORD);
-WAYS(at_safepoint, USP_WAY_DECLARED, USP_WAY_AHEAD);
-WAYS(in_method, USP_WAY_AHEAD, USP_WAY_DECLARED, USP_WAY_FRAMELESS);
-WAYS(in_obscure_method, USP_WAY_DECLARED, USP_WAY_FRAMELESS);
-WAYS(in_linker, USP_WAY_TRACED_SLOTS, USP_WAY_FRAMELESS); /* of method handles */
-WAYS(in_handler, USP_WAY_DECLARED, USP_WAY_DECLARED_AND_PUSH, USP_WAY_FRAMELESS);
-WAYS(under_bytecode, USP_WAY_INTERPRETED);
-WAYS(traced, USP_WAY_TRACED, USP_WAY_TRACED_SLOTS);
-WAYS(under_traced, USP_WAY_TRACED_SLOTS, USP_WAY_TRACED);
-WAYS(in_catcher, USP_WAY_TRACED, USP_WAY_TRACED_SLOTS, USP_WAY_THROWING);
-WAYS(in_stub, USP_WAY_AHEAD, USP_WAY_TRACED, USP_WAY_TRACED_SLOTS, USP_WAY_DECLARED);
-WAYS(under_framed_stub, USP_WAY_DECLARED, USP_WAY_AHEAD, USP_WAY_TRACED_SLOTS);
+#define STRATEGIES(name, ...) static const uint8_t name[] = {__VA_ARGS__, USP_STRATEGY_NONE}
+STRATEGIES(frameless, USP_STRATEGY_FRAMELESS);
+STRATEGIES(in_call_stub, USP_STRATEGY_FRAME_RECORD);
+STRATEGIES(at_safepoint, USP_STRATEGY_FRAME_SIZE, USP_STRATEGY_AHEAD);
+STRATEGIES(in_method, USP_STRATEGY_AHEAD, USP_STRATEGY_FRAME_SIZE, USP_STRATEGY_FRAMELESS);
+STRATEGIES(in_opaque_method, USP_STRATEGY_FRAME_SIZE, USP_STRATEGY_FRAMELESS);
+/* A linker is the frameless code that dispatches a method handle. */
+STRATEGIES(in_linker, USP_STRATEGY_FROM_START_SLOTS, USP_STRATEGY_FRAMELESS);
+STRATEGIES(in_handler, USP_STRATEGY_FRAME_SIZE, USP_STRATEGY_FRAME_SIZE_AND_PUSH,
+           USP_STRATEGY_FRAMELESS);
+STRATEGIES(under_bytecode, USP_STRATEGY_INTERPRETED);
+STRATEGIES(from_start, USP_STRATEGY_FROM_START, USP_STRATEGY_FROM_START_SLOTS);
+STRATEGIES(under_from_start, USP_STRATEGY_FROM_START_SLOTS, USP_STRATEGY_FROM_START);
+STRATEGIES(in_exception_blob, USP_STRATEGY_FROM_START, USP_STRATEGY_FROM_START_SLOTS,
+           USP_STRATEGY_THROWING);
+STRATEGIES(in_stub, USP_STRATEGY_AHEAD, USP_STRATEGY_FROM_START, USP_STRATEGY_FROM_START_SLOTS,
+           USP_STRATEGY_FRAME_SIZE);
+STRATEGIES(under_framed_stub, USP_STRATEGY_FRAME_SIZE, USP_STRATEGY_AHEAD,
+           USP_STRATEGY_FROM_START_SLOTS);
 
 struct usp_jvm_site *usp_jvm_sites_create(void)
 {
@@ -39,26 +44,26 @@ static void describe_nmethod(struct usp_jvm *jvm, const struct usp_frame *frame,
     site->role = USP_ROLE_COMPILED;
     if (pc == blob->deopt_handlers[0] || pc == blob->deopt_handlers[1]) {
         site->role = USP_ROLE_DEOPTIMISED;
-        site->ways = at_safepoint;
+        site->strategies = at_safepoint;
         site->is_expected = true;
     } else if (frame->is_return_address && usp_scopes_next(jvm, blob, pc) == pc) {
-        site->ways = at_safepoint;
+        site->strategies = at_safepoint;
         site->is_expected = true;
     } else if (instruction >= blob->stubs && instruction < blob->exception_handler) {
-        /* The method's calls pass through these on their way to another. */
+        /* The method's calls pass through these stubs on their way to the callee. */
         site->role = USP_ROLE_STUB;
-        site->ways = frameless;
+        site->strategies = frameless;
         site->info = usp_runtime_stub_info(jvm->runtime, "call trampoline");
         return;
     } else if (instruction >= blob->stubs) {
-        site->ways = in_handler;
+        site->strategies = in_handler;
     } else if (!blob->frame_size) {
-        site->ways = in_linker;
+        site->strategies = in_linker;
     } else if (pc == blob->verified_entry && !frame->is_return_address) {
-        site->ways = frameless; /* the entry may have been patched into a jump */
+        site->strategies = frameless; /* the entry may have been patched into a jump */
     } else {
-        site->exit = usp_exit_ahead(jvm, blob, pc, &reached);
-        site->ways = site->exit.pc.is_known ? in_method : in_obscure_method;
+        site->rule = usp_jvm_rule_ahead(jvm, blob, pc, &reached);
+        site->strategies = site->rule.pc.is_known ? in_method : in_opaque_method;
     }
     site->info = usp_scopes_info(jvm, blob, frame, reached);
 }
@@ -68,17 +73,18 @@ static void describe_interpreter(const struct usp_jvm *jvm, const struct usp_fra
 {
     /* A return address may be the very start of its codelet. */
     struct usp_routine codelet = usp_routine_at(jvm, site->blob, frame->address);
-    enum usp_entrance entrance = usp_entrance_of(site->blob, &codelet);
-    site->role = entrance == USP_ENTERED_INTERPRETING   ? USP_ROLE_INTERPRETING
-                 : entrance == USP_ENTERED_TO_INTERPRET ? USP_ROLE_ENTERING
-                                                        : USP_ROLE_STUB;
+    enum usp_entry_kind entry_kind = usp_entry_kind_of(site->blob, &codelet);
+    site->role = entry_kind == USP_ENTERED_INTERPRETING   ? USP_ROLE_INTERPRETING
+                 : entry_kind == USP_ENTERED_TO_INTERPRET ? USP_ROLE_ENTERING
+                                                          : USP_ROLE_STUB;
     site->is_expected = site->role == USP_ROLE_INTERPRETING;
-    site->ways = frame->is_return_address ? under_traced : traced;
-    /* Only an exception on its way out makes a call with the frame taken down. */
+    site->strategies = frame->is_return_address ? under_from_start : from_start;
+    /* The interpreter calls with its frame torn down only while it propagates an exception. */
     if (frame->is_return_address && site->is_expected) {
-        struct usp_exit exit = usp_exit_by(USP_WAY_TRACED_SLOTS, jvm, site->blob, frame->address);
-        if (exit.method.is_known || !exit.pc.is_known)
-            site->ways = under_bytecode;
+        struct usp_jvm_rule rule =
+            usp_jvm_rule_by(USP_STRATEGY_FROM_START_SLOTS, jvm, site->blob, frame->address);
+        if (rule.method.is_known || !rule.pc.is_known)
+            site->strategies = under_bytecode;
     }
     site->info =
         usp_runtime_stub_info(jvm->runtime, site->is_expected ? site->blob->name : codelet.name);
@@ -97,38 +103,23 @@ static void describe_stub(const struct usp_jvm *jvm, const struct usp_frame *fra
     const char *name = usp_routine_at(jvm, blob, frame->address).name;
     site->role = USP_ROLE_STUB;
     site->may_return_to_handler = strstr(name, "_exception");
-    site->ways = frame->is_return_address && blob->has_oop_maps ? under_framed_stub : in_stub;
+    site->strategies = frame->is_return_address && blob->has_oop_maps ? under_framed_stub : in_stub;
     if (frame->address == jvm->layout.return_to_call_stub) {
         name = "call_stub";
         site->role = USP_ROLE_CALL_STUB;
-        site->ways = in_call_stub;
+        site->strategies = in_call_stub;
         site->is_expected = true;
     } else if (thaws(name)) {
         site->role = USP_ROLE_THAW;
         site->is_expected = true;
     } else if (blob->kind == USP_BLOB_FRAMELESS) {
-        site->ways = frameless;
-    } else if (blob->kind == USP_BLOB_CATCHER && !frame->is_return_address) {
-        site->ways = in_catcher;
+        site->strategies = frameless;
+    } else if (blob->kind == USP_BLOB_EXCEPTION && !frame->is_return_address) {
+        site->strategies = in_exception_blob;
     } else if (blob->kind == USP_BLOB_ADAPTERS) {
-        site->ways = frame->is_return_address ? under_traced : traced;
+        site->strategies = frame->is_return_address ? under_from_start : from_start;
     }
     site->info = usp_runtime_stub_info(jvm->runtime, name);
-}
-
-static void fill(struct usp_jvm *jvm, const struct usp_frame *frame, struct usp_jvm_site *site)
-{
-    if (usp_blob_is_nmethod(site->blob))
-        describe_nmethod(jvm, frame, site);
-    else if (site->blob->kind == USP_BLOB_INTERPRETER)
-        describe_interpreter(jvm, frame, site);
-    else
-        describe_stub(jvm, frame, site);
-    for (; !site->exit.pc.is_known; site->ways++) {
-        site->exit = usp_exit_by(*site->ways, jvm, site->blob, frame->address);
-        if (site->exit.pc.is_known || !site->ways[1])
-            return;
-    }
 }
 
 const struct usp_jvm_site *usp_jvm_site_of(struct usp_jvm *jvm, const struct usp_frame *frame)
@@ -141,6 +132,16 @@ const struct usp_jvm_site *usp_jvm_site_of(struct usp_jvm *jvm, const struct usp
     if (!blob)
         return NULL;
     *site = (struct usp_jvm_site){.key = key, .blob = blob};
-    fill(jvm, frame, site);
+    if (usp_blob_is_nmethod(site->blob))
+        describe_nmethod(jvm, frame, site);
+    else if (site->blob->kind == USP_BLOB_INTERPRETER)
+        describe_interpreter(jvm, frame, site);
+    else
+        describe_stub(jvm, frame, site);
+    for (; !site->rule.pc.is_known; site->strategies++) {
+        site->rule = usp_jvm_rule_by(*site->strategies, jvm, site->blob, frame->address);
+        if (site->rule.pc.is_known || !site->strategies[1])
+            break;
+    }
     return site;
 }

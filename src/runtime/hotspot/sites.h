@@ -1,30 +1,37 @@
-/* What is known of an address in generated code, remembered so that most frames cost one probe. */
+/*
+ * A site is what is known of one address in generated code: its role, its name and its unwind rule.
+ * Sites are cached, so that most frames cost one hash lookup.
+ */
 #pragma once
 
-#include "runtime/hotspot/exit.h"
+#include "runtime/hotspot/strategy.h"
 
 enum usp_role {
     USP_ROLE_STUB,
     USP_ROLE_CALL_STUB,   /* where Java returns to native code */
     USP_ROLE_THAW,        /* the stubs that bring a continuation's frames back from the heap */
     USP_ROLE_COMPILED,    /* or a native wrapper */
-    USP_ROLE_DEOPTIMISED, /* stands in for the return address, which the frame holds */
-    USP_ROLE_ENTERING,    /* the interpreter's start of a method, and all of a native one */
+    USP_ROLE_DEOPTIMISED, /* a deoptimisation handler; the frame holds the real return address */
+    USP_ROLE_ENTERING,    /* the interpreter's method entry, which also runs native methods */
     USP_ROLE_INTERPRETING,
 };
 
 struct usp_jvm_site {
     uint64_t key;
     struct usp_blob *blob;
-    const uint8_t *ways;        /* enum usp_way: those to try, in order, up to USP_WAY_NONE */
-    struct usp_exit exit;       /* by the first */
-    uint32_t info;              /* 0 if its names could not be had */
+    /* What to try, in order, up to USP_STRATEGY_NONE. Each is an enum usp_jvm_strategy. */
+    const uint8_t *strategies;
+    struct usp_jvm_rule rule;   /* from the first strategy */
+    uint32_t info;              /* 0 if the names could not be read */
     uint8_t role;               /* enum usp_role */
-    bool is_expected;           /* the JVM is known to return here, though maybe from no call */
-    bool may_return_to_handler; /* it replaces its return address with that of a catch block */
+    bool is_expected;           /* a known return address, even if no call precedes it */
+    bool may_return_to_handler; /* the stub replaces its return address with a catch block's */
 };
 
 struct usp_jvm_site *usp_jvm_sites_create(void);
 
-/* NULL if no code was there, or it may have been other code. It holds until the next call. */
+/*
+ * Returns NULL if no code is at the frame's address, or if other code may have been there at the
+ * time of the sample. The result is valid until the next call.
+ */
 const struct usp_jvm_site *usp_jvm_site_of(struct usp_jvm *jvm, const struct usp_frame *frame);

@@ -2,8 +2,7 @@
 
 #include <unistr.h>
 
-/* Class files spell a character beyond U+FFFF as two surrogates of three bytes each (JVMS 4.4.7).
- */
+/* Class files encode a character beyond U+FFFF as two three-byte surrogates (JVMS 4.4.7). */
 static void join_surrogates(char *text)
 {
     enum {

@@ -8,7 +8,7 @@ enum {
     NAME_LIFE_NS = 500000000,
     FIRST_RETRY_NS = 2000000,
     LAST_RETRY_S = 10,
-    /* Between two readings of the list, for each thread in it: fifty times what that takes. */
+    /* The pause between readings of the list, per thread: fifty times what reading one takes. */
     LISTING_REST_NS = 200000,
 };
 
@@ -17,13 +17,13 @@ struct thread {
     int32_t inner_id;
     char *name;
     uint64_t next_look_ns;
-    uint64_t retry_ns; /* grows while it has no name, as a collector's thread never will */
+    uint64_t retry_ns; /* grows while the thread has no name; a GC thread never gets one */
 };
 
 struct usp_jvm_threads {
     struct thread *known;
     struct {
-        int32_t key; /* its inner id */
+        int32_t key; /* the thread's id in the JVM's pid namespace */
         uint64_t value;
     } * listed;
     uint64_t next_listing_ns;

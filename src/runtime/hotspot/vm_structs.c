@@ -73,7 +73,7 @@ static const char *text_cell(const struct reader *reader, const struct rows *row
     return usp_libjvm_string(reader->runtime, cell(rows, offset, WORD));
 }
 
-/* Moves on to the next row and gives its name. The row that ends a table has none. */
+/* Advances to the next row and returns its name. The row that ends a table has no name. */
 static const char *next_row(const struct reader *reader, struct rows *rows, uint64_t name_offset)
 {
     rows->row = usp_read_bytes(&rows->cursor, rows->stride);
@@ -114,7 +114,7 @@ static const char *without(const char *prefix, const char *text)
     return text + usp_prefix_length(text, prefix);
 }
 
-/* Pointers are not all listed. */
+/* The table of types omits some pointer types, so a type that is not listed counts as a word. */
 static uint8_t size_of_type(struct reader *reader, const char *type)
 {
     type = without("volatile ", without("const ", type));
@@ -144,7 +144,7 @@ static void read_members(struct reader *reader)
     }
 }
 
-static uint64_t place_of(struct reader *reader, const char *type, const char *member)
+static uint64_t value_of(struct reader *reader, const char *type, const char *member)
 {
     USP_AUTO_FREE char *name = usp_format("%s%s", type, member);
     return usp_vm_structs_find(reader->structs, name).at;
@@ -153,12 +153,12 @@ static uint64_t place_of(struct reader *reader, const char *type, const char *me
 static void read_flags(struct reader *reader)
 {
     const struct usp_remote *remote = &reader->runtime->remote;
-    const char *type = place_of(reader, "JVMFlag", "") ? "JVMFlag" : "Flag";
-    uint64_t name_at = place_of(reader, type, "::_name");
-    uint64_t address_at = place_of(reader, type, "::_addr");
-    struct rows rows = rows_at(reader, usp_remote_word(remote, place_of(reader, type, "::flags")),
-                               place_of(reader, type, ""),
-                               usp_remote_word(remote, place_of(reader, type, "::numFlags")));
+    const char *type = value_of(reader, "JVMFlag", "") ? "JVMFlag" : "Flag";
+    uint64_t name_at = value_of(reader, type, "::_name");
+    uint64_t address_at = value_of(reader, type, "::_addr");
+    struct rows rows = rows_at(reader, usp_remote_word(remote, value_of(reader, type, "::flags")),
+                               value_of(reader, type, ""),
+                               usp_remote_word(remote, value_of(reader, type, "::numFlags")));
     for (const char *name; (name = next_row(reader, &rows, name_at));)
         put(reader, "-XX", ":", name,
             (struct usp_jvm_field){.at = cell(&rows, address_at, WORD), .size = 1});

@@ -7,10 +7,10 @@
 struct usp_jvm_field {
     uint64_t at;
     uint8_t size;   /* in bytes; 0 if this JVM has no such thing */
-    bool is_handle; /* it points to a slot that holds an object */
+    bool is_handle; /* an OopHandle: it points to a slot that holds an object */
 };
 
-/* A zeroed one is empty. */
+/* A zeroed table is empty. */
 struct usp_vm_structs {
     struct {
         char *key;
@@ -23,8 +23,8 @@ bool usp_vm_structs_read(struct usp_vm_structs *structs, const struct usp_runtim
                          struct usp_error *error);
 void usp_vm_structs_deinit(struct usp_vm_structs *structs);
 
-/* By "Type::member", "Type", a constant's name, or "-XX:Flag" for a flag's lowest byte. */
+/* Looks up "Type::member", "Type", a constant's name, or "-XX:Flag" for a flag's lowest byte. */
 struct usp_jvm_field usp_vm_structs_find(struct usp_vm_structs *structs, const char *name);
 
-/* A string in libjvm.so's file, or NULL. */
+/* Returns the string at a run-time address if it is in libjvm.so's file, or else NULL. */
 const char *usp_libjvm_string(const struct usp_runtime *runtime, uint64_t address);

@@ -18,8 +18,8 @@ static struct usp_position position_of(const struct usp_slow_path *path)
     };
 }
 
-/* Puts the path at the stack's last frame. Generated code preserves no other register. */
-static void hand_back(struct usp_slow_path *path, const struct usp_position *position)
+/* Moves the path to the stack's last frame. Generated code preserves no register but SP and FP. */
+static void update_path(struct usp_slow_path *path, const struct usp_position *position)
 {
     const struct usp_arch *arch = path->snapshot->arch;
     struct usp_registers *registers = &path->state.registers;
@@ -52,7 +52,7 @@ static enum usp_end step(struct usp_jvm_walk *walk, struct usp_position *positio
     return usp_stack_push(walk->path->stack, caller.frame) ? USP_END_NOT_YET : USP_END_DEPTH_LIMIT;
 }
 
-/* A JavaFrameAnchor, in the JVM or on the stack. Its SP is 0 if it is not set. */
+/* Reads a JavaFrameAnchor, from the JVM or the sampled stack. SP is 0 if the anchor is not set. */
 static struct usp_position anchored(const struct usp_jvm_walk *walk, uint64_t anchor,
                                     bool is_on_stack)
 {
@@ -63,14 +63,17 @@ static struct usp_position anchored(const struct usp_jvm_walk *walk, uint64_t an
     for (size_t i = 0; i < USP_COUNT(fields); i++)
         words[i] = is_on_stack ? usp_jvm_stack_word(walk, anchor + fields[i].at)
                                : usp_jvm_read(jvm, anchor, fields[i]);
-    /* Until the JVM needs the PC, it leaves it where the call pushed it. */
+    /* The JVM sets the anchor's PC only on demand. Until then it is where the call pushed it. */
     uint64_t pc = words[2] ?: usp_jvm_stack_word(walk, words[0] - USP_JVM_WORD);
     return (struct usp_position){.frame = usp_frame_at(jvm->arch, pc, USP_VIA_FRAME_ANCHOR, true),
                                  .sp = words[0],
                                  .fp = words[1]};
 }
 
-/* The thread notes its last Java frame as it leaves Java, and a call back in keeps that note. */
+/*
+ * A thread records its last Java frame in an anchor when it leaves Java. A call back into Java
+ * saves that anchor in a JavaCallWrapper, which the call stub's frame points to.
+ */
 static struct usp_position last_java_frame(const struct usp_jvm_walk *walk)
 {
     struct usp_jvm *jvm = walk->jvm;
@@ -85,11 +88,11 @@ static struct usp_position last_java_frame(const struct usp_jvm_walk *walk)
                   : (struct usp_position){0};
 }
 
-/* Native code that never used FP has not saved it, but the thread noted it on leaving Java. */
-static uint64_t noted_fp(const struct usp_jvm_walk *walk, const struct usp_position *position)
+/* Native code that never used FP has not saved it, but the thread's anchor has the value. */
+static uint64_t anchor_fp_of(const struct usp_jvm_walk *walk, const struct usp_position *position)
 {
-    struct usp_position noted = last_java_frame(walk);
-    return position->frame.is_return_address && noted.sp == position->sp ? noted.fp : 0;
+    struct usp_position anchor = last_java_frame(walk);
+    return position->frame.is_return_address && anchor.sp == position->sp ? anchor.fp : 0;
 }
 
 static enum usp_end walk_generated_code(struct usp_plugin *plugin, struct usp_slow_path *path)
@@ -99,7 +102,7 @@ static enum usp_end walk_generated_code(struct usp_plugin *plugin, struct usp_sl
     walk->path = path;
     walk->has_met_java = true;
     if (!usp_register_known(position.registers, walk->jvm->arch->fp))
-        position.fp = noted_fp(walk, &position);
+        position.fp = anchor_fp_of(walk, &position);
     enum usp_end end = usp_position_identify(walk, &position);
     if (!position.frame.info)
         position.frame.info = usp_runtime_unknown_info(walk->jvm->runtime);
@@ -109,7 +112,7 @@ static enum usp_end walk_generated_code(struct usp_plugin *plugin, struct usp_sl
     while (!end && position.site.blob)
         end = step(walk, &position);
     walk->is_outside_java = !end;
-    hand_back(path, &position);
+    update_path(path, &position);
     return end;
 }
 
@@ -131,7 +134,7 @@ static bool resume_at_anchor(struct usp_plugin *plugin, struct usp_slow_path *pa
         return false;
     walk->is_outside_java = false;
     walk->flaw = walk->flaw ?: USP_END_FRAMES_SKIPPED;
-    hand_back(path, &position);
+    update_path(path, &position);
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* The plug-in that takes a walk through a JVM's frames. */
+/* The plug-in that unwinds the frames in a JVM's code cache. */
 #pragma once
 
 #include "runtime/hotspot/position.h"

@@ -64,9 +64,7 @@ static bool is_stream_map(struct usp_v8 *v8, uint64_t word)
     return word && word == v8->stream_map;
 }
 
-/*
- * Searches back for the nearest instruction stream. Returns its first instruction's address, or 0.
- */
+/* Searches back for the nearest instruction stream. Returns where its instructions start, or 0. */
 static uint64_t search_back(struct usp_v8 *v8, uint64_t address)
 {
     uint64_t header_size = (uint64_t)v8->layout.stream_instructions;

@@ -29,9 +29,7 @@ int32_t usp_v8_type_of_map(const struct usp_v8 *v8, uint64_t map)
 int32_t usp_v8_type(const struct usp_v8 *v8, uint64_t value)
 {
     uint64_t map = usp_v8_field(v8, value, 0);
-    /*
-     * A freshly copied object has its copy's address in place of its map, and is otherwise intact.
-     */
+    /* A freshly copied object has its copy's address in place of its map. The rest is intact. */
     if (map && map % USP_V8_WORD == 0)
         map = usp_remote_word(v8->reader.remote, map);
     return usp_v8_type_of_map(v8, map);

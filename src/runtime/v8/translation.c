@@ -45,9 +45,7 @@ struct usp_v8_virtual_frame *usp_v8_translate(struct usp_bytes translations, uin
 {
     struct usp_cursor cursor = usp_cursor_at(translations, start);
     struct operation begin = read_operation(&cursor);
-    /*
-     * A repeated operation has the same index in the earlier translation, so both are read in step.
-     */
+    /* A repeated operation has the same index in the earlier translation, so read both in step. */
     struct usp_cursor basis = usp_cursor_at(translations, start - begin.operands[0]);
     read_operation(&basis);
     int32_t frame_count = signed_operand(&begin, 2);
