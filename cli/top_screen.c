@@ -43,8 +43,8 @@ static char *row_for(const struct usp_score *score, double whole)
     FILE *out = usp_allocated(open_memstream(&text, &size));
     fprintf(out, "%6.1f%% %6.1f%%  ", 100.0 * (double)score->self / whole,
             100.0 * (double)score->total / whole);
-    unsigned taken = put_cut(basename(score->label->module), MODULE_WIDTH, out);
-    fprintf(out, "%*s  %s", (int)(MODULE_WIDTH - taken), "", score->label->name);
+    unsigned taken = put_cut(basename(score->info->module), MODULE_WIDTH, out);
+    fprintf(out, "%*s  %s", (int)(MODULE_WIDTH - taken), "", score->info->name);
     fclose(out);
     return usp_allocated(text);
 }

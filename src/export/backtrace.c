@@ -1,4 +1,4 @@
-/* A heading for each thread, and then a line for each frame and for each inlined call. */
+/* Writes stacks as a debugger does: a heading per thread, and a line per frame or inlined call. */
 #include "export/export.h"
 #include "profile/escape.h"
 #include "profile/summary.h"
@@ -38,7 +38,7 @@ static void print_call(const struct usp_profile *profile, const struct usp_locat
     }
 }
 
-/* The frame's lines, each without its number. From malloc. */
+/* Returns the frame's lines without their frame numbers. From malloc. */
 static char *render_frame(const struct usp_profile *profile, const struct usp_profile_frame *frame,
                           int address_width)
 {

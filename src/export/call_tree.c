@@ -4,22 +4,25 @@
 
 #define NOT_YET UINT32_MAX
 
-struct label_key {
+struct info_key {
     usp_id name;
     usp_id module;
-    uint32_t kind; /* enum usp_label_kind, to which a function adds its kind of frame */
+    uint32_t kind; /* enum usp_call_kind, plus the frame kind for a function */
     uint32_t inlined;
 };
 
-/* Where a node's stack leads from some call. Nodes are shared between threads, calls are not. */
+/*
+ * Caches the call that a node's stack leads to from a given call. The starting call matters because
+ * threads share nodes, but not calls.
+ */
 struct descent {
     uint32_t from;
     uint32_t to;
 };
 
-/* One function of a location. */
+/* One of a location's functions: the one that owns the frame, or an inlined one. */
 struct step {
-    uint32_t label;
+    uint32_t info;
     uint32_t line;
 };
 
@@ -27,60 +30,63 @@ struct builder {
     struct usp_call_tree *tree;
     struct usp_profile *profile;
     enum usp_merge merge;
-    struct label_key *label_keys;
-    struct usp_intern_set label_set;
+    struct info_key *info_keys;
+    struct usp_intern_set info_set;
     struct usp_intern_set call_set;
-    uint32_t *first_steps;    /* by location: where its own start in `steps` */
+    uint32_t *first_steps;    /* by location: the index of its first step */
     struct step *steps;       /* outermost first */
-    struct descent *descents; /* by node: the last one taken */
+    struct descent *descents; /* by node: the most recent descent */
     usp_id *path;
 };
 
-static uint32_t label_for(struct builder *builder, struct label_key key, usp_id file)
+static uint32_t info_for(struct builder *builder, struct info_key key, usp_id file)
 {
     const char **strings = builder->profile->strings;
-    struct usp_label label = {strings[key.name], strings[key.module],
-                              strings[file],     USP_MIN(key.kind, USP_LABEL_FUNCTION),
-                              key.inlined,       NULL};
-    if (label.kind == USP_LABEL_FUNCTION)
-        label.frame_kind = builder->profile->kinds[key.kind - USP_LABEL_FUNCTION];
+    struct usp_call_info info = {strings[key.name], strings[key.module],
+                                 strings[file],     USP_MIN(key.kind, USP_CALL_FUNCTION),
+                                 key.inlined,       NULL};
+    if (info.kind == USP_CALL_FUNCTION)
+        info.frame_kind = builder->profile->kinds[key.kind - USP_CALL_FUNCTION];
     if (builder->merge < USP_MERGE_BY_CALL)
-        key.inlined = label.inlined = false;
+        key.inlined = info.inlined = false;
     if (builder->merge < USP_MERGE_BY_FUNCTION)
         key.module = key.kind = 0;
-    uint32_t index = USP_INTERN(&builder->label_set, builder->label_keys, key, sizeof key);
-    if (index == arrlenu(builder->tree->labels))
-        arrput(builder->tree->labels, label);
+    uint32_t index = USP_INTERN(&builder->info_set, builder->info_keys, key, sizeof key);
+    if (index == arrlenu(builder->tree->infos))
+        arrput(builder->tree->infos, info);
     return index;
 }
 
 static uint32_t callee_of(struct builder *builder, uint32_t parent, struct step step)
 {
     struct usp_call call = {.parent = parent,
-                            .label = step.label,
+                            .info = step.info,
                             .line = step.line,
                             .type = builder->tree->calls[parent].type};
     return USP_INTERN(&builder->call_set, builder->tree->calls, call,
                       offsetof(struct usp_call, type));
 }
 
-static uint32_t add_heading(struct builder *builder, uint32_t parent, enum usp_label_kind kind,
+static uint32_t add_heading(struct builder *builder, uint32_t parent, enum usp_call_kind kind,
                             const char *text)
 {
-    struct label_key key = {.name = usp_profile_string(builder->profile, text), .kind = kind};
-    return callee_of(builder, parent, (struct step){.label = label_for(builder, key, 0)});
+    struct info_key key = {.name = usp_profile_string(builder->profile, text), .kind = kind};
+    return callee_of(builder, parent, (struct step){.info = info_for(builder, key, 0)});
 }
 
-/* What tells functions of one name apart. A Java method's name has its package. */
-static usp_id home_of(const struct usp_profile *profile, const struct usp_location *location,
-                      const struct usp_line *line)
+/*
+ * Returns what distinguishes functions of the same name: the module, or the source file. Java needs
+ * neither, because a method's name includes its package.
+ */
+static usp_id scope_of(const struct usp_profile *profile, const struct usp_location *location,
+                       const struct usp_line *line)
 {
     if (usp_location_is_of_runtime(location))
         return profile->kinds[location->kind]->names_need_file ? line->file : 0;
     return profile->modules[location->module].path;
 }
 
-static void label_location(struct builder *builder, const struct usp_location *location)
+static void add_steps(struct builder *builder, const struct usp_location *location)
 {
     struct usp_profile *profile = builder->profile;
     uint32_t count = USP_MAX(location->line_count, 1);
@@ -88,15 +94,15 @@ static void label_location(struct builder *builder, const struct usp_location *l
         struct usp_line line = {0};
         if (location->line_count)
             line = profile->lines[location->first_line + i];
-        struct label_key key = {
+        struct info_key key = {
             .name = line.function ? line.function : usp_name_by_address(profile, location),
-            .module = home_of(profile, location, &line),
-            .kind = USP_LABEL_FUNCTION + location->kind,
+            .module = scope_of(profile, location, &line),
+            .kind = USP_CALL_FUNCTION + location->kind,
             .inlined = i + 1 < count,
         };
-        struct step step = {.label = label_for(builder, key, line.file)};
+        struct step step = {.info = info_for(builder, key, line.file)};
         if (builder->merge == USP_MERGE_BY_LINE &&
-            builder->tree->labels[step.label].file == profile->strings[line.file])
+            builder->tree->infos[step.info].file == profile->strings[line.file])
             step.line = line.line;
         arrput(builder->steps, step);
     }
@@ -108,7 +114,7 @@ static uint32_t add_frame(struct builder *builder, uint32_t call, usp_id frame)
     const struct usp_location *location = &builder->profile->locations[id];
     if (builder->first_steps[id] == NOT_YET) {
         builder->first_steps[id] = (uint32_t)arrlenu(builder->steps);
-        label_location(builder, location);
+        add_steps(builder, location);
     }
     for (uint32_t i = 0; i < USP_MAX(location->line_count, 1); i++)
         call = callee_of(builder, call, builder->steps[builder->first_steps[id] + i]);
@@ -134,14 +140,14 @@ static uint32_t add_trace(struct builder *builder, const struct usp_trace *trace
     struct usp_profile *profile = builder->profile;
     uint32_t call = 0;
     if (names_event)
-        call = add_heading(builder, call, USP_LABEL_EVENT, profile->value_types[trace->type].event);
+        call = add_heading(builder, call, USP_CALL_EVENT, profile->value_types[trace->type].event);
     builder->tree->calls[call].type = trace->type;
     if (trace->comm || trace->end)
-        call = add_heading(builder, call, USP_LABEL_COMMAND,
+        call = add_heading(builder, call, USP_CALL_COMMAND,
                            trace->comm ? profile->strings[trace->comm] : "[unknown]");
     USP_AUTO_FREE char *gap = usp_incomplete_marker(profile, trace);
     if (gap)
-        call = add_heading(builder, call, USP_LABEL_INCOMPLETE, gap);
+        call = add_heading(builder, call, USP_CALL_INCOMPLETE, gap);
     call = add_stack(builder, call, trace->stack);
     struct usp_call *leaf = &builder->tree->calls[call];
     leaf->self += trace->count;
@@ -186,8 +192,8 @@ void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile,
     builder.first_steps = memset(usp_realloc(NULL, first_steps_size), 0xff, first_steps_size);
     size_t descents_size = arrlenu(profile->nodes) * sizeof *builder.descents;
     builder.descents = memset(usp_realloc(NULL, descents_size), 0xff, descents_size);
-    struct label_key all = {.name = usp_profile_string(profile, "all"), .kind = USP_LABEL_ALL};
-    arrput(tree->calls, ((struct usp_call){.label = label_for(&builder, all, 0)}));
+    struct info_key all = {.name = usp_profile_string(profile, "all"), .kind = USP_CALL_ALL};
+    arrput(tree->calls, ((struct usp_call){.info = info_for(&builder, all, 0)}));
 
     bool names_event = has_several_events(profile);
     USP_EACH (trace, profile->traces) {
@@ -196,10 +202,10 @@ void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile,
     }
     usp_call_tree_sum(tree);
 
-    arrfree(builder.label_keys);
+    arrfree(builder.info_keys);
     arrfree(builder.steps);
     arrfree(builder.path);
-    usp_intern_deinit(&builder.label_set);
+    usp_intern_deinit(&builder.info_set);
     usp_intern_deinit(&builder.call_set);
     free(builder.first_steps);
     free(builder.descents);
@@ -207,7 +213,7 @@ void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile,
 
 void usp_call_tree_deinit(struct usp_call_tree *tree)
 {
-    arrfree(tree->labels);
+    arrfree(tree->infos);
     arrfree(tree->calls);
     arrfree(tree->leaves);
 }

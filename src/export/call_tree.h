@@ -1,45 +1,48 @@
-/* A profile's stacks merged by name, from the outermost frame in: what a flame graph draws. */
+/*
+ * The call tree that a flame graph draws: a profile's stacks, merged by name from the outermost
+ * frame inwards. Each node is a call. Above the functions are nodes for the event and the thread.
+ */
 #pragma once
 
 #include "profile/profile.h"
 
-enum usp_label_kind {
-    USP_LABEL_ALL,        /* the root */
-    USP_LABEL_EVENT,      /* only where the profile has several events */
-    USP_LABEL_COMMAND,    /* a thread's name */
-    USP_LABEL_INCOMPLETE, /* "[incomplete: reason]", where the lost outer frames would be */
-    USP_LABEL_FUNCTION,
+enum usp_call_kind {
+    USP_CALL_ALL,        /* the root */
+    USP_CALL_EVENT,      /* only where the profile has several events */
+    USP_CALL_COMMAND,    /* a thread's name */
+    USP_CALL_INCOMPLETE, /* "[incomplete: reason]", where the lost outer frames would be */
+    USP_CALL_FUNCTION,
 };
 
-/* Strings are never NULL, and are as the target had them: any bytes at all. */
-struct usp_label {
+/* What a call is shown as. Strings are never NULL, and may hold any bytes: they are unescaped. */
+struct usp_call_info {
     const char *name;
     const char *module; /* a path, or "" */
     const char *file;   /* or "" */
-    uint32_t kind;      /* enum usp_label_kind */
+    uint32_t kind;      /* enum usp_call_kind */
     uint32_t inlined;
-    const struct usp_frame_kind *frame_kind; /* of a function; else NULL */
+    const struct usp_frame_kind *frame_kind; /* NULL unless this is a function */
 };
 
 struct usp_call {
     uint32_t parent; /* always an earlier call; the root, at index 0, has 0 */
-    uint32_t label;
-    uint32_t line; /* in the label's file, with USP_MERGE_BY_LINE; else 0 */
-    usp_id type;   /* of its samples; 0 in a root that has several */
-    uint64_t self; /* samples */
+    uint32_t info;
+    uint32_t line; /* in the info's file, with USP_MERGE_BY_LINE; else 0 */
+    usp_id type;   /* the samples' value type; 0 in a root that has several */
+    uint64_t self; /* numbers of samples */
     uint64_t total;
-    uint64_t self_weight; /* their values, which compare only within one type */
+    uint64_t self_weight; /* sums of values, comparable only within one type */
     uint64_t total_weight;
 };
 
 struct usp_call_tree {
-    struct usp_label *labels; /* stb_ds arrays */
+    struct usp_call_info *infos; /* stb_ds arrays */
     struct usp_call *calls;
-    uint32_t *leaves; /* by trace: the call at which it ends; 0 if it has no samples */
+    uint32_t *leaves; /* by trace: its innermost call; 0 if it has no samples */
     const struct usp_value_type *value_types; /* the profile's */
 };
 
-/* The call's type, if its weights are to be shown and not its numbers of samples; else NULL. */
+/* Returns the call's value type if reports show its weights, or NULL if they count its samples. */
 static inline const struct usp_value_type *usp_measured_type(const struct usp_call_tree *tree,
                                                              const struct usp_call *call)
 {
@@ -57,6 +60,6 @@ enum usp_merge {
 /* The tree's strings belong to the profile. */
 void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile,
                         enum usp_merge merge);
-/* For a tree that is made by other means: derives each call's totals, which must be 0. */
+/* Computes the totals of a tree that the caller has built. They must be 0 beforehand. */
 void usp_call_tree_sum(struct usp_call_tree *tree);
 void usp_call_tree_deinit(struct usp_call_tree *tree);

@@ -40,7 +40,7 @@ void usp_catalog_deinit(struct usp_catalog *catalog)
     usp_arena_deinit(&catalog->arena);
 }
 
-/* Other tools print names to terminals as they are, so control characters are spelled out too. */
+/* Other tools print names to terminals unescaped, so control characters are escaped too. */
 usp_id usp_catalog_text(struct usp_catalog *catalog, const char *text)
 {
     USP_AUTO_FREE char *printable = usp_printable(text);
@@ -59,14 +59,14 @@ uint32_t usp_catalog_module(struct usp_catalog *catalog, usp_id id)
                                                            text_of(catalog, module->build_id), 0});
 }
 
-/* Its lines are those from its first to the last of the table. */
+/* The location's lines are those from `first_line` to the end of the table. */
 static uint32_t location_for(struct usp_catalog *catalog, struct usp_catalog_location location)
 {
     location.line_count = (uint32_t)arrlenu(catalog->lines) - location.first_line;
     for (size_t i = location.first_line; i < arrlenu(catalog->lines); i++) {
         uint64_t line = (uint64_t)catalog->lines[i].function << 32 | catalog->lines[i].line;
-        location.lines_print = (location.lines_print ^ line) * USP_HASH_MULTIPLIER;
-        location.lines_print ^= location.lines_print >> 29;
+        location.lines_hash = (location.lines_hash ^ line) * USP_HASH_MULTIPLIER;
+        location.lines_hash ^= location.lines_hash >> 29;
     }
     uint32_t index = USP_INTERN(&catalog->location_set, catalog->locations, location,
                                 offsetof(struct usp_catalog_location, first_line));
@@ -87,7 +87,7 @@ static uint32_t add_location(struct usp_catalog *catalog, const struct usp_locat
     struct usp_profile *profile = catalog->profile;
     struct usp_catalog_location entry = {.kind = location->kind,
                                          .first_line = (uint32_t)arrlenu(catalog->lines)};
-    /* The address of a runtime's frame says nothing of its function. */
+    /* The address of a runtime's frame does not identify its function, so it is left out. */
     if (!usp_location_is_of_runtime(location)) {
         entry.address = location->address;
         entry.module = usp_catalog_module(catalog, location->module);

@@ -1,12 +1,13 @@
 /*
- * The tables that other tools' formats share: of just what the wanted stacks use, each item once,
- * and with all texts in UTF-8. Item 0 of each table is empty.
+ * Builds the tables that pprof, OTLP and the Firefox Profiler all need: modules, functions,
+ * locations and stacks. They hold only what the requested stacks use, each item once, with all text
+ * in UTF-8. Item 0 of each table is empty.
  */
 #pragma once
 
 #include "profile/profile.h"
 
-/* An address in it is the file's own, so it counts as mapped at 0. */
+/* Addresses are relative to the file, so every module counts as mapped at 0. */
 struct usp_catalog_module {
     usp_id path;
     usp_id build_id;
@@ -26,9 +27,9 @@ struct usp_catalog_line {
 struct usp_catalog_location {
     uint64_t address;
     uint32_t module;
-    uint32_t kind;        /* its index in the profile's kinds */
-    uint64_t lines_print; /* a hash of them */
-    uint32_t first_line;  /* the innermost; there is always one */
+    uint32_t kind; /* its index in the profile's kinds */
+    uint64_t lines_hash;
+    uint32_t first_line; /* the innermost; there is always at least one */
     uint32_t line_count;
 };
 
@@ -40,8 +41,8 @@ struct usp_catalog_stack {
 struct usp_catalog {
     size_t most_depth; /* a deeper stack loses its middle; 0 for no limit */
     struct usp_profile *profile;
-    struct usp_profile *texts; /* of which only the strings are used */
-    /* stb_ds arrays, and a map from the profile's locations. */
+    struct usp_profile *texts; /* used only for its string table */
+    /* stb_ds arrays. `known` maps the profile's locations to the catalog's. */
     struct usp_catalog_module *modules;
     struct usp_catalog_function *functions;
     struct usp_catalog_line *lines;
@@ -60,12 +61,12 @@ void usp_catalog_init(struct usp_catalog *catalog, struct usp_profile *profile);
 void usp_catalog_deinit(struct usp_catalog *catalog);
 
 usp_id usp_catalog_text(struct usp_catalog *catalog, const char *text);
-/* The index of one of the profile's modules. */
+/* Returns the catalog's index for one of the profile's modules. */
 uint32_t usp_catalog_module(struct usp_catalog *catalog, usp_id id);
 /*
- * Its locations, innermost first, as an stb_ds array that holds until the next call. An incomplete
- * stack ends with one that says so.
+ * Returns the trace's locations, innermost first, as an stb_ds array that is valid until the next
+ * call. An incomplete stack ends with a location that says so.
  */
 const uint32_t *usp_catalog_stack(struct usp_catalog *catalog, const struct usp_trace *trace);
-/* The index of that stack in `stacks`. */
+/* Adds the trace's stack to `stacks`, and returns its index. */
 uint32_t usp_catalog_stack_index(struct usp_catalog *catalog, const struct usp_trace *trace);

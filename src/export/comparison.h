@@ -1,6 +1,6 @@
 /*
- * Two profiles on one call tree. Paths and addresses differ between builds, and so may the names of
- * programs: functions are matched by name alone, and threads are not told apart.
+ * Puts two profiles on one call tree, for `unspool diff`. Paths, addresses and even the names of
+ * programs differ between builds, so functions are matched by name alone, and threads are merged.
  */
 #pragma once
 
@@ -15,14 +15,14 @@ enum usp_side {
 };
 
 struct usp_comparison {
-    /* They share their labels, and have the same calls at the same indexes. */
+    /* The trees share their infos, and have the same calls at the same indexes. */
     struct usp_call_tree trees[USP_SIDE_COUNT];
 };
 
-/* Each profile has samples, of one event. The comparison's strings belong to them. */
+/* Each profile must have samples of exactly one event. The comparison borrows their strings. */
 void usp_comparison_init(struct usp_comparison *comparison,
                          struct usp_profile *const profiles[USP_SIDE_COUNT]);
 void usp_comparison_deinit(struct usp_comparison *comparison);
 
-/* The functions whose shares grew and shrank most. */
+/* Lists the functions whose shares grew and shrank most. */
 void usp_comparison_write_text(const struct usp_comparison *comparison, FILE *out);

@@ -1,4 +1,4 @@
-/* The functions whose self and total shares changed most, in percentage points. */
+/* Lists the functions whose self and total shares changed most, in percentage points. */
 #include "base/alloc.h"
 #include "export/comparison.h"
 #include "export/ranking.h"
@@ -19,13 +19,13 @@ enum measure {
 
 struct row {
     const char *name;
-    const char *fate;
+    const char *status;
     double before; /* percent */
     double after;
     double size; /* of the change, in the direction that is being listed */
 };
 
-static const char *fate_of(const struct usp_score *before, const struct usp_score *after)
+static const char *status_of(const struct usp_score *before, const struct usp_score *after)
 {
     if (!before->total)
         return "new";
@@ -53,12 +53,12 @@ static struct row *rank(const struct usp_comparison *comparison,
 {
     const struct usp_call_tree *trees = comparison->trees;
     struct row *rows = NULL;
-    USP_EACH (label, trees->labels) {
-        const struct usp_score *before = &scores[USP_BEFORE][label - trees->labels];
-        const struct usp_score *after = &scores[USP_AFTER][label - trees->labels];
+    USP_EACH (info, trees->infos) {
+        const struct usp_score *before = &scores[USP_BEFORE][info - trees->infos];
+        const struct usp_score *after = &scores[USP_AFTER][info - trees->infos];
         struct row row = {
-            .name = label->name,
-            .fate = fate_of(before, after),
+            .name = info->name,
+            .status = status_of(before, after),
             .before = percent_of(&trees[USP_BEFORE], before, measure),
             .after = percent_of(&trees[USP_AFTER], after, measure),
         };
@@ -76,7 +76,7 @@ static void print_rows(const struct row *rows, FILE *out)
     for (size_t i = 0; i < USP_MIN(arrlenu(rows), ROWS); i++) {
         const struct row *row = &rows[i];
         fprintf(out, "%+8.2f %7.2f%% %7.2f%% %4s  ", row->after - row->before, row->before,
-                row->after, row->fate);
+                row->after, row->status);
         usp_print_text(row->name, out);
         fputc('\n', out);
     }

@@ -9,21 +9,21 @@
 typedef void usp_format_writer(struct usp_profile *profile, FILE *out);
 
 enum usp_sample_use {
-    USP_COUNTS_SAMPLES, /* how many each stack has is enough */
-    USP_USES_SAMPLES,   /* if the source has more than their counts */
+    USP_COUNTS_SAMPLES, /* a count for each stack is enough */
+    USP_USES_SAMPLES,   /* uses individual samples if the source has them */
     USP_LISTS_SAMPLES,
 };
 
 /* Where a format may hold kernel addresses. */
 enum usp_address_use {
-    USP_HIDES_ADDRESSES,  /* nowhere, as it is made to be shared */
+    USP_HIDES_ADDRESSES,  /* nowhere, because the format is made to be shared */
     USP_STORES_ADDRESSES, /* in a private file */
     USP_PRINTS_ADDRESSES, /* also in a terminal or a pipe */
 };
 
 struct usp_export {
     const char *name;
-    const char *endings[4]; /* of file names that ask for it */
+    const char *endings[4]; /* file name endings that select it */
     enum usp_sample_use samples;
     usp_format_writer *write;
     enum usp_address_use kernel_addresses;
@@ -31,16 +31,16 @@ struct usp_export {
 
 usp_format_writer usp_write_text, usp_write_folded, usp_write_jsonl;
 usp_format_writer usp_write_pprof, usp_write_otlp, usp_write_firefox;
-/* As usp_write_folded, with the sum of the periods in place of samples or microseconds. */
+/* As usp_write_folded, but sums periods instead of samples or microseconds. */
 usp_format_writer usp_write_folded_periods;
-/* Each sample's stack in full, as a debugger lists a thread's. */
+/* Writes each sample's whole stack, as a debugger lists a thread's. */
 usp_format_writer usp_write_backtraces;
 
-/* For writers that show shares beside counts: tells the reader if the two disagree. */
+/* For writers that show shares beside counts: adds a note if the two disagree. */
 void usp_note_weighted_shares(struct usp_profile *profile);
 
-/* Each returns NULL if there is none. */
+/* Each returns NULL if no format matches. */
 const struct usp_export *usp_export_named(const char *name);
 const struct usp_export *usp_export_for_path(const char *path);
-/* The usual ending of each format, as a list for the user. From malloc. */
+/* Returns each format's usual file name ending, as a list for the user. From malloc. */
 char *usp_export_endings(void);

@@ -1,4 +1,4 @@
-/* The Firefox Profiler's "processed" format. It upgrades an older version as it loads it. */
+/* Writes the Firefox Profiler's "processed" format. The Profiler upgrades old versions on load. */
 #include "base/clock.h"
 #include "base/search.h"
 #include "export/export.h"
@@ -17,7 +17,7 @@ struct track {
     int32_t pid;
     int32_t tid;
     usp_id type;
-    usp_id comm;                /* its last */
+    usp_id comm;                /* the thread's latest name */
     struct usp_sample *samples; /* stb_ds array */
 };
 
@@ -27,7 +27,7 @@ struct writer {
     struct usp_intern_set track_set;
     struct usp_firefox_libraries libraries;
     const struct usp_measure *measures;
-    uint32_t *stacks; /* by trace: one more than its index, in its track */
+    uint32_t *stacks; /* by trace: its stack's index in its track, plus 1 */
 };
 
 static void add_to_track(struct writer *writer, struct usp_sample sample)
@@ -131,7 +131,7 @@ static json_t *categories(const struct usp_profile *profile)
     json_t *list = json_array();
     USP_EACH (kind, profile->kinds)
         json_array_append_new(list, category((*kind)->language, (*kind)->color));
-    json_array_append_new(list, category("Other", "grey")); /* the grey one is its default */
+    json_array_append_new(list, category("Other", "grey")); /* grey marks the default category */
     return list;
 }
 

@@ -7,7 +7,7 @@ enum {
     NONE = -1
 };
 
-/* A frame is a line of the catalog. */
+/* `frame` is an index into the catalog's lines. */
 struct usp_firefox_stack {
     int32_t caller;
     uint32_t frame;
@@ -74,7 +74,10 @@ static json_t *known(uint32_t number)
     return number ? json_integer(number) : json_null();
 }
 
-/* A GUID, whose first three fields are the build id's bytes reversed, and an age. From malloc. */
+/*
+ * Returns a Breakpad id, from malloc: the build id as a GUID, whose first three fields have their
+ * bytes reversed, followed by an age of 0.
+ */
 static char *breakpad_id(const char *build_id)
 {
     static const uint8_t order[] = {3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -117,7 +120,7 @@ static void add_resources(const struct usp_catalog *catalog,
     }
 }
 
-/* Its functions, unlike the catalog's, each have a module. */
+/* Unlike the catalog's functions, the Firefox Profiler's each belong to a module. */
 struct function {
     uint32_t function;
     uint32_t module;
@@ -128,7 +131,8 @@ static void add_function(const struct usp_catalog *catalog, struct function func
 {
     const struct usp_catalog_function *names = &catalog->functions[function.function];
     bool is_script =
-        function.kind > USP_KIND_KERNEL; /* which its filter for JavaScript then keeps */
+        /* The Profiler's JavaScript filter then keeps the frames of every runtime. */
+        function.kind > USP_KIND_KERNEL;
     usp_firefox_add_row(table, json_pack("[ibbionn]", (int)names->name, is_script, false,
                                          (int)function.module - 1, known(names->file)));
 }

@@ -1,4 +1,4 @@
-/* The tables of one thread in the Firefox Profiler's format. Each is an object of columns. */
+/* Builds one thread's tables in the Firefox Profiler's format. Each is an object of columns. */
 #pragma once
 
 #include "export/catalog.h"
@@ -20,13 +20,13 @@ struct usp_firefox_thread {
 void usp_firefox_thread_init(struct usp_firefox_thread *thread, struct usp_profile *profile);
 void usp_firefox_thread_deinit(struct usp_firefox_thread *thread);
 
-/* Its index in the table of stacks. */
+/* Returns the index of the trace's stack in the stack table. */
 uint32_t usp_firefox_stack(struct usp_firefox_thread *thread, const struct usp_trace *trace);
-/* Adds all tables but that of samples to the thread's object. A frame's category is its kind. */
+/* Adds all tables except the samples to the thread's object. A frame's category is its kind. */
 void usp_firefox_add_tables(const struct usp_firefox_thread *thread,
                             struct usp_firefox_libraries *libraries, json_t *object);
 
-/* A table with no rows, and a column for each name before the NULL. */
+/* Returns an empty table. `columns` ends with NULL. */
 json_t *usp_firefox_table(const char *const *columns);
-/* Takes over `row`, an array. */
+/* Takes ownership of `row`, an array. */
 void usp_firefox_add_row(json_t *table, json_t *row);

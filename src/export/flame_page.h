@@ -1,4 +1,4 @@
-/* The self-contained HTML flame graph: the viewer's files with a call tree inside. */
+/* Writes the self-contained HTML flame graph: the viewer's files with a call tree embedded. */
 #pragma once
 
 #include "export/call_tree.h"
@@ -8,7 +8,7 @@
 struct usp_flame_page {
     const char *title;   /* what was profiled; any bytes */
     const char *summary; /* a few lines of plain text; any bytes */
-    const char *losses;  /* the same, of what was not sampled; or NULL */
+    const char *losses;  /* likewise, on what was not sampled; or NULL */
     const struct usp_call_tree *tree;
     /* At most one of these: */
     const struct usp_profile *profile;  /* the tree's source, for its threads and times */

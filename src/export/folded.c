@@ -1,4 +1,4 @@
-/* One line for each distinct stack, "outer;inner count", as flamegraph.pl and its kin read. */
+/* Writes folded stacks, as flamegraph.pl reads them: "outer;inner count" for each stack. */
 #include "base/clock.h"
 #include "export/call_tree.h"
 #include "export/export.h"
@@ -11,15 +11,15 @@ struct piece {
     size_t length;
 };
 
-static struct piece piece_for(const struct usp_label *label)
+static struct piece piece_for(const struct usp_call_info *info)
 {
-    char *text = usp_printable(label->name);
+    char *text = usp_printable(info->name);
     for (char *semicolon = text; (semicolon = strchr(semicolon, ';'));)
         *semicolon = ':';
     return (struct piece){text, strlen(text)};
 }
 
-/* Time is in microseconds, as offcputime and its kin write it. */
+/* Time is in microseconds, as in the output of offcputime and similar tools. */
 static uint64_t count_of(const struct usp_call_tree *tree, const struct usp_call *call)
 {
     const struct usp_value_type *type = usp_measured_type(tree, call);
@@ -33,15 +33,15 @@ static void write_stacks(struct usp_profile *profile, bool sums_periods, FILE *o
     struct usp_call_tree tree;
     usp_call_tree_init(&tree, profile, USP_MERGE_BY_NAME);
     struct piece *pieces = NULL;
-    USP_EACH (label, tree.labels)
-        arrput(pieces, piece_for(label));
+    USP_EACH (info, tree.infos)
+        arrput(pieces, piece_for(info));
 
     uint32_t *path = NULL;
     for (uint32_t leaf = 1; leaf < arrlenu(tree.calls) && !ferror_unlocked(out); leaf++) {
         if (!tree.calls[leaf].self)
             continue;
         for (uint32_t call = leaf; call; call = tree.calls[call].parent)
-            arrput(path, tree.calls[call].label);
+            arrput(path, tree.calls[call].info);
         while (arrlenu(path)) {
             const struct piece *piece = &pieces[arrpop(path)];
             fwrite_unlocked(piece->text, 1, piece->length, out);

@@ -1,4 +1,4 @@
-/* One JSON object for each sample, in time order. */
+/* Writes one JSON object for each sample, in time order. */
 #include "base/search.h"
 #include "export/export.h"
 #include "profile/container.h"
@@ -38,7 +38,7 @@ static void set_traits(json_t *object, const struct usp_location *location, uint
         json_object_set_new(object, "boundary", json_true());
 }
 
-/* A JSON array of the frame and the calls inlined at it, without its brackets. */
+/* Returns the frame and its inlined calls as a JSON array without its brackets. */
 static char *render_frame(const struct usp_profile *profile, const struct usp_profile_frame *frame)
 {
     const struct usp_location *location = &profile->locations[frame->location];
@@ -100,7 +100,7 @@ static void write_sample_fields(const struct usp_profile *profile, const struct 
                             usp_json_text(profile->value_types[trace->type].event));
     if (sample->value)
         json_object_set_new(object, "period", json_integer((json_int_t)sample->value));
-    /* The period of a wait is its span already. */
+    /* A wait's period already gives its duration. */
     if (sample->duration_ns && sample->duration_ns != sample->value)
         json_object_set_new(object, "duration_ns", json_integer((json_int_t)sample->duration_ns));
     if (trace->labels)

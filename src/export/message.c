@@ -6,7 +6,7 @@
 
 enum {
     COMPRESSION_LEVEL = 3,
-    GZIP_FIRST_BYTE = 0x1f, /* which is no field's tag */
+    GZIP_FIRST_BYTE = 0x1f, /* never a valid protobuf tag */
     LARGEST_UNPACKED = 256 << 20,
 };
 
@@ -47,7 +47,7 @@ static void *allocate_in(void *arena, size_t size)
     return usp_arena_alloc(arena, size + 1);
 }
 
-static void leave_in(void *arena, void *memory)
+static void free_nothing(void *arena, void *memory)
 {
     (void)arena, (void)memory;
 }
@@ -55,10 +55,10 @@ static void leave_in(void *arena, void *memory)
 void *usp_message_unpack(struct usp_arena *arena, const ProtobufCMessageDescriptor *type,
                          struct usp_bytes bytes)
 {
-    ProtobufCAllocator allocator = {allocate_in, leave_in, arena};
+    ProtobufCAllocator allocator = {allocate_in, free_nothing, arena};
     if (!usp_message_is_gzipped(bytes))
         return protobuf_c_message_unpack(type, &allocator, bytes.size, bytes.data);
-    /* gzip ends with the size of what it holds (RFC 1952, 2.3.1). */
+    /* gzip ends with the uncompressed size (RFC 1952, 2.3.1). */
     size_t size = usp_unsigned_at(bytes, bytes.size - sizeof(uint32_t), sizeof(uint32_t));
     if (size > LARGEST_UNPACKED)
         return NULL;

@@ -8,21 +8,21 @@
 #include <stdio.h>
 
 /* NOLINTBEGIN(bugprone-macro-parentheses, bugprone-sizeof-expression) */
-/* An empty message, by the lower-case name of its type. */
+/* Creates an empty message. `type` is protobuf-c's lower-case name for it. */
 #define USP_MESSAGE(arena, type) usp_message_create(arena, &type##__descriptor)
-/* Gives a repeated field room for `most`. */
+/* Allocates room for `most` items in a repeated field. */
 #define USP_RESERVE(arena, message, field, most)                                                   \
     ((message)->field = usp_arena_alloc(arena, ((most) + 1) * sizeof *(message)->field))
 #define USP_APPEND(message, field, item) ((message)->field[(message)->n_##field++] = (item))
 /* NOLINTEND(bugprone-macro-parentheses, bugprone-sizeof-expression) */
 
 void *usp_message_create(struct usp_arena *arena, const ProtobufCMessageDescriptor *type);
-/* As an stb_ds array. */
+/* Returns an stb_ds array. */
 uint8_t *usp_message_pack(const ProtobufCMessage *message, bool is_gzipped);
 /* Whether a packed message is also gzipped. */
 bool usp_message_is_gzipped(struct usp_bytes bytes);
-/* Unpacks one, gzipped or not, into the arena. NULL if it is damaged. */
+/* Unpacks a message, gzipped or not, into the arena. Returns NULL if it is damaged. */
 void *usp_message_unpack(struct usp_arena *arena, const ProtobufCMessageDescriptor *type,
                          struct usp_bytes bytes);
-/* Takes over a packed message. */
+/* Writes a packed message, and frees it. */
 void usp_message_write(uint8_t *bytes, FILE *out);

@@ -13,7 +13,7 @@ static char *service_in(const char *cgroup)
     if (container)
         return usp_format("container-%.*s", SHORT_ID_LENGTH, container);
     USP_AUTO_FREE char *copy = usp_strdup(cgroup);
-    const char *unit = "unknown_service"; /* as OpenTelemetry has it */
+    const char *unit = "unknown_service"; /* OpenTelemetry's default */
     for (char *rest = copy, *name; (name = strsep(&rest, "/"));) {
         size_t length = strlen(name);
         if (length > strlen(ending) && !strcmp(name + length - strlen(ending), ending)) {

@@ -1,4 +1,4 @@
-/* Who ran the samples, as a store of many machines' profiles wants to know. */
+/* Groups samples by service and container, as servers that store many machines' profiles need. */
 #pragma once
 
 #include "export/measure.h"
@@ -7,15 +7,18 @@
 struct usp_origin {
     char *service;
     char *container; /* its id, or NULL */
-    usp_id *traces;  /* stb_ds array of those that have samples */
+    usp_id *traces;  /* stb_ds array; only traces that have samples */
 };
 
-/* As an stb_ds array. With no `service`, each is named after its systemd unit or container. */
+/*
+ * Returns an stb_ds array. If `service` is NULL, each origin is named after its systemd unit or its
+ * container.
+ */
 struct usp_origin *usp_origins_of(const struct usp_profile *profile, const char *service);
 void usp_origins_free(struct usp_origin *origins);
 
 enum {
-    /* Pyroscope cuts the innermost frames off a deeper stack, so a series leaves out its middle. */
+    /* Pyroscope cuts the innermost frames off a deeper stack, so we drop the middle instead. */
     USP_DEEPEST_SERIES_STACK = 1000
 };
 
@@ -28,7 +31,7 @@ struct usp_series {
     uint64_t weight;
 };
 
-/* As an stb_ds array, which points into `origins`. */
+/* Returns an stb_ds array, which points into `origins`. */
 struct usp_series *usp_series_of(const struct usp_profile *profile,
                                  const struct usp_origin *origins);
 void usp_series_free(struct usp_series *all);

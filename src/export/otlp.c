@@ -12,7 +12,7 @@ enum {
     OWN_SAMPLE_ATTRIBUTES = 3,
 };
 
-/* What makes two traces one sample. */
+/* Traces with the same identity are merged into one OTLP sample. */
 struct identity {
     int32_t stack;
     int32_t pid;
@@ -92,7 +92,7 @@ static void count_in_periods(const struct usp_series *series, Otlp__Profile *out
         Otlp__Sample *sample = out->samples[i];
         weight = usp_add_weights(weight, (uint64_t)*sample->values);
         double share = (double)weight / (double)series->weight;
-        int64_t due = (int64_t)(2 * share * (double)series->count + 1) / 2; /* the nearest */
+        int64_t due = (int64_t)(2 * share * (double)series->count + 1) / 2; /* rounded */
         *sample->values = due - given;
         given = due;
         if (*sample->values)
@@ -117,7 +117,7 @@ static Otlp__Profile *profile_for(struct usp_otlp_dictionary *dictionary,
     return out;
 }
 
-/* The first that has a key stays. */
+/* The first tag with a given key wins. */
 static void add_tag(struct usp_otlp_dictionary *dictionary, struct usp_tag tag, Otlp__Resource *out)
 {
     char *key = usp_otlp_text(dictionary, tag.key)->text;
@@ -132,7 +132,7 @@ static void add_tag(struct usp_otlp_dictionary *dictionary, struct usp_tag tag, 
     USP_APPEND(out, attributes, pair);
 }
 
-/* It has one scope, with room for `most_profiles`. */
+/* The resource has one scope, with room for `most_profiles`. */
 static Otlp__ResourceProfiles *resource_for(struct usp_otlp_dictionary *dictionary,
                                             const struct usp_origin *origin,
                                             const struct usp_tag *tags, size_t most_profiles)

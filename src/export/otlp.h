@@ -1,4 +1,4 @@
-/* OpenTelemetry's profiles: an ExportProfilesServiceRequest, which is also a ProfilesData. */
+/* Encodes OpenTelemetry profiles as an ExportProfilesServiceRequest, which is also ProfilesData. */
 #pragma once
 
 #include "export/origin.h"
@@ -9,11 +9,11 @@ struct usp_otlp_options {
     bool is_gzipped;
 };
 
-/* As an stb_ds array. */
+/* Returns an stb_ds array. */
 uint8_t *usp_otlp_encode(struct usp_profile *profile, const struct usp_otlp_options *options);
 /*
- * One series, in the form that Pyroscope files correctly. Samples have no attributes, since each
- * would start a series there, and CPU time is a count of samples with a period.
+ * Encodes one series in the form that Pyroscope files correctly. Samples have no attributes,
+ * because each attribute would start a new series. CPU time is a count of samples with a period.
  */
 uint8_t *usp_otlp_encode_series(struct usp_profile *profile, const struct usp_series *series,
                                 const struct usp_otlp_options *options);

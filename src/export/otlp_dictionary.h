@@ -8,7 +8,7 @@
 struct usp_otlp_dictionary {
     struct usp_arena arena; /* for all the request's messages */
     struct usp_catalog catalog;
-    struct usp_profile *values;            /* whose strings are those of attributes */
+    struct usp_profile *values;            /* used only to intern the attributes' strings */
     struct usp_otlp_attribute *attributes; /* stb_ds array */
     struct usp_intern_set attribute_set;
 };
@@ -16,7 +16,7 @@ struct usp_otlp_dictionary {
 void usp_otlp_dictionary_init(struct usp_otlp_dictionary *dictionary, struct usp_profile *profile);
 void usp_otlp_dictionary_deinit(struct usp_otlp_dictionary *dictionary);
 
-/* Returns an index. The attribute has the text, or the number if that is NULL. */
+/* Returns the attribute's index. Its value is `text`, or `number` if `text` is NULL. */
 int32_t usp_otlp_attribute(struct usp_otlp_dictionary *dictionary, const char *key,
                            const char *text, int64_t number);
 

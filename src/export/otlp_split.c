@@ -1,4 +1,4 @@
-/* Splits the requests that otlp.c writes: between their profiles, or else within the only one. */
+/* Splits the requests that otlp.c writes: between profiles, or within the profile if only one. */
 #include "export/otlp.pb-c.h"
 #include "export/split.h"
 
@@ -6,7 +6,7 @@ struct tables {
     struct usp_subset stacks, locations, mappings, functions, attributes, strings;
 };
 
-/* NULL unless it has a dictionary, and one scope for each resource. */
+/* Returns NULL unless the request has a dictionary, and one scope for each resource. */
 static Otlp__Request *unpack(struct usp_arena *arena, struct usp_bytes bytes)
 {
     Otlp__Request *request = usp_message_unpack(arena, &otlp__request__descriptor, bytes);
@@ -16,7 +16,7 @@ static Otlp__Request *unpack(struct usp_arena *arena, struct usp_bytes bytes)
     return request && request->dictionary ? request : NULL;
 }
 
-/* As an stb_ds array. */
+/* Returns an stb_ds array. */
 static Otlp__Profile **profiles_in(const Otlp__Request *request)
 {
     Otlp__Profile **profiles = NULL;
@@ -28,7 +28,7 @@ static Otlp__Profile **profiles_in(const Otlp__Request *request)
     return profiles;
 }
 
-/* Pyroscope measures a request once it is a pprof, where samples do not share their stacks. */
+/* Pyroscope measures a request after converting it to pprof, where samples do not share stacks. */
 static void add_extent(const Otlp__Dictionary *dictionary, const Otlp__Profile *profile,
                        struct usp_extent *extent)
 {
@@ -51,7 +51,7 @@ static bool measure(struct usp_bytes whole, struct usp_extent *extent)
         USP_EACH (profile, profiles)
             add_extent(request->dictionary, *profile, extent);
         arrfree(profiles);
-        request->dictionary->n_stacks = 0; /* they have been counted */
+        request->dictionary->n_stacks = 0; /* add_extent has counted the stacks */
         extent->size += otlp__request__get_packed_size(request);
     }
     usp_arena_deinit(&arena);
@@ -85,7 +85,7 @@ static void keep_profile(struct tables *tables, Otlp__Profile *profile)
     }
 }
 
-/* Each table refers only to those that are gone through after it. */
+/* The order matters: each table refers only to tables that are visited after it. */
 static void keep_what_stacks_use(struct tables *tables)
 {
     for (size_t i = 0; i < tables->stacks.count; i++) {

@@ -17,8 +17,8 @@ enum {
 struct encoder {
     struct usp_arena arena;
     struct usp_catalog catalog;
-    struct usp_measure *measures; /* stb_ds array, of each sample's values */
-    bool counts_samples;          /* in the first value, whatever their event */
+    struct usp_measure *measures; /* stb_ds array; one for each value of a sample */
+    bool counts_samples;          /* the first value counts the samples of all events */
     Pprof__Profile *out;
 };
 
@@ -79,7 +79,7 @@ static void add_labels(struct encoder *encoder, const struct usp_trace *trace,
         add_label(encoder, sample, strings[label->key], strings[label->value], 0);
 }
 
-/* Its values are 0. */
+/* Adds a sample whose values are all 0. */
 static Pprof__Sample *add_sample(struct encoder *encoder, const uint32_t *locations, size_t depth)
 {
     Pprof__Sample *sample = USP_MESSAGE(&encoder->arena, pprof__sample);
@@ -113,7 +113,7 @@ static void add_mappings(struct encoder *encoder)
         mapping->limit = modules[i].limit;
         mapping->path = modules[i].path;
         mapping->build_id = modules[i].build_id;
-        /* Or pprof would look the addresses up again, and take them for offsets. */
+        /* Without these, pprof would symbolize the addresses again, and treat them as offsets. */
         mapping->has_functions = mapping->has_files = mapping->has_lines =
             mapping->has_inlined_frames = true;
         USP_APPEND(encoder->out, mappings, mapping);
@@ -154,8 +154,8 @@ static void add_functions(struct encoder *encoder)
     }
 }
 
-/* pprof takes the first mapping for the program's, in which a main thread starts. */
-static void lead_with_program(struct usp_catalog *catalog, const usp_id *traces)
+/* pprof assumes that the first mapping is the main program, which is where a main thread starts. */
+static void add_main_mapping(struct usp_catalog *catalog, const usp_id *traces)
 {
     const struct usp_profile *profile = catalog->profile;
     USP_EACH (id, traces) {
@@ -176,7 +176,7 @@ static void begin(struct encoder *encoder, struct usp_profile *profile, const us
     usp_catalog_init(&encoder->catalog, profile);
     encoder->out = USP_MESSAGE(&encoder->arena, pprof__profile);
     add_measures(encoder, measures);
-    lead_with_program(&encoder->catalog, traces);
+    add_main_mapping(&encoder->catalog, traces);
     USP_RESERVE(&encoder->arena, encoder->out, samples, arrlenu(traces));
 }
 
@@ -213,7 +213,7 @@ uint8_t *usp_pprof_encode_series(struct usp_profile *profile, const struct usp_s
     const struct usp_value_type *type = &profile->value_types[series->measure.id];
     struct usp_measure *measures = NULL;
     arrput(measures, series->measure);
-    /* Time that is measured, and not sampled, is time spent waiting. */
+    /* Time that is not sampled periodically is time spent waiting. */
     if (!usp_value_is_periodic(type) && usp_value_has_unit(type, USP_UNIT_NANOSECONDS))
         measures->type = (struct usp_value_type){.name = "block_time", .unit = type->unit};
     struct encoder encoder = {.counts_samples = usp_value_is_periodic(type)};
@@ -222,7 +222,8 @@ uint8_t *usp_pprof_encode_series(struct usp_profile *profile, const struct usp_s
     USP_EACH (id, series->traces) {
         uint32_t index = usp_catalog_stack_index(&encoder.catalog, &profile->traces[*id]);
         const struct usp_catalog_stack *stack = &encoder.catalog.stacks[index];
-        if (index > encoder.out->n_samples) /* stacks count from 1, in the order they are met */
+        /* Stacks are numbered from 1, in order of first appearance. */
+        if (index > encoder.out->n_samples)
             add_sample(&encoder, stack->locations, stack->depth);
         add_values(&encoder, &profile->traces[*id], encoder.out->samples[index - 1]);
     }

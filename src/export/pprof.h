@@ -1,4 +1,4 @@
-/* pprof's format, which Pyroscope also takes. */
+/* Encodes pprof's format, which Pyroscope also accepts. */
 #pragma once
 
 #include "export/origin.h"

@@ -75,7 +75,7 @@ static bool prune_tables(struct usp_arena *arena, Pprof__Profile *profile)
                             USP_SUBSET(arena, profile, functions, &is_damaged),
                             USP_SUBSET(arena, profile, strings, &is_damaged)};
     usp_subset_keep(&tables.strings, 0);
-    if (profile->n_mappings) /* the program's stays first */
+    if (profile->n_mappings) /* the main program's mapping stays first */
         usp_subset_keep(&tables.mappings, 0);
     for (size_t i = 0; i < profile->n_measures; i++)
         keep_measure(&tables, profile->measures[i]);
@@ -93,23 +93,19 @@ static bool prune_tables(struct usp_arena *arena, Pprof__Profile *profile)
     return !is_damaged;
 }
 
-static void halve(Pprof__Profile *profile, unsigned which, double *weight)
-{
-    struct usp_range kept = usp_half_of(profile->n_samples, which);
-    profile->samples += kept.start;
-    profile->n_samples = kept.end - kept.start;
-    for (size_t i = 0; i < profile->n_samples; i++)
-        *weight += profile->samples[i]->n_values ? (double)*profile->samples[i]->values : 0;
-    usp_halve_time((uint64_t *)&profile->start_ns, (uint64_t *)&profile->duration_ns, which);
-}
-
 static bool cut(struct usp_bytes whole, unsigned which, struct usp_half *half)
 {
     struct usp_arena arena = {0};
     Pprof__Profile *profile = usp_message_unpack(&arena, &pprof__profile__descriptor, whole);
     *half = (struct usp_half){0};
     if (profile && profile->n_samples > 1) {
-        halve(profile, which, &half->weight);
+        struct usp_range kept = usp_half_of(profile->n_samples, which);
+        profile->samples += kept.start;
+        profile->n_samples = kept.end - kept.start;
+        for (size_t i = 0; i < profile->n_samples; i++)
+            half->weight +=
+                profile->samples[i]->n_values ? (double)*profile->samples[i]->values : 0;
+        usp_halve_time((uint64_t *)&profile->start_ns, (uint64_t *)&profile->duration_ns, which);
         if (prune_tables(&arena, profile))
             half->bytes = usp_message_pack(&profile->base, usp_message_is_gzipped(whole));
     }

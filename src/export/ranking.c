@@ -8,7 +8,7 @@ static int by_total(const void *left, const void *right)
     const struct usp_score *b = right;
     if (a->total != b->total)
         return USP_ORDER(b->total, a->total);
-    return a->self != b->self ? USP_ORDER(b->self, a->self) : USP_ORDER(a->label, b->label);
+    return a->self != b->self ? USP_ORDER(b->self, a->self) : USP_ORDER(a->info, b->info);
 }
 
 static int by_self(const void *left, const void *right)
@@ -18,7 +18,7 @@ static int by_self(const void *left, const void *right)
     return a->self != b->self ? USP_ORDER(b->self, a->self) : by_total(left, right);
 }
 
-static void credit(struct usp_score *score, const struct usp_call *leaf, bool is_self)
+static void add_leaf(struct usp_score *score, const struct usp_call *leaf, bool is_self)
 {
     if (is_self) {
         score->self = usp_add_weights(score->self, leaf->self_weight);
@@ -38,16 +38,16 @@ static bool lies_under(const struct usp_call_tree *tree, uint32_t call, uint32_t
 struct usp_score *usp_score_functions(const struct usp_call_tree *tree, uint32_t top)
 {
     struct usp_score *scores = NULL;
-    USP_EACH (label, tree->labels)
-        arrput(scores, (struct usp_score){.label = label});
+    USP_EACH (info, tree->infos)
+        arrput(scores, (struct usp_score){.info = info});
     for (uint32_t leaf = top + 1; scores && leaf < arrlenu(tree->calls); leaf++) {
         if (!tree->calls[leaf].self || !lies_under(tree, leaf, top))
             continue;
         for (uint32_t call = leaf; call != top; call = tree->calls[call].parent) {
-            struct usp_score *score = &scores[tree->calls[call].label];
-            if (score->label->kind != USP_LABEL_FUNCTION || score->last_leaf == leaf)
+            struct usp_score *score = &scores[tree->calls[call].info];
+            if (score->info->kind != USP_CALL_FUNCTION || score->last_leaf == leaf)
                 continue;
-            credit(score, &tree->calls[leaf], call == leaf);
+            add_leaf(score, &tree->calls[leaf], call == leaf);
             score->last_leaf = leaf;
         }
     }

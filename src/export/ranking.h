@@ -1,10 +1,10 @@
-/* How much of a call tree each function has. */
+/* Computes each function's self and total share of a call tree. */
 #pragma once
 
 #include "export/call_tree.h"
 
 struct usp_score {
-    const struct usp_label *label;
+    const struct usp_call_info *info;
     uint64_t self; /* weights */
     uint64_t total;
     uint64_t self_samples;
@@ -12,7 +12,10 @@ struct usp_score {
     uint32_t last_leaf; /* so that recursion counts once */
 };
 
-/* Of the calls under `top`. Returns an stb_ds array, by label; one that is no function scores 0. */
+/*
+ * Scores the calls under `top`. Returns an stb_ds array that is indexed like the tree's infos.
+ * Entries that are not functions score 0.
+ */
 struct usp_score *usp_score_functions(const struct usp_call_tree *tree, uint32_t top);
-/* The highest first. */
+/* Sorts the scores, highest first. */
 void usp_rank_scores(struct usp_score *scores, bool by_self_share);

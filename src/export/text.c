@@ -1,4 +1,4 @@
-/* The top functions by their share of the values, self and total, for each event. */
+/* Writes the text report: each event's top functions, by self share and by total share. */
 #include "export/export.h"
 #include "export/ranking.h"
 #include "profile/escape.h"
@@ -13,7 +13,7 @@ enum {
     UNIT_COUNT = 4,
 };
 
-/* To three digits, in the largest of four units that leaves one before the point. From malloc. */
+/* Formats three digits in the largest unit that leaves a digit before the point. From malloc. */
 static char *scaled_text(uint64_t amount, const char *const units[UNIT_COUNT])
 {
     double value = (double)amount;
@@ -50,12 +50,12 @@ static void print_ranking(struct usp_score *scores, bool ranks_self,
         uint64_t samples = ranks_self ? score->self_samples : score->total_samples;
         if (!samples)
             break;
-        USP_AUTO_FREE char *module = usp_printable(basename(score->label->module));
+        USP_AUTO_FREE char *module = usp_printable(basename(score->info->module));
         USP_AUTO_FREE char *amount =
             amount_text(type, samples, ranks_self ? score->self : score->total);
         fprintf(out, "%6.1f%% %6.1f%% %*s  %-*s  ", 100.0 * (double)score->self / whole,
                 100.0 * (double)score->total / whole, width, amount, MODULE_WIDTH, module);
-        usp_print_text(score->label->name, out);
+        usp_print_text(score->info->name, out);
         fputc('\n', out);
     }
 }
@@ -79,11 +79,11 @@ void usp_write_text(struct usp_profile *profile, FILE *out)
     usp_call_tree_init(&tree, profile, USP_MERGE_BY_FUNCTION);
     size_t event_count = 0;
     for (uint32_t call = 0; call < arrlenu(tree.calls); call++) {
-        const struct usp_label *label = &tree.labels[tree.calls[call].label];
-        if (label->kind != USP_LABEL_EVENT)
+        const struct usp_call_info *info = &tree.infos[tree.calls[call].info];
+        if (info->kind != USP_CALL_EVENT)
             continue;
         fputs(event_count++ ? "\nEvent " : "Event ", out);
-        usp_print_text(label->name, out);
+        usp_print_text(info->name, out);
         const struct usp_call *top = &tree.calls[call];
         const struct usp_value_type *type = usp_measured_type(&tree, top);
         USP_AUTO_FREE char *amount = amount_text(type, top->total, top->total_weight);

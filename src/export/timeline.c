@@ -4,7 +4,7 @@ enum {
     MOST_SLOTS = 2500 /* a slot is then about a pixel of a screen, or less */
 };
 
-/* The first of 1, 2, 5, 10, 20... that is long enough. */
+/* Returns the first of 1, 2, 5, 10, 20... that gives fewer than MOST_SLOTS slots. */
 static uint64_t choose_slot_ns(uint64_t span_ns)
 {
     static const uint64_t multiples[] = {1, 2, 5};
@@ -32,7 +32,7 @@ static bool periods_vary(const struct usp_profile *profile)
     return false;
 }
 
-/* A sample with no time, among others that have one, goes first. */
+/* A sample with no time goes into the first slot. */
 static size_t slot_of(const struct usp_timeline *timeline, struct usp_range times, uint64_t time_ns)
 {
     uint64_t slot = time_ns > times.start ? (time_ns - times.start) / timeline->slot_ns : 0;

@@ -1,4 +1,4 @@
-/* A profile's samples, sorted into slots of equal time. */
+/* Sorts a profile's samples into time slots of equal length, for the HTML page's timeline. */
 #pragma once
 
 #include "profile/profile.h"
@@ -6,13 +6,15 @@
 struct usp_timeline {
     uint64_t slot_ns; /* a round number; the first slot starts at the first sample */
     size_t slot_count;
-    size_t *ends; /* by slot: where its samples end */
+    size_t *ends; /* by slot: the index after its last sample */
     struct usp_sample *samples;
     size_t sample_count;
-    bool periods_vary; /* within some trace */
+    bool periods_vary; /* the samples of some trace have different values */
 };
 
-/* False, with nothing to free, unless the profile lists all its samples, and they span some time.
+/*
+ * Returns false, with nothing to free, unless the profile lists all its samples and they span some
+ * time.
  */
 bool usp_timeline_init(struct usp_timeline *timeline, const struct usp_profile *profile);
 void usp_timeline_deinit(struct usp_timeline *timeline);

@@ -44,9 +44,9 @@ static const char *take_field(char **rest)
     return field;
 }
 
-static struct usp_label parse_label(char *frame)
+static struct usp_call_info parse_label(char *frame)
 {
-    struct usp_label label = {.kind = USP_LABEL_FUNCTION};
+    struct usp_call_info label = {.kind = USP_CALL_FUNCTION};
     label.name = take_field(&frame);
     label.module = take_field(&frame);
     label.file = take_field(&frame);
@@ -56,10 +56,10 @@ static struct usp_label parse_label(char *frame)
                : strchr(flags, 'j') ? USP_KIND_JAVA
                                     : USP_KIND_NATIVE;
     if (strchr(flags, 'c'))
-        label.kind = USP_LABEL_COMMAND;
+        label.kind = USP_CALL_COMMAND;
 
     else if (strstr(label.name, "[incomplete:") == label.name)
-        label.kind = USP_LABEL_INCOMPLETE;
+        label.kind = USP_CALL_INCOMPLETE;
     else
         label.frame_kind = &usp_standard_kinds[kind];
     return label;
@@ -70,8 +70,8 @@ static uint32_t find_label(struct builder *builder, const char *frame)
     if (shgeti(builder->labels, frame) < 0) {
         char *copy = usp_strdup(frame);
         arrput(builder->frames, copy);
-        shput(builder->labels, frame, arrlenu(builder->tree.labels));
-        arrput(builder->tree.labels, parse_label(copy));
+        shput(builder->labels, frame, arrlenu(builder->tree.infos));
+        arrput(builder->tree.infos, parse_label(copy));
     }
     return shget(builder->labels, frame);
 }
@@ -81,7 +81,7 @@ static uint32_t find_call(struct builder *builder, uint32_t parent, uint32_t lab
     USP_AUTO_FREE char *key = usp_format("%u %u", parent, label);
     if (shgeti(builder->calls, key) < 0) {
         shput(builder->calls, key, arrlenu(builder->tree.calls));
-        arrput(builder->tree.calls, ((struct usp_call){.parent = parent, .label = label}));
+        arrput(builder->tree.calls, ((struct usp_call){.parent = parent, .info = label}));
     }
     return shget(builder->calls, key);
 }
@@ -105,7 +105,7 @@ static void builder_init(struct builder *builder)
     *builder = (struct builder){0};
     sh_new_arena(builder->labels);
     sh_new_arena(builder->calls);
-    arrput(builder->tree.labels, ((struct usp_label){"all", "", "", USP_LABEL_ALL, false, NULL}));
+    arrput(builder->tree.infos, ((struct usp_call_info){"all", "", "", USP_CALL_ALL, false, NULL}));
     arrput(builder->tree.calls, (struct usp_call){0});
 }
 
