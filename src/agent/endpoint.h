@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "export/origin.h"
+#include "profile/profile.h"
 
 enum usp_protocol {
     USP_PROTOCOL_OTLP,

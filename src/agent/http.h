@@ -3,8 +3,6 @@
 
 #include "agent/endpoint.h"
 
-#include <stdatomic.h>
-
 struct usp_http_client {
     const struct usp_endpoint *endpoint;
     char *shown_url;             /* for messages: has no user, password or query */
