@@ -33,7 +33,7 @@ enum {
     SERVICE,
     LABEL,
     OTLP_THREADS,
-    /* Each of these starts a run of options, one for each credential. */
+    /* Each of these starts a run of options, one for each kind of credential. */
     FOR_ONLY_SERVER,
     FOR_OTLP = FOR_ONLY_SERVER + CREDENTIAL_COUNT,
     FOR_PYROSCOPE = FOR_OTLP + CREDENTIAL_COUNT,
@@ -42,7 +42,7 @@ enum {
     OPTIONS_END,
 };
 
-/* Returns 0, or an exit status after saying why. Other options only have their value kept. */
+/* Returns 0, or an exit status after logging why. Also saves the option's value in `values`. */
 static int take_option(int option, struct agent_request *request, const char **values)
 {
     if (option >= TO_OTLP && option < OPTIONS_END)
@@ -71,7 +71,7 @@ static const char *unless_empty(const char *text)
     return text && *text ? text : NULL;
 }
 
-/* From malloc; NULL for a cgroup or the machine, which have many. */
+/* Returns the service's name, from malloc; or NULL for a cgroup or machine, which run many. */
 static char *service_of(const struct agent_request *request, const char *given)
 {
     const struct usp_session_options *session = &request->sampling.session;
@@ -86,7 +86,7 @@ static char *service_of(const struct agent_request *request, const char *given)
     return name ? usp_strdup(name) : NULL;
 }
 
-/* From malloc, or NULL. The first variable is systemd's. */
+/* Returns the default spool folder, from malloc; or NULL. systemd sets STATE_DIRECTORY. */
 static char *usual_spools(void)
 {
     const char *own = usp_nonempty_variable("STATE_DIRECTORY");
@@ -98,7 +98,10 @@ static char *usual_spools(void)
                    : NULL;
 }
 
-/* No server may get what was meant for the other. Returns 0, or an exit status after saying why. */
+/*
+ * Ensures that neither server gets the other's credentials. Returns 0, or an exit status after
+ * logging why.
+ */
 static int check_credentials(const char *const *values, const char *const *urls)
 {
     static const char *const names[] = {
@@ -140,7 +143,7 @@ static int take_destinations(struct agent_request *request, const char *const *v
     const char *urls[USP_PROTOCOL_COUNT] = {
         [USP_PROTOCOL_OTLP] = values[TO_OTLP], [USP_PROTOCOL_PYROSCOPE] = values[TO_PYROSCOPE]};
     request->agent.folder = values[TO_FOLDER];
-    /* The environment does not send anywhere what the options have given a place. */
+    /* The environment's endpoint is used only if the options give no destination. */
     USP_AUTO_FREE char *implied =
         urls[USP_PROTOCOL_OTLP] || urls[USP_PROTOCOL_PYROSCOPE] || request->agent.folder
             ? NULL

@@ -22,23 +22,23 @@ struct verb {
 extern const struct verb verb_record, verb_report, verb_stack, verb_table, verb_verify;
 extern const struct verb verb_agent, verb_diff, verb_doctor, verb_top;
 
-/* Says what is wrong with the arguments, and where to find the verb's options. */
-USP_PRINTF(2) void say_misuse(const struct verb *verb, const char *format, ...);
-/* Macros, so that a static analyser sees that they never yield success. */
+/* Prints what is wrong with the arguments, and points to the verb's --help. */
+USP_PRINTF(2) void say_usage_error(const struct verb *verb, const char *format, ...);
+/* These are macros so that a static analyser can see that they never yield success. */
 #define fail(...) (usp_say(__VA_ARGS__), STATUS_FAILURE)
-#define fail_usage(verb, ...) (say_misuse(verb, __VA_ARGS__), STATUS_FAILURE)
+#define fail_usage(verb, ...) (say_usage_error(verb, __VA_ARGS__), STATUS_FAILURE)
 
-/* Returns `status`, unless what was printed to standard output did not get there. */
+/* Flushes standard output. Returns `status`, or STATUS_FAILURE if the output was not written. */
 int finish_standard_output(int status);
 
-/* getopt_long, which itself ends the program on --help and on a wrong option. */
+/* Like getopt_long, but exits on --help and on an invalid option. */
 int next_option(const struct verb *verb, int argc, char **argv, const char *letters,
                 const struct option *options);
-/* Takes only a number from 1 up. */
+/* Accepts only a number from 1 up. */
 bool parse_whole_number(const char *text, int *number);
-/* Takes 30, 0.5 or 30s, and 0. */
+/* Accepts 30, 0.5 or 30s, and 0. */
 bool parse_seconds(const char *text, uint64_t *ns);
-/* Takes 512K, 8M, 8MB or 8MiB, in either case; a bare number is in bytes. */
+/* Accepts 512K, 8M, 8MB or 8MiB, in either case. A bare number is in bytes. */
 bool parse_size(const char *text, size_t *size);
-/* False, after saying so, if `path` is given and is no directory. */
+/* Prints an error and returns false if `path` is given and is not a directory. */
 bool sysroot_exists(const char *path);

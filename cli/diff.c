@@ -17,7 +17,7 @@ struct request {
 
 static int choose_format(struct request *request)
 {
-    if (!request->format && !output_name_is_honest(request->output_path))
+    if (!request->format && !output_ending_is_supported(request->output_path))
         return STATUS_FAILURE;
     if (!request->format) {
         const char *path = request->output_path;
@@ -58,7 +58,10 @@ static int parse_request(int argc, char **argv, struct request *request)
     return choose_format(request);
 }
 
-/* "" if the input does not name it. NULL, after saying why, unless there is exactly one. */
+/*
+ * Returns the profile's only event, which is "" if the input does not name it. Prints an error and
+ * returns NULL unless there is exactly one.
+ */
 static const char *only_event(const struct usp_profile *profile, const char *path)
 {
     const char *event = NULL;
@@ -77,7 +80,7 @@ static const char *only_event(const struct usp_profile *profile, const char *pat
     return event;
 }
 
-/* Machines differ in which of these they can count. perf may add modifiers, as in "cycles:u". */
+/* Machines differ in which of these events they have. perf may add modifiers, as in "cycles:u". */
 static bool measures_cpu_time(const char *event)
 {
     static const char *const names[] = {"cpu-clock", "cpu-time", "task-clock", "cycles",
@@ -104,7 +107,7 @@ static int check_events(const struct request *request, struct usp_profile *const
                 paths[USP_BEFORE], before, paths[USP_AFTER], after);
 }
 
-/* Each side's summary after `prefix` and the side's name. From malloc. */
+/* Returns both summaries, each after `prefix` and the name of its side. From malloc. */
 static char *summaries_of(struct usp_profile *const *profiles, const char *prefix,
                           char *(*text_of)(const struct usp_summary *))
 {
@@ -144,7 +147,7 @@ static void hide_kernel_addresses(const struct request *request,
     bool hides = !output_may_hold_kernel_addresses(output, usp_export_named(request->format));
     struct usp_kernel_serials serials = {0};
     for (int side = 0; side < USP_SIDE_COUNT; side++) {
-        /* A recording's serial numbers mean nothing in another, so they must not be matched. */
+        /* Kernel serial numbers differ between recordings, so they must not be matched. */
         USP_EACH (location, profiles[side]->locations)
             if (location->kind == USP_KIND_KERNEL && usp_is_kernel_serial(location->address))
                 location->function_start = 0;

@@ -9,7 +9,9 @@
 
 #include <unistd.h>
 
-/* Starts the engine as `record` would, on a child that never runs. Returns how it samples, or NULL.
+/*
+ * Starts the engine as `record` would, on a child that never runs. Returns a description of how the
+ * engine samples, or NULL.
  */
 static char *try_engine(const struct usp_engine *engine, struct usp_error *error)
 {
@@ -28,9 +30,9 @@ static char *try_engine(const struct usp_engine *engine, struct usp_error *error
     return method;
 }
 
-static void print_finding(const char *what, const char *verdict, const char *detail)
+static void print_finding(const char *what, const char *status, const char *detail)
 {
-    printf("%-14s %-8s ", what, verdict);
+    printf("%-14s %-8s ", what, status);
     usp_print_text(detail, stdout);
     putchar('\n');
 }

@@ -1,4 +1,5 @@
+/* Makes malloc use transparent huge pages. */
 #pragma once
 
-/* For verbs that fill megabytes: page faults were a tenth of their time. */
+/* For verbs that allocate megabytes: with small pages, faults take a tenth of their time. */
 void prefer_huge_heap_pages(void);

@@ -1,15 +1,37 @@
 #include "cli.h"
-#include "shrinking_files.h"
 
 #include "os/output.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 #include <unspool/version.h>
 
 static const struct verb *const verbs[] = {&verb_record, &verb_report, &verb_diff,
                                            &verb_stack,  &verb_table,  &verb_verify,
                                            &verb_top,    &verb_doctor, &verb_agent};
+
+static volatile sig_atomic_t a_file_has_shrunk;
+static uintptr_t page_size;
+
+/*
+ * Handles SIGBUS. Files are mapped, and a build can truncate one while it is being read. The pages
+ * that it has lost then read as zeros.
+ */
+static void replace_lost_page(int signal_number, siginfo_t *fault, void *context)
+{
+    (void)context;
+    void *page = (void *)((uintptr_t)fault->si_addr & -page_size);
+    if (fault->si_code == BUS_ADRERR &&
+        mmap(page, page_size, PROT_READ, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == page) {
+        a_file_has_shrunk = 1;
+        return;
+    }
+    signal(signal_number, SIG_DFL);
+    raise(signal_number);
+}
 
 static void print_usage(FILE *out)
 {
@@ -40,7 +62,7 @@ static int run(int argc, char **argv)
         if (strcmp(name, verbs[i]->name) != 0)
             continue;
         int status = verbs[i]->run(argc - 1, argv + 1);
-        if (!a_file_has_shrunk())
+        if (!a_file_has_shrunk)
             return status;
         usp_say("a file was cut short while it was being read, so the result is incomplete");
         return status || verbs[i] == &verb_record || verbs[i] == &verb_agent ? status
@@ -51,7 +73,9 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    survive_shrinking_files();
+    page_size = (uintptr_t)getpagesize();
+    struct sigaction action = {.sa_sigaction = replace_lost_page, .sa_flags = SA_SIGINFO};
+    sigaction(SIGBUS, &action, NULL);
     usp_catch_write_signals();
     return finish_standard_output(run(argc, argv));
 }

@@ -10,7 +10,6 @@ cli_sources = files(
   'record.c',
   'report.c',
   'sampling_request.c',
-  'shrinking_files.c',
   'stack.c',
   'table.c',
   'table_printer.c',

@@ -1,11 +1,10 @@
 /* Reads options, and checks the values that several verbs take. */
 #include "cli.h"
 
-#include "os/output.h"
-
 #include <ctype.h>
 #include <errno.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -40,7 +39,7 @@ int next_option(const struct verb *verb, int argc, char **argv, const char *lett
     return option;
 }
 
-void say_misuse(const struct verb *verb, const char *format, ...)
+void say_usage_error(const struct verb *verb, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);

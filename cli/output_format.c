@@ -1,6 +1,6 @@
 #include "output_format.h"
 
-#include "cli.h"
+#include "os/log.h"
 
 #include <strings.h>
 #include <unistd.h>
@@ -17,7 +17,7 @@ bool output_may_hold_kernel_addresses(const struct usp_output *output,
     return output->is_private && format->kernel_addresses != USP_HIDES_ADDRESSES;
 }
 
-bool output_name_is_honest(const char *path)
+bool output_ending_is_supported(const char *path)
 {
     static const char *const foreign_endings[] = {
         ".svg", ".png", ".jpg", ".jpeg", ".gif",        ".webp",       ".pdf",

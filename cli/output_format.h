@@ -1,11 +1,11 @@
-/* What the name and the kind of an output mean for the format that is written to it. */
+/* Checks an output's name and file type against the format that is written to it. */
 #pragma once
 
 #include "export/export.h"
 #include "os/output.h"
 
-/* Returns true if the result would reach only this user. */
+/* Returns true if the format may hold kernel addresses, and only this user can read the output. */
 bool output_may_hold_kernel_addresses(const struct usp_output *output,
                                       const struct usp_export *format);
-/* Returns false, after saying so, if the ending of `path` promises a format that is not written. */
-bool output_name_is_honest(const char *path);
+/* Prints an error and returns false if `path` ends like a format that Unspool does not write. */
+bool output_ending_is_supported(const char *path);

@@ -95,7 +95,7 @@ static char *first_file_of(const char *path)
                                                                                 : path);
 }
 
-/* Which may hold more of the input; or NULL. */
+/* Returns the directory that may hold more parts of a perf.data; or NULL. */
 static char *directory_of(const char *file)
 {
     const char *name = basename(file);
@@ -124,12 +124,12 @@ int check_reading(const struct reading *reading, const char *path, const char *o
                : STATUS_FAILURE;
 }
 
-/* NULL if it has none of these. */
-static const char *why_foreign(struct usp_bytes start)
+/* Explains why a file with a well-known magic number cannot be read. Otherwise returns NULL. */
+static const char *why_unsupported(struct usp_bytes start)
 {
     static const struct {
         const char *magic;
-        const char *verdict;
+        const char *problem;
     } kinds[] = {
         {ELFMAG, "an ELF file, not a profile; 'unspool record' profiles a program"},
         {"\x1f\x8b", "a gzip file; decompress it first"},
@@ -142,7 +142,7 @@ static const char *why_foreign(struct usp_bytes start)
     for (size_t i = 0; i < USP_COUNT(kinds); i++)
         if (start.size >= strlen(kinds[i].magic) &&
             !memcmp(start.data, kinds[i].magic, strlen(kinds[i].magic)))
-            return kinds[i].verdict;
+            return kinds[i].problem;
     return start.size ? NULL : "the file is empty";
 }
 
@@ -162,8 +162,10 @@ static enum usp_outcome read_named(const struct reading *reading, struct usp_inp
     return outcome;
 }
 
-/* Not for a perf.data, which perf makes private for the stacks' bytes that no report has. */
-static void pass_on_privacy(const char *path, const struct usp_output *output)
+/*
+ * Not used for a perf.data: perf makes that private for its raw stack bytes, which no report has.
+ */
+static void inherit_permissions(const char *path, const struct usp_output *output)
 {
     struct stat input;
     if ((strcmp(path, "-") ? stat(path, &input) : fstat(STDIN_FILENO, &input)) == 0 &&
@@ -186,18 +188,18 @@ static enum usp_outcome read_file(struct reading reading, const char *path,
     if (!usp_input_open(&input, file, error))
         return USP_NOTHING;
     struct usp_bytes start = usp_input_peek(&input, LONGEST_MAGIC);
-    const char *verdict = why_foreign(start);
+    const char *problem = why_unsupported(start);
     enum usp_outcome outcome = USP_NOTHING;
     if (!usp_is_perf_data(start))
-        pass_on_privacy(file, output);
+        inherit_permissions(file, output);
     if (usp_is_perf_data(start))
         outcome = usp_perf_data_read(&input, &reading.perf, profile, error);
-    else if (!verdict && (usp_is_recording(start) ||
+    else if (!problem && (usp_is_recording(start) ||
                           usp_is_folded(usp_input_peek(&input, USP_INPUT_MOST_PEEKED))))
         outcome = read_named(&reading, &input, profile, error);
     else
         usp_fail(error, "%s",
-                 verdict ?: "neither an Unspool recording nor a perf.data nor folded stacks");
+                 problem ?: "neither an Unspool recording nor a perf.data nor folded stacks");
     usp_input_close(&input);
     return outcome;
 }

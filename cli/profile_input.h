@@ -1,4 +1,4 @@
-/* A profile that a verb reads: a recording, a perf.data or folded stacks, and the part to keep. */
+/* Reads and filters a profile for `report` and `diff`: a recording, perf.data or folded stacks. */
 #pragma once
 
 #include "cli.h"
@@ -8,8 +8,9 @@
 #include "profile/filter.h"
 
 struct reading {
-    struct usp_perf_data_options perf; /* of which its naming and `keeps_samples` are for all */
-    bool lists_samples;                /* even those that the input only counts */
+    /* Its `naming` and `keeps_samples` apply to every kind of input. */
+    struct usp_perf_data_options perf;
+    bool lists_samples; /* makes individual samples even if the input has only counts */
     bool hides_interpreter;
     const char *event;
     struct usp_filter filter;
@@ -68,15 +69,15 @@ enum {
 void reading_init(struct reading *reading);
 void reading_deinit(struct reading *reading);
 
-/* These two return 0, or an exit status after saying why. Other options are passed over. */
+/* These two return 0, or an exit status after printing why. Unrelated options are ignored. */
 int take_reading_option(const struct verb *verb, int option, struct reading *reading);
-/* Also that `output_path`, which may be NULL, is none of the input's files. */
+/* Also checks that `output_path`, which may be NULL, would overwrite none of the input's files. */
 int check_reading(const struct reading *reading, const char *path, const char *output_path);
 
 /*
- * Says what is amiss, and returns the exit status. Unless that is STATUS_FAILURE, `*profile` is the
- * caller's to destroy, and has a title. `output` is made as private as a recording or folded
- * stacks.
+ * Prints any problems, and returns the exit status. Unless that is STATUS_FAILURE, `*profile` has a
+ * title, and the caller must destroy it. If the input is a recording or folded stacks, `output` is
+ * made no more readable than the input.
  */
 int read_profile(const struct reading *reading, const char *path, const struct usp_output *output,
                  struct usp_profile **profile);

@@ -63,7 +63,7 @@ static int record(struct request *request)
         return STATUS_FAILURE;
     struct usp_session_options *options = &request->sampling.session;
     options->prints_to_stderr = usp_output_shares_stdout(&output);
-    /* A whole machine's recorder runs for long, and had better stay small. */
+    /* A recording of a cgroup or the machine runs for long, so it should keep its memory small. */
     if (options->argv || options->sampling.pid)
         prefer_huge_heap_pages();
     struct usp_session session;
@@ -93,8 +93,8 @@ static int check_output(const struct request *request)
         return fail("a recording is not for a terminal: redirect it, or give -o a file");
     char **argv = request->sampling.session.argv;
     USP_AUTO_FREE char *program = argv ? usp_locate_command(argv[0]) : NULL;
-    return output_name_is_honest(path) && usp_output_spares(path, program) ? STATUS_SUCCESS
-                                                                           : STATUS_FAILURE;
+    return output_ending_is_supported(path) && usp_output_spares(path, program) ? STATUS_SUCCESS
+                                                                                : STATUS_FAILURE;
 }
 
 static int parse_request(int argc, char **argv, struct request *request)

@@ -18,7 +18,7 @@ struct request {
 static int check_request(struct request *request)
 {
     if (check_reading(&request->reading, request->input_path, request->output_path) ||
-        (!request->format && !output_name_is_honest(request->output_path)))
+        (!request->format && !output_ending_is_supported(request->output_path)))
         return STATUS_FAILURE;
     if (!request->format && request->output_path)
         request->format = usp_export_for_path(request->output_path);

@@ -54,7 +54,7 @@ enum {
 void sampling_request_init(struct sampling_request *request, const struct verb *verb);
 void sampling_request_deinit(struct sampling_request *request);
 
-/* These two return 0, or an exit status after saying why. Other options are passed over. */
+/* These two return 0, or an exit status after printing why. Unrelated options are ignored. */
 int take_sampling_option(int option, struct sampling_request *request);
-/* After the last option. */
+/* Call after the last option. */
 int take_target(int argc, char **argv, struct sampling_request *request);

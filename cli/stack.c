@@ -1,10 +1,10 @@
 /* unspool stack */
 #include "cli.h"
-#include "output_format.h"
 
 #include "export/export.h"
 #include "input/core/core.h"
 #include "input/live_stacks.h"
+#include "os/output.h"
 #include "process/namer.h"
 #include "profile/frame_filter.h"
 
@@ -64,10 +64,10 @@ static int check_request(const struct request *request)
             return fail("--exe %s", error.message);
         usp_object_destroy(program);
     }
-    bool is_sound = sysroot_exists(core->sysroot) &&
+    bool is_valid = sysroot_exists(core->sysroot) &&
                     usp_output_spares(request->output_path, core->path) &&
                     usp_output_spares(request->output_path, core->exe_path);
-    return is_sound ? STATUS_SUCCESS : STATUS_FAILURE;
+    return is_valid ? STATUS_SUCCESS : STATUS_FAILURE;
 }
 
 static int parse_request(int argc, char **argv, struct request *request)
@@ -93,8 +93,8 @@ static int parse_request(int argc, char **argv, struct request *request)
     return check_request(request);
 }
 
-/* Returns whether all stacks are complete. */
-static bool say_what_is_amiss(const struct usp_profile *profile)
+/* Prints the notes, and the number of incomplete stacks. Returns whether all are complete. */
+static bool report_problems(const struct usp_profile *profile)
 {
     struct usp_summary summary = {0};
     usp_summary_add(&summary, profile);
@@ -113,13 +113,13 @@ static int print_stacks(const struct request *request, struct usp_raw_profile *r
     struct usp_namer_options naming = {.naming = request->naming, .sysroot = request->core.sysroot};
     struct usp_profile *profile = usp_name_profile(raw, &naming);
     if (request->naming == USP_NAME_NOTHING)
-        usp_profile_drop_names(profile); /* those that a runtime gave */
+        usp_profile_drop_names(profile); /* runtimes supply names with their frames */
     if (request->hides_interpreter)
         usp_profile_hide_interpreters(profile);
     request->write(profile, output->stream);
-    int status = !usp_output_finish(output)   ? STATUS_FAILURE
-                 : say_what_is_amiss(profile) ? STATUS_SUCCESS
-                                              : STATUS_PARTIAL;
+    int status = !usp_output_finish(output) ? STATUS_FAILURE
+                 : report_problems(profile) ? STATUS_SUCCESS
+                                            : STATUS_PARTIAL;
     usp_profile_destroy(profile);
     return status;
 }

@@ -1,9 +1,9 @@
 /* unspool table */
 #include "cli.h"
 #include "heap.h"
-#include "output_format.h"
 #include "table_printer.h"
 
+#include "os/output.h"
 #include "symbol/symbolizer.h"
 
 #include <ctype.h>
@@ -22,7 +22,7 @@ struct request {
     bool analyses;
 };
 
-/* Always hexadecimal, as addr2line has it: that is how addresses get copied from other tools. */
+/* Addresses are always hexadecimal, as in addr2line, since users copy them from other tools. */
 static bool parse_address(const char *text, uint64_t *address)
 {
     char *end;
@@ -87,7 +87,7 @@ static void print_table(const struct request *request, struct table_printer *pri
     arrfree(functions);
 }
 
-static int judge(const struct request *request, const struct table_printer *printer)
+static int report_problems(const struct request *request, const struct table_printer *printer)
 {
     const struct usp_damage *damage = &printer->damage;
     if (printer->object->cut)
@@ -135,7 +135,7 @@ static int tabulate(const struct request *request, const struct usp_object *obje
     };
     print_table(request, &printer);
     fflush(output.stream);
-    int status = judge(request, &printer);
+    int status = report_problems(request, &printer);
     if (status != STATUS_FAILURE && !usp_output_finish(&output))
         status = STATUS_FAILURE;
     usp_output_discard(&output);

@@ -8,7 +8,7 @@
 struct line {
     struct usp_range addresses;
     struct usp_rule_text text;
-    bool slow; /* the compact table leaves it to the slow path */
+    bool slow; /* the compact table leaves this row to the slow path */
 };
 
 struct line_list {
@@ -60,7 +60,7 @@ static bool add_line(void *context, const struct usp_row *row)
     return true;
 }
 
-/* An stb_ds array, which is empty for a damaged function. */
+/* Returns an stb_ds array, which is empty if the function's unwind information is damaged. */
 static struct line *lines_of(struct table_printer *printer, const struct usp_function *function,
                              struct usp_damage *damage)
 {
@@ -82,7 +82,7 @@ void print_rows(struct table_printer *printer, const struct usp_function *functi
     }
 }
 
-/* The full rows behind a stretch that the compact table declines. */
+/* Prints the full rows for a range that the compact table leaves to the slow path. */
 static void print_slow_rows(struct table_printer *printer, struct usp_range stretch)
 {
     struct usp_function function;

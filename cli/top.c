@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
-#include "os/output.h"
 #include "profile/chunk.h"
 #include "profile/frame_filter.h"
 
@@ -22,10 +21,10 @@ enum {
 struct top {
     struct usp_sink sink;
     bool is_on_terminal;
-    struct termios settings; /* as they were */
+    struct termios settings; /* the terminal's original settings */
 
     pthread_mutex_t lock;
-    uint8_t **chunks; /* stb_ds arrays: the bytes of those in the window, oldest first */
+    uint8_t **chunks; /* stb_ds arrays: the window's encoded chunks, oldest first */
     struct top_view view;
     bool hides_interpreter;
     bool is_paused;
@@ -75,8 +74,8 @@ static bool take_key(struct usp_sink *sink)
     if (read(STDIN_FILENO, keys, sizeof keys - 1) <= 0)
         return false;
     USP_HOLD(&top->lock);
-    for (const char *key = keys; *key && *key != '\033';
-         key++) { /* what follows is of other keys */
+    /* The bytes after an escape belong to special keys, such as arrows. */
+    for (const char *key = keys; *key && *key != '\033'; key++) {
         if (*key == 'q')
             return false;
         top->view.ranks_total = *key == 't' || (top->view.ranks_total && *key != 's');
@@ -87,7 +86,7 @@ static bool take_key(struct usp_sink *sink)
     return true;
 }
 
-/* Ctrl-Z would leave the shell with these settings. */
+/* Disables Ctrl-Z, which would leave the shell with our terminal settings. */
 static void enter_screen(struct top *top, bool reads_keys)
 {
     if (reads_keys && !tcgetattr(STDIN_FILENO, &top->settings)) {
@@ -101,7 +100,7 @@ static void enter_screen(struct top *top, bool reads_keys)
     draw(top);
 }
 
-/* The last page stays on the ordinary screen. */
+/* Restores the terminal, and draws the last page again on the normal screen. */
 static int finish(struct usp_sink *sink)
 {
     struct top *top = (struct top *)sink;
@@ -120,12 +119,12 @@ static int finish(struct usp_sink *sink)
 static int show(struct usp_session *session, struct top *top)
 {
     const struct usp_engine *engine = session->engine;
-    USP_AUTO_FREE char *manner = engine->describe(session->engine_state);
-    USP_AUTO_FREE char *method = usp_format("%s engine, %s", engine->name, manner);
+    USP_AUTO_FREE char *description = engine->describe(session->engine_state);
+    USP_AUTO_FREE char *method = usp_format("%s engine, %s", engine->name, description);
     top->view.method = method;
     top->is_on_terminal = isatty(STDOUT_FILENO) && strcmp(getenv("TERM") ?: "", "dumb") != 0;
     if (top->is_on_terminal)
-        enter_screen(top, !session->options.argv); /* a command has standard input */
+        enter_screen(top, !session->options.argv); /* a command owns standard input */
     int cause = usp_session_run(session, &top->sink);
     USP_EACH (chunk, top->chunks)
         arrfree(*chunk);
@@ -134,7 +133,7 @@ static int show(struct usp_session *session, struct top *top)
     if (cause)
         usp_say("cannot write standard output: %s", strerror(cause));
     clearerr(stdout);
-    /* It has no end of its own, so `top | head` is a way to ask for one page. */
+    /* EPIPE is no error: top never ends by itself, so `top | head` is a way to get one page. */
     return cause && cause != EPIPE ? STATUS_FAILURE : STATUS_SUCCESS;
 }
 

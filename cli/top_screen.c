@@ -13,7 +13,7 @@ enum {
     MODULE_WIDTH = 20
 };
 
-/* Returns the columns that it has taken, which are at most `most`. */
+/* Prints at most `most` columns of the text, and returns how many it printed. */
 static unsigned put_cut(const char *text, unsigned most, FILE *out)
 {
     USP_AUTO_FREE char *printable = usp_printable(text);
@@ -49,7 +49,7 @@ static char *row_for(const struct usp_score *score, double whole)
     return usp_allocated(text);
 }
 
-/* Returns the rows that it has taken. */
+/* Returns the number of rows printed. */
 static size_t put_heading(const struct usp_profile *profile, const struct top_view *view, FILE *out)
 {
     struct usp_summary summary = {0};

@@ -1,9 +1,9 @@
 /* unspool verify */
 #include "cli.h"
-#include "output_format.h"
 #include "verify_printer.h"
 
 #include "base/alloc.h"
+#include "os/output.h"
 #include "verify/stepper.h"
 
 #include <ctype.h>
@@ -81,16 +81,8 @@ static void show_steps(const struct usp_findings *findings)
                       findings->step_count, arrlenu(findings->instructions));
 }
 
-static void catch_stop_signals(void)
-{
-    struct sigaction action = {.sa_handler = ask_to_stop};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    signal(SIGCHLD, SIG_DFL);
-}
-
-static int explain_emptiness(const struct request *request,
-                             const struct usp_stepping_result *result)
+static int explain_no_findings(const struct request *request,
+                               const struct usp_stepping_result *result)
 {
     const char *start = request->stepping.start_function;
     if (result->met_foreign_task)
@@ -107,7 +99,7 @@ static int report(const struct request *request, struct usp_findings *findings,
 {
     usp_clear_progress();
     if (!findings->instructions)
-        return explain_emptiness(request, result);
+        return explain_no_findings(request, result);
     if (result->was_cut_short)
         usp_say("stopped %s at step %" PRIu64, request->command[0], findings->step_count);
     else if (result->command_status)
@@ -123,7 +115,7 @@ static int report(const struct request *request, struct usp_findings *findings,
     usp_scoreboard_deinit(&board);
     if (!usp_output_finish(output))
         return STATUS_FAILURE;
-    /* The faults that are no mere stops come first. */
+    /* Faults that only cut a stack short are sorted last, and do not fail the check. */
     return findings->faults && findings->faults[0].outcome != USP_SHORT ? STATUS_PARTIAL
                                                                         : STATUS_SUCCESS;
 }
@@ -139,7 +131,10 @@ static int verify(const struct request *request, struct usp_output *output)
     sigprocmask(SIG_SETMASK, NULL, &options.signal_mask);
     if (!usp_command_prepare(&command, &options, &error))
         return fail("%s", error.message);
-    catch_stop_signals();
+    struct sigaction action = {.sa_handler = ask_to_stop};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    signal(SIGCHLD, SIG_DFL);
     struct usp_modules modules;
     struct usp_findings findings = {0};
     struct usp_stepping_result result;
