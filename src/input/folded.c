@@ -12,7 +12,10 @@ enum {
 
 static const char blanks[] = " \t\r";
 
-/* Without its mark and blanks, from malloc. Files that were joined have a mark in the middle. */
+/*
+ * Returns the next line from malloc, without a byte order mark or blanks at either end. Any line
+ * may have a mark, since files may have been concatenated.
+ */
 static char *read_line(struct usp_cursor *file)
 {
     const uint8_t *end = file->next;
@@ -48,8 +51,8 @@ static long double take_count(char *line)
     return count;
 }
 
-/* Some of Ruby's names start so too. */
-static bool says_nothing(const char *line)
+/* A line that starts with "#<" is no comment, since some of Ruby's frame names start that way. */
+static bool is_blank_or_comment(const char *line)
 {
     return !*line || (*line == '#' && line[1] != '<');
 }
@@ -64,8 +67,8 @@ bool usp_is_folded(struct usp_bytes start)
 {
     for (struct usp_cursor cursor = usp_cursor_over(start); usp_cursor_left(&cursor);) {
         USP_AUTO_FREE char *line = read_line(&cursor);
-        /* A stack may be longer than what can be seen. */
-        if (!says_nothing(line))
+        /* The first stack may be longer than `start`, so that its count is not visible. */
+        if (!is_blank_or_comment(line))
             return ends_in_count(line) ||
                    (!usp_cursor_left(&cursor) && strlen(line) > UINT16_MAX && strchr(line, ';'));
     }
@@ -116,7 +119,7 @@ enum usp_outcome usp_folded_read(struct usp_bytes file, bool lists_samples,
     for (struct usp_cursor cursor = usp_cursor_over(file); usp_cursor_left(&cursor);) {
         USP_AUTO_FREE char *line = read_line(&cursor);
         number++;
-        if (says_nothing(line))
+        if (is_blank_or_comment(line))
             continue;
         long double written = take_count(line);
         written = USP_MIN(written, (long double)UINT64_MAX);

@@ -101,7 +101,7 @@ bool usp_input_skip(struct usp_input *input, uint64_t size)
         input->next += available;
         size -= available;
     }
-    /* Keeps the resident size flat. A page that is needed again comes back by itself. */
+    /* Keep the resident size flat. A page that is needed again is simply faulted back in. */
     while (input->mapped && input->next > input->released + 2 * RELEASE_STEP) {
         madvise((void *)(input->bytes.data + input->released), RELEASE_STEP, MADV_DONTNEED);
         input->released += RELEASE_STEP;

@@ -11,7 +11,7 @@
 enum {
     BUFFER_SIZE = 128 << 10,
     HOLE_SIZE = 4096,
-    /* These keep the room that a file takes in proportion to its size. Holes take none. */
+    /* These limit the disk space used, in proportion to the input's size. Holes do not count. */
     MOST_EXPANSION = 100,
     FREE_EXPANSION = 1 << 30,
 };
@@ -30,7 +30,7 @@ bool usp_input_is_zstd(struct usp_input *input)
            (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
 }
 
-/* How many of the first bytes lie in blocks that are all zeros, or in blocks that are not. */
+/* The length of the leading run of blocks that are all zeros or, without `of_zeros`, are not. */
 static size_t run_length(struct usp_bytes bytes, bool of_zeros)
 {
     static const uint8_t zeros[HOLE_SIZE];
@@ -44,12 +44,12 @@ static size_t run_length(struct usp_bytes bytes, bool of_zeros)
     return length;
 }
 
-/* Most of a core is stacks that were never used. */
+/* Leaves a hole for each block of zeros, since most of a core is stacks that were never used. */
 static bool append(struct sparse_file *file, struct usp_bytes bytes)
 {
     for (bool is_hole = true; bytes.size; is_hole = !is_hole) {
         size_t size = run_length(bytes, is_hole);
-        errno = ENOSPC; /* which a short write does not set */
+        errno = ENOSPC; /* a short write does not set errno */
         if (!is_hole && pwrite(file->fd, bytes.data, size, (off_t)file->size) != (ssize_t)size)
             return false;
         file->size += size;

@@ -1,4 +1,6 @@
-/* An input that is compressed with zstd as a whole, as systemd stores cores. */
+/*
+ * Decompresses an input that is compressed with zstd as a whole, which is how systemd stores cores.
+ */
 #pragma once
 
 #include "input/input.h"
@@ -6,7 +8,7 @@
 bool usp_input_is_zstd(struct usp_input *input);
 
 /*
- * Replaces the input with what it holds, mapped. If only the start of that can be had, `damage`
- * says why. Returns false if there is nothing.
+ * Replaces the input with its decompressed contents, mapped. If only their start can be recovered,
+ * `damage` says why. Returns false if nothing can.
  */
 bool usp_input_expand_zstd(struct usp_input *input, struct usp_error *damage);

@@ -1,7 +1,7 @@
 /*
- * Each thread gets the gentlest treatment that gives its whole stack: none if it waits; else a
- * pause for a copy, which is walked afterwards; and if the walk leaves the copy, a pause for a
- * walk.
+ * Each thread is disturbed as little as its stack allows. A waiting thread is not paused at all.
+ * Any other is paused while its stack is copied, and the copy is walked afterwards. If that walk
+ * needs more than the copy, the thread is paused again for the whole walk.
  */
 #include "input/live_stacks.h"
 
@@ -16,85 +16,86 @@
 #include <unistd.h>
 
 enum {
-    PATIENCE_NS = 1000000000,
+    TIMEOUT_NS = 1000000000,
     LONGEST_QUEUE_NS = 50000000,
-    LOOK_INTERVAL_US = 200,
+    POLL_INTERVAL_US = 200,
 };
 
-struct survey {
+struct sampler {
     struct usp_tasks *tasks;
     struct usp_thread *thread; /* whose stack is being taken */
-    struct usp_error *refusal; /* the last */
+    struct usp_error *refusal; /* the most recent */
     struct usp_pauser pauser;
     struct usp_copied_thread copy; /* its stack is NULL until something is known of the thread */
     size_t found_count;            /* of the threads with frames */
 };
 
-/* Leaves no stack if the thread has moved meanwhile. */
-static void walk_waiting(struct survey *survey, const struct usp_thread_watch *watch,
+/* Unwinds a waiting thread without a pause. Leaves no stack if the thread has run meanwhile. */
+static void walk_waiting(struct sampler *sampler, const struct usp_thread_watch *watch,
                          struct usp_waiting_place *place)
 {
     struct usp_thread_progress before;
     struct usp_thread_progress after;
     if (!usp_thread_progress(watch, &before) || !before.timeslices ||
         usp_thread_state(watch, place) != USP_THREAD_WAITING ||
-        !usp_registers_of_waiting(&survey->thread->process->space, *place, &survey->copy.registers))
+        !usp_registers_of_waiting(&sampler->thread->process->space, *place,
+                                  &sampler->copy.registers))
         return;
-    usp_copied_thread_read_stack(&survey->copy, survey->thread);
+    usp_copied_thread_read_stack(&sampler->copy, sampler->thread);
     if (!usp_thread_progress(watch, &after) || usp_thread_has_run(before, after))
         return;
-    usp_copied_thread_unwind_waiting(&survey->copy, survey->tasks);
-    if (survey->copy.has_strayed &&
+    usp_copied_thread_unwind_waiting(&sampler->copy, sampler->tasks);
+    if (sampler->copy.has_strayed &&
         (!usp_thread_progress(watch, &after) || usp_thread_has_run(before, after)))
-        survey->copy.stack = NULL;
+        sampler->copy.stack = NULL;
 }
 
 /* Returns NULL at the deadline. */
-static struct usp_pause *await_thread(struct survey *survey, int32_t tid, uint64_t deadline_ns)
+static struct usp_pause *await_thread(struct sampler *sampler, int32_t tid, uint64_t deadline_ns)
 {
-    for (struct usp_pause *pause; (pause = usp_pause_await(&survey->pauser, deadline_ns));) {
+    for (struct usp_pause *pause; (pause = usp_pause_await(&sampler->pauser, deadline_ns));) {
         if (pause->request.task.tid == tid)
             return pause;
-        usp_pause_release(&survey->pauser, pause); /* one that had been given up */
+        usp_pause_release(&sampler->pauser, pause); /* a late answer about another thread */
     }
     return NULL;
 }
 
-/* Sets the refusal unless the pause is taken. */
-static enum usp_pause_outcome walk_paused(struct survey *survey, struct usp_pause_request request)
+/* Pauses the thread and unwinds it. `refusal` says why, unless the pause is taken. */
+static enum usp_pause_outcome walk_paused(struct sampler *sampler, struct usp_pause_request request)
 {
     int32_t tid = request.task.tid;
-    struct usp_pause *pause = usp_pause_request(&survey->pauser, request)
-                                  ? await_thread(survey, tid, usp_now_ns() + PATIENCE_NS)
+    struct usp_pause *pause = usp_pause_request(&sampler->pauser, request)
+                                  ? await_thread(sampler, tid, usp_now_ns() + TIMEOUT_NS)
                                   : NULL;
     if (!pause) {
-        usp_fail(survey->refusal, "thread %d did not stop within a second", tid);
+        usp_fail(sampler->refusal, "thread %d did not stop within a second", tid);
         return USP_PAUSE_REFUSED;
     }
     enum usp_pause_outcome outcome = pause->outcome;
     if (outcome == USP_PAUSE_TAKEN) {
-        usp_copied_thread_set(&survey->copy, survey->thread, &pause->registers, &pause->top);
-        usp_copied_thread_unwind(&survey->copy, survey->tasks, 0);
+        usp_copied_thread_set(&sampler->copy, sampler->thread, &pause->registers, &pause->top);
+        usp_copied_thread_unwind(&sampler->copy, sampler->tasks, 0);
     } else if (outcome == USP_PAUSE_REFUSED) {
-        usp_pause_explain_refusal(tid, pause->cause, survey->refusal);
+        usp_pause_explain_refusal(tid, pause->cause, sampler->refusal);
     }
-    bool was_held = usp_pause_release(&survey->pauser, pause);
+    bool was_held = usp_pause_release(&sampler->pauser, pause);
     if (outcome != USP_PAUSE_TAKEN)
         return outcome;
-    if (!request.holds && usp_end_doubts_space(survey->copy.stack->end) &&
-        usp_tasks_read_mappings(survey->tasks, survey->thread))
-        usp_copied_thread_unwind(&survey->copy, survey->tasks, 0);
-    if (was_held || !survey->copy.has_strayed)
+    if (!request.holds && usp_end_doubts_space(sampler->copy.stack->end) &&
+        usp_tasks_read_mappings(sampler->tasks, sampler->thread))
+        usp_copied_thread_unwind(&sampler->copy, sampler->tasks, 0);
+    if (was_held || !sampler->copy.has_strayed)
         return USP_PAUSE_TAKEN;
-    survey->copy.stack = NULL;
+    sampler->copy.stack = NULL;
     return USP_PAUSE_MISSED;
 }
 
 /*
- * A thread whose wait has just timed out counts as running while it queues for a CPU. A stop would
- * then turn the timeout into EINTR, which looks like that of a wait that has just begun.
+ * A thread whose wait has just timed out counts as running while it waits for a CPU. A stop would
+ * then turn the timeout into EINTR, which cannot be told from a wait that has just begun.
  */
-static void let_it_run(const struct usp_thread_watch *watch)
+static void wait_until_scheduled(const struct usp_thread_watch *watch)
 {
     struct usp_thread_progress before;
     struct usp_thread_progress after;
@@ -104,79 +105,84 @@ static void let_it_run(const struct usp_thread_watch *watch)
         while (usp_thread_state(watch, &place) == USP_THREAD_RUNNING &&
                usp_thread_progress(watch, &after) && !usp_thread_has_run(before, after) &&
                usp_now_ns() < deadline_ns)
-            usleep(LOOK_INTERVAL_US);
+            usleep(POLL_INTERVAL_US);
 }
 
-/* Sets the refusal unless the outcome is USP_PAUSE_TAKEN, which here needs no pause. */
-static enum usp_pause_outcome try_for_stack(struct survey *survey,
+/*
+ * Returns USP_PAUSE_TAKEN if it got the stack, even without a pause. Otherwise it sets `refusal`.
+ */
+static enum usp_pause_outcome try_for_stack(struct sampler *sampler,
                                             const struct usp_thread_watch *watch)
 {
     struct usp_pause_request request = {.task = watch->task,
-                                        .arch = usp_arch_near(&survey->thread->process->space, 0),
+                                        .arch = usp_arch_near(&sampler->thread->process->space, 0),
                                         .is_one_off = true};
     int32_t tid = watch->task.tid;
     struct usp_waiting_place place;
-    survey->copy.stack = NULL;
-    let_it_run(watch);
-    walk_waiting(survey, watch, &place);
-    if (survey->copy.stack) {
-        request.arch = survey->copy.registers.arch;
-        if (usp_copied_thread_is_whole(&survey->copy))
+    sampler->copy.stack = NULL;
+    wait_until_scheduled(watch);
+    walk_waiting(sampler, watch, &place);
+    if (sampler->copy.stack) {
+        request.arch = sampler->copy.registers.arch;
+        if (usp_copied_thread_is_whole(&sampler->copy))
             return USP_PAUSE_TAKEN;
-        bool is_deaf = usp_proc_is_uninterruptible(tid);
-        if (is_deaf || !usp_wait_survives_stop(request.arch, watch->task, &place)) {
-            usp_fail(survey->refusal, "thread %d is in a wait that cannot be interrupted%s", tid,
-                     is_deaf ? "" : " without harm");
+        bool is_uninterruptible = usp_proc_is_uninterruptible(tid);
+        if (is_uninterruptible || !usp_wait_survives_stop(request.arch, watch->task, &place)) {
+            usp_fail(sampler->refusal, "thread %d is in a wait that cannot be interrupted%s", tid,
+                     is_uninterruptible ? "" : " without harm");
             return USP_PAUSE_REFUSED;
         }
     }
-    usp_fail(survey->refusal, "thread %d could not be paused without harm", tid);
-    request.checks_leaks = usp_checks_leaks(survey->thread);
-    enum usp_pause_outcome outcome = walk_paused(survey, request);
+    usp_fail(sampler->refusal, "thread %d could not be paused without harm", tid);
+    request.checks_leaks = usp_checks_leaks(sampler->thread);
+    enum usp_pause_outcome outcome = walk_paused(sampler, request);
     if (outcome != USP_PAUSE_MISSED)
         return outcome;
-    /* A walk that left the copy is void, but it has compiled the rules that this one needs. */
+    /*
+     * The first walk went beyond the copy, so it is void. But the rules that it compiled make this
+     * second walk quick.
+     */
     request.holds = true;
-    return walk_paused(survey, request);
+    return walk_paused(sampler, request);
 }
 
-/* Returns false, with the refusal set, if the stack is not all that it could be. */
-static bool find_stack(struct survey *survey, struct usp_task_id task)
+/* Returns false, and sets `refusal`, if the stack is missing or less complete than it could be. */
+static bool find_stack(struct sampler *sampler, struct usp_task_id task)
 {
-    survey->copy.stack = NULL;
+    sampler->copy.stack = NULL;
     /* A leader that has ended shows no mappings. */
-    if (!survey->thread->process->space.mappings &&
-        !usp_tasks_read_mappings(survey->tasks, survey->thread))
-        return usp_pause_explain_refusal(task.tid, errno, survey->refusal);
+    if (!sampler->thread->process->space.mappings &&
+        !usp_tasks_read_mappings(sampler->tasks, sampler->thread))
+        return usp_pause_explain_refusal(task.tid, errno, sampler->refusal);
     struct usp_thread_watch watch;
     usp_thread_watch_init(&watch, task);
-    uint64_t deadline_ns = usp_now_ns() + PATIENCE_NS;
+    uint64_t deadline_ns = usp_now_ns() + TIMEOUT_NS;
     enum usp_pause_outcome outcome;
-    while ((outcome = try_for_stack(survey, &watch)) != USP_PAUSE_TAKEN &&
+    while ((outcome = try_for_stack(sampler, &watch)) != USP_PAUSE_TAKEN &&
            outcome != USP_PAUSE_REFUSED && usp_now_ns() < deadline_ns)
-        usleep(LOOK_INTERVAL_US);
+        usleep(POLL_INTERVAL_US);
     usp_thread_watch_deinit(&watch);
     return outcome == USP_PAUSE_TAKEN;
 }
 
-static void add_thread(struct survey *survey, struct usp_task_id task)
+static void add_thread(struct sampler *sampler, struct usp_task_id task)
 {
-    survey->thread = usp_tasks_thread(survey->tasks, task);
-    usp_proc_comm(task, survey->thread->comm);
-    if (!find_stack(survey, task)) {
+    sampler->thread = usp_tasks_thread(sampler->tasks, task);
+    usp_proc_comm(task, sampler->thread->comm);
+    if (!find_stack(sampler, task)) {
         if (usp_proc_has_ended(task.tid))
             return;
-        usp_tasks_note(survey->tasks, survey->refusal->message);
+        usp_tasks_note(sampler->tasks, sampler->refusal->message);
     }
-    struct usp_stack *empty = &survey->tasks->stack;
-    if (survey->copy.stack) {
-        survey->found_count++;
+    struct usp_stack *empty = &sampler->tasks->stack;
+    if (sampler->copy.stack) {
+        sampler->found_count++;
     } else {
         empty->count = 0;
         empty->end = USP_END_REGISTER_MISSING;
     }
-    usp_collector_add(survey->tasks->collector, survey->thread,
-                      &(struct usp_sample_event){.stack = survey->copy.stack ?: empty});
+    usp_collector_add(sampler->tasks->collector, sampler->thread,
+                      &(struct usp_sample_event){.stack = sampler->copy.stack ?: empty});
 }
 
 struct usp_raw_profile *usp_live_stacks_collect(int32_t id, struct usp_error *error)
@@ -186,20 +192,20 @@ struct usp_raw_profile *usp_live_stacks_collect(int32_t id, struct usp_error *er
         usp_fail(error, "there is no process %d", id);
         return NULL;
     }
-    USP_AUTO_FREE struct survey *survey = USP_NEW(struct survey);
-    if (!usp_pauser_start(&survey->pauser, NULL, NULL, error))
+    USP_AUTO_FREE struct sampler *sampler = USP_NEW(struct sampler);
+    if (!usp_pauser_start(&sampler->pauser, NULL, NULL, error))
         return NULL;
-    survey->tasks = usp_tasks_create(
+    sampler->tasks = usp_tasks_create(
         &(struct usp_tasks_options){.is_live = true, .collecting.keeps_samples = true});
-    survey->refusal = error;
+    sampler->refusal = error;
     usp_fail(error, "process %d has ended", pid);
     int32_t *tids = usp_proc_threads(pid);
     USP_EACH (tid, tids)
-        add_thread(survey, (struct usp_task_id){pid, *tid});
+        add_thread(sampler, (struct usp_task_id){pid, *tid});
     arrfree(tids);
-    usp_pauser_stop(&survey->pauser);
+    usp_pauser_stop(&sampler->pauser);
     struct usp_raw_profile *raw =
-        survey->found_count ? usp_collector_take(survey->tasks->collector) : NULL;
-    usp_tasks_destroy(survey->tasks);
+        sampler->found_count ? usp_collector_take(sampler->tasks->collector) : NULL;
+    usp_tasks_destroy(sampler->tasks);
     return raw;
 }

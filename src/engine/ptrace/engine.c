@@ -19,7 +19,8 @@
 
 enum {
     /*
-     * Round rates would run in lockstep with timers. Wall mode samples every thread, so is slower.
+     * Round rates would run in lockstep with timers. Wall mode samples every thread, so its rate is
+     * lower.
      */
     DEFAULT_CPU_FREQUENCY = 999,
     DEFAULT_WALL_FREQUENCY = 99,

@@ -8,7 +8,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-/* Any code that the core holds. Files then take their share. */
+/* Maps all the code that the core holds as generated code. Files are later mapped over it. */
 static void map_generated_code(struct usp_core_modules *modules)
 {
     struct usp_module *module = usp_core_module(modules, "//anon", (struct usp_core_load){0});
@@ -17,7 +17,7 @@ static void map_generated_code(struct usp_core_modules *modules)
             usp_core_map(modules, (struct usp_mapping){segment->addresses, 0, module});
 }
 
-/* gdb writes no segment for what it does not dump, but the file's header may then tell. */
+/* gdb writes no segment for memory that it does not dump. The file's own header then decides. */
 static bool may_hold_code(const struct usp_core_file *core, const struct usp_core_mapping *mapping,
                           const struct usp_object *header, const struct usp_core_load *load)
 {
@@ -51,7 +51,10 @@ static void map_listed_file(struct usp_core_modules *modules, const struct usp_c
     usp_object_destroy(header);
 }
 
-/* Two segments of a small file can both start in its first page, but they are neighbours. */
+/*
+ * Whether the mapping belongs to the same load as the one before. An offset of 0 starts a new load
+ * unless it is close by, since two segments of a small file can both start in its first page.
+ */
 static bool continues_file(const struct usp_core_mapping *mapping)
 {
     enum {
@@ -132,7 +135,7 @@ static bool read_all(void *file, uint64_t address, size_t size, void *out)
     return usp_core_read(file, address, size, out) == size;
 }
 
-/* A core leaves out the files that were only read, and a JVM's shared classes are in one. */
+/* A core omits read-only file mappings, and a JVM keeps its shared classes in such a file. */
 static size_t read_mapped_file(const struct usp_core *core, uint64_t address, size_t size,
                                void *out)
 {
@@ -174,14 +177,15 @@ static struct usp_snapshot snapshot_of(struct usp_core *core, const struct usp_c
     return snapshot;
 }
 
-/* The four architectures number their signals alike. From malloc, or NULL. */
+/* Returns the name from malloc, or NULL. All four architectures number their signals alike. */
 static char *signal_name(int number)
 {
-    const char *name = number == SIGSTOP ? NULL : sigabbrev_np(number); /* a debugger's doing */
+    /* SIGSTOP comes from a debugger. */
+    const char *name = number == SIGSTOP ? NULL : sigabbrev_np(number);
     return name ? usp_format("SIG%s", name) : NULL;
 }
 
-static void note_doubts(const struct usp_core *core, struct usp_raw_profile *raw)
+static void note_unverified_modules(const struct usp_core *core, struct usp_raw_profile *raw)
 {
     struct usp_profile *profile = raw->profile;
     struct usp_module *program = core->modules.program;
@@ -224,6 +228,6 @@ struct usp_raw_profile *usp_core_collect(struct usp_core *core)
         usp_collector_add(tasks->collector, task, &sample);
     }
     struct usp_raw_profile *raw = usp_collector_take(tasks->collector);
-    note_doubts(core, raw);
+    note_unverified_modules(core, raw);
     return raw;
 }

@@ -20,7 +20,7 @@ static void note_damage(struct usp_core_file *core, const char *what)
         usp_fail(&core->damage, "%s", what);
 }
 
-/* `note_room` keeps segments that overlap from having the same notes read many times. */
+/* `note_room` limits the total, so that overlapping segments cannot multiply the work. */
 static void add_program_header(struct usp_core_file *core, const GElf_Phdr *header,
                                size_t *note_room)
 {
@@ -67,7 +67,7 @@ static bool describe(struct usp_core_file *core, Elf *elf, struct usp_error *err
                     *core->damage.message ? ": " : "", core->damage.message);
 }
 
-/* Fails for the other ways in which cores are stored, with the command that undoes each. */
+/* Fails if the core is compressed in another format, and names the command that expands it. */
 static bool check_compression(struct usp_input *input, struct usp_error *error)
 {
     static const struct {
@@ -76,7 +76,7 @@ static bool check_compression(struct usp_input *input, struct usp_error *error)
         {"\x1f\x8b", "gzip", "zcat"},
         {"\xfd\x37\x7a\x58\x5a", "xz", "xzcat"},
         {"\x04\x22\x4d\x18", "lz4", "lz4cat"},
-        {"\x02\x21\x4c\x18", "lz4", "lz4cat"}, /* its legacy frame */
+        {"\x02\x21\x4c\x18", "lz4", "lz4cat"}, /* lz4's legacy frame format */
         {"BZh", "bzip2", "bzcat"},
     };
     for (size_t i = 0; i < USP_COUNT(formats); i++) {
@@ -102,7 +102,7 @@ bool usp_core_file_open(struct usp_core_file *core, const char *path, struct usp
         return usp_fail(error, "%s", core->damage.message);
     if (!check_compression(input, error) || !usp_input_make_mapped(input, error))
         return false;
-    /* A walk wants a page or two of each stack, and reading ahead would fetch megabytes. */
+    /* A walk needs a page or two of each stack, and readahead would fetch megabytes. */
     madvise((void *)input->bytes.data, input->bytes.size, MADV_RANDOM);
     Elf *elf = elf_memory((char *)input->bytes.data, input->bytes.size);
     bool is_usable = describe(core, elf, error);

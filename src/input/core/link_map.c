@@ -1,5 +1,4 @@
-/* The program's DT_DEBUG leads to a struct r_debug, and that to each struct link_map: see link.h.
- */
+/* The program's DT_DEBUG points to a struct r_debug, which heads the list of link_map (link.h). */
 #include "input/core/link_map.h"
 
 #include "base/alloc.h"
@@ -12,7 +11,7 @@ enum {
     MOST_SEGMENTS = 16, /* of one file */
 };
 
-/* The loader's own name is in the program's first page, which is not always dumped. */
+/* Falls back on the file, since the loader's path is in a page that is not always dumped. */
 static const char *string_at(const struct usp_core_modules *modules, uint64_t address)
 {
     struct usp_bytes bytes = usp_core_bytes_at(modules->core, address);
@@ -24,7 +23,7 @@ static const char *string_at(const struct usp_core_modules *modules, uint64_t ad
     return usp_read_string(&cursor);
 }
 
-/* A missing file's code is taken to be all that lies between its start and `last`. */
+/* For a missing file, takes every executable segment from `start` to `last` to be its code. */
 static void map_missing(struct usp_core_modules *modules, struct usp_module *module, uint64_t start,
                         uint64_t last)
 {
@@ -84,7 +83,7 @@ static void map_libraries(struct usp_core_modules *modules, uint64_t link)
         uint64_t next = usp_read_unsigned(&cursor, word_size);
         if (usp_read_unsigned(&cursor, word_size) != previous || cursor.failed)
             return;
-        if (previous && *path) /* the first is the program */
+        if (previous && *path) /* the first entry is the program */
             map_file(modules, path, load);
         previous = link;
         link = next;

@@ -1,7 +1,7 @@
-/* For a core that lists no mappings: finds the files as a debugger does, by asking the loader. */
+/* Finds the files of a core that lists no mappings, from the dynamic loader's link map. */
 #pragma once
 
 #include "input/core/modules.h"
 
-/* Maps the program, and if its file is at hand, the libraries too. */
+/* Maps the program and, if the program's file is available, its libraries. */
 void usp_core_map_by_link_map(struct usp_core_modules *modules);

@@ -31,7 +31,9 @@ uint64_t usp_core_dynamic_address(const struct usp_object *object, uint64_t bias
     return is_loaded ? address + bias : 0;
 }
 
-/* The entries give the places and sizes of the code and tables, which few rebuilds leave alone. */
+/*
+ * The entries give the addresses and sizes of code and tables, which nearly every rebuild changes.
+ */
 static bool has_same_dynamic_section(const struct usp_core_file *core,
                                      const struct usp_object *object, uint64_t bias)
 {
@@ -51,7 +53,7 @@ static bool has_same_dynamic_section(const struct usp_core_file *core,
     }
 }
 
-/* But for the ELF header, which strip changes. */
+/* Skips the ELF header, which strip changes. */
 static bool has_same_first_page(const struct usp_core_file *core, const struct usp_object *object,
                                 uint64_t bias)
 {
@@ -64,7 +66,7 @@ static bool has_same_first_page(const struct usp_core_file *core, const struct u
     return !size || !memcmp(stored.data, loaded.data, size);
 }
 
-/* All that can be told without a build id. */
+/* The best check that is possible without a build id. */
 static bool has_same_layout(const struct usp_core_file *core, const struct usp_object *object,
                             const struct usp_core_load *load)
 {
@@ -106,7 +108,7 @@ static struct usp_object *open_at(struct usp_core_modules *modules, const struct
     return NULL;
 }
 
-/* Adds the places of a relative path if the process ran where `neighbour` now is. */
+/* Adds where a relative path would lead if the process had run in the folder of `neighbour`. */
 static void add_places_beside(struct place **places, const char *neighbour, const char *path)
 {
     if (!neighbour)
@@ -120,7 +122,7 @@ static void add_places_beside(struct place **places, const char *neighbour, cons
         arrput(*places, ((struct place){NULL, usp_path_under(folder, name + 1)}));
 }
 
-/* Where the file may be, as an stb_ds array. */
+/* Returns the places where the file may be, as an stb_ds array. */
 static struct place *places_of(const struct usp_core_modules *modules, const char *path)
 {
     const struct usp_core_options *options = &modules->options;
@@ -128,7 +130,7 @@ static struct place *places_of(const struct usp_core_modules *modules, const cha
     struct place *places = NULL;
     if (options->sysroot && !is_exe)
         arrput(places, ((struct place){options->sysroot, usp_strdup(path)}));
-    /* qemu, which lists no mappings, takes from the host whatever its own sysroot lacks. */
+    /* A core with no mappings is from qemu, which takes from the host what its sysroot lacks. */
     if (places && modules->core->notes.mappings)
         return places;
     arrput(places, ((struct place){NULL, usp_strdup(path)}));
@@ -139,22 +141,25 @@ static struct place *places_of(const struct usp_core_modules *modules, const cha
     return places;
 }
 
-/* Why a file was refused tells more than that another place has none. */
+/*
+ * Tries each place. The error is about the first file that exists, since the reason for refusing a
+ * file tells the user more than that another place has none.
+ */
 static struct usp_object *search(struct usp_core_modules *modules,
                                  const struct usp_module_identity *identity,
                                  struct usp_error *error)
 {
     struct place *places = places_of(modules, identity->path);
     struct usp_object *object = NULL;
-    bool has_met_one = false;
+    bool has_found_file = false;
     USP_EACH (place, places) {
         struct stat status;
-        bool is_first_met = !has_met_one && *identity->path != '/' &&
-                            usp_stat_in(place->root, place->path, &status);
-        has_met_one |= is_first_met;
+        bool is_first_found = !has_found_file && *identity->path != '/' &&
+                              usp_stat_in(place->root, place->path, &status);
+        has_found_file |= is_first_found;
         if (!object)
             object =
-                open_at(modules, place, identity, place == places || is_first_met ? error : NULL);
+                open_at(modules, place, identity, place == places || is_first_found ? error : NULL);
         free(place->path);
     }
     arrfree(places);
@@ -201,7 +206,9 @@ void usp_core_modules_deinit(struct usp_core_modules *modules)
     shfree(modules->loads);
 }
 
-/* A file that was deleted may be back, as its build id or its layout will show. From malloc. */
+/*
+ * Returns a copy from malloc. A deleted file may be back, which its build id or layout will show.
+ */
 static char *without_deletion_mark(const char *path)
 {
     static const char mark[] = " (deleted)";
@@ -224,7 +231,7 @@ static struct usp_module *module_at(struct usp_core_modules *modules, const char
     return usp_module_cache_get(modules->tasks->modules.cache, &identity);
 }
 
-/* The mark may also be part of the file's name. */
+/* Tries the path without " (deleted)" first, and then with it, since it may be part of the name. */
 static struct usp_module *module_named(struct usp_core_modules *modules, const char *path,
                                        struct usp_core_load load)
 {

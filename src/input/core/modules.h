@@ -1,5 +1,4 @@
-/* Opens the files that a core's process had loaded, and refuses any that is not the one that ran.
- */
+/* Opens the files that a core's process had loaded, and refuses any that differs from what ran. */
 #pragma once
 
 #include "input/core/file.h"
@@ -7,16 +6,16 @@
 
 struct usp_core_options {
     const char *path;
-    const char *exe_path; /* stands in for the core's own program; it and `sysroot` may be NULL */
-    const char *sysroot;
+    const char *exe_path; /* replaces the program that the core names; or NULL */
+    const char *sysroot;  /* or NULL */
 };
 
-/* Where a core says that a file was loaded. What it does not say is 0. */
+/* Where a file was loaded, according to the core. Unknown fields are 0. */
 struct usp_core_load {
     uint64_t header; /* the address of the file's first byte */
     uint64_t bias;   /* the link map gives these two */
     uint64_t dynamic;
-    uint64_t entry; /* only the program has one */
+    uint64_t entry; /* set only for the program */
 };
 
 /* It must not move once it is initialised. */
@@ -29,7 +28,7 @@ struct usp_core_modules {
         char *key;
         struct usp_core_load value;
     } * loads;
-    struct usp_space *space;    /* of the core's one process in that table; its owner sets it */
+    struct usp_space *space;    /* of the core's process in `tasks`; the owner sets it */
     bool has_too_many_mappings; /* so the rest are left out */
 };
 
@@ -37,15 +36,16 @@ void usp_core_modules_init(struct usp_core_modules *modules, const struct usp_co
                            const struct usp_core_options *options);
 void usp_core_modules_deinit(struct usp_core_modules *modules);
 
-/* The module for a file, or for "[vdso]" or "//anon", which the core itself holds. */
+/*
+ * Returns the module for a file, or for "[vdso]" or "//anon", whose bytes are in the core itself.
+ */
 struct usp_module *usp_core_module(struct usp_core_modules *modules, const char *path,
                                    struct usp_core_load load);
 void usp_core_map(struct usp_core_modules *modules, struct usp_mapping mapping);
 
-/* A loaded file's first page, which has its segments and its build id; NULL if it was not dumped.
- */
+/* Opens a loaded file's first page, with its segments and build id. NULL if it was not dumped. */
 struct usp_object *usp_core_header_at(const struct usp_core_file *core, uint64_t address);
-/* What was added to the file's own addresses. */
+/* Returns the load bias: a run-time address less the file's own. */
 uint64_t usp_core_bias(const struct usp_object *object, const struct usp_core_load *load);
-/* Where the file's dynamic section was, or 0. */
+/* Returns the run-time address of the file's dynamic section, or 0. */
 uint64_t usp_core_dynamic_address(const struct usp_object *object, uint64_t bias);

@@ -9,7 +9,7 @@
 enum {
     NOTE_ALIGNMENT = 4, /* in 64-bit cores too */
     SIGNAL_INFO_SIZE = 3 * sizeof(int32_t),
-    IDS_SIZE = 4 * sizeof(int32_t), /* own, parent, group and session */
+    IDS_SIZE = 4 * sizeof(int32_t), /* pid, parent, group and session */
     SIGNAL_SET_WORDS = 2,
     TIME_WORDS = 8,
     ARGUMENTS_SIZE = 80,
@@ -42,7 +42,7 @@ static bool read_process(struct usp_core_notes *notes, struct usp_cursor *note)
     return !note->failed;
 }
 
-/* A count, the unit of offsets, the ranges with their offsets, and then the paths. */
+/* NT_FILE holds a count, the unit of offsets, the ranges with their offsets, and then the paths. */
 static bool read_mappings(struct usp_core_notes *notes, size_t word_size, struct usp_cursor *note)
 {
     uint64_t count = usp_read_unsigned(note, word_size);
@@ -61,10 +61,10 @@ static bool read_mappings(struct usp_core_notes *notes, size_t word_size, struct
     return !note->failed;
 }
 
-/* struct user_pac_mask, of the thread before it. */
+/* struct user_pac_mask, which belongs to the thread of the preceding NT_PRSTATUS. */
 static bool read_signature_mask(struct usp_core_notes *notes, struct usp_cursor *note)
 {
-    usp_read_u64(note); /* that of pointers to data */
+    usp_read_u64(note); /* the mask for data pointers */
     if (notes->threads)
         arrlast(notes->threads).signature_mask = usp_read_u64(note);
     return !note->failed;

@@ -1,4 +1,4 @@
-/* What the notes of a Linux core say of its process. They point into the core's bytes. */
+/* Parses the notes of a Linux core. The results point into the core's bytes. */
 #pragma once
 
 #include "arch/arch.h"
@@ -21,20 +21,20 @@ enum {
     USP_CORE_COMM_SIZE = 16
 };
 
-/* A zeroed one is empty. */
+/* It starts zeroed. */
 struct usp_core_notes {
     int32_t pid;
     char comm[USP_CORE_COMM_SIZE + 1];
-    struct usp_core_thread *threads;   /* stb_ds array; the one that dumped the core is first */
+    struct usp_core_thread *threads;   /* stb_ds array; the thread that dumped the core is first */
     struct usp_core_mapping *mappings; /* stb_ds array of the mapped files; qemu lists none */
     struct usp_bytes auxiliary_vector;
 };
 
-/* Returns false if some note is damaged; the others count all the same. */
+/* Returns false if a note is damaged. The other notes are still added. */
 bool usp_core_notes_add(struct usp_core_notes *notes, const struct usp_arch *arch,
                         struct usp_bytes bytes);
 void usp_core_notes_deinit(struct usp_core_notes *notes);
 
-/* The value of this AT_ type, or 0. */
+/* Returns the value of this AT_ type in the auxiliary vector, or 0. */
 uint64_t usp_core_auxiliary(const struct usp_core_notes *notes, const struct usp_arch *arch,
                             uint64_t type);

@@ -21,7 +21,7 @@ const struct usp_perf_event *usp_perf_counters_advance(struct usp_perf_counters 
     struct usp_perf_counter_key key = {reading.id, attr->inherit ? sample->tid : 0};
     uint64_t last = hmget(counters->totals, key);
     hmput(counters->totals, key, reading.total);
-    /* A total falls when a new thread has the id of an old one. */
+    /* A total falls when a new thread reuses the id of an old thread. */
     *growth = reading.total >= last ? reading.total - last : reading.total;
     return *growth ? event : NULL;
 }

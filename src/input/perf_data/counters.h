@@ -1,4 +1,6 @@
-/* Turns the running totals that samples read from counters into what each has added. */
+/*
+ * Turns the running totals in samples (PERF_SAMPLE_READ) into the increase since the last sample.
+ */
 #pragma once
 
 #include "os/perf_record.h"
@@ -8,9 +10,9 @@ struct usp_perf_event_by_id {
     struct usp_perf_event *value;
 };
 
-/* Zeroed, it knows no counter. */
+/* It starts zeroed, and then knows no counter. */
 struct usp_perf_counters {
-    struct usp_perf_event_by_id **events; /* its owner's stb_ds map, which may still grow */
+    struct usp_perf_event_by_id **events; /* points to the owner's stb_ds map, which may grow */
     struct {
         struct usp_perf_counter_key {
             uint64_t id;
@@ -23,8 +25,8 @@ struct usp_perf_counters {
 void usp_perf_counters_deinit(struct usp_perf_counters *counters);
 
 /*
- * Takes in the sample's reading number `index`. Returns its event, and how much that has counted
- * since the last reading; or NULL if the event is unknown, or has counted nothing.
+ * Processes the sample's reading number `index`. Returns its event, and sets `growth` to the
+ * increase since the last reading. Returns NULL if the event is unknown or has not increased.
  */
 const struct usp_perf_event *usp_perf_counters_advance(struct usp_perf_counters *counters,
                                                        const struct perf_event_attr *attr,

@@ -20,7 +20,7 @@ void usp_perf_decoder_deinit(struct usp_perf_decoder *decoder)
     arrfree(decoder->values);
 }
 
-/* Appends one part of the call chain. Markers in it say whose addresses follow. */
+/* Appends the `wanted` part of the call chain. PERF_CONTEXT_ markers say where each part starts. */
 static void add_chain(const struct usp_perf_sample *sample, bool in_kernel, uint64_t wanted,
                       struct usp_stack *stack)
 {
@@ -76,7 +76,7 @@ static const struct usp_stack *unwind_copy(const struct sample *sample)
                                            .stack = fields->stack};
     snapshot->in_system_call =
         sample->in_kernel && arch->may_be_in_system_call(&snapshot->registers);
-    /* A task that makes a system call has used its stack. If that is unreadable, it is gone. */
+    /* A task in a system call has used its stack, so an unreadable stack has been unmapped. */
     if (sample->in_kernel && !fields->stack.size && sample->attr->sample_stack_user &&
         (sample->thread->exit_number || snapshot->in_system_call)) {
         stack->end = USP_END_NO_USER_STACK;
@@ -85,12 +85,12 @@ static const struct usp_stack *unwind_copy(const struct sample *sample)
     return usp_unwind_thread(sample->tasks, sample->thread, &input).stack;
 }
 
-/* The user's part of the call chain is in the table's stack, from `first` on. */
+/* The user part of the call chain is already in `tasks->stack`, from index `first` on. */
 static const struct usp_stack *unwind_chain(const struct sample *sample, size_t first)
 {
     const struct usp_arch *arch =
         usp_arch_of_task(sample->kernel, sample->fields.abi == PERF_SAMPLE_REGS_ABI_32);
-    /* The ABI comes only with registers. Without it, the file of the PC tells. */
+    /* A sample has an ABI only if it has registers. Otherwise use that of the file at the PC. */
     if (sample->fields.abi == PERF_SAMPLE_REGS_ABI_NONE) {
         const struct usp_mapping *mapping = usp_space_find(
             &sample->thread->process->space, sample->tasks->stack.frames[first].address);
@@ -104,7 +104,7 @@ static const struct usp_stack *unwind_chain(const struct sample *sample, size_t 
     return usp_unwind_thread(sample->tasks, sample->thread, &input).stack;
 }
 
-/* A copy is of no use without SP. */
+/* A stack copy is of no use without SP. */
 static bool has_stack_copy(const struct sample *sample)
 {
     bool is_32_bit = sample->fields.abi == PERF_SAMPLE_REGS_ABI_32;
@@ -163,7 +163,7 @@ static bool decode_sample(struct usp_perf_decoder *decoder, const struct usp_per
     USP_CLEAR(decoder->values);
     if (!fields->reading_count)
         arrput(decoder->values, value);
-    /* A sample of a group has a value for each counter that has moved. */
+    /* A sample of a group has a value for each counter that has increased. */
     for (size_t i = 0; i < fields->reading_count; i++) {
         const struct usp_perf_event *counter =
             usp_perf_counters_advance(&decoder->counters, &event->attr, fields, i, &value.amount);
@@ -188,7 +188,9 @@ static bool decode_mapping(struct usp_perf_decoder *decoder, const struct usp_pe
         return false;
     mapping.time_ns = usp_perf_record_time(&event->attr, record);
     if (usp_starts_with(mapping.identity.path, kernel)) {
-        /* perf appends a symbol's name, and gives its address as the offset. */
+        /*
+         * perf appends a symbol's name to the path, and gives the symbol's address as the offset.
+         */
         free(decoder->kernel_symbol);
         decoder->kernel_symbol = usp_strdup(mapping.identity.path + strlen(kernel));
         decoder->kernel_symbol_address = mapping.offset;
@@ -221,7 +223,7 @@ static bool decode_fork_or_exit(struct usp_tasks *tasks, struct usp_cursor *body
         .parent = {ids.parent_pid, ids.parent_tid},
         .child = {ids.pid, ids.tid},
         .time_ns = tasks->options.is_live ? usp_read_u64(body) : 0,
-        /* perf makes up a fork for each task that is already running, and marks it. */
+        /* perf synthesises a fork for each task that is already running, and flags it. */
         .inherits_mappings = !(header.misc & PERF_RECORD_MISC_FORK_EXEC),
     };
     if (body->failed)

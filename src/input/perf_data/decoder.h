@@ -1,19 +1,19 @@
-/* Reports perf's records, from a file or a ring, as events to a table of tasks. */
+/* Decodes perf's records, from a file or a ring, and reports them as events to a table of tasks. */
 #pragma once
 
 #include "input/perf_data/counters.h"
 #include "process/tasks.h"
 
-/* Zeroed but for the first two, it is ready. */
+/* To initialise it, set `tasks` and `arch`, and zero the rest. */
 struct usp_perf_decoder {
     struct usp_tasks *tasks;
     const struct usp_arch *arch; /* of the kernel that wrote the records */
     struct usp_perf_counters counters;
-    uint64_t fixed_period; /* of every sample, whatever it says itself; or 0 */
+    uint64_t fixed_period; /* overrides the period of every sample; or 0 */
 
     uint64_t sampled_count;   /* the sum of the periods */
-    uint64_t lost_in_records; /* as the kernel reported them along the way */
-    uint64_t lost_in_totals;  /* the same losses, as they were read from the events at the end */
+    uint64_t lost_in_records; /* from PERF_RECORD_LOST, during the recording */
+    uint64_t lost_in_totals;  /* the same losses, as read from the events at the end */
     uint64_t lost_by_hardware;
     char *kernel_symbol; /* a symbol whose address tells where the kernel was loaded */
     uint64_t kernel_symbol_address;
@@ -22,10 +22,10 @@ struct usp_perf_decoder {
     struct usp_value *values; /* stb_ds array, for the sample under way */
 };
 
-/* The table is left alone. */
+/* Does not destroy the table of tasks. */
 void usp_perf_decoder_deinit(struct usp_perf_decoder *decoder);
 
-/* Returns false if the record is malformed. Kinds that say nothing of stacks are passed over. */
+/* Returns false if the record is malformed. Records that do not affect stacks are ignored. */
 bool usp_perf_decode(struct usp_perf_decoder *decoder, const struct usp_perf_event *event,
                      struct usp_bytes record);
 

@@ -1,6 +1,7 @@
 #include "input/perf_data/header.h"
 
 #include "base/alloc.h"
+#include "input/perf_data/stream.h"
 #include "profile/title.h"
 
 static const char magic[8] = {'P', 'E', 'R', 'F', 'I', 'L', 'E', '2'};
@@ -71,7 +72,7 @@ static void replace(char **field, const char *text)
     *field = usp_strdup(text);
 }
 
-/* Until the trailer gives perf's own name, which a cut file never does. */
+/* A name to use until the trailer gives perf's own. A truncated file has no trailer. */
 static char *provisional_name(const struct perf_event_attr *attr)
 {
     if (attr->type == PERF_TYPE_HARDWARE && attr->config == PERF_COUNT_HW_CPU_CYCLES)
@@ -280,7 +281,7 @@ const struct usp_perf_event *usp_perf_header_event(struct usp_perf_header *heade
 {
     if (arrlenu(header->events) < 2)
         return header->events ? header->events[0] : NULL;
-    /* The records that perf makes up itself have the first event's layout, and no id. */
+    /* The records that perf synthesises have the first event's layout, and no id. */
     uint64_t id = usp_perf_record_id(&header->events[0]->attr, record);
     const struct usp_perf_event *event = hmget(header->events_by_id, id);
     bool is_sample = usp_perf_header(record).type == PERF_RECORD_SAMPLE;

@@ -1,10 +1,10 @@
-/* The files data.0, data.1 and so on, which perf record --threads writes, one for each ring. */
+/*
+ * Lists the parts that perf record --threads writes, one for each ring: data.0, data.1 and so on.
+ */
 #pragma once
-
-#include "base/common.h"
 
 /* The number in a part's name, or -1 for any other name. */
 int usp_perf_part_number(const char *name);
 
-/* The numbers of the directory's parts, rising, as an stb_ds array. */
+/* Returns the numbers of the directory's parts in ascending order, as an stb_ds array. */
 int *usp_perf_parts_in(const char *directory);

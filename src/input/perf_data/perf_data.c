@@ -4,6 +4,7 @@
 #include "input/perf_data/header.h"
 #include "input/perf_data/parts.h"
 #include "input/perf_data/queue.h"
+#include "input/perf_data/stream.h"
 
 #include <inttypes.h>
 #include <sys/utsname.h>
@@ -28,7 +29,7 @@ struct reader {
     struct part *parts; /* perf record --threads writes one for each of its threads */
     int first_unlisted_part;
     int last_listed_part;
-    struct usp_error lost_part; /* the first, or empty */
+    struct usp_error lost_part; /* about the first missing or unreadable part, or empty */
     struct timespec modified;
 };
 
@@ -43,7 +44,7 @@ static void add_thread_part(struct reader *reader, int number)
     USP_AUTO_FREE char *path = usp_format("%s/data.%d", reader->options->directory, number);
     struct usp_input input;
     struct usp_error error;
-    int fd = usp_open_regular(NULL, path, &error); /* a FIFO would never answer */
+    int fd = usp_open_regular(NULL, path, &error); /* a FIFO would block for ever */
     if (fd >= 0 && usp_input_take(&input, fd, &error))
         add_part(reader, &input);
     else if (!reader->lost_part.message[0])
@@ -62,7 +63,7 @@ static void add_thread_parts(struct reader *reader)
     arrfree(numbers);
 }
 
-/* Only the records tell how many parts there should be, so this waits until they are read. */
+/* Call this after reading the records, since only they tell how many parts there should be. */
 static void look_for_missing_part(struct reader *reader)
 {
     uint64_t last = USP_MAX((uint64_t)reader->last_listed_part, reader->header.last_ring);
@@ -81,7 +82,7 @@ static bool differs(const char *recorded, const char *here)
     return recorded && strcmp(recorded, here) != 0;
 }
 
-/* Tells the decoder what the header has said so far. False if its machine is not supported. */
+/* Applies what the header has said so far. Returns false if its architecture is not supported. */
 static bool apply_header(struct reader *reader, struct usp_error *error)
 {
     const struct usp_perf_header *header = &reader->header;
@@ -159,7 +160,7 @@ static struct usp_build_id running_kernel_build_id(void)
     return usp_build_id_from_notes((struct usp_bytes){notes, size}, 4);
 }
 
-/* A kallsyms of the kernel that was profiled, from malloc, or NULL. */
+/* Returns the path of a kallsyms for the kernel that was profiled, from malloc; or NULL. */
 static char *find_kallsyms(const struct reader *reader)
 {
     const struct usp_perf_data_options *options = reader->options;
@@ -208,7 +209,7 @@ static struct usp_profile *take_profile(struct reader *reader)
     return profile;
 }
 
-/* Returns true if there was none. */
+/* Returns true if there was no damage. */
 static bool describe_damage(const struct reader *reader, struct usp_error *error)
 {
     if (reader->lost_part.message[0])
@@ -224,13 +225,6 @@ static bool describe_damage(const struct reader *reader, struct usp_error *error
         return usp_fail(error, "%" PRIu64 " records are corrupt, and are left out",
                         reader->queue.malformed_count);
     return true;
-}
-
-static bool has_something_to_report(const struct reader *reader)
-{
-    /* The parts that are left may be those of idle CPUs. */
-    return usp_collector_profile(reader->tasks->collector)->sample_count ||
-           (reader->lost_part.message[0] && arrlenu(reader->parts) > 1);
 }
 
 enum usp_outcome usp_perf_data_read(struct usp_input *input,
@@ -256,10 +250,13 @@ enum usp_outcome usp_perf_data_read(struct usp_input *input,
     if (reader.header.has_parts)
         look_for_missing_part(&reader);
 
+    /* If a part is lost, the others may be those of idle CPUs, and hold no sample. */
+    bool has_something_to_report = usp_collector_profile(reader.tasks->collector)->sample_count ||
+                                   (reader.lost_part.message[0] && arrlenu(reader.parts) > 1);
     enum usp_outcome outcome = USP_NOTHING;
     if (readable && describe_damage(&reader, error))
         outcome = USP_WHOLE;
-    else if (readable && has_something_to_report(&reader))
+    else if (readable && has_something_to_report)
         outcome = USP_PARTIAL;
     *profile = outcome == USP_NOTHING ? NULL : take_profile(&reader);
 

@@ -1,4 +1,4 @@
-/* Reads a perf.data, in file, pipe or directory form, into a named profile. */
+/* Reads a perf.data, in file, pipe or directory form, into a profile whose frames are named. */
 #pragma once
 
 #include "input/input.h"
@@ -6,7 +6,7 @@
 #include "profile/recording.h"
 
 struct usp_perf_data_options {
-    const char *directory; /* where the rest of a directory form would be, or NULL */
+    const char *directory; /* holds the other files of the directory form; or NULL */
     const char *sysroot;   /* or NULL */
     const char *kallsyms;  /* or NULL */
     enum usp_naming naming;
@@ -16,8 +16,8 @@ struct usp_perf_data_options {
 };
 
 /*
- * Takes over `input`. Unless the outcome is USP_NOTHING, `*profile` is the caller's to destroy.
- * Unless it is USP_WHOLE, `error` says why; it names no file.
+ * Takes ownership of `input`. Unless the outcome is USP_NOTHING, the caller must destroy
+ * `*profile`. Unless it is USP_WHOLE, `error` says why, without naming the file.
  */
 enum usp_outcome usp_perf_data_read(struct usp_input *input,
                                     const struct usp_perf_data_options *options,

@@ -2,13 +2,13 @@
 
 #include "base/search.h"
 
-/* Past either limit the older half is handed over without waiting for its round to end. */
+/* Past either limit, the older half is decoded without waiting for its round to end. */
 enum {
     MOST_OWNED_BYTES = 48 << 20,
     MOST_RECORDS = 1 << 18
 };
 
-static void follow(struct usp_perf_queue *queue, const struct usp_perf_event *event,
+static void decode(struct usp_perf_queue *queue, const struct usp_perf_event *event,
                    struct usp_bytes record)
 {
     queue->malformed_count += !usp_perf_decode(queue->decoder, event, record);
@@ -27,7 +27,7 @@ static void prefetch(const struct usp_queued_record *record)
     __builtin_prefetch((const char *)record->data + record->size - 1);
 }
 
-/* Hands over the oldest records: `least` of them, and all up to `until_ns`. */
+/* Decodes the oldest records: at least `least` of them, and all up to `until_ns`. */
 static void flush(struct usp_perf_queue *queue, size_t least, uint64_t until_ns)
 {
     USP_SORT_BY_START(queue->records);
@@ -37,7 +37,7 @@ static void flush(struct usp_perf_queue *queue, size_t least, uint64_t until_ns)
             break;
         if (count + 1 < arrlenu(queue->records))
             prefetch(record + 1);
-        follow(queue, record->event, (struct usp_bytes){record->data, record->size});
+        decode(queue, record->event, (struct usp_bytes){record->data, record->size});
         if (record->owned) {
             queue->owned_bytes -= record->size;
             free((void *)record->data);
@@ -53,7 +53,7 @@ uint64_t usp_perf_queue_add(struct usp_perf_queue *queue, const struct usp_perf_
 {
     uint64_t time_ns = usp_perf_record_time(&event->attr, record);
     if (time_ns == 0 || time_ns == UINT64_MAX) {
-        follow(queue, event, record);
+        decode(queue, event, record);
         return 0;
     }
     if (transient) {

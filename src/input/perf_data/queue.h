@@ -1,4 +1,4 @@
-/* Puts perf.data's records, which come a CPU at a time, into time order in bounded memory. */
+/* Sorts perf.data's records, which come one CPU at a time, into time order in bounded memory. */
 #pragma once
 
 #include "input/perf_data/decoder.h"
@@ -11,7 +11,7 @@ struct usp_queued_record {
     bool owned;
 };
 
-/* Zeroed but for its decoder, a queue is ready. */
+/* To initialise it, set `decoder` and zero the rest. */
 struct usp_perf_queue {
     struct usp_perf_decoder *decoder;
     struct usp_queued_record *records;
@@ -24,8 +24,10 @@ struct usp_perf_queue {
 /* A `transient` record is copied. Returns the record's time. */
 uint64_t usp_perf_queue_add(struct usp_perf_queue *queue, const struct usp_perf_event *event,
                             struct usp_bytes record, bool transient);
-/* perf has read every CPU once more, so nothing can still come that is older than the last round.
+/*
+ * Call this at FINISHED_ROUND. perf has then read every CPU once more, so no record can still come
+ * that is older than the previous round.
  */
 void usp_perf_queue_end_round(struct usp_perf_queue *queue);
-/* Hands over all that is left, and frees the queue. */
+/* Decodes all the remaining records, and frees the queue. */
 void usp_perf_queue_finish(struct usp_perf_queue *queue);

@@ -1,6 +1,7 @@
 #include "input/perf_data/stream.h"
 
 #include "base/alloc.h"
+#include "os/perf_record.h"
 
 #include <inttypes.h>
 #include <zstd.h>
@@ -8,10 +9,10 @@
 enum {
     HEADER_SIZE = sizeof(struct perf_event_header),
     PLAIN_SIZE = 1 << 18,
-    /* These keep the records that a file yields in proportion to its size. */
+    /* These limit the records that a file yields, in proportion to its size. */
     MOST_EXPANSION = 100,
     FREE_EXPANSION = 16 << 20,
-    /* Whatever its size: it is mostly a stack copy, which may rightly shrink to nearly nothing. */
+    /* A sample's cost is fixed, since its stack copy may well compress to nearly nothing. */
     COST_OF_SAMPLE = 64,
 };
 
@@ -34,7 +35,7 @@ static bool is_plausible(struct perf_event_header header)
            header.size >= HEADER_SIZE;
 }
 
-/* All compressed records make one zstd stream, so nothing after damage can be unpacked. */
+/* All compressed records form one zstd stream, so nothing after damage can be unpacked. */
 static void give_up_unpacking(struct usp_perf_stream *stream)
 {
     note_damage(stream, "compressed data is corrupt");
@@ -66,7 +67,7 @@ static bool can_afford(struct usp_perf_stream *stream, struct perf_event_header 
     return false;
 }
 
-/* A record can straddle compressed ones. */
+/* A record can span several compressed records. */
 static bool next_unpacked(struct usp_perf_stream *stream, struct usp_bytes *record)
 {
     while (stream->plain && !stream->unpacking_failed) {
@@ -104,7 +105,7 @@ static void start_unpacking(struct usp_perf_stream *stream, struct usp_bytes rec
         give_up_unpacking(stream);
 }
 
-/* Stack bytes can look like one header, but hardly like one that leads to another. */
+/* Stack bytes can look like a record header, but rarely like a header that leads to another. */
 static bool at_sound_record(struct usp_input *input)
 {
     struct perf_event_header header = usp_perf_header(usp_input_peek(input, HEADER_SIZE));
@@ -117,7 +118,7 @@ static bool at_sound_record(struct usp_input *input)
            is_plausible(usp_perf_header(usp_slice(bytes, header.size, HEADER_SIZE)));
 }
 
-/* Data that follows a record without being counted in its size. */
+/* The size of the data that follows a record without being counted in its header. */
 static uint64_t trailing_size(struct usp_bytes record)
 {
     struct usp_cursor body = usp_perf_body(record);

@@ -1,8 +1,7 @@
-/* Cuts perf.data's bytes into records, unpacks compressed ones, and finds its feet after damage. */
+/* Splits perf.data into records, unpacks compressed ones, and resynchronises after damage. */
 #pragma once
 
 #include "input/input.h"
-#include "os/perf_record.h"
 
 /* The records that perf adds to the kernel's: tools/lib/perf/include/perf/event.h in Linux. */
 enum {
@@ -20,12 +19,12 @@ enum {
     USP_PERF_RECORD_TYPE_LIMIT = 128,
 };
 
-/* Zeroed but for its input, a stream is ready. */
+/* To initialise it, set `input` and zero the rest. */
 struct usp_perf_stream {
     struct usp_input input;
-    uint64_t pending;        /* bytes of the last record, still to be passed */
-    bool transient;          /* the last record holds only until the next call */
-    struct usp_error damage; /* the first, or empty */
+    uint64_t pending;        /* bytes of the last record that are still to be skipped */
+    bool transient;          /* the last record is valid only until the next call */
+    struct usp_error damage; /* the first damage found, or empty */
 
     struct ZSTD_DCtx_s *decompressor;
     struct usp_bytes compressed; /* what is left of the current compressed record */
