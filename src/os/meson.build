@@ -1,5 +1,6 @@
 program_sources += files(
   'cgroup_watch.c',
+  'cgroups.c',
   'command.c',
   'descriptors.c',
   'helper_process.c',
