@@ -37,7 +37,7 @@ static void add_measures(struct encoder *encoder, const struct usp_measure *of_e
     if (encoder->counts_samples)
         arrput(encoder->measures, samples);
     USP_EACH (measure, of_events)
-        if (strcmp(measure->type.name, samples.type.name) != 0)
+        if (!encoder->counts_samples || strcmp(measure->type.name, samples.type.name) != 0)
             arrput(encoder->measures, *measure);
     USP_RESERVE(&encoder->arena, out, measures, arrlenu(encoder->measures));
     USP_EACH (measure, encoder->measures)

@@ -139,7 +139,11 @@ usp_id usp_profile_kind(struct usp_profile *profile, const struct usp_frame_kind
 {
     usp_id count = (usp_id)arrlenu(profile->kinds);
     for (usp_id id = 0; id < count; id++)
-        if (profile->kinds[id] == kind || !strcmp(profile->kinds[id]->name, kind->name))
+        if (profile->kinds[id] == kind)
+            return id;
+    USP_AUTO_FREE char *name = usp_printable(kind->name);
+    for (usp_id id = 0; id < count; id++)
+        if (!strcmp(profile->kinds[id]->name, name))
             return id;
     if (count >= USP_MOST_KINDS - 1 && kind != &usp_unknown_kind)
         return usp_profile_kind(profile, &usp_unknown_kind);

@@ -11,6 +11,7 @@
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -287,10 +288,11 @@ int usp_target_wait(struct usp_target *target)
 
 char *usp_locate_command(const char *command)
 {
-    USP_AUTO_FREE char *folders = usp_strdup(strchr(command, '/') ? "" : getenv("PATH") ?: "");
+    USP_AUTO_FREE char *folders = usp_strdup(strchr(command, '/') ? "" : getenv("PATH") ?: "/bin:/usr/bin");
     for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
         USP_AUTO_FREE char *path = usp_format("%s%s%s", folder, *folder ? "/" : "", command);
-        if (!access(path, X_OK))
+        struct stat status;
+        if (!access(path, X_OK) && !stat(path, &status) && !S_ISDIR(status.st_mode))
             return realpath(path, NULL);
     }
     return NULL;

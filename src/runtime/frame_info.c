@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 
 enum {
-    LEAST_STALE_SIZE = 512 << 10,
+    LEAST_STALE_SIZE = 256 << 10,
     /* What is in use has to be read again for a new table, so that must be a small part. */
     LEAST_ITEMS_FOR_EACH_IN_USE = 8,
     /* A large program needs many of its frames only now and then, but goes on needing them. */

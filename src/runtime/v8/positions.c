@@ -73,10 +73,12 @@ struct usp_v8_position *usp_v8_baseline_positions(const struct usp_v8 *v8, uint6
     struct usp_v8_position *positions = NULL;
     struct usp_v8_position position = {0, USP_V8_NO_POSITION, USP_V8_NO_POSITION};
     arrput(positions, position);
+    /* The instance's copy of the layout may point into a file that has been released. */
+    const struct usp_v8_layout *in_file = v8->runtime->file->data;
     struct usp_cursor code = cursor_over(bytes);
     for (struct usp_cursor cursor = cursor_over(sizes); usp_cursor_left(&cursor);) {
         position.start += usp_read_uleb(&cursor);
-        size_t size = bytecode_size(v8->layout.bytecode_sizes, code);
+        size_t size = bytecode_size(in_file->bytecode_sizes, code);
         const struct usp_v8_position *source =
             size ? USP_FLOOR(of_bytecode, usp_cursor_offset(&code)) : NULL;
         position.script_offset = source ? source->script_offset : USP_V8_NO_POSITION;
