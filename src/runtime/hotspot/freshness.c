@@ -8,6 +8,7 @@ enum {
     QUIET_PER_ASSUMED = 10,
     /* JDK 21 starts counting at 2, and earlier JDKs free nothing in their first passes. */
     IDLE_SWEEPS = 2,
+    FIRST_WITHOUT_SWEEPER = 20,
     MOST_COUNTER_BYTES = 2 << 20,
 };
 
@@ -59,6 +60,7 @@ void usp_jvm_freshness_init(struct usp_jvm *jvm)
     jvm->freshness.redefinition_mark =
         (uint32_t)usp_jvm_read(jvm, 0, jvm->layout.redefinition_mark);
     jvm->freshness.code.harmless_steps = harmless_sweeps(jvm->layout.release);
+    jvm->freshness.code.is_odd_in_pass = jvm->layout.release >= FIRST_WITHOUT_SWEEPER;
     start_watching(jvm, &jvm->freshness.code, jvm->layout.code_sweeps.at, IDLE_SWEEPS);
     start_watching(jvm, &jvm->freshness.classes, find_counter(jvm, "java.cls.unloadedClasses"), 0);
 }
@@ -103,8 +105,9 @@ static bool read_counter(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
     uint64_t *reached_at_ns = counter->reached_at_ns;
     for (size_t i = USP_COUNT(counter->reached_at_ns); steps && i-- > 0;)
         reached_at_ns[i] = i < steps ? usp_now_ns() : reached_at_ns[i - steps];
-    counter->quiet_since_ns =
-        USP_MAX(counter->quiet_since_ns, reached_at_ns[counter->harmless_steps]);
+    /* A collection that has only started has let no other code take an address. */
+    unsigned harmless_steps = counter->harmless_steps + (counter->is_odd_in_pass && value % 2);
+    counter->quiet_since_ns = USP_MAX(counter->quiet_since_ns, reached_at_ns[harmless_steps]);
     if (!counter->address)
         counter->quiet_since_ns = USP_MAX(counter->quiet_since_ns, before_ns - ASSUMED_QUIET_NS);
     counter->value = value;
@@ -123,6 +126,15 @@ static void look_at(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
         return;
     read_counter(jvm, classes);
     counter->quiet_since_ns = USP_MAX(counter->quiet_since_ns, classes->quiet_since_ns);
+}
+
+void usp_jvm_freshness_watch(struct usp_jvm *jvm, uint64_t sample_ns)
+{
+    struct usp_jvm_freshness *freshness = &jvm->freshness;
+    if (freshness->code.address && freshness->code.read_at_ns < sample_ns)
+        look_at(jvm, &freshness->code);
+    if (freshness->classes.address && freshness->classes.read_at_ns < sample_ns)
+        look_at(jvm, &freshness->classes);
 }
 
 struct usp_jvm_age usp_jvm_age_of_new(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
@@ -162,6 +174,9 @@ bool usp_jvm_is_unchanged(struct usp_jvm *jvm, struct usp_jvm_counter *counter,
 enum usp_end usp_jvm_late_read_end(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
 {
     struct usp_jvm_age age = usp_jvm_age_of_new(jvm, counter);
+    /* A pass that is under way may have freed code, though nothing can be in its place yet. */
+    if (!jvm->freshness.is_still)
+        age.since_ns = USP_MAX(age.since_ns, counter->reached_at_ns[counter->harmless_steps]);
     return jvm->freshness.is_gone       ? USP_END_PROCESS_GONE
            : age.seen_ns < age.since_ns ? USP_END_CODE_REPLACED
                                         : USP_END_NOT_YET;

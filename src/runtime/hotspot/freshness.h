@@ -17,6 +17,12 @@ struct usp_jvm_age {
 
 void usp_jvm_freshness_init(struct usp_jvm *jvm);
 void usp_jvm_freshness_begin_walk(struct usp_jvm *jvm, uint64_t sample_ns, bool is_still);
+/*
+ * Call this for every sample of the JVM, with or without Java frames. A step of a count is dated
+ * when it is first seen, so a step that nobody watched casts doubt on the next Java sample. It
+ * reads each count at most once for a batch of samples.
+ */
+void usp_jvm_freshness_watch(struct usp_jvm *jvm, uint64_t sample_ns);
 
 /* Returns the age of something that has just been read. */
 struct usp_jvm_age usp_jvm_age_of_new(struct usp_jvm *jvm, struct usp_jvm_counter *counter);

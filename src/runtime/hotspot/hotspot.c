@@ -111,6 +111,17 @@ static bool end_walk(void *context, struct usp_stack *stack)
     return state->walk.has_met_java;
 }
 
+/* Java frames are all on the native stack, so this inserts none. It does see every sample. */
+static bool watch(void *state, const struct usp_moment *moment, size_t first,
+                  struct usp_stack *stack)
+{
+    (void)first;
+    (void)stack;
+    if (!usp_moment_is_still(moment))
+        usp_jvm_freshness_watch(state, moment->time_ns);
+    return false;
+}
+
 static const char *thread_name(void *state, int32_t tid)
 {
     return usp_jvm_thread_name(state, tid);
@@ -125,5 +136,6 @@ const struct usp_runtime_kind usp_hotspot = {
     .forget_infos = forget_infos,
     .begin_walk = begin_walk,
     .end_walk = end_walk,
+    .merge = watch,
     .thread_name = thread_name,
 };

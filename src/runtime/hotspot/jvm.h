@@ -14,6 +14,7 @@ struct usp_jvm_counter {
     uint64_t address; /* 0 if it is unknown */
     uint32_t value;
     unsigned harmless_steps; /* how far it can rise before code in use may have been freed */
+    bool is_odd_in_pass;     /* it counts the start and the end of each pass */
     /* When the counter was first seen to have reached `value`, `value` - 1, and so on. */
     uint64_t reached_at_ns[1 + USP_MOST_HARMLESS_STEPS];
     uint64_t quiet_since_ns; /* nothing that was in use after this time has been freed */
