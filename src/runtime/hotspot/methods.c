@@ -132,8 +132,12 @@ static bool read_method(struct usp_jvm *jvm, uint64_t address, uint64_t pool_cac
     tables.end = USP_MIN(tables.end, tables.start + LARGEST_LINE_TABLE);
     if (usp_jvm_pick(header, layout->constant_flags) & layout->has_lines.at)
         method->line_table = usp_remote_copy(jvm->remote, tables, LARGEST_LINE_TABLE);
-    /* A class and its methods are loaded and unloaded together. */
-    method->age = (struct usp_jvm_age){holder.age.since_ns, jvm->freshness.sample_ns};
+    /* A method is as old as its class, unless the class was unloaded during these reads. */
+    struct usp_jvm_freshness *freshness = &jvm->freshness;
+    method->age = usp_jvm_age_of_new(jvm, &freshness->classes);
+    method->age.since_ns = holder.is_permanent && freshness->redefined_at_ns < freshness->sample_ns
+                               ? holder.age.since_ns
+                               : USP_MAX(holder.age.since_ns, method->age.since_ns);
     return true;
 }
 
