@@ -131,6 +131,11 @@ build_sanitized() {
         -Db_sanitize=address,undefined -Db_lundef=false
 }
 
+# Only the program, which tests/test_threads.py runs.
+build_thread_sanitized() {
+    BUILD_TARGET=unspool build build-threads -Doptimization=1 -Db_sanitize=thread
+}
+
 # Debian forbids perf events to ordinary users.
 with_perf_access() {
     if [ "$(cat /proc/sys/kernel/perf_event_paranoid)" -gt 2 ] && [ "$(id -u)" != 0 ]; then

@@ -131,13 +131,16 @@ class SlowServer(unittest.TestCase):
 
 @full_only
 class StuckNamer(unittest.TestCase):
+    def start(self, *arguments, env):
+        return started(UNSPOOL, *arguments, env=env)
+
     @contextlib.contextmanager
     def stuck_agent(self, folder):
         """Yields an agent that has shipped several intervals without their names."""
         gate, environment = stuck_dwarf()
         options = *SAMPLING, "--dir", folder, "--interval", "0.3"
-        command = UNSPOOL, "agent", *options, "--", chains.program(), "plain"
-        with started(*command, env=LONG | environment) as agent:
+        command = "agent", *options, "--", chains.program(), "plain"
+        with self.start(*command, env=LONG | environment) as agent:
             wait_until(lambda: gate.stat().st_size and len(list(folder.glob("*.usp"))) > 16)
             self.assertEqual(in_spin(newest_samples(folder)), [])
             yield agent, gate
