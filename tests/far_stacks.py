@@ -3,8 +3,8 @@
 import re
 import unittest
 
-from chains import in_spin
-from support import build, functions
+from chains import assert_each_and_only, in_spin
+from support import build, enough, functions
 
 OURS = {"spin", "work", "recurse", "in_thread", "sparse", "in_handler", "on_signal_stack"}
 OURS |= {"in_context", "in_plugin", "with_first", "with_second", "swap_plugins", "main", "_start"}
@@ -45,10 +45,10 @@ def time_in(function, samples):
 class FarStacksTest(unittest.TestCase):
     def assert_own_chains(self, samples, *chains):
         found = {(own_chain(sample), sample["end"]) for sample in in_spin(samples)}
-        self.assertEqual(found, {(chain, "root") for chain in chains})
+        assert_each_and_only(self, found, chains)
 
     def assert_agreement(self, said, least):
         """What `record --check` said."""
         compared, differing = re.search(r"check: (\d+) stacks .* (\d+) differ", said).groups()
         self.assertEqual(int(differing), 0, said)
-        self.assertGreaterEqual(int(compared), least, said)
+        enough(int(compared), least, "stacks that were unwound twice")

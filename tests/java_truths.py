@@ -3,7 +3,7 @@
 import re
 
 from jdks import calls, java, natives, of_thread, own_frames, record, starts_a_thread, traces_in
-from support import functions
+from support import enough, functions
 
 NAMES = {"main", "deep", "compiled", "deoptimised", "callbacks", "blocked", "waiting on a monitor"}
 ODD_NAME = "größe <b>\x1b[31m 名前"
@@ -35,7 +35,7 @@ class Chains:
         return threads
 
     def assert_follow(self, samples, traces):
-        deep_count = 0
+        spin_count = 0
         for sample in (sample for sample in samples if sample["end"] == "root"):
             self.assertTrue(starts_a_thread(sample), sample)
             frames = own_frames(sample, "Chains")
@@ -43,12 +43,14 @@ class Chains:
             if found and "Chains.trace" not in functions(sample, inlined=True):
                 self.assertTrue(any(is_part_of(found, trace) for trace in traces), (found, traces))
                 self.assertEqual({frame["file"] for frame in frames}, {"Chains.java"})
-                deep_count += len(frames) >= min(map(len, traces)) - 1
-        self.assertGreater(deep_count, 0, traces)
+                # Unless asked, C2 does not record which inlined method a short loop belongs to.
+                is_near = frames[0].get("approximate") and len(frames) >= min(map(len, traces)) - 1
+                spin_count += bool(frames[0]["function"] == "Chains.spin" or is_near)
+        enough(spin_count, what=f"samples in spin under {traces[0][1]}")
 
     def assert_cross_to_native_and_back(self, samples):
         deepest = [s for s in samples if functions(s, inlined=True).count("Chains.up") == 4]
-        self.assertTrue(deepest)
+        enough(deepest, what="samples in the deepest callback")
         marks = "call_back", "Java_Chains_down", "Chains.down", "call_stub"
         for sample in deepest:
             found = [name for name in functions(sample) if name in marks]

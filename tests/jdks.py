@@ -54,13 +54,12 @@ def java(release, *arguments):
     return [tool(release, "java"), *RULES, *UTF_8, "-cp", classes(release), *map(str, arguments)]
 
 
-def javac_on_java_util(release, folder, subpackages=True):
+def javac_on_java_util(release, folder):
     """The command that compiles the JDK's own java.util."""
     javac = tool(release, "javac")
     top = "java/util/" if release == 8 else "java.base/java/util/"
     with zipfile.ZipFile(HOMES[release] / ("src.zip" if release == 8 else "lib/src.zip")) as source:
         names = [n for n in source.namelist() if n.startswith(top) and n.endswith(".java")]
-        names = [name for name in names if subpackages or "/" not in name.removeprefix(top)]
         source.extractall(folder, names)
     patch = [] if release == 8 else ["--patch-module", f"java.base={folder}/java.base"]
     quietly = "-nowarn", "-XDignore.symbol.file"

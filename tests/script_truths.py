@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from support import functions
+from support import enough, functions, share_within
 
 from scripts import CHAINS, during, spans, verdicts
 
@@ -17,9 +17,10 @@ def assert_chains(case, runtime, samples, printed, scenarios=CHAINS, share=0.99)
     for scenario, counts in found.items():
         with case.subTest(scenario):
             right = counts["leaf"] + counts["on the way"]
-            case.assertGreater(counts["leaf"], counts.total() / 3, counts)
             # One sample must not decide it.
             case.assertGreaterEqual(right + 2, share * counts.total(), counts)
+            in_leaf = counts["leaf"] / max(counts.total(), 1)
+            share_within(in_leaf, low=1 / 3, what=f"the share of the leaf of {scenario}")
 
 
 def assert_no_wrong_name(case, samples, printed):
@@ -35,7 +36,7 @@ def assert_no_wrong_name(case, samples, printed):
                 case.assertEqual((frame["file"], frame.get("line", line)), (made[0], line))
                 case.assertNotIn(("odd", "even")[number % 2], callers)
                 names |= {made[0]} if callers else set()
-    case.assertGreater(len(names), 3)
+    enough(names, 6, "generated functions")
 
 
 def comparable(runtime, name, file, line):

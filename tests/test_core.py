@@ -29,6 +29,7 @@ from support import (
     allow_cores,
     build,
     functions,
+    json_lines,
     need,
     need_local_cores,
     run,
@@ -113,7 +114,11 @@ class Writers(ParkedTest):
         pc = int(first["frames"][0]["address"], 16)
         start = next(offset for _, offset, at, size in segments(core) if at <= pc < at + size)
         spoilt = write("core", core[:start] + b"none" + core[start + 4 :])
-        self.assertIn("[vdso]: the core", unspool("stack", "--core", spoilt, status=None).stderr)
+        done = unspool("stack", "--core", spoilt, "-f", "jsonl", status=None)
+        self.assertIn("[vdso]: the core", done.stderr)
+        # Whether the stack gets past it depends on this kernel's vDSO keeping a frame pointer.
+        is_cut = any(thread["end"] != "root" for thread in json_lines(done.stdout))
+        self.assertEqual(done.returncode, int(is_cut))
 
     def test_zstd_from_a_file_and_from_a_pipe(self):
         need("zstd")

@@ -18,6 +18,7 @@ from support import (
     ROOT,
     UNSPOOL,
     build,
+    enough,
     full_only,
     functions,
     need,
@@ -27,6 +28,8 @@ from support import (
     report,
     run,
     scratch,
+    share_within,
+    statistical,
     unspool,
 )
 from test_i386 import MODES, MixedTest
@@ -66,6 +69,7 @@ class InTheKernel(EbpfTest):
         names = {frame.get("function", "") for sample in samples for frame in sample["frames"]}
         self.assertEqual({name for name in names if "sys_getppid" in name}, {"__x64_sys_getppid"})
 
+    @statistical
     def test_the_kernels_names_are_those_of_kallsyms(self):
         aliases = {}
         for address, _, name, *_ in map(str.split, Path("/proc/kallsyms").read_text().splitlines()):
@@ -79,10 +83,11 @@ class InTheKernel(EbpfTest):
             for depth, frame in enumerate(sample["frames"])
             if frame["kind"] == "kernel"
         }
-        self.assertGreater(len({name for _, name in frames}), 5)
+        enough({name for _, name in frames}, 6, "functions")
         for address, name in frames:
             self.assertIn(name, aliases[starts[bisect.bisect(starts, address) - 1]])
 
+    @statistical
     def test_each_kind_of_stack_is_finished_there_and_agrees_with_user_space(self):
         modes = "plain", "threads", "children", "signal", "vdso", chains.plugin(8)
         samples = self.record("--check", "--", far_stacks.unaligned_chain(), *modes)
@@ -90,6 +95,7 @@ class InTheKernel(EbpfTest):
         self.assert_chains(unwound_in("kernel", samples), *chains.EVERY_KIND)
         self.assert_agreement(self.said, 500)
 
+    @statistical
     def test_signal_frames_and_contexts(self):
         command = far_stacks.program(), "signal-stack", "context", "sparse"
         samples = self.record("--check", "--", *command)
@@ -98,19 +104,11 @@ class InTheKernel(EbpfTest):
         self.assert_own_chains(samples, *expected)
         self.assert_agreement(self.said, 200)
 
+    @statistical
     def test_it_walks_thousands_of_frames_and_hands_over_more(self):
-        samples = self.record(
-            "-F",
-            "29",
-            "--",
-            far_stacks.program(),
-            "recurse",
-            4000,
-            "recurse",
-            4200,
-            env=spinning(1),
-        )
-        self.assert_own_chains(samples, recursion(4000), recursion(4200))
+        command = far_stacks.program(), "recurse", 4000, "recurse", 6000
+        samples = self.record("-F", "29", "--", *command, env=spinning(1))
+        self.assert_own_chains(samples, recursion(4000), recursion(6000))
         self.assert_own_chains(unwound_in("kernel", samples), recursion(4000))
 
     def test_a_sample_in_a_system_call_has_both_stacks(self):
@@ -120,6 +118,7 @@ class InTheKernel(EbpfTest):
             ("getppid", "in_kernel", *chains.START), {tuple(functions(s)) for s in inside}
         )
 
+    @statistical
     def test_code_without_cfi(self):
         need("musl-gcc")
         flags = "-static", "-fno-asynchronous-unwind-tables"
@@ -130,10 +129,11 @@ class InTheKernel(EbpfTest):
             self.assertEqual(found, {(*chains.WORK, top, "root") for top in ("main", "in_thread")})
         self.assert_agreement(self.said, 200)
 
+    @statistical
     def test_python_stays_there_once_warm(self):
         code = f"for _ in range(3): exec(open('{PYTHON[1]}').read())"
         samples = self.record("--check", "--", PYTHON[0], "-c", code, names=False)
-        self.assertGreaterEqual(share(samples[len(samples) // 3 :], "unwound_in", "kernel"), 0.99)
+        share_within(share(samples[len(samples) // 3 :], "unwound_in", "kernel"), low=0.99)
         self.assert_agreement(self.said, 1000)
 
     def test_the_summary_gives_the_share_of_each_way(self):
@@ -145,36 +145,39 @@ class InTheKernel(EbpfTest):
 
 
 class HandedOver(EbpfTest, MixedTest):
+    @statistical
     def test_32_bit_tasks(self):
         program = build("chain.c", "-O2", "-g", compiler="i686-linux-gnu-gcc")
         self.assert_complete(self.record("--", program, *MODES.split()), program)
-        self.assertGreater(self.count("handed-over:32-bit"), 300)
+        enough(self.count("handed-over:32-bit"), 301)
 
+    @statistical
     def test_a_rule_for_the_slow_path(self):
         self.assert_chains(self.record("--", chains.program(), "plain"), chains.PLAIN)
-        self.assertGreater(self.count("handed-over:slow-rule"), 100)
+        enough(self.count("handed-over:slow-rule"), 101)
 
+    @statistical
     def test_stacks_far_beyond_64_kb_and_with_holes(self):
         program = far_stacks.program(compiler="i686-linux-gnu-gcc")
-        samples = self.record(
-            "-F", "19", "--", program, "recurse", 3000, "sparse", "thread", 1000, env=spinning(0.5)
-        )
+        command = program, "recurse", 5000, "sparse", "thread", 1000
+        samples = self.record("-F", "19", "--", *command, env=spinning(0.5))
         thread = recursion(1000, ["in_thread"])
-        self.assert_own_chains(samples, recursion(3000), far_stacks.SPARSE, thread)
+        self.assert_own_chains(samples, recursion(5000), far_stacks.SPARSE, thread)
 
     def test_a_copy_with_no_known_end_grows_once_it_has_been_too_short(self):
-        command = far_stacks.program(compiler="i686-linux-gnu-gcc"), "thread", 4200
+        command = far_stacks.program(compiler="i686-linux-gnu-gcc"), "thread", 6000
         samples = self.record("-F", "19", "--", *command, env=spinning(1))
         later = samples[len(samples) // 2 :]
-        self.assert_own_chains(later, recursion(4200, ["in_thread"]))
+        self.assert_own_chains(later, recursion(6000, ["in_thread"]))
         self.assertLessEqual({s["end"] for s in in_spin(samples)}, {"root", "stack-copy-short"})
 
+    @statistical
     def test_a_long_hole_costs_no_memory_and_no_frame(self):
         program = far_stacks.program("-DSPARSE_SIZE=5000000", compiler="i686-linux-gnu-gcc")
         script = f"kill -STOP $PPID; {program} sparse; kill -CONT $PPID"
         samples = self.record("--", "sh", "-c", script, env=spinning(0.3))
         self.assert_own_chains(samples, far_stacks.SPARSE)
-        self.assertGreater(len(in_spin(samples)), 200)
+        enough(in_spin(samples), 201)
 
     def test_a_threads_deep_stack_is_whole_from_the_first_sample(self):
         command = far_stacks.program(), "thread", 4200
@@ -195,11 +198,14 @@ class HandedOver(EbpfTest, MixedTest):
             {("_start", "root", "user")},
         )
 
+    @statistical
     def test_processes_that_live_five_milliseconds(self):
         script = f"for i in $(seq 60); do {far_stacks.program()} recurse 3; done"
         samples = self.record("--", "sh", "-c", script, env=spinning(0.004))
         self.assert_own_chains(samples, recursion(3))
-        self.assertEqual(len({sample["pid"] for sample in in_spin(samples)}), 60)
+        sampled = {sample["pid"] for sample in in_spin(samples)}
+        self.assertLessEqual(len(sampled), 60)
+        enough(sampled, 60, "processes with a sample")
 
 
 @once
@@ -224,12 +230,10 @@ class RealPrograms(EbpfTest):
 @full_only
 class Pool(EbpfTest):
     def test_eviction_costs_no_stack(self):
-        samples = self.record(
-            "-F", "299", "--check", "--table-memory", "512K", "--", *CLANG, names=False
-        )
-        self.assertGreater(self.count("pool-bytes-evicted"), 2 << 20)
-        self.assertGreaterEqual(share(samples, "end", "root"), 0.995)
-        self.assert_agreement(self.said, 50)
+        samples = self.record("--check", "--table-memory", "512K", "--", *CLANG, names=False)
+        self.assertGreater(self.count("pool-bytes-evicted"), 4 << 20)
+        self.assertGreaterEqual(share(samples, "end", "root"), 0.999)
+        self.assert_agreement(self.said, 300)
 
     def test_the_flag_sets_the_size_of_the_maps(self):
         def locked(size):
@@ -269,9 +273,10 @@ class Mappings(EbpfTest):
         self.assertGreater(share(self.swap(rounds=200, seconds=0.003), "end", "root"), 0.98)
 
     @full_only
+    @statistical
     def test_the_kernel_takes_up_a_library_that_has_stayed(self):
         samples = unwound_in("kernel", self.swap("-F", "49", rounds=2, seconds=2.5))
-        self.assertIn("with_second", {own_chain(s)[3] for s in samples if s["end"] == "root"})
+        enough([s for s in samples if s["end"] == "root" and own_chain(s)[3] == "with_second"])
 
     def test_exec_at_the_same_addresses(self):
         programs = [far_stacks.unaligned_chain(level, "-no-pie") for level in ("-O0", "-O2")]
@@ -359,6 +364,7 @@ class Cgroups(EbpfTest):
                 run(*enter, chains.program(), "children", env=spinning(0.3))
         self.assert_chains(samples, chains.SIGNAL, chains.FORKED, chains.RECURSIVE)
 
+    @statistical
     def test_short_processes_in_a_container(self):
         folder = scratch()
         script = (
@@ -402,12 +408,13 @@ class OffCpu(EbpfTest):
     def folded(self):
         return unspool("report", self.path, "-f", "folded").stdout
 
+    @statistical
     def test_each_wait_weighs_as_long_as_it_lasted(self):
         samples = self.record("--mode", "off-cpu", "--", far_stacks.program(), "wait")
         often, once = map(float, self.printed.split())
         folded = self.folded()
-        self.assertAlmostEqual(time_in("wait_often", folded) / often, 1, delta=0.1)
-        self.assertAlmostEqual(time_in("wait_once", folded) / once, 1, delta=0.02)
+        share_within(time_in("wait_often", folded) / often, 0.9, 1.1)
+        share_within(time_in("wait_once", folded) / once, 0.98, 1.02)
         self.assertEqual(time_in("spin", folded), 0)
         self.assertRegex(folded, r"_start;.*;main;wait_once;usleep;.*;schedule.* \d+\n")
         self.assertEqual({s["end"] for s in samples if "wait_often" in functions(s)}, {"root"})
@@ -506,6 +513,7 @@ class BadConditions(EbpfTest):
         )
 
     @full_only
+    @statistical
     def test_lost_samples_are_counted(self):
         # Finished samples of 32 KB each fill the buffer while the recorder is stopped.
         program = far_stacks.program()
@@ -513,7 +521,7 @@ class BadConditions(EbpfTest):
         self.record("--", "sh", "-c", script, names=False, env=spinning(1.5))
         kept, lost = map(int, re.search(r"(\d+) samples, (\d+) lost", self.said).groups())
         self.assertGreater(lost, 100)
-        self.assertAlmostEqual((kept + lost) / 1500, 1, delta=0.15)
+        share_within((kept + lost) / 1500, 0.85, 1.15)
         self.assertIn(f"{lost} lost", unspool("report", self.path).stderr)
 
     def test_a_full_buffer_costs_stacks_before_it_costs_samples(self):

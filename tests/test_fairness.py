@@ -23,6 +23,8 @@ from support import (
     report,
     run,
     scratch,
+    share_within,
+    statistical,
     unspool,
 )
 from test_ebpf import cgroup, spinning
@@ -60,9 +62,11 @@ class ShortLives(unittest.TestCase):
         options = "--engine", engine, "-F", frequency
         path = recorded(*options, attaches=attaches, command=command)
         fleeting, lasting = counts(path, "fleeting", "lasting")
-        self.assertAlmostEqual(fleeting + lasting, samples, delta=0.2 * samples)
-        self.assertAlmostEqual(fleeting / (fleeting + lasting), 0.5, delta=delta)
+        share_within((fleeting + lasting) / samples, 0.8, 1.2, "the share of ticks that came")
+        what = f"the share of short {kind} at {frequency} Hz"
+        share_within(fleeting / (fleeting + lasting), 0.5 - delta, 0.5 + delta, what)
 
+    @statistical
     def test_ebpf(self):
         need_ebpf()
         for kind in "threads", "processes":
@@ -71,12 +75,14 @@ class ShortLives(unittest.TestCase):
                     self.assert_half("ebpf", 999, kind, 1600, attaches=attaches)
 
     @full_only
+    @statistical
     def test_ebpf_at_low_rates(self):
         need_ebpf()
         self.assert_half("ebpf", 99, "processes", 1600)
         self.assert_half("ebpf", 19, "threads", 1200, attaches=True)
 
     @full_only
+    @statistical
     def test_perf_comes_near(self):
         """Unaided, these lives would get a seventh of the samples. Each now loses half a ms."""
         need_perf_events()

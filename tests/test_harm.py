@@ -25,7 +25,9 @@ from support import (
     report,
     run,
     scratch,
+    share_within,
     shared_unspool,
+    statistical,
     unspool,
 )
 
@@ -161,21 +163,23 @@ class LeakSanitizer(ParkedTest):
         samples = [s for s in report(path) if "keep_memory" in functions(s)]
         return sum(s["period"] for s in samples) / int(done.stdout), done.stderr
 
+    @statistical
     def test_threads_that_stop_together_are_each_sampled(self):
-        self.assertAlmostEqual(self.sample("sleep")[0], 1, delta=0.15)
+        share_within(self.sample("sleep")[0], 0.85, 1.15)
 
     def test_no_thread_is_paused_beside_one_that_cannot_be(self):
         share, said = self.sample("epoll")
         self.assertLess(share, 0.15)
         self.assertIn("LSAN_OPTIONS=detect_leaks=0", said)
 
+    @statistical
     def test_a_check_that_is_turned_off_costs_no_samples(self):
         for environment in (
             {"LSAN_OPTIONS": "detect_leaks=1:detect_leaks=0"},
             {"ASAN_OPTIONS": "detect_leaks=false"},
         ):
             share, said = self.sample("epoll", **environment)
-            self.assertAlmostEqual(share, 1, delta=0.15)
+            share_within(share, 0.85, 1.15)
             self.assertNotIn("LeakSanitizer", said)
 
     def test_a_stripped_program_with_the_sanitizer_inside_is_recognised(self):
@@ -184,6 +188,7 @@ class LeakSanitizer(ParkedTest):
         said = unspool("record", *options, "--", program, "long", "epoll").stderr
         self.assertIn("LeakSanitizer fails if", said)
 
+    @statistical
     def test_rare_ticks_fall_evenly_on_bursts_of_work(self):
         path = scratch() / "out.usp"
         command = build("sanitized_work.c", "-fsanitize=leak"), "bursts"
@@ -193,7 +198,7 @@ class LeakSanitizer(ParkedTest):
             stacks_taken = [functions(sample) for sample in report(path)]
             for half in "first_half", "second_half":
                 share = sum(half in stack for stack in stacks_taken) / len(stacks_taken)
-                self.assertAlmostEqual(share / (worked if mode == "wall" else 1), 0.5, delta=0.25)
+                share_within(share / (worked if mode == "wall" else 1), 0.25, 0.75)
 
     def test_an_older_child_is_not_taken_for_a_new_checker(self):
         command = build("sanitized_work.c", "-fsanitize=leak"), "children"

@@ -9,6 +9,7 @@ from java_truths import Chains, assert_pass_through_stubs, in_clock_loop
 from jdks import (
     ALWAYS,
     HOMES,
+    calls,
     for_each_jdk,
     java,
     javac_on_java_util,
@@ -18,8 +19,22 @@ from jdks import (
     record,
     starts_a_thread,
     tool,
+    traces_in,
 )
-from support import functions, need_ebpf, need_perf_events, once, report, run, scratch, unspool
+from support import (
+    enough,
+    full_only,
+    functions,
+    need_ebpf,
+    need_perf_events,
+    once,
+    report,
+    run,
+    scratch,
+    share_within,
+    statistical,
+    unspool,
+)
 
 C1 = "-XX:TieredStopAtLevel=1"
 C2 = "-XX:-TieredCompilation"
@@ -56,6 +71,7 @@ class EachJdk(Chains):
     def setUp(self):
         need_perf_events()
 
+    @statistical
     def test_interpreter(self):
         threads = self.chains(self.release, "-Xint")
         self.assertEqual(modes(threads["inlining"], "Chains"), {("interpreted", None)})
@@ -71,22 +87,40 @@ class EachJdk(Chains):
         self.assertEqual(modes(threads["adapters"], "Chains.interpreted"), {("interpreted", None)})
         self.assert_cross_to_native_and_back(threads["callbacks"])
 
+    @statistical
     def test_c1(self):
         self.assert_compiles(C1, 1)
 
+    @statistical
     def test_c2(self):
         self.assert_compiles(C2, 4)
 
+    @full_only
+    @statistical
+    def test_c2_with_records_for_all_code_has_each_chain_to_its_end(self):
+        """C2 files code that two branches share under one of them, so other chains occur too."""
+        samples, done = record(java(self.release, C2, "-Xbatch", *EXACT, "Chains", natives(), 250))
+        for name, traces in traces_in(done.stdout).items():
+            callers = [trace[1:] for trace in traces]
+            stacks = (calls(own_frames(sample, "Chains")) for sample in of_thread(samples, name))
+            in_spin = [each for each in stacks if each and each[0].startswith("Chains.spin:")]
+            enough(
+                [each for each in in_spin if each[1:] in callers], what=f"whole chains of {name}"
+            )
+
+    @statistical
     def test_intrinsics_barriers_and_other_stubs(self):
         samples, _ = record(java(self.release, "-Xmx64m", "Stubs", 400))
         stubs = assert_pass_through_stubs(self, samples)
-        self.assertTrue([name for name in stubs if "arraycopy" in name], stubs)
+        enough([name for name in stubs if "arraycopy" in name], what="samples in arraycopy")
 
+    @statistical
     def test_clock_loop(self):
         only = "-XX:CompileCommand=compileonly,Clock::*"
         samples, done = record(java(self.release, "-Xcomp", only, "Clock", 1500), "-F", "2999")
         inside, whole = in_clock_loop(samples, done.stdout)
-        self.assertGreaterEqual(len(whole), max(0.999 * len(inside), 300))
+        self.assertGreaterEqual(len(whole), 0.999 * len(inside))
+        enough(whole, 300)
         self.assertTrue(any("os::javaTimeMillis()" in functions(s) for s in whole))
 
     def assert_calls_are_in_the_bytecode(self, samples):
@@ -106,17 +140,19 @@ class EachJdk(Chains):
             and not callee["function"].startswith("java.lang.invoke.")
             and not caller.get("approximate")
         }
-        self.assertGreater(len(edges), 500)
+        enough(edges, 501, "calls")
         called = invocations(self.release, tuple(sorted({edge[0] for edge in edges})))
         self.assertEqual([e for e in edges if e[3] not in called.get((e[0], e[2]), ())], [])
 
     @once
+    @statistical
     def test_javac(self):
-        command = javac_on_java_util(self.release, scratch(), subpackages=self.release == ALWAYS)
+        command = javac_on_java_util(self.release, scratch())
         samples, _ = record(command, "-F", "399")
         main = of_thread(samples, "main")
         rooted = [sample for sample in main if sample["end"] == "root"]
-        self.assertGreaterEqual(len(rooted), max(0.997 * len(main), 500))
+        self.assertGreaterEqual(len(rooted), 0.997 * len(main))
+        enough(rooted, 500)
         for sample in rooted:
             names = functions(sample)
             self.assertTrue(starts_a_thread(sample), sample)
@@ -137,16 +173,19 @@ class EachJdk(Chains):
 
 
 class Engines(Chains, unittest.TestCase):
+    @statistical
     def test_ebpf(self):
         need_ebpf()
         threads = self.chains(ALWAYS, options=("--engine", "ebpf"))
         self.assert_cross_to_native_and_back(threads["callbacks"])
 
+    @statistical
     def test_perf(self):
         need_perf_events()
         threads = self.chains(ALWAYS, options=("--engine", "perf"))
         self.assert_cross_to_native_and_back(threads["callbacks"])
 
+    @statistical
     def test_ptrace(self):
         threads = self.chains(ALWAYS, options=("--engine", "ptrace", "-F", "299"), milliseconds=400)
         self.assert_cross_to_native_and_back(threads["callbacks"])
@@ -154,10 +193,11 @@ class Engines(Chains, unittest.TestCase):
     def assert_main_sleeps(self, mode):
         samples, _ = record(java(ALWAYS, "Chains", natives(), 150), "--mode", mode)
         sleeps = [s for s in of_thread(samples, "main") if "java.lang.Thread.sleep" in functions(s)]
-        self.assertGreaterEqual(len(sleeps), 8)
+        enough(sleeps, 8)
         for sample in sleeps:
             self.assertEqual((sample["end"], functions(sample).count("Chains.main")), ("root", 1))
 
+    @statistical
     def test_wall_clock(self):
         self.assert_main_sleeps("wall")
 
@@ -172,9 +212,10 @@ class Approximation(unittest.TestCase):
         stacks = [own_frames(sample, "Chains") for sample in of_thread(samples, "inlining")]
         return [frames for frames in stacks if frames and frames[0]["mode"] in modes]
 
+    @statistical
     def test_only_the_innermost_frame_is_approximate(self):
         stacks = self.innermost({"compiled", "inlined"})
-        self.assertGreater(sum("approximate" in frames[0] for frames in stacks), len(stacks) / 2)
+        share_within(sum("approximate" in frames[0] for frames in stacks) / len(stacks), low=0.5)
         for frames in stacks:
             callers = [frame for frame in frames if frame["address"] != frames[0]["address"]]
             self.assertFalse([frame for frame in callers if "approximate" in frame])

@@ -8,11 +8,23 @@ import signal
 import time
 import unittest
 import zipfile
+from collections import Counter
 
 from chains import started
 from jdks import ALWAYS, HOMES, classes, for_each_jdk, java, natives, of_thread, own_frames, record
 from parked import ready
-from support import UNSPOOL, full_only, functions, need_perf_events, report, scratch, unspool
+from support import (
+    UNSPOOL,
+    enough,
+    full_only,
+    functions,
+    need_perf_events,
+    report,
+    scratch,
+    share_within,
+    statistical,
+    unspool,
+)
 
 CRAMPED = "-XX:ReservedCodeCacheSize=8m", "-Xbatch", "-XX:+UseSerialGC", "-Xmx32m"
 # Sweepers wait until the cache is nearly full, and this leaves little of it.
@@ -20,9 +32,8 @@ EAGER = "-XX:+IgnoreUnrecognizedVMOptions", "-XX:StartAggressiveSweepingAt=100"
 SLACK_NS = 3_000_000
 
 
-def churn(release):
-    count = 100 if release < 21 else 50  # which takes longer over each class
-    return java(release, *CRAMPED, *EAGER, "Churn", classes(release), count)
+def churn(release, sweeping=EAGER):
+    return java(release, *CRAMPED, *sweeping, "Churn", classes(release), 100)
 
 
 @for_each_jdk(globals())
@@ -39,7 +50,9 @@ class FreedCode:
             first = 1 + bisect.bisect(ends, sample["time_ns"] - SLACK_NS)
             last = bisect.bisect(starts, sample["time_ns"] + SLACK_NS)
             for frame in own_frames(sample, "Made"):
-                (number,) = set(map(int, re.findall(r"\d{6}", frame["function"] + frame["file"])))
+                numbers = set(map(int, re.findall(r"\d{6}", frame["function"] + frame["file"])))
+                self.assertEqual(len(numbers), 1, frame)
+                (number,) = numbers
                 self.assertTrue(first <= number <= last, (first, last, sample))
                 if frame["mode"] == "compiled":
                     tenants.setdefault(int(frame["address"], 16) // 256, set()).add(number)
@@ -47,14 +60,26 @@ class FreedCode:
                 self.assertIn("Churn.main", functions(sample), sample)
         return tenants
 
-    def test_reused_code_has_its_own_name(self):
-        samples, done = record(churn(self.release))
+    def check_reused_code(self, sweeping, least_share):
+        samples, done = record(churn(self.release, sweeping))
         main = of_thread(samples, "main")
         tenants = self.assert_names_are_of_their_time(main, done.stdout)
-        self.assertTrue(any(len(numbers) > 1 for numbers in tenants.values()))
-        self.assertGreater([sample["end"] for sample in main].count("root"), len(main) / 3)
+        enough([each for each in tenants.values() if len(each) > 1], what="reused addresses")
         names = {name for sample in main for name in functions(sample)}
-        self.assertTrue(any("Deoptimization::" in (name or "") for name in names))
+        enough([name for name in names if "Deoptimization::" in (name or "")], what="deoptimisers")
+        # Only a race with the sweeper is luck. A stack that ends for another reason is not.
+        ends = Counter(sample["end"] for sample in main)
+        self.assertGreater(ends["root"] + ends["code-replaced"], 0.9 * len(main), ends)
+        share_within(ends["root"] / len(main), low=least_share, what="the share of whole stacks")
+
+    @statistical
+    def test_reused_code_has_its_own_name(self):
+        if self.release != 11:
+            return self.check_reused_code(EAGER, 0.9)
+        # JDK 11 may free code two passes after it ran, and an eager sweeper makes two passes
+        # between one sample and the next. No reader can then vouch for a method that is new to it.
+        self.check_reused_code(EAGER, 2 / 3)
+        self.check_reused_code((), 0.9)
 
     def assert_callers_match(self, samples):
         self.assertTrue(any(own_frames(sample, "Swapped.work") for sample in samples))
@@ -79,6 +104,7 @@ class FreedCode:
     def test_a_redefined_class(self):
         self.assert_callers_match(record(self.swap("redefine"))[0])
 
+    @statistical
     def test_a_late_reader_gives_no_name_rather_than_another(self):
         path = scratch() / "late.usp"
         # Only one sample in twenty is in a made class, and is read while that still exists.
@@ -93,7 +119,7 @@ class FreedCode:
             self.assertEqual(recorder.wait(60), 0)
         main = of_thread(report(path), "main")
         self.assert_names_are_of_their_time(main, log)
-        self.assertTrue(any(own_frames(sample, "Made") for sample in main))
+        enough([sample for sample in main if own_frames(sample, "Made")], what="named samples")
         self.assertIn("code-replaced", {sample["end"] for sample in main})
 
 

@@ -28,12 +28,14 @@ from jdks import (
 from parked import stacks
 from support import (
     allow_cores,
+    enough,
     functions,
     need_local_cores,
     need_perf_events,
     report,
     run,
     scratch,
+    statistical,
     unspool,
 )
 
@@ -206,6 +208,7 @@ class VirtualThreads:
                 self.assert_whole(stacks("--core", core), traces)
                 core.unlink()
 
+    @statistical
     def test_a_running_thread_says_what_is_in_the_heap(self):
         need_perf_events()
         path = scratch() / "virtual.usp"
@@ -215,18 +218,20 @@ class VirtualThreads:
         for sample in report(path):
             if own_frames(sample, "Virtual.farSpin"):
                 found[sample["end"]].append(self.split(sample)[1:])
-        self.assertTrue(found["root"] and found["frames-in-heap"])
+        for end, some in found.items():
+            enough(some, what=f"stacks that end {end}")
         for whole in found["root"]:
             self.assertEqual(whole, traces["fresh"][1:])
         for part in found["frames-in-heap"]:
             self.assertEqual(part, traces["resumed"][1 : 1 + len(part)])
 
+    @statistical
     def test_the_carrier_is_found_while_frames_are_thawed(self):
         need_perf_events()
         samples, _ = record(java(self.release, "Virtual", 1000))
         thawing = [s for s in samples if any("thaw" in (name or "") for name in functions(s))]
         thawing = [s for s in thawing if "JNI_CreateJavaVM" not in functions(s)]  # makes the stub
-        self.assertGreater(len(thawing), 10)
+        enough(thawing, 11)
         for sample in thawing:
             self.assertEqual(sample["end"], "frames-in-heap", sample)
             self.split(sample)

@@ -14,6 +14,7 @@ from support import (
     ROOT,
     UNSPOOL,
     build,
+    enough,
     full_only,
     functions,
     json_lines,
@@ -296,7 +297,7 @@ class Runtimes(unittest.TestCase):
         """Each program spins in first() and then in second(), for over a second each."""
         found = [match[1] for names in stacks if names and (match := re.search(pattern, names[0]))]
         self.assertEqual([name for name, _ in itertools.groupby(found)], ["first", "second"])
-        self.assertGreater(min(found.count("first"), found.count("second")), 100)
+        enough(min(found.count("first"), found.count("second")), 101)
 
     def test_node_in_perf_data(self):
         command = "node", "--perf-basic-prof", PROGRAMS / "jit_spin.js"

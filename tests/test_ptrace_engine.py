@@ -32,6 +32,8 @@ from support import (
     report,
     run,
     scratch,
+    share_within,
+    statistical,
     unspool,
 )
 
@@ -56,21 +58,21 @@ class CpuTime(ChainTest):
         modules = {frame.get("module") for sample in samples for frame in sample["frames"]}
         self.assertLessEqual({str(path) for path in plugins}, modules)
 
+    @statistical
     def test_periods_add_up_to_the_cpu_time_and_leave_out_waits(self):
         samples = record("--", "sh", "-c", f"sleep 0.3; {chains.program()} plain plain; true")
         # By its own clock, the chain works for 0.3 s.
-        self.assertAlmostEqual(
-            seconds(s for s in samples if "work" in functions(s)), 0.3, delta=0.1
-        )
+        share_within(seconds(s for s in samples if "work" in functions(s)) / 0.3, 2 / 3, 4 / 3)
         self.assertLess(seconds(s for s in samples if s["comm"] == "sleep"), 0.1)
 
+    @statistical
     def test_a_thread_that_queues_for_a_cpu_is_not_charged_for_its_last_wait(self):
         # Everything shares one CPU, so a thread that wakes has to queue.
         script = f"yes > /dev/null & {build('spawner.c', '-D_GNU_SOURCE')} bursts; kill $!"
         pin = functools.partial(os.sched_setaffinity, 0, [min(os.sched_getaffinity(0))])
         stacks = [functions(s) for s in record("--", "sh", "-c", script, preexec_fn=pin)]
         working, waiting = (sum(name in s for s in stacks) for name in ("alone", "usleep"))
-        self.assertLessEqual(waiting, 10 + working / 4)
+        share_within((waiting - 10) / working, high=1 / 4)
 
     def test_a_stack_of_any_size(self):
         chain = chains.WORK + ["recurse"] * 5001 + chains.START

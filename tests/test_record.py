@@ -30,6 +30,8 @@ from support import (
     report,
     run,
     scratch,
+    share_within,
+    statistical,
     unspool,
     write,
 )
@@ -157,20 +159,22 @@ class Coverage(RecordTest):
         self.assertIn(unspool("report", path).stderr, said)
         return said
 
+    @statistical
     def test_a_thread_that_spawns_threads_gets_its_share(self):
         program = build("spawner.c", "-D_GNU_SOURCE")
         for command in [program, "parent"], ["sh", "-c", f"{program} parent; true"]:
             stacks = [functions(sample) for sample in self.record("--", *command)]
             spawning, alone = (sum(name in s for s in stacks) for name in ("spawning", "alone"))
-            self.assertAlmostEqual(spawning / alone, 1, delta=0.3)
+            share_within(spawning / alone, 0.7, 1.3)
 
+    @statistical
     def test_time_in_threads_too_short_to_sample_is_reported(self):
         script = f"{build('spawner.c', '-D_GNU_SOURCE')} children; {chains.program()} plain"
         said = self.summary("-F", "199", "--", "sh", "-c", script)
         percent, seconds = re.search(r"(\d+)% of the ([\d.]+) s of CPU time went", said).groups()
         # By their own clocks, the threads use 0.4 s and the chain 0.15 s.
-        self.assertGreater(float(seconds) * int(percent) / 100, 0.35)
-        self.assertGreater(float(seconds) * (100 - int(percent)) / 100, 0.1)
+        share_within(float(seconds) * int(percent) / 100, low=0.35, what="the unsampled time")
+        share_within(float(seconds) * (100 - int(percent)) / 100, low=0.1, what="the sampled time")
 
     def test_no_samples_are_explained(self):
         with started("sh", "-c", "echo ready; read line", stdin=subprocess.PIPE) as target:
@@ -236,11 +240,12 @@ class EbpfStacks(Stacks):
 class EbpfCoverage(Coverage):
     engine = "ebpf"
 
+    @statistical
     def test_time_in_threads_too_short_to_sample_is_reported(self):
         """Here it is reported as samples. By their own clocks, the threads use 0.4 s."""
         samples = self.record("-F", "199", "--", build("spawner.c", "-D_GNU_SOURCE"), "children")
         in_threads = [sample["period"] for sample in samples if sample["tid"] != sample["pid"]]
-        self.assertGreater(sum(in_threads) / 1e9, 0.25)
+        share_within(sum(in_threads) / 1e9, low=0.25, what="the time in threads")
 
 
 class Endings(RecordTest):

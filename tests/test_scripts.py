@@ -15,6 +15,7 @@ from support import (
     LIBRARIES,
     ROOT,
     UNSPOOL,
+    enough,
     full_only,
     functions,
     need_ebpf,
@@ -23,6 +24,8 @@ from support import (
     report,
     run,
     scratch,
+    share_within,
+    statistical,
     unspool,
     write,
 )
@@ -42,7 +45,7 @@ from scripts import (
     spans,
 )
 
-EBPF = "--engine", "ebpf", "-F", "599"
+EBPF = "--engine", "ebpf", "-F", "997"
 
 
 def kinds(samples):
@@ -51,12 +54,14 @@ def kinds(samples):
 
 @for_each_runtime(globals())
 class Chains:
+    @statistical
     def test_ebpf(self):
         need_ebpf()
         samples, done = record(self.runtime.command(0.3, *CHAINS), *EBPF)
         assert_chains(self, self.runtime, samples, done.stdout)
         self.assertNotIn("frames from", done.stderr)
 
+    @statistical
     def test_code_that_comes_and_goes_gets_no_wrong_name(self):
         need_ebpf()
         flags = ["--stress-compaction"] if self.runtime.kind == "js" else []
@@ -66,6 +71,7 @@ class Chains:
 
 @once
 class OtherEngines(unittest.TestCase):
+    @statistical
     def test_ptrace(self):
         for runtime in ALWAYS:
             with self.subTest(runtime.kind):
@@ -84,6 +90,7 @@ class OtherEngines(unittest.TestCase):
                 ends = Counter(sample["end"] for sample in during(spans(done.stdout)[0], samples))
                 self.assertGreater(ends["root"], 0.95 * ends.total(), ends)
 
+    @statistical
     def test_perf_gives_the_javascript_that_it_can_prove(self):
         need_perf_events()
         scenarios = "plain", "resuming"
@@ -93,6 +100,7 @@ class OtherEngines(unittest.TestCase):
         samples, done = record(command, "--engine", "perf")
         assert_no_wrong_name(self, samples, done.stdout)
 
+    @statistical
     def test_waits(self):
         need_ebpf()
         sleepers = [
@@ -104,7 +112,7 @@ class OtherEngines(unittest.TestCase):
                 with self.subTest(runtime=runtime.kind, mode=mode):
                     samples, _ = record([runtime.path, *script], "--mode", mode)
                     asleep = sum(each["period"] for each in samples if "nap" in functions(each))
-                    self.assertGreater(asleep, 0.35e9)
+                    share_within(asleep / 1e9, low=0.35, what="the time asleep")
 
     def test_without_ebpf_auto_takes_ptrace_for_a_script_and_perf_for_the_rest(self):
         need_perf_events()
@@ -133,10 +141,11 @@ class Tiers(unittest.TestCase):
         )
         self.assertEqual({mode for mode, _ in found} - {None}, {"interpreted"})
         found = self.modes(runtime, "--always-sparkplug", "--no-opt", "--no-maglev")
-        self.assertGreater(found["compiled", 1], 0.5 * found.total(), found)
+        share_within(found["compiled", 1] / found.total(), low=0.5)
         found = self.modes(runtime, "--always-turbofan", "--no-maglev")
-        self.assertGreater(found["inlined", 3], 100, found)
+        enough(found["inlined", 3], 101, "inlined frames")
 
+    @statistical
     def test_yjit(self):
         need_ebpf()
         scenarios = "plain", "deep", "alternating"
@@ -144,13 +153,15 @@ class Tiers(unittest.TestCase):
             command = runtime.command(0.3, *scenarios, flags=["--yjit", "--yjit-call-threshold=1"])
             samples, done = record(command, *EBPF)
             assert_chains(self, runtime, samples, done.stdout, scenarios)
-            self.assertGreater(sum("anon" in modules_of(sample) for sample in samples), 50)
+            enough(sum("anon" in modules_of(sample) for sample in samples), 51)
 
+    @statistical
     def test_interpreted_baseline_and_optimised(self):
         self.check_tiers(NODE)
 
     @once
     @full_only
+    @statistical
     def test_in_newer_releases(self):
         for runtime in OTHERS[-2:]:
             with self.subTest(runtime.version):
@@ -158,7 +169,7 @@ class Tiers(unittest.TestCase):
         found = self.modes(
             OTHERS[-1], "--max-lazy", "--no-turbofan", "--invocation-count-for-maglev=2"
         )
-        self.assertGreater(found["inlined", 2], 100, found)
+        enough(found["inlined", 2], 101, "inlined frames")
 
 
 class Reports(unittest.TestCase):
@@ -295,6 +306,7 @@ class BadConditions(unittest.TestCase):
 
     @once
     @full_only
+    @statistical
     def test_a_stripped_ruby_that_exports_no_evaluator(self):
         need_ebpf()
         runtime = next(each for each in OTHERS if each[:2] == ("ruby", (3, 4)))
