@@ -12,13 +12,18 @@ from pathlib import Path
 from measure import ROOT, UNSPOOL, Command, memory_mb, show
 
 OUTAGE_SECONDS = 30
-MINUTES = 10
-# Processes come and go, each with its own scripts, runtimes and mappings.
-CHURN = f"""while :; do
-    timeout 0.5 /usr/bin/python3 {ROOT}/bench/spinners/spin.py
-    timeout 0.5 /usr/bin/node {ROOT}/bench/spinners/spin.cjs
-    gcc -O2 -c {ROOT}/tests/programs/chain.c -o /dev/null
-    sleep 2
+MINUTES = 30
+COMPARED_MINUTES = 5
+# One process generates code throughout. Others come and go, each with its own scripts, runtimes
+# and mappings, and one of them runs a binary that has just been built and is then deleted.
+CHURN = f"""/usr/bin/python3 {ROOT}/bench/spinners/generate.py &
+while :; do
+    timeout 0.3 /usr/bin/python3 {ROOT}/bench/spinners/spin.py
+    timeout 0.3 /usr/bin/node {ROOT}/bench/spinners/spin.cjs
+    binary=$(mktemp -p .)
+    gcc -O2 -Wl,--build-id=uuid {ROOT}/tests/programs/chain.c -o $binary && $binary plain
+    rm $binary
+    sleep 4
 done"""
 
 
@@ -38,7 +43,10 @@ def start(server: HTTPServer, folder: Path, *options: str | Path) -> subprocess.
     url = f"http://127.0.0.1:{server.server_port}"
     command: Command = [UNSPOOL, "agent", "--otlp", url, "--spool", folder / "spool", *options]
     words = [*command, "--", "sh", "-c", CHURN]
-    return subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    folder.mkdir(exist_ok=True)
+    return subprocess.Popen(
+        words, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    )
 
 
 def stop(agent: subprocess.Popen[str]) -> int:
@@ -64,19 +72,23 @@ def show_outage(server: HTTPServer, folder: Path) -> None:
 
 
 def show_memory(server: HTTPServer, folder: Path) -> None:
-    agent = start(server, folder)
-    minutes = []
-    for _ in range(MINUTES):
-        sizes = []
-        for _ in range(60):
-            time.sleep(1)
-            sizes.append(memory_mb(agent.pid, "RssAnon"))
-        minutes.append(statistics.median(sizes))
-    stop(agent)
-    growth = minutes[-1] / minutes[MINUTES // 2 - 1] - 1
-    by_minute = " ".join(f"{size:.1f}" for size in minutes)
-    what = f"growth of its heap, minute {MINUTES // 2} to {MINUTES}"
-    show(what, f"{growth:+.1%}", "<= 5%", growth <= 0.05, f"MB: {by_minute}")
+    engines = ["ebpf", "ptrace"] if os.geteuid() == 0 else ["ptrace"]
+    agents = {name: start(server, folder / name, "--engine", name) for name in engines}
+    sizes: dict[str, list[float]] = {name: [] for name in engines}
+    for _ in range(60 * MINUTES):
+        time.sleep(1)
+        for name, agent in agents.items():
+            sizes[name].append(memory_mb(agent.pid, "RssAnon"))
+    span = 60 * COMPARED_MINUTES
+    for name, agent in agents.items():
+        stop(agent)
+        medians = [
+            statistics.median(sizes[name][at : at + span]) for at in range(0, 60 * MINUTES, span)
+        ]
+        growth = medians[-1] / medians[1] - 1  # The first span includes the start.
+        by_span = " ".join(f"{size:.1f}" for size in medians)
+        what = f"growth of its heap in {MINUTES} minutes, {name}"
+        show(what, f"{growth:+.1%}", "<= 5%", growth <= 0.05, f"MB: {by_span}")
 
 
 def endurance(folder: Path) -> None:

@@ -6,10 +6,12 @@ foreach name : [
   'chunk',
   'common',
   'expression',
+  'lifetimes',
   'live_modules',
   'lookahead',
   'pool',
   'space',
+  'symbols',
   'v8_translation',
 ]
   executable('test_' + name, 'unit' / 'test_' + name + '.c', dependencies: [internals, cmocka])
@@ -18,4 +20,5 @@ foreach name : ['api_arguments', 'api_modules', 'api_walks']
   executable('test_' + name, 'unit' / 'test_' + name + '.c', dependencies: [public_api, cmocka])
 endforeach
 
+subdir('extension')
 subdir('tools')
