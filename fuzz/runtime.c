@@ -45,7 +45,7 @@ static struct usp_snapshot snapshot_of(const struct thread *thread, struct choic
                                     .code_context = tampering};
     struct usp_registers *registers = &snapshot.registers;
     usp_registers_from_status(arch, thread->notes->registers, registers);
-    if (choices.start_frame)
+    if (choices.start_frame && arrlenu(thread->addresses))
         registers->pc = thread->addresses[choices.start_frame % arrlenu(thread->addresses)] +
                         (uint64_t)choices.pc_offset;
     usp_register_set(registers, arch->pc, registers->pc);

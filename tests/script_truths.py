@@ -16,8 +16,9 @@ def assert_chains(case, runtime, samples, printed, scenarios=CHAINS, share=0.99)
     case.assertEqual(set(found), set(scenarios))
     for scenario, counts in found.items():
         with case.subTest(scenario):
+            case.assertEqual([each for each in counts if each.startswith("wrong")], [])
             right = counts["leaf"] + counts["on the way"]
-            # One sample must not decide it.
+            # The rest are incomplete or partly unknown, and one such must not decide it.
             case.assertGreaterEqual(right + 2, share * counts.total(), counts)
             in_leaf = counts["leaf"] / max(counts.total(), 1)
             share_within(in_leaf, low=1 / 3, what=f"the share of the leaf of {scenario}")

@@ -119,7 +119,7 @@ def own_frames(runtime, sample):
 
 
 def verdict(runtime, expected, sample):
-    """ "leaf" or "on the way" if the sample is right; else what is wrong."""
+    """ "leaf" or "on the way" if the sample is right; else what is amiss."""
     frames = own_frames(runtime, sample)
     if frames and frames[-1].get("function") == "now":  # between two rounds
         frames.pop()
@@ -131,7 +131,11 @@ def verdict(runtime, expected, sample):
         if is_last and index < len(expected) - 1 and frame.get("function") == name:
             continue
         if frame.get("function") != name or (lines and frame.get("line") not in lines):
-            return f"{frame.get('function')}:{frame.get('line')} for {name}:{lines}"
+            # A frame may lack its name or its line, or say that they are approximate.
+            is_sure = "function" in frame and not frame.get("approximate")
+            is_wrong = is_sure and (frame["function"] != name or "line" in frame)
+            found = f"{frame.get('function')}:{frame.get('line')} for {name}:{lines}"
+            return f"wrong: {found}" if is_wrong else found
     if not frames or len(frames) > len(expected):
         return f"{len(frames)} frames for {len(expected)}"
     return "leaf" if len(frames) == len(expected) else "on the way"

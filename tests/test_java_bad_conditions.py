@@ -32,8 +32,8 @@ EAGER = "-XX:+IgnoreUnrecognizedVMOptions", "-XX:StartAggressiveSweepingAt=100"
 SLACK_NS = 3_000_000
 
 
-def churn(release, sweeping=EAGER):
-    return java(release, *CRAMPED, *sweeping, "Churn", classes(release), 100)
+def churn(release):
+    return java(release, *CRAMPED, *EAGER, "Churn", classes(release), 100)
 
 
 @for_each_jdk(globals())
@@ -60,8 +60,9 @@ class FreedCode:
                 self.assertIn("Churn.main", functions(sample), sample)
         return tenants
 
-    def check_reused_code(self, sweeping, least_share):
-        samples, done = record(churn(self.release, sweeping))
+    @statistical
+    def test_reused_code_has_its_own_name(self):
+        samples, done = record(churn(self.release))
         main = of_thread(samples, "main")
         tenants = self.assert_names_are_of_their_time(main, done.stdout)
         enough([each for each in tenants.values() if len(each) > 1], what="reused addresses")
@@ -70,16 +71,7 @@ class FreedCode:
         # Only a race with the sweeper is luck. A stack that ends for another reason is not.
         ends = Counter(sample["end"] for sample in main)
         self.assertGreater(ends["root"] + ends["code-replaced"], 0.9 * len(main), ends)
-        share_within(ends["root"] / len(main), low=least_share, what="the share of whole stacks")
-
-    @statistical
-    def test_reused_code_has_its_own_name(self):
-        if self.release != 11:
-            return self.check_reused_code(EAGER, 0.9)
-        # JDK 11 may free code two passes after it ran, and an eager sweeper makes two passes
-        # between one sample and the next. No reader can then vouch for a method that is new to it.
-        self.check_reused_code(EAGER, 2 / 3)
-        self.check_reused_code((), 0.9)
+        share_within(ends["root"] / len(main), low=0.9, what="the share of whole stacks")
 
     def assert_callers_match(self, samples):
         self.assertTrue(any(own_frames(sample, "Swapped.work") for sample in samples))

@@ -102,6 +102,8 @@ const char *usp_jit_namer_name(struct usp_jit_namer *namer, struct usp_raw_profi
 {
     struct usp_profile *profile = raw->profile;
     struct usp_raw_module source = usp_raw_profile_module(raw, location->module);
+    if (!source.module || source.runner <= 0)
+        return NULL;
     int32_t mapper = source.module->identity.pid;
     struct usp_jit_process *runner = process_for(namer, profile, source.runner);
     const char *name = usp_perf_map_find(runner->map, location->address);

@@ -112,7 +112,7 @@ static void name_location(struct usp_namer *namer, struct usp_raw_profile *raw,
         count = name_kernel(namer, profile, location->address, symbols);
     } else if (symbolizer) {
         count = name_in_file(symbolizer, profile, location->address, symbols);
-    } else if (source.module && source.runner > 0) {
+    } else {
         *symbols = (struct usp_symbol){.function = usp_jit_namer_name(&namer->jit, raw, location)};
         count = symbols->function != NULL;
     }

@@ -168,6 +168,8 @@ void usp_runtimes_begin_sample(struct usp_runtimes *runtimes, const struct usp_r
         if (!runtime->try_count ||
             (!runtime->state && !runtime->warning && !runtime->file->kind->begin_walk))
             try_to_understand(runtime);
+        if (runtime->state && runtime->file->kind->note_sample)
+            runtime->file->kind->note_sample(runtime->state, &runtime->moment);
     }
 }
 

@@ -135,6 +135,15 @@ static const char *printable_copy(struct usp_profile *profile, const char *text)
     return usp_arena_string(&profile->text, printable, strlen(printable));
 }
 
+/* Returns the number of kinds if there is none. */
+static usp_id kind_named(const struct usp_profile *profile, const char *name)
+{
+    usp_id id = 0;
+    while (id < arrlenu(profile->kinds) && strcmp(profile->kinds[id]->name, name) != 0)
+        id++;
+    return id;
+}
+
 usp_id usp_profile_kind(struct usp_profile *profile, const struct usp_frame_kind *kind)
 {
     usp_id count = (usp_id)arrlenu(profile->kinds);
@@ -142,11 +151,14 @@ usp_id usp_profile_kind(struct usp_profile *profile, const struct usp_frame_kind
         if (profile->kinds[id] == kind)
             return id;
     USP_AUTO_FREE char *name = usp_printable(kind->name);
-    for (usp_id id = 0; id < count; id++)
-        if (!strcmp(profile->kinds[id]->name, name))
-            return id;
-    if (count >= USP_MOST_KINDS - 1 && kind != &usp_unknown_kind)
-        return usp_profile_kind(profile, &usp_unknown_kind);
+    usp_id found = kind_named(profile, name);
+    if (found == count && count >= USP_MOST_KINDS - 1) {
+        kind = &usp_unknown_kind;
+        found = kind_named(profile, kind->name);
+    }
+    if (found < count)
+        return found;
+
     struct usp_frame_kind *copy = usp_arena_copy(&profile->text, kind, sizeof *kind);
     copy->name = printable_copy(profile, kind->name);
     copy->language = printable_copy(profile, kind->language);

@@ -193,7 +193,7 @@ void usp_profile_note(struct usp_profile *profile, const char *text);
 
 /* Visits each label of a list. */
 #define USP_EACH_LABEL(label, profile, list)                                                       \
-    for (const struct usp_profile_label *label = &(profile)->labels[list];                         \
+    for (const struct usp_profile_label *(label) = &(profile)->labels[list];                       \
          (label) != (profile)->labels; (label) = &(profile)->labels[(label)->next])
 
 static inline size_t usp_label_count(const struct usp_profile *profile, usp_id list)

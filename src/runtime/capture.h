@@ -14,6 +14,13 @@ enum usp_capture_kind {
     USP_CAPTURE_CPYTHON,
     USP_CAPTURE_RUBY,
     USP_CAPTURE_V8,
+    USP_CAPTURE_HOTSPOT,
+};
+
+/* The addresses of the JVM's counts of code sweeps and of unloaded classes. The second may be 0. */
+struct usp_hotspot_config {
+    uint64_t code_counter;
+    uint64_t class_counter;
 };
 
 /* The addresses and offsets that are needed to capture the threads of one process. */
@@ -24,6 +31,7 @@ struct usp_capture_config {
         struct usp_cpython_config cpython;
         struct usp_ruby_config ruby;
         struct usp_v8_config v8;
+        struct usp_hotspot_config hotspot;
     };
 };
 

@@ -76,6 +76,9 @@ struct usp_runtime_kind {
     /* Drops every info number and text pointer that the state holds from the process's infos. */
     void (*forget_infos)(void *state);
 
+    /* Called first for every sample of the process, even one that the kernel has walked. */
+    void (*note_sample)(void *state, const struct usp_moment *moment);
+
     /* Returns the plug-in that unwinds JIT-compiled code. The user's frames start at `first`. */
     struct usp_plugin *(*begin_walk)(void *state, const struct usp_snapshot *snapshot,
                                      const struct usp_moment *moment, size_t first);

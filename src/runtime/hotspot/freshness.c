@@ -63,13 +63,18 @@ void usp_jvm_freshness_init(struct usp_jvm *jvm)
     jvm->freshness.code.is_odd_in_pass = jvm->layout.release >= FIRST_WITHOUT_SWEEPER;
     start_watching(jvm, &jvm->freshness.code, jvm->layout.code_sweeps.at, IDLE_SWEEPS);
     start_watching(jvm, &jvm->freshness.classes, find_counter(jvm, "java.cls.unloadedClasses"), 0);
+    jvm->freshness.config = (struct usp_capture_config){
+        .kind = jvm->freshness.code.address ? USP_CAPTURE_HOTSPOT : USP_CAPTURE_NONE,
+        .hotspot = {jvm->freshness.code.address, jvm->freshness.classes.address}};
+    jvm->runtime->config = &jvm->freshness.config;
 }
 
-void usp_jvm_freshness_begin_walk(struct usp_jvm *jvm, uint64_t sample_ns, bool is_still)
+void usp_jvm_freshness_begin_walk(struct usp_jvm *jvm, const struct usp_moment *moment)
 {
     struct usp_jvm_freshness *freshness = &jvm->freshness;
-    freshness->sample_ns = sample_ns;
-    freshness->is_still = is_still;
+    freshness->is_still = usp_moment_is_still(moment);
+    freshness->sample_ns = freshness->is_still ? usp_now_ns() : moment->time_ns;
+    freshness->counts = moment->capture.count == 1 ? moment->capture.frames : NULL;
     freshness->is_gone = false;
     if (freshness->classes.address || !jvm->layout.heap_collections.size)
         return;
@@ -90,6 +95,12 @@ static bool has_redefined(struct usp_jvm *jvm)
     return true;
 }
 
+/* A collection that has only started has let no other code take an address. */
+static unsigned harmless_steps(const struct usp_jvm_counter *counter)
+{
+    return counter->harmless_steps + (counter->is_odd_in_pass && counter->value % 2);
+}
+
 /* Returns whether the counter has risen. */
 static bool read_counter(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
 {
@@ -105,12 +116,11 @@ static bool read_counter(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
     uint64_t *reached_at_ns = counter->reached_at_ns;
     for (size_t i = USP_COUNT(counter->reached_at_ns); steps && i-- > 0;)
         reached_at_ns[i] = i < steps ? usp_now_ns() : reached_at_ns[i - steps];
-    /* A collection that has only started has let no other code take an address. */
-    unsigned harmless_steps = counter->harmless_steps + (counter->is_odd_in_pass && value % 2);
-    counter->quiet_since_ns = USP_MAX(counter->quiet_since_ns, reached_at_ns[harmless_steps]);
+    counter->value = value;
+    counter->quiet_since_ns =
+        USP_MAX(counter->quiet_since_ns, reached_at_ns[harmless_steps(counter)]);
     if (!counter->address)
         counter->quiet_since_ns = USP_MAX(counter->quiet_since_ns, before_ns - ASSUMED_QUIET_NS);
-    counter->value = value;
     counter->read_at_ns = before_ns;
     return steps;
 }
@@ -137,14 +147,35 @@ void usp_jvm_freshness_watch(struct usp_jvm *jvm, uint64_t sample_ns)
         look_at(jvm, &freshness->classes);
 }
 
+/*
+ * A step is dated when it is first seen, which may be after a sample that it came before. Counts
+ * that were captured with the sample tell exactly. The counter must have just been read.
+ */
+static bool is_quiet_since_capture(struct usp_jvm *jvm, const struct usp_jvm_counter *counter)
+{
+    struct usp_jvm_freshness *freshness = &jvm->freshness;
+    if (!freshness->counts)
+        return false;
+    if (counter == &freshness->code) {
+        uint32_t steps = counter->value - freshness->counts->fingerprint;
+        if (!steps || steps > harmless_steps(counter))
+            return !steps && !freshness->is_gone;
+        read_counter(jvm, &freshness->classes);
+    }
+    return freshness->config.hotspot.class_counter && !freshness->is_gone &&
+           freshness->classes.value == freshness->counts->position &&
+           freshness->redefined_at_ns < freshness->sample_ns;
+}
+
 struct usp_jvm_age usp_jvm_age_of_new(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
 {
     look_at(jvm, counter);
     const struct usp_jvm_freshness *freshness = &jvm->freshness;
     uint64_t since_ns = counter->quiet_since_ns;
-    return (struct usp_jvm_age){freshness->is_still ? USP_MIN(since_ns, freshness->sample_ns)
-                                                    : since_ns,
-                                freshness->sample_ns};
+    if (since_ns > freshness->sample_ns &&
+        (freshness->is_still || is_quiet_since_capture(jvm, counter)))
+        since_ns = freshness->sample_ns;
+    return (struct usp_jvm_age){since_ns, freshness->sample_ns};
 }
 
 /*

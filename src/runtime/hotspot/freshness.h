@@ -16,7 +16,7 @@ struct usp_jvm_age {
 };
 
 void usp_jvm_freshness_init(struct usp_jvm *jvm);
-void usp_jvm_freshness_begin_walk(struct usp_jvm *jvm, uint64_t sample_ns, bool is_still);
+void usp_jvm_freshness_begin_walk(struct usp_jvm *jvm, const struct usp_moment *moment);
 /*
  * Call this for every sample of the JVM, with or without Java frames. A step of a count is dated
  * when it is first seen, so a step that nobody watched casts doubt on the next Java sample. It

@@ -111,15 +111,10 @@ static bool end_walk(void *context, struct usp_stack *stack)
     return state->walk.has_met_java;
 }
 
-/* Java frames are all on the native stack, so this inserts none. It does see every sample. */
-static bool watch(void *state, const struct usp_moment *moment, size_t first,
-                  struct usp_stack *stack)
+static void note_sample(void *state, const struct usp_moment *moment)
 {
-    (void)first;
-    (void)stack;
     if (!usp_moment_is_still(moment))
         usp_jvm_freshness_watch(state, moment->time_ns);
-    return false;
 }
 
 static const char *thread_name(void *state, int32_t tid)
@@ -134,8 +129,9 @@ const struct usp_runtime_kind usp_hotspot = {
     .create = create,
     .destroy = destroy,
     .forget_infos = forget_infos,
+    .note_sample = note_sample,
     .begin_walk = begin_walk,
     .end_walk = end_walk,
-    .merge = watch,
+
     .thread_name = thread_name,
 };

@@ -22,13 +22,16 @@ struct usp_jvm_counter {
 };
 
 struct usp_jvm_freshness {
+    struct usp_capture_config config;
     struct usp_jvm_counter code;
     struct usp_jvm_counter classes;
     uint32_t redefinition_mark; /* changes whenever an agent redefines a class */
     uint64_t redefined_at_ns;   /* when the mark was last seen to change */
     uint64_t sample_ns;         /* of the walk under way */
-    bool is_still;              /* the thread is stopped, so nothing on its stack can be freed */
-    bool is_gone;               /* the process could not be read during this walk */
+    const struct usp_captured_frame
+        *counts;   /* as they were at that sample, or NULL; see capture.h */
+    bool is_still; /* the thread is stopped, so nothing on its stack can be freed */
+    bool is_gone;  /* the process could not be read during this walk */
 };
 
 struct usp_jvm {

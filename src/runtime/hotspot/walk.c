@@ -1,6 +1,5 @@
 #include "runtime/hotspot/walk.h"
 
-#include "base/clock.h"
 #include "runtime/hotspot/code_cache.h"
 #include "runtime/hotspot/continuation.h"
 #include "runtime/hotspot/threads.h"
@@ -147,7 +146,6 @@ struct usp_plugin *usp_jvm_begin_walk(struct usp_jvm_walk *walk, struct usp_jvm 
         .is_outside_java = true,
         .is_still = usp_moment_is_still(moment),
     };
-    usp_jvm_freshness_begin_walk(jvm, walk->is_still ? usp_now_ns() : moment->time_ns,
-                                 walk->is_still);
+    usp_jvm_freshness_begin_walk(jvm, moment);
     return &walk->plugin;
 }

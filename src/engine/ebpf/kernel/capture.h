@@ -4,6 +4,7 @@
 #include "engine/ebpf/kernel/walk.h"
 
 #include "runtime/cpython/capture.h"
+#include "runtime/hotspot/capture.h"
 #include "runtime/ruby/capture.h"
 #include "runtime/v8/capture.h"
 
@@ -39,6 +40,8 @@ __noinline int take_capture_step(uint32_t cpu, uint32_t round)
         return round ? usp_cpython_capture_step(capturer) : usp_cpython_capture_begin(capturer);
     case USP_CAPTURE_RUBY:
         return round ? usp_ruby_capture_step(capturer) : usp_ruby_capture_begin(capturer);
+    case USP_CAPTURE_HOTSPOT:
+        return usp_hotspot_capture(capturer);
     default:
         return round ? usp_v8_capture_step(capturer) : usp_v8_capture_begin(capturer);
     }
