@@ -6,6 +6,6 @@ from typing import Any
 
 from measure import ROOT
 
-sys.path.append(str(ROOT / "tests"))
+sys.path.append(str(ROOT / "tests/helpers"))
 jdks: Any = importlib.import_module("jdks")
 recording_builder: Any = importlib.import_module("recording_builder")

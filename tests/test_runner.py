@@ -24,7 +24,7 @@ class Made(unittest.TestCase):
 def outcomes(body, *options, mark="@statistical", ci=""):
     """Runs a test with that body. Returns the first word of each outcome, and all their text."""
     folder = scratch()
-    for name in "pytest.ini", "tests/conftest.py", "tests/support.py":
+    for name in "pytest.ini", "tests/conftest.py", "tests/helpers/support.py":
         shutil.copy(ROOT / name, folder)
     test = f"{mark}\ndef test(self):\n{textwrap.indent(textwrap.dedent(body), '    ')}\n"
     (folder / "test_made.py").write_text(HEAD + textwrap.indent(test, "    "))

@@ -1,4 +1,4 @@
-// usage: chains.cjs BOUNCE (SECONDS | park) SCENARIO...; see tests/scripts.py for the marks.
+// usage: chains.cjs BOUNCE (SECONDS | park) SCENARIO...; see tests/helpers/scripts.py for the marks.
 const { readlinkSync, writeSync } = require("node:fs");
 const { Worker, isMainThread, workerData } = require("node:worker_threads");
 const { runInThisContext } = require("node:vm");

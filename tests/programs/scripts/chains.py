@@ -1,4 +1,4 @@
-"""usage: chains.py BOUNCE (SECONDS | park) SCENARIO...; see tests/scripts.py for the marks."""
+"""usage: chains.py BOUNCE (SECONDS | park) SCENARIO...; helpers/scripts.py explains the marks."""
 
 import ctypes
 import gc

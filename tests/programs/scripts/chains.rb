@@ -1,4 +1,4 @@
-# usage: chains.rb BOUNCE (SECONDS | park) SCENARIO...; see tests/scripts.py for the marks.
+# usage: chains.rb BOUNCE (SECONDS | park) SCENARIO...; see tests/helpers/scripts.py for the marks.
 require "json"
 require ARGV[0]
 PARKS = ARGV[1] == "park"

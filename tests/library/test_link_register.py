@@ -176,9 +176,9 @@ class InProcess(unittest.TestCase):
         folder = folder_with("libunspool.so.0")
         flags = PROGRAMS / "frames_aarch64.S", "-O2", "-march=armv8.3-a", f"-I{ROOT}/include"
         library = f"-L{ARM64}", "-lunspool", "-Wl,--allow-shlib-undefined"
-        program = build("own_careless.c", *flags, *library, compiler="aarch64-linux-gnu-gcc")
+        program = build("self/careless.c", *flags, *library, compiler="aarch64-linux-gnu-gcc")
         shutil.copy(program, folder)
-        run_in_guest(folder, "LD_LIBRARY_PATH=/mnt ./own_careless")
+        run_in_guest(folder, "LD_LIBRARY_PATH=/mnt ./careless")
 
 
 class Arm(unittest.TestCase):

@@ -207,7 +207,7 @@ class Steps(unittest.TestCase):
         self.assertLessEqual({"unrecorded_caller", "described_by_dwarf", "large"}, stepped)
 
     def test_x86_64(self):
-        loader = build("macho_loader.c", "-O2")
+        loader = build("macho/loader.c", "-O2")
         for flags in itertools.product(FRAME_POINTERS, ("-O0", "-O2", "-Os")):
             with self.subTest(flags):
                 path = library("x86_64", *flags)
@@ -224,11 +224,11 @@ class Steps(unittest.TestCase):
             self.skipTest("needs scripts/build-arm64")
         folder = scratch()
         shutil.copy(built, folder)
-        shutil.copy(build("macho_loader.c", "-O2", compiler="aarch64-linux-gnu-gcc"), folder)
+        shutil.copy(build("macho/loader.c", "-O2", compiler="aarch64-linux-gnu-gcc"), folder)
         script = "cp *.dylib /tmp"
         for i, flag in enumerate(FRAME_POINTERS):
             path = shutil.copy(library("arm64", flag), folder / f"{i}.dylib")
-            command = f"./macho_loader /tmp/{i}.dylib {' '.join(loader_arguments(path))}"
+            command = f"./loader /tmp/{i}.dylib {' '.join(loader_arguments(path))}"
             script += f"\n./unspool verify -f jsonl --start main -- {command} >{i}.jsonl || true"
         run("env", "ARCH=arm64", "TIMEOUT=200", ROOT / "scripts/guest", folder, script)
         for i, flag in enumerate(FRAME_POINTERS):
@@ -346,7 +346,7 @@ class Library(unittest.TestCase):
 
     def test_a_walk_goes_through_a_module(self):
         ours = f"-I{ROOT}/include", f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lunspool"
-        loader = build("macho_loader.c", "-O2", "-D_GNU_SOURCE", "-DWALK", *ours)
+        loader = build("macho/loader.c", "-O2", "-D_GNU_SOURCE", "-DWALK", *ours)
         for flag in FRAME_POINTERS:
             path = library("x86_64", flag)
             *offsets, stop = (

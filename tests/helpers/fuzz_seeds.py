@@ -88,14 +88,14 @@ def cfi(_):
             (".text", TEXT, CODE), records, (".eh_frame_hdr", EH_FRAME_HDR, frames.header())
         )
     for compiler in COMPILERS[:3]:
-        yield small("macho_code.c", "-s", compiler=compiler)
-    yield small("macho_code.c", "-s", "-mbranch-protection=standard", compiler=COMPILERS[2])
+        yield small("macho/code.c", "-s", compiler=compiler)
+    yield small("macho/code.c", "-s", "-mbranch-protection=standard", compiler=COMPILERS[2])
     yield small("handwritten.S", "-s", "-Wl,-Bsymbolic")
 
 
 def exidx(_):
     for mode in "-marm", "-mthumb":
-        for source in "macho_code.c", "frames_arm.S":
+        for source in "macho/code.c", "frames_arm.S":
             yield small(source, "-s", mode, "-funwind-tables", compiler=COMPILERS[3])
     yield small("corpus/exceptions.cc", "-s", compiler="arm-linux-gnueabihf-g++")
 
@@ -187,8 +187,8 @@ def macho_files(_):
 def code(_):
     for compiler in COMPILERS:
         for frames in "-fomit-frame-pointer", "-fno-omit-frame-pointer":
-            yield small("macho_code.c", "-s", frames, *NO_CFI, compiler=compiler)
-    yield small("macho_code.c", "-s", "-marm", *NO_CFI, compiler=COMPILERS[3])
+            yield small("macho/code.c", "-s", frames, *NO_CFI, compiler=compiler)
+    yield small("macho/code.c", "-s", "-marm", *NO_CFI, compiler=COMPILERS[3])
     yield small("corpus/frames.c", "-s", *NO_CFI)
 
 
@@ -208,7 +208,7 @@ def expression(_):
 
 
 def perf_data(fixtures):
-    shutil.copy(small("macho_code.c"), fixtures / "lib.so")
+    shutil.copy(small("macho/code.c"), fixtures / "lib.so")
     stack = words(*(0x10400 + 37 * i for i in range(12)))
     for fields in 0, PERIOD | CPU, READ | RAW | BRANCHES | IDENTIFIER:
         data = PerfData(fields=fields).comm("app", is_exec=True).mmap("/lib.so", 0x10000)

@@ -24,7 +24,7 @@ def link(arch, sources, *flags):
 
 @functools.cache
 def library(arch, *flags):
-    return link(arch, [PROGRAMS / "macho_code.c", PROGRAMS / "macho_code.S"], *flags)
+    return link(arch, [PROGRAMS / "macho/code.c", PROGRAMS / "macho/code.S"], *flags)
 
 
 @functools.cache

@@ -42,7 +42,7 @@ def with_thread_sanitizer():
 
 class Noise(unittest.TestCase):
     def test_random_registers_and_stacks(self):
-        noise = link(PROGRAMS / "own_noise.c", "c", "-O2", "-D_GNU_SOURCE", "-w")
+        noise = link(PROGRAMS / "self/noise.c", "c", "-O2", "-D_GNU_SOURCE", "-w")
         ends = dict(map(str.split, run(noise, 100000).stdout.splitlines()))
         self.assertNotIn("unknown", ends)
         self.assertLessEqual({"unreadable-memory", "bad-return-address", "bad-rule"}, set(ends))
@@ -59,25 +59,25 @@ class Frames(unittest.TestCase):
         for compiler, *flags in builds:
             for case in CASES:
                 with self.subTest(case=case, compiler=compiler, flags=flags):
-                    self.check(program("own_frames.c", *flags, compiler=compiler), case)
+                    self.check(program("self/frames.c", *flags, compiler=compiler), case)
 
     def test_each_case_without_init(self):
         for case in CASES:
             with self.subTest(case):
-                self.check(program("own_frames.c"), case, NO_INIT="1")
+                self.check(program("self/frames.c"), case, NO_INIT="1")
 
     def test_libraries_that_take_each_others_place(self):
         for build_id in "sha1", "none":
             with self.subTest(build_id):
                 pair = plugins(f"-Wl,--build-id={build_id}")
-                self.check(program("own_frames.c"), "libraries", *pair)
+                self.check(program("self/frames.c"), "libraries", *pair)
 
     def test_a_library_that_is_cut_short(self):
-        self.check(program("own_frames.c"), "cut-short", shutil.copy(plugins()[0], scratch()))
+        self.check(program("self/frames.c"), "cut-short", shutil.copy(plugins()[0], scratch()))
 
     def test_inside_malloc_and_dlopen_in_a_library_from_dlopen(self):
         allocator = build(
-            "own_allocator.c", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}/include", "-rdynamic"
+            "self/allocator.c", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}/include", "-rdynamic"
         )
         walks, whole = numbers(run(allocator, BUILD / "libunspool.so", plugins()[0]).stdout)
         self.assertGreater(walks, 5)
@@ -86,7 +86,7 @@ class Frames(unittest.TestCase):
     @full_only
     def test_at_every_instruction(self):
         stepped = "-Wl,--wrap=main", PROGRAMS / "corpus/frames.c", PROGRAMS / "corpus/images.c"
-        said = run(program("own_steps.c", *stepped, "-lm"), "all").stderr
+        said = run(program("self/steps.c", *stepped, "-lm"), "all").stderr
         exact, short, other = numbers(said)
         self.assertGreater(exact, 100000)
         self.assertEqual(short, 0)
@@ -118,12 +118,12 @@ class Stress(unittest.TestCase):
 
     @full_only
     def test_a_million_walks_from_signals(self):
-        self.check(1000000, program("own_stress.cc", compiler="g++"))
+        self.check(1000000, program("self/stress.cc", compiler="g++"))
 
     @full_only
     def test_under_thread_sanitizer(self):
         library = with_thread_sanitizer()
-        stress = program("own_stress.cc", "-fsanitize=thread", library=library, compiler="g++")
+        stress = program("self/stress.cc", "-fsanitize=thread", library=library, compiler="g++")
         self.check(1000000, "setarch", "-R", stress)
 
 
@@ -138,20 +138,20 @@ class Aarch64(unittest.TestCase):
         gcc, gxx = "aarch64-linux-gnu-gcc", "aarch64-linux-gnu-g++"
         slowly = "-static-libstdc++", "-DPERIOD_NS=2000000"
         shutil.copy(
-            program("own_stress.cc", *ARM64_FLAGS, *slowly, library=ARM64, compiler=gxx), folder
+            program("self/stress.cc", *ARM64_FLAGS, *slowly, library=ARM64, compiler=gxx), folder
         )
-        for source in "own_frames.c", "own_noise.c":
+        for source in "self/frames.c", "self/noise.c":
             shutil.copy(program(source, *ARM64_FLAGS, library=ARM64, compiler=gcc), folder)
         for name, path in zip("ab", plugins(compiler=gcc), strict=True):
             shutil.copy(path, folder / name)
         script = f"""set -e; cp * /tmp; cd /tmp; export LD_LIBRARY_PATH=/tmp
-            for case in {" ".join(CASES)} libraries; do ./own_frames $case ./a ./b; done
-            ./own_noise 5000
-            ./own_stress 4000 ./a ./b >/mnt/stress"""
+            for case in {" ".join(CASES)} libraries; do ./frames $case ./a ./b; done
+            ./noise 5000
+            ./stress 4000 ./a ./b >/mnt/stress.log"""
         done = run(
             "env", "ARCH=arm64", "TIMEOUT=200", ROOT / "scripts/guest", folder, script, status=None
         )
         self.assertEqual(done.returncode, 0, done.stdout)
-        walks, whole, wrong = numbers((folder / "stress").read_text())
+        walks, whole, wrong = numbers((folder / "stress.log").read_text())
         self.assertGreaterEqual(whole, 0.99 * walks)
         self.assertEqual(wrong, 0)

@@ -9,7 +9,7 @@ static size_t size;
 static const char *path;
 
 #ifdef WALK
-#include "../unit/own_process.h"
+#include "../../unit/own_process.h"
 
 #include <stdio.h>
 
