@@ -163,3 +163,15 @@ class Kinds(unittest.TestCase):
         numbers = range(100, 170)
         expected = [f"k{number}" for number in numbers[:57]] + ["unknown"] * 13
         self.assertEqual(self.kinds_shown(numbers, numbers), expected)
+
+    def test_a_text_past_its_limit_is_refused(self):
+        for text, row in (
+            ("x" * 256, table(13, [(1, 1, 1)])),
+            ("x" * 256, table(11, [(7, 1)])),
+            ("\1" * 64, table(11, [(7, 1)])),
+        ):
+            path = write("long.usp", recording_bytes(string_table(["", text]) + row))
+            self.assertIn("corrupt", unspool("report", path, status=2).stderr)
+            write_again = recording_bytes(string_table(["", text[1:]]) + row)
+            unspool("report", write("short.usp", write_again), "-o", path)
+            unspool("report", path)

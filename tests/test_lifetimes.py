@@ -24,6 +24,7 @@ from support import (
     need_perf_events,
     once,
     report,
+    run,
     scratch,
     statistical,
 )
@@ -97,6 +98,23 @@ class Modules(unittest.TestCase):
         later = [sample for sample in samples if sample["time_ns"] > return_ns]
         enough(later, 10)
         self.assertEqual([each for each in later if functions(each)[-4:] != chains.START], [])
+
+    @full_only
+    @statistical
+    def test_a_script_keeps_its_names_after_a_time_away_or_asleep(self):
+        need_ebpf()
+        for kind in "leaves", "sleeps in a threaded cgroup":
+            with self.subTest(kind), cgroup("inside") as (top, enter):
+                if kind != "leaves":
+                    (top / "inside/cgroup.type").write_text("threaded")
+                away = top if kind == "leaves" else top / "inside"
+                script = "/usr/bin/python3", PROGRAMS / "scripts/returning.py", away, top / "inside"
+                with agent("-F", "199", "--cgroup", top / "inside") as (process, samples):
+                    process.stderr.readline()
+                    return_ns = int(run(*enter, *script).stdout)
+                later = [each for each in samples if 0 < each["time_ns"] - return_ns < 4 * 10**8]
+                enough(later, 10)
+                self.assertEqual([each for each in later if "spin" not in functions(each)], [])
 
     @full_only
     def test_a_runtime_whose_file_is_replaced_keeps_what_it_uses(self):

@@ -93,7 +93,13 @@ static const char *kind_name(const struct usp_call_info *info)
         [USP_CALL_COMMAND] = "command",
         [USP_CALL_INCOMPLETE] = "incomplete",
     };
-    return info->frame_kind ? info->frame_kind->name : headings[info->kind];
+    if (!info->frame_kind)
+        return headings[info->kind];
+    /* The page would take a frame of such a kind for a heading. */
+    for (size_t i = 0; i < USP_COUNT(headings); i++)
+        if (!strcmp(info->frame_kind->name, headings[i]))
+            return usp_unknown_kind.name;
+    return info->frame_kind->name;
 }
 
 static void write_infos(const struct usp_call_info *infos, FILE *out)
@@ -133,10 +139,10 @@ static void write_languages(const struct usp_call_info *infos, FILE *out)
     fputs(",\n\"languages\":[", out);
     USP_EACH (info, infos) {
         ptrdiff_t count = shlen(names);
-        if (!info->frame_kind || path_index(&names, info->frame_kind->name) < count)
+        if (!info->frame_kind || path_index(&names, kind_name(info)) < count)
             continue;
         fputs(count ? "," : "", out);
-        write_pair(info->frame_kind->name, info->frame_kind->language, out);
+        write_pair(kind_name(info), info->frame_kind->language, out);
     }
     fputs("]", out);
     shfree(names);

@@ -102,7 +102,8 @@ static void write_sample_fields(const struct usp_profile *profile, const struct 
         json_object_set_new(object, "period", json_integer((json_int_t)sample->value));
     /* A wait's period already gives its duration. */
     if (sample->duration_ns && sample->duration_ns != sample->value)
-        json_object_set_new(object, "duration_ns", json_integer((json_int_t)sample->duration_ns));
+        json_object_set_new(object, "duration_ns",
+                            json_integer((json_int_t)USP_MIN(sample->duration_ns, INT64_MAX)));
     if (trace->labels)
         json_object_set_new(object, "labels", labels_of(profile, trace));
     if (trace->unwound_in)

@@ -21,6 +21,12 @@ struct identity {
     usp_id labels;
 };
 
+/* OTLP forbids a sample to have one key twice. */
+static bool is_own_attribute(const char *key)
+{
+    return !strcmp(key, "process.pid") || !strcmp(key, "thread.id") || !strcmp(key, "thread.name");
+}
+
 static Otlp__Sample *sample_for(struct usp_otlp_dictionary *dictionary, struct identity identity)
 {
     Otlp__Sample *sample = USP_MESSAGE(&dictionary->arena, otlp__sample);
@@ -38,9 +44,10 @@ static Otlp__Sample *sample_for(struct usp_otlp_dictionary *dictionary, struct i
     if (*comm)
         USP_APPEND(sample, attributes, usp_otlp_attribute(dictionary, "thread.name", comm, 0));
     USP_EACH_LABEL (label, profile, identity.labels)
-        USP_APPEND(sample, attributes,
-                   usp_otlp_attribute(dictionary, profile->strings[label->key],
-                                      profile->strings[label->value], 0));
+        if (!is_own_attribute(profile->strings[label->key]))
+            USP_APPEND(sample, attributes,
+                       usp_otlp_attribute(dictionary, profile->strings[label->key],
+                                          profile->strings[label->value], 0));
     USP_RESERVE(&dictionary->arena, sample, values, 1);
     USP_APPEND(sample, values, 0);
     return sample;

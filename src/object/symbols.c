@@ -190,7 +190,7 @@ bool usp_object_defines(const struct usp_object *object, const char *name, size_
     for (size_t i = 0; i < USP_COUNT(tables); i++) {
         if (!i && hashes.size)
             keep_hash_chain(object, hashes, name, &tables[i].entries);
-        else if (tables[i].names.size > most_size)
+        else if (i && tables[i].names.size + usp_cursor_left(&tables[i].entries) > most_size)
             continue;
         Elf64_Sym entry;
         for (const char *found; (found = next_symbol(object, &tables[i], &entry));)

@@ -15,8 +15,8 @@ void usp_object_symbols(const struct usp_object *object, struct usp_object_symbo
 struct usp_range usp_object_symbol_extent(const struct usp_object *object, const char *name);
 /*
  * Whether it defines a function or variable of that name. The hash table answers for dynamic
- * symbols. A table that has to be searched through is passed over if its names take more than
- * `most_size` bytes.
+ * symbols. .symtab has to be searched through, so it is passed over if it and its names take more
+ * than `most_size` bytes.
  */
 bool usp_object_defines(const struct usp_object *object, const char *name, size_t most_size);
 /* Appends the functions and variables whose names start so, of the first table that has any. */

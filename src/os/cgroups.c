@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/prefix.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
 #include <inttypes.h>
@@ -58,21 +59,37 @@ char *usp_cgroup_folder(const char *name, struct usp_error *error)
     return NULL;
 }
 
-int32_t *usp_cgroup_processes(const char *folder)
+/* Appends the numbers in each file of that name. A cgroup that goes meanwhile is no failure. */
+static bool read_lists(const char *folder, const char *name, int32_t **ids)
 {
-    int32_t *pids = NULL;
+    bool is_whole = true;
     FTS *tree = usp_allocated(fts_open((char *[]){(char *)folder, NULL},
                                        FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL));
     for (FTSENT *entry; (entry = fts_read(tree));) {
-        FILE *list = strcmp(entry->fts_name, "cgroup.procs") ? NULL : fopen(entry->fts_path, "re");
-        if (!list)
+        is_whole &= !entry->fts_errno || entry->fts_errno == ENOENT;
+        if (strcmp(entry->fts_name, name) != 0)
             continue;
-        for (int32_t pid; fscanf(list, "%" SCNd32, &pid) == 1;)
-            arrput(pids, pid);
-        fclose(list);
+        FILE *list = fopen(entry->fts_path, "re");
+        for (int32_t id; list && fscanf(list, "%" SCNd32, &id) == 1;)
+            arrput(*ids, id);
+        is_whole &= (list && !ferror(list)) || errno == ENOENT || errno == ENODEV;
+        if (list)
+            fclose(list);
     }
     fts_close(tree);
+    return is_whole;
+}
+
+int32_t *usp_cgroup_processes(const char *folder)
+{
+    int32_t *pids = NULL;
+    read_lists(folder, "cgroup.procs", &pids);
     return pids;
+}
+
+bool usp_cgroup_threads(const char *folder, int32_t **tids)
+{
+    return read_lists(folder, "cgroup.threads", tids);
 }
 
 void usp_cgroup_paths_init(struct usp_cgroup_paths *paths)

@@ -10,6 +10,9 @@
 char *usp_cgroup_folder(const char *name, struct usp_error *error);
 /* Returns the pids in the cgroup and in those below it, as an stb_ds array. */
 int32_t *usp_cgroup_processes(const char *folder);
+/* Appends their threads, which a threaded cgroup also lists. Returns false if some may be missing.
+ */
+bool usp_cgroup_threads(const char *folder, int32_t **tids);
 
 struct usp_cgroup_paths {
     char *root;  /* where cgroup v2 is mounted, or NULL */

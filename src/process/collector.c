@@ -4,6 +4,8 @@
 #include "walk/rule_cache.h"
 #include "walk/snapshot.h"
 
+#include <stdio.h>
+
 enum {
     CACHED_FRAME_BITS = 14
 };
@@ -212,14 +214,21 @@ static usp_id stack_id(struct usp_collector *collector, struct usp_process *proc
     return node;
 }
 
+static usp_id label_string(struct usp_profile *profile, const char *text)
+{
+    char cut[USP_LONGEST_LABEL + 1];
+    snprintf(cut, sizeof cut, "%s", text);
+    return usp_profile_string(profile, cut);
+}
+
 /* The list is built from its end, so that it has the order in which they were given. */
 static usp_id labels_id(struct usp_profile *profile, const struct usp_sample_event *sample)
 {
     usp_id list = 0;
     for (size_t i = USP_MIN(sample->label_count, USP_MOST_LABELS); i-- > 0;) {
         struct usp_profile_label label = {.next = list};
-        label.key = usp_profile_string(profile, sample->labels[i].key);
-        label.value = usp_profile_string(profile, sample->labels[i].value);
+        label.key = label_string(profile, sample->labels[i].key);
+        label.value = label_string(profile, sample->labels[i].value);
         list = usp_profile_label(profile, label);
     }
     return list;

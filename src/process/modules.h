@@ -25,6 +25,9 @@ struct usp_module_state *usp_module_state(struct usp_module *module);
 struct usp_module *usp_module_retain(struct usp_module *module);
 void usp_module_release(struct usp_module *module);
 
+/* The runtimes that the module holds, as an stb_ds array that lasts as long as the module. */
+const struct usp_runtime_file *usp_module_runtimes(struct usp_module *module, bool is_program);
+
 /* It must not move once it is initialised. */
 struct usp_modules {
     struct usp_file_finder files;
@@ -51,10 +54,6 @@ struct usp_module *usp_modules_open_live(struct usp_modules *modules,
  */
 bool usp_modules_read_mappings(struct usp_modules *modules, struct usp_task_id task,
                                bool doubts_files, struct usp_space *space);
-
-/* The runtimes that the module holds, as an stb_ds array that lasts as long as the module. */
-const struct usp_runtime_file *usp_modules_runtimes_in(struct usp_modules *modules,
-                                                       struct usp_module *module);
 
 /* A sweep marks every space that is still in use with one time, and then evicts with that time. */
 void usp_modules_mark(const struct usp_space *space, uint64_t now_ns);

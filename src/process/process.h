@@ -42,7 +42,7 @@ struct usp_thread {
     enum usp_absence {
         USP_THREAD_IS_THERE,
         USP_THREAD_HAS_ENDED,
-        USP_THREAD_HAS_LEFT, /* its process is no longer the target's */
+        USP_THREAD_HAS_LEFT, /* it is no longer the target's */
     } absence;
     void *engine_state;
 };

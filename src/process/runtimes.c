@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "walk/row_choice.h"
 
+#include <elf.h>
+
 enum {
     MOST_EARLY_TRIES = 100,
     MOST_RUNTIMES = 64, /* in one process, which only a crafted core has */
@@ -11,10 +13,10 @@ enum {
 static struct usp_runtime *create(struct usp_runtimes *runtimes,
                                   const struct usp_runtime_file *file, uint64_t bias)
 {
-    static _Atomic uint64_t last_id;
+
     struct usp_runtime *runtime = USP_NEW(struct usp_runtime);
     *runtime = (struct usp_runtime){
-        .file = file, .bias = bias, .id = ++last_id, .infos = &runtimes->infos};
+        .file = file, .bias = bias, .id = bias + file->rank + 1, .infos = &runtimes->infos};
     usp_module_retain(file->module);
     return runtime;
 }
@@ -75,12 +77,23 @@ static void add_load(struct load **loads, struct load load)
         arrins(*loads, place, load);
 }
 
+/* A program is static, or has the entry in which the dynamic linker leaves a note for debuggers. */
+static bool looks_like_program(struct usp_module *module)
+{
+    uint64_t value;
+    return usp_module_open(module) &&
+           (!module->object->dynamic.size || usp_object_dynamic(module->object, DT_DEBUG, &value));
+}
+
 /* Returns an stb_ds array. */
-static struct load *find_loads(struct usp_modules *modules, const struct usp_space *space)
+static struct load *find_loads(const struct usp_space *space)
 {
     struct load *loads = NULL;
+    bool has_met_program = false;
     USP_EACH (mapping, space->mappings) {
-        const struct usp_runtime_file *files = usp_modules_runtimes_in(modules, mapping->module);
+        bool is_program = !has_met_program && looks_like_program(mapping->module);
+        has_met_program |= is_program;
+        const struct usp_runtime_file *files = usp_module_runtimes(mapping->module, is_program);
         struct usp_range addresses = mapping->addresses;
         uint64_t file_address;
         if (!files || !usp_mapping_file_address(mapping, addresses.start, &file_address))
@@ -119,8 +132,7 @@ static struct usp_runtime *take_over(struct usp_runtime **old, const struct load
     return NULL;
 }
 
-void usp_runtimes_update(struct usp_runtimes *runtimes, struct usp_modules *modules,
-                         const struct usp_space *space)
+void usp_runtimes_update(struct usp_runtimes *runtimes, const struct usp_space *space)
 {
     if (runtimes->stamp == space->stamp && runtimes->mapping_count == arrlenu(space->mappings))
         return;
@@ -128,7 +140,7 @@ void usp_runtimes_update(struct usp_runtimes *runtimes, struct usp_modules *modu
     runtimes->mapping_count = arrlenu(space->mappings);
     struct usp_runtime **old = runtimes->all;
     runtimes->all = NULL;
-    struct load *loads = find_loads(modules, space);
+    struct load *loads = find_loads(space);
     USP_EACH (load, loads) {
         struct usp_runtime *runtime =
             take_over(old, load) ?: create(runtimes, load->file, load->bias);

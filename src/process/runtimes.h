@@ -19,8 +19,7 @@ void usp_runtimes_deinit(struct usp_runtimes *runtimes);
 /* Passes on to the empty set of a new child what has been read of its parent. */
 void usp_runtimes_fork(const struct usp_runtimes *parent, struct usp_runtimes *child);
 /* Adds the runtimes that have been mapped, and drops those that have gone. Cheap if none has. */
-void usp_runtimes_update(struct usp_runtimes *runtimes, struct usp_modules *modules,
-                         const struct usp_space *space);
+void usp_runtimes_update(struct usp_runtimes *runtimes, const struct usp_space *space);
 
 /* Call this before the next two. Each runtime gets the capture that has its id, if there is one. */
 void usp_runtimes_begin_sample(struct usp_runtimes *runtimes, const struct usp_remote *remote,

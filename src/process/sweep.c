@@ -11,17 +11,17 @@ enum {
     MOST_SWEEPS_BETWEEN_LOOKS = 32,
 };
 
-void usp_tasks_keep_only(struct usp_tasks *tasks, const int32_t *pids)
+void usp_tasks_keep_only(struct usp_tasks *tasks, const int32_t *tids)
 {
     struct {
         int32_t key;
         bool value;
     } *members = NULL;
-    USP_EACH (pid, pids)
-        hmput(members, *pid, true);
+    USP_EACH (tid, tids)
+        hmput(members, *tid, true);
     for (size_t i = 0; i < hmlenu(tasks->threads); i++) {
         struct usp_thread *thread = tasks->threads[i].value;
-        if (thread->idle_sweeps && !hmget(members, thread->id.pid))
+        if (thread->idle_sweeps && !thread->absence && !hmget(members, thread->id.tid))
             thread->absence = USP_THREAD_HAS_LEFT;
     }
     hmfree(members);

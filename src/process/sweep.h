@@ -10,8 +10,8 @@
 void usp_tasks_sweep(struct usp_tasks *tasks);
 
 /*
- * Tells which processes the target has now, as an stb_ds array. Nothing reports that a task has
+ * Tells which threads the target has now, as an stb_ds array. Nothing reports that a task has
  * left a cgroup, or what it does afterwards. The next sweep forgets the others, unless they have
  * had an event by then.
  */
-void usp_tasks_keep_only(struct usp_tasks *tasks, const int32_t *pids);
+void usp_tasks_keep_only(struct usp_tasks *tasks, const int32_t *tids);

@@ -67,7 +67,7 @@ struct usp_unwound usp_unwind_thread(struct usp_tasks *tasks, struct usp_thread 
         return unwound;
     }
     /* The kernel walks only the images that it has been given, unless a sweep has forgotten one. */
-    if (input->image_id && (!is_walked || !process->space.mappings))
+    if (input->image_id && (!is_walked || !process->image_id))
         check_image(tasks, thread, input);
 
     input->snapshot.space = &process->space;
@@ -79,7 +79,7 @@ struct usp_unwound usp_unwind_thread(struct usp_tasks *tasks, struct usp_thread 
     }
     if (tasks->options.is_live || input->remote) {
         struct usp_remote live = {read_live, usp_proc_inner_id, NULL, process->pid, thread->id.tid};
-        usp_runtimes_update(runtimes, &tasks->modules, &process->space);
+        usp_runtimes_update(runtimes, &process->space);
         usp_runtimes_begin_sample(runtimes, input->remote ?: &live, &input->moment, input->captures,
                                   input->capture_count);
     }

@@ -1,5 +1,6 @@
 #include "base/cursor.h"
 #include "profile/chunk.h"
+#include "profile/escape.h"
 #include "profile/title.h"
 #include "symbol/symbol.h"
 #include "walk/stack.h"
@@ -63,10 +64,22 @@ static const char *text_in(struct decoder *decoder, uint64_t index)
     return decoder->profile->strings[string_in(decoder, index)];
 }
 
+/* Returns the string's index. It fails the chunk if the string has more than `most` bytes. */
+static usp_id short_string_in(struct decoder *decoder, uint64_t index, size_t most)
+{
+    if (strnlen(text_in(decoder, index), most + 1) <= most)
+        return string_in(decoder, index);
+    usp_cursor_fail(&decoder->cursor);
+    return 0;
+}
+
+/* It must still fit once it is printable, since that is how it would be written again. */
 static const char *description_in(struct decoder *decoder, uint64_t index)
 {
-    const char *text = text_in(decoder, index);
-    if (strnlen(text, LONGEST_DESCRIPTION + 1) <= LONGEST_DESCRIPTION)
+    const char *text =
+        decoder->profile->strings[short_string_in(decoder, index, LONGEST_DESCRIPTION)];
+    USP_AUTO_FREE char *printable = usp_printable(text);
+    if (strlen(printable) <= LONGEST_DESCRIPTION)
         return text;
     usp_cursor_fail(&decoder->cursor);
     return "";
@@ -196,7 +209,8 @@ static void add_label(struct decoder *decoder, const uint64_t *row)
 {
     uint64_t next = arrlenu(decoder->label_counts) - row[0];
     struct usp_profile_label label = {id_in(decoder, USP_CHUNK_LABELS, next),
-                                      string_in(decoder, row[1]), string_in(decoder, row[2])};
+                                      short_string_in(decoder, row[1], USP_LONGEST_LABEL),
+                                      short_string_in(decoder, row[2], USP_LONGEST_LABEL)};
     if (decoder->cursor.failed || decoder->label_counts[next] == USP_MOST_LABELS)
         return usp_cursor_fail(&decoder->cursor);
     uint8_t count = decoder->label_counts[next] + 1;

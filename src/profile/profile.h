@@ -16,8 +16,9 @@
 typedef uint32_t usp_id;
 
 enum {
-    USP_MOST_KINDS = 64,  /* kinds of frame in one profile */
-    USP_MOST_LABELS = 64, /* labels on one sample */
+    USP_MOST_KINDS = 64,     /* kinds of frame in one profile */
+    USP_MOST_LABELS = 64,    /* labels on one sample */
+    USP_LONGEST_LABEL = 255, /* bytes, of a key or a value */
 };
 
 struct usp_profile_module {

@@ -14,6 +14,7 @@
 /* A sample of this event is a wait, or a slice of a long one. */
 #define USP_EVENT_OFF_CPU "off-cpu"
 
+/* Give either all four strings, or only the event of a standard type. */
 struct usp_value_type {
     const char *event; /* unique; users select the type by this name */
     const char *name;  /* the sample type in pprof and OTLP, such as "cpu" */

@@ -4,7 +4,7 @@
 
 enum {
     /* Searching larger symbol tables would delay sampling. Runtimes export their symbols anyway. */
-    LARGEST_SEARCHED_NAMES = 2 << 20
+    LARGEST_SEARCHED_TABLE = 4 << 20
 };
 
 #define RUNTIME(name) extern const struct usp_runtime_kind name;
@@ -16,22 +16,23 @@ static const struct usp_runtime_kind *const kinds[] = {
 #include "runtime/list.inc"
 };
 
-static bool contains_runtime(const struct usp_module *module, const struct usp_runtime_kind *kind)
+static bool contains_runtime(const struct usp_module *module, const struct usp_runtime_kind *kind,
+                             bool is_program)
 {
-    size_t most = usp_is_interpreter_file(kind->frame_kind, module->identity.path)
-                      ? SIZE_MAX
-                      : LARGEST_SEARCHED_NAMES;
+    size_t most = usp_is_interpreter_file(kind->frame_kind, module->identity.path) ? SIZE_MAX
+                  : is_program ? LARGEST_SEARCHED_TABLE
+                               : 0;
     for (size_t i = 0; i < USP_COUNT(kind->symbols) && kind->symbols[i]; i++)
         if (usp_object_defines(module->object, kind->symbols[i], most))
             return true;
     return false;
 }
 
-struct usp_runtime_file *usp_runtime_files_of(struct usp_module *module)
+struct usp_runtime_file *usp_runtime_files_of(struct usp_module *module, bool is_program)
 {
     struct usp_runtime_file *files = NULL;
     for (size_t i = 0; i < USP_COUNT(kinds); i++) {
-        if (!contains_runtime(module, kinds[i]))
+        if (!contains_runtime(module, kinds[i], is_program))
             continue;
         struct usp_runtime_file file = {.kind = kinds[i], .rank = i, .module = module};
         struct usp_error error;

@@ -40,7 +40,9 @@ struct usp_runtime {
     /* The file may be replaced by another copy of the same build, so keep no pointer into it. */
     const struct usp_runtime_file *file;
     uint64_t bias; /* a run-time address minus the address in the file */
-    uint64_t id;   /* unique among all instances */
+    /* Unique in its process, and the same if it is forgotten and found again, as captures carry it.
+     */
+    uint64_t id;
     struct usp_remote remote;
     struct usp_frame_infos *infos; /* the process's */
     struct usp_moment moment;      /* of the sample that is being unwound */

@@ -176,9 +176,10 @@ static void list_members(struct usp_perf_session *session)
     uint64_t start_ns = usp_now_ns();
     if (start_ns < session->next_listing_ns)
         return;
-    int32_t *pids = usp_cgroup_processes(session->cgroup.folder);
-    usp_tasks_keep_only(session->tasks, pids);
-    arrfree(pids);
+    int32_t *tids = NULL;
+    if (usp_cgroup_threads(session->cgroup.folder, &tids))
+        usp_tasks_keep_only(session->tasks, tids);
+    arrfree(tids);
     uint64_t cost_ns = usp_now_ns() - start_ns;
     session->next_listing_ns =
         start_ns + USP_MAX(LISTING_SHARE * cost_ns, LEAST_LISTING_INTERVAL_S * USP_NS_PER_S);

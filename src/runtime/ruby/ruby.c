@@ -173,8 +173,12 @@ static bool merge(void *state, const struct usp_moment *moment, size_t first,
 static const struct usp_ruby_layout *layout_of(const struct usp_object *object,
                                                struct usp_error *error)
 {
-    struct usp_cursor cursor = usp_cursor_over(
-        usp_object_bytes_at(object, usp_object_symbol_extent(object, "ruby_version").start));
+    uint64_t address = usp_object_symbol_extent(object, "ruby_version").start;
+    if (!address) {
+        usp_fail(error, "it has no ruby_version");
+        return NULL;
+    }
+    struct usp_cursor cursor = usp_cursor_over(usp_object_bytes_at(object, address));
     const char *version = usp_read_string(&cursor);
     for (size_t i = 0; i < USP_COUNT(layouts); i++) {
         USP_AUTO_FREE char *start = usp_format("3.%u.", layouts[i].minor);
