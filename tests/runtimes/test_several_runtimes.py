@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import shutil
 import unittest
@@ -89,11 +90,12 @@ class OneStack(unittest.TestCase):
         self.assertNotIn("frames from", said)
         samples = [sample for sample in report(path) if sample["tid"] == pid]
         # The kernel captures an interpreter's frames only once a sample has shown that it is there.
+        samples = list(itertools.dropwhile(has_unknown_frame, samples))
         named = [sample for sample in samples if not has_unknown_frame(sample)]
         for sample in named:
             self.assertEqual((chain_of(sample), sample["end"]), (chain, "root"))
         enough(named, 20)
-        share_within(len(named) / max(len(samples), 1), 0.9, what="the share that is named")
+        share_within(len(named) / max(len(samples), 1), 0.99, what="the share that is named")
         return path
 
     @statistical
