@@ -121,16 +121,9 @@ static json_t *thread_of(struct writer *writer, const struct track *track)
     return object;
 }
 
-/* The Firefox Profiler refuses a profile that has any other colour than its own. */
+/* The Firefox Profiler draws a colour that it does not know as grey. */
 static json_t *category(const char *name, const char *color)
 {
-    static const char *const known[] = {"blue",      "brown",    "green",   "grey",
-                                        "lightblue", "lightred", "magenta", "orange",
-                                        "purple",    "red",      "yellow"};
-    bool is_known = false;
-    for (size_t i = 0; i < USP_COUNT(known); i++)
-        is_known |= !strcmp(color, known[i]);
-    color = is_known ? color : usp_unknown_kind.color;
     return json_pack("{ss ss s[s]}", "name", name, "color", color, "subcategories", "Other");
 }
 
