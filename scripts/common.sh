@@ -131,9 +131,12 @@ build_sanitized() {
         -Db_sanitize=address,undefined -Db_lundef=false
 }
 
-# Only the program, which tests/test_threads.py runs.
+# Only the program, which tests/test_threads.py runs. gcc warns that the sanitizer ignores fences,
+# but ours order memory that is shared with the kernel, which it does not see either.
 build_thread_sanitized() {
-    BUILD_TARGET=unspool build build-threads -Doptimization=1 -Db_sanitize=thread
+    BUILD_TARGET=unspool build build-threads -Dwerror=true -Doptimization=1 -Db_sanitize=thread \
+        -Dc_args=-Wno-tsan
+
 }
 
 # Debian forbids perf events to ordinary users.

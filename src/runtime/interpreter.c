@@ -173,13 +173,9 @@ static void merge(struct usp_interpreter *interpreter, struct usp_capture captur
     /* If several evaluators have no group, the thread was not found or its frames were cut off. */
     bool is_whole = capture.end == USP_CAPTURE_WHOLE && evaluator_count <= entries_left + 1;
     bool is_rooted = stack->end == USP_END_ROOT;
-    /*
-     * Each evaluator gets one group, except the innermost. It may not have started its group yet,
-     * and a group may also exist before its evaluator is called or after that has returned.
-     */
-    size_t group_count = 1;
-    if (is_whole && is_rooted)
-        group_count = entries_left + 1 - evaluator_count;
+    /* Each evaluator gets one group, but the innermost may not have started its own yet. */
+    bool is_counted = is_whole && is_rooted;
+    size_t group_count = !is_counted || entries_left >= evaluator_count;
 
     size_t count = stack->count - first;
     arrsetlen(interpreter->native_frames, count);
@@ -187,8 +183,17 @@ static void merge(struct usp_interpreter *interpreter, struct usp_capture captur
            count * sizeof *interpreter->native_frames);
     struct merger merger = {interpreter, stack, 0};
     stack->count = first;
-    if (!evaluator_count && is_rooted)
+    /*
+     * A group may exist before its evaluator is called, or after that has returned. It was called
+     * by the native frames that are there, so it goes inside all of them.
+     */
+    if (!evaluator_count && is_rooted) {
         add_named_frames(&merger, *interpreter->native_frames, SIZE_MAX);
+    } else if (is_counted && entries_left > evaluator_count) {
+        add_named_frames(&merger, *interpreter->native_frames, entries_left - evaluator_count);
+        entries_left = evaluator_count;
+    }
+
     USP_EACH (native, interpreter->native_frames) {
         if (!is_evaluator(interpreter, native)) {
             add(&merger, *native);

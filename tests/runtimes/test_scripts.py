@@ -37,7 +37,9 @@ from scripts import (
     OTHERS,
     PYTHON,
     RUBY,
-    TOOLS,
+        TOOLS,
+    bounce,
+
     during,
     for_each_runtime,
     own_frames,
@@ -67,6 +69,40 @@ class Chains:
         flags = ["--stress-compaction"] if self.runtime.kind == "js" else []
         samples, done = record(self.runtime.command(0.5, "churning", flags=flags), *EBPF)
         assert_no_wrong_name(self, samples, done.stdout)
+
+
+@once
+@full_only
+class RubyEdges(unittest.TestCase):
+    def setUp(self):
+        need_ebpf()
+
+    @statistical
+    def test_a_block_that_is_being_entered_stands_inside_the_c_that_calls_it(self):
+        script = """require ARGV[0]
+            def nest(depth) = depth.zero? || bounce { nest(depth - 1) }
+            500_000.times { nest(3) }"""
+        chain = ["nest", "bounce_ruby", "block in nest"] * 4
+        for runtime in (each for each in ALWAYS + OTHERS if each.kind == "ruby"):
+            with self.subTest(runtime.version):
+                samples, _ = record([runtime.path, "-e", script, bounce()], *EBPF[:3], "4999")
+                stacks = [functions(sample)[::-1] for sample in samples]
+                found = [[name for name in stack if name in chain] for stack in stacks]
+                found = [names for names in found if "nest" in names]
+                self.assertEqual([names for names in found if names != chain[: len(names)]], [])
+                enough(found, 500)
+
+    @statistical
+    def test_the_stacks_of_a_fiber_fit_the_buffer_while_the_recorder_stalls(self):
+        script = """def spin(i = 0) = (i += 1 while i < 30_000_000)
+            def stalled = spin
+            Fiber.new { spin; Process.kill :STOP, Process.ppid; stalled }.resume
+            Process.kill :CONT, Process.ppid
+            sleep 0.3"""
+        samples, _ = record([RUBY.path, "-e", script], *EBPF)
+        ends = [sample["end"] for sample in samples if "stalled" in functions(sample)]
+        self.assertEqual(set(ends) - {"root"}, set())
+        enough(ends, 100)
 
 
 @once

@@ -59,7 +59,7 @@ def doubled
 end
 
 def resuming
-  @source ||= doubled
+  
   @source.resume while (@count = @count.to_i + 1) % 10 != 0 # @resuming
 end
 
@@ -87,6 +87,8 @@ def churning
 end
 
 def repeat(scenario)
+  @source = doubled if scenario == "resuming" # before the span, as no chain has this call
+
   start = now
   while now < start + (PARKS ? 60 : ARGV[1].to_f) * 1e9
     send(scenario) # @repeat

@@ -80,6 +80,17 @@ USP_INLINE uint64_t stack_depth(const struct task_struct *task, uint64_t sp)
     return USP_MIN(first_stack_end(task) - sp, thread_end - sp);
 }
 
+/*
+ * Where the stack ends if the walk's rules led to a return address of 0, as in a Ruby fiber, or
+ * else 0. No landmark lies above such a stack, so the copy would run on for megabytes.
+ */
+USP_INLINE uint64_t walked_stack_end(const struct workspace *work)
+{
+    bool has_ended = work->sample.outcome == USP_BPF_NO_FILE && !work->state.pc &&
+                     work->is_return_address && !work->needs_call;
+    return has_ended ? work->state.sp + USP_BPF_PIECE_SIZE : 0;
+}
+
 USP_INLINE uint64_t piece_at(uint64_t address)
 {
     return address / USP_BPF_PIECE_SIZE * USP_BPF_PIECE_SIZE;
@@ -99,6 +110,8 @@ __noinline uint64_t send_stack(uint32_t cpu, uint64_t sp)
         return 0;
     const struct usp_pool_space *space = record_at(bytes, work->space_position);
     uint64_t depth = stack_depth(bpf_get_current_task_btf(), sp);
+    if (walked_stack_end(work) > sp)
+        depth = USP_MIN(depth, walked_stack_end(work) - sp);
     bool is_blind = depth > LARGEST_STACK && !(space && space->has_deep_stacks);
     uint64_t size = is_blind ? BLIND_COPY : USP_MIN(depth, USP_BPF_LARGEST_COPY);
     uint64_t end = piece_at(sp + size + USP_BPF_PIECE_SIZE - 1);
