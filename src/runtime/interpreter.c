@@ -170,9 +170,16 @@ static void merge(struct usp_interpreter *interpreter, struct usp_capture captur
                   size_t evaluator_count, size_t first, struct usp_stack *stack)
 {
     size_t entries_left = name_frames(interpreter, capture);
+    bool is_rooted = stack->end == USP_END_ROOT;
+    /* While an evaluator links its first frame, stale pointers can lead round in a circle. */
+    if (capture.end != USP_CAPTURE_WHOLE && is_rooted && evaluator_count &&
+        entries_left > evaluator_count + 1) {
+        arrfree(interpreter->named_frames);
+        entries_left = 0;
+    }
     /* If several evaluators have no group, the thread was not found or its frames were cut off. */
     bool is_whole = capture.end == USP_CAPTURE_WHOLE && evaluator_count <= entries_left + 1;
-    bool is_rooted = stack->end == USP_END_ROOT;
+
     /* Each evaluator gets one group, but the innermost may not have started its own yet. */
     bool is_counted = is_whole && is_rooted;
     size_t group_count = !is_counted || entries_left >= evaluator_count;

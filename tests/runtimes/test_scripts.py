@@ -73,24 +73,41 @@ class Chains:
 
 @once
 @full_only
-class RubyEdges(unittest.TestCase):
+class Edges(unittest.TestCase):
     def setUp(self):
         need_ebpf()
 
+    def assert_nested(self, kind, option, script, calls):
+        """The script does little but enter and leave its evaluator, so samples meet every step."""
+        chain = calls * 4
+        for runtime in (each for each in ALWAYS + OTHERS if each.kind == kind):
+            with self.subTest(runtime.version):
+                samples, _ = record([runtime.path, option, script, bounce()], *EBPF[:3], "4999")
+                                # libffi's CFI is wrong at a few instructions, and those stacks say so.
+                stacks = [functions(each)[::-1] for each in samples if each["end"] == "root"]
+
+                stacks = [[str(name).split(".")[-1] for name in stack] for stack in stacks]
+                found = [[name for name in stack if name in chain] for stack in stacks]
+                found = [names for names in found if set(names) - {calls[1]}]
+                self.assertEqual([names for names in found if names != chain[: len(names)]], [])
+                enough(found, 500)
+
     @statistical
-    def test_a_block_that_is_being_entered_stands_inside_the_c_that_calls_it(self):
+    def test_a_ruby_block_that_is_being_entered_stands_inside_the_c_that_calls_it(self):
         script = """require ARGV[0]
             def nest(depth) = depth.zero? || bounce { nest(depth - 1) }
             500_000.times { nest(3) }"""
-        chain = ["nest", "bounce_ruby", "block in nest"] * 4
-        for runtime in (each for each in ALWAYS + OTHERS if each.kind == "ruby"):
-            with self.subTest(runtime.version):
-                samples, _ = record([runtime.path, "-e", script, bounce()], *EBPF[:3], "4999")
-                stacks = [functions(sample)[::-1] for sample in samples]
-                found = [[name for name in stack if name in chain] for stack in stacks]
-                found = [names for names in found if "nest" in names]
-                self.assertEqual([names for names in found if names != chain[: len(names)]], [])
-                enough(found, 500)
+        self.assert_nested("ruby", "-e", script, ["nest", "bounce_ruby", "block in nest"])
+
+    @statistical
+    def test_a_python_frame_that_is_being_linked_gives_no_wrong_caller(self):
+        script = """if True:
+            import ctypes, sys
+            bounce = ctypes.PyDLL(sys.argv[1]).bounce_python
+            bounce.argtypes, bounce.restype = [ctypes.py_object], ctypes.py_object
+            def nest(depth): return not depth or bounce(lambda: nest(depth - 1))
+            for _ in range(200_000): nest(3)"""
+        self.assert_nested("python", "-c", script, ["nest", "bounce_python", "<lambda>"])
 
     @statistical
     def test_the_stacks_of_a_fiber_fit_the_buffer_while_the_recorder_stalls(self):

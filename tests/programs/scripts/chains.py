@@ -70,10 +70,12 @@ def doubled():
         yield 2 * number
 
 
+SOURCE = doubled()  # It lasts, since making or closing it would run frames that no chain has.
+
+
 def resuming():
-    source = doubled()
     for _ in range(10):
-        next(source)  # @resuming
+        next(SOURCE)  # @resuming
 
 
 def litter():  # @litter
