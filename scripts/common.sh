@@ -136,7 +136,6 @@ build_sanitized() {
 build_thread_sanitized() {
     BUILD_TARGET=unspool build build-threads -Dwerror=true -Doptimization=1 -Db_sanitize=thread \
         -Dc_args=-Wno-tsan
-
 }
 
 # Debian forbids perf events to ordinary users.

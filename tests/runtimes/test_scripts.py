@@ -37,9 +37,8 @@ from scripts import (
     OTHERS,
     PYTHON,
     RUBY,
-        TOOLS,
+    TOOLS,
     bounce,
-
     during,
     for_each_runtime,
     own_frames,
@@ -83,9 +82,8 @@ class Edges(unittest.TestCase):
         for runtime in (each for each in ALWAYS + OTHERS if each.kind == kind):
             with self.subTest(runtime.version):
                 samples, _ = record([runtime.path, option, script, bounce()], *EBPF[:3], "4999")
-                                # libffi's CFI is wrong at a few instructions, and those stacks say so.
+                # libffi's CFI is wrong at a few instructions, and those stacks say so.
                 stacks = [functions(each)[::-1] for each in samples if each["end"] == "root"]
-
                 stacks = [[str(name).split(".")[-1] for name in stack] for stack in stacks]
                 found = [[name for name in stack if name in chain] for stack in stacks]
                 found = [names for names in found if set(names) - {calls[1]}]

@@ -59,7 +59,6 @@ def doubled
 end
 
 def resuming
-  
   @source.resume while (@count = @count.to_i + 1) % 10 != 0 # @resuming
 end
 
@@ -88,7 +87,6 @@ end
 
 def repeat(scenario)
   @source = doubled if scenario == "resuming" # before the span, as no chain has this call
-
   start = now
   while now < start + (PARKS ? 60 : ARGV[1].to_f) * 1e9
     send(scenario) # @repeat
