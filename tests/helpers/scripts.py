@@ -121,8 +121,9 @@ def own_frames(runtime, sample):
 def verdict(runtime, expected, sample):
     """ "leaf" or "on the way" if the sample is right; else what is amiss."""
     frames = own_frames(runtime, sample)
-    if frames and frames[-1].get("function") == "now":  # between two rounds
-        frames.pop()
+    names = [frame.get("function") for frame in frames]
+    if "now" in names:  # between two rounds
+        frames = frames[: names.index("now")]
     if sample["end"] != "root":
         return sample["end"]
     for index, (frame, (name, lines)) in enumerate(zip(frames, expected, strict=False)):
@@ -135,7 +136,10 @@ def verdict(runtime, expected, sample):
             is_sure = "function" in frame and not frame.get("approximate")
             is_wrong = is_sure and (frame["function"] != name or "line" in frame)
             found = f"{frame.get('function')}:{frame.get('line')} for {name}:{lines}"
-            return f"wrong: {found}" if is_wrong else found
+            # `repeat` calls `now` from another line, and a callee without a name may be that.
+            if names[index] == name == "repeat" and not any(names[index + 1 :]):
+                return f"{found}, calling an unknown frame"
+            return f"wrong: {found}, calling {names[index + 1 :][:3]}" if is_wrong else found
     if not frames or len(frames) > len(expected):
         return f"{len(frames)} frames for {len(expected)}"
     return "leaf" if len(frames) == len(expected) else "on the way"
