@@ -95,23 +95,36 @@ static void add_table(const struct usp_object *object, struct table table,
     }
 }
 
+struct gnu_hash_header {
+    uint32_t bucket_count;
+    uint32_t first_hashed;
+};
+
+/* Passes over the Bloom filter too, and so leaves the cursor at the buckets. */
+static struct gnu_hash_header read_gnu_hash_header(const struct usp_object *object,
+                                                   struct usp_cursor *cursor)
+{
+    uint32_t bucket_count = usp_read_u32(cursor);
+    uint32_t first_hashed = usp_read_u32(cursor);
+    uint32_t filter_words = usp_read_u32(cursor);
+    usp_skip(cursor, sizeof(uint32_t)); /* the filter's shift */
+    usp_read_array(cursor, filter_words, object->arch->word_size);
+    return (struct gnu_hash_header){bucket_count, first_hashed};
+}
+
 /* The table ends where the chain of the highest bucket does, which an odd hash marks. */
 static uint64_t count_from_gnu_hash(const struct usp_object *object, struct usp_bytes table)
 {
     struct usp_cursor cursor = usp_cursor_over(table);
-    uint32_t bucket_count = usp_read_u32(&cursor);
-    uint32_t first_hashed = usp_read_u32(&cursor);
-    uint32_t filter_words = usp_read_u32(&cursor);
-    usp_skip(&cursor, sizeof(uint32_t)); /* the filter's shift */
-    usp_read_array(&cursor, filter_words, object->arch->word_size);
+    struct gnu_hash_header header = read_gnu_hash_header(object, &cursor);
     uint64_t last = 0;
-    for (uint32_t i = 0; i < bucket_count && !cursor.failed; i++) {
+    for (uint32_t i = 0; i < header.bucket_count && !cursor.failed; i++) {
         uint32_t chain_start = usp_read_u32(&cursor);
         last = USP_MAX(last, chain_start);
     }
-    if (last < first_hashed)
-        return first_hashed;
-    usp_read_array(&cursor, last - first_hashed, sizeof(uint32_t));
+    if (last < header.first_hashed)
+        return header.first_hashed;
+    usp_read_array(&cursor, last - header.first_hashed, sizeof(uint32_t));
     while (!(usp_read_u32(&cursor) & 1) && !cursor.failed)
         last++;
     return cursor.failed ? 0 : last + 1;
@@ -163,15 +176,11 @@ static void keep_hash_chain(const struct usp_object *object, struct usp_bytes ha
     for (; *name; name++)
         hash = hash * 33 + (uint8_t)*name;
     struct usp_cursor cursor = usp_cursor_over(hashes);
-    uint32_t bucket_count = usp_read_u32(&cursor);
-    uint32_t first_hashed = usp_read_u32(&cursor);
-    uint32_t filter_words = usp_read_u32(&cursor);
-    usp_skip(&cursor, sizeof(uint32_t)); /* the filter's shift */
-    usp_read_array(&cursor, filter_words, object->arch->word_size);
-    struct usp_bytes buckets = usp_read_array(&cursor, bucket_count, sizeof(uint32_t));
-    uint64_t first = usp_unsigned_at(buckets, hash % USP_MAX(bucket_count, 1) * sizeof(uint32_t),
-                                     sizeof(uint32_t));
-    usp_read_array(&cursor, first - first_hashed, sizeof(uint32_t));
+    struct gnu_hash_header header = read_gnu_hash_header(object, &cursor);
+    struct usp_bytes buckets = usp_read_array(&cursor, header.bucket_count, sizeof(uint32_t));
+    uint64_t first = usp_unsigned_at(
+        buckets, hash % USP_MAX(header.bucket_count, 1) * sizeof(uint32_t), sizeof(uint32_t));
+    usp_read_array(&cursor, first - header.first_hashed, sizeof(uint32_t));
     /* The symbols before the first whose hash matches need no look, which spares their pages. */
     uint32_t word = usp_read_u32(&cursor);
     for (; (word ^ hash) > 1 && !(word & 1) && !cursor.failed; first++)
