@@ -17,7 +17,6 @@ import sampling
 import script_runtimes
 import stacks
 import tables
-
 import viewer
 
 PARTS = {

@@ -5,10 +5,9 @@ import unittest
 
 import fuzz_seeds
 import jdks
+from scripts import ALWAYS
 from support import BUILD, LIBRARIES, ROOT, run, scratch
 from test_foreign_tables import AARCH64, ARM, I386, libc
-
-from scripts import ALWAYS
 
 REGRESSIONS = ROOT / "fuzz/regressions"
 MUTANTS = 600

@@ -12,6 +12,7 @@ import test_late_names
 from chains import started
 from parked import wait_until
 from receiver import Receiver
+from scripts import NODE, PYTHON, RUBY
 from support import (
     ROOT,
     build,
@@ -27,8 +28,6 @@ from support import (
 )
 from test_agent import CLEAN, tally
 from test_ebpf import cgroup
-
-from scripts import NODE, PYTHON, RUBY
 
 SANITIZED = ROOT / "build-threads" / "unspool"
 # ThreadSanitizer cannot live with the widest randomisation of addresses.

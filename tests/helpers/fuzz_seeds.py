@@ -42,9 +42,8 @@ from elf_builder import (
 )
 from perf_builder import BRANCHES, CPU, IDENTIFIER, PERIOD, RAW, READ, PerfData, words
 from recording_builder import Trace, recording_of
-from support import ROOT, build, run, scratch
-
 from scripts import ALWAYS, OTHERS
+from support import ROOT, build, run, scratch
 
 COMPILERS = "gcc", "i686-linux-gnu-gcc", "aarch64-linux-gnu-gcc", "arm-linux-gnueabihf-gcc"
 TIGHT = "-Wl,-z,max-page-size=16,-z,noseparate-code,-z,norelro,--hash-style=gnu"

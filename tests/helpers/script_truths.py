@@ -4,9 +4,8 @@ import json
 import re
 from pathlib import Path
 
-from support import enough, functions, share_within
-
 from scripts import CHAINS, during, spans, verdicts
+from support import enough, functions, share_within
 
 EVALUATORS = {"python": "_PyEval_EvalFrameDefault", "ruby": "rb_vm_exec"}
 

@@ -11,6 +11,7 @@ from chains import started
 from guests import folder_with, run_in_guest
 from parked import stacks, state, wait_until
 from script_truths import assert_agree, assert_chains
+from scripts import ALWAYS, PARKED, bounce, for_each_runtime
 from support import (
     allow_cores,
     full_only,
@@ -21,8 +22,6 @@ from support import (
     scratch,
     unspool,
 )
-
-from scripts import ALWAYS, PARKED, bounce, for_each_runtime
 
 
 def scenarios_of(runtime):

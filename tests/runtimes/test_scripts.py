@@ -10,6 +10,21 @@ import unittest
 from collections import Counter
 
 from script_truths import assert_chains, assert_no_wrong_name, modules_of
+from scripts import (
+    ALWAYS,
+    CHAINS,
+    NODE,
+    OTHERS,
+    PYTHON,
+    RUBY,
+    TOOLS,
+    bounce,
+    during,
+    for_each_runtime,
+    own_frames,
+    record,
+    spans,
+)
 from support import (
     FULL,
     LIBRARIES,
@@ -28,22 +43,6 @@ from support import (
     statistical,
     unspool,
     write,
-)
-
-from scripts import (
-    ALWAYS,
-    CHAINS,
-    NODE,
-    OTHERS,
-    PYTHON,
-    RUBY,
-    TOOLS,
-    bounce,
-    during,
-    for_each_runtime,
-    own_frames,
-    record,
-    spans,
 )
 
 EBPF = "--engine", "ebpf", "-F", "997"
