@@ -32,7 +32,7 @@ install_jdks() {
 
 install_test_tools() {
     local packages=(binutils clang dwz g++ golang-go libc6-dbg libcmocka-dev libdebuginfod1 libssl-dev
-        linux-perf lld llvm make musl-tools nodejs procps python3-dev ruby rustc util-linux)
+        linux-perf lld llvm make musl-tools nodejs procps python3-dev python3-greenlet ruby rustc util-linux)
     packages+=(gdb qemu-user zstd)                         # for cores
     packages+=(lld-16 llvm-16)                             # for Mach-O
     packages+=(bash-completion fish groff-base man-db zsh) # for what is installed
@@ -49,16 +49,17 @@ install_full_test_tools() {
     local release platform
     from_conda_forge binutils-2.44 binutils_impl_linux-64=2.44
     from_conda_forge binutils-2.46 binutils_impl_linux-64=2.46
-    for release in 3.9 3.10 3.12 3.13 3.14; do from_conda_forge python-$release python=$release; done
-    for release in 3.2 3.3 3.4; do from_conda_forge ruby-$release ruby=$release; done
-    for release in 20 22 24; do from_conda_forge node-$release nodejs=$release; done
+    for release in 3.9 3.10 3.12 3.13 3.14 3.15; do from_conda_forge python-$release python=$release; done
+    for release in 13 14; do from_conda_forge python-3.${release}t "python=3.$release=*_cp3${release}t"; done
+    for release in 3.2 3.3 3.4 4.0; do from_conda_forge ruby-$release ruby=$release; done
+    for release in 20 22 24 25 26; do from_conda_forge node-$release nodejs=$release; done
     from_conda_forge go-1.26 go-nocgo=1.26
     for platform in osx-64 osx-arm64; do
         from_conda_forge $platform --platform $platform libgfortran5 libgcc libcxx
     done
-    install_jdks 8 11 21 25
+    install_jdks 8 11 21 22 23 24 25
     install_test_tools
-    install_missing chromium
+    install_missing chromium gunicorn puma python3-gevent uwsgi-core uwsgi-plugin-python3
     ARCH=arm64 scripts/guest
     ARCH=amd64 scripts/guest
 }

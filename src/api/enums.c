@@ -72,6 +72,7 @@ enum usp_stop usp_stop_of(enum usp_end end)
     case USP_END_PROCESS_GONE:
     case USP_END_FRAMES_IN_HEAP:
     case USP_END_FRAMES_SKIPPED:
+    case USP_END_RUNTIME_FRAMES_MISSING:
     case USP_END_COUNT:
         break;
     }

@@ -35,6 +35,8 @@ static const struct {
          "a virtual thread has more frames, which only the ptrace engine can read"},
     [USP_END_FRAMES_SKIPPED] = {"frames-skipped",
                                 "some native frames are missing; the runtime gave those beyond"},
+    [USP_END_RUNTIME_FRAMES_MISSING] =
+        {"runtime-frames-missing", "the native stack is whole, but a runtime in it gave no frames"},
 };
 
 const char *usp_end_name(enum usp_end end)

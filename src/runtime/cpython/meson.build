@@ -1,0 +1,5 @@
+program_sources += files(
+  'cpython.c',
+  'layout.c',
+  'lines.c',
+)

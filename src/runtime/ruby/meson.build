@@ -1,0 +1,7 @@
+program_sources += files(
+  'fibers.c',
+  'ids.c',
+  'lines.c',
+  'ruby.c',
+  'yjit.c',
+)
