@@ -25,7 +25,7 @@ static bool contains_runtime(const struct usp_module *module, const struct usp_r
     for (size_t i = 0; i < USP_COUNT(kind->symbols) && kind->symbols[i]; i++)
         if (usp_object_defines(module->object, kind->symbols[i], most))
             return true;
-    return false;
+    return kind->is_in && kind->is_in(module);
 }
 
 struct usp_runtime_file *usp_runtime_files_of(struct usp_module *module, bool is_program)

@@ -67,6 +67,7 @@ struct usp_runtime {
 struct usp_runtime_kind {
     const struct usp_frame_kind *frame_kind;
     const char *symbols[2]; /* a file holds the runtime if it defines one of these */
+    bool (*is_in)(const struct usp_module *module); /* or if this says so */
 
     /* Learns what holds for every process. Returns NULL if the file is not understood. */
     void *(*read_file)(const struct usp_module *module, struct usp_error *error);
