@@ -42,7 +42,7 @@ ALWAYS = [PYTHON, RUBY, NODE]
 OTHERS = [
     *(Runtime("python", (3, n), TOOLS / f"python-3.{n}/bin/python3") for n in (9, 10, 12, 13, 14)),
     *(Runtime("ruby", (3, n), TOOLS / f"ruby-3.{n}/bin/ruby") for n in (2, 3, 4)),
-    *(Runtime("js", (n,), TOOLS / f"node-{n}/bin/node") for n in (20, 22, 24)),
+    *(Runtime("js", (n,), TOOLS / f"node-{n}/bin/node") for n in (20, 22, 24, 25, 26)),
 ]
 
 # Outermost first. A mark that a program lacks is left out.

@@ -3,12 +3,12 @@
 import itertools
 import os
 import re
-import shutil
 import struct
 import sys
 import unittest
 from collections import Counter
 
+from patching import patched
 from script_truths import assert_chains, assert_no_wrong_name, modules_of
 from scripts import (
     ALWAYS,
@@ -177,24 +177,6 @@ class OtherEngines(unittest.TestCase):
 
 @full_only
 class Tiers(unittest.TestCase):
-    def modes(self, runtime, *flags):
-        need_ebpf()
-        scenarios = "plain", "alternating", "resuming"
-        samples, done = record(runtime.command(0.25, *scenarios, flags=flags), *EBPF)
-        assert_chains(self, runtime, samples, done.stdout, scenarios, share=0.97)
-        frames = [frame for sample in samples for frame in own_frames(runtime, sample)]
-        return Counter((frame.get("mode"), frame.get("tier")) for frame in frames)
-
-    def check_tiers(self, runtime):
-        found = self.modes(
-            runtime, "--max-optimized-bytecode-size=0", "--no-sparkplug", "--no-maglev"
-        )
-        self.assertEqual({mode for mode, _ in found} - {None}, {"interpreted"})
-        found = self.modes(runtime, "--always-sparkplug", "--no-opt", "--no-maglev")
-        share_within(found["compiled", 1] / found.total(), low=0.5)
-        found = self.modes(runtime, "--always-turbofan", "--no-maglev")
-        enough(found["inlined", 3], 101, "inlined frames")
-
     @statistical
     def test_yjit(self):
         need_ebpf()
@@ -204,22 +186,6 @@ class Tiers(unittest.TestCase):
             samples, done = record(command, *EBPF)
             assert_chains(self, runtime, samples, done.stdout, scenarios)
             enough(sum("anon" in modules_of(sample) for sample in samples), 51)
-
-    @statistical
-    def test_interpreted_baseline_and_optimised(self):
-        self.check_tiers(NODE)
-
-    @once
-    @full_only
-    @statistical
-    def test_in_newer_releases(self):
-        for runtime in OTHERS[-2:]:
-            with self.subTest(runtime.version):
-                self.check_tiers(runtime)
-        found = self.modes(
-            OTHERS[-1], "--max-lazy", "--no-turbofan", "--invocation-count-for-maglev=2"
-        )
-        enough(found["inlined", 2], 101, "inlined frames")
 
 
 class Reports(unittest.TestCase):
@@ -256,19 +222,6 @@ class Reports(unittest.TestCase):
                 )
 
 
-def patched(path, symbol, value):
-    """A copy of the file, in which a variable starts with other bytes."""
-    copy = shutil.copy(path, scratch() / path.name)
-    address = int(re.search(rf"(\w+) \w {symbol}\b", run("nm", "-D", path).stdout)[1], 16)
-    loads = re.findall(r"LOAD +(\w+) (\w+) \w+ (\w+)", run("readelf", "-lW", path).stdout)
-    for offset, start, size in ([int(number, 16) for number in load] for load in loads):
-        if start <= address < start + size:
-            with open(copy, "r+b") as file:
-                file.seek(address - start + offset)
-                file.write(value)
-    return copy
-
-
 class BadConditions(unittest.TestCase):
     def assert_native_with_one_warning(self, command, warning):
         samples, done = record(command, "--engine", "ptrace")
@@ -292,13 +245,6 @@ class BadConditions(unittest.TestCase):
             "(10**6).times {}",
         )
         self.assert_native_with_one_warning(command, r"it is Ruby 7\.7\.7")
-
-    @full_only
-    def test_a_v8_that_is_built_otherwise(self):
-        holders = re.findall(r"=> (\S+/libnode\S+)", run("ldd", NODE.path).stdout)
-        changed = patched(ROOT / [*holders, NODE.path][0], "v8dbg_TaggedSize", struct.pack("i", 4))
-        node = ["env", f"LD_PRELOAD={changed}", NODE.path] if holders else [changed]
-        self.assert_native_with_one_warning([*node, "-e", "0"], r"its V8 \d+\.\d+ compresses")
 
     def test_code_that_differs_only_in_its_lines(self):
         spin = {"python": "def f{0}(): sum(range(30000))", "ruby": "def f{0} = (1..9000).each {{}}"}

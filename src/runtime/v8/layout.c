@@ -140,7 +140,7 @@ static void derive_the_rest(struct usp_v8_layout *layout)
  * The builtins are linked as one block with no unwind information, and a stripped file has no
  * symbols for them. They are therefore found as the widest gap in .eh_frame_hdr.
  */
-static struct usp_range find_builtins(const struct usp_module *module)
+struct usp_range usp_v8_builtins(const struct usp_module *module)
 {
     const struct usp_object *object = module->object;
     struct usp_dwarf_section header = {.arch = object->arch,
@@ -188,7 +188,7 @@ bool usp_v8_layout_read(struct usp_v8_layout *layout, const struct usp_module *m
         usp_object_symbol_extent(object, "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE");
     layout->bytecode_sizes =
         usp_slice(usp_object_bytes_at(object, sizes.start), 0, sizes.end - sizes.start);
-    layout->builtins = find_builtins(module);
+    layout->builtins = usp_v8_builtins(module);
     return layout->builtins.end ||
            usp_fail(error, "the builtins of its V8 %d.%d cannot be found", major, minor);
 }

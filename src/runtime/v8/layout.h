@@ -66,3 +66,5 @@ struct usp_module;
 
 bool usp_v8_layout_read(struct usp_v8_layout *layout, const struct usp_module *module,
                         struct usp_error *error);
+/* Returns where the builtins are in the file, or an empty range. This needs no layout. */
+struct usp_range usp_v8_builtins(const struct usp_module *module);
