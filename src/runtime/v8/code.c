@@ -14,7 +14,6 @@ enum {
     STREAM_CODE = USP_V8_WORD,
     WRAPPED_SHARED = USP_V8_WORD,
     CODE_HEADER_SIZE = 8 * USP_V8_WORD,
-    REGULAR_EXPRESSION_KIND = 3,
     MISS_LIFE_NS = 1000000000,
     MOST_INLININGS = 4096,
 };
@@ -118,7 +117,7 @@ static void read_tables(struct usp_v8 *v8, const struct header *header, struct u
     int64_t tier = kind - layout->baseline_kind + USP_V8_BASELINE;
     uint64_t data = field_of(header, layout->code_data, USP_V8_WORD);
     uint64_t table = field_of(header, layout->code_positions, USP_V8_WORD);
-    code->is_regular_expression = kind == REGULAR_EXPRESSION_KIND;
+    code->is_regular_expression = kind == layout->release.regular_expression_kind;
     code->tier = tier > 0 && tier <= USP_V8_TURBOFAN ? (uint8_t)tier : USP_V8_STUB;
     if (code->tier == USP_V8_BASELINE) {
         code->bytecode = usp_v8_bytecode_in(v8, data);
@@ -129,7 +128,7 @@ static void read_tables(struct usp_v8 *v8, const struct header *header, struct u
     if (code->function && code->tier == USP_V8_TURBOFAN) {
         code->positions = usp_v8_positions(v8, table);
         read_inlinings(v8, data, code);
-    } else if (code->function && layout->has_known_maglev) {
+    } else if (code->function && layout->release.has_known_maglev) {
         usp_v8_read_maglev(v8, data, code);
     }
     v8->kept_size += sizeof *code + arrlenu(code->positions) * sizeof *code->positions +

@@ -12,8 +12,7 @@ enum {
     /* Where the start position is, if the locals come after this index. */
     LEADING_POSITIONS_INDEX = 3,
     FUNCTION_KINDS = 32,
-    MEMBERS_INITIALIZER = 24,
-    STATIC_INITIALIZER = 25,
+    FIRST_INITIALIZER_KIND = 24, /* those for instances, then the static ones */
     LONGEST_SOURCE = 64 << 20,
     LINE_SEPARATOR = 0x2028,
     PARAGRAPH_SEPARATOR = 0x2029,
@@ -117,10 +116,12 @@ static bool read_name(const struct usp_v8 *v8, struct usp_v8_function *function)
     else if (!is_top_level)
         read_scope(v8, name, function);
     /* From V8 12, these two kinds of function share the scope of their class. */
-    if (flags % FUNCTION_KINDS == MEMBERS_INITIALIZER)
-        function->name = usp_frame_infos_text(v8->runtime->infos, "<instance_members_initializer>");
-    if (flags % FUNCTION_KINDS == STATIC_INITIALIZER)
-        function->name = usp_frame_infos_text(v8->runtime->infos, "<static_initializer>");
+    int initializer = (int)(flags % FUNCTION_KINDS) - FIRST_INITIALIZER_KIND;
+    if (initializer >= 0)
+        function->name = usp_frame_infos_text(v8->runtime->infos,
+                                              initializer < v8->layout.release.initializer_kinds
+                                                  ? "<instance_members_initializer>"
+                                                  : "<static_initializer>");
     if (!function->name || !*function->name)
         function->name = usp_frame_infos_text(v8->runtime->infos, "(anonymous)");
     return usp_v8_field(v8, function->shared, config->shared_name) == name;

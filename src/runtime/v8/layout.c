@@ -10,15 +10,18 @@
 
 enum {
     ABSENT = -1,
-    MAGLEV_MAJOR = 13, /* Node is built without Maglev before this release of V8 */
     FEWEST_BUILTIN_BYTES = 512 << 10,
 };
 
-/* The V8 of Node 18, 20, 22 and 24. derive_the_rest is known to be right only for these. */
-static const struct {
-    int32_t major;
-    int32_t minor;
-} releases[] = {{10, 2}, {11, 3}, {12, 4}, {13, 6}};
+/* derive_the_rest is known to be right only for these. Node has no Maglev before 24. */
+static const struct usp_v8_release releases[] = {
+    {10, 2, 1, 3, 1, false}, /* Node 18 */
+    {11, 3, 1, 3, 1, false}, /* Node 20 */
+    {12, 4, 1, 3, 1, false}, /* Node 22 */
+    {13, 6, 1, 3, 1, true},  /* Node 24 */
+    {14, 1, 2, 3, 1, true},  /* Node 25 */
+    {14, 6, 2, 4, 2, true},  /* Node 26 */
+};
 
 /* A field's symbol ends with its type, which varies, so a name that ends in "__" is a prefix. */
 static const struct item {
@@ -169,12 +172,12 @@ bool usp_v8_layout_read(struct usp_v8_layout *layout, const struct usp_module *m
     int32_t major = number_at(object, usp_object_symbol_extent(object, USP_V8_MAJOR_SYMBOL).start);
     int32_t minor = number_at(
         object, usp_object_symbol_extent(object, "_ZN2v88internal7Version6minor_E").start);
-    bool is_known = false;
     for (size_t i = 0; i < USP_COUNT(releases); i++)
-        is_known |= releases[i].major == major && releases[i].minor == minor;
-    if (!is_known)
+        if (releases[i].major == major && releases[i].minor == minor)
+            layout->release = releases[i];
+    if (!layout->release.major)
         return usp_fail(error,
-                        "it has V8 %d.%d, and only those of Node 18, 20, 22 and 24 are known",
+                        "it has V8 %d.%d, and only those of Node 18, 20, 22 and 24 to 26 are known",
                         major, minor);
     const char *missing = read_items(layout, object);
     if (missing)
@@ -183,7 +186,6 @@ bool usp_v8_layout_read(struct usp_v8_layout *layout, const struct usp_module *m
         return usp_fail(error, "its V8 %d.%d compresses pointers, which is not supported", major,
                         minor);
     derive_the_rest(layout);
-    layout->has_known_maglev = major == MAGLEV_MAJOR;
     struct usp_range sizes =
         usp_object_symbol_extent(object, "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE");
     layout->bytecode_sizes =

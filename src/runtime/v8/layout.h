@@ -7,6 +7,16 @@
 #include "object/object.h"
 #include "runtime/v8/capture_config.h"
 
+/* What differs between releases of V8, and has no symbol. */
+struct usp_v8_release {
+    int32_t major;
+    int32_t minor;
+    uint8_t position_flag_bits; /* below each code offset in a table of source positions */
+    int8_t regular_expression_kind;
+    uint8_t initializer_kinds; /* how many function kinds each of a class's two initialisers has */
+    bool has_known_maglev;
+};
+
 /* Members are offsets, unless their names say otherwise. A type that a release lacks is -1. */
 struct usp_v8_layout {
     struct usp_v8_config config;
@@ -54,7 +64,7 @@ struct usp_v8_layout {
     int32_t construct_entry_frame_type;
     int32_t wasm_frame_type;
 
-    bool has_known_maglev;
+    struct usp_v8_release release;
     struct usp_bytes bytecode_sizes; /* by operand scale, then opcode; in the file, or empty */
     struct usp_range builtins;       /* in the file's own addresses */
 };

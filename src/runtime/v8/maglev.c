@@ -1,4 +1,4 @@
-/* For V8 13.6. See deoptimization-data.h and maglev-safepoint-table.h in its source. */
+/* For V8 13.6 to 14.6. See deoptimization-data.h and maglev-safepoint-table.h in its source. */
 #include "runtime/v8/maglev.h"
 
 #include "arch/instruction.h"

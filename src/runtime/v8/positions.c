@@ -34,7 +34,7 @@ struct usp_v8_position *usp_v8_positions(const struct usp_v8 *v8, uint64_t table
     uint64_t offset = UINT64_MAX; /* -1 stands for the function's entry */
     uint64_t bits = 0;
     for (struct usp_cursor cursor = cursor_over(bytes); usp_cursor_left(&cursor);) {
-        offset += usp_read_uleb(&cursor) >> 1; /* its sign tells a statement from an expression */
+        offset += usp_read_uleb(&cursor) >> v8->layout.release.position_flag_bits;
         uint64_t zigzag = usp_read_uleb(&cursor);
         bits += zigzag >> 1 ^ -(zigzag & 1);
         struct usp_v8_position position = usp_v8_position_from(bits);

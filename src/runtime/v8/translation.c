@@ -1,4 +1,5 @@
-/* For V8 13.6. See translation-opcode.h and frame-translation-builder.cc in its src/deoptimizer. */
+/* For V8 13.6 to 14.6. See translation-opcode.h and frame-translation-builder.cc in its
+ * src/deoptimizer. */
 #include "runtime/v8/translation.h"
 
 #include "base/alloc.h"

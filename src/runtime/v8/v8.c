@@ -1,5 +1,5 @@
 /*
- * V8, as in Node 18, 20, 22 and 24.
+ * V8, as in Node 18, 20, 22, 24, 25 and 26.
  *
  * JavaScript frames are on the native stack, whether the Ignition interpreter runs them or a
  * compiler (Sparkplug, Maglev or TurboFan) made their code. A built frame has a frame pointer:
