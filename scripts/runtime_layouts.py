@@ -46,6 +46,11 @@ def cpython_by_debug_offsets(minor: int) -> Fields:
         "bytes_size": "bytes_object.ob_size",
         "bytes_data": "bytes_object.ob_sval",
     }
+    if minor >= 14:
+        members["frame_copy_index"] = "interpreter_frame.tlbc_index"
+        members["code_copies"] = "code_object.co_tlbc"
+    if minor >= 15:
+        members["thread_base_frame"] = "thread_state.base_frame"
     owner = "FRAME_OWNED_BY_CSTACK" if minor == 13 else "FRAME_OWNED_BY_INTERPRETER"
     return {
         "least_entry_mark": owner,
@@ -82,7 +87,10 @@ def cpython_frames(minor: int) -> Fields:
 
 
 def cpython(minor: int) -> Fields:
-    common = {"compact_extra_size": "sizeof(PyCompactUnicodeObject) - sizeof(PyASCIIObject)"}
+    common = {
+        "compact_extra_size": "sizeof(PyCompactUnicodeObject) - sizeof(PyASCIIObject)",
+        "string_state_shift": "2",
+    }
     if minor >= 13:
         return common | cpython_by_debug_offsets(minor)
     return {
@@ -118,7 +126,7 @@ CPYTHON_HEADERS = """
 """
 
 
-def ruby(minor: int) -> Fields:
+def ruby(release: int) -> Fields:
     context, frame = "rb_execution_context_t", "rb_control_frame_t"
     body = "struct rb_iseq_constant_body"
     return {
@@ -126,6 +134,8 @@ def ruby(minor: int) -> Fields:
         "context_stack_words": at(context, "vm_stack_size"),
         "context_frame": at(context, "cfp"),
         "context_thread": at(context, "thread_ptr"),
+        "context_machine_start": at(context, "machine.stack_start"),
+        "context_machine_size": at(context, "machine.stack_maxsize"),
         "thread_context": at("rb_thread_t", "ec"),
         "frame_size": f"sizeof({frame})",
         "frame_pc": at(frame, "pc"),
@@ -143,13 +153,13 @@ def ruby(minor: int) -> Fields:
         "method_definition": at("rb_callable_method_entry_t", "def"),
         "definition_id": at("rb_method_definition_t", "original_id"),
         "last_operator_id": "tLAST_OP_ID",
-        "string_length": at("struct RString", "len" if minor > 2 else "as.heap.len"),
+        "string_length": at("struct RString", "len" if release > 302 else "as.heap.len"),
         "string_pointer": at("struct RString", "as.heap.ptr"),
         "string_embedded": at("struct RString", "as.embed.ary"),
         "array_length": at("struct RArray", "as.heap.len"),
         "array_pointer": at("struct RArray", "as.heap.ptr"),
         "array_embedded": at("struct RArray", "as.ary"),
-        "string_length_mask": "RSTRING_EMBED_LEN_MASK" if minor == 1 else "0",
+        "string_length_mask": "RSTRING_EMBED_LEN_MASK" if release == 301 else "0",
         "array_length_mask": "RARRAY_EMBED_LEN_MASK",
     }
 
@@ -183,13 +193,14 @@ RUBY_HEADERS = """
 
 class Runtime(NamedTuple):
     headers: str
-    minor: str
+    key: str  # the member that tells the release
+    release: str
     fields: Callable[[int], Fields]
 
 
 RUNTIMES = {
-    "cpython": Runtime(CPYTHON_HEADERS, "PY_MINOR_VERSION", cpython),
-    "ruby": Runtime(RUBY_HEADERS, "RUBY_API_VERSION_MINOR", ruby),
+    "cpython": Runtime(CPYTHON_HEADERS, "minor", "PY_MINOR_VERSION", cpython),
+    "ruby": Runtime(RUBY_HEADERS, "release", "RUBY_API_VERSION_CODE / 100", ruby),
 }
 
 
@@ -205,8 +216,8 @@ def evaluate(headers: str, folders: list[str], expressions: list[str]) -> list[i
 
 
 def entry(runtime: Runtime, folders: list[str]) -> str:
-    [minor] = evaluate(runtime.headers, folders, [runtime.minor])
-    fields = {"minor": str(minor), **runtime.fields(minor)}
+    [release] = evaluate(runtime.headers, folders, [runtime.release])
+    fields = {runtime.key: str(release), **runtime.fields(release)}
     values = evaluate(runtime.headers, folders, list(fields.values()))
     lines = (f"    .{name} = {value},\n" for name, value in zip(fields, values, strict=True))
     return "{\n" + "".join(lines) + "},"

@@ -30,6 +30,9 @@ struct usp_engine_options {
     bool wants_time; /* sample time, since cycles do not add up across machines */
     struct usp_collector_options collecting;
 
+    bool may_delegate;                 /* see delegation.h */
+    struct usp_delegation *delegation; /* for the engine that is delegated to */
+
     /* For the eBPF engine. */
     size_t table_memory;
     bool checks_kernel; /* unwinds each sample in user space too, and compares */

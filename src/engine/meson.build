@@ -1,4 +1,5 @@
 program_sources += files(
+  'delegation.c',
   'engine.c',
   'perf/anchors.c',
   'perf/engine.c',

@@ -39,6 +39,9 @@ static void add_program_header(struct usp_object *object, const GElf_Phdr *heade
         object->exidx = (struct usp_range){header->p_vaddr, header->p_vaddr + bytes.size};
     } else if (header->p_type == PT_DYNAMIC) {
         object->dynamic = bytes;
+    } else if (header->p_type == PT_TLS) {
+        object->tls_size = header->p_memsz;
+        object->tls_alignment = header->p_align;
     } else if (header->p_type == PT_NOTE && !object->build_id.size) {
         object->build_id = usp_build_id_from_notes(bytes, header->p_align);
     }

@@ -45,10 +45,12 @@ struct usp_object {
     uint64_t sframe;          /* the address of PT_GNU_SFRAME, or 0 */
     struct usp_range exidx;   /* PT_ARM_EXIDX */
     struct usp_bytes dynamic; /* PT_DYNAMIC */
-    struct usp_macho *macho;  /* NULL for ELF */
-    bool relocatable;         /* a .o file, which has no addresses yet */
-    bool cut;                 /* the headers describe more than the file holds */
-    uint64_t device;          /* of the file, or 0 for an image in memory */
+    uint64_t tls_size;        /* of PT_TLS in memory */
+    uint64_t tls_alignment;
+    struct usp_macho *macho; /* NULL for ELF */
+    bool relocatable;        /* a .o file, which has no addresses yet */
+    bool cut;                /* the headers describe more than the file holds */
+    uint64_t device;         /* of the file, or 0 for an image in memory */
     uint64_t inode;
 
     /* Where it was found, which is where the paths in it lead: see base/file.h. */

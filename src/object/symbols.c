@@ -165,7 +165,8 @@ void usp_object_symbols(const struct usp_object *object, struct usp_object_symbo
 static bool is_definition(const Elf64_Sym *entry)
 {
     unsigned type = ELF64_ST_TYPE(entry->st_info);
-    return (type == STT_OBJECT || type == STT_FUNC) && entry->st_shndx != SHN_UNDEF;
+    return (type == STT_OBJECT || type == STT_FUNC || type == STT_TLS) &&
+           entry->st_shndx != SHN_UNDEF;
 }
 
 /* Narrows the dynamic symbols to the chain of DT_GNU_HASH that would hold `name`. */
@@ -199,7 +200,8 @@ bool usp_object_defines(const struct usp_object *object, const char *name, size_
     for (size_t i = 0; i < USP_COUNT(tables); i++) {
         if (!i && hashes.size)
             keep_hash_chain(object, hashes, name, &tables[i].entries);
-        else if (i && tables[i].names.size + usp_cursor_left(&tables[i].entries) > most_size)
+        else if (i && (!tables[i].names.size || tables[i].names.size > most_size ||
+                       !memmem(tables[i].names.data, tables[i].names.size, name, strlen(name))))
             continue;
         Elf64_Sym entry;
         for (const char *found; (found = next_symbol(object, &tables[i], &entry));)

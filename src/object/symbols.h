@@ -11,11 +11,12 @@
  */
 void usp_object_symbols(const struct usp_object *object, struct usp_object_symbol **symbols);
 
-/* Where the function or variable of that name lies, or nowhere. It searches both tables through. */
+/* Where the function or variable of that name lies, or nowhere. A thread-local variable lies at its
+ * offset in the file's TLS block. It searches both tables through. */
 struct usp_range usp_object_symbol_extent(const struct usp_object *object, const char *name);
 /*
  * Whether it defines a function or variable of that name. The hash table answers for dynamic
- * symbols. .symtab has to be searched through, so it is passed over if it and its names take more
+ * symbols. .symtab has to be searched through, so it is passed over if its names take more
  * than `most_size` bytes.
  */
 bool usp_object_defines(const struct usp_object *object, const char *name, size_t most_size);

@@ -170,6 +170,9 @@ bool usp_proc_descendant(int32_t pid, struct usp_descendant *process)
         CHILDRENS_USER_TIME,
         CHILDRENS_SYSTEM_TIME,
         START_TIME = 22,
+        START_CODE = 26,
+        END_CODE,
+        START_STACK,
         EXIT_SIGNAL = 38,
     };
     USP_AUTO_FREE char *path = usp_format("/proc/%d/stat", pid);
@@ -192,6 +195,8 @@ bool usp_proc_descendant(int32_t pid, struct usp_descendant *process)
         .start_ns = fields[START_TIME] * tick_ns,
         .cpu_ns = (fields[USER_TIME] + fields[SYSTEM_TIME]) * tick_ns,
         .children_cpu_ns = (fields[CHILDRENS_USER_TIME] + fields[CHILDRENS_SYSTEM_TIME]) * tick_ns,
+        .code = {fields[START_CODE], fields[END_CODE]},
+        .first_sp = fields[START_STACK],
     };
     return true;
 }

@@ -72,6 +72,9 @@ struct usp_descendant {
     uint64_t start_ns;        /* by CLOCK_BOOTTIME, to 10 ms */
     uint64_t cpu_ns;          /* of all its threads, living or not, to 10 ms */
     uint64_t children_cpu_ns; /* of the descendants that it has reaped */
+    /* As in its mm_struct. They are 0 or 1 midway through exec, and unless it may be traced. */
+    struct usp_range code;
+    uint64_t first_sp;
 };
 
 /* Returns false if there is no such process. Given a thread id, `start_ns` is that thread's. */

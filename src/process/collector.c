@@ -239,9 +239,12 @@ void usp_collector_add(struct usp_collector *collector, const struct usp_thread 
 {
     struct usp_profile *profile = collector->profile;
     struct usp_process *process = thread->process;
-    USP_EACH (runtime, process->runtimes.all)
+    USP_EACH (runtime, process->runtimes.all) {
         if ((*runtime)->warning)
             usp_profile_note(profile, (*runtime)->warning);
+        if (sample->stack->end == USP_END_RUNTIME_FRAMES_MISSING && (*runtime)->gap_note)
+            usp_profile_note(profile, (*runtime)->gap_note);
+    }
     const char *comm = usp_runtimes_thread_name(&process->runtimes, thread->id.tid);
     struct usp_trace trace = {.pid = thread->id.pid, .tid = thread->id.tid};
     trace.comm = usp_profile_string(profile, comm ?: sample->comm ?: thread->comm);

@@ -49,7 +49,7 @@ bool usp_copied_thread_is_at_system_call(const struct usp_copied_thread *copy);
 /* Whether a pause would add nothing to the last unwind. */
 static inline bool usp_copied_thread_is_whole(const struct usp_copied_thread *copy)
 {
-    return copy->stack->end == USP_END_ROOT && !copy->lacks_thread_pointer;
+    return usp_end_reaches_root(copy->stack->end) && !copy->lacks_thread_pointer;
 }
 
 /* Whether a walk that ended so may have met code that was mapped after the mappings were read. */

@@ -163,11 +163,11 @@ bool usp_modules_read_mappings(struct usp_modules *modules, struct usp_task_id t
     return true;
 }
 
-const struct usp_runtime_file *usp_module_runtimes(struct usp_module *module, bool is_program)
+struct usp_runtime_file *usp_module_runtimes(struct usp_module *module, bool only_off_stack)
 {
     struct usp_module_state *state = usp_module_state(module);
     if (!state->was_searched_for_runtimes && usp_module_open(module)) {
-        state->runtimes = usp_runtime_files_of(module, is_program);
+        state->runtimes = usp_runtime_files_of(module, only_off_stack);
         /* No stack passes through most files, so their pages need not stay. */
         if (module->object->device)
             usp_object_release_pages(module->object);

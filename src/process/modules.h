@@ -26,7 +26,7 @@ struct usp_module *usp_module_retain(struct usp_module *module);
 void usp_module_release(struct usp_module *module);
 
 /* The runtimes that the module holds, as an stb_ds array that lasts as long as the module. */
-const struct usp_runtime_file *usp_module_runtimes(struct usp_module *module, bool is_program);
+struct usp_runtime_file *usp_module_runtimes(struct usp_module *module, bool only_off_stack);
 
 /* It must not move once it is initialised. */
 struct usp_modules {

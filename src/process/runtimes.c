@@ -1,22 +1,21 @@
 #include "process/runtimes.h"
 
 #include "base/clock.h"
+#include "runtime/recognition.h"
 #include "walk/row_choice.h"
-
-#include <elf.h>
 
 enum {
     MOST_EARLY_TRIES = 100,
     MOST_RUNTIMES = 64, /* in one process, which only a crafted core has */
 };
 
-static struct usp_runtime *create(struct usp_runtimes *runtimes,
-                                  const struct usp_runtime_file *file, uint64_t bias)
+static struct usp_runtime *create(struct usp_runtimes *runtimes, struct usp_runtime_file *file,
+                                  uint64_t bias)
 {
-
     struct usp_runtime *runtime = USP_NEW(struct usp_runtime);
-    *runtime = (struct usp_runtime){
-        .file = file, .bias = bias, .id = bias + file->rank + 1, .infos = &runtimes->infos};
+    uint64_t id = bias + file->rank + 1 + file->module->object->image.size * USP_HASH_MULTIPLIER;
+    *runtime =
+        (struct usp_runtime){.file = file, .bias = bias, .id = id, .infos = &runtimes->infos};
     usp_module_retain(file->module);
     return runtime;
 }
@@ -29,6 +28,7 @@ static void destroy_all(struct usp_runtime **all)
             runtime->file->kind->destroy(runtime->state);
         usp_module_release(runtime->file->module);
         free(runtime->warning);
+        free(runtime->gap_note);
         free(runtime);
     }
     arrfree(all);
@@ -41,22 +41,19 @@ void usp_runtimes_deinit(struct usp_runtimes *runtimes)
     *runtimes = (struct usp_runtimes){0};
 }
 
-void usp_runtimes_fork(const struct usp_runtimes *parent, struct usp_runtimes *child)
+void usp_runtimes_fork(const struct usp_runtimes *parent, int32_t parent_pid,
+                       struct usp_runtimes *child)
 {
     USP_EACH (entry, parent->all) {
-        const struct usp_runtime *from = *entry;
-        const struct usp_capture_config *config = from->config ?: &from->inherited_config;
-        if (!config->kind)
-            continue;
-        struct usp_runtime *runtime = create(child, from->file, from->bias);
-        runtime->inherited_config = *config;
+        struct usp_runtime *runtime = create(child, (*entry)->file, (*entry)->bias);
+        runtime->parent_pid = parent_pid;
         arrput(child->all, runtime);
     }
 }
 
 /* Where a process has loaded a runtime's file. */
 struct load {
-    const struct usp_runtime_file *file;
+    struct usp_runtime_file *file;
     uint64_t bias;
     uint64_t size; /* of the mapping */
 };
@@ -77,23 +74,14 @@ static void add_load(struct load **loads, struct load load)
         arrins(*loads, place, load);
 }
 
-/* A program is static, or has the entry in which the dynamic linker leaves a note for debuggers. */
-static bool looks_like_program(struct usp_module *module)
-{
-    uint64_t value;
-    return usp_module_open(module) &&
-           (!module->object->dynamic.size || usp_object_dynamic(module->object, DT_DEBUG, &value));
-}
-
 /* Returns an stb_ds array. */
-static struct load *find_loads(const struct usp_space *space)
+static struct load *find_loads(const struct usp_space *space, bool has_memory)
 {
     struct load *loads = NULL;
-    bool has_met_program = false;
     USP_EACH (mapping, space->mappings) {
-        bool is_program = !has_met_program && looks_like_program(mapping->module);
-        has_met_program |= is_program;
-        const struct usp_runtime_file *files = usp_module_runtimes(mapping->module, is_program);
+        struct usp_runtime_file *files = has_memory || mapping->module->tried
+                                             ? usp_module_runtimes(mapping->module, !has_memory)
+                                             : NULL;
         struct usp_range addresses = mapping->addresses;
         uint64_t file_address;
         if (!files || !usp_mapping_file_address(mapping, addresses.start, &file_address))
@@ -111,8 +99,7 @@ static bool is_same(const struct usp_runtime *runtime, const struct load *load)
     const struct usp_build_id *ours = &runtime->file->module->object->build_id;
     const struct usp_build_id *its = &load->file->module->object->build_id;
     return runtime->file->kind == load->file->kind && runtime->bias == load->bias &&
-           !runtime->file->problem == !load->file->problem && ours->size == its->size &&
-           !memcmp(ours->bytes, its->bytes, ours->size);
+           ours->size == its->size && !memcmp(ours->bytes, its->bytes, ours->size);
 }
 
 /* Takes the instance for that load out of `old`, or returns NULL. */
@@ -121,6 +108,10 @@ static struct usp_runtime *take_over(struct usp_runtime **old, const struct load
     for (size_t i = 0; i < arrlenu(old); i++) {
         struct usp_runtime *runtime = old[i];
         if (!is_same(runtime, load))
+            continue;
+        if (runtime->file->was_read)
+            usp_runtime_file_read(load->file);
+        if (!runtime->file->problem != !load->file->problem)
             continue;
         struct usp_module *earlier = runtime->file->module;
         runtime->file = load->file;
@@ -132,15 +123,18 @@ static struct usp_runtime *take_over(struct usp_runtime **old, const struct load
     return NULL;
 }
 
-void usp_runtimes_update(struct usp_runtimes *runtimes, const struct usp_space *space)
+static void update(struct usp_runtimes *runtimes, const struct usp_space *space, bool has_memory,
+                   size_t opened_count)
 {
-    if (runtimes->stamp == space->stamp && runtimes->mapping_count == arrlenu(space->mappings))
+    if (runtimes->stamp == space->stamp && runtimes->mapping_count == arrlenu(space->mappings) &&
+        runtimes->opened_count == opened_count)
         return;
     runtimes->stamp = space->stamp;
     runtimes->mapping_count = arrlenu(space->mappings);
+    runtimes->opened_count = opened_count;
     struct usp_runtime **old = runtimes->all;
     runtimes->all = NULL;
-    struct load *loads = find_loads(space);
+    struct load *loads = find_loads(space, has_memory);
     USP_EACH (load, loads) {
         struct usp_runtime *runtime =
             take_over(old, load) ?: create(runtimes, load->file, load->bias);
@@ -150,18 +144,44 @@ void usp_runtimes_update(struct usp_runtimes *runtimes, const struct usp_space *
     destroy_all(old);
 }
 
+void usp_runtimes_update(struct usp_runtimes *runtimes, const struct usp_space *space)
+{
+    update(runtimes, space, true, 0);
+}
+
+void usp_runtimes_update_from_files(struct usp_runtimes *runtimes, const struct usp_space *space,
+                                    size_t opened_count)
+{
+    update(runtimes, space, false, opened_count);
+}
+
 /* The first try may come before the runtime has started, so only a later failure is told of. */
 static void try_to_understand(struct usp_runtime *runtime)
 {
-    const struct usp_runtime_file *file = runtime->file;
-    if (!runtime->try_count++)
-        runtime->calm_since_ns = usp_now_ns();
+    struct usp_runtime_file *file = runtime->file;
+    runtime->try_count++;
+    usp_runtime_file_read(file);
     if (file->problem)
         return usp_runtime_warn(runtime, "%s", file->problem);
     struct usp_error error;
     runtime->state = file->kind->create(runtime, &error);
     if (!runtime->state && runtime->try_count > (runtime->is_starting ? MOST_EARLY_TRIES : 1))
         usp_runtime_warn(runtime, "%s", error.message);
+}
+
+void usp_runtimes_prepare(struct usp_runtimes *runtimes)
+{
+    USP_EACH (entry, runtimes->all)
+        if (!(*entry)->try_count && (*entry)->file->kind->is_ready_when_mapped)
+            try_to_understand(*entry);
+}
+
+bool usp_runtimes_need_captures(const struct usp_runtimes *runtimes)
+{
+    USP_EACH (entry, runtimes->all)
+        if ((*entry)->file->kind->needs_captures)
+            return true;
+    return false;
 }
 
 void usp_runtimes_begin_sample(struct usp_runtimes *runtimes, const struct usp_remote *remote,
@@ -172,6 +192,8 @@ void usp_runtimes_begin_sample(struct usp_runtimes *runtimes, const struct usp_r
         struct usp_runtime *runtime = *entry;
         runtime->remote = *remote;
         runtime->moment = *moment;
+        runtime->has_gap = false;
+        runtime->calm_since_ns = runtime->calm_since_ns ?: usp_now_ns();
         for (size_t i = 0; i < capture_count; i++)
             if (captures[i].runtime_id == runtime->id)
                 runtime->moment.capture = captures[i];
@@ -315,6 +337,54 @@ bool usp_runtimes_merge(struct usp_runtimes *runtimes, const struct usp_stack *n
         has_merged |= runtime->file->kind->merge(runtime->state, &runtime->moment, first, merged);
     }
     return has_merged;
+}
+
+/* Python's -X perf calls the evaluator through generated code, which a perf map names. */
+static bool meets_evaluator(const struct usp_runtime *runtime, const struct usp_space *space,
+                            const struct usp_stack *stack, size_t first)
+{
+    const struct usp_runtime_kind *kind = runtime->file->kind;
+    bool is_anywhere = !runtime->file->evaluator && kind->frame_kind->is_off_stack &&
+                       (kind->find_evaluator || runtime->file->problem);
+    bool is_met = false;
+    for (size_t i = first; i < stack->count; i++) {
+        const struct usp_frame *frame = &stack->frames[i];
+        if (!(is_anywhere ? usp_runtime_holds : usp_runtime_is_evaluator)(runtime, frame))
+            continue;
+        const struct usp_mapping *caller =
+            i + 1 < stack->count ? usp_space_find(space, usp_frame_instruction(frame + 1)) : NULL;
+        if (caller && usp_mapping_is_generated(caller) && kind->frame_kind->is_off_stack)
+            return false;
+        is_met = true;
+    }
+    return is_met;
+}
+
+bool usp_runtimes_lack_frames(struct usp_runtimes *runtimes, const struct usp_space *space,
+                              const struct usp_stack *native, size_t first)
+{
+    bool lacks_any = false;
+    USP_EACH (entry, runtimes->all) {
+        struct usp_runtime *runtime = *entry;
+        bool is_off_stack = runtime->file->kind->frame_kind->is_off_stack;
+        bool is_unread = !runtime->remote.read || (is_off_stack && runtime->moment.lacks_captures);
+        if (!runtime->remote.read)
+            runtime->has_gap = false;
+        if ((is_unread || !runtime->state) &&
+            (meets_evaluator(runtime, space, native, first) ||
+             (!is_off_stack && runtime->file->kind->begin_walk &&
+              meets_unnamed_code(runtimes, space, native, first)))) {
+            if (is_unread)
+                usp_runtime_warn(runtime, "they are not on the stack, which is all that %s",
+                                 runtime->remote.read
+                                     ? "the perf engine copies; use --engine ebpf or ptrace"
+                                     : "a perf.data holds; use unspool record");
+            usp_runtime_note_gap(runtime,
+                                 runtime->warning ? NULL : "the runtime was still starting");
+        }
+        lacks_any |= runtime->has_gap;
+    }
+    return lacks_any;
 }
 
 const char *usp_runtimes_thread_name(const struct usp_runtimes *runtimes, int32_t tid)

@@ -12,14 +12,26 @@ struct usp_runtimes {
     /* Of the space, when it was last searched. */
     uint64_t stamp;
     size_t mapping_count;
+    size_t opened_count;
 };
 
 /* Leaves the set empty. */
 void usp_runtimes_deinit(struct usp_runtimes *runtimes);
-/* Passes on to the empty set of a new child what has been read of its parent. */
-void usp_runtimes_fork(const struct usp_runtimes *parent, struct usp_runtimes *child);
+/* Gives the empty set of a new child the runtimes of its parent. */
+void usp_runtimes_fork(const struct usp_runtimes *parent, int32_t parent_pid,
+                       struct usp_runtimes *child);
 /* Adds the runtimes that have been mapped, and drops those that have gone. Cheap if none has. */
 void usp_runtimes_update(struct usp_runtimes *runtimes, const struct usp_space *space);
+/*
+ * The same for a process whose memory cannot be read. It looks only in the files that walks have
+ * opened, of which there are `opened_count` in all, and only for frames that are off the stack.
+ */
+void usp_runtimes_update_from_files(struct usp_runtimes *runtimes, const struct usp_space *space,
+                                    size_t opened_count);
+/* Makes the capture configs that need no sample, so that an engine has them for the first. */
+void usp_runtimes_prepare(struct usp_runtimes *runtimes);
+/* Whether any has frames that must be read at the instant of the sample. */
+bool usp_runtimes_need_captures(const struct usp_runtimes *runtimes);
 
 /* Call this before the next two. Each runtime gets the capture that has its id, if there is one. */
 void usp_runtimes_begin_sample(struct usp_runtimes *runtimes, const struct usp_remote *remote,
@@ -34,6 +46,9 @@ bool usp_runtimes_walk(struct usp_runtimes *runtimes, struct usp_walker *walker,
  */
 bool usp_runtimes_merge(struct usp_runtimes *runtimes, const struct usp_stack *native, size_t first,
                         struct usp_stack *merged);
+/* Call this last. Returns whether the stack passes through a runtime that has given no frames. */
+bool usp_runtimes_lack_frames(struct usp_runtimes *runtimes, const struct usp_space *space,
+                              const struct usp_stack *native, size_t first);
 
 /* A runtime's own name for the thread, or NULL. The result holds until the next call. */
 const char *usp_runtimes_thread_name(const struct usp_runtimes *runtimes, int32_t tid);

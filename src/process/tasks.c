@@ -18,7 +18,7 @@ struct usp_tasks *usp_tasks_create(const struct usp_tasks_options *options)
                                     .same_machine = options->is_live,
                                     .is_frugal = options->is_frugal};
     usp_modules_init(&tasks->modules, files, options->finder);
-    tasks->collector = usp_collector_create(&options->collecting);
+    tasks->collector = options->collector ?: usp_collector_create(&options->collecting);
     tasks->walker = usp_walker_create();
     return tasks;
 }
@@ -30,7 +30,8 @@ void usp_tasks_destroy(struct usp_tasks *tasks)
     hmfree(tasks->threads);
     hmfree(tasks->processes);
     usp_walker_destroy(tasks->walker);
-    usp_collector_destroy(tasks->collector);
+    if (!tasks->options.collector)
+        usp_collector_destroy(tasks->collector);
     usp_modules_deinit(&tasks->modules);
     free(tasks);
 }
@@ -194,7 +195,7 @@ void usp_tasks_fork(struct usp_tasks *tasks, const struct usp_fork_event *fork)
         process->knows_mappings = from->read_at_ns < fork->time_ns;
         if (fork->inherits_mappings && has_room_to_copy(tasks, &from->space)) {
             usp_space_copy(&from->space, &process->space);
-            usp_runtimes_fork(&from->runtimes, &process->runtimes);
+            usp_runtimes_fork(&from->runtimes, from->pid, &process->runtimes);
         }
         hmput(tasks->processes, process->pid, process);
     }

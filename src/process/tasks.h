@@ -19,6 +19,7 @@ struct usp_tasks_options {
     const char *sysroot; /* or NULL */
     const struct usp_module_finder *finder; /* NULL for the usual one */
     struct usp_collector_options collecting;
+    struct usp_collector *collector; /* another table's, to use in place of its own; or NULL */
     /* Frees a thread's `engine_state`, as the thread is forgotten. May be NULL. */
     void (*release_thread)(struct usp_thread *thread);
 };

@@ -77,7 +77,10 @@ struct usp_unwound usp_unwind_thread(struct usp_tasks *tasks, struct usp_thread 
         usp_walk_check_chain(tasks->walker, &input->snapshot, input->first, stack);
         return unwound;
     }
-    if (tasks->options.is_live || input->remote) {
+    bool has_memory = tasks->options.is_live || input->remote;
+    if (has_memory) {
+        if (!is_walked)
+            input->moment.sp = input->snapshot.registers.value[input->snapshot.arch->sp];
         struct usp_remote live = {read_live, usp_proc_inner_id, NULL, process->pid, thread->id.tid};
         usp_runtimes_update(runtimes, &process->space);
         usp_runtimes_begin_sample(runtimes, input->remote ?: &live, &input->moment, input->captures,
@@ -88,7 +91,21 @@ struct usp_unwound usp_unwind_thread(struct usp_tasks *tasks, struct usp_thread 
     else
         unwound.has_read_process =
             usp_runtimes_walk(runtimes, tasks->walker, &input->snapshot, stack);
-    if (usp_runtimes_merge(runtimes, stack, input->first, &tasks->merged))
+    if (!has_memory)
+        usp_runtimes_update_from_files(runtimes, &process->space,
+                                       tasks->modules.files.opened_count);
+    if (!runtimes->all)
+        return unwound;
+    bool is_merged = usp_runtimes_merge(runtimes, stack, input->first, &tasks->merged);
+    if (usp_runtimes_lack_frames(runtimes, &process->space, stack, input->first)) {
+        /* Engines go on using the native stack's own end. */
+        if (!is_merged)
+            usp_stack_assign(stack, &tasks->merged);
+        if (tasks->merged.end == USP_END_ROOT)
+            tasks->merged.end = USP_END_RUNTIME_FRAMES_MISSING;
+        unwound.stack = &tasks->merged;
+    }
+    if (is_merged)
         unwound = (struct usp_unwound){&tasks->merged, true, !input->moment.thread_pointer};
     tasks->calm_since_ns = USP_MAX(tasks->calm_since_ns, usp_runtimes_calm_since(runtimes));
     return unwound;

@@ -44,7 +44,8 @@ void usp_summary_add(struct usp_summary *summary, const struct usp_profile *prof
             USP_AUTO_FREE char *place = usp_format("%s %s", end, path);
             count(&summary->reasons, end, trace->count);
             bool has_gap = !strcmp(end, usp_end_name(USP_END_FRAMES_IN_HEAP)) ||
-                           !strcmp(end, usp_end_name(USP_END_FRAMES_SKIPPED));
+                           !strcmp(end, usp_end_name(USP_END_FRAMES_SKIPPED)) ||
+                           !strcmp(end, usp_end_name(USP_END_RUNTIME_FRAMES_MISSING));
             /* With a gap, the last frame is the root, so its module is not to blame. */
             if (*path && !has_gap)
                 count(&summary->places, place, trace->count);

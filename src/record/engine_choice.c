@@ -47,13 +47,15 @@ void *usp_create_best_engine(const struct usp_target *target,
     /* If the target looks like an interpreter, try the engines that capture its frames first. */
     bool wants_captures = runs_script(target);
     bool is_second_choice = false;
+    struct usp_engine_options chosen = *options;
+    chosen.may_delegate = !wanted && options->pid;
     for (int is_last_resort = 0; is_last_resort <= 1; is_last_resort++) {
         for (const struct usp_engine *const *each = usp_engines; (*engine = *each); each++) {
             if ((wanted && wanted != *each) || !usp_engine_suits(*each, options) ||
                 is_last_resort != (wants_captures && !(*each)->captures_frames))
                 continue;
             struct usp_error error;
-            void *state = (*each)->create(options, &error);
+            void *state = (*each)->create(&chosen, &error);
             if (state && is_second_choice)
                 usp_say("using the %s engine instead", (*each)->name);
             if (state)

@@ -22,6 +22,7 @@ enum {
 struct usp_capturer {
     struct usp_capture_config config;
     uint64_t thread_pointer;
+    uint64_t sp;
     struct usp_range stack; /* the native stack, from SP upwards */
     uint64_t end;           /* enum usp_capture_end */
 
@@ -42,6 +43,7 @@ struct usp_capturer {
      * another process.
      */
     uint64_t thread_hints[USP_THREAD_HINTS];
+    uint64_t slot_hint; /* where in its TLS block Ruby's context was last seen */
     uint64_t text[USP_HASHED_TEXT_WORDS];
     uint8_t view[USP_VIEW_SIZE + sizeof(uint64_t)];
 };
@@ -80,6 +82,31 @@ USP_INLINE uint64_t usp_peek(struct usp_capturer *capturer, uint64_t address)
 {
     uint64_t word;
     return usp_capturer_fetch(capturer, address, sizeof word, &word) ? word : 0;
+}
+
+USP_INLINE uint64_t usp_resolve(struct usp_capturer *capturer, struct usp_variable variable)
+{
+    return variable.is_slot ? usp_peek(capturer, variable.address) : variable.address;
+}
+
+/* Returns where the thread has the block. That is garbage if the thread has never used it. */
+USP_INLINE uint64_t usp_resolve_tls(struct usp_capturer *capturer,
+                                    const struct usp_tls_block *block)
+{
+    const uint64_t farthest =
+        1 << 24; /* from the thread pointer, for a block that is not allocated */
+    bool is_descriptor = block->access == USP_TLS_DESCRIPTOR_SLOT;
+    uint64_t value = block->access == USP_TLS_AT_OFFSET
+                         ? 0
+                         : usp_peek(capturer, block->slot + is_descriptor * sizeof(uint64_t));
+    /* A descriptor holds an offset, or else points to a module's index and an offset. */
+    if (is_descriptor && value + farthest > 2 * farthest)
+        value = usp_peek(capturer, value);
+    else if (block->access != USP_TLS_MODULE_IN_SLOT)
+        return capturer->thread_pointer + value + (uint64_t)(int64_t)block->addend;
+    uint64_t dtv =
+        usp_peek(capturer, capturer->thread_pointer + (uint64_t)(int64_t)block->dtv_pointer);
+    return usp_peek(capturer, dtv + value * block->dtv_entry_size);
 }
 
 /*

@@ -20,7 +20,10 @@ enum usp_code_lookup {
 /* What is learnt from an interpreter's file. */
 struct usp_interpreter_file {
     struct usp_capture_config config; /* its addresses are the file's own, without the load bias */
-    struct usp_range *evaluator;      /* stb_ds array of its parts, also without the bias */
+    /* Empty for a known release. Any other is read with the layout of the last one before it. */
+    char unknown_release[32];
+    char assumed_release[16];
+    uint64_t ids; /* Ruby's table of names, once a process has shown where it is */
 };
 
 /* An interpreter's state starts with this. */
@@ -32,8 +35,15 @@ struct usp_interpreter {
     enum usp_code_lookup (*describe)(struct usp_interpreter *interpreter,
                                      const struct usp_captured_frame *frame,
                                      struct usp_frame_info *info);
-    /* The last walk began in JIT-compiled code, which may not have stored the frame's position. */
-    bool is_top_compiled;
+    /*
+     * The last walk met JIT-compiled code, which may not have stored its frame's position: bit n is
+     * set if that was inside evaluator n, counted from the innermost.
+     */
+    uint64_t stale_groups;
+    bool has_run; /* some stack has passed through its file */
+    /* For an unknown release, which gives no frames until a sample has borne the layout out. */
+    bool is_proven;
+    unsigned failed_proofs;
 
     struct {
         struct usp_captured_frame key;
@@ -44,11 +54,7 @@ struct usp_interpreter {
     struct usp_frame *native_frames;
 };
 
-/* For a kind's `read_file`. */
-struct usp_interpreter_file *usp_interpreter_file_create(const struct usp_module *module,
-                                                         struct usp_capture_config config,
-                                                         struct usp_range evaluator);
-/* For a kind's `create`. The reader gets the inherited config if any, and else the file's. */
+/* For a kind's `create`. The reader gets the file's config, to which the kind adds the bias. */
 void usp_interpreter_init(struct usp_interpreter *interpreter, struct usp_runtime *runtime);
 
 /* How many of the frames from `first` on are the evaluator's. */
@@ -56,7 +62,6 @@ size_t usp_interpreter_count_evaluators(const struct usp_interpreter *interprete
                                         const struct usp_stack *stack);
 
 /* A kind can use these as its operations. Its state must come from malloc. */
-void usp_interpreter_free_file(void *data);
 void usp_interpreter_destroy(void *state);
 void usp_interpreter_forget_infos(void *state);
 bool usp_interpreter_merge(void *state, const struct usp_moment *moment, size_t first,

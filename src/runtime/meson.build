@@ -2,6 +2,7 @@ program_sources += files(
   'evaluator.c',
   'frame_info.c',
   'interpreter.c',
+  'linkage.c',
   'recognition.c',
   'remote.c',
   'remote_capturer.c',

@@ -47,7 +47,8 @@ bool usp_capturer_put(struct usp_capturer *capturer, struct usp_captured_frame f
 }
 
 struct usp_capture usp_capture_take(struct usp_remote_capturer *reader,
-                                    struct usp_capture_steps steps, uint64_t thread_pointer)
+                                    struct usp_capture_steps steps, uint64_t thread_pointer,
+                                    uint64_t sp)
 {
     struct usp_capturer *capturer = &reader->capturer;
     if (!capturer->config.kind || !thread_pointer)
@@ -55,6 +56,7 @@ struct usp_capture usp_capture_take(struct usp_remote_capturer *reader,
     USP_CLEAR(reader->frames);
     usp_capturer_forget(capturer);
     capturer->thread_pointer = thread_pointer;
+    capturer->sp = sp;
     capturer->end = USP_CAPTURE_BROKEN;
     struct usp_blocks blocks;
     memset(blocks.ends, 0, sizeof blocks.ends);

@@ -22,4 +22,5 @@ struct usp_capture_steps {
 
 /* The result is valid until the next capture with this reader. */
 struct usp_capture usp_capture_take(struct usp_remote_capturer *reader,
-                                    struct usp_capture_steps steps, uint64_t thread_pointer);
+                                    struct usp_capture_steps steps, uint64_t thread_pointer,
+                                    uint64_t sp);

@@ -18,6 +18,29 @@ void usp_runtime_warn(struct usp_runtime *runtime, const char *format, ...)
                                       file->module->identity.path, cause.message);
 }
 
+void usp_runtime_note_gap(struct usp_runtime *runtime, const char *cause)
+{
+    runtime->has_gap = true;
+    free(runtime->gap_note);
+    runtime->gap_note = cause ? usp_format("some stacks lack %s frames: %s",
+                                           runtime->file->kind->frame_kind->language, cause)
+                              : NULL;
+}
+
+bool usp_runtime_is_evaluator(const struct usp_runtime *runtime, const struct usp_frame *frame)
+{
+    USP_EACH (part, runtime->file->evaluator)
+        if (usp_range_holds(*part, usp_frame_instruction(frame) - runtime->bias))
+            return true;
+    return false;
+}
+
+bool usp_runtime_holds(const struct usp_runtime *runtime, const struct usp_frame *frame)
+{
+    return usp_object_segment(runtime->file->module->object,
+                              usp_frame_instruction(frame) - runtime->bias);
+}
+
 void usp_runtime_note_late_read(struct usp_runtime *runtime)
 {
     runtime->calm_since_ns += (usp_now_ns() - runtime->calm_since_ns) / 2;

@@ -18,6 +18,7 @@
 struct usp_moment {
     uint64_t time_ns;        /* 0 if the thread stays stopped while it is unwound */
     uint64_t thread_pointer; /* 0 if it is unknown */
+    uint64_t sp;             /* 0 if the kernel has walked the stack */
     bool lacks_captures;     /* the engine cannot capture interpreter frames */
     struct usp_capture capture;
 };
@@ -31,26 +32,30 @@ struct usp_runtime_file {
     const struct usp_runtime_kind *kind;
     size_t rank; /* of the kind, in list.inc */
     struct usp_module *module;
-    void *data;    /* from the kind's `read_file` */
-    char *problem; /* why `read_file` failed, or NULL */
+    struct usp_range *evaluator; /* from the kind's `find_evaluator` */
+    bool was_read;               /* which is put off until a process needs the next two */
+    void *data;                  /* from the kind's `read_file` */
+    char *problem;               /* why `read_file` failed, or NULL */
 };
 
 /* An instance. Its address never changes. */
 struct usp_runtime {
     /* The file may be replaced by another copy of the same build, so keep no pointer into it. */
-    const struct usp_runtime_file *file;
+    struct usp_runtime_file *file;
     uint64_t bias; /* a run-time address minus the address in the file */
-    /* Unique in its process, and the same if it is forgotten and found again, as captures carry it.
-     */
+    /* Captures carry this. It is the same wherever this file is loaded at this address. */
     uint64_t id;
     struct usp_remote remote;
+    int32_t parent_pid; /* if it came with a fork; the parent then has much the same memory */
     struct usp_frame_infos *infos; /* the process's */
     struct usp_moment moment;      /* of the sample that is being unwound */
 
     void *state;      /* the kind's; NULL until it has understood the process */
     bool is_starting; /* `create` sets this if it is sure that it was called too early */
     unsigned try_count;
-    char *warning; /* why some of the runtime's frames are missing, or NULL */
+    char *warning;  /* what the user should know of all its samples, or NULL */
+    bool has_gap;   /* the sample that is being unwound lacks some of its frames */
+    char *gap_note; /* why the last such sample did, if `warning` does not say */
     /*
      * When the runtime was found. Each late read moves this time forward. Engines read samples
      * sooner while it is recent.
@@ -59,8 +64,6 @@ struct usp_runtime {
 
     /* The kind sets this if it has frames to capture. Engines use it once `config->kind` is set. */
     const struct usp_capture_config *config;
-    /* In a child of fork, the parent's config. It saves searching the process's memory again. */
-    struct usp_capture_config inherited_config;
 };
 
 /* Any operation but `create` and `destroy` may be NULL. */
@@ -69,6 +72,16 @@ struct usp_runtime_kind {
     const char *symbols[2]; /* a file holds the runtime if it defines one of these */
     bool (*is_in)(const struct usp_module *module); /* or if this says so */
 
+    /* Its frames need an engine that reads them at the instant of the sample. */
+    bool needs_captures;
+    /* `create` reads nothing from the process, so it is called as soon as the file is mapped. */
+    bool is_ready_when_mapped;
+
+    /*
+     * Returns an stb_ds array of the file's code that runs the language's, even for an unknown
+     * release. A stack that passes through that code must have frames of the runtime.
+     */
+    struct usp_range *(*find_evaluator)(const struct usp_module *module);
     /* Learns what holds for every process. Returns NULL if the file is not understood. */
     void *(*read_file)(const struct usp_module *module, struct usp_error *error);
     void (*free_file)(void *data);
@@ -105,6 +118,12 @@ struct usp_runtime_kind {
 
 /* Warns that the runtime's frames are missing, and says why. Only the first warning is kept. */
 USP_PRINTF(2) void usp_runtime_warn(struct usp_runtime *runtime, const char *format, ...);
+/* Makes the sample end `runtime-frames-missing`. `cause` also gives the remedy, and may be NULL. */
+void usp_runtime_note_gap(struct usp_runtime *runtime, const char *cause);
+/* Whether the frame is in the file's `evaluator`. */
+bool usp_runtime_is_evaluator(const struct usp_runtime *runtime, const struct usp_frame *frame);
+/* Whether the frame is anywhere in the runtime's file. */
+bool usp_runtime_holds(const struct usp_runtime *runtime, const struct usp_frame *frame);
 /*
  * Call this when a sample's code was freed before it could be read. Later samples are then read
  * sooner.

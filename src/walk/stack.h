@@ -30,6 +30,12 @@ enum usp_end {
     USP_END_COUNT,
 };
 
+/* Whether the native frames go all the way. */
+static inline bool usp_end_reaches_root(enum usp_end end)
+{
+    return end == USP_END_ROOT || end == USP_END_RUNTIME_FRAMES_MISSING;
+}
+
 const char *usp_end_name(enum usp_end end);
 const char *usp_end_explanation(enum usp_end end);
 const char *usp_via_name(enum usp_via via);

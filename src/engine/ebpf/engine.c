@@ -2,6 +2,7 @@
  * The eBPF engine. A BPF program unwinds each sample in the kernel if it can. Otherwise it hands
  * the registers and stack over to user space, which finishes the walk.
  */
+#include "engine/ebpf/configs.h"
 #include "engine/ebpf/finish.h"
 #include "engine/ebpf/sleepers.h"
 #include "engine/ebpf/statistics.h"
@@ -20,6 +21,7 @@ struct engine {
     struct usp_bpf_program program;
     struct usp_inbox inbox;
     struct usp_finisher finisher;
+    struct usp_configs configs;
     struct usp_cgroup_paths cgroups;
     struct usp_waits waits;
     size_t rate; /* samples a second */
@@ -53,10 +55,14 @@ static void take_sample(void *state, const struct usp_received_sample *received)
             sample->outcome == USP_BPF_FINISHED ? USP_UNWOUND_IN_KERNEL : USP_UNWOUND_IN_USER_SPACE,
     };
     engine->session.decoder.sampled_count += sample->period;
-    if (engine->samples_waits)
-        usp_waits_begin(&engine->waits, thread, &event, sample->period);
-    else
-        usp_collector_add(tasks->collector, thread, &event);
+    if (thread->process->runtimes.all && sample->image.id)
+        usp_configs_supply(&engine->configs, thread->process, sample->image.program);
+    if (!engine->samples_waits)
+        return usp_collector_add(tasks->collector, thread, &event);
+    usp_waits_begin(&engine->waits, thread, &event, sample->period);
+    /* A wait may be long, so one that the kernel had no config for is read while it lasts. */
+    if (!sample->captured_count && usp_runtimes_need_captures(&thread->process->runtimes))
+        usp_sleeper_retake(&engine->program, sample, &engine->waits);
 }
 
 static void drain(void *state)
@@ -68,6 +74,7 @@ static void drain(void *state)
     usp_inbox_read(&engine->inbox, limit_ns, take_sample, engine);
     engine->done_up_to_ns = USP_MAX(engine->done_up_to_ns, limit_ns);
     usp_perf_session_follow(&engine->session, engine->done_up_to_ns);
+    usp_configs_prepare(&engine->configs);
     usp_perf_session_end_drain(&engine->session, engine->rate);
     usp_bpf_program_set_cgroup(&engine->program, engine->session.cgroup.id);
 }
@@ -84,8 +91,22 @@ static void on_record(void *state, const struct usp_perf_event *event, struct us
     const struct usp_process *process = usp_perf_header(record).type == PERF_RECORD_MMAP2
                                             ? hmget(engine->session.tasks->processes, pid)
                                             : NULL;
-    if (process)
-        usp_supply_review(&engine->finisher.supply, process);
+    if (!process)
+        return;
+    usp_supply_review(&engine->finisher.supply, process);
+    /* A JIT maps code all the time, and none of that is a runtime's file. */
+    struct usp_mapping_event mapping;
+    if (usp_perf_parse_mapping(record, &mapping) && !usp_path_is_anonymous(mapping.identity.path))
+        usp_configs_note_mapping(&engine->configs, pid);
+}
+
+static void on_attached(void *state)
+{
+    struct engine *engine = state;
+    const struct usp_tasks *tasks = engine->session.tasks;
+    for (size_t i = 0; i < hmlenu(tasks->processes); i++)
+        usp_configs_note_mapping(&engine->configs, tasks->processes[i].key);
+    usp_configs_prepare(&engine->configs);
 }
 
 static void admit(void *state, int32_t pid)
@@ -98,6 +119,7 @@ static void destroy(void *state)
 {
     struct engine *engine = state;
     usp_waits_deinit(&engine->waits);
+    usp_configs_deinit(&engine->configs);
     usp_cgroup_paths_deinit(&engine->cgroups);
     usp_perf_session_deinit(&engine->session);
     usp_inbox_deinit(&engine->inbox);
@@ -127,14 +149,17 @@ static bool set_up(struct engine *engine, const struct usp_engine_options *optio
     engine->finisher.supply =
         (struct usp_supply){.pool = &engine->program.pool, .walker = session->tasks->walker};
     engine->waits = (struct usp_waits){.tasks = session->tasks, .cgroups = &engine->cgroups};
+    usp_configs_init(&engine->configs, &engine->program.pool, session->tasks,
+                     session->events.epoll_fd);
     session->events.program_fd = engine->program.fd;
     session->events.sample_ring_size = engine->samples_waits ? SWITCH_RING_SIZE : 0;
-    session->events.wakes_at_sideband = rate >= USP_LEAST_EAGER_RATE;
+    session->events.wakes_at_sideband = usp_bpf_is_eager(options, rate);
     session->events.admit = engine->program.members ? admit : NULL;
     engine->finisher.expects_events = options->pid;
     engine->unstarted_pid = options->starts_at_exec ? options->pid : 0;
     session->events.owner = engine;
     session->events.drain = drain;
+    session->events.on_attached = on_attached;
     session->on_record = on_record;
     if (!usp_perf_session_open(session, options, error))
         return false;

@@ -189,7 +189,5 @@ const struct usp_stack *usp_finish_sample(struct usp_finisher *finisher,
         if (sample->register_count && native->end == USP_END_ROOT)
             compare(finisher, received);
     }
-    if (thread->process->runtimes.all)
-        usp_supply_configs(&finisher->supply, thread->process, sample);
     return stack;
 }

@@ -42,7 +42,19 @@ USP_INLINE uint64_t usp_pool_mix(uint64_t a, uint64_t b)
 struct usp_process_image {
     uint64_t id;
     uint64_t code_pages;
+    /* These two come from usp_program_of. */
+    struct usp_program {
+        uint64_t family; /* shared by the process that called exec, and by all that it has forked */
+        uint64_t file;   /* the same for each run of one program, and mostly for no other */
+    } program;
 };
+
+/* The arguments are those of the process's mm_struct, which /proc/PID/stat shows too. */
+USP_INLINE struct usp_program usp_program_of(struct usp_range code, uint64_t first_sp)
+{
+    uint64_t file = usp_pool_mix(1, code.end - code.start);
+    return (struct usp_program){usp_pool_mix(usp_pool_mix(file, code.start), first_sp), file};
+}
 
 struct usp_pool_mapping {
     struct usp_range addresses;
@@ -59,10 +71,17 @@ struct usp_pool_space {
     uint32_t mapping_count;
     bool has_deep_stacks; /* the usual copy has been too short for a stack of unknown size */
     bool is_paced;        /* user space polls for its samples: see engine/perf/pace.h */
-    /* Valid while `image.id` is the same. User space may append while the kernel reads. */
-    uint32_t config_count;
-    struct usp_capture_config configs[USP_POOL_MOST_CONFIGS];
     struct usp_pool_mapping mappings[];
+};
+
+/*
+ * How to capture the frames of a family's runtimes. Its key is the family, so a child of fork has
+ * it from its first instruction. A record of only a key, `file`, says that a program has had some.
+ */
+struct usp_pool_configs {
+    uint64_t key;
+    uint64_t count;
+    struct usp_capture_config items[USP_POOL_MOST_CONFIGS];
 };
 
 /*

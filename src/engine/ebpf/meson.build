@@ -49,7 +49,8 @@ skeleton = custom_target(
 program_dependencies += libbpf
 program_sources += skeleton
 program_sources += files(
-  'engine.c',
+  'configs.c',
+    'engine.c',
   'finish.c',
   'inbox.c',
   'program.c',

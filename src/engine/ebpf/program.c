@@ -147,7 +147,7 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
     bpf_map__set_max_entries(skeleton->maps.members,
                              has_members ? MOST_PIDS / USP_BPF_MEMBERS_A_WORD : 1);
     bpf_program__set_autoload(skeleton->progs.follow_fork, has_members);
-    bpf_program__set_autoload(skeleton->progs.follow_exec, rate < USP_LEAST_EAGER_RATE);
+    bpf_program__set_autoload(skeleton->progs.follow_exec, !usp_bpf_is_eager(options, rate));
     set_sizes(program);
     skeleton->rodata->settings = (struct usp_bpf_settings){
         .signal_layout = usp_signal_layout_of(arch),

@@ -6,10 +6,17 @@
 #include "engine/ebpf/pool.h"
 #include "engine/engine.h"
 
-enum {
-    /* Below this rate, few short processes are sampled, so most sideband events can wait. */
-    USP_LEAST_EAGER_RATE = 200
-};
+/*
+ * Whether user space wakes at each fork, exec and mmap. In a cgroup or a whole machine at a low
+ * rate, few short processes are sampled, so most of those events can wait.
+ */
+static inline bool usp_bpf_is_eager(const struct usp_engine_options *options, size_t rate)
+{
+    enum {
+        LEAST_EAGER_RATE = 200
+    };
+    return options->pid || rate >= LEAST_EAGER_RATE;
+}
 
 struct usp_bpf_program {
     struct usp_sampler *skeleton;

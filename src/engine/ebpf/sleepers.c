@@ -28,6 +28,19 @@ static void add_sleeper(struct usp_waits *waits, const struct usp_bpf_sample *sa
         usp_waits_begin(waits, thread, &event, sample->period);
 }
 
+void usp_sleeper_retake(const struct usp_bpf_program *program, const struct usp_bpf_sample *sample,
+                        struct usp_waits *waits)
+{
+    struct usp_bpf_sleeper sleeper;
+    if (!usp_proc_is_in_sleep((struct usp_task_id){sample->pid, sample->tid}, sample->period) ||
+        !usp_bpf_program_find_sleeper(program, sample->tid, &sleeper) ||
+        sleeper.sample.period != sample->period)
+        return;
+    sleeper.sample.header = sample->header;
+    USP_AUTO_FREE struct usp_copied_thread *copy = USP_NEW(struct usp_copied_thread);
+    add_sleeper(waits, &sleeper.sample, copy);
+}
+
 static int32_t *processes_of(const struct usp_tasks *tasks,
                              const struct usp_engine_options *options)
 {

@@ -8,3 +8,6 @@
 /* Adds those threads to `waits`, and keeps draining the session meanwhile. */
 void usp_sleepers_add(struct usp_perf_session *session, const struct usp_bpf_program *program,
                       const struct usp_engine_options *options, struct usp_waits *waits);
+/* Replaces the stack of the wait that `sample` began, if its thread is still in that wait. */
+void usp_sleeper_retake(const struct usp_bpf_program *program, const struct usp_bpf_sample *sample,
+                        struct usp_waits *waits);

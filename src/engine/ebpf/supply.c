@@ -63,8 +63,6 @@ static void supply_mappings(struct usp_supply *supply, const struct usp_handover
     space->origin = origin;
     space->is_paced = arrlenu(process->runtimes.all);
     space->has_deep_stacks = has_deep_stacks;
-    space->config_count = (uint32_t)usp_runtimes_capture_configs(&process->runtimes, space->configs,
-                                                                 USP_POOL_MOST_CONFIGS);
     USP_EACH (mapping, process->space.mappings) {
         struct usp_pool_mapping described;
         if (space->mapping_count < count &&
@@ -228,32 +226,6 @@ void usp_supply_for(struct usp_supply *supply, const struct usp_handover *handov
     if (handover->snapshot->arch->word_size == sizeof(uint64_t))
         supply_frames_throttled(supply, handover);
     supply_mappings(supply, handover);
-}
-
-static bool has_config(const struct usp_pool_space *space, uint64_t runtime_id)
-{
-    for (size_t i = 0; i < space->config_count; i++)
-        if (space->configs[i].runtime_id == runtime_id)
-            return true;
-    return false;
-}
-
-void usp_supply_configs(struct usp_supply *supply, struct usp_process *process,
-                        const struct usp_bpf_sample *sample)
-{
-    struct usp_capture_config configs[USP_POOL_MOST_CONFIGS];
-    size_t count = usp_runtimes_capture_configs(&process->runtimes, configs, USP_COUNT(configs));
-    uint64_t key = usp_pool_space_key(process->pid);
-    struct usp_pool_space *space = count ? usp_pool_find(supply->pool, key) : NULL;
-    for (size_t i = 0; space && space->image.id == sample->image.id && i < count; i++) {
-        if (has_config(space, configs[i].runtime_id))
-            continue;
-        /* Some belong to runtimes that have gone. The next sample makes a new record. */
-        if (space->config_count == USP_POOL_MOST_CONFIGS)
-            return usp_pool_withdraw(supply->pool, key);
-        space->configs[space->config_count] = configs[i];
-        __atomic_store_n(&space->config_count, space->config_count + 1, __ATOMIC_RELEASE);
-    }
 }
 
 void usp_supply_review(struct usp_supply *supply, const struct usp_process *process)

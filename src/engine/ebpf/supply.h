@@ -1,6 +1,6 @@
 /*
- * Puts into the pool what the kernel lacked for a sample: mappings, tables, marks and capture
- * configurations. The kernel can then finish the next sample like it.
+ * Puts into the pool what the kernel lacked for a sample: mappings, tables and marks. The kernel
+ * can then finish the next sample like it.
  */
 #pragma once
 
@@ -26,8 +26,5 @@ struct usp_handover {
 };
 
 void usp_supply_for(struct usp_supply *supply, const struct usp_handover *handover);
-/* Adds to the process's record the capture configurations that have since become ready. */
-void usp_supply_configs(struct usp_supply *supply, struct usp_process *process,
-                        const struct usp_bpf_sample *sample);
 /* Withdraws the process's mappings from the pool if it has mapped other code over a file. */
 void usp_supply_review(struct usp_supply *supply, const struct usp_process *process);

@@ -1,5 +1,6 @@
 /* The perf engine. It samples with perf events, and unwinds each sample in place in the ring. */
 #include "base/clock.h"
+#include "base/lock.h"
 #include "engine/perf/session.h"
 
 enum {
@@ -9,7 +10,10 @@ enum {
 
 static void destroy(void *state)
 {
-    usp_perf_session_deinit(state);
+    struct usp_perf_session *session = state;
+    if (session->delegation)
+        usp_delegation_destroy(session->delegation);
+    usp_perf_session_deinit(session);
     free(state);
 }
 
@@ -22,6 +26,20 @@ static void drain(void *state)
     usp_perf_session_end_drain(session, session->events.plan.sampler.attr.sample_freq);
 }
 
+/* Each of these records starts with the pid that it is about. */
+static void on_record(void *state, const struct usp_perf_event *event, struct usp_bytes record)
+{
+    (void)event;
+    struct usp_perf_session *session = state;
+    uint32_t type = usp_perf_header(record).type;
+    struct usp_cursor body = usp_perf_body(record);
+    int32_t pid = (int32_t)usp_read_u32(&body);
+    struct usp_process *process = hmget(session->tasks->processes, pid);
+    if (process &&
+        (type == PERF_RECORD_MMAP2 || type == PERF_RECORD_COMM || type == PERF_RECORD_FORK))
+        usp_delegation_review(session->delegation, process);
+}
+
 static void *create(const struct usp_engine_options *options, struct usp_error *error)
 {
     struct usp_perf_session *session = USP_NEW(struct usp_perf_session);
@@ -30,12 +48,24 @@ static void *create(const struct usp_engine_options *options, struct usp_error *
     session->events.wakes_at_sideband = true;
     session->events.owner = session;
     session->events.drain = drain;
-    if (is_supported &&
-        usp_perf_plan(options, session->decoder.arch, &session->events.plan, error) &&
-        usp_perf_session_open(session, options, error))
-        return session;
-    destroy(session);
-    return NULL;
+    /* ptrace cannot count cycles, and one profile is to have one event. */
+    struct usp_engine_options planned = *options;
+    planned.wants_time |= options->may_delegate;
+    if (!is_supported ||
+        !usp_perf_plan(&planned, session->decoder.arch, &session->events.plan, error) ||
+        !usp_perf_session_open(session, options, error)) {
+        destroy(session);
+        return NULL;
+    }
+    if (options->may_delegate)
+        session->delegation = usp_delegation_create(options, session->tasks->collector,
+                                                    session->events.plan.sampler.name);
+    session->on_record = session->delegation ? on_record : NULL;
+    for (size_t i = 0; session->delegation && i < hmlenu(session->tasks->processes); i++) {
+        USP_HOLD(&session->delegation->lock);
+        usp_delegation_review(session->delegation, session->tasks->processes[i].value);
+    }
+    return session;
 }
 
 /* The events are already enabled, or are enabled by the command's exec. */
@@ -50,18 +80,27 @@ static void stop(void *state)
     struct usp_perf_session *session = state;
     usp_perf_session_stop(session);
     drain(session);
+    if (session->delegation)
+        usp_delegation_stop(session->delegation);
 }
 
 static struct usp_raw_profile *take(void *state)
 {
-    return usp_perf_session_take(state);
+    struct usp_perf_session *session = state;
+    if (!session->delegation)
+        return usp_perf_session_take(session);
+    USP_HOLD(&session->delegation->lock);
+    return usp_perf_session_take(session);
 }
 
 static char *describe(const void *state)
 {
     const struct usp_perf_session *session = state;
     const struct usp_perf_event *sampler = &session->events.plan.sampler;
-    return usp_format("%s at %llu Hz%s", sampler->name, sampler->attr.sample_freq,
+    return usp_format("%s at %llu Hz%s%s", sampler->name, sampler->attr.sample_freq,
+                      session->delegation && session->delegation->has_started
+                          ? ", with ptrace for processes that run scripts"
+                          : "",
                       sampler->attr.exclude_kernel
                           ? ", without time in the kernel (that needs root, or "
                             "kernel.perf_event_paranoid at 1)"

@@ -229,6 +229,8 @@ static bool attach_process(struct usp_perf_events *events, int32_t pid, struct u
             return false;
         attach_new_descendants(events, pid, &count);
     }
+    if (events->on_attached)
+        events->on_attached(events->owner);
     return events->attachments || usp_fail(error, "process %d has ended", pid);
 }
 

@@ -32,6 +32,8 @@ struct usp_perf_events {
     void (*drain)(void *owner);
     /* Called for each process of the target that already exists. May be NULL. */
     void (*admit)(void *owner, int32_t pid);
+    /* Called when those are all in the table of tasks, before any CPU is sampled. May be NULL. */
+    void (*on_attached)(void *owner);
 
     struct usp_tasks *tasks;
     int epoll_fd;                            /* readable when a ring has reached its watermark */

@@ -141,7 +141,12 @@ void usp_perf_session_follow(struct usp_perf_session *session, uint64_t limit_ns
                 earliest = channel;
         if (!earliest)
             return;
+        /* For one record at a time, as the other engine may have a thread paused. */
+        if (session->delegation)
+            pthread_mutex_lock(&session->delegation->lock);
         follow_oldest(session, earliest);
+        if (session->delegation)
+            pthread_mutex_unlock(&session->delegation->lock);
     }
 }
 
@@ -164,7 +169,8 @@ static void count_cpu_time(struct usp_perf_session *session)
     usp_perf_shortfall_report(&session->reported, &session->events.plan, totals,
                               decoder->sampled_count,
                               usp_collector_profile(session->tasks->collector));
-    if (session->has_stopped && !decoder->sampled_count) {
+    bool has_delegated = session->delegation && session->delegation->has_started;
+    if (session->has_stopped && !decoder->sampled_count && !has_delegated) {
         USP_AUTO_FREE char *note = usp_perf_explain_no_samples(&session->events.plan, totals);
         usp_tasks_note(session->tasks, note);
     }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "engine/delegation.h"
 #include "engine/perf/events.h"
 #include "engine/perf/pace.h"
 #include "engine/perf/shortfall.h"
@@ -21,6 +22,7 @@ struct usp_perf_session {
     struct usp_perf_pace pace;
 
     struct usp_cgroup_watch cgroup;
+    struct usp_delegation *delegation; /* or NULL */
     bool has_stopped;
     uint64_t losses_taken;
     struct usp_perf_totals closed_totals; /* of the events of cgroups that have been removed */

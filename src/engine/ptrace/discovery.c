@@ -40,7 +40,7 @@ void usp_discovery_release_thread(struct usp_thread *task)
     free(thread);
 }
 
-static void add_process(struct usp_discovery *discovery, int32_t pid)
+void usp_discovery_add_process(struct usp_discovery *discovery, int32_t pid)
 {
     int32_t *tids = usp_proc_threads(pid);
     USP_EACH (tid, tids)
@@ -50,14 +50,14 @@ static void add_process(struct usp_discovery *discovery, int32_t pid)
 
 static bool is_parent_of_ours(struct usp_discovery *discovery, int32_t pid)
 {
-    return hmget(discovery->tasks->processes, pid) ||
-           (pid == discovery->root && !discovery->is_root_sampled);
+    return discovery->root && (hmget(discovery->tasks->processes, pid) ||
+                               (pid == discovery->root && !discovery->is_root_sampled));
 }
 
 static void search(struct usp_discovery *discovery)
 {
     for (size_t i = 0; i < hmlenu(discovery->tasks->processes); i++)
-        add_process(discovery, discovery->tasks->processes[i].key);
+        usp_discovery_add_process(discovery, discovery->tasks->processes[i].key);
     struct usp_descendant root;
     if (!is_parent_of_ours(discovery, discovery->root) ||
         !usp_proc_descendant(discovery->root, &root))
@@ -67,7 +67,7 @@ static void search(struct usp_discovery *discovery)
     USP_EACH (process, processes) {
         cpu_ns += process->cpu_ns + process->children_cpu_ns;
         if (!hmget(discovery->tasks->processes, process->pid))
-            add_process(discovery, process->pid);
+            usp_discovery_add_process(discovery, process->pid);
     }
     arrfree(processes);
     discovery->cpu_ns = USP_MAX(discovery->cpu_ns, cpu_ns);
@@ -131,7 +131,8 @@ void usp_discovery_init(struct usp_discovery *discovery, struct usp_tasks *tasks
         arrput(discovery->excluded, getpid());
     }
     discovery->newest_id = newest_id(discovery);
-    add_process(discovery, pid);
+    if (pid)
+        usp_discovery_add_process(discovery, pid);
     usp_discovery_update(discovery, usp_now_ns());
 }
 

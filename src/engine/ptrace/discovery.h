@@ -18,10 +18,12 @@ struct usp_discovery {
     uint64_t cpu_ns; /* of all descendants, ended or not, at the last search */
 };
 
-/* For a command, which must not be released yet, `adopter` is its parent. For -p it is 0. */
+/* For a command, which must not be released yet, `adopter` is its parent. For -p it is 0. If `pid`
+ * is 0 too, it finds only the threads of the processes that are added. */
 void usp_discovery_init(struct usp_discovery *discovery, struct usp_tasks *tasks, int32_t pid,
                         int32_t adopter);
 void usp_discovery_deinit(struct usp_discovery *discovery);
+void usp_discovery_add_process(struct usp_discovery *discovery, int32_t pid);
 
 /*
  * Adds new threads to the table of tasks. This costs one read if the machine has started none.

@@ -4,6 +4,7 @@
  */
 #include "base/clock.h"
 #include "base/lock.h"
+#include "engine/delegation.h"
 #include "engine/ptrace/discovery.h"
 #include "engine/ptrace/sampler.h"
 #include "os/descriptors.h"
@@ -34,6 +35,7 @@ struct engine {
     struct usp_engine_options options;
     struct usp_ptrace_sampler sampler;
     struct usp_discovery discovery;
+    pthread_mutex_t lock; /* unless it has that of a delegation */
     pthread_t thread;
     sem_t may_start;
     sem_t must_stop;
@@ -65,15 +67,17 @@ static void report_cpu_time(struct engine *engine)
     uint64_t used_ns = USP_MAX(sampler->used_ns, engine->discovery.cpu_ns - engine->baseline_ns);
     /* Refused time counts as sampled here, since it has a note of its own. */
     uint64_t sampled_ns = sampler->sampled_ns + sampler->refused_ns;
-    USP_HOLD(&sampler->lock);
+    USP_HOLD(sampler->lock);
     struct usp_profile *profile = usp_collector_profile(sampler->tasks->collector);
-    profile->cpu_ns += used_ns - engine->reported_used_ns;
     profile->sampled_cpu_ns += sampled_ns - engine->reported_sampled_ns;
+    engine->reported_sampled_ns = sampled_ns;
+    if (engine->options.delegation) /* the other engine counts the time of all processes */
+        return;
+    profile->cpu_ns += used_ns - engine->reported_used_ns;
     profile->unsampled_cause = usp_profile_string(
         profile, "it was spent in bursts between waits, in tasks that lived between two ticks, or "
                  "while the recorder had no CPU; the ebpf engine has no such gaps");
     engine->reported_used_ns = used_ns;
-    engine->reported_sampled_ns = sampled_ns;
 }
 
 static void note_tracer_problems(struct usp_ptrace_sampler *sampler)
@@ -102,25 +106,54 @@ static void discover(struct engine *engine, uint64_t now_ns)
         report_cpu_time(engine);
 }
 
+/* Leaves out the time that the threads have used so far: those of one process, or with 0 all. */
+static void set_cpu_baselines(const struct usp_tasks *tasks, int32_t pid)
+{
+    for (size_t i = 0; i < hmlenu(tasks->threads); i++) {
+        struct usp_ptrace_thread *thread = tasks->threads[i].value->engine_state;
+        struct usp_thread_progress progress;
+        if (pid && thread->process->pid != pid)
+            continue;
+        thread->has_had_tick = true;
+        if (usp_thread_progress(&thread->watch, &progress))
+            thread->cpu.counted_ns = progress.cpu_ns;
+    }
+}
+
+static struct usp_delegation_change *take_changes(struct usp_delegation *delegation)
+{
+    USP_HOLD(&delegation->lock);
+    struct usp_delegation_change *changes = delegation->changes;
+    delegation->changes = NULL;
+    return changes;
+}
+
+static void follow_delegation(struct engine *engine)
+{
+    struct usp_tasks *tasks = engine->sampler.tasks;
+    struct usp_delegation_change *changes = take_changes(engine->options.delegation);
+    USP_EACH (change, changes) {
+        for (size_t i = hmlenu(tasks->threads); i-- > 0;)
+            if (tasks->threads[i].value->id.pid == change->pid)
+                usp_tasks_remove(tasks, tasks->threads[i].value);
+        if (!change->is_delegated)
+            continue;
+        usp_discovery_add_process(&engine->discovery, change->pid);
+        set_cpu_baselines(tasks, change->pid);
+    }
+    arrfree(changes);
+}
+
 static void tick(struct engine *engine, uint64_t now_ns)
 {
     struct usp_tasks *tasks = engine->sampler.tasks;
+    if (engine->options.delegation)
+        follow_delegation(engine);
     discover(engine, now_ns);
     for (size_t i = hmlenu(tasks->threads); i-- > 0;) {
         if (!usp_ptrace_tick(&engine->sampler, tasks->threads[i].value->engine_state))
             usp_tasks_remove(tasks, tasks->threads[i].value);
         serve_pauses(engine, 0);
-    }
-}
-
-static void set_cpu_baselines(const struct usp_tasks *tasks)
-{
-    for (size_t i = 0; i < hmlenu(tasks->threads); i++) {
-        struct usp_ptrace_thread *thread = tasks->threads[i].value->engine_state;
-        struct usp_thread_progress progress;
-        thread->has_had_tick = true;
-        if (usp_thread_progress(&thread->watch, &progress))
-            thread->cpu.counted_ns = progress.cpu_ns;
     }
 }
 
@@ -138,7 +171,7 @@ static void *run_ticks(void *state)
     TEMP_FAILURE_RETRY(sem_wait(&engine->may_start));
     usp_raise_priority();
     engine->baseline_ns = engine->discovery.cpu_ns;
-    set_cpu_baselines(engine->sampler.tasks);
+    set_cpu_baselines(engine->sampler.tasks, 0);
     for (uint64_t last_ns = usp_now_ns(); sleep_until(engine, last_ns + period_ns);) {
         uint64_t now_ns = usp_now_ns();
         engine->sampler.tick_ns = (now_ns - last_ns) / period_ns * period_ns;
@@ -222,21 +255,26 @@ static void *create(const struct usp_engine_options *options, struct usp_error *
     if (!options->frequency)
         engine->options.frequency =
             options->mode == USP_SAMPLE_WALL ? DEFAULT_WALL_FREQUENCY : DEFAULT_CPU_FREQUENCY;
+    struct usp_delegation *delegation = options->delegation;
     int32_t parent = pauser.is_commands_parent ? pauser.pid : getpid();
     engine->sampler.tasks = usp_tasks_create(
         &(struct usp_tasks_options){.is_live = true,
                                     .collecting = options->collecting,
+                                    .collector = delegation ? delegation->collector : NULL,
                                     .release_thread = usp_discovery_release_thread});
-    usp_discovery_init(&engine->discovery, engine->sampler.tasks, options->pid,
-                       options->starts_at_exec ? parent : 0);
+    usp_discovery_init(&engine->discovery, engine->sampler.tasks, delegation ? 0 : options->pid,
+                       options->starts_at_exec && !delegation ? parent : 0);
     sem_init(&engine->may_start, 0, 0);
     sem_init(&engine->must_stop, 0, 0);
     struct usp_ptrace_sampler *sampler = &engine->sampler;
     sampler->mode = options->mode;
     sampler->period_ns = USP_NS_PER_S / engine->options.frequency;
     sampler->pauser = pauser;
-
-    pthread_mutex_init(&sampler->lock, NULL);
+    sampler->event = delegation                         ? delegation->event
+                     : options->mode == USP_SAMPLE_WALL ? "wall-time"
+                                                        : "cpu-time";
+    pthread_mutex_init(&engine->lock, NULL);
+    sampler->lock = delegation ? &delegation->lock : &engine->lock;
 
     int cause = pthread_create(&engine->thread, NULL, run_ticks, engine);
     if (!cause)
@@ -268,7 +306,7 @@ static void stop(void *state)
     if (tracer)
         usp_ptrace_note(sampler, note);
     engine->has_stopped = true;
-    if (!sampler->sampled_ns && !sampler->refused_ns)
+    if (!sampler->sampled_ns && !sampler->refused_ns && !engine->options.delegation)
         usp_ptrace_note(sampler, sampler->mode == USP_SAMPLE_WALL
                                      ? "no samples: no tick found a thread"
                                      : "no samples: no tick found a thread running; --mode wall "
@@ -279,7 +317,7 @@ static struct usp_raw_profile *take(void *state)
 {
     struct engine *engine = state;
     struct usp_ptrace_sampler *sampler = &engine->sampler;
-    USP_HOLD(&sampler->lock);
+    USP_HOLD(sampler->lock);
     const struct usp_profile *filled = usp_collector_profile(sampler->tasks->collector);
     bool is_due = engine->has_stopped || filled->sample_count || filled->cpu_ns || filled->notes;
     return is_due ? usp_collector_take(sampler->tasks->collector) : NULL;
@@ -288,7 +326,7 @@ static struct usp_raw_profile *take(void *state)
 static char *describe(const void *state)
 {
     const struct engine *engine = state;
-    return usp_format("%s at %u Hz, without kernel frames", usp_ptrace_event(engine->options.mode),
+    return usp_format("%s at %u Hz, without kernel frames", engine->sampler.event,
                       engine->options.frequency);
 }
 

@@ -28,11 +28,11 @@ enum {
 static void add_samples(struct usp_ptrace_sampler *sampler, const struct usp_ptrace_thread *thread,
                         const struct usp_stack *stack, uint64_t count)
 {
-    struct usp_value value = {{.event = usp_ptrace_event(sampler->mode)}, sampler->period_ns};
+    struct usp_value value = {{.event = sampler->event}, sampler->period_ns};
     struct usp_sample_event sample = {.stack = stack, .values = &value, .value_count = 1};
     uint64_t now_ns = usp_now_ns();
     sampler->sampled_ns += count * sampler->period_ns;
-    USP_HOLD(&sampler->lock);
+    USP_HOLD(sampler->lock);
     while (count--) {
         sample.time_ns = now_ns - count * sampler->period_ns;
         usp_collector_add(sampler->tasks->collector, thread->task, &sample);
@@ -41,7 +41,7 @@ static void add_samples(struct usp_ptrace_sampler *sampler, const struct usp_ptr
 
 void usp_ptrace_note(struct usp_ptrace_sampler *sampler, const char *text)
 {
-    USP_HOLD(&sampler->lock);
+    USP_HOLD(sampler->lock);
     usp_tasks_note(sampler->tasks, text);
 }
 
@@ -155,9 +155,9 @@ static bool confirm_walk(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
     if (!is_doubtful)
         return true;
     if (!update_space(sampler, thread)) /* a process that has ended can no longer be checked */
-        return end == USP_END_ROOT || !usp_proc_has_ended(thread->watch.task.tid);
+        return usp_end_reaches_root(end) || !usp_proc_has_ended(thread->watch.task.tid);
     usp_copied_thread_unwind(&sampler->copy, sampler->tasks, 0);
-    return sampler->copy.stack->end == USP_END_ROOT && !sampler->copy.has_strayed;
+    return usp_end_reaches_root(sampler->copy.stack->end) && !sampler->copy.has_strayed;
 }
 
 static void note_refusal(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
@@ -463,7 +463,7 @@ static void skip_thread(struct usp_ptrace_sampler *sampler, struct usp_ptrace_th
                         const char *note)
 {
     usp_ptrace_note(sampler, note);
-    USP_HOLD(&sampler->lock);
+    USP_HOLD(sampler->lock);
     if (sampler->mode == USP_SAMPLE_WALL)
         usp_collector_profile(sampler->tasks->collector)->lost_count += thread->wall.owed_periods;
     thread->wall.owed_periods = 0;

@@ -8,6 +8,7 @@
 
 struct usp_ptrace_sampler {
     enum usp_sampling_mode mode;
+    const char *event;
     uint64_t period_ns;
     uint64_t tick_ns;      /* the time that this tick stands for; several periods if it is late */
     uint64_t tick_time_ns; /* when this tick was due */
@@ -22,13 +23,8 @@ struct usp_ptrace_sampler {
     } * refused_names;
     struct usp_tasks *tasks;
     struct usp_copied_thread copy;
-    pthread_mutex_t lock; /* guards the collector, which another thread empties */
+    pthread_mutex_t *lock; /* guards the collector, which another thread empties */
 };
-
-static inline const char *usp_ptrace_event(enum usp_sampling_mode mode)
-{
-    return mode == USP_SAMPLE_WALL ? "wall-time" : "cpu-time";
-}
 
 /* Samples the thread, or asks it to stop, or leaves it alone. Returns false if it has gone. */
 bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread);

@@ -156,6 +156,8 @@ static bool decode_sample(struct usp_perf_decoder *decoder, const struct usp_per
         return false;
     sample.thread =
         usp_tasks_discover(decoder->tasks, (struct usp_task_id){fields->pid, fields->tid});
+    if (sample.thread->process->is_delegated)
+        return true;
 
     struct usp_value value = {.type.event = event->name,
                               .amount = decoder->fixed_period ?: fields->period};

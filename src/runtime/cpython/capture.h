@@ -10,13 +10,20 @@ enum {
     /* A thread's id is its pthread_t, which equals its thread pointer or lies just below it. */
     USP_LARGEST_PTHREAD = 4096,
     USP_CPYTHON_THREAD_PREVIOUS = 0,
-    USP_CPYTHON_TAG_BITS = 3, /* of a _PyStackRef */
-    /* PyASCIIObject.state */
-    USP_CPYTHON_UNIT_SHIFT = 2,
+    USP_CPYTHON_TAG_BITS = 3,                  /* of a _PyStackRef */
+    USP_CPYTHON_FIRST_COPY = sizeof(uint64_t), /* in a _PyCodeArray */
+    /* See usp_cpython_string_state. */
     USP_CPYTHON_UNIT_MASK = 7,
-    USP_CPYTHON_COMPACT = 1 << 5,
-    USP_CPYTHON_ASCII = 1 << 6,
+    USP_CPYTHON_COMPACT = 1 << 3,
+    USP_CPYTHON_ASCII = 1 << 4,
 };
+
+/* PyASCIIObject.state of the string in view, without its first field. */
+USP_INLINE uint64_t usp_cpython_string_state(const struct usp_capturer *capturer)
+{
+    const struct usp_cpython_release *release = &capturer->config.cpython.release;
+    return usp_viewed(capturer, release->layout.string_state) >> release->string_state_shift % 64;
+}
 
 /*
  * Returns where a string's text is, or an empty range for no compact string. The string's header
@@ -28,11 +35,10 @@ USP_INLINE struct usp_range usp_cpython_text(struct usp_capturer *capturer, uint
     const struct usp_cpython_layout *layout = &release->layout;
     if (!usp_view(capturer, string, layout->string_state))
         return (struct usp_range){0};
-    uint64_t state = usp_viewed(capturer, layout->string_state);
+    uint64_t state = usp_cpython_string_state(capturer);
     uint64_t start = string + layout->ascii_size;
     start += state & USP_CPYTHON_ASCII ? 0 : release->compact_extra_size;
-    uint64_t size = usp_viewed(capturer, layout->string_length) *
-                    (state >> USP_CPYTHON_UNIT_SHIFT & USP_CPYTHON_UNIT_MASK);
+    uint64_t size = usp_viewed(capturer, layout->string_length) * (state & USP_CPYTHON_UNIT_MASK);
     return state & USP_CPYTHON_COMPACT ? (struct usp_range){start, start + size}
                                        : (struct usp_range){0};
 }
@@ -42,7 +48,7 @@ USP_INLINE bool usp_cpython_view_code(struct usp_capturer *capturer, uint64_t co
 {
     const struct usp_cpython_config *config = &capturer->config.cpython;
     return usp_view(capturer, code, config->release.layout.code_lines) &&
-           usp_viewed(capturer, config->release.layout.object_type) == config->code_type;
+           usp_viewed(capturer, config->release.layout.object_type) == config->code_type.address;
 }
 
 /*
@@ -74,12 +80,19 @@ USP_INLINE bool usp_cpython_capture_frame(struct usp_capturer *capturer)
     if (!usp_view(capturer, capturer->frame, USP_MAX(layout->frame_position, layout->frame_mark)))
         return false;
     capturer->frame = usp_viewed(capturer, layout->frame_previous);
+    if (capturer->frame == capturer->frames_end)
+        capturer->frame = 0;
     bool is_entry = (uint8_t)usp_viewed(capturer, layout->frame_mark) >= release->least_entry_mark;
     if (is_entry && release->entries_are_shims)
         return usp_capturer_add(capturer, 0, USP_CAPTURED_IS_ENTRY, 0, 0);
     uint64_t code = usp_viewed(capturer, layout->frame_code) & ~(uint64_t)USP_CPYTHON_TAG_BITS;
     uint64_t position = usp_viewed(capturer, layout->frame_position);
-    if (layout->code_instructions)
+    uint64_t copy_index =
+        layout->code_copies ? (uint32_t)usp_viewed(capturer, layout->frame_copy_index) : 0;
+    if (copy_index)
+        position -= usp_peek(capturer, usp_peek(capturer, code + layout->code_copies) +
+                                           USP_CPYTHON_FIRST_COPY + copy_index * sizeof(uint64_t));
+    else if (layout->code_instructions)
         position -= code + layout->code_instructions;
     struct usp_cached_object *cached = usp_capturer_cache_slot(capturer, code);
     if (!code || cached->address != code) {
@@ -111,11 +124,17 @@ USP_INLINE bool usp_cpython_capture_thread(struct usp_capturer *capturer)
     uint64_t id = usp_viewed(capturer, layout->thread_id);
     *usp_cpython_hint(capturer, id) = capturer->thread;
     capturer->thread = usp_viewed(capturer, layout->thread_next);
-    if (capturer->thread_pointer - id >= USP_LARGEST_PTHREAD)
+    /* Only a new program's one thread has no thread pointer in the kernel. Its state is the last.
+     */
+    if (capturer->thread_pointer ? capturer->thread_pointer - id >= USP_LARGEST_PTHREAD
+                                 : capturer->thread)
         return true;
     uint64_t frame = usp_viewed(capturer, layout->thread_frame);
-    capturer->frame =
-        release->has_cframes ? usp_peek(capturer, frame + layout->cframe_frame) : frame;
+    capturer->frames_end =
+        layout->thread_base_frame ? usp_viewed(capturer, layout->thread_base_frame) : 0;
+    if (release->has_cframes)
+        frame = usp_peek(capturer, frame + layout->cframe_frame);
+    capturer->frame = frame == capturer->frames_end ? 0 : frame;
     if (capturer->frame)
         capturer->thread = 0;
     return true;
@@ -140,14 +159,24 @@ USP_INLINE void usp_cpython_try_hint(struct usp_capturer *capturer)
         capturer->interpreter = 0;
 }
 
+/* Call this before usp_cpython_view_code. It changes the capturer's own copy of the config. */
+USP_INLINE void usp_cpython_resolve_code_type(struct usp_capturer *capturer)
+{
+    struct usp_variable *type = &capturer->config.cpython.code_type;
+    uint64_t address = usp_resolve(capturer, *type);
+    if (address)
+        *type = (struct usp_variable){address, false};
+}
+
 USP_INLINE bool usp_cpython_capture_begin(struct usp_capturer *capturer)
 {
     const struct usp_cpython_config *config = &capturer->config.cpython;
-    capturer->interpreter =
-        usp_peek(capturer, config->runtime + config->release.layout.runtime_interpreters);
+    usp_cpython_resolve_code_type(capturer);
+    capturer->interpreter = usp_peek(capturer, usp_resolve(capturer, config->runtime) +
+                                                   config->release.layout.runtime_interpreters);
     capturer->thread = capturer->frame = 0;
     usp_cpython_try_hint(capturer);
-    return capturer->thread_pointer;
+    return true;
 }
 
 USP_INLINE bool usp_cpython_capture_step(struct usp_capturer *capturer)

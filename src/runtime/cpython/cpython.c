@@ -1,5 +1,5 @@
 /*
- * CPython 3.9 to 3.14.
+ * CPython 3.9 to 3.15, with the GIL or free-threaded.
  *
  * Python's frames are not on the native stack. They are reached through linked lists:
  *
@@ -15,13 +15,17 @@
  * reads the name, file and line later, and accepts them only if the fingerprint still matches.
  * runtime/interpreter.h then merges the frames with the native stack.
  *
- * layout.c finds the offsets for each release, and lines.c decodes the line tables.
+ * layout.c finds the offsets for each release, and lines.c decodes the line tables. jit.c unwinds
+ * the JIT's code, and greenlet.c finds where a greenlet's stack starts.
  */
 #include "object/symbols.h"
 #include "runtime/cpython/capture.h"
 #include "runtime/cpython/lines.h"
+#include "runtime/evaluator.h"
 #include "runtime/interpreter.h"
 #include "runtime/text.h"
+
+#include <stdio.h>
 
 enum {
     LARGEST_LINE_TABLE = 16 << 20,
@@ -33,9 +37,7 @@ static const char *text_of(struct usp_interpreter *interpreter, uint64_t string)
 {
     struct usp_capturer *capturer = &interpreter->reader.capturer;
     struct usp_range text = usp_cpython_text(capturer, string);
-    size_t unit_size = usp_viewed(capturer, capturer->config.cpython.release.layout.string_state) >>
-                           USP_CPYTHON_UNIT_SHIFT &
-                       USP_CPYTHON_UNIT_MASK;
+    size_t unit_size = usp_cpython_string_state(capturer) & USP_CPYTHON_UNIT_MASK;
     if (!text.start || __builtin_popcountll(unit_size) != 1)
         return NULL;
     uint8_t units[USP_LONGEST_NAME * sizeof(uint32_t)];
@@ -64,8 +66,17 @@ static bool is_as_captured(struct usp_capturer *capturer, const struct usp_captu
            usp_cpython_fingerprint(capturer) == frame->fingerprint;
 }
 
+/* A free-threaded object has a count for its owning thread and a shared one: see object.h. */
 static bool is_alive(struct usp_capturer *capturer, uint64_t object)
 {
+    enum {
+        LOCAL_COUNT = 12,
+        SHARED_COUNT = 16,
+        SHARED_FLAG_BITS = 2
+    };
+    if (capturer->config.cpython.release.is_free_threaded)
+        return (uint32_t)usp_peek(capturer, object + LOCAL_COUNT) ||
+               usp_peek(capturer, object + SHARED_COUNT) >> SHARED_FLAG_BITS;
     uint64_t references = usp_peek(capturer, object) % USP_BIT(REFERENCE_BITS);
     return references && references <= UINT32_MAX;
 }
@@ -78,6 +89,7 @@ static enum usp_code_lookup describe(struct usp_interpreter *interpreter,
     const struct usp_cpython_release *release = &capturer->config.cpython.release;
     const struct usp_cpython_layout *layout = &release->layout;
     uint64_t code = usp_captured_code(frame);
+    usp_cpython_resolve_code_type(capturer);
     if (!is_as_captured(capturer, frame) || !usp_cpython_view_code(capturer, code))
         return USP_FOUND_OTHER_CODE;
     uint64_t name = usp_viewed(capturer, layout->code_name);
@@ -98,17 +110,37 @@ static enum usp_code_lookup describe(struct usp_interpreter *interpreter,
                                                                : USP_FOUND_FUNCTION;
 }
 
+/* A stripped program that exports nothing still has the section. It can only be warned of. */
+static bool is_in(const struct usp_module *module)
+{
+    return usp_object_section(module->object, ".PyRuntime");
+}
+
+static struct usp_range *find_evaluator(const struct usp_module *module)
+{
+    struct usp_range function =
+        usp_object_symbol_extent(module->object, "_PyEval_EvalFrameDefault");
+    return function.end ? usp_function_parts(module, function) : NULL;
+}
+
 static void *read_file(const struct usp_module *module, struct usp_error *error)
 {
     const struct usp_object *object = module->object;
-    struct usp_capture_config config = {
-        .cpython.runtime = usp_object_symbol_extent(object, "_PyRuntime").start,
-        .cpython.code_type = usp_object_symbol_extent(object, "PyCode_Type").start};
-    if (!usp_runtime_file_is_64_bit(module, error) ||
-        !usp_cpython_release_of(object, &config.cpython.release, error))
+    struct usp_cpython_config config = {0};
+    unsigned version = usp_runtime_file_is_64_bit(module, error)
+                           ? usp_cpython_release_of(object, &config.release, error)
+                           : 0;
+    if (!version)
         return NULL;
-    return usp_interpreter_file_create(
-        module, config, usp_object_symbol_extent(object, "_PyEval_EvalFrameDefault"));
+    config.runtime = usp_variable_named(object, "_PyRuntime");
+    config.code_type = usp_variable_named(object, "PyCode_Type");
+    struct usp_interpreter_file *file = USP_NEW(struct usp_interpreter_file);
+    file->config = (struct usp_capture_config){USP_CAPTURE_CPYTHON, .cpython = config};
+    snprintf(file->assumed_release, sizeof file->assumed_release, "3.%u", config.release.minor);
+    if (version != (3U << 8 | config.release.minor))
+        snprintf(file->unknown_release, sizeof file->unknown_release, "Python %u.%u", version >> 8,
+                 version & 0xff);
+    return file;
 }
 
 static void *create(struct usp_runtime *runtime, struct usp_error *error)
@@ -119,20 +151,20 @@ static void *create(struct usp_runtime *runtime, struct usp_error *error)
     interpreter->steps =
         (struct usp_capture_steps){usp_cpython_capture_begin, usp_cpython_capture_step};
     interpreter->describe = describe;
-    struct usp_capture_config *config = &interpreter->reader.capturer.config;
-    if (!config->kind) {
-        config->kind = USP_CAPTURE_CPYTHON;
-        config->cpython.runtime += runtime->bias;
-        config->cpython.code_type += runtime->bias;
-    }
+    interpreter->reader.capturer.config.cpython.runtime.address += runtime->bias;
+    interpreter->reader.capturer.config.cpython.code_type.address += runtime->bias;
     return interpreter;
 }
 
 const struct usp_runtime_kind usp_cpython = {
     .frame_kind = &usp_standard_kinds[USP_KIND_PYTHON],
     .symbols = {"Py_GetVersion"},
+    .is_in = is_in,
+    .needs_captures = true,
+    .is_ready_when_mapped = true,
+    .find_evaluator = find_evaluator,
     .read_file = read_file,
-    .free_file = usp_interpreter_free_file,
+    .free_file = free,
     .create = create,
     .destroy = usp_interpreter_destroy,
     .forget_infos = usp_interpreter_forget_infos,

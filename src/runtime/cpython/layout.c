@@ -3,6 +3,8 @@
 #include "base/cursor.h"
 #include "object/symbols.h"
 
+#include <limits.h>
+
 static const struct usp_cpython_release releases[] = {
 #include "runtime/cpython/releases.inc"
 };
@@ -28,15 +30,17 @@ static unsigned version_of(const struct usp_object *object)
 }
 
 /* _Py_DebugOffsets is the start of _PyRuntime. It is initialised data, so the file has it. */
-static bool read_debug_offsets(struct usp_bytes offsets, struct usp_cpython_release *release,
-                               struct usp_error *error)
+static bool read_debug_offsets(struct usp_bytes offsets, struct usp_cpython_release *release)
 {
+    enum {
+        FIRST_WITH_INTERNED_BYTE = 14
+    };
     static const char cookie[] = "xdebugpy";
     if (offsets.size < strlen(cookie) || memcmp(offsets.data, cookie, strlen(cookie)) != 0)
-        return usp_fail(error, "this Python 3.%u has no _Py_DebugOffsets", release->minor);
-    if (usp_u64_at(offsets, release->debug_free_threaded))
-        return usp_fail(error, "this Python 3.%u is free-threaded, which is not supported",
-                        release->minor);
+        return false;
+    release->is_free_threaded = usp_u64_at(offsets, release->debug_free_threaded);
+    if (release->is_free_threaded && release->minor >= FIRST_WITH_INTERNED_BYTE)
+        release->string_state_shift = CHAR_BIT;
     uint16_t numbers[sizeof release->layout / sizeof(uint16_t)];
     memcpy(numbers, &release->layout, sizeof numbers);
     for (size_t i = 0; i < USP_COUNT(numbers); i++)
@@ -45,17 +49,18 @@ static bool read_debug_offsets(struct usp_bytes offsets, struct usp_cpython_rele
     return true;
 }
 
-bool usp_cpython_release_of(const struct usp_object *object, struct usp_cpython_release *release,
-                            struct usp_error *error)
+unsigned usp_cpython_release_of(const struct usp_object *object,
+                                struct usp_cpython_release *release, struct usp_error *error)
 {
     unsigned version = version_of(object);
-    for (size_t i = 0; i < USP_COUNT(releases); i++) {
+    if (!version || version < (3U << 8 | releases[0].minor))
+        return usp_fail(error, "it is Python 3.%u or older, or has lost its symbols",
+                        releases[0].minor - 1U);
+    for (size_t i = 0; i < USP_COUNT(releases) && version >= (3U << 8 | releases[i].minor); i++)
         *release = releases[i];
-        if (version == (3U << 8 | release->minor))
-            return !release->debug_free_threaded ||
-                   read_debug_offsets(bytes_of(object, "_PyRuntime"), release, error);
-    }
-    return usp_fail(error, "it is Python %u.%u%s, and only 3.%u to 3.%u are known",
-                    version ? version >> 8 : 3, version ? version & 0xff : 8,
-                    version ? "" : " or older", releases[0].minor, release->minor);
+    if (release->debug_free_threaded &&
+        !read_debug_offsets(bytes_of(object, "_PyRuntime"), release))
+        return usp_fail(error, "it is Python %u.%u, and has no _Py_DebugOffsets", version >> 8,
+                        version & 0xff);
+    return version;
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/common.h"
+#include "runtime/linkage.h"
 
 struct usp_cpython_layout {
     uint16_t runtime_interpreters;
@@ -13,11 +13,15 @@ struct usp_cpython_layout {
     uint16_t thread_next;
     uint16_t thread_id;
     uint16_t thread_frame;
-    uint16_t cframe_frame; /* used if thread_frame points to a _PyCFrame */
+    uint16_t thread_base_frame; /* from 3.15: a frame below all others, which no evaluator runs */
+    uint16_t cframe_frame;      /* used if thread_frame points to a _PyCFrame */
     uint16_t frame_previous;
     uint16_t frame_code;
     uint16_t frame_position;
     uint16_t frame_mark; /* a byte that marks an entry frame, if it is at least least_entry_mark */
+    /* From 3.14, if free-threaded: which of its code's copies of the bytecode a frame runs. */
+    uint16_t frame_copy_index;
+    uint16_t code_copies;
     uint16_t code_name;
     uint16_t code_file;
     uint16_t code_first_line;
@@ -36,6 +40,8 @@ struct usp_cpython_release {
     uint8_t least_entry_mark;
     bool entries_are_shims; /* an entry frame runs no code of its own */
     bool has_cframes;
+    bool is_free_threaded;
+    uint8_t string_state_shift; /* to the bits after `interned` */
     uint8_t compact_extra_size; /* how much larger a string's header is if the text is not ASCII */
     /*
      * If this is not 0, the release has _Py_DebugOffsets. This member and those of `layout` are
@@ -47,14 +53,17 @@ struct usp_cpython_release {
 };
 
 struct usp_cpython_config {
-    uint64_t runtime; /* the addresses of _PyRuntime and PyCode_Type */
-    uint64_t code_type;
+    struct usp_variable runtime; /* _PyRuntime */
+    struct usp_variable code_type;
     struct usp_cpython_release release; /* its `layout` holds the real offsets */
 };
 
 struct usp_error;
 struct usp_object;
 
-/* Identifies the release in a file, and fills in its layout. Fails if it is not supported. */
-bool usp_cpython_release_of(const struct usp_object *object, struct usp_cpython_release *release,
-                            struct usp_error *error);
+/*
+ * Identifies the release in a file, and fills in its layout. Returns the top two bytes of its
+ * PY_VERSION_HEX, or 0 if it is not supported. A newer release gets the newest known layout.
+ */
+unsigned usp_cpython_release_of(const struct usp_object *object,
+                                struct usp_cpython_release *release, struct usp_error *error);

@@ -98,6 +98,7 @@ USP_INLINE uint32_t usp_ruby_fingerprint(struct usp_capturer *capturer)
     return (uint32_t)usp_hash_combine(hash, cached->hash);
 }
 
+/* In place of a fingerprint and a position, it has the address of the method's definition. */
 USP_INLINE bool usp_ruby_capture_c_method(struct usp_capturer *capturer, uint64_t environment)
 {
     const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
@@ -108,7 +109,8 @@ USP_INLINE bool usp_ruby_capture_c_method(struct usp_capturer *capturer, uint64_
     uint64_t definition = usp_viewed(capturer, layout->method_definition);
     uint64_t id = usp_peek(capturer, definition + layout->definition_id);
     return id && id < USP_BIT(USP_CAPTURED_FLAG_SHIFT) &&
-           usp_capturer_add(capturer, id, USP_CAPTURED_IS_NATIVE, 0, 0);
+           usp_capturer_add(capturer, id, USP_CAPTURED_IS_NATIVE, (uint32_t)(definition >> 32),
+                            (uint32_t)definition);
 }
 
 USP_INLINE bool usp_ruby_capture_iseq(struct usp_capturer *capturer, uint64_t iseq, uint64_t pc,
@@ -132,25 +134,53 @@ USP_INLINE bool usp_ruby_capture_iseq(struct usp_capturer *capturer, uint64_t is
                             (uint32_t)USP_MIN((pc - cached->start) / USP_RUBY_WORD, UINT32_MAX));
 }
 
-USP_INLINE bool usp_ruby_capture_begin(struct usp_capturer *capturer)
+/*
+ * A fiber becomes its thread's a little before the stacks are switched. The stack's bounds are
+ * loose: Ruby keeps a fifth in reserve, and a program that embeds it may call it from higher up.
+ */
+USP_INLINE bool usp_ruby_is_on_own_stack(struct usp_capturer *capturer)
+{
+    const uint64_t slack = 64 << 10;
+    const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
+    uint64_t size = usp_viewed(capturer, layout->context_machine_size);
+    return usp_viewed(capturer, layout->context_machine_start) + slack - capturer->sp <=
+           size + size / 4 + slack;
+}
+
+/* Starts on the frames if the next word of the TLS block is a context that its thread runs. */
+USP_INLINE bool usp_ruby_try_slot(struct usp_capturer *capturer)
 {
     const struct usp_ruby_config *config = &capturer->config.ruby;
     const struct usp_ruby_layout *layout = &config->layout;
-    if (!capturer->thread_pointer)
-        return false;
+    uint64_t index = (capturer->slot_hint + capturer->thread--) % USP_MAX(config->slot_count, 1);
     uint64_t context =
-        usp_peek(capturer, capturer->thread_pointer + (uint64_t)config->context_slot);
-    if (!context || !usp_view(capturer, context, layout->context_frame))
-        return usp_capturer_finish(capturer);
+        usp_peek(capturer, capturer->interpreter + (config->first_slot + index) * USP_RUBY_WORD);
+    if (!context || !usp_view(capturer, context, layout->context_machine_size) ||
+        usp_peek(capturer, usp_viewed(capturer, layout->context_thread) + layout->thread_context) !=
+            context)
+        return true;
+    capturer->slot_hint = index;
+    capturer->thread = 0;
     capturer->frame = usp_viewed(capturer, layout->context_frame);
     capturer->frames_end = usp_viewed(capturer, layout->context_stack) +
                            usp_viewed(capturer, layout->context_stack_words) * USP_RUBY_WORD;
-    return true;
+    return usp_ruby_is_on_own_stack(capturer);
+}
+
+/* `interpreter` is the TLS block, and `thread` the number of its words that are left to try. */
+USP_INLINE bool usp_ruby_capture_begin(struct usp_capturer *capturer)
+{
+    capturer->interpreter = usp_resolve_tls(capturer, &capturer->config.ruby.tls);
+    capturer->thread = capturer->config.ruby.slot_count;
+    capturer->frame = 0;
+    return capturer->thread_pointer;
 }
 
 USP_INLINE bool usp_ruby_capture_step(struct usp_capturer *capturer)
 {
     const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
+    if (capturer->thread)
+        return usp_ruby_try_slot(capturer);
     if (!capturer->frame || capturer->frame >= capturer->frames_end)
         return usp_capturer_finish(capturer);
     if (!usp_view(capturer, capturer->frame, layout->frame_environment))

@@ -1,14 +1,16 @@
 /* The layout of what is read from Ruby. Members are offsets, unless their names say otherwise. */
 #pragma once
 
-#include "base/common.h"
+#include "runtime/linkage.h"
 
 struct usp_ruby_layout {
-    uint16_t minor;
+    uint16_t release;       /* 301 for 3.1 */
     uint16_t context_stack; /* rb_execution_context_t */
     uint16_t context_stack_words;
     uint16_t context_frame;
     uint16_t context_thread;
+    uint16_t context_machine_start; /* the upper end of its native stack */
+    uint16_t context_machine_size;
     uint16_t thread_context;
     uint16_t frame_size; /* rb_control_frame_t */
     uint16_t frame_pc;
@@ -59,7 +61,9 @@ enum {
 };
 
 struct usp_ruby_config {
-    int64_t context_slot; /* the offset of ruby_current_ec from the thread pointer */
-    uint64_t ids;         /* the address of the variable that holds the names of ids; see ids.h */
+    struct usp_tls_block tls;
+    /* The words of that block that may be ruby_current_ec, which often has no symbol. */
+    uint32_t first_slot;
+    uint32_t slot_count;
     struct usp_ruby_layout layout;
 };

@@ -1,5 +1,5 @@
 /*
- * Ruby (CRuby) 3.1 to 3.4.
+ * Ruby (CRuby) 3.1 to 4.0.
  *
  * Ruby's frames are not on the native stack. Each fiber has an execution context with a VM stack,
  * and control frames are pushed downwards from the end of that stack. The thread-local variable
@@ -12,13 +12,12 @@
  * id. This file reads the label, path and line later, and accepts them only if the fingerprint
  * still matches. runtime/interpreter.h then merges the frames with the native stack.
  *
- * No symbol leads to ruby_current_ec or to the table of ids, so both are found by their shape in
- * the running process. Nothing is captured until then. The offsets are in releases.inc.
+ * ruby_current_ec often has no symbol, so the capture finds it by its shape among the file's few
+ * thread-local variables. ids.c finds the table of ids likewise. The offsets are in releases.inc.
  *
  * Two cases need help in the native walk: YJIT's code (yjit.c) and a fiber's root (fibers.c).
  */
 #include "base/cursor.h"
-#include "base/prefix.h"
 #include "object/symbols.h"
 #include "runtime/evaluator.h"
 #include "runtime/interpreter.h"
@@ -29,9 +28,10 @@
 #include "runtime/ruby/yjit.h"
 #include "runtime/text.h"
 
+#include <stdio.h>
+
 enum {
-    /* How far from the thread pointer to search. The TLS of start-up libraries lies this near. */
-    THREAD_STORAGE_REACH = 16 << 10,
+    MOST_SLOTS = 2048, /* a program that embeds Ruby has its own thread-local variables too */
     MOST_SEARCHES = 16,
 };
 
@@ -62,6 +62,32 @@ static bool is_as_captured(struct usp_capturer *capturer, const struct usp_captu
            usp_ruby_fingerprint(capturer) == frame->fingerprint;
 }
 
+/* The table is at the same place in every process that has this file. */
+static uint64_t find_ids(struct ruby *ruby)
+{
+    struct usp_runtime *runtime = ruby->interpreter.runtime;
+    struct usp_interpreter_file *file = runtime->file->data;
+    if (!file->ids && ruby->search_count < MOST_SEARCHES) {
+        uint64_t address = usp_ruby_find_ids(runtime, &ruby->interpreter.reader.capturer);
+        file->ids = address ? address - runtime->bias : 0;
+        if (!address && ++ruby->search_count == MOST_SEARCHES)
+            usp_runtime_warn(runtime, "the names of its methods in C cannot be found");
+    }
+    return file->ids ? file->ids + runtime->bias : 0;
+}
+
+/* A parent may give another name to an id that its child has made, but not to that definition. */
+static const char *c_method_name(struct ruby *ruby, const struct usp_captured_frame *frame)
+{
+    struct usp_interpreter *interpreter = &ruby->interpreter;
+    struct usp_capturer *capturer = &interpreter->reader.capturer;
+    uint64_t id = usp_captured_code(frame);
+    uint64_t definition = (uint64_t)frame->fingerprint << 32 | frame->position;
+    if (usp_peek(capturer, definition + capturer->config.ruby.layout.definition_id) != id)
+        return NULL;
+    return text_at(interpreter, usp_ruby_id_name(capturer, find_ids(ruby), id));
+}
+
 static enum usp_code_lookup describe(struct usp_interpreter *interpreter,
                                      const struct usp_captured_frame *frame,
                                      struct usp_frame_info *info)
@@ -71,8 +97,7 @@ static enum usp_code_lookup describe(struct usp_interpreter *interpreter,
     uint64_t code = usp_captured_code(frame);
     if (usp_captured_flags(frame) & USP_CAPTURED_IS_NATIVE) {
         info->traits.execution = USP_EXECUTION_STUB;
-        info->function =
-            text_at(interpreter, usp_ruby_id_name(capturer, capturer->config.ruby.ids, code));
+        info->function = c_method_name((struct ruby *)interpreter, frame);
         return info->function ? USP_FOUND_FUNCTION : USP_FOUND_OTHER_CODE;
     }
     if (!is_as_captured(capturer, frame) || !usp_ruby_view_body(capturer, code))
@@ -87,54 +112,6 @@ static enum usp_code_lookup describe(struct usp_interpreter *interpreter,
     info->file = text_at(interpreter, usp_ruby_path(capturer, path));
     return info->function && info->file && is_as_captured(capturer, frame) ? USP_FOUND_FUNCTION
                                                                            : USP_FOUND_OTHER_CODE;
-}
-
-/* Whether `address` is an execution context that some thread is running. */
-static bool is_context(struct usp_capturer *capturer, uint64_t address)
-{
-    const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
-    if (!address || !usp_view(capturer, address, layout->context_thread))
-        return false;
-    uint64_t size = usp_viewed(capturer, layout->context_stack_words) * USP_RUBY_WORD;
-    uint64_t depth = usp_viewed(capturer, layout->context_stack) + size -
-                     usp_viewed(capturer, layout->context_frame);
-    uint64_t thread = usp_viewed(capturer, layout->context_thread);
-    return depth && depth < size && depth % layout->frame_size == 0 &&
-           usp_peek(capturer, thread + layout->thread_context) == address;
-}
-
-/*
- * Finds the offset of ruby_current_ec from the thread pointer. The C library decides where TLS
- * goes: below the thread pointer on x86-64, and above it on aarch64.
- */
-static bool find_context_slot(struct ruby *ruby, uint64_t thread_pointer)
-{
-    struct usp_capturer *capturer = &ruby->interpreter.reader.capturer;
-    bool is_above = usp_has_link_register(ruby->interpreter.runtime->file->module->object->arch);
-    for (int64_t distance = USP_RUBY_WORD; distance < THREAD_STORAGE_REACH;
-         distance += USP_RUBY_WORD) {
-        int64_t slot = capturer->config.ruby.context_slot = is_above ? distance : -distance;
-        if (is_context(capturer, usp_peek(capturer, thread_pointer + (uint64_t)slot)))
-            return true;
-    }
-    return false;
-}
-
-/*
- * Searches for what the config lacks. Call this once a thread is in the evaluator, which shows that
- * Ruby has started.
- */
-static void complete_config(struct ruby *ruby, uint64_t thread_pointer)
-{
-    struct usp_capturer *capturer = &ruby->interpreter.reader.capturer;
-    struct usp_runtime *runtime = ruby->interpreter.runtime;
-    const struct usp_interpreter_file *file = runtime->file->data;
-    uint64_t *ids = &capturer->config.ruby.ids;
-    *ids = *ids ?: usp_ruby_find_ids(runtime, capturer);
-    if (*ids && find_context_slot(ruby, thread_pointer))
-        capturer->config.kind = USP_CAPTURE_RUBY;
-    else if (usp_peek(capturer, runtime->bias + file->evaluator->start)) /* the process is alive */
-        ruby->search_count++;
 }
 
 static struct usp_plugin *begin_walk(void *state, const struct usp_snapshot *snapshot,
@@ -152,87 +129,83 @@ static bool end_walk(void *state, struct usp_stack *stack)
     return false;
 }
 
-static bool merge(void *state, const struct usp_moment *moment, size_t first,
-                  struct usp_stack *stack)
-{
-    struct ruby *ruby = state;
-    const struct usp_capture_config *config = &ruby->interpreter.reader.capturer.config;
-    if (ruby->search_count == MOST_SEARCHES)
-        return false;
-    if (!config->kind && moment->thread_pointer &&
-        usp_interpreter_count_evaluators(&ruby->interpreter, first, stack))
-        complete_config(ruby, moment->thread_pointer);
-    if (ruby->search_count == MOST_SEARCHES ||
-        (ruby->search_count && !config->kind && usp_moment_is_still(moment)))
-        usp_runtime_warn(ruby->interpreter.runtime, "%s of this Ruby 3.%u cannot be found",
-                         config->ruby.ids ? "the threads" : "the symbols",
-                         config->ruby.layout.minor);
-    return usp_interpreter_merge(&ruby->interpreter, moment, first, stack);
-}
-
-static const struct usp_ruby_layout *layout_of(const struct usp_object *object,
-                                               struct usp_error *error)
+/* Fills in the layout of the last release that is not newer than the file's. */
+static bool read_release(const struct usp_object *object, struct usp_interpreter_file *file,
+                         struct usp_error *error)
 {
     uint64_t address = usp_object_symbol_extent(object, "ruby_version").start;
-    if (!address) {
-        usp_fail(error, "it has no ruby_version");
-        return NULL;
-    }
     struct usp_cursor cursor = usp_cursor_over(usp_object_bytes_at(object, address));
     const char *version = usp_read_string(&cursor);
-    for (size_t i = 0; i < USP_COUNT(layouts); i++) {
-        USP_AUTO_FREE char *start = usp_format("3.%u.", layouts[i].minor);
-        if (usp_starts_with(version, start))
-            return &layouts[i];
-    }
-    usp_fail(error, "it is Ruby %.20s, and only 3.%u to 3.%u are known", version, layouts[0].minor,
-             layouts[USP_COUNT(layouts) - 1].minor);
-    return NULL;
+    unsigned major;
+    unsigned minor;
+    if (!address || sscanf(version, "%2u.%2u", &major, &minor) != 2)
+        return usp_fail(error, "it has no ruby_version");
+    unsigned release = 100 * major + minor;
+    struct usp_ruby_layout *layout = &file->config.ruby.layout;
+    for (size_t i = 0; i < USP_COUNT(layouts) && layouts[i].release <= release; i++)
+        *layout = layouts[i];
+    snprintf(file->assumed_release, sizeof file->assumed_release, "%u.%u", layout->release / 100U,
+             layout->release % 100U);
+    if (layout->release != release)
+        snprintf(file->unknown_release, sizeof file->unknown_release, "Ruby %.20s", version);
+    return layout->release ||
+           usp_fail(error, "it is Ruby %.20s, and the oldest that is known is 3.%u", version,
+                    layouts[0].release % 100U);
 }
 
 /* From 3.3 rb_vm_exec is not exported, but rb_iseq_eval ends with a jump to it. */
-static struct usp_range evaluator_of(const struct usp_module *module)
+static struct usp_range *find_evaluator(const struct usp_module *module)
 {
-    struct usp_range named = usp_object_symbol_extent(module->object, "rb_vm_exec");
-    return named.start ? named
-                       : usp_function_tail_callee(
-                             module, usp_object_symbol_extent(module->object, "rb_iseq_eval"));
+    struct usp_range function = usp_object_symbol_extent(module->object, "rb_vm_exec");
+    if (!function.start)
+        function = usp_function_tail_callee(
+            module, usp_object_symbol_extent(module->object, "rb_iseq_eval"));
+    return function.start ? usp_function_parts(module, function) : NULL;
 }
 
 static void *read_file(const struct usp_module *module, struct usp_error *error)
 {
-    const struct usp_ruby_layout *layout = layout_of(module->object, error);
-    if (!layout || !usp_runtime_file_is_64_bit(module, error))
+    const struct usp_object *object = module->object;
+    struct usp_interpreter_file file = {.config.kind = USP_CAPTURE_RUBY};
+    if (!read_release(object, &file, error) || !usp_runtime_file_is_64_bit(module, error))
         return NULL;
-    struct usp_range evaluator = evaluator_of(module);
-    if (!evaluator.start) {
-        usp_fail(error, "rb_vm_exec cannot be found in this Ruby 3.%u", layout->minor);
-        return NULL;
-    }
-    return usp_interpreter_file_create(module, (struct usp_capture_config){.ruby.layout = *layout},
-                                       evaluator);
+    struct usp_range variable = usp_object_symbol_extent(object, "ruby_current_ec");
+    struct usp_ruby_config *config = &file.config.ruby;
+    config->tls = usp_tls_block_of(object);
+    config->first_slot = (uint32_t)(variable.start / USP_RUBY_WORD);
+    config->slot_count =
+        variable.end ? 1 : (uint32_t)USP_MIN(object->tls_size / USP_RUBY_WORD, MOST_SLOTS);
+    return memcpy(USP_NEW(struct usp_interpreter_file), &file, sizeof file);
 }
 
 static void *create(struct usp_runtime *runtime, struct usp_error *error)
 {
-    (void)error;
+    if (!runtime->file->evaluator) {
+        usp_fail(error, "its rb_vm_exec cannot be found");
+        usp_runtime_warn(runtime, "%s", error->message);
+        return NULL;
+    }
     struct ruby *ruby = USP_NEW(struct ruby);
     usp_interpreter_init(&ruby->interpreter, runtime);
     ruby->interpreter.steps =
         (struct usp_capture_steps){usp_ruby_capture_begin, usp_ruby_capture_step};
     ruby->interpreter.describe = describe;
+    ruby->interpreter.reader.capturer.config.ruby.tls.slot += runtime->bias;
     return ruby;
 }
 
 const struct usp_runtime_kind usp_ruby = {
     .frame_kind = &usp_standard_kinds[USP_KIND_RUBY],
     .symbols = {"ruby_init"},
+    .needs_captures = true,
+    .is_ready_when_mapped = true,
+    .find_evaluator = find_evaluator,
     .read_file = read_file,
-    .free_file = usp_interpreter_free_file,
+    .free_file = free,
     .create = create,
     .destroy = usp_interpreter_destroy,
     .forget_infos = usp_interpreter_forget_infos,
     .begin_walk = begin_walk,
     .end_walk = end_walk,
-    .merge = merge,
+    .merge = usp_interpreter_merge,
 };

@@ -58,7 +58,7 @@ static bool find_row(const struct usp_yjit_walk *walk, const struct usp_register
 static enum usp_end leave(struct usp_plugin *plugin, struct usp_slow_path *path)
 {
     struct usp_yjit_walk *walk = (struct usp_yjit_walk *)plugin;
-    walk->interpreter->is_top_compiled |=
+    walk->interpreter->stale_groups |=
         !usp_interpreter_count_evaluators(walk->interpreter, walk->first, path->stack);
     struct usp_row row;
     if (!usp_has_link_register(walk->snapshot->arch) &&

@@ -28,6 +28,13 @@ struct state {
     struct usp_v8_walk walk;
 };
 
+static struct usp_range *find_evaluator(const struct usp_module *module)
+{
+    struct usp_range *parts = NULL;
+    arrput(parts, usp_v8_builtins(module));
+    return parts;
+}
+
 static void *read_file(const struct usp_module *module, struct usp_error *error)
 {
     struct usp_v8_layout *layout = USP_NEW(struct usp_v8_layout);
@@ -94,6 +101,9 @@ static bool has_code_at(void *context, uint64_t address)
 const struct usp_runtime_kind usp_v8 = {
     .frame_kind = &usp_standard_kinds[USP_KIND_JS],
     .symbols = {USP_V8_MAJOR_SYMBOL},
+    .needs_captures = true,
+    .is_ready_when_mapped = true,
+    .find_evaluator = find_evaluator,
     .read_file = read_file,
     .free_file = free,
     .create = create,

@@ -57,15 +57,22 @@ __noinline int take_capture(uint32_t cpu, uint32_t index)
 {
     struct workspace *work = element(&workspaces, cpu);
     const uint8_t *bytes = element(&pool, 0);
-    const struct usp_pool_space *space =
-        work && bytes ? record_at(bytes, work->space_position) : NULL;
-    if (!space || index >= space->config_count || space->image.id != work->sample.image.id)
+    if (!work || !bytes)
+        return false;
+    /* This spares most samples of native programs the search. */
+    const struct usp_pool_space *space = record_at(bytes, work->space_position);
+    if (work->sample.outcome == USP_BPF_FINISHED && space && !space->is_paced)
+        return false;
+    uint64_t position = find_position(bytes, work->sample.image.program.family);
+    const struct usp_pool_configs *configs = record_at(bytes, position);
+    if (!configs || index >= configs->count)
         return false;
     struct usp_capturer *capturer = &work->capturer;
     fence(work);
-    capturer->config = space->configs[OPAQUE(index) % USP_POOL_MOST_CONFIGS];
+    capturer->config = configs->items[OPAQUE(index) % USP_POOL_MOST_CONFIGS];
     capturer->thread_pointer = work->sample.thread_pointer;
-    if (!is_still_valid(work, work->space_position))
+    capturer->sp = stack_pointer(work->saved);
+    if (!is_still_valid(work, position))
         return false;
     usp_capturer_forget(capturer);
     capturer->end = USP_CAPTURE_BROKEN;

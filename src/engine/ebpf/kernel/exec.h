@@ -1,6 +1,7 @@
 /*
  * Wakes user space when the target starts a program that may soon be deleted, so that its file is
- * opened in time. The program's first sample would be too late if it came just before the exit.
+ * opened in time. The program's first sample would be too late if it came just before the exit. It
+ * also does so for a program that has had a runtime, whose configs must be there by that sample.
  */
 #pragma once
 
@@ -35,7 +36,9 @@ int follow_exec(const struct bpf_raw_tracepoint_args *context)
     if ((settings.has_members && !is_member(pid_of((const void *)context->args[0]))) ||
         (settings.has_cgroup && !is_in_target_cgroup()))
         return 0;
-    if (!is_system_program((const void *)context->args[2]))
+    const uint8_t *bytes = element(&pool, 0);
+    if (!is_system_program((const void *)context->args[2]) ||
+        (bytes && find_position(bytes, program_of(bpf_get_current_task_btf()).file)))
         wake_user_space();
     return 0;
 }

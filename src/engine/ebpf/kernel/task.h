@@ -8,6 +8,8 @@
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 struct mm_struct {
     unsigned long exec_vm;
+    unsigned long start_code;
+    unsigned long end_code;
     unsigned long start_stack;
 };
 
@@ -129,10 +131,17 @@ USP_INLINE bool has_user_stack(const struct task_struct *task)
     return task->mm && !(task->flags & PF_KTHREAD) && task->mm->start_stack;
 }
 
+USP_INLINE struct usp_program program_of(const struct task_struct *task)
+{
+    return usp_program_of((struct usp_range){task->mm->start_code, task->mm->end_code},
+                          task->mm->start_stack);
+}
+
 USP_INLINE struct usp_process_image image_of(const struct task_struct *task)
 {
     uint64_t life = usp_pool_mix(task->group_leader->start_time, task->self_exec_id);
-    return (struct usp_process_image){usp_pool_mix(life, task->mm->start_stack), task->mm->exec_vm};
+    return (struct usp_process_image){usp_pool_mix(life, task->mm->start_stack), task->mm->exec_vm,
+                                      program_of(task)};
 }
 
 /* A thread that is preempted while it is runnable is not waiting. */

@@ -1,0 +1,30 @@
+/*
+ * The perf engine cannot read the frames of scripts. So it leaves each process that has such a
+ * runtime to the ptrace engine, and goes on sampling the rest itself. Both add to one profile.
+ */
+#pragma once
+
+#include "engine/engine.h"
+#include "process/tasks.h"
+
+struct usp_delegation {
+    pthread_mutex_t lock; /* guards the collector and the changes, as each engine has its thread */
+    struct usp_collector *collector;
+    const char *event; /* that the samples of both engines count */
+    struct usp_delegation_change {
+        int32_t pid;
+        bool is_delegated;
+    } * changes; /* stb_ds array, which the ptrace engine empties at each tick */
+
+    const struct usp_engine *engine;
+    void *state;
+    bool has_started;
+};
+
+/* Returns NULL if ptrace is not permitted. That engine stays idle until it has a process. */
+struct usp_delegation *usp_delegation_create(const struct usp_engine_options *options,
+                                             struct usp_collector *collector, const char *event);
+/* Call this, with the lock, when a process is new, has mapped code or has called exec. */
+void usp_delegation_review(struct usp_delegation *delegation, struct usp_process *process);
+void usp_delegation_stop(struct usp_delegation *delegation);
+void usp_delegation_destroy(struct usp_delegation *delegation);
