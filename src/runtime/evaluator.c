@@ -8,7 +8,7 @@ enum {
     LARGEST_FUNCTION = 1 << 20
 };
 
-static bool is_in_any(const struct usp_range *ranges, uint64_t address)
+bool usp_ranges_hold(const struct usp_range *ranges, uint64_t address)
 {
     USP_EACH (range, ranges)
         if (usp_range_holds(*range, address))
@@ -44,7 +44,7 @@ static bool add_destinations(const struct usp_module *module, struct usp_range f
         uint64_t target = instruction.target;
         struct usp_range extent;
         if (target && instruction.flow != USP_FLOW_CALL && !usp_range_holds(function, target) &&
-            !is_in_any(*found, target) &&
+            !usp_ranges_hold(*found, target) &&
             starts_function(module, target, &extent) == wants_functions && extent.end)
             arrput(*found, extent);
         has_return |= instruction.flow == USP_FLOW_RETURN;

@@ -13,3 +13,5 @@ struct usp_range usp_function_tail_callee(const struct usp_module *module,
                                           struct usp_range function);
 /* Whether the function has a return instruction, or a jump to another function. */
 bool usp_function_may_return(const struct usp_module *module, struct usp_range function);
+/* Whether any in the stb_ds array holds the address. */
+bool usp_ranges_hold(const struct usp_range *ranges, uint64_t address);

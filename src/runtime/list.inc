@@ -4,5 +4,6 @@
  */
 RUNTIME(usp_hotspot)
 RUNTIME(usp_v8)
+RUNTIME(usp_greenlet) /* before CPython, whose frames are merged into what it leaves */
 RUNTIME(usp_cpython)
 RUNTIME(usp_ruby)

@@ -1,6 +1,7 @@
 #include "runtime/runtime.h"
 
 #include "base/clock.h"
+#include "runtime/evaluator.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -29,10 +30,7 @@ void usp_runtime_note_gap(struct usp_runtime *runtime, const char *cause)
 
 bool usp_runtime_is_evaluator(const struct usp_runtime *runtime, const struct usp_frame *frame)
 {
-    USP_EACH (part, runtime->file->evaluator)
-        if (usp_range_holds(*part, usp_frame_instruction(frame) - runtime->bias))
-            return true;
-    return false;
+    return usp_ranges_hold(runtime->file->evaluator, usp_frame_instruction(frame) - runtime->bias);
 }
 
 bool usp_runtime_holds(const struct usp_runtime *runtime, const struct usp_frame *frame)

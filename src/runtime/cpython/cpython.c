@@ -20,6 +20,7 @@
  */
 #include "object/symbols.h"
 #include "runtime/cpython/capture.h"
+#include "runtime/cpython/jit.h"
 #include "runtime/cpython/lines.h"
 #include "runtime/evaluator.h"
 #include "runtime/interpreter.h"
@@ -31,6 +32,11 @@ enum {
     LARGEST_LINE_TABLE = 16 << 20,
     /* The bits above these are flags. A freed object has an address or 0 in place of its count. */
     REFERENCE_BITS = 48,
+};
+
+struct cpython {
+    struct usp_interpreter interpreter;
+    struct usp_cpython_jit_walk walk;
 };
 
 static const char *text_of(struct usp_interpreter *interpreter, uint64_t string)
@@ -146,7 +152,7 @@ static void *read_file(const struct usp_module *module, struct usp_error *error)
 static void *create(struct usp_runtime *runtime, struct usp_error *error)
 {
     (void)error;
-    struct usp_interpreter *interpreter = USP_NEW(struct usp_interpreter);
+    struct usp_interpreter *interpreter = &USP_NEW(struct cpython)->interpreter;
     usp_interpreter_init(interpreter, runtime);
     interpreter->steps =
         (struct usp_capture_steps){usp_cpython_capture_begin, usp_cpython_capture_step};
@@ -154,6 +160,22 @@ static void *create(struct usp_runtime *runtime, struct usp_error *error)
     interpreter->reader.capturer.config.cpython.runtime.address += runtime->bias;
     interpreter->reader.capturer.config.cpython.code_type.address += runtime->bias;
     return interpreter;
+}
+
+static struct usp_plugin *begin_walk(void *state, const struct usp_snapshot *snapshot,
+                                     const struct usp_moment *moment, size_t first)
+{
+    (void)moment;
+    struct cpython *python = state;
+    return usp_cpython_jit_begin_walk(&python->walk, &python->interpreter, snapshot, first);
+}
+
+/* The JIT keeps no list of its code, so any other runtime's claim comes first. */
+static bool has_code_at(void *state, uint64_t address)
+{
+    (void)state;
+    (void)address;
+    return false;
 }
 
 const struct usp_runtime_kind usp_cpython = {
@@ -168,5 +190,7 @@ const struct usp_runtime_kind usp_cpython = {
     .create = create,
     .destroy = usp_interpreter_destroy,
     .forget_infos = usp_interpreter_forget_infos,
+    .begin_walk = begin_walk,
+    .has_code_at = has_code_at,
     .merge = usp_interpreter_merge,
 };

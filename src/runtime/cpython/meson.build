@@ -1,5 +1,7 @@
 program_sources += files(
   'cpython.c',
+  'greenlet.c',
+  'jit.c',
   'layout.c',
   'lines.c',
 )
