@@ -1,6 +1,8 @@
 """The JDKs under test, their builds of tests/programs/java, and what to ask of a Java stack."""
 
 import functools
+import os
+import shutil
 import unittest
 import zipfile
 from pathlib import Path
@@ -12,9 +14,14 @@ HOMES = {
     11: ROOT / "build-tools/jdk-11/lib/jvm",
     17: Path("/usr/lib/jvm/java-17-openjdk-amd64"),
     21: ROOT / "build-tools/jdk-21/lib/jvm",
+    22: ROOT / "build-tools/jdk-22/lib/jvm",
+    23: ROOT / "build-tools/jdk-23/lib/jvm",
+    24: ROOT / "build-tools/jdk-24/lib/jvm",
     25: ROOT / "build-tools/jdk-25/lib/jvm",
 }
 ALWAYS = 17
+# These lie between two long-term releases, so they get only the tests of what can differ there.
+SHORT_TERM = 22, 23, 24
 FIRST_WITH_VIRTUAL_THREADS = 21
 RULES = [
     "-XX:CompileCommand=quiet",
@@ -52,6 +59,24 @@ def natives(compiler="gcc"):
 
 def java(release, *arguments):
     return [tool(release, "java"), *RULES, *UTF_8, "-cp", classes(release), *map(str, arguments)]
+
+
+def altered_jdk(release, alter):
+    """The launcher of a copy of the JDK, whose libjvm.so has been through `alter`."""
+
+    def copy_or_link(source, destination):
+        """The launcher finds the JDK by where these three really are."""
+        if source.endswith(("/java", "/libjli.so", "/libjvm.so")):
+            shutil.copy(source, destination)
+        else:
+            os.symlink(source, destination)
+
+    home = scratch() / "jdk"
+    original = tool(release, "java").parent.parent
+    shutil.copytree(original, home, copy_function=copy_or_link, ignore_dangling_symlinks=True)
+    library = home / "lib/server/libjvm.so"
+    library.write_bytes(alter(library.read_bytes()))
+    return home / "bin/java"
 
 
 def javac_on_java_util(release, folder):
@@ -108,13 +133,25 @@ def traces_in(printed):
     return traces
 
 
+def long_term_only(test):
+    """Marks a test, or a class of them, that the SHORT_TERM releases do without."""
+    test.is_long_term_only = True
+    return test
+
+
 def for_each_jdk(namespace, oldest=8):
     """Makes a class of tests for each release from a class that has them."""
 
+    def is_left_out(test, release):
+        return release in SHORT_TERM and getattr(test, "is_long_term_only", False)
+
     def make_classes(tests):
         for release in (release for release in HOMES if release >= oldest):
+            if is_left_out(tests, release):
+                continue
             name = f"{tests.__name__}{release}"
-            made = type(name, (tests, unittest.TestCase), {"release": release})
+            hidden = {key: None for key, test in vars(tests).items() if is_left_out(test, release)}
+            made = type(name, (tests, unittest.TestCase), {"release": release, **hidden})
             made.__module__ = tests.__module__
             namespace[name] = made if release == ALWAYS else once(full_only(made))
         return tests

@@ -13,6 +13,7 @@ from jdks import (
     for_each_jdk,
     java,
     javac_on_java_util,
+    long_term_only,
     natives,
     of_thread,
     own_frames,
@@ -71,6 +72,7 @@ class EachJdk(Chains):
     def setUp(self):
         need_perf_events()
 
+    @long_term_only
     @statistical
     def test_interpreter(self):
         threads = self.chains(self.release, "-Xint")
@@ -87,6 +89,7 @@ class EachJdk(Chains):
         self.assertEqual(modes(threads["adapters"], "Chains.interpreted"), {("interpreted", None)})
         self.assert_cross_to_native_and_back(threads["callbacks"])
 
+    @long_term_only
     @statistical
     def test_c1(self):
         self.assert_compiles(C1, 1)
@@ -95,6 +98,7 @@ class EachJdk(Chains):
     def test_c2(self):
         self.assert_compiles(C2, 4)
 
+    @long_term_only
     @full_only
     @statistical
     def test_c2_with_records_for_all_code_has_each_chain_to_its_end(self):
@@ -114,6 +118,7 @@ class EachJdk(Chains):
         stubs = assert_pass_through_stubs(self, samples)
         enough([name for name in stubs if "arraycopy" in name], what="samples in arraycopy")
 
+    @long_term_only
     @statistical
     def test_clock_loop(self):
         only = "-XX:CompileCommand=compileonly,Clock::*"
@@ -144,6 +149,7 @@ class EachJdk(Chains):
         called = invocations(self.release, tuple(sorted({edge[0] for edge in edges})))
         self.assertEqual([e for e in edges if e[3] not in called.get((e[0], e[2]), ())], [])
 
+    @long_term_only
     @once
     @statistical
     def test_javac(self):
@@ -172,22 +178,26 @@ class EachJdk(Chains):
             )
 
 
-class Engines(Chains, unittest.TestCase):
+@for_each_jdk(globals())
+class EachEngine(Chains):
     @statistical
     def test_ebpf(self):
         need_ebpf()
-        threads = self.chains(ALWAYS, options=("--engine", "ebpf"))
-        self.assert_cross_to_native_and_back(threads["callbacks"])
-
-    @statistical
-    def test_perf(self):
-        need_perf_events()
-        threads = self.chains(ALWAYS, options=("--engine", "perf"))
+        threads = self.chains(self.release, options=("--engine", "ebpf"))
         self.assert_cross_to_native_and_back(threads["callbacks"])
 
     @statistical
     def test_ptrace(self):
-        threads = self.chains(ALWAYS, options=("--engine", "ptrace", "-F", "299"), milliseconds=400)
+        options = "--engine", "ptrace", "-F", "299"
+        threads = self.chains(self.release, options=options, milliseconds=400)
+        self.assert_cross_to_native_and_back(threads["callbacks"])
+
+
+class Engines(Chains, unittest.TestCase):
+    @statistical
+    def test_perf(self):
+        need_perf_events()
+        threads = self.chains(ALWAYS, options=("--engine", "perf"))
         self.assert_cross_to_native_and_back(threads["callbacks"])
 
     def assert_main_sleeps(self, mode):

@@ -1,9 +1,7 @@
 """A JVM that frees its code, one that ends suddenly, and one that is not understood."""
 
 import bisect
-import os
 import re
-import shutil
 import signal
 import time
 import unittest
@@ -11,7 +9,18 @@ import zipfile
 from collections import Counter
 
 from chains import started
-from jdks import ALWAYS, HOMES, classes, for_each_jdk, java, natives, of_thread, own_frames, record
+from jdks import (
+    ALWAYS,
+    altered_jdk,
+    classes,
+    for_each_jdk,
+    java,
+    long_term_only,
+    natives,
+    of_thread,
+    own_frames,
+    record,
+)
 from parked import ready
 from support import (
     UNSPOOL,
@@ -37,6 +46,7 @@ def churn(release):
 
 
 @for_each_jdk(globals())
+@long_term_only
 class FreedCode:
     def setUp(self):
         need_perf_events()
@@ -136,15 +146,10 @@ class UnknownLayout(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         """A JDK whose tables give one member another name."""
-        cls.home = scratch() / "jdk"
-        shutil.copytree(
-            HOMES[ALWAYS], cls.home, copy_function=copy_or_link, ignore_dangling_symlinks=True
-        )
-        library = cls.home / "lib/server/libjvm.so"
-        library.write_bytes(library.read_bytes().replace(b"_segmap\0", b"_segmaq\0"))
+        cls.java = altered_jdk(ALWAYS, lambda image: image.replace(b"_segmap\0", b"_segmaq\0"))
 
     def command(self, *arguments):
-        return [self.home / "bin/java", *java(ALWAYS, *arguments)[1:]]
+        return [self.java, *java(ALWAYS, *arguments)[1:]]
 
     def test_record(self):
         samples, done = record(self.command("Clock", 500))
@@ -157,11 +162,3 @@ class UnknownLayout(unittest.TestCase):
             done = unspool("stack", "-p", target.pid, status=None)
         self.assertEqual(len(re.findall(self.WARNING, done.stderr)), 1, done.stderr)
         self.assertIn("Unsafe_Park", done.stdout)
-
-
-def copy_or_link(source, destination):
-    """The launcher finds the JDK by where these three really are."""
-    if source.endswith(("/java", "/libjli.so", "/libjvm.so")):
-        shutil.copy(source, destination)
-    else:
-        os.symlink(source, destination)

@@ -89,7 +89,11 @@ static void read_debug_information(const struct usp_jvm *jvm, struct usp_blob *b
     blob->side_copies[1] =
         copy_side_data(jvm, blob, layout->nmethod_moving_data, layout->nmethod_moving_size);
     struct usp_bytes fixed = layout->nmethod_fixed_data.size ? blob->side_copies[0] : blob->copy;
-    struct usp_bytes moving = layout->nmethod_moving_data.size ? blob->side_copies[1] : blob->copy;
+    /* In JDK 23 and 24 the metadata is still in the blob, but counts from the end of the code. */
+    struct usp_bytes moving = layout->nmethod_moving_data.size ? blob->side_copies[1]
+                              : layout->nmethod_fixed_data.size
+                                  ? usp_bytes_from(blob->copy, blob->code.end - start)
+                                  : blob->copy;
     uint64_t points = usp_jvm_pick(blob->copy, layout->nmethod_points);
     blob->points =
         usp_slice(fixed, points, usp_jvm_pick(blob->copy, layout->nmethod_points_end) - points);

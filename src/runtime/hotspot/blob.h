@@ -34,6 +34,8 @@ struct usp_blob {
     struct usp_jvm_age age;
     bool may_go_uncounted; /* the JVM can free it without raising its count of sweeps */
     bool is_dropped;
+    bool is_checked; /* this and the next are the verdicts of release_check.h */
+    bool is_faulty;
 
     /* The rest is for methods and native wrappers. */
     uint64_t method;

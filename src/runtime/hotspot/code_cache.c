@@ -1,6 +1,7 @@
 #include "runtime/hotspot/code_cache.h"
 
 #include "base/search.h"
+#include "runtime/hotspot/release_check.h"
 
 enum {
     MOST_HEAPS = 8,
@@ -174,7 +175,8 @@ struct usp_blob *usp_code_cache_find(struct usp_jvm *jvm, uint64_t address)
         arrins(cache->entries, index, ((struct entry){blob->addresses.start, blob}));
         cache->memory += usp_blob_memory(blob);
     }
-    return usp_range_holds(blob->code, address) && blob->age.since_ns <= jvm->freshness.sample_ns
+    return usp_range_holds(blob->code, address) && blob->age.since_ns <= jvm->freshness.sample_ns &&
+                   usp_release_check_blob(jvm, blob)
                ? blob
                : NULL;
 }

@@ -75,7 +75,7 @@ void usp_jvm_freshness_begin_walk(struct usp_jvm *jvm, const struct usp_moment *
     freshness->is_still = usp_moment_is_still(moment);
     freshness->sample_ns = freshness->is_still ? usp_now_ns() : moment->time_ns;
     freshness->counts = moment->capture.count == 1 ? moment->capture.frames : NULL;
-    freshness->is_gone = false;
+    freshness->is_gone = freshness->has_read_new = false;
     if (freshness->classes.address || !jvm->layout.heap_collections.size)
         return;
     /* With no count of unloaded classes, count collections: only they unload, though few do. */
@@ -170,7 +170,8 @@ static bool is_quiet_since_capture(struct usp_jvm *jvm, const struct usp_jvm_cou
 struct usp_jvm_age usp_jvm_age_of_new(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
 {
     look_at(jvm, counter);
-    const struct usp_jvm_freshness *freshness = &jvm->freshness;
+    struct usp_jvm_freshness *freshness = &jvm->freshness;
+    freshness->has_read_new = true;
     uint64_t since_ns = counter->quiet_since_ns;
     if (since_ns > freshness->sample_ns &&
         (freshness->is_still || is_quiet_since_capture(jvm, counter)))

@@ -18,13 +18,16 @@
  *
  * Nothing is captured at the sample but registers and stack. The JVM is read later, and freshness.h
  * decides whether what is read was there at the time of the sample. Offsets come from the
- * gHotSpotVMStructs tables that libjvm.so exports for debuggers (layout.h).
+ * gHotSpotVMStructs tables that libjvm.so exports for debuggers (layout.h). A release that has
+ * not been tested must also pass the checks of release_check.h.
  */
 #include "runtime/hotspot/code_cache.h"
 #include "runtime/hotspot/heap.h"
 #include "runtime/hotspot/methods.h"
+#include "runtime/hotspot/release_check.h"
 #include "runtime/hotspot/sites.h"
 #include "runtime/hotspot/threads.h"
+#include "runtime/hotspot/urgency.h"
 #include "runtime/hotspot/walk.h"
 
 struct state {
@@ -54,10 +57,12 @@ static void *create(struct usp_runtime *runtime, struct usp_error *error)
             usp_fail(error, "its layout is not understood: its code is not in its code cache");
     }
     if (!jvm->code) {
+        usp_release_check_explain(&jvm->layout, error);
         runtime->is_starting = is_starting(jvm);
         free(state);
         return NULL;
     }
+    usp_release_check_init(jvm);
     usp_jvm_freshness_init(jvm);
     jvm->sites = usp_jvm_sites_create();
     jvm->methods = usp_jvm_methods_create();
@@ -105,7 +110,9 @@ static struct usp_plugin *begin_walk(void *context, const struct usp_snapshot *s
 
 static bool end_walk(void *context, struct usp_stack *stack)
 {
-    const struct state *state = context;
+    struct state *state = context;
+    if (state->walk.has_met_java)
+        usp_jvm_urgency_note_walk(&state->jvm);
     if (stack->end == USP_END_ROOT && state->walk.flaw)
         stack->end = state->walk.flaw;
     return state->walk.has_met_java;
@@ -119,7 +126,8 @@ static void note_sample(void *state, const struct usp_moment *moment)
 
 static const char *thread_name(void *state, int32_t tid)
 {
-    return usp_jvm_thread_name(state, tid);
+    struct usp_jvm *jvm = state;
+    return jvm->check.has_failed ? NULL : usp_jvm_thread_name(jvm, tid);
 }
 
 const struct usp_runtime_kind usp_hotspot = {

@@ -29,9 +29,27 @@ struct usp_jvm_freshness {
     uint64_t redefined_at_ns;   /* when the mark was last seen to change */
     uint64_t sample_ns;         /* of the walk under way */
     const struct usp_captured_frame
-        *counts;   /* as they were at that sample, or NULL; see capture.h */
-    bool is_still; /* the thread is stopped, so nothing on its stack can be freed */
-    bool is_gone;  /* the process could not be read during this walk */
+        *counts;       /* as they were at that sample, or NULL; see capture.h */
+    bool is_still;     /* the thread is stopped, so nothing on its stack can be freed */
+    bool is_gone;      /* the process could not be read during this walk */
+    bool has_read_new; /* this walk has needed code or a method that was not cached */
+};
+
+/* See urgency.h. */
+struct usp_jvm_urgency {
+    uint64_t first_sample_ns;
+    uint64_t walk_count;
+    double known_share; /* of the recent walks, those that have needed nothing new */
+};
+
+/* See release_check.h. */
+struct usp_release_check {
+    bool is_needed;
+    bool has_failed;
+    struct usp_jvm_tally {
+        uint64_t passed;
+        uint64_t failed;
+    } blobs, walks;
 };
 
 struct usp_jvm {
@@ -40,6 +58,8 @@ struct usp_jvm {
     const struct usp_arch *arch;
     struct usp_jvm_layout layout;
     struct usp_jvm_freshness freshness;
+    struct usp_jvm_urgency urgency;
+    struct usp_release_check check;
     struct usp_code_cache *code;
     struct usp_jvm_site *sites;
     struct usp_jvm_methods *methods;

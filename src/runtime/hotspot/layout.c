@@ -5,7 +5,7 @@
 #include "object/symbols.h"
 
 enum {
-    MOST_NAMES = 3,
+    MOST_NAMES = 4,
     OLDEST_RELEASE = 8,
 };
 
@@ -36,10 +36,21 @@ static struct usp_jvm_field find(struct usp_vm_structs *structs, const struct us
     return field;
 }
 
+/* JDK 8's HotSpot gives its version as 25, so it is recognised by having only one code heap. */
+static unsigned read_release(struct usp_vm_structs *structs, const struct usp_remote *remote)
+{
+    struct usp_jvm_field version =
+        usp_vm_structs_find(structs, "Abstract_VM_Version::_vm_major_version");
+    return usp_vm_structs_find(structs, "CodeCache::_heap").size
+               ? OLDEST_RELEASE
+               : (unsigned)usp_remote_number(remote, version.at, version.size);
+}
+
 static bool find_all(struct usp_jvm_layout *layout, struct usp_vm_structs *structs,
                      const struct usp_runtime *runtime, struct usp_error *error)
 {
     uint8_t *members = (uint8_t *)layout;
+    layout->release = read_release(structs, &runtime->remote);
     for (const struct item *item = needed; item < needed + USP_COUNT(needed); item++) {
         struct usp_jvm_field field = find(structs, runtime, item);
         if (!field.size)
@@ -100,11 +111,8 @@ bool usp_jvm_layout_read(struct usp_jvm_layout *layout, const struct usp_runtime
     usp_vm_structs_deinit(&structs);
     if (!is_found)
         return false;
-    /* JDK 8's HotSpot gives its version as 25, so it is recognised by having only one code heap. */
-    layout->release = layout->lone_code_heap.size
-                          ? OLDEST_RELEASE
-                          : (unsigned)usp_remote_number(&runtime->remote, layout->version.at,
-                                                        layout->version.size);
+    if (!layout->release)
+        return usp_fail(error, "it does not say which release it is");
     /* These are enumerations, whose size the tables do not always give. */
     layout->nmethod_state.size = layout->nmethod_tier.size = 1;
     if (arch == &usp_arch_x86_64)

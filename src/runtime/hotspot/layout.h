@@ -35,7 +35,7 @@
     X(nmethod_stubs, "nmethod::_stub_offset")                                                      \
     X(nmethod_exception, "nmethod::_exception_offset")                                               \
     X(nmethod_deopt, "CompiledMethod::_deopt_handler_begin", "nmethod::_deopt_handler_offset",     \
-      "nmethod::_deoptimize_offset")                                                               \
+      "nmethod::_deoptimize_offset", "nmethod::_deopt_handler_entry_offset")                                                               \
     X(nmethod_original_pc, "nmethod::_orig_pc_offset")                                             \
     X(nmethod_points, "nmethod::_scopes_pcs_offset")                                               \
     X(nmethod_points_end, "nmethod::_dependencies_offset", "nmethod::_scopes_data_offset")         \

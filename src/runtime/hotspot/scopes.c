@@ -47,7 +47,10 @@ uint64_t usp_scopes_next(const struct usp_jvm *jvm, const struct usp_blob *blob,
     return point_after(jvm, blob, address - 1).address;
 }
 
-/* Reads the scopes, innermost first (scopeDesc.cpp). Returns their count, or 0 if damaged. */
+/*
+ * Reads the scopes, innermost first (scopeDesc.cpp). Returns their count, or 0 if they are damaged
+ * or the outermost is not the blob's own method. JDK 8 clears that method once the code is dead.
+ */
 static size_t read_scopes(const struct usp_jvm *jvm, const struct usp_blob *blob, uint32_t offset,
                           struct scope scopes[USP_MAX_INLINED])
 {
@@ -62,9 +65,29 @@ static size_t read_scopes(const struct usp_jvm *jvm, const struct usp_blob *blob
         if (cursor.failed || entry.failed)
             break;
         if (!offset)
-            return count;
+            return !blob->method || scopes[count - 1].method == blob->method ? count : 0;
     }
     return 0;
+}
+
+bool usp_scopes_are_sound(const struct usp_jvm *jvm, const struct usp_blob *blob)
+{
+    enum {
+        MOST_POINTS = 256
+    };
+    size_t count = blob->points.size / USP_MAX(jvm->layout.sizeof_point.at, 1);
+    uint64_t previous = blob->code.start;
+    for (size_t i = 0; i < USP_MIN(count, MOST_POINTS); i++) {
+        struct point point = point_at(jvm, blob, i);
+        struct scope scopes[USP_MAX_INLINED];
+        if (!point.scope)
+            continue;
+        if (point.address < previous || point.address > blob->code.end ||
+            !read_scopes(jvm, blob, point.scope, scopes))
+            return false;
+        previous = point.address;
+    }
+    return count > 0; /* even a method without points has two that mark the ends */
 }
 
 uint32_t usp_scopes_info(struct usp_jvm *jvm, const struct usp_blob *blob,
@@ -82,6 +105,7 @@ uint32_t usp_scopes_info(struct usp_jvm *jvm, const struct usp_blob *blob,
         if (traits.is_approximate && reached)
             point = point_after(jvm, blob, reached - 1);
         count = read_scopes(jvm, blob, point.scope, scopes);
+        traits.is_approximate |= !count;
         /*
          * The next point in memory may be in an inlined call that never runs, so keep only the
          * outermost method.

@@ -9,6 +9,9 @@
  */
 uint64_t usp_scopes_next(const struct usp_jvm *jvm, const struct usp_blob *blob, uint64_t address);
 
+/* Whether the first points are in order in the code, each with the blob's own method outermost. */
+bool usp_scopes_are_sound(const struct usp_jvm *jvm, const struct usp_blob *blob);
+
 /*
  * Returns the info of a frame in a compiled method or a native wrapper, or 0 if a name cannot be
  * read. `reached` is the first point that the frame's code will run to, or 0.

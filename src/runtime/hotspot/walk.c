@@ -2,6 +2,7 @@
 
 #include "runtime/hotspot/code_cache.h"
 #include "runtime/hotspot/continuation.h"
+#include "runtime/hotspot/release_check.h"
 #include "runtime/hotspot/threads.h"
 
 static struct usp_position position_of(const struct usp_slow_path *path)
@@ -106,10 +107,14 @@ static enum usp_end walk_generated_code(struct usp_plugin *plugin, struct usp_sl
     if (!position.frame.info)
         position.frame.info = usp_runtime_unknown_info(walk->jvm->runtime);
     *usp_slow_path_frame(path) = position.frame;
-    if (end)
+    if (end) {
+        usp_release_check_walk(walk->jvm, end);
         return end;
+    }
     while (!end && position.site.blob)
         end = step(walk, &position);
+    if (end || walk->call_stub_fp)
+        usp_release_check_walk(walk->jvm, end);
     walk->is_outside_java = !end;
     update_path(path, &position);
     return end;
@@ -118,7 +123,8 @@ static enum usp_end walk_generated_code(struct usp_plugin *plugin, struct usp_sl
 static bool is_in_code_cache(const struct usp_plugin *plugin, uint64_t address)
 {
     const struct usp_jvm_walk *walk = (const struct usp_jvm_walk *)plugin;
-    return usp_range_holds(usp_code_cache_extent(walk->jvm->code), address);
+    return !walk->jvm->check.has_failed &&
+           usp_range_holds(usp_code_cache_extent(walk->jvm->code), address);
 }
 
 static bool resume_at_anchor(struct usp_plugin *plugin, struct usp_slow_path *path)
