@@ -2,9 +2,21 @@
 # Debian's packages for other architectures, with no change to the host's dpkg.
 foreign=$(realpath -m build-tools/foreign)
 
-# An apt with the host's sources and keys, but its own state, cache and architecture.
+# list_suite STATE SUITE: gives that apt one source, another suite of the host's Debian mirror.
+list_suite() {
+    local mirror keys=/usr/share/keyrings/debian-archive-keyring.gpg
+    # shellcheck disable=SC2016 # apt expands it
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm')
+    mkdir -p "$1/sources.list.d"
+    echo "deb [signed-by=$keys target=Packages] ${mirror%%$'\n'*} $2 main" >"$1/sources.list"
+    echo "Dir::Etc::SourceList \"$1/sources.list\"; Dir::Etc::SourceParts \"$1/sources.list.d\";" \
+        >>"$1/conf"
+}
+
+# An apt with the host's sources and keys, but its own state, cache and architecture. Here and below,
+# an ARCH such as arm64-sid takes the packages from that suite.
 apt_for() {
-    local arch=$1 state=$foreign/apt-$1
+    local arch=${1%%-*} suite=${1#*-} state=$foreign/apt-$1
     shift
     if [ ! -e "$state/updated" ]; then
         mkdir -p "$state/lists/partial" "$state/archives/partial"
@@ -18,6 +30,7 @@ Dir::State "$state"; Dir::State::status "$state/status"; Dir::Cache "$state";
 Dir::Cache::pkgcache "pkgcache.bin";
 APT::Install-Recommends "false"; APT::Sandbox::User "root";
 END
+        [ "$suite" = "$arch" ] || list_suite "$state" "$suite"
         apt-get -c "$state/conf" -qq --error-on=any update
         touch "$state/updated"
     fi

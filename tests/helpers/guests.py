@@ -19,9 +19,12 @@ def folder_with(*built):
     return folder
 
 
-def run_in_guest(folder, script, cpus=1, seconds=600):
-    """Runs a shell script in the arm64 guest, which has `folder` as /mnt. It must succeed."""
-    settings = "ARCH=arm64", f"SMP={cpus}", f"TIMEOUT={seconds}"
+def run_in_guest(folder, script, cpus=1, seconds=600, sid=False):
+    """
+    Runs a shell script in the arm64 guest, which has `folder` as /mnt. It must succeed. With `sid`,
+    `chroot /sid` runs the programs of Debian's unstable suite, with the same /tmp.
+    """
+    settings = "ARCH=arm64", f"SMP={cpus}", f"TIMEOUT={seconds}", f"SID={'1' if sid else ''}"
     command = "env", *settings, ROOT / "scripts/guest", folder, script
     done = run(*command, status=None, timeout=seconds + 100)
     assert done.returncode == 0, done.stdout + done.stderr

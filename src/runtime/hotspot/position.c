@@ -135,10 +135,24 @@ enum usp_end usp_position_identify(struct usp_jvm_walk *walk, struct usp_positio
     return position->frame.info ? USP_END_NOT_YET : leave_unnamed(jvm, position);
 }
 
-static bool follows_call(const struct usp_jvm_walk *walk, uint64_t address)
+static size_t read_from_blob(void *context, uint64_t address, size_t size, void *out)
 {
-    const struct usp_slow_path *path = walk->path;
-    return usp_rule_cache_landing(path->cache, path->snapshot, address, false) ==
+    const struct usp_blob *blob = context;
+    struct usp_bytes bytes = usp_slice_up_to(blob->copy, address - blob->addresses.start, size);
+    if (bytes.size)
+        memcpy(out, bytes.data, bytes.size);
+    return bytes.size;
+}
+
+/* Generated code is read from its copy, since the thread or the JVM may have ended by now. */
+static bool follows_call(const struct usp_jvm_walk *walk, const struct usp_position *caller)
+{
+    struct usp_snapshot snapshot = *walk->path->snapshot;
+    if (caller->site.blob) {
+        snapshot.read_code = read_from_blob;
+        snapshot.code_context = caller->site.blob;
+    }
+    return usp_rule_cache_landing(walk->path->cache, &snapshot, caller->frame.address, false) ==
            USP_LANDING_AFTER_CALL;
 }
 
@@ -168,7 +182,7 @@ static enum usp_end check_caller(struct usp_jvm_walk *walk, const struct usp_pos
     } else if (callee->site.role != USP_ROLE_STUB && callee->site.role != USP_ROLE_CALL_STUB) {
         return USP_END_BAD_RETURN_ADDRESS; /* native code calls Java only through a stub */
     }
-    if (!caller->site.is_expected && !follows_call(walk, caller->frame.address))
+    if (!caller->site.is_expected && !follows_call(walk, caller))
         return USP_END_BAD_RETURN_ADDRESS;
     return lies_beyond(callee, caller) ? USP_END_NOT_YET : USP_END_BAD_RULE;
 }
