@@ -108,9 +108,20 @@ static struct usp_plugin *begin_walk(void *context, const struct usp_snapshot *s
     return usp_jvm_begin_walk(&state->walk, &state->jvm, moment);
 }
 
+static bool meets_code_cache(const struct usp_jvm *jvm, const struct usp_stack *stack)
+{
+    struct usp_range code = usp_code_cache_extent(jvm->code);
+    for (size_t i = 0; i < stack->count; i++)
+        if (usp_range_holds(code, usp_frame_instruction(&stack->frames[i])))
+            return true;
+    return false;
+}
+
 static bool end_walk(void *context, struct usp_stack *stack)
 {
     struct state *state = context;
+    if (state->jvm.check.has_failed && meets_code_cache(&state->jvm, stack))
+        usp_runtime_note_gap(state->jvm.runtime, NULL);
     if (state->walk.has_met_java)
         usp_jvm_urgency_note_walk(&state->jvm);
     if (stack->end == USP_END_ROOT && state->walk.flaw)
