@@ -76,8 +76,9 @@ def go_completeness(folder: Path) -> None:
     print("Complete stacks in a recording of Go with cgo")
     program = folder / "cgo"
     output_of("/usr/bin/go", "build", "-ldflags=-s -w", "-o", program, corpus.SOURCES / "cgo.go")
-    samples = user_samples([program, "10s"], folder, "--engine", "perf")
-    ends = Counter(sample["end"] for sample in samples)
-    share = 100 * ends["root"] / ends.total()
-    beside = ", ".join(f"{count} {end}" for end, count in ends.most_common())
-    show("stripped", f"{share:.2f}%", ">= 99%", share >= 99, beside)
+    for engine in "ebpf", "ptrace":
+        samples = user_samples([program, "10s"], folder, "--engine", engine)
+        ends = Counter(sample["end"] for sample in samples)
+        share = 100 * ends["root"] / ends.total()
+        beside = ", ".join(f"{count} {end}" for end, count in ends.most_common())
+        show(f"stripped, {engine}", f"{share:.2f}%", ">= 99%", share >= 99, beside)

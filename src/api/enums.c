@@ -40,6 +40,7 @@ enum usp_stop usp_stop_of(enum usp_end end)
 {
     switch (end) {
     case USP_END_ROOT:
+    case USP_END_RUNTIME_FRAMES_MISSING: /* the library keeps to the stack that it is given */
         return USP_STOP_ROOT;
     case USP_END_STACK_COPY_SHORT:
         return USP_STOP_STACK_COPY_SHORT;
@@ -72,7 +73,6 @@ enum usp_stop usp_stop_of(enum usp_end end)
     case USP_END_PROCESS_GONE:
     case USP_END_FRAMES_IN_HEAP:
     case USP_END_FRAMES_SKIPPED:
-    case USP_END_RUNTIME_FRAMES_MISSING:
     case USP_END_COUNT:
         break;
     }

@@ -81,7 +81,7 @@ static void walk(struct usp_unwinder *unwinder, const struct usp_shared_space *s
         .stop = usp_stop_of(stack->end),
         .machine = snapshot->arch->elf_machine,
     };
-    if (stack->end != USP_END_ROOT)
+    if (!usp_end_reaches_root(stack->end))
         own.stopped_in = module_of(snapshot->space, &stack->frames[count - 1]);
     usp_sized_write(&own, sizeof own, result);
 }

@@ -8,6 +8,7 @@
 #include "cfi/allowance.h"
 #include "cfi/code/derive.h"
 #include "cfi/format.h"
+#include "cfi/go_switch.h"
 #include "cfi/go_way_back.h"
 #include "object/pclntab.h"
 
@@ -136,6 +137,7 @@ struct emitter {
     void *context;
     const struct usp_derivation *derivation; /* for the roles that frame sizes do not serve */
     struct usp_row row;                      /* of the stretch, as its frame size has it */
+    struct usp_go_switch switches;           /* zeroed if the function does not */
     int32_t last_size;
     bool stopped;
 };
@@ -161,6 +163,7 @@ static bool emit_derived(void *context, const struct usp_row *derived)
     struct usp_row row = *derived;
     row.fallback_cfa = emitter->row.fallback_cfa;
     row.fallback_gap = emitter->row.fallback_gap;
+    row.skips_frames = emitter->row.skips_frames;
     if (emitter->role == CALLED_FROM_C) {
         row.rules.cfa = emitter->row.rules.cfa;
         row.via = USP_VIA_PCLNTAB;
@@ -222,18 +225,28 @@ static void undo_injection(const struct usp_arch *arch, struct usp_row *row)
     registers[arch->sp] = (struct usp_register_rule){.where = USP_CFA_PLUS, .offset = pushed};
 }
 
-static void fall_back_to_thread(struct go_table *go, struct usp_row *row)
+static void fall_back_to_thread(struct emitter *emitter)
 {
+    struct go_table *go = emitter->go;
+    struct usp_row *row = &emitter->row;
     if (!go->way_back.cfa.size)
         usp_go_way_back_init(&go->way_back, go->object->arch, go->table);
     row->rules.cfa = (struct usp_cfa_rule){.kind = USP_CFA_UNDEFINED};
     row->fallback_cfa = &go->way_back.cfa.size;
     row->fallback_gap = go->way_back.gap;
+    row->skips_frames =
+        emitter->switches.kind != USP_GO_SCHEDULES; /* which is no goroutine's work */
 }
 
-static bool emit_stretch(void *context, struct usp_range addresses, int32_t size)
+/* A function that comes back from the other stack has true frame sizes before and after. */
+static bool is_at_home(const struct usp_go_switch *switches, uint64_t address)
 {
-    struct emitter *emitter = context;
+    return switches->away.end < switches->code.end && usp_range_holds(switches->code, address) &&
+           !usp_range_holds(switches->away, address);
+}
+
+static bool emit_part(struct emitter *emitter, struct usp_range addresses, int32_t size)
+{
     const struct usp_arch *arch = emitter->go->object->arch;
     struct usp_row *row = &emitter->row;
     *row = row_for_size(arch, size);
@@ -243,9 +256,15 @@ static bool emit_stretch(void *context, struct usp_range addresses, int32_t size
         undo_injection(arch, row);
     if (emitter->role == ROOT || emitter->role == STARTS_THREAD)
         row->rules.registers[arch->ra] = (struct usp_register_rule){.where = USP_UNDEFINED};
-    if (emitter->role == SWITCHES_STACK)
-        fall_back_to_thread(emitter->go, row);
-    if (emitter->derivation) {
+    bool is_away = usp_range_holds(emitter->switches.away, addresses.start);
+    bool has_true_size = is_at_home(&emitter->switches, addresses.start);
+    row->skips_frames = is_away;
+    if (emitter->role == SWITCHES_STACK && !has_true_size)
+        fall_back_to_thread(emitter);
+    if (is_away && emitter->switches.kind == USP_GO_CALLS_VDSO)
+        row->rules.cfa =
+            usp_cfa_from(emitter->switches.old_sp, (int64_t)size + usp_pushed_by_call(arch));
+    if (emitter->derivation && !has_true_size && !is_away) {
         usp_derivation_rows(emitter->derivation, addresses, emit_derived, emitter);
     } else if (size > 0) {
         if (emitter->last_size == 0)
@@ -255,6 +274,23 @@ static bool emit_stretch(void *context, struct usp_range addresses, int32_t size
     }
     emitter->last_size = size;
     return emit(emitter, row);
+}
+
+static bool emit_stretch(void *context, struct usp_range addresses, int32_t size)
+{
+    struct emitter *emitter = context;
+    const struct usp_go_switch *switches = &emitter->switches;
+    const uint64_t ends[] = {switches->away.start, switches->away.end, switches->code.end,
+                             addresses.end};
+    for (size_t i = 0; i < USP_COUNT(ends); i++) {
+        struct usp_range part = {addresses.start, USP_MIN(ends[i], addresses.end)};
+        if (part.start >= part.end)
+            continue;
+        if (!emit_part(emitter, part, size))
+            return false;
+        addresses.start = part.end;
+    }
+    return true;
 }
 
 /* clone returns only in the parent. What follows that return is the new thread's. */
@@ -317,6 +353,9 @@ static const char *go_rows(void *state, const struct usp_function *wanted, usp_r
     }
     struct emitter emitter = {
         .go = go, .role = role_of(&function), .visit = visit, .context = context};
+    struct usp_go_switch switches;
+    if (usp_go_switch_of(go->object, go->table, &function, &switches))
+        emitter.switches = switches;
     struct usp_range derived = function.addresses;
     if (emitter.role == STARTS_THREAD)
         derived.end = end_of_parents_part(go, derived);

@@ -24,6 +24,7 @@ library_sources += files(
   'expression_writer.c',
   'format.c',
   'go.c',
+  'go_switch.c',
   'go_way_back.c',
   'info.c',
   'machine_code.c',

@@ -54,6 +54,9 @@ struct usp_row {
     uint8_t mode_bit;            /* of its instructions; only a derived row knows */
     bool signal_frame;      /* a trampoline: no call leads to it, and its caller was interrupted */
     bool interrupts_caller; /* its caller made no call, so the return address is the PC itself */
+    /* The true caller is on another stack. The fallback, or else the rules, lead past its frames.
+     */
+    bool skips_frames;
     struct usp_frame_rules rules;
 };
 

@@ -11,6 +11,8 @@ struct usp_go_function {
     bool has_frame_sizes;       /* false for C code that Go's own linker took in */
 };
 
+/* Whether Go's linker has made the object. This is quick, unless the object has no sections. */
+bool usp_pclntab_is_expected(const struct usp_object *object);
 /* NULL if the object has none. `object` must outlive it. It never changes, so threads may share. */
 struct usp_pclntab *usp_pclntab_open(const struct usp_object *object);
 void usp_pclntab_close(struct usp_pclntab *table);

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/cursor.h"
 #include "base/search.h"
+#include "object/pclntab.h"
 #include "object/pclntab_layout.h"
 
 #include <elf.h>
@@ -215,6 +216,16 @@ static bool may_be_go(const struct usp_object *object)
 {
     return !arrlenu(object->sections) || usp_object_section(object, ".note.go.buildid") ||
            usp_object_section(object, ".go.buildinfo") || usp_object_section(object, ".noptrdata");
+}
+
+bool usp_pclntab_is_expected(const struct usp_object *object)
+{
+    if (arrlenu(object->sections))
+        return may_be_go(object);
+    struct usp_pclntab *table = usp_pclntab_open(object);
+    bool is_found = table;
+    usp_pclntab_close(table);
+    return is_found;
 }
 
 static bool find_header(struct usp_pclntab *table, uint64_t *module)

@@ -80,7 +80,9 @@ void usp_copied_thread_unwind(struct usp_copied_thread *copy, struct usp_tasks *
     struct usp_unwound unwound = usp_unwind_thread(tasks, copy->thread, &input);
     copy->stack = unwound.stack;
     copy->has_strayed |= unwound.has_read_process;
-    copy->lacks_thread_pointer = unwound.lacks_thread_pointer;
+    copy->lacks_thread_pointer =
+        unwound.lacks_thread_pointer ||
+        (unwound.stack->end == USP_END_RUNTIME_FRAMES_MISSING && !input.moment.thread_pointer);
 }
 
 void usp_copied_thread_unwind_waiting(struct usp_copied_thread *copy, struct usp_tasks *tasks)

@@ -370,10 +370,15 @@ bool usp_runtimes_lack_frames(struct usp_runtimes *runtimes, const struct usp_sp
         bool is_unread = !runtime->remote.read || (is_off_stack && runtime->moment.lacks_captures);
         if (!runtime->remote.read)
             runtime->has_gap = false;
-        if ((is_unread || !runtime->state) &&
-            (meets_evaluator(runtime, space, native, first) ||
-             (!is_off_stack && runtime->file->kind->begin_walk &&
-              meets_unnamed_code(runtimes, space, native, first)))) {
+        if (runtime->file->kind->only_joins_stacks) {
+            if (is_unread && native->end == USP_END_RUNTIME_FRAMES_MISSING)
+                usp_runtime_note_gap(runtime,
+                                     "a perf.data holds only one of a thread's two stacks; "
+                                     "use unspool record");
+        } else if ((is_unread || !runtime->state) &&
+                   (meets_evaluator(runtime, space, native, first) ||
+                    (!is_off_stack && runtime->file->kind->begin_walk &&
+                     meets_unnamed_code(runtimes, space, native, first)))) {
             if (is_unread)
                 usp_runtime_warn(runtime, "they are not on the stack, which is all that %s",
                                  runtime->remote.read

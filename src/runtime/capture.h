@@ -6,6 +6,7 @@
 #pragma once
 
 #include "runtime/cpython/layout.h"
+#include "runtime/go/capture_config.h"
 #include "runtime/ruby/layout.h"
 #include "runtime/v8/capture_config.h"
 
@@ -15,6 +16,7 @@ enum usp_capture_kind {
     USP_CAPTURE_RUBY,
     USP_CAPTURE_V8,
     USP_CAPTURE_HOTSPOT,
+    USP_CAPTURE_GO,
 };
 
 /* The addresses of the JVM's counts of code sweeps and of unloaded classes. The second may be 0. */
@@ -32,6 +34,7 @@ struct usp_capture_config {
         struct usp_ruby_config ruby;
         struct usp_v8_config v8;
         struct usp_hotspot_config hotspot;
+        struct usp_go_config go;
     };
 };
 

@@ -7,3 +7,4 @@ RUNTIME(usp_v8)
 RUNTIME(usp_greenlet) /* before CPython, whose frames are merged into what it leaves */
 RUNTIME(usp_cpython)
 RUNTIME(usp_ruby)
+RUNTIME(usp_go)

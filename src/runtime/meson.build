@@ -10,6 +10,7 @@ program_sources += files(
   'text.c',
 )
 subdir('cpython')
+subdir('go')
 subdir('hotspot')
 subdir('ruby')
 subdir('v8')

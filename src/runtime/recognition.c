@@ -32,7 +32,8 @@ struct usp_runtime_file *usp_runtime_files_of(struct usp_module *module, bool on
     struct usp_runtime_file *files = NULL;
     for (size_t i = 0; i < USP_COUNT(kinds); i++) {
         const struct usp_runtime_kind *kind = kinds[i];
-        if ((only_off_stack && !kind->frame_kind->is_off_stack) || !contains_runtime(module, kind))
+        if ((only_off_stack && !kind->frame_kind->is_off_stack && !kind->only_joins_stacks) ||
+            !contains_runtime(module, kind))
             continue;
         struct usp_runtime_file file = {.kind = kind, .rank = i, .module = module};
         file.evaluator = kind->find_evaluator ? kind->find_evaluator(module) : NULL;

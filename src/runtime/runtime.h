@@ -76,6 +76,8 @@ struct usp_runtime_kind {
     bool needs_captures;
     /* `create` reads nothing from the process, so it is called as soon as the file is mapped. */
     bool is_ready_when_mapped;
+    /* Its plug-in owns no generated code. The walker itself says when its frames are missing. */
+    bool only_joins_stacks;
 
     /*
      * Returns an stb_ds array of the file's code that runs the language's, even for an unknown

@@ -16,8 +16,8 @@ struct usp_rule usp_compact_rule(const struct usp_arch *arch, const struct usp_r
     /* The fast path compares addresses, which could wrap around. */
     bool ra_is_below_sp = usp_row_saves_return_below_sp(arch, row);
     if (ra_is_below_sp || !cfa_fits || !fp_fits || !ra_fits || !sp_is_cfa || row->signal_frame ||
-        row->interrupts_caller || row->fallback_cfa || usp_row_may_land_throw(arch, row) ||
-        usp_row_saves_link_above_cfa(arch, row))
+        row->interrupts_caller || row->fallback_cfa || row->skips_frames ||
+        usp_row_may_land_throw(arch, row) || usp_row_saves_link_above_cfa(arch, row))
         return slow_rule;
     return (struct usp_rule){
         .cfa = cfa->number == arch->sp ? USP_RULE_SP : USP_RULE_FP,
@@ -65,10 +65,12 @@ USP_INLINE uint32_t index_of_row(struct usp_table_builder *builder, const struct
     uint64_t fp = word_of(&registers[builder->arch->fp]);
     uint64_t ra = word_of(&registers[row->ra]);
     uint32_t cfa_rest = cfa->number | cfa->kind << 16 | (uint32_t)cfa->ra_signed << 24;
-    uint32_t row_rest = row->ra | row->via << 8 |
-                        (row->signal_frame || row->interrupts_caller || row->fallback_cfa) << 16 |
-                        (uint32_t)(registers[builder->arch->sp].where + 1) << 24 |
-                        (uint32_t)registers[builder->arch->result_register].where << 28;
+    uint32_t row_rest =
+        row->ra | row->via << 8 |
+        (row->signal_frame || row->interrupts_caller || row->fallback_cfa || row->skips_frames)
+            << 16 |
+        (uint32_t)(registers[builder->arch->sp].where + 1) << 24 |
+        (uint32_t)registers[builder->arch->result_register].where << 28;
     uint64_t rest = (uint64_t)row_rest << 32 | cfa_rest;
     struct usp_recent_row *recent =
         &builder->recent_rows[((uint64_t)cfa->offset + (fp << 16) + cfa->number) *

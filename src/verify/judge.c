@@ -77,7 +77,7 @@ static struct usp_verdict_on_walk compare(const struct walk *walk, size_t skippe
     size_t count = arrlenu(walk->frames);
     size_t right = count_right(walk, skipped, truth);
     bool has_all = right == skipped + arrlenu(truth->callers);
-    bool is_root = walk->end == USP_END_ROOT;
+    bool is_root = usp_end_reaches_root(walk->end);
     /* The frames on the other stack of a switch are no callers in the shadow's sense. */
     if (right < count && walk->frames[right].via == USP_VIA_STACK_SWITCH)
         return (struct usp_verdict_on_walk){.outcome = is_root ? USP_EXACT : USP_SHORT};
@@ -224,7 +224,7 @@ struct usp_context usp_judge_seed(struct usp_judge *judge, const struct usp_snap
     struct usp_walk_step *steps = NULL;
     judge->stack.count = 0;
     usp_walk_explained(judge->walkers[USP_VIEW_LIVE], live, &judge->stack, &steps);
-    struct usp_context context = {.open_ended = judge->stack.end != USP_END_ROOT};
+    struct usp_context context = {.open_ended = !usp_end_reaches_root(judge->stack.end)};
     for (size_t i = USP_MIN(arrlenu(steps), judge->stack.count); i-- > 1;) {
         struct usp_caller caller = {.registers = steps[i].registers,
                                     .interrupted =

@@ -20,7 +20,8 @@ static enum usp_end try_fallback(struct usp_slow_path *path, const struct usp_ca
     const struct usp_arch *arch = path->snapshot->arch;
     struct usp_row row = {.expressions = {expression, 1 + (size_t)*expression},
                           .ra = arch->ra,
-                          .via = USP_VIA_STACK_SWITCH};
+                          .via = USP_VIA_STACK_SWITCH,
+                          .skips_frames = cached->row.skips_frames};
     row.rules.cfa.kind = USP_CFA_EXPRESSION;
     row.rules.registers[arch->sp] =
         (struct usp_register_rule){.where = USP_CFA_PLUS, .offset = cached->row.fallback_gap};

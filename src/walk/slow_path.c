@@ -21,6 +21,7 @@ void usp_slow_path_init(struct usp_slow_path *path, struct usp_rule_cache *cache
     path->first_unconfirmed = 0;
     path->stretches[0].start = snapshot->registers.value[snapshot->arch->sp];
     path->stretch_count = 1;
+    path->has_skipped_frames = false;
     path->step = NULL;
 }
 
@@ -173,6 +174,7 @@ enum usp_end usp_slow_path_try(struct usp_slow_path *path, const struct usp_row 
         path->stretches[path->stretch_count++].start = sp;
     path->stall_count =
         sp == path->state.registers.value[snapshot->arch->sp] ? path->stall_count + 1 : 0;
+    path->has_skipped_frames |= row->skips_frames && !row->fallback_cfa;
     path->state = caller;
     path->frame++;
     if (row->via == USP_VIA_FRAME_POINTER && usp_has_link_register(snapshot->arch))
@@ -180,8 +182,27 @@ enum usp_end usp_slow_path_try(struct usp_slow_path *path, const struct usp_row 
     return USP_END_NOT_YET;
 }
 
+bool usp_slow_path_switch(struct usp_slow_path *path, const struct usp_registers *caller)
+{
+    const struct usp_arch *arch = path->snapshot->arch;
+    if (usp_rule_cache_landing(path->cache, path->snapshot, caller->pc, false) !=
+            USP_LANDING_AFTER_CALL ||
+        !usp_stack_push(path->stack, usp_frame_at(arch, caller->pc, USP_VIA_STACK_SWITCH, true)))
+        return false;
+    path->state.registers = *caller;
+    path->state.beyond_copy = 0;
+    path->frame++;
+    path->first_unconfirmed = 0;
+    path->stretches[0].start = caller->value[arch->sp];
+    path->stretch_count = 1;
+    path->stall_count = 0;
+    return true;
+}
+
 void usp_slow_path_finish(const struct usp_slow_path *path, enum usp_end end)
 {
+    if (end == USP_END_ROOT && path->has_skipped_frames)
+        end = USP_END_RUNTIME_FRAMES_MISSING;
     path->stack->end = path->first_unconfirmed ? USP_END_NO_UNWIND_INFO : end;
     if (path->first_unconfirmed)
         path->stack->count = path->first_unconfirmed;

@@ -20,6 +20,7 @@ struct usp_slow_path {
     struct usp_range stretches[USP_MOST_STACK_SWITCHES];
     size_t stretch_count;
     unsigned stall_count;       /* of the steps since SP last moved */
+    bool has_skipped_frames;    /* see `skips_frames` in cfi/row.h */
     struct usp_walk_step *step; /* if not NULL, is told which row was used */
 };
 
@@ -31,6 +32,11 @@ enum usp_end usp_slow_path_catch_up(struct usp_slow_path *path);
 /* Adds the caller that the row leads to, if it is credible, and else changes nothing. */
 enum usp_end usp_slow_path_try(struct usp_slow_path *path, const struct usp_row *row,
                                uint64_t bias);
+/*
+ * Adds a caller on another stack, if its PC follows a call, and else changes nothing. Stacks may be
+ * left and entered again, so whoever calls this must see to it that the walk gets on.
+ */
+bool usp_slow_path_switch(struct usp_slow_path *path, const struct usp_registers *caller);
 /* Sets the stack's end, and drops the frames that were never confirmed. */
 void usp_slow_path_finish(const struct usp_slow_path *path, enum usp_end end);
 

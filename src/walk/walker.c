@@ -167,7 +167,8 @@ static void walk(struct usp_walker *walker, const struct usp_snapshot *snapshot,
     struct usp_plugin *plugin = snapshot->plugin;
     do
         usp_slow_path_finish(&path, walk_on(&path, trail));
-    while (plugin && plugin->resume && stack->end != USP_END_ROOT && plugin->resume(plugin, &path));
+    while (plugin && plugin->resume && !usp_end_reaches_root(stack->end) &&
+           plugin->resume(plugin, &path));
 }
 
 /* SVE's vector length is a power of two, and only the right one leads on to the root. */
@@ -182,7 +183,7 @@ static void try_vector_lengths(struct usp_walker *walker, struct usp_snapshot sn
         snapshot.registers.vector_granules = (uint8_t)granules;
         stack->count = first;
         walk(walker, &snapshot, stack);
-        if (stack->end == USP_END_ROOT && !stack->met_wrong_rule)
+        if (usp_end_reaches_root(stack->end) && !stack->met_wrong_rule)
             return;
     }
     snapshot.registers.vector_granules = 0;

@@ -20,6 +20,7 @@ from support import (
 from test_go_names import go_tool
 
 NO_CFI = "-O2", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"
+ONE_STACK = "runtime-frames-missing"  # the perf engine copies only one of a Go thread's two
 
 
 def record(*command):
@@ -42,9 +43,9 @@ class Go(unittest.TestCase):
         go_tool(cls.go, "build", "-ldflags=-s -w", "-o", program, PROGRAMS / "corpus/cgo.go")
         cls.samples = record(program, "2s")
 
-    def test_nearly_every_stack_is_complete(self):
+    def test_nearly_every_stack_reaches_a_root(self):
         ends = Counter(sample["end"] for sample in self.samples)
-        self.assertGreater(ends["root"], max(0.99 * ends.total(), 100), ends)
+        self.assertGreater(ends["root"] + ends[ONE_STACK], max(0.99 * ends.total(), 100), ends)
 
     def test_goroutines_have_the_chains_of_the_source(self):
         found = set()
@@ -57,7 +58,7 @@ class Go(unittest.TestCase):
             found,
             {
                 (1 + 201, "main.work.func1", "runtime.goexit", "root"),
-                (1 + 21, "main.called_back", "runtime.goexit", "root"),
+                (1 + 21, "main.called_back", "runtime.goexit", ONE_STACK),
             },
         )
 
@@ -65,6 +66,9 @@ class Go(unittest.TestCase):
         in_c = [sample for sample in self.samples if "runtime.asmcgocall" in functions(sample)[2:3]]
         self.assertGreater(len(in_c), 10)
         self.assertLessEqual({functions(s)[-1] for s in in_c}, {"clone3", "runtime.rt0_go"})
+        # The scheduler calls C too, and needs no switch for that.
+        switched = [s for s in in_c if user_frames(s)[3]["via"] == "stack-switch"]
+        self.assertEqual({sample["end"] for sample in switched}, {ONE_STACK})
 
 
 @full_only

@@ -69,6 +69,8 @@ __noinline int take_capture(uint32_t cpu, uint32_t index)
         return false;
     struct usp_capturer *capturer = &work->capturer;
     fence(work);
+    if (configs->items[OPAQUE(index) % USP_POOL_MOST_CONFIGS].kind == USP_CAPTURE_GO)
+        return index + 1 < configs->count; /* see go_stacks.h */
     capturer->config = configs->items[OPAQUE(index) % USP_POOL_MOST_CONFIGS];
     capturer->thread_pointer = work->sample.thread_pointer;
     capturer->sp = stack_pointer(work->saved);

@@ -30,6 +30,7 @@ enum {
     CONTEXT_WORDS,
     KERNEL_WORDS = CONTEXT_WORDS,
     LINK = 0,
+    GO_G = R14, /* where Go code keeps the current goroutine */
     HAS_LINK = false,
     IS_WEAKLY_ORDERED = false,
     RT_SIGRETURN = 15,
@@ -94,7 +95,8 @@ enum {
     ARM_SP = 13,
     ARM_LR,
     ARM_PC,
-    FP = 29,
+    GO_G = 28,
+    FP,
     LINK,
     SP,
     PC,

@@ -12,7 +12,7 @@
 #define USP_CAPTURE_BOUNDED(value) OPAQUE(value)
 
 #include "engine/ebpf/messages.h"
-#include "runtime/capturer.h"
+#include "runtime/go/capture.h"
 
 #include <linux/bpf.h>
 
@@ -71,6 +71,9 @@ struct workspace {
     uint16_t trail[TRAIL_LENGTH]; /* the cache's slots that the last walks used */
     uint64_t saved[SAVED_WORDS];
     struct usp_capturer capturer;
+    uint64_t
+        go_count; /* of the Go runtimes that know the thread, in a sample that is handed over */
+    struct usp_go_thread go_threads[USP_POOL_MOST_CONFIGS];
     struct usp_memory memory;
     struct usp_bpf_sample sample;
     uint64_t words[SAMPLE_WORDS];

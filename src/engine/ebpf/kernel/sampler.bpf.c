@@ -1,9 +1,9 @@
 /* The BPF program. At each sample it unwinds the thread, or hands over its registers and stack. */
 #include "engine/ebpf/kernel/capture.h"
 #include "engine/ebpf/kernel/exec.h"
+#include "engine/ebpf/kernel/go_stacks.h"
 #include "engine/ebpf/kernel/members.h"
 #include "engine/ebpf/kernel/send.h"
-#include "engine/ebpf/kernel/stack_copy.h"
 
 enum {
     DROP_PERF_SAMPLE = 0,
@@ -27,6 +27,7 @@ __noinline int hand_over(uint32_t cpu)
     struct usp_bpf_sample *sample = &work->sample;
     add_registers(work->saved, sample, work->words + count);
     work->word_count += sample->register_count;
+    capture_go_threads(work, cpu);
 
     uint64_t sp = stack_pointer(work->saved);
     struct usp_range sent = {sp, send_stack(cpu, sp)};
@@ -34,6 +35,8 @@ __noinline int hand_over(uint32_t cpu)
     find_interrupted_stack(cpu);
     if (work->interrupted_sp && !usp_range_holds(sent, work->interrupted_sp))
         send_stack(cpu, work->interrupted_sp);
+    for (uint32_t i = 0; i < USP_POOL_MOST_CONFIGS && i < work->go_count; i++)
+        send_go_stacks(cpu, i);
     return 0;
 }
 

@@ -91,6 +91,21 @@ USP_INLINE uint64_t walked_stack_end(const struct workspace *work)
     return has_ended ? work->state.sp + USP_BPF_PIECE_SIZE : 0;
 }
 
+/* The size above `sp` of a stack that Go has allocated, or else `depth`. No landmark shows these.
+ */
+__noinline uint64_t go_stack_depth(uint32_t cpu, uint64_t sp, uint64_t depth)
+{
+    const struct workspace *work = element(&workspaces, cpu);
+    for (size_t i = 0; work && i < USP_POOL_MOST_CONFIGS && i < work->go_count; i++) {
+        const struct usp_go_thread *thread = &work->go_threads[i];
+        if (usp_range_holds(thread->stack, sp))
+            return thread->stack.end - sp;
+        if (depth > LARGEST_STACK && !thread->callback_sp && usp_range_holds(thread->g0_stack, sp))
+            return thread->g0_stack.end - sp + USP_BPF_RED_ZONE;
+    }
+    return depth;
+}
+
 USP_INLINE uint64_t piece_at(uint64_t address)
 {
     return address / USP_BPF_PIECE_SIZE * USP_BPF_PIECE_SIZE;
@@ -109,7 +124,7 @@ __noinline uint64_t send_stack(uint32_t cpu, uint64_t sp)
     if (!work || !bytes)
         return 0;
     const struct usp_pool_space *space = record_at(bytes, work->space_position);
-    uint64_t depth = stack_depth(bpf_get_current_task_btf(), sp);
+    uint64_t depth = go_stack_depth(cpu, sp, stack_depth(bpf_get_current_task_btf(), sp));
     if (walked_stack_end(work) > sp)
         depth = USP_MIN(depth, walked_stack_end(work) - sp);
     bool is_blind = depth > LARGEST_STACK && !(space && space->has_deep_stacks);

@@ -1,0 +1,5 @@
+program_sources += files(
+  'go.c',
+  'layout.c',
+  'walk.c',
+)

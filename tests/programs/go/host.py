@@ -1,0 +1,11 @@
+"""Calls switches.go, built as a library."""
+
+import ctypes
+import sys
+
+
+def call_go():
+    ctypes.CDLL(sys.argv[1]).goRun(int(sys.argv[2]))
+
+
+call_go()
