@@ -6,6 +6,7 @@
 #include "base/search.h"
 #include "runtime/v8/heap.h"
 #include "runtime/v8/maglev.h"
+#include "runtime/v8/turbofan.h"
 
 enum {
     PAGE_SIZE = 256 << 10, /* only code larger than half a page crosses a page's end */
@@ -109,6 +110,34 @@ static void read_inlinings(struct usp_v8 *v8, uint64_t data, struct usp_v8_code 
     arrfree(bytes);
 }
 
+static bool code_holds(const struct usp_v8_code *code, const struct usp_v8_position *position)
+{
+    if (position->inlining == USP_V8_NO_POSITION)
+        return usp_v8_function_holds(code->function, position->script_offset);
+    return (size_t)position->inlining < arrlenu(code->inlinings) &&
+           usp_v8_function_holds(code->inlinings[position->inlining].function,
+                                 position->script_offset);
+}
+
+/* Whether the positions lie within the code, and within the functions that they name. */
+static bool is_consistent(const struct usp_v8_code *code)
+{
+    USP_EACH (position, code->positions)
+        if (position->start > code->addresses.end - code->addresses.start ||
+            !code_holds(code, position))
+            return false;
+    USP_EACH (inlining, code->inlinings)
+        if (!code_holds(code, &inlining->call))
+            return false;
+    return true;
+}
+
+static void release(struct usp_v8_code *code)
+{
+    arrfree(code->positions);
+    arrfree(code->inlinings);
+}
+
 static void read_tables(struct usp_v8 *v8, const struct header *header, struct usp_v8_code *code)
 {
     const struct usp_v8_layout *layout = &v8->layout;
@@ -117,7 +146,7 @@ static void read_tables(struct usp_v8 *v8, const struct header *header, struct u
     int64_t tier = kind - layout->baseline_kind + USP_V8_BASELINE;
     uint64_t data = field_of(header, layout->code_data, USP_V8_WORD);
     uint64_t table = field_of(header, layout->code_positions, USP_V8_WORD);
-    code->is_regular_expression = kind == layout->release.regular_expression_kind;
+    code->is_regular_expression = kind && kind == layout->release.regular_expression_kind;
     code->tier = tier > 0 && tier <= USP_V8_TURBOFAN ? (uint8_t)tier : USP_V8_STUB;
     if (code->tier == USP_V8_BASELINE) {
         code->bytecode = usp_v8_bytecode_in(v8, data);
@@ -126,19 +155,16 @@ static void read_tables(struct usp_v8 *v8, const struct header *header, struct u
         code->function = function_in(v8, data, layout->shared_index);
     }
     if (code->function && code->tier == USP_V8_TURBOFAN) {
-        code->positions = usp_v8_positions(v8, table);
+        code->positions = usp_v8_positions(v8, table, layout->release.position_flag_bits);
         read_inlinings(v8, data, code);
+        usp_v8_add_turbofan_exits(v8, data, code);
+        if (!layout->is_known && !is_consistent(code))
+            release(code);
     } else if (code->function && layout->release.has_known_maglev) {
         usp_v8_read_maglev(v8, data, code);
     }
     v8->kept_size += sizeof *code + arrlenu(code->positions) * sizeof *code->positions +
                      arrlenu(code->inlinings) * sizeof *code->inlinings;
-}
-
-static void release(struct usp_v8_code *code)
-{
-    arrfree(code->positions);
-    arrfree(code->inlinings);
 }
 
 /* Drops the cached code in the range. Returns the index at which new code there belongs. */

@@ -23,6 +23,7 @@ struct usp_v8_code {
     bool has_gone;
     uint8_t tier; /* enum usp_v8_tier */
     bool is_regular_expression;
+    bool is_confirmed; /* a frame that ran this code has had the same function */
     uint64_t bytecode; /* for baseline code, which does not point to its function */
     const struct usp_v8_function *function;
     struct usp_v8_position *positions; /* this and `inlinings` are stb_ds arrays */

@@ -31,6 +31,12 @@ int32_t usp_v8_frame_type(const struct usp_v8_walk *walk, const struct usp_v8_fr
     return marker & USP_V8_HEAP_TAG ? 0 : (int32_t)(marker >> 1);
 }
 
+static bool has_function(const struct usp_v8_walk *walk, const struct usp_v8_frame *frame)
+{
+    return usp_v8_is_object(slot_of(walk, frame, USP_V8_FUNCTION_SLOT)) &&
+           usp_v8_is_object(slot_of(walk, frame, USP_V8_CONTEXT_SLOT));
+}
+
 /* The function that a frame's function slot refers to. */
 struct frame_function {
     struct usp_v8_function *function; /* NULL if there is none, or it could not be read */
@@ -77,16 +83,15 @@ static struct frame_function function_of_frame(struct usp_v8_walk *walk,
                                                const struct usp_v8_frame *frame)
 {
     struct usp_v8 *v8 = walk->v8;
-    uint64_t function = slot_of(walk, frame, USP_V8_FUNCTION_SLOT);
-    if (!usp_v8_is_object(function) || !usp_v8_is_object(slot_of(walk, frame, USP_V8_CONTEXT_SLOT)))
+    if (!has_function(walk, frame))
         return callee_of(walk, frame);
     const struct usp_captured_frame *captured =
         captured_at(walk, frame->registers->value[walk->snapshot->arch->fp]);
     if (captured)
         return (struct frame_function){usp_v8_function(v8, captured->code, captured->fingerprint),
                                        true, true};
-    return (struct frame_function){function_now(v8, function), true,
-                                   usp_moment_is_still(walk->moment)};
+    return (struct frame_function){function_now(v8, slot_of(walk, frame, USP_V8_FUNCTION_SLOT)),
+                                   true, usp_moment_is_still(walk->moment)};
 }
 
 static uint32_t add(const struct usp_v8_walk *walk, struct usp_frame_info info)
@@ -152,8 +157,9 @@ static bool code_matches_frame(const struct usp_v8_walk *walk, const struct usp_
     if (!code->function)
         return false;
     if (slot.function && slot.function->fingerprint == code->function->fingerprint)
-        return true;
-    return has_lasted && !(slot.function && slot.is_from_sample);
+        return code->is_confirmed = true;
+    return has_lasted && (walk->v8->layout.is_known || code->is_confirmed) &&
+           !(slot.function && slot.is_from_sample);
 }
 
 /* The interpreter stores the offset in the frame only before a call. Else a register has it. */
@@ -168,7 +174,9 @@ static int64_t bytecode_offset(const struct usp_v8_walk *walk, const struct usp_
     uint64_t saved = slot_of(walk, frame, layout->offset_slot);
     if (!saved || (uint32_t)saved)
         return USP_V8_NO_POSITION;
-    if (usp_register_known(registers, array) && live < LARGEST_BYTECODE &&
+    /* In a caller, the array's register may have survived the call while the offset's has not. */
+    if (!frame->frame->is_return_address && usp_register_known(registers, array) &&
+        live < LARGEST_BYTECODE &&
         registers->value[array] == slot_of(walk, frame, layout->bytecode_slot))
         return (int64_t)live;
     return USP_MAX(usp_v8_small_integer(saved) - (int64_t)first, 0);
@@ -203,6 +211,9 @@ uint32_t usp_v8_frame_info(struct usp_v8_walk *walk, const struct usp_v8_frame *
 {
     struct usp_runtime *runtime = walk->v8->runtime;
     const struct usp_v8_code *code = frame->code;
+    if (walk->v8->standing == USP_V8_ON_TRIAL || walk->v8->standing == USP_V8_FAILED)
+        return frame->is_builtin && !has_function(walk, frame) ? 0
+                                                               : usp_runtime_unknown_info(runtime);
     if (code && code->is_regular_expression && !code->has_gone &&
         !usp_v8_is_object(slot_of(walk, frame, USP_V8_CONTEXT_SLOT)))
         return usp_runtime_stub_info(runtime, "[regular expression]");

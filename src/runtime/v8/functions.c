@@ -85,6 +85,21 @@ bool usp_v8_function_runs(const struct usp_v8 *v8, struct usp_v8_function *funct
     return bytecode && bytecode == function->bytecode;
 }
 
+bool usp_v8_function_holds(const struct usp_v8_function *function, int32_t script_offset)
+{
+    return script_offset == USP_V8_NO_POSITION ||
+           (function && function->start <= script_offset && script_offset <= function->end);
+}
+
+bool usp_v8_function_is_consistent(const struct usp_v8_function *function)
+{
+    USP_EACH (position, function->positions)
+        if (position->inlining != USP_V8_NO_POSITION ||
+            !usp_v8_function_holds(function, position->script_offset))
+            return false;
+    return true;
+}
+
 static uint64_t scope_item(const struct usp_v8 *v8, uint64_t scope, int64_t index)
 {
     return usp_v8_field(v8, scope, (1 + index) * USP_V8_WORD);
@@ -100,9 +115,10 @@ static void read_scope(const struct usp_v8 *v8, uint64_t scope, struct usp_v8_fu
     function->name = usp_v8_text(v8, scope_item(v8, scope, index));
     if (!function->name || !*function->name)
         function->name = usp_v8_text(v8, scope_item(v8, scope, index + 2));
-    bool leads = layout->scope_first_local_index > LEADING_POSITIONS_INDEX;
-    function->start =
-        usp_v8_small_integer(scope_item(v8, scope, leads ? LEADING_POSITIONS_INDEX : index + 3));
+    index = layout->scope_first_local_index > LEADING_POSITIONS_INDEX ? LEADING_POSITIONS_INDEX
+                                                                      : index + 3;
+    function->start = usp_v8_small_integer(scope_item(v8, scope, index));
+    function->end = usp_v8_small_integer(scope_item(v8, scope, index + 1));
 }
 
 static bool read_name(const struct usp_v8 *v8, struct usp_v8_function *function)
@@ -117,6 +133,8 @@ static bool read_name(const struct usp_v8 *v8, struct usp_v8_function *function)
         read_scope(v8, name, function);
     /* From V8 12, these two kinds of function share the scope of their class. */
     int initializer = (int)(flags % FUNCTION_KINDS) - FIRST_INITIALIZER_KIND;
+    if (initializer >= 0 && !v8->layout.is_known)
+        return false; /* no check shows what these kinds mean in this release */
     if (initializer >= 0)
         function->name = usp_frame_infos_text(v8->runtime->infos,
                                               initializer < v8->layout.release.initializer_kinds
@@ -148,6 +166,8 @@ static bool read_function(struct usp_v8 *v8, struct usp_v8_function *function)
         return false;
     function->bytecode = usp_v8_bytecode_in(v8, usp_v8_field(v8, shared, SHARED_DATA));
     function->positions = usp_v8_bytecode_positions(v8, function->bytecode);
+    if (!layout->is_known && !usp_v8_function_is_consistent(function))
+        arrfree(function->positions);
     /* The collector may have moved any of these objects while they were being read. */
     return read_name(v8, &again) && again.name == function->name &&
            is_there(v8, shared, function->fingerprint);
@@ -159,7 +179,8 @@ struct usp_v8_function *usp_v8_function(struct usp_v8 *v8, uint64_t shared, uint
     struct usp_v8_function *known = hmget(v8->functions, key);
     if (known || !fingerprint)
         return known;
-    struct usp_v8_function function = {.fingerprint = fingerprint, .shared = shared};
+    struct usp_v8_function function = {
+        .fingerprint = fingerprint, .end = INT32_MAX, .shared = shared};
     if (!read_function(v8, &function)) {
         arrfree(function.positions);
         return NULL;

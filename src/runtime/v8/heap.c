@@ -2,18 +2,6 @@
 
 #include "runtime/text.h"
 
-/* A string's instance type, from V8's src/objects/instance-type.h. */
-enum {
-    REPRESENTATION = 7,
-    SEQUENTIAL = 0,
-    CONS = 1,
-    EXTERNAL = 2,
-    SLICED = 3,
-    THIN = 5,
-    ONE_BYTE = 8,
-    UNCACHED = 16,
-};
-
 enum {
     WEAK_TAG = 2,
     LARGEST_ARRAY = 16 << 20,
@@ -88,21 +76,22 @@ static bool add_part(const struct usp_v8 *v8, struct part part, struct part **pa
     if (type < 0 || type >= layout->first_other_type || part.start > length)
         return false;
     part.count = USP_MIN(part.count, length - part.start);
-    if ((type & REPRESENTATION) == SEQUENTIAL)
+    if ((type & USP_V8_REPRESENTATION) == USP_V8_SEQUENTIAL)
         return add_flat(v8, part.string - USP_V8_HEAP_TAG + (uint64_t)layout->string_data,
-                        type & ONE_BYTE, part, units);
+                        type & USP_V8_ONE_BYTE, part, units);
     uint64_t first = usp_v8_field(v8, part.string, layout->string_data);
     uint64_t second = usp_v8_field(v8, part.string, layout->string_data + USP_V8_WORD);
-    switch (type & REPRESENTATION) {
-    case EXTERNAL:
-        return !(type & UNCACHED) && add_flat(v8, second, type & ONE_BYTE, part, units);
-    case CONS: /* V8 never slices a cons string, so `start` is 0 */
+    switch (type & USP_V8_REPRESENTATION) {
+    case USP_V8_EXTERNAL:
+        return !(type & USP_V8_UNCACHED) &&
+               add_flat(v8, second, type & USP_V8_ONE_BYTE, part, units);
+    case USP_V8_CONS: /* V8 never slices a cons string, so `start` is 0 */
         arrput(*parts, ((struct part){second, 0, part.count}));
         break;
-    case SLICED:
+    case USP_V8_SLICED:
         part.start += (uint32_t)usp_v8_small_integer(second);
         break;
-    case THIN:
+    case USP_V8_THIN:
         break;
     default:
         return false;

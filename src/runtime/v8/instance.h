@@ -11,10 +11,20 @@ struct usp_v8_key {
     uint64_t identity;
 };
 
+/* How far the layout is trusted. See trial.h. */
+enum usp_v8_standing {
+    USP_V8_KNOWN,
+    USP_V8_ON_TRIAL,
+    USP_V8_PASSED,
+    USP_V8_FAILED,
+};
+
 struct usp_v8 {
     struct usp_remote_capturer reader;
     struct usp_runtime *runtime;
     struct usp_v8_layout layout;
+    enum usp_v8_standing standing;
+    unsigned trial_walk_count;
 
     /* The caches of functions.c, as stb_ds maps. */
     struct {

@@ -10,6 +10,7 @@
 
 enum {
     ABSENT = -1,
+    NAME_TO_LINE_ENDS = 5 * USP_V8_WORD,
     FEWEST_BUILTIN_BYTES = 512 << 10,
 };
 
@@ -79,6 +80,25 @@ static const struct item {
     {AT(wasm_frame_type), {"frametype_WasmFrame"}, false},
 };
 
+/* The code relies on these values. A release need not have the symbols, but must not differ. */
+static const struct {
+    const char *name;
+    int32_t value;
+} constants[] = {
+    {"HeapObjectTag", USP_V8_HEAP_TAG},
+    {"SmiShiftSize", 31},
+    {"off_fp_context", USP_V8_CONTEXT_SLOT},
+    {"off_fp_function", USP_V8_FUNCTION_SLOT},
+    {"StringRepresentationMask", USP_V8_REPRESENTATION},
+    {"SeqStringTag", USP_V8_SEQUENTIAL},
+    {"ConsStringTag", USP_V8_CONS},
+    {"ExternalStringTag", USP_V8_EXTERNAL},
+    {"SlicedStringTag", USP_V8_SLICED},
+    {"ThinStringTag", USP_V8_THIN},
+    {"OneByteStringTag", USP_V8_ONE_BYTE},
+    {"CodeKindFieldShift", 0},
+};
+
 /* A variable whose value is 0 has no bytes in the file, and reads as 0. */
 static int32_t number_at(const struct usp_object *object, uint64_t address)
 {
@@ -100,20 +120,32 @@ static const struct usp_object_symbol *symbol_for(const struct usp_object_symbol
     return NULL;
 }
 
-/* Returns the name of the first required symbol that is missing, or NULL. */
-static const char *read_items(struct usp_v8_layout *layout, const struct usp_object *object)
+static bool read_items(struct usp_v8_layout *layout, const struct usp_object *object,
+                       const struct usp_object_symbol *symbols, struct usp_error *error)
 {
-    struct usp_object_symbol *symbols = NULL;
-    usp_object_symbols_starting(object, PREFIX, &symbols);
-    const char *missing = NULL;
-    for (const struct item *item = items; item < items + USP_COUNT(items) && !missing; item++) {
+    const struct usp_v8_release *release = &layout->release;
+    for (const struct item *item = items; item < items + USP_COUNT(items); item++) {
         const struct usp_object_symbol *symbol = symbol_for(symbols, item);
+        if (!symbol && !item->is_optional)
+            return usp_fail(error, "its V8 %d.%d has no symbol " PREFIX "%s", release->major,
+                            release->minor, *item->names);
         int32_t value = symbol ? number_at(object, symbol->address) : ABSENT;
         memcpy((char *)layout + item->member_offset, &value, sizeof value);
-        missing = symbol || item->is_optional ? NULL : *item->names;
     }
-    arrfree(symbols);
-    return missing;
+    if (layout->tagged_size != USP_V8_WORD)
+        return usp_fail(error, "its V8 %d.%d compresses pointers, which is not supported",
+                        release->major, release->minor);
+    for (size_t i = 0; i < USP_COUNT(constants); i++) {
+        const struct usp_object_symbol *symbol =
+            symbol_for(symbols, &(struct item){.names = {constants[i].name}});
+        if (symbol && number_at(object, symbol->address) != constants[i].value)
+            return usp_fail(error, "its V8 %d.%d has an unexpected " PREFIX "%s", release->major,
+                            release->minor, constants[i].name);
+    }
+    /* A script's line offset has no symbol, and no check would show that another field was read. */
+    return layout->script_line_ends - layout->script_name == NAME_TO_LINE_ENDS ||
+           usp_fail(error, "its V8 %d.%d lays out scripts in an unknown way", release->major,
+                    release->minor);
 }
 
 static void default_to(int32_t *field, int32_t value)
@@ -172,19 +204,22 @@ bool usp_v8_layout_read(struct usp_v8_layout *layout, const struct usp_module *m
     int32_t major = number_at(object, usp_object_symbol_extent(object, USP_V8_MAJOR_SYMBOL).start);
     int32_t minor = number_at(
         object, usp_object_symbol_extent(object, "_ZN2v88internal7Version6minor_E").start);
-    for (size_t i = 0; i < USP_COUNT(releases); i++)
-        if (releases[i].major == major && releases[i].minor == minor)
-            layout->release = releases[i];
-    if (!layout->release.major)
-        return usp_fail(error,
-                        "it has V8 %d.%d, and only those of Node 18, 20, 22 and 24 to 26 are known",
-                        major, minor);
-    const char *missing = read_items(layout, object);
-    if (missing)
-        return usp_fail(error, "its V8 %d.%d has no symbol " PREFIX "%s", major, minor, missing);
-    if (layout->tagged_size != USP_V8_WORD)
-        return usp_fail(error, "its V8 %d.%d compresses pointers, which is not supported", major,
+    if (major < releases->major || (major == releases->major && minor < releases->minor))
+        return usp_fail(error, "it has V8 %d.%d, which is older than that of Node 18", major,
                         minor);
+    layout->release = (struct usp_v8_release){.major = major, .minor = minor};
+    for (size_t i = 0; i < USP_COUNT(releases); i++) {
+        if (releases[i].major == major && releases[i].minor == minor) {
+            layout->release = releases[i];
+            layout->is_known = true;
+        }
+    }
+    struct usp_object_symbol *symbols = NULL;
+    usp_object_symbols_starting(object, PREFIX, &symbols);
+    bool is_read = read_items(layout, object, symbols, error);
+    arrfree(symbols);
+    if (!is_read)
+        return false;
     derive_the_rest(layout);
     struct usp_range sizes =
         usp_object_symbol_extent(object, "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE");

@@ -7,12 +7,24 @@
 #include "object/object.h"
 #include "runtime/v8/capture_config.h"
 
-/* What differs between releases of V8, and has no symbol. */
+/* A string's instance type, from V8's src/objects/instance-type.h. */
+enum {
+    USP_V8_REPRESENTATION = 7,
+    USP_V8_SEQUENTIAL = 0,
+    USP_V8_CONS = 1,
+    USP_V8_EXTERNAL = 2,
+    USP_V8_SLICED = 3,
+    USP_V8_THIN = 5,
+    USP_V8_ONE_BYTE = 8,
+    USP_V8_UNCACHED = 16,
+};
+
+/* What differs between releases of V8, and has no symbol. A value that is not known is 0. */
 struct usp_v8_release {
     int32_t major;
     int32_t minor;
     uint8_t position_flag_bits; /* below each code offset in a table of source positions */
-    int8_t regular_expression_kind;
+    uint8_t regular_expression_kind;
     uint8_t initializer_kinds; /* how many function kinds each of a class's two initialisers has */
     bool has_known_maglev;
 };
@@ -65,6 +77,7 @@ struct usp_v8_layout {
     int32_t wasm_frame_type;
 
     struct usp_v8_release release;
+    bool is_known;                   /* the release is one that has been tested */
     struct usp_bytes bytecode_sizes; /* by operand scale, then opcode; in the file, or empty */
     struct usp_range builtins;       /* in the file's own addresses */
 };

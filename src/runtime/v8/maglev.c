@@ -4,18 +4,11 @@
 #include "arch/instruction.h"
 #include "base/cursor.h"
 #include "base/search.h"
-#include "runtime/v8/heap.h"
+#include "runtime/v8/deopt_data.h"
 #include "runtime/v8/translation.h"
 
 enum {
     TRANSLATIONS_INDEX = 0,
-    /* These two count from the layout's inlinings_index. */
-    EAGER_COUNT_INDEX = 2,
-    FIRST_ENTRY_INDEX = 4,
-    ENTRY_ITEMS = 3,
-    ENTRY_TRANSLATION = 1,
-    ENTRY_EXIT = 2,
-
     SAFEPOINT_HEADER_SIZE = 4 * sizeof(uint32_t),
     LARGEST_CODE = 1 << 20,
     MOST_POINTS = 1 << 15,
@@ -43,17 +36,6 @@ struct reader {
     } * functions;
 };
 
-static int32_t number_at(const struct reader *reader, int64_t index)
-{
-    return usp_v8_small_integer(usp_v8_item(reader->v8, reader->data,
-                                            (int32_t)(reader->v8->layout.inlinings_index + index)));
-}
-
-static int32_t entry_item(const struct reader *reader, int64_t entry, int item)
-{
-    return number_at(reader, FIRST_ENTRY_INDEX + entry * ENTRY_ITEMS + item);
-}
-
 /* Adds a point for each call in the safepoint table, which follows the instructions. */
 static void add_calls(struct reader *reader)
 {
@@ -75,8 +57,10 @@ static void add_calls(struct reader *reader)
         arrput(reader->points, call);
         /* Once the code is deoptimised, the frame returns to this exit instead. */
         call.end = usp_read_unsigned(&cursor, exit_size) - 1;
-        if (call.entry >= 0)
+        if (call.entry >= 0) {
+            arrput(reader->points, ((struct point){call.end - 1, -1}));
             arrput(reader->points, call);
+        }
         usp_skip(&cursor, registers_size);
     }
     free((void *)table.data);
@@ -86,9 +70,12 @@ static void add_calls(struct reader *reader)
 static void add_checks(struct reader *reader)
 {
     struct point *exits = NULL;
-    int32_t count = USP_MIN(number_at(reader, EAGER_COUNT_INDEX), MOST_POINTS);
+    int32_t count =
+        USP_MIN(usp_v8_deopt_number(reader->v8, reader->data, USP_V8_EAGER_COUNT), MOST_POINTS);
     for (int32_t entry = 0; entry < count; entry++)
-        arrput(exits, ((struct point){(uint32_t)entry_item(reader, entry, ENTRY_EXIT), entry}));
+        arrput(exits, ((struct point){(uint32_t)usp_v8_deopt_entry(reader->v8, reader->data, entry,
+                                                                   USP_V8_ENTRY_PC),
+                                      entry}));
     USP_SORT_BY_START(exits);
     const struct usp_arch *arch = reader->v8->runtime->file->module->object->arch;
     struct usp_bytes bytes =
@@ -122,7 +109,8 @@ static struct usp_v8_position position_of(struct reader *reader, int64_t entry)
         return position;
     struct usp_v8_virtual_frame *frames = usp_v8_translate(
         (struct usp_bytes){reader->translations, arrlenu(reader->translations)},
-        (uint32_t)entry_item(reader, entry, ENTRY_TRANSLATION), &reader->operations_left);
+        (uint32_t)usp_v8_deopt_entry(reader->v8, reader->data, entry, USP_V8_ENTRY_TRANSLATION),
+        &reader->operations_left);
     USP_EACH (frame, frames) {
         const struct usp_v8_function *function = function_of(reader, frame->literal);
         if (frame == frames && (!function || function->fingerprint != code->function->fingerprint))

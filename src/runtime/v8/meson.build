@@ -8,6 +8,8 @@ program_sources += files(
   'positions.c',
   'top_frame.c',
   'translation.c',
+  'trial.c',
+  'turbofan.c',
   'v8.c',
   'walk.c',
 )

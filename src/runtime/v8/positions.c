@@ -27,14 +27,15 @@ static struct usp_cursor cursor_over(const uint8_t *array)
     return usp_cursor_over((struct usp_bytes){array, arrlenu(array)});
 }
 
-struct usp_v8_position *usp_v8_positions(const struct usp_v8 *v8, uint64_t table)
+struct usp_v8_position *usp_v8_positions(const struct usp_v8 *v8, uint64_t table,
+                                         unsigned flag_bits)
 {
-    uint8_t *bytes = usp_v8_bytes(v8, table, v8->layout.array_data);
+    uint8_t *bytes = flag_bits ? usp_v8_bytes(v8, table, v8->layout.array_data) : NULL;
     struct usp_v8_position *positions = NULL;
     uint64_t offset = UINT64_MAX; /* -1 stands for the function's entry */
     uint64_t bits = 0;
     for (struct usp_cursor cursor = cursor_over(bytes); usp_cursor_left(&cursor);) {
-        offset += usp_read_uleb(&cursor) >> v8->layout.release.position_flag_bits;
+        offset += usp_read_uleb(&cursor) >> flag_bits;
         uint64_t zigzag = usp_read_uleb(&cursor);
         bits += zigzag >> 1 ^ -(zigzag & 1);
         struct usp_v8_position position = usp_v8_position_from(bits);
@@ -47,7 +48,8 @@ struct usp_v8_position *usp_v8_positions(const struct usp_v8 *v8, uint64_t table
 
 struct usp_v8_position *usp_v8_bytecode_positions(const struct usp_v8 *v8, uint64_t bytecode)
 {
-    return usp_v8_positions(v8, usp_v8_field(v8, bytecode, v8->layout.bytecode_positions));
+    return usp_v8_positions(v8, usp_v8_field(v8, bytecode, v8->layout.bytecode_positions),
+                            v8->layout.release.position_flag_bits);
 }
 
 /* Returns the size of the next bytecode, including its prefix; or 0 if it is not valid. */
@@ -76,8 +78,10 @@ struct usp_v8_position *usp_v8_baseline_positions(const struct usp_v8 *v8, uint6
     /* The instance's copy of the layout may point into a file that has been released. */
     const struct usp_v8_layout *in_file = v8->runtime->file->data;
     struct usp_cursor code = cursor_over(bytes);
+    bool is_in_step = true;
     for (struct usp_cursor cursor = cursor_over(sizes); usp_cursor_left(&cursor);) {
         position.start += usp_read_uleb(&cursor);
+        is_in_step &= !code.failed && !usp_cursor_left(&cursor) == !usp_cursor_left(&code);
         size_t size = bytecode_size(in_file->bytecode_sizes, code);
         const struct usp_v8_position *source =
             size ? USP_FLOOR(of_bytecode, usp_cursor_offset(&code)) : NULL;
@@ -87,6 +91,9 @@ struct usp_v8_position *usp_v8_baseline_positions(const struct usp_v8 *v8, uint6
             arrput(positions, position);
         usp_skip(&code, size);
     }
+    /* The table belongs to this bytecode only if the two end together. */
+    for (size_t i = 0; !is_in_step && i < arrlenu(positions); i++)
+        positions[i].script_offset = USP_V8_NO_POSITION;
     arrfree(sizes);
     arrfree(bytes);
     arrfree(of_bytecode);

@@ -17,7 +17,8 @@ struct usp_v8_position {
 struct usp_v8_position usp_v8_position_from(uint64_t bits);
 
 /* These return stb_ds arrays sorted by `start`, which are empty if V8 has kept no table. */
-struct usp_v8_position *usp_v8_positions(const struct usp_v8 *v8, uint64_t table);
+struct usp_v8_position *usp_v8_positions(const struct usp_v8 *v8, uint64_t table,
+                                         unsigned flag_bits);
 struct usp_v8_position *usp_v8_bytecode_positions(const struct usp_v8 *v8, uint64_t bytecode);
 /* The first item covers the prologue, and has no source position. */
 struct usp_v8_position *usp_v8_baseline_positions(const struct usp_v8 *v8, uint64_t table,

@@ -19,7 +19,8 @@
  * fingerprint still matches. The line comes from the bytecode offset, or from the tables of the
  * compiled code at the PC (code.c), which also give inlined calls. frames.c combines the two.
  *
- * The offsets come from the v8dbg_ symbols in V8's file (layout.c).
+ * The offsets come from the v8dbg_ symbols in V8's file (layout.c). The layout of any other release
+ * is checked against the process before it is used (trial.c).
  */
 #include "runtime/v8/walk.h"
 
@@ -51,6 +52,7 @@ static void *create(struct usp_runtime *runtime, struct usp_error *error)
     struct usp_v8 *v8 = &state->v8;
     v8->runtime = runtime;
     v8->layout = *(const struct usp_v8_layout *)runtime->file->data;
+    v8->standing = v8->layout.is_known ? USP_V8_KNOWN : USP_V8_ON_TRIAL;
     v8->reader.remote = &runtime->remote;
     v8->reader.capturer.config =
         (struct usp_capture_config){USP_CAPTURE_V8, .v8 = v8->layout.config};

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "runtime/v8/top_frame.h"
+#include "runtime/v8/trial.h"
 
 enum {
     /* On aarch64, JSEntry saves 18 registers above its frame record. */
@@ -90,6 +91,8 @@ static enum usp_end leave(struct usp_v8_walk *walk, struct usp_slow_path *path)
 static enum usp_end walk_frames(struct usp_plugin *plugin, struct usp_slow_path *path)
 {
     struct usp_v8_walk *walk = (struct usp_v8_walk *)plugin;
+    if (!walk->has_met_v8 && walk->v8->standing == USP_V8_ON_TRIAL)
+        usp_v8_trial_continue(walk, path->state.registers.value[walk->snapshot->arch->fp]);
     walk->has_met_v8 = true;
     enum usp_end end;
     do
