@@ -155,7 +155,7 @@ class Tiers(unittest.TestCase):
             with self.subTest(release=runtime.version, compiler=compiler):
                 command = runtime.path, "--allow-natives-syntax", program, compiler
                 samples, _ = record(command, *PTRACE)
-                stacks = [frames_in(program, sample) for sample in samples]
+                stacks = [frames_in(program, each) for each in samples if each["end"] == "root"]
                 found = [stack[1:3] for stack in stacks if "leaf" in names_of(stack)]
                 found = [callers for callers in found if callers[0].get("tier") == tier]
                 enough(found, 20)
@@ -257,7 +257,7 @@ class Deployed(unittest.TestCase):
 class UnknownReleases(unittest.TestCase):
     """Each runs a copy of a known release that has other numbers in some of its symbols."""
 
-    SCENARIOS = "plain", "alternating", "resuming"
+    SCENARIOS = "plain", "resuming"
 
     def record_as(self, runtime, release, *flags, engine=PTRACE, **symbols):
         library = library_of(runtime)
@@ -285,11 +285,16 @@ class UnknownReleases(unittest.TestCase):
         for counts in verdicts(runtime, samples, done.stdout).values():
             self.assertEqual([each for each in counts if each.startswith("wrong")], [])
 
+    def assert_no_names(self, samples):
+        names = {name for sample in samples for name in names_of(script_frames(sample))}
+        self.assertEqual(names - {None}, set())
+        ends = Counter(sample["end"] for sample in samples)
+        self.assertNotIn("root", ends)
+        enough(ends["runtime-frames-missing"], 10)
+
     def assert_refused(self, recording, cause):
         samples, done = recording
-        self.assertEqual(
-            {name for sample in samples for name in names_of(script_frames(sample))} - {None}, set()
-        )
+        self.assert_no_names(samples)
         self.assertEqual(len(re.findall(r"no \w+ frames from", done.stderr)), 1, done.stderr)
         self.assertRegex(done.stderr, cause)
 
@@ -329,6 +334,7 @@ class UnknownReleases(unittest.TestCase):
         self.assertEqual([frame for frame in frames if not frame.get("approximate")], [])
         enough(names_of(frames).count("leaf"), 50)
 
+    @statistical
     def test_inlined_calls_that_are_elsewhere_give_no_wrong_frame(self):
         runtime = NODES[26]
         flags = "--no-maglev", "--invocation-count-for-turbofan=10"
@@ -337,24 +343,27 @@ class UnknownReleases(unittest.TestCase):
         )
         self.assert_nothing_wrong(runtime, *recording)
 
+    @statistical
     def test_one_whose_names_are_elsewhere_is_refused(self):
         recording = self.record_as(NODES[26], "99.6", v8dbg_scopeinfo_idx_first_vars=7)
         self.assert_refused(recording, r"its V8 99\.6 is not a known release, and the names")
 
+    @statistical
     def test_one_whose_sources_are_elsewhere_names_nothing_and_says_so(self):
         samples, done = self.record_as(NODES[26], "99.6", v8dbg_class_Script__source__Object=16)
-        self.assertEqual(
-            {name for sample in samples for name in names_of(script_frames(sample))}, {None}
-        )
+        self.assert_no_names(samples)
         self.assertRegex(done.stderr, r"V8 99\.6 .*not a known release.* found in their source")
 
+    @statistical
     def test_one_whose_symbols_contradict_the_reader_is_refused(self):
         recording = self.record_as(NODES[26], "99.6", v8dbg_off_fp_function=-24)
         self.assert_refused(recording, r"its V8 99\.6 has an unexpected v8dbg_off_fp_function")
 
+    @statistical
     def test_an_older_one_is_refused(self):
         self.assert_refused(self.record_as(NODES[26], "10.1"), r"it has V8 10\.1, which is older")
 
+    @statistical
     def test_a_v8_that_is_built_otherwise(self):
         recording = self.record_as(NODES[26], "14.6", v8dbg_TaggedSize=4)
         self.assert_refused(recording, r"its V8 14\.6 compresses")

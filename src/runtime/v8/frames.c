@@ -211,9 +211,12 @@ uint32_t usp_v8_frame_info(struct usp_v8_walk *walk, const struct usp_v8_frame *
 {
     struct usp_runtime *runtime = walk->v8->runtime;
     const struct usp_v8_code *code = frame->code;
-    if (walk->v8->standing == USP_V8_ON_TRIAL || walk->v8->standing == USP_V8_FAILED)
-        return frame->is_builtin && !has_function(walk, frame) ? 0
-                                                               : usp_runtime_unknown_info(runtime);
+    if (walk->v8->standing == USP_V8_ON_TRIAL || walk->v8->standing == USP_V8_FAILED) {
+        if (frame->is_builtin && !has_function(walk, frame))
+            return 0;
+        usp_runtime_note_gap(runtime, NULL);
+        return usp_runtime_unknown_info(runtime);
+    }
     if (code && code->is_regular_expression && !code->has_gone &&
         !usp_v8_is_object(slot_of(walk, frame, USP_V8_CONTEXT_SLOT)))
         return usp_runtime_stub_info(runtime, "[regular expression]");
