@@ -32,7 +32,8 @@ install_jdks() {
 
 install_test_tools() {
     local packages=(binutils clang dwz g++ golang-go libc6-dbg libcmocka-dev libdebuginfod1 libssl-dev
-        linux-perf lld llvm make musl-tools nodejs procps python3-dev python3-greenlet ruby rustc util-linux)
+        linux-perf lld llvm make musl-tools nodejs procps python3-dev python3-greenlet ruby ruby-dev rustc
+        util-linux)
     packages+=(gdb qemu-user zstd)                         # for cores
     packages+=(lld-16 llvm-16)                             # for Mach-O
     packages+=(bash-completion fish groff-base man-db zsh) # for what is installed

@@ -17,17 +17,31 @@ struct usp_delegation *usp_delegation_create(const struct usp_engine_options *op
     return NULL;
 }
 
-void usp_delegation_review(struct usp_delegation *delegation, struct usp_process *process)
+static void start_if_needed(struct usp_delegation *delegation)
 {
-    usp_runtimes_update(&process->runtimes, &process->space);
-    if (process->is_delegated == usp_runtimes_need_captures(&process->runtimes))
+    if (!delegation->may_start || delegation->has_started || !delegation->changes)
         return;
-    process->is_delegated = !process->is_delegated;
-    arrput(delegation->changes,
-           ((struct usp_delegation_change){process->pid, process->is_delegated}));
-    if (!delegation->has_started)
-        delegation->engine->start(delegation->state);
     delegation->has_started = true;
+    delegation->engine->start(delegation->state);
+}
+
+bool usp_delegation_review(void *context, struct usp_process *process)
+{
+    struct usp_delegation *delegation = context;
+    usp_runtimes_update(&process->runtimes, &process->space);
+    if (process->is_delegated != usp_runtimes_need_captures(&process->runtimes)) {
+        process->is_delegated = !process->is_delegated;
+        arrput(delegation->changes,
+               ((struct usp_delegation_change){process->pid, process->is_delegated}));
+        start_if_needed(delegation);
+    }
+    return process->is_delegated;
+}
+
+void usp_delegation_start(struct usp_delegation *delegation)
+{
+    delegation->may_start = true;
+    start_if_needed(delegation);
 }
 
 void usp_delegation_stop(struct usp_delegation *delegation)

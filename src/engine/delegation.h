@@ -18,13 +18,19 @@ struct usp_delegation {
 
     const struct usp_engine *engine;
     void *state;
+    bool may_start;
     bool has_started;
 };
 
 /* Returns NULL if ptrace is not permitted. That engine stays idle until it has a process. */
 struct usp_delegation *usp_delegation_create(const struct usp_engine_options *options,
                                              struct usp_collector *collector, const char *event);
-/* Call this, with the lock, when a process is new, has mapped code or has called exec. */
-void usp_delegation_review(struct usp_delegation *delegation, struct usp_process *process);
+/*
+ * Call this, with the lock, when a process is new, has mapped code, has called exec or has been
+ * sampled. Returns whether it is left to ptrace.
+ */
+bool usp_delegation_review(void *context, struct usp_process *process);
+/* Until this is called, no other thread uses the collector. */
+void usp_delegation_start(struct usp_delegation *delegation);
 void usp_delegation_stop(struct usp_delegation *delegation);
 void usp_delegation_destroy(struct usp_delegation *delegation);

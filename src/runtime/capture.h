@@ -29,6 +29,12 @@ struct usp_hotspot_config {
 struct usp_capture_config {
     uint64_t kind;       /* enum usp_capture_kind */
     uint64_t runtime_id; /* set in the copy that an engine gets, and repeated in each capture */
+    /*
+     * The runtime's own file. A name there never changes, but the kernel often cannot read it: a
+     * page is absent until it is used, and fork passes few of a file's pages on. So its address is
+     * hashed in its place.
+     */
+    struct usp_range file;
     union {
         struct usp_cpython_config cpython;
         struct usp_ruby_config ruby;

@@ -139,6 +139,8 @@ USP_INLINE uint64_t usp_hash_combine(uint64_t hash, uint64_t word)
 USP_INLINE uint64_t usp_hash_remote_text(struct usp_capturer *capturer, struct usp_range text)
 {
     const size_t most = USP_HASHED_TEXT_WORDS * sizeof(uint64_t) - 1;
+    if (usp_range_holds(capturer->config.file, text.start))
+        return text.start;
     uint64_t hash = text.end - text.start;
     size_t size = USP_CAPTURE_BOUNDED(USP_MIN(hash, most)) & most;
     for (size_t i = 0; i < USP_HASHED_TEXT_WORDS; i++)

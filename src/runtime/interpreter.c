@@ -16,6 +16,9 @@ void usp_interpreter_init(struct usp_interpreter *interpreter, struct usp_runtim
     interpreter->runtime = runtime;
     interpreter->reader.remote = &runtime->remote;
     interpreter->reader.capturer.config = file->config;
+    const struct usp_segment *segments = runtime->file->module->object->segments;
+    interpreter->reader.capturer.config.file = (struct usp_range){
+        runtime->bias + segments->addresses.start, runtime->bias + arrlast(segments).addresses.end};
     interpreter->is_proven = !*file->unknown_release;
     runtime->config = &interpreter->reader.capturer.config;
 }

@@ -24,6 +24,7 @@ class Runtime(NamedTuple):
     kind: str
     version: tuple
     path: Path
+    variant: str = ""  # "t" if it is free-threaded, "jit" to turn Python's JIT on
 
     @property
     def program(self):
@@ -32,7 +33,17 @@ class Runtime(NamedTuple):
     def command(self, *arguments, flags=()):
         if not self.path.exists():
             raise unittest.SkipTest(f"needs {self.path}, which scripts/test installs")
-        return [self.path, *flags, self.program, bounce(), *map(str, arguments)]
+        settings = ["env", "PYTHON_JIT=1"] if self.variant == "jit" else []
+        return [*settings, self.path, *flags, self.program, bounce(), *map(str, arguments)]
+
+
+def python(minor, variant=""):
+    folder = f"python-3.{minor}{'t' if variant == 't' else ''}"
+    return Runtime("python", (3, minor), TOOLS / folder / "bin/python3", variant)
+
+
+def ruby(major, minor):
+    return Runtime("ruby", (major, minor), TOOLS / f"ruby-{major}.{minor}/bin/ruby")
 
 
 PYTHON = Runtime("python", (3, 11), Path("/usr/bin/python3"))
@@ -40,8 +51,10 @@ RUBY = Runtime("ruby", (3, 1), Path("/usr/bin/ruby"))
 NODE = Runtime("js", (), Path("/usr/bin/node"))
 ALWAYS = [PYTHON, RUBY, NODE]
 OTHERS = [
-    *(Runtime("python", (3, n), TOOLS / f"python-3.{n}/bin/python3") for n in (9, 10, 12, 13, 14)),
-    *(Runtime("ruby", (3, n), TOOLS / f"ruby-3.{n}/bin/ruby") for n in (2, 3, 4)),
+    *(python(minor) for minor in (9, 10, 12, 13, 14, 15)),
+    *(python(minor, "t") for minor in (13, 14)),
+    *(python(minor, "jit") for minor in (13, 14, 15)),
+    *(ruby(*version) for version in ((3, 2), (3, 3), (3, 4), (4, 0))),
     *(Runtime("js", (n,), TOOLS / f"node-{n}/bin/node") for n in (20, 22, 24, 25, 26)),
 ]
 
@@ -70,7 +83,10 @@ def for_each_runtime(namespace):
 
     def make_classes(tests):
         for runtime in ALWAYS + OTHERS:
-            name = "_".join([tests.__name__, runtime.kind, *map(str, runtime.version)])
+            name = (
+                "_".join([tests.__name__, runtime.kind, *map(str, runtime.version)])
+                + runtime.variant
+            )
             made = type(name, (tests, unittest.TestCase), {"runtime": runtime})
             made.__module__ = tests.__module__
             namespace[name] = made if runtime in ALWAYS else once(full_only(made))
@@ -162,9 +178,6 @@ def during(span, samples):
 def verdicts(runtime, samples, printed):
     """By scenario, how often each verdict came."""
     found = {}
-    # Start-up lasts until the recorder has seen the runtime.
-    is_named = (any("mode" in frame for frame in sample["frames"]) for sample in samples)
-    samples = samples[next(index for index, named in enumerate(is_named) if named) :]
     for span in spans(printed):
         expected = chain(runtime, span[0])
         counts = found.setdefault(span[0], Counter())

@@ -22,7 +22,9 @@ from scripts import (
     during,
     for_each_runtime,
     own_frames,
+    python,
     record,
+    ruby,
     spans,
 )
 from support import (
@@ -62,6 +64,12 @@ class Chains:
         self.assertNotIn("frames from", done.stderr)
 
     @statistical
+    def test_ptrace(self):
+        command = self.runtime.command(0.2, *CHAINS)
+        samples, done = record(command, "--engine", "ptrace", "-F", "499")
+        assert_chains(self, self.runtime, samples, done.stdout)
+
+    @statistical
     def test_code_that_comes_and_goes_gets_no_wrong_name(self):
         need_ebpf()
         flags = ["--stress-compaction"] if self.runtime.kind == "js" else []
@@ -78,7 +86,7 @@ class Edges(unittest.TestCase):
     def assert_nested(self, kind, option, script, calls):
         """The script does little but enter and leave its evaluator, so samples meet every step."""
         chain = calls * 4
-        for runtime in (each for each in ALWAYS + OTHERS if each.kind == kind):
+        for runtime in (each for each in ALWAYS + OTHERS if each.kind == kind and not each.variant):
             with self.subTest(runtime.version):
                 samples, _ = record([runtime.path, option, script, bounce()], *EBPF[:3], "4999")
                 # libffi's CFI is wrong at a few instructions, and those stacks say so.
@@ -121,15 +129,6 @@ class Edges(unittest.TestCase):
 
 @once
 class OtherEngines(unittest.TestCase):
-    @statistical
-    def test_ptrace(self):
-        for runtime in ALWAYS:
-            with self.subTest(runtime.kind):
-                samples, done = record(
-                    runtime.command(0.2, *CHAINS), "--engine", "ptrace", "-F", "499"
-                )
-                assert_chains(self, runtime, samples, done.stdout)
-
     def test_perf_says_what_it_leaves_out(self):
         need_perf_events()
         for runtime in PYTHON, RUBY:
@@ -138,7 +137,7 @@ class OtherEngines(unittest.TestCase):
                 self.assertEqual(kinds(samples), {"native"})
                 self.assertEqual(len(re.findall(r"no \w+ frames.*perf engine", done.stderr)), 1)
                 ends = Counter(sample["end"] for sample in during(spans(done.stdout)[0], samples))
-                self.assertGreater(ends["root"], 0.95 * ends.total(), ends)
+                self.assertGreater(ends["runtime-frames-missing"], 0.95 * ends.total(), ends)
 
     @statistical
     def test_perf_gives_the_javascript_that_it_can_prove(self):
@@ -181,11 +180,49 @@ class Tiers(unittest.TestCase):
     def test_yjit(self):
         need_ebpf()
         scenarios = "plain", "deep", "alternating"
-        for runtime in [RUBY, *(each for each in OTHERS if FULL and each[:2] == ("ruby", (3, 4)))]:
+        for runtime in [RUBY, *([ruby(3, 4), ruby(4, 0)] if FULL else [])]:
             command = runtime.command(0.3, *scenarios, flags=["--yjit", "--yjit-call-threshold=1"])
             samples, done = record(command, *EBPF)
             assert_chains(self, runtime, samples, done.stdout, scenarios)
             enough(sum("anon" in modules_of(sample) for sample in samples), 51)
+
+    @once
+    @statistical
+    def test_a_line_that_pythons_jit_may_not_have_stored_is_approximate(self):
+        need_ebpf()
+        for minor in 13, 14, 15:
+            with self.subTest(minor):
+                samples, _ = record(python(minor, "jit").command(0.3, "plain"), *EBPF)
+                tops = [
+                    next(frame for frame in sample["frames"] if frame["kind"] == "python")
+                    for sample in samples
+                    if "anon" in modules_of(sample) and "leaf" in functions(sample)
+                ]
+                self.assertEqual([frame for frame in tops if not frame.get("approximate")], [])
+                enough(tops, 50)
+
+    @once
+    @statistical
+    def test_long_traces_of_pythons_jit(self):
+        """Their end is too far to look ahead to. A frame pointer would skip the evaluator."""
+        need_ebpf()
+        script = "import time\ndef long(x):\n for i in range(9999):\n"
+        script += "  x = (x * 3 + i) % 1021\n" * 40
+        script += "def key(_): long(1)\nend = time.process_time() + 0.4\n"
+        script += "while time.process_time() < end: sorted([1], key=key)"
+        for minor in 13, 14, 15:
+            with self.subTest(minor):
+                command = ["env", "PYTHON_JIT=1", python(minor).path, "-c", script]
+                samples = [each for each in record(command, *EBPF)[0] if "anon" in modules_of(each)]
+                whole = [each for each in samples if each["end"] == "root"]
+                for sample in whole:
+                    if "key" in functions(sample):
+                        self.assertRegex(
+                            ";".join(map(str, functions(sample)[::-1])),
+                            r"<module>;.*list_sort.*;_PyEval_EvalFrameDefault[^;]*;key;long;",
+                        )
+                share_within(len(whole) / max(len(samples), 1), low=0.99)
+                enough(whole, 100)
 
 
 class Reports(unittest.TestCase):
@@ -222,12 +259,67 @@ class Reports(unittest.TestCase):
                 )
 
 
+def library_of(runtime):
+    return runtime.path.parent.parent / "lib/libruby.so.{}.{}".format(*runtime.version)
+
+
+def with_library(runtime, library):
+    """Runs Ruby's scenario "alternating" with another copy of its library."""
+    paths = f"RUBYLIB={':'.join(run(runtime.path, '-e', 'puts $:').stdout.split())}"
+    libraries = f"LD_LIBRARY_PATH={library_of(runtime).parent}"
+    command = runtime.command(0.3, "alternating", flags=["--disable-gems"])
+    return ["env", f"LD_PRELOAD={library}", libraries, paths, *command]
+
+
 class BadConditions(unittest.TestCase):
     def assert_native_with_one_warning(self, command, warning):
         samples, done = record(command, "--engine", "ptrace")
         self.assertEqual(kinds(samples), {"native"})
         self.assertEqual(len(re.findall(r"no \w+ frames from", done.stderr)), 1, done.stderr)
         self.assertRegex(done.stderr, warning)
+        ends = Counter(sample["end"] for sample in samples)
+        self.assertGreater(ends["runtime-frames-missing"], 0, ends)
+        self.assertNotIn("100.0% of stacks complete", done.stderr)
+
+    def assert_read_with_a_note(self, runtime, command, note):
+        for engine in "ebpf", "ptrace":
+            with self.subTest(engine):
+                samples, done = record(command, "--engine", engine)
+                assert_chains(self, runtime, samples, done.stdout, ["alternating"])
+                self.assertRegex(done.stderr, note)
+                self.assertNotIn("frames from", done.stderr)
+                frames = [frame for sample in samples for frame in sample["frames"]]
+                lines = [f for f in frames if f["kind"] == runtime.kind and "line" in f]
+                self.assertEqual([f for f in lines if not f.get("approximate")], [])
+
+    @once
+    @full_only
+    @statistical
+    def test_a_newer_python_whose_layout_holds(self):
+        need_ebpf()
+        runtime = python(15)
+        newer = patched(runtime.path.resolve(), "Py_Version", struct.pack("I", 0x031000F0))
+        home = f"PYTHONHOME={runtime.path.parent.parent}"
+        libraries = f"LD_LIBRARY_PATH={runtime.path.parent.parent}/lib"
+        command = ["env", home, libraries, newer, *runtime.command(0.3, "alternating")[1:]]
+        self.assert_read_with_a_note(runtime, command, r"is Python 3\.16.*layout of 3\.15")
+
+    @once
+    @full_only
+    def test_a_newer_python_whose_layout_has_changed(self):
+        older = python(14).path.resolve()
+        newer = patched(older, "Py_Version", struct.pack("I", 0x031000F0))
+        command = "env", f"PYTHONHOME={older.parent.parent}", newer, "-c", "sum(range(10**7))"
+        self.assert_native_with_one_warning(command, r"it is Python 3\.16, whose memory does not")
+
+    @once
+    @full_only
+    @statistical
+    def test_a_newer_ruby_whose_layout_holds(self):
+        need_ebpf()
+        runtime = ruby(4, 0)
+        command = with_library(runtime, patched(library_of(runtime), "ruby_version", b"4.1.0"))
+        self.assert_read_with_a_note(runtime, command, r"is Ruby 4\.1\.0.*layout of 4\.0")
 
     def test_an_unknown_python(self):
         python = patched(PYTHON.path.resolve(), "Py_Version", struct.pack("I", 0x036300F0))
@@ -290,6 +382,7 @@ class BadConditions(unittest.TestCase):
             down(5000)"""
         samples, _ = record([PYTHON.path, "-c", script], "--engine", "ptrace", "-F", "99")
         deepest = max(samples, key=lambda sample: len(sample["frames"]))
+        self.assertEqual(deepest["end"], "runtime-frames-missing")
         names = [frame.get("function") for frame in deepest["frames"] if frame["kind"] == "python"]
         self.assertEqual(names, ["down"] * 4096 + [None])
 
@@ -305,17 +398,10 @@ class BadConditions(unittest.TestCase):
     @statistical
     def test_a_stripped_ruby_that_exports_no_evaluator(self):
         need_ebpf()
-        runtime = next(each for each in OTHERS if each[:2] == ("ruby", (3, 4)))
+        runtime = ruby(3, 4)
         library = scratch() / "libruby.so.3.4"
-        run("strip", "-o", library, TOOLS / "ruby-3.4/lib" / library.name)
-        paths = f"RUBYLIB={':'.join(run(runtime.path, '-e', 'puts $:').stdout.split())}"
-        command = (
-            "env",
-            f"LD_PRELOAD={library}",
-            paths,
-            *runtime.command(0.3, "alternating", flags=["--disable-gems"]),
-        )
-        samples, done = record(command, *EBPF)
+        run("strip", "-o", library, library_of(runtime))
+        samples, done = record(with_library(runtime, library), *EBPF)
         self.assertNotIn("rb_vm_exec", {name for sample in samples for name in functions(sample)})
         assert_chains(self, runtime, samples, done.stdout, ["alternating"])
 
@@ -328,7 +414,7 @@ class Tables(unittest.TestCase):
             ROOT
             / ("/usr" if minor == 11 else TOOLS / f"python-3.{minor}")
             / f"include/python3.{minor}"
-            for minor in range(9, 15)
+            for minor in range(9, 16)
         ]
         made = run(sys.executable, ROOT / "scripts/runtime_layouts.py", "cpython", *folders).stdout
         self.assertEqual(made, (ROOT / "src/runtime/cpython/releases.inc").read_text())

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import os
 import shutil
 import unittest
@@ -65,8 +64,6 @@ def programs():
 @contextlib.contextmanager
 def nested(command, **files):
     environment = {**os.environ, "PYTHONPATH": ".", **FILES, **files}
-    # Ruby's thread-local variables are found only in a library that is loaded at the start.
-    environment["LD_PRELOAD"] = environment["NEST_RUBY"]
     with ready(*command, cwd=programs(), env=environment) as process:
         yield process.pid
 
@@ -89,8 +86,6 @@ class OneStack(unittest.TestCase):
         ).stderr
         self.assertNotIn("frames from", said)
         samples = [sample for sample in report(path) if sample["tid"] == pid]
-        # The kernel captures an interpreter's frames only once a sample has shown that it is there.
-        samples = list(itertools.dropwhile(has_unknown_frame, samples))
         named = [sample for sample in samples if not has_unknown_frame(sample)]
         for sample in named:
             self.assertEqual((chain_of(sample), sample["end"]), (chain, "root"))

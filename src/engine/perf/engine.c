@@ -40,6 +40,39 @@ static void on_record(void *state, const struct usp_perf_event *event, struct us
         usp_delegation_review(session->delegation, process);
 }
 
+static void delegate(struct usp_perf_session *session, const struct usp_engine_options *options)
+{
+    if (options->may_delegate)
+        session->delegation = usp_delegation_create(options, session->tasks->collector,
+                                                    session->events.plan.sampler.name);
+    if (!session->delegation)
+        return;
+    session->on_record = on_record;
+    session->decoder.leaves_out = usp_delegation_review;
+    session->decoder.context = session->delegation;
+}
+
+static bool set_up(struct usp_perf_session *session, const struct usp_engine_options *options,
+                   struct usp_error *error)
+{
+    /* ptrace cannot count cycles, and one profile is to have one event. */
+    struct usp_engine_options planned = *options;
+    planned.wants_time |= options->may_delegate;
+    if (!usp_perf_plan(&planned, session->decoder.arch, &session->events.plan, error))
+        return false;
+    /*
+     * A process gives samples as soon as it is attached. A command gives none yet, and its tracer
+     * must be left for the next engine if this one fails.
+     */
+    if (!options->starts_at_exec)
+        delegate(session, options);
+    if (!usp_perf_session_open(session, options, error))
+        return false;
+    if (options->starts_at_exec)
+        delegate(session, options);
+    return true;
+}
+
 static void *create(const struct usp_engine_options *options, struct usp_error *error)
 {
     struct usp_perf_session *session = USP_NEW(struct usp_perf_session);
@@ -48,30 +81,20 @@ static void *create(const struct usp_engine_options *options, struct usp_error *
     session->events.wakes_at_sideband = true;
     session->events.owner = session;
     session->events.drain = drain;
-    /* ptrace cannot count cycles, and one profile is to have one event. */
-    struct usp_engine_options planned = *options;
-    planned.wants_time |= options->may_delegate;
-    if (!is_supported ||
-        !usp_perf_plan(&planned, session->decoder.arch, &session->events.plan, error) ||
-        !usp_perf_session_open(session, options, error)) {
-        destroy(session);
-        return NULL;
-    }
-    if (options->may_delegate)
-        session->delegation = usp_delegation_create(options, session->tasks->collector,
-                                                    session->events.plan.sampler.name);
-    session->on_record = session->delegation ? on_record : NULL;
-    for (size_t i = 0; session->delegation && i < hmlenu(session->tasks->processes); i++) {
-        USP_HOLD(&session->delegation->lock);
-        usp_delegation_review(session->delegation, session->tasks->processes[i].value);
-    }
-    return session;
+    if (is_supported && set_up(session, options, error))
+        return session;
+    destroy(session);
+    return NULL;
 }
 
 /* The events are already enabled, or are enabled by the command's exec. */
 static int start(void *state)
 {
     const struct usp_perf_session *session = state;
+    for (size_t i = 0; session->delegation && i < hmlenu(session->tasks->processes); i++)
+        usp_delegation_review(session->delegation, session->tasks->processes[i].value);
+    if (session->delegation)
+        usp_delegation_start(session->delegation);
     return session->events.epoll_fd;
 }
 

@@ -156,7 +156,7 @@ static bool decode_sample(struct usp_perf_decoder *decoder, const struct usp_per
         return false;
     sample.thread =
         usp_tasks_discover(decoder->tasks, (struct usp_task_id){fields->pid, fields->tid});
-    if (sample.thread->process->is_delegated)
+    if (decoder->leaves_out && decoder->leaves_out(decoder->context, sample.thread->process))
         return true;
 
     struct usp_value value = {.type.event = event->name,

@@ -10,6 +10,8 @@ struct usp_perf_decoder {
     const struct usp_arch *arch; /* of the kernel that wrote the records */
     struct usp_perf_counters counters;
     uint64_t fixed_period; /* overrides the period of every sample; or 0 */
+    bool (*leaves_out)(void *context, struct usp_process *process); /* its samples; may be NULL */
+    void *context;
 
     uint64_t sampled_count;   /* the sum of the periods */
     uint64_t lost_in_records; /* from PERF_RECORD_LOST, during the recording */

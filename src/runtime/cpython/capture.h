@@ -43,6 +43,13 @@ USP_INLINE struct usp_range usp_cpython_text(struct usp_capturer *capturer, uint
                                        : (struct usp_range){0};
 }
 
+USP_INLINE uint64_t usp_cpython_hash_string(struct usp_capturer *capturer, uint64_t string)
+{
+    return usp_range_holds(capturer->config.file, string)
+               ? string
+               : usp_hash_remote_text(capturer, usp_cpython_text(capturer, string));
+}
+
 /* Brings a code object's fields into view. Returns false if the object is of another type. */
 USP_INLINE bool usp_cpython_view_code(struct usp_capturer *capturer, uint64_t code)
 {
@@ -63,13 +70,14 @@ USP_INLINE uint32_t usp_cpython_fingerprint(struct usp_capturer *capturer)
     uint64_t lines = usp_viewed(capturer, layout->code_lines);
     uint64_t hash = (uint32_t)usp_viewed(capturer, layout->code_first_line);
     struct usp_range table = {lines + layout->bytes_data, lines + layout->bytes_data};
-    table.end += usp_peek(capturer, lines + layout->bytes_size);
+    if (!usp_range_holds(capturer->config.file, lines))
+        table.end += usp_peek(capturer, lines + layout->bytes_size);
     hash = usp_hash_combine(hash, usp_hash_remote_table(capturer, table));
     struct usp_cached_object *cached = &capturer->cached_file;
     if (cached->address != file)
-        cached->hash = usp_hash_remote_text(capturer, usp_cpython_text(capturer, file));
+        cached->hash = usp_cpython_hash_string(capturer, file);
     cached->address = file;
-    hash = usp_hash_combine(hash, usp_hash_remote_text(capturer, usp_cpython_text(capturer, name)));
+    hash = usp_hash_combine(hash, usp_cpython_hash_string(capturer, name));
     return (uint32_t)usp_hash_combine(hash, cached->hash);
 }
 

@@ -1,0 +1,2 @@
+require_relative "jobs"
+run APPLICATION
