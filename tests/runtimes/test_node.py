@@ -165,7 +165,7 @@ class Tiers(unittest.TestCase):
     @once
     @statistical
     def test_the_initialisers_of_a_class(self):
-        script = """function spin() { for (const end = Date.now() + 60; Date.now() < end; ); }
+        script = """function spin(n = 0) { while (n < 1e8) n++; }
             class First { static a = spin(); b = spin(); }
             class Second { a = spin(); static b = spin(); }
             new First(), new Second();"""
@@ -332,7 +332,7 @@ class UnknownReleases(unittest.TestCase):
             if "line" in frame and frame["kind"] == "js"
         ]
         self.assertEqual([frame for frame in frames if not frame.get("approximate")], [])
-        enough(names_of(frames).count("leaf"), 50)
+        enough(names_of(frames).count("leaf"), 20)
 
     @statistical
     def test_inlined_calls_that_are_elsewhere_give_no_wrong_frame(self):

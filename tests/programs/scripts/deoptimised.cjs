@@ -8,7 +8,9 @@ function leaf(isLast) {
   if (!isLast) return 0;
   deoptimise(outer);
   let total = 0;
-  for (const end = Date.now() + 200; Date.now() < end;) total++;
+  for (const start = process.cpuUsage(); process.cpuUsage(start).user < 200000; ) {
+    for (let i = 0; i < 100000; i++) total++;
+  }
   return total;
 }
 
