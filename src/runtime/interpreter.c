@@ -101,6 +101,7 @@ static uint32_t with_callers_line(struct usp_frame_infos *infos, uint32_t number
         return number;
     info.file = usp_frame_info_at(infos, caller)->file;
     info.line = usp_frame_info_at(infos, caller)->line;
+    info.traits.is_approximate = usp_frame_info_at(infos, caller)->traits.is_approximate;
     return usp_frame_infos_add(infos, info);
 }
 
@@ -165,8 +166,7 @@ static bool prove_layout(struct usp_interpreter *interpreter, struct usp_capture
             "%s is %s, which Unspool does not know. Its memory agrees with the layout of %s, so "
             "it is read with that, and its lines are marked approximate",
             runtime->file->module->identity.path, file->unknown_release, file->assumed_release);
-    } else if (++interpreter->failed_proofs == MOST_FAILED_PROOFS ||
-               usp_moment_is_still(&runtime->moment)) {
+    } else if (++interpreter->failed_proofs == MOST_FAILED_PROOFS) {
         usp_runtime_warn(runtime,
                          "it is %s, whose memory does not agree with the layout of %s; a newer "
                          "Unspool may know it",
@@ -285,8 +285,8 @@ static const char *cause_of_gap(const struct usp_interpreter *interpreter,
         return "the thread pointer was not known; it is under --engine ptrace, once the thread has "
                "been seen running";
     if (capture.end == USP_CAPTURE_NOT_TAKEN)
-        return "they were sampled before Unspool had found the runtime in their process; with -p "
-               "or a command, it looks sooner";
+        return "they were sampled before Unspool had found the runtime in their process; --engine "
+               "ptrace has no such delay";
     if (shown_count && !named_count)
         return "their code or their process had gone before it was read; --engine ptrace reads at "
                "once";
@@ -318,12 +318,13 @@ static bool capture_and_merge(struct usp_interpreter *interpreter, const struct 
                                                         moment->thread_pointer, moment->sp)
                                      : moment->capture;
     if (!interpreter->is_proven && !prove_layout(interpreter, capture, evaluator_count)) {
+        const struct usp_interpreter_file *file = interpreter->runtime->file->data;
+        USP_AUTO_FREE char *cause =
+            usp_format("it is %s, and until then its memory had not agreed with the layout of %s",
+                       file->unknown_release, file->assumed_release);
         if (evaluator_count)
-            usp_runtime_note_gap(
-                interpreter->runtime,
-                interpreter->runtime->warning
-                    ? NULL
-                    : "the layout of an unknown release had not been borne out yet");
+            usp_runtime_note_gap(interpreter->runtime,
+                                 interpreter->runtime->warning ? NULL : cause);
         return evaluator_count && !moment->thread_pointer;
     }
     if (!evaluator_count && !capture.count)

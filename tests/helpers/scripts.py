@@ -167,11 +167,18 @@ def spans(printed):
 
 
 def during(span, samples):
+    """ptrace may charge several periods to one pause, and dates those samples a period apart."""
     _, tid, start, end = span
+    own = [sample for sample in samples if sample["tid"] == tid and sample["frames"]]
+    later = {
+        sample["time_ns"] % sample["period"]
+        for sample in own
+        if sample["event"] == "cpu-time" and sample["time_ns"] >= end
+    }
     return [
         sample
-        for sample in samples
-        if sample["tid"] == tid and start < sample["time_ns"] < end and sample["frames"]
+        for sample in own
+        if start < sample["time_ns"] < end and sample["time_ns"] % sample["period"] not in later
     ]
 
 

@@ -206,6 +206,19 @@ class FirstSamples(unittest.TestCase):
                     run(*inside, *repeat, *command, **place())
                 self.assert_few_are_missing(kind, samples)
 
+    @full_only
+    @statistical
+    def test_processes_that_were_running_before_the_recording(self):
+        with cgroup() as (group, inside):
+            command = script(PYTHON, "import jobs; print(flush=True); jobs.work(60)")
+            with started(*inside, *command, **place()) as job:
+                job.stdout.readline()
+                for target in ("--cgroup", group), ("-p", job.pid):
+                    unspool(
+                        "record", *target, "-F", 97, "-d", 0.4, "-o", path := scratch() / "a.usp"
+                    )
+                    assert_jobs(self, "python", report(path), least=5)
+
     def test_the_first_wait_of_a_process_and_of_its_children(self):
         naps = {
             PYTHON: "import os, time\ndef nap(): time.sleep(0.3)\nos.fork(); nap()",

@@ -5,7 +5,7 @@ import re
 import shutil
 import struct
 import unittest
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
 
 from patching import patched
@@ -35,26 +35,6 @@ def library_of(runtime):
     """The libnode that the program is linked with, or None."""
     found = re.search(r"=> (\S+/libnode\S+)", run("ldd", runtime.path).stdout)
     return found and ROOT / found[1]
-
-
-def record_chains(command, engine):
-    """
-    Records chains.cjs. The ptrace engine dates a pause when it is over, and spreads its samples
-    back from there. So this leaves out each pause that may belong to a neighbouring scenario.
-    """
-    samples, done = record(command, *engine)
-    if engine != PTRACE:
-        return samples, done
-    pauses = defaultdict(list)
-    for sample in samples:
-        pauses[sample["tid"], sample["time_ns"] % sample["period"]].append(sample)
-    kept = []
-    for _, tid, start, end in spans(done.stdout):
-        own = [pause for key, pause in pauses.items() if key[0] == tid]
-        dated = {max(sample["time_ns"] for sample in pause): pause for pause in own}
-        for time in sorted(time for time in dated if start < time < end)[1:]:
-            kept += [sample for sample in dated[time] if sample["time_ns"] > start]
-    return kept, done
 
 
 def marked_calls(program):
@@ -140,7 +120,7 @@ class Tiers(unittest.TestCase):
     def test_ptrace_in_newer_releases(self):
         for release in WITH_MAGLEV:
             with self.subTest(release):
-                samples, done = record_chains(NODES[release].command(0.2, *CHAINS), PTRACE)
+                samples, done = record(NODES[release].command(0.2, *CHAINS), *PTRACE)
                 assert_chains(self, NODES[release], samples, done.stdout)
 
     @statistical
@@ -235,9 +215,7 @@ class Deployed(unittest.TestCase):
         scenarios = "plain", "resuming", "threads"
         for engine in EBPF, PTRACE:
             with self.subTest(engine[1]):
-                samples, done = record_chains(
-                    [*launcher, *runtime.command(0.25, *scenarios)[1:]], engine
-                )
+                samples, done = record([*launcher, *runtime.command(0.25, *scenarios)[1:]], *engine)
                 assert_chains(self, runtime, samples, done.stdout, scenarios)
 
     @statistical
@@ -277,8 +255,8 @@ class UnknownReleases(unittest.TestCase):
         claimed = release + real[len(release) :]
         changed.write_bytes(changed.read_bytes().replace(real.encode(), claimed.encode()))
         settings = f"LD_LIBRARY_PATH={library.parent}", f"LD_PRELOAD={changed}"
-        return record_chains(
-            ["env", *settings, *runtime.command(0.25, *self.SCENARIOS, flags=flags)], engine
+        return record(
+            ["env", *settings, *runtime.command(0.25, *self.SCENARIOS, flags=flags)], *engine
         )
 
     def assert_nothing_wrong(self, runtime, samples, done):

@@ -309,7 +309,7 @@ class BadConditions(unittest.TestCase):
     def test_a_newer_python_whose_layout_has_changed(self):
         older = python(14).path.resolve()
         newer = patched(older, "Py_Version", struct.pack("I", 0x031000F0))
-        command = "env", f"PYTHONHOME={older.parent.parent}", newer, "-c", "sum(range(10**7))"
+        command = "env", f"PYTHONHOME={older.parent.parent}", newer, "-c", "sum(range(3 * 10**7))"
         self.assert_native_with_one_warning(command, r"it is Python 3\.16, whose memory does not")
 
     @once
@@ -334,7 +334,7 @@ class BadConditions(unittest.TestCase):
             RUBY.path,
             "--disable-gems",
             "-e",
-            "(10**6).times {}",
+            "(10**7).times {}",
         )
         self.assert_native_with_one_warning(command, r"it is Ruby 7\.7\.7")
 

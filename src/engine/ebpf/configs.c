@@ -10,6 +10,7 @@ enum {
     /* The dynamic linker maps a program's libraries within a few milliseconds of its exec. */
     LOADING_NS = 20000000,
     RETRY_NS = 1000000,
+    SURVEY_NS = 200000000,
 };
 
 void usp_configs_init(struct usp_configs *configs, struct usp_pool *pool, struct usp_tasks *tasks,
@@ -100,4 +101,16 @@ void usp_configs_prepare(struct usp_configs *configs)
         timerfd_settime(configs->timer_fd, 0,
                         &(struct itimerspec){.it_value.tv_nsec = has_pending ? RETRY_NS : 0}, NULL);
     configs->is_timer_set = has_pending;
+}
+
+void usp_configs_survey(struct usp_configs *configs, const int32_t *pids)
+{
+    uint64_t end_ns = usp_now_ns() + SURVEY_NS;
+    for (size_t i = 0; i < arrlenu(pids) && usp_now_ns() < end_ns; i++) {
+        struct usp_task_id leader = {pids[i], pids[i]};
+        struct usp_thread *thread = usp_tasks_discover(configs->tasks, leader);
+        prepare(configs, leader.pid);
+        /* It may map more before there are any events to tell of that. */
+        usp_tasks_remove(configs->tasks, thread);
+    }
 }

@@ -26,6 +26,8 @@ void usp_configs_deinit(struct usp_configs *configs);
 void usp_configs_note_mapping(struct usp_configs *configs, int32_t pid);
 /* Looks for runtimes in those processes. Call this once all events so far have been followed. */
 void usp_configs_prepare(struct usp_configs *configs);
+/* Looks in processes that no event is open for yet, for as many as a fifth of a second allows. */
+void usp_configs_survey(struct usp_configs *configs, const int32_t *pids);
 /* Adds what the pool lacks for a process, as it has been evicted or has only now been learnt. */
 void usp_configs_supply(struct usp_configs *configs, struct usp_process *process,
                         struct usp_program program);

@@ -161,6 +161,12 @@ static bool set_up(struct engine *engine, const struct usp_engine_options *optio
     session->events.drain = drain;
     session->events.on_attached = on_attached;
     session->on_record = on_record;
+    if (!options->pid) {
+        int32_t *pids =
+            options->cgroup ? usp_cgroup_processes(options->cgroup) : usp_proc_processes();
+        usp_configs_survey(&engine->configs, pids);
+        arrfree(pids);
+    }
     if (!usp_perf_session_open(session, options, error))
         return false;
     usp_bpf_program_set_cgroup(&engine->program, session->cgroup.id);

@@ -26,15 +26,14 @@ enum {
 
 /* Each sample stands for one period, so that counts of samples are as fair as their weights. */
 static void add_samples(struct usp_ptrace_sampler *sampler, const struct usp_ptrace_thread *thread,
-                        const struct usp_stack *stack, uint64_t count)
+                        const struct usp_stack *stack, uint64_t count, uint64_t last_ns)
 {
     struct usp_value value = {{.event = sampler->event}, sampler->period_ns};
     struct usp_sample_event sample = {.stack = stack, .values = &value, .value_count = 1};
-    uint64_t now_ns = usp_now_ns();
     sampler->sampled_ns += count * sampler->period_ns;
     USP_HOLD(sampler->lock);
     while (count--) {
-        sample.time_ns = now_ns - count * sampler->period_ns;
+        sample.time_ns = last_ns - count * sampler->period_ns;
         usp_collector_add(sampler->tasks->collector, thread->task, &sample);
     }
 }
@@ -60,7 +59,7 @@ static void update_comm(struct usp_ptrace_thread *thread)
 static void add_wall_samples(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                              const struct usp_stack *stack)
 {
-    add_samples(sampler, thread, stack, thread->wall.owed_periods);
+    add_samples(sampler, thread, stack, thread->wall.owed_periods, usp_now_ns());
     thread->wall.owed_periods = 0;
 }
 
@@ -439,14 +438,15 @@ static bool was_only_waking(struct usp_ptrace_sampler *sampler, struct usp_ptrac
     return thread->cpu.known_sleeps > known_sleeps;
 }
 
-static void add_cpu_samples(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
+static void add_cpu_samples(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
+                            uint64_t paused_ns)
 {
     uint64_t count = due_periods(sampler, thread);
     thread->cpu.unsampled_ns -= (int64_t)(count * sampler->period_ns);
     update_comm(thread);
     uint64_t tick_ns = USP_MAX(sampler->tick_ns, tick_spacing_ns(sampler, thread));
     add_samples(sampler, thread, sampler->copy.stack,
-                USP_MIN(count, MOST_TICKS_A_PAUSE * tick_ns / sampler->period_ns));
+                USP_MIN(count, MOST_TICKS_A_PAUSE * tick_ns / sampler->period_ns), paused_ns);
 }
 
 /* Most likely the thread has just begun a wait, which one more inspection will find. */
@@ -475,6 +475,7 @@ static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
                          struct usp_pause *pause)
 {
     bool is_wall = sampler->mode == USP_SAMPLE_WALL;
+    uint64_t paused_ns = pause->time_ns;
     thread->seen = pause->progress;
     thread->shared->arch = pause->registers.arch;
     thread->thread_pointer = pause->registers.values.thread_pointer;
@@ -505,7 +506,7 @@ static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
         thread->wall.last_paused = sampler->copy.registers;
         add_new_wall_stack(sampler, thread);
     } else if (is_confirmed && !was_only_waking(sampler, thread)) {
-        add_cpu_samples(sampler, thread);
+        add_cpu_samples(sampler, thread, paused_ns);
     }
 }
 

@@ -34,6 +34,7 @@ struct usp_pause {
     int cause;            /* of a refusal, as an errno */
     bool was_repaired;    /* the stop interrupted a transfer */
     _Atomic bool is_held; /* the thread has not moved since it was copied */
+    uint64_t time_ns;     /* when it was copied */
     struct usp_thread_progress progress;
     struct usp_thread_registers registers;
     struct usp_stack_bytes top;

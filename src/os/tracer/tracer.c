@@ -75,6 +75,8 @@ static void serve(struct usp_tracee *tracee)
 {
     struct usp_pause *pause = tracee->unanswered;
     bool is_known = pause && tracee->registers.arch && watch(tracee->task, &pause->progress);
+    if (is_known)
+        pause->time_ns = usp_now_ns();
     tracee->unanswered = NULL;
     if (is_known) {
         pause->registers = tracee->registers;
