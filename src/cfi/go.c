@@ -138,14 +138,31 @@ struct emitter {
     const struct usp_derivation *derivation; /* for the roles that frame sizes do not serve */
     struct usp_row row;                      /* of the stretch, as its frame size has it */
     struct usp_go_switch switches;           /* zeroed if the function does not */
+    bool grows_stack;
     int32_t last_size;
     bool stopped;
 };
 
-static bool emit(struct emitter *emitter, const struct usp_row *row)
+/* A prologue calls morestack before it has saved the link register, and moves that aside. */
+static void restore_callers_link(const struct usp_arch *arch, struct usp_row *row)
 {
-    if (!emitter->stopped && row->addresses.start < row->addresses.end)
-        emitter->stopped = !emitter->visit(emitter->context, row);
+    struct usp_register_rule *registers = row->rules.registers;
+    if (!usp_has_link_register(arch) || registers[arch->link_register].where > USP_SAME)
+        return;
+    row->ra = arch->pc;
+    row->interrupts_caller = true;
+    registers[arch->pc] =
+        (struct usp_register_rule){.where = USP_IN_REGISTER, .number = arch->link_register};
+    registers[arch->link_register] =
+        (struct usp_register_rule){.where = USP_IN_REGISTER, .number = USP_GO_PROLOGUE_LINK};
+}
+
+static bool emit(struct emitter *emitter, struct usp_row row)
+{
+    if (emitter->grows_stack)
+        restore_callers_link(emitter->go->object->arch, &row);
+    if (!emitter->stopped && row.addresses.start < row.addresses.end)
+        emitter->stopped = !emitter->visit(emitter->context, &row);
     return !emitter->stopped;
 }
 
@@ -154,7 +171,7 @@ static bool emit_up_to(struct emitter *emitter, uint64_t end)
 {
     struct usp_row part = emitter->row;
     part.addresses.end = emitter->row.addresses.start = USP_MIN(end, part.addresses.end);
-    return emit(emitter, &part);
+    return emit(emitter, part);
 }
 
 static bool emit_derived(void *context, const struct usp_row *derived)
@@ -170,7 +187,7 @@ static bool emit_derived(void *context, const struct usp_row *derived)
     }
     emit_up_to(emitter, row.addresses.start);
     emitter->row.addresses.start = row.addresses.end;
-    return emit(emitter, &row);
+    return emit(emitter, row);
 }
 
 static struct usp_bytes code_at(const struct go_table *go, uint64_t address)
@@ -273,7 +290,7 @@ static bool emit_part(struct emitter *emitter, struct usp_range addresses, int32
         row->rules.registers[arch->fp] = saved_fp(arch, size);
     }
     emitter->last_size = size;
-    return emit(emitter, row);
+    return emit(emitter, *row);
 }
 
 static bool emit_stretch(void *context, struct usp_range addresses, int32_t size)
@@ -353,6 +370,8 @@ static const char *go_rows(void *state, const struct usp_function *wanted, usp_r
     }
     struct emitter emitter = {
         .go = go, .role = role_of(&function), .visit = visit, .context = context};
+    emitter.grows_stack = !strcmp(function.name, "runtime.morestack") ||
+                          !strcmp(function.name, "runtime.morestack_noctxt");
     struct usp_go_switch switches;
     if (usp_go_switch_of(go->object, go->table, &function, &switches))
         emitter.switches = switches;

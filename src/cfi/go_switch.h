@@ -6,6 +6,10 @@
 
 #include "object/pclntab.h"
 
+enum {
+    USP_GO_PROLOGUE_LINK = 3 /* holds the link register while a prologue calls morestack */
+};
+
 enum usp_go_switch_kind {
     USP_GO_CALLS_C,      /* asmcgocall */
     USP_GO_CALLS_SYSTEM, /* systemstack */

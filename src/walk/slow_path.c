@@ -170,7 +170,9 @@ enum usp_end usp_slow_path_try(struct usp_slow_path *path, const struct usp_row 
     }
     if (end)
         return end;
-    if (sp < path->state.registers.value[snapshot->arch->sp])
+    /* What lies between a handler's stack and the interrupted one has not been walked. */
+    if (sp < path->state.registers.value[snapshot->arch->sp] ||
+        (row->signal_frame && path->stretch_count < USP_MOST_STACK_SWITCHES / 2))
         path->stretches[path->stretch_count++].start = sp;
     path->stall_count =
         sp == path->state.registers.value[snapshot->arch->sp] ? path->stall_count + 1 : 0;

@@ -10,8 +10,8 @@ NEWEST_GO = ROOT / "build-tools/go-1.26/bin/go"
 SOURCES = PROGRAMS / "go"
 
 # Chains are outermost first. Each starts with a root, which is "thread" if C started it.
-RUN = ["runtime.goexit", "main.goRun"]
-HOSTED_RUN = ["thread", "main.goRun"]
+RUN = ["runtime.goexit", "main.run"]
+HOSTED_RUN = ["thread", "main.run"]
 NEST = ["main.nest", *["c_nest", "main.goNest"] * 12]
 C_THREAD = ["thread", "c_thread", "c_nest", "main.goNest"]
 CALL_C = ["main.callC", "c_spin"]
@@ -58,11 +58,16 @@ OURS = {name for chain in parked(RUN) + [c for c, _ in ways(RUN).values()] for n
 
 
 @functools.cache
-def built(go=GO, mode="exe", machine="amd64"):
+def built(go=GO, mode="exe", machine="amd64", cgo=True):
     """The program, stripped."""
     compiler = {"amd64": "gcc", "arm64": "aarch64-linux-gnu-gcc"}[machine]
     need(go, compiler)
-    settings = {"CGO_ENABLED": "1", "CC": compiler, "GOARCH": machine, "GOTOOLCHAIN": "local"}
+    settings = {
+        "CGO_ENABLED": str(int(cgo)),
+        "CC": compiler,
+        "GOARCH": machine,
+        "GOTOOLCHAIN": "local",
+    }
     output = scratch() / "switches"
     options = f"-buildmode={mode}", "-buildvcs=false", "-ldflags=-s -w", "-o", output
     run(go, "build", *options, cwd=SOURCES, env={**os.environ, **settings}, timeout=600)

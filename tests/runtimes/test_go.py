@@ -101,6 +101,16 @@ class Program(Truths, unittest.TestCase):
     @once
     @full_only
     @statistical
+    def test_without_cgo(self):
+        for engine in "ebpf", "ptrace":
+            with self.subTest(engine):
+                seen = self.assert_chains(record(engine, built(self.go, cgo=False), 200)[0])
+                for way in "vDSO", "system stack", "growing":
+                    enough(seen[way], what=f"samples of {way}")
+
+    @once
+    @full_only
+    @statistical
     def test_position_independent(self):
         self.assert_every_way(record("ebpf", built(self.go, "pie"), 100)[0])
 
@@ -114,7 +124,7 @@ class Program(Truths, unittest.TestCase):
                 samples, _ = record(engine, *HOST, library, 150)
                 self.assert_every_way(samples, HOSTED_RUN)
                 # Python's frames lie beyond the last switch.
-                called = [s for s in samples if s["end"] == "root" and "main.goRun" in chain_of(s)]
+                called = [s for s in samples if s["end"] == "root" and "main.run" in chain_of(s)]
                 self.assertTrue(all("call_go" in functions(sample) for sample in called))
         with ready(*HOST, library, "0") as target:
             wait_until_parked(target)

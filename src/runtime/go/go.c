@@ -27,9 +27,7 @@ struct go {
 
 static bool is_in(const struct usp_module *module)
 {
-    const struct usp_object *object = module->object;
-    return (object->arch == &usp_arch_x86_64 || object->arch == &usp_arch_aarch64) &&
-           usp_pclntab_is_expected(object);
+    return usp_pclntab_is_expected(module->object);
 }
 
 /* A layout that is not understood costs only the switches, so it is told of when one is met. */
@@ -76,7 +74,9 @@ static struct usp_plugin *begin_walk(void *state, const struct usp_snapshot *sna
 static void explain_gap(struct usp_runtime *runtime)
 {
     const struct usp_go_layout *layout = runtime->file->data;
-    if (layout->unknown_function) {
+    if (runtime->file->module->object->arch->word_size != sizeof(uint64_t)) {
+        usp_runtime_note_gap(runtime, "a thread's two stacks are joined only in 64-bit programs");
+    } else if (layout->unknown_function) {
         USP_AUTO_FREE char *cause =
             usp_format("runtime.%s in %s is not understood; its release may need a newer Unspool",
                        layout->unknown_function, runtime->file->module->identity.path);

@@ -7,8 +7,6 @@
 
 enum {
     LONGEST_FUNCTION = 4096,
-    AARCH64_G = 28,
-    AARCH64_CALLERS_LINK = 3, /* where a prologue keeps the link register as it calls morestack */
 };
 
 /* Goes through a function's instructions in the order of their addresses. */
@@ -113,8 +111,8 @@ static bool read_aarch64_morestack(const struct usp_object *object, struct usp_g
     struct reader reader = reader_of(object, layout->switches[USP_GO_GROWS_STACK].code);
     while (read_next(&reader)) {
         const struct usp_operation *store = &reader.instruction.operations[0];
-        if (is_field(store, USP_OP_STORE) && store->base == AARCH64_G &&
-            store->value == AARCH64_CALLERS_LINK && store->offset > layout->config.g_sched) {
+        if (is_field(store, USP_OP_STORE) && store->base == USP_GO_AARCH64_G &&
+            store->value == USP_GO_PROLOGUE_LINK && store->offset > layout->config.g_sched) {
             layout->config.gobuf_lr = (uint16_t)(store->offset - layout->config.g_sched);
             return true;
         }
@@ -208,7 +206,8 @@ void usp_go_layout_read(const struct usp_object *object, const struct usp_pclnta
         keep_first(&function, "runtime.load_g", &load_g);
     }
     bool is_aarch64 = object->arch == &usp_arch_aarch64;
-    if (!read_systemstack(object, layout) || !layout->systemstack_switch.end ||
+    if (object->arch->word_size != sizeof(uint64_t) || !read_systemstack(object, layout) ||
+        !layout->systemstack_switch.end ||
         (!is_aarch64 &&
          !read_x86_64_tls(object, layout->switches[USP_GO_CALLS_SYSTEM].code, config)))
         layout->unknown_function = "systemstack";

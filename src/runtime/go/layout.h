@@ -7,6 +7,12 @@
 #include "cfi/go_switch.h"
 #include "runtime/go/capture_config.h"
 
+/* The register in which Go code keeps the current g. */
+enum {
+    USP_GO_X86_64_G = 14,
+    USP_GO_AARCH64_G = 28,
+};
+
 /* Addresses are those of the file. What it lacks is zero. */
 struct usp_go_layout {
     struct usp_go_switch switches[USP_GO_SWITCH_KIND_COUNT]; /* but the vDSO's, which rows follow */

@@ -3,9 +3,7 @@
 #include "walk/row_choice.h"
 
 enum {
-    WORD = sizeof(uint64_t),
-    X86_64_G = 14,
-    AARCH64_G = 28,
+    WORD = sizeof(uint64_t)
 };
 
 static const struct usp_go_layout *layout_of(const struct usp_go_walk *walk)
@@ -44,7 +42,7 @@ static void seek_thread(struct usp_go_walk *walk, const struct usp_snapshot *sna
         memcpy(&walk->thread, moment->capture.frames, sizeof walk->thread);
     } else if (usp_moment_is_still(moment)) {
         struct usp_capturer *capturer = &walk->reader->capturer;
-        unsigned g = snapshot->arch == &usp_arch_aarch64 ? AARCH64_G : X86_64_G;
+        unsigned g = snapshot->arch == &usp_arch_aarch64 ? USP_GO_AARCH64_G : USP_GO_X86_64_G;
         const struct usp_registers *registers = &snapshot->registers;
         capturer->thread_pointer = moment->thread_pointer;
         usp_go_read_thread(capturer, &capturer->config.go,

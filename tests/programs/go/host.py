@@ -1,4 +1,4 @@
-"""Calls switches.go, built as a library."""
+"""Calls the Go package here, built as a library."""
 
 import ctypes
 import sys

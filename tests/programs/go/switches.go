@@ -1,6 +1,4 @@
-// Every way in which Go moves between a goroutine's stack and the thread's. It is built as a
-// program and as a library. With a number of milliseconds it spends that much CPU time in each
-// way. With 0 it parks a thread in each until its input ends.
+// The ways that need C.
 package main
 
 /*
@@ -17,10 +15,7 @@ import "C"
 
 import (
 	"os"
-	"runtime"
-	"strconv"
 	"syscall"
-	"time"
 )
 
 // What the innermost callback does.
@@ -34,18 +29,9 @@ const (
 )
 
 var (
-	sink    int
-	garbage []byte
 	arrived = make(chan bool, 16)
 	never   = make(chan bool)
 )
-
-//go:noinline
-func spin() {
-	for i := 0; i < 200000; i++ {
-		sink += i
-	}
-}
 
 //go:noinline
 func callC() { C.c_spin() }
@@ -54,40 +40,6 @@ func callC() { C.c_spin() }
 func callOften() {
 	for i := 0; i < 1000; i++ {
 		C.c_nothing()
-	}
-}
-
-//go:noinline
-func readClock() {
-	for i := 0; i < 1000; i++ {
-		sink += time.Now().Nanosecond()
-	}
-}
-
-//go:noinline
-func allocate() {
-	for i := 0; i < 20; i++ {
-		garbage = make([]byte, 40000)
-	}
-}
-
-func recurse(depth int) int {
-	if depth == 0 {
-		return 0
-	}
-	return recurse(depth-1) + 1
-}
-
-//go:noinline
-func grow(done chan int) { done <- recurse(1000) }
-
-//go:noinline
-func signalInGo() {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	process, thread := syscall.Getpid(), syscall.Gettid()
-	for i := 0; i < 100; i++ {
-		syscall.Tgkill(process, thread, syscall.SIGWINCH)
 	}
 }
 
@@ -154,35 +106,16 @@ func park() {
 	waitInGo()
 }
 
-func cpuTime() time.Duration {
-	var usage syscall.Rusage
-	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-}
-
 //export goRun
-func goRun(milliseconds C.int) {
-	if milliseconds == 0 {
-		park()
-		return
-	}
-	done := make(chan int)
-	for _, way := range []func(){
-		spin, callC, callOften, callBackOften, readClock, allocate, signalInGo, signalInC,
-		func() { go grow(done); <-done },
+func goRun(milliseconds C.int) { run(int(milliseconds)) }
+
+func init() {
+	parker = park
+	ways = append(ways, callC, callOften, callBackOften, signalInC,
 		func() { nest(spinning) },
 		func() { nest(callingC) },
 		func() { nest(usingSystem) },
 		func() { runThread(spinning) },
 		func() { runThread(callingC) },
-	} {
-		for end := cpuTime() + time.Duration(milliseconds)*time.Millisecond; cpuTime() < end; {
-			way()
-		}
-	}
-}
-
-func main() {
-	milliseconds, _ := strconv.Atoi(os.Args[1])
-	goRun(C.int(milliseconds))
+	)
 }
