@@ -13,10 +13,15 @@ static const struct {
     const char *name;
     enum usp_go_switch_kind kind;
 } functions[] = {
-    {"runtime.asmcgocall", USP_GO_CALLS_C},     {"runtime.systemstack", USP_GO_CALLS_SYSTEM},
-    {"runtime.morestack", USP_GO_GROWS_STACK},  {"runtime.mcall", USP_GO_SCHEDULES},
-    {"runtime.cgocallback", USP_GO_CALLS_BACK}, {"runtime.nanotime1", USP_GO_CALLS_VDSO},
-    {"runtime.walltime", USP_GO_CALLS_VDSO},    {"time.now", USP_GO_CALLS_VDSO},
+    {"runtime.asmcgocall", USP_GO_CALLS_C},
+    {"runtime.systemstack", USP_GO_CALLS_SYSTEM},
+    {"runtime.morestack", USP_GO_GROWS_STACK},
+    {"runtime.mcall", USP_GO_SCHEDULES},
+    {"gogo", USP_GO_RESUMES},
+    {"runtime.cgocallback", USP_GO_CALLS_BACK},
+    {"runtime.nanotime1", USP_GO_CALLS_VDSO},
+    {"runtime.walltime", USP_GO_CALLS_VDSO},
+    {"time.now", USP_GO_CALLS_VDSO},
 };
 
 static bool replaces_sp(const struct usp_arch *arch, const struct usp_instruction *instruction)
@@ -57,7 +62,8 @@ bool usp_go_switch_of(const struct usp_object *object, const struct usp_pclntab 
         }
     }
     found->code = (struct usp_range){function->addresses.start, address};
-    if (found->kind == USP_GO_GROWS_STACK || found->kind == USP_GO_SCHEDULES)
+    if (found->kind == USP_GO_GROWS_STACK || found->kind == USP_GO_SCHEDULES ||
+        found->kind == USP_GO_RESUMES)
         found->away.end = address; /* these never come back */
     if (found->kind == USP_GO_CALLS_VDSO) {
         if (last_move.kind != USP_OP_SET || last_move.offset || last_move.base == arch->sp ||
@@ -65,7 +71,7 @@ bool usp_go_switch_of(const struct usp_object *object, const struct usp_pclntab 
             return false;
         found->old_sp = last_move.base;
     }
-    return found->away.start < found->away.end &&
+    return found->away.start && found->away.start < found->away.end &&
            usp_pclntab_frame_sizes(table, function, find_frame_size, found) &&
            found->frame_size >= 0;
 }

@@ -15,7 +15,8 @@ enum usp_go_switch_kind {
     USP_GO_CALLS_SYSTEM, /* systemstack */
     USP_GO_GROWS_STACK,  /* morestack */
     USP_GO_SCHEDULES,    /* mcall */
-    USP_GO_CALLS_BACK,   /* cgocallback, the only one that moves to a goroutine's stack */
+    USP_GO_RESUMES,      /* gogo; this and the next move to a goroutine's stack */
+    USP_GO_CALLS_BACK,   /* cgocallback */
     USP_GO_CALLS_VDSO,   /* the clocks, which keep the old SP in a register */
     USP_GO_SWITCH_KIND_COUNT,
 };

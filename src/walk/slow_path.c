@@ -184,12 +184,14 @@ enum usp_end usp_slow_path_try(struct usp_slow_path *path, const struct usp_row 
     return USP_END_NOT_YET;
 }
 
-bool usp_slow_path_switch(struct usp_slow_path *path, const struct usp_registers *caller)
+bool usp_slow_path_switch(struct usp_slow_path *path, const struct usp_registers *caller,
+                          bool is_return_address)
 {
     const struct usp_arch *arch = path->snapshot->arch;
-    if (usp_rule_cache_landing(path->cache, path->snapshot, caller->pc, false) !=
-            USP_LANDING_AFTER_CALL ||
-        !usp_stack_push(path->stack, usp_frame_at(arch, caller->pc, USP_VIA_STACK_SWITCH, true)))
+    if ((is_return_address && usp_rule_cache_landing(path->cache, path->snapshot, caller->pc,
+                                                     false) != USP_LANDING_AFTER_CALL) ||
+        !usp_stack_push(path->stack,
+                        usp_frame_at(arch, caller->pc, USP_VIA_STACK_SWITCH, is_return_address)))
         return false;
     path->state.registers = *caller;
     path->state.beyond_copy = 0;

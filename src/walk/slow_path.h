@@ -33,10 +33,11 @@ enum usp_end usp_slow_path_catch_up(struct usp_slow_path *path);
 enum usp_end usp_slow_path_try(struct usp_slow_path *path, const struct usp_row *row,
                                uint64_t bias);
 /*
- * Adds a caller on another stack, if its PC follows a call, and else changes nothing. Stacks may be
- * left and entered again, so whoever calls this must see to it that the walk gets on.
+ * Adds a caller on another stack, unless that has a return address which follows no call. Stacks
+ * may be left and entered again, so whoever calls this must see to it that the walk gets on.
  */
-bool usp_slow_path_switch(struct usp_slow_path *path, const struct usp_registers *caller);
+bool usp_slow_path_switch(struct usp_slow_path *path, const struct usp_registers *caller,
+                          bool is_return_address);
 /* Sets the stack's end, and drops the frames that were never confirmed. */
 void usp_slow_path_finish(const struct usp_slow_path *path, enum usp_end end);
 

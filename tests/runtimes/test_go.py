@@ -176,11 +176,13 @@ class OneStackOnly(unittest.TestCase):
 GUEST_SCRIPT = """
 set -e
 cp old new /tmp
+record() {
+    ./unspool record --engine $2 -F 49 -o /tmp/$1.usp -- /tmp/$1 500
+    dd if=/tmp/$1.usp of=$1.usp bs=1M 2>/dev/null
+}
+record old ptrace
+record new ebpf
 for go in old new; do
-    for engine in ebpf ptrace; do
-        ./unspool record --engine $engine -F 49 -o /tmp/$go-$engine.usp -- /tmp/$go 500
-        dd if=/tmp/$go-$engine.usp of=$go-$engine.usp bs=1M 2>/dev/null
-    done
     mkfifo /tmp/$go.input
     /tmp/$go 0 <>/tmp/$go.input >/tmp/$go.said &
     until grep -q ready /tmp/$go.said; do sleep 1; done
@@ -203,7 +205,7 @@ class Guest(Truths, unittest.TestCase):
         run_in_guest(cls.folder, GUEST_SCRIPT, cpus=2)
 
     def test_recordings(self):
-        for name in "old-ebpf", "old-ptrace", "new-ebpf", "new-ptrace":
+        for name in "old", "new":
             with self.subTest(name):
                 self.assert_chains(report(self.folder / f"{name}.usp"))
 

@@ -92,7 +92,7 @@ static bool return_to_goroutine(struct usp_go_walk *walk, struct usp_slow_path *
         !is_in(walk, layout_of(walk)->systemstack_switch, thread->pc))
         return false;
     thread->sp = 0;
-    return usp_slow_path_switch(path, &caller);
+    return usp_slow_path_switch(path, &caller, true);
 }
 
 /* morestack and mcall never return. They save their caller's registers, and it is resumed there. */
@@ -107,7 +107,24 @@ static bool resume_goroutine(struct usp_go_walk *walk, struct usp_slow_path *pat
         is_in(walk, layout_of(walk)->systemstack_switch, thread->pc))
         return false;
     thread->sp = 0;
-    return usp_slow_path_switch(path, &caller);
+    return usp_slow_path_switch(path, &caller, true);
+}
+
+/* gogo has loaded the goroutine's SP. It loads and clears the link register, and then jumps. */
+static bool enter_goroutine(struct usp_go_walk *walk, struct usp_slow_path *path)
+{
+    const struct usp_arch *arch = path->snapshot->arch;
+    const struct usp_registers *own = &path->state.registers;
+    struct usp_go_thread *thread = &walk->thread;
+    struct usp_registers caller = registers_at(arch, thread->pc, sp_of(path));
+    if (thread->link || usp_register_known(own, arch->link_register))
+        usp_register_set(&caller, arch->link_register,
+                         thread->link ?: own->value[arch->link_register]);
+    if (!usp_range_holds(thread->stack, sp_of(path)) ||
+        !usp_space_find(path->snapshot->space, thread->pc))
+        return false;
+    thread->sp = thread->pc = 0;
+    return usp_slow_path_switch(path, &caller, false);
 }
 
 /*
@@ -127,7 +144,7 @@ static bool return_to_c(struct usp_go_walk *walk, struct usp_slow_path *path,
     thread->callback_sp = outer > thread->callback_sp ? outer : 0;
     thread->sp = saved.value[path->snapshot->arch->sp];
     thread->pc = saved.pc;
-    return usp_slow_path_switch(path, &caller);
+    return usp_slow_path_switch(path, &caller, true);
 }
 
 /* Whether morestack or mcall has put SP at most two words below a frame of cgocallback. */
@@ -170,6 +187,8 @@ static bool cross(struct usp_go_walk *walk, struct usp_slow_path *path,
     switch (function->kind) {
     case USP_GO_CALLS_BACK:
         return return_to_c(walk, path, function);
+    case USP_GO_RESUMES:
+        return enter_goroutine(walk, path);
     case USP_GO_CALLS_C:
     case USP_GO_CALLS_SYSTEM:
         return return_to_goroutine(walk, path, function);
