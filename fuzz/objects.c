@@ -2,6 +2,7 @@
 #include "agreement.h"
 #include "fuzz.h"
 
+#include "runtime/go/layout.h"
 #include "symbol/symbolizer.h"
 #include "walk/walker.h"
 
@@ -119,6 +120,15 @@ static void name_each(const struct usp_object *object, const uint64_t places[PLA
     usp_symbolizer_destroy(symbolizer);
 }
 
+static void read_go_layout(const struct usp_object *object)
+{
+    struct usp_pclntab *table = usp_pclntab_open(object);
+    struct usp_go_layout layout;
+    if (table)
+        usp_go_layout_read(object, table, &layout);
+    usp_pclntab_close(table);
+}
+
 static void try_object(struct usp_bytes input, bool analyses, bool names)
 {
     struct usp_object *object = open_object(input);
@@ -126,8 +136,10 @@ static void try_object(struct usp_bytes input, bool analyses, bool names)
     if (!object)
         return;
     tabulate(object, analyses, places);
-    if (names)
+    if (names) {
         name_each(object, places);
+        read_go_layout(object);
+    }
     walk_from_each(object, places);
 }
 

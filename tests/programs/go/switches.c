@@ -1,9 +1,10 @@
 /* The C half of switches.go. Functions are exported, so that a stripped file names them. */
-#include "_cgo_export.h"
-
 #include <pthread.h>
 #include <signal.h>
 #include <unistd.h>
+
+void goNest(int depth, int job);
+void goNothing(void);
 
 static volatile unsigned sink;
 
