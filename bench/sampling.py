@@ -24,7 +24,9 @@ def samply_import(path: Path) -> Command:
 
 
 def complete_by_unspool(path: Path) -> float:
-    return share(samples_in(path), "end", "root")
+    """Of the native stack, which is all that a perf.data has."""
+    samples = samples_in(path)
+    return share(samples, "end", "root") + share(samples, "end", "runtime-frames-missing")
 
 
 def complete_by_perf(path: Path) -> float:
