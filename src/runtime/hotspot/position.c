@@ -203,7 +203,7 @@ static enum usp_end try_rule(struct usp_jvm_walk *walk, const struct usp_positio
     if (position->site.blob->kind == USP_BLOB_DEOPTIMISER)
         walk->unfilled_pc = pc;
     end = check_caller(walk, position, caller);
-    if (end != USP_END_BAD_RETURN_ADDRESS || !position->site.may_return_to_handler ||
+    if (end != USP_END_BAD_RETURN_ADDRESS || !position->site.may_return_elsewhere ||
         caller->site.role != USP_ROLE_COMPILED)
         return end;
     caller->frame.is_return_address = false;

@@ -102,7 +102,12 @@ static void describe_stub(const struct usp_jvm *jvm, const struct usp_frame *fra
     struct usp_blob *blob = site->blob;
     const char *name = usp_routine_at(jvm, blob, frame->address).name;
     site->role = USP_ROLE_STUB;
-    site->may_return_to_handler = strstr(name, "_exception");
+    /*
+     * Some stubs replace their return address with a catch block's. On aarch64, C1 also leaves a
+     * monitor by a jump, with the link register set to where the method goes on.
+     */
+    site->may_return_elsewhere = strstr(name, "_exception") ||
+                                 (usp_has_link_register(jvm->arch) && strstr(name, "monitorexit"));
     site->strategies = frame->is_return_address && blob->has_oop_maps ? under_framed_stub : in_stub;
     if (frame->address == jvm->layout.return_to_call_stub) {
         name = "call_stub";

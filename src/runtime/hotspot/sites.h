@@ -21,11 +21,11 @@ struct usp_jvm_site {
     struct usp_blob *blob;
     /* What to try, in order, up to USP_STRATEGY_NONE. Each is an enum usp_jvm_strategy. */
     const uint8_t *strategies;
-    struct usp_jvm_rule rule;   /* from the first strategy */
-    uint32_t info;              /* 0 if the names could not be read */
-    uint8_t role;               /* enum usp_role */
-    bool is_expected;           /* a known return address, even if no call precedes it */
-    bool may_return_to_handler; /* the stub replaces its return address with a catch block's */
+    struct usp_jvm_rule rule;  /* from the first strategy */
+    uint32_t info;             /* 0 if the names could not be read */
+    uint8_t role;              /* enum usp_role */
+    bool is_expected;          /* a known return address, even if no call precedes it */
+    bool may_return_elsewhere; /* the stub's return address need not follow a call */
 };
 
 struct usp_jvm_site *usp_jvm_sites_create(void);
