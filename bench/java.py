@@ -1,18 +1,20 @@
 """HotSpot: how many stacks are whole, and what it costs to walk them."""
 
 import os
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from ebpf import run_recorder
 from from_tests import jdks
-from measure import ROOT, UNSPOOL, Command, output_of, share, show, statistics_in, user_samples
+from measure import ROOT, UNSPOOL, Command, output_of, show, statistics_in, user_samples
 
 SECONDS = 60
+TARGET = 0.1  # in percent
 
 
-def main_thread(command: Command, folder: Path) -> list[Any]:
-    samples = user_samples(command, folder)
+def main_thread(command: Command, folder: Path, rate: int) -> list[Any]:
+    samples = user_samples(command, folder, "-F", str(rate))
     tid = next(sample["tid"] for sample in samples if sample["comm"] == "main")
     return [sample for sample in samples if sample["tid"] == tid]
 
@@ -23,11 +25,14 @@ def show_completeness(folder: Path) -> None:
     for release, home in jdks.HOMES.items():
         javac = jdks.javac_on_java_util(release, folder / str(release))
         clock: Command = [home / "bin/java", "-Xcomp", "-cp", folder, "Clock", "5000"]
-        for name, command, target in ("javac", javac, 0.3), ("currentTimeMillis", clock, 0.1):
-            samples = main_thread(command, folder)
-            short = 100 - share(samples, "end", "root")
-            what = f"JDK {release}, {name}"
-            show(what, f"{short:.3f}%", f"<= {target}%", short <= target, f"of {len(samples)}")
+        cases = ("javac", javac, 199), ("javac", javac, 999), ("currentTimeMillis", clock, 999)
+        for name, command, rate in cases:
+            samples = main_thread(command, folder, rate)
+            ends = Counter(sample["end"] for sample in samples if sample["end"] != "root")
+            short = 100 * ends.total() / len(samples)
+            beside = [f"of {len(samples)}", *(f"{count} {end}" for end, count in ends.items())]
+            what = f"JDK {release}, {name} at {rate} Hz"
+            show(what, f"{short:.3f}%", f"<= {TARGET}%", short <= TARGET, ", ".join(beside))
 
 
 def show_cost(folder: Path) -> None:

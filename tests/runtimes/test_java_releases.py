@@ -8,7 +8,7 @@ import unittest
 from java_truths import Agreement, Chains, dumped_threads
 from jdks import HOMES, UTF_8, altered_jdk, java, natives, own_frames, record, tool
 from parked import ready
-from support import full_only, json_lines, once, run, statistical, unspool
+from support import full_only, functions, json_lines, once, run, statistical, unspool
 
 VERSION = "_ZN19Abstract_VM_Version17_vm_major_versionE"
 NEWER = "JDK 27, which is newer than any known release"
@@ -77,7 +77,10 @@ class OtherLayout(unittest.TestCase):
         for sample in samples:
             names = [frame["function"] for frame in own_frames(sample, "Clock.")]
             self.assertIn(names, ([], ["Clock.main"], ["Clock.farLoop", "Clock.main"]))
-        self.assertFalse([sample for sample in samples[-100:] if own_frames(sample, "")])
+        last = samples[-100:]
+        self.assertFalse([sample for sample in last if own_frames(sample, "")])
+        in_clock = [sample for sample in last if "os::javaTimeMillis()" in functions(sample)]
+        self.assertNotIn("root", {sample["end"] for sample in in_clock})
         with ready(*command(*flags, "Parked", natives())) as target:
             done = unspool("stack", "-p", target.pid, status=None)
         self.assertRegex(done.stderr, REFUSED.format(standing, fault))
