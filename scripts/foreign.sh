@@ -6,7 +6,8 @@ foreign=$(realpath -m build-tools/foreign)
 list_suite() {
     local mirror keys=/usr/share/keyrings/debian-archive-keyring.gpg
     # shellcheck disable=SC2016 # apt expands it
-    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm')
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' \
+        'Release: bookworm' 'Component: main')
     mkdir -p "$1/sources.list.d"
     echo "deb [signed-by=$keys target=Packages] ${mirror%%$'\n'*} $2 main" >"$1/sources.list"
     echo "Dir::Etc::SourceList \"$1/sources.list\"; Dir::Etc::SourceParts \"$1/sources.list.d\";" \

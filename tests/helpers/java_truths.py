@@ -113,3 +113,22 @@ class Agreement:
             self.assertEqual(as_jstack_has_it(thread), truth[thread["tid"]], name)
         self.assertEqual({thread["end"] for thread in threads}, {"root"})
         return by_name
+
+
+class Continuations:
+    def split(self, sample):
+        """The virtual thread's name and calls, after a check of its carrier's."""
+        (at,) = (i for i, frame in enumerate(sample["frames"]) if frame.get("boundary"))
+        carrier = functions({"frames": sample["frames"][at:]}, inlined=True)
+        self.assertEqual(carrier[1], "jdk.internal.vm.Continuation.run")
+        self.assertIn("java.util.concurrent.ForkJoinWorkerThread.run", carrier)
+        self.assertTrue(starts_a_thread(sample), sample)
+        return calls(own_frames({"frames": sample["frames"][:at]}, "Virtual."))
+
+    def assert_whole(self, threads, traces):
+        threads = [thread for thread in threads if own_frames(thread, "Virtual.farSpin")]
+        self.assertEqual(
+            sorted(self.split(t)[1:] for t in threads), sorted(t[1:] for t in traces.values())
+        )
+        self.assertEqual({thread["end"] for thread in threads}, {"root"})
+        self.assertIn("heap", {frame["via"] for thread in threads for frame in thread["frames"]})

@@ -1,13 +1,21 @@
-"""HotSpot on aarch64: JDK 8's instructions in a mock, and Debian's JDK 17 in the guest."""
+"""HotSpot on aarch64: JDK 8's instructions in a mock, and Debian's JDKs in the guest."""
 
 import shutil
 import signal
 import unittest
 from collections import Counter
+from pathlib import Path
 
 from guests import folder_with, run_in_guest
-from java_truths import Agreement, Chains, assert_pass_through_stubs, dumped_threads, in_clock_loop
-from jdks import ALWAYS, RULES, UTF_8, classes, natives
+from java_truths import (
+    Agreement,
+    Chains,
+    Continuations,
+    assert_pass_through_stubs,
+    dumped_threads,
+    in_clock_loop,
+)
+from jdks import ALWAYS, RULES, UTF_8, classes, natives, traces_in
 from parked import stacks
 from support import (
     PROGRAMS,
@@ -66,62 +74,129 @@ class Jdk8(unittest.TestCase):
                 self.assertEqual(self.stopped_at(instruction), expected)
 
 
-SCRIPT = f"""
+PROLOGUE = """
 set -ef
 cp -r classes natives.so /tmp
-java="/usr/lib/jvm/java-17-openjdk-arm64/bin/java {" ".join(RULES + UTF_8)} -cp /tmp/classes"
-record() {{
-    name=$1; shift
-    ./unspool record -o /tmp/$name.usp "$@" >$name.out 2>$name.txt || {{ cat $name.txt; exit 1; }}
-    dd if=/tmp/$name.usp of=$name.usp bs=1M 2>/dev/null
-}}
-# An emulated recorder can fall seconds behind, and eBPF then cuts its copies short.
-record clock -F 37 -- $java -Xcomp -XX:CompileCommand=compileonly,Clock::* Clock 10000
-record interpreter --engine perf -F 49 -- $java -Xint Chains /tmp/natives.so 600
-record compilers --engine perf -F 49 -- $java -Xbatch Chains /tmp/natives.so 1000
-record stubs --engine perf -F 99 -- $java Stubs 1500
-
 mkfifo /tmp/input
+record() {
+    name=$1; shift
+    ./unspool record -o /tmp/$name.usp "$@" >$name.out 2>$name.txt || { cat $name.txt; exit 1; }
+    dd if=/tmp/$name.usp of=$name.usp bs=1M 2>/dev/null
+}
+# An emulated recorder can fall seconds behind, and eBPF then cuts its copies short.
+perf='--engine perf'
+"""
+STRIPPED = 8  # Debian's libjvm.so has no .symtab in this release
+ONLY_CLOCK = "-XX:CompileCommand=compileonly,Clock::*"
+STEPS = {
+    "clock": f"record clock -F 37 -- $java -Xcomp {ONLY_CLOCK} Clock 10000",
+    "interpreter": "record interpreter $perf -F 49 -- $java -Xint Chains /tmp/natives.so 600",
+    "compilers": "record compilers $perf -F 49 -- $java -Xbatch Chains /tmp/natives.so 1000",
+    "ebpf": "record ebpf --engine ebpf -F 37 -- $java Chains /tmp/natives.so 1000",
+    "ptrace": "record ptrace --engine ptrace -F 49 -- $java Chains /tmp/natives.so 1000",
+    "stubs": "record stubs $perf -F 99 -- $java Stubs 1500",
+    "parked": """
 $java -Xbatch Parked /tmp/natives.so <>/tmp/input >/tmp/said &
 until grep -q ready /tmp/said; do sleep 1; done
 ./unspool stack -p $! -f jsonl >/tmp/parked.jsonl
 kill -QUIT $!
 until grep -q 'JNI global' /tmp/said; do sleep 1; done
+kill -KILL $!
 cp /tmp/parked.jsonl /tmp/said .
-"""
+""",
+    "virtual": """
+$java -Xbatch -Djdk.virtualThreadScheduler.parallelism=2 Virtual <>/tmp/input >/tmp/traces &
+until grep -q fresh /tmp/traces; do sleep 1; done
+sleep 1
+./unspool stack -p $! -f jsonl >/tmp/virtual.jsonl
+kill -KILL $!
+cp /tmp/virtual.jsonl /tmp/traces .
+""",
+}
 
 
-@once
-@full_only
-class Guest(Chains, Agreement, unittest.TestCase):
+class Guest(Chains, Agreement):
+    """Runs the `steps` on one `release`. All but JDK 17 come from Debian's unstable suite."""
+
     @classmethod
     def setUpClass(cls):
         cls.folder = folder_with("unspool")
         shutil.copy(natives(COMPILER), cls.folder / "natives.so")
-        shutil.copytree(classes(ALWAYS), cls.folder / "classes")
-        run_in_guest(cls.folder, SCRIPT, cpus=2)
+        shutil.copytree(classes(cls.release), cls.folder / "classes")
+        sid = cls.release != ALWAYS
+        java = [f"/usr/lib/jvm/java-{cls.release}-openjdk-arm64/bin/java", *RULES, *UTF_8]
+        java = " ".join(["chroot /sid"] * sid + java + ["-cp /tmp/classes"])
+        script = "\n".join([PROLOGUE, f"java='{java}'", *(STEPS[step] for step in cls.steps)])
+        run_in_guest(cls.folder, script, cpus=2, sid=sid)
+
+    def text(self, name):
+        return (self.folder / name).read_text()
 
     def recording(self, name):
         samples = [s for s in report(self.folder / f"{name}.usp") if s["end"] != "no-user-stack"]
-        return samples, (self.folder / f"{name}.out").read_text()
+        return samples, self.text(f"{name}.out")
 
+    def test_chains(self):
+        for name in {"interpreter", "compilers", "ebpf", "ptrace"} & set(self.steps):
+            with self.subTest(name):
+                threads = self.assert_chains(*self.recording(name))
+                self.assert_cross_to_native_and_back(threads["callbacks"])
+
+    def test_parked_threads(self):
+        self.assert_agree(json_lines(self.text("parked.jsonl")), dumped_threads(self.text("said")))
+
+
+class ClockLoop:
     def test_clock_loop(self):
         inside, whole = in_clock_loop(*self.recording("clock"))
         self.assertGreaterEqual(
             len(whole), max(0.99 * len(inside), 1), Counter(s["end"] for s in inside)
         )
         in_plt = [s for s in inside if (functions(s)[0] or "").endswith("@plt")]
-        self.assertIn("os::javaTimeMillis()", [functions(s)[1] for s in in_plt if s in whole])
+        callers = [s["frames"][1] for s in in_plt if s in whole]
+        self.assertIn("libjvm.so", [Path(frame["module"]).name for frame in callers])
+        if self.release != STRIPPED:
+            self.assertIn("os::javaTimeMillis()", [frame.get("function") for frame in callers])
 
-    def test_chains(self):
-        for name in "interpreter", "compilers":
-            with self.subTest(name):
-                threads = self.assert_chains(*self.recording(name))
-                self.assert_cross_to_native_and_back(threads["callbacks"])
 
+class Stubs:
     def test_stubs(self):
         self.assertTrue(assert_pass_through_stubs(self, self.recording("stubs")[0]))
 
-    def test_parked_threads(self):
-        threads = json_lines((self.folder / "parked.jsonl").read_text())
-        self.assert_agree(threads, dumped_threads((self.folder / "said").read_text()))
+
+class VirtualThreads(Continuations):
+    def test_virtual_threads(self):
+        traces = {name: trace for name, (trace,) in traces_in(self.text("traces")).items()}
+        self.assert_whole(json_lines(self.text("virtual.jsonl")), traces)
+
+
+@once
+@full_only
+class Guest8(Guest, ClockLoop, unittest.TestCase):
+    """Without .symtab, code that is read more than 100 ms late is in doubt, so this uses ptrace."""
+
+    release, steps = 8, ("clock", "ptrace", "parked")
+
+
+@once
+@full_only
+class Guest11(Guest, Stubs, unittest.TestCase):
+    release, steps = 11, ("compilers", "stubs", "parked")
+
+
+@once
+@full_only
+class Guest17(Guest, ClockLoop, Stubs, unittest.TestCase):
+    release, steps = 17, ("clock", "interpreter", "compilers", "stubs", "parked")
+
+
+@once
+@full_only
+class Guest21(Guest, VirtualThreads, unittest.TestCase):
+    release, steps = 21, ("compilers", "parked", "virtual")
+
+
+@once
+@full_only
+class Guest25(Guest, Stubs, VirtualThreads, unittest.TestCase):
+    release, steps = 25, ("ebpf", "stubs", "parked", "virtual")

@@ -10,12 +10,11 @@ import subprocess
 import unittest
 
 from chains import started
-from java_truths import Agreement, dumped_threads
+from java_truths import Agreement, Continuations, dumped_threads
 from jdks import (
     ALWAYS,
     FIRST_WITH_VIRTUAL_THREADS,
     UTF_8,
-    calls,
     for_each_jdk,
     java,
     natives,
@@ -182,24 +181,7 @@ def words_reached(image, addresses):
 
 
 @for_each_jdk(globals(), oldest=FIRST_WITH_VIRTUAL_THREADS)
-class VirtualThreads:
-    def split(self, sample):
-        """The virtual thread's name and calls, after a check of its carrier's."""
-        (at,) = (i for i, frame in enumerate(sample["frames"]) if frame.get("boundary"))
-        carrier = functions({"frames": sample["frames"][at:]}, inlined=True)
-        self.assertEqual(carrier[1], "jdk.internal.vm.Continuation.run")
-        self.assertIn("java.util.concurrent.ForkJoinWorkerThread.run", carrier)
-        self.assertTrue(starts_a_thread(sample), sample)
-        return calls(own_frames({"frames": sample["frames"][:at]}, "Virtual."))
-
-    def assert_whole(self, threads, traces):
-        threads = [thread for thread in threads if own_frames(thread, "Virtual.farSpin")]
-        self.assertEqual(
-            sorted(self.split(t)[1:] for t in threads), sorted(t[1:] for t in traces.values())
-        )
-        self.assertEqual({thread["end"] for thread in threads}, {"root"})
-        self.assertIn("heap", {frame["via"] for thread in threads for frame in thread["frames"]})
-
+class VirtualThreads(Continuations):
     def test_a_still_thread_is_followed_into_the_heap(self):
         for flag in "-Xint", "-Xbatch":
             with self.subTest(flag), spinning(self.release, flag) as (target, traces):
