@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import signal
 import time
 import unittest
@@ -172,6 +173,16 @@ class Perf(EachEngine, unittest.TestCase):
 
     def setUp(self):
         need_perf_events()
+
+    def test_scripts_that_are_left_to_ptrace(self):
+        scripts = (each.command(0.5, "plain", "threads") for each in (PYTHON, RUBY))
+        work = shell(*itertools.chain(*((native_work(), script) for script in scripts)))
+        no_ebpf = ["setpriv", "--bounding-set=-bpf,-sys_admin"] if os.geteuid() == 0 else []
+        path = scratch() / "out.usp"
+        with watched(CLEAN | BRIEF) as environment:
+            words = command("record", "-F", "199", "-o", path, "--", *work)
+            self.assertIn("with ptrace", run(*no_ebpf, *words, env=environment).stderr)
+        self.assertLessEqual({"spin", "leaf"}, names_in(path))
 
 
 @once

@@ -1,6 +1,7 @@
 executable('flame_page', 'flame_page.c', dependencies: internals)
 # test_threads.py builds this itself, with ThreadSanitizer. Here it only gets its flags for lint.
 executable('maps_in_threads', 'maps_in_threads.c', dependencies: internals, build_by_default: false)
+executable('find_tls', 'find_tls.c', dependencies: internals)
 executable('symbolize', 'symbolize.c', dependencies: internals)
 executable('libdw_rows', 'libdw_rows.c', dependencies: [dependency('libdw'), dependency('libelf')])
 
