@@ -45,7 +45,7 @@ enum {
     "  --no-inline             function names, but no source lines or inlined calls\n" \
     "  --engine NAME           ebpf, perf, ptrace, or auto (default) for the first of\n" \
     "                          those that is permitted. ebpf needs root, ptrace nothing.\n" \
-    "                          For Node, Python and Ruby, auto puts ptrace before perf\n" \
+    "                          Where auto takes perf, it leaves scripts to ptrace\n" \
     "  --mode cpu|wall|off-cpu sample threads as they run (default), or also as they wait;\n" \
     "                          or take each wait, weighted by its length, whatever -F is\n" \
     "  --table-memory SIZE     for the ebpf engine's unwind tables (default: 4M)\n"

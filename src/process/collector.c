@@ -7,7 +7,9 @@
 #include <stdio.h>
 
 enum {
-    CACHED_FRAME_BITS = 14
+    CACHED_FRAME_BITS = 14,
+    /* A healthy program has a gap or two as it starts. They are counted, but need no remedy. */
+    GAPS_WITHOUT_NOTE = 2,
 };
 
 struct cached_frame {
@@ -49,6 +51,7 @@ struct usp_collector {
         usp_id value;
     } * module_ids;
     uint32_t last_module_number;
+    uint64_t gap_count;
 };
 
 static void start_profile(struct usp_collector *collector)
@@ -239,10 +242,12 @@ void usp_collector_add(struct usp_collector *collector, const struct usp_thread 
 {
     struct usp_profile *profile = collector->profile;
     struct usp_process *process = thread->process;
+    bool has_gap = sample->stack->end == USP_END_RUNTIME_FRAMES_MISSING &&
+                   (++collector->gap_count > GAPS_WITHOUT_NOTE || !sample->time_ns);
     USP_EACH (runtime, process->runtimes.all) {
         if ((*runtime)->warning)
             usp_profile_note(profile, (*runtime)->warning);
-        if (sample->stack->end == USP_END_RUNTIME_FRAMES_MISSING && (*runtime)->gap_note)
+        if (has_gap && (*runtime)->gap_note)
             usp_profile_note(profile, (*runtime)->gap_note);
     }
     const char *comm = usp_runtimes_thread_name(&process->runtimes, thread->id.tid);

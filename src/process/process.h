@@ -19,6 +19,7 @@ struct usp_process {
     /* The rest serves only while the process runs. */
     bool knows_mappings; /* from its exec, its parent or /proc, with no event lost since */
     bool is_delegated;   /* another engine samples it: see engine/delegation.h */
+    bool refuses_tracing;
     bool lacks_events;   /* some of its threads report no mappings */
     uint64_t read_at_ns; /* when /proc gave its mappings */
     uint64_t image_id;   /* as its last sample had it, or 0; see struct usp_unwind_input */

@@ -24,16 +24,35 @@ static void count(struct usp_tally **tally, const char *key, uint64_t amount)
     shput(*tally, key, total);
 }
 
+/* For each node, whether its stack has a runtime's frame with no name. From malloc. */
+static bool *find_unnamed(const struct usp_profile *profile)
+{
+    bool *is_unnamed = usp_zalloc(arrlenu(profile->nodes), sizeof *is_unnamed);
+    bool has_names = false;
+    USP_EACH (location, profile->locations)
+        has_names |= location->kind > USP_KIND_KERNEL && location->line_count;
+    for (size_t i = 1; has_names && i < arrlenu(profile->nodes); i++) {
+        const struct usp_node *node = &profile->nodes[i];
+        const struct usp_location *location =
+            &profile->locations[profile->frames[node->frame].location];
+        is_unnamed[i] =
+            is_unnamed[node->caller] || (location->kind > USP_KIND_KERNEL && !location->line_count);
+    }
+    return is_unnamed;
+}
+
 void usp_summary_add(struct usp_summary *summary, const struct usp_profile *profile)
 {
     summary->sample_count += profile->sample_count;
     summary->lost_count += profile->lost_count;
     usp_losses_add(&summary->losses, profile);
+    USP_AUTO_FREE bool *is_unnamed = find_unnamed(profile);
     USP_EACH (trace, profile->traces) {
         summary->unwound_counts[trace->unwound_in] += trace->count;
         const char *end = profile->strings[trace->end];
         if (!strcmp(end, usp_end_name(USP_END_ROOT))) {
             summary->complete_count += trace->count;
+            summary->unnamed_count += is_unnamed[trace->stack] ? trace->count : 0;
         } else if (!strcmp(end, usp_end_name(USP_END_NO_USER_STACK))) {
             summary->kernel_only_count += trace->count;
         } else if (!*end) {
@@ -134,6 +153,19 @@ static void print_totals(const struct usp_summary *summary, FILE *out)
     fputc('\n', out);
 }
 
+/* Any program that loads modules frees a little code, which is not worth a line. */
+static void print_unnamed(const struct usp_summary *summary, FILE *out)
+{
+    double percent =
+        100.0 * (double)summary->unnamed_count / (double)USP_MAX(known_end_count(summary), 1);
+    if (percent >= 1 && summary->unnamed_count > 2)
+        fprintf(out,
+                "  %5.1f%% have a runtime's frame with no name (%" PRIu64
+                "): its code had gone before it was read; "
+                "--engine ptrace reads at once\n",
+                percent, summary->unnamed_count);
+}
+
 static void print_unwinders(const struct usp_summary *summary, FILE *out)
 {
     uint64_t kernel = summary->unwound_counts[USP_UNWOUND_IN_KERNEL];
@@ -194,6 +226,7 @@ static char *text_with(const struct usp_summary *summary,
     for (size_t i = 0; i < USP_MIN(arrlenu(reasons), MOST_REASONS); i++)
         print_reason(summary, &reasons[i], out);
     arrfree(reasons);
+    print_unnamed(summary, out);
     print_unwinders(summary, out);
     print_notes(summary, out);
     fclose(out);

@@ -13,6 +13,7 @@ struct usp_summary {
     uint64_t sample_count;
     uint64_t lost_count;
     uint64_t complete_count;
+    uint64_t unnamed_count; /* of the complete ones, in which a runtime's frame has no name */
     uint64_t kernel_only_count;
     uint64_t unknown_end_count; /* stacks whose source does not say how they end */
     uint64_t unwound_counts[USP_UNWOUND_COUNT];

@@ -47,6 +47,9 @@ struct usp_capture_config {
 enum {
     USP_CAPTURED_IS_ENTRY = 1 << 0,  /* the outermost frame that one call of the evaluator runs */
     USP_CAPTURED_IS_NATIVE = 1 << 1, /* a method that is written in C */
+    /* No frame, but the end of those of one CPython thread state, and whether they were torn. */
+    USP_CAPTURED_ENDS_STATE = 1 << 2,
+    USP_CAPTURED_IS_TORN = 1 << 3,
     USP_CAPTURED_FLAG_SHIFT = 56,
     USP_MOST_CAPTURED_FRAMES = 4096,
 };

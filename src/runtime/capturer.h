@@ -31,6 +31,10 @@ struct usp_capturer {
     uint64_t thread;
     uint64_t frame;
     uint64_t frames_end;
+    uint64_t cframe;        /* CPython: of the thread state whose frames are being read */
+    uint32_t scanned_count; /* of the interpreter's thread states */
+    bool has_matched;       /* one of them has the thread's id */
+    bool has_found;         /* and has frames */
 
     /* Hashes that this capture has computed. A stack often repeats functions and files. */
     struct usp_cached_object {

@@ -36,6 +36,7 @@ void usp_interpreter_destroy(void *state)
     hmfree(interpreter->known_infos);
     arrfree(interpreter->named_frames);
     arrfree(interpreter->native_frames);
+    arrfree(interpreter->chosen);
     free(interpreter);
 }
 
@@ -317,6 +318,8 @@ static bool capture_and_merge(struct usp_interpreter *interpreter, const struct 
                                      ? usp_capture_take(&interpreter->reader, interpreter->steps,
                                                         moment->thread_pointer, moment->sp)
                                      : moment->capture;
+    if (interpreter->choose)
+        capture = interpreter->choose(interpreter, capture, first, stack);
     if (!interpreter->is_proven && !prove_layout(interpreter, capture, evaluator_count)) {
         const struct usp_interpreter_file *file = interpreter->runtime->file->data;
         USP_AUTO_FREE char *cause =

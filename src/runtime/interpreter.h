@@ -35,6 +35,9 @@ struct usp_interpreter {
     enum usp_code_lookup (*describe)(struct usp_interpreter *interpreter,
                                      const struct usp_captured_frame *frame,
                                      struct usp_frame_info *info);
+    /* Returns the part of a capture that is on this stack. May be NULL. */
+    struct usp_capture (*choose)(struct usp_interpreter *interpreter, struct usp_capture capture,
+                                 size_t first, const struct usp_stack *stack);
     /*
      * The last walk met JIT-compiled code, which may not have stored its frame's position: bit n is
      * set if that was inside evaluator n, counted from the innermost.
@@ -50,6 +53,7 @@ struct usp_interpreter {
         uint32_t value;
     } * known_infos;
     /* stb_ds arrays, which each merge fills anew. */
+    struct usp_captured_frame *chosen;
     struct usp_named_frame *named_frames;
     struct usp_frame *native_frames;
 };

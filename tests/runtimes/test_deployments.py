@@ -1,5 +1,6 @@
 """Python, Ruby and Node as programs embed, fork and start them."""
 
+import itertools
 import shutil
 import time
 import unittest
@@ -7,8 +8,8 @@ from collections import Counter
 
 import jdks
 from chains import started
-from jobs import assert_jobs, place
-from scripts import NODE, PYTHON, RUBY, ruby
+from jobs import assert_jobs, job_of, place
+from scripts import NODE, PYTHON, RUBY, python, ruby
 from support import (
     LIBRARIES,
     ORDINARY,
@@ -28,6 +29,7 @@ from support import (
     shared_unspool,
     statistical,
     unspool,
+    write,
 )
 from test_ebpf import cgroup, recording
 
@@ -249,6 +251,81 @@ nap()"""
         self.assertGreater(sum(s["period"] for s in samples if "nap" in functions(s)), 0.45e9)
 
 
+@once
+@full_only
+class ThreadStates(unittest.TestCase):
+    """A thread's id is in more of Python's thread states than one."""
+
+    RELEASES = python(10), PYTHON, python(12), python(15)
+
+    def recordings(self, code, releases=RELEASES):
+        need_ebpf()
+        library = build("deployed/states.c", "-shared", "-fPIC")
+        return [
+            record([*script(runtime, code), library], "--engine", engine)[0]
+            for runtime, engine in itertools.product(releases, ("ebpf", "ptrace"))
+        ]
+
+    def assert_inside(self, samples, callers):
+        for sample in assert_jobs(self, "python", samples):
+            names = [name for name in functions(sample)[::-1] if name in {*callers, "work"}]
+            if sample["end"] == "root":
+                self.assertEqual(names, [*callers, "work"])
+
+    @statistical
+    def test_a_fork_from_c_leaves_the_state_of_a_dead_thread(self):
+        """The child's new threads get that thread's stack, and so its id. uWSGI does this."""
+        code = """if True:
+            import ctypes, jobs, os, sys, threading, time
+            def dead(): time.sleep(60)
+            threading.Thread(target=dead, daemon=True).start()
+            time.sleep(0.02)
+            if ctypes.PyDLL(None).fork(): os.wait(); os._exit(0)
+            ctypes.CDLL(sys.argv[1]).in_native_thread()
+            (alive := threading.Thread(target=jobs.work, args=[0.15])).start()
+            alive.join(); os._exit(0)"""
+        for samples in self.recordings(code):
+            self.assert_inside(samples, [])
+            native = [sample for sample in samples if "native_only" in functions(sample)]
+            self.assertEqual(
+                {f["kind"] for s in native for f in s["frames"]} - {"kernel"}, {"native"}
+            )
+
+    @statistical
+    def test_a_second_state_among_many_threads(self):
+        code = """if True:
+            import ctypes, jobs, sys, threading, time
+            def inner(): jobs.work(0.15)
+            def outer():
+                ctypes.PyDLL(sys.argv[1]).in_new_state(b"inner()")
+            outer()
+            (first := threading.Thread(target=lambda: (time.sleep(0.1), plain()))).start()
+            def plain(): jobs.work(0.15)
+            for _ in range(40): threading.Thread(target=time.sleep, args=[60], daemon=True).start()
+            first.join()"""
+        for samples in self.recordings(code):
+            main = [sample for sample in samples if sample["tid"] == sample["pid"]]
+            self.assert_inside(main, ["outer", "in_new_state", "inner"])
+            self.assert_inside([s for s in samples if s["tid"] != s["pid"]], ["plain"])
+
+    @statistical
+    def test_an_interpreter_that_calls_an_older_one(self):
+        code = """if True:
+            import _interpreters as interpreters
+            older, newer = interpreters.create("legacy"), interpreters.create("legacy")
+            innermost = "def in_older(): sum(range(10**7))\\nin_older()"
+            def in_main():
+                interpreters.exec(newer, "import _interpreters\\n"
+                    f"def in_newer(): _interpreters.exec({older}, {innermost!r})\\nin_newer()")
+            in_main()"""
+        chain = ["in_main", "in_newer", "in_older"]
+        for samples in self.recordings(code, [python(14)]):
+            found = [[name for name in functions(each)[::-1] if name in chain] for each in samples]
+            found = [names for names in found if "in_older" in names]
+            self.assertEqual([names for names in found if names != chain], [])
+            enough(found, 20)
+
+
 class SwitchedStacks(unittest.TestCase):
     GREENLETS = """if True:
         import greenlet, jobs, time
@@ -356,6 +433,24 @@ class OrdinaryUser(unittest.TestCase):
 
     @full_only
     @statistical
+    def test_a_script_that_may_not_be_traced_stays_with_perf(self):
+        code = "import ctypes, jobs; ctypes.CDLL(None).prctl(4, 0); jobs.work(0.3)"  # SET_DUMPABLE
+        samples, said = self.record("--", "env", *script(PYTHON, code))
+        self.assertIn("left to the perf engine", said)
+        enough([sample for sample in samples if job_of(sample) and sample["end"] == MISSING], 150)
+
+    @full_only
+    @statistical
+    def test_both_engines_treat_time_in_the_kernel_alike(self):
+        code = "import os; [os.urandom(1 << 16) for _ in range(1000)]"
+        copy = "dd if=/dev/urandom of=/dev/null bs=64k count=1000"
+        samples, _ = self.record("--", "sh", "-c", f'"$@"; {copy}', "sh", *script(PYTHON, code))
+        in_script = sum("getrandom" in str(functions(sample)[:1]) for sample in samples)
+        in_copy = sum("read" in str(functions(s)[:1]) for s in samples if s["comm"] == "dd")
+        share_within((in_script + 10) / (in_copy + 10), 1 / 3, 3, "the ratio of the two")
+
+    @full_only
+    @statistical
     def test_a_running_shell(self):
         command = "sh", "-c", 'echo; "$@"; :', "sh", *work(PYTHON, 30)
         with started(*command, **place(), **ORDINARY) as shell:
@@ -378,3 +473,29 @@ class Missing(unittest.TestCase):
         self.assertIn((True, MISSING), ends)
         self.assertNotIn((True, "root"), ends)
         self.assertRegex(unspool("report", path).stderr, "no Python frames from .*unspool record")
+
+    @statistical
+    def test_code_that_is_freed_at_once_is_counted_in_the_summary(self):
+        need_ebpf()
+        code = """for n in range(2000):
+            exec(f"def f{n}(): sum(range(9999))\\nf{n}()", scope := {}); scope.clear()"""
+        samples, said = record(script(PYTHON, code))
+        frames = (
+            [f for f in s["frames"] if f["kind"] == "python"] for s in samples if s["end"] == "root"
+        )
+        count = sum(any("function" not in frame for frame in each) for each in frames)
+        enough(count, 20)
+        if count >= 20:
+            self.assertIn(f"have a runtime's frame with no name ({count})", said)
+
+    def test_a_program_that_only_shares_a_name_with_a_runtime(self):
+        source = write(
+            "fake.c",
+            b"""void *Py_GetVersion;
+            void ruby_init(void) { for (volatile int i = 0; i < 30000000; i++); }
+            int main(void) { ruby_init(); }""",
+        )
+        run("gcc", "-rdynamic", source, "-o", program := source.with_suffix(""))
+        samples, said = record([program])
+        self.assertNotIn(MISSING, {sample["end"] for sample in samples})
+        self.assertNotIn("frames from", said)

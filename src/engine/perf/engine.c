@@ -43,8 +43,9 @@ static void on_record(void *state, const struct usp_perf_event *event, struct us
 static void delegate(struct usp_perf_session *session, const struct usp_engine_options *options)
 {
     if (options->may_delegate)
-        session->delegation = usp_delegation_create(options, session->tasks->collector,
-                                                    session->events.plan.sampler.name);
+        session->delegation = usp_delegation_create(
+            options, session->tasks->collector, session->events.plan.sampler.name,
+            session->events.plan.sampler.attr.exclude_kernel);
     if (!session->delegation)
         return;
     session->on_record = on_record;
@@ -120,14 +121,14 @@ static char *describe(const void *state)
 {
     const struct usp_perf_session *session = state;
     const struct usp_perf_event *sampler = &session->events.plan.sampler;
-    return usp_format("%s at %llu Hz%s%s", sampler->name, sampler->attr.sample_freq,
-                      session->delegation && session->delegation->has_started
-                          ? ", with ptrace for processes that run scripts"
-                          : "",
-                      sampler->attr.exclude_kernel
-                          ? ", without time in the kernel (that needs root, or "
-                            "kernel.perf_event_paranoid at 1)"
-                          : "");
+    return usp_format(
+        "%s at %llu Hz%s%s", sampler->name, sampler->attr.sample_freq,
+        session->delegation && (session->delegation->has_started || !session->has_stopped)
+            ? ", with ptrace for processes that run scripts"
+            : "",
+        sampler->attr.exclude_kernel ? ", without time in the kernel (that needs root, or "
+                                       "kernel.perf_event_paranoid at 1)"
+                                     : "");
 }
 
 const struct usp_engine usp_perf_engine = {

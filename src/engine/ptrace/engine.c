@@ -268,6 +268,7 @@ static void *create(const struct usp_engine_options *options, struct usp_error *
     sem_init(&engine->must_stop, 0, 0);
     struct usp_ptrace_sampler *sampler = &engine->sampler;
     sampler->mode = options->mode;
+    sampler->delegation = delegation;
     sampler->period_ns = USP_NS_PER_S / engine->options.frequency;
     sampler->pauser = pauser;
     sampler->event = delegation                         ? delegation->event

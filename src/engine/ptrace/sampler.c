@@ -173,6 +173,10 @@ static void note_refusal(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
         thread->refusal_count = 0; /* an exec is giving this id to another thread */
         return;
     }
+    if (sampler->delegation) {
+        USP_HOLD(sampler->lock);
+        arrput(sampler->delegation->refused, thread->watch.task.pid);
+    }
     /* Note each name only once: a build may start the same privileged program a thousand times. */
     update_comm(thread);
     if (!sampler->refused_names || shlenu(sampler->refused_names) == MOST_REFUSED_NAMES) {
@@ -184,8 +188,10 @@ static void note_refusal(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
     shput(sampler->refused_names, thread->task->comm, true);
     struct usp_error error;
     usp_pause_explain_refusal(thread->watch.task.pid, cause, &error);
-    USP_AUTO_FREE char *note = usp_format("not sampled: %s (%s, and any others of that name)",
-                                          error.message, thread->task->comm);
+    USP_AUTO_FREE char *note =
+        usp_format("%s: %s (%s, and any others of that name)",
+                   sampler->delegation ? "left to the perf engine" : "not sampled", error.message,
+                   thread->task->comm);
     usp_ptrace_note(sampler, note);
 }
 
@@ -443,6 +449,9 @@ static void add_cpu_samples(struct usp_ptrace_sampler *sampler, struct usp_ptrac
 {
     uint64_t count = due_periods(sampler, thread);
     thread->cpu.unsampled_ns -= (int64_t)(count * sampler->period_ns);
+    if (sampler->delegation && sampler->delegation->omits_kernel &&
+        usp_copied_thread_is_at_system_call(&sampler->copy))
+        return;
     update_comm(thread);
     uint64_t tick_ns = USP_MAX(sampler->tick_ns, tick_spacing_ns(sampler, thread));
     add_samples(sampler, thread, sampler->copy.stack,

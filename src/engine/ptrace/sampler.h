@@ -1,7 +1,7 @@
 /* At each tick, decides whether a thread must be paused, and turns its stack into samples. */
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/delegation.h"
 #include "engine/ptrace/thread.h"
 #include "os/tracer/pause.h"
 #include "process/copied_thread.h"
@@ -9,6 +9,7 @@
 struct usp_ptrace_sampler {
     enum usp_sampling_mode mode;
     const char *event;
+    struct usp_delegation *delegation; /* or NULL */
     uint64_t period_ns;
     uint64_t tick_ns;      /* the time that this tick stands for; several periods if it is late */
     uint64_t tick_time_ns; /* when this tick was due */

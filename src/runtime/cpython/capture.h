@@ -1,6 +1,7 @@
 /*
- * Captures a thread's Python frames. It searches each interpreter for the thread's state, newest
- * interpreter first, and follows the state's list of frames. This is also compiled for BPF.
+ * Captures a thread's Python frames. It searches each interpreter for the states that have the
+ * thread's id, newest first, and follows each one's list of frames. states.h then decides which are
+ * on the stack. This is also compiled for BPF.
  */
 #pragma once
 
@@ -10,7 +11,10 @@ enum {
     /* A thread's id is its pthread_t, which equals its thread pointer or lies just below it. */
     USP_LARGEST_PTHREAD = 4096,
     USP_CPYTHON_THREAD_PREVIOUS = 0,
-    USP_CPYTHON_TAG_BITS = 3,                  /* of a _PyStackRef */
+    /* Past this many, the search takes a hint, and ends at the first state that has frames. */
+    USP_CPYTHON_STATES_ALWAYS_SCANNED = 16,
+    USP_CPYTHON_NO_CALLER = 1, /* as the next frame, since 0 means that no state is being read */
+    USP_CPYTHON_TAG_BITS = 3,  /* of a _PyStackRef */
     USP_CPYTHON_FIRST_COPY = sizeof(uint64_t), /* in a _PyCodeArray */
     /* See usp_cpython_string_state. */
     USP_CPYTHON_UNIT_MASK = 7,
@@ -81,18 +85,34 @@ USP_INLINE uint32_t usp_cpython_fingerprint(struct usp_capturer *capturer)
     return (uint32_t)usp_hash_combine(hash, cached->hash);
 }
 
+/* In place of a fingerprint and a position, a mark has an address on the native stack, or 0. */
+USP_INLINE bool usp_cpython_add_mark(struct usp_capturer *capturer, uint64_t flags,
+                                     uint64_t address)
+{
+    return usp_capturer_add(capturer, 0, flags, (uint32_t)(address >> 32), (uint32_t)address);
+}
+
+USP_INLINE bool usp_cpython_end_state(struct usp_capturer *capturer, uint64_t flags)
+{
+    capturer->frame = 0;
+    return usp_cpython_add_mark(capturer, USP_CAPTURED_ENDS_STATE | flags, capturer->cframe);
+}
+
 USP_INLINE bool usp_cpython_capture_frame(struct usp_capturer *capturer)
 {
     const struct usp_cpython_release *release = &capturer->config.cpython.release;
     const struct usp_cpython_layout *layout = &release->layout;
-    if (!usp_view(capturer, capturer->frame, USP_MAX(layout->frame_position, layout->frame_mark)))
-        return false;
+    uint64_t frame = capturer->frame;
+    if (frame == USP_CPYTHON_NO_CALLER)
+        return usp_cpython_end_state(capturer, 0);
+    if (!usp_view(capturer, frame, USP_MAX(layout->frame_position, layout->frame_mark)))
+        return usp_cpython_end_state(capturer, USP_CAPTURED_IS_TORN);
     capturer->frame = usp_viewed(capturer, layout->frame_previous);
-    if (capturer->frame == capturer->frames_end)
-        capturer->frame = 0;
+    if (!capturer->frame || capturer->frame == capturer->frames_end)
+        capturer->frame = USP_CPYTHON_NO_CALLER;
     bool is_entry = (uint8_t)usp_viewed(capturer, layout->frame_mark) >= release->least_entry_mark;
     if (is_entry && release->entries_are_shims)
-        return usp_capturer_add(capturer, 0, USP_CAPTURED_IS_ENTRY, 0, 0);
+        return usp_cpython_add_mark(capturer, USP_CAPTURED_IS_ENTRY, frame);
     uint64_t code = usp_viewed(capturer, layout->frame_code) & ~(uint64_t)USP_CPYTHON_TAG_BITS;
     uint64_t position = usp_viewed(capturer, layout->frame_position);
     uint64_t copy_index =
@@ -105,7 +125,7 @@ USP_INLINE bool usp_cpython_capture_frame(struct usp_capturer *capturer)
     struct usp_cached_object *cached = usp_capturer_cache_slot(capturer, code);
     if (!code || cached->address != code) {
         if (!usp_cpython_view_code(capturer, code))
-            return false;
+            return usp_cpython_end_state(capturer, USP_CAPTURED_IS_TORN);
         cached->address = code;
         cached->hash = usp_cpython_fingerprint(capturer);
     }
@@ -120,51 +140,50 @@ USP_INLINE uint64_t *usp_cpython_hint(struct usp_capturer *capturer, uint64_t th
 }
 
 /*
- * Looks at one thread state, and starts on its frames if it belongs to the sampled thread. The
- * state of a thread that has not started yet has its creator's id, but no frame.
+ * Looks at one thread state, and starts on its frames if it has the sampled thread's id. The state
+ * of a thread that has not started yet has its creator's id, but no frame.
  */
 USP_INLINE bool usp_cpython_capture_thread(struct usp_capturer *capturer)
 {
     const struct usp_cpython_release *release = &capturer->config.cpython.release;
     const struct usp_cpython_layout *layout = &release->layout;
-    if (!usp_view(capturer, capturer->thread, layout->thread_id))
+    uint64_t state = capturer->thread;
+    if (!usp_view(capturer, state, layout->thread_id))
         return false;
     uint64_t id = usp_viewed(capturer, layout->thread_id);
-    *usp_cpython_hint(capturer, id) = capturer->thread;
     capturer->thread = usp_viewed(capturer, layout->thread_next);
     /* Only a new program's one thread has no thread pointer in the kernel. Its state is the last.
      */
-    if (capturer->thread_pointer ? capturer->thread_pointer - id >= USP_LARGEST_PTHREAD
-                                 : capturer->thread)
+    bool is_own = capturer->thread_pointer ? capturer->thread_pointer - id < USP_LARGEST_PTHREAD
+                                           : !capturer->thread;
+    /* A hint is to the newest state with an id, as an older one may be a dead thread's. */
+    uint64_t *hint = usp_cpython_hint(capturer, id);
+    if (is_own ? !capturer->has_matched : !*hint)
+        *hint = state;
+    if (!is_own)
         return true;
     uint64_t frame = usp_viewed(capturer, layout->thread_frame);
     capturer->frames_end =
         layout->thread_base_frame ? usp_viewed(capturer, layout->thread_base_frame) : 0;
+    capturer->cframe = release->has_cframes ? frame : 0;
     if (release->has_cframes)
         frame = usp_peek(capturer, frame + layout->cframe_frame);
     capturer->frame = frame == capturer->frames_end ? 0 : frame;
-    if (capturer->frame)
-        capturer->thread = 0;
+    capturer->has_matched = true;
+    capturer->has_found |= !!capturer->frame;
     return true;
 }
 
-/*
- * Tries the state that was last seen for this thread, if that state is still linked into the list.
- * This avoids searching a long list.
- */
-USP_INLINE void usp_cpython_try_hint(struct usp_capturer *capturer)
+/* Skips ahead to the state that was last seen for this thread, if it is still in a list. */
+USP_INLINE void usp_cpython_take_hint(struct usp_capturer *capturer)
 {
     const struct usp_cpython_layout *layout = &capturer->config.cpython.release.layout;
     uint64_t hint = *usp_cpython_hint(capturer, capturer->thread_pointer);
     uint64_t previous = hint ? usp_peek(capturer, hint + USP_CPYTHON_THREAD_PREVIOUS) : 0;
-    if (!previous || usp_peek(capturer, previous + layout->thread_next) != hint ||
-        usp_peek(capturer, capturer->interpreter + layout->interpreter_next))
-        return;
-    capturer->thread = hint;
-    usp_cpython_capture_thread(capturer);
-    capturer->thread = 0;
-    if (capturer->frame)
-        capturer->interpreter = 0;
+    if (previous && usp_peek(capturer, previous + layout->thread_next) == hint &&
+        capturer->thread_pointer - usp_peek(capturer, hint + layout->thread_id) <
+            USP_LARGEST_PTHREAD)
+        capturer->thread = hint;
 }
 
 /* Call this before usp_cpython_view_code. It changes the capturer's own copy of the config. */
@@ -183,7 +202,7 @@ USP_INLINE bool usp_cpython_capture_begin(struct usp_capturer *capturer)
     capturer->interpreter = usp_peek(capturer, usp_resolve(capturer, config->runtime) +
                                                    config->release.layout.runtime_interpreters);
     capturer->thread = capturer->frame = 0;
-    usp_cpython_try_hint(capturer);
+    capturer->has_matched = false;
     return true;
 }
 
@@ -192,8 +211,16 @@ USP_INLINE bool usp_cpython_capture_step(struct usp_capturer *capturer)
     const struct usp_cpython_layout *layout = &capturer->config.cpython.release.layout;
     if (capturer->frame)
         return usp_cpython_capture_frame(capturer);
+    if (capturer->scanned_count++ >= USP_CPYTHON_STATES_ALWAYS_SCANNED && capturer->has_found)
+        capturer->thread = 0;
+    /* The hint may be to another interpreter's list, and so serves only for the last. */
+    if (capturer->scanned_count == USP_CPYTHON_STATES_ALWAYS_SCANNED + 1 && capturer->thread &&
+        !capturer->has_matched && !capturer->interpreter)
+        usp_cpython_take_hint(capturer);
     if (capturer->thread)
         return usp_cpython_capture_thread(capturer);
+    capturer->scanned_count = 0;
+    capturer->has_found = false;
     if (!capturer->interpreter)
         return usp_capturer_finish(capturer);
     capturer->thread = usp_peek(capturer, capturer->interpreter + layout->interpreter_threads);

@@ -22,6 +22,7 @@
 #include "runtime/cpython/capture.h"
 #include "runtime/cpython/jit.h"
 #include "runtime/cpython/lines.h"
+#include "runtime/cpython/states.h"
 #include "runtime/evaluator.h"
 #include "runtime/interpreter.h"
 #include "runtime/text.h"
@@ -157,6 +158,7 @@ static void *create(struct usp_runtime *runtime, struct usp_error *error)
     interpreter->steps =
         (struct usp_capture_steps){usp_cpython_capture_begin, usp_cpython_capture_step};
     interpreter->describe = describe;
+    interpreter->choose = usp_cpython_choose_states;
     interpreter->reader.capturer.config.cpython.runtime.address += runtime->bias;
     interpreter->reader.capturer.config.cpython.code_type.address += runtime->bias;
     return interpreter;
@@ -180,7 +182,8 @@ static bool has_code_at(void *state, uint64_t address)
 
 const struct usp_runtime_kind usp_cpython = {
     .frame_kind = &usp_standard_kinds[USP_KIND_PYTHON],
-    .symbols = {"Py_GetVersion"},
+    /* The second makes a release before 3.6 get a note. */
+    .symbols = {"_PyEval_EvalFrameDefault", "PyEval_EvalFrameEx"},
     .is_in = is_in,
     .needs_captures = true,
     .is_ready_when_mapped = true,

@@ -4,4 +4,5 @@ program_sources += files(
   'jit.c',
   'layout.c',
   'lines.c',
+  'states.c',
 )

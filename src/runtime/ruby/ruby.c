@@ -196,7 +196,7 @@ static void *create(struct usp_runtime *runtime, struct usp_error *error)
 
 const struct usp_runtime_kind usp_ruby = {
     .frame_kind = &usp_standard_kinds[USP_KIND_RUBY],
-    .symbols = {"ruby_init"},
+    .symbols = {"rb_iseq_eval", "rb_vm_exec"},
     .needs_captures = true,
     .is_ready_when_mapped = true,
     .find_evaluator = find_evaluator,
