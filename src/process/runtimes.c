@@ -384,6 +384,9 @@ bool usp_runtimes_lack_frames(struct usp_runtimes *runtimes, const struct usp_sp
         bool is_unread = !runtime->remote.read || (is_off_stack && runtime->moment.lacks_captures);
         if (!runtime->remote.read)
             runtime->has_gap = false;
+        /* A JVM runs stubs before it can run any Java, and their stacks lack nothing. */
+        if (runtime->is_starting && !runtime->state && !runtime->warning)
+            continue;
         if (runtime->file->kind->only_joins_stacks) {
             if (is_unread && native->end == USP_END_RUNTIME_FRAMES_MISSING)
                 usp_runtime_note_gap(runtime,

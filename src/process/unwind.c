@@ -1,5 +1,6 @@
 #include "process/unwind.h"
 
+#include "base/clock.h"
 #include "os/live.h"
 
 #include <errno.h>
@@ -51,6 +52,16 @@ static void cut_at_reused_code(const struct usp_process *process, size_t first,
             stack->end = USP_END_MODULE_MISSING;
         }
     }
+}
+
+void usp_unwind_prepare(struct usp_tasks *tasks, struct usp_process *process)
+{
+    struct usp_runtimes *runtimes = &process->runtimes;
+    struct usp_remote live = {read_live, usp_proc_inner_id, NULL, process->pid, process->pid};
+    usp_runtimes_update(runtimes, &process->space);
+    usp_runtimes_begin_sample(runtimes, &live, &(struct usp_moment){.time_ns = usp_now_ns()}, NULL,
+                              0);
+    tasks->calm_since_ns = USP_MAX(tasks->calm_since_ns, usp_runtimes_calm_since(runtimes));
 }
 
 struct usp_unwound usp_unwind_thread(struct usp_tasks *tasks, struct usp_thread *thread,

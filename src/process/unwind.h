@@ -34,6 +34,12 @@ struct usp_unwound {
 };
 
 /*
+ * Reads the runtimes of a live process ahead of its first sample. A JVM is then watched from here
+ * on, and so that sample is not in doubt however late it is read.
+ */
+void usp_unwind_prepare(struct usp_tasks *tasks, struct usp_process *process);
+
+/*
  * The caller has put into `tasks->stack` the frames that are known already. This adds the rest of
  * the native ones there, and returns the whole stack.
  */

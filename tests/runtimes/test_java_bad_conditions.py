@@ -1,6 +1,7 @@
 """A JVM that frees its code, one that ends suddenly, and one that is not understood."""
 
 import bisect
+import os
 import re
 import signal
 import time
@@ -21,12 +22,13 @@ from jdks import (
     own_frames,
     record,
 )
-from parked import ready
+from parked import ready, wait_until
 from support import (
     UNSPOOL,
     enough,
     full_only,
     functions,
+    need_ebpf,
     need_perf_events,
     report,
     scratch,
@@ -138,6 +140,34 @@ class Ending(unittest.TestCase):
                 last = main[-len(main) // 4 :]
                 whole = [s for s in last if s["end"] == "root" and "Clock.main" in functions(s)]
                 self.assertGreaterEqual(len(whole), max(len(last) - 2, 10))
+
+
+@full_only
+class FirstSamples(unittest.TestCase):
+    def test_the_stubs_that_probe_the_cpu_lack_no_frames(self):
+        """eBPF has them read at once, which is before the JVM can be understood."""
+        need_ebpf()
+        for _ in range(5):
+            samples, done = record(java(ALWAYS, "-version"), "--engine", "ebpf", "-F", "1999")
+            self.assertNotIn("runtime-frames-missing", {sample["end"] for sample in samples})
+            self.assertNotIn("Java frames", done.stderr)
+
+    def test_those_after_attaching_are_named(self):
+        """The perf engine reads them last at a low rate, as its buffer is slow to fill."""
+        need_perf_events()
+        path = scratch() / "attached.usp"
+        for engine in "auto", "perf":
+            command = java(ALWAYS, "-XX:+UseSerialGC", "Settled", classes(ALWAYS))
+            with self.subTest(engine), ready(*command) as target:
+                options = "--engine", engine, "-F", "99", "-d", "1.5", "-o", path
+                with started(UNSPOOL, "record", *options, "-p", str(target.pid)) as recorder:
+                    # It starts its second thread once it has attached.
+                    wait_until(lambda: len(os.listdir(f"/proc/{recorder.pid}/task")) > 1)
+                    print(file=target.stdin, flush=True)
+                    self.assertEqual(recorder.wait(60), 0)
+                samples = of_thread(report(path), "spinner")
+                self.assertEqual({sample["end"] for sample in samples}, {"root"})
+                self.assertIn("Settled.farSpin", functions(samples[-1]))
 
 
 class UnknownLayout(unittest.TestCase):

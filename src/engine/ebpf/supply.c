@@ -196,19 +196,23 @@ static void supply_frames(struct usp_supply *supply, const struct usp_handover *
 }
 
 /*
- * If the pool is too small, every sample needs new tables. Once the pool has wrapped, that work is
- * limited to a quarter of the time, so that it does not hold up the walks.
+ * If the pool is too small, every sample needs new tables. A large program that is starting needs
+ * them too, and on aarch64 its marks cost four times as much as its walks. Once the pool has
+ * wrapped, or while samples are read late, that work is limited to a quarter of the time, so that
+ * it does not hold up the walks.
  */
 static void supply_frames_throttled(struct usp_supply *supply, const struct usp_handover *handover)
 {
     enum {
-        IDLE_PER_WORK = 3
+        IDLE_PER_WORK = 3,
+        LATE_NS = 100 * USP_NS_PER_MS,
     };
     uint64_t start_ns = usp_now_ns();
     if (start_ns < supply->throttled_until_ns)
         return;
     supply_frames(supply, handover);
-    if (supply->pool->added_bytes > supply->pool->size)
+    if (supply->pool->added_bytes > supply->pool->size ||
+        start_ns > handover->sample->header.time_ns + LATE_NS)
         supply->throttled_until_ns = start_ns + (1 + IDLE_PER_WORK) * (usp_now_ns() - start_ns);
 }
 

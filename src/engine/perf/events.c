@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "os/descriptors.h"
 #include "os/proc.h"
+#include "process/unwind.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -229,6 +230,9 @@ static bool attach_process(struct usp_perf_events *events, int32_t pid, struct u
             return false;
         attach_new_descendants(events, pid, &count);
     }
+    for (size_t i = 0; i < hmlenu(events->tasks->processes); i++)
+        usp_unwind_prepare(events->tasks, events->tasks->processes[i].value);
+    events->drain(events->owner); /* which starts the timer for those runtimes */
     if (events->on_attached)
         events->on_attached(events->owner);
     return events->attachments || usp_fail(error, "process %d has ended", pid);
