@@ -380,7 +380,8 @@ class SwitchedStacks(unittest.TestCase):
         need_ebpf()
         code = """def ping = loop { Fiber.yield }
             def pong(fiber) = 1_500_000.times { fiber.resume }
-            pong(Fiber.new { ping })"""
+            pong(Fiber.new { ping })
+            sleep 0.5 # so that a slow recorder can still read the names"""
         samples, _ = record(script(RUBY, code), "-F", 4999)
         sides = Counter()
         for sample in samples:

@@ -255,9 +255,10 @@ class UnknownReleases(unittest.TestCase):
         claimed = release + real[len(release) :]
         changed.write_bytes(changed.read_bytes().replace(real.encode(), claimed.encode()))
         settings = f"LD_LIBRARY_PATH={library.parent}", f"LD_PRELOAD={changed}"
-        return record(
-            ["env", *settings, *runtime.command(0.25, *self.SCENARIOS, flags=flags)], *engine
-        )
+        command = runtime.command(0.25, *self.SCENARIOS, flags=flags)
+        samples, done = record(["env", *settings, *command], *engine)
+        # Node also runs native code alone, as it starts and in its other threads.
+        return [each for span in spans(done.stdout) for each in during(span, samples)], done
 
     def assert_nothing_wrong(self, runtime, samples, done):
         for counts in verdicts(runtime, samples, done.stdout).values():
