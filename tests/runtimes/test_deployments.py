@@ -352,6 +352,7 @@ class SwitchedStacks(unittest.TestCase):
                     self.assertIn("inner_bootstrap", names[-1])
                     self.assertNotIn("at_depth", names)
 
+    @once  # a sanitized recorder cannot keep up with this rate
     @statistical
     def test_greenlets_that_do_little_but_switch(self):
         need_ebpf()
@@ -363,7 +364,7 @@ class SwitchedStacks(unittest.TestCase):
                 end = time.process_time() + 0.4
                 while time.process_time() < end: min([0], key=other.switch)
             main, other = greenlet.getcurrent(), greenlet.greenlet(lambda _: ping())
-            pong()"""
+            pong(); time.sleep(0.5)"""
         samples, _ = record(script(PYTHON, code), "-F", 4999)
         sides = Counter()
         for sample in samples:
@@ -375,6 +376,7 @@ class SwitchedStacks(unittest.TestCase):
                 sides[native_side.pop()] += 1
         enough(min(sides["ping"], sides["pong"]), 50)
 
+    @once  # a sanitized recorder cannot keep up with this rate
     @statistical
     def test_fibers_that_do_little_but_switch(self):
         need_ebpf()
