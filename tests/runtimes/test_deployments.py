@@ -198,7 +198,7 @@ class FirstSamples(unittest.TestCase):
     @statistical
     def test_a_program_for_each_job(self):
         repeat = "sh", "-c", 'for _ in $(seq 16); do "$@"; done', "sh"
-        loop = "for (let i = 0; i < 9e5; i++) [i].map((x) => x)"
+        loop = "for (let i = 0; i < 6e6; i++) [i].map((x) => x)"
         jobs = {"python": work(PYTHON, 0.02), "ruby": work(RUBY, 0.02), "js": script(NODE, loop)}
         for kind, command in jobs.items():
             with self.subTest(kind):
