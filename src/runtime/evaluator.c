@@ -8,6 +8,17 @@ enum {
     LARGEST_FUNCTION = 1 << 20
 };
 
+struct usp_eh_frame_index usp_function_index(const struct usp_object *object)
+{
+    struct usp_dwarf_section header = {.arch = object->arch,
+                                       .address = object->eh_frame_index,
+                                       .bytes =
+                                           usp_object_bytes_at(object, object->eh_frame_index)};
+    struct usp_eh_frame_index index;
+    usp_eh_frame_index_read(&header, &index);
+    return index;
+}
+
 bool usp_ranges_hold(const struct usp_range *ranges, uint64_t address)
 {
     USP_EACH (range, ranges)

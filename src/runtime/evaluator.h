@@ -4,7 +4,11 @@
  */
 #pragma once
 
+#include "cfi/eh_frame_index.h"
 #include "walk/module.h"
+
+/* Lists the starts of the functions that have CFI, which even a stripped file can do. */
+struct usp_eh_frame_index usp_function_index(const struct usp_object *object);
 
 /* Returns an stb_ds array: the function, and the cold parts that the compiler split from it. */
 struct usp_range *usp_function_parts(const struct usp_module *module, struct usp_range function);

@@ -58,6 +58,14 @@ struct usp_interpreter {
     struct usp_frame *native_frames;
 };
 
+/* The plug-in of an interpreter's JIT, and what it needs during one walk. */
+struct usp_jit_walk {
+    struct usp_plugin plugin;
+    struct usp_interpreter *interpreter;
+    const struct usp_snapshot *snapshot;
+    size_t first; /* the index of the first user frame */
+};
+
 /* For a kind's `create`. The reader gets the file's config, to which the kind adds the bias. */
 void usp_interpreter_init(struct usp_interpreter *interpreter, struct usp_runtime *runtime);
 

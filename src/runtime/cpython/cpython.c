@@ -37,7 +37,7 @@ enum {
 
 struct cpython {
     struct usp_interpreter interpreter;
-    struct usp_cpython_jit_walk walk;
+    struct usp_jit_walk walk;
 };
 
 static const char *text_of(struct usp_interpreter *interpreter, uint64_t string)

@@ -9,7 +9,6 @@
  */
 #include "arch/instruction.h"
 #include "base/cursor.h"
-#include "cfi/eh_frame_index.h"
 #include "object/symbols.h"
 #include "runtime/evaluator.h"
 #include "runtime/runtime.h"
@@ -87,12 +86,7 @@ static void *read_file(const struct usp_module *module, struct usp_error *error)
     add_named(module, "_ZN8greenlet8Greenlet21g_switchstack_success", &file->switches);
     uint64_t run_slot = usp_import_slot(object, "PyObject_Call")
                             ?: usp_import_slot(object, "PyEval_CallObjectWithKeywords");
-    struct usp_dwarf_section header = {.arch = object->arch,
-                                       .address = object->eh_frame_index,
-                                       .bytes =
-                                           usp_object_bytes_at(object, object->eh_frame_index)};
-    struct usp_eh_frame_index index;
-    usp_eh_frame_index_read(&header, &index);
+    struct usp_eh_frame_index index = usp_function_index(object);
     run_slot = file->bootstraps || !run_slot ? UINT64_MAX : run_slot;
     struct usp_range function = {0};
     for (size_t i = 0; i < index.count && object->image.size <= LARGEST_FILE; i++) {

@@ -23,12 +23,12 @@ enum {
     LARGEST_EVALUATOR_FRAME = 4096,
 };
 
-static unsigned minor_of(const struct usp_cpython_jit_walk *walk)
+static unsigned minor_of(const struct usp_jit_walk *walk)
 {
     return walk->interpreter->reader.capturer.config.cpython.release.minor;
 }
 
-static bool is_anonymous(const struct usp_cpython_jit_walk *walk, uint64_t address)
+static bool is_anonymous(const struct usp_jit_walk *walk, uint64_t address)
 {
     const struct usp_mapping *mapping = usp_space_find(walk->snapshot->space, address);
     return mapping && mapping->module->anonymous;
@@ -36,24 +36,24 @@ static bool is_anonymous(const struct usp_cpython_jit_walk *walk, uint64_t addre
 
 static bool owns(const struct usp_plugin *plugin, uint64_t address)
 {
-    const struct usp_cpython_jit_walk *walk = (const struct usp_cpython_jit_walk *)plugin;
+    const struct usp_jit_walk *walk = (const struct usp_jit_walk *)plugin;
     return minor_of(walk) >= FIRST_WITH_JIT && is_anonymous(walk, address);
 }
 
-static uint64_t word_at(const struct usp_cpython_jit_walk *walk, uint64_t address)
+static uint64_t word_at(const struct usp_jit_walk *walk, uint64_t address)
 {
     uint64_t word;
     return usp_memory_read(&walk->snapshot->memory, address, WORD, &word) ? word : 0;
 }
 
-static bool is_evaluator(const struct usp_cpython_jit_walk *walk, uint64_t address)
+static bool is_evaluator(const struct usp_jit_walk *walk, uint64_t address)
 {
     return usp_runtime_is_evaluator(walk->interpreter->runtime,
                                     &(struct usp_frame){.address = address});
 }
 
 /* `callee` is set to 0 for an indirect call. */
-static bool returns_to_evaluator(const struct usp_cpython_jit_walk *walk, uint64_t address,
+static bool returns_to_evaluator(const struct usp_jit_walk *walk, uint64_t address,
                                  uint64_t *callee)
 {
     return is_evaluator(walk, address - 1) &&
@@ -61,7 +61,7 @@ static bool returns_to_evaluator(const struct usp_cpython_jit_walk *walk, uint64
 }
 
 /* How much a generated shim has pushed, if `sp` is its SP at its call; else -1. */
-static int shim_frame_size(const struct usp_cpython_jit_walk *walk, uint64_t sp)
+static int shim_frame_size(const struct usp_jit_walk *walk, uint64_t sp)
 {
     uint64_t callee;
     for (int size = SMALLEST_SHIM_FRAME; size <= LARGEST_SHIM_FRAME; size += 2 * WORD)
@@ -71,7 +71,7 @@ static int shim_frame_size(const struct usp_cpython_jit_walk *walk, uint64_t sp)
 }
 
 /* How much a stencil has pushed since a generated shim called the trace, or -1. */
-static int distance_to_generated_shim(const struct usp_cpython_jit_walk *walk, uint64_t sp)
+static int distance_to_generated_shim(const struct usp_jit_walk *walk, uint64_t sp)
 {
     for (int size = 0; size <= LARGEST_STENCIL_FRAME; size += WORD)
         if (is_anonymous(walk, word_at(walk, sp + (uint64_t)size)) &&
@@ -81,8 +81,7 @@ static int distance_to_generated_shim(const struct usp_cpython_jit_walk *walk, u
 }
 
 /* The same for _PyJIT_Entry, whose frame record at FP says where the evaluator has called it. */
-static int distance_to_linked_shim(const struct usp_cpython_jit_walk *walk, uint64_t sp,
-                                   uint64_t fp)
+static int distance_to_linked_shim(const struct usp_jit_walk *walk, uint64_t sp, uint64_t fp)
 {
     uint64_t shim;
     if (fp - sp > LARGEST_STENCIL_FRAME + LARGEST_SHIM_FRAME ||
@@ -95,7 +94,7 @@ static int distance_to_linked_shim(const struct usp_cpython_jit_walk *walk, uint
 }
 
 /* x86-64 only. On aarch64 every stencil that makes a call has a frame record. */
-static bool search_stack(const struct usp_cpython_jit_walk *walk, const struct usp_slow_path *path,
+static bool search_stack(const struct usp_jit_walk *walk, const struct usp_slow_path *path,
                          struct usp_row *row)
 {
     const struct usp_arch *arch = walk->snapshot->arch;
@@ -117,7 +116,7 @@ static bool search_stack(const struct usp_cpython_jit_walk *walk, const struct u
 }
 
 /* The evaluator may keep a frame pointer that the JIT's code leaves alone, and which skips it. */
-static bool is_fp_of_evaluator(const struct usp_cpython_jit_walk *walk,
+static bool is_fp_of_evaluator(const struct usp_jit_walk *walk,
                                const struct usp_registers *registers)
 {
     const struct usp_arch *arch = walk->snapshot->arch;
@@ -128,7 +127,7 @@ static bool is_fp_of_evaluator(const struct usp_cpython_jit_walk *walk,
            is_evaluator(walk, callee);
 }
 
-static enum usp_end step(const struct usp_cpython_jit_walk *walk, struct usp_slow_path *path)
+static enum usp_end step(const struct usp_jit_walk *walk, struct usp_slow_path *path)
 {
     const struct usp_registers *registers = &path->state.registers;
     struct usp_row row;
@@ -147,7 +146,7 @@ static enum usp_end step(const struct usp_cpython_jit_walk *walk, struct usp_slo
 /* A trace stores its position only before a call that may run other Python code. */
 static enum usp_end leave(struct usp_plugin *plugin, struct usp_slow_path *path)
 {
-    const struct usp_cpython_jit_walk *walk = (struct usp_cpython_jit_walk *)plugin;
+    const struct usp_jit_walk *walk = (struct usp_jit_walk *)plugin;
     size_t group = usp_interpreter_count_evaluators(walk->interpreter, walk->first, path->stack);
     enum usp_end end = step(walk, path);
     bool is_from_evaluator = end ||
@@ -158,11 +157,10 @@ static enum usp_end leave(struct usp_plugin *plugin, struct usp_slow_path *path)
     return end;
 }
 
-struct usp_plugin *usp_cpython_jit_begin_walk(struct usp_cpython_jit_walk *walk,
+struct usp_plugin *usp_cpython_jit_begin_walk(struct usp_jit_walk *walk,
                                               struct usp_interpreter *interpreter,
                                               const struct usp_snapshot *snapshot, size_t first)
 {
-    *walk =
-        (struct usp_cpython_jit_walk){{.owns = owns, .walk = leave}, interpreter, snapshot, first};
+    *walk = (struct usp_jit_walk){{.owns = owns, .walk = leave}, interpreter, snapshot, first};
     return &walk->plugin;
 }

@@ -3,14 +3,7 @@
 
 #include "runtime/interpreter.h"
 
-struct usp_cpython_jit_walk {
-    struct usp_plugin plugin;
-    struct usp_interpreter *interpreter;
-    const struct usp_snapshot *snapshot;
-    size_t first;
-};
-
 /* Fills in `walk`, and returns its plug-in. */
-struct usp_plugin *usp_cpython_jit_begin_walk(struct usp_cpython_jit_walk *walk,
+struct usp_plugin *usp_cpython_jit_begin_walk(struct usp_jit_walk *walk,
                                               struct usp_interpreter *interpreter,
                                               const struct usp_snapshot *snapshot, size_t first);

@@ -41,7 +41,7 @@ static const struct usp_ruby_layout layouts[] = {
 
 struct ruby {
     struct usp_interpreter interpreter;
-    struct usp_yjit_walk walk;
+    struct usp_jit_walk walk;
     unsigned search_count;
 };
 

@@ -16,12 +16,12 @@ enum {
 static bool owns(const struct usp_plugin *plugin, uint64_t address)
 {
     const struct usp_mapping *mapping =
-        usp_space_find(((const struct usp_yjit_walk *)plugin)->snapshot->space, address);
+        usp_space_find(((const struct usp_jit_walk *)plugin)->snapshot->space, address);
     return mapping && mapping->module->anonymous;
 }
 
 /* Whether the address follows an indirect call in Ruby's file, which is how YJIT is entered. */
-static bool returns_to_ruby(const struct usp_yjit_walk *walk, uint64_t address)
+static bool returns_to_ruby(const struct usp_jit_walk *walk, uint64_t address)
 {
     const struct usp_runtime *runtime = walk->interpreter->runtime;
     const struct usp_segment *segment =
@@ -32,7 +32,7 @@ static bool returns_to_ruby(const struct usp_yjit_walk *walk, uint64_t address)
 }
 
 /* Searches upwards from SP for the return address into Ruby. */
-static bool find_row(const struct usp_yjit_walk *walk, const struct usp_registers *registers,
+static bool find_row(const struct usp_jit_walk *walk, const struct usp_registers *registers,
                      struct usp_row *row)
 {
     const struct usp_arch *arch = walk->snapshot->arch;
@@ -57,7 +57,7 @@ static bool find_row(const struct usp_yjit_walk *walk, const struct usp_register
 
 static enum usp_end leave(struct usp_plugin *plugin, struct usp_slow_path *path)
 {
-    struct usp_yjit_walk *walk = (struct usp_yjit_walk *)plugin;
+    struct usp_jit_walk *walk = (struct usp_jit_walk *)plugin;
     walk->interpreter->stale_groups |=
         !usp_interpreter_count_evaluators(walk->interpreter, walk->first, path->stack);
     struct usp_row row;
@@ -67,10 +67,10 @@ static enum usp_end leave(struct usp_plugin *plugin, struct usp_slow_path *path)
     return usp_slow_path_step(path);
 }
 
-struct usp_plugin *usp_yjit_begin_walk(struct usp_yjit_walk *walk,
+struct usp_plugin *usp_yjit_begin_walk(struct usp_jit_walk *walk,
                                        struct usp_interpreter *interpreter,
                                        const struct usp_snapshot *snapshot, size_t first)
 {
-    *walk = (struct usp_yjit_walk){{.owns = owns, .walk = leave}, interpreter, snapshot, first};
+    *walk = (struct usp_jit_walk){{.owns = owns, .walk = leave}, interpreter, snapshot, first};
     return &walk->plugin;
 }

@@ -1,9 +1,8 @@
 #include "runtime/v8/layout.h"
 
 #include "base/alloc.h"
-#include "cfi/eh_frame_index.h"
 #include "object/symbols.h"
-#include "walk/module.h"
+#include "runtime/evaluator.h"
 
 #define PREFIX "v8dbg_"
 #define AT(member) offsetof(struct usp_v8_layout, member)
@@ -177,13 +176,7 @@ static void derive_the_rest(struct usp_v8_layout *layout)
  */
 struct usp_range usp_v8_builtins(const struct usp_module *module)
 {
-    const struct usp_object *object = module->object;
-    struct usp_dwarf_section header = {.arch = object->arch,
-                                       .address = object->eh_frame_index,
-                                       .bytes =
-                                           usp_object_bytes_at(object, object->eh_frame_index)};
-    struct usp_eh_frame_index index;
-    usp_eh_frame_index_read(&header, &index);
+    struct usp_eh_frame_index index = usp_function_index(module->object);
     struct usp_range widest = {0};
     for (size_t i = 1; i < index.count; i++) {
         struct usp_range gap = {usp_eh_frame_index_start(&index, i - 1),
