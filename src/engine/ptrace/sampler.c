@@ -153,7 +153,13 @@ static bool confirm_walk(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
         !still_maps(thread->watch.task.tid, &process->space, sampler->copy.stack);
     if (!is_doubtful)
         return true;
-    if (!update_space(sampler, thread)) /* a process that has ended can no longer be checked */
+    uint64_t trusted_until_ns = thread->shared->trusted_until_ns;
+    bool has_changed = update_space(sampler, thread);
+    /* A whole stack that rests on a search must not put off the read that a JIT's new code needs.
+     */
+    if (!has_changed && usp_end_reaches_root(end))
+        thread->shared->trusted_until_ns = trusted_until_ns;
+    if (!has_changed) /* a process that has ended can no longer be checked */
         return usp_end_reaches_root(end) || !usp_proc_has_ended(thread->watch.task.tid);
     usp_copied_thread_unwind(&sampler->copy, sampler->tasks, 0);
     return usp_end_reaches_root(sampler->copy.stack->end) && !sampler->copy.has_strayed;
