@@ -85,6 +85,8 @@ record() {
 }
 # An emulated recorder can fall seconds behind, and eBPF then cuts its copies short.
 perf='--engine perf'
+# The emulator makes calls so slow that, once compiled, the usual loop would get 2% of the samples.
+chains='-Dspin=1500 Chains /tmp/natives.so 1000'
 """
 STRIPPED = 8  # Debian's libjvm.so has no .symtab in this release
 CLOCK_PLTS = "gettimeofday@plt", "clock_gettime@plt"
@@ -92,9 +94,9 @@ ONLY_CLOCK = "-XX:CompileCommand=compileonly,Clock::*"
 STEPS = {
     "clock": f"record clock -F 37 -- $java -Xcomp {ONLY_CLOCK} Clock 10000",
     "interpreter": "record interpreter $perf -F 49 -- $java -Xint Chains /tmp/natives.so 600",
-    "compilers": "record compilers $perf -F 49 -- $java -Xbatch Chains /tmp/natives.so 1000",
-    "ebpf": "record ebpf --engine ebpf -F 37 -- $java Chains /tmp/natives.so 1000",
-    "ptrace": "record ptrace --engine ptrace -F 49 -- $java Chains /tmp/natives.so 1000",
+    "compilers": "record compilers $perf -F 49 -- $java -Xbatch $chains",
+    "ebpf": "record ebpf --engine ebpf -F 37 -- $java $chains",
+    "ptrace": "record ptrace --engine ptrace -F 49 -- $java $chains",
     "stubs": "record stubs $perf -F 99 -- $java Stubs 1500",
     "parked": """
 $java -Xbatch Parked /tmp/natives.so <>/tmp/input >/tmp/said &

@@ -6,6 +6,7 @@ import java.util.function.IntUnaryOperator;
  * The first round prints the JVM's own trace of every way to `spin`, innermost call first.
  */
 public class Chains {
+    static final int SPIN_LENGTH = Integer.getInteger("spin", 60);
     static boolean isTracing;
     static volatile int sink;
 
@@ -21,7 +22,7 @@ public class Chains {
 
     static int spin(int x) {
         if (isTracing) trace();
-        for (int i = 0; i < 60; i++) x = x * 31 + (x >>> 7);
+        for (int i = 0; i < SPIN_LENGTH; i++) x = x * 31 + (x >>> 7);
         return x;
     }
 
