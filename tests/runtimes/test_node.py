@@ -17,6 +17,7 @@ from support import (
     build,
     enough,
     full_only,
+    functions,
     need_ebpf,
     once,
     run,
@@ -276,6 +277,10 @@ class UnknownReleases(unittest.TestCase):
         self.assert_no_names(samples)
         self.assertEqual(len(re.findall(r"no \w+ frames from", done.stderr)), 1, done.stderr)
         self.assertRegex(done.stderr, cause)
+        whole = [sample for sample in samples if sample["end"] == "runtime-frames-missing"]
+        self.assertGreaterEqual(len(whole), 0.99 * len(samples) - 1)
+        for sample in whole:
+            self.assertIn("node::Start(int, char**)", functions(sample), sample)
 
     @statistical
     def test_one_whose_layout_passes_gives_whole_chains(self):

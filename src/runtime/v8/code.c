@@ -218,6 +218,8 @@ static struct usp_v8_code *seek_code(struct usp_v8 *v8, uint64_t address, uint64
 
 struct usp_v8_code *usp_v8_code_at(struct usp_v8 *v8, uint64_t address, uint64_t time_ns)
 {
+    if (v8->standing == USP_V8_REFUSED)
+        return NULL;
     struct usp_v8_code *known = USP_FLOOR(v8->codes, address);
     if (!known || !usp_range_holds(known->addresses, address))
         return seek_code(v8, address, time_ns);

@@ -119,18 +119,31 @@ static const struct usp_object_symbol *symbol_for(const struct usp_object_symbol
     return NULL;
 }
 
+static bool is_too_old(const struct usp_v8_release *release)
+{
+    return release->major < releases->major ||
+           (release->major == releases->major && release->minor < releases->minor);
+}
+
+/* Reads every item that it can, since even a V8 that is refused needs its types of frame. */
 static bool read_items(struct usp_v8_layout *layout, const struct usp_object *object,
                        const struct usp_object_symbol *symbols, struct usp_error *error)
 {
     const struct usp_v8_release *release = &layout->release;
+    const char *missing = NULL;
     for (const struct item *item = items; item < items + USP_COUNT(items); item++) {
         const struct usp_object_symbol *symbol = symbol_for(symbols, item);
-        if (!symbol && !item->is_optional)
-            return usp_fail(error, "its V8 %d.%d has no symbol " PREFIX "%s", release->major,
-                            release->minor, *item->names);
+        if (!symbol && !item->is_optional && !missing)
+            missing = *item->names;
         int32_t value = symbol ? number_at(object, symbol->address) : ABSENT;
         memcpy((char *)layout + item->member_offset, &value, sizeof value);
     }
+    if (is_too_old(release))
+        return usp_fail(error, "it has V8 %d.%d, which is older than that of Node 18",
+                        release->major, release->minor);
+    if (missing)
+        return usp_fail(error, "its V8 %d.%d has no symbol " PREFIX "%s", release->major,
+                        release->minor, missing);
     if (layout->tagged_size != USP_V8_WORD)
         return usp_fail(error, "its V8 %d.%d compresses pointers, which is not supported",
                         release->major, release->minor);
@@ -197,9 +210,6 @@ bool usp_v8_layout_read(struct usp_v8_layout *layout, const struct usp_module *m
     int32_t major = number_at(object, usp_object_symbol_extent(object, USP_V8_MAJOR_SYMBOL).start);
     int32_t minor = number_at(
         object, usp_object_symbol_extent(object, "_ZN2v88internal7Version6minor_E").start);
-    if (major < releases->major || (major == releases->major && minor < releases->minor))
-        return usp_fail(error, "it has V8 %d.%d, which is older than that of Node 18", major,
-                        minor);
     layout->release = (struct usp_v8_release){.major = major, .minor = minor};
     for (size_t i = 0; i < USP_COUNT(releases); i++) {
         if (releases[i].major == major && releases[i].minor == minor) {
@@ -209,16 +219,21 @@ bool usp_v8_layout_read(struct usp_v8_layout *layout, const struct usp_module *m
     }
     struct usp_object_symbol *symbols = NULL;
     usp_object_symbols_starting(object, PREFIX, &symbols);
-    bool is_read = read_items(layout, object, symbols, error);
+    layout->is_refused = !read_items(layout, object, symbols, &layout->refusal);
     arrfree(symbols);
-    if (!is_read)
-        return false;
+    layout->builtins = usp_v8_builtins(module);
+    if (layout->is_refused) {
+        *error = layout->refusal;
+        /* On aarch64 an entry frame is larger than the others, and was laid out otherwise before.
+         */
+        bool knows_entries = !is_too_old(&layout->release) && layout->entry_frame_type != ABSENT;
+        return layout->builtins.end && (knows_entries || !usp_has_link_register(object->arch));
+    }
     derive_the_rest(layout);
     struct usp_range sizes =
         usp_object_symbol_extent(object, "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE");
     layout->bytecode_sizes =
         usp_slice(usp_object_bytes_at(object, sizes.start), 0, sizes.end - sizes.start);
-    layout->builtins = usp_v8_builtins(module);
     return layout->builtins.end ||
            usp_fail(error, "the builtins of its V8 %d.%d cannot be found", major, minor);
 }

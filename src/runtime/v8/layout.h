@@ -80,6 +80,8 @@ struct usp_v8_layout {
     bool is_known;                   /* the release is one that has been tested */
     struct usp_bytes bytecode_sizes; /* by operand scale, then opcode; in the file, or empty */
     struct usp_range builtins;       /* in the file's own addresses */
+    bool is_refused;                 /* its frames can be walked, but its objects cannot be read */
+    struct usp_error refusal;
 };
 
 /* A file holds V8 if it defines this symbol. */
@@ -87,6 +89,7 @@ struct usp_v8_layout {
 
 struct usp_module;
 
+/* Fails if not even the frames of this V8 can be walked. */
 bool usp_v8_layout_read(struct usp_v8_layout *layout, const struct usp_module *module,
                         struct usp_error *error);
 /* Returns where the builtins are in the file, or an empty range. This needs no layout. */

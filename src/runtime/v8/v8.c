@@ -20,7 +20,8 @@
  * compiled code at the PC (code.c), which also give inlined calls. frames.c combines the two.
  *
  * The offsets come from the v8dbg_ symbols in V8's file (layout.c). The layout of any other release
- * is checked against the process before it is used (trial.c).
+ * is checked against the process before it is used (trial.c). A V8 that is refused is still walked,
+ * which needs no layout, so that the native frames below its own are found.
  */
 #include "runtime/v8/walk.h"
 
@@ -52,8 +53,13 @@ static void *create(struct usp_runtime *runtime, struct usp_error *error)
     struct usp_v8 *v8 = &state->v8;
     v8->runtime = runtime;
     v8->layout = *(const struct usp_v8_layout *)runtime->file->data;
-    v8->standing = v8->layout.is_known ? USP_V8_KNOWN : USP_V8_ON_TRIAL;
     v8->reader.remote = &runtime->remote;
+    if (v8->layout.is_refused) {
+        v8->standing = USP_V8_REFUSED;
+        usp_runtime_warn(runtime, "%s", v8->layout.refusal.message);
+        return state;
+    }
+    v8->standing = v8->layout.is_known ? USP_V8_KNOWN : USP_V8_ON_TRIAL;
     v8->reader.capturer.config =
         (struct usp_capture_config){USP_CAPTURE_V8, .v8 = v8->layout.config};
     runtime->config = &v8->reader.capturer.config;
