@@ -1,6 +1,7 @@
 """The target behaves as it does unprofiled, under every engine and mode, and under `stack -p`."""
 
 import contextlib
+import ctypes
 import os
 import shutil
 import signal
@@ -51,6 +52,23 @@ def recording(*arguments, **options):
     with started(shared_unspool(), "record", "-o", path, *map(str, arguments), **options) as one:
         wait_until(lambda: path.exists() or one.poll() is not None)
         yield one, path
+
+
+@contextlib.contextmanager
+def workers_held_up(pid):
+    """Stops every thread but the first, so that the process still looks as if it were running."""
+    seize, interrupt, detach, all_threads = 0x4206, 0x4207, 17, 0x40000000
+    ptrace = ctypes.CDLL(None).ptrace
+    tids = {int(task.name) for task in Path(f"/proc/{pid}/task").iterdir()} - {pid}
+    for tid in tids:
+        assert ptrace(seize, tid, None, None) == ptrace(interrupt, tid, None, None) == 0
+    try:
+        for tid in tids:
+            os.waitpid(tid, all_threads)
+        yield
+    finally:
+        for tid in tids:
+            ptrace(detach, tid, None, None)
 
 
 @once
@@ -130,6 +148,17 @@ class Repairs(ParkedTest):
                 wait_until(lambda: set(states(recorder.pid)) == {"T"})
                 wait_until(lambda: not tracer_of(target.pid))
                 recorder.send_signal(signal.SIGCONT)
+
+    def test_a_busy_recorder_keeps_no_thread_paused(self):
+        script = "print(flush=True)\nwhile True: pass"
+        with (
+            ready("/usr/bin/python3", "-c", script) as target,
+            recording("--engine", "ptrace", "-F", "10000", "-p", target.pid) as (recorder, _),
+        ):
+            for _ in range(10):
+                wait_until(lambda: states(target.pid) == ["t"], interval=0)
+                with workers_held_up(recorder.pid):
+                    wait_until(lambda: not tracer_of(target.pid))
 
     def test_a_set_user_id_program_keeps_its_privilege(self):
         need_root("to make a program of another user")

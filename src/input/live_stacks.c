@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 enum {
+    LONGEST_HOLD_S = 10,
     TIMEOUT_NS = 1000000000,
     LONGEST_QUEUE_NS = 50000000,
     POLL_INTERVAL_US = 200,
@@ -82,7 +83,7 @@ static enum usp_pause_outcome walk_paused(struct sampler *sampler, struct usp_pa
     bool was_held = usp_pause_release(&sampler->pauser, pause);
     if (outcome != USP_PAUSE_TAKEN)
         return outcome;
-    if (!request.holds && usp_end_doubts_space(sampler->copy.stack->end) &&
+    if (!request.hold_ns && usp_end_doubts_space(sampler->copy.stack->end) &&
         usp_tasks_read_mappings(sampler->tasks, sampler->thread))
         usp_copied_thread_unwind(&sampler->copy, sampler->tasks, 0);
     if (was_held || !sampler->copy.has_strayed)
@@ -142,7 +143,7 @@ static enum usp_pause_outcome try_for_stack(struct sampler *sampler,
      * The first walk went beyond the copy, so it is void. But the rules that it compiled make this
      * second walk quick.
      */
-    request.holds = true;
+    request.hold_ns = (uint64_t)LONGEST_HOLD_S * USP_NS_PER_S;
     return walk_paused(sampler, request);
 }
 

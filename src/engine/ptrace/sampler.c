@@ -22,6 +22,10 @@ enum {
     ALL_STOP_SPACING_NS = 2000000, /* for each thread: about 30 times the cost of stopping it */
     MOST_REFUSED_NAMES = 1000,
     HELD_PAUSES = 256, /* after a walk that needed more than the copy of the stack */
+    /* The first walk through a large file without CFI takes seconds, and must not stall the thread.
+     */
+    USUAL_HOLD_NS = 20000000,
+    MOST_SLOW_WALKS = 8,
 };
 
 /* Each sample stands for one period, so that counts of samples are as fair as their weights. */
@@ -223,10 +227,11 @@ static void request_pause(struct usp_ptrace_sampler *sampler, struct usp_ptrace_
     struct usp_process *process = thread->process;
     if (!process->space.mappings || (thread->shared->had_one_thread && process->thread_count > 1))
         update_space(sampler, thread);
+    bool needs_hold = thread->held_pauses || process->runtimes.all;
     struct usp_pause_request request = {
         .task = thread->watch.task,
         .arch = thread->shared->arch ?: usp_arch_near(&process->space, 0),
-        .holds = thread->held_pauses || process->runtimes.all,
+        .hold_ns = needs_hold ? (uint64_t)USUAL_HOLD_NS << thread->slow_walks : 0,
         .has_exposed_sibling = has_exposed_sibling(thread),
         .checks_leaks = thread->shared->checks_leaks,
     };
@@ -486,6 +491,19 @@ static void skip_thread(struct usp_ptrace_sampler *sampler, struct usp_ptrace_th
     usp_thread_save_stack(thread->task, NULL);
 }
 
+/* Returns whether the thread was held until now. If its hold ran out, the next may be longer. */
+static bool end_pause(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
+                      struct usp_pause *pause)
+{
+    bool had_hold = pause->request.hold_ns != 0;
+    bool was_held = usp_pause_release(&sampler->pauser, pause);
+    if (had_hold && !was_held)
+        thread->slow_walks = USP_MIN(thread->slow_walks + 1, MOST_SLOW_WALKS);
+    else if (thread->slow_walks)
+        thread->slow_walks--;
+    return was_held;
+}
+
 static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                          struct usp_pause *pause)
 {
@@ -504,7 +522,7 @@ static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
         usp_copied_thread_set(&sampler->copy, thread->task, &pause->registers, &pause->top);
         usp_copied_thread_unwind(&sampler->copy, sampler->tasks, 0);
     }
-    bool was_held = usp_pause_release(&sampler->pauser, pause);
+    bool was_held = end_pause(sampler, thread, pause);
     thread->refusal_count = 0;
     thread->cpu.known_sleeps++;
     usp_thread_save_stack(thread->task, NULL);

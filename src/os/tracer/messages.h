@@ -13,10 +13,10 @@ enum {
 struct usp_pause_request {
     struct usp_task_id task;
     const struct usp_arch *arch; /* of the process; with NULL, no wait is interrupted */
-    bool holds;                  /* keep the thread stopped until released, not just for the copy */
-    bool has_exposed_sibling;    /* another thread is often in a call that any signal cuts short */
-    bool checks_leaks;           /* see all_stop.h */
-    bool is_one_off;             /* the pause is not repeated, so a brief risk is acceptable */
+    uint64_t hold_ns; /* how long the thread may stay stopped after the copy, until released */
+    bool has_exposed_sibling; /* another thread is often in a call that any signal cuts short */
+    bool checks_leaks;        /* see all_stop.h */
+    bool is_one_off;          /* the pause is not repeated, so a brief risk is acceptable */
 };
 
 enum usp_pause_outcome {

@@ -82,8 +82,8 @@ static void serve(struct usp_tracee *tracee)
         pause->registers = tracee->registers;
         usp_copy_stack(tracee->task.tid, &pause->registers, &pause->top);
         pause->was_repaired = tracee->phase == USP_TRACEE_REPAIRING;
-        pause->is_held = pause->request.holds;
-        tracee->holder = pause->request.holds ? pause : NULL;
+        pause->is_held = pause->request.hold_ns != 0;
+        tracee->holder = pause->is_held ? pause : NULL;
     }
     detach_if_ready(tracee);
     if (pause)
@@ -247,8 +247,8 @@ static bool take_message(void)
 }
 
 /*
- * Polls for what no event reports: a leader that has ended, and an Unspool that has stopped or gone
- * and so cannot release its pauses.
+ * Polls for what no event reports: a leader that has ended, and an Unspool that does not release
+ * its pauses, because it is busy, has stopped or has gone.
  */
 static void review(void)
 {
@@ -266,8 +266,9 @@ static void review(void)
             forget(tracee);
             continue;
         }
-        if (tracee->holder && !client_runs) {
-            tracee->holder->is_held = false;
+        struct usp_pause *holder = tracee->holder;
+        if (holder && (!client_runs || usp_now_ns() - holder->time_ns > holder->request.hold_ns)) {
+            holder->is_held = false;
             tracee->holder = NULL;
         }
         detach_if_ready(tracee);
