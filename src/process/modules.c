@@ -176,6 +176,12 @@ struct usp_runtime_file *usp_module_runtimes(struct usp_module *module, bool onl
     return state->runtimes;
 }
 
+bool usp_module_may_hold_runtime(struct usp_module *module)
+{
+    const struct usp_module_state *state = usp_module_state(module);
+    return module->object && (!state->was_searched_for_runtimes || state->runtimes);
+}
+
 void usp_modules_mark(const struct usp_space *space, uint64_t now_ns)
 {
     USP_EACH (mapping, space->mappings)

@@ -27,6 +27,8 @@ void usp_module_release(struct usp_module *module);
 
 /* The runtimes that the module holds, as an stb_ds array that lasts as long as the module. */
 struct usp_runtime_file *usp_module_runtimes(struct usp_module *module, bool only_off_stack);
+/* Opens nothing. A module that has not been opened yet counts as holding none. */
+bool usp_module_may_hold_runtime(struct usp_module *module);
 
 /* It must not move once it is initialised. */
 struct usp_modules {

@@ -57,8 +57,13 @@ void usp_runtimes_fork(const struct usp_runtimes *parent, int32_t parent_pid,
 struct load {
     struct usp_runtime_file *file;
     uint64_t bias;
-    uint64_t size; /* of the mapping */
+    struct usp_range mapping;
 };
+
+static uint64_t size_of(const struct load *load)
+{
+    return load->mapping.end - load->mapping.start;
+}
 
 /* V8 maps a small part of its file a second time, so the largest mapping of a file counts. */
 static void add_load(struct load **loads, struct load load)
@@ -67,7 +72,7 @@ static void add_load(struct load **loads, struct load load)
     USP_EACH (other, *loads) {
         if (other->file->kind == load.file->kind &&
             !strcmp(other->file->module->identity.path, load.file->module->identity.path)) {
-            *other = other->size < load.size ? load : *other;
+            *other = size_of(other) < size_of(&load) ? load : *other;
             return;
         }
         place += other->file->rank <= load.file->rank;
@@ -89,8 +94,7 @@ static struct load *find_loads(const struct usp_space *space, bool has_memory)
         if (!files || !usp_mapping_file_address(mapping, addresses.start, &file_address))
             continue;
         USP_EACH (file, files)
-            add_load(&loads, (struct load){file, addresses.start - file_address,
-                                           addresses.end - addresses.start});
+            add_load(&loads, (struct load){file, addresses.start - file_address, addresses});
     }
     return loads;
 }
@@ -128,11 +132,9 @@ static struct usp_runtime *take_over(struct usp_runtime **old, const struct load
 static void update(struct usp_runtimes *runtimes, const struct usp_space *space, bool has_memory,
                    size_t opened_count)
 {
-    if (runtimes->stamp == space->stamp && runtimes->mapping_count == arrlenu(space->mappings) &&
-        runtimes->opened_count == opened_count)
+    if (runtimes->is_current && runtimes->opened_count == opened_count)
         return;
-    runtimes->stamp = space->stamp;
-    runtimes->mapping_count = arrlenu(space->mappings);
+    runtimes->is_current = true;
     runtimes->opened_count = opened_count;
     struct usp_runtime **old = runtimes->all;
     runtimes->all = NULL;
@@ -140,10 +142,23 @@ static void update(struct usp_runtimes *runtimes, const struct usp_space *space,
     USP_EACH (load, loads) {
         struct usp_runtime *runtime =
             take_over(old, load) ?: create(runtimes, load->file, load->bias);
+        runtime->mapping = load->mapping;
         arrput(runtimes->all, runtime);
     }
     arrfree(loads);
     destroy_all(old);
+}
+
+/* A search goes through all mappings, so one for each new mapping would take quadratic time. */
+void usp_runtimes_note_mapping(struct usp_runtimes *runtimes, struct usp_range addresses,
+                               struct usp_module *module)
+{
+    if (module && usp_module_may_hold_runtime(module))
+        runtimes->is_current = false;
+    USP_EACH (entry, runtimes->all) {
+        struct usp_range common = usp_range_within((*entry)->mapping, addresses);
+        runtimes->is_current &= common.start >= common.end;
+    }
 }
 
 void usp_runtimes_update(struct usp_runtimes *runtimes, const struct usp_space *space)

@@ -1,5 +1,4 @@
-/* The language runtimes of one process. They are found in its mappings, and walk a stack together.
- */
+/* A process's language runtimes, which are found in its mappings and walk a stack together. */
 #pragma once
 
 #include "process/modules.h"
@@ -9,10 +8,8 @@
 struct usp_runtimes {
     struct usp_runtime **all; /* stb_ds array, in the order of runtime/list.inc */
     struct usp_frame_infos infos;
-    /* Of the space, when it was last searched. */
-    uint64_t stamp;
-    size_t mapping_count;
-    size_t opened_count;
+    bool is_current; /* the space has been searched since it last changed in a way that matters */
+    size_t opened_count; /* at that search */
 };
 
 /* Leaves the set empty. */
@@ -20,6 +17,9 @@ void usp_runtimes_deinit(struct usp_runtimes *runtimes);
 /* Gives the empty set of a new child the runtimes of its parent. */
 void usp_runtimes_fork(const struct usp_runtimes *parent, int32_t parent_pid,
                        struct usp_runtimes *child);
+/* Call this when `module` is mapped at the addresses, or with NULL when they are unmapped. */
+void usp_runtimes_note_mapping(struct usp_runtimes *runtimes, struct usp_range addresses,
+                               struct usp_module *module);
 /* Adds the runtimes that have been mapped, and drops those that have gone. Cheap if none has. */
 void usp_runtimes_update(struct usp_runtimes *runtimes, const struct usp_space *space);
 /*

@@ -135,6 +135,7 @@ bool usp_tasks_read_mappings(struct usp_tasks *tasks, const struct usp_thread *t
     struct usp_process *process = thread->process;
     bool doubts_files = !process->knows_mappings;
     process->knows_mappings = true; /* or each sample of a process that refuses would ask again */
+    process->runtimes.is_current = false;
     tell_finder_of_ancestors(tasks, process);
     if (!usp_modules_read_mappings(&tasks->modules, thread->id, doubts_files, &process->space))
         return false;
@@ -265,7 +266,7 @@ void usp_tasks_map(struct usp_tasks *tasks, const struct usp_mapping_event *even
         /* A JIT makes its code writable for a moment, while frames still return into it. */
         if (!old || !old->module->anonymous)
             usp_space_unmap(space, mapping.addresses);
-        return;
+        return usp_runtimes_note_mapping(&process->runtimes, mapping.addresses, NULL);
     }
     if (is_full)
         return note_limit(tasks, "a process has", USP_MOST_MAPPINGS);
@@ -279,6 +280,7 @@ void usp_tasks_map(struct usp_tasks *tasks, const struct usp_mapping_event *even
     if (process->image_id) /* only then can the kernel have been given its mappings */
         note_reuse(process, &mapping);
     usp_space_map(space, mapping);
+    usp_runtimes_note_mapping(&process->runtimes, mapping.addresses, mapping.module);
 }
 
 void usp_thread_save_stack(struct usp_thread *thread, const struct usp_stack *stack)

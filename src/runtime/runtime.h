@@ -42,7 +42,8 @@ struct usp_runtime_file {
 struct usp_runtime {
     /* The file may be replaced by another copy of the same build, so keep no pointer into it. */
     struct usp_runtime_file *file;
-    uint64_t bias; /* a run-time address minus the address in the file */
+    uint64_t bias;            /* a run-time address minus the address in the file */
+    struct usp_range mapping; /* the largest of the file's code */
     /* Captures carry this. It is the same wherever this file is loaded at this address. */
     uint64_t id;
     struct usp_remote remote;
