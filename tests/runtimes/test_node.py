@@ -348,6 +348,17 @@ class UnknownReleases(unittest.TestCase):
         self.assert_refused(self.record_as(NODES[26], "10.1"), r"it has V8 10\.1, which is older")
 
     @statistical
+    def test_one_that_is_refused_is_named_by_its_perf_map(self):
+        flags = "--perf-basic-prof", f"--logfile={scratch()}/log", "--no-logfile-per-isolate"
+        samples, _ = self.record_as(NODES[26], "10.1", *flags)
+        enough(samples, 20)
+        for pid in {sample["pid"] for sample in samples}:
+            Path(f"/tmp/perf-{pid}.map").unlink()
+        program = NODES[26].program.name
+        named = [s for s in samples if any(program in (name or "") for name in functions(s))]
+        share_within(len(named) / max(len(samples), 1), low=0.5)
+
+    @statistical
     def test_a_v8_that_is_built_otherwise(self):
         recording = self.record_as(NODES[26], "14.6", v8dbg_TaggedSize=4)
         self.assert_refused(recording, r"its V8 14\.6 compresses")

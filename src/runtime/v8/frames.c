@@ -211,13 +211,16 @@ uint32_t usp_v8_frame_info(struct usp_v8_walk *walk, const struct usp_v8_frame *
 {
     struct usp_runtime *runtime = walk->v8->runtime;
     const struct usp_v8_code *code = frame->code;
-    enum usp_v8_standing standing = walk->v8->standing;
-    if (standing != USP_V8_KNOWN && standing != USP_V8_PASSED) {
-        bool is_native = frame->is_builtin && !has_function(walk, frame);
-        /* A V8 that is refused may keep its functions in another slot. */
-        if (!is_native || standing == USP_V8_REFUSED)
-            usp_runtime_note_gap(runtime, NULL);
-        return is_native ? 0 : usp_runtime_unknown_info(runtime);
+    /* With no info, the frame can still get its name from a perf map or a symbol. */
+    if (walk->v8->standing == USP_V8_REFUSED) {
+        usp_runtime_note_gap(runtime, NULL);
+        return 0;
+    }
+    if (walk->v8->standing == USP_V8_ON_TRIAL) {
+        if (frame->is_builtin && !has_function(walk, frame))
+            return 0;
+        usp_runtime_note_gap(runtime, NULL);
+        return usp_runtime_unknown_info(runtime);
     }
     if (code && code->is_regular_expression && !code->has_gone &&
         !usp_v8_is_object(slot_of(walk, frame, USP_V8_CONTEXT_SLOT)))

@@ -16,8 +16,7 @@ enum usp_v8_standing {
     USP_V8_KNOWN,
     USP_V8_ON_TRIAL,
     USP_V8_PASSED,
-    USP_V8_FAILED,
-    USP_V8_REFUSED, /* from its file alone, with no trial */
+    USP_V8_REFUSED, /* by its trial, or from its file alone */
 };
 
 struct usp_v8 {

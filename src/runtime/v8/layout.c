@@ -125,7 +125,7 @@ static bool is_too_old(const struct usp_v8_release *release)
            (release->major == releases->major && release->minor < releases->minor);
 }
 
-/* Reads every item that it can, since even a V8 that is refused needs its types of frame. */
+/* Reads every item that it can, since on aarch64 even a refused V8 needs its types of frame. */
 static bool read_items(struct usp_v8_layout *layout, const struct usp_object *object,
                        const struct usp_object_symbol *symbols, struct usp_error *error)
 {
@@ -224,8 +224,7 @@ bool usp_v8_layout_read(struct usp_v8_layout *layout, const struct usp_module *m
     layout->builtins = usp_v8_builtins(module);
     if (layout->is_refused) {
         *error = layout->refusal;
-        /* On aarch64 an entry frame is larger than the others, and was laid out otherwise before.
-         */
+        /* On aarch64 an entry frame has a size of its own, which is not known for older V8s. */
         bool knows_entries = !is_too_old(&layout->release) && layout->entry_frame_type != ABSENT;
         return layout->builtins.end && (knows_entries || !usp_has_link_register(object->arch));
     }

@@ -154,7 +154,7 @@ static void announce(struct usp_v8 *v8, const struct evidence *evidence)
     const struct usp_v8_release *release = &v8->layout.release;
     free(runtime->warning);
     runtime->warning = NULL;
-    if (v8->standing == USP_V8_FAILED)
+    if (v8->standing == USP_V8_REFUSED)
         return usp_runtime_warn(
             runtime, "its V8 %d.%d is not a known release, and %s", release->major, release->minor,
             evidence->wrong_names ? "the names that were read from it differ from their source"
@@ -186,7 +186,7 @@ void usp_v8_trial_continue(const struct usp_v8_walk *walk, uint64_t fp)
         v8->standing = USP_V8_PASSED;
         v8->layout.release.position_flag_bits = flag_bits_by(&evidence);
     } else if (evidence.wrong_names >= ENOUGH || count == MOST_WALKS) {
-        v8->standing = USP_V8_FAILED;
+        v8->standing = USP_V8_REFUSED;
     }
     announce(v8, &evidence);
 }

@@ -20,8 +20,8 @@
  * compiled code at the PC (code.c), which also give inlined calls. frames.c combines the two.
  *
  * The offsets come from the v8dbg_ symbols in V8's file (layout.c). The layout of any other release
- * is checked against the process before it is used (trial.c). A V8 that is refused is still walked,
- * which needs no layout, so that the native frames below its own are found.
+ * is checked against the process before it is used (trial.c). The frame pointers of a V8 that is
+ * refused are still followed, so that the native frames below its own are found.
  */
 #include "runtime/v8/walk.h"
 
