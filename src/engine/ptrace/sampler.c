@@ -22,10 +22,10 @@ enum {
     ALL_STOP_SPACING_NS = 2000000, /* for each thread: about 30 times the cost of stopping it */
     MOST_REFUSED_NAMES = 1000,
     HELD_PAUSES = 256, /* after a walk that needed more than the copy of the stack */
-    /* The first walk through a large file without CFI takes seconds, and must not stall the thread.
-     */
+    /* A first walk through a large file without CFI takes seconds. The thread must not wait. */
     USUAL_HOLD_NS = 20000000,
-    MOST_SLOW_WALKS = 8,
+    LONGEST_HOLD_NS = 64 * USUAL_HOLD_NS,
+    HOLDS_BEFORE_SHORTENING = 100,
 };
 
 /* Each sample stands for one period, so that counts of samples are as fair as their weights. */
@@ -231,7 +231,7 @@ static void request_pause(struct usp_ptrace_sampler *sampler, struct usp_ptrace_
     struct usp_pause_request request = {
         .task = thread->watch.task,
         .arch = thread->shared->arch ?: usp_arch_near(&process->space, 0),
-        .hold_ns = needs_hold ? (uint64_t)USUAL_HOLD_NS << thread->slow_walks : 0,
+        .hold_ns = needs_hold ? USP_MAX(sampler->hold_ns, USUAL_HOLD_NS) : 0,
         .has_exposed_sibling = has_exposed_sibling(thread),
         .checks_leaks = thread->shared->checks_leaks,
     };
@@ -491,16 +491,20 @@ static void skip_thread(struct usp_ptrace_sampler *sampler, struct usp_ptrace_th
     usp_thread_save_stack(thread->task, NULL);
 }
 
-/* Returns whether the thread was held until now. If its hold ran out, the next may be longer. */
-static bool end_pause(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
-                      struct usp_pause *pause)
+/*
+ * Returns whether the thread was held until now. Holds grow while they keep running out, as on a
+ * machine so busy that the recorder must wait for a CPU.
+ */
+static bool end_pause(struct usp_ptrace_sampler *sampler, struct usp_pause *pause)
 {
-    bool had_hold = pause->request.hold_ns != 0;
+    uint64_t allowed_ns = pause->request.hold_ns;
     bool was_held = usp_pause_release(&sampler->pauser, pause);
-    if (had_hold && !was_held)
-        thread->slow_walks = USP_MIN(thread->slow_walks + 1, MOST_SLOW_WALKS);
-    else if (thread->slow_walks)
-        thread->slow_walks--;
+    if (allowed_ns && !was_held) {
+        sampler->hold_ns = USP_MAX(sampler->hold_ns, USP_MIN(2 * allowed_ns, LONGEST_HOLD_NS));
+        sampler->kept_hold_count = 0;
+    } else if (was_held && ++sampler->kept_hold_count % HOLDS_BEFORE_SHORTENING == 0) {
+        sampler->hold_ns /= 2;
+    }
     return was_held;
 }
 
@@ -518,16 +522,20 @@ static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
     if (thread->cpu.first_tick_ns)
         weigh_new_thread(sampler, thread);
     bool is_due = is_wall || due_periods(sampler, thread);
-    if (is_due) {
+    /* A walk that is sure to be void would only delay the pauses that are queued behind it. */
+    bool is_void = pause->request.hold_ns && !pause->is_held;
+    if (is_due && !is_void) {
         usp_copied_thread_set(&sampler->copy, thread->task, &pause->registers, &pause->top);
         usp_copied_thread_unwind(&sampler->copy, sampler->tasks, 0);
     }
-    bool was_held = end_pause(sampler, thread, pause);
+    bool was_held = end_pause(sampler, pause);
     thread->refusal_count = 0;
     thread->cpu.known_sleeps++;
     usp_thread_save_stack(thread->task, NULL);
     if (!is_due)
         return;
+    if (is_void)
+        return inspect_again(sampler, thread);
     bool is_confirmed = confirm_walk(sampler, thread);
     if (sampler->copy.has_strayed)
         thread->held_pauses = HELD_PAUSES;

@@ -10,6 +10,8 @@ struct usp_ptrace_sampler {
     enum usp_sampling_mode mode;
     const char *event;
     struct usp_delegation *delegation; /* or NULL */
+    uint64_t hold_ns;                  /* for pauses, if it is above the usual */
+    uint64_t kept_hold_count;          /* since one last ran out */
     uint64_t period_ns;
     uint64_t tick_ns;      /* the time that this tick stands for; several periods if it is late */
     uint64_t tick_time_ns; /* when this tick was due */

@@ -29,7 +29,6 @@ struct usp_ptrace_thread {
     struct usp_thread_progress seen; /* at its last inspection */
     unsigned refusal_count;          /* in a row */
     unsigned held_pauses;            /* how many more pauses will hold it during the walk */
-    unsigned slow_walks;             /* each doubles the time for which it may be held */
     bool was_deferred;               /* in this tick */
     bool is_exposed;                 /* it was last seen in a call that any signal cuts short */
     bool has_had_tick;               /* since it first ran */

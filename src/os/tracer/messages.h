@@ -13,7 +13,8 @@ enum {
 struct usp_pause_request {
     struct usp_task_id task;
     const struct usp_arch *arch; /* of the process; with NULL, no wait is interrupted */
-    uint64_t hold_ns; /* how long the thread may stay stopped after the copy, until released */
+    /* Unless 0, the thread stays stopped until it is released, or Unspool is silent for so long. */
+    uint64_t hold_ns;
     bool has_exposed_sibling; /* another thread is often in a call that any signal cuts short */
     bool checks_leaks;        /* see all_stop.h */
     bool is_one_off;          /* the pause is not repeated, so a brief risk is acceptable */

@@ -32,6 +32,7 @@ static struct {
     int32_t client;
     int32_t command;
     bool has_command_ended;
+    uint64_t heard_ns; /* when the client last sent a message */
     bool has_client;
     enum usp_all_stop_state all_stop;
     struct usp_thread_watch watch; /* on the thread that was polled last */
@@ -239,11 +240,18 @@ static bool take_message(void)
     struct usp_tracer_message message;
     if (read(STDIN_FILENO, &message, sizeof message) != sizeof message)
         return false;
+    tracer.heard_ns = usp_now_ns();
     if (message.released_tid)
         release(usp_tracee_find(message.released_tid));
     else
         take_request(&tracer.memory->pauses[message.index % USP_MOST_PAUSES]);
     return true;
+}
+
+/* A pause that only waits its turn is not overdue, or with many threads no walk would finish. */
+static bool is_overdue(const struct usp_pause *pause)
+{
+    return usp_now_ns() - USP_MAX(pause->time_ns, tracer.heard_ns) > pause->request.hold_ns;
 }
 
 /*
@@ -267,7 +275,7 @@ static void review(void)
             continue;
         }
         struct usp_pause *holder = tracee->holder;
-        if (holder && (!client_runs || usp_now_ns() - holder->time_ns > holder->request.hold_ns)) {
+        if (holder && (!client_runs || is_overdue(holder))) {
             holder->is_held = false;
             tracee->holder = NULL;
         }
@@ -298,9 +306,10 @@ static void *trace(void *unused)
     sigset_t mask = usp_all_but_child_signal();
     for (uint64_t review_ns = 0; !must_end_thread() && has_work();) {
         struct pollfd client = {tracer.has_client ? STDIN_FILENO : -1, POLLIN, 0};
-        struct timespec timeout = usp_timespec(REVIEW_INTERVAL_NS);
         if (!arrlenu(usp_tracees))
             review_ns = 0;
+        struct timespec timeout = usp_timespec(
+            review_ns ? review_ns - USP_MIN(review_ns, usp_now_ns()) : REVIEW_INTERVAL_NS);
         if (ppoll(&client, 1, arrlenu(usp_tracees) ? &timeout : NULL, &mask) > 0 &&
             !take_message()) {
             tracer.has_client = false;
