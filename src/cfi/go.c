@@ -140,6 +140,7 @@ struct emitter {
     struct usp_go_switch switches;           /* zeroed if the function does not */
     bool grows_stack;
     int32_t last_size;
+    int32_t prologue_size; /* the first size that is not 0 */
     bool stopped;
 };
 
@@ -204,15 +205,15 @@ static size_t length_of_late_save(const struct go_table *go, uint64_t address)
     return store->kind == USP_OP_STORE && store->value == go->object->arch->fp ? first.length : 0;
 }
 
-/* A link register is saved at the bottom of the frame. */
-static struct usp_row row_for_size(const struct usp_arch *arch, int32_t size)
+/* A link register is saved at the bottom of the part that the prologue made, of `own_size`. */
+static struct usp_row row_for_size(const struct usp_arch *arch, int32_t size, int32_t own_size)
 {
     struct usp_row row = {.ra = arch->ra, .via = USP_VIA_PCLNTAB};
     int pushed = usp_pushed_by_call(arch);
     row.rules.cfa = usp_cfa_from(arch->sp, (int64_t)size + pushed);
     usp_row_lose(&row, arch->callee_saved & ~USP_BIT(arch->fp));
     if (pushed || size > 0)
-        row.rules.registers[arch->ra] = usp_saved_at(pushed ? -pushed : -size);
+        row.rules.registers[arch->ra] = usp_saved_at(pushed ? -pushed : -own_size);
     return row;
 }
 
@@ -266,7 +267,10 @@ static bool emit_part(struct emitter *emitter, struct usp_range addresses, int32
 {
     const struct usp_arch *arch = emitter->go->object->arch;
     struct usp_row *row = &emitter->row;
-    *row = row_for_size(arch, size);
+    /* Assembly may lower SP further, as callCgoMmap does before it calls C. */
+    emitter->prologue_size = emitter->prologue_size ?: USP_MAX(size, 0);
+    int32_t own_size = USP_MIN(size, emitter->prologue_size);
+    *row = row_for_size(arch, size, own_size);
     row->addresses = addresses;
     row->interrupts_caller = emitter->role == INJECTED;
     if (row->interrupts_caller && usp_has_link_register(arch))
@@ -287,7 +291,7 @@ static bool emit_part(struct emitter *emitter, struct usp_range addresses, int32
         if (emitter->last_size == 0)
             emit_up_to(emitter,
                        addresses.start + length_of_late_save(emitter->go, addresses.start));
-        row->rules.registers[arch->fp] = saved_fp(arch, size);
+        row->rules.registers[arch->fp] = saved_fp(arch, own_size);
     }
     emitter->last_size = size;
     return emit(emitter, *row);

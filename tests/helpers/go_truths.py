@@ -92,6 +92,11 @@ def is_wrong(sample, known):
     return lacks_goroutine or lacks_c or not any(c[: len(chain)] == chain for c, _ in known)
 
 
+def wrong_ones(samples, run_chain=RUN):
+    known = ways(run_chain).values()
+    return [s["frames"] for s in samples if s["end"] == "root" and is_wrong(s, known)]
+
+
 def judge(samples, run_chain=RUN):
     """Counts each sample as "right", "wrong" or by its end. Also counts right ones by way."""
     known = ways(run_chain)

@@ -2,13 +2,16 @@
 
 import os
 import shutil
+import signal
 import unittest
 
-from go_truths import HOSTED_RUN, NEWEST_GO, RUN, SOURCES, built, chain_of, judge, parked, ways
+from go_truths import HOSTED_RUN, NEWEST_GO, RUN, SOURCES, built, chain_of, judge, parked, ways, wrong_ones
 from guests import folder_with, run_in_guest
 from parked import ready, stacks, states, wait_until
 from support import (
     GO,
+    allow_cores,
+    build,
     enough,
     full_only,
     functions,
@@ -54,7 +57,7 @@ def wait_until_parked(target):
 class Truths:
     def assert_chains(self, samples, run_chain=RUN):
         verdicts, seen = judge(samples, run_chain)
-        self.assertEqual(verdicts["wrong"], 0, verdicts)
+        self.assertFalse(verdicts["wrong"], wrong_ones(samples, run_chain)[:1])
         self.assertGreaterEqual(verdicts["right"], 0.99 * verdicts.total(), verdicts)
         return seen
 
@@ -171,6 +174,33 @@ class OneStackOnly(unittest.TestCase):
         samples, summary = record("ptrace", program, 100)
         self.assert_says_what_is_missing(samples)
         self.assertRegex(summary, "runtime.nanotime1 in .*newer is not understood")
+
+
+@full_only
+class Aarch64(unittest.TestCase):
+    def test_assembly_that_lowers_sp_below_its_link_register(self):
+        """The runtime calls libc's mmap in that way as it starts."""
+        need("qemu-aarch64")
+        sysroot = "/usr/aarch64-linux-gnu"
+        trap = build("aborting_mmap.c", "-shared", "-fPIC", compiler="aarch64-linux-gnu-gcc")
+        for go in GO, NEWEST_GO:
+            with self.subTest(go):
+                program, folder = built(go, machine="arm64"), scratch()
+                (folder / "core").mkdir()  # in the way of the emulator's own
+                shutil.copy(trap, folder / "trap.so")
+                settings = "-E", "LD_LIBRARY_PATH=/lib", "-E", f"LD_PRELOAD={folder}/trap.so"
+                command = "qemu-aarch64", "-L", sysroot, *settings, "-s", "1M", program, 1
+                run(*command, cwd=folder, preexec_fn=allow_cores, status=-signal.SIGABRT)
+                (core,) = folder.glob("*.core")
+                (thread,) = stacks("--core", core, "--exe", program, "--sysroot", sysroot)
+                names = functions(thread)
+                self.assertEqual(thread["end"], "root")
+                self.assertEqual(names[-2:], ["runtime.schedinit", "runtime.rt0_go"])
+                after = names.index("runtime.callCgoMmap") + 1
+                self.assertIn("runtime.mmap", names[after : after + 2])
+                # A wrong rule is overruled if its slot holds nothing, but not if it is stale.
+                frames = [frame for frame in thread["frames"] if not frame.get("inlined")]
+                self.assertEqual(frames[after]["via"], "pclntab")
 
 
 GUEST_SCRIPT = """
