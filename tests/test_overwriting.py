@@ -40,6 +40,12 @@ class Overwriting(unittest.TestCase):
                 self.assertEqual(runs, [{"spin_a"}, {"spin_b"}, {"spin_a"}])
                 self.assertNotRegex(summary, "overwritten|cut short")
 
+    def test_a_file_that_is_copied_in_the_background_keeps_its_names(self):
+        script = "for p in a b; do cp $p x; ./x plain; sleep 0.5; done; : > x"
+        runs, summary = self.record(script, size=4 << 20)
+        self.assertEqual(runs, [{"spin_a"}, {"spin_b"}])
+        self.assertNotRegex(summary, "overwritten|cut short")
+
     def test_a_file_too_large_to_copy_loses_its_names(self):
         # The first run is named only if a chunk happens to end before the second cp.
         script = "cp a x; ./x plain; cp b x; ./x plain"

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "object/build_id.h"
 
+#include <pthread.h>
 #include <time.h>
 
 enum {
@@ -60,6 +61,9 @@ struct usp_object {
 
     struct Elf *elf; /* libelf's handle, which is not thread-safe */
     void *owned_image;
+    bool has_copier; /* see usp_object_copy_later */
+    pthread_t copier;
+    _Atomic bool has_late_copy;
     int watched_fd; /* or -1 */
     struct timespec modified;
 };
@@ -93,6 +97,17 @@ void usp_object_release_pages(const struct usp_object *object);
 bool usp_object_file_is_deleted(const struct usp_object *object); /* if it is watched */
 /* Whether a watched file has been written to since it was opened. */
 bool usp_object_file_has_changed(const struct usp_object *object);
+/*
+ * Starts a thread that puts a copy of a watched file in the place of its mapping. The object can be
+ * used meanwhile.
+ */
+void usp_object_copy_later(struct usp_object *object);
+
+static inline bool usp_object_is_copied(const struct usp_object *object)
+{
+    return object->owned_image || object->has_copier;
+}
+
 /* Whether that has happened, and the object has no copy, so its bytes are another file's. */
 bool usp_object_is_spoilt(const struct usp_object *object);
 

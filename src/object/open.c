@@ -125,7 +125,7 @@ void usp_object_place(struct usp_object *object, const char *root, const char *p
 
 void usp_object_release_pages(const struct usp_object *object)
 {
-    if (object && !object->owned_image)
+    if (object && !usp_object_is_copied(object))
         madvise((void *)object->image.data, object->image.size, MADV_DONTNEED);
 }
 
@@ -145,9 +145,31 @@ bool usp_object_file_has_changed(const struct usp_object *object)
             status.st_mtim.tv_nsec != object->modified.tv_nsec);
 }
 
+static void *replace_mapping_by_copy(void *context)
+{
+    struct usp_object *object = context;
+    size_t size = object->image.size;
+    void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (copy == MAP_FAILED)
+        return NULL;
+    if (pread(object->watched_fd, copy, size, 0) != (ssize_t)size ||
+        usp_object_file_has_changed(object) ||
+        mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, object->image.data) == MAP_FAILED)
+        munmap(copy, size);
+    else /* Up to now, other threads have been reading the file itself. */
+        object->has_late_copy = !usp_object_file_has_changed(object);
+    return NULL;
+}
+
+void usp_object_copy_later(struct usp_object *object)
+{
+    object->has_copier = object->watched_fd >= 0 &&
+                         !pthread_create(&object->copier, NULL, replace_mapping_by_copy, object);
+}
+
 bool usp_object_is_spoilt(const struct usp_object *object)
 {
-    return !object->owned_image && usp_object_file_has_changed(object);
+    return !object->owned_image && !object->has_late_copy && usp_object_file_has_changed(object);
 }
 
 struct usp_object *usp_object_from_memory(const char *name, void *image, size_t size,
@@ -186,6 +208,8 @@ void usp_object_destroy(struct usp_object *object)
 {
     if (!object)
         return;
+    if (object->has_copier)
+        pthread_join(object->copier, NULL);
     usp_macho_destroy(object->macho);
     elf_end(object->elf);
     usp_close_at(&object->watched_fd);

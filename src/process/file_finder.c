@@ -16,6 +16,8 @@
 enum {
     ALL_COPIES = 256 << 20,
     FEW_COPIES = 8 << 20,
+    /* A megabyte takes a millisecond, in which an interpreter's frames would go uncaptured. */
+    LARGEST_COPY_AT_ONCE = 1 << 20,
     /* Each file is mapped, and so is its debug file. Linux allows 65,530 mappings. */
     MOST_FILES = 30000,
 };
@@ -105,9 +107,11 @@ static struct usp_object *open_live(struct usp_file_finder *finder,
     size_t budget = finder->is_frugal ? FEW_COPIES : ALL_COPIES;
     size_t room = is_installed(identity->path) ? 0 : budget - USP_MIN(finder->copied_size, budget);
     struct usp_object *object =
-        usp_object_open_watched(root, path, USP_MIN(room, USP_LARGEST_COPY), error);
+        usp_object_open_watched(root, path, USP_MIN(room, LARGEST_COPY_AT_ONCE), error);
     object = with_build_id(object, &identity->build_id, error);
-    if (object && object->owned_image)
+    if (object && !object->owned_image && object->image.size <= USP_MIN(room, USP_LARGEST_COPY))
+        usp_object_copy_later(object);
+    if (object && usp_object_is_copied(object))
         finder->copied_size += object->image.size;
     return object;
 }

@@ -205,7 +205,7 @@ static bool evict_if_idle(void *context, struct usp_module *module)
     USP_AUTO_FREE char *key = object ? build_key(module) : NULL;
     if (key && shget(modules->builds, key) == module)
         (void)shdel(modules->builds, key);
-    if (object && object->owned_image && object->device)
+    if (object && usp_object_is_copied(object) && object->device)
         modules->files.copied_size -= USP_MIN(object->image.size, modules->files.copied_size);
     return release(NULL, module);
 }
