@@ -1,5 +1,6 @@
 """Holds the stacks of tests/programs/java to what the JVM itself says of them."""
 
+import itertools
 import re
 
 from jdks import calls, java, natives, of_thread, own_frames, record, starts_a_thread, traces_in
@@ -60,8 +61,14 @@ class Chains:
 def assert_pass_through_stubs(test, samples):
     """Checks the threads of Stubs, and returns the names of the stubs that they were found in."""
     samples = [sample for sample in samples if sample["comm"].startswith("far")]
+    # Only Java calls C2's stubs, whatever becomes of the rest of the walk.
+    for sample in samples:
+        for callee, caller in itertools.pairwise(sample["frames"]):
+            if re.fullmatch(r"_\w+_Java", callee.get("function", "")):
+                test.assertEqual(caller["kind"], "java", sample)
     rooted = [sample for sample in samples if sample["end"] == "root"]
-    test.assertGreaterEqual(len(rooted), 0.995 * len(samples) - 1, {s["end"] for s in samples})
+    short = [(s["end"], functions(s)[-3:]) for s in samples if s["end"] != "root"]
+    test.assertGreaterEqual(len(rooted), 0.995 * len(samples) - 1, short[:10])
     stubs = set()
     for sample in rooted:
         test.assertTrue(starts_a_thread(sample), sample)

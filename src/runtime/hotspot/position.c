@@ -12,6 +12,9 @@ static uint64_t register_at(const struct usp_arch *arch, const struct usp_positi
                             unsigned number)
 {
     const struct usp_registers *registers = position->registers;
+    /* On aarch64 the interpreter keeps its return address in x19 while a stub computes a sine. */
+    if (!registers && (arch->callee_saved & USP_BIT(number)))
+        registers = position->stub_registers;
     return number == arch->sp                                   ? position->sp
            : number == arch->fp                                 ? position->fp
            : registers && usp_register_known(registers, number) ? registers->value[number]
@@ -200,6 +203,8 @@ static enum usp_end try_rule(struct usp_jvm_walk *walk, const struct usp_positio
     *caller = (struct usp_position){.frame = usp_frame_at(walk->jvm->arch, pc, via, true),
                                     .sp = value_at(walk, position, rule, rule->sp),
                                     .fp = value_at(walk, position, rule, rule->fp)};
+    if (position->site.role == USP_ROLE_STUB && usp_has_link_register(walk->jvm->arch))
+        caller->stub_registers = position->registers;
     if (position->site.blob->kind == USP_BLOB_DEOPTIMISER)
         walk->unfilled_pc = pc;
     end = check_caller(walk, position, caller);

@@ -23,8 +23,10 @@ struct usp_position {
     uint64_t fp;
     uint64_t floor;                        /* no caller's frame lies below it */
     const struct usp_registers *registers; /* all that are known, or NULL */
-    struct usp_jvm_site site;              /* its `blob` is NULL if the frame is native */
-    enum usp_end flaw;                     /* why the frame has no name */
+    /* Those of a stub that it has called and that was interrupted, or NULL. */
+    const struct usp_registers *stub_registers;
+    struct usp_jvm_site site; /* its `blob` is NULL if the frame is native */
+    enum usp_end flaw;        /* why the frame has no name */
 };
 
 /* Reads a word of the sampled stack. Returns 0 if it cannot. */

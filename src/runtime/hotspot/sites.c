@@ -1,5 +1,6 @@
 #include "runtime/hotspot/sites.h"
 
+#include "arch/instruction.h"
 #include "runtime/hotspot/code_cache.h"
 #include "runtime/hotspot/flow_analysis.h"
 #include "runtime/hotspot/routines.h"
@@ -28,6 +29,7 @@ STRATEGIES(in_stub, USP_STRATEGY_AHEAD, USP_STRATEGY_FROM_START, USP_STRATEGY_FR
            USP_STRATEGY_FRAME_SIZE);
 STRATEGIES(under_framed_stub, USP_STRATEGY_FRAME_SIZE, USP_STRATEGY_AHEAD,
            USP_STRATEGY_FROM_START_SLOTS);
+STRATEGIES(under_pushing_stub, USP_STRATEGY_AHEAD, USP_STRATEGY_FROM_START_SLOTS);
 
 struct usp_jvm_site *usp_jvm_sites_create(void)
 {
@@ -96,6 +98,25 @@ static bool thaws(const char *stub)
            strstr(stub, "return barrier") || strstr(stub, "returnBarrier");
 }
 
+/*
+ * On aarch64, C2 pushes two words just before it calls the JVM, and the declared frame size leaves
+ * them out. That size would lead to a stale word, which may well be a return address.
+ */
+static bool pushes_before_call(const struct usp_jvm *jvm, const struct usp_blob *blob,
+                               uint64_t return_address)
+{
+    enum {
+        PUSH_AND_CALL_SIZE = 8
+    };
+    if (!usp_has_link_register(jvm->arch))
+        return false;
+    struct usp_range code = {return_address - PUSH_AND_CALL_SIZE, return_address};
+    struct usp_instruction before;
+    jvm->arch->decode(usp_blob_bytes(blob, code), code.start, &before);
+    return before.operations[0].kind == USP_OP_STORE &&
+           (usp_instruction_may_write(jvm->arch, &before) & USP_BIT(jvm->arch->sp));
+}
+
 static void describe_stub(const struct usp_jvm *jvm, const struct usp_frame *frame,
                           struct usp_jvm_site *site)
 {
@@ -108,7 +129,9 @@ static void describe_stub(const struct usp_jvm *jvm, const struct usp_frame *fra
      */
     site->may_return_elsewhere = strstr(name, "_exception") ||
                                  (usp_has_link_register(jvm->arch) && strstr(name, "monitorexit"));
-    site->strategies = frame->is_return_address && blob->has_oop_maps ? under_framed_stub : in_stub;
+    site->strategies = !frame->is_return_address || !blob->has_oop_maps ? in_stub
+                       : pushes_before_call(jvm, blob, frame->address)  ? under_pushing_stub
+                                                                        : under_framed_stub;
     if (frame->address == jvm->layout.return_to_call_stub) {
         name = "call_stub";
         site->role = USP_ROLE_CALL_STUB;
