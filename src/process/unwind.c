@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "os/live.h"
+#include "walk/transit.h"
 
 #include <errno.h>
 
@@ -88,6 +89,8 @@ struct usp_unwound usp_unwind_thread(struct usp_tasks *tasks, struct usp_thread 
         usp_walk_check_chain(tasks->walker, &input->snapshot, input->first, stack);
         return unwound;
     }
+    if (!is_walked && input->in_kernel)
+        usp_undo_unfinished_signal_entry(&input->snapshot);
     bool has_memory = tasks->options.is_live || input->remote;
     if (has_memory) {
         if (!is_walked)

@@ -95,3 +95,31 @@ bool usp_is_about_to_return(const struct usp_snapshot *snapshot)
         next = usp_snapshot_instruction(snapshot, snapshot->registers.pc + next.length);
     return next.flow == USP_FLOW_RETURN;
 }
+
+/* See setup_return in Linux's arch/arm64/kernel/signal.c. */
+void usp_undo_unfinished_signal_entry(struct usp_snapshot *snapshot)
+{
+    const struct usp_arch *arch = snapshot->arch;
+    if (arch != &usp_arch_aarch64)
+        return;
+    const struct usp_registers *own = &snapshot->registers;
+    uint64_t context = own->value[arch->sp] + (uint64_t)arch->signal_frames[0].context_offset;
+    uint64_t unchanged = (arch->callee_saved & ~USP_BIT(arch->fp)) | USP_BIT(arch->link_register);
+    if ((own->known & unchanged) != unchanged)
+        return;
+    struct usp_registers saved = *own;
+    for (unsigned number = 0; number < arch->register_count; number++) {
+        uint64_t value;
+        if (!usp_memory_read(&snapshot->memory, context + arch->signal_context[number],
+                             sizeof value, &value) ||
+            ((unchanged & USP_BIT(number)) && value != own->value[number]))
+            return;
+        usp_register_set(&saved, number, value);
+    }
+    saved.pc = saved.value[arch->pc];
+    /* getcontext fills in the same structure, but with the SP that the thread still has. */
+    if (saved.value[arch->sp] == own->value[arch->sp] || !usp_space_find(snapshot->space, saved.pc))
+        return;
+    snapshot->registers = saved;
+    snapshot->in_system_call = false;
+}

@@ -19,3 +19,9 @@ bool usp_is_newborn_thread(struct usp_rule_cache *cache, const struct usp_snapsh
 bool usp_ends_thread(const struct usp_snapshot *snapshot, uint64_t address);
 /* As is i386's thunk for reading the PC, which _start's CFI covers and calls a root. */
 bool usp_is_about_to_return(const struct usp_snapshot *snapshot);
+
+/*
+ * For a thread that was sampled in the kernel. To enter a signal's handler, arm64 Linux sets SP and
+ * PC well before the link register. If it is between the two, this takes the interrupted registers.
+ */
+void usp_undo_unfinished_signal_entry(struct usp_snapshot *snapshot);

@@ -7,7 +7,7 @@ import struct
 import unittest
 
 from guests import ARM64, folder_with, run_in_guest
-from perf_builder import CONTEXT_USER, PerfData, words
+from perf_builder import CONTEXT_USER, KERNEL, PerfData, words
 from support import (
     PROGRAMS,
     ROOT,
@@ -86,6 +86,20 @@ class Aarch64(unittest.TestCase):
         at = self.at
         data = self.data().sample(self.outer(SP), ip=at.in_leaf, sp=SP, x29=0, x30=at.in_apart)
         self.assert_under_apart(data, at.in_leaf)
+
+    def test_a_signal_whose_handler_the_kernel_has_half_entered(self):
+        at = self.at
+        kept = {f"x{number}": number for number in range(19, 29)} | {"x30": at.in_apart}
+        for saved_sp, expected in (SP + 1024, at.in_leaf), (SP, at.in_prologue):
+            saved = kept | {"sp": saved_sp, "ip": at.in_leaf}
+            context = bytes(128 + 176 + 8) + words(*(saved.get(name, 0) for name in X))
+            stack = context.ljust(1024, b"\0") + self.outer(SP + 1024)
+            data = self.data().sample(stack, mode=KERNEL, ip=at.in_prologue, sp=SP, **kept)
+            sample = only_sample(data)
+            user = [int(f["address"], 16) for f in sample["frames"] if f["kind"] != "kernel"]
+            self.assertEqual(user[0], expected)
+            if saved_sp != SP:
+                self.assertEqual(user[1:], [at.in_apart, at.in_dynamic, at.in_root])
 
     def test_every_instruction_of_a_plt_entry(self):
         listing = run("llvm-objdump", "-d", self.at.path).stdout

@@ -5,7 +5,18 @@ import shutil
 import signal
 import unittest
 
-from go_truths import HOSTED_RUN, NEWEST_GO, RUN, SOURCES, built, chain_of, judge, parked, ways, wrong_ones
+from go_truths import (
+    HOSTED_RUN,
+    NEWEST_GO,
+    RUN,
+    SOURCES,
+    built,
+    chain_of,
+    judge,
+    parked,
+    ways,
+    wrong_ones,
+)
 from guests import folder_with, run_in_guest
 from parked import ready, stacks, states, wait_until
 from support import (
