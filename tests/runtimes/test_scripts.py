@@ -110,9 +110,11 @@ class Edges(unittest.TestCase):
             import ctypes, sys
             bounce = ctypes.PyDLL(sys.argv[1]).bounce_python
             bounce.argtypes, bounce.restype = [ctypes.py_object], ctypes.py_object
-            def nest(depth): return not depth or bounce(lambda: nest(depth - 1))
+            def nest(depth):
+                def called_back(): return nest(depth - 1)  # the library has lambdas of its own
+                return not depth or bounce(called_back)
             for _ in range(200_000): nest(3)"""
-        self.assert_nested("python", "-c", script, ["nest", "bounce_python", "<lambda>"])
+        self.assert_nested("python", "-c", script, ["nest", "bounce_python", "called_back"])
 
     @statistical
     def test_the_stacks_of_a_fiber_fit_the_buffer_while_the_recorder_stalls(self):
