@@ -66,6 +66,7 @@ class ShortLives(unittest.TestCase):
         what = f"the share of short {kind} at {frequency} Hz"
         share_within(fleeting / (fleeting + lasting), 0.5 - delta, 0.5 + delta, what)
 
+    @full_only
     @statistical
     def test_ebpf(self):
         need_ebpf()

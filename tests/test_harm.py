@@ -302,6 +302,7 @@ class Signals(ParkedTest):
             self.assert_ends_well(recorder)
             return (first + recorder.stdout.read()).split()
 
+    @full_only
     def test_each_arrives_once(self):
         def as_systemd_does(pid, number):
             for child in pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split():

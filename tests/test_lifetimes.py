@@ -65,6 +65,7 @@ def least_heap_mb(process, seconds):
 
 
 class Modules(unittest.TestCase):
+    @full_only
     def test_a_deleted_program_goes_once_it_has_ended(self):
         for engine, need_engine in ENGINES.items():
             with self.subTest(engine):

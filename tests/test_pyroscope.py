@@ -147,6 +147,7 @@ class Filing(unittest.TestCase):
         self.assert_filed("--pyroscope", blocking, "--mode", "off-cpu")
         self.assert_filed("--otlp", "off_cpu:off_cpu:nanoseconds::", "--mode", "off-cpu")
 
+    @full_only
     def test_a_deep_stack_keeps_both_its_ends(self):
         for route in ROUTES:
             with Pyroscope().listen() as server:

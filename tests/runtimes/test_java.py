@@ -149,6 +149,7 @@ class EachJdk(Chains):
         called = invocations(self.release, tuple(sorted({edge[0] for edge in edges})))
         self.assertEqual([e for e in edges if e[3] not in called.get((e[0], e[2]), ())], [])
 
+    @full_only
     @long_term_only
     @once
     @statistical

@@ -108,6 +108,7 @@ class FreedCode:
     def test_a_redefined_class(self):
         self.assert_callers_match(record(self.swap("redefine"))[0])
 
+    @full_only
     @statistical
     def test_a_late_reader_gives_no_name_rather_than_another(self):
         path = scratch() / "late.usp"
