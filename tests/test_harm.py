@@ -55,6 +55,14 @@ def recording(*arguments, **options):
 
 
 @contextlib.contextmanager
+def stopped(pid):
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: set(states(pid)) == {"T"})
+    yield
+    os.kill(pid, signal.SIGCONT)
+
+
+@contextlib.contextmanager
 def workers_held_up(pid):
     """Stops every thread but the first, so that the process still looks as if it were running."""
     seize, interrupt, detach, all_threads = 0x4206, 0x4207, 17, 0x40000000
@@ -136,29 +144,23 @@ class Repairs(ParkedTest):
                 wait_until(lambda: not tracer_of(target.pid))
             self.assert_ends_well(target)
 
-    def test_a_stopped_recorder_keeps_no_thread_paused(self):
+    def assert_lets_go(self, held_up, rounds):
+        """Holds up the recorder while it has a thread paused, which must then be let go."""
         script = "print(flush=True)\nwhile True: pass"
         with (
             ready("/usr/bin/python3", "-c", script) as target,
             recording("--engine", "ptrace", "-F", "10000", "-p", target.pid) as (recorder, _),
         ):
-            for _ in range(5):
+            for _ in range(rounds):
                 wait_until(lambda: states(target.pid) == ["t"], interval=0)
-                recorder.send_signal(signal.SIGSTOP)
-                wait_until(lambda: set(states(recorder.pid)) == {"T"})
-                wait_until(lambda: not tracer_of(target.pid))
-                recorder.send_signal(signal.SIGCONT)
+                with held_up(recorder.pid):
+                    wait_until(lambda: not tracer_of(target.pid))
+
+    def test_a_stopped_recorder_keeps_no_thread_paused(self):
+        self.assert_lets_go(stopped, rounds=5)
 
     def test_a_busy_recorder_keeps_no_thread_paused(self):
-        script = "print(flush=True)\nwhile True: pass"
-        with (
-            ready("/usr/bin/python3", "-c", script) as target,
-            recording("--engine", "ptrace", "-F", "10000", "-p", target.pid) as (recorder, _),
-        ):
-            for _ in range(10):
-                wait_until(lambda: states(target.pid) == ["t"], interval=0)
-                with workers_held_up(recorder.pid):
-                    wait_until(lambda: not tracer_of(target.pid))
+        self.assert_lets_go(workers_held_up, rounds=10)
 
     def test_a_set_user_id_program_keeps_its_privilege(self):
         need_root("to make a program of another user")
