@@ -172,6 +172,14 @@ void usp_runtimes_update_from_files(struct usp_runtimes *runtimes, const struct 
     update(runtimes, space, false, opened_count);
 }
 
+/* A process that ends while it is being read looks as if parts of its runtime were missing. */
+static bool has_lost_memory(const struct usp_runtime *runtime)
+{
+    uint8_t byte;
+    return !usp_moment_is_still(&runtime->moment) &&
+           !usp_remote_bytes(&runtime->remote, runtime->mapping.start, sizeof byte, &byte).size;
+}
+
 /* The first try may come before the runtime has started, so only a later failure is told of. */
 static void try_to_understand(struct usp_runtime *runtime)
 {
@@ -182,8 +190,12 @@ static void try_to_understand(struct usp_runtime *runtime)
         return usp_runtime_warn(runtime, "%s", file->problem);
     struct usp_error error;
     runtime->state = file->kind->create(runtime, &error);
-    if (!runtime->state && runtime->try_count > (runtime->is_starting ? MOST_EARLY_TRIES : 1))
-        usp_runtime_warn(runtime, "%s", error.message);
+    if (runtime->state || runtime->try_count <= (runtime->is_starting ? MOST_EARLY_TRIES : 1))
+        return;
+    usp_runtime_warn(runtime, "%s",
+                     has_lost_memory(runtime)
+                         ? "its process has ended, or its memory may not be read"
+                         : error.message);
 }
 
 void usp_runtimes_prepare(struct usp_runtimes *runtimes)

@@ -25,11 +25,13 @@ from jdks import (
 from parked import ready, wait_until
 from support import (
     UNSPOOL,
+    build,
     enough,
     full_only,
     functions,
     need_ebpf,
     need_perf_events,
+    once,
     report,
     scratch,
     share_within,
@@ -142,6 +144,19 @@ class Ending(unittest.TestCase):
                 whole = [s for s in last if s["end"] == "root" and "Clock.main" in functions(s)]
                 self.assertGreaterEqual(len(whole), max(len(last) - 2, 10))
 
+    @once
+    def test_an_end_while_its_tables_are_read_is_not_blamed_on_them(self):
+        """Each try reads three tables. The first try comes too early, and is never told of."""
+        need_ebpf()
+        killer = build("kill_at_read.c", "-shared", "-fPIC")
+        options = "--engine", "ebpf", "-F", "1999", "-o", "/dev/null"
+        for table in 2, 3, 5, 6:
+            environment = {**os.environ, "LD_PRELOAD": killer, "KILL_AT": str(table)}
+            command = "record", *options, "--", *java(ALWAYS, "Clock", 300)
+            self.assertNotIn(
+                "not understood", unspool(*command, env=environment, status=None).stderr
+            )
+
 
 @full_only
 class FirstSamples(unittest.TestCase):
@@ -149,7 +164,8 @@ class FirstSamples(unittest.TestCase):
         """eBPF has them read at once, which is before the JVM can be understood."""
         need_ebpf()
         for _ in range(5):
-            samples, done = record(java(ALWAYS, "-version"), "--engine", "ebpf", "-F", "1999")
+            # A JVM that ends at once may be gone before it has been read, and then does lack them.
+            samples, done = record(java(ALWAYS, "Clock", 300), "--engine", "ebpf", "-F", "1999")
             self.assertNotIn("runtime-frames-missing", {sample["end"] for sample in samples})
             self.assertNotIn("Java frames", done.stderr)
 
