@@ -92,9 +92,10 @@ class Tiers(unittest.TestCase):
         self.assertEqual({mode for mode, _ in found} - {None}, {"interpreted"})
         found = self.modes(runtime, "--always-sparkplug", "--no-opt", "--no-maglev")
         share_within(found["compiled", 1] / found.total(), low=0.5)
-        is_new = runtime.version >= (25,)  # which has no --always-turbofan
-        early = "--invocation-count-for-turbofan=10" if is_new else "--always-turbofan"
-        found = self.modes(runtime, early, "--no-maglev")
+        # Not --always-turbofan, which compiles before there is any feedback to inline by.
+        is_new = runtime.version >= (22,)
+        early = "--invocation-count-for-turbofan=10" if is_new else "--interrupt-budget=1000"
+        found = self.modes(runtime, early, "--no-maglev", "--no-concurrent-recompilation")
         enough(found["inlined", 3], 101, "inlined frames")
 
     @statistical
