@@ -133,7 +133,9 @@ class Continuations:
         return calls(own_frames({"frames": sample["frames"][:at]}, "Virtual."))
 
     def assert_whole(self, threads, traces):
+        tops = [functions(thread)[:8] for thread in threads if "ForkJoin" in thread["comm"]]
         threads = [thread for thread in threads if own_frames(thread, "Virtual.farSpin")]
+        self.assertEqual(len(threads), len(traces), tops)
         self.assertEqual(
             sorted(self.split(t)[1:] for t in threads), sorted(t[1:] for t in traces.values())
         )

@@ -2,12 +2,14 @@
 
 import contextlib
 import mmap
+import os
 import random
 import re
 import signal
 import struct
 import subprocess
 import unittest
+from pathlib import Path
 
 from chains import started
 from java_truths import Agreement, Continuations, dumped_threads
@@ -24,7 +26,7 @@ from jdks import (
     tool,
     traces_in,
 )
-from parked import stacks
+from parked import stacks, wait_until
 from support import (
     allow_cores,
     enough,
@@ -52,6 +54,11 @@ def running(release, *arguments):
         yield process
 
 
+def cpu_seconds(pid):
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 @contextlib.contextmanager
 def spinning(release, *flags):
     command = java(release, *SMALL, "-Djdk.virtualThreadScheduler.parallelism=2", *flags)
@@ -61,6 +68,9 @@ def spinning(release, *flags):
     ) as target:
         target.folder = folder
         traces = traces_in(target.stdout.readline() + target.stdout.readline())
+        # On its way to C2 each loop is deoptimised, and for a moment its frame has no method.
+        settled = cpu_seconds(target.pid) + 0.3
+        wait_until(lambda: cpu_seconds(target.pid) > settled)
         yield target, {name: trace for name, (trace,) in traces.items()}
 
 
