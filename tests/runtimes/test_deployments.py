@@ -8,7 +8,7 @@ from collections import Counter
 
 import jdks
 from chains import started
-from jobs import assert_jobs, job_of, place
+from jobs import assert_jobs, job_of, place, verdict
 from scripts import NODE, PYTHON, RUBY, python, ruby
 from support import (
     LIBRARIES,
@@ -269,7 +269,7 @@ class ThreadStates(unittest.TestCase):
     def assert_inside(self, samples, callers):
         for sample in assert_jobs(self, "python", samples):
             names = [name for name in functions(sample)[::-1] if name in {*callers, "work"}]
-            if sample["end"] == "root":
+            if verdict("python", sample) == "right":
                 self.assertEqual(names, [*callers, "work"])
 
     @statistical
