@@ -31,10 +31,11 @@ record() {{
     dd if=/tmp/$name.usp of=$name.usp bs=1M 2>/dev/null
 }}
 cp chain chain-32 chain-clang far /tmp
-record chains --check -F 199 -- /tmp/chain {MODES}
+# An emulated recorder may take seconds to give the kernel its tables.
+record chains --check -F 199 -- /tmp/chain {MODES} {MODES}
 record 32-bit -F 99 -- /tmp/chain-32 {MODES}
 SECONDS_TO_SPIN=2 record far --check -F 49 -- /tmp/far recurse 1100 signal-stack
-record clang --check -F 99 -- /tmp/chain-clang recurse vdso
+SECONDS_TO_SPIN=2 record clang --check -F 99 -- /tmp/chain-clang recurse vdso
 record waits --mode off-cpu -- /tmp/far wait
 
 mkdir /sys/fs/cgroup/inner
