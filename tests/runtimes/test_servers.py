@@ -58,7 +58,7 @@ def load(port):
 @once
 @full_only
 class Servers(unittest.TestCase):
-    def check(self, kind, *words):
+    def check(self, kind, *words, seconds=1.5):
         need(words[0])
         need_ebpf()
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -70,7 +70,7 @@ class Servers(unittest.TestCase):
             for engine in "ebpf", "ptrace":
                 with self.subTest(engine), load(port):
                     path = scratch() / "server.usp"
-                    options = "--engine", engine, "-d", 1.5, "-o", path, "-p", server.pid
+                    options = "--engine", engine, "-d", seconds, "-o", path, "-p", server.pid
                     self.assertNotIn("frames from", unspool("record", *options).stderr)
                     samples = [each for each in report(path) if each["end"] != "no-user-stack"]
                     assert_jobs(self, kind, samples, least=100)
@@ -80,9 +80,10 @@ class Servers(unittest.TestCase):
                     )
 
     def check_gunicorn(self, worker_class):
-        """Workers are replaced as it runs."""
+        """Workers are replaced as it runs. Their starts can take up a second of the recording."""
         options = "--workers=2", f"--worker-class={worker_class}", "--max-requests=150"
-        self.check("python", "/usr/bin/gunicorn", *options, "--bind=ADDRESS", "jobs:application")
+        command = "/usr/bin/gunicorn", *options, "--bind=ADDRESS", "jobs:application"
+        self.check("python", *command, seconds=4)
 
     @statistical
     def test_gunicorn_with_sync_workers(self):
