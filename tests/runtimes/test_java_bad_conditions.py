@@ -4,6 +4,7 @@ import bisect
 import os
 import re
 import signal
+import subprocess
 import time
 import unittest
 import zipfile
@@ -169,6 +170,31 @@ class FirstSamples(unittest.TestCase):
             self.assertNotIn("runtime-frames-missing", {sample["end"] for sample in samples})
             self.assertNotIn("Java frames", done.stderr)
 
+    @statistical
+    def test_those_before_the_first_reading_are_not_trusted(self):
+        """A JVM that has freed code may have done so since, however recent they are."""
+        need_perf_events()
+        path = scratch() / "early.usp"
+        command = java(ALWAYS, *CRAMPED, *EAGER, "Settled", classes(ALWAYS))
+        held_back = "sh", "-c", 'echo; read line; exec "$@"', "sh", *command
+        options = "-F", "99", "-o", path, "--", *held_back
+        with started(UNSPOOL, "record", *options, stdin=subprocess.PIPE) as recorder:
+            recorder.stdout.readline()
+            recorder.send_signal(signal.SIGSTOP)
+            print(file=recorder.stdin, flush=True)
+            self.assertEqual(recorder.stdout.readline(), "ready\n")
+            print(file=recorder.stdin, flush=True)
+            time.sleep(0.2)
+            resumed_ns = time.monotonic_ns()
+            recorder.send_signal(signal.SIGCONT)
+            time.sleep(1)
+            recorder.communicate("\n", 60)
+        samples = of_thread(report(path), "spinner")
+        early = [sample for sample in samples if sample["time_ns"] < resumed_ns]
+        self.assertEqual([sample for sample in early if own_frames(sample, "Settled")], [])
+        enough([sample for sample in early if sample["end"] == "code-replaced"])
+        enough([sample for sample in samples if own_frames(sample, "Settled.farSpin")])
+
     def test_those_after_attaching_are_named(self):
         """The perf engine reads them last at a low rate, as its buffer is slow to fill."""
         need_perf_events()
@@ -185,6 +211,17 @@ class FirstSamples(unittest.TestCase):
                 samples = of_thread(report(path), "spinner")
                 self.assertEqual({sample["end"] for sample in samples}, {"root"})
                 self.assertIn("Settled.farSpin", functions(samples[-1]))
+
+    def test_those_while_attaching_are_named(self):
+        need_perf_events()
+        path = scratch() / "attaching.usp"
+        with ready(*java(ALWAYS, *CRAMPED, *EAGER, "Settled", classes(ALWAYS))) as target:
+            print(file=target.stdin, flush=True)
+            time.sleep(0.3)
+            for engine in "auto", "perf":
+                unspool("record", "--engine", engine, "-d", "0.3", "-o", path, "-p", target.pid)
+                ends = {sample["end"] for sample in of_thread(report(path), "spinner")}
+                self.assertEqual(ends, {"root"}, engine)
 
 
 class UnknownLayout(unittest.TestCase):

@@ -170,6 +170,20 @@ static bool attach_thread(struct usp_perf_events *events, struct usp_task_id tas
     return true;
 }
 
+/* An exited leader shows no mappings, so this goes on to a thread that does. */
+static bool read_mappings(struct usp_tasks *tasks, int32_t pid, const int32_t *tids,
+                          struct usp_error *error)
+{
+    USP_EACH (tid, tids) {
+        const struct usp_thread *thread = usp_tasks_thread(tasks, (struct usp_task_id){pid, *tid});
+        if (usp_tasks_read_mappings(tasks, thread))
+            break;
+        if (errno != ENOENT && errno != ESRCH)
+            return usp_fail(error, "cannot read /proc/%d/maps: %s", pid, strerror(errno));
+    }
+    return true;
+}
+
 /* Attaches to the threads that are not yet in the table of tasks, and adds them to `count`. */
 static bool attach_new_threads(struct usp_perf_events *events, int32_t pid, size_t *count,
                                struct usp_error *error)
@@ -184,19 +198,22 @@ static bool attach_new_threads(struct usp_perf_events *events, int32_t pid, size
     USP_EACH (tid, tids)
         if (!usp_tasks_find(tasks, *tid))
             arrput(new_tids, *tid);
-    bool attached = true;
+    struct usp_process *process = NULL;
     USP_EACH (tid, new_tids) {
         struct usp_task_id task = {pid, *tid};
-        usp_proc_comm(task, usp_tasks_thread(tasks, task)->comm);
-        attached = attached && attach_thread(events, task, error);
+        struct usp_thread *thread = usp_tasks_thread(tasks, task);
+        usp_proc_comm(task, thread->comm);
+        process = thread->process;
     }
-    /* Read the mappings after attaching, so that none is missed. An exited leader shows none. */
-    USP_EACH (tid, new_tids) {
-        const struct usp_thread *thread = usp_tasks_thread(tasks, (struct usp_task_id){pid, *tid});
-        if (attached && !thread->process->space.mappings &&
-            !usp_tasks_read_mappings(tasks, thread) && errno != ENOENT && errno != ESRCH)
-            attached = usp_fail(error, "cannot read /proc/%d/maps: %s", pid, strerror(errno));
-    }
+    bool is_new = process && !process->space.mappings;
+    /* What is read of a JVM vouches only for the samples that come after it. */
+    if (is_new && read_mappings(tasks, pid, new_tids, error))
+        usp_unwind_prepare(tasks, process);
+    bool attached = true;
+    USP_EACH (tid, new_tids)
+        attached = attached && attach_thread(events, (struct usp_task_id){pid, *tid}, error);
+    /* Read the mappings again after attaching, so that none is missed. */
+    attached = attached && (!is_new || read_mappings(tasks, pid, new_tids, error));
     *count += arrlenu(new_tids);
     arrfree(new_tids);
     arrfree(tids);

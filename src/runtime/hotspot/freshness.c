@@ -39,8 +39,12 @@ static void start_watching(const struct usp_jvm *jvm, struct usp_jvm_counter *co
     counter->address = address;
     counter->read_at_ns = usp_now_ns();
     counter->value = (uint32_t)usp_remote_number(jvm->remote, address, sizeof counter->value);
-    counter->quiet_since_ns =
-        address && counter->value <= most_if_idle ? 0 : counter->read_at_ns - ASSUMED_QUIET_NS;
+    /* The steps so far cannot be dated, so they may all have come after any earlier sample. */
+    bool is_idle = counter->value <= most_if_idle &&
+                   !(counter == &jvm->freshness.classes && jvm->freshness.redefinition_mark);
+    counter->quiet_since_ns = !address  ? counter->read_at_ns - ASSUMED_QUIET_NS
+                              : is_idle ? 0
+                                        : counter->read_at_ns;
     for (size_t i = 0; i < USP_COUNT(counter->reached_at_ns); i++)
         counter->reached_at_ns[i] = counter->quiet_since_ns;
 }
