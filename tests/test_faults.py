@@ -74,22 +74,18 @@ class Kills(ChainTest):
                 path = scratch() / "out.usp"
                 with self.recording(path, engine) as recorder:
                     # A loaded machine may hold up any one chunk, but not all of them.
-                    wait_for(self.timely_chunk_watcher(path))
+                    wait_for(lambda path=path: self.is_next_chunk_timely(path))
                     wait_for(lambda path=path: chains.in_spin(samples_so_far(path.parent)))
                     recorder.kill()
                 self.assert_chains(report(path, status=1), chains.PLAIN)
 
-    def timely_chunk_watcher(self, path):
-        """Tells when samples have arrived, of which even the oldest is under a second old."""
-        known_count = 0
-
-        def look():
-            nonlocal known_count
-            samples = samples_so_far(path.parent)
-            new, known_count = samples[known_count:], len(samples)
-            return new and time.monotonic_ns() - new[0]["time_ns"] < 1e9
-
-        return look
+    def is_next_chunk_timely(self, path):
+        """Whether even its oldest sample is under a second old. The reports come after the clock."""
+        before = wait_for(lambda: path.exists() and path.read_bytes())
+        wait_for(lambda: path.stat().st_size > len(before))
+        after, now = path.read_bytes(), time.monotonic_ns()
+        old, both = (samples_so_far(write("copy.usp", each).parent) for each in (before, after))
+        return both[len(old) :] and now - both[len(old)]["time_ns"] < 1e9
 
     @contextlib.contextmanager
     def stuck_in_naming(self, path, engine="ptrace", scenario="plain"):
