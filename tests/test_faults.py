@@ -80,7 +80,7 @@ class Kills(ChainTest):
                 self.assert_chains(report(path, status=1), chains.PLAIN)
 
     def is_next_chunk_timely(self, path):
-        """Whether even its oldest sample is under a second old. The reports come after the clock."""
+        """Whether even its oldest sample is under a second old. The slow reports come last."""
         before = wait_for(lambda: path.exists() and path.read_bytes())
         wait_for(lambda: path.stat().st_size > len(before))
         after, now = path.read_bytes(), time.monotonic_ns()

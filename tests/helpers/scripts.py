@@ -14,7 +14,7 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from support import PROGRAMS, ROOT, build, full_only, functions, once, report, scratch, unspool
+from support import PROGRAMS, ROOT, build, full_only, once, report, scratch, unspool
 
 TOOLS = ROOT / "build-tools"
 ENDINGS = {"python": "py", "ruby": "rb", "js": "cjs"}

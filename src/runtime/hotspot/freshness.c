@@ -6,9 +6,8 @@ enum {
     /* How long nothing is assumed to have been freed, when a counter cannot be watched. */
     ASSUMED_QUIET_NS = 100000000,
     QUIET_PER_ASSUMED = 10,
-    /* JDK 21 starts counting at 2, and earlier JDKs free nothing in their first passes. */
-    IDLE_SWEEPS = 2,
     FIRST_WITHOUT_SWEEPER = 20,
+    FIRST_GC_EPOCH = 2,
     MOST_COUNTER_BYTES = 2 << 20,
 };
 
@@ -31,61 +30,6 @@ static uint64_t find_counter(const struct usp_jvm *jvm, const char *name)
     }
     free((void *)copy.data);
     return address;
-}
-
-static void start_watching(const struct usp_jvm *jvm, struct usp_jvm_counter *counter,
-                           uint64_t address, uint32_t most_if_idle)
-{
-    counter->address = address;
-    counter->read_at_ns = usp_now_ns();
-    counter->value = (uint32_t)usp_remote_number(jvm->remote, address, sizeof counter->value);
-    /* The steps so far cannot be dated, so they may all have come after any earlier sample. */
-    bool is_idle = counter->value <= most_if_idle &&
-                   !(counter == &jvm->freshness.classes && jvm->freshness.redefinition_mark);
-    counter->quiet_since_ns = !address  ? counter->read_at_ns - ASSUMED_QUIET_NS
-                              : is_idle ? 0
-                                        : counter->read_at_ns;
-    for (size_t i = 0; i < USP_COUNT(counter->reached_at_ns); i++)
-        counter->reached_at_ns[i] = counter->quiet_since_ns;
-}
-
-/*
- * The sweeper frees a method in the third pass after it last saw the method on a stack. JDK 11
- * takes one pass less for a method compiled for a loop (OSR). From JDK 20 a garbage collection
- * frees code, and raises the counter at both its start and its end.
- */
-static unsigned harmless_sweeps(unsigned release)
-{
-    return release == 8 || release == 17 ? 2 : 1;
-}
-
-void usp_jvm_freshness_init(struct usp_jvm *jvm)
-{
-    jvm->freshness.redefinition_mark =
-        (uint32_t)usp_jvm_read(jvm, 0, jvm->layout.redefinition_mark);
-    jvm->freshness.code.harmless_steps = harmless_sweeps(jvm->layout.release);
-    jvm->freshness.code.is_odd_in_pass = jvm->layout.release >= FIRST_WITHOUT_SWEEPER;
-    start_watching(jvm, &jvm->freshness.code, jvm->layout.code_sweeps.at, IDLE_SWEEPS);
-    start_watching(jvm, &jvm->freshness.classes, find_counter(jvm, "java.cls.unloadedClasses"), 0);
-    jvm->freshness.config = (struct usp_capture_config){
-        .kind = jvm->freshness.code.address ? USP_CAPTURE_HOTSPOT : USP_CAPTURE_NONE,
-        .hotspot = {jvm->freshness.code.address, jvm->freshness.classes.address}};
-    jvm->runtime->config = &jvm->freshness.config;
-}
-
-void usp_jvm_freshness_begin_walk(struct usp_jvm *jvm, const struct usp_moment *moment)
-{
-    struct usp_jvm_freshness *freshness = &jvm->freshness;
-    freshness->is_still = usp_moment_is_still(moment);
-    freshness->sample_ns = freshness->is_still ? usp_now_ns() : moment->time_ns;
-    freshness->counts = moment->capture.count == 1 ? moment->capture.frames : NULL;
-    freshness->is_gone = freshness->has_read_new = false;
-    if (freshness->classes.address || !jvm->layout.heap_collections.size)
-        return;
-    /* With no count of unloaded classes, count collections: only they unload, though few do. */
-    uint64_t heap = usp_jvm_read(jvm, 0, jvm->layout.java_heap);
-    if (heap)
-        start_watching(jvm, &freshness->classes, heap + jvm->layout.heap_collections.at, 0);
 }
 
 static bool has_redefined(struct usp_jvm *jvm)
@@ -127,6 +71,59 @@ static bool read_counter(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
         counter->quiet_since_ns = USP_MAX(counter->quiet_since_ns, before_ns - ASSUMED_QUIET_NS);
     counter->read_at_ns = before_ns;
     return steps;
+}
+
+/* The steps so far are dated now, as any others are when first seen. */
+static void start_watching(struct usp_jvm *jvm, struct usp_jvm_counter *counter, uint64_t address,
+                           uint32_t first_value)
+{
+    counter->address = address;
+    counter->value = first_value;
+    read_counter(jvm, counter);
+}
+
+/*
+ * The sweeper frees a method in the third pass after it last saw the method on a stack. JDK 11
+ * takes one pass less for a method compiled for a loop (OSR). From JDK 20 a garbage collection
+ * frees code, and raises the counter at both its start and its end.
+ */
+static unsigned harmless_sweeps(unsigned release)
+{
+    return release == 8 || release == 17 ? 2 : 1;
+}
+
+/* With no count of unloaded classes, count collections: only they unload, though few do. */
+static void fall_back_on_collections(struct usp_jvm *jvm)
+{
+    if (jvm->freshness.classes.address || !jvm->layout.heap_collections.size)
+        return;
+    uint64_t heap = usp_jvm_read(jvm, 0, jvm->layout.java_heap);
+    if (heap)
+        start_watching(jvm, &jvm->freshness.classes, heap + jvm->layout.heap_collections.at, 0);
+}
+
+void usp_jvm_freshness_init(struct usp_jvm *jvm)
+{
+    jvm->freshness.code.harmless_steps = harmless_sweeps(jvm->layout.release);
+    jvm->freshness.code.is_odd_in_pass = jvm->layout.release >= FIRST_WITHOUT_SWEEPER;
+    start_watching(jvm, &jvm->freshness.code, jvm->layout.code_sweeps.at,
+                   jvm->layout.release >= FIRST_WITHOUT_SWEEPER ? FIRST_GC_EPOCH : 0);
+    start_watching(jvm, &jvm->freshness.classes, find_counter(jvm, "java.cls.unloadedClasses"), 0);
+    jvm->freshness.config = (struct usp_capture_config){
+        .kind = jvm->freshness.code.address ? USP_CAPTURE_HOTSPOT : USP_CAPTURE_NONE,
+        .hotspot = {jvm->freshness.code.address, jvm->freshness.classes.address}};
+    jvm->runtime->config = &jvm->freshness.config;
+    fall_back_on_collections(jvm);
+}
+
+void usp_jvm_freshness_begin_walk(struct usp_jvm *jvm, const struct usp_moment *moment)
+{
+    struct usp_jvm_freshness *freshness = &jvm->freshness;
+    freshness->is_still = usp_moment_is_still(moment);
+    freshness->sample_ns = freshness->is_still ? usp_now_ns() : moment->time_ns;
+    freshness->counts = moment->capture.count == 1 ? moment->capture.frames : NULL;
+    freshness->is_gone = freshness->has_read_new = false;
+    fall_back_on_collections(jvm);
 }
 
 /*
