@@ -10,6 +10,7 @@ foreach name : [
   'live_modules',
   'lookahead',
   'pool',
+  'ruby_context',
   'space',
   'symbols',
   'v8_translation',

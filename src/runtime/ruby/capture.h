@@ -147,6 +147,23 @@ USP_INLINE bool usp_ruby_is_on_own_stack(struct usp_capturer *capturer)
            size + size / 4 + slack;
 }
 
+/*
+ * A context and its thread point to each other, from 3.2 by the same offset, and each has a slot.
+ * Only the context has a frame within a VM stack.
+ */
+USP_INLINE bool usp_ruby_view_context(struct usp_capturer *capturer, uint64_t context)
+{
+    const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
+    if (!usp_view(capturer, context, layout->context_machine_size))
+        return false;
+    uint64_t words = usp_viewed(capturer, layout->context_stack_words);
+    uint64_t offset =
+        usp_viewed(capturer, layout->context_frame) - usp_viewed(capturer, layout->context_stack);
+    uint64_t thread = usp_viewed(capturer, layout->context_thread);
+    return words <= UINT32_MAX && offset <= words * USP_RUBY_WORD &&
+           usp_peek(capturer, thread + layout->thread_context) == context;
+}
+
 /* Starts on the frames if the next word of the TLS block is a context that its thread runs. */
 USP_INLINE bool usp_ruby_try_slot(struct usp_capturer *capturer)
 {
@@ -155,9 +172,7 @@ USP_INLINE bool usp_ruby_try_slot(struct usp_capturer *capturer)
     uint64_t index = (capturer->slot_hint + capturer->thread--) % USP_MAX(config->slot_count, 1);
     uint64_t context =
         usp_peek(capturer, capturer->interpreter + (config->first_slot + index) * USP_RUBY_WORD);
-    if (!context || !usp_view(capturer, context, layout->context_machine_size) ||
-        usp_peek(capturer, usp_viewed(capturer, layout->context_thread) + layout->thread_context) !=
-            context)
+    if (!context || !usp_ruby_view_context(capturer, context))
         return true;
     capturer->slot_hint = index;
     capturer->thread = 0;
