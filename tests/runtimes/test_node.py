@@ -95,7 +95,7 @@ class Tiers(unittest.TestCase):
         # Not --always-turbofan, which compiles before there is any feedback to inline by.
         is_new = runtime.version >= (22,)
         early = "--invocation-count-for-turbofan=10" if is_new else "--interrupt-budget=1000"
-        found = self.modes(runtime, early, "--no-maglev", "--no-concurrent-recompilation")
+        found = self.modes(runtime, early, "--no-maglev")
         enough(found["inlined", 3], 101, "inlined frames")
 
     @statistical
