@@ -4,6 +4,7 @@ import functools
 import itertools
 import re
 import unittest
+from collections import Counter
 
 from java_truths import Chains, assert_pass_through_stubs, in_clock_loop
 from jdks import (
@@ -158,7 +159,11 @@ class EachJdk(Chains):
         samples, _ = record(command, "-F", "399")
         main = of_thread(samples, "main")
         rooted = [sample for sample in main if sample["end"] == "root"]
-        self.assertGreaterEqual(len(rooted), 0.997 * len(main))
+        # Only a recorder that the machine holds up is luck. Any other short stack is not.
+        ends = Counter(sample["end"] for sample in main)
+        late = ends["code-replaced"] + ends["process-gone"] + ends["stack-copy-short"]
+        self.assertGreaterEqual(len(rooted) + late, 0.997 * len(main), ends)
+        share_within(len(rooted) / len(main), low=0.997, what=f"of {ends}, the share")
         enough(rooted, 500)
         for sample in rooted:
             names = functions(sample)
