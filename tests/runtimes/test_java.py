@@ -159,11 +159,8 @@ class EachJdk(Chains):
         samples, _ = record(command, "-F", "399")
         main = of_thread(samples, "main")
         rooted = [sample for sample in main if sample["end"] == "root"]
-        # Only a recorder that the machine holds up is luck. Any other short stack is not.
         ends = Counter(sample["end"] for sample in main)
-        late = ends["code-replaced"] + ends["process-gone"] + ends["stack-copy-short"]
-        self.assertGreaterEqual(len(rooted) + late, 0.997 * len(main), ends)
-        share_within(len(rooted) / len(main), low=0.997, what=f"of {ends}, the share")
+        self.assertGreaterEqual(len(rooted), 0.997 * len(main), ends)
         enough(rooted, 500)
         for sample in rooted:
             names = functions(sample)
