@@ -8,7 +8,7 @@ from collections import Counter
 
 import jdks
 from chains import started
-from jobs import assert_jobs, job_of, place, verdict
+from jobs import assert_jobs, job_of, place
 from scripts import NODE, PYTHON, RUBY, python, ruby
 from support import (
     LIBRARIES,
@@ -268,9 +268,14 @@ class ThreadStates(unittest.TestCase):
 
     def assert_inside(self, samples, callers):
         for sample in assert_jobs(self, "python", samples):
-            names = [name for name in functions(sample)[::-1] if name in {*callers, "work"}]
-            if verdict("python", sample) == "right":
-                self.assertEqual(names, [*callers, "work"])
+            if sample["end"] != "root":
+                continue
+            chain = [*callers, "work"]
+            names = [name for name in functions(sample)[::-1] if name in chain]
+            self.assertEqual(names, [name for name in chain if name in names])
+            # Only a frame that says it is unknown may stand for a missing one.
+            unknown = [f for f in sample["frames"] if f["kind"] == "python" and "function" not in f]
+            self.assertLessEqual(len(chain) - len(names), len(unknown), names)
 
     @statistical
     def test_a_fork_from_c_leaves_the_state_of_a_dead_thread(self):
