@@ -151,12 +151,14 @@ class Ending(unittest.TestCase):
         need_ebpf()
         killer = build("kill_at_read.c", "-shared", "-fPIC")
         options = "--engine", "ebpf", "-F", "1999", "-o", "/dev/null"
+        statuses = []
         for table in 2, 3, 5, 6:
             environment = {**os.environ, "LD_PRELOAD": killer, "KILL_AT": str(table)}
             command = "record", *options, "--", *java(ALWAYS, "Clock", 300)
-            self.assertNotIn(
-                "not understood", unspool(*command, env=environment, status=None).stderr
-            )
+            done = unspool(*command, env=environment, status=None)
+            self.assertNotIn("not understood", done.stderr)
+            statuses.append(done.returncode)
+        self.assertIn(128 + signal.SIGKILL, statuses)
 
 
 @full_only
