@@ -189,8 +189,10 @@ def verdicts(runtime, samples, printed):
         expected = chain(runtime, span[0])
         counts = found.setdefault(span[0], Counter())
         for sample in during(span, samples):
-            names = {frame.get("function") for frame in own_frames(runtime, sample)}
-            is_in_fiber = runtime.kind == "ruby" and names & {"numbers", "block in doubled"}
+            is_in_fiber = runtime.kind == "ruby" and any(
+                frame.get("function") in ("numbers", "block in doubled")
+                for frame in own_frames(runtime, sample)
+            )
             counts[verdict(runtime, expected[-3:] if is_in_fiber else expected, sample)] += 1
     return found
 
