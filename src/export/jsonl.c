@@ -116,24 +116,47 @@ static void write_sample_fields(const struct usp_profile *profile, const struct 
     json_decref(object);
 }
 
+/* Frames recur in most samples, so each is rendered once, into `rendered`. */
+static void write_frames(const struct usp_profile *profile, usp_id node, char **rendered, FILE *out)
+{
+    fputs("\"frames\": [", out);
+    while (node) {
+        usp_id frame = profile->nodes[node].frame;
+        if (!rendered[frame])
+            rendered[frame] = render_frame(profile, &profile->frames[frame]);
+        fputs_unlocked(rendered[frame], out);
+        node = profile->nodes[node].caller;
+        fputs_unlocked(node ? ", " : "", out);
+    }
+    fputc(']', out);
+}
+
+static void write_waker(const struct usp_profile *profile, const struct usp_trace *waker,
+                        char **rendered, FILE *out)
+{
+    json_t *object = json_pack("{sisi}", "pid", waker->pid, "tid", waker->tid);
+    set_known(object, "comm", profile, waker->comm);
+    set_known(object, "end", profile, waker->end);
+    fputs(", \"waker\": {", out);
+    json_dumpf(object, out, JSON_EMBED | JSON_ENSURE_ASCII);
+    json_decref(object);
+    fputs(", ", out);
+    write_frames(profile, waker->stack, rendered, out);
+    fputc('}', out);
+}
+
 void usp_write_jsonl(struct usp_profile *profile, FILE *out)
 {
     USP_SORT_BY_START(profile->samples);
-    /* Frames recur in most samples, so each is rendered once. */
     USP_AUTO_FREE char **rendered = usp_zalloc(arrlenu(profile->frames), sizeof *rendered);
     USP_EACH (sample, profile->samples) {
+        const struct usp_trace *trace = &profile->traces[sample->trace];
         fputc('{', out);
         write_sample_fields(profile, sample, out);
-        fputs("\"frames\": [", out);
-        for (usp_id node = profile->traces[sample->trace].stack; node;) {
-            usp_id frame = profile->nodes[node].frame;
-            if (!rendered[frame])
-                rendered[frame] = render_frame(profile, &profile->frames[frame]);
-            fputs_unlocked(rendered[frame], out);
-            node = profile->nodes[node].caller;
-            fputs_unlocked(node ? ", " : "", out);
-        }
-        if (fputs("]}\n", out) == EOF)
+        write_frames(profile, trace->stack, rendered, out);
+        if (trace->waker)
+            write_waker(profile, usp_trace_waker(profile, trace), rendered, out);
+        if (fputs("}\n", out) == EOF)
             break;
     }
     for (size_t i = 0; i < arrlenu(profile->frames); i++)

@@ -6,7 +6,7 @@
 #include "walk/stack.h"
 
 enum {
-    MOST_KNOWN_COLUMNS = 10,
+    MOST_KNOWN_COLUMNS = 11,
     LONGEST_DESCRIPTION = 255, /* for each string that describes a kind or a type */
 };
 
@@ -220,7 +220,6 @@ static void add_label(struct decoder *decoder, const uint64_t *row)
 
 static void add_trace(struct decoder *decoder, const uint64_t *row)
 {
-
     struct usp_trace trace = {.pid = (int32_t)row[0],
                               .tid = (int32_t)row[1],
                               .comm = string_in(decoder, row[2]),
@@ -232,6 +231,10 @@ static void add_trace(struct decoder *decoder, const uint64_t *row)
                               .labels = id_in(decoder, USP_CHUNK_LABELS, row[9])};
     if (row[8] < USP_UNWOUND_COUNT)
         trace.unwound_in = (uint32_t)row[8];
+    if (row[10])
+        trace.waker = 1 + id_in(decoder, USP_CHUNK_TRACES, row[10] - 1);
+    if (decoder->cursor.failed)
+        return;
     arrput(decoder->ids[USP_CHUNK_TRACES], usp_profile_trace(decoder->profile, trace));
 }
 
@@ -260,6 +263,7 @@ static void add_facts(struct decoder *decoder, const uint64_t *row)
     profile->unsampled_cause = string_in(decoder, row[6]) ?: profile->unsampled_cause;
     profile->throttle_count = usp_add_weights(profile->throttle_count, row[7]);
     profile->filtered_count = usp_add_weights(profile->filtered_count, row[8]);
+    profile->filters = profile->filters ?: string_in(decoder, row[10]);
 }
 
 static void add_note(struct decoder *decoder, const uint64_t *row)

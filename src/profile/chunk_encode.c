@@ -123,15 +123,16 @@ static void put_traces(struct encoder *encoder)
     /* Most sources leave the last columns 0. Omit them then, since missing columns read as 0. */
     bool is_wide = false;
     USP_EACH (trace, profile->traces)
-        is_wide |= trace->cgroup_id || trace->cgroup || trace->unwound_in || trace->labels;
-    PUT(encoder, USP_CHUNK_TRACES, arrlenu(profile->traces), is_wide ? 10 : 6);
+        is_wide |=
+            trace->cgroup_id || trace->cgroup || trace->unwound_in || trace->labels || trace->waker;
+    PUT(encoder, USP_CHUNK_TRACES, arrlenu(profile->traces), is_wide ? 11 : 6);
     USP_EACH (trace, profile->traces) {
         PUT(encoder, (uint32_t)trace->pid, (uint32_t)trace->tid, string(encoder, trace->comm),
             first_event + (uint64_t)trace->type * TYPE_COLUMNS, trace->stack,
             string(encoder, trace->end));
         if (is_wide)
             PUT(encoder, trace->cgroup_id, string(encoder, trace->cgroup), trace->unwound_in,
-                trace->labels);
+                trace->labels, trace->waker);
     }
 }
 
@@ -154,10 +155,10 @@ static void put_samples(struct encoder *encoder)
 static void put_facts(struct encoder *encoder)
 {
     const struct usp_profile *profile = encoder->profile;
-    PUT(encoder, USP_CHUNK_FACTS, 1, 10, string(encoder, profile->title), profile->lost_count,
+    PUT(encoder, USP_CHUNK_FACTS, 1, 11, string(encoder, profile->title), profile->lost_count,
         string(encoder, profile->host), profile->epoch_ns, profile->cpu_ns, profile->sampled_cpu_ns,
         string(encoder, profile->unsampled_cause), profile->throttle_count, profile->filtered_count,
-        true /* the title has no arguments */);
+        true /* the title has no arguments */, string(encoder, profile->filters));
     PUT(encoder, USP_CHUNK_NOTES, arrlenu(profile->notes), 1);
     USP_EACH (note, profile->notes)
         PUT(encoder, string(encoder, *note));

@@ -63,10 +63,18 @@ static void keep_times(struct usp_profile *profile, const struct usp_filter *fil
     profile->times = (struct usp_range){0};
     USP_EACH (trace, profile->traces)
         trace->count = trace->weight = 0;
-    struct usp_range wanted = {filter->from_ns, filter->to_ns ?: UINT64_MAX};
-    USP_EACH (sample, samples)
-        if (sample->time_ns && usp_range_holds(wanted, sample->time_ns - start_ns))
-            usp_profile_add_sample(profile, *sample);
+    struct usp_range wanted = {usp_add_weights(start_ns, filter->from_ns),
+                               usp_add_weights(start_ns, filter->to_ns ?: UINT64_MAX)};
+    USP_EACH (sample, samples) {
+        uint64_t value = sample->time_ns ? usp_sample_value_in(sample, wanted) : 0;
+        if (!value)
+            continue;
+        struct usp_sample part = *sample;
+        part.value = sample->value ? value : 0;
+        part.time_ns = USP_MIN(sample->time_ns, wanted.end);
+        part.duration_ns = part.time_ns - USP_MAX(usp_sample_start_ns(sample), wanted.start);
+        usp_profile_add_sample(profile, part);
+    }
     arrfree(samples);
 }
 

@@ -1,4 +1,5 @@
 program_sources += files(
+  'authorship.c',
   'chunk_decode.c',
   'chunk_encode.c',
   'container.c',
@@ -15,4 +16,5 @@ program_sources += files(
   'summary.c',
   'title.c',
   'value_type.c',
+  'waits.c',
 )

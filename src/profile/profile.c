@@ -194,7 +194,7 @@ usp_id usp_profile_label(struct usp_profile *profile, struct usp_profile_label l
 usp_id usp_profile_trace(struct usp_profile *profile, struct usp_trace trace)
 {
     return USP_INTERN(&profile->trace_set, profile->traces, trace,
-                      USP_END_OF(struct usp_trace, labels));
+                      USP_END_OF(struct usp_trace, waker));
 }
 
 void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sample)
@@ -204,12 +204,42 @@ void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sampl
     trace->weight = usp_add_weights(trace->weight, USP_MAX(sample.value, 1));
     profile->sample_count++;
     if (sample.time_ns) {
+        uint64_t start_ns = usp_sample_start_ns(&sample);
         profile->times.start =
-            profile->times.end ? USP_MIN(profile->times.start, sample.time_ns) : sample.time_ns;
+            profile->times.end ? USP_MIN(profile->times.start, start_ns) : start_ns;
         profile->times.end = USP_MAX(profile->times.end, usp_add_weights(sample.time_ns, 1));
     }
     if (profile->keeps_samples)
         arrput(profile->samples, sample);
+}
+
+/* Returns the part of the sample's value that lies before `time_ns`. */
+static uint64_t value_before(const struct usp_sample *sample, uint64_t time_ns)
+{
+    uint64_t start_ns = usp_sample_start_ns(sample);
+    uint64_t value = USP_MAX(sample->value, 1);
+    if (time_ns <= start_ns || time_ns >= sample->time_ns)
+        return time_ns <= start_ns ? 0 : value;
+    uint64_t length_ns = sample->time_ns - start_ns;
+    if (value == length_ns)
+        return time_ns - start_ns;
+    double part = (double)value * ((double)(time_ns - start_ns) / (double)length_ns);
+    return part < (double)value ? (uint64_t)part : value;
+}
+
+uint64_t usp_sample_value_in(const struct usp_sample *sample, struct usp_range range)
+{
+    return range.start < range.end
+               ? value_before(sample, range.end) - value_before(sample, range.start)
+               : 0;
+}
+
+const char *usp_label_value(const struct usp_profile *profile, usp_id list, const char *key)
+{
+    USP_EACH_LABEL (label, profile, list)
+        if (!strcmp(profile->strings[label->key], key))
+            return profile->strings[label->value];
+    return NULL;
 }
 
 void usp_profile_note(struct usp_profile *profile, const char *text)

@@ -117,7 +117,12 @@ struct usp_trace {
     uint64_t cgroup_id;
     usp_id cgroup;
     uint32_t unwound_in; /* enum usp_unwound_in */
-    usp_id labels;       /* the last field of a trace's identity */
+    usp_id labels;
+    /*
+     * Who ended this wait: 1 + the index of an earlier trace, which has no samples; or 0. This is
+     * the last field of a trace's identity.
+     */
+    usp_id waker;
     uint64_t count;
     uint64_t weight; /* the sum of the samples' values; an unknown value counts as 1 */
 };
@@ -134,6 +139,17 @@ struct usp_sample {
     usp_id trace;
     uint64_t duration_ns; /* of its span; 0 for an instant */
 };
+
+static inline uint64_t usp_sample_start_ns(const struct usp_sample *sample)
+{
+    return sample->time_ns - USP_MIN(sample->duration_ns, sample->time_ns);
+}
+
+/*
+ * Returns the part of the sample's value that lies in `range`. A value is spread evenly over its
+ * span, so the parts in adjoining ranges add up to the whole. An unknown value counts as 1.
+ */
+uint64_t usp_sample_value_in(const struct usp_sample *sample, struct usp_range range);
 
 struct usp_profile {
     const char **strings;
@@ -159,7 +175,8 @@ struct usp_profile {
     usp_id unsampled_cause;  /* a string: why the rest went unsampled */
     usp_id title;
     usp_id host;
-    struct usp_range times; /* of its samples, in ns; empty if they have none */
+    usp_id filters;         /* a string: the options that left samples or frames out, as typed */
+    struct usp_range times; /* that its samples span, in ns; empty if they have none */
     uint64_t epoch_ns;      /* the Unix time at which the samples' clock read 0; 0 if unknown */
 
     struct usp_arena text;
@@ -203,6 +220,16 @@ static inline size_t usp_label_count(const struct usp_profile *profile, usp_id l
     USP_EACH_LABEL (label, profile, list)
         count++;
     return count;
+}
+
+/* Returns the value of the list's label with that key, or NULL. */
+const char *usp_label_value(const struct usp_profile *profile, usp_id list, const char *key);
+
+/* Returns the thread and stack that ended the trace's waits, or NULL. */
+static inline const struct usp_trace *usp_trace_waker(const struct usp_profile *profile,
+                                                      const struct usp_trace *trace)
+{
+    return trace->waker ? &profile->traces[trace->waker - 1] : NULL;
 }
 
 /* Returns the module of the last frame that the walk found. */

@@ -24,6 +24,9 @@ class Trace:
     pid: int = 7
     comm: str = "app"
     times: tuple = ()  # in ns, one for each period
+    durations: tuple = ()  # of the span that ends at each time
+    labels: tuple = ()  # of (key, value)
+    waker: "Trace | None" = None
 
 
 def table(number, rows):
@@ -47,24 +50,32 @@ def recording_bytes(tables):
 
 def _tables(traces, facts, notes):
     strings, functions, nodes, rows, samples = {"": 0}, {}, [], [], []
-    now = 0
+    labels, now = [], 0
 
     def string(text):
         return strings.setdefault(text, len(strings))
 
-    for trace in traces:
+    def add_row(trace):
+        waker = add_row(trace.waker) + 1 if trace.waker else 0
         for depth, name in enumerate(trace.stack.split(";")):
             name, _, line = name.partition("@")
             place = (string(name), string("app.c"), int(line)) if line else (string(name), 0, 0)
             frame = functions.setdefault(place, len(functions))
             nodes.append((1 if depth else len(nodes) + 1, frame))
-        times = trace.times or [now + 1 + i for i in range(len(trace.periods))]
-        for time, period in zip(times, trace.periods, strict=True):
-            samples.append(((time - now) % 2**64, len(rows), period))
-            now = time
+        for depth, (key, value) in enumerate(reversed(trace.labels)):
+            labels.append((1 if depth else len(labels) + 1, string(key), string(value)))
         row = trace.pid, trace.tid, string(trace.comm), string(trace.event), len(nodes)
         row += string(trace.end), trace.cgroup_id, string(trace.cgroup), trace.unwound_in
-        rows.append(row)
+        rows.append((*row, len(labels) if trace.labels else 0, waker))
+        return len(rows) - 1
+
+    for trace in traces:
+        row = add_row(trace)
+        times = trace.times or [now + 1 + i for i in range(len(trace.periods))]
+        durations = trace.durations or [0] * len(times)
+        for time, period, duration in zip(times, trace.periods, durations, strict=True):
+            samples.append(((time - now) % 2**64, row, period, duration))
+            now = time
     facts = [string(fact) if isinstance(fact, str) else fact for fact in facts]
     notes = [(string(note),) for note in notes]
     return b"".join(
@@ -77,6 +88,7 @@ def _tables(traces, facts, notes):
             ),
             table(5, [(location,) for location in functions.values()]),
             table(6, nodes),
+            table(13, labels) if labels else b"",
             table(7, rows),
             table(8, samples),
             table(9, [facts]) if facts else b"",
