@@ -13,6 +13,7 @@ struct usp_flame_page {
     /* At most one of these: */
     const struct usp_profile *profile;  /* the tree's source, for its threads and times */
     const struct usp_call_tree *before; /* the same calls with other samples, to compare with */
+    bool compares_shares;               /* with `before`: shares of each total, not amounts */
 };
 
 void usp_flame_page_write(const struct usp_flame_page *page, FILE *out);
