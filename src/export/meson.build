@@ -9,6 +9,7 @@ program_sources += files(
   'firefox_thread.c',
   'flame_page.c',
   'folded.c',
+  'frame_source.c',
   'jsonl.c',
   'measure.c',
   'message.c',

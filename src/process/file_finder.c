@@ -40,18 +40,6 @@ struct usp_build_id usp_file_finder_expected(struct usp_file_finder *finder, con
     return finder->build_ids ? shget(finder->build_ids, path) : (struct usp_build_id){0};
 }
 
-char *usp_perf_cache_path(const struct usp_build_id *build_id, const char *name)
-{
-    const char *cache = getenv("PERF_BUILDID_DIR");
-    const char *home = getenv("HOME");
-    if (build_id->size < 2 || (!cache && !home))
-        return NULL;
-    char text[USP_BUILD_ID_TEXT_SIZE];
-    usp_build_id_text(build_id, text);
-    return usp_format("%s%s/.build-id/%.2s/%s/%s", cache ? cache : home, cache ? "" : "/.debug",
-                      text, text + 2, name);
-}
-
 /* File systems reuse inode numbers at once, but the inode's generation counts the reuses. */
 static bool generation_differs(const char *root, const char *path, uint64_t generation)
 {

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "symbol/search_path.h"
 #include "walk/module.h"
 
 #include <time.h>
@@ -46,8 +47,3 @@ struct usp_module_finder usp_file_finder_interface(struct usp_file_finder *finde
 void usp_file_finder_expect(struct usp_file_finder *finder, const char *path,
                             const struct usp_build_id *build_id);
 struct usp_build_id usp_file_finder_expected(struct usp_file_finder *finder, const char *path);
-
-/*
- * Returns the path of the file `name` for this id in perf's build-id cache, from malloc; or NULL.
- */
-char *usp_perf_cache_path(const struct usp_build_id *build_id, const char *name);

@@ -260,6 +260,13 @@ size_t usp_dwarf_index_find(struct usp_dwarf_index *index, uint64_t address, con
     return symbol > symbols || symbol->function || symbol->file ? symbol + 1 - symbols : 0;
 }
 
+bool usp_dwarf_index_checksum(struct usp_dwarf_index *index, uint64_t address, const char *path,
+                              struct usp_md5 *md5)
+{
+    struct unit *unit = find_unit(index, address);
+    return unit && usp_dwarf_lines_checksum(&unit->lines, path, md5);
+}
+
 struct usp_dwarf_index *usp_dwarf_index_create(const struct usp_object *object, const char *root,
                                                struct usp_downloads *downloads)
 {

@@ -12,3 +12,7 @@ void usp_dwarf_index_destroy(struct usp_dwarf_index *index);
 /* As usp_symbolize. The last symbol's name is `name`, unless that is NULL. */
 size_t usp_dwarf_index_find(struct usp_dwarf_index *index, uint64_t address, const char *name,
                             struct usp_symbol symbols[USP_MAX_INLINED]);
+
+/* As usp_symbolizer_checksum. */
+bool usp_dwarf_index_checksum(struct usp_dwarf_index *index, uint64_t address, const char *path,
+                              struct usp_md5 *md5);

@@ -1,6 +1,7 @@
 #include "symbol/dwarf_lines.h"
 
 #include "base/alloc.h"
+#include "symbol/dwarf_checksum.h"
 #include "symbol/dwarf_file.h"
 
 #include <dwarf.h>
@@ -68,4 +69,12 @@ void usp_dwarf_lines_locate_call(struct usp_dwarf_lines *lines, Dwarf_Die *inlin
         symbol->file = path_of(lines, value);
     if (!dwarf_formudata(dwarf_attr(inlined_call, DW_AT_call_line, &attribute), &value))
         symbol->line = (uint32_t)value;
+}
+
+bool usp_dwarf_lines_checksum(struct usp_dwarf_lines *lines, const char *path, struct usp_md5 *md5)
+{
+    for (size_t i = 0; i < lines->file_count; i++)
+        if (!strcmp(path_of(lines, i) ?: "", path))
+            return usp_dwarf_checksum(&lines->unit, i, md5);
+    return false;
 }

@@ -24,3 +24,6 @@ void usp_dwarf_lines_locate(struct usp_dwarf_lines *lines, uint64_t address,
                             struct usp_symbol *symbol);
 void usp_dwarf_lines_locate_call(struct usp_dwarf_lines *lines, Dwarf_Die *inlined_call,
                                  struct usp_symbol *symbol);
+
+/* Finds the checksum that the table gives for the file at `path`. */
+bool usp_dwarf_lines_checksum(struct usp_dwarf_lines *lines, const char *path, struct usp_md5 *md5);

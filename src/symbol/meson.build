@@ -1,7 +1,9 @@
 program_sources += files(
   'alias.c',
+  'binaries.c',
   'debuginfod.c',
   'demangle.c',
+  'dwarf_checksum.c',
   'dwarf_file.c',
   'dwarf_index.c',
   'dwarf_lines.c',
@@ -13,6 +15,10 @@ program_sources += files(
   'plt.c',
   'plt_stubs.c',
   'range_map.c',
+  'search_path.c',
+  'source.c',
+  'source_names.c',
+  'source_text.c',
   'symbol_table.c',
   'symbolizer.c',
 )

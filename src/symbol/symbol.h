@@ -9,6 +9,10 @@ struct usp_symbol {
     uint32_t line;        /* or 0 */
 };
 
+struct usp_md5 {
+    uint8_t bytes[16];
+};
+
 enum {
     USP_MAX_INLINED = 128
 };

@@ -166,8 +166,7 @@ static void load(struct usp_symbolizer *symbolizer)
     usp_object_release_pages(symbolizer->debug_file); /* most of it has been expanded elsewhere */
 }
 
-static size_t name_native(struct usp_symbolizer *symbolizer, uint64_t address,
-                          struct usp_symbol symbols[USP_MAX_INLINED])
+static void prepare(struct usp_symbolizer *symbolizer)
 {
     if (!symbolizer->table)
         load(symbolizer);
@@ -175,6 +174,12 @@ static size_t name_native(struct usp_symbolizer *symbolizer, uint64_t address,
         open_dwarf(symbolizer, symbolizer->dwarf_source);
         usp_object_release_pages(symbolizer->debug_file);
     }
+}
+
+static size_t name_native(struct usp_symbolizer *symbolizer, uint64_t address,
+                          struct usp_symbol symbols[USP_MAX_INLINED])
+{
+    prepare(symbolizer);
     const char *stub = usp_plt_find(symbolizer->plt, address);
     const char *name = stub ? stub : usp_symbol_table_find(symbolizer->table, address);
     size_t count = 0;
@@ -198,4 +203,11 @@ size_t usp_symbolize(struct usp_symbolizer *symbolizer, uint64_t address,
         usp_go_names_find(symbolizer->go, address, symbolizer->lines, symbols, &count))
         return count;
     return name_native(symbolizer, address, symbols);
+}
+
+bool usp_symbolizer_checksum(struct usp_symbolizer *symbolizer, uint64_t address, const char *path,
+                             struct usp_md5 *md5)
+{
+    prepare(symbolizer);
+    return symbolizer->dwarf && usp_dwarf_index_checksum(symbolizer->dwarf, address, path, md5);
 }

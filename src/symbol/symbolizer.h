@@ -33,3 +33,7 @@ const char *usp_symbolizer_problem(const struct usp_symbolizer *symbolizer);
  */
 size_t usp_symbolize(struct usp_symbolizer *symbolizer, uint64_t address,
                      struct usp_symbol symbols[USP_MAX_INLINED]);
+
+/* Finds the MD5 that the source file at `path` had when the code at `address` was compiled. */
+bool usp_symbolizer_checksum(struct usp_symbolizer *symbolizer, uint64_t address, const char *path,
+                             struct usp_md5 *md5);

@@ -1,0 +1,104 @@
+#include "symbol/binaries.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/file.h"
+
+#include <string.h>
+
+enum {
+    /* Each is mapped, and so is its debug file. Linux allows 65,530 mappings. */
+    MOST_BINARIES = 10000,
+    /* A build may finish just before the first sample, and file times come from a coarse clock. */
+    SLACK_NS = 20 * 1000 * 1000,
+};
+
+static struct usp_build_id parse_build_id(const char *text)
+{
+    struct usp_build_id id = {0};
+    for (; id.size < USP_BUILD_ID_MAX && text[0] && text[1]; text += 2)
+        id.bytes[id.size++] = (uint8_t)strtoul((char[]){text[0], text[1], '\0'}, NULL, 16);
+    return id;
+}
+
+/* Without a build id, only its time tells that a file is not the one that ran. */
+static bool is_what_ran(const struct usp_binaries *binaries, const struct usp_binary *binary,
+                        const struct usp_build_id *wanted)
+{
+    if (wanted->size || binary->object->build_id.size)
+        return wanted->size && usp_build_id_matches(&binary->object->build_id, wanted);
+    uint64_t recorded_ns = binaries->search.recorded_ns;
+    return !recorded_ns || binary->modified_ns <= recorded_ns + SLACK_NS;
+}
+
+static bool try_file(const struct usp_binaries *binaries, const struct usp_build_id *wanted,
+                     const char *root, const char *path, struct usp_binary *binary)
+{
+    struct stat status;
+    struct usp_error error;
+    bool is_vdso = !strcmp(path, "[vdso]");
+    if (!is_vdso && !usp_stat_in(root, path, &status))
+        return false;
+    binary->modified_ns = is_vdso ? 0 : usp_modified_ns(&status);
+    binary->object = is_vdso ? usp_object_open_vdso(&error)
+                             : usp_object_open_copying(root, path, 0, NULL, &error);
+    if (binary->object && is_what_ran(binaries, binary, wanted))
+        return true;
+    if (binary->object)
+        usp_fail(&error, "%s is not the file that ran: %s", binary->object->path,
+                 wanted->size || binary->object->build_id.size
+                     ? "its build id differs"
+                     : "it was written after the recording");
+    usp_object_destroy(binary->object);
+    *binary = (struct usp_binary){.problem = binary->problem ?: usp_strdup(error.message)};
+    return false;
+}
+
+static void open_binary(const struct usp_binaries *binaries, struct usp_binary_id id,
+                        struct usp_binary *binary)
+{
+    struct usp_candidate *candidates = usp_candidates(&binaries->search, id.path);
+    struct usp_build_id wanted = parse_build_id(id.build_id);
+    char *cached = usp_perf_cache_path(&wanted, strcmp(id.path, "[vdso]") ? "elf" : "vdso");
+    if (cached)
+        arrput(candidates, ((struct usp_candidate){.path = cached}));
+    USP_EACH (candidate, candidates) {
+        if (!try_file(binaries, &wanted, candidate->root, candidate->path, binary))
+            continue;
+        struct usp_symbolizer_options options = {binaries->search.sysroot, candidate->path, true};
+        binary->symbolizer = usp_symbolizer_create(binary->object, &options);
+        break;
+    }
+    usp_candidates_destroy(candidates);
+    if (!binary->object && !binary->problem)
+        binary->problem = usp_format("%s was not found", id.path);
+}
+
+const struct usp_binary *usp_binaries_find(struct usp_binaries *binaries, struct usp_binary_id id)
+{
+    if (!binaries->known)
+        sh_new_arena(binaries->known);
+    USP_AUTO_FREE char *key = usp_format("%s:%s", id.build_id, id.path);
+    struct usp_binary *binary = shget(binaries->known, key);
+    if (binary)
+        return binary;
+    binary = USP_NEW(struct usp_binary);
+    if (shlenu(binaries->known) < MOST_BINARIES)
+        open_binary(binaries, id, binary);
+    else
+        binary->problem = usp_format("only the first %d binaries are read", MOST_BINARIES);
+    shput(binaries->known, key, binary);
+    return binary;
+}
+
+void usp_binaries_deinit(struct usp_binaries *binaries)
+{
+    for (size_t i = 0; i < shlenu(binaries->known); i++) {
+        struct usp_binary *binary = binaries->known[i].value;
+        usp_symbolizer_destroy(binary->symbolizer);
+        usp_object_destroy(binary->object);
+        free(binary->problem);
+        free(binary);
+    }
+    shfree(binaries->known);
+}
