@@ -32,7 +32,7 @@ int next_option(const struct verb *verb, int argc, char **argv, const char *lett
     }
     if (option == ':')
         exit(fail_usage(verb, "%s needs a value", argv[optind - 1]));
-    if (option == '?' && optopt > ' ')
+    if (option == '?' && optopt > ' ' && optopt <= '~')
         exit(fail_usage(verb, "unknown option -%c", optopt));
     if (option == '?')
         exit(fail_usage(verb, "unknown option %s", argv[optind - 1]));

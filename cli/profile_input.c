@@ -32,58 +32,25 @@ void reading_init(struct reading *reading)
 
 void reading_deinit(struct reading *reading)
 {
-    usp_filter_deinit(&reading->filter);
+    selection_deinit(&reading->selection);
 }
 
-static bool parse_ids(const char *text, int32_t **ids)
-{
-    USP_AUTO_FREE char *copy = usp_strdup(text);
-    for (char *rest = copy, *word; (word = strsep(&rest, ","));) {
-        int id;
-        if (!parse_whole_number(word, &id))
-            return false;
-        arrput(*ids, id);
-    }
-    return true;
-}
-
-static int take_filter_option(const struct verb *verb, int option, struct usp_filter *filter)
-{
-    if ((option == READ_PID && !parse_ids(optarg, &filter->pids)) ||
-        (option == READ_TID && !parse_ids(optarg, &filter->tids)))
-        return fail_usage(verb, "--pid and --tid take numbers, such as 12 or 12,34, not '%s'",
-                          optarg);
-    if ((option == READ_FROM && !parse_seconds(optarg, &filter->from_ns)) ||
-        (option == READ_TO && !(parse_seconds(optarg, &filter->to_ns) && filter->to_ns)))
-        return fail_usage(verb, "--from and --to take seconds, such as 30 or 0.5, not '%s'",
-                          optarg);
-    if (filter->to_ns && filter->from_ns >= filter->to_ns)
-        return fail_usage(verb, "--from must be earlier than --to");
-    struct usp_error error;
-    if (option == READ_MATCHING && !usp_filter_add_expression(filter, optarg, &error))
-        return fail_usage(verb, "--matching '%s': %s", optarg, error.message);
-    if (option == READ_COMM)
-        arrput(filter->comms, optarg);
-    if (option == READ_FUNCTION)
-        arrput(filter->functions, optarg);
-    return STATUS_SUCCESS;
-}
-
-int take_reading_option(const struct verb *verb, int option, struct reading *reading)
+void take_input_option(int option, struct reading *reading)
 {
     if (option == READ_NO_SYMBOLS)
         reading->perf.naming = USP_NAME_NOTHING;
     else if (option == READ_NO_INLINE)
         reading->perf.naming = USP_MIN(reading->perf.naming, USP_NAME_FUNCTIONS);
-    else if (option == READ_HIDE_INTERPRETER)
-        reading->hides_interpreter = true;
     else if (option == READ_SYSROOT)
         reading->perf.sysroot = optarg;
     else if (option == READ_KALLSYMS)
         reading->perf.kallsyms = optarg;
-    else if (option == READ_EVENT)
-        reading->event = optarg;
-    return take_filter_option(verb, option, &reading->filter);
+}
+
+int take_reading_option(const struct verb *verb, int option, struct reading *reading)
+{
+    take_input_option(option, reading);
+    return take_selection_option(verb, option, &reading->selection);
 }
 
 /* A perf.data in directory form is given as the directory, or as the file `data` in it. */
@@ -146,16 +113,48 @@ static const char *why_unsupported(struct usp_bytes start)
     return start.size ? NULL : "the file is empty";
 }
 
+static enum usp_outcome read_recording(struct usp_bytes file, bool lists_samples,
+                                       struct usp_profile *profile, struct usp_error *error)
+{
+    (void)lists_samples;
+    return usp_recording_read(file, profile, error);
+}
+
+/* The inputs whose frames have names already. The first that recognises a file's start reads it. */
+static const struct named_input {
+    bool (*recognises)(struct usp_bytes start);
+    enum usp_outcome (*read)(struct usp_bytes file, bool lists_samples, struct usp_profile *profile,
+                             struct usp_error *error);
+    bool has_addresses; /* else --no-symbols would leave nothing */
+} named_inputs[] = {
+    {usp_is_recording, read_recording, true},
+    {usp_is_folded, usp_folded_read, false},
+};
+
+static const struct named_input *named_input_for(struct usp_bytes start)
+{
+    for (size_t i = 0; i < USP_COUNT(named_inputs); i++)
+        if (named_inputs[i].recognises(start))
+            return &named_inputs[i];
+    return NULL;
+}
+
 static enum usp_outcome read_named(const struct reading *reading, struct usp_input *input,
                                    struct usp_profile **profile, struct usp_error *error)
 {
+    struct usp_bytes start = usp_input_peek(input, USP_INPUT_MOST_PEEKED);
+    const char *problem = why_unsupported(start);
+    const struct named_input *kind = problem ? NULL : named_input_for(start);
+    if (!kind) {
+        usp_fail(error, "%s",
+                 problem ?: "neither an Unspool recording nor a perf.data nor folded stacks");
+        return USP_NOTHING;
+    }
     if (!usp_input_make_mapped(input, error))
         return USP_NOTHING;
     *profile = usp_profile_create(reading->perf.keeps_samples);
-    if (!usp_is_recording(input->bytes))
-        return usp_folded_read(input->bytes, reading->lists_samples, *profile, error);
-    enum usp_outcome outcome = usp_recording_read(input->bytes, *profile, error);
-    if (reading->perf.naming == USP_NAME_NOTHING)
+    enum usp_outcome outcome = kind->read(input->bytes, reading->lists_samples, *profile, error);
+    if (reading->perf.naming == USP_NAME_NOTHING && kind->has_addresses)
         usp_profile_drop_names(*profile);
     else if (reading->perf.naming == USP_NAME_FUNCTIONS)
         usp_profile_drop_lines(*profile);
@@ -183,43 +182,26 @@ static enum usp_outcome read_file(struct reading reading, const char *path,
     USP_AUTO_FREE char *file = first_file_of(path);
     USP_AUTO_FREE char *directory = directory_of(file);
     reading.perf.directory = directory;
-    reading.perf.keeps_samples |= reading.lists_samples || usp_filter_has_times(&reading.filter);
+    reading.perf.keeps_samples |=
+        reading.lists_samples || usp_filter_has_times(&reading.selection.filter);
     struct usp_input input;
     if (!usp_input_open(&input, file, error))
         return USP_NOTHING;
-    struct usp_bytes start = usp_input_peek(&input, LONGEST_MAGIC);
-    const char *problem = why_unsupported(start);
-    enum usp_outcome outcome = USP_NOTHING;
-    if (!usp_is_perf_data(start))
+    bool is_perf_data = usp_is_perf_data(usp_input_peek(&input, LONGEST_MAGIC));
+    if (!is_perf_data)
         inherit_permissions(file, output);
-    if (usp_is_perf_data(start))
-        outcome = usp_perf_data_read(&input, &reading.perf, profile, error);
-    else if (!problem && (usp_is_recording(start) ||
-                          usp_is_folded(usp_input_peek(&input, USP_INPUT_MOST_PEEKED))))
-        outcome = read_named(&reading, &input, profile, error);
-    else
-        usp_fail(error, "%s",
-                 problem ?: "neither an Unspool recording nor a perf.data nor folded stacks");
+    enum usp_outcome outcome = is_perf_data
+                                   ? usp_perf_data_read(&input, &reading.perf, profile, error)
+                                   : read_named(&reading, &input, profile, error);
     usp_input_close(&input);
     return outcome;
 }
 
 static int keep_wanted(const struct reading *reading, const char *path, struct usp_profile *profile)
 {
-    if (usp_filter_has_times(&reading->filter) && profile->sample_count && !profile->times.end)
-        return fail("%s: its samples have no times, so --from and --to cannot apply", path);
-    bool had_samples = profile->sample_count;
-    if (reading->event && !usp_profile_keep_event(profile, reading->event))
-        return fail("%s: no samples of an event '%s'; the text report names the events", path,
-                    reading->event);
-    usp_profile_filter(profile, &reading->filter);
-    if (had_samples && !profile->sample_count)
-        return fail("%s: no sample passes the filters", path);
-    if (reading->hides_interpreter)
-        usp_profile_hide_interpreters(profile);
     if (!profile->title)
         profile->title = usp_profile_string(profile, path);
-    return STATUS_SUCCESS;
+    return apply_selection(&reading->selection, path, profile);
 }
 
 int read_profile(const struct reading *reading, const char *path, const struct usp_output *output,

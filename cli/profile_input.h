@@ -1,35 +1,23 @@
-/* Reads and filters a profile for `report` and `diff`: a recording, perf.data or folded stacks. */
+/* Reads a profile from files of any kind, for `report`, `diff` and `annotate`. */
 #pragma once
 
-#include "cli.h"
+#include "selection.h"
 
 #include "input/perf_data/perf_data.h"
 #include "os/output.h"
-#include "profile/filter.h"
 
 struct reading {
     /* Its `naming` and `keeps_samples` apply to every kind of input. */
     struct usp_perf_data_options perf;
     bool lists_samples; /* makes individual samples even if the input has only counts */
-    bool hides_interpreter;
-    const char *event;
-    struct usp_filter filter;
+    struct selection selection;
 };
 
 enum {
     READ_NO_SYMBOLS = 1,
     READ_NO_INLINE,
-    READ_HIDE_INTERPRETER,
     READ_SYSROOT,
     READ_KALLSYMS,
-    READ_EVENT,
-    READ_PID,
-    READ_TID,
-    READ_COMM,
-    READ_FUNCTION,
-    READ_MATCHING,
-    READ_FROM,
-    READ_TO,
     FIRST_OTHER_OPTION,
 };
 
@@ -37,38 +25,25 @@ enum {
 #define READING_OPTIONS \
     {"no-symbols", no_argument, NULL, READ_NO_SYMBOLS}, \
     {"no-inline", no_argument, NULL, READ_NO_INLINE}, \
-    {"hide-interpreter", no_argument, NULL, READ_HIDE_INTERPRETER}, \
     {"sysroot", required_argument, NULL, READ_SYSROOT}, \
     {"kallsyms", required_argument, NULL, READ_KALLSYMS}, \
-    {"event", required_argument, NULL, READ_EVENT}, \
-    {"pid", required_argument, NULL, READ_PID}, \
-    {"tid", required_argument, NULL, READ_TID}, \
-    {"comm", required_argument, NULL, READ_COMM}, \
-    {"function", required_argument, NULL, READ_FUNCTION}, \
-    {"matching", required_argument, NULL, READ_MATCHING}, \
-    {"from", required_argument, NULL, READ_FROM}, \
-    {"to", required_argument, NULL, READ_TO}
+    {"pid", required_argument, NULL, SELECT_PID}, \
+    SELECTION_OPTIONS
 
 #define READING_USAGE \
-    "  --no-symbols       physical frames only, with no names\n" \
-    "  --no-inline        function names, but no source lines or inlined calls\n" \
-    "  --hide-interpreter leave out Node's, Python's or Ruby's own native frames\n" \
     "  --sysroot DIR      where the files of the profiled machine are\n" \
     "  --kallsyms FILE    a copy of the profiled machine's /proc/kallsyms\n" \
-    "\n" \
-    "Only the samples:\n" \
-    "  --event NAME       of this event\n" \
-    "  --pid ID,...       of these processes\n" \
-    "  --tid ID,...       of these threads\n" \
-    "  --comm NAME        of threads with this name; may be repeated\n" \
-    "  --function TEXT    with a function whose name holds TEXT; may be repeated\n" \
-    "  --matching REGEX   the same, by an extended regular expression\n" \
-    "  --from S, --to S   between so many seconds after the first sample\n"
+    "  --no-symbols       physical frames only, with no names\n" \
+    "  --no-inline        function names, but no source lines or inlined calls\n" \
+    SELECTION_USAGE \
+    "  --pid ID,...       of these processes\n"
 /* clang-format on */
 
 void reading_init(struct reading *reading);
 void reading_deinit(struct reading *reading);
 
+/* Takes only the options for names and files, for a verb that has a selection of its own. */
+void take_input_option(int option, struct reading *reading);
 /* These two return 0, or an exit status after printing why. Unrelated options are ignored. */
 int take_reading_option(const struct verb *verb, int option, struct reading *reading);
 /* Also checks that `output_path`, which may be NULL, would overwrite none of the input's files. */

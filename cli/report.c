@@ -2,63 +2,56 @@
 #include "heap.h"
 #include "output_format.h"
 #include "profile_input.h"
+#include "report_options.h"
 
-#include "export/export.h"
 #include "profile/kernel_addresses.h"
 
 struct request {
     const char *input_path;
     const char *output_path;
     const char *title;
-    const struct usp_export *format;
-    bool sums_periods;
+    struct report_options options;
     struct reading reading;
 };
 
 static int check_request(struct request *request)
 {
+    struct report_options *options = &request->options;
     if (check_reading(&request->reading, request->input_path, request->output_path) ||
-        (!request->format && !output_ending_is_supported(request->output_path)))
+        (!options->format && !output_ending_is_supported(request->output_path)))
         return STATUS_FAILURE;
-    if (!request->format && request->output_path)
-        request->format = usp_export_for_path(request->output_path);
-    if (!request->format)
-        request->format = usp_export_named("text");
-    if (request->sums_periods && request->format->write != usp_write_folded)
-        return fail_usage(&verb_report, "--periods goes only with -f folded");
-    request->reading.perf.keeps_samples = request->format->samples >= USP_USES_SAMPLES;
-    request->reading.lists_samples = request->format->samples == USP_LISTS_SAMPLES;
-    return STATUS_SUCCESS;
+    if (!options->format && request->output_path)
+        options->format = usp_export_for_path(request->output_path);
+    options->format = options->format ?: usp_export_named("text");
+    request->reading.perf.keeps_samples = report_needs_samples(options);
+    request->reading.lists_samples = options->format->samples == USP_LISTS_SAMPLES;
+    return check_report_options(&verb_report, options);
 }
 
 static int parse_request(int argc, char **argv, struct request *request)
 {
     enum {
-        PERIODS = FIRST_OTHER_OPTION,
-        TITLE
+        TITLE = FIRST_OTHER_OPTION
     };
     static const struct option options[] = {
         {"format", required_argument, NULL, 'f'},
         {"output", required_argument, NULL, 'o'},
-        {"periods", no_argument, NULL, PERIODS},
+        REPORT_OPTIONS,
         {"title", required_argument, NULL, TITLE},
         READING_OPTIONS,
         {"help", no_argument, NULL, 'h'},
         {0},
     };
     for (int option; (option = next_option(&verb_report, argc, argv, ":f:o:h", options)) != -1;) {
-        if (option == 'f' && !(request->format = usp_export_named(optarg)))
-            return fail_usage(
-                &verb_report,
-                "unknown format '%s': use text, folded, html, jsonl, pprof, otlp, firefox or usp",
-                optarg);
+        if (option == 'f' && take_report_format(&verb_report, optarg, &request->options))
+            return STATUS_FAILURE;
         if (option == 'o')
             request->output_path = optarg;
         if (option == TITLE)
             request->title = optarg;
-        request->sums_periods |= option == PERIODS;
-        if (take_reading_option(&verb_report, option, &request->reading))
+        if (take_report_option(&verb_report, option, &request->options))
             return STATUS_FAILURE;
+        take_input_option(option, &request->reading);
     }
     if (argc - optind != 1)
         return fail_usage(&verb_report,
@@ -67,16 +60,14 @@ static int parse_request(int argc, char **argv, struct request *request)
     return check_request(request);
 }
 
-static int write_report(const struct request *request, struct usp_profile *profile,
+static int write_output(const struct request *request, struct usp_profile *profile,
                         struct usp_output *output)
 {
     if (request->title)
         profile->title = usp_profile_string(profile, request->title);
-    if (!output_may_hold_kernel_addresses(output, request->format))
+    if (!output_may_hold_kernel_addresses(output, request->options.format))
         usp_profile_hide_kernel_addresses(profile, NULL);
-    usp_format_writer *writer =
-        request->sums_periods ? usp_write_folded_periods : request->format->write;
-    writer(profile, output->stream);
+    write_report(&request->options, profile, output->stream);
     if (!usp_output_finish(output))
         return STATUS_FAILURE;
     struct usp_summary summary = {0};
@@ -94,7 +85,8 @@ static int report(const struct request *request)
     prefer_huge_heap_pages();
     struct usp_profile *profile;
     int status = read_profile(&request->reading, request->input_path, &output, &profile);
-    if (profile && write_report(request, profile, &output))
+    if (profile && (apply_selection(&request->options.selection, request->input_path, profile) ||
+                    write_output(request, profile, &output)))
         status = STATUS_FAILURE;
     usp_output_discard(&output);
     usp_profile_destroy(profile);
@@ -107,21 +99,22 @@ static int run_report(int argc, char **argv)
     reading_init(&request.reading);
     int status = parse_request(argc, argv, &request) ? STATUS_FAILURE : report(&request);
     reading_deinit(&request.reading);
+    report_options_deinit(&request.options);
     return status;
 }
 
 const struct verb verb_report = {
     .name = "report",
     .purpose = "turn a recording, a perf.data or folded stacks into a report",
-    .usage = "usage: unspool report FILE [OPTIONS]\n"
-             "\n"
-             "FILE is a recording, a perf.data or folded stacks; - is standard input.\n"
-             "\n"
-             "  -f, --format NAME  text, folded, html, jsonl, pprof, otlp, firefox, or usp for a\n"
-             "                     recording (default: what the ending of OUT says, else text)\n"
-             "  -o, --output OUT   write there, and not to standard output\n"
-             "  --title TEXT       the profile's title, in place of the one that FILE has\n"
-             "  --periods          folded counts are sums of periods, not numbers of samples\n"
-             "                     (for off-cpu: nanoseconds, not microseconds)\n" READING_USAGE,
+    .usage =
+        "usage: unspool report FILE [OPTIONS]\n"
+        "\n"
+        "FILE is a recording, a perf.data or folded stacks; - is standard input.\n"
+        "\n"
+        "  -f, --format NAME  text, folded, html, jsonl, pprof, otlp, firefox, or usp for a\n"
+        "                     recording (default: what the ending of OUT says, else text)\n"
+        "  -o, --output OUT   write there, and not to standard output\n"
+        "  --title TEXT       the profile's title, in place of the one that FILE has\n" REPORT_USAGE
+            READING_USAGE,
     .run = run_report,
 };

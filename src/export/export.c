@@ -76,6 +76,17 @@ const struct usp_export *usp_export_for_path(const char *path)
     return NULL;
 }
 
+char *usp_export_names(void)
+{
+    char *text;
+    size_t size;
+    FILE *out = usp_allocated(open_memstream(&text, &size));
+    for (size_t i = 0; i < USP_COUNT(exports); i++)
+        fprintf(out, "%s%s", usp_list_separator(i, USP_COUNT(exports)), exports[i].name);
+    fclose(out);
+    return usp_allocated(text);
+}
+
 char *usp_export_endings(void)
 {
     char *text;

@@ -39,8 +39,16 @@ usp_format_writer usp_write_backtraces;
 /* For writers that show shares beside counts: adds a note if the two disagree. */
 void usp_note_weighted_shares(struct usp_profile *profile);
 
+/* What comes before the item at `index` in a list such as "a, b or c". */
+static inline const char *usp_list_separator(size_t index, size_t count)
+{
+    return !index ? "" : index + 1 < count ? ", " : " or ";
+}
+
 /* Each returns NULL if no format matches. */
 const struct usp_export *usp_export_named(const char *name);
 const struct usp_export *usp_export_for_path(const char *path);
+/* Returns the formats' names, as a list for the user. From malloc. */
+char *usp_export_names(void);
 /* Returns each format's usual file name ending, as a list for the user. From malloc. */
 char *usp_export_endings(void);

@@ -22,8 +22,9 @@ program_sources += files(
   'ranking.c',
   'rule_text.c',
   'split.c',
-  'text.c',
   'timeline.c',
+  'view.c',
+  'view_top.c',
 )
 program_sources += viewer_page
 

@@ -2,30 +2,21 @@
 
 #include "profile/placeholders.h"
 
-bool usp_filter_add_expression(struct usp_filter *filter, const char *text, struct usp_error *error)
+#include <fnmatch.h>
+
+static void criteria_deinit(struct usp_criteria *criteria)
 {
-    regex_t *expression = USP_NEW(regex_t);
-    int cause = regcomp(expression, text, REG_EXTENDED | REG_NOSUB);
-    if (cause) {
-        regerror(cause, expression, error->message, sizeof error->message);
-        free(expression);
-    } else {
-        arrput(filter->expressions, expression);
-    }
-    return !cause;
+    arrfree(criteria->pids);
+    arrfree(criteria->tids);
+    arrfree(criteria->comms);
+    arrfree(criteria->labels);
+    usp_patterns_deinit(&criteria->functions);
 }
 
 void usp_filter_deinit(struct usp_filter *filter)
 {
-    arrfree(filter->pids);
-    arrfree(filter->tids);
-    arrfree(filter->comms);
-    arrfree(filter->functions);
-    USP_EACH (expression, filter->expressions) {
-        regfree(*expression);
-        free(*expression);
-    }
-    arrfree(filter->expressions);
+    criteria_deinit(&filter->wanted);
+    criteria_deinit(&filter->excluded);
 }
 
 /* Removes the samples of the traces whose counts have been zeroed, and updates the totals. */
@@ -78,27 +69,19 @@ static void keep_times(struct usp_profile *profile, const struct usp_filter *fil
     arrfree(samples);
 }
 
-static bool is_wanted(const struct usp_filter *filter, const char *name)
+/* Returns, for each node, whether its stack has a matching function. From malloc; or NULL. */
+static bool *stacks_through(struct usp_profile *profile, const struct usp_patterns *functions)
 {
-    USP_EACH (text, filter->functions)
-        if (strstr(name, *text))
-            return true;
-    USP_EACH (expression, filter->expressions)
-        if (!regexec(*expression, name, 0, NULL, 0))
-            return true;
-    return false;
-}
-
-/* Returns, for each node, whether its stack passes through a wanted function. From malloc. */
-static bool *stacks_through(struct usp_profile *profile, const struct usp_filter *filter)
-{
+    if (usp_patterns_are_empty(functions))
+        return NULL;
     USP_AUTO_FREE bool *locations = usp_zalloc(arrlenu(profile->locations) + 1, sizeof *locations);
     USP_EACH (location, profile->locations) {
         for (uint32_t i = 0; i < USP_MAX(location->line_count, 1); i++) {
             usp_id name =
                 location->line_count ? profile->lines[location->first_line + i].function : 0;
             name = name ?: usp_name_by_address(profile, location);
-            locations[location - profile->locations] |= is_wanted(filter, profile->strings[name]);
+            locations[location - profile->locations] |=
+                usp_patterns_match(functions, profile->strings[name]);
         }
     }
     bool *stacks = usp_zalloc(arrlenu(profile->nodes), sizeof *stacks);
@@ -109,20 +92,72 @@ static bool *stacks_through(struct usp_profile *profile, const struct usp_filter
     return stacks;
 }
 
-static bool allows_id(const int32_t *ids, int32_t id)
+static bool has_id(const int32_t *ids, int32_t id)
 {
     USP_EACH (each, ids)
         if (*each == id)
             return true;
-    return !ids;
+    return false;
 }
 
-static bool allows_name(const char **names, const char *name)
+static bool has_name(const char **names, const char *name)
 {
     USP_EACH (each, names)
-        if (!strcmp(*each, name))
+        if (!strcmp(*each, name) || (strchr(*each, '*') && !fnmatch(*each, name, 0)))
             return true;
-    return !names;
+    return false;
+}
+
+static bool has_label(const struct usp_profile *profile, usp_id list, const char *text)
+{
+    USP_EACH_LABEL (label, profile, list) {
+        const char *key = profile->strings[label->key];
+        size_t length = strlen(key);
+        if (!strncmp(text, key, length) &&
+            (!text[length] ||
+             (text[length] == '=' && !strcmp(text + length + 1, profile->strings[label->value]))))
+            return true;
+    }
+    return false;
+}
+
+static bool have_same_key(const char *a, const char *b)
+{
+    size_t length = strcspn(a, "=");
+    return length == strcspn(b, "=") && !strncmp(a, b, length);
+}
+
+static bool has_each_key(const struct usp_profile *profile, usp_id list, const char **texts)
+{
+    USP_EACH (text, texts) {
+        bool is_met = false;
+        USP_EACH (other, texts)
+            is_met |= have_same_key(*text, *other) && has_label(profile, list, *other);
+        if (!is_met)
+            return false;
+    }
+    return true;
+}
+
+static bool meets_all(const struct usp_profile *profile, const struct usp_trace *trace,
+                      const struct usp_criteria *criteria, const bool *stacks)
+{
+    return (!criteria->pids || has_id(criteria->pids, trace->pid)) &&
+           (!criteria->tids || has_id(criteria->tids, trace->tid)) &&
+           (!criteria->comms || has_name(criteria->comms, profile->strings[trace->comm])) &&
+           (!stacks || stacks[trace->stack]) &&
+           has_each_key(profile, trace->labels, criteria->labels);
+}
+
+static bool meets_any(const struct usp_profile *profile, const struct usp_trace *trace,
+                      const struct usp_criteria *criteria, const bool *stacks)
+{
+    USP_EACH (text, criteria->labels)
+        if (has_label(profile, trace->labels, *text))
+            return true;
+    return has_id(criteria->pids, trace->pid) || has_id(criteria->tids, trace->tid) ||
+           has_name(criteria->comms, profile->strings[trace->comm]) ||
+           (stacks && stacks[trace->stack]);
 }
 
 void usp_profile_filter(struct usp_profile *profile, const struct usp_filter *filter)
@@ -130,12 +165,11 @@ void usp_profile_filter(struct usp_profile *profile, const struct usp_filter *fi
     uint64_t earlier_count = profile->sample_count;
     if (usp_filter_has_times(filter))
         keep_times(profile, filter);
-    USP_AUTO_FREE bool *stacks =
-        filter->functions || filter->expressions ? stacks_through(profile, filter) : NULL;
+    USP_AUTO_FREE bool *wanted = stacks_through(profile, &filter->wanted.functions);
+    USP_AUTO_FREE bool *excluded = stacks_through(profile, &filter->excluded.functions);
     USP_EACH (trace, profile->traces)
-        if (!allows_id(filter->pids, trace->pid) || !allows_id(filter->tids, trace->tid) ||
-            !allows_name(filter->comms, profile->strings[trace->comm]) ||
-            (stacks && !stacks[trace->stack]))
+        if (!meets_all(profile, trace, &filter->wanted, wanted) ||
+            meets_any(profile, trace, &filter->excluded, excluded))
             trace->count = trace->weight = 0;
     drop_zeroed_samples(profile, earlier_count);
 }

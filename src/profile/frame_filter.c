@@ -85,3 +85,13 @@ void usp_profile_hide_interpreters(struct usp_profile *profile)
     }
     drop_frames(profile, dropped_beside);
 }
+
+void usp_profile_hide_kernel(struct usp_profile *profile)
+{
+    USP_AUTO_FREE kind_set *dropped_beside =
+        usp_zalloc(arrlenu(profile->locations) + 1, sizeof *dropped_beside);
+    USP_EACH (location, profile->locations)
+        if (location->kind == USP_KIND_KERNEL)
+            dropped_beside[location - profile->locations] = USP_BIT(USP_KIND_KERNEL);
+    drop_frames(profile, dropped_beside);
+}

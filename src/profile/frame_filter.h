@@ -1,4 +1,4 @@
-/* Removes frames from a profile's stacks, for --no-symbols and --hide-interpreter. */
+/* Removes frames from a profile's stacks, those of wakers included. */
 #pragma once
 
 #include "profile/profile.h"
@@ -7,3 +7,5 @@
 void usp_profile_drop_names(struct usp_profile *profile);
 /* In each stack that has a runtime's frames, removes the native frames of that interpreter. */
 void usp_profile_hide_interpreters(struct usp_profile *profile);
+/* A sample of a kernel thread is left with an empty stack. */
+void usp_profile_hide_kernel(struct usp_profile *profile);

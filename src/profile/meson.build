@@ -1,4 +1,5 @@
 program_sources += files(
+  'amount.c',
   'authorship.c',
   'chunk_decode.c',
   'chunk_encode.c',
@@ -10,10 +11,12 @@ program_sources += files(
   'kernel_addresses.c',
   'launchers.c',
   'losses.c',
+  'name_patterns.c',
   'placeholders.c',
   'profile.c',
   'recording.c',
   'summary.c',
+  'thread_names.c',
   'title.c',
   'value_type.c',
   'waits.c',
