@@ -1,5 +1,6 @@
 #include "export/call_tree.h"
 
+#include "profile/function_files.h"
 #include "profile/placeholders.h"
 
 #define NOT_YET UINT32_MAX
@@ -7,6 +8,7 @@
 struct info_key {
     usp_id name;
     usp_id module;
+    usp_id file;
     uint32_t kind; /* enum usp_call_kind, plus the frame kind for a function */
     uint32_t inlined;
 };
@@ -30,6 +32,7 @@ struct builder {
     struct usp_call_tree *tree;
     struct usp_profile *profile;
     enum usp_merge merge;
+    const struct usp_function_file *files; /* by line */
     struct info_key *info_keys;
     struct usp_intern_set info_set;
     struct usp_intern_set call_set;
@@ -39,18 +42,18 @@ struct builder {
     usp_id *path;
 };
 
-static uint32_t info_for(struct builder *builder, struct info_key key, usp_id file)
+static uint32_t info_for(struct builder *builder, struct info_key key)
 {
     const char **strings = builder->profile->strings;
     struct usp_call_info info = {strings[key.name], strings[key.module],
-                                 strings[file],     USP_MIN(key.kind, USP_CALL_FUNCTION),
+                                 strings[key.file], USP_MIN(key.kind, USP_CALL_FUNCTION),
                                  key.inlined,       NULL};
     if (info.kind == USP_CALL_FUNCTION)
         info.frame_kind = builder->profile->kinds[key.kind - USP_CALL_FUNCTION];
     if (builder->merge < USP_MERGE_BY_CALL)
         key.inlined = info.inlined = false;
     if (builder->merge < USP_MERGE_BY_FUNCTION)
-        key.module = key.kind = 0;
+        key.module = key.file = key.kind = 0;
     uint32_t index = USP_INTERN(&builder->info_set, builder->info_keys, key, sizeof key);
     if (index == arrlenu(builder->tree->infos))
         arrput(builder->tree->infos, info);
@@ -71,18 +74,15 @@ static uint32_t add_heading(struct builder *builder, uint32_t parent, enum usp_c
                             const char *text)
 {
     struct info_key key = {.name = usp_profile_string(builder->profile, text), .kind = kind};
-    return callee_of(builder, parent, (struct step){.info = info_for(builder, key, 0)});
+    return callee_of(builder, parent, (struct step){.info = info_for(builder, key)});
 }
 
-/*
- * Returns what distinguishes functions of the same name: the module, or the source file. Java needs
- * neither, because a method's name includes its package.
- */
-static usp_id scope_of(const struct usp_profile *profile, const struct usp_location *location,
-                       const struct usp_line *line)
+/* A script's file takes the place of a module. Java needs neither: its names have the package. */
+static usp_id module_of(const struct usp_profile *profile, const struct usp_location *location,
+                        usp_id file)
 {
     if (usp_location_is_of_runtime(location))
-        return profile->kinds[location->kind]->names_need_file ? line->file : 0;
+        return profile->kinds[location->kind]->names_need_file ? file : 0;
     return profile->modules[location->module].path;
 }
 
@@ -92,17 +92,20 @@ static void add_steps(struct builder *builder, const struct usp_location *locati
     uint32_t count = USP_MAX(location->line_count, 1);
     for (uint32_t i = count; i-- > 0;) {
         struct usp_line line = {0};
-        if (location->line_count)
+        struct usp_function_file home = {0};
+        if (location->line_count) {
             line = profile->lines[location->first_line + i];
+            home = builder->files[location->first_line + i];
+        }
         struct info_key key = {
             .name = line.function ? line.function : usp_name_by_address(profile, location),
-            .module = scope_of(profile, location, &line),
+            .module = module_of(profile, location, home.file),
+            .file = home.file,
             .kind = USP_CALL_FUNCTION + location->kind,
             .inlined = i + 1 < count,
         };
-        struct step step = {.info = info_for(builder, key, line.file)};
-        if (builder->merge == USP_MERGE_BY_LINE &&
-            builder->tree->infos[step.info].file == profile->strings[line.file])
+        struct step step = {.info = info_for(builder, key)};
+        if (builder->merge == USP_MERGE_BY_LINE && home.holds_line)
             step.line = line.line;
         arrput(builder->steps, step);
     }
@@ -187,13 +190,14 @@ void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile,
                         enum usp_merge merge)
 {
     *tree = (struct usp_call_tree){.value_types = profile->value_types};
-    struct builder builder = {.tree = tree, .profile = profile, .merge = merge};
+    USP_AUTO_FREE struct usp_function_file *files = usp_function_files(profile);
+    struct builder builder = {.tree = tree, .profile = profile, .merge = merge, .files = files};
     size_t first_steps_size = arrlenu(profile->locations) * sizeof *builder.first_steps;
     builder.first_steps = memset(usp_realloc(NULL, first_steps_size), 0xff, first_steps_size);
     size_t descents_size = arrlenu(profile->nodes) * sizeof *builder.descents;
     builder.descents = memset(usp_realloc(NULL, descents_size), 0xff, descents_size);
     struct info_key all = {.name = usp_profile_string(profile, "all"), .kind = USP_CALL_ALL};
-    arrput(tree->calls, ((struct usp_call){.info = info_for(&builder, all, 0)}));
+    arrput(tree->calls, ((struct usp_call){.info = info_for(&builder, all)}));
 
     bool names_event = has_several_events(profile);
     USP_EACH (trace, profile->traces) {

@@ -18,7 +18,7 @@ enum usp_call_kind {
 struct usp_call_info {
     const char *name;
     const char *module; /* a path, or "" */
-    const char *file;   /* or "" */
+    const char *file;   /* the function's own source file, or "" */
     uint32_t kind;      /* enum usp_call_kind */
     uint32_t inlined;
     const struct usp_frame_kind *frame_kind; /* NULL unless this is a function */
@@ -52,7 +52,7 @@ static inline const struct usp_value_type *usp_measured_type(const struct usp_ca
 
 enum usp_merge {
     USP_MERGE_BY_NAME,
-    USP_MERGE_BY_FUNCTION, /* also tells modules apart */
+    USP_MERGE_BY_FUNCTION, /* also tells modules and source files apart */
     USP_MERGE_BY_CALL,     /* also tells inlined calls from real ones */
     USP_MERGE_BY_LINE,     /* also tells the lines of a function apart */
 };

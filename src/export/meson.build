@@ -10,6 +10,7 @@ program_sources += files(
   'flame_page.c',
   'folded.c',
   'frame_source.c',
+  'function_titles.c',
   'jsonl.c',
   'measure.c',
   'message.c',

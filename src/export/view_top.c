@@ -1,4 +1,5 @@
 /* --view top: the functions with the largest self shares, and with the largest total shares. */
+#include "export/function_titles.h"
 #include "export/ranking.h"
 #include "export/view.h"
 #include "profile/escape.h"
@@ -7,8 +8,8 @@ enum {
     MODULE_WIDTH = 22
 };
 
-static void print_ranking(struct usp_score *scores, bool ranks_self,
-                          const struct usp_view_event *event,
+static void print_ranking(const struct usp_call_tree *tree, char **titles, struct usp_score *scores,
+                          bool ranks_self, const struct usp_view_event *event,
                           const struct usp_view_options *options, FILE *out)
 {
     usp_rank_scores(scores, ranks_self);
@@ -28,9 +29,7 @@ static void print_ranking(struct usp_score *scores, bool ranks_self,
                 usp_view_percent(event, score->total));
         usp_view_print_amount(event, count, weight, out);
         USP_AUTO_FREE char *module = usp_printable(basename(score->info->module));
-        fprintf(out, "  %-*s  ", MODULE_WIDTH, module);
-        usp_print_text(score->info->name, out);
-        fputc('\n', out);
+        fprintf(out, "  %-*s  %s\n", MODULE_WIDTH, module, titles[score->info - tree->infos]);
     }
     usp_view_print_rest(rest, "function", out);
 }
@@ -41,9 +40,11 @@ void usp_view_top(struct usp_profile *profile, const struct usp_view_event *even
     struct usp_call_tree tree;
     usp_call_tree_init(&tree, profile, USP_MERGE_BY_FUNCTION);
     struct usp_score *scores = usp_score_functions(&tree, 0);
-    print_ranking(scores, true, event, options, out);
+    char **titles = usp_function_titles(&tree);
+    print_ranking(&tree, titles, scores, true, event, options, out);
     fputc('\n', out);
-    print_ranking(scores, false, event, options, out);
+    print_ranking(&tree, titles, scores, false, event, options, out);
+    usp_function_titles_free(titles);
     arrfree(scores);
     usp_call_tree_deinit(&tree);
 }

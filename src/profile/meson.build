@@ -8,6 +8,7 @@ program_sources += files(
   'filter.c',
   'frame_filter.c',
   'frame_kind.c',
+  'function_files.c',
   'kernel_addresses.c',
   'launchers.c',
   'losses.c',
