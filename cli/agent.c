@@ -71,7 +71,7 @@ static const char *unless_empty(const char *text)
     return text && *text ? text : NULL;
 }
 
-/* Returns the service's name, from malloc; or NULL for a cgroup or machine, which run many. */
+/* Returns the service's name, from malloc; or NULL for a target that may run several. */
 static char *service_of(const struct agent_request *request, const char *given)
 {
     const struct usp_session_options *session = &request->sampling.session;
@@ -80,9 +80,17 @@ static char *service_of(const struct agent_request *request, const char *given)
         if (!name && !strcmp(tag->key, "service.name"))
             name = unless_empty(tag->value);
     char comm[USP_COMM_SIZE] = "";
-    if (session->sampling.pid)
-        usp_proc_comm((struct usp_task_id){session->sampling.pid, session->sampling.pid}, comm);
-    name = name ?: unless_empty(session->argv ? basename(*session->argv) : comm);
+    bool names_differ = false;
+    USP_EACH (pid, session->sampling.pids) {
+        char other[USP_COMM_SIZE];
+        usp_proc_comm((struct usp_task_id){*pid, *pid}, other);
+        names_differ |= *comm && strcmp(comm, other) != 0;
+        memcpy(comm, other, sizeof comm);
+    }
+    name = name
+               ?: unless_empty(session->argv  ? basename(*session->argv)
+                               : names_differ ? NULL
+                                              : comm);
     return name ? usp_strdup(name) : NULL;
 }
 

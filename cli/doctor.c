@@ -20,13 +20,18 @@ static char *try_engine(const struct usp_engine *engine, struct usp_error *error
     sigemptyset(&never_run.signal_mask);
     if (!usp_command_prepare(&child, &never_run, error))
         return NULL;
-    struct usp_engine_options options = {
-        .pid = child.pid, .starts_at_exec = true, .table_memory = USP_USUAL_TABLE_MEMORY};
+    int32_t *pids = NULL;
+    arrput(pids, child.pid);
+    struct usp_engine_options options = {.pid = child.pid,
+                                         .pids = pids,
+                                         .starts_at_exec = true,
+                                         .table_memory = USP_USUAL_TABLE_MEMORY};
     void *state = engine->create(&options, error);
     char *method = state ? engine->describe(state) : NULL;
     usp_command_abandon(&child);
     if (state)
         engine->destroy(state);
+    arrfree(pids);
     return method;
 }
 

@@ -1,6 +1,8 @@
 #include "sampling_request.h"
 
 #include "os/cgroups.h"
+#include "os/proc.h"
+#include "os/process_name.h"
 
 static const char *const mode_names[] = {
     [USP_SAMPLE_CPU] = "cpu", [USP_SAMPLE_WALL] = "wall", [USP_SAMPLE_OFF_CPU] = "off-cpu"};
@@ -34,6 +36,61 @@ void sampling_request_init(struct sampling_request *request, const struct verb *
 void sampling_request_deinit(struct sampling_request *request)
 {
     free(request->cgroup);
+    arrfree(request->pids);
+}
+
+static int take_process_id(struct sampling_request *request, const char *word)
+{
+    int id;
+    if (!parse_whole_number(word, &id))
+        return fail_usage(request->verb, "-p takes process ids or names, not '%s'", word);
+    if (!usp_proc_process_of(id))
+        return fail("there is no process %d", id);
+    arrput(request->pids, id);
+    return STATUS_SUCCESS;
+}
+
+static int take_process_name(struct sampling_request *request, const char *name)
+{
+    struct usp_named_processes named = usp_processes_named(name);
+    USP_EACH (pid, named.ancestors)
+        usp_say("process %d (%s) is left out, since it started Unspool; -p %d takes it", *pid, name,
+                *pid);
+    size_t forbidden_count = arrlenu(named.forbidden);
+    if (named.found && forbidden_count)
+        usp_say("%zu of the processes named '%s' %s left out, since that needs root",
+                forbidden_count, name, forbidden_count == 1 ? "is" : "are");
+    /* If all are forbidden, the engines say what is missing. */
+    const int32_t *pids = named.found ?: named.forbidden;
+    USP_EACH (pid, pids)
+        arrput(request->pids, *pid);
+    int status = pids ? STATUS_SUCCESS
+                      : fail("no %sprocess is named '%s'", named.ancestors ? "other " : "", name);
+    usp_named_processes_deinit(&named);
+    return status;
+}
+
+/* Blanks separate ids too, as in the output of pidof and pgrep. A name may have blanks in it. */
+static int take_processes(struct sampling_request *request)
+{
+    static const char blanks[] = " \t\r\n";
+    USP_AUTO_FREE char *copy = usp_strdup(optarg);
+    int status = STATUS_SUCCESS;
+    size_t count = arrlenu(request->pids);
+    for (char *rest = copy, *item; !status && (item = strsep(&rest, ","));) {
+        item += strspn(item, blanks);
+        if (item[strspn(item, "+-0123456789 \t\r\n")]) {
+            status = take_process_name(request, item);
+            continue;
+        }
+        for (char *word; !status && (word = strsep(&item, blanks));)
+            status = *word ? take_process_id(request, word) : STATUS_SUCCESS;
+    }
+    if (!status && arrlenu(request->pids) == count)
+        return fail_usage(request->verb, "-p takes process ids or names, not '%s'", optarg);
+    request->session.sampling.pids = request->pids;
+    request->session.sampling.pid = request->pids ? *request->pids : 0;
+    return status;
 }
 
 static int take_cgroup(struct sampling_request *request)
@@ -55,8 +112,8 @@ int take_sampling_option(int option, struct sampling_request *request)
     if (option == 'd' &&
         !(parse_seconds(optarg, &request->session.duration_ns) && request->session.duration_ns))
         return fail_usage(request->verb, "-d takes seconds, such as 30 or 0.5, not '%s'", optarg);
-    if (option == 'p' && (sampling->pid || !parse_whole_number(optarg, &sampling->pid)))
-        return fail_usage(request->verb, "-p takes one process id, not '%s'", optarg);
+    if (option == 'p')
+        return take_processes(request);
     if (option == SAMPLE_TABLE_MEMORY && !(parse_size(optarg, &sampling->table_memory) &&
                                            sampling->table_memory >= USP_LEAST_TABLE_MEMORY &&
                                            sampling->table_memory <= USP_MOST_TABLE_MEMORY))

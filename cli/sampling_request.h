@@ -8,7 +8,8 @@
 struct sampling_request {
     const struct verb *verb;
     struct usp_session_options session;
-    char *cgroup; /* its folder, from malloc */
+    char *cgroup;  /* its folder, from malloc */
+    int32_t *pids; /* stb_ds array */
     bool takes_machine;
 };
 
@@ -38,7 +39,8 @@ enum {
 
 #define SAMPLING_USAGE \
     "  -d, --duration SECONDS  stop then, and end the command and its children\n" \
-    "  -p, --pid PID           a process that is already running\n" \
+    "  -p, --pid PID|NAME,...  processes that are already running; may be repeated. NAME\n" \
+    "                          takes all that now have that name\n" \
     "  --cgroup PATH           all tasks in a cgroup and below it: its folder, or its path\n" \
     "                          as /proc/PID/cgroup shows it\n" \
     "  -a, --all               all tasks of the machine\n" \

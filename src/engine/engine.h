@@ -20,7 +20,9 @@ enum {
 };
 
 struct usp_engine_options {
-    int32_t pid;         /* 0 for a cgroup, or the whole machine */
+    int32_t pid; /* 0 for a cgroup, or the whole machine */
+    /* An stb_ds array of `pid` and the other processes of -p. None is below another. */
+    const int32_t *pids;
     bool starts_at_exec; /* `pid` is a child that has yet to run its command */
     /* If a tracer has started the command (os/tracer/pause.h), the ptrace engine takes it over. */
     struct usp_pauser *pauser;

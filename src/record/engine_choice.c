@@ -1,5 +1,6 @@
 #include "record/engine_choice.h"
 
+#include "base/alloc.h"
 #include "base/file.h"
 #include "base/prefix.h"
 #include "os/log.h"
@@ -34,8 +35,9 @@ static bool is_script_command(const char *command)
 static bool runs_script(const struct usp_target *target)
 {
     bool is_found = target->argv && is_script_command(*target->argv);
-    if (!target->argv && target->pid)
-        usp_proc_mappings((struct usp_task_id){target->pid, target->pid}, check_mapping, &is_found);
+    for (size_t i = 0; !target->argv && i < arrlenu(target->pids); i++)
+        usp_proc_mappings((struct usp_task_id){target->pids[i], target->pids[i]}, check_mapping,
+                          &is_found);
     return is_found;
 }
 

@@ -15,26 +15,48 @@
 enum {
     /* Naming goes on this long after Ctrl-C, so an extra key press does not lose the names. */
     NAMING_GRACE_NS = 2000 * USP_NS_PER_MS,
+    MOST_IN_TITLE = 4,
 };
+
+/* Returns "app (process 12)", "app, db (processes 12, 34)" or "nginx (9 processes)". */
+static char *title_of_processes(const int32_t *pids)
+{
+    char comms[MOST_IN_TITLE + 1][USP_COMM_SIZE];
+    size_t comm_count = 0;
+    for (size_t i = 0; i < arrlenu(pids) && comm_count <= MOST_IN_TITLE; i++) {
+        usp_proc_comm((struct usp_task_id){pids[i], pids[i]}, comms[comm_count]);
+        size_t first = 0;
+        while (strcmp(comms[first], comms[comm_count]) != 0)
+            first++;
+        comm_count += first == comm_count;
+    }
+    char *title;
+    size_t size;
+    FILE *out = usp_allocated(open_memstream(&title, &size));
+    for (size_t i = 0; i < comm_count; i++)
+        fprintf(out, "%s%s", i ? ", " : "", i < MOST_IN_TITLE ? comms[i] : "...");
+    if (arrlenu(pids) > MOST_IN_TITLE)
+        fprintf(out, " (%zu processes", arrlenu(pids));
+    for (size_t i = 0; arrlenu(pids) <= MOST_IN_TITLE && i < arrlenu(pids); i++)
+        fprintf(out, "%s %d", i ? "," : arrlenu(pids) > 1 ? " (processes" : " (process", pids[i]);
+    fputc(')', out);
+    fclose(out);
+    return usp_allocated(title);
+}
 
 static char *title_of(const struct usp_target *target)
 {
     if (!target->pid)
         return target->cgroup ? usp_format("cgroup %s", target->cgroup)
                               : usp_strdup("all processes");
-    if (!target->argv) {
-        char comm[USP_COMM_SIZE];
-        usp_proc_comm((struct usp_task_id){target->pid, target->pid}, comm);
-        return usp_format("%s (process %d)", comm, target->pid);
-    }
-    return usp_title_of_command(target->argv);
+    return target->argv ? usp_title_of_command(target->argv) : title_of_processes(target->pids);
 }
 
 bool usp_session_open(struct usp_session *session, const struct usp_session_options *options)
 {
     *session = (struct usp_session){.options = *options,
                                     .target = {.argv = options->argv,
-                                               .pid = options->sampling.pid,
+                                               .wanted_ids = options->sampling.pids,
                                                .cgroup = options->sampling.cgroup,
                                                .prints_to_stderr = options->prints_to_stderr},
                                     .engine = options->engine};
@@ -47,6 +69,7 @@ bool usp_session_open(struct usp_session *session, const struct usp_session_opti
     session->title = options->title ? usp_strdup(options->title) : title_of(target);
     struct usp_engine_options sampling = options->sampling;
     sampling.pid = target->pid;
+    sampling.pids = target->roots;
     sampling.pauser = target->pauser.pid ? &target->pauser : NULL;
     session->engine_state = usp_create_best_engine(target, &sampling, &session->engine);
     if (session->engine_state && usp_target_start(target, &error))
@@ -98,8 +121,10 @@ static void sample(struct usp_session *session, struct usp_sink *sink)
         poll(events, USP_COUNT(events), (int)(wait_ns / USP_NS_PER_MS) + 1);
         if (engine->drain)
             engine->drain(session->engine_state);
-        if (events[0].revents || (events[1].revents && usp_target_forward_signal(target)))
+        if ((events[0].revents && usp_target_has_ended(target)) ||
+            (events[1].revents && usp_target_forward_signal(target)))
             return;
+        events[0].fd = target->exit_fd;
         if (sink->take_input && events[2].revents && !sink->take_input(sink))
             break;
         if (target->argv)

@@ -21,6 +21,7 @@ enum {
     LAST_WAIT_MS = 1000,
     /* SIGCHLD reports only children, so the exit of a grandchild has to be polled for. */
     POLL_INTERVAL_MS = 50,
+    DEEPEST_PROCESS = 1024,
 };
 
 /* These are only forwarded: programs use them for things like thread dumps, and keep running. */
@@ -68,16 +69,57 @@ static void adopt_orphans(struct usp_target *target)
     target->child_fd = signalfd(-1, &endings, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
+static bool is_below_another(int32_t pid, const int32_t *pids)
+{
+    struct usp_proc_status status = {.parent = pid};
+    for (int depth = 0; depth < DEEPEST_PROCESS && usp_proc_status(status.parent, &status); depth++)
+        if (usp_proc_is_among(status.parent, pids))
+            return true;
+    return false;
+}
+
+/* A process that has just ended is left out. */
+static bool watch(struct usp_target *target, int32_t pid, struct usp_error *error)
+{
+    if (!pid || usp_proc_is_among(pid, target->pids))
+        return true;
+    int fd = pidfd_open(pid, 0);
+    if (fd < 0)
+        return errno == ESRCH ||
+               usp_fail(error, "cannot watch process %d: %s", pid, strerror(errno));
+    arrput(target->pids, pid);
+    arrput(target->exit_fds, fd);
+    return true;
+}
+
+static bool watch_all(struct usp_target *target, struct usp_error *error)
+{
+    if (target->argv && !watch(target, target->command.pid, error))
+        return false;
+    USP_EACH (id, target->wanted_ids)
+        if (!watch(target, usp_proc_process_of(*id), error))
+            return false;
+    USP_EACH (pid, target->pids)
+        if (!is_below_another(*pid, target->pids))
+            arrput(target->roots, *pid);
+    if (!target->roots)
+        return usp_fail(error, "there is no process %d",
+                        target->wanted_ids ? *target->wanted_ids : target->command.pid);
+    target->pid = *target->roots;
+    target->exit_fd = *target->exit_fds;
+    return true;
+}
+
 bool usp_target_prepare(struct usp_target *target, struct usp_error *error)
 {
     struct usp_command_options options = {.argv = target->argv,
                                           .prints_to_stderr = target->prints_to_stderr};
-    pid_t pid = target->pid;
     target->signal_fd = catch_signals(target->argv, &options.signal_mask);
     target->child_fd = target->exit_fd = -1;
-    if (!target->argv && !pid)
-        return target->signal_fd >= 0 ||
-               usp_fail(error, "cannot watch for signals: %s", strerror(errno));
+    if (target->signal_fd < 0)
+        return usp_fail(error, "cannot watch for signals: %s", strerror(errno));
+    if (!target->argv && !target->wanted_ids)
+        return true;
     if (target->argv) {
         adopt_orphans(target);
         if (!usp_signal_witness_start(&target->witness))
@@ -88,13 +130,8 @@ bool usp_target_prepare(struct usp_target *target, struct usp_error *error)
             return false;
     }
     signal(SIGCHLD, SIG_DFL); /* an inherited SIG_IGN would lose the command's status */
-    target->pid = target->argv ? target->command.pid : usp_proc_process_of(pid);
-    if (!target->pid)
-        return usp_fail(error, "there is no process %d", pid);
-    target->exit_fd = pidfd_open(target->pid, 0);
-    if (target->exit_fd >= 0 && target->signal_fd >= 0)
+    if (watch_all(target, error))
         return true;
-    usp_fail(error, "cannot watch process %d: %s", target->pid, strerror(errno));
     usp_target_abandon(target);
     return false;
 }
@@ -120,6 +157,26 @@ void usp_target_deinit(struct usp_target *target)
     usp_signal_witness_stop(&target->witness);
     arrfree(target->other_children);
     arrfree(target->signalled);
+    USP_EACH (fd, target->exit_fds)
+        close(*fd);
+    arrfree(target->exit_fds);
+    arrfree(target->pids);
+    arrfree(target->roots);
+}
+
+static bool is_readable(int fd)
+{
+    return poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) > 0;
+}
+
+bool usp_target_has_ended(struct usp_target *target)
+{
+    USP_EACH (fd, target->exit_fds) {
+        target->exit_fd = *fd;
+        if (!is_readable(*fd))
+            return false;
+    }
+    return target->exit_fds;
 }
 
 static bool take_signal(int fd, struct signalfd_siginfo *received)
@@ -267,9 +324,9 @@ static void say_fatal_signal(const struct usp_target *target)
 
 int usp_target_wait(struct usp_target *target)
 {
-    struct pollfd ending = {target->exit_fd, POLLIN, 0};
-    if (!target->argv && poll(&ending, 1, 0) > 0)
-        usp_say("process %d has ended", target->pid);
+    for (size_t i = 0; !target->argv && i < arrlenu(target->pids); i++)
+        if (is_readable(target->exit_fds[i]))
+            usp_say("process %d has ended", target->pids[i]);
     if (!target->argv)
         return EXIT_SUCCESS;
     usp_target_reap(target);

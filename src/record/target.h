@@ -1,5 +1,5 @@
 /*
- * The target of a recording: a command, a process, a cgroup or the whole machine. This module
+ * The target of a recording: a command, processes, a cgroup or the whole machine. This module
  * starts a command, forwards signals to it, and ends it with its descendants. It also catches the
  * signals that stop a recording.
  */
@@ -12,16 +12,20 @@
 struct usp_target {
     /* The caller sets one of these three, or none for the whole machine. */
     char **argv;
-    pid_t pid;
+    const int32_t *wanted_ids; /* an stb_ds array of processes, or of threads that stand for them */
     const char *cgroup;
 
     bool prints_to_stderr;
 
+    pid_t pid;      /* the first of `roots`, or 0 */
+    int32_t *pids;  /* stb_ds array of the command, or of the wanted processes */
+    int32_t *roots; /* stb_ds array of those that are not below another */
+    int *exit_fds;  /* stb_ds array; one for each of `pids` */
     struct usp_command command;
     /* Set if the tracer has to be the command's parent. An engine may take the pauser over. */
     struct usp_pauser pauser;
     struct usp_signal_witness witness;
-    int exit_fd;             /* readable once the target has ended; -1 if it never does */
+    int exit_fd;             /* readable when usp_target_has_ended has work; or -1 */
     int signal_fd;           /* readable on SIGINT, SIGTERM and the other caught signals */
     int child_fd;            /* readable when usp_target_reap has work */
     int32_t *other_children; /* our children that do not belong to the command */
@@ -38,6 +42,8 @@ bool usp_target_start(struct usp_target *target, struct usp_error *error);
 void usp_target_abandon(struct usp_target *target);
 void usp_target_deinit(struct usp_target *target);
 
+/* Whether the command or all wanted processes have ended. This may change `exit_fd`. */
+bool usp_target_has_ended(struct usp_target *target);
 /* Reaps the children that have exited, including orphans adopted from the command. */
 void usp_target_reap(struct usp_target *target);
 /*

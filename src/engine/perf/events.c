@@ -238,21 +238,24 @@ static void attach_new_descendants(struct usp_perf_events *events, int32_t pid, 
     arrfree(recorder);
 }
 
-static bool attach_process(struct usp_perf_events *events, int32_t pid, struct usp_error *error)
+static bool attach_processes(struct usp_perf_events *events, const int32_t *pids,
+                             struct usp_error *error)
 {
     size_t count = 1;
     for (int pass = 0; count && pass < MOST_ATTACH_PASSES; pass++) {
         count = 0;
-        if (!attach_new_threads(events, pid, &count, error))
-            return false;
-        attach_new_descendants(events, pid, &count);
+        USP_EACH (pid, pids) {
+            if (!attach_new_threads(events, *pid, &count, error))
+                return false;
+            attach_new_descendants(events, *pid, &count);
+        }
     }
     for (size_t i = 0; i < hmlenu(events->tasks->processes); i++)
         usp_unwind_prepare(events->tasks, events->tasks->processes[i].value);
     events->drain(events->owner); /* which starts the timer for those runtimes */
     if (events->on_attached)
         events->on_attached(events->owner);
-    return events->attachments || usp_fail(error, "process %d has ended", pid);
+    return events->attachments || usp_fail(error, "process %d has ended", *pids);
 }
 
 /* A process that already exists is looked up in /proc at its first sample. */
@@ -289,7 +292,8 @@ bool usp_perf_events_open(struct usp_perf_events *events, const struct usp_engin
                           struct usp_error *error)
 {
     return open_channels(events, error) &&
-           (!options->pid || (options->starts_at_exec ? attach_command : attach_process)(
-                                 events, options->pid, error)) &&
+           (!options->pid ||
+            (options->starts_at_exec ? attach_command(events, options->pid, error)
+                                     : attach_processes(events, options->pids, error))) &&
            usp_perf_events_attach_cpus(events, options->cgroup, error);
 }

@@ -50,27 +50,36 @@ void usp_discovery_add_process(struct usp_discovery *discovery, int32_t pid)
 
 static bool is_parent_of_ours(struct usp_discovery *discovery, int32_t pid)
 {
-    return discovery->root && (hmget(discovery->tasks->processes, pid) ||
-                               (pid == discovery->root && !discovery->is_root_sampled));
+    return discovery->roots &&
+           (hmget(discovery->tasks->processes, pid) || (pid && pid == discovery->adopter));
 }
 
-static void search(struct usp_discovery *discovery)
+/* Returns the CPU time that the root's share of the target has used. */
+static uint64_t search_below(struct usp_discovery *discovery, int32_t pid)
 {
-    for (size_t i = 0; i < hmlenu(discovery->tasks->processes); i++)
-        usp_discovery_add_process(discovery, discovery->tasks->processes[i].key);
     struct usp_descendant root;
-    if (!is_parent_of_ours(discovery, discovery->root) ||
-        !usp_proc_descendant(discovery->root, &root))
-        return;
-    uint64_t cpu_ns = root.children_cpu_ns + (discovery->is_root_sampled ? root.cpu_ns : 0);
-    struct usp_descendant *processes = usp_proc_descendants(discovery->root, discovery->excluded);
+    if (!is_parent_of_ours(discovery, pid) || !usp_proc_descendant(pid, &root))
+        return 0;
+    uint64_t cpu_ns = root.children_cpu_ns + (discovery->adopter ? 0 : root.cpu_ns);
+    struct usp_descendant *processes = usp_proc_descendants(pid, discovery->excluded);
     USP_EACH (process, processes) {
         cpu_ns += process->cpu_ns + process->children_cpu_ns;
         if (!hmget(discovery->tasks->processes, process->pid))
             usp_discovery_add_process(discovery, process->pid);
     }
     arrfree(processes);
-    discovery->cpu_ns = USP_MAX(discovery->cpu_ns, cpu_ns);
+    return cpu_ns;
+}
+
+static void search(struct usp_discovery *discovery)
+{
+    for (size_t i = 0; i < hmlenu(discovery->tasks->processes); i++)
+        usp_discovery_add_process(discovery, discovery->tasks->processes[i].key);
+    discovery->cpu_ns = 0;
+    USP_EACH (root, discovery->roots) {
+        root->cpu_ns = USP_MAX(root->cpu_ns, search_below(discovery, root->pid));
+        discovery->cpu_ns += root->cpu_ns;
+    }
 }
 
 /* Returns false if /proc does not show the id. */
@@ -113,32 +122,33 @@ bool usp_discovery_update(struct usp_discovery *discovery, uint64_t now_ns)
     return true;
 }
 
-void usp_discovery_init(struct usp_discovery *discovery, struct usp_tasks *tasks, int32_t pid,
-                        int32_t adopter)
+void usp_discovery_init(struct usp_discovery *discovery, struct usp_tasks *tasks,
+                        const int32_t *pids, int32_t adopter)
 {
-    *discovery = (struct usp_discovery){.tasks = tasks,
-                                        .root = adopter ?: pid,
-                                        .is_root_sampled = !adopter,
-                                        .load_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC)};
+    *discovery = (struct usp_discovery){
+        .tasks = tasks, .adopter = adopter, .load_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC)};
     if (adopter) {
         /* The adopter's other descendants were there before the command. */
-        struct usp_descendant *processes = usp_proc_descendants(discovery->root, NULL);
+        struct usp_descendant *processes = usp_proc_descendants(adopter, NULL);
         USP_EACH (process, processes)
-            if (process->pid != pid)
+            if (!usp_proc_is_among(process->pid, pids))
                 arrput(discovery->excluded, process->pid);
         arrfree(processes);
+        arrput(discovery->roots, ((struct usp_discovery_root){.pid = adopter}));
     } else {
+        USP_EACH (pid, pids)
+            arrput(discovery->roots, ((struct usp_discovery_root){.pid = *pid}));
         arrput(discovery->excluded, getpid());
     }
     discovery->newest_id = newest_id(discovery);
-    if (pid)
-        usp_discovery_add_process(discovery, pid);
+    USP_EACH (pid, pids)
+        usp_discovery_add_process(discovery, *pid);
     usp_discovery_update(discovery, usp_now_ns());
 }
 
 void usp_discovery_deinit(struct usp_discovery *discovery)
 {
-
+    arrfree(discovery->roots);
     arrfree(discovery->pending_ids);
     arrfree(discovery->excluded);
     if (discovery->load_fd >= 0)

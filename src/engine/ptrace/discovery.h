@@ -6,11 +6,16 @@
 
 #include "process/tasks.h"
 
+struct usp_discovery_root {
+    int32_t pid;
+    uint64_t cpu_ns; /* with that of its descendants; it is kept when the process ends */
+};
+
 struct usp_discovery {
     struct usp_tasks *tasks;
-    int32_t root; /* the process of -p, or the one that adopts the orphans of a command */
-    bool is_root_sampled;
-    int32_t *excluded; /* stb_ds array of the root's descendants that are not the target's */
+    struct usp_discovery_root *roots; /* stb_ds array of the processes of -p, or of the adopter */
+    int32_t adopter;                  /* the process that adopts the orphans of a command, or 0 */
+    int32_t *excluded; /* stb_ds array of the roots' descendants that are not the target's */
     int load_fd;
     int32_t newest_id;
     int32_t *pending_ids; /* stb_ds array of new ids that /proc did not yet show */
@@ -18,10 +23,13 @@ struct usp_discovery {
     uint64_t cpu_ns; /* of all descendants, ended or not, at the last search */
 };
 
-/* For a command, which must not be released yet, `adopter` is its parent. For -p it is 0. If `pid`
- * is 0 too, it finds only the threads of the processes that are added. */
-void usp_discovery_init(struct usp_discovery *discovery, struct usp_tasks *tasks, int32_t pid,
-                        int32_t adopter);
+/*
+ * `pids` is an stb_ds array. For a command, which must not be released yet, `adopter` is its
+ * parent. For -p it is 0. With no pids either, it finds only the threads of the processes that are
+ * added.
+ */
+void usp_discovery_init(struct usp_discovery *discovery, struct usp_tasks *tasks,
+                        const int32_t *pids, int32_t adopter);
 void usp_discovery_deinit(struct usp_discovery *discovery);
 void usp_discovery_add_process(struct usp_discovery *discovery, int32_t pid);
 

@@ -220,13 +220,20 @@ static bool check_options(const struct usp_engine_options *options, struct usp_e
     if (options->frequency > HIGHEST_FREQUENCY)
         return usp_fail(error, "-F %u is above %d, the most that ptrace can keep up with",
                         options->frequency, HIGHEST_FREQUENCY);
-    int32_t *tids = usp_proc_threads(options->pid);
-    int32_t tid = options->pid;
-    USP_EACH (other, tids)
-        if (usp_proc_has_ended(tid))
-            tid = *other;
-    arrfree(tids);
-    return may_trace((struct usp_task_id){options->pid, tid}, error);
+    bool has_any = false;
+    USP_EACH (pid, options->pids) {
+        int32_t *tids = usp_proc_threads(*pid);
+        int32_t tid = *pid;
+        USP_EACH (other, tids)
+            if (usp_proc_has_ended(tid))
+                tid = *other;
+        arrfree(tids);
+        if (may_trace((struct usp_task_id){*pid, tid}, error))
+            has_any = true;
+        else if (!usp_proc_has_ended(tid))
+            return false;
+    }
+    return has_any;
 }
 
 static void free_engine(struct engine *engine)
@@ -262,7 +269,7 @@ static void *create(const struct usp_engine_options *options, struct usp_error *
                                     .collecting = options->collecting,
                                     .collector = delegation ? delegation->collector : NULL,
                                     .release_thread = usp_discovery_release_thread});
-    usp_discovery_init(&engine->discovery, engine->sampler.tasks, delegation ? 0 : options->pid,
+    usp_discovery_init(&engine->discovery, engine->sampler.tasks, delegation ? NULL : options->pids,
                        options->starts_at_exec && !delegation ? parent : 0);
     sem_init(&engine->may_start, 0, 0);
     sem_init(&engine->must_stop, 0, 0);
