@@ -10,7 +10,7 @@
 enum usp_sampling_mode {
     USP_SAMPLE_CPU,     /* a thread is sampled as it uses CPU time */
     USP_SAMPLE_WALL,    /* as time passes, whether it runs or waits */
-    USP_SAMPLE_OFF_CPU, /* each time that it waits */
+    USP_SAMPLE_OFF_CPU, /* as it waits */
 };
 
 enum {

@@ -25,4 +25,5 @@ program_sources += files(
   'tracer/tracees.c',
   'tracer/tracer.c',
   'tracer/transfer.c',
+  'wait_kinds.c',
 )

@@ -167,19 +167,12 @@ static uint64_t manner_of(const struct usp_frame *frame)
     return ((uint64_t)frame->info << 32) + 1 + (uint64_t)2 * frame->via + frame->is_return_address;
 }
 
-/* It changes whenever an address, or the number of an info, may have come to mean something else.
- */
-static uint64_t stamp_of(const struct usp_process *process)
-{
-    return process->space.stamp + process->runtimes.infos.serial * USP_HASH_MULTIPLIER;
-}
-
 static usp_id frame_id(struct usp_collector *collector, struct usp_process *process,
                        const struct usp_frame *frame)
 {
     const struct usp_space *space = &process->space;
     uint64_t key = frame->address + ((uint64_t)frame->info << 32);
-    uint64_t stamp = frame->info ? stamp_of(process) : space->stamp;
+    uint64_t stamp = frame->info ? usp_process_stamp(process) : space->stamp;
     struct cached_frame *slot =
         &collector->memory->frames[usp_cache_slot(space, key, CACHED_FRAME_BITS)];
     if (slot->address == frame->address && slot->stamp == stamp && slot->manner == manner_of(frame))
@@ -198,7 +191,7 @@ static usp_id stack_id(struct usp_collector *collector, struct usp_process *proc
                        const struct usp_stack *stack)
 {
     struct memory_of_profile *memory = collector->memory;
-    size_t shared = memory->path_stamp == stamp_of(process) ? memory->path_length : 0;
+    size_t shared = memory->path_stamp == usp_process_stamp(process) ? memory->path_length : 0;
     usp_id node = 0;
     for (size_t depth = 0; depth < stack->count; depth++) {
         const struct usp_frame *frame = &stack->frames[stack->count - 1 - depth];
@@ -212,7 +205,7 @@ static usp_id stack_id(struct usp_collector *collector, struct usp_process *proc
         }
         node = step->node;
     }
-    memory->path_stamp = stamp_of(process);
+    memory->path_stamp = usp_process_stamp(process);
     memory->path_length = stack->end == USP_END_UNMAPPED_ADDRESS ? 0 : stack->count;
     return node;
 }
@@ -237,8 +230,8 @@ static usp_id labels_id(struct usp_profile *profile, const struct usp_sample_eve
     return list;
 }
 
-void usp_collector_add(struct usp_collector *collector, const struct usp_thread *thread,
-                       const struct usp_sample_event *sample)
+static struct usp_trace trace_of(struct usp_collector *collector, const struct usp_thread *thread,
+                                 const struct usp_sample_event *sample)
 {
     struct usp_profile *profile = collector->profile;
     struct usp_process *process = thread->process;
@@ -260,6 +253,22 @@ void usp_collector_add(struct usp_collector *collector, const struct usp_thread 
     trace.labels = labels_id(profile, sample);
     if (sample->stack->end != USP_END_NO_USER_STACK)
         trace.unwound_in = sample->unwound_in;
+    trace.waker = sample->waker;
+    trace.is_unfinished = sample->is_unfinished;
+    return trace;
+}
+
+usp_id usp_collector_add_waker(struct usp_collector *collector, const struct usp_thread *thread,
+                               const struct usp_sample_event *sample)
+{
+    return 1 + usp_profile_trace(collector->profile, trace_of(collector, thread, sample));
+}
+
+void usp_collector_add(struct usp_collector *collector, const struct usp_thread *thread,
+                       const struct usp_sample_event *sample)
+{
+    struct usp_profile *profile = collector->profile;
+    struct usp_trace trace = trace_of(collector, thread, sample);
     for (size_t i = 0; i < USP_MAX(sample->value_count, 1); i++) {
         struct usp_value value = sample->value_count ? sample->values[i] : (struct usp_value){0};
         trace.type = usp_profile_value_type(profile, value.type);

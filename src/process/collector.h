@@ -18,6 +18,8 @@ struct usp_sample_event {
     size_t label_count;
     uint64_t time_ns; /* when its span ended */
     uint64_t duration_ns;
+    usp_id waker; /* from usp_collector_add_waker, for the same profile */
+    bool is_unfinished;
 
     const char *comm; /* if it is fresher than the thread's */
     uint64_t cgroup_id;
@@ -35,6 +37,10 @@ void usp_collector_destroy(struct usp_collector *collector);
 
 void usp_collector_add(struct usp_collector *collector, const struct usp_thread *thread,
                        const struct usp_sample_event *sample);
+
+/* Adds the thread's stack, but no sample. Returns the value for a trace's `waker`. */
+usp_id usp_collector_add_waker(struct usp_collector *collector, const struct usp_thread *thread,
+                               const struct usp_sample_event *sample);
 
 /* The profile that is being filled. */
 struct usp_profile *usp_collector_profile(struct usp_collector *collector);

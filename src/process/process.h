@@ -31,6 +31,12 @@ struct usp_process {
     void *engine_state; /* from malloc, or NULL */
 };
 
+/* Changes whenever an address, or the number of an info, may have come to mean something else. */
+static inline uint64_t usp_process_stamp(const struct usp_process *process)
+{
+    return process->space.stamp + process->runtimes.infos.serial * USP_HASH_MULTIPLIER;
+}
+
 struct usp_thread {
     struct usp_task_id id;
     struct usp_process *process;

@@ -6,7 +6,7 @@
 #include "walk/stack.h"
 
 enum {
-    MOST_KNOWN_COLUMNS = 11,
+    MOST_KNOWN_COLUMNS = 12,
     LONGEST_DESCRIPTION = 255, /* for each string that describes a kind or a type */
 };
 
@@ -228,7 +228,8 @@ static void add_trace(struct decoder *decoder, const uint64_t *row)
                               .end = string_in(decoder, row[5]),
                               .cgroup_id = row[6],
                               .cgroup = string_in(decoder, row[7]),
-                              .labels = id_in(decoder, USP_CHUNK_LABELS, row[9])};
+                              .labels = id_in(decoder, USP_CHUNK_LABELS, row[9]),
+                              .is_unfinished = row[11] != 0};
     if (row[8] < USP_UNWOUND_COUNT)
         trace.unwound_in = (uint32_t)row[8];
     if (row[10])
@@ -244,7 +245,7 @@ static void add_sample(struct decoder *decoder, const uint64_t *row)
     struct usp_sample sample = {decoder->time_ns, row[2], id_in(decoder, USP_CHUNK_TRACES, row[1]),
                                 row[3]};
     if (!decoder->cursor.failed)
-        usp_profile_add_sample(decoder->profile, sample);
+        usp_profile_continue_sample(decoder->profile, sample);
 }
 
 static void add_facts(struct decoder *decoder, const uint64_t *row)

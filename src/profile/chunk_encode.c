@@ -123,16 +123,16 @@ static void put_traces(struct encoder *encoder)
     /* Most sources leave the last columns 0. Omit them then, since missing columns read as 0. */
     bool is_wide = false;
     USP_EACH (trace, profile->traces)
-        is_wide |=
-            trace->cgroup_id || trace->cgroup || trace->unwound_in || trace->labels || trace->waker;
-    PUT(encoder, USP_CHUNK_TRACES, arrlenu(profile->traces), is_wide ? 11 : 6);
+        is_wide |= trace->cgroup_id || trace->cgroup || trace->unwound_in || trace->labels ||
+                   trace->waker || trace->is_unfinished;
+    PUT(encoder, USP_CHUNK_TRACES, arrlenu(profile->traces), is_wide ? 12 : 6);
     USP_EACH (trace, profile->traces) {
         PUT(encoder, (uint32_t)trace->pid, (uint32_t)trace->tid, string(encoder, trace->comm),
             first_event + (uint64_t)trace->type * TYPE_COLUMNS, trace->stack,
             string(encoder, trace->end));
         if (is_wide)
             PUT(encoder, trace->cgroup_id, string(encoder, trace->cgroup), trace->unwound_in,
-                trace->labels, trace->waker);
+                trace->labels, trace->waker, trace->is_unfinished);
     }
 }
 

@@ -2,6 +2,12 @@
 
 #include "profile/escape.h"
 
+struct usp_open_span {
+    int32_t key; /* the tid */
+    struct usp_sample value;
+    size_t index; /* in `samples`, if those are kept */
+};
+
 struct usp_profile *usp_profile_create(bool keeps_samples)
 {
     struct usp_profile *profile = USP_NEW(struct usp_profile);
@@ -32,6 +38,7 @@ void usp_profile_destroy(struct usp_profile *profile)
     arrfree(profile->traces);
     arrfree(profile->samples);
     arrfree(profile->notes);
+    hmfree(profile->open_spans);
 
     usp_arena_deinit(&profile->text);
     usp_intern_deinit(&profile->string_set);
@@ -175,7 +182,8 @@ usp_id usp_profile_value_type(struct usp_profile *profile, struct usp_value_type
     type.event = profile->strings[event];
     usp_id count = (usp_id)arrlenu(profile->value_types);
     usp_id id = USP_INTERN(&profile->value_type_set, profile->value_types, type, sizeof type.event);
-    if (id < count)
+    /* Once some of an event's samples differ in size, counting them means nothing. */
+    if (id < count && (!type.name || !*type.verb || *profile->value_types[id].verb))
         return id;
     if (type.name) {
         type.name = *type.name ? printable_copy(profile, type.name) : type.event;
@@ -194,7 +202,7 @@ usp_id usp_profile_label(struct usp_profile *profile, struct usp_profile_label l
 usp_id usp_profile_trace(struct usp_profile *profile, struct usp_trace trace)
 {
     return USP_INTERN(&profile->trace_set, profile->traces, trace,
-                      USP_END_OF(struct usp_trace, waker));
+                      USP_END_OF(struct usp_trace, is_unfinished));
 }
 
 void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sample)
@@ -211,6 +219,44 @@ void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sampl
     }
     if (profile->keeps_samples)
         arrput(profile->samples, sample);
+}
+
+/* The samples may have been sorted or filtered since it was added. */
+static bool is_still_there(const struct usp_profile *profile, const struct usp_open_span *open)
+{
+    const struct usp_trace *trace = &profile->traces[open->value.trace];
+    if (!trace->count || trace->weight < open->value.value || trace->weight == UINT64_MAX)
+        return false;
+    return !profile->keeps_samples ||
+           (open->index < arrlenu(profile->samples) &&
+            profile->samples[open->index].trace == open->value.trace &&
+            profile->samples[open->index].time_ns == open->value.time_ns);
+}
+
+void usp_profile_continue_sample(struct usp_profile *profile, struct usp_sample sample)
+{
+    const struct usp_trace *trace = &profile->traces[sample.trace];
+    struct usp_open_span *open = sample.duration_ns && profile->open_spans
+                                     ? hmgetp_null(profile->open_spans, trace->tid)
+                                     : NULL;
+    struct usp_trace *earlier = open ? &profile->traces[open->value.trace] : NULL;
+    bool joins = open && earlier->type == trace->type && sample.value &&
+                 open->value.time_ns == usp_sample_start_ns(&sample) &&
+                 is_still_there(profile, open);
+    size_t index = joins ? open->index : arrlenu(profile->samples);
+    if (joins) {
+        earlier->count--;
+        earlier->weight -= open->value.value;
+        profile->sample_count--;
+        sample.value = usp_add_weights(sample.value, open->value.value);
+        sample.duration_ns = usp_add_weights(sample.duration_ns, open->value.duration_ns);
+        (void)hmdel(profile->open_spans, trace->tid);
+    }
+    usp_profile_add_sample(profile, sample);
+    if (joins && profile->keeps_samples)
+        profile->samples[index] = arrpop(profile->samples);
+    if (trace->is_unfinished && sample.value)
+        hmputs(profile->open_spans, ((struct usp_open_span){trace->tid, sample, index}));
 }
 
 /* Returns the part of the sample's value that lies before `time_ns`. */

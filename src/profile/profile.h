@@ -118,11 +118,13 @@ struct usp_trace {
     usp_id cgroup;
     uint32_t unwound_in; /* enum usp_unwound_in */
     usp_id labels;
-    /*
-     * Who ended this wait: 1 + the index of an earlier trace, which has no samples; or 0. This is
-     * the last field of a trace's identity.
-     */
+    /* Who ended this wait: 1 + the index of an earlier trace, which has no samples; or 0. */
     usp_id waker;
+    /*
+     * The wait went on after the sample's span: see usp_profile_continue_sample. This is the last
+     * field of a trace's identity.
+     */
+    uint32_t is_unfinished;
     uint64_t count;
     uint64_t weight; /* the sum of the samples' values; an unknown value counts as 1 */
 };
@@ -179,6 +181,7 @@ struct usp_profile {
     struct usp_range times; /* that its samples span, in ns; empty if they have none */
     uint64_t epoch_ns;      /* the Unix time at which the samples' clock read 0; 0 if unknown */
 
+    struct usp_open_span *open_spans; /* stb_ds map: each thread's unfinished sample */
     struct usp_arena text;
     struct usp_intern_set string_set, module_set, location_set, runtime_location_set, frame_set,
         node_set, value_type_set, label_set, trace_set, note_set;
@@ -206,6 +209,11 @@ usp_id usp_profile_label(struct usp_profile *profile, struct usp_profile_label l
 usp_id usp_profile_trace(struct usp_profile *profile, struct usp_trace trace);
 
 void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sample);
+/*
+ * A long wait is recorded in slices, and only the last knows its waker. This adds a sample, and
+ * joins it to the thread's unfinished sample if it starts where that one ended.
+ */
+void usp_profile_continue_sample(struct usp_profile *profile, struct usp_sample sample);
 /* Adds a note, unless the profile already has it. */
 void usp_profile_note(struct usp_profile *profile, const char *text);
 

@@ -6,7 +6,7 @@ static const struct usp_value_type standard_types[] = {
     {"cpu-clock", "cpu", USP_UNIT_NANOSECONDS, ""},
     {"task-clock", "cpu", USP_UNIT_NANOSECONDS, ""},
     {"cpu-time", "cpu", USP_UNIT_NANOSECONDS, ""},
-    {"wall-time", "wall", USP_UNIT_NANOSECONDS, ""},
+    {USP_EVENT_WALL_TIME, "wall", USP_UNIT_NANOSECONDS, ""},
     {USP_EVENT_OFF_CPU, "off_cpu", USP_UNIT_NANOSECONDS, "blocked"},
 };
 

@@ -11,8 +11,9 @@
 #define USP_UNIT_BYTES "bytes"
 #define USP_UNIT_COUNT "count"
 
-/* A sample of this event is a wait, or a slice of a long one. */
+/* A sample of this event is a wait. */
 #define USP_EVENT_OFF_CPU "off-cpu"
+#define USP_EVENT_WALL_TIME "wall-time"
 
 /* Give either all four strings, or only the event of a standard type. */
 struct usp_value_type {

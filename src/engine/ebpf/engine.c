@@ -2,18 +2,19 @@
  * The eBPF engine. A BPF program unwinds each sample in the kernel if it can. Otherwise it hands
  * the registers and stack over to user space, which finishes the walk.
  */
+#include "base/clock.h"
 #include "engine/ebpf/configs.h"
 #include "engine/ebpf/finish.h"
 #include "engine/ebpf/sleepers.h"
 #include "engine/ebpf/statistics.h"
+#include "engine/ebpf/wait_pace.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/epoll.h>
 
 enum {
-    USUAL_WAITS_A_SECOND = 1000,
-    SWITCH_RING_SIZE = 4 << 20,
+    MOST_SLEEPERS_A_CHUNK = 2000, /* that are read for the first time */
 };
 
 struct engine {
@@ -24,12 +25,20 @@ struct engine {
     struct usp_configs configs;
     struct usp_cgroup_paths cgroups;
     struct usp_waits waits;
-    size_t rate; /* samples a second */
-    bool samples_waits;
+    struct usp_wait_pace wait_pace;
+    struct usp_value_type type;
+    enum usp_sampling_mode mode;
+    size_t frequency;
+    size_t rate; /* the most samples that a CPU usually gives in a second */
     bool checks_kernel;
     uint64_t done_up_to_ns;
     int32_t unstarted_pid; /* a command whose samples are dropped until its exec */
 };
+
+static bool samples_waits(const struct engine *engine)
+{
+    return engine->mode != USP_SAMPLE_CPU;
+}
 
 static void take_sample(void *state, const struct usp_received_sample *received)
 {
@@ -38,16 +47,23 @@ static void take_sample(void *state, const struct usp_received_sample *received)
     const struct usp_bpf_sample *sample = &received->sample;
     engine->done_up_to_ns = USP_MAX(engine->done_up_to_ns, sample->header.time_ns);
     usp_perf_session_follow(&engine->session, engine->done_up_to_ns);
+    struct usp_kernel_reading reading = {0};
+    if (sample->role != USP_BPF_RUNNING) {
+        reading = usp_clues_read(&engine->waits.clues, sample);
+        usp_wait_pace_count(&engine->wait_pace, &sample->header);
+    }
+    if (sample->role == USP_BPF_WAKER && (reading.is_in_interrupt || !sample->is_of_target))
+        return usp_waits_add_waker(&engine->waits, sample, reading, NULL, NULL);
     if (sample->pid == engine->unstarted_pid)
         return;
     struct usp_thread *thread =
         usp_tasks_thread(tasks, (struct usp_task_id){sample->pid, sample->tid});
     struct usp_sample_event event = {
-        .stack = usp_finish_sample(&engine->finisher, received, thread),
-        .values = &(struct usp_value){{.event = engine->session.events.plan.sampler.name},
-                                      sample->period},
+        .stack = usp_finish_sample(&engine->finisher, received, reading.hook_frame_count, thread),
+        .values = &(struct usp_value){engine->type, sample->period},
         .value_count = 1,
         .time_ns = engine->done_up_to_ns,
+        .duration_ns = samples_waits(engine) ? sample->period : 0,
         .comm = sample->comm,
         .cgroup_id = sample->cgroup_id,
         .cgroup = usp_cgroup_path(&engine->cgroups, sample->cgroup_id),
@@ -57,12 +73,12 @@ static void take_sample(void *state, const struct usp_received_sample *received)
     engine->session.decoder.sampled_count += sample->period;
     if (thread->process->runtimes.all && sample->image.id)
         usp_configs_supply(&engine->configs, thread->process, sample->image.program);
-    if (!engine->samples_waits)
-        return usp_collector_add(tasks->collector, thread, &event);
-    usp_waits_begin(&engine->waits, thread, &event, sample->period);
-    /* A wait may be long, so one that the kernel had no config for is read while it lasts. */
-    if (!sample->captured_count && usp_runtimes_need_captures(&thread->process->runtimes))
-        usp_sleeper_retake(&engine->program, sample, &engine->waits);
+    if (sample->role == USP_BPF_WAKER)
+        usp_waits_add_waker(&engine->waits, sample, reading, thread, &event);
+    else if (sample->role == USP_BPF_WAITER)
+        usp_waits_end(&engine->waits, sample, reading, thread, event);
+    else
+        usp_collector_add(tasks->collector, thread, &event);
 }
 
 static void drain(void *state)
@@ -75,15 +91,15 @@ static void drain(void *state)
     engine->done_up_to_ns = USP_MAX(engine->done_up_to_ns, limit_ns);
     usp_perf_session_follow(&engine->session, engine->done_up_to_ns);
     usp_configs_prepare(&engine->configs);
+    if (samples_waits(engine))
+        usp_wait_pace_update(&engine->wait_pace, engine->done_up_to_ns);
     usp_perf_session_end_drain(&engine->session, engine->rate);
     usp_bpf_program_set_cgroup(&engine->program, engine->session.cgroup.id);
 }
 
-static void on_record(void *state, const struct usp_perf_event *event, struct usp_bytes record)
+static void on_record(void *state, struct usp_bytes record)
 {
     struct engine *engine = state;
-    if (event == &engine->session.events.plan.sampler)
-        return usp_waits_follow(&engine->waits, event, record);
     struct usp_cursor body = usp_perf_body(record);
     int32_t pid = (int32_t)usp_read_u32(&body);
     if (usp_perf_header(record).type == PERF_RECORD_COMM)
@@ -119,6 +135,7 @@ static void destroy(void *state)
 {
     struct engine *engine = state;
     usp_waits_deinit(&engine->waits);
+    usp_wait_pace_deinit(&engine->wait_pace);
     usp_configs_deinit(&engine->configs);
     usp_cgroup_paths_deinit(&engine->cgroups);
     usp_perf_session_deinit(&engine->session);
@@ -134,10 +151,9 @@ static bool set_up(struct engine *engine, const struct usp_engine_options *optio
     if (!usp_perf_session_init(session, options, error) || !usp_bpf_may_work(error) ||
         !usp_perf_plan_for_program(options, &session->events.plan, error))
         return false;
-    size_t rate = engine->rate = engine->samples_waits
-                                     ? USUAL_WAITS_A_SECOND
-                                     : session->events.plan.sampler.attr.sample_freq;
-
+    engine->frequency = session->events.plan.sampler.attr.sample_freq;
+    size_t rate = engine->rate =
+        engine->frequency * (samples_waits(engine) ? USP_WAIT_STACKS_A_PERIOD : 1);
     if (!usp_bpf_program_load(&engine->program, options, session->decoder.arch, rate, error) ||
         !usp_inbox_init(&engine->inbox, &engine->program, error))
         return false;
@@ -148,11 +164,14 @@ static bool set_up(struct engine *engine, const struct usp_engine_options *optio
     engine->finisher.arch = session->decoder.arch;
     engine->finisher.supply =
         (struct usp_supply){.pool = &engine->program.pool, .walker = session->tasks->walker};
-    engine->waits = (struct usp_waits){.tasks = session->tasks, .cgroups = &engine->cgroups};
+    engine->waits = (struct usp_waits){.tasks = session->tasks,
+                                       .cgroups = &engine->cgroups,
+                                       .clues.program = &engine->program,
+                                       .type = engine->type};
+    usp_wait_pace_init(&engine->wait_pace, &engine->program, engine->frequency);
     usp_configs_init(&engine->configs, &engine->program.pool, session->tasks,
                      session->events.epoll_fd);
     session->events.program_fd = engine->program.fd;
-    session->events.sample_ring_size = engine->samples_waits ? SWITCH_RING_SIZE : 0;
     session->events.wakes_at_sideband = usp_bpf_is_eager(options, rate);
     session->events.admit = engine->program.members ? admit : NULL;
     engine->finisher.expects_events = options->pid;
@@ -170,21 +189,26 @@ static bool set_up(struct engine *engine, const struct usp_engine_options *optio
     if (!usp_perf_session_open(session, options, error))
         return false;
     usp_bpf_program_set_cgroup(&engine->program, session->cgroup.id);
-    return true;
+    return !samples_waits(engine) || usp_bpf_program_follow_waits(&engine->program, error);
 }
 
 static void *create(const struct usp_engine_options *options, struct usp_error *error)
 {
     struct engine *engine = USP_NEW(struct engine);
-    engine->samples_waits = options->mode == USP_SAMPLE_OFF_CPU;
+    static const struct usp_value_type types[] = {
+        [USP_SAMPLE_CPU] = {.event = "cpu-clock"},
+        [USP_SAMPLE_WALL] = {USP_EVENT_WALL_TIME, "wall", USP_UNIT_NANOSECONDS,
+                             "running or waiting"},
+        [USP_SAMPLE_OFF_CPU] = {.event = USP_EVENT_OFF_CPU},
+    };
+    engine->mode = options->mode;
+    engine->type = types[options->mode];
     engine->checks_kernel = options->checks_kernel;
     usp_cgroup_paths_init(&engine->cgroups);
     if (!set_up(engine, options, error)) {
         destroy(engine);
         return NULL;
     }
-    if (engine->samples_waits && !options->starts_at_exec)
-        usp_sleepers_add(&engine->session, &engine->program, options, &engine->waits);
     return engine;
 }
 
@@ -206,16 +230,35 @@ static void note_count(struct engine *engine, uint64_t count, const char *one, c
 
 static void count_losses(struct engine *engine)
 {
-    engine->session.decoder.lost_in_totals =
-        usp_bpf_program_totals(&engine->program).lost + engine->waits.lost_count;
+    engine->session.decoder.lost_in_totals = usp_bpf_program_totals(&engine->program).lost;
+}
+
+/* Writes the time so far of the waits that have lasted for at least `least_ns`. */
+static void slice_waits(struct engine *engine, uint64_t least_ns, size_t most_new)
+{
+    uint64_t now_ns = usp_now_ns();
+    struct usp_bpf_open_wait *open = usp_bpf_program_open_waits(&engine->program);
+    size_t count = 0;
+    USP_EACH (wait, open)
+        if (wait->since_ns + least_ns < now_ns && wait->pid != engine->unstarted_pid)
+            open[count++] = *wait;
+    arrsetlen(open, count);
+    usp_sleepers_read(&engine->session, open, most_new, &engine->waits);
+    USP_EACH (wait, open)
+        usp_waits_slice(&engine->waits, wait, now_ns);
+    arrfree(open);
 }
 
 static void stop(void *state)
 {
     struct engine *engine = state;
     usp_perf_session_stop(&engine->session);
+    if (samples_waits(engine)) {
+        slice_waits(engine, 0, SIZE_MAX);
+        usp_bpf_program_stop_waits(&engine->program);
+    }
     drain(engine);
-    usp_waits_finish(&engine->waits, engine->done_up_to_ns);
+    usp_waits_flush(&engine->waits);
     count_losses(engine);
     struct usp_bpf_counters counts = usp_bpf_program_totals(&engine->program);
     note_count(engine, engine->finisher.cut_count, "copy of a stack was", "copies of stacks were",
@@ -233,18 +276,18 @@ static void stop(void *state)
 static struct usp_raw_profile *take(void *state)
 {
     struct engine *engine = state;
-    usp_waits_slice(&engine->waits, engine->done_up_to_ns);
+    if (samples_waits(engine) && !engine->session.has_stopped)
+        slice_waits(engine, USP_BPF_LONG_WAIT_NS, MOST_SLEEPERS_A_CHUNK);
     count_losses(engine);
-    return usp_perf_session_take(&engine->session);
+    struct usp_raw_profile *raw = usp_perf_session_take(&engine->session);
+    usp_waits_carry_over(&engine->waits);
+    return raw;
 }
 
 static char *describe(const void *state)
 {
     const struct engine *engine = state;
-    const struct usp_perf_event *sampler = &engine->session.events.plan.sampler;
-    return engine->samples_waits
-               ? usp_strdup("every wait off the CPU")
-               : usp_format("%s at %llu Hz", sampler->name, sampler->attr.sample_freq);
+    return usp_format("%s at %zu Hz", engine->type.event, engine->frequency);
 }
 
 static char *statistics(const void *state)
@@ -262,7 +305,7 @@ static char *name_in_kernel(const void *state, uint64_t address)
 const struct usp_engine usp_ebpf_engine = {
     .name = "ebpf",
     .captures_frames = true,
-    .modes = USP_BIT(USP_SAMPLE_CPU) | USP_BIT(USP_SAMPLE_OFF_CPU),
+    .modes = USP_BIT(USP_SAMPLE_CPU) | USP_BIT(USP_SAMPLE_WALL) | USP_BIT(USP_SAMPLE_OFF_CPU),
     .create = create,
     .start = start,
     .drain = drain,

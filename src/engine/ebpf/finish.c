@@ -52,14 +52,15 @@ bool usp_registers_of_sample(const struct usp_arch *kernel, const struct usp_bpf
     return registers->arch;
 }
 
-void usp_kernel_frames_of_sample(const struct usp_bpf_sample *sample, struct usp_stack *stack)
+void usp_kernel_frames_of_sample(const struct usp_bpf_sample *sample, size_t first,
+                                 struct usp_stack *stack)
 {
     const uint64_t *words = (const uint64_t *)(sample + 1);
     stack->end = USP_END_NO_USER_STACK;
-    for (stack->count = 0; stack->count < sample->kernel_frame_count; stack->count++)
-        stack->frames[stack->count] = (struct usp_frame){.address = words[stack->count],
-                                                         .via = USP_VIA_KERNEL,
-                                                         .is_return_address = stack->count > 0};
+    stack->count = 0;
+    for (size_t i = first; i < sample->kernel_frame_count; i++)
+        stack->frames[stack->count++] = (struct usp_frame){
+            .address = words[i], .via = USP_VIA_KERNEL, .is_return_address = i > 0};
 }
 
 /*
@@ -116,9 +117,9 @@ static bool are_equal(const struct usp_frame *a, const struct usp_frame *b)
 }
 
 /* For --check: compares the user frames that the kernel found with those found in user space. */
-static void compare(struct usp_finisher *finisher, const struct usp_received_sample *received)
+static void compare(struct usp_finisher *finisher, const struct usp_received_sample *received,
+                    size_t first)
 {
-    size_t first = received->sample.kernel_frame_count;
     const struct usp_stack *stack = &finisher->tasks->stack;
     const struct usp_stack *other = &finisher->user_space_stack;
     const struct usp_frame *frames = stack->frames + first;
@@ -158,13 +159,13 @@ static void add_user_frames(const struct usp_received_sample *received, struct u
 
 const struct usp_stack *usp_finish_sample(struct usp_finisher *finisher,
                                           const struct usp_received_sample *received,
-                                          struct usp_thread *thread)
+                                          size_t hook_frame_count, struct usp_thread *thread)
 {
     const struct usp_bpf_sample *sample = &received->sample;
     struct usp_stack *native = &finisher->tasks->stack;
     finisher->outcomes[sample->outcome]++;
     finisher->cut_count += sample->copy_is_cut && sample->outcome != USP_BPF_FINISHED;
-    usp_kernel_frames_of_sample(sample, native);
+    usp_kernel_frames_of_sample(sample, hook_frame_count, native);
     struct usp_capture captures[USP_POOL_MOST_CONFIGS];
     struct usp_unwind_input input = {
         .first = native->count,
@@ -187,7 +188,7 @@ const struct usp_stack *usp_finish_sample(struct usp_finisher *finisher,
         input.user_stack = USP_USER_WALKED;
         stack = usp_unwind_thread(finisher->tasks, thread, &input).stack;
         if (sample->register_count && native->end == USP_END_ROOT)
-            compare(finisher, received);
+            compare(finisher, received, input.first);
     }
     return stack;
 }

@@ -25,9 +25,11 @@ struct usp_finisher {
 /* In these two, the sample's words must follow it. The first fails on an unknown architecture. */
 bool usp_registers_of_sample(const struct usp_arch *kernel, const struct usp_bpf_sample *sample,
                              struct usp_thread_registers *registers);
-void usp_kernel_frames_of_sample(const struct usp_bpf_sample *sample, struct usp_stack *stack);
+void usp_kernel_frames_of_sample(const struct usp_bpf_sample *sample, size_t first,
+                                 struct usp_stack *stack);
 
-/* Returns the whole stack, which is valid until the next unwind. */
+/* Returns the stack without its innermost `hook_frame_count` frames. It lasts until the next
+ * unwind. */
 const struct usp_stack *usp_finish_sample(struct usp_finisher *finisher,
                                           const struct usp_received_sample *received,
-                                          struct usp_thread *thread);
+                                          size_t hook_frame_count, struct usp_thread *thread);

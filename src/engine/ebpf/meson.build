@@ -49,13 +49,15 @@ skeleton = custom_target(
 program_dependencies += libbpf
 program_sources += skeleton
 program_sources += files(
+  'clues.c',
   'configs.c',
-    'engine.c',
+  'engine.c',
   'finish.c',
   'inbox.c',
   'program.c',
   'sleepers.c',
   'statistics.c',
   'supply.c',
+  'wait_pace.c',
   'waits.c',
 )

@@ -26,6 +26,7 @@ struct usp_bpf_settings {
     uint32_t pid_namespace; /* inode number of the recorder's, or 0 for the initial namespace */
     int32_t recorder;       /* its pid */
     bool samples_waits;
+    bool samples_preemptions;
     bool has_members; /* see kernel/members.h */
     bool has_cgroup;
     bool always_hands_over;
@@ -86,10 +87,45 @@ struct usp_bpf_piece {
     uint8_t bytes[USP_BPF_PIECE_SIZE];
 };
 
+/* What a sample is of. */
+enum usp_bpf_role {
+    USP_BPF_RUNNING,
+    USP_BPF_WAITER,  /* a thread that is back on a CPU, and has not yet left the kernel */
+    USP_BPF_WAKER,   /* the thread that ends another's wait, or that an interrupt does so in */
+    USP_BPF_SLEEPER, /* a thread that is still blocked */
+};
+
+/*
+ * A wait has two parts: the thread is blocked until it is woken, and then queued for a CPU. One
+ * that was preempted is only queued.
+ */
+struct usp_bpf_wait {
+    uint64_t since_ns;
+    uint64_t woken_ns;
+    uint64_t ended_ns;
+    /* The time that the sample stands for of each part: see kernel/waits.h. Either may be 0. */
+    uint64_t blocked_ns;
+    uint64_t queued_ns;
+    int32_t tid; /* of the thread that waits */
+    /* The st_mode of the first file, if the system call is poll. */
+    uint16_t polled_mode;
+};
+
+/* A wait of this length is never left to chance, so it can be written in slices as it goes on. */
+#define USP_BPF_LONG_WAIT_NS UINT64_C(250000000)
+
+/* A thread that is blocked now. */
+struct usp_bpf_open_wait {
+    uint64_t since_ns;
+    int32_t pid;
+    int32_t tid;
+};
+
 /* Words follow the struct: kernel frames, user frames, registers in perf's order, and captures. */
 struct usp_bpf_sample {
     struct usp_bpf_header header;
-    uint64_t period; /* for a wait: the thread's sleep count, this sleep included */
+    uint64_t period; /* for a sleeper: the thread's sleep count, this sleep included */
+    struct usp_bpf_wait wait;
     uint64_t cgroup_id;
     struct usp_process_image image;
     uint64_t thread_pointer;
@@ -101,6 +137,8 @@ struct usp_bpf_sample {
     uint8_t kernel_frame_count;
     uint8_t register_count; /* 0 unless the sample is handed over */
     uint8_t outcome;        /* enum usp_bpf_outcome */
+    uint8_t role;           /* enum usp_bpf_role */
+    bool is_of_target;      /* a waker may be any task */
     bool in_kernel;
     bool is_32_bit;
     bool in_thumb_code;
@@ -131,7 +169,7 @@ USP_INLINE size_t usp_bpf_word_count(const struct usp_bpf_sample *sample)
            (size_t)sample->captured_count * USP_BPF_CAPTURED_WORDS;
 }
 
-/* The sample of a thread that was already waiting when the recording began. */
+/* The sample of a thread that is still waiting. */
 struct usp_bpf_sleeper {
     struct usp_bpf_sample sample;
     uint64_t words[USP_BPF_MOST_KERNEL_FRAMES + USP_BPF_MOST_REGISTERS];

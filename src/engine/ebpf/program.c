@@ -1,6 +1,8 @@
 #include "engine/ebpf/program.h"
 
 #include "base/clock.h"
+#include "base/file.h"
+#include "engine/perf/open.h"
 #include "os/capability.h"
 
 #include <bpf/bpf.h>
@@ -16,6 +18,7 @@ enum {
     SMALLEST_RING = 2 * USP_BPF_LARGEST_COPY,
     LARGEST_RING = 128 << 20,
     WAKEUP_SHARE = 4,
+    MOST_WAITING_THREADS = 1 << 17,
     WARNING_SIZE = 400,
     MOST_PIDS = 4 << 20, /* Linux's PID_MAX_LIMIT */
 };
@@ -132,6 +135,23 @@ static bool attach_if_loaded(const struct bpf_program *hook, struct bpf_link **l
     return *link || explain_refusal(errno, error);
 }
 
+static size_t doorbell_size(void)
+{
+    return 2 * (size_t)getpagesize();
+}
+
+static void prepare_waits(struct usp_bpf_program *program, bool are_sampled)
+{
+    struct usp_sampler *skeleton = program->skeleton;
+    struct bpf_program *programs[] = {skeleton->progs.follow_switch, skeleton->progs.follow_wakeup,
+                                      skeleton->progs.take_waiter, skeleton->progs.list_open_waits,
+                                      skeleton->progs.find_sleeper};
+    for (size_t i = 0; i < USP_COUNT(programs); i++)
+        bpf_program__set_autoload(programs[i], are_sampled);
+    bpf_map__set_max_entries(skeleton->maps.threads, are_sampled ? MOST_WAITING_THREADS : 1);
+    bpf_map__set_max_entries(skeleton->maps.doorbells, (uint32_t)program->cpu_count);
+}
+
 bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engine_options *options,
                           const struct usp_arch *arch, size_t rate, struct usp_error *error)
 {
@@ -143,10 +163,13 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
     program->cpu_count = (size_t)cpu_count;
     program->ring_size = ring_size_for(rate);
     usp_pool_init(&program->pool, options->table_memory);
-    bool has_members = options->pid && options->mode == USP_SAMPLE_CPU;
+    bool has_members = options->pid;
+    bool samples_waits = options->mode != USP_SAMPLE_CPU;
     bpf_map__set_max_entries(skeleton->maps.members,
                              has_members ? MOST_PIDS / USP_BPF_MEMBERS_A_WORD : 1);
-    bpf_program__set_autoload(skeleton->progs.follow_fork, has_members);
+    bpf_program__set_autoload(skeleton->progs.follow_fork, has_members || samples_waits);
+    bpf_program__set_autoload(skeleton->progs.take_sample, options->mode != USP_SAMPLE_OFF_CPU);
+    prepare_waits(program, samples_waits);
     bpf_program__set_autoload(skeleton->progs.follow_exec, !usp_bpf_is_eager(options, rate));
     set_sizes(program);
     skeleton->rodata->settings = (struct usp_bpf_settings){
@@ -157,12 +180,12 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
         .wakeup_size = (uint32_t)(program->ring_size / WAKEUP_SHARE / online_cpu_count()),
         .pid_namespace = own_pid_namespace(),
         .recorder = getpid(),
-        .samples_waits = options->mode == USP_SAMPLE_OFF_CPU,
+        .samples_waits = samples_waits,
+        .samples_preemptions = options->mode == USP_SAMPLE_WALL,
         .has_members = has_members,
         .has_cgroup = options->cgroup,
         .always_hands_over = options->checks_kernel,
     };
-    bpf_program__set_autoload(skeleton->progs.find_sleeper, options->mode == USP_SAMPLE_OFF_CPU);
     int failure = usp_sampler__load(skeleton);
     if (failure)
         return explain_refusal(-failure, error);
@@ -176,6 +199,73 @@ bool usp_bpf_program_load(struct usp_bpf_program *program, const struct usp_engi
     program->members = has_members ? share(skeleton->maps.members) : NULL;
     return attach_if_loaded(skeleton->progs.follow_fork, &skeleton->links.follow_fork, error) &&
            attach_if_loaded(skeleton->progs.follow_exec, &skeleton->links.follow_exec, error);
+}
+
+/* A ring that is mapped read-only is overwritten, so it never fills. */
+static bool open_doorbells(struct usp_bpf_program *program, struct usp_error *error)
+{
+    for (int cpu = 0; cpu < (int)program->cpu_count; cpu++) {
+        int fd = usp_perf_open_doorbell(cpu);
+        if (fd < 0 && errno == ENODEV)
+            continue; /* the CPU is offline */
+        if (fd < 0)
+            return usp_perf_explain_wide_refusal(NULL, error);
+        void *ring = mmap(NULL, doorbell_size(), PROT_READ, MAP_SHARED, fd, 0);
+        bool is_open = ring != MAP_FAILED &&
+                       !bpf_map_update_elem(bpf_map__fd(program->skeleton->maps.doorbells), &cpu,
+                                            &fd, BPF_ANY);
+        if (!is_open)
+            usp_fail(error, "cannot start a perf event: %s", strerror(errno));
+        if (ring != MAP_FAILED)
+            arrput(program->doorbells, ring);
+        close(fd);
+        if (!is_open)
+            return false;
+    }
+    return true;
+}
+
+bool usp_bpf_program_follow_waits(struct usp_bpf_program *program, struct usp_error *error)
+{
+    struct usp_sampler *skeleton = program->skeleton;
+    if (!open_doorbells(program, error) ||
+        !attach_if_loaded(skeleton->progs.take_waiter, &skeleton->links.take_waiter, error) ||
+        !attach_if_loaded(skeleton->progs.follow_wakeup, &skeleton->links.follow_wakeup, error) ||
+        !attach_if_loaded(skeleton->progs.follow_switch, &skeleton->links.follow_switch, error) ||
+        !attach_if_loaded(skeleton->progs.list_open_waits, &skeleton->links.list_open_waits, error))
+        return false;
+    /* The first listing finds the threads that are waiting already. */
+    struct usp_bpf_open_wait *waits = usp_bpf_program_open_waits(program);
+    arrfree(waits);
+    return true;
+}
+
+void usp_bpf_program_stop_waits(struct usp_bpf_program *program)
+{
+    struct usp_sampler *skeleton = program->skeleton;
+    bpf_link__destroy(skeleton->links.follow_switch);
+    bpf_link__destroy(skeleton->links.follow_wakeup);
+    skeleton->links.follow_switch = skeleton->links.follow_wakeup = NULL;
+}
+
+void usp_bpf_program_set_wait_period(struct usp_bpf_program *program, uint32_t period_ns)
+{
+    program->skeleton->data->wait_period_ns = period_ns;
+}
+
+struct usp_bpf_open_wait *usp_bpf_program_open_waits(const struct usp_bpf_program *program)
+{
+    enum {
+        WAITS_A_READ = 256
+    };
+    USP_AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(program->skeleton->links.list_open_waits));
+    struct usp_bpf_open_wait *waits = NULL;
+    for (ssize_t size = fd >= 0; size > 0;) {
+        size_t count = arrlenu(waits);
+        size = read(fd, arraddnptr(waits, WAITS_A_READ), WAITS_A_READ * sizeof *waits);
+        arrsetlen(waits, count + (size_t)USP_MAX(size, 0) / sizeof *waits);
+    }
+    return waits;
 }
 
 void usp_bpf_program_set_cgroup(struct usp_bpf_program *program, uint64_t id)
@@ -200,6 +290,9 @@ void usp_bpf_program_unload(struct usp_bpf_program *program)
     if (program->members)
         munmap(program->members, size_of_map(skeleton->maps.members));
     usp_sampler__destroy(skeleton);
+    USP_EACH (ring, program->doorbells)
+        munmap(*ring, doorbell_size());
+    arrfree(program->doorbells);
 }
 
 struct usp_bpf_counters usp_bpf_program_totals(const struct usp_bpf_program *program)

@@ -26,6 +26,7 @@ struct usp_bpf_program {
     struct usp_pool pool;
     volatile struct usp_bpf_outbox *outboxes; /* by CPU */
     uint64_t *members; /* see kernel/members.h; NULL if no task is filtered out */
+    void **doorbells;  /* stb_ds array: the rings of the events in kernel/waits.h */
     size_t cpu_count;
     size_t maps_size; /* of all the maps together */
 };
@@ -48,7 +49,13 @@ struct usp_bpf_counters usp_bpf_program_totals(const struct usp_bpf_program *pro
 /* Returns a time close to now, such that all samples before it have been sent. */
 uint64_t usp_bpf_program_horizon(const struct usp_bpf_program *program);
 
-/* Only for a program that samples waits. Returns false unless the thread is waiting. */
+/* These five are only for a program that samples waits. Start once the target's tasks are known. */
+bool usp_bpf_program_follow_waits(struct usp_bpf_program *program, struct usp_error *error);
+void usp_bpf_program_stop_waits(struct usp_bpf_program *program);
+void usp_bpf_program_set_wait_period(struct usp_bpf_program *program, uint32_t period_ns);
+/* Returns an stb_ds array. */
+struct usp_bpf_open_wait *usp_bpf_program_open_waits(const struct usp_bpf_program *program);
+/* Returns false unless the thread is waiting. */
 bool usp_bpf_program_find_sleeper(const struct usp_bpf_program *program, int32_t tid,
                                   struct usp_bpf_sleeper *sleeper);
 

@@ -4,69 +4,55 @@
 #include "os/proc.h"
 #include "process/copied_thread.h"
 
-#include <unistd.h>
+enum {
+    READS_BETWEEN_DRAINS = 16
+};
+
+static enum usp_wait_kind kind_of(struct usp_waits *waits, const struct usp_bpf_sample *sample)
+{
+    enum usp_wait_kind kind = usp_wait_kind_of_clue(usp_clues_read(&waits->clues, sample).clue);
+    struct usp_thread_watch watch = USP_NO_THREAD_WATCH;
+    struct usp_waiting_place place;
+    watch.task = (struct usp_task_id){sample->pid, sample->tid};
+    return kind == USP_WAIT_OTHER && usp_thread_state(&watch, &place) == USP_THREAD_WAITING
+               ? usp_wait_kind_of_thread(watch.task, &place)
+               : kind;
+}
 
 /* The stack is read from the live thread, so it is valid only if the thread sleeps throughout. */
-static void add_sleeper(struct usp_waits *waits, const struct usp_bpf_sample *sample,
-                        struct usp_copied_thread *copy)
+static void read_sleeper(struct usp_waits *waits, const struct usp_bpf_sample *sample,
+                         struct usp_copied_thread *copy)
 {
     struct usp_tasks *tasks = waits->tasks;
     struct usp_thread *thread =
         usp_tasks_discover(tasks, (struct usp_task_id){sample->pid, sample->tid});
-    struct usp_sample_event event = {.stack = &tasks->stack,
-                                     .time_ns = sample->header.time_ns,
-                                     .comm = sample->comm,
-                                     .cgroup_id = sample->cgroup_id,
-                                     .unwound_in = USP_UNWOUND_IN_USER_SPACE};
-    usp_kernel_frames_of_sample(sample, &tasks->stack);
+    const struct usp_stack *stack = &tasks->stack;
+    usp_kernel_frames_of_sample(sample, 0, &tasks->stack);
     if (usp_registers_of_sample(usp_arch_of_host(), sample, &copy->registers)) {
         usp_copied_thread_read_stack(copy, thread);
         usp_copied_thread_unwind(copy, tasks, sample->kernel_frame_count);
-        event.stack = copy->stack;
+        stack = copy->stack;
     }
+    enum usp_wait_kind kind = kind_of(waits, sample);
     if (usp_proc_is_in_sleep(thread->id, sample->period))
-        usp_waits_begin(waits, thread, &event, sample->period);
+        usp_waits_keep_stack(waits, sample, kind, thread, stack);
 }
 
-void usp_sleeper_retake(const struct usp_bpf_program *program, const struct usp_bpf_sample *sample,
-                        struct usp_waits *waits)
+void usp_sleepers_read(struct usp_perf_session *session, const struct usp_bpf_open_wait *open,
+                       size_t most, struct usp_waits *waits)
 {
-    struct usp_bpf_sleeper sleeper;
-    if (!usp_proc_is_in_sleep((struct usp_task_id){sample->pid, sample->tid}, sample->period) ||
-        !usp_bpf_program_find_sleeper(program, sample->tid, &sleeper) ||
-        sleeper.sample.period != sample->period)
-        return;
-    sleeper.sample.header = sample->header;
-    USP_AUTO_FREE struct usp_copied_thread *copy = USP_NEW(struct usp_copied_thread);
-    add_sleeper(waits, &sleeper.sample, copy);
-}
-
-static int32_t *processes_of(const struct usp_tasks *tasks,
-                             const struct usp_engine_options *options)
-{
-    if (!options->pid)
-        return options->cgroup ? usp_cgroup_processes(options->cgroup) : usp_proc_processes();
-    int32_t *pids = NULL;
-    for (size_t i = 0; i < hmlenu(tasks->processes); i++)
-        arrput(pids, tasks->processes[i].key);
-    return pids;
-}
-
-void usp_sleepers_add(struct usp_perf_session *session, const struct usp_bpf_program *program,
-                      const struct usp_engine_options *options, struct usp_waits *waits)
-{
-    USP_AUTO_FREE struct usp_copied_thread *copy = USP_NEW(struct usp_copied_thread);
-    int32_t *pids = processes_of(waits->tasks, options);
-    USP_EACH (pid, pids) {
-        int32_t *tids = *pid == getpid() ? NULL : usp_proc_threads(*pid);
-        USP_EACH (tid, tids) {
-            struct usp_bpf_sleeper sleeper;
+    USP_AUTO_FREE struct usp_copied_thread *copy = NULL;
+    size_t count = 0;
+    USP_EACH (wait, open) {
+        if (count == most || usp_waits_has_stack(waits, wait))
+            continue;
+        /* The thread's earlier waits and its mappings must have been followed first. */
+        if (count++ % READS_BETWEEN_DRAINS == 0)
             session->events.drain(session->events.owner);
-            if (hmgeti(waits->threads, *tid) < 0 &&
-                usp_bpf_program_find_sleeper(program, *tid, &sleeper))
-                add_sleeper(waits, &sleeper.sample, copy);
-        }
-        arrfree(tids);
+        copy = copy ?: USP_NEW(struct usp_copied_thread);
+        struct usp_bpf_sleeper sleeper;
+        if (usp_bpf_program_find_sleeper(waits->clues.program, wait->tid, &sleeper) &&
+            sleeper.sample.wait.since_ns == wait->since_ns)
+            read_sleeper(waits, &sleeper.sample, copy);
     }
-    arrfree(pids);
 }

@@ -1,13 +1,12 @@
-/* Finds the threads that were waiting before the recording began, and so gave no sample. */
+/* Reads the stacks of the threads that are in the middle of a wait, without disturbing them. */
 #pragma once
 
-#include "engine/ebpf/program.h"
 #include "engine/ebpf/waits.h"
 #include "engine/perf/session.h"
 
-/* Adds those threads to `waits`, and keeps draining the session meanwhile. */
-void usp_sleepers_add(struct usp_perf_session *session, const struct usp_bpf_program *program,
-                      const struct usp_engine_options *options, struct usp_waits *waits);
-/* Replaces the stack of the wait that `sample` began, if its thread is still in that wait. */
-void usp_sleeper_retake(const struct usp_bpf_program *program, const struct usp_bpf_sample *sample,
-                        struct usp_waits *waits);
+/*
+ * Gives `waits` the stack of each of these waits that it lacks, up to `most` of them. It drains the
+ * session as it goes.
+ */
+void usp_sleepers_read(struct usp_perf_session *session, const struct usp_bpf_open_wait *open,
+                       size_t most, struct usp_waits *waits);

@@ -1,141 +1,229 @@
 #include "engine/ebpf/waits.h"
 
-#include "os/proc.h"
-
-#include <stdio.h>
-
-enum {
-    LONG_WAIT_NS = 100000000,
-    MOST_SLICES = 1000, /* for each call, since each slice reads /proc */
-};
-
-/* The wait's stack is saved in its usp_thread. */
-struct usp_wait {
-    struct usp_task_id task;
-    uint64_t since_ns; /* when it began, or was last sliced */
-    uint64_t sleep_count;
-    uint64_t cgroup_id;
-    enum usp_unwound_in unwound_in;
-    bool seems_ended;
+struct waker {
+    struct usp_task_id task; /* its tid is 0 if the waker is an interrupt, or is unknown */
     char comm[USP_COMM_SIZE];
+    usp_id id; /* in the profile that is being filled */
+    /* So that its stack can be added to the next profile too. */
+    struct usp_frame *frames; /* stb_ds array */
+    enum usp_end end;
+    uint64_t stamp; /* of its process */
 };
+
+/* A wait that has been sliced, or woken, and whose thread has yet to run again. */
+struct usp_wait {
+    uint64_t since_ns; /* identifies it */
+
+    uint64_t sliced_up_to_ns; /* 0 until its stack is saved in its usp_thread */
+    enum usp_wait_kind kind;
+    uint64_t cgroup_id;
+    char comm[USP_COMM_SIZE];
+
+    uint64_t woken_ns; /* 0 until it is */
+    enum usp_kernel_clue waker_clue;
+    struct waker waker;
+};
+
+static void forget(struct usp_waits *waits, int32_t tid)
+{
+    struct usp_wait *wait = hmget(waits->threads, tid);
+    if (!wait)
+        return;
+    arrfree(wait->waker.frames);
+    free(wait);
+    (void)hmdel(waits->threads, tid);
+}
 
 void usp_waits_deinit(struct usp_waits *waits)
 {
-    for (size_t i = 0; i < hmlenu(waits->threads); i++)
-        free(waits->threads[i].value);
+    while (hmlenu(waits->threads))
+        forget(waits, waits->threads[0].key);
     hmfree(waits->threads);
+    usp_clues_deinit(&waits->clues);
 }
 
-void usp_waits_begin(struct usp_waits *waits, struct usp_thread *thread,
-                     const struct usp_sample_event *sample, uint64_t sleep_count)
+static struct usp_wait *find(struct usp_waits *waits, int32_t tid, uint64_t since_ns)
 {
-    struct usp_wait *wait = hmget(waits->threads, thread->id.tid);
-    waits->lost_count +=
-        wait && wait->since_ns < sample->time_ns && wait->sleep_count != sleep_count;
-    wait = wait ?: USP_NEW(struct usp_wait);
-    *wait = (struct usp_wait){.task = thread->id,
-                              .since_ns = sample->time_ns,
-                              .sleep_count = sleep_count,
-                              .cgroup_id = sample->cgroup_id,
-                              .unwound_in = sample->unwound_in};
-    snprintf(wait->comm, sizeof wait->comm, "%s", sample->comm);
-    usp_thread_save_stack(thread, sample->stack);
-    hmput(waits->threads, thread->id.tid, wait);
+    struct usp_wait *wait = hmget(waits->threads, tid);
+    return wait && wait->since_ns == since_ns ? wait : NULL;
 }
 
-static void add_sample(struct usp_waits *waits, struct usp_wait *wait, uint64_t time_ns)
+static struct usp_wait *find_or_add(struct usp_waits *waits, int32_t tid, uint64_t since_ns)
 {
-    if (time_ns <= wait->since_ns)
+    struct usp_wait *wait = find(waits, tid, since_ns);
+    if (wait)
+        return wait;
+    forget(waits, tid);
+    wait = USP_NEW(struct usp_wait);
+    wait->since_ns = since_ns;
+    hmput(waits->threads, tid, wait);
+    return wait;
+}
+
+static usp_id add_waker_without_stack(struct usp_waits *waits, const struct waker *waker)
+{
+    struct usp_profile *profile = usp_collector_profile(waits->tasks->collector);
+    struct usp_trace trace = {.pid = waker->task.pid, .tid = waker->task.tid};
+    trace.comm = usp_profile_string(profile, waker->comm);
+    return 1 + usp_profile_trace(profile, trace);
+}
+
+void usp_waits_add_waker(struct usp_waits *waits, const struct usp_bpf_sample *sample,
+                         struct usp_kernel_reading reading, const struct usp_thread *thread,
+                         const struct usp_sample_event *event)
+{
+    struct usp_wait *wait = find_or_add(waits, sample->wait.tid, sample->wait.since_ns);
+    wait->woken_ns = sample->header.time_ns;
+    wait->waker_clue = reading.clue;
+    if (reading.is_in_interrupt || !sample->tid)
         return;
-    uint64_t duration_ns = time_ns - wait->since_ns;
-    wait->since_ns = time_ns;
-    const struct usp_thread *thread = usp_tasks_thread(waits->tasks, wait->task);
-    struct usp_sample_event sample = {
+    struct waker *waker = &wait->waker;
+    waker->task = (struct usp_task_id){sample->pid, sample->tid};
+    memcpy(waker->comm, sample->comm, sizeof waker->comm);
+    if (!thread) {
+        waker->id = add_waker_without_stack(waits, waker);
+        return;
+    }
+    waker->id = usp_collector_add_waker(waits->tasks->collector, thread, event);
+    waker->stamp = usp_process_stamp(thread->process);
+    waker->end = event->stack->end;
+    arrsetlen(waker->frames, event->stack->count);
+    if (waker->frames)
+        memcpy(waker->frames, event->stack->frames, event->stack->count * sizeof *waker->frames);
+}
+
+static usp_id add_waker_again(struct usp_waits *waits, const struct waker *waker)
+{
+    const struct usp_thread *thread = usp_tasks_find(waits->tasks, waker->task.tid);
+    if (!waker->frames || !thread || usp_process_stamp(thread->process) != waker->stamp)
+        return add_waker_without_stack(waits, waker);
+    struct usp_stack *stack = &waits->tasks->merged;
+    stack->end = waker->end;
+    stack->count = arrlenu(waker->frames);
+    memcpy(stack->frames, waker->frames, stack->count * sizeof *stack->frames);
+    return usp_collector_add_waker(waits->tasks->collector, thread,
+                                   &(struct usp_sample_event){.stack = stack, .comm = waker->comm});
+}
+
+void usp_waits_carry_over(struct usp_waits *waits)
+{
+    for (size_t i = hmlenu(waits->threads); i-- > 0;) {
+        struct usp_wait *wait = waits->threads[i].value;
+        const struct usp_thread *thread = usp_tasks_find(waits->tasks, waits->threads[i].key);
+        /* The end of a wait goes unseen if it is lost, or if the thread has left the cgroup. */
+        if (thread ? thread->exit_number != 0 : !usp_proc_process_of(waits->threads[i].key))
+            forget(waits, waits->threads[i].key);
+        else if (wait->waker.id)
+            wait->waker.id = add_waker_again(waits, &wait->waker);
+    }
+}
+
+/* `event` has all but the kind, the value and the time. */
+static void add_part(struct usp_waits *waits, const struct usp_thread *thread,
+                     struct usp_sample_event event, enum usp_wait_kind kind, struct usp_range span,
+                     uint64_t amount_ns)
+{
+    event.values = &(struct usp_value){waits->type, amount_ns};
+    event.value_count = 1;
+    event.labels = &(struct usp_tag){USP_LABEL_WAIT, usp_wait_kind_name(kind)};
+    event.label_count = 1;
+    event.time_ns = span.end;
+    event.duration_ns = span.end - USP_MIN(span.start, span.end);
+    if (amount_ns)
+        usp_collector_add(waits->tasks->collector, thread, &event);
+}
+
+/* poll, select and epoll wait for anything, so what ended the wait tells its kind. */
+static enum usp_wait_kind kind_of(const struct usp_bpf_sample *sample, enum usp_kernel_clue own,
+                                  enum usp_kernel_clue of_waker)
+{
+    enum usp_wait_kind kind = usp_wait_kind_of_clue(own);
+    if (kind != USP_WAIT_OTHER)
+        return kind;
+    kind = usp_wait_kind_of_clue(of_waker);
+    /* A socket that stays silent until the timeout was still waited for. */
+    enum usp_wait_kind polled =
+        own == USP_CLUE_POLL ? usp_wait_kind_of_file(sample->wait.polled_mode) : USP_WAIT_OTHER;
+    return (kind == USP_WAIT_SLEEP || kind == USP_WAIT_OTHER) && polled != USP_WAIT_OTHER ? polled
+                                                                                          : kind;
+}
+
+void usp_waits_end(struct usp_waits *waits, const struct usp_bpf_sample *sample,
+                   struct usp_kernel_reading reading, struct usp_thread *thread,
+                   struct usp_sample_event event)
+{
+    const struct usp_bpf_wait *times = &sample->wait;
+    const struct usp_wait *wait = find(waits, sample->tid, times->since_ns);
+    struct usp_range blocked = {times->since_ns, times->woken_ns};
+    uint64_t blocked_ns = times->blocked_ns;
+    if (wait && wait->sliced_up_to_ns > blocked.start) {
+        blocked.start = wait->sliced_up_to_ns;
+        blocked.end = USP_MAX(blocked.end, blocked.start + 1);
+        blocked_ns = blocked.end - blocked.start;
+    }
+    add_part(waits, thread, event, USP_WAIT_CPU,
+             (struct usp_range){times->woken_ns, times->ended_ns}, times->queued_ns);
+    event.waker = wait ? wait->waker.id : 0;
+    add_part(waits, thread, event,
+             kind_of(sample, reading.clue, wait ? wait->waker_clue : USP_CLUE_NONE), blocked,
+             blocked_ns);
+    /* The thread may have begun its next wait, and that wait been read, while this was on its way.
+     */
+    if (wait)
+        forget(waits, sample->tid);
+}
+
+bool usp_waits_has_stack(struct usp_waits *waits, const struct usp_bpf_open_wait *open)
+{
+    const struct usp_wait *wait = find(waits, open->tid, open->since_ns);
+    return wait && wait->sliced_up_to_ns;
+}
+
+void usp_waits_keep_stack(struct usp_waits *waits, const struct usp_bpf_sample *sample,
+                          enum usp_wait_kind kind, struct usp_thread *thread,
+                          const struct usp_stack *stack)
+{
+    struct usp_wait *wait = find_or_add(waits, sample->tid, sample->wait.since_ns);
+    wait->sliced_up_to_ns = wait->since_ns;
+    wait->kind = kind;
+    wait->cgroup_id = sample->cgroup_id;
+    memcpy(wait->comm, sample->comm, sizeof wait->comm);
+    usp_thread_save_stack(thread, stack);
+}
+
+static void slice(struct usp_waits *waits, int32_t tid, struct usp_wait *wait, uint64_t time_ns)
+{
+    const struct usp_thread *thread = usp_tasks_find(waits->tasks, tid);
+    if (!thread || !wait->sliced_up_to_ns || time_ns <= wait->sliced_up_to_ns)
+        return;
+    struct usp_sample_event event = {
         .stack = usp_tasks_saved_stack(waits->tasks, thread),
-        .values = &(struct usp_value){{.event = USP_EVENT_OFF_CPU}, duration_ns},
-        .value_count = 1,
-        .time_ns = time_ns,
-        .duration_ns = duration_ns,
+        .waker = wait->waker.id,
+        .is_unfinished = !wait->woken_ns,
         .comm = wait->comm,
         .cgroup_id = wait->cgroup_id,
         .cgroup = usp_cgroup_path(waits->cgroups, wait->cgroup_id),
-        .unwound_in = wait->unwound_in,
+        .unwound_in = USP_UNWOUND_IN_USER_SPACE,
     };
-    if (sample.stack)
-        usp_collector_add(waits->tasks->collector, thread, &sample);
-    else
-        waits->lost_count++; /* the thread was forgotten, or its id was reused */
-}
-
-static void forget(struct usp_waits *waits, struct usp_wait *wait)
-{
-    (void)hmdel(waits->threads, wait->task.tid);
-    free(wait);
-}
-
-void usp_waits_follow(struct usp_waits *waits, const struct usp_perf_event *event,
-                      struct usp_bytes record)
-{
-    struct perf_event_header header = usp_perf_header(record);
-    if (header.type == PERF_RECORD_LOST)
-        waits->lost_at_ns = usp_perf_record_time(&event->attr, record);
-    if ((header.type != PERF_RECORD_SWITCH && header.type != PERF_RECORD_SWITCH_CPU_WIDE) ||
-        (header.misc & PERF_RECORD_MISC_SWITCH_OUT))
+    if (!event.stack)
         return;
-    struct usp_task_id task;
-    struct usp_cursor body = usp_perf_body(record);
-    if (header.type == PERF_RECORD_SWITCH_CPU_WIDE)
-        usp_skip(&body, sizeof task); /* the task that ran before */
-    usp_read_into(&body, sizeof task, &task);
-    struct usp_wait *wait = hmget(waits->threads, task.tid);
-    if (!wait)
-        return;
-    /* After a loss, this may be the end of a later wait. */
-    if (wait->since_ns < waits->lost_at_ns)
-        waits->lost_count++;
-    else
-        add_sample(waits, wait, usp_perf_record_time(&event->attr, record));
-    forget(waits, wait);
+    add_part(waits, thread, event, wait->kind, (struct usp_range){wait->sliced_up_to_ns, time_ns},
+             time_ns - wait->sliced_up_to_ns);
+    wait->sliced_up_to_ns = time_ns;
 }
 
-/* A wait's end goes unseen if records are lost, or if its thread has left the cgroup. */
-static bool is_still_waiting(const struct usp_wait *wait)
+void usp_waits_slice(struct usp_waits *waits, const struct usp_bpf_open_wait *open,
+                     uint64_t time_ns)
 {
-    return usp_proc_is_in_sleep(wait->task, wait->sleep_count);
+    struct usp_wait *wait = find(waits, open->tid, open->since_ns);
+    if (wait && !wait->woken_ns)
+        slice(waits, open->tid, wait, time_ns);
 }
 
-static bool is_long(const struct usp_wait *wait, uint64_t time_ns)
-{
-    return wait->since_ns + LONG_WAIT_NS < time_ns;
-}
-
-void usp_waits_slice(struct usp_waits *waits, uint64_t time_ns)
-{
-    size_t left = USP_MIN(hmlenu(waits->threads), MOST_SLICES);
-    for (size_t count; (count = hmlenu(waits->threads)) && left > 0; left--) {
-        struct usp_wait *wait = waits->threads[waits->next_to_slice++ % count].value;
-        if (!is_long(wait, time_ns))
-            continue;
-        if (is_still_waiting(wait)) {
-            add_sample(waits, wait, time_ns);
-        } else if (!wait->seems_ended) {
-            wait->seems_ended = true; /* the record of its end may still arrive */
-        } else {
-            waits->lost_count++;
-            forget(waits, wait);
-        }
-    }
-}
-
-void usp_waits_finish(struct usp_waits *waits, uint64_t time_ns)
+void usp_waits_flush(struct usp_waits *waits)
 {
     for (size_t i = 0; i < hmlenu(waits->threads); i++) {
         struct usp_wait *wait = waits->threads[i].value;
-        if (!is_long(wait, time_ns) || is_still_waiting(wait))
-            add_sample(waits, wait, time_ns);
-        else
-            waits->lost_count++;
+        slice(waits, waits->threads[i].key, wait, wait->woken_ns);
     }
-    usp_waits_deinit(waits);
 }

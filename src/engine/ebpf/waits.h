@@ -1,35 +1,50 @@
-/* Tracks the threads that are off CPU. A wait becomes a sample once its length is known. */
+/*
+ * Turns the BPF program's news of waits into samples. A wait's waker comes first, and its own stack
+ * when it is over. A long wait is also written in slices while it lasts, with a stack that is read
+ * from the sleeping thread.
+ */
 #pragma once
 
+#include "engine/ebpf/clues.h"
 #include "os/cgroups.h"
-#include "os/perf_record.h"
 #include "process/tasks.h"
 
-/* To initialise it, set `tasks` and `cgroups`, and zero the rest. */
+/* To initialise it, set the first four members and zero the rest. */
 struct usp_waits {
     struct usp_tasks *tasks;
     struct usp_cgroup_paths *cgroups;
+    struct usp_clues clues;
+    struct usp_value_type type;
     struct {
-        int32_t key;
+        int32_t key; /* the thread that waits */
         struct usp_wait *value;
     } * threads;
-    size_t next_to_slice;
-    uint64_t lost_at_ns; /* when context switch records were last lost */
-    uint64_t lost_count; /* of the waits whose end was not seen */
 };
 
 void usp_waits_deinit(struct usp_waits *waits);
 
 /*
- * Saves the stack and labels with which the thread began to wait. The sample's values are not used.
- * `sleep_count` is how often the thread has slept, this time included.
+ * Notes who is ending a wait. `thread` is NULL, and `event` unused, unless the waker is the
+ * target's and has a stack.
  */
-void usp_waits_begin(struct usp_waits *waits, struct usp_thread *thread,
-                     const struct usp_sample_event *sample, uint64_t sleep_count);
-/* Handles a context switch record, or a record of the loss of some. */
-void usp_waits_follow(struct usp_waits *waits, const struct usp_perf_event *event,
-                      struct usp_bytes record);
-/* Emits a sample for the time so far of each long wait. If there are very many, they take turns. */
-void usp_waits_slice(struct usp_waits *waits, uint64_t time_ns);
-/* Emits a sample for every wait that is still open, and forgets them all. */
-void usp_waits_finish(struct usp_waits *waits, uint64_t time_ns);
+void usp_waits_add_waker(struct usp_waits *waits, const struct usp_bpf_sample *sample,
+                         struct usp_kernel_reading reading, const struct usp_thread *thread,
+                         const struct usp_sample_event *event);
+/* Adds the samples of a wait that is over. `event` has its stack. */
+void usp_waits_end(struct usp_waits *waits, const struct usp_bpf_sample *sample,
+                   struct usp_kernel_reading reading, struct usp_thread *thread,
+                   struct usp_sample_event event);
+
+/* Whether usp_waits_keep_stack has been called for this wait. */
+bool usp_waits_has_stack(struct usp_waits *waits, const struct usp_bpf_open_wait *open);
+void usp_waits_keep_stack(struct usp_waits *waits, const struct usp_bpf_sample *sample,
+                          enum usp_wait_kind kind, struct usp_thread *thread,
+                          const struct usp_stack *stack);
+/* Adds a sample for the wait up to `time_ns`, if its stack has been kept and it has not ended. */
+void usp_waits_slice(struct usp_waits *waits, const struct usp_bpf_open_wait *open,
+                     uint64_t time_ns);
+/* At the end of a recording, completes the sliced waits whose threads have been woken. */
+void usp_waits_flush(struct usp_waits *waits);
+
+/* Call this when the collector has started a new profile. */
+void usp_waits_carry_over(struct usp_waits *waits);

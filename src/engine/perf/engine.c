@@ -27,9 +27,8 @@ static void drain(void *state)
 }
 
 /* Each of these records starts with the pid that it is about. */
-static void on_record(void *state, const struct usp_perf_event *event, struct usp_bytes record)
+static void on_record(void *state, struct usp_bytes record)
 {
-    (void)event;
     struct usp_perf_session *session = state;
     uint32_t type = usp_perf_header(record).type;
     struct usp_cursor body = usp_perf_body(record);

@@ -79,6 +79,8 @@ static bool open_channels_of_cpu(struct usp_perf_events *events, int cpu, size_t
         (void)arrpop(events->channels); /* the CPU is offline */
         return true;
     }
+    if (!plan->sampler.name)
+        return true;
     if (events->sample_ring_size)
         return open_channel(events, &plan->sampler, cpu, size, size / WAKEUP_SHARE);
     /* The sampler then writes only throttle records, so it shares the sideband ring. */

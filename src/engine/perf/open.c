@@ -49,6 +49,17 @@ int usp_perf_open_ring_owner(int cpu, size_t wakeup_bytes)
     return usp_perf_open(&attr, 0, cpu);
 }
 
+int usp_perf_open_doorbell(int cpu)
+{
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                   .size = sizeof attr,
+                                   .config = PERF_COUNT_SW_BPF_OUTPUT,
+                                   .sample_type = PERF_SAMPLE_RAW,
+                                   .sample_period = 1,
+                                   .wakeup_events = 1};
+    return usp_perf_open(&attr, -1, cpu);
+}
+
 bool usp_perf_explain_refusal(int tid, struct usp_error *error)
 {
     int cause = errno;
@@ -205,15 +216,13 @@ bool usp_perf_plan_for_program(const struct usp_engine_options *options, struct 
     plan->sampler = (struct usp_perf_event){plan_sideband(options, plan), "cpu-clock"};
     attr->exclude_kernel = 0;
     attr->config = PERF_COUNT_SW_CPU_CLOCK;
-    if (options->mode == USP_SAMPLE_OFF_CPU) {
-        plan->sampler.name = USP_EVENT_OFF_CPU;
-        attr->config = PERF_COUNT_SW_CONTEXT_SWITCHES;
-        attr->sample_period = attr->context_switch = 1;
-    } else if (!choose_frequency(options->frequency, attr, error)) {
+    if (!choose_frequency(options->frequency, attr, error))
         return false;
-    } else if (options->pid) {
+    if (options->pid) {
         attr->inherit = attr->enable_on_exec = 0;
         attr->exclude_idle = 1;
     }
+    if (options->mode == USP_SAMPLE_OFF_CPU)
+        plan->sampler.name = NULL;
     return works(attr) || usp_perf_explain_refusal(0, error);
 }

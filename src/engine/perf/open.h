@@ -25,8 +25,8 @@ struct usp_perf_plan {
 bool usp_perf_plan(const struct usp_engine_options *options, const struct usp_arch *arch,
                    struct usp_perf_plan *plan, struct usp_error *error);
 /*
- * Plans a sampler that runs a BPF program. For CPU time it is a per-CPU event whatever the target,
- * and the program drops other tasks. For waits it also records each context switch.
+ * Plans a sampler that runs a BPF program. It is a per-CPU event whatever the target, and the
+ * program drops other tasks. If only waits are sampled it has no name, and is not opened.
  */
 bool usp_perf_plan_for_program(const struct usp_engine_options *options, struct usp_perf_plan *plan,
                                struct usp_error *error);
@@ -36,6 +36,8 @@ int usp_perf_open(const struct perf_event_attr *attr, int tid, int cpu);
 int usp_perf_open_cgroup(const struct perf_event_attr *attr, int folder_fd, int cpu);
 /* Opens a dummy event, which only owns a ring that other events write to. */
 int usp_perf_open_ring_owner(int cpu, size_t wakeup_bytes);
+/* Opens an event that only a BPF program writes to, and that wakes its readers at each write. */
+int usp_perf_open_doorbell(int cpu);
 /* Explains from errno why an event on `tid` (0 for this process) was refused. Returns false. */
 bool usp_perf_explain_refusal(int tid, struct usp_error *error);
 /* The same for a cgroup's folder, or with NULL for the whole machine. */

@@ -22,6 +22,7 @@ bool usp_perf_session_init(struct usp_perf_session *session,
     *session = (struct usp_perf_session){
         .tasks = tasks,
         .decoder = {.tasks = tasks, .arch = usp_arch_of_host()},
+        .samples_waits = options->mode != USP_SAMPLE_CPU,
     };
     usp_perf_events_init(&session->events, tasks);
     usp_perf_pace_init(&session->pace, session->events.epoll_fd);
@@ -127,7 +128,7 @@ static void follow_oldest(struct usp_perf_session *session, struct usp_perf_chan
         usp_perf_decode(&session->decoder, channel->event, channel->oldest);
     }
     if (session->on_record)
-        session->on_record(session->events.owner, channel->event, channel->oldest);
+        session->on_record(session->events.owner, channel->oldest);
     usp_perf_ring_consume(&channel->ring, channel->oldest);
     peek_oldest(channel);
 }
@@ -170,7 +171,8 @@ static void count_cpu_time(struct usp_perf_session *session)
                               decoder->sampled_count,
                               usp_collector_profile(session->tasks->collector));
     bool has_delegated = session->delegation && session->delegation->has_started;
-    if (session->has_stopped && !decoder->sampled_count && !has_delegated) {
+    if (session->has_stopped && !decoder->sampled_count && !has_delegated &&
+        !session->samples_waits) {
         USP_AUTO_FREE char *note = usp_perf_explain_no_samples(&session->events.plan, totals);
         usp_tasks_note(session->tasks, note);
     }
@@ -198,7 +200,7 @@ struct usp_raw_profile *usp_perf_session_take(struct usp_perf_session *session)
         follow_cgroup(session); /* inotify may be missing, or at its limit */
         list_members(session);
     }
-    if (session->events.plan.sampler.attr.freq &&
+    if (session->events.plan.sampler.name &&
         (session->has_stopped || usp_now_ns() >= session->next_count_ns))
         count_cpu_time(session);
     usp_tasks_sweep(session->tasks);

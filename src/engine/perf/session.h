@@ -17,12 +17,13 @@ struct usp_perf_session {
 
     struct usp_perf_events events;
     /* Passes each record to the owner of the events, after the decoder. May be NULL. */
-    void (*on_record)(void *owner, const struct usp_perf_event *event, struct usp_bytes record);
+    void (*on_record)(void *owner, struct usp_bytes record);
 
     struct usp_perf_pace pace;
 
     struct usp_cgroup_watch cgroup;
     struct usp_delegation *delegation; /* or NULL */
+    bool samples_waits;                /* so a target that uses no CPU time still has samples */
     bool has_stopped;
     uint64_t losses_taken;
     struct usp_perf_totals closed_totals; /* of the events of cgroups that have been removed */

@@ -8,20 +8,6 @@
 #include "engine/ebpf/kernel/members.h"
 #include "engine/ebpf/kernel/send.h"
 
-enum {
-    DEEPEST_CGROUP = 32
-};
-
-USP_INLINE bool is_in_target_cgroup(void)
-{
-    for (int level = 0; level < DEEPEST_CGROUP; level++) {
-        uint64_t id = bpf_get_current_ancestor_cgroup_id(level);
-        if (!id || id == target_cgroup_id)
-            return id;
-    }
-    return false;
-}
-
 USP_INLINE bool is_system_program(const struct linux_binprm *program)
 {
     char path[sizeof "/usr/"] = "";
@@ -33,8 +19,7 @@ USP_INLINE bool is_system_program(const struct linux_binprm *program)
 SEC("raw_tp/sched_process_exec")
 int follow_exec(const struct bpf_raw_tracepoint_args *context)
 {
-    if ((settings.has_members && !is_member(pid_of((const void *)context->args[0]))) ||
-        (settings.has_cgroup && !is_in_target_cgroup()))
+    if (!is_target(context->args[0]))
         return 0;
     const uint8_t *bytes = element(&pool, 0);
     if (!is_system_program((const void *)context->args[2]) ||

@@ -5,6 +5,9 @@
 
 #if defined USP_BPF_FOR_x86_64
 
+/* The tracepoint of the interrupt that a CPU sends itself for deferred work. */
+#define SELF_INTERRUPT "irq_work_entry"
+
 enum {
     R15,
     R14,
@@ -30,7 +33,8 @@ enum {
     CONTEXT_WORDS,
     KERNEL_WORDS = CONTEXT_WORDS,
     LINK = 0,
-    GO_G = R14, /* where Go code keeps the current goroutine */
+    FIRST_ARGUMENT = RDI, /* of a system call */
+    GO_G = R14,           /* where Go code keeps the current goroutine */
     HAS_LINK = false,
     IS_WEAKLY_ORDERED = false,
     RT_SIGRETURN = 15,
@@ -91,6 +95,8 @@ USP_INLINE uint8_t put_in_perf_order(const uint64_t *words, uint64_t *out)
 
 #elif defined USP_BPF_FOR_aarch64
 
+#define SELF_INTERRUPT "ipi_entry"
+
 enum {
     ARM_SP = 13,
     ARM_LR,
@@ -102,7 +108,8 @@ enum {
     PC,
     PSTATE,
     CONTEXT_WORDS,
-    SYSTEM_CALL = CONTEXT_WORDS + 1,
+    FIRST_ARGUMENT = CONTEXT_WORDS, /* of a system call */
+    SYSTEM_CALL,
     KERNEL_WORDS,
     HAS_LINK = true,
     IS_WEAKLY_ORDERED = true,

@@ -49,6 +49,15 @@ struct copying {
     uint32_t longest_hole;
 };
 
+/* A wait that has just ended, and whose stack is to be taken at the next interrupt. */
+struct ended_wait {
+    uint64_t task; /* 0 if there is none */
+    uint64_t switch_count;
+    uint64_t pc;
+    uint64_t sp;
+    struct usp_bpf_wait wait;
+};
+
 /* All the mutable state of one CPU. It is in a map, where the verifier does not track values. */
 struct workspace {
     struct usp_step_state state;
@@ -59,6 +68,8 @@ struct workspace {
     uint64_t oldest_used; /* the oldest position that the lookup has read */
 
     struct copying copying;
+    struct ended_wait ended;
+    uint64_t last_tick_ns;
     uint64_t fence;
     uint64_t interrupted_sp;    /* after the last signal frame, or 0 */
     uint32_t size_since_wakeup; /* bytes put in the ring since this CPU woke user space */

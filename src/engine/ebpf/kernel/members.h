@@ -20,19 +20,47 @@ USP_INLINE bool is_member(uint32_t pid)
     return word && (*word & USP_BIT(pid % USP_BPF_MEMBERS_A_WORD));
 }
 
-/* Runs before the child does. It sees every fork, so a reused pid loses its old bit. */
-SEC("raw_tp/sched_process_fork")
-int follow_fork(const struct bpf_raw_tracepoint_args *context)
+/* Goes by the perf_event controller, as perf's own events do, in either version of cgroups. */
+USP_INLINE bool is_in_target_cgroup(const struct task_struct *task)
 {
-    uint32_t child = pid_of((const void *)context->args[1]);
-    bool is_ours = is_member(pid_of((const void *)context->args[0]));
+    enum {
+        DEEPEST_CGROUP = 32
+    };
+    const struct css_set *set = BPF_CORE_READ(task, cgroups);
+    const char *states = (const void *)__builtin_preserve_access_index(&set->subsys);
+    const struct cgroup_subsys_state *state = NULL;
+    if (bpf_core_enum_value_exists(enum cgroup_subsys_id, perf_event_cgrp_id))
+        bpf_probe_read_kernel(&state, sizeof(void *),
+                              states + sizeof(void *) * bpf_core_enum_value(enum cgroup_subsys_id,
+                                                                            perf_event_cgrp_id));
+    for (int level = 0; state && level < DEEPEST_CGROUP; level++) {
+        if (BPF_CORE_READ(state, cgroup, kn, id) == target_cgroup_id)
+            return true;
+        state = BPF_CORE_READ(state, parent);
+    }
+    return false;
+}
+
+/* Takes the address of a task. The hooks run for every task, and drop the others with this. */
+__noinline int is_target(uint64_t address)
+{
+    const struct task_struct *task = (const void *)address;
+    if (settings.has_members)
+        return is_member(pid_of(task));
+    return !settings.has_cgroup || is_in_target_cgroup(task);
+}
+
+/* This must see every fork, so that a reused pid loses its old bit. */
+USP_INLINE void inherit_membership(const struct task_struct *parent, const struct task_struct *task)
+{
+    uint32_t child = pid_of(task);
+    bool is_ours = is_member(pid_of(parent));
     uint64_t *word = element(&members, child / USP_BPF_MEMBERS_A_WORD);
     uint64_t bit = USP_BIT(child % USP_BPF_MEMBERS_A_WORD);
     if (!word || !child || is_ours == !!(*word & bit))
-        return 0;
+        return;
     if (is_ours)
         __sync_fetch_and_or(word, bit);
     else
         __sync_fetch_and_and(word, ~bit);
-    return 0;
 }

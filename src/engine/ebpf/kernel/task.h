@@ -39,8 +39,31 @@ struct cgroup {
     struct kernfs_node *kn;
 };
 
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+
 struct css_set {
+    struct cgroup_subsys_state *subsys[1];
     struct cgroup *dfl_cgrp;
+};
+
+struct inode {
+    unsigned short i_mode;
+};
+
+struct file {
+    struct inode *f_inode;
+};
+
+struct fdtable {
+    unsigned max_fds;
+    struct file **fd;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
 };
 
 struct thread_struct {
@@ -60,7 +83,9 @@ struct task_struct {
     struct mm_struct *mm;
     struct task_struct *group_leader;
     struct pid *thread_pid;
+    struct files_struct *files;
     unsigned long nvcsw;
+    unsigned long nivcsw;
     uint64_t start_time;
     uint64_t self_exec_id;
     unsigned long sas_ss_sp;
@@ -82,6 +107,10 @@ struct bpf_iter__task { /* NOLINT(bugprone-reserved-identifier) */
 };
 #pragma clang attribute pop
 
+enum cgroup_subsys_id {
+    perf_event_cgrp_id
+};
+
 /* From Linux's sched.h and pid_namespace.h. */
 enum {
     TASK_RUNNING = 0,
@@ -89,6 +118,14 @@ enum {
     PF_KTHREAD = 0x200000,
     MAX_PID_NS_LEVEL = 32,
 };
+
+/* A global function takes no pointer to a kernel's struct, and a cast leaves it a pointer. */
+USP_INLINE uint64_t address_of(const void *pointer)
+{
+    uint64_t address = 0;
+    bpf_probe_read_kernel(&address, sizeof address, &pointer);
+    return address;
+}
 
 /* Takes the address of a struct pid. Returns its number in the recorder's pid namespace, or 0. */
 __noinline int32_t id_for_recorder(uint64_t address)
@@ -113,12 +150,16 @@ USP_INLINE int32_t pid_of(const struct task_struct *task)
                : BPF_CORE_READ(task, tgid);
 }
 
+USP_INLINE int32_t tid_of(const struct task_struct *task)
+{
+    return settings.pid_namespace ? id_for_recorder((uint64_t)BPF_CORE_READ(task, thread_pid))
+                                  : BPF_CORE_READ(task, pid);
+}
+
 USP_INLINE void identify(const struct task_struct *task, struct usp_bpf_sample *sample, int32_t pid)
 {
     sample->pid = pid;
-    sample->tid = settings.pid_namespace
-                      ? id_for_recorder((uint64_t)BPF_CORE_READ(task, thread_pid))
-                      : task->pid;
+    sample->tid = tid_of(task);
     sample->cgroup_id = task->cgroups->dfl_cgrp->kn->id;
 #pragma unroll
     for (size_t i = 0; i < USP_BPF_COMM_SIZE - 1; i++)
@@ -144,8 +185,12 @@ USP_INLINE struct usp_process_image image_of(const struct task_struct *task)
                                       program_of(task)};
 }
 
-/* A thread that is preempted while it is runnable is not waiting. */
-USP_INLINE bool is_about_to_wait(const struct task_struct *task)
+/* Returns the st_mode of an open file, or 0. */
+USP_INLINE uint16_t mode_of_file(const struct task_struct *task, uint32_t fd)
 {
-    return task->__state != TASK_RUNNING && !(task->flags & PF_EXITING);
+    const struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+    const struct file *file = NULL;
+    if (fd < BPF_CORE_READ(table, max_fds))
+        bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + fd);
+    return BPF_CORE_READ(file, f_inode, i_mode);
 }
