@@ -1,6 +1,6 @@
 #include "profile_input.h"
 
-#include "input/folded.h"
+#include "input/formats.h"
 #include "input/perf_data/header.h"
 #include "input/perf_data/parts.h"
 #include "profile/frame_filter.h"
@@ -99,7 +99,6 @@ static const char *why_unsupported(struct usp_bytes start)
         const char *problem;
     } kinds[] = {
         {ELFMAG, "an ELF file, not a profile; 'unspool record' profiles a program"},
-        {"\x1f\x8b", "a gzip file; decompress it first"},
         {"\x28\xb5\x2f\xfd", "a zstd file; decompress it first"},
         {"\3757zXZ", "an xz file; decompress it first"},
         {"\xff\xfe", "UTF-16 text; convert it first, as with iconv -f UTF-16 -t UTF-8"},
@@ -113,30 +112,13 @@ static const char *why_unsupported(struct usp_bytes start)
     return start.size ? NULL : "the file is empty";
 }
 
-static enum usp_outcome read_recording(struct usp_bytes file, bool lists_samples,
-                                       struct usp_profile *profile, struct usp_error *error)
+/* Without addresses, --no-symbols would leave nothing. */
+static bool has_addresses(const struct usp_profile *profile)
 {
-    (void)lists_samples;
-    return usp_recording_read(file, profile, error);
-}
-
-/* The inputs whose frames have names already. The first that recognises a file's start reads it. */
-static const struct named_input {
-    bool (*recognises)(struct usp_bytes start);
-    enum usp_outcome (*read)(struct usp_bytes file, bool lists_samples, struct usp_profile *profile,
-                             struct usp_error *error);
-    bool has_addresses; /* else --no-symbols would leave nothing */
-} named_inputs[] = {
-    {usp_is_recording, read_recording, true},
-    {usp_is_folded, usp_folded_read, false},
-};
-
-static const struct named_input *named_input_for(struct usp_bytes start)
-{
-    for (size_t i = 0; i < USP_COUNT(named_inputs); i++)
-        if (named_inputs[i].recognises(start))
-            return &named_inputs[i];
-    return NULL;
+    USP_EACH (location, profile->locations)
+        if (location->address)
+            return true;
+    return false;
 }
 
 static enum usp_outcome read_named(const struct reading *reading, struct usp_input *input,
@@ -144,17 +126,19 @@ static enum usp_outcome read_named(const struct reading *reading, struct usp_inp
 {
     struct usp_bytes start = usp_input_peek(input, USP_INPUT_MOST_PEEKED);
     const char *problem = why_unsupported(start);
-    const struct named_input *kind = problem ? NULL : named_input_for(start);
-    if (!kind) {
+    if (problem || !usp_is_named_profile(start)) {
         usp_fail(error, "%s",
-                 problem ?: "neither an Unspool recording nor a perf.data nor folded stacks");
+                 problem
+                     ?: "neither an Unspool recording nor a perf.data, pprof, perf script text, "
+                        "jsonl or folded stacks");
         return USP_NOTHING;
     }
     if (!usp_input_make_mapped(input, error))
         return USP_NOTHING;
     *profile = usp_profile_create(reading->perf.keeps_samples);
-    enum usp_outcome outcome = kind->read(input->bytes, reading->lists_samples, *profile, error);
-    if (reading->perf.naming == USP_NAME_NOTHING && kind->has_addresses)
+    enum usp_outcome outcome =
+        usp_named_profile_read(input->bytes, reading->lists_samples, *profile, error);
+    if (reading->perf.naming == USP_NAME_NOTHING && has_addresses(*profile))
         usp_profile_drop_names(*profile);
     else if (reading->perf.naming == USP_NAME_FUNCTIONS)
         usp_profile_drop_lines(*profile);

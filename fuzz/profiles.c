@@ -4,9 +4,11 @@
 #include "export/export.h"
 #include "input/core/core.h"
 #include "input/folded.h"
+#include "input/formats.h"
 #include "input/perf_data/header.h"
 #include "input/perf_data/perf_data.h"
 #include "profile/chunk.h"
+#include "profile/recording.h"
 #include "symbol/perf_map.h"
 
 #include <fcntl.h>
@@ -65,6 +67,28 @@ void fuzz_recording(struct usp_bytes input)
         usp_chunk_decode(input, profile);
     for (size_t i = 0; i < 3; i++)
         fuzz_export(profile, format_for(input) + 3 * i);
+    usp_profile_destroy(profile);
+}
+
+/* Whatever is read must also fit in a recording. */
+void fuzz_named_profile(struct usp_bytes input)
+{
+    struct usp_profile *profile = usp_profile_create(true);
+    struct usp_error error;
+    if (usp_named_profile_read(input, false, profile, &error) != USP_NOTHING) {
+        char *saved;
+        size_t size;
+        FILE *out = usp_allocated(open_memstream(&saved, &size));
+        usp_export_named("usp")->write(profile, out);
+        fclose(out);
+        struct usp_profile *copy = usp_profile_create(false);
+        struct usp_bytes recording = {(const uint8_t *)saved, size};
+        FUZZ_CHECK(usp_recording_read(recording, copy, &error) == USP_WHOLE);
+        FUZZ_CHECK(copy->sample_count == arrlenu(profile->samples));
+        usp_profile_destroy(copy);
+        free(saved);
+        fuzz_export(profile, format_for(input));
+    }
     usp_profile_destroy(profile);
 }
 

@@ -13,6 +13,8 @@ static const struct fuzz_target targets[] = {
     {"recording", fuzz_recording, false}, {"text", fuzz_text, false},
     {"hotspot", fuzz_runtime, true},      {"v8", fuzz_runtime, true},
     {"cpython", fuzz_runtime, true},      {"ruby", fuzz_runtime, true},
+    {"pprof", fuzz_named_profile, true},  {"perf_script", fuzz_named_profile, false},
+    {"jsonl", fuzz_named_profile, false},
 };
 
 const struct fuzz_target *fuzz_chosen_target(void)

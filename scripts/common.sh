@@ -35,6 +35,7 @@ install_test_tools() {
         linux-perf lld llvm make musl-tools nodejs procps python3-dev python3-greenlet ruby ruby-dev rustc
         util-linux)
     packages+=(gdb qemu-user zstd)                         # for cores
+    packages+=(jq)                                         # for jsonl as users filter it
     packages+=(lld-16 llvm-16)                             # for Mach-O
     packages+=(bash-completion fish groff-base man-db zsh) # for what is installed
     packages+=(libdevel-nytprof-perl openssl protobuf-compiler python3-protobuf python3-yaml systemd)

@@ -257,7 +257,7 @@ class Folded(unittest.TestCase):
         self.assertRegex(done.stderr, "line 2 is not a stack .*2 such in all")
         for contents, options, cause in (
             (self.CLEAN.encode("utf-16"), [], "UTF-16"),
-            (gzip.compress(self.CLEAN.encode()), [], "gzip"),
+            (gzip.compress(self.CLEAN.encode())[:-9], [], "gzip"),
             (b"a 99999999999\n", ["-f", "jsonl"], "lists each sample"),
             (b"a 9000000000000000000\n" * 2, [], "add up to more"),
             (b"a 1\n", ["--from", "1"], "no times"),

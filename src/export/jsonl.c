@@ -89,10 +89,10 @@ static void write_sample_fields(const struct usp_profile *profile, const struct 
     json_t *object = json_object();
     if (sample->time_ns)
         json_object_set_new(object, "time_ns", json_integer((json_int_t)sample->time_ns));
-    if (trace->pid >= 0) {
+    if (trace->pid >= 0)
         json_object_set_new(object, "pid", json_integer(trace->pid));
+    if (trace->pid >= 0 || trace->tid >= 0)
         json_object_set_new(object, "tid", json_integer(trace->tid));
-    }
     set_known(object, "comm", profile, trace->comm);
     set_cgroup(object, profile, trace);
     if (trace->type)

@@ -2,13 +2,10 @@
 
 #include "base/cursor.h"
 #include "base/prefix.h"
+#include "input/stack_builder.h"
 #include "walk/stack.h"
 
 #include <ctype.h>
-
-enum {
-    MOST_LISTED_SAMPLES = 10000000
-};
 
 static const char blanks[] = " \t\r";
 
@@ -115,7 +112,7 @@ enum usp_outcome usp_folded_read(struct usp_bytes file, bool lists_samples,
     size_t number = 0;
     size_t stack_count = 0;
     size_t doubled_count = 0;
-    uint64_t most = lists_samples ? MOST_LISTED_SAMPLES : INT64_MAX;
+    uint64_t most = lists_samples ? USP_MOST_LISTED_SAMPLES : INT64_MAX;
     for (struct usp_cursor cursor = usp_cursor_over(file); usp_cursor_left(&cursor);) {
         USP_AUTO_FREE char *line = read_line(&cursor);
         number++;

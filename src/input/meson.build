@@ -1,8 +1,12 @@
 program_sources += files(
   'folded.c',
+  'formats.c',
   'input.c',
   'input_zstd.c',
+  'json_text.c',
+  'jsonl.c',
   'live_stacks.c',
+  'stack_builder.c',
   'core/core.c',
   'core/file.c',
   'core/link_map.c',
@@ -15,4 +19,9 @@ program_sources += files(
   'perf_data/perf_data.c',
   'perf_data/queue.c',
   'perf_data/stream.c',
+  'perf_script/fields.c',
+  'perf_script/perf_script.c',
+  'pprof/columns.c',
+  'pprof/pprof.c',
+  'pprof/tables.c',
 )

@@ -115,15 +115,19 @@ static usp_id kind_numbered(struct decoder *decoder, uint64_t number)
 /*
  * Returns the location's latest version, or a new version if the function's name has changed: a JIT
  * has then reused the address. A location with no name yet is reused, so a name that comes late
- * also applies to the earlier samples.
+ * also applies to the earlier samples. Where an input had no address, all the lines must agree.
  */
-static usp_id version_named(struct usp_profile *profile, struct usp_location key, usp_id function)
+static usp_id version_named(struct usp_profile *profile, struct usp_location key,
+                            const struct usp_line *lines, size_t count)
 {
     usp_id first = usp_profile_location(profile, key);
     key.version = profile->locations[first].last_version;
     usp_id id = key.version ? usp_profile_location(profile, key) : first;
     const struct usp_location *last = &profile->locations[id];
-    if (!last->line_count || profile->lines[last->first_line].function == function)
+    const struct usp_line *known = last->line_count ? &profile->lines[last->first_line] : NULL;
+    if (key.address
+            ? !known || (count && known->function == lines->function)
+            : last->line_count == count && (!known || !memcmp(known, lines, count * sizeof *lines)))
         return id;
     key.version = ++profile->locations[first].last_version;
     return usp_profile_location(profile, key);
@@ -151,7 +155,8 @@ static void add_location(struct decoder *decoder, const uint64_t *row)
                usp_profile_runtime_location(profile, key, lines));
         return;
     }
-    usp_id id = version_named(profile, key, line_count ? decoder->lines[first_line].function : 0);
+    usp_id id =
+        version_named(profile, key, line_count ? &decoder->lines[first_line] : NULL, line_count);
     struct usp_location *location = &profile->locations[id];
     if (!location->line_count) {
         location->first_line = (uint32_t)arrlenu(profile->lines);

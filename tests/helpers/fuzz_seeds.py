@@ -5,12 +5,15 @@ Makes each fuzzer's seeds, and the files that they refer to, from the tests' own
 in FOLDER/TARGET/seeds and FOLDER/TARGET/fixtures, unless those are there.
 """
 
+import gzip
+import json
 import random
 import shutil
 import struct
 import sys
 from pathlib import Path
 
+import foreign_inputs
 import jdks
 import macho
 import test_core
@@ -43,7 +46,7 @@ from elf_builder import (
 from perf_builder import BRANCHES, CPU, IDENTIFIER, PERIOD, RAW, READ, PerfData, words
 from recording_builder import Trace, recording_of
 from scripts import ALWAYS, OTHERS
-from support import ROOT, build, run, scratch
+from support import ROOT, build, run, scratch, unspool
 
 COMPILERS = "gcc", "i686-linux-gnu-gcc", "aarch64-linux-gnu-gcc", "arm-linux-gnueabihf-gcc"
 TIGHT = "-Wl,-z,max-page-size=16,-z,noseparate-code,-z,norelro,--hash-style=gnu"
@@ -278,6 +281,24 @@ def text(fixtures):
     yield b"ffffffff81000000 T _text\nffffffff81000008 t work\t[module]\nffffffff81000100 d data\n"
 
 
+def pprof(_):
+    yield foreign_inputs.PPROF
+    yield gzip.compress(foreign_inputs.PPROF)
+    own = unspool("report", "-", "-f", "pprof", input=foreign_inputs.JSONL.encode(), text=False)
+    yield gzip.decompress(own.stdout)
+
+
+def perf_script(_):
+    yield foreign_inputs.PERF_SCRIPT.encode()
+    yield b"      my pool 12 19072    5000000      558405f7a243 f+0x1 (/a)\n  a.cc:6\n"
+    yield b"\n\t            1271 f\n  a.h:3 (inlined)\n\t            1271 g\n\n"
+
+
+def jsonl(_):
+    yield foreign_inputs.JSONL.encode()
+    yield json.dumps(foreign_inputs.SAMPLES, indent=2).encode()
+
+
 def changes():
     """Those of fuzz/tampering.h, after the choices of fuzz/runtime.c."""
     chance = random.Random(1)
@@ -313,6 +334,7 @@ def script_runtime(kind):
 MAKERS = {
     **{maker.__name__: maker for maker in (cfi, exidx, sframe, pclntab, code, names, expression)},
     **{maker.__name__: maker for maker in (perf_data, core, recording, text, hotspot)},
+    **{maker.__name__: maker for maker in (pprof, perf_script, jsonl)},
     "macho": macho_files,
     "v8": script_runtime("js"),
     "cpython": script_runtime("python"),
