@@ -18,12 +18,14 @@ import script_runtimes
 import stacks
 import tables
 import viewer
+import waits
 
 PARTS = {
     "complete": sampling.completeness,
     "report": sampling.report_speed,
     "viewer": viewer.large_page,
     "ebpf": ebpf.engine,
+    "waits": waits.ping_pong,
     "fairness": fairness.short_lives,
     "fleet": fleet.overhead,
     "agent": agent.endurance,

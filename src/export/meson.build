@@ -26,6 +26,7 @@ program_sources += files(
   'timeline.c',
   'view.c',
   'view_top.c',
+  'view_waits.c',
 )
 program_sources += viewer_page
 

@@ -16,6 +16,7 @@ program_sources += files(
   'placeholders.c',
   'profile.c',
   'recording.c',
+  'runtime_waits.c',
   'summary.c',
   'thread_names.c',
   'title.c',

@@ -1,7 +1,6 @@
 #include "profile/waits.h"
 
 #include "base/patterns.h"
-#include "profile/authorship.h"
 #include "profile/placeholders.h"
 
 static const char *const kind_names[USP_WAIT_KIND_COUNT] = {
@@ -38,6 +37,7 @@ struct place {
     uint8_t all_evidence;
     struct usp_line line;
     usp_id node;
+    uint32_t depth;
 };
 
 /* The waits of one kind at one line. */
@@ -105,7 +105,7 @@ static struct place place_of_location(struct analysis *analysis, usp_id id)
     const struct usp_location *location = &profile->locations[id];
     struct place *place = &analysis->locations[id];
     for (uint32_t i = place->is_known ? 0 : USP_MAX(location->line_count, 1); i-- > 0;) {
-        struct place call = {.is_known = true};
+        struct place call = {.is_known = true, .depth = i};
         if (location->line_count)
             call.line = profile->lines[location->first_line + i];
         call.author = usp_author_of(profile, location, &call.line);
@@ -211,7 +211,8 @@ struct usp_wait_site *usp_wait_sites(struct usp_profile *profile)
     for (size_t i = 0; i < count; i++) {
         const struct usp_trace *trace = &profile->traces[i];
         const struct place *place = place_of_stack(&analysis, trace->stack);
-        sites[i] = (struct usp_wait_site){kind_of(profile, trace), false, place->line, place->node};
+        sites[i] = (struct usp_wait_site){
+            kind_of(profile, trace), false, place->line, place->node, place->depth, place->author};
         if (trace->count) {
             uint64_t so_far = hmget(analysis.thread_weights, trace->tid);
             hmput(analysis.thread_weights, trace->tid, usp_add_weights(so_far, trace->weight));

@@ -1,7 +1,7 @@
 /* Tells, for each trace, what kind of wait it is and where the application asked for it. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/authorship.h"
 
 /* The label that a wait has. Its values are the names of enum usp_wait_kind. */
 #define USP_LABEL_WAIT "wait"
@@ -33,7 +33,9 @@ struct usp_wait_site {
      * The name is never 0, unless the stack is empty.
      */
     struct usp_line line;
-    usp_id node; /* the stack up to that function's frame */
+    usp_id node;    /* the stack up to that function's frame */
+    uint32_t depth; /* the function's index among that frame's lines */
+    enum usp_author author;
 };
 
 /*

@@ -17,6 +17,7 @@
 #include "base/lock.h"
 #include "os/threads.h"
 #include "profile/chunk.h"
+#include "profile/runtime_waits.h"
 #include "symbol/debuginfod.h"
 
 #include <errno.h>
@@ -106,6 +107,7 @@ static void look_up_names(struct usp_writer *writer, const struct job *job)
     usp_namer_note_missing(writer->namer, job->chunk);
     usp_raw_profile_drop_spoilt(job->chunk);
     usp_namer_evict(writer->namer);
+    usp_refine_wait_kinds(job->chunk->profile);
 }
 
 /* Waits for a job. If its chunk is not to be named, `*skip_reason` is a note; otherwise NULL. */

@@ -4,6 +4,7 @@
 #include "base/lock.h"
 #include "os/proc.h"
 #include "os/tracer/system_calls.h"
+#include "os/wait_kinds.h"
 #include "process/leak_check.h"
 
 #include <errno.h>
@@ -30,10 +31,18 @@ enum {
 
 /* Each sample stands for one period, so that counts of samples are as fair as their weights. */
 static void add_samples(struct usp_ptrace_sampler *sampler, const struct usp_ptrace_thread *thread,
-                        const struct usp_stack *stack, uint64_t count, uint64_t last_ns)
+                        const struct usp_stack *stack, enum usp_wait_kind kind, uint64_t count,
+                        uint64_t last_ns)
 {
     struct usp_value value = {{.event = sampler->event}, sampler->period_ns};
-    struct usp_sample_event sample = {.stack = stack, .values = &value, .value_count = 1};
+    struct usp_sample_event sample = {
+        .stack = stack,
+        .values = &value,
+        .value_count = 1,
+        .labels = &(struct usp_tag){USP_LABEL_WAIT, usp_wait_kind_name(kind)},
+        .label_count = kind != USP_WAIT_NONE,
+        .duration_ns = sampler->mode == USP_SAMPLE_WALL ? sampler->period_ns : 0,
+    };
     sampler->sampled_ns += count * sampler->period_ns;
     USP_HOLD(sampler->lock);
     while (count--) {
@@ -63,7 +72,16 @@ static void update_comm(struct usp_ptrace_thread *thread)
 static void add_wall_samples(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                              const struct usp_stack *stack)
 {
-    add_samples(sampler, thread, stack, thread->wall.owed_periods, usp_now_ns());
+    uint64_t now_ns = usp_now_ns();
+    uint64_t count = thread->wall.owed_periods;
+    /* A thread that is found running has spent part of the time in a CPU's queue. */
+    uint64_t queued_ns =
+        thread->seen.queued_ns - USP_MIN(thread->seen.queued_ns, thread->wall.queued_ns);
+    uint64_t queued = thread->wall.kind ? 0 : USP_MIN(count, queued_ns / sampler->period_ns);
+    thread->wall.queued_ns += queued * sampler->period_ns;
+    add_samples(sampler, thread, stack, USP_WAIT_CPU, queued,
+                now_ns - (count - queued) * sampler->period_ns);
+    add_samples(sampler, thread, stack, thread->wall.kind, count - queued, now_ns);
     thread->wall.owed_periods = 0;
 }
 
@@ -303,6 +321,16 @@ static void sample_waiting(struct usp_ptrace_sampler *sampler, struct usp_ptrace
     add_new_wall_stack(sampler, thread);
 }
 
+/* `place` is NULL unless the thread waits. */
+static void note_kind(struct usp_ptrace_thread *thread, const struct usp_waiting_place *place,
+                      struct usp_thread_progress progress)
+{
+    /* The time that a thread is queued as it wakes has been counted with its wait. */
+    if (thread->wall.kind || !thread->wall.queued_ns)
+        thread->wall.queued_ns = progress.queued_ns;
+    thread->wall.kind = place ? usp_wait_kind_of_thread(thread->watch.task, place) : USP_WAIT_NONE;
+}
+
 static void inspect(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                     struct usp_thread_progress progress)
 {
@@ -314,6 +342,8 @@ static void inspect(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread
                                            thread->watch.task.tid, &place);
     if (thread->is_exposed)
         note_exposure(thread);
+    if (sampler->mode == USP_SAMPLE_WALL)
+        note_kind(thread, state == USP_THREAD_WAITING ? &place : NULL, progress);
     if (state == USP_THREAD_HIDDEN) {
         note_refusal(sampler, thread, errno);
     } else if (state == USP_THREAD_RUNNING) {
@@ -465,7 +495,7 @@ static void add_cpu_samples(struct usp_ptrace_sampler *sampler, struct usp_ptrac
         return;
     update_comm(thread);
     uint64_t tick_ns = USP_MAX(sampler->tick_ns, tick_spacing_ns(sampler, thread));
-    add_samples(sampler, thread, sampler->copy.stack,
+    add_samples(sampler, thread, sampler->copy.stack, USP_WAIT_NONE,
                 USP_MIN(count, MOST_TICKS_A_PAUSE * tick_ns / sampler->period_ns), paused_ns);
 }
 

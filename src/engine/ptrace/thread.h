@@ -4,9 +4,9 @@
 #include "os/thread_copy.h"
 #include "os/thread_watch.h"
 #include "process/process.h"
+#include "profile/waits.h"
 
 struct usp_ptrace_process {
-
     const struct usp_arch *arch; /* as of its last sample, or NULL */
 
     bool checks_leaks;   /* see os/tracer/all_stop.h */
@@ -41,8 +41,9 @@ struct usp_ptrace_thread {
         uint64_t known_sleeps; /* its sleep count as last read, plus the pauses since */
     } cpu;
     struct {
-        uint64_t owed_periods; /* since its last sample */
-
+        uint64_t owed_periods;   /* since its last sample */
+        enum usp_wait_kind kind; /* at its last inspection */
+        uint64_t queued_ns;      /* how much of its time in a CPU's queue is accounted for */
         struct usp_thread_registers last_paused;
     } wall; /* its last stack is saved in `task` for as long as that is valid */
 };

@@ -15,7 +15,8 @@ struct usp_go_thread {
     uint64_t sp;
     uint64_t pc;
     uint64_t link;
-    uint64_t goroutine;
+    uint64_t
+        goroutine; /* the one that runs: 0 if the rest is of one that is locked to the thread */
 };
 
 enum {
@@ -53,8 +54,8 @@ USP_INLINE bool usp_go_is_g(struct usp_capturer *capturer, const struct usp_go_c
 }
 
 /*
- * A goroutine that waits in a callback keeps its thread, as m.lockedg. No assembly function uses
- * that field, but it is the first after m.curg that points to a g.
+ * A goroutine that waits in a callback, or after LockOSThread, keeps its thread, as m.lockedg. No
+ * assembly function uses that field, but it is the first after m.curg that points to a g.
  */
 USP_INLINE uint64_t usp_go_find_locked_g(struct usp_capturer *capturer,
                                          const struct usp_go_config *config, uint64_t m)
@@ -100,8 +101,8 @@ USP_INLINE bool usp_go_read_thread(struct usp_capturer *capturer,
         thread->callback_sp = g0_sp;
     thread->vdso_sp = usp_peek(capturer, m + config->m_vdso_sp);
     uint64_t g = usp_peek(capturer, m + config->m_curg);
-    if (!g && thread->callback_sp)
-        g = usp_go_find_locked_g(capturer, config, m);
-    usp_go_read_goroutine(capturer, config, g, thread);
+    usp_go_read_goroutine(capturer, config, g ?: usp_go_find_locked_g(capturer, config, m), thread);
+    if (!g && !thread->callback_sp)
+        thread->goroutine = 0;
     return true;
 }

@@ -200,6 +200,7 @@ void usp_go_layout_read(const struct usp_object *object, const struct usp_pclnta
         if (usp_go_switch_of(object, table, &function, &found) && found.kind != USP_GO_CALLS_VDSO)
             layout->switches[found.kind] = found;
         keep_first(&function, "runtime.schedule", &layout->schedule);
+        keep_first(&function, "runtime.stoplockedm", &layout->stoplockedm);
         keep_first(&function, "runtime.systemstack_switch", &layout->systemstack_switch);
         keep_first(&function, "crosscall2", &config->crosscall2);
         keep_first(&function, "runtime.nanotime1", &nanotime);

@@ -17,6 +17,7 @@ enum {
 struct usp_go_layout {
     struct usp_go_switch switches[USP_GO_SWITCH_KIND_COUNT]; /* but the vDSO's, which rows follow */
     struct usp_range schedule;
+    struct usp_range stoplockedm; /* where a thread waits for the goroutine that is locked to it */
     struct usp_range systemstack_switch; /* a goroutine's saved PC, while it expects to come back */
     uint16_t callback_link; /* in cgocallback's frame: the address of the next such frame */
     struct usp_go_config config;

@@ -158,10 +158,11 @@ static bool is_in_callback(const struct usp_go_walk *walk, const struct usp_slow
     return false;
 }
 
-static bool has_entered_scheduler(const struct usp_go_walk *walk, const struct usp_stack *stack)
+static bool has_entered(const struct usp_go_walk *walk, const struct usp_stack *stack,
+                        struct usp_range function)
 {
     for (size_t i = walk->first; i < stack->count; i++)
-        if (is_in(walk, layout_of(walk)->schedule, usp_frame_instruction(&stack->frames[i])))
+        if (is_in(walk, function, usp_frame_instruction(&stack->frames[i])))
             return true;
     return false;
 }
@@ -173,7 +174,8 @@ static bool is_scheduler(struct usp_go_walk *walk, const struct usp_slow_path *p
     if ((function->kind != USP_GO_SCHEDULES && function->kind != USP_GO_GROWS_STACK) ||
         is_in_callback(walk, path))
         return false;
-    if (function->kind == USP_GO_SCHEDULES || has_entered_scheduler(walk, path->stack))
+    if (function->kind == USP_GO_SCHEDULES ||
+        has_entered(walk, path->stack, layout_of(walk)->schedule))
         return true;
     /* morestack also preempts, and the goroutine is let go a little before schedule is called. */
     seek_thread(walk, path->snapshot);
@@ -205,6 +207,10 @@ static enum usp_end leave(struct usp_plugin *plugin, struct usp_slow_path *path)
     if (path->stack->count == USP_MAX_FRAMES)
         return USP_END_DEPTH_LIMIT;
     bool is_complete = is_scheduler(walk, path, function);
+    /* A thread that is parked for its locked goroutine waits on that one's behalf. */
+    if (is_complete && has_entered(walk, path->stack, layout_of(walk)->stoplockedm) &&
+        cross(walk, path, function))
+        return USP_END_NOT_YET;
     if (!is_complete && cross(walk, path, function))
         return USP_END_NOT_YET;
     /* The rows keep to one stack. Later switches would then be paired with the wrong frames. */
