@@ -14,6 +14,7 @@ enum {
 
 static const struct usp_view views[] = {
     {"top", usp_view_top, .rows = 25},
+    {"waits", usp_view_waits, .rows = 15, .threshold = 0.5},
 };
 
 const struct usp_view *usp_view_named(const char *name)

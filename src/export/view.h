@@ -34,6 +34,7 @@ struct usp_view {
     bool needs_function;
 };
 
+usp_view_writer usp_view_waits;
 usp_view_writer usp_view_top;
 
 /* Returns NULL if there is none. */

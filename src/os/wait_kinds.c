@@ -31,7 +31,7 @@ static const char *const functions[] = {
         "blk_* submit_bio* *iomap_* read_events jbd2_* ext4_* xfs_* xlog_* btrfs_* f2fs_* zfs_* "
         "nfs_* fuse_* request_wait_answer",
     [USP_CLUE_PAGE_FAULT] = "handle_mm_fault handle_userfault do_user_addr_fault do_page_fault",
-    [USP_CLUE_SCHEDULER] = "__schedule",
+    [USP_CLUE_SCHEDULER] = "__schedule schedule_tail",
     [USP_CLUE_WAKEUP] = "try_to_wake_up",
     [USP_CLUE_INTERRUPT] = "*sysvec_* *common_interrupt el[01]*_irq* el[01]_interrupt irq_exit* "
                            "__irq_exit_rcu run_ksoftirqd flush_smp_call_function_queue",

@@ -13,7 +13,7 @@ enum {
 static const char *const functions[USP_WAIT_KIND_COUNT] = {
     [USP_WAIT_LOCK] =
         "*take_gil java.util.concurrent.locks.Reentrant*.lock* *ObjectMonitor::[Ee]nter* "
-        "sync.* *Mutex#*",
+        "sync.* *Mutex#* *Queue#* *ConditionVariable#wait Thread#join",
     [USP_WAIT_SLEEP] = "java.lang.Thread.sleep* JVM_Sleep* time.Sleep Kernel[#.]sleep rb_f_sleep",
     [USP_WAIT_CHILD] = "java.lang.ProcessImpl.waitFor java.lang.UNIXProcess.waitFor rb_waitpid",
     [USP_WAIT_NETWORK] = "net.(\\*netFD).* java.net.*Socket* sun.nio.ch.*Socket*",

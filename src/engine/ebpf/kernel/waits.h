@@ -16,7 +16,7 @@ enum thread_state {
     THREAD_RUNNING,
     THREAD_BLOCKED,
     THREAD_WOKEN,
-    THREAD_PREEMPTED,
+    THREAD_PREEMPTED, /* or new */
 };
 
 struct thread {
@@ -240,7 +240,9 @@ int take_waiter(void *context)
                              (void *)user_register(task, FIRST_ARGUMENT)))
         work->sample.wait.polled_mode = mode_of_file(task, polled_fd);
     add_kernel_stack(context, work);
-    add_user_stack(NULL, task, work);
+    /* A thread that has never left a CPU has run no code of its own. */
+    if (ended->switch_count)
+        add_user_stack(NULL, task, work);
     end_sample(work);
     return 0;
 }
