@@ -36,6 +36,7 @@ program_dependencies = library_dependencies + [
   dependency('libprotobuf-c'),
   # It is loaded only to send: it and its own libraries take longer to load than many verbs to run.
   dependency('libcurl').partial_dependency(compile_args: true),
+  cc.find_library('m'),
   cc.find_library('unistring'),
 ]
 

@@ -12,7 +12,7 @@ FACTOR = 10
 # Sorting adds a logarithm, and a table that outgrows the CPU's caches a constant.
 LINEAR = 20
 FUNCTIONS = 2000
-FORMATS = "text", "folded", "html", "jsonl", "pprof", "otlp", "firefox", "usp"
+FORMATS = "text", "folded", "html", "svg", "jsonl", "pprof", "otlp", "firefox", "usp"
 
 
 def _random_calls(count: int) -> list[list[int]]:

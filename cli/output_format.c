@@ -20,10 +20,9 @@ bool output_may_hold_kernel_addresses(const struct usp_output *output,
 bool output_ending_is_supported(const char *path)
 {
     static const char *const foreign_endings[] = {
-        ".svg", ".png", ".jpg", ".jpeg", ".gif",        ".webp",       ".pdf",
-        ".ps",  ".dot", ".csv", ".tsv",  ".json",       ".xml",        ".yaml",
-        ".yml", ".md",  ".pb",  ".jfr",  ".cpuprofile", ".speedscope", ".gz",
-        ".tgz", ".bz2", ".xz",  ".zst",  ".lz4",        ".zip",        ".tar",
+        ".png",        ".jpg",  ".jpeg", ".gif",  ".webp", ".pdf", ".ps",  ".dot", ".csv",
+        ".tsv",        ".json", ".xml",  ".yaml", ".yml",  ".md",  ".pb",  ".jfr", ".cpuprofile",
+        ".speedscope", ".gz",   ".tgz",  ".bz2",  ".xz",   ".zst", ".lz4", ".zip", ".tar",
     };
     const char *ending = path && !usp_export_for_path(path) ? strrchr(path, '.') : NULL;
     for (size_t i = 0; ending && i < USP_COUNT(foreign_endings); i++) {

@@ -111,8 +111,8 @@ const struct verb verb_report = {
         "\n"
         "FILE is a recording, a perf.data or folded stacks; - is standard input.\n"
         "\n"
-        "  -f, --format NAME  text, folded, html, jsonl, pprof, otlp, firefox, or usp for a\n"
-        "                     recording (default: what the ending of OUT says, else text)\n"
+        "  -f, --format NAME  text, folded, html, svg, jsonl, pprof, otlp, firefox, or usp for\n"
+        "                     a recording (default: what the ending of OUT says, else text)\n"
         "  -o, --output OUT   write there, and not to standard output\n"
         "  --title TEXT       the profile's title, in place of the one that FILE has\n" REPORT_USAGE
             READING_USAGE,

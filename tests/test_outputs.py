@@ -199,9 +199,9 @@ class OutputFiles(unittest.TestCase):
 
     def test_an_ending_must_not_promise_another_format(self):
         folder = scratch()
-        for name in "a.svg", "a.JSON", "a.png", "a.pdf", "a.folded.gz":
+        for name in "a.gif", "a.JSON", "a.png", "a.pdf", "a.folded.gz":
             done = unspool("report", profile(), "-o", folder / name, status=2)
-            self.assertIn(".txt, .folded, .html, .jsonl, .pprof", done.stderr)
+            self.assertIn(".txt, .folded, .html, .svg, .jsonl, .pprof", done.stderr)
         self.assertEqual(list(folder.iterdir()), [])
         unspool("report", profile(), "-o", folder / "a.json", "-f", "jsonl")
         for name in "out.data", "profile", "perf.out":

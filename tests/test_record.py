@@ -434,7 +434,7 @@ class Refusals(RecordTest):
             (["--engine", "magic", "--", "true"], "engine"),
             (["--frobnicate"], "unknown option"),
             (["-o", "/no/such/folder/x", "--", "true"], "cannot write"),
-            (["-o", "flame.svg", "--", "true"], ".html"),
+            (["-o", "flame.png", "--", "true"], ".html"),
             (["-o", "/dev/full", "--", "true"], "No space left"),
         ]:
             with self.subTest(arguments):

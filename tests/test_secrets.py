@@ -29,7 +29,7 @@ from support import (
 )
 from test_walk import process, whole
 
-ENDINGS = "txt", "folded", "html", "jsonl", "pprof", "otlp", "firefox.json", "usp"
+ENDINGS = "txt", "folded", "html", "svg", "jsonl", "pprof", "otlp", "firefox.json", "usp"
 SECRET = "HUNTER2"
 TITLES = {
     "./app --password X X": "./app",

@@ -47,6 +47,7 @@ static const struct usp_export exports[] = {
      usp_write_folded,
      USP_PRINTS_ADDRESSES},
     {"html", {".html", ".htm"}, USP_USES_SAMPLES, write_html, USP_HIDES_ADDRESSES},
+    {"svg", {".svg"}, USP_COUNTS_SAMPLES, usp_write_svg, USP_HIDES_ADDRESSES},
     {"jsonl", {".jsonl"}, USP_LISTS_SAMPLES, usp_write_jsonl, USP_PRINTS_ADDRESSES},
     {"pprof",
      {".pprof", ".pb.gz", ".pprof.gz"},

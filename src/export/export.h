@@ -30,7 +30,7 @@ struct usp_export {
 };
 
 usp_format_writer usp_write_text, usp_write_folded, usp_write_jsonl;
-usp_format_writer usp_write_pprof, usp_write_otlp, usp_write_firefox;
+usp_format_writer usp_write_pprof, usp_write_otlp, usp_write_firefox, usp_write_svg;
 /* As usp_write_folded, but sums periods instead of samples or microseconds. */
 usp_format_writer usp_write_folded_periods;
 /* Writes each sample's whole stack, as a debugger lists a thread's. */
