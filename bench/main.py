@@ -9,6 +9,7 @@ import agent
 import ebpf
 import fairness
 import fleet
+import gate
 import growth
 import in_process
 import java
@@ -31,6 +32,7 @@ PARTS = {
     "agent": agent.endurance,
     "java": java.hotspot,
     "scripts": script_runtimes.overhead,
+    "gate": gate.regressions,
     "table": tables.whole_table,
     "growth": growth.tenfold,
     "core": stacks.core_speed,

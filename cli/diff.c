@@ -3,15 +3,30 @@
 #include "output_format.h"
 #include "profile_input.h"
 
-#include "export/comparison.h"
+#include "export/comparison_change.h"
 #include "export/export.h"
 #include "export/flame_page.h"
+#include "export/flame_svg.h"
+#include "profile/escape.h"
 #include "profile/kernel_addresses.h"
+
+enum {
+    STATUS_REGRESSION = 3,
+    LARGEST_PERCENT = 1000000,
+};
+
+enum {
+    SHARES = FIRST_OTHER_OPTION,
+    FAIL_ABOVE,
+    NOISE,
+    MIN_SHARE,
+};
 
 struct request {
     const char *paths[USP_SIDE_COUNT];
     const char *output_path;
     const char *format;
+    struct usp_change_options options;
     struct reading reading;
 };
 
@@ -24,9 +39,40 @@ static int choose_format(struct request *request)
         const struct usp_export *promised = path ? usp_export_for_path(path) : NULL;
         request->format = promised ? promised->name : "text";
     }
-    if (strcmp(request->format, "text") != 0 && strcmp(request->format, "html") != 0)
-        return fail_usage(&verb_diff, "diff writes text or html, not '%s'", request->format);
-    return STATUS_SUCCESS;
+    static const char *const formats[] = {"text", "jsonl", "html", "svg"};
+    for (size_t i = 0; i < USP_COUNT(formats); i++)
+        if (!strcmp(request->format, formats[i]))
+            return STATUS_SUCCESS;
+    return fail_usage(&verb_diff, "diff writes text, jsonl, html or svg, not '%s'",
+                      request->format);
+}
+
+static int take_percent(const char *option, double *fraction)
+{
+    char *end;
+    double percent = strtod(optarg, &end);
+    *fraction = percent / 100;
+    if (end != optarg && (!*end || !strcmp(end, "%")) && percent >= 0 && percent <= LARGEST_PERCENT)
+        return STATUS_SUCCESS;
+    return fail_usage(&verb_diff, "%s takes a percentage, such as 10 or 2.5, not '%s'", option,
+                      optarg);
+}
+
+static int take_option(int option, struct request *request)
+{
+    if (option == 'f')
+        request->format = optarg;
+    if (option == 'o')
+        request->output_path = optarg;
+    request->options.compares_shares |= option == SHARES;
+    request->options.has_gate |= option == FAIL_ABOVE;
+    if (option == FAIL_ABOVE)
+        return take_percent("--fail-above", &request->options.fail_above);
+    if (option == NOISE)
+        return take_percent("--noise", &request->options.machine_noise);
+    if (option == MIN_SHARE)
+        return take_percent("--min-share", &request->options.least_share);
+    return take_reading_option(&verb_diff, option, &request->reading);
 }
 
 static int parse_request(int argc, char **argv, struct request *request)
@@ -34,18 +80,17 @@ static int parse_request(int argc, char **argv, struct request *request)
     static const struct option options[] = {
         {"format", required_argument, NULL, 'f'},
         {"output", required_argument, NULL, 'o'},
+        {"shares", no_argument, NULL, SHARES},
+        {"fail-above", required_argument, NULL, FAIL_ABOVE},
+        {"noise", required_argument, NULL, NOISE},
+        {"min-share", required_argument, NULL, MIN_SHARE},
         READING_OPTIONS,
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    for (int option; (option = next_option(&verb_diff, argc, argv, ":f:o:h", options)) != -1;) {
-        if (option == 'f')
-            request->format = optarg;
-        if (option == 'o')
-            request->output_path = optarg;
-        if (take_reading_option(&verb_diff, option, &request->reading))
+    for (int option; (option = next_option(&verb_diff, argc, argv, ":f:o:h", options)) != -1;)
+        if (take_option(option, request))
             return STATUS_FAILURE;
-    }
     if (argc - optind != USP_SIDE_COUNT)
         return fail_usage(&verb_diff, "diff takes two profiles: BEFORE and AFTER");
     if (!strcmp(argv[optind], "-") && !strcmp(argv[optind + 1], "-"))
@@ -76,7 +121,7 @@ static const char *only_event(const struct usp_profile *profile, const char *pat
             event = name;
     }
     if (!event)
-        usp_say("%s has no samples, so there are no shares to compare", path);
+        usp_say("%s has no samples, so there is nothing to compare", path);
     return event;
 }
 
@@ -126,18 +171,76 @@ static char *summaries_of(struct usp_profile *const *profiles, const char *prefi
     return both;
 }
 
-static void write_page(const struct request *request, struct usp_profile *const *profiles,
-                       const struct usp_comparison *comparison, const char *losses, FILE *out)
+/* Returns what a reader must know to trust the figures, as printable lines from malloc. */
+static char *notes_on(const struct request *request, const struct usp_comparison *comparison)
+{
+    char *text;
+    size_t size;
+    FILE *out = usp_allocated(open_memstream(&text, &size));
+    for (int side = 0; side < USP_SIDE_COUNT; side++) {
+        USP_AUTO_FREE char *losses = usp_losses_text(comparison->profiles[side],
+                                                     side == USP_BEFORE ? "Before: " : "After: ");
+        fputs(losses, out);
+    }
+    const struct usp_profile *after = comparison->profiles[USP_AFTER];
+    USP_AUTO_FREE char *filters = usp_printable(after->strings[after->filters]);
+    if (*filters)
+        fprintf(out, "Filtered by: %s\n", filters);
+    if (!request->options.compares_shares && !comparison->has_one_unit)
+        fputs("Note: the profiles have different units, so their shares are compared\n", out);
+    if (!request->options.compares_shares && comparison->assumption)
+        fprintf(out, "Note: %s\n", comparison->assumption);
+    fclose(out);
+    return usp_allocated(text);
+}
+
+static void write_page(const struct usp_changes *changes, const char *title, const char *notes,
+                       FILE *out)
+{
+    const struct usp_comparison *comparison = changes->comparison;
+    USP_AUTO_FREE char *summary = summaries_of(comparison->profiles, "", usp_summary_long_text);
+    struct usp_flame_page page = {.title = title,
+                                  .summary = summary,
+                                  .losses = notes,
+                                  .tree = &comparison->trees[USP_AFTER],
+                                  .before = &comparison->trees[USP_BEFORE],
+                                  .compares_shares = changes->options.compares_shares};
+    usp_flame_page_write(&page, out);
+}
+
+static void write_image(const struct usp_changes *changes, const char *title, const char *notes,
+                        FILE *out)
+{
+    const struct usp_comparison *comparison = changes->comparison;
+    bool compares_shares = changes->options.compares_shares;
+    USP_AUTO_FREE char *lines = usp_format("Red has grown and blue has shrunk, in %s.\n%s",
+                                           compares_shares ? "share" : "amount", notes);
+    struct usp_flame_image image = {.title = title,
+                                    .notes = lines,
+                                    .tree = &comparison->trees[USP_AFTER],
+                                    .before = &comparison->trees[USP_BEFORE],
+                                    .type = compares_shares ? NULL : &comparison->type};
+    usp_flame_image_write(&image, out);
+}
+
+static void write_changes(const struct request *request, const struct usp_changes *changes,
+                          const char *verdict, FILE *out)
 {
     USP_AUTO_FREE char *title =
         usp_format("%s → %s", request->paths[USP_BEFORE], request->paths[USP_AFTER]);
-    USP_AUTO_FREE char *summary = summaries_of(profiles, "", usp_summary_long_text);
-    struct usp_flame_page page = {.title = title,
-                                  .summary = summary,
-                                  .losses = losses,
-                                  .tree = &comparison->trees[USP_AFTER],
-                                  .before = &comparison->trees[USP_BEFORE]};
-    usp_flame_page_write(&page, out);
+    USP_AUTO_FREE char *notes = notes_on(request, changes->comparison);
+    USP_AUTO_FREE char *all_notes = usp_format("%s%s", notes, verdict);
+    if (!strcmp(request->format, "html")) {
+        write_page(changes, title, all_notes, out);
+    } else if (!strcmp(request->format, "svg")) {
+        write_image(changes, title, all_notes, out);
+    } else if (!strcmp(request->format, "jsonl")) {
+        usp_changes_write_jsonl(changes, notes, out);
+    } else {
+        fprintf(out, "%s%s", notes, *notes ? "\n" : "");
+        usp_changes_write_text(changes, out);
+        fprintf(out, "%s%s", *verdict ? "\n" : "", verdict);
+    }
 }
 
 static void hide_kernel_addresses(const struct request *request,
@@ -157,27 +260,46 @@ static void hide_kernel_addresses(const struct request *request,
     usp_kernel_serials_deinit(&serials);
 }
 
-static int write_diff(const struct request *request, struct usp_profile *const *profiles,
-                      struct usp_output *output)
+static int report_changes(const struct request *request, const struct usp_comparison *comparison,
+                          struct usp_output *output)
 {
-    hide_kernel_addresses(request, profiles, output);
-    USP_AUTO_FREE char *before = usp_losses_text(profiles[USP_BEFORE], "Before: ");
-    USP_AUTO_FREE char *after = usp_losses_text(profiles[USP_AFTER], "After: ");
-    USP_AUTO_FREE char *losses = usp_format("%s%s", before, after);
-    struct usp_comparison comparison;
-    usp_comparison_init(&comparison, profiles);
-    if (!strcmp(request->format, "html")) {
-        write_page(request, profiles, &comparison, losses, output->stream);
-    } else {
-        fprintf(output->stream, "%s%s", losses, *losses ? "\n" : "");
-        usp_comparison_write_text(&comparison, output->stream);
-    }
-    usp_comparison_deinit(&comparison);
+    struct usp_change_options options = request->options;
+    options.compares_shares |= !comparison->has_one_unit;
+    struct usp_changes changes;
+    usp_changes_init(&changes, comparison, &options);
+    if (options.has_gate)
+        usp_changes_apply_gate(&changes);
+    USP_AUTO_FREE char *verdict = options.has_gate ? usp_verdict_text(&changes) : usp_strdup("");
+    write_changes(request, &changes, verdict, output->stream);
+    int status = changes.verdict == USP_FAILED ? STATUS_REGRESSION : STATUS_SUCCESS;
+    usp_changes_deinit(&changes);
     if (!usp_output_finish(output))
         return STATUS_FAILURE;
-    USP_AUTO_FREE char *summaries = summaries_of(profiles, "unspool: ", usp_summary_text);
+    USP_AUTO_FREE char *summaries =
+        summaries_of(comparison->profiles, "unspool: ", usp_summary_text);
     fputs(summaries, stderr);
-    return STATUS_SUCCESS;
+    /* The log of a CI job must say why it failed, wherever the report went. */
+    if (*verdict && (request->output_path || strcmp(request->format, "text") != 0))
+        fprintf(stderr, "unspool: %s", verdict);
+    return status;
+}
+
+static int compare(const struct request *request, struct usp_profile *const *profiles,
+                   struct usp_output *output)
+{
+    if (check_events(request, profiles))
+        return STATUS_FAILURE;
+    hide_kernel_addresses(request, profiles, output);
+    struct usp_comparison comparison;
+    usp_comparison_init(&comparison, profiles);
+    bool needs_one_unit = request->options.has_gate && !request->options.compares_shares;
+    int status = needs_one_unit && !comparison.has_one_unit
+                     ? fail("%s and %s have different units, so their amounts cannot be compared; "
+                            "record both in the same way, or add --shares",
+                            request->paths[USP_BEFORE], request->paths[USP_AFTER])
+                     : report_changes(request, &comparison, output);
+    usp_comparison_deinit(&comparison);
+    return status;
 }
 
 static int diff(const struct request *request)
@@ -193,9 +315,11 @@ static int diff(const struct request *request)
             read_profile(&request->reading, request->paths[side], &output, &profiles[side]);
         status = USP_MAX(status, outcome);
     }
-    if (status != STATUS_FAILURE &&
-        (check_events(request, profiles) || write_diff(request, profiles, &output)))
-        status = STATUS_FAILURE;
+    /* A profile that was cut short has too little of everything, so its amounts mislead. */
+    if (status == STATUS_PARTIAL && request->options.has_gate)
+        status = fail("--fail-above needs two whole profiles");
+    if (status != STATUS_FAILURE)
+        status = compare(request, profiles, &output) ?: status;
     usp_output_discard(&output);
     for (int side = 0; side < USP_SIDE_COUNT; side++)
         usp_profile_destroy(profiles[side]);
@@ -204,8 +328,9 @@ static int diff(const struct request *request)
 
 static int run_diff(int argc, char **argv)
 {
-    struct request request = {0};
+    struct request request = {.options = {.machine_noise = 0.10, .least_share = 0.05}};
     reading_init(&request.reading);
+    request.reading.perf.keeps_samples = true; /* their order tells how exact the amounts are */
     int status = parse_request(argc, argv, &request) ? STATUS_FAILURE : diff(&request);
     reading_deinit(&request.reading);
     return status;
@@ -218,8 +343,14 @@ const struct verb verb_diff = {
              "\n"
              "Each is a recording, a perf.data or folded stacks. The options apply to both.\n"
              "\n"
-             "  -f, --format NAME  text, or html for a differential flame graph\n"
+             "  -f, --format NAME  text, jsonl, or html or svg for a differential flame graph\n"
              "                     (default: what the ending of OUT says, else text)\n"
+             "  --shares           compare shares of each profile, not amounts: for runs that\n"
+             "                     did different amounts of work\n"
+             "  --fail-above PERCENT end with status 3 if the total or a function grew by more\n"
+             "                     than this, and by more than its noise\n"
+             "  --min-share PERCENT a smaller function cannot fail the gate (default: 5)\n"
+             "  --noise PERCENT    how far two equal runs may differ in speed (default: 10)\n"
              "  -o, --output OUT   write there, and not to standard output\n" READING_USAGE,
     .run = run_diff,
 };

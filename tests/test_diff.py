@@ -1,12 +1,14 @@
-"""unspool diff, on profiles whose shares are known by construction."""
+"""unspool diff, on profiles whose amounts and shares are known by construction."""
 
 import re
 import unittest
 
 from pages import PageTest
 from recording_builder import Trace, recording_of
-from support import full_only, scratch, unspool, write
+from support import full_only, json_lines, scratch, unspool, write
 from test_outputs import NAME, recording, uneven_profile
+
+MS = 10**6
 
 # Of 100 and of 1000 samples: every count but one rises, and `steady` keeps its share.
 BEFORE = "main;parse 40\nmain;eval;eval 10\nmain;steady 30\nmain;old 20\n"
@@ -17,7 +19,7 @@ def folded(text):
     return write("in.folded", text.encode(errors="surrogateescape"))
 
 
-def lists_of(*arguments, **options):
+def sections_of(*arguments, **options):
     """The rows under each heading, with single spaces."""
     parts = unspool("diff", *arguments, **options).stdout.strip("\n").split("\n\n")
     return {
@@ -26,10 +28,162 @@ def lists_of(*arguments, **options):
     }
 
 
+def lists_of(*arguments, **options):
+    lists = sections_of("--shares", *arguments, **options)
+    return {heading: rows for heading, rows in lists.items() if "Filtered by" not in heading}
+
+
+def objects_of(*arguments, **options):
+    """The summary, and the functions."""
+    summary, *functions = json_lines(unspool("diff", *arguments, "-f", "jsonl", **options).stdout)
+    return summary, functions
+
+
+def run_of(event="cpu-clock", period=MS, **counts):
+    """Each function runs once, under main, for so many samples."""
+    traces, now = [], 0
+    for name, count in counts.items():
+        times = range(now + period, now + (count + 1) * period, period)
+        traces.append(Trace(f"main;{name}", (period,) * count, event, times=tuple(times)))
+        now = times[-1]
+    return recording_of(*traces)
+
+
 UNCHANGED = {"No function's share changed.": []}
 
 
-class Text(unittest.TestCase):
+class Amounts(unittest.TestCase):
+    def test_a_faster_function_makes_no_other_grow(self):
+        sections = sections_of(run_of(parse=600, eval=400), run_of(parse=200, eval=400))
+        total, *headings = sections
+        self.assertRegex(total, r"^Total CPU time: 1.00 s before, 600 ms after: -400 ms \(-40.0%\)")
+        self.assertEqual(headings, ["Shrank in self amount", "Shrank in total amount"])
+        (row,) = sections["Shrank in self amount"]
+        self.assertRegex(row, r"^-400 ms -66.7% \S+ ms 600 ms 200 ms parse$")
+
+    def test_lists_what_is_new_and_gone(self):
+        before, after = run_of(old=300, same=500, rare=1), run_of(fresh=200, same=500, seldom=2)
+        sections = sections_of(before, after)
+        rows = [*sections["New, by total amount"], "|", *sections["Gone, by total amount"]]
+        self.assertRegex(" ".join(rows), r"^\+200 ms new \S+ ms 0 ns 200 ms fresh \| -300 ms gone ")
+        self.assertEqual(len(rows), 3)
+
+    def test_a_few_samples_are_no_change(self):
+        sections = sections_of(folded("main;f 10\nmain;g 10\n"), folded("main;f 14\nmain;g 10\n"))
+        self.assertIn("No function changed by more than its noise.", sections)
+        (row,) = sections["Within the noise, by self amount"]
+        self.assertRegex(row, r"^\+4 \+40.0% \d+ 10 14 f$")
+
+    def test_jsonl(self):
+        before, after = run_of(parse=500, old=100, same=400), run_of(parse=800, fresh=90, same=400)
+        summary, functions = objects_of(before, after, "--fail-above", "10", status=3)
+        self.assertEqual(
+            [summary[key] for key in ("type", "event", "unit", "samples", "gate")],
+            ["summary", "cpu-clock", "nanoseconds", {"before": 1000, "after": 1290}, "failed"],
+        )
+        self.assertEqual((summary["total"]["change"], summary["total"]["percent"]), (290 * MS, 29))
+        self.assertEqual(
+            [
+                (f["function"], f["status"], f["self"]["change"] // MS, f["self"]["percent"])
+                for f in functions
+            ],
+            [
+                ("parse", "grew", 300, 60),
+                ("old", "gone", -100, -100),
+                ("fresh", "new", 90, None),
+                ("main", "grew", 0, None),
+                ("same", "same", 0, 0),
+            ],
+        )
+        self.assertEqual([f["function"] for f in functions if f["self"]["regression"]], ["parse"])
+
+    def test_frequencies_may_differ(self):
+        summary, _ = objects_of(run_of(period=10 * MS, f=100), run_of(f=1000))
+        self.assertEqual((summary["total"]["before"], summary["total"]["change"]), (1000 * MS, 0))
+
+    def test_folded_counts_take_the_unit_of_a_recording(self):
+        for event, count, said in [
+            ("cpu-clock", 150, "for samples"),
+            ("cpu-clock", 150 * MS, "periods"),
+            ("off-cpu", 150_000, "for microseconds"),
+        ]:
+            pair = run_of(event, f=100), folded(f"app;main;f {count}\n")
+            for order, change in (1, 50 * MS), (-1, -50 * MS):
+                summary, _ = objects_of(*pair[::order])
+                self.assertEqual(summary["total"]["change"], change)
+                self.assertIn(said, summary["notes"][0])
+
+    def test_cycles_and_time_have_only_shares_in_common(self):
+        pair = run_of(f=100, g=100), run_of("cycles", 3 * MS, f=100, g=100)
+        self.assertIn("so their shares are compared", unspool("diff", *pair).stdout)
+        self.assertEqual(objects_of(*pair)[0]["unit"], "percent")
+        self.assertIn("add --shares", unspool("diff", *pair, "--fail-above", 5, status=2).stderr)
+        unspool("diff", *pair, "--fail-above", 5, "--shares")
+
+    def test_names_and_huge_values_stay_valid(self):
+        after = recording_of(Trace("a\x1b\n\udcff", (2**64 - 1,) * 3))
+        for before in folded(f"main {2**62}\n"), run_of(f=1):
+            done = unspool("diff", before, after, "--fail-above", 0, status=None)
+            self.assertIn(done.returncode, (0, 3))
+            self.assertNotRegex(done.stdout, "\x1b|nan|inf\\b")
+            names = [each["function"] for each in objects_of(before, after)[1]]
+            self.assertIn(r"a\x1b\x0a\xff", names)
+
+
+class Matching(unittest.TestCase):
+    def amounts(self, before, after):
+        """Each side is a path, or its stacks with their numbers of samples."""
+        sides = [
+            recording_of(*(Trace(stack, (1,) * count) for stack, count in side.items()))
+            if isinstance(side, dict)
+            else side
+            for side in (before, after)
+        ]
+        amounts = [(f["self"]["before"], f["self"]["after"]) for f in objects_of(*sides)[1]]
+        return sorted(pair for pair in amounts if any(pair))
+
+    def test_builds_in_different_directories(self):
+        def build(root, *counts):
+            files = "net/util.c", "disk/util.c", "main.c"
+            return {
+                f"init@1@{root}/{file}@{root}/app{len(root)}": count
+                for file, count in zip(files, counts, strict=True)
+            }
+
+        amounts = self.amounts(build("/old", 1, 2, 3), build("/ci/build/7", 10, 20, 30))
+        self.assertEqual(amounts, [(1, 10), (2, 20), (3, 30)])
+
+    def test_versions_of_libraries(self):
+        before = {"init@@@/lib/libssl.so.1.1": 1, "init@@@/lib/libz-1.2.so": 2}
+        after = {"init@@@/usr/lib/libssl.so.3": 10, "init@@@/lib/libz-1.3.1.so": 20}
+        self.assertEqual(self.amounts(before, after), [(1, 10), (2, 20)])
+
+    def test_namesakes_that_only_one_side_has(self):
+        for before, after in [
+            ("main@1@m.c;init@1@a.c", "main@1@m.c;init@1@b.c"),
+            ("run@1@/s/a/util.c;init@1@/s/a/util.c", "run@1@/s/a/util.c;init@1@/s/b/util.c"),
+            ("run@@@liba.so;init@@@liba.so", "run@@@liba.so;init@@@libb.so"),
+        ]:
+            self.assertEqual(self.amounts({before: 1}, {after: 2}), [(0, 2), (1, 0)])
+
+    def test_a_renamed_file(self):
+        before, after = ({f"main@1@{file};f@5@{file}": 3} for file in ("old.c", "new.c"))
+        self.assertEqual(self.amounts(before, after), [(3, 3)])
+
+    def test_a_side_without_files(self):
+        full = {"init@1@a.c@app": 1, "init@1@b.c@app": 2}
+        for bare in folded("init 7\n"), {"init@@@app": 7}:
+            self.assertEqual(self.amounts(full, bare), [(3, 7)])
+            self.assertEqual(self.amounts(bare, full), [(7, 3)])
+
+    def test_namesakes_are_shown_with_their_files(self):
+        before = recording_of(Trace("init@1@a.c", (1,) * 500), Trace("init@1@b.c", (1,) * 500))
+        after = recording_of(Trace("init@1@a.c", (1,) * 500), Trace("init@1@b.c", (1,) * 900))
+        (row,) = sections_of(before, after)["Grew in self amount"]
+        self.assertRegex(row, r"500 900 init \(b\.c\)$")
+
+
+class Shares(unittest.TestCase):
     def refusal(self, *arguments):
         done = unspool("diff", *arguments, status=2)
         self.assertEqual(done.stdout, "")
@@ -109,9 +263,14 @@ class Text(unittest.TestCase):
         for arguments, message in [
             ((before,), "two profiles"),
             (("-", "-"), "standard input"),
-            ((before, after, "-f", "folded"), "text or html"),
-            ((before, after, "-o", scratch() / "out.jsonl"), "text or html"),
-            ((before, after, "-o", scratch() / "out.svg"), "no .svg"),
+            ((before, after, "-f", "folded"), "text, jsonl, html or svg"),
+            ((before, after, "-o", scratch() / "out.pprof"), "text, jsonl, html or svg"),
+            ((before, after, "-o", scratch() / "out.png"), "no .png"),
+            *(
+                ((before, after, option, value), f"{option} takes a percentage")
+                for option in ("--fail-above", "--noise", "--min-share")
+                for value in ("", "-5", "nan", "5,5")
+            ),
             ((before, after, "-o", after), re.escape(after.name)),
             ((before, scratch() / "missing", "-o", old), "missing"),
         ]:
@@ -123,7 +282,7 @@ class Text(unittest.TestCase):
 @full_only
 class Page(PageTest):
     def test_colours_and_tooltips_show_change(self):
-        shown = self.open_output("diff", folded(BEFORE), folded(AFTER))
+        shown = self.open_output("diff", folded(BEFORE), folded(AFTER), "--shares")
         self.assertEqual(shown.summary, "before: 100 samples, 0 lost\nafter: 1000 samples, 0 lost")
         tooltip = self.do("hover", 0.5, 2).tooltip
         self.assertEqual(
@@ -136,7 +295,7 @@ class Page(PageTest):
         self.assertLess(abs(same[0] - same[2]), 15)
 
     def test_what_has_gone_can_be_found(self):
-        shown = self.open_output("diff", folded(BEFORE), folded(AFTER))
+        shown = self.open_output("diff", folded(BEFORE), folded(AFTER), "--shares")
         self.assertNotIn("old", shown.drawn)
         self.assertIn(["−20.00", "−20.00", "20.00%", "0.00%", "old"], shown.table)
         self.assertEqual(self.do("search", "old").matches, "Matched 20.00% before, 0.00% after")

@@ -1,42 +1,27 @@
 #include "export/comparison.h"
 
-#include "profile/profile.h"
+#include "base/clock.h"
+#include "export/comparison_match.h"
+#include "export/measure.h"
+
+#include <math.h>
 
 /* An entry of an stb_ds string map. */
 struct name {
     const char *key;
-    uint32_t value;
 };
 
 struct merger {
-    struct usp_call_info *infos;
     struct usp_call *calls; /* without samples */
-    struct name *info_of_name;
     struct usp_intern_set call_set;
     struct name *thread_names; /* from both sides */
 };
-
-static uint32_t merge_info(struct merger *merger, const struct usp_call_info *info)
-{
-    ptrdiff_t known = shgeti(merger->info_of_name, info->name);
-    if (known < 0) {
-        shput(merger->info_of_name, info->name, (uint32_t)arrlenu(merger->infos));
-        arrput(merger->infos, *info);
-        return (uint32_t)arrlenu(merger->infos) - 1;
-    }
-    uint32_t index = merger->info_of_name[known].value;
-    /* Folded stacks have only names, so prefer an info that knows the module. */
-    if (merger->infos[index].frame_kind == &usp_standard_kinds[USP_KIND_NATIVE] &&
-        !*merger->infos[index].module)
-        merger->infos[index] = *info;
-    return index;
-}
 
 static void note_thread_names(struct merger *merger, const struct usp_call_tree *tree)
 {
     USP_EACH (info, tree->infos)
         if (info->kind == USP_CALL_COMMAND)
-            shput(merger->thread_names, info->name, 0);
+            shputs(merger->thread_names, (struct name){info->name});
 }
 
 /* In folded stacks a thread looks like a function, but the other side may know it as a thread. */
@@ -48,16 +33,14 @@ static bool is_thread(struct merger *merger, const struct usp_call_tree *tree,
 }
 
 /* Returns the merged index of each of the tree's calls. From malloc. */
-static uint32_t *merge_calls(struct merger *merger, const struct usp_call_tree *tree)
+static uint32_t *merge_calls(struct merger *merger, const struct usp_call_tree *tree,
+                             const uint32_t *infos)
 {
-    USP_AUTO_FREE uint32_t *infos = usp_zalloc(arrlenu(tree->infos), sizeof *infos);
     uint32_t *places = usp_zalloc(arrlenu(tree->calls), sizeof *places);
     for (size_t i = 1; i < arrlenu(tree->calls); i++) {
         const struct usp_call *call = &tree->calls[i];
         if (is_thread(merger, tree, call))
             continue;
-        if (!infos[call->info])
-            infos[call->info] = merge_info(merger, &tree->infos[call->info]);
         struct usp_call merged = {.parent = places[call->parent], .info = infos[call->info]};
         places[i] =
             USP_INTERN(&merger->call_set, merger->calls, merged, offsetof(struct usp_call, line));
@@ -65,40 +48,106 @@ static uint32_t *merge_calls(struct merger *merger, const struct usp_call_tree *
     return places;
 }
 
-/* Returns the merged tree with the samples of one side. */
+/* Returns the merged calls with the samples of one side. */
 static struct usp_call_tree tree_for_side(const struct merger *merger,
-                                          const struct usp_call_tree *side, const uint32_t *places)
+                                          const struct usp_call_tree *side, const uint32_t *places,
+                                          uint64_t scale)
 {
-    struct usp_call_tree tree = {.infos = merger->infos, .value_types = side->value_types};
+    struct usp_call_tree tree = {.value_types = side->value_types};
     arrput(tree.calls, (struct usp_call){.type = side->calls[0].type});
     for (size_t i = 1; i < arrlenu(merger->calls); i++)
         arrput(tree.calls, merger->calls[i]);
     for (size_t i = 0; i < arrlenu(side->calls); i++) {
         struct usp_call *call = &tree.calls[places[i]];
+        uint64_t weight;
+        if (__builtin_mul_overflow(side->calls[i].self_weight, scale, &weight))
+            weight = UINT64_MAX;
         call->self += side->calls[i].self;
-        call->self_weight = usp_add_weights(call->self_weight, side->calls[i].self_weight);
+        call->self_weight = usp_add_weights(call->self_weight, weight);
     }
+    USP_EACH (leaf, side->leaves)
+        arrput(tree.leaves, places[*leaf]);
     usp_call_tree_sum(&tree);
     return tree;
+}
+
+static struct usp_measure measure_of(const struct usp_profile *profile)
+{
+    struct usp_measure *measures = usp_measures_of(profile);
+    struct usp_measure measure = measures[0];
+    arrfree(measures);
+    return measure;
+}
+
+/*
+ * Counts without a unit are samples, microseconds of waiting or sums of periods. These lie orders
+ * of magnitude apart, so the reading that comes closer to the other side's total is the right one.
+ */
+static void scale_counts(struct usp_comparison *comparison, enum usp_side side,
+                         const struct usp_measure *other, double ratio)
+{
+    bool is_time = usp_value_has_unit(&other->type, USP_UNIT_NANOSECONDS);
+    uint64_t scale = other->period ?: is_time ? USP_NS_PER_US : 1;
+    if (fabs(log(ratio * (double)scale)) > fabs(log(ratio)))
+        scale = 1;
+    comparison->scales[side] = scale;
+    if (scale == 1)
+        comparison->assumption = "the counts that have no unit are taken to be in that of the "
+                                 "other profile's periods";
+    else if (other->period)
+        comparison->assumption = "the counts that have no unit are taken for samples at the other "
+                                 "profile's frequency";
+    else
+        comparison->assumption = "the counts that have no unit are taken for microseconds";
+}
+
+static void choose_unit(struct usp_comparison *comparison, const struct usp_call_tree *sides)
+{
+    struct usp_measure measures[USP_SIDE_COUNT];
+    bool has_values[USP_SIDE_COUNT];
+    for (int side = 0; side < USP_SIDE_COUNT; side++) {
+        measures[side] = measure_of(comparison->profiles[side]);
+        has_values[side] =
+            sides[side].calls->total_weight != sides[side].calls->total ||
+            (*measures[side].type.event && strcmp(measures[side].type.name, "samples") != 0);
+        comparison->scales[side] = 1;
+    }
+    enum usp_side known =
+        has_values[USP_AFTER] || !measures[USP_BEFORE].id ? USP_AFTER : USP_BEFORE;
+    comparison->type = measures[known].type;
+    comparison->has_one_unit = !has_values[USP_BEFORE] || !has_values[USP_AFTER] ||
+                               usp_value_has_unit(&measures[!known].type, comparison->type.unit);
+    if (has_values[known] && !has_values[!known])
+        scale_counts(comparison, !known, &measures[known],
+                     (double)sides[!known].calls->total_weight /
+                         (double)sides[known].calls->total_weight);
 }
 
 void usp_comparison_init(struct usp_comparison *comparison,
                          struct usp_profile *const profiles[USP_SIDE_COUNT])
 {
+    *comparison = (struct usp_comparison){.profiles = {profiles[USP_BEFORE], profiles[USP_AFTER]}};
     struct merger merger = {0};
-    arrput(merger.infos, ((struct usp_call_info){"all", "", "", USP_CALL_ALL, false, NULL}));
     arrput(merger.calls, (struct usp_call){0});
     struct usp_call_tree sides[USP_SIDE_COUNT];
     for (int side = 0; side < USP_SIDE_COUNT; side++) {
         usp_call_tree_init(&sides[side], profiles[side], USP_MERGE_BY_FUNCTION);
         note_thread_names(&merger, &sides[side]);
     }
-    /* The later side goes first, so that its modules and files are the ones shown. */
-    USP_AUTO_FREE uint32_t *after = merge_calls(&merger, &sides[USP_AFTER]);
-    USP_AUTO_FREE uint32_t *before = merge_calls(&merger, &sides[USP_BEFORE]);
-    comparison->trees[USP_BEFORE] = tree_for_side(&merger, &sides[USP_BEFORE], before);
-    comparison->trees[USP_AFTER] = tree_for_side(&merger, &sides[USP_AFTER], after);
-    /* Folded counts have no unit, so neither side can be shown with one. */
+    choose_unit(comparison, sides);
+    uint32_t *info_places[USP_SIDE_COUNT];
+    struct usp_call_info *infos = usp_match_functions(sides, info_places);
+    uint32_t *call_places[USP_SIDE_COUNT];
+    for (int side = USP_SIDE_COUNT; side-- > 0;)
+        call_places[side] = merge_calls(&merger, &sides[side], info_places[side]);
+    for (int side = 0; side < USP_SIDE_COUNT; side++) {
+        comparison->trees[side] =
+            tree_for_side(&merger, &sides[side], call_places[side], comparison->scales[side]);
+        comparison->trees[side].infos = infos;
+        free(info_places[side]);
+        free(call_places[side]);
+    }
+    /* Folded counts have no type, so the tree of neither side has one. */
     if (!sides[USP_BEFORE].calls[0].type || !sides[USP_AFTER].calls[0].type)
         for (int side = 0; side < USP_SIDE_COUNT; side++)
             comparison->trees[side].calls[0].type = 0;
@@ -106,13 +155,13 @@ void usp_comparison_init(struct usp_comparison *comparison,
     for (int side = 0; side < USP_SIDE_COUNT; side++)
         usp_call_tree_deinit(&sides[side]);
     arrfree(merger.calls);
-    shfree(merger.info_of_name);
     shfree(merger.thread_names);
     usp_intern_deinit(&merger.call_set);
 }
 
 void usp_comparison_deinit(struct usp_comparison *comparison)
 {
-    arrfree(comparison->trees[USP_BEFORE].calls);
-    usp_call_tree_deinit(&comparison->trees[USP_AFTER]);
+    comparison->trees[USP_BEFORE].infos = NULL;
+    for (int side = 0; side < USP_SIDE_COUNT; side++)
+        usp_call_tree_deinit(&comparison->trees[side]);
 }

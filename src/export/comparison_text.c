@@ -1,115 +1,172 @@
-/* Lists the functions whose self and total shares changed most, in percentage points. */
-#include "base/alloc.h"
-#include "export/comparison.h"
-#include "export/ranking.h"
-#include "profile/escape.h"
+/* Lists the functions whose self and total amounts, or shares, changed most. */
+#include "export/comparison_change.h"
+#include "export/function_titles.h"
 
-#include <string.h>
+#include <math.h>
 
 enum {
-    ROWS = 15
+    ROWS = 15,
+    DOUBTFUL_ROWS = 5,
 };
 
-#define LEAST_CHANGE 0.005 /* any less would be printed as 0.00 */
+#define LEAST_POINTS 0.005 /* any less would be printed as 0.00 */
+/* A difference within the noise is worth a look from these fractions of the whole and of itself. */
+#define LEAST_DOUBTFUL_SHARE 0.01
+#define LEAST_DOUBTFUL_CHANGE 0.1
 
-enum measure {
-    SELF,
-    TOTAL
+enum topic {
+    NOTHING,
+    GREW,
+    SHRANK,
+    NEW,
+    GONE,
+    DOUBTFUL,
 };
 
-struct row {
-    const char *name;
-    const char *status;
-    double before; /* percent */
-    double after;
-    double size; /* of the change, in the direction that is being listed */
+struct list {
+    const char *heading;
+    enum usp_scope scope;
+    enum topic topic;
 };
 
-static const char *status_of(const struct usp_score *before, const struct usp_score *after)
+struct printer {
+    const struct usp_changes *changes;
+    char **titles;
+    bool needs_blank_line;
+    FILE *out;
+};
+
+static enum topic topic_of(const struct usp_changes *changes, uint32_t info, enum usp_scope scope)
 {
-    if (!before->total)
-        return "new";
-    return after->total ? "" : "gone";
+    const struct usp_change *change = &changes->functions[info][scope];
+    double size = fabs(usp_difference(change));
+    bool grew = usp_difference(change) > 0;
+    if (changes->options.compares_shares)
+        return size < LEAST_POINTS ? NOTHING : grew ? GREW : SHRANK;
+    if (usp_is_significant(change))
+        return usp_presence(changes, info) ? (grew ? NEW : GONE) : (grew ? GREW : SHRANK);
+    return size >= LEAST_DOUBTFUL_SHARE * usp_whole_change(changes)->before &&
+                   size >= LEAST_DOUBTFUL_CHANGE * change->before
+               ? DOUBTFUL
+               : NOTHING;
 }
 
-static double percent_of(const struct usp_call_tree *tree, const struct usp_score *score,
-                         enum measure measure)
+static void print_heading(struct printer *printer, const char *heading)
 {
-    uint64_t weight = measure == SELF ? score->self : score->total;
-    return 100.0 * (double)weight / (double)tree->calls[0].total_weight;
+    fprintf(printer->out, "%s%s\n", printer->needs_blank_line ? "\n" : "", heading);
+    printer->needs_blank_line = true;
+    if (printer->changes->options.compares_shares)
+        fprintf(printer->out, "%8s %8s %8s %4s  %s\n", "change", "before", "after", "", "function");
+    else
+        fprintf(printer->out, "%9s %8s %9s %9s %9s  %s\n", "change", "", "noise", "before", "after",
+                "function");
 }
 
-static int largest_first(const void *left, const void *right)
+/* From malloc. */
+static char *difference_text(const struct usp_changes *changes, const struct usp_change *change)
 {
-    const struct row *a = left;
-    const struct row *b = right;
-    return a->size != b->size ? USP_ORDER(b->size, a->size) : strcmp(a->name, b->name);
+    double difference = usp_difference(change);
+    return usp_format("%c%s", difference < 0 ? '-' : '+',
+                      usp_change_amount(changes, fabs(difference)).text);
 }
 
-/* Returns an stb_ds array. */
-static struct row *rank(const struct usp_comparison *comparison,
-                        struct usp_score *const scores[USP_SIDE_COUNT], enum measure measure,
-                        bool grew)
+static void print_row(const struct printer *printer, uint32_t info, enum usp_scope scope)
 {
-    const struct usp_call_tree *trees = comparison->trees;
-    struct row *rows = NULL;
-    USP_EACH (info, trees->infos) {
-        const struct usp_score *before = &scores[USP_BEFORE][info - trees->infos];
-        const struct usp_score *after = &scores[USP_AFTER][info - trees->infos];
-        struct row row = {
-            .name = info->name,
-            .status = status_of(before, after),
-            .before = percent_of(&trees[USP_BEFORE], before, measure),
-            .after = percent_of(&trees[USP_AFTER], after, measure),
-        };
-        row.size = grew ? row.after - row.before : row.before - row.after;
-        if (row.size >= LEAST_CHANGE)
-            arrput(rows, row);
+    const struct usp_changes *changes = printer->changes;
+    const struct usp_change *change = &changes->functions[info][scope];
+    const char *presence = usp_presence(changes, info);
+    if (changes->options.compares_shares) {
+        fprintf(printer->out, "%+8.2f %7.2f%% %7.2f%% %4s  %s\n", usp_difference(change),
+                change->before, change->after, presence ?: "", printer->titles[info]);
+        return;
     }
-    USP_SORT(rows, largest_first);
-    return rows;
+    USP_AUTO_FREE char *difference = difference_text(changes, change);
+    USP_AUTO_FREE char *percent =
+        presence || change->before == 0
+            ? usp_strdup(presence ?: "")
+            : usp_format("%+.1f%%", 100 * usp_difference(change) / change->before);
+    fprintf(printer->out, "%9s %8s %9s %9s %9s  %s\n", difference, percent,
+            usp_change_amount(changes, change->noise).text,
+            usp_change_amount(changes, change->before).text,
+            usp_change_amount(changes, change->after).text, printer->titles[info]);
 }
 
-static void print_rows(const struct row *rows, FILE *out)
+/* Returns how many rows the list has. */
+static size_t print_list(struct printer *printer, const struct list *list, const uint32_t *ranking)
 {
-    fprintf(out, "%8s %8s %8s %4s  %s\n", "change", "before", "after", "", "function");
-    for (size_t i = 0; i < USP_MIN(arrlenu(rows), ROWS); i++) {
-        const struct row *row = &rows[i];
-        fprintf(out, "%+8.2f %7.2f%% %7.2f%% %4s  ", row->after - row->before, row->before,
-                row->after, row->status);
-        usp_print_text(row->name, out);
-        fputc('\n', out);
+    size_t most = list->topic == DOUBTFUL ? DOUBTFUL_ROWS : ROWS;
+    size_t count = 0;
+    USP_EACH (info, ranking) {
+        if (topic_of(printer->changes, *info, list->scope) != list->topic)
+            continue;
+        if (!count)
+            print_heading(printer, list->heading);
+        if (count++ < most)
+            print_row(printer, *info, list->scope);
     }
-    if (arrlenu(rows) > ROWS)
-        fprintf(out, "and %zu more\n", arrlenu(rows) - ROWS);
+    if (count > most)
+        fprintf(printer->out, "and %zu more\n", count - most);
+    return count;
 }
 
-void usp_comparison_write_text(const struct usp_comparison *comparison, FILE *out)
+static size_t print_lists(struct printer *printer, const struct list *lists, size_t list_count)
 {
-    static const struct {
-        const char *heading;
-        enum measure measure;
-        bool grew;
-    } lists[] = {
-        {"Grew in self share", SELF, true},
-        {"Shrank in self share", SELF, false},
-        {"Grew in total share", TOTAL, true},
-        {"Shrank in total share", TOTAL, false},
+    uint32_t *rankings[USP_SCOPE_COUNT];
+    for (int scope = 0; scope < USP_SCOPE_COUNT; scope++)
+        rankings[scope] = usp_rank_changes(printer->changes, scope);
+    size_t count = 0;
+    for (size_t i = 0; i < list_count; i++) {
+        if (lists[i].topic == DOUBTFUL && !count)
+            fputs("\nNo function changed by more than its noise.\n", printer->out);
+        count += print_list(printer, &lists[i], rankings[lists[i].scope]);
+    }
+    for (int scope = 0; scope < USP_SCOPE_COUNT; scope++)
+        arrfree(rankings[scope]);
+    return count;
+}
+
+static void print_whole(struct printer *printer)
+{
+    const struct usp_changes *changes = printer->changes;
+    const struct usp_change *whole = usp_whole_change(changes);
+    const struct usp_value_type *type = &changes->comparison->type;
+    USP_AUTO_FREE char *difference = difference_text(changes, whole);
+    fprintf(printer->out, "Total %s: %s before, %s after: %s (%+.1f%%), %s the noise of %s\n",
+            !strcmp(type->name, "cpu")    ? "CPU time"
+            : !strcmp(type->name, "wall") ? "wall time"
+            : *type->verb                 ? type->verb
+                                          : type->name,
+            usp_change_amount(changes, whole->before).text,
+            usp_change_amount(changes, whole->after).text, difference,
+            100 * usp_difference(whole) / whole->before,
+            usp_is_significant(whole) ? "beyond" : "within",
+            usp_change_amount(changes, whole->noise).text);
+    printer->needs_blank_line = true;
+}
+
+void usp_changes_write_text(const struct usp_changes *changes, FILE *out)
+{
+    static const struct list shares[] = {
+        {"Grew in self share", USP_SELF, GREW},
+        {"Shrank in self share", USP_SELF, SHRANK},
+        {"Grew in total share", USP_TOTAL, GREW},
+        {"Shrank in total share", USP_TOTAL, SHRANK},
     };
-    struct usp_score *scores[USP_SIDE_COUNT];
-    for (int side = 0; side < USP_SIDE_COUNT; side++)
-        scores[side] = usp_score_functions(&comparison->trees[side], 0);
-    size_t printed = 0;
-    for (size_t i = 0; i < USP_COUNT(lists); i++) {
-        struct row *rows = rank(comparison, scores, lists[i].measure, lists[i].grew);
-        if (rows) {
-            fprintf(out, "%s%s\n", printed++ ? "\n" : "", lists[i].heading);
-            print_rows(rows, out);
-        }
-        arrfree(rows);
-    }
-    if (!printed)
+    static const struct list amounts[] = {
+        {"Grew in self amount", USP_SELF, GREW},
+        {"Shrank in self amount", USP_SELF, SHRANK},
+        {"New, by total amount", USP_TOTAL, NEW},
+        {"Gone, by total amount", USP_TOTAL, GONE},
+        {"Grew in total amount", USP_TOTAL, GREW},
+        {"Shrank in total amount", USP_TOTAL, SHRANK},
+        {"Within the noise, by self amount", USP_SELF, DOUBTFUL},
+    };
+    struct printer printer = {changes, usp_function_titles(changes->comparison->trees), false, out};
+    if (!changes->options.compares_shares) {
+        print_whole(&printer);
+        print_lists(&printer, amounts, USP_COUNT(amounts));
+    } else if (!print_lists(&printer, shares, USP_COUNT(shares))) {
         fputs("No function's share changed.\n", out);
-    for (int side = 0; side < USP_SIDE_COUNT; side++)
-        arrfree(scores[side]);
+    }
+    usp_function_titles_free(printer.titles);
 }

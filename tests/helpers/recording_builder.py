@@ -13,7 +13,9 @@ LARGEST_BLOCK = 1 << 17  # RFC 8878, 3.1.1.2.4
 
 @dataclass
 class Trace:
-    stack: str = "main"  # as folded: outermost first; "name@12" is at that line of app.c
+    # As folded, outermost first. "name@12" is at that line of app.c, and "name@12@a.c@liba.so"
+    # has its own file and module.
+    stack: str = "main"
     periods: tuple = (1,)
     event: str = "cpu-clock"
     end: str = "root"
@@ -50,7 +52,7 @@ def recording_bytes(tables):
 
 def _tables(traces, facts, notes):
     strings, functions, nodes, rows, samples = {"": 0}, {}, [], [], []
-    labels, now = [], 0
+    labels, now, modules = [], 0, {0: 0}
 
     def string(text):
         return strings.setdefault(text, len(strings))
@@ -58,8 +60,10 @@ def _tables(traces, facts, notes):
     def add_row(trace):
         waker = add_row(trace.waker) + 1 if trace.waker else 0
         for depth, name in enumerate(trace.stack.split(";")):
-            name, _, line = name.partition("@")
-            place = (string(name), string("app.c"), int(line)) if line else (string(name), 0, 0)
+            name, line, *paths = [*name.split("@"), "", "", ""][:4]
+            file = string(paths[0] or ("app.c" if line else ""))
+            module = modules.setdefault(string(paths[1]), len(modules))
+            place = string(name), file, int(line or 0), module
             frame = functions.setdefault(place, len(functions))
             nodes.append((1 if depth else len(nodes) + 1, frame))
         for depth, (key, value) in enumerate(reversed(trace.labels)):
@@ -78,14 +82,16 @@ def _tables(traces, facts, notes):
             now = time
     facts = [string(fact) if isinstance(fact, str) else fact for fact in facts]
     notes = [(string(note),) for note in notes]
+    locations = [
+        (module, 0, 0x1000 + name + (line << 16) + (file << 32), 0, 0, 1)
+        for name, file, line, module in functions
+    ]
     return b"".join(
         [
             string_table(strings),
-            table(2, [(0,)]),
-            table(3, list(functions)),
-            table(
-                4, [(0, 0, 0x1000 + name + (line << 16), 0, 0, 1) for name, _, line in functions]
-            ),
+            table(2, [(path,) for path in modules]),
+            table(3, [place[:3] for place in functions]),
+            table(4, locations),
             table(5, [(location,) for location in functions.values()]),
             table(6, nodes),
             table(13, labels) if labels else b"",
