@@ -85,19 +85,22 @@ static int finish(struct usp_sink *sink)
     if (file->recording && !ferror(file->recording))
         usp_recording_end(file->recording);
     if (file->whole)
-        file->options.write_report(file->whole, out);
+        file->has_no_report = !file->options.write_report(file->options.context, file->whole, out);
     fflush(out);
     return write_error(out);
 }
 
-/* The backup holds the same information as the report, so it gets the same permissions. */
+/*
+ * The backup lies beside the report, and gets the same permissions. If the report goes to no file,
+ * the backup is a private file in the current folder.
+ */
 static void open_backup(struct usp_file_sink *file)
 {
     struct stat report = {0};
     fstat(fileno(file->output->stream), &report);
-    file->backup_path = usp_format("%s.%08x.usp", file->output->path, arc4random());
+    file->backup_path = usp_format("%s.%08x.usp", file->output->path ?: "unspool", arc4random());
     int fd = open(file->backup_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC,
-                  report.st_mode & DEFFILEMODE);
+                  file->output->path ? report.st_mode & DEFFILEMODE : S_IRUSR | S_IWUSR);
     if (fd >= 0) {
         file->recording = usp_allocated(fdopen(fd, "w"));
         usp_recording_begin(file->recording);
@@ -115,7 +118,7 @@ int usp_file_sink_open(struct usp_file_sink *file, struct usp_output *output,
     };
     if (options.write_report) {
         file->whole = usp_profile_create(options.report_needs_samples);
-        if (output->path)
+        if (output->path || options.report_may_fail)
             open_backup(file);
         return 0;
     }

@@ -10,8 +10,14 @@
 #include "record/writer.h"
 
 struct usp_file_sink_options {
-    /* Writes the report. It is NULL if the output is the recording itself. */
-    void (*write_report)(struct usp_profile *profile, FILE *out);
+    /*
+     * Writes the report; or says why there is none, and returns false. It is NULL if the output is
+     * the recording itself.
+     */
+    bool (*write_report)(const void *context, struct usp_profile *profile, FILE *out);
+    const void *context;
+    /* It may return false, so even a report that goes to no file needs a backup. */
+    bool report_may_fail;
     bool report_needs_samples; /* false if a count for each stack is enough */
     bool hides_kernel_addresses;
 };
@@ -24,6 +30,7 @@ struct usp_file_sink {
     FILE *recording;           /* the output, or a report's backup; may be NULL */
     char *backup_path;
     struct usp_kernel_serials serials;
+    bool has_no_report;   /* write_report returned false */
     bool has_chunk;       /* at least one chunk was written in full */
     size_t unnamed_count; /* chunks in the recording whose names are still to come */
 };
