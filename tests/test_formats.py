@@ -1,5 +1,6 @@
 """Other tools' formats, as their own readers see them; folded input; filters."""
 
+import contextlib
 import gzip
 import json
 import os
@@ -10,6 +11,7 @@ from collections import Counter
 
 import chains
 from consumers import otlp_profiles, pprof, pprof_stacks, protoc_decode
+from foreign_inputs import pprof_of
 from parked import wait_until
 from recording_builder import Trace, recording_of
 from support import ROOT, full_only, json_lines, need, once, report, run, scratch, unspool, write
@@ -42,6 +44,19 @@ def converted(source, name, *options):
 def folded(source, *options, **run_options):
     lines = unspool("report", source, "-f", "folded", *options, **run_options).stdout.splitlines()
     return {stack: int(count) for stack, count in (line.rsplit(" ", 1) for line in lines)}
+
+
+def wall_time():
+    """100 ms of work, and then a wait of 2 s for a lock."""
+    thread = {"pid": 7, "tid": 7, "comm": "app", "event": "wall-time"}
+    samples = [
+        {**thread, "time_ns": 10**9 + i * 10**6, "period": 10**6, "frames": ["work", "main"]}
+        for i in range(1, 101)
+    ]
+    wait = {"time_ns": 31 * 10**8, "period": 2 * 10**9, "labels": {"wait": "lock"}}
+    waker = {"pid": 7, "tid": 8, "comm": "holder", "frames": ["release"]}
+    samples.append({**thread, **wait, "frames": ["take", "main"], "waker": waker})
+    return write("wall.jsonl", "\n".join(map(json.dumps, samples)).encode())
 
 
 def real_recording():
@@ -134,8 +149,9 @@ class Otlp(unittest.TestCase):
 @once
 @full_only
 class Firefox(unittest.TestCase):
-    def threads(self, source):
-        """By thread, each function's self and total weight, by the profiler's own code."""
+    @contextlib.contextmanager
+    def loaded(self, source):
+        """Yields a function that puts a question to the profiler's own code."""
         environment = {
             **os.environ,
             "PROFILER_CLI_NO_SYMBOLICATE": "1",
@@ -156,6 +172,13 @@ class Firefox(unittest.TestCase):
         run(*tool, "load", path, "--session", "s", env=environment, status=None)
         try:
             wait_until(is_loaded)
+            yield ask
+        finally:
+            ask("stop")
+
+    def threads(self, source):
+        """By thread, each function's self and total weight."""
+        with self.loaded(source) as ask:
             found = {}
             for thread in json.loads(ask("thread", "list", "--json"))["threads"]:
                 options = "--thread", thread["threadHandle"], "--json", "--limit", "9999"
@@ -165,8 +188,6 @@ class Firefox(unittest.TestCase):
                     own, total = weights.get(each["name"], (0, 0))
                     weights[each["name"]] = own + each["selfSamples"], total + each["totalSamples"]
             return found
-        finally:
-            ask("stop")
 
     def test_totals(self):
         gap = "[incomplete: no-unwind-info]"
@@ -189,6 +210,26 @@ class Firefox(unittest.TestCase):
         self.assertEqual(found[7, "app (off-cpu)"]["wait"], (2, 2))
         self.assertEqual(found[7, "app (cpu-clock)"]["work"], (2, 2))
 
+    def test_a_range_holds_its_part_of_a_wait_which_is_a_marker_and_takes_no_cpu(self):
+        with self.loaded(wall_time()) as ask:
+            (thread,) = json.loads(ask("thread", "list", "--json"))["threads"]
+            ask("thread", "select", thread["threadHandle"])
+            self.assertAlmostEqual(thread["cpuMs"], 100, delta=2)
+            markers = ask("thread", "markers", "--list")
+            self.assertRegex(markers, r"Wait: lock.*\b2(\.0*)?s")
+            marker = ask("marker", "info", re.search(r"m-\d+", markers)[0])
+            self.assertIn("holder (thread 8)", marker)
+            ask("zoom", "push", "0.5,1.0")
+            functions = json.loads(ask("thread", "functions", "--json"))["functions"]
+        weights = {each["name"]: each["selfSamples"] for each in functions}
+        self.assertAlmostEqual(weights["take"], 500, delta=3)
+        self.assertNotIn("work", weights)
+
+    def test_an_input_that_has_only_totals(self):
+        heap = pprof_of([("inuse_space", "bytes")], [("main;keep", [4096])])
+        (functions,) = self.threads(write("heap", heap)).values()
+        self.assertEqual(functions["keep"], (4096, 4096))
+
     def test_a_real_recording_with_inlined_calls(self):
         recording = real_recording()
         leaves = Counter(sample["frames"][0].get("function") for sample in report(recording))
@@ -202,6 +243,36 @@ class Firefox(unittest.TestCase):
         self.assertEqual(functions, {"a": (2, 3000000002), "b": (3000000000, 3000000000)})
         (functions,) = self.threads(awkward()).values()
         self.assertEqual(functions[SPELLED], (1, 1))
+
+
+class Waits(unittest.TestCase):
+    @full_only
+    def test_pprof_has_the_kind_and_the_waker_as_labels(self):
+        path = converted(wall_time(), "a.pprof")
+        self.assertEqual(pprof_stacks(path, "wall"), {"main;work": 10**8, "main;take": 2 * 10**9})
+        self.assertRegex(pprof(path, "-tags"), r"(?s)wait: .*: lock.*waker: .*: holder")
+
+    def test_wall_time_comes_back_from_pprof_as_time(self):
+        path = converted(wall_time(), "a.pprof")
+        self.assertEqual(folded(path), {"app;main;work": 10**5, "app;main;take": 2 * 10**6})
+
+    @full_only
+    def test_otlp_has_them_as_attributes(self):
+        text = protoc_decode(converted(wall_time(), "a.otlp").read_bytes())
+        for word in "wait", "lock", "waker", "holder":
+            self.assertIn(f'"{word}"', text)
+
+
+class Functions(unittest.TestCase):
+    def test_in_the_firefox_profiler_each_has_its_own_file(self):
+        def frame(address, file):
+            return {"address": address, "module": "/app", "function": "init", "file": file}
+
+        samples = [{"frames": [frame("0x10", "net.c")]}, {"frames": [frame("0x90", "disk.c")]}]
+        text = unspool("report", "-", "-f", "firefox", input=json.dumps(samples)).stdout
+        (thread,) = json.loads(text)["threads"]
+        files = [thread["stringArray"][index] for index in thread["funcTable"]["fileName"]]
+        self.assertCountEqual(files, ["net.c", "disk.c"])
 
 
 class Folded(unittest.TestCase):

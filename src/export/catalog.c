@@ -97,6 +97,10 @@ static uint32_t add_location(struct usp_catalog *catalog, const struct usp_locat
     for (uint32_t i = 0; i < USP_MAX(location->line_count, 1); i++) {
         struct usp_line line =
             location->line_count ? profile->lines[location->first_line + i] : (struct usp_line){0};
+        if (catalog->function_files && location->line_count) {
+            struct usp_function_file home = catalog->function_files[location->first_line + i];
+            line = (struct usp_line){line.function, home.file, home.holds_line ? line.line : 0};
+        }
         usp_id name = text_of(catalog, line.function ?: usp_name_by_address(profile, location));
         add_line(catalog, (struct usp_catalog_function){name, text_of(catalog, line.file)},
                  line.line);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/function_files.h"
 
 /* Addresses are relative to the file, so every module counts as mapped at 0. */
 struct usp_catalog_module {
@@ -40,6 +40,11 @@ struct usp_catalog_stack {
 
 struct usp_catalog {
     size_t most_depth; /* a deeper stack loses its middle; 0 for no limit */
+    /*
+     * If this is set, a function has its own file, and no line that lies in another. Otherwise it
+     * has an entry for each file that it has lines in, as pprof expects.
+     */
+    const struct usp_function_file *function_files;
     struct usp_profile *profile;
     struct usp_profile *texts; /* used only for its string table */
     /* stb_ds arrays. `known` maps the profile's locations to the catalog's. */

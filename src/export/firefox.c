@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/search.h"
 #include "export/export.h"
-#include "export/firefox_thread.h"
+#include "export/firefox_samples.h"
 #include "export/measure.h"
 #include "profile/escape.h"
 
@@ -17,8 +17,8 @@ struct track {
     int32_t pid;
     int32_t tid;
     usp_id type;
-    usp_id comm;                /* the thread's latest name */
-    struct usp_sample *samples; /* stb_ds array */
+    usp_id comm;                        /* the thread's latest name */
+    struct usp_firefox_sample *samples; /* stb_ds array */
 };
 
 struct writer {
@@ -27,66 +27,36 @@ struct writer {
     struct usp_intern_set track_set;
     struct usp_firefox_libraries libraries;
     const struct usp_measure *measures;
-    uint32_t *stacks; /* by trace: its stack's index in its track, plus 1 */
+    const struct usp_function_file *files;
+    struct usp_firefox_samples samples;
 };
 
-static void add_to_track(struct writer *writer, struct usp_sample sample)
+static void add_to_track(struct writer *writer, struct usp_sample sample, uint64_t count)
 {
     const struct usp_trace *trace = &writer->profile->traces[sample.trace];
     struct track key = {trace->pid, trace->tid, trace->type, 0, NULL};
     uint32_t index =
         USP_INTERN(&writer->track_set, writer->tracks, key, offsetof(struct track, comm));
     writer->tracks[index].comm = trace->comm;
-    arrput(writer->tracks[index].samples, sample);
+    arrput(writer->tracks[index].samples, ((struct usp_firefox_sample){sample, count}));
 }
 
-static const char *weight_type_of(const struct usp_value_type *type)
+/* Some inputs have only each trace's totals, and one profile may be merged from both sorts. */
+static void make_tracks(struct writer *writer)
 {
-    if (usp_value_is_periodic(type))
-        return "samples";
-    if (usp_value_has_unit(type, USP_UNIT_NANOSECONDS))
-        return "tracing-ms";
-    return usp_value_has_unit(type, USP_UNIT_BYTES) ? "bytes" : "samples";
-}
-
-static json_t *weight_of(const struct usp_profile *profile, const struct usp_sample *sample)
-{
-    const struct usp_trace *trace = &profile->traces[sample->trace];
-    const struct usp_value_type *type = &profile->value_types[trace->type];
-    if (usp_value_is_periodic(type))
-        return json_integer(arrlenu(profile->samples) ? 1 : usp_signed_weight(trace->count));
-    return usp_value_has_unit(type, USP_UNIT_NANOSECONDS)
-               ? json_real((double)sample->value / USP_NS_PER_MS)
-               : json_integer(usp_signed_weight(sample->value));
-}
-
-static json_t *samples_of(struct writer *writer, const struct track *track,
-                          struct usp_firefox_thread *thread)
-{
-    const struct usp_profile *profile = writer->profile;
-    json_t *table =
-        usp_firefox_table((const char *[]){"stack", "time", "weight", "threadCPUDelta", NULL});
-    const struct usp_value_type *type = &profile->value_types[track->type];
-    bool is_cpu_time = false;
-    USP_EACH (measure, writer->measures)
-        is_cpu_time |= measure->id == track->type && !strcmp(measure->type.name, "cpu");
-    USP_EACH (sample, track->samples) {
-        const struct usp_trace *trace = &profile->traces[sample->trace];
-        uint32_t *stack = &writer->stacks[sample->trace];
-        *stack = *stack ?: 1 + usp_firefox_stack(thread, trace);
-        double time_ms = sample->time_ns
-                             ? (double)(sample->time_ns - profile->times.start) / USP_NS_PER_MS
-                             : (double)(sample - track->samples);
-        usp_firefox_add_row(
-            table,
-            json_pack("[ifoo]", (int)*stack - 1, time_ms, weight_of(profile, sample),
-                      is_cpu_time ? json_integer(usp_signed_weight(sample->value / USP_NS_PER_US))
-                                  : json_null()));
+    struct usp_profile *profile = writer->profile;
+    USP_AUTO_FREE bool *has_samples = usp_zalloc(arrlenu(profile->traces), sizeof *has_samples);
+    USP_SORT_BY_START(profile->samples);
+    USP_EACH (sample, profile->samples) {
+        has_samples[sample->trace] = true;
+        add_to_track(writer, *sample, 1);
     }
-    if (!is_cpu_time)
-        json_object_del(table, "threadCPUDelta");
-    json_object_set_new(table, "weightType", json_string(weight_type_of(type)));
-    return table;
+    for (usp_id id = 0; id < arrlenu(profile->traces); id++) {
+        const struct usp_trace *trace = &profile->traces[id];
+        if (trace->count && !has_samples[id])
+            add_to_track(writer, (struct usp_sample){.trace = id, .value = trace->weight},
+                         trace->count);
+    }
 }
 
 static json_t *printable(const char *text)
@@ -115,7 +85,15 @@ static json_t *thread_of(struct writer *writer, const struct track *track)
                   "unregisterTime", "pausedRanges");
     struct usp_firefox_thread thread;
     usp_firefox_thread_init(&thread, writer->profile);
-    json_object_set_new(object, "samples", samples_of(writer, track, &thread));
+    thread.catalog.function_files = writer->files;
+    bool is_cpu_time = false;
+    USP_EACH (measure, writer->measures)
+        is_cpu_time |= measure->id == track->type && !strcmp(measure->type.name, "cpu");
+    json_object_set_new(
+        object, "samples",
+        usp_firefox_sample_table(&writer->samples, track->samples, is_cpu_time, &thread));
+    json_object_set_new(object, "markers",
+                        usp_firefox_marker_table(&writer->samples, track->samples, &thread));
     usp_firefox_add_tables(&thread, &writer->libraries, object);
     usp_firefox_thread_deinit(&thread);
     return object;
@@ -136,19 +114,25 @@ static json_t *categories(const struct usp_profile *profile)
     return list;
 }
 
-static json_t *meta_of(const struct usp_profile *profile, const struct usp_measure *measures)
+static json_t *meta_of(const struct writer *writer)
 {
+    const struct usp_profile *profile = writer->profile;
+    const struct usp_measure *measures = writer->measures;
     bool is_timed =
         measures && measures->period && usp_value_has_unit(&measures->type, USP_UNIT_NANOSECONDS);
-    return json_pack("{si si so sf sf so si si sb sb sb s[] s{ss ss ss}}", "version", GECKO_VERSION,
+    bool has_spans = profile->times.end && measures && !usp_value_is_periodic(&measures->type);
+    uint64_t interval_ns = is_timed    ? measures->period
+                           : has_spans ? writer->samples.slice_ns
+                                       : USP_NS_PER_MS;
+    return json_pack("{si si so sf sf so si si sb sb sb so s{ss ss ss}}", "version", GECKO_VERSION,
                      "preprocessedProfileVersion", PROCESSED_VERSION, "product",
                      printable(profile->strings[profile->title]), "interval",
-                     is_timed ? (double)measures->period / USP_NS_PER_MS : 1.0, "startTime",
+                     (double)interval_ns / USP_NS_PER_MS, "startTime",
                      (double)usp_profile_dates(profile).start / USP_NS_PER_MS, "categories",
                      categories(profile), "processType", 0, "stackwalk", 1, "symbolicated", true,
                      "usesOnlyOneStackType", true, "sourceCodeIsNotOnSearchfox", true,
-                     "markerSchema", "sampleUnits", "time", "ms", "eventDelay", "ms",
-                     "threadCPUDelta", "µs");
+                     "markerSchema", usp_firefox_marker_schema(), "sampleUnits", "time", "ms",
+                     "eventDelay", "ms", "threadCPUDelta", "µs");
 }
 
 static void put(const char *before, json_t *value, FILE *out)
@@ -161,18 +145,15 @@ static void put(const char *before, json_t *value, FILE *out)
 void usp_write_firefox(struct usp_profile *profile, FILE *out)
 {
     struct usp_measure *measures = usp_measures_of(profile);
+    USP_AUTO_FREE struct usp_function_file *files = usp_function_files(profile);
     struct writer writer = {.profile = profile,
                             .libraries = {json_array(), json_object()},
                             .measures = measures,
-                            .stacks = usp_zalloc(arrlenu(profile->traces), sizeof *writer.stacks)};
-    USP_SORT_BY_START(profile->samples);
-    USP_EACH (sample, profile->samples)
-        add_to_track(&writer, *sample);
-    for (usp_id id = 0; !arrlenu(profile->samples) && id < arrlenu(profile->traces); id++)
-        if (profile->traces[id].count)
-            add_to_track(&writer, (struct usp_sample){.trace = id});
+                            .files = files};
+    usp_firefox_samples_init(&writer.samples, profile);
+    make_tracks(&writer);
 
-    put("{\"meta\":", meta_of(profile, measures), out);
+    put("{\"meta\":", meta_of(&writer), out);
     fputs(",\n\"threads\":[", out);
     USP_EACH (track, writer.tracks) {
         put(track == writer.tracks ? "\n" : ",\n", thread_of(&writer, track), out);
@@ -184,6 +165,6 @@ void usp_write_firefox(struct usp_profile *profile, FILE *out)
     json_decref(writer.libraries.indexes);
     arrfree(writer.tracks);
     usp_intern_deinit(&writer.track_set);
-    free(writer.stacks);
+    usp_firefox_samples_deinit(&writer.samples);
     arrfree(measures);
 }

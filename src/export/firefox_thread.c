@@ -176,7 +176,6 @@ void usp_firefox_add_tables(const struct usp_firefox_thread *thread,
         usp_firefox_add_row(
             stacks, json_pack("[oi]", stack->caller < 0 ? json_null() : json_integer(stack->caller),
                               (int)stack->frame));
-    ADD_TABLE(object, "markers", "category", "data", "endTime", "name", "phase", "startTime");
     ADD_TABLE(object, "nativeSymbols", "address", "functionSize", "libIndex", "name");
     json_t *strings = json_array();
     USP_EACH (string, thread->catalog.texts->strings)

@@ -22,7 +22,8 @@ void usp_firefox_thread_deinit(struct usp_firefox_thread *thread);
 
 /* Returns the index of the trace's stack in the stack table. */
 uint32_t usp_firefox_stack(struct usp_firefox_thread *thread, const struct usp_trace *trace);
-/* Adds all tables except the samples to the thread's object. A frame's category is its kind. */
+/* Adds all tables but the samples and markers to the thread's object. A frame's category is its
+ * kind. */
 void usp_firefox_add_tables(const struct usp_firefox_thread *thread,
                             struct usp_firefox_libraries *libraries, json_t *object);
 

@@ -11,6 +11,7 @@ program_sources += files(
   'comparison_text.c',
   'export.c',
   'firefox.c',
+  'firefox_samples.c',
   'firefox_thread.c',
   'flame_page.c',
   'flame_svg.c',

@@ -9,7 +9,7 @@
 enum {
     PROFILE_ID_SIZE = 16,
     OWN_TAGS = 3,
-    OWN_SAMPLE_ATTRIBUTES = 3,
+    OWN_SAMPLE_ATTRIBUTES = 4,
 };
 
 /* Traces with the same identity are merged into one OTLP sample. */
@@ -19,6 +19,7 @@ struct identity {
     int32_t tid;
     usp_id comm;
     usp_id labels;
+    usp_id waker; /* its name */
 };
 
 /* OTLP forbids a sample to have one key twice. */
@@ -35,12 +36,15 @@ static Otlp__Sample *sample_for(struct usp_otlp_dictionary *dictionary, struct i
     sample->stack = identity.stack;
     USP_RESERVE(&dictionary->arena, sample, attributes,
                 OWN_SAMPLE_ATTRIBUTES + usp_label_count(profile, identity.labels));
-    if (identity.pid >= 0) {
+    if (identity.pid >= 0)
         USP_APPEND(sample, attributes,
                    usp_otlp_attribute(dictionary, "process.pid", NULL, identity.pid));
+    if (identity.tid >= 0)
         USP_APPEND(sample, attributes,
                    usp_otlp_attribute(dictionary, "thread.id", NULL, identity.tid));
-    }
+    if (identity.waker && !usp_label_value(profile, identity.labels, "waker"))
+        USP_APPEND(sample, attributes,
+                   usp_otlp_attribute(dictionary, "waker", profile->strings[identity.waker], 0));
     if (*comm)
         USP_APPEND(sample, attributes, usp_otlp_attribute(dictionary, "thread.name", comm, 0));
     USP_EACH_LABEL (label, profile, identity.labels)
@@ -62,10 +66,12 @@ static void add_samples(struct usp_otlp_dictionary *dictionary, const struct usp
     USP_EACH (id, series->traces) {
         const struct usp_trace *trace = &dictionary->catalog.profile->traces[*id];
         int32_t stack = (int32_t)usp_catalog_stack_index(&dictionary->catalog, trace);
+        const struct usp_trace *waker = usp_trace_waker(dictionary->catalog.profile, trace);
         struct identity identity =
             tells_threads_apart
-                ? (struct identity){stack, trace->pid, trace->tid, trace->comm, trace->labels}
-                : (struct identity){.stack = stack, .pid = -1};
+                ? (struct identity){stack,       trace->pid,    trace->tid,
+                                    trace->comm, trace->labels, waker ? waker->comm : 0}
+                : (struct identity){.stack = stack, .pid = -1, .tid = -1};
         size_t index = USP_INTERN(&set, identities, identity, sizeof identity);
         if (index == out->n_samples)
             USP_APPEND(out, samples, sample_for(dictionary, identity));
@@ -209,6 +215,8 @@ uint8_t *usp_otlp_encode_series(struct usp_profile *profile, const struct usp_se
     if (!strcmp(series->measure.type.name, "cpu")) {
         out->measure = measure_for(&dictionary, "samples", "count");
         count_in_periods(series, out);
+    } else if (!strcmp(series->measure.type.event, USP_EVENT_WALL_TIME)) {
+        out->period = USP_MAX(out->period, 1); /* Pyroscope ignores the period's type without one */
     } else if (!out->period) {
         out->period_measure = measure_for(&dictionary, "", "");
     }

@@ -11,7 +11,7 @@
 #include "walk/stack.h"
 
 enum {
-    OWN_LABELS = 6
+    OWN_LABELS = 7
 };
 
 struct encoder {
@@ -75,6 +75,8 @@ static void add_labels(struct encoder *encoder, const struct usp_trace *trace,
     add_label(encoder, sample, "end", strings[trace->end], 0);
     add_label(encoder, sample, "cgroup", strings[trace->cgroup], 0);
     add_label(encoder, sample, "container_id", container, 0);
+    if (trace->waker)
+        add_label(encoder, sample, "waker", strings[usp_trace_waker(profile, trace)->comm], 0);
     USP_EACH_LABEL (label, profile, trace->labels)
         add_label(encoder, sample, strings[label->key], strings[label->value], 0);
 }
@@ -213,8 +215,9 @@ uint8_t *usp_pprof_encode_series(struct usp_profile *profile, const struct usp_s
     const struct usp_value_type *type = &profile->value_types[series->measure.id];
     struct usp_measure *measures = NULL;
     arrput(measures, series->measure);
-    /* Time that is not sampled periodically is time spent waiting. */
-    if (!usp_value_is_periodic(type) && usp_value_has_unit(type, USP_UNIT_NANOSECONDS))
+    /* Other time that is not sampled periodically is time spent waiting. */
+    if (!usp_value_is_periodic(type) && usp_value_has_unit(type, USP_UNIT_NANOSECONDS) &&
+        strcmp(type->event, USP_EVENT_WALL_TIME) != 0)
         measures->type = (struct usp_value_type){.name = "block_time", .unit = type->unit};
     struct encoder encoder = {.counts_samples = usp_value_is_periodic(type)};
     begin(&encoder, profile, series->traces, measures);

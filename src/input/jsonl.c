@@ -289,10 +289,10 @@ static void check_wall_periods(struct reader *reader, const struct usp_trace *tr
 {
     struct usp_value_type *type = &reader->builder.profile->value_types[trace->type];
     uint64_t shorter = USP_MIN(period, reader->wall_period ?: period);
-    if (!period || strcmp(type->name, "wall") != 0)
+    if (!period || strcmp(type->event, USP_EVENT_WALL_TIME) != 0)
         return;
     if (trace->waker || period % shorter || reader->wall_period % shorter)
-        type->verb = "spent";
+        type->verb = USP_VERB_WALL_TIME;
     reader->wall_period = shorter;
 }
 
@@ -307,7 +307,8 @@ static void add_sample(struct reader *reader, const json_t *object, struct usp_t
         return;
     /* The writer leaves out a duration that equals the period. */
     const struct usp_value_type *type = &profile->value_types[trace.type];
-    bool is_span = !strcmp(type->event, USP_EVENT_OFF_CPU) || !strcmp(type->name, "wall") ||
+    bool is_span = !strcmp(type->event, USP_EVENT_OFF_CPU) ||
+                   !strcmp(type->event, USP_EVENT_WALL_TIME) ||
                    usp_label_value(profile, trace.labels, USP_LABEL_WAIT);
     if (is_span && sample.time_ns && !field(object, "duration_ns"))
         sample.duration_ns = sample.value;

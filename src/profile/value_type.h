@@ -14,6 +14,8 @@
 /* A sample of this event is a wait. */
 #define USP_EVENT_OFF_CPU "off-cpu"
 #define USP_EVENT_WALL_TIME "wall-time"
+/* Its verb, where each wait is one sample. */
+#define USP_VERB_WALL_TIME "running or waiting"
 
 /* Give either all four strings, or only the event of a standard type. */
 struct usp_value_type {

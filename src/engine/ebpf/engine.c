@@ -197,8 +197,7 @@ static void *create(const struct usp_engine_options *options, struct usp_error *
     struct engine *engine = USP_NEW(struct engine);
     static const struct usp_value_type types[] = {
         [USP_SAMPLE_CPU] = {.event = "cpu-clock"},
-        [USP_SAMPLE_WALL] = {USP_EVENT_WALL_TIME, "wall", USP_UNIT_NANOSECONDS,
-                             "running or waiting"},
+        [USP_SAMPLE_WALL] = {USP_EVENT_WALL_TIME, "wall", USP_UNIT_NANOSECONDS, USP_VERB_WALL_TIME},
         [USP_SAMPLE_OFF_CPU] = {.event = USP_EVENT_OFF_CPU},
     };
     engine->mode = options->mode;

@@ -83,7 +83,7 @@ static uint64_t convert_unit(const char **unit)
 /* Unspool's own events have other names in pprof. */
 static const char *event_of(struct measure measure)
 {
-    static const char *const events[] = {"cpu-time", "wall-time", USP_EVENT_OFF_CPU};
+    static const char *const events[] = {"cpu-time", USP_EVENT_WALL_TIME, USP_EVENT_OFF_CPU};
     for (size_t i = 0; i < USP_COUNT(events); i++) {
         struct usp_value_type type = usp_standard_value_type(events[i]);
         if (!strcmp(type.name, measure.name) && usp_value_has_unit(&type, measure.unit))
@@ -107,7 +107,7 @@ static struct usp_pprof_column column_of(struct usp_profile *profile, const stru
                          (has_period ? header->period && (has_counts || is_time) : has_counts);
     column.period = column.is_periodic && !has_counts ? header->period : 0;
     if (!column.is_periodic && !*type.verb)
-        type.verb = is_time ? "spent" : "in all";
+        type.verb = !strcmp(type.event, USP_EVENT_WALL_TIME) ? USP_VERB_WALL_TIME : "in all";
     column.type = usp_profile_value_type(profile, type);
     return column;
 }
