@@ -5,9 +5,13 @@
 #include "report_options.h"
 
 #include "profile/kernel_addresses.h"
+#include "profile/merge.h"
+
+#include <unistd.h>
 
 struct request {
-    const char *input_path;
+    char *const *input_paths;
+    int input_count;
     const char *output_path;
     const char *title;
     struct report_options options;
@@ -17,8 +21,14 @@ struct request {
 static int check_request(struct request *request)
 {
     struct report_options *options = &request->options;
-    if (check_reading(&request->reading, request->input_path, request->output_path) ||
-        (!options->format && !output_ending_is_supported(request->output_path)))
+    int from_standard_input = 0;
+    for (int i = 0; i < request->input_count; i++) {
+        if (check_reading(&request->reading, request->input_paths[i], request->output_path))
+            return STATUS_FAILURE;
+        if (!strcmp(request->input_paths[i], "-") && from_standard_input++)
+            return fail_usage(&verb_report, "only one profile can come from standard input");
+    }
+    if (!options->format && !output_ending_is_supported(request->output_path))
         return STATUS_FAILURE;
     if (!options->format && request->output_path)
         options->format = usp_export_for_path(request->output_path);
@@ -53,11 +63,34 @@ static int parse_request(int argc, char **argv, struct request *request)
             return STATUS_FAILURE;
         take_input_option(option, &request->reading);
     }
-    if (argc - optind != 1)
-        return fail_usage(&verb_report,
-                          "report takes one file: a recording, a perf.data or folded stacks");
-    request->input_path = argv[optind];
+    static char *const usual_input[] = {"unspool.usp"};
+    request->input_paths = optind < argc ? argv + optind : usual_input;
+    request->input_count = USP_MAX(argc - optind, 1);
+    if (optind == argc && access(*usual_input, F_OK) != 0)
+        return fail_usage(&verb_report, "there is no unspool.usp here; name a file, or make one "
+                                        "with 'unspool record'");
     return check_request(request);
+}
+
+/* As read_profile, for several files. */
+static int read_merged(const struct request *request, const struct usp_output *output,
+                       struct usp_profile **whole)
+{
+    struct usp_merger merger = {0};
+    int status = STATUS_SUCCESS;
+    for (int i = 0; i < request->input_count && status != STATUS_FAILURE; i++) {
+        const char *path = request->input_paths[i];
+        struct usp_profile *part;
+        int outcome = read_profile(&request->reading, path, output, &part);
+        if (part && check_times(&request->options.selection, path, part))
+            outcome = STATUS_FAILURE;
+        else if (part)
+            usp_merger_add(&merger, part);
+        status = USP_MAX(status, outcome);
+        usp_profile_destroy(part);
+    }
+    *whole = usp_merger_finish(&merger);
+    return status;
 }
 
 static int write_output(const struct request *request, struct usp_profile *profile,
@@ -84,9 +117,12 @@ static int report(const struct request *request)
         return STATUS_FAILURE;
     prefer_huge_heap_pages();
     struct usp_profile *profile;
-    int status = read_profile(&request->reading, request->input_path, &output, &profile);
-    if (profile && (apply_selection(&request->options.selection, request->input_path, profile) ||
-                    write_output(request, profile, &output)))
+    bool is_one = request->input_count == 1;
+    int status = is_one ? read_profile(&request->reading, *request->input_paths, &output, &profile)
+                        : read_merged(request, &output, &profile);
+    const char *name = is_one ? *request->input_paths : "the merged profile";
+    if (status != STATUS_FAILURE && (apply_selection(&request->options.selection, name, profile) ||
+                                     write_output(request, profile, &output)))
         status = STATUS_FAILURE;
     usp_output_discard(&output);
     usp_profile_destroy(profile);
@@ -107,7 +143,7 @@ const struct verb verb_report = {
     .name = "report",
     .purpose = "turn a recording, a perf.data or folded stacks into a report",
     .usage =
-        "usage: unspool report FILE [OPTIONS]\n"
+        "usage: unspool report [FILE...] [OPTIONS]\n"
         "\n"
         "FILE is a recording, a perf.data or folded stacks; - is standard input.\n"
         "\n"

@@ -84,11 +84,19 @@ int take_selection_option(const struct verb *verb, int option, struct selection 
     return STATUS_SUCCESS;
 }
 
-int apply_selection(const struct selection *selection, const char *name,
-                    struct usp_profile *profile)
+int check_times(const struct selection *selection, const char *name,
+                const struct usp_profile *profile)
 {
     if (usp_filter_has_times(&selection->filter) && profile->sample_count && !profile->times.end)
         return fail("%s: its samples have no times, so --from and --to cannot apply", name);
+    return STATUS_SUCCESS;
+}
+
+int apply_selection(const struct selection *selection, const char *name,
+                    struct usp_profile *profile)
+{
+    if (check_times(selection, name, profile))
+        return STATUS_FAILURE;
     bool had_samples = profile->sample_count;
     if (selection->event && !usp_profile_keep_event(profile, selection->event))
         return fail("%s: no samples of an event '%s'; the text report names the events", name,

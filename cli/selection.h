@@ -88,8 +88,11 @@ enum {
 
 void selection_deinit(struct selection *selection);
 
-/* These two return 0, or an exit status after printing why. Unrelated options are ignored. */
+/* These return 0, or an exit status after printing why. Unrelated options are ignored. */
 int take_selection_option(const struct verb *verb, int option, struct selection *selection);
-/* Fails if no sample is left. `name` stands for the profile in messages. */
+/* Fails if a range of time is wanted, and the profile has no times. */
+int check_times(const struct selection *selection, const char *name,
+                const struct usp_profile *profile);
+/* Also fails if no sample is left. `name` stands for the profile in messages. */
 int apply_selection(const struct selection *selection, const char *name,
                     struct usp_profile *profile);

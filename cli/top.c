@@ -30,6 +30,15 @@ struct top {
     bool is_paused;
 };
 
+static const char *help_for(const struct top *top)
+{
+    if (top->is_paused)
+        return "PAUSED; space goes on";
+    if (top->view.shows_callers)
+        return "Left or Esc goes back; Up and Down scroll; space pauses; q quits";
+    return "Up, Down, Enter: callers; s, t: sort; i: interpreter; space: pause; q: quit";
+}
+
 static void draw(struct top *top)
 {
     struct usp_profile *profile = usp_profile_create(false);
@@ -44,10 +53,7 @@ static void draw(struct top *top)
     top->view.columns = top->is_on_terminal ? size.ws_col ?: USUAL_COLUMNS : 0;
     top->view.seconds = (unsigned)arrlenu(top->chunks);
     if (top->sink.take_input)
-        top->view.keys =
-            top->is_paused
-                ? "PAUSED; space goes on"
-                : "q quits; s and t sort by self and total; i hides an interpreter; space pauses";
+        top->view.keys = help_for(top);
     draw_top(profile, &top->view, stdout);
     usp_profile_destroy(profile);
 }
@@ -67,22 +73,53 @@ static int store(struct usp_sink *sink, struct usp_profile *chunk)
     return ferror(stdout) ? errno ?: EIO : 0;
 }
 
+/*
+ * Returns the next key and moves past it. An arrow is an escape sequence, and yields vi's letter
+ * for it. Any other sequence yields 0.
+ */
+static char next_key(const char **keys)
+{
+    char key = *(*keys)++;
+    if (key != '\033' || !**keys || !strchr("[O", **keys))
+        return key;
+    *keys += 1 + strspn(*keys + 1, "0123456789;");
+    char last = **keys;
+    *keys += last != '\0';
+    return last >= 'A' && last <= 'D' ? "kjlh"[last - 'A'] : '\0';
+}
+
+static void obey(struct top *top, char key)
+{
+    struct top_view *view = &top->view;
+    bool opens = strchr("l\n\r", key);
+    bool closes = strchr("h\033\b\177", key);
+    if ((opens || closes) && view->shows_callers != opens) {
+        view->shows_callers = opens;
+        view->first_row = 0;
+    }
+    view->move = (key == 'j') - (key == 'k');
+    view->ranks_total = key == 't' || (view->ranks_total && key != 's');
+    top->hides_interpreter ^= key == 'i';
+    top->is_paused ^= key == ' ';
+}
+
 static bool take_key(struct usp_sink *sink)
 {
     struct top *top = (struct top *)sink;
-    char keys[32] = "";
+    char keys[256] = "";
     if (read(STDIN_FILENO, keys, sizeof keys - 1) <= 0)
         return false;
     USP_HOLD(&top->lock);
-    /* The bytes after an escape belong to special keys, such as arrows. */
-    for (const char *key = keys; *key && *key != '\033'; key++) {
-        if (*key == 'q')
+    /* What a key means depends on the page before it, so each gets a page. */
+    for (const char *rest = keys; *rest;) {
+        char key = next_key(&rest);
+        if (key == 'q')
             return false;
-        top->view.ranks_total = *key == 't' || (top->view.ranks_total && *key != 's');
-        top->hides_interpreter ^= *key == 'i';
-        top->is_paused ^= *key == ' ';
+        if (key) {
+            obey(top, key);
+            draw(top);
+        }
     }
-    draw(top);
     return true;
 }
 
@@ -129,6 +166,7 @@ static int show(struct usp_session *session, struct top *top)
     USP_EACH (chunk, top->chunks)
         arrfree(*chunk);
     arrfree(top->chunks);
+    top_view_deinit(&top->view);
     usp_say_summary(&session->summary);
     if (cause)
         usp_say("cannot write standard output: %s", strerror(cause));
@@ -172,7 +210,8 @@ const struct verb verb_top = {
     .purpose = "show the hottest functions, live",
     .usage = "usage: unspool top [OPTIONS] (-- COMMAND... | -p PID | --cgroup PATH | -a)\n"
              "\n"
-             "Shows, every second, the functions that took most of the last five.\n"
+             "Shows, every second, the functions that took most of the last five. The arrow\n"
+             "keys choose a function, Enter shows its callers, and Esc goes back.\n"
              "\n"
              "  -F, --frequency HZ      samples a second (default: 999, or 99 for --mode wall)\n"
              "  --hide-interpreter      leave out Node's, Python's or Ruby's own native "

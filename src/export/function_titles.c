@@ -78,3 +78,23 @@ void usp_function_titles_free(char **titles)
         free(*title);
     arrfree(titles);
 }
+
+void usp_note_path(struct usp_path_use **paths, const char *path)
+{
+    for (int count = 1; count <= MOST_PARTS; count++) {
+        const char *end = last_parts(path, count);
+        ptrdiff_t known = shgeti(*paths, end);
+        if (known < 0)
+            shput(*paths, end, path);
+        else if ((*paths)[known].value != path)
+            (*paths)[known].value = NULL;
+    }
+}
+
+const char *usp_short_path(struct usp_path_use *paths, const char *path)
+{
+    for (int count = 1; count <= MOST_PARTS; count++)
+        if (shget(paths, last_parts(path, count)))
+            return last_parts(path, count);
+    return path;
+}

@@ -1,5 +1,6 @@
 program_sources += files(
   'backtrace.c',
+  'branches.c',
   'call_tree.c',
   'catalog.c',
   'comparison.c',
@@ -25,6 +26,7 @@ program_sources += files(
   'otlp.c',
   'otlp_dictionary.c',
   'otlp_split.c',
+  'outline.c',
   'pprof.c',
   'pprof_split.c',
   'ranking.c',
@@ -33,7 +35,10 @@ program_sources += files(
   'svg_text.c',
   'timeline.c',
   'view.c',
+  'view_lines.c',
+  'view_threads.c',
   'view_top.c',
+  'view_tree.c',
   'view_waits.c',
 )
 program_sources += viewer_page

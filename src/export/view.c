@@ -14,7 +14,12 @@ enum {
 
 static const struct usp_view views[] = {
     {"top", usp_view_top, .rows = 25},
+    {"tree", usp_view_tree, .rows = SIZE_MAX, .threshold = 1},
+    {"callers", usp_view_callers, .rows = 50, .threshold = 0.5, .needs_function = true},
+    {"callees", usp_view_callees, .rows = 50, .threshold = 0.5, .needs_function = true},
+    {"lines", usp_view_lines, .rows = 25},
     {"waits", usp_view_waits, .rows = 15, .threshold = 0.5},
+    {"threads", usp_view_threads, .rows = 50},
 };
 
 const struct usp_view *usp_view_named(const char *name)

@@ -34,8 +34,8 @@ struct usp_view {
     bool needs_function;
 };
 
-usp_view_writer usp_view_waits;
-usp_view_writer usp_view_top;
+usp_view_writer usp_view_top, usp_view_tree, usp_view_callers, usp_view_callees;
+usp_view_writer usp_view_lines, usp_view_waits, usp_view_threads;
 
 /* Returns NULL if there is none. */
 const struct usp_view *usp_view_named(const char *name);

@@ -52,6 +52,7 @@ static void keep_times(struct usp_profile *profile, const struct usp_filter *fil
     profile->samples = NULL;
     profile->sample_count = 0;
     profile->times = (struct usp_range){0};
+    profile->gap_ns = 0;
     USP_EACH (trace, profile->traces)
         trace->count = trace->weight = 0;
     struct usp_range wanted = {usp_add_weights(start_ns, filter->from_ns),

@@ -49,7 +49,8 @@ struct share {
 };
 
 struct finder {
-    struct usp_profile *profile;
+    const struct usp_profile *profile;
+    struct usp_profile *paths; /* only its strings are used: the plain paths */
     struct name *names;
     struct candidate *candidates;
     struct body *bodies;
@@ -77,7 +78,7 @@ static usp_id plain_path_of(struct finder *finder, usp_id file)
             end = stpcpy(stpcpy(end, "/"), part);
     }
     *end = '\0';
-    return finder->plain_paths[file] = usp_profile_string(finder->profile, plain) ?: file;
+    return finder->plain_paths[file] = usp_profile_string(finder->paths, *plain ? plain : "/");
 }
 
 static void add_candidate(struct finder *finder, const struct usp_location *location, size_t index)
@@ -150,7 +151,7 @@ static bool is_better(const struct finder *finder, uint32_t left, uint32_t right
         return a->file;
     if (a->is_fragment != b->is_fragment)
         return b->is_fragment;
-    const char **strings = finder->profile->strings;
+    const char **strings = finder->paths->strings;
     return a->score != b->score ? a->score > b->score
                                 : strcmp(strings[a->plain_path], strings[b->plain_path]) < 0;
 }
@@ -199,10 +200,10 @@ static void visit_lines(struct finder *finder,
             visit(finder, location, location->first_line + i);
 }
 
-struct usp_function_file *usp_function_files(struct usp_profile *profile)
+struct usp_function_file *usp_function_files(const struct usp_profile *profile)
 {
     size_t count = arrlenu(profile->lines);
-    struct finder finder = {.profile = profile};
+    struct finder finder = {.profile = profile, .paths = usp_profile_create(false)};
     finder.plain_paths = usp_zalloc(arrlenu(profile->strings), sizeof *finder.plain_paths);
     finder.lines = usp_zalloc(count + 1, sizeof *finder.lines);
     visit_lines(&finder, add_candidate);
@@ -225,6 +226,7 @@ struct usp_function_file *usp_function_files(struct usp_profile *profile)
     usp_intern_deinit(&finder.candidate_set);
     usp_intern_deinit(&finder.body_set);
     usp_intern_deinit(&finder.share_set);
+    usp_profile_destroy(finder.paths);
     free(finder.plain_paths);
     free(finder.lines);
     return files;

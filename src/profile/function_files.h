@@ -11,5 +11,5 @@ struct usp_function_file {
     bool holds_line; /* the line is in that file, though perhaps by another path */
 };
 
-/* Returns an array from malloc that is indexed like the profile's lines. It may add strings. */
-struct usp_function_file *usp_function_files(struct usp_profile *profile);
+/* Returns an array from malloc that is indexed like the profile's lines. */
+struct usp_function_file *usp_function_files(const struct usp_profile *profile);

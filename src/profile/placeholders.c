@@ -5,17 +5,23 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-usp_id usp_name_by_address(struct usp_profile *profile, const struct usp_location *location)
+void usp_write_placeholder(const struct usp_profile *profile, const struct usp_location *location,
+                           char name[USP_PLACEHOLDER_SIZE])
 {
     const char *module = basename(profile->strings[profile->modules[location->module].path]);
-    char name[300];
     if (usp_location_is_of_runtime(location) && !location->traits.execution)
-        snprintf(name, sizeof name, "[unknown %s]", profile->kinds[location->kind]->name);
+        snprintf(name, USP_PLACEHOLDER_SIZE, "[unknown %s]", profile->kinds[location->kind]->name);
     else if (location->kind == USP_KIND_KERNEL && !location->function_start)
-        snprintf(name, sizeof name, "%.255s", module);
+        snprintf(name, USP_PLACEHOLDER_SIZE, "%.255s", module);
     else
-        snprintf(name, sizeof name, "%.255s%s0x%" PRIx64, module, *module ? "+" : "",
+        snprintf(name, USP_PLACEHOLDER_SIZE, "%.255s%s0x%" PRIx64, module, *module ? "+" : "",
                  location->function_start);
+}
+
+usp_id usp_name_by_address(struct usp_profile *profile, const struct usp_location *location)
+{
+    char name[USP_PLACEHOLDER_SIZE];
+    usp_write_placeholder(profile, location, name);
     return usp_profile_string(profile, name);
 }
 

@@ -179,6 +179,7 @@ struct usp_profile {
     usp_id host;
     usp_id filters;         /* a string: the options that left samples or frames out, as typed */
     struct usp_range times; /* that its samples span, in ns; empty if they have none */
+    uint64_t gap_ns;        /* the part of `times` that lies between merged files */
     uint64_t epoch_ns;      /* the Unix time at which the samples' clock read 0; 0 if unknown */
 
     struct usp_open_span *open_spans; /* stb_ds map: each thread's unfinished sample */

@@ -45,6 +45,7 @@ void usp_summary_add(struct usp_summary *summary, const struct usp_profile *prof
 {
     summary->sample_count += profile->sample_count;
     summary->lost_count += profile->lost_count;
+    usp_headline_add(&summary->headline, profile);
     usp_losses_add(&summary->losses, profile);
     USP_AUTO_FREE bool *is_unnamed = find_unnamed(profile);
     USP_EACH (trace, profile->traces) {
@@ -79,6 +80,7 @@ void usp_summary_add(struct usp_summary *summary, const struct usp_profile *prof
 
 void usp_summary_deinit(struct usp_summary *summary)
 {
+    usp_headline_deinit(&summary->headline);
     usp_losses_deinit(&summary->losses);
     shfree(summary->reasons);
     shfree(summary->places);
@@ -142,15 +144,25 @@ static void print_totals(const struct usp_summary *summary, FILE *out)
     uint64_t user_count = known_end_count(summary);
     fprintf(out, "%" PRIu64 " sample%s, %" PRIu64 " lost", summary->sample_count,
             usp_plural(summary->sample_count), summary->lost_count);
-    if (user_count) {
-        /* Rounded down, so that 100.0% means all. */
+    if (summary->complete_count < user_count) {
+        /* Rounded down, so that it never reads 100.0%. */
         uint64_t permille = summary->complete_count * 1000 / user_count;
         fprintf(out, "; %.1f%% of stacks complete (%" PRIu64 " of %" PRIu64 ")",
                 (double)permille / 10, summary->complete_count, user_count);
     }
-    if (summary->kernel_only_count)
+    /* Every process has a few of these, as it starts and ends. */
+    if (summary->kernel_only_count > summary->sample_count / 20)
         fprintf(out, "; %" PRIu64 " with no user stack", summary->kernel_only_count);
-    fputc('\n', out);
+}
+
+char *usp_summary_totals(const struct usp_summary *summary)
+{
+    char *text;
+    size_t size;
+    FILE *out = usp_allocated(open_memstream(&text, &size));
+    print_totals(summary, out);
+    fclose(out);
+    return usp_allocated(text);
 }
 
 /* Any program that loads modules frees a little code, which is not worth a line. */
@@ -166,11 +178,12 @@ static void print_unnamed(const struct usp_summary *summary, FILE *out)
                 percent, summary->unnamed_count);
 }
 
+/* Samples that the kernel hands over are large, so this split helps to explain lost ones. */
 static void print_unwinders(const struct usp_summary *summary, FILE *out)
 {
     uint64_t kernel = summary->unwound_counts[USP_UNWOUND_IN_KERNEL];
     uint64_t user = summary->unwound_counts[USP_UNWOUND_IN_USER_SPACE];
-    if (!kernel && !user)
+    if (!summary->lost_count || (!kernel && !user))
         return;
     uint64_t permille = kernel * 1000 / (kernel + user);
     /* Neither share may read 100.0% unless it really is all. */
@@ -221,7 +234,11 @@ static char *text_with(const struct usp_summary *summary,
     char *text;
     size_t size;
     FILE *out = usp_allocated(open_memstream(&text, &size));
+    if (usp_headline_print(&summary->headline, summary->losses.cpu_ns,
+                           summary->losses.sampled_cpu_ns, out))
+        fputs("  ", out);
     print_totals(summary, out);
+    fputc('\n', out);
     struct usp_tally *reasons = ranked(summary->reasons, "");
     for (size_t i = 0; i < USP_MIN(arrlenu(reasons), MOST_REASONS); i++)
         print_reason(summary, &reasons[i], out);

@@ -1,6 +1,7 @@
-/* Counts the samples and the complete stacks, and says why the other stacks are incomplete. */
+/* Says what a profile holds, and what is wrong with it: incomplete stacks, losses and notes. */
 #pragma once
 
+#include "profile/headline.h"
 #include "profile/losses.h"
 
 struct usp_tally {
@@ -17,6 +18,7 @@ struct usp_summary {
     uint64_t kernel_only_count;
     uint64_t unknown_end_count; /* stacks whose source does not say how they end */
     uint64_t unwound_counts[USP_UNWOUND_COUNT];
+    struct usp_headline headline;
     struct usp_losses losses;
     struct usp_tally *reasons; /* stb_ds string maps */
     struct usp_tally *places;  /* keyed by "REASON MODULE" */
@@ -30,5 +32,7 @@ void usp_summary_deinit(struct usp_summary *summary);
 char *usp_summary_text(const struct usp_summary *summary);
 /* The same for an HTML page: it lists every note, except those that usp_losses_text prints. */
 char *usp_summary_long_text(const struct usp_summary *summary);
+/* Only the numbers of samples, with no newline. From malloc. */
+char *usp_summary_totals(const struct usp_summary *summary);
 /* Explains why a walk ended, given the reason's name. Returns "" for an unknown name. */
 const char *usp_explain_end(const char *reason);

@@ -77,7 +77,8 @@ const char *usp_wait_kind_name(enum usp_wait_kind kind)
     return kind_names[kind];
 }
 
-static enum usp_wait_kind kind_of(const struct usp_profile *profile, const struct usp_trace *trace)
+enum usp_wait_kind usp_wait_kind_of(const struct usp_profile *profile,
+                                    const struct usp_trace *trace)
 {
     const char *name = usp_label_value(profile, trace->labels, USP_LABEL_WAIT);
     for (enum usp_wait_kind kind = USP_WAIT_OTHER; name && kind < USP_WAIT_KIND_COUNT; kind++)
@@ -211,8 +212,12 @@ struct usp_wait_site *usp_wait_sites(struct usp_profile *profile)
     for (size_t i = 0; i < count; i++) {
         const struct usp_trace *trace = &profile->traces[i];
         const struct place *place = place_of_stack(&analysis, trace->stack);
-        sites[i] = (struct usp_wait_site){
-            kind_of(profile, trace), false, place->line, place->node, place->depth, place->author};
+        sites[i] = (struct usp_wait_site){usp_wait_kind_of(profile, trace),
+                                          false,
+                                          place->line,
+                                          place->node,
+                                          place->depth,
+                                          place->author};
         if (trace->count) {
             uint64_t so_far = hmget(analysis.thread_weights, trace->tid);
             hmput(analysis.thread_weights, trace->tid, usp_add_weights(so_far, trace->weight));

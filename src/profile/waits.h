@@ -22,6 +22,8 @@ enum usp_wait_kind {
 
 /* Returns NULL for USP_WAIT_NONE. */
 const char *usp_wait_kind_name(enum usp_wait_kind kind);
+enum usp_wait_kind usp_wait_kind_of(const struct usp_profile *profile,
+                                    const struct usp_trace *trace);
 
 struct usp_wait_site {
     enum usp_wait_kind kind;

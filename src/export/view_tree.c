@@ -1,0 +1,152 @@
+/* --view tree, callers and callees. */
+#include "export/function_titles.h"
+#include "export/outline.h"
+#include "export/ranking.h"
+#include "export/view.h"
+
+enum {
+    MOST_FUNCTIONS = 5, /* that get a tree each, when several match */
+    MOST_OTHERS = 10,
+};
+
+struct page {
+    const struct usp_view_event *event;
+    const struct usp_view_options *options;
+    struct usp_call_tree tree;
+    char **titles;
+    bool goes_out; /* to the callers */
+    FILE *out;
+};
+
+static void print_tree(const struct page *page, uint32_t info)
+{
+    const struct usp_view_options *options = page->options;
+    struct usp_branch *branches =
+        page->goes_out ? usp_callers_of(&page->tree, info, options->rows, options->threshold)
+                       : usp_callees_of(&page->tree, info);
+    struct usp_outline_options layout = {options->rows, options->threshold, .hides_root = !info,
+                                         .favours_near = info};
+    struct usp_outline_row *rows = usp_outline(&page->tree, page->titles, branches, &layout);
+    double whole = (double)branches->weight;
+    fputs(page->goes_out ? "  total" : "  total    self", page->out);
+    usp_view_print_amount_heading(page->event, page->out);
+    fputs("  function\n", page->out);
+    USP_EACH (row, rows) {
+        fprintf(page->out, "%6.1f%%", 100 * (double)row->branch->weight / whole);
+        if (!page->goes_out)
+            fprintf(page->out, " %6.1f%%", 100 * (double)row->branch->self_weight / whole);
+        usp_view_print_amount(page->event, row->branch->count, row->branch->weight, page->out);
+        fprintf(page->out, "  %s\n", row->text);
+    }
+    if (arrlenu(rows) + layout.hides_root < arrlenu(branches))
+        fputs("(more calls are left out; see --limit and --threshold)\n", page->out);
+    usp_outline_free(rows);
+    arrfree(branches);
+}
+
+/* Returns the functions whose names match, heaviest first. An stb_ds array. */
+static struct usp_score *find_matches(const struct page *page)
+{
+    struct usp_score *scores = usp_score_functions(&page->tree, 0);
+    struct usp_score *matches = NULL;
+    USP_EACH (score, scores)
+        if (score->total && usp_patterns_match(page->options->functions, score->info->name))
+            arrput(matches, *score);
+    arrfree(scores);
+    usp_rank_scores(matches, false);
+    return matches;
+}
+
+/* A text that is a function's whole name means that function, and not all whose names hold it. */
+static bool *find_meant(const struct usp_patterns *patterns, const struct usp_score *matches)
+{
+    size_t count = arrlenu(matches);
+    bool *is_meant = usp_zalloc(count + 1, sizeof *is_meant);
+    struct usp_patterns loose = {.expressions = patterns->expressions};
+    USP_EACH (text, patterns->texts) {
+        bool is_whole_name = false;
+        for (size_t i = 0; i < count; i++)
+            if (!strcmp(matches[i].info->name, *text))
+                is_meant[i] = is_whole_name = true;
+        if (!is_whole_name)
+            arrput(loose.texts, *text);
+    }
+    for (size_t i = 0; i < count; i++)
+        is_meant[i] |= usp_patterns_match(&loose, matches[i].info->name);
+    arrfree(loose.texts);
+    return is_meant;
+}
+
+static void print_others(const struct page *page, const struct usp_score *others)
+{
+    fputs("\nOther functions that match\n", page->out);
+    usp_view_print_amount_heading(page->event, page->out);
+    fputs("  function\n", page->out);
+    size_t count =
+        USP_MIN(arrlenu(others), page->options->rows == SIZE_MAX ? SIZE_MAX : MOST_OTHERS);
+    for (size_t i = 0; i < count; i++) {
+        usp_view_print_amount(page->event, others[i].total_samples, others[i].total, page->out);
+        fprintf(page->out, "  %s\n", page->titles[others[i].info - page->tree.infos]);
+    }
+    if (count < arrlenu(others))
+        fprintf(page->out, "(%zu more; see --limit all)\n", arrlenu(others) - count);
+}
+
+static void print_matches(const struct page *page)
+{
+    struct usp_score *matches = find_matches(page);
+    USP_AUTO_FREE bool *is_meant = find_meant(page->options->functions, matches);
+    size_t room = USP_MAX(arrlenu(page->options->functions->texts), MOST_FUNCTIONS);
+    struct usp_score *others = NULL;
+    size_t shown = 0;
+    USP_EACH (match, matches) {
+        if (!is_meant[match - matches] || shown == room) {
+            arrput(others, *match);
+            continue;
+        }
+        uint32_t info = (uint32_t)(match->info - page->tree.infos);
+        fprintf(page->out, "%s%s of %s\n", shown++ ? "\n" : "",
+                page->goes_out ? "Callers" : "Callees", page->titles[info]);
+        print_tree(page, info);
+    }
+    if (!matches)
+        fputs("Every function that matches is hidden.\n", page->out);
+    if (others)
+        print_others(page, others);
+    arrfree(others);
+    arrfree(matches);
+}
+
+static void print_whole(const struct page *page)
+{
+    fputs("Call tree\n", page->out);
+    print_tree(page, 0);
+}
+
+static void write_page(struct usp_profile *profile, struct page page,
+                       void (*print)(const struct page *))
+{
+    usp_call_tree_init(&page.tree, profile, USP_MERGE_BY_FUNCTION);
+    page.titles = usp_function_titles(&page.tree);
+    print(&page);
+    usp_function_titles_free(page.titles);
+    usp_call_tree_deinit(&page.tree);
+}
+
+void usp_view_tree(struct usp_profile *profile, const struct usp_view_event *event,
+                   const struct usp_view_options *options, FILE *out)
+{
+    write_page(profile, (struct page){event, options, .out = out}, print_whole);
+}
+
+void usp_view_callers(struct usp_profile *profile, const struct usp_view_event *event,
+                      const struct usp_view_options *options, FILE *out)
+{
+    write_page(profile, (struct page){event, options, .goes_out = true, .out = out}, print_matches);
+}
+
+void usp_view_callees(struct usp_profile *profile, const struct usp_view_event *event,
+                      const struct usp_view_options *options, FILE *out)
+{
+    write_page(profile, (struct page){event, options, .out = out}, print_matches);
+}
