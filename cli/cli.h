@@ -16,6 +16,7 @@ struct verb {
     const char *name;
     const char *purpose;
     const char *usage;
+    void (*print_usage)(void);         /* in place of `usage`, for a text that is not fixed */
     int (*run)(int argc, char **argv); /* argv[0] is the verb */
 };
 

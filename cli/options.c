@@ -27,7 +27,10 @@ int next_option(const struct verb *verb, int argc, char **argv, const char *lett
     opterr = 0;
     int option = getopt_long(argc, argv, letters, options, NULL);
     if (option == 'h') {
-        fputs(verb->usage, stdout);
+        if (verb->print_usage)
+            verb->print_usage();
+        else
+            fputs(verb->usage, stdout);
         exit(finish_standard_output(STATUS_SUCCESS));
     }
     if (option == ':')

@@ -139,18 +139,25 @@ static int run_report(int argc, char **argv)
     return status;
 }
 
+static void print_usage(void)
+{
+    USP_AUTO_FREE char *formats = usp_export_names();
+    printf("usage: unspool report [FILE...] [OPTIONS]\n"
+           "\n"
+           "FILE is a recording, a perf.data or folded stacks; - is standard input.\n"
+           "The default is unspool.usp. Several files are merged.\n"
+           "\n"
+           "  -f, --format NAME  %s\n"
+           "                     (default: what the ending of OUT says, else text)\n"
+           "  -o, --output OUT   write there, and not to standard output\n"
+           "  --title TEXT       the profile's title, in place of the one that FILE has\n",
+           formats);
+    fputs(REPORT_USAGE READING_USAGE, stdout);
+}
+
 const struct verb verb_report = {
     .name = "report",
     .purpose = "turn a recording, a perf.data or folded stacks into a report",
-    .usage =
-        "usage: unspool report [FILE...] [OPTIONS]\n"
-        "\n"
-        "FILE is a recording, a perf.data or folded stacks; - is standard input.\n"
-        "\n"
-        "  -f, --format NAME  text, folded, html, svg, jsonl, pprof, otlp, firefox, or usp for\n"
-        "                     a recording (default: what the ending of OUT says, else text)\n"
-        "  -o, --output OUT   write there, and not to standard output\n"
-        "  --title TEXT       the profile's title, in place of the one that FILE has\n" REPORT_USAGE
-            READING_USAGE,
+    .print_usage = print_usage,
     .run = run_report,
 };

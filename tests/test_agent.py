@@ -65,7 +65,7 @@ def tally(said):
         said,
     )
     numbers = [int(number) for number in found.groups()]
-    taken = int(re.search(r"unspool: (\d+) samples, ", said)[1])
+    taken = int(re.search(r"(\d+) samples, \d+ lost", said)[1])
     return {"sent": numbers[:2], "dropped": numbers[2:4], "spooled": numbers[4:], "taken": taken}
 
 

@@ -147,7 +147,7 @@ class StuckNamer(unittest.TestCase):
 
     def assert_nothing_lost(self, said, folder):
         self.assertIn("note: naming has fallen behind", said)
-        taken = int(re.search(r"unspool: (\d+) samples, ", said)[1])
+        taken = int(re.search(r"(\d+) samples, \d+ lost", said)[1])
         times = [sample["time_ns"] for path in folder.iterdir() for sample in report(path)]
         self.assertEqual((len(times), len(set(times))), (taken, taken))
 

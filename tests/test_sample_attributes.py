@@ -95,6 +95,7 @@ class Attributes(unittest.TestCase):
                 Trace(periods=(1,) * kernel, unwound_in=IN_KERNEL),
                 Trace(periods=(1,) * user, unwound_in=IN_USER_SPACE),
                 Trace(periods=(1,) * 500, end="no-user-stack"),
+                facts=("app", 1),  # one lost sample, without which the split is not shown
             )
             self.assertIn(
                 f" {shares[0]}% unwound in the kernel ({kernel}), "

@@ -57,7 +57,10 @@ static bool shows_weights(const struct usp_view_event *event)
 
 static const char *weight_heading(const struct usp_view_event *event)
 {
-    return usp_value_is_periodic(event->type) ? "time" : event->type->verb;
+    const struct usp_value_type *type = event->type;
+    bool is_wordy =
+        strlen(type->verb) > AMOUNT_WIDTH && usp_value_has_unit(type, USP_UNIT_NANOSECONDS);
+    return usp_value_is_periodic(type) || is_wordy ? "time" : type->verb;
 }
 
 static int weight_width(const struct usp_view_event *event)

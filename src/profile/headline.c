@@ -137,7 +137,7 @@ static void add_traces(struct usp_headline *headline, const struct usp_profile *
 
 void usp_headline_add(struct usp_headline *headline, const struct usp_profile *profile)
 {
-    if (profile->times.end) {
+    if (profile->times.start) {
         struct usp_range *times = &headline->times;
         times->start =
             times->end ? USP_MIN(times->start, profile->times.start) : profile->times.start;
@@ -202,7 +202,7 @@ bool usp_headline_print(const struct usp_headline *headline, uint64_t cpu_ns,
     const char *separator = "";
     uint64_t span_ns = headline->times.end - headline->times.start - (headline->times.end > 0);
     span_ns -= USP_MIN(headline->gap_ns, span_ns);
-    print_time(&separator, headline->elapsed_ns ?: span_ns, "", out);
+    print_time(&separator, USP_MAX(headline->elapsed_ns, span_ns), "", out);
     /* The kernel's count is of the whole recording. Samples with unknown periods weigh 1 each. */
     cpu_ns = headline->is_filtered ? 0 : cpu_ns;
     bool has_time =
@@ -210,7 +210,7 @@ bool usp_headline_print(const struct usp_headline *headline, uint64_t cpu_ns,
     if (has_time && event->is_cpu_time)
         cpu_ns = usp_add_weights(event->running, cpu_ns - USP_MIN(sampled_cpu_ns, cpu_ns));
     else if (has_time && event->waiting)
-        cpu_ns = event->running;
+        cpu_ns = cpu_ns ?: event->running;
     print_time(&separator, cpu_ns, " of CPU time", out);
     print_time(&separator, has_time ? event->waiting : 0, " of waiting", out);
     if (shlenu(event->functions))

@@ -161,12 +161,15 @@ int usp_session_run(struct usp_session *session, struct usp_sink *sink)
     struct usp_kernel_symbols *kernel =
         usp_kernel_symbols_asking(session->engine->name_in_kernel, session->engine_state);
     session->writer = usp_writer_start(session->options.naming, kernel, sink);
+    uint64_t start_ns = usp_now_ns();
     sample(session, sink);
+    uint64_t elapsed_ns = usp_now_ns() - start_ns;
     session->engine->stop(session->engine_state);
     submit_chunk(session, sink);
     complete_output(session);
     int cause = usp_writer_error(session->writer);
     session->has_abandoned_thread = !usp_writer_finish(session->writer, &session->summary);
+    session->summary.headline.elapsed_ns = elapsed_ns;
     return cause;
 }
 

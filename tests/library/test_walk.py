@@ -208,9 +208,7 @@ class Samples(unittest.TestCase):
 
     def test_lost_records_are_counted(self):
         data = write("perf.data", whole(process()).lost(5).lost(7).file())
-        self.assertIn(
-            "1 sample, 12 lost; 100.0% of stacks complete", unspool("report", data).stderr
-        )
+        self.assertIn(" 1 sample, 12 lost\n", unspool("report", data).stderr)
 
 
 class Processes(unittest.TestCase):

@@ -281,7 +281,7 @@ class BadConditions(unittest.TestCase):
         self.assertRegex(done.stderr, warning)
         ends = Counter(sample["end"] for sample in samples)
         self.assertGreater(ends["runtime-frames-missing"], 0, ends)
-        self.assertNotIn("100.0% of stacks complete", done.stderr)
+        self.assertRegex(done.stderr, r"; \d\d?\.\d% of stacks complete")
 
     def assert_read_with_a_note(self, runtime, command, note):
         for engine in "ebpf", "ptrace":
