@@ -144,8 +144,8 @@ static void print_usage(void)
     USP_AUTO_FREE char *formats = usp_export_names();
     printf("usage: unspool report [FILE...] [OPTIONS]\n"
            "\n"
-           "FILE is a recording, a perf.data or folded stacks; - is standard input.\n"
-           "The default is unspool.usp. Several files are merged.\n"
+           "FILE is a recording, a perf.data, pprof, the text of perf script, jsonl or folded\n"
+           "stacks; - is standard input. The default is unspool.usp. Several are merged.\n"
            "\n"
            "  -f, --format NAME  %s\n"
            "                     (default: what the ending of OUT says, else text)\n"

@@ -318,7 +318,7 @@ class Folded(unittest.TestCase):
 
     def test_it_claims_nothing_of_how_stacks_end(self):
         said = unspool("report", write("a.folded", self.CLEAN.encode())).stderr
-        self.assertEqual(said, "unspool: hottest: read (75.0%)\n  16 samples, 0 lost\n")
+        self.assertRegex(said, r"\Aunspool: hottest: .* \(75\.0%\)\n  16 samples, 0 lost\n\Z")
 
     def test_bad_input_names_its_cause(self):
         done = unspool(

@@ -48,7 +48,7 @@ class Formats(unittest.TestCase):
 
     def test_text_counts_recursion_once(self):
         by_self, by_total = unspool("report", profile()).stdout.split("\n\n")
-        row = re.compile(r"([\d.]+)% +([\d.]+)% +(\d+) +lib\.so +(\S+)")
+        row = re.compile(r"([\d.]+)% +([\d.]+)% +(\d+) +[\d.]+ [nmu]?s +lib\.so +(\S+)")
         self.assertEqual(
             row.findall(by_self),
             [("75.0", "75.0", "3", NAME["leaf"]), ("25.0", "100.0", "1", NAME["plain"])],
@@ -102,7 +102,9 @@ class Periods(unittest.TestCase):
         for path in uneven_profile(), recording(uneven_profile()):
             done = unspool("report", path)
             self.assertEqual(
-                re.findall(r"([\d.]+)% +([\d.]+)% +(\d+) +lib\.so +(\S+)", done.stdout)[:2],
+                re.findall(
+                    r"([\d.]+)% +([\d.]+)% +(\d+) +[\d.]+ [nmu]?s +lib\.so +(\S+)", done.stdout
+                )[:2],
                 [("90.0", "100.0", "1", NAME["plain"]), ("10.0", "10.0", "3", NAME["leaf"])],
             )
             self.assertIn("weighted by period", done.stderr)

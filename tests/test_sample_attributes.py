@@ -147,5 +147,5 @@ class OffCpu(unittest.TestCase):
         self.assertIn("cpu-clock;app;main;spin 3\n", folded)
         self.assertEqual(
             re.findall("Event .*", unspool("report", path).stdout),
-            ["Event off-cpu: 2.00 s blocked", "Event cpu-clock: 3 samples"],
+            ["Event off-cpu: 2.00 s blocked", "Event cpu-clock: 3 samples, 3.00 ms"],
         )

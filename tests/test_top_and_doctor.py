@@ -13,13 +13,22 @@ import unittest
 
 import chains
 from chains import started
-from support import UNSPOOL, build, need_ebpf, once, run, unspool
+from support import UNSPOOL, build, full_only, need_ebpf, once, run, unspool
 
 AWKWARD = """
 def spin():
     while True: pass
 spin.__code__ = spin.__code__.replace(co_qualname="\\x1b[2J\\n" + "漢" * 200)
 spin()"""
+
+
+CALLS = """
+def inner():
+    print(flush=True)
+    while True: pass
+def middle(): inner()
+def outer(): middle()
+outer()"""
 
 
 class Terminal:
@@ -38,7 +47,7 @@ class Terminal:
             page, self.text = self.text.split(b"\x1b[J", 1)
             page = page.decode().split("\x1b[H")[-1]
             if re.search(pattern, page):
-                return re.sub(r"\x1b\[(K|1?m)", "", page).split("\r\n")
+                return re.sub(r"\x1b\[(K|[17]?m)", "", page).split("\r\n")
         raise AssertionError(f"no page has {pattern}")
 
 
@@ -74,6 +83,42 @@ class Top(unittest.TestCase):
         self.assertNotIn("\x1b", "".join(lines))
         self.assertEqual(termios.tcgetattr(terminal.slave), before)
         self.assertIn(b"\x1b[?1049l", terminal.text + os.read(terminal.master, 1 << 16))
+
+    @full_only
+    def test_it_opens_the_callers_of_the_chosen_function(self):
+        terminal = Terminal(40, 100)
+
+        def press(keys, pattern):
+            os.write(terminal.master, keys)
+            return terminal.page_with(pattern)
+
+        def chosen(name):
+            return rf"\x1b\[7m[^\n]* {name}\x1b"
+
+        streams = {"stdin": terminal.slave, "stdout": terminal.slave}
+        streams["env"] = {**os.environ, "TERM": "xterm"}
+        with started(sys.executable, "-c", CALLS) as target:
+            target.stdout.readline()
+            command = UNSPOOL, "top", "--engine", "ptrace", "--hide-interpreter"
+            with started(*command, "-p", str(target.pid), **streams) as top:
+                terminal.page_with(chosen("inner"))
+                press(b"t", r"(?s)TOTAL.* middle\x1b")
+                rows = press(b" ", "PAUSED")
+                rows = rows[[row.endswith("function") for row in rows].index(True) + 1 : -1]
+                names = [row.split()[-1] for row in rows]
+                press(b"\x1b[B" * 3 + b"\x1b[A" * 4, chosen(re.escape(names[3])))
+                press(b"\x1bOB" * names.index("middle") + b"\r", "callers of middle")
+                page = press(b"\x1b[A", "callers of middle")
+                rows = page[[row.endswith("of middle") for row in page].index(True) + 1 :]
+                self.assertEqual(
+                    [row.split()[-1] for row in rows[:3]], ["middle", "outer", "<module>"]
+                )
+                self.assertEqual([row.split()[0] for row in rows[:3]], ["100.0%"] * 3)
+                press(b"\x1b", chosen("middle"))
+                press(b"s" + b"k" * 9 + b"\x1b[C", "callers of inner")
+                press(b"\x1b[D", "SELF")
+                os.write(terminal.master, b"q")
+                self.assertEqual(top.wait(30), 0)
 
     def test_a_closed_pipe_ends_it(self):
         command = UNSPOOL, "top", "--engine", "ptrace", "--", chains.program(), "signal"

@@ -1,5 +1,6 @@
 """The text views, their filters and the summary, on recordings whose contents are known."""
 
+import json
 import random
 import re
 import unittest
@@ -9,7 +10,7 @@ from recording_builder import IN_KERNEL, IN_USER_SPACE, Trace, recording_of
 from support import full_only, report, scratch, unspool, write
 
 MS = 10**6
-VIEWS = "top", "tree", "callers", "callees", "lines", "threads"
+VIEWS = "top", "tree", "callers", "callees", "lines", "waits", "threads"
 
 
 def ms(stack, count, **fields):
@@ -26,7 +27,7 @@ def lines_of(*arguments, **options):
 def outline(*arguments):
     """The samples and the text of each row of a tree."""
     text = unspool("report", *arguments).stdout
-    return [(int(n), rest) for n, rest in re.findall(r"(?m)^.*% .* [mu]?s +(\d+)  (.*)", text)]
+    return [(int(n), rest) for n, rest in re.findall(r"(?m)^.*% +(\d+) +[\d.]+ [mu]?s  (.*)", text)]
 
 
 def folded(*arguments):
@@ -51,9 +52,9 @@ class Views(unittest.TestCase):
     def test_top_shows_time_and_says_what_it_leaves_out(self):
         by_self = [
             "Top functions by self share",
-            "self total time samples module function",
-            "70.0% 70.0% 70.0 ms 70 read",
-            "15.0% 35.0% 15.0 ms 15 eval",
+            "self total samples time module function",
+            "70.0% 70.0% 70 70.0 ms read",
+            "15.0% 35.0% 15 15.0 ms eval",
             "(2 more functions; see --limit and --threshold)",
         ]
         self.assertEqual(lines_of(service(), "--limit", 2)[:5], by_self)
@@ -86,8 +87,10 @@ class Views(unittest.TestCase):
         ]
         self.assertEqual(outline(service(), "--view", "tree"), rows)
         self.assertEqual(outline(service(), "--view", "tree", "--threshold", 30), rows[:5])
-        self.assertEqual(outline(service(), "--view", "tree", "--limit", 3), rows[:3])
-        self.assertIn("35.0% 15.0% 35.0 ms 35 `- eval [recursive]", lines_of(service(), "--view=tree"))
+        self.assertEqual(outline(service(), "--view", "tree", "--limit", 5), rows[:5])
+        self.assertIn(
+            "35.0% 15.0% 35 35.0 ms `- eval [recursive]", lines_of(service(), "--view=tree")
+        )
         self.assertIn("left out", lines_of(service(), "--view=tree", "--limit=8")[-1])
         self.assertNotIn("left out", lines_of(service(), "--view=tree", "--limit=9")[-1])
 
@@ -101,18 +104,18 @@ class Views(unittest.TestCase):
             lines_of(service(), "--view", "callers", "--function", "read")[2:],
             [
                 "Callers of read",
-                "total time samples function",
-                "100.0% 70.0 ms 70 read",
-                "71.4% 50.0 ms 50 |- parse",
-                "71.4% 50.0 ms 50 |  `- main",
-                "71.4% 50.0 ms 50 |     `- app [thread]",
-                "28.6% 20.0 ms 20 `- eval",
-                "28.6% 20.0 ms 20 `- main",
-                "28.6% 20.0 ms 20 `- app [thread]",
+                "total samples time function",
+                "100.0% 70 70.0 ms read",
+                "71.4% 50 50.0 ms |- parse",
+                "71.4% 50 50.0 ms |  `- main",
+                "71.4% 50 50.0 ms |     `- app [thread]",
+                "28.6% 20 20.0 ms `- eval",
+                "28.6% 20 20.0 ms `- main",
+                "28.6% 20 20.0 ms `- app [thread]",
                 "",
                 "Other functions that match",
-                "time samples function",
-                "5.00 ms 5 read_all",
+                "samples time function",
+                "5 5.00 ms read_all",
             ],
         )
 
@@ -154,21 +157,25 @@ class Views(unittest.TestCase):
         self.assertEqual(
             said[2:6],
             [
-                "70.0% 70.0% 70.0 ms 70 app.c:20 read",
-                "15.0% 15.0% 15.0 ms 15 app.c:32 eval",
-                "10.0% 10.0% 10.0 ms 10 app.c:11 parse",
-                "5.0% 5.0% 5.00 ms 5 app.c:50 read_all",
+                "70.0% 70.0% 70 70.0 ms app.c:20 read",
+                "15.0% 15.0% 15 15.0 ms app.c:32 eval",
+                "10.0% 10.0% 10 10.0 ms app.c:11 parse",
+                "5.0% 5.0% 5 5.00 ms app.c:50 read_all",
             ],
         )
-        self.assertIn("0.0% 60.0% 60.0 ms 60 app.c:1 main", said)
-        self.assertIn("0.0% 15.0% 15.0 ms 15 app.c:31 eval", said)
+        self.assertIn("0.0% 60.0% 60 60.0 ms app.c:1 main", said)
+        self.assertIn("0.0% 15.0% 15 15.0 ms app.c:31 eval", said)
         bare = lines_of(service(), "--view", "lines", "--no-inline")
-        self.assertIn("15.0% 35.0% 15.0 ms 15 (no line) eval", bare)
+        self.assertIn("15.0% 35.0% 15 15.0 ms (no line) eval", bare)
 
     def test_threads(self):
         self.assertEqual(
             lines_of(service(), "--view", "threads")[1:],
-            ["share time samples pid tid thread", "95.0% 95.0 ms 95 7 7 app", "5.0% 5.00 ms 5 7 8 log"],
+            [
+                "share samples time pid tid thread",
+                "95.0% 95 95.0 ms 7 7 app",
+                "5.0% 5 5.00 ms 7 8 log",
+            ],
         )
 
     def test_threads_by_the_wall_clock_have_a_column_for_each_kind_of_wait(self):
@@ -186,9 +193,9 @@ class Views(unittest.TestCase):
         self.assertEqual(
             lines_of(path, "--view", "threads")[1:],
             [
-                "share time samples running cpu-queue lock pipe pid tid thread",
-                "50.0% 100 ms 100 50.0 ms 20.0 ms - 30.0 ms 7 7 app",
-                "50.0% 100 ms 100 10.0 ms - 90.0 ms - 7 8 b",
+                "share samples time running cpu-queue lock pipe pid tid thread",
+                "50.0% 100 100 ms 50.0 ms 20.0 ms - 30.0 ms 7 7 app",
+                "50.0% 100 100 ms 10.0 ms - 90.0 ms - 7 8 b",
             ],
         )
         self.assertIn(
@@ -209,7 +216,7 @@ class Views(unittest.TestCase):
 
     def test_names_stay_text(self):
         name = "x\x1b[2J\n\udcff"
-        path = recording_of(ms(f"{name}@3;{name}y", 1, comm=name))
+        path = recording_of(ms(f"{name}@3;{name}y", 1, comm=name, event="off-cpu"), ms(name, 1))
         for view in VIEWS:
             done = unspool("report", path, "--view", view, "--function", name)
             self.assertIn(r"x\x1b[2J\x0a\xff", done.stdout)
@@ -282,8 +289,14 @@ class Filters(unittest.TestCase):
         )
 
     def test_hiding_the_kernel_reaches_the_wakers(self):
-        waker = Trace("main;write;wake_[k]", tid=8)
-        path = recording_of(ms("main;read;sys_read_[k];schedule_[k]", 2, waker=waker), ms("kw_[k]", 1))
+        def thread(user, kernel):
+            frames = [{"kind": "kernel", "function": name} for name in kernel.split()]
+            frames += [{"kind": "native", "function": name} for name in user.split()]
+            return {"pid": 7, "tid": 7, "comm": "app", "end": "root", "frames": frames}
+
+        waiter = thread("read main", "schedule sys_read") | {"waker": thread("write main", "wake")}
+        samples = waiter, waiter, thread("", "kthread")
+        path = write("a.jsonl", "".join(json.dumps(each) + "\n" for each in samples).encode())
         self.assertEqual(folded(path, "--hide-kernel"), {"app;main;read": 2, "app": 1})
         for options, names in ((), "wake write main"), (["--hide-kernel"], "write main"):
             frames = report(path, *options)[0]["waker"]["frames"]
@@ -308,7 +321,7 @@ class Filters(unittest.TestCase):
         expected |= {f"{name};f": len(members) for name, members in pools.items()}
         self.assertEqual(folded(path, "--merge-pools"), expected)
         said = lines_of(path, "--merge-pools", "--view", "threads")
-        self.assertEqual(said[2], "14.3% 3.00 ms 3 7 - worker-* (3 threads)")
+        self.assertEqual(said[2], "14.3% 3 3.00 ms 7 - worker-* (3 threads)")
         self.assertEqual(folded(path, "--merge-threads"), {"[all threads];f": 21})
         self.assertEqual(len({sample["tid"] for sample in report(path, "--merge-threads")}), 21)
 
@@ -337,7 +350,9 @@ class Summary(unittest.TestCase):
         self.assertIn(" 40.0 ms of CPU time; hottest: b (100.0%)", said)
 
     def test_it_is_about_one_event(self):
-        said = self.said(ms("a", 9, event="page-faults"), ms("b", 2), ms("c", 1, event="task-clock"))
+        said = self.said(
+            ms("a", 9, event="page-faults"), ms("b", 2), ms("c", 1, event="task-clock")
+        )
         self.assertIn(" 2.00 ms of CPU time; hottest: b (100.0%), by cpu-clock\n", said)
 
     def test_a_long_name_is_cut_between_characters(self):

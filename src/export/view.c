@@ -70,19 +70,19 @@ static int weight_width(const struct usp_view_event *event)
 
 void usp_view_print_amount_heading(const struct usp_view_event *event, FILE *out)
 {
-    if (shows_weights(event))
-        fprintf(out, " %*s", weight_width(event), weight_heading(event));
     if (usp_value_is_periodic(event->type))
         fprintf(out, " %*s", AMOUNT_WIDTH, "samples");
+    if (shows_weights(event))
+        fprintf(out, " %*s", weight_width(event), weight_heading(event));
 }
 
 void usp_view_print_amount(const struct usp_view_event *event, uint64_t count, uint64_t weight,
                            FILE *out)
 {
-    if (shows_weights(event))
-        fprintf(out, " %*s", weight_width(event), usp_amount_of(event->type, weight).text);
     if (usp_value_is_periodic(event->type))
         fprintf(out, " %*" PRIu64, AMOUNT_WIDTH, count);
+    if (shows_weights(event))
+        fprintf(out, " %*s", weight_width(event), usp_amount_of(event->type, weight).text);
 }
 
 static void print_notes(const struct usp_profile *profile, FILE *out)

@@ -61,7 +61,7 @@ static inline bool usp_view_shows(const struct usp_view_event *event,
 /* Ends a table that was cut short. `noun` is singular. It prints nothing if `count` is 0. */
 void usp_view_print_rest(size_t count, const char *noun, FILE *out);
 
-/* A table's columns of amounts: the time or size if the event has one, and the samples. */
+/* A table's columns of amounts: the samples if they count, and the time or size. */
 void usp_view_print_amount_heading(const struct usp_view_event *event, FILE *out);
 void usp_view_print_amount(const struct usp_view_event *event, uint64_t count, uint64_t weight,
                            FILE *out);
