@@ -69,6 +69,11 @@ def cpython_frames(minor: int) -> Fields:
             "layout.frame_code": at("PyFrameObject", "f_code"),
             "layout.frame_position": at("PyFrameObject", "f_lasti"),
             "layout.code_name": at("PyCodeObject", "co_name"),
+            "layout.frame_globals": at("PyFrameObject", "f_globals"),
+            "layout.function_code": at("PyFunctionObject", "func_code"),
+            "layout.function_closure": at("PyFunctionObject", "func_closure"),
+            "layout.function_name": at("PyFunctionObject", "func_qualname"),
+            "layout.class_name": at("PyHeapTypeObject", "ht_qualname"),
         }
     return {
         "least_entry_mark": "1" if minor == 11 else "FRAME_OWNED_BY_CSTACK",
@@ -112,7 +117,31 @@ def cpython(minor: int) -> Fields:
     }
 
 
-CPYTHON_HEADERS = """
+def checks(prefix: str, constants: Fields) -> str:
+    return "".join(
+        f'_Static_assert((long){prefix}{ours} == (long){theirs}, "{theirs}");\n'
+        for ours, theirs in constants.items()
+    )
+
+
+OLD_CPYTHON_CONSTANTS = {
+    "FIRST_FIELD": "sizeof(PyObject)",
+    "CODE_FLAGS": at("PyCodeObject", "co_flags"),
+    "CODE_CONSTANTS": at("PyCodeObject", "co_consts"),
+    "IS_FUNCTION": "CO_OPTIMIZED",
+    "IS_NESTED": "CO_NESTED",
+    "TYPE_NAME": at("PyTypeObject", "tp_name"),
+    "TYPE_FLAGS": at("PyTypeObject", "tp_flags"),
+    "TYPE_DICT": at("PyTypeObject", "tp_dict"),
+    "TYPE_DICT_OFFSET": at("PyTypeObject", "tp_dictoffset"),
+    "IS_HEAP_TYPE": "Py_TPFLAGS_HEAPTYPE",
+    "MAKES_CLASSES": "Py_TPFLAGS_TYPE_SUBCLASS",
+    "TUPLE_SIZE": at("PyVarObject", "ob_size"),
+    "TUPLE_ITEMS": at("PyTupleObject", "ob_item"),
+    "DICT_KEYS": at("PyDictObject", "ma_keys"),
+    "DICT_VALUES": at("PyDictObject", "ma_values"),
+}
+CPYTHON_HEADERS = f"""
 #define Py_BUILD_CORE
 #include <Python.h>
 #include <frameobject.h>
@@ -122,8 +151,28 @@ CPYTHON_HEADERS = """
 #include <internal/pycore_interpframe_structs.h>
 #elif PY_MINOR_VERSION >= 11
 #include <internal/pycore_frame.h>
+#else
+#include "runtime/cpython/layout.h"
+{checks("USP_CPYTHON_", OLD_CPYTHON_CONSTANTS)}
 #endif
 """
+
+
+def ruby_classes(release: int) -> Fields:
+    def in_class(member: str) -> str:
+        return f"sizeof(struct RClass) + {at('rb_classext_t', member)}"
+
+    if release == 301:
+        return {
+            "class_extension": at("struct RClass", "ptr"),
+            "class_variables": at("rb_classext_t", "iv_tbl"),
+        }
+    if release == 302:
+        return {"class_variables": in_class("iv_ptr")}
+    return {
+        "class_path": in_class("classpath"),
+        "class_object": in_class("as.singleton_class.attached_object"),
+    }
 
 
 def ruby(release: int) -> Fields:
@@ -152,6 +201,11 @@ def ruby(release: int) -> Fields:
         "info_size": "sizeof(struct iseq_insn_info_entry)",
         "method_definition": at("rb_callable_method_entry_t", "def"),
         "definition_id": at("rb_method_definition_t", "original_id"),
+        "method_owner": at("rb_callable_method_entry_t", "owner"),
+        "definition_iseq": at("rb_method_definition_t", "body.iseq.iseqptr"),
+        "definition_serial": at("rb_method_definition_t", "method_serial"),
+        **ruby_classes(release),
+        "singleton_flag": "RUBY_FL_SINGLETON",
         "last_operator_id": "tLAST_OP_ID",
         "string_length": at("struct RString", "len" if release > 302 else "as.heap.len"),
         "string_pointer": at("struct RString", "as.heap.ptr"),
@@ -166,6 +220,8 @@ def ruby(release: int) -> Fields:
 
 RUBY_CONSTANTS = {
     "T_MASK": "RUBY_T_MASK",
+    "T_CLASS": "RUBY_T_CLASS",
+    "T_MODULE": "RUBY_T_MODULE",
     "T_STRING": "RUBY_T_STRING",
     "T_ARRAY": "RUBY_T_ARRAY",
     "T_IMEMO": "RUBY_T_IMEMO",
@@ -178,17 +234,24 @@ RUBY_CONSTANTS = {
     "FRAME_FINISH": "VM_FRAME_FLAG_FINISH",
     "FRAME_OF_C": "VM_FRAME_FLAG_CFRAME",
     "METHOD_SLOT": "VM_ENV_DATA_INDEX_ME_CREF",
+    "OUTER_SLOT": "VM_ENV_DATA_INDEX_SPECVAL",
+    "FRAME_IS_LOCAL": "VM_ENV_FLAG_LOCAL",
+    "MEMO_SHIFT": "FL_USHIFT",
+    "MEMO_MASK": "IMEMO_MASK",
+    "MEMO_SPECIALS": "imemo_svar",
+    "MEMO_METHOD": "imemo_ment",
+    "SPECIALS_METHOD": at("struct vm_svar", "cref_or_me"),
+    "TABLE_BOUND": at("st_table", "entries_bound"),
+    "TABLE_ENTRIES": at("st_table", "entries"),
     "ID_SHIFT": "RUBY_ID_SCOPE_SHIFT",
 }
 RUBY_HEADERS = """
 #include <ruby/version.h>
 #include <vm_core.h>
 #include <iseq.h>
+#include <internal/class.h>
 #include "runtime/ruby/layout.h"
-""" + "".join(
-    f'_Static_assert((long)USP_RUBY_{ours} == (long){theirs}, "{theirs}");\n'
-    for ours, theirs in RUBY_CONSTANTS.items()
-)
+""" + checks("USP_RUBY_", RUBY_CONSTANTS)
 
 
 class Runtime(NamedTuple):

@@ -12,6 +12,7 @@ foreach name : [
   'pool',
   'ruby_context',
   'space',
+  'stable_names',
   'symbols',
   'v8_translation',
 ]

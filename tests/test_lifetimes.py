@@ -141,7 +141,7 @@ class Modules(unittest.TestCase):
             (folder / "deleted").touch()
             process.wait(60)
         last = [sample for sample in samples if sample["time_ns"] > deleted_ns + 6 * 10**9]
-        self.assertTrue(any("spin" in functions(sample) for sample in last))
+        self.assertTrue(any("Object#spin" in functions(sample) for sample in last))
 
 
 @full_only

@@ -50,6 +50,11 @@ enum {
     /* No frame, but the end of those of one CPython thread state, and whether they were torn. */
     USP_CAPTURED_ENDS_STATE = 1 << 2,
     USP_CAPTURED_IS_TORN = 1 << 3,
+    /*
+     * No frame, but more that is needed to name the next: a Ruby method's entry, or a Python
+     * frame's globals. It also holds for later frames of that code: see usp_capturer_set_context.
+     */
+    USP_CAPTURED_IS_CONTEXT = 1 << 4,
     USP_CAPTURED_FLAG_SHIFT = 56,
     USP_MOST_CAPTURED_FRAMES = 4096,
 };
@@ -70,6 +75,12 @@ USP_INLINE uint64_t usp_captured_code(const struct usp_captured_frame *frame)
 USP_INLINE unsigned usp_captured_flags(const struct usp_captured_frame *frame)
 {
     return frame->code >> USP_CAPTURED_FLAG_SHIFT;
+}
+
+/* Some entries have one word in place of a fingerprint and a position. */
+USP_INLINE uint64_t usp_captured_word(const struct usp_captured_frame *frame)
+{
+    return (uint64_t)frame->fingerprint << 32 | frame->position;
 }
 
 enum usp_capture_end {

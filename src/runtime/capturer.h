@@ -40,7 +40,8 @@ struct usp_capturer {
     struct usp_cached_object {
         uint64_t address;
         uint64_t hash;
-        uint64_t start; /* Ruby: the start of the instructions. V8: the SharedFunctionInfo */
+        uint64_t start;   /* Ruby: the start of the instructions. V8: the SharedFunctionInfo */
+        uint64_t context; /* the last that was captured for this code, or 0 */
     } cache[1 << USP_OBJECT_CACHE_BITS], cached_file;
     /*
      * Where CPython's thread states were last seen. A hint outlives its capture, and may come from
@@ -75,10 +76,15 @@ USP_INLINE void usp_capturer_forget(struct usp_capturer *capturer)
     capturer->cached_file.address = 0;
 }
 
+USP_INLINE uint64_t usp_capturer_cache_index(uint64_t address)
+{
+    return address * USP_HASH_MULTIPLIER >> (64 - USP_OBJECT_CACHE_BITS);
+}
+
 USP_INLINE struct usp_cached_object *usp_capturer_cache_slot(struct usp_capturer *capturer,
                                                              uint64_t address)
 {
-    return &capturer->cache[address * USP_HASH_MULTIPLIER >> (64 - USP_OBJECT_CACHE_BITS)];
+    return &capturer->cache[usp_capturer_cache_index(address)];
 }
 
 /* Reads one word of the process. Returns 0 if it cannot be read. */
@@ -172,6 +178,19 @@ USP_INLINE bool usp_capturer_add(struct usp_capturer *capturer, uint64_t code, u
     return usp_capturer_put(capturer,
                             (struct usp_captured_frame){code | flags << USP_CAPTURED_FLAG_SHIFT,
                                                         fingerprint, position});
+}
+
+/*
+ * Call this before adding a frame whose context differs from that in its code's cache slot. The
+ * reader keeps the same slots, so recursion needs the context only once.
+ */
+USP_INLINE bool usp_capturer_set_context(struct usp_capturer *capturer,
+                                         struct usp_cached_object *cached, uint64_t context,
+                                         uint64_t word)
+{
+    cached->context = context;
+    return usp_capturer_add(capturer, context % USP_BIT(USP_CAPTURED_FLAG_SHIFT),
+                            USP_CAPTURED_IS_CONTEXT, (uint32_t)(word >> 32), (uint32_t)word);
 }
 
 /* Marks the capture as complete. Returns false, so a step can return the result to stop. */

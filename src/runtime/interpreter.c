@@ -8,6 +8,7 @@ enum {
 struct usp_named_frame {
     uint32_t info; /* 0 if the frame is hidden */
     bool is_entry;
+    bool is_native;
 };
 
 void usp_interpreter_init(struct usp_interpreter *interpreter, struct usp_runtime *runtime)
@@ -27,13 +28,14 @@ void usp_interpreter_forget_infos(void *state)
 {
     struct usp_interpreter *interpreter = state;
     hmfree(interpreter->known_infos);
+    hmfree(interpreter->known_names);
 }
 
 void usp_interpreter_destroy(void *state)
 {
     struct usp_interpreter *interpreter = state;
     arrfree(interpreter->reader.frames);
-    hmfree(interpreter->known_infos);
+    usp_interpreter_forget_infos(interpreter);
     arrfree(interpreter->named_frames);
     arrfree(interpreter->native_frames);
     arrfree(interpreter->chosen);
@@ -51,7 +53,7 @@ size_t usp_interpreter_count_evaluators(const struct usp_interpreter *interprete
 
 /* A child of fork may end before its last samples are read. Most of its code is its parent's. */
 static enum usp_code_lookup describe(struct usp_interpreter *interpreter,
-                                     const struct usp_captured_frame *frame,
+                                     const struct usp_frame_in_context *frame,
                                      struct usp_frame_info *info)
 {
     struct usp_runtime *runtime = interpreter->runtime;
@@ -67,9 +69,9 @@ static enum usp_code_lookup describe(struct usp_interpreter *interpreter,
     return lookup;
 }
 
-static uint32_t info_of(struct usp_interpreter *interpreter, struct usp_captured_frame frame)
+static uint32_t info_of(struct usp_interpreter *interpreter, struct usp_frame_in_context frame)
 {
-    if (!usp_captured_code(&frame))
+    if (!usp_captured_code(&frame.frame))
         return 0;
     ptrdiff_t known = hmgeti(interpreter->known_infos, frame);
     if (known >= 0)
@@ -87,7 +89,7 @@ static uint32_t info_of(struct usp_interpreter *interpreter, struct usp_captured
     info.traits.is_approximate |= *file->unknown_release && info.line;
     uint32_t number = lookup == USP_FOUND_SHIM ? 0 : usp_frame_infos_add(runtime->infos, info);
     if (hmlenu(interpreter->known_infos) == MOST_INFOS_KEPT)
-        hmfree(interpreter->known_infos);
+        usp_interpreter_forget_infos(interpreter);
     /* A missing line is not cached: the same code may be loaded again, with its line table. */
     if (info.line || !info.file)
         hmput(interpreter->known_infos, frame, number);
@@ -113,21 +115,43 @@ static uint32_t marked_approximate(struct usp_frame_infos *infos, uint32_t numbe
     return usp_frame_infos_add(infos, info);
 }
 
+/* Gives each frame its context, as usp_capturer_set_context has it, and looks up its info. */
+static void look_up_frames(struct usp_interpreter *interpreter, struct usp_capture capture)
+{
+    struct usp_frame_in_context slots[1 << USP_OBJECT_CACHE_BITS] = {0};
+    const struct usp_captured_frame *context = NULL;
+    USP_CLEAR(interpreter->named_frames);
+    for (size_t i = 0; i < capture.count; i++) {
+        const struct usp_captured_frame *frame = &capture.frames[i];
+        unsigned flags = usp_captured_flags(frame);
+        if (flags & USP_CAPTURED_IS_CONTEXT) {
+            context = frame;
+            continue;
+        }
+        struct usp_frame_in_context *slot =
+            &slots[usp_capturer_cache_index(usp_captured_code(frame))];
+        if (context || usp_captured_code(&slot->frame) != usp_captured_code(frame))
+            slot->context = context ? *context : (struct usp_captured_frame){0};
+        slot->frame = *frame;
+        context = NULL;
+        struct usp_named_frame named = {info_of(interpreter, *slot), flags & USP_CAPTURED_IS_ENTRY,
+                                        flags & USP_CAPTURED_IS_NATIVE};
+        arrput(interpreter->named_frames, named);
+    }
+}
+
 /* Fills `named_frames` from the capture. Returns how many of the frames are entries. */
 static size_t name_frames(struct usp_interpreter *interpreter, struct usp_capture capture)
 {
     size_t entry_count = 0;
     uint32_t caller = 0;
-    arrsetlen(interpreter->named_frames, capture.count);
-    for (size_t i = capture.count; i-- > 0;) {
-        unsigned flags = usp_captured_flags(&capture.frames[i]);
-        uint32_t info = info_of(interpreter, capture.frames[i]);
-        if (info && (flags & USP_CAPTURED_IS_NATIVE))
-            info = with_callers_line(interpreter->runtime->infos, info, caller);
-        caller = info ?: caller;
-        interpreter->named_frames[i] =
-            (struct usp_named_frame){info, flags & USP_CAPTURED_IS_ENTRY};
-        entry_count += interpreter->named_frames[i].is_entry;
+    look_up_frames(interpreter, capture);
+    for (size_t i = arrlenu(interpreter->named_frames); i-- > 0;) {
+        struct usp_named_frame *named = &interpreter->named_frames[i];
+        if (named->info && named->is_native)
+            named->info = with_callers_line(interpreter->runtime->infos, named->info, caller);
+        caller = named->info ?: caller;
+        entry_count += named->is_entry;
     }
     return entry_count;
 }

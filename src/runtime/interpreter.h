@@ -26,6 +26,11 @@ struct usp_interpreter_file {
     uint64_t ids; /* Ruby's table of names, once a process has shown where it is */
 };
 
+struct usp_frame_in_context {
+    struct usp_captured_frame frame;
+    struct usp_captured_frame context; /* zeros if it has none */
+};
+
 /* An interpreter's state starts with this. */
 struct usp_interpreter {
     struct usp_remote_capturer reader;
@@ -33,7 +38,7 @@ struct usp_interpreter {
     struct usp_capture_steps steps;
     /* Reads the function, file and line. A method in C has no file, and gets its caller's. */
     enum usp_code_lookup (*describe)(struct usp_interpreter *interpreter,
-                                     const struct usp_captured_frame *frame,
+                                     const struct usp_frame_in_context *captured,
                                      struct usp_frame_info *info);
     /* Returns the part of a capture that is on this stack. May be NULL. */
     struct usp_capture (*choose)(struct usp_interpreter *interpreter, struct usp_capture capture,
@@ -49,9 +54,14 @@ struct usp_interpreter {
     unsigned failed_proofs;
 
     struct {
-        struct usp_captured_frame key;
+        struct usp_frame_in_context key;
         uint32_t value;
     } * known_infos;
+    /* Names that took a search to find, by their frames without a position. A value may be NULL. */
+    struct {
+        struct usp_captured_frame key;
+        const char *value;
+    } * known_names;
     /* stb_ds arrays, which each merge fills anew. */
     struct usp_captured_frame *chosen;
     struct usp_named_frame *named_frames;

@@ -4,34 +4,32 @@
 
 #include <string.h>
 
-enum {
-    BLOCK_SIZE = 1024, /* reading this much takes little longer than reading a word */
-    BLOCK_BITS = 6,
-};
-
-struct usp_blocks {
-    uint64_t ends[1 << BLOCK_BITS]; /* each cached block's end address, or 0 */
-    uint8_t bytes[1 << BLOCK_BITS][BLOCK_SIZE];
-};
-
 static const uint8_t *block_at(const struct usp_remote_capturer *reader, uint64_t start)
 {
     struct usp_blocks *blocks = reader->blocks;
-    size_t index = start / BLOCK_SIZE * USP_HASH_MULTIPLIER >> (64 - BLOCK_BITS);
-    if (blocks->ends[index] != start + BLOCK_SIZE) {
+    size_t index = start / USP_BLOCK_SIZE * USP_HASH_MULTIPLIER >> (64 - USP_BLOCK_BITS);
+    if (blocks->ends[index] != start + USP_BLOCK_SIZE) {
         size_t size =
-            usp_remote_bytes(reader->remote, start, BLOCK_SIZE, blocks->bytes[index]).size;
-        blocks->ends[index] = size == BLOCK_SIZE ? start + BLOCK_SIZE : 0;
+            usp_remote_bytes(reader->remote, start, USP_BLOCK_SIZE, blocks->bytes[index]).size;
+        blocks->ends[index] = size == USP_BLOCK_SIZE ? start + USP_BLOCK_SIZE : 0;
     }
     return blocks->ends[index] ? blocks->bytes[index] : NULL;
+}
+
+void usp_reader_keep_blocks(struct usp_remote_capturer *reader, struct usp_blocks *blocks)
+{
+    if (blocks)
+        memset(blocks->ends, 0, sizeof blocks->ends);
+    reader->blocks = blocks;
 }
 
 bool usp_capturer_fetch(struct usp_capturer *capturer, uint64_t address, size_t size, void *out)
 {
     const struct usp_remote_capturer *reader = (struct usp_remote_capturer *)capturer;
-    size_t offset = address % BLOCK_SIZE;
-    const uint8_t *block =
-        reader->blocks && offset + size <= BLOCK_SIZE ? block_at(reader, address - offset) : NULL;
+    size_t offset = address % USP_BLOCK_SIZE;
+    const uint8_t *block = reader->blocks && offset + size <= USP_BLOCK_SIZE
+                               ? block_at(reader, address - offset)
+                               : NULL;
     if (block)
         memcpy(out, block + offset, size);
     return block || usp_remote_bytes(reader->remote, address, size, out).size == size;
@@ -59,11 +57,10 @@ struct usp_capture usp_capture_take(struct usp_remote_capturer *reader,
     capturer->sp = sp;
     capturer->end = USP_CAPTURE_BROKEN;
     struct usp_blocks blocks;
-    memset(blocks.ends, 0, sizeof blocks.ends);
-    reader->blocks = &blocks;
+    usp_reader_keep_blocks(reader, &blocks);
     bool goes_on = steps.begin(capturer);
     for (size_t i = 0; goes_on && i < USP_MOST_CAPTURE_STEPS; i++)
         goes_on = steps.step(capturer);
-    reader->blocks = NULL;
+    usp_reader_keep_blocks(reader, NULL);
     return (struct usp_capture){reader->frames, arrlenu(reader->frames), capturer->end, 0};
 }

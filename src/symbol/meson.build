@@ -19,6 +19,7 @@ program_sources += files(
   'source.c',
   'source_names.c',
   'source_text.c',
+  'stable_names.c',
   'symbol_table.c',
   'symbolizer.c',
 )

@@ -6,6 +6,7 @@
 #include "base/prefix.h"
 #include "base/search.h"
 #include "symbol/perf_map_file.h"
+#include "symbol/stable_names.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -170,6 +171,7 @@ static void add_line(struct usp_perf_map *map, char *text, struct stretch **line
     if (!name || line.addresses.start == line.addresses.end)
         return;
     struct entry entry = {.start = line.addresses.start};
+    usp_stabilise_java_name(text + (name - text));
     line.name = usp_arena_string(&contents->names, name, strlen(name));
     line.entry = USP_INTERN(&contents->entry_set, contents->entries, entry, sizeof entry.start);
     contents->entries[line.entry].name = line.name;

@@ -8,7 +8,7 @@ import os
 import shutil
 from collections import Counter
 
-from scripts import bounce
+from scripts import bounce, named
 from support import PROGRAMS, enough, functions, scratch, share_within
 
 JOBS = "crc", "adler"
@@ -32,8 +32,8 @@ def place():
 
 
 def chain(kind, job):
-    calls = [f"block in {job}_outer"] if kind == "ruby" else []
-    return [f"{job}_outer", f"bounce_{kind}", *calls, f"{job}_inner"]
+    calls = [f"block in Object#{job}_outer"] if kind == "ruby" else []
+    return [named(kind, f"{job}_outer"), f"bounce_{kind}", *calls, named(kind, f"{job}_inner")]
 
 
 def job_of(sample):

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from scripts import CHAINS, during, spans, verdicts
+from scripts import CHAINS, during, named, spans, verdicts
 from support import enough, functions, share_within
 
 EVALUATORS = {"python": "_PyEval_EvalFrameDefault", "ruby": "rb_vm_exec"}
@@ -28,14 +28,15 @@ def assert_no_wrong_name(case, samples, printed):
     (span,) = spans(printed)
     names = set()
     for sample in during(span, samples):
-        callers = {"even", "odd"} & set(functions(sample, inlined=True))
+        stack = {str(name).removeprefix("Object#") for name in functions(sample, inlined=True)}
+        callers = {"even", "odd"} & stack
         for frame in sample["frames"]:
-            if made := re.fullmatch(r"made_(\d+)", frame.get("function", "")):
-                number = int(made[1])
+            if made := re.fullmatch(r"(?:Object#)?(made_(\d+))", frame.get("function", "")):
+                number = int(made[2])
                 line = 1 + number % 7
-                case.assertEqual((frame["file"], frame.get("line", line)), (made[0], line))
+                case.assertEqual((frame["file"], frame.get("line", line)), (made[1], line))
                 case.assertNotIn(("odd", "even")[number % 2], callers)
-                names |= {made[0]} if callers else set()
+                names |= {made[1]} if callers else set()
     enough(names, 6, "generated functions")
 
 
@@ -46,7 +47,7 @@ def comparable(runtime, name, file, line):
         return ("(anonymous)" if is_computed else name).split(".")[-1], file, line
     if runtime.kind == "python":
         return name.split(".")[-1], file, line
-    return re.sub(r"[\w:]+[#.]", "", name), file, line
+    return name if runtime.version >= (3, 4) else re.sub(r"[\w:]+[#.]", "", name), file, line
 
 
 def script_frames(runtime, thread):
@@ -70,8 +71,9 @@ def assert_agree(case, runtime, threads, printed):
         case.assertEqual(thread["end"], "root")
         ours = script_frames(runtime, thread)
         theirs = [comparable(runtime, *frame) for frame in traceback]
-        ours = ours[[name for name, _, _ in ours].index("park") :]
-        theirs = theirs[[name for name, _, _ in theirs].index("park") :]
+        park, _, _ = comparable(runtime, named(runtime.kind, "park"), "", 0)
+        ours = ours[[name for name, _, _ in ours].index(park) :]
+        theirs = theirs[[name for name, _, _ in theirs].index(park) :]
         case.assertEqual(ours, theirs)
         assert_at_evaluators(case, runtime, thread)
 

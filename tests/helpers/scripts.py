@@ -102,9 +102,12 @@ def marks(runtime):
     for number, text in enumerate(runtime.program.read_text().splitlines(), 1):
         if mark := re.search(r"(?:#|//|/\*) @(\S+)(?: \*/.*| (.*))?$", text):
             found.setdefault(mark[1], (mark[2] or mark[1], []))[1].append(number)
-    if runtime.kind == "python" and runtime.version < (3, 11):  # which has no qualified names
-        found = {mark: (name.split(".")[-1], lines) for mark, (name, lines) in found.items()}
-    return found
+    return {mark: (named(runtime.kind, name), lines) for mark, (name, lines) in found.items()}
+
+
+def named(kind, label):
+    """What a function at the top of a file is called. In Ruby it is a method of Object."""
+    return re.sub(r"(?<!\S)(\w+)$", r"Object#\1", label) if kind == "ruby" else label
 
 
 def chain(runtime, scenario):
@@ -112,7 +115,7 @@ def chain(runtime, scenario):
     known = dict(marks(runtime))
     calls = CHAINS[scenario]
     known["callback"] = known["alternating"]
-    known["alternating"] = "alternating", known["callback"][1]
+    known["alternating"] = named(runtime.kind, "alternating"), known["callback"][1]
     known["bounce"] = f"bounce_{runtime.kind}", None
     if runtime.kind == "js" and scenario == "collecting":
         known["collector"] = "collecting", known["collecting"][1]
@@ -138,8 +141,9 @@ def verdict(runtime, expected, sample):
     """ "leaf" or "on the way" if the sample is right; else what is amiss."""
     frames = own_frames(runtime, sample)
     names = [frame.get("function") for frame in frames]
-    if "now" in names:  # between two rounds
-        frames = frames[: names.index("now")]
+    now, repeat = (named(runtime.kind, name) for name in ("now", "repeat"))
+    if now in names:  # between two rounds
+        frames = frames[: names.index(now)]
     if sample["end"] != "root":
         return sample["end"]
     for index, (frame, (name, lines)) in enumerate(zip(frames, expected, strict=False)):
@@ -153,7 +157,7 @@ def verdict(runtime, expected, sample):
             is_wrong = is_sure and (frame["function"] != name or "line" in frame)
             found = f"{frame.get('function')}:{frame.get('line')} for {name}:{lines}"
             # `repeat` calls `now` from another line, and a callee without a name may be that.
-            if names[index] == name == "repeat" and not any(names[index + 1 :]):
+            if names[index] == name == repeat and not any(names[index + 1 :]):
                 return f"{found}, calling an unknown frame"
             return f"wrong: {found}, calling {names[index + 1 :][:3]}" if is_wrong else found
     if not frames or len(frames) > len(expected):
@@ -190,7 +194,7 @@ def verdicts(runtime, samples, printed):
         counts = found.setdefault(span[0], Counter())
         for sample in during(span, samples):
             is_in_fiber = runtime.kind == "ruby" and any(
-                frame.get("function") in ("numbers", "block in doubled")
+                frame.get("function") in ("Object#numbers", "block in Object#doubled")
                 for frame in own_frames(runtime, sample)
             )
             counts[verdict(runtime, expected[-3:] if is_in_fiber else expected, sample)] += 1

@@ -9,7 +9,7 @@ from collections import Counter
 import jdks
 from chains import started
 from jobs import assert_jobs, job_of, place
-from scripts import NODE, PYTHON, RUBY, python, ruby
+from scripts import NODE, PYTHON, RUBY, named, python, ruby
 from support import (
     LIBRARIES,
     ORDINARY,
@@ -230,9 +230,9 @@ class FirstSamples(unittest.TestCase):
             with self.subTest(runtime.kind):
                 command = "sh", "-c", '"$@" | cat', "sh", *script(runtime, code)
                 samples, _ = record(command, "--mode", "off-cpu")
-                asleep = Counter()
+                asleep, nap = Counter(), named(runtime.kind, "nap")
                 for sample in samples:
-                    asleep[sample["pid"]] += sample["period"] * ("nap" in functions(sample))
+                    asleep[sample["pid"]] += sample["period"] * (nap in functions(sample))
                 self.assertEqual(sum(each > 0.25e9 for each in asleep.values()), 2, asleep)
 
     @full_only
@@ -393,7 +393,7 @@ class SwitchedStacks(unittest.TestCase):
         sides = Counter()
         for sample in samples:
             names = functions(sample)
-            script_side = {"ping", "pong"} & set(names)
+            script_side = {side for side in ("ping", "pong") if f"Object#{side}" in names}
             native_side = {"pong" if "ruby_run_node" in names else "ping"}
             if sample["end"] == "root" and script_side:
                 self.assertEqual(script_side, native_side, names)

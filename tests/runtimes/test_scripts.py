@@ -21,6 +21,7 @@ from scripts import (
     bounce,
     during,
     for_each_runtime,
+    named,
     own_frames,
     python,
     record,
@@ -102,7 +103,9 @@ class Edges(unittest.TestCase):
         script = """require ARGV[0]
             def nest(depth) = depth.zero? || bounce { nest(depth - 1) }
             500_000.times { nest(3) }"""
-        self.assert_nested("ruby", "-e", script, ["nest", "bounce_ruby", "block in nest"])
+        self.assert_nested(
+            "ruby", "-e", script, ["Object#nest", "bounce_ruby", "block in Object#nest"]
+        )
 
     @statistical
     def test_a_python_frame_that_is_being_linked_gives_no_wrong_caller(self):
@@ -124,7 +127,7 @@ class Edges(unittest.TestCase):
             Process.kill :CONT, Process.ppid
             sleep 0.3"""
         samples, _ = record([RUBY.path, "-e", script], *EBPF)
-        ends = [sample["end"] for sample in samples if "stalled" in functions(sample)]
+        ends = [sample["end"] for sample in samples if "Object#stalled" in functions(sample)]
         self.assertEqual(set(ends) - {"root"}, set())
         enough(ends, 100)
 
@@ -162,7 +165,8 @@ class OtherEngines(unittest.TestCase):
             for mode in "wall", "off-cpu":
                 with self.subTest(runtime=runtime.kind, mode=mode):
                     samples, _ = record([runtime.path, *script], "--mode", mode)
-                    asleep = sum(each["period"] for each in samples if "nap" in functions(each))
+                    nap = named(runtime.kind, "nap")
+                    asleep = sum(each["period"] for each in samples if nap in functions(each))
                     share_within(asleep / 1e9, low=0.35, what="the time asleep")
 
     def test_without_ebpf_auto_takes_ptrace_for_a_script_and_perf_for_the_rest(self):
@@ -252,9 +256,9 @@ class Reports(unittest.TestCase):
         for runtime in PYTHON, RUBY:
             samples, done = self.recordings[runtime]
             bare = report(done.path, "--no-symbols")
-            for named, physical in zip(samples, bare, strict=True):
+            for whole, physical in zip(samples, bare, strict=True):
                 native = [
-                    f for f in named["frames"] if f["kind"] == "native" and not f.get("inlined")
+                    f for f in whole["frames"] if f["kind"] == "native" and not f.get("inlined")
                 ]
                 self.assertEqual(
                     [f["address"] for f in native], [f["address"] for f in physical["frames"]]
@@ -354,9 +358,9 @@ class BadConditions(unittest.TestCase):
                 (callee["function"], caller.get("line"))
                 for frames in ([f for f in s["frames"] if "mode" in f] for s in samples)
                 for callee, caller in itertools.pairwise(frames)
-                if re.fullmatch(r"f\d", callee["function"])
+                if re.search(r"\bf\d$", callee["function"])
             }
-            self.assertEqual(calls, {(f"f{n}", n) for n in range(1, 6)})
+            self.assertEqual(calls, {(named(runtime.kind, f"f{n}"), n) for n in range(1, 6)})
 
     def test_forks_keep_their_own_names(self):
         need_ebpf()

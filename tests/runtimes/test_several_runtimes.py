@@ -34,8 +34,8 @@ PYTHON_AND_RUBY = [
     ("python", "python_outer"),
     ("python", "python_inner"),
     ("native", "nest_ruby"),
-    ("ruby", "ruby_outer"),
-    ("ruby", "ruby_inner"),
+    ("ruby", "Object#ruby_outer"),
+    ("ruby", "Object#ruby_inner"),
 ]
 ALL_FOUR = [
     ("js", "jsOuter"),

@@ -115,6 +115,7 @@ USP_INLINE bool usp_cpython_capture_frame(struct usp_capturer *capturer)
         return usp_cpython_add_mark(capturer, USP_CAPTURED_IS_ENTRY, frame);
     uint64_t code = usp_viewed(capturer, layout->frame_code) & ~(uint64_t)USP_CPYTHON_TAG_BITS;
     uint64_t position = usp_viewed(capturer, layout->frame_position);
+    uint64_t globals = layout->frame_globals ? usp_viewed(capturer, layout->frame_globals) : 0;
     uint64_t copy_index =
         layout->code_copies ? (uint32_t)usp_viewed(capturer, layout->frame_copy_index) : 0;
     if (copy_index)
@@ -127,8 +128,11 @@ USP_INLINE bool usp_cpython_capture_frame(struct usp_capturer *capturer)
         if (!usp_cpython_view_code(capturer, code))
             return usp_cpython_end_state(capturer, USP_CAPTURED_IS_TORN);
         cached->address = code;
+        cached->context = 0;
         cached->hash = usp_cpython_fingerprint(capturer);
     }
+    if (globals != cached->context && !usp_capturer_set_context(capturer, cached, globals, 0))
+        return false;
     return usp_capturer_add(capturer, code, is_entry ? USP_CAPTURED_IS_ENTRY : 0,
                             (uint32_t)cached->hash, (uint32_t)position);
 }

@@ -16,16 +16,17 @@
  * runtime/interpreter.h then merges the frames with the native stack.
  *
  * layout.c finds the offsets for each release, and lines.c decodes the line tables. jit.c unwinds
- * the JIT's code, and greenlet.c finds where a greenlet's stack starts.
+ * the JIT's code, and greenlet.c finds where a greenlet's stack starts. qualified_names.c finds the
+ * classes of methods before 3.11.
  */
 #include "object/symbols.h"
 #include "runtime/cpython/capture.h"
 #include "runtime/cpython/jit.h"
 #include "runtime/cpython/lines.h"
+#include "runtime/cpython/qualified_names.h"
 #include "runtime/cpython/states.h"
 #include "runtime/evaluator.h"
 #include "runtime/interpreter.h"
-#include "runtime/text.h"
 
 #include <stdio.h>
 
@@ -39,21 +40,6 @@ struct cpython {
     struct usp_interpreter interpreter;
     struct usp_jit_walk walk;
 };
-
-static const char *text_of(struct usp_interpreter *interpreter, uint64_t string)
-{
-    struct usp_capturer *capturer = &interpreter->reader.capturer;
-    struct usp_range text = usp_cpython_text(capturer, string);
-    size_t unit_size = usp_cpython_string_state(capturer) & USP_CPYTHON_UNIT_MASK;
-    if (!text.start || __builtin_popcountll(unit_size) != 1)
-        return NULL;
-    uint8_t units[USP_LONGEST_NAME * sizeof(uint32_t)];
-    size_t size = USP_MIN(text.end - text.start, USP_LONGEST_NAME * unit_size);
-    return usp_capturer_fetch(capturer, text.start, size, units)
-               ? usp_text_of_units(interpreter->runtime->infos, (struct usp_bytes){units, size},
-                                   unit_size)
-               : NULL;
-}
 
 /* Copies the contents of a bytes object. The caller frees the copy. */
 static struct usp_bytes table_of(struct usp_interpreter *interpreter, uint64_t bytes)
@@ -88,10 +74,26 @@ static bool is_alive(struct usp_capturer *capturer, uint64_t object)
     return references && references <= UINT32_MAX;
 }
 
+/* The search is made once for each code object, and not for each position in it. */
+static const char *qualified_name(struct usp_interpreter *interpreter,
+                                  const struct usp_frame_in_context *captured)
+{
+    struct usp_captured_frame key = {captured->frame.code, captured->frame.fingerprint,
+                                     (uint32_t)captured->context.code};
+    ptrdiff_t known = hmgeti(interpreter->known_names, key);
+    if (known >= 0)
+        return interpreter->known_names[known].value;
+    const char *name = usp_cpython_qualified_name(interpreter, usp_captured_code(&key),
+                                                  usp_captured_code(&captured->context));
+    hmput(interpreter->known_names, key, name);
+    return name;
+}
+
 static enum usp_code_lookup describe(struct usp_interpreter *interpreter,
-                                     const struct usp_captured_frame *frame,
+                                     const struct usp_frame_in_context *captured,
                                      struct usp_frame_info *info)
 {
+    const struct usp_captured_frame *frame = &captured->frame;
     struct usp_capturer *capturer = &interpreter->reader.capturer;
     const struct usp_cpython_release *release = &capturer->config.cpython.release;
     const struct usp_cpython_layout *layout = &release->layout;
@@ -104,11 +106,14 @@ static enum usp_code_lookup describe(struct usp_interpreter *interpreter,
     struct usp_cpython_lines lines = {
         release->minor, table_of(interpreter, usp_viewed(capturer, layout->code_lines)),
         (uint32_t)usp_viewed(capturer, layout->code_first_line)};
-    info->function = text_of(interpreter, name);
-    info->file = text_of(interpreter, file);
+    info->function = usp_cpython_string(interpreter, name);
+    info->file = usp_cpython_string(interpreter, file);
     /* For freed code, the fingerprint confirms the names but not the whole line table. */
-    if (is_alive(capturer, code))
+    if (is_alive(capturer, code)) {
         info->line = usp_cpython_line(&lines, (int32_t)frame->position);
+        if (usp_captured_code(&captured->context))
+            info->function = qualified_name(interpreter, captured) ?: info->function;
+    }
     free((void *)lines.table.data);
     if (!info->function || !info->file || !is_as_captured(capturer, frame))
         return USP_FOUND_OTHER_CODE;

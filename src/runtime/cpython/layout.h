@@ -33,7 +33,38 @@ struct usp_cpython_layout {
     uint16_t ascii_size; /* the size of the header before an ASCII string's text */
     uint16_t bytes_size;
     uint16_t bytes_data;
+    /* These lead to qualified names, and are 0 from 3.11, where code has its own. */
+    uint16_t frame_globals;
+    uint16_t function_code;
+    uint16_t function_closure;
+    uint16_t function_name; /* the qualified one, like a class's */
+    uint16_t class_name;
 };
+
+/*
+ * The same in 3.9 and 3.10, and not used later. scripts/runtime_layouts.py checks them, but for
+ * those of a dict's keys, which no installed header has.
+ */
+enum {
+    USP_CPYTHON_FIRST_FIELD = 16, /* after an object's header */
+    USP_CPYTHON_CODE_FLAGS = 36,
+    USP_CPYTHON_CODE_CONSTANTS = 56,
+    USP_CPYTHON_IS_FUNCTION = 0x1, /* code that is not the body of a module or a class */
+    USP_CPYTHON_IS_NESTED = 0x10,
+    USP_CPYTHON_TYPE_NAME = 24,
+    USP_CPYTHON_TYPE_FLAGS = 168,
+    USP_CPYTHON_TYPE_DICT = 264,
+    USP_CPYTHON_TYPE_DICT_OFFSET = 288,
+    USP_CPYTHON_IS_HEAP_TYPE = 1 << 9,
+    USP_CPYTHON_TUPLE_SIZE = 16,
+    USP_CPYTHON_TUPLE_ITEMS = 24,
+    USP_CPYTHON_DICT_KEYS = 32,
+    USP_CPYTHON_DICT_VALUES = 40,
+    USP_CPYTHON_KEYS_SIZE = 8,
+    USP_CPYTHON_KEYS_COUNT = 32,
+    USP_CPYTHON_KEYS_INDICES = 40,
+};
+#define USP_CPYTHON_MAKES_CLASSES USP_BIT(31)
 
 struct usp_cpython_release {
     uint8_t minor;

@@ -4,5 +4,6 @@ program_sources += files(
   'jit.c',
   'layout.c',
   'lines.c',
+  'qualified_names.c',
   'states.c',
 )

@@ -18,7 +18,7 @@ struct run {
 
 static uint64_t address_in_mark(const struct usp_captured_frame *frame)
 {
-    return usp_captured_code(frame) ? 0 : (uint64_t)frame->fingerprint << 32 | frame->position;
+    return usp_captured_code(frame) ? 0 : usp_captured_word(frame);
 }
 
 static struct run state_at(struct usp_capture capture, size_t start)

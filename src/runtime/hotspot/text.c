@@ -1,5 +1,7 @@
 #include "runtime/hotspot/text.h"
 
+#include "symbol/stable_names.h"
+
 #include <unistr.h>
 
 /* Class files encode a character beyond U+FFFF as two three-byte surrogates (JVMS 4.4.7). */
@@ -60,8 +62,7 @@ char *usp_jvm_class_name(const struct usp_jvm *jvm, uint64_t klass)
     char *name = symbol_text(jvm, usp_jvm_read(jvm, klass, jvm->layout.class_name));
     for (char *slash = name; slash && (slash = strchr(slash, '/'));)
         *slash = '.';
-    char *hidden_mark = name ? strstr(name, "+0x") : NULL;
-    if (hidden_mark)
-        *hidden_mark = '/';
+    if (name)
+        usp_stabilise_java_name(name);
     return name;
 }

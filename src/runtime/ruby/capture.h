@@ -7,6 +7,8 @@ enum {
     USP_RUBY_WORD = sizeof(uint64_t),
     USP_RUBY_SLOT_WORDS = 5,                  /* of the smallest object */
     USP_RUBY_DESTINATION = 2 * USP_RUBY_WORD, /* in a struct RMoved */
+    USP_RUBY_DEEPEST_BLOCK = 12,              /* one that is nested deeper gets no class */
+    USP_RUBY_LINK_TAG = 3,
 };
 
 /*
@@ -98,25 +100,88 @@ USP_INLINE uint32_t usp_ruby_fingerprint(struct usp_capturer *capturer)
     return (uint32_t)usp_hash_combine(hash, cached->hash);
 }
 
-/* In place of a fingerprint and a position, it has the address of the method's definition. */
-USP_INLINE bool usp_ruby_capture_c_method(struct usp_capturer *capturer, uint64_t environment)
+/* Brings a T_IMEMO into view. Returns its own type, or 0 for any other object. */
+USP_INLINE uint64_t usp_ruby_view_memo(struct usp_capturer *capturer, uint64_t value)
+{
+    return usp_ruby_view_object(capturer, value, USP_RUBY_T_IMEMO)
+               ? usp_viewed(capturer, 0) >> USP_RUBY_MEMO_SHIFT & USP_RUBY_MEMO_MASK
+               : 0;
+}
+
+/* Brings the three words into view that end with an environment's flags. */
+USP_INLINE bool usp_ruby_view_environment(struct usp_capturer *capturer, uint64_t environment)
+{
+    const uint64_t below = (uint64_t)-USP_RUBY_METHOD_SLOT * USP_RUBY_WORD;
+    return usp_view(capturer, environment - below, below);
+}
+
+USP_INLINE uint64_t usp_ruby_viewed_slot(const struct usp_capturer *capturer, int slot)
+{
+    return usp_viewed(capturer, (uint64_t)(slot - USP_RUBY_METHOD_SLOT) * USP_RUBY_WORD);
+}
+
+/* Returns the method slot of the environment in view or, for a block, of the method around it. */
+USP_INLINE uint64_t usp_ruby_method_slot(struct usp_capturer *capturer)
+{
+    for (int depth = 0; depth <= USP_RUBY_DEEPEST_BLOCK; depth++) {
+        if (usp_ruby_viewed_slot(capturer, 0) & USP_RUBY_FRAME_IS_LOCAL)
+            return usp_ruby_viewed_slot(capturer, USP_RUBY_METHOD_SLOT);
+        uint64_t outer = usp_ruby_viewed_slot(capturer, USP_RUBY_OUTER_SLOT);
+        if (!usp_ruby_view_environment(capturer, outer & ~(uint64_t)USP_RUBY_LINK_TAG))
+            break;
+    }
+    return 0;
+}
+
+/*
+ * One iseq can be a method of several classes, so a frame's context is its method entry. The serial
+ * number of the definition tells later whether that address still holds the same method.
+ */
+USP_INLINE bool usp_ruby_capture_context(struct usp_capturer *capturer,
+                                         struct usp_cached_object *cached, uint64_t method)
 {
     const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
-    uint64_t method =
-        usp_peek(capturer, environment + (uint64_t)USP_RUBY_METHOD_SLOT * USP_RUBY_WORD);
+    if (method == cached->context)
+        return true;
+    uint64_t type = usp_ruby_view_memo(capturer, method);
+    if (type == USP_RUBY_MEMO_SPECIALS) {
+        method = usp_viewed(capturer, USP_RUBY_SPECIALS_METHOD);
+        type = usp_ruby_view_memo(capturer, method);
+    }
+    if (type != USP_RUBY_MEMO_METHOD)
+        return !cached->context || usp_capturer_set_context(capturer, cached, 0, 0);
+    uint64_t serial = usp_viewed(capturer, layout->method_definition) + layout->definition_serial;
+    return method == cached->context ||
+           usp_capturer_set_context(capturer, cached, method, usp_peek(capturer, serial));
+}
+
+/* In place of a fingerprint and a position, it has the address of the method's definition. */
+USP_INLINE bool usp_ruby_capture_c_method(struct usp_capturer *capturer, uint64_t method)
+{
+    const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
     if (!usp_ruby_view_object(capturer, method, USP_RUBY_T_IMEMO))
         return false;
     uint64_t definition = usp_viewed(capturer, layout->method_definition);
-    uint64_t id = usp_peek(capturer, definition + layout->definition_id);
+    if (!usp_view(capturer, definition, layout->definition_serial))
+        return false;
+    uint64_t id = usp_viewed(capturer, layout->definition_id);
+    struct usp_cached_object *cached = usp_capturer_cache_slot(capturer, id);
+    bool is_known = cached->address == id && cached->context == method;
+    cached->address = id;
     return id && id < USP_BIT(USP_CAPTURED_FLAG_SHIFT) &&
+           (is_known ||
+            usp_capturer_set_context(capturer, cached, method,
+                                     usp_viewed(capturer, layout->definition_serial))) &&
            usp_capturer_add(capturer, id, USP_CAPTURED_IS_NATIVE, (uint32_t)(definition >> 32),
                             (uint32_t)definition);
 }
 
+/* The frame's environment is in view. */
 USP_INLINE bool usp_ruby_capture_iseq(struct usp_capturer *capturer, uint64_t iseq, uint64_t pc,
                                       uint64_t flags)
 {
     const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
+    uint64_t method = usp_ruby_method_slot(capturer);
     if (!usp_ruby_view_object(capturer, iseq, USP_RUBY_T_IMEMO))
         return false;
     uint64_t body = usp_viewed(capturer, layout->iseq_body);
@@ -125,10 +190,12 @@ USP_INLINE bool usp_ruby_capture_iseq(struct usp_capturer *capturer, uint64_t is
         if (!usp_ruby_view_body(capturer, body))
             return false;
         cached->address = body;
+        cached->context = 0;
         cached->start = usp_viewed(capturer, layout->body_instructions);
         cached->hash = usp_ruby_fingerprint(capturer);
     }
-    return usp_capturer_add(capturer, body,
+    return usp_ruby_capture_context(capturer, cached, method) &&
+           usp_capturer_add(capturer, body,
                             flags & USP_RUBY_FRAME_FINISH ? USP_CAPTURED_IS_ENTRY : 0,
                             (uint32_t)cached->hash,
                             (uint32_t)USP_MIN((pc - cached->start) / USP_RUBY_WORD, UINT32_MAX));
@@ -204,10 +271,13 @@ USP_INLINE bool usp_ruby_capture_step(struct usp_capturer *capturer)
     uint64_t pc = usp_viewed(capturer, layout->frame_pc);
     uint64_t iseq = usp_viewed(capturer, layout->frame_iseq);
     uint64_t environment = usp_viewed(capturer, layout->frame_environment);
-    uint64_t flags = usp_peek(capturer, environment);
+    if (!usp_ruby_view_environment(capturer, environment))
+        return false;
+    uint64_t flags = usp_ruby_viewed_slot(capturer, 0);
     uint64_t type = flags & USP_RUBY_FRAME_TYPE_MASK;
     if (type == USP_RUBY_FRAME_CFUNC)
-        return usp_ruby_capture_c_method(capturer, environment);
+        return usp_ruby_capture_c_method(capturer,
+                                         usp_ruby_viewed_slot(capturer, USP_RUBY_METHOD_SLOT));
     if (type == USP_RUBY_FRAME_DUMMY || (flags & USP_RUBY_FRAME_OF_C) ||
         (!pc && (flags & USP_RUBY_FRAME_FINISH)))
         return true;

@@ -26,7 +26,15 @@ struct usp_ruby_layout {
     uint16_t body_info_index;
     uint16_t info_size;
     uint16_t method_definition;
+    uint16_t method_owner;
     uint16_t definition_id;
+    uint16_t definition_iseq;
+    uint16_t definition_serial;
+    uint16_t class_extension;  /* 3.1: a pointer to the part that has class_variables */
+    uint16_t class_variables;  /* up to 3.2 */
+    uint16_t class_path;       /* from 3.3 */
+    uint16_t class_object;     /* from 3.3: of a singleton class */
+    uint16_t singleton_flag;   /* a bit, not an offset */
     uint16_t last_operator_id; /* an id, not an offset */
     uint16_t string_length;
     uint16_t string_pointer;
@@ -45,6 +53,8 @@ struct usp_ruby_layout {
  */
 enum {
     USP_RUBY_T_MASK = 0x1f,
+    USP_RUBY_T_CLASS = 0x02,
+    USP_RUBY_T_MODULE = 0x03,
     USP_RUBY_T_STRING = 0x05,
     USP_RUBY_T_ARRAY = 0x07,
     USP_RUBY_T_IMEMO = 0x1a,
@@ -56,7 +66,16 @@ enum {
     USP_RUBY_FRAME_DUMMY = 0x79990001,
     USP_RUBY_FRAME_FINISH = 0x20,
     USP_RUBY_FRAME_OF_C = 0x80,
-    USP_RUBY_METHOD_SLOT = -2, /* from a frame's flags, in words */
+    USP_RUBY_METHOD_SLOT = -2,     /* from a frame's flags, in words */
+    USP_RUBY_OUTER_SLOT = -1,      /* likewise: a block's link to the environment around it */
+    USP_RUBY_FRAME_IS_LOCAL = 0x2, /* it has no such link */
+    USP_RUBY_MEMO_SHIFT = 12,      /* to the type of a T_IMEMO */
+    USP_RUBY_MEMO_MASK = 0xf,
+    USP_RUBY_MEMO_SPECIALS = 2, /* holds $~ and $_, and what the method slot held before */
+    USP_RUBY_MEMO_METHOD = 6,
+    USP_RUBY_SPECIALS_METHOD = 8,
+    USP_RUBY_TABLE_BOUND = 40, /* st_table */
+    USP_RUBY_TABLE_ENTRIES = 48,
     USP_RUBY_ID_SHIFT = 4,
 };
 

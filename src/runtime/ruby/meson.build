@@ -1,4 +1,5 @@
 program_sources += files(
+  'classes.c',
   'fibers.c',
   'ids.c',
   'lines.c',

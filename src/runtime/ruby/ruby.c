@@ -10,7 +10,8 @@
  * capture.h records each frame at the instant of the sample. For an iseq it records the address of
  * the body, the position, and a fingerprint of the names. For a C method it records the method's
  * id. This file reads the label, path and line later, and accepts them only if the fingerprint
- * still matches. runtime/interpreter.h then merges the frames with the native stack.
+ * still matches. classes.c adds the class of the frame's method entry, which is captured too.
+ * runtime/interpreter.h then merges the frames with the native stack.
  *
  * ruby_current_ec often has no symbol, so the capture finds it by its shape among the file's few
  * thread-local variables. ids.c finds the table of ids likewise. The offsets are in releases.inc.
@@ -22,11 +23,12 @@
 #include "runtime/evaluator.h"
 #include "runtime/interpreter.h"
 #include "runtime/ruby/capture.h"
+#include "runtime/ruby/classes.h"
 #include "runtime/ruby/fibers.h"
 #include "runtime/ruby/ids.h"
 #include "runtime/ruby/lines.h"
 #include "runtime/ruby/yjit.h"
-#include "runtime/text.h"
+#include "symbol/stable_names.h"
 
 #include <stdio.h>
 
@@ -42,18 +44,9 @@ static const struct usp_ruby_layout layouts[] = {
 struct ruby {
     struct usp_interpreter interpreter;
     struct usp_jit_walk walk;
+    struct usp_ruby_classes classes;
     unsigned search_count;
 };
-
-static const char *text_at(struct usp_interpreter *interpreter, struct usp_range bytes)
-{
-    char text[USP_LONGEST_NAME + 1];
-    size_t size = USP_MIN(bytes.end - bytes.start, USP_LONGEST_NAME);
-    text[size] = '\0';
-    return bytes.start && usp_capturer_fetch(&interpreter->reader.capturer, bytes.start, size, text)
-               ? usp_frame_infos_text(interpreter->runtime->infos, text)
-               : NULL;
-}
 
 static bool is_as_captured(struct usp_capturer *capturer, const struct usp_captured_frame *frame)
 {
@@ -82,22 +75,38 @@ static const char *c_method_name(struct ruby *ruby, const struct usp_captured_fr
     struct usp_interpreter *interpreter = &ruby->interpreter;
     struct usp_capturer *capturer = &interpreter->reader.capturer;
     uint64_t id = usp_captured_code(frame);
-    uint64_t definition = (uint64_t)frame->fingerprint << 32 | frame->position;
+    uint64_t definition = usp_captured_word(frame);
     if (usp_peek(capturer, definition + capturer->config.ruby.layout.definition_id) != id)
         return NULL;
-    return text_at(interpreter, usp_ruby_id_name(capturer, find_ids(ruby), id));
+    return usp_ruby_text_at(interpreter, usp_ruby_id_name(capturer, find_ids(ruby), id));
+}
+
+static const char *whole_name(struct ruby *ruby, const struct usp_frame_in_context *captured,
+                              const char *label)
+{
+    if (!label)
+        return NULL;
+    if (!ruby->interpreter.reader.capturer.config.ruby.layout.class_path)
+        ruby->classes.ids = find_ids(ruby);
+    bool is_native = usp_captured_flags(&captured->frame) & USP_CAPTURED_IS_NATIVE;
+    USP_AUTO_FREE char *name =
+        usp_strdup(usp_ruby_qualified_label(&ruby->classes, &captured->context, label, is_native));
+    usp_stabilise_ruby_name(name);
+    return usp_frame_infos_text(ruby->interpreter.runtime->infos, name);
 }
 
 static enum usp_code_lookup describe(struct usp_interpreter *interpreter,
-                                     const struct usp_captured_frame *frame,
+                                     const struct usp_frame_in_context *captured,
                                      struct usp_frame_info *info)
 {
+    struct ruby *ruby = (struct ruby *)interpreter;
+    const struct usp_captured_frame *frame = &captured->frame;
     struct usp_capturer *capturer = &interpreter->reader.capturer;
     const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
     uint64_t code = usp_captured_code(frame);
     if (usp_captured_flags(frame) & USP_CAPTURED_IS_NATIVE) {
         info->traits.execution = USP_EXECUTION_STUB;
-        info->function = c_method_name((struct ruby *)interpreter, frame);
+        info->function = whole_name(ruby, captured, c_method_name(ruby, frame));
         return info->function ? USP_FOUND_FUNCTION : USP_FOUND_OTHER_CODE;
     }
     if (!is_as_captured(capturer, frame) || !usp_ruby_view_body(capturer, code))
@@ -108,8 +117,9 @@ static enum usp_code_lookup describe(struct usp_interpreter *interpreter,
     info->traits.is_approximate =
         frame->position > (uint32_t)usp_viewed(capturer, layout->body_words);
     info->line = usp_ruby_line(capturer, info->traits.is_approximate ? 0 : frame->position);
-    info->function = text_at(interpreter, usp_ruby_text(capturer, label));
-    info->file = text_at(interpreter, usp_ruby_path(capturer, path));
+    info->function =
+        whole_name(ruby, captured, usp_ruby_text_at(interpreter, usp_ruby_text(capturer, label)));
+    info->file = usp_ruby_text_at(interpreter, usp_ruby_path(capturer, path));
     return info->function && info->file && is_as_captured(capturer, frame) ? USP_FOUND_FUNCTION
                                                                            : USP_FOUND_OTHER_CODE;
 }
@@ -189,6 +199,7 @@ static void *create(struct usp_runtime *runtime, struct usp_error *error)
     usp_interpreter_init(&ruby->interpreter, runtime);
     ruby->interpreter.steps =
         (struct usp_capture_steps){usp_ruby_capture_begin, usp_ruby_capture_step};
+    ruby->classes.interpreter = &ruby->interpreter;
     ruby->interpreter.describe = describe;
     ruby->interpreter.reader.capturer.config.ruby.tls.slot += runtime->bias;
     return ruby;

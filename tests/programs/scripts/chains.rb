@@ -28,7 +28,7 @@ end
 
 class Shape
   def initialize
-    @area = größe_函数𠮷 # @middle initialize
+    @area = größe_函数𠮷 # @middle Shape#initialize
   end
 end
 
