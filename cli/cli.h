@@ -21,7 +21,7 @@ struct verb {
 };
 
 extern const struct verb verb_record, verb_report, verb_stack, verb_table, verb_verify;
-extern const struct verb verb_agent, verb_diff, verb_doctor, verb_top;
+extern const struct verb verb_agent, verb_annotate, verb_diff, verb_doctor, verb_top;
 
 /* Prints what is wrong with the arguments, and points to the verb's --help. */
 USP_PRINTF(2) void say_usage_error(const struct verb *verb, const char *format, ...);

@@ -9,9 +9,9 @@
 #include <unistd.h>
 #include <unspool/version.h>
 
-static const struct verb *const verbs[] = {&verb_record, &verb_report, &verb_diff,
-                                           &verb_stack,  &verb_table,  &verb_verify,
-                                           &verb_top,    &verb_doctor, &verb_agent};
+static const struct verb *const verbs[] = {&verb_record, &verb_report, &verb_annotate, &verb_diff,
+                                           &verb_stack,  &verb_table,  &verb_verify,   &verb_top,
+                                           &verb_doctor, &verb_agent};
 
 static volatile sig_atomic_t a_file_has_shrunk;
 static uintptr_t page_size;

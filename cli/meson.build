@@ -1,5 +1,6 @@
 cli_sources = files(
   'agent.c',
+  'annotate.c',
   'diff.c',
   'doctor.c',
   'heap.c',

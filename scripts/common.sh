@@ -4,8 +4,8 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # shellcheck disable=SC2034 # the scripts that build use it
-libraries=(libbpf-dev libcurl4-openssl-dev libdeflate-dev libdw-dev libelf-dev libiberty-dev libjansson-dev liblzma-dev
-    libprotobuf-c-dev libstb-dev libunistring-dev libzstd-dev libzycore-dev libzydis-dev)
+libraries=(libbpf-dev libcapstone-dev libcurl4-openssl-dev libdeflate-dev libdw-dev libelf-dev libiberty-dev
+    libjansson-dev liblzma-dev libprotobuf-c-dev libstb-dev libunistring-dev libzstd-dev libzycore-dev libzydis-dev)
 
 install_build_tools() {
     # Without dpkg-dev, Meson does not know Debian's libdir.

@@ -55,3 +55,4 @@ foreach name : ['otlp', 'pprof']
   program_sources += generated
   
 endforeach
+subdir('annotate')

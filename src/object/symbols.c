@@ -162,6 +162,16 @@ void usp_object_symbols(const struct usp_object *object, struct usp_object_symbo
     add_table(object, table_of_type(object, SHT_DYNSYM), symbols);
 }
 
+void usp_object_mapping_symbols(const struct usp_object *object, struct usp_object_symbol **symbols)
+{
+    struct table table = table_of_type(object, SHT_SYMTAB);
+    Elf64_Sym entry;
+    for (const char *name; (name = next_symbol(object, &table, &entry));)
+        if (name[0] == '$' && ELF64_ST_TYPE(entry.st_info) == STT_NOTYPE &&
+            is_in_code(object, &entry))
+            arrput(*symbols, ((struct usp_object_symbol){.address = entry.st_value, .name = name}));
+}
+
 static bool is_definition(const Elf64_Sym *entry)
 {
     unsigned type = ELF64_ST_TYPE(entry->st_info);

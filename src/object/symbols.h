@@ -10,6 +10,9 @@
  * Does not use libelf, so any thread may call it.
  */
 void usp_object_symbols(const struct usp_object *object, struct usp_object_symbol **symbols);
+/* Appends ARM's marks between instruction sets and data in code: $a, $t, $x and $d. */
+void usp_object_mapping_symbols(const struct usp_object *object,
+                                struct usp_object_symbol **symbols);
 
 /* Where the function or variable of that name lies, or nowhere. A thread-local variable lies at its
  * offset in the file's TLS block. It searches both tables through. */

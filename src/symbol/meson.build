@@ -1,8 +1,10 @@
 program_sources += files(
   'alias.c',
+  'arm_text.c',
   'binaries.c',
   'debuginfod.c',
   'demangle.c',
+  'disassembler.c',
   'dwarf_checksum.c',
   'dwarf_file.c',
   'dwarf_index.c',
@@ -24,6 +26,7 @@ program_sources += files(
   'symbolizer.c',
 )
 program_dependencies += [
+  dependency('capstone', include_type: 'system').partial_dependency(compile_args: true),
   dependency('dl'),
   dependency('libdw'),
   dependency('liblzma'),

@@ -114,11 +114,22 @@ static const char *best_alias(const struct usp_object_symbol *symbols, size_t fi
     return best->name;
 }
 
+static const struct usp_range_entry *entry_at(const struct usp_symbol_table *table,
+                                              uint64_t address)
+{
+    return usp_range_map_find(&table->sized, address)
+               ?: usp_range_map_find(&table->unsized, address);
+}
+
+struct usp_range usp_symbol_table_extent(const struct usp_symbol_table *table, uint64_t address)
+{
+    const struct usp_range_entry *entry = entry_at(table, address);
+    return entry ? entry->range : (struct usp_range){0};
+}
+
 const char *usp_symbol_table_find(struct usp_symbol_table *table, uint64_t address)
 {
-    const struct usp_range_entry *entry = usp_range_map_find(&table->sized, address);
-    if (!entry)
-        entry = usp_range_map_find(&table->unsized, address);
+    const struct usp_range_entry *entry = entry_at(table, address);
     if (!entry)
         return NULL;
     const char **name = &table->readable[entry->value];

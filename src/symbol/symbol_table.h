@@ -10,3 +10,5 @@ void usp_symbol_table_destroy(struct usp_symbol_table *table);
 
 /* The readable name of the function that holds `address`, or NULL. It lasts as the table does. */
 const char *usp_symbol_table_find(struct usp_symbol_table *table, uint64_t address);
+/* The addresses of that function, or none. */
+struct usp_range usp_symbol_table_extent(const struct usp_symbol_table *table, uint64_t address);

@@ -211,3 +211,9 @@ bool usp_symbolizer_checksum(struct usp_symbolizer *symbolizer, uint64_t address
     prepare(symbolizer);
     return symbolizer->dwarf && usp_dwarf_index_checksum(symbolizer->dwarf, address, path, md5);
 }
+
+struct usp_range usp_symbolizer_extent(struct usp_symbolizer *symbolizer, uint64_t address)
+{
+    prepare(symbolizer);
+    return usp_symbol_table_extent(symbolizer->table, address);
+}

@@ -37,3 +37,6 @@ size_t usp_symbolize(struct usp_symbolizer *symbolizer, uint64_t address,
 /* Finds the MD5 that the source file at `path` had when the code at `address` was compiled. */
 bool usp_symbolizer_checksum(struct usp_symbolizer *symbolizer, uint64_t address, const char *path,
                              struct usp_md5 *md5);
+
+/* The addresses of the symbol that holds `address`, or none. Go's functions may have no symbols. */
+struct usp_range usp_symbolizer_extent(struct usp_symbolizer *symbolizer, uint64_t address);
