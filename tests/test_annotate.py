@@ -91,7 +91,7 @@ class Native(unittest.TestCase):
     def test_events_are_not_added_up(self):
         path = recording(([self.loop], 3), ([self.loop], 8, "faults"), ([self.callee], 1, "other"))
         parts = unspool("annotate", path, "work", "--no-instructions").stdout.split("Event ")[1:]
-        counts = [re.findall(rf"(\d+) +{LINE['loop']}  ", part) for part in parts]
+        counts = [re.findall(rf"% +(\d+) .* {LINE['loop']}  ", part) for part in parts]
         self.assertEqual(counts, [["3"], ["8"], []])
         found = Annotation(path, "work", "--event", "faults")
         self.assertEqual(sampled(found.lines), {LINE["loop"]: 8})

@@ -99,12 +99,12 @@ class Annotation:
         self.lines, self.instructions = {}, {}
         width = 0
         for text in self.text.splitlines():
-            if heading := re.match(r"   self   total.* samples", text):
+            if heading := re.match(r"   self   total  samples( +time)?", text):
                 width = heading.end()
             amounts, rest = text[:width], text[width:]
             if not width or heading or not re.fullmatch(r"[ \d.%nums]*", amounts):
                 continue
-            sums = float(amounts[:7].strip(" %") or 0), int(["0", *amounts.split()][-1])
+            sums = float(amounts[:7].strip(" %") or 0), int(amounts[15:24].strip() or 0)
             if row := re.fullmatch(r" +([0-9a-f]+):(?:  (.*))?", rest):
                 self.instructions[int(row[1], 16)] = Row(*sums, row[2] or "")
             elif row := re.fullmatch(r" +(\d+)(?:  (.*))?", rest):

@@ -358,7 +358,7 @@ class BadConditions(unittest.TestCase):
                 (callee["function"], caller.get("line"))
                 for frames in ([f for f in s["frames"] if "mode" in f] for s in samples)
                 for callee, caller in itertools.pairwise(frames)
-                if re.search(r"\bf\d$", callee["function"])
+                if re.fullmatch(r"(Object#)?f\d", callee["function"])
             }
             self.assertEqual(calls, {(named(runtime.kind, f"f{n}"), n) for n in range(1, 6)})
 
