@@ -16,6 +16,7 @@ from measure import ROOT, UNSPOOL, output_of, show
 SAMPLES, STACKS, FUNCTIONS, THREADS = 1_000_000, 100_000, 20_000, 16
 ROUNDS = 5
 Action = tuple[Any, ...]
+REVERSE = ("reverse the stacks", ("press", "3"))
 
 
 def _grow_stacks(dice: random.Random) -> tuple[list[tuple[int, int]], list[int]]:
@@ -86,18 +87,25 @@ def _drive(actions: Sequence[Action]) -> list[Any]:
 def _use(page: Path) -> dict[str, list[float]]:
     """The times from each kind of input to the frame that shows its effect, in ms."""
     steps: list[tuple[str, Action]] = [
-        ("open", ("open", str(page), {"viewport": {"width": 1600, "height": 900}})),
+        ("open", ("open", str(page), {"width": 1600, "height": 900})),
         *(("zoom", ("click", x, depth)) for x in (0.2, 0.5, 0.8) for depth in (4, 1)),
         ("search", ("search", "Part12")),
         ("select a range of time", ("drag", 0.2, 0.7)),
-        ("reverse the stacks", ("press", "3")),
+        REVERSE,
+        ("zoom in the reversed view", ("click", 0.02, 1)),
         ("show the table", ("press", "f")),
-    ] * ROUNDS
-    replies = _drive([action for _, action in steps])
-    if replies[0]["zoom"] != f"{SAMPLES:,} samples" or replies[1]["zoom"] == replies[0]["zoom"]:
+        ("show the callers of a function", ("press", "4")),
+        ("show the callees of a function", ("press", "5")),
+    ]
+    # A new browser for each round, so that nothing is compiled or cached yet.
+    replies = [reply for _ in range(ROUNDS) for reply in _drive([action for _, action in steps])]
+    whole, zoomed = (reply["zoom"] for reply in replies[:2])
+    if not whole.endswith(f" {SAMPLES:,} samples") or zoomed == whole:
         raise RuntimeError("the page did not show the whole recording and then zoom")
+    if len(replies[steps.index(REVERSE)]["drawn"]) < 2:
+        raise RuntimeError("the reversed view is empty")
     times: dict[str, list[float]] = {}
-    for (what, _), reply in zip(steps, replies, strict=True):
+    for (what, _), reply in zip(steps * ROUNDS, replies, strict=True):
         times.setdefault(what, []).append(reply["latency_ms"])
     return times
 
@@ -107,7 +115,7 @@ def large_page(folder: Path) -> None:
     recording, page = folder / "large.usp", folder / "large.html"
     recording.write_bytes(recording_builder.recording_bytes(_tables()))
     written = [_wall_ms(UNSPOOL, "report", recording, "-o", page) for _ in range(ROUNDS)]
-    targets = {"write": 2000, "open": 2000, "zoom": 100}
+    targets = {"write": 2000, "open": 2000, "zoom": 100, REVERSE[0]: 500}
     for what, times in {"write": written, **_use(page)}.items():
         median, target = statistics.median(times), targets.get(what, 0)
         beside = f"slowest {max(times):.0f}"

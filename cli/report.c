@@ -33,6 +33,7 @@ static int check_request(struct request *request)
     if (!options->format && request->output_path)
         options->format = usp_export_for_path(request->output_path);
     options->format = options->format ?: usp_export_named("text");
+    options->source_search.sysroot = request->reading.perf.sysroot;
     request->reading.perf.keeps_samples = report_needs_samples(options);
     request->reading.lists_samples = options->format->samples == USP_LISTS_SAMPLES;
     return check_report_options(&verb_report, options);

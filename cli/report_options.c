@@ -33,6 +33,7 @@ int take_report_option(const struct verb *verb, int option, struct report_option
         return fail_usage(verb, "--threshold takes a percentage, such as 5 or 0.1, not '%s'",
                           optarg);
     options->has_threshold |= option == REPORT_THRESHOLD;
+    options->omits_source |= option == REPORT_NO_SOURCE;
     options->sums_periods |= option == REPORT_PERIODS;
     return take_selection_option(verb, option, &options->selection);
 }
@@ -69,6 +70,10 @@ bool report_needs_samples(const struct report_options *options)
 
 void write_report(const struct report_options *options, struct usp_profile *profile, FILE *out)
 {
+    if (options->format->write == usp_write_html) {
+        usp_write_page(profile, options->omits_source ? NULL : &options->source_search, out);
+        return;
+    }
     if (options->format->write != usp_write_text) {
         (options->sums_periods ? usp_write_folded_periods : options->format->write)(profile, out);
         return;

@@ -14,6 +14,8 @@ struct report_options {
     double threshold;
     bool has_threshold;
     bool sums_periods;
+    bool omits_source;
+    struct usp_search_path source_search; /* for the HTML page */
     struct selection selection;
 };
 
@@ -22,6 +24,7 @@ enum {
     REPORT_LIMIT,
     REPORT_THRESHOLD,
     REPORT_PERIODS,
+    REPORT_NO_SOURCE,
 };
 
 /* A verb lists SELECTION_OPTIONS and SELECTION_USAGE too; READING_OPTIONS has those already. */
@@ -30,6 +33,7 @@ enum {
     {"view", required_argument, NULL, REPORT_VIEW}, \
     {"limit", required_argument, NULL, REPORT_LIMIT}, \
     {"threshold", required_argument, NULL, REPORT_THRESHOLD}, \
+    {"no-source", no_argument, NULL, REPORT_NO_SOURCE}, \
     {"periods", no_argument, NULL, REPORT_PERIODS}
 
 #define REPORT_USAGE \
@@ -37,6 +41,7 @@ enum {
     "                     text shows (default: top). callers and callees need --function\n" \
     "  --limit ROWS       the most rows in a table or a tree, or all\n" \
     "  --threshold PERCENT leave out the rows that have a smaller share\n" \
+    "  --no-source        leave the excerpts of source files out of the HTML page\n" \
     "  --periods          folded counts are sums of periods, not numbers of samples\n" \
     "                     (for waits: nanoseconds, not microseconds)\n"
 /* clang-format on */

@@ -61,7 +61,7 @@ install_full_test_tools() {
     done
     install_jdks 8 11 21 22 23 24 25
     install_test_tools
-    install_missing chromium gunicorn puma python3-gevent uwsgi-core uwsgi-plugin-python3
+    install_missing chromium firefox-esr gunicorn puma python3-gevent uwsgi-core uwsgi-plugin-python3
     ARCH=arm64 SID=1 scripts/guest
     ARCH=amd64 scripts/guest
 }

@@ -283,12 +283,13 @@ class Shares(unittest.TestCase):
 class Page(PageTest):
     def test_colours_and_tooltips_show_change(self):
         shown = self.open_output("diff", folded(BEFORE), folded(AFTER), "--shares")
-        self.assertEqual(shown.summary, "before: 100 samples, 0 lost\nafter: 1000 samples, 0 lost")
+        self.assertRegex(shown.summary, r"(?s)^before: .*\b100 samples.*\nafter: .*\b1000 samples")
         tooltip = self.do("hover", 0.5, 2).tooltip
         self.assertEqual(
             [tooltip[fact] for fact in ("Name", "Before", "After", "Change")],
             ["eval", "10 (10.00%)", "600 (60.00%)", "+50.00 points"],
         )
+        self.press("b", "b")
         grew, shrank, same = (self.colour_at(x, 2) for x in (0.4, 0.69, 0.95))
         self.assertGreater(grew[0] - grew[2], 50)
         self.assertGreater(shrank[2] - shrank[0], 50)
@@ -296,11 +297,13 @@ class Page(PageTest):
 
     def test_what_has_gone_can_be_found(self):
         shown = self.open_output("diff", folded(BEFORE), folded(AFTER), "--shares")
-        self.assertNotIn("old", shown.drawn)
+        self.assertIn("old", shown.drawn)
+        self.assertNotIn("old", self.press("b", "b").drawn)
         self.assertIn(["−20.00", "−20.00", "20.00%", "0.00%", "old"], shown.table)
         self.assertEqual(self.do("search", "old").matches, "Matched 20.00% before, 0.00% after")
         shown = self.do("use", "#rows tr")
-        self.assertEqual(shown.zoom, "100 samples")
+        self.assertEqual(shown.zoom, "100 samples before, 1,000 samples after")
+        shown = self.press("b")
         self.assertEqual(shown.drawn, ["all", "main", "eval", "old", "parse", "steady", "eval"])
         self.assertIn("old", self.press("3").drawn)
         self.assertIn("fresh", self.press("b").drawn)
@@ -308,5 +311,5 @@ class Page(PageTest):
     def test_programs_of_different_names_share_their_boxes(self):
         before = recording_of(Trace("main;f", comm="old"), Trace("g", end="bad-rule", comm="old"))
         shown = self.open_output("diff", before, recording_of(Trace("main;f", comm="new")))
-        self.assertEqual(shown.drawn, ["all", "main", "f"])
-        self.assertEqual(self.press("b").drawn, ["all", "[incomplete: bad-rule]", "main", "g", "f"])
+        self.assertEqual(shown.drawn, ["all", "[incomplete: bad-rule]", "main", "g", "f"])
+        self.assertEqual(self.press("b", "b").drawn, ["all", "main", "f"])

@@ -68,11 +68,13 @@ class ViewerTest(PageTest):
         self.assertEqual(names, ["lost", "eval", "eval", "parse", "parse", "write"])
 
     def test_widths_and_shares_go_by_period(self):
-        self.assertEqual(self.open_output("report", uneven_profile()).zoom, "4 samples")
-        self.assertEqual(self.do("hover", 0.09, 4).tooltip["Samples"], "3 (10.00%)")
+        self.assertEqual(self.open_output("report", uneven_profile()).zoom, "30 ns, 4 samples")
+        tooltip = self.do("hover", 0.09, 4).tooltip
+        self.assertEqual((tooltip["Time"], tooltip["Samples"]), ("3 ns (10.00%)", "3"))
         self.assertIsNone(self.name_at(0.11, 4))
-        self.assertEqual(self.do("hover", 0.5, 3).tooltip["Self"], "1 (90.00%)")
-        self.assertEqual(self.do("search", NAME["leaf"]).matches, "Matched 10.00% (3 samples)")
+        self.assertEqual(self.do("hover", 0.5, 3).tooltip["Self"], "27 ns (90.00%)")
+        shown = self.do("search", NAME["leaf"])
+        self.assertEqual(shown.matches, "Matched 10.00% (3 ns, 3 samples)")
 
     def test_off_cpu_shows_times(self):
         self.assertEqual(self.open_output("report", waits()).zoom, "2.00 s blocked")
@@ -124,6 +126,11 @@ class ViewerTest(PageTest):
             "vector<int>": "Matched 20.00% (20 samples)",
             "[incomplete": "Matched 10.00% (10 samples)",
             "all": "No matches",
+            "app": "No matches",
+            "parse.cc": "Matched 30.00% (30 samples)",
+            "/bin/": "Matched 30.00% (30 samples)",
+            "file:vector": "Matched 20.00% (20 samples)",
+            "file:eval": "No matches",
             "e.al": "No matches",
             "": "",
         }.items():
@@ -285,7 +292,10 @@ class ViewerTest(PageTest):
     def test_reversed_view_says_when_it_cuts_stacks(self):
         trunk = ";".join(f"f{depth}" for depth in range(3999))
         self.open("".join(f"{trunk};g{i} 1\n" for i in range(2001)))
-        self.assertEqual(self.press("3").zoom, "2,001 samples; only the innermost 2,000 frames")
+        self.assertEqual(self.press("3").zoom, "2,001 samples; only the innermost 500 frames")
+        self.do("search", "g2000")
+        self.assertEqual(self.press("Enter").zoom, "0.05% (1 sample) in g2000")
+        self.assertIn("f0", self.do("scroll", 4000).drawn)
 
     def test_tooltip_has_the_hottest_lines(self):
         stacks = Trace("main@5;f@20"), Trace("main@9;f@20", (1, 1)), Trace("main@9", tid=8)
@@ -379,3 +389,9 @@ class ViewerTest(PageTest):
         self.assertTrue(self.press("?").has_help)
         shown = self.press("Escape")
         self.assertEqual((shown.has_help, shown.zoom), (False, "90.00% (90 samples) in main"))
+
+
+class InFirefox(ViewerTest):
+    browser = "firefox-esr"
+    # Firefox lets no driver change the colour scheme of an open page.
+    test_colours_follow_kind_and_scheme = None

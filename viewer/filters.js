@@ -2,8 +2,10 @@
 
 import { byId } from "./dom.js";
 import { formatShare } from "./format.js";
+import { memo } from "./memo.js";
 
 /** @import { Profile, Thread } from "./profile.js" */
+/** @import { Setter } from "./state.js" */
 
 /** @typedef {Thread & {weight: number}} WeighedThread */
 
@@ -39,33 +41,49 @@ function fillMenu(menu, groups, whole) {
     const name = `${namesake.name || "[unknown]"}${id < 0 ? "" : ` (${id})`}`;
     menu.append(new Option(`${name} · ${formatShare(weight, whole)}`, String(id)));
   }
-  menu.value = "";
 }
 
-/**
- * A menu that would have only one choice stays hidden.
- * @param {Profile} profile
- * @param {(threads: boolean[]) => void} onChange Gets whether each thread is kept.
- */
-export function connectFilters({ threads: known, traces }, onChange) {
-  if (!known.length) return;
-  const threads = known.map((thread) => ({ ...thread, weight: 0 }));
-  traces.weight.forEach((weight, trace) => (threads[traces.thread[trace]].weight += weight));
-  const whole = threads.reduce((sum, thread) => sum + thread.weight, 0);
-  const menus = { pid: byId("process", HTMLSelectElement), tid: byId("thread", HTMLSelectElement) };
-  const passes = (/** @type {Thread} */ thread, /** @type {"pid" | "tid"} */ key) =>
-    ["", String(thread[key])].includes(menus[key].value);
+/** A menu that would have only one choice stays hidden. */
+export class ThreadMenus {
+  #processMenu = byId("process", HTMLSelectElement);
+  #threadMenu = byId("thread", HTMLSelectElement);
+  #threads;
+  #whole;
 
-  menus.pid.addEventListener("change", () => {
-    const ofProcess = threads.filter((thread) => passes(thread, "pid"));
-    fillMenu(menus.tid, groupBy(ofProcess, "tid"), whole);
+  /**
+   * @param {Profile} profile
+   * @param {Setter} set
+   */
+  constructor({ threads, threadOfTrace, amounts }, set) {
+    const weights = new Float64Array(threads.length);
+    amounts.weight.forEach((weight, trace) => (weights[threadOfTrace[trace]] += weight));
+    // A thread that is known only as a waker has no samples.
+    this.#threads = threads
+      .map((thread, id) => ({ ...thread, weight: weights[id] }))
+      .filter(({ weight }) => weight);
+    this.#whole = weights.reduce((a, b) => a + b, 0);
+    const processes = groupBy(this.#threads, "pid");
+    fillMenu(this.#processMenu, processes, this.#whole);
+    this.#processMenu.hidden = processes.length < 2;
+    this.#threadMenu.hidden = groupBy(this.#threads, "tid").length < 2;
+    this.#processMenu.addEventListener("change", () =>
+      set({ pid: this.#processMenu.value, tid: "" }),
+    );
+    this.#threadMenu.addEventListener("change", () => set({ tid: this.#threadMenu.value }));
+  }
+
+  #fillThreads = memo((/** @type {string} */ pid) => {
+    const threads = this.#threads.filter((thread) => ["", String(thread.pid)].includes(pid));
+    fillMenu(this.#threadMenu, groupBy(threads, "tid"), this.#whole);
   });
-  for (const key of /** @type {const} */ (["pid", "tid"])) {
-    const groups = groupBy(threads, key);
-    fillMenu(menus[key], groups, whole);
-    menus[key].hidden = groups.length < 2;
-    menus[key].addEventListener("change", () => {
-      onChange(threads.map((thread) => passes(thread, "pid") && passes(thread, "tid")));
-    });
+
+  /**
+   * @param {string} pid
+   * @param {string} tid
+   */
+  show(pid, tid) {
+    this.#fillThreads(pid);
+    this.#processMenu.value = pid;
+    this.#threadMenu.value = tid;
   }
 }

@@ -1,12 +1,12 @@
 // Numbers and names as the page shows them.
 
-import { ROOT } from "./tree.js";
-
 /** @import { Measure } from "./profile.js" */
-/** @import { Tree } from "./tree.js" */
+
+/** @typedef {{measure: Measure | undefined}} Measured A profile or a tree. */
 
 const INVISIBLE = /[\p{Control}\p{Bidi_Control}]/gu;
 const TIME_UNITS = ["ns", "µs", "ms", "s"];
+const WEIGHT_PER_SAMPLE = 1000;
 const SIZE_UNITS = ["B", "kB", "MB", "GB"];
 
 /**
@@ -18,6 +18,11 @@ export function printable(text) {
     const code = character.charCodeAt(0).toString(16);
     return code.length <= 2 ? `\\x${code.padStart(2, "0")}` : `\\u${code.padStart(4, "0")}`;
   });
+}
+
+/** @param {string} path */
+export function baseName(path) {
+  return path.slice(path.lastIndexOf("/") + 1);
 }
 
 /** @param {number} count */
@@ -36,6 +41,7 @@ function formatSamples(count) {
  * @param {string[]} units Each is a thousand times the one before.
  */
 function formatScaled(amount, units) {
+  if (!amount) return "0";
   let value = amount;
   let unit = 0;
   for (; value >= 999.5 && unit + 1 < units.length; unit++) value /= 1000;
@@ -53,11 +59,26 @@ export function formatWeight({ unit }, weight) {
 }
 
 /**
+ * A weight for a column: in its unit, or as a number of average samples.
+ * @param {Measured} measured
+ * @param {number} weight
+ */
+export function formatQuantity({ measure }, weight) {
+  return measure
+    ? formatWeight(measure, weight)
+    : formatCount(Math.round(weight / WEIGHT_PER_SAMPLE));
+}
+
+/**
  * What a column of amounts is called.
- * @param {Tree} tree
+ * @param {Measured} measured
  */
 export function amountTitle({ measure }) {
-  return measure ? measure.verb[0].toUpperCase() + measure.verb.slice(1) : "Samples";
+  if (!measure) return "Samples";
+  const noun = measure.unit === "nanoseconds" ? "time" : measure.event;
+  // A column has room for one word.
+  const word = /^\S+$/.test(measure.verb) ? measure.verb : noun;
+  return word[0].toUpperCase() + word.slice(1);
 }
 
 /**
@@ -83,28 +104,41 @@ export function formatInstant(nanoseconds, span) {
 }
 
 /**
- * A difference of two shares, in percentage points.
- * @param {number} change From -1 to 1.
+ * @param {number} change
+ * @param {string} size Its absolute value, as text. One that reads as 0 gets no sign.
  */
-export function formatChange(change) {
-  const points = Math.abs(100 * change).toFixed(2);
-  return Number(points) ? `${change > 0 ? "+" : "−"}${points}` : points;
+export function withSign(change, size) {
+  return /[1-9]/.test(size) ? `${change > 0 ? "+" : "−"}${size}` : size;
 }
 
 /**
- * @param {Tree} tree
+ * A weight for a sentence.
+ * @param {Measured} measured
+ * @param {number} weight
+ */
+export function formatAmountOfWeight({ measure }, weight) {
+  if (!measure) return formatSamples(Math.round(weight / WEIGHT_PER_SAMPLE));
+  const word = measure.verb || (measure.unit === "count" ? measure.event : "");
+  return `${formatWeight(measure, weight)} ${word}`.trim();
+}
+
+/**
+ * The number of samples tells how far a periodic weight can be trusted.
+ * @param {Measured} measured
  * @param {number} samples
  * @param {number} weight
  */
 export function formatAmount({ measure }, samples, weight) {
-  return measure ? `${formatWeight(measure, weight)} ${measure.verb}` : formatSamples(samples);
+  if (!measure) return formatSamples(samples);
+  const amount = formatAmountOfWeight({ measure }, weight);
+  return measure.verb ? amount : `${amount}, ${formatSamples(samples)}`;
 }
 
 /**
- * @param {Tree} tree
+ * @param {Measured & {whole: number}} tree
  * @param {number} samples
  * @param {number} weight
  */
 export function formatPart(tree, samples, weight) {
-  return `${formatShare(weight, tree.total[ROOT])} (${formatAmount(tree, samples, weight)})`;
+  return `${formatShare(weight, tree.whole)} (${formatAmount(tree, samples, weight)})`;
 }

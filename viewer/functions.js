@@ -17,7 +17,7 @@ export function functionsOf(labels) {
   const firsts = new Map();
   return labels.map((label, index) => {
     if (!isFunction(label)) return -1;
-    const key = `${label.kind}\n${label.module}\n${label.name}`;
+    const key = `${label.kind}\n${label.module}\n${label.file}\n${label.name}`;
     const first = firsts.get(key) ?? index;
     firsts.set(key, first);
     return first;

@@ -3,24 +3,25 @@
 import { byId, onScreenChange } from "./dom.js";
 import { Layout } from "./layout.js";
 import { Painter } from "./painter.js";
-import { ROOT, endOfTrunk, nearestWithSamples, widestCallee } from "./tree.js";
+import { ROOT, endOfTrunk, widestCallee } from "./tree.js";
 
+/** @import { Sides } from "./comparison.js" */
 /** @import { Matches } from "./search.js" */
-/** @import { Sides, Tree } from "./tree.js" */
+/** @import { Tree } from "./tree.js" */
 
 /** @typedef {{call: number, x: number, y: number}} Hover A call, and a point in the window. */
 
 /**
  * @typedef {object} View
  * @property {Tree} tree
- * @property {Sides} [sides] Of a comparison, of which the tree is one.
+ * @property {Sides} [sides] Of a comparison. They have the shape of the tree.
  * @property {boolean} growsUp
  */
 
 /**
  * @typedef {object} Listeners
- * @property {(focus: number) => void} onZoom
- * @property {(hover: Hover | undefined) => void} onHover
+ * @property {(view: View, call: number) => void} onZoom Asks for a zoom.
+ * @property {(view: View, hover: Hover | undefined) => void} onHover
  */
 
 const CALLERS_KEPT_IN_VIEW = 5;
@@ -61,7 +62,7 @@ export class Graph {
     this.#canvas.addEventListener("mouseleave", () => this.#point(undefined));
     this.#canvas.addEventListener("click", (event) => {
       const call = this.#callUnder(event);
-      if (call !== undefined) this.zoom(call);
+      if (call !== undefined) listeners.onZoom(this.#view, call);
     });
     onScreenChange(this.scroller, () => this.#fitScreen());
     this.#fitScreen();
@@ -72,26 +73,16 @@ export class Graph {
   }
 
   /**
-   * Keeps the zoom as far as the new view has it.
    * @param {View} view
+   * @param {number} focus The call that gets the whole width.
    */
-  show(view) {
-    const hasSameCalls = view.tree.parent === this.#view.tree.parent;
+  show(view, focus) {
     this.#view = view;
     this.#matches = undefined;
-    this.zoom(hasSameCalls ? nearestWithSamples(view.tree, this.focus) : ROOT);
-  }
-
-  /**
-   * Gives a call the whole width.
-   * @param {number} focus
-   */
-  zoom(focus) {
     this.#layOut(focus);
     this.#scrollToFocus();
     // Another box may now be under the pointer, which nobody asked about.
     this.#point(undefined);
-    this.#listeners.onZoom(focus);
   }
 
   /** @param {Matches | undefined} matches */
@@ -177,9 +168,10 @@ export class Graph {
   /** @param {KeyboardEvent} event */
   #onKey(event) {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
+    const view = this.#view;
     const call = this.#cursor ?? this.focus;
-    if (event.key === "Enter") this.zoom(call);
-    else if (event.key === "Backspace") this.zoom(this.#view.tree.parent[this.focus]);
+    if (event.key === "Enter") this.#listeners.onZoom(view, call);
+    else if (event.key === "Backspace") this.#listeners.onZoom(view, view.tree.parent[this.focus]);
     else if (event.key.startsWith("Arrow")) this.#moveCursor(this.#neighbour(call, event.key));
     else return;
     event.preventDefault();
@@ -242,6 +234,6 @@ export class Graph {
       hovered: hover?.call,
     });
     this.#canvas.style.cursor = hover && this.#pointer ? "pointer" : "";
-    this.#listeners.onHover(hover);
+    this.#listeners.onHover(this.#view, hover);
   }
 }

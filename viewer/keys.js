@@ -1,6 +1,7 @@
 // The keys that work anywhere on the page. The graph, timeline and table have more of their own.
 
 import { byId } from "./dom.js";
+import { SIDES, VIEWS } from "./state.js";
 
 /** @import { Viewer } from "./viewer.js" */
 
@@ -9,7 +10,7 @@ export function connectKeys(viewer) {
   const help = byId("help", HTMLDialogElement);
   const search = byId("search", HTMLInputElement);
   const click = (/** @type {string} */ id) => byId(id, HTMLElement).click();
-  const isBefore = () => byId("before", HTMLInputElement).checked;
+  const side = () => SIDES.findIndex((id) => byId(id, HTMLInputElement).checked);
   /** @type {Record<string, (() => void) | undefined>} */
   const actions = {
     "/": () => {
@@ -18,11 +19,13 @@ export function connectKeys(viewer) {
     },
     n: () => viewer.visitMatch(1),
     N: () => viewer.visitMatch(-1),
-    1: () => click("icicle"),
-    2: () => click("flame"),
-    3: () => click("reversed"),
-    b: () => click(isBefore() ? "after" : "before"),
-    f: () => viewer.toggleTable(),
+    ...Object.fromEntries(VIEWS.map((view, i) => [i + 1, () => click(view)])),
+    b: () => click(SIDES[(side() + 1) % SIDES.length]),
+    f: () => viewer.togglePanel("functions"),
+    w: () => viewer.togglePanel("waits"),
+    s: () => viewer.togglePanel("source"),
+    k: () => click("hide-kernel"),
+    i: () => click("hide-interpreter"),
     g: () => byId("graph", HTMLElement).focus(),
     t: () => byId("activity", HTMLElement).focus(),
     "?": () => help.showModal(),

@@ -1,51 +1,11 @@
-// The source lines at which a call's samples were.
+// The source lines at which the samples of a call, or of a function, were.
 
-import { ROOT, labelOf, sumUpwards } from "./tree.js";
+import { nearestSites } from "./stacks.js";
+import { ROOT, labelOf, tracesOf } from "./tree.js";
 
+/** @import { Amounts } from "./profile.js" */
+/** @import { Stacks } from "./stacks.js" */
 /** @import { Tree } from "./tree.js" */
-
-/** @typedef {(site: number, weight: number) => void} Visitor */
-
-/** @type {WeakMap<Tree, Float64Array>} */
-const totalsOfSites = new WeakMap();
-
-/** @param {Tree} tree */
-function weighSites({ sites, traces }) {
-  const self = new Float64Array(sites.parent.length);
-  traces.site.forEach((site, trace) => (self[site] += traces.weight[trace]));
-  return sumUpwards(sites.parent, self);
-}
-
-/**
- * @param {Tree} tree
- * @param {number} call
- * @param {Visitor} visit
- */
-function visitSites(tree, call, visit) {
-  const totals = totalsOfSites.get(tree) ?? weighSites(tree);
-  totalsOfSites.set(tree, totals);
-  for (let site = 0; (site = tree.endOfSite.indexOf(call, site + 1)) > 0;) {
-    visit(site, totals[site]);
-  }
-}
-
-/**
- * A site can be in many calls of a reversed tree, so this starts from the stacks' ends.
- * @param {Tree} tree
- * @param {number} call
- * @param {Visitor} visit
- */
-function visitReversedSites(tree, call, visit) {
-  const { sites, traces } = tree;
-  const hasEvents = labelOf(tree, ROOT + 1).kind === "event";
-  const distance = tree.depth[call] - (hasEvents ? 2 : 1);
-  traces.site.forEach((site, trace) => {
-    const end = tree.endOfSite[site];
-    if (end < call || end >= call + tree.size[call]) return;
-    for (let step = 0; step < distance; step++) site = sites.parent[site];
-    visit(site, traces.weight[trace]);
-  });
-}
 
 /**
  * @param {Tree} tree
@@ -54,11 +14,42 @@ function visitReversedSites(tree, call, visit) {
  */
 export function linesOf(tree, call) {
   if (!labelOf(tree, call).file) return [];
+  const { sites, ends } = tree.stacks;
+  const headings = labelOf(tree, ROOT + 1).kind === "event" ? 2 : 1;
   /** @type {Map<number, number>} */
   const weights = new Map();
-  (tree.isReversed ? visitReversedSites : visitSites)(tree, call, (site, weight) => {
-    const line = tree.sites.line[site];
-    if (line && weight) weights.set(line, (weights.get(line) ?? 0) + weight);
-  });
+  for (const trace of tracesOf(tree, call)) {
+    const distance = tree.restOfTrace
+      ? tree.depth[call] - headings
+      : tree.depth[tree.callOfTrace[trace]] - tree.depth[call];
+    let site = ends[trace];
+    for (let step = 0; step < distance; step++) site = sites.parent[site];
+    const line = sites.line[site];
+    if (line) weights.set(line, (weights.get(line) ?? 0) + tree.amounts.weight[trace]);
+  }
   return [...weights].sort((a, b) => b[1] - a[1] || a[0] - b[0]);
+}
+
+/**
+ * The weight of each line of a function. A line that a stack passes several times counts once.
+ * @param {Stacks} stacks
+ * @param {Amounts} amounts
+ * @param {boolean[]} isChosen By label.
+ */
+export function scoreLines({ sites, ends }, { weight }, isChosen) {
+  const calls = nearestSites(sites, isChosen);
+  /** @type {Map<number, {self: number, total: number, lastTrace: number}>} */
+  const scores = new Map();
+  ends.forEach((end, trace) => {
+    if (!weight[trace]) return;
+    for (let site = calls[end]; site !== ROOT; site = calls[sites.parent[site]]) {
+      const line = sites.line[site];
+      const score = scores.get(line) ?? { self: 0, total: 0, lastTrace: -1 };
+      if (site === end) score.self += weight[trace];
+      if (score.lastTrace !== trace) score.total += weight[trace];
+      score.lastTrace = trace;
+      if (line) scores.set(line, score);
+    }
+  });
+  return scores;
 }

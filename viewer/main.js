@@ -4,8 +4,34 @@ import { byId, textElement } from "./dom.js";
 import { connectKeys } from "./keys.js";
 import { readProfile } from "./profile.js";
 import { Viewer } from "./viewer.js";
+import { titleOfState } from "./waits.js";
 
 /** @import { Profile } from "./profile.js" */
+
+/** By the name of a value type. Any other goes by its event. */
+const TITLE_OF_TYPE = new Map([
+  ["cpu", "CPU time"],
+  ["wall", "Wall time: running and waiting"],
+  ["off_cpu", "Off-CPU time: waiting only"],
+]);
+
+/**
+ * What a reader must know before trusting the graph. Empty ones are not shown.
+ * @param {Profile} profile
+ */
+function showFacts({ events, filters, amountsBefore, comparesShares, source }) {
+  const hasOneGraph = amountsBefore || events.length === 1;
+  const titles = events.map(({ name, type }) => (hasOneGraph && TITLE_OF_TYPE.get(type)) || name);
+  const facts = {
+    mode: [...new Set(titles)].join(amountsBefore ? " → " : ", "),
+    compares:
+      amountsBefore && (comparesShares ? "Compares shares of each total" : "Compares amounts"),
+    filters: filters && `Filtered: ${filters}`,
+    "holds-source":
+      source?.files.some(({ lines }) => lines.size) && "Holds excerpts of source code",
+  };
+  for (const [id, text] of Object.entries(facts)) byId(id, HTMLElement).textContent = text || "";
+}
 
 /** @param {Profile} profile */
 function showHeader({ title, summary, losses }) {
@@ -38,25 +64,32 @@ function completeLegend({ languages }) {
   }
 }
 
-/** The table starts open, as the graph has no room for what has gone. */
+/** @param {Profile} profile */
+function showStatesInLegend({ waits }) {
+  if (!waits || waits.present.length < 2) return;
+  const legend = byId("states", HTMLElement);
+  legend.hidden = false;
+  for (const name of waits.present.map((state) => waits.names[state])) {
+    legend.appendChild(textElement("li", titleOfState(name))).className = `state-${name}`;
+  }
+}
+
 function showComparison() {
   byId("kinds", HTMLElement).hidden = true;
-  byId("changes", HTMLElement).hidden = byId("sides", HTMLElement).hidden = false;
-  byId("table", HTMLInputElement).checked = true;
-  byId("before", HTMLInputElement).disabled = false;
+  byId("changes", HTMLElement).hidden = byId("lists", HTMLElement).hidden = false;
 }
 
 function showEmpty() {
   byId("empty", HTMLElement).hidden = false;
-  byId("graph", HTMLElement).hidden = true;
-  for (const control of document.querySelectorAll("input, button")) {
-    control.setAttribute("disabled", "");
-  }
+  for (const id of ["graph", "toolbar"]) byId(id, HTMLElement).hidden = true;
+  byId("keys", HTMLButtonElement).disabled = true;
 }
 
 const profile = readProfile(byId("profile", HTMLScriptElement).text);
 showHeader(profile);
+showFacts(profile);
 completeLegend(profile);
-if (profile.tracesBefore) showComparison();
-if (profile.traces.samples.some(Boolean)) connectKeys(new Viewer(profile));
+showStatesInLegend(profile);
+if (profile.amountsBefore) showComparison();
+if (profile.amounts.samples.some(Boolean)) connectKeys(new Viewer(profile));
 else showEmpty();

@@ -1,13 +1,14 @@
 // Draws the visible rows of a layout. It works in device pixels, so edges are sharp at any ratio.
 
+import { growthOf } from "./comparison.js";
 import { fitName, shorterForms } from "./names.js";
 import { Palette } from "./palette.js";
-import { ROOT, growthOf, labelOf } from "./tree.js";
+import { labelOf, statesOf } from "./tree.js";
 
+/** @import { Sides } from "./comparison.js" */
 /** @import { Layout } from "./layout.js" */
 /** @import { Label } from "./profile.js" */
 /** @import { Matches } from "./search.js" */
-/** @import { Sides } from "./tree.js" */
 
 /**
  * @typedef {object} Scene
@@ -28,6 +29,7 @@ const TEXT_INSET = 4;
 const MIN_WIDTH_FOR_TEXT = 26;
 const MIN_WIDTH_FOR_GAP = 3;
 const HATCH_PITCH = 7;
+const STRIP_HEIGHT = 3;
 
 const OPACITY = { callerOfFocus: 0.5, callerOfMatch: 0.7, unmatched: 0.22 };
 
@@ -104,21 +106,46 @@ export class Painter {
     context.fillStyle = isMatch ? this.#palette.match : this.#fillOf(scene, call);
     context.fillRect(box.x, box.y, box.width, box.height);
     if (label.kind === "incomplete") this.#hatch(box);
-    // Text fades less than its box, to stay readable.
-    context.globalAlpha = Math.sqrt(opacity);
-    if (box.width >= MIN_WIDTH_FOR_TEXT * this.ratio) this.#writeName(label, box);
+    this.#paintStates(scene, call, box);
+    context.globalAlpha = 1;
+    context.fillStyle =
+      opacity === OPACITY.unmatched ? this.#palette.mutedText : this.#palette.text;
+    const hasGone = scene.sides?.after.total[call] === 0;
+    const height = box.height - (statesOf(tree).length ? this.#gap : 0);
+    if (box.width >= MIN_WIDTH_FOR_TEXT * this.ratio)
+      this.#writeName(label, { ...box, height }, hasGone);
     if (call === scene.hovered) this.#outline(box);
   }
 
   /**
-   * A change is measured against the call's larger share, so that colours keep their sense at any zoom.
    * @param {Scene} scene
    * @param {number} call
    */
   #fillOf({ layout, sides }, call) {
     if (!sides) return this.#palette.fill(labelOf(layout.tree, call));
-    const shares = [sides.before, sides.after].map(({ total }) => total[call] / total[ROOT]);
-    return this.#palette.change(growthOf(sides, call) / Math.max(...shares));
+    return this.#palette.change(growthOf(sides, call));
+  }
+
+  /**
+   * A strip along the foot of the box divides it into running and each kind of wait.
+   * @param {Scene} scene
+   * @param {number} call
+   * @param {Box} box
+   */
+  #paintStates({ layout: { tree } }, call, { x, y, width, height }) {
+    const size = Math.round(STRIP_HEIGHT * this.ratio);
+    let left = x;
+    for (const { name, total } of statesOf(tree)) {
+      const right = left + (width * total[call]) / tree.total[call];
+      this.#context.fillStyle = this.#palette.state(name);
+      this.#context.fillRect(
+        Math.round(left),
+        y + height - size,
+        Math.round(right) - Math.round(left),
+        size,
+      );
+      left = right;
+    }
   }
 
   /** @param {Box} box */
@@ -152,8 +179,9 @@ export class Painter {
   /**
    * @param {Label} label
    * @param {Box} box
+   * @param {boolean} isStruckOut
    */
-  #writeName(label, { x, y, width, height }) {
+  #writeName(label, { x, y, width, height }, isStruckOut) {
     const context = this.#context;
     const forms = this.#forms.get(label) ?? shorterForms(label);
     this.#forms.set(label, forms);
@@ -167,7 +195,9 @@ export class Painter {
       (text) => text.length <= room && context.measureText(text).width <= room,
     );
     context.textBaseline = "middle";
-    context.fillStyle = this.#palette.text;
-    context.fillText(name, x + inset, y + Math.ceil(height / 2));
+    const middle = y + Math.ceil(height / 2);
+    context.fillText(name, x + inset, middle);
+    if (isStruckOut)
+      context.fillRect(x + inset, middle, context.measureText(name).width, this.#gap);
   }
 }

@@ -43,10 +43,13 @@ export class Palette {
   #bases = {};
   /** @type {Map<Label, string>} */
   #fills = new Map();
+  /** @type {Record<string, string>} */
+  #states = {};
   /** @type {Map<number, string>} */
   #changes = new Map();
 
   text = this.#style.getPropertyValue("--text");
+  mutedText = this.#style.getPropertyValue("--muted");
   hatch = this.#style.getPropertyValue("--hatch");
   match = this.#shade("--match", 0);
 
@@ -65,6 +68,11 @@ export class Palette {
       this.#fills.set(label, fill);
     }
     return fill;
+  }
+
+  /** @param {string} name Of running, or of a kind of wait. */
+  state(name) {
+    return (this.#states[name] ??= this.#shade(`--state-${name}`, 0));
   }
 
   /** @param {number} change From -1 for what has gone to 1 for what is new. */

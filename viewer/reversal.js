@@ -1,92 +1,79 @@
-// The shape that has the innermost frames first. It splits the stacks by one frame after another,
-// which yields calls in preorder. They soon part, and the rest of each is then only copied.
+// The shape that has the innermost frames first. Reversed stacks share few calls, so all of them
+// would make millions. Only those are made that are wide enough to be seen at the present zoom.
 
-import { depthsOf, orderByName, sizesOf } from "./shape.js";
+import { sizesOf } from "./shape.js";
+import { NOWHERE, eventsOf, nearestSites } from "./stacks.js";
 import { ROOT } from "./tree.js";
 
-/** @import { Profile } from "./profile.js" */
+/** @import { Label } from "./profile.js" */
+/** @import { Stop } from "./search.js" */
 /** @import { Shape } from "./shape.js" */
-
-/** @typedef {{leaf: number, site: number}} Stack With the site that it has come to. */
-/** @typedef {{parent: number, label: number, stacks: Stack[]}} Group A call that is to be added. */
-
-// Reversed stacks share few calls, so that many deep ones could exhaust the memory.
-const MOST_REVERSED_CALLS = 8_000_000;
+/** @import { Stacks } from "./stacks.js" */
 
 /**
- * Indexes of labels, by falling weight of their own in the whole profile.
- * @param {Profile} profile
+ * A call that is to be added.
+ * @typedef {object} Group
+ * @property {number} parent
+ * @property {number} label
+ * @property {number[]} traces
+ * @property {number} weight
+ * @property {boolean} leadsToFocus It is the focus, or a call on the way there.
  */
-function orderBySelf({ labels, sites, traces }) {
-  const self = new Float64Array(labels.length);
-  traces.site.forEach((site, trace) => (self[sites.label[site]] += traces.weight[trace]));
-  return orderByName(labels).sort((a, b) => self[b] - self[a]);
-}
 
-/**
- * How many frames of each stack there is room to reverse, and how many calls that can make.
- * @param {number[]} depths
- */
-function planReversal(depths) {
-  const deepest = depths.reduce((a, b) => Math.max(a, b), 0);
-  for (let limit = deepest; ; limit >>= 1) {
-    const capacity = depths.reduce((sum, depth) => sum + Math.min(depth, limit) + 1, 1);
-    if (capacity <= MOST_REVERSED_CALLS || limit <= 1) {
-      return { capacity, frameLimit: limit < deepest ? limit : Infinity };
-    }
-  }
-}
-
-/**
- * For each site, the one that heads its event: the root, unless there are several.
- * @param {Profile} profile
- */
-function eventsOf({ labels, sites }) {
-  const isEvent = labels.map((label) => label.kind === "event");
-  const events = new Uint32Array(sites.parent.length);
-  for (let site = 1; site < events.length; site++) {
-    events[site] = isEvent[sites.label[site]] ? site : events[sites.parent[site]];
-  }
-  return events;
-}
+/** A call that is less than this part of the focus is about a pixel wide on the widest screens. */
+const LEAST_PART = 1 / 4096;
+/** Thousands of wide stacks that are thousands deep could still exhaust the memory. */
+const MOST_CALLS = 2_000_000;
 
 class Reverser {
-  #count = 1;
+  focus = ROOT;
+  label = [0];
+  parent = [ROOT];
+  depth = [0];
+  #leastWeight = Infinity;
   #sites;
   #events;
-  #ranks;
-  #shape;
+  #weights;
+  #zoom;
 
   /**
-   * @param {Profile} profile
-   * @param {ReturnType<typeof planReversal>} plan
+   * @param {Stacks} stacks
+   * @param {Uint32Array} events By site.
+   * @param {Float64Array} weights By trace.
+   * @param {number[]} zoom
+   * @param {number} frameLimit
    */
-  constructor(profile, { capacity, frameLimit }) {
-    this.#sites = profile.sites;
-    this.#events = eventsOf(profile);
-    this.#ranks = new Uint32Array(profile.labels.length);
-    orderBySelf(profile).forEach((label, rank) => (this.#ranks[label] = rank));
-    const [label, parent, depth] = [0, 1, 2].map(() => new Uint32Array(capacity));
-    const endOfSite = new Uint32Array(profile.sites.parent.length);
-    this.#shape = { label, parent, depth, endOfSite, frameLimit };
+  constructor({ sites, ends }, events, weights, zoom, frameLimit) {
+    this.#sites = sites;
+    this.#events = events;
+    this.#weights = weights;
+    this.#zoom = zoom;
+    this.frameLimit = frameLimit;
+    /** For each trace, the call that it has come to. */
+    this.callOfTrace = ends.map((end) => (end === NOWHERE ? NOWHERE : ROOT));
+    /** For each trace, the site that it takes next. */
+    this.restOfTrace = ends.slice();
   }
 
   /**
-   * @param {number[]} leaves
-   * @returns {Shape}
+   * Adds calls in preorder, and returns whether there was room for all.
+   * @param {Uint32Array} ranks By label: the order of siblings of equal weight.
    */
-  reverse(leaves) {
-    const stacks = leaves.map((leaf) => ({ leaf, site: leaf }));
-    // The weights of two events do not add up, so an event's heading stays first.
-    const pending = stacks.some(({ leaf }) => this.#events[leaf] !== ROOT)
-      ? this.#split(ROOT, stacks, ({ leaf }) => this.#events[leaf])
-      : this.#splitCallers(ROOT, stacks);
-    for (let group; (group = pending.pop());) {
-      const call = this.#add(group.parent, group.label);
-      if (group.stacks.length === 1) this.#copyRest(call, group.stacks[0]);
-      else for (const next of this.#splitCallers(call, group.stacks)) pending.push(next);
+  run(ranks) {
+    const traces = [...this.callOfTrace.keys()].filter((trace) => this.callOfTrace[trace] === ROOT);
+    const weight = traces.reduce((sum, trace) => sum + this.#weights[trace], 0);
+    const pending = [{ parent: ROOT, label: 0, traces, weight, leadsToFocus: true }];
+    for (let group, call = ROOT; (group = pending.pop()); call = this.label.length) {
+      if (call > MOST_CALLS) return false;
+      if (call !== ROOT) this.#add(group.parent, group.label);
+      for (const trace of group.traces) this.callOfTrace[trace] = call;
+      if (!group.leadsToFocus && !this.#isWideEnough(group, call)) continue;
+      const callers = this.#split(call, group.traces);
+      callers.sort((a, b) => a.weight - b.weight || ranks[b.label] - ranks[a.label]);
+      if (group.leadsToFocus) this.#approachFocus(call, group, callers);
+      for (const caller of callers) pending.push(caller);
     }
-    return this.#finish();
+    return true;
   }
 
   /**
@@ -94,79 +81,116 @@ class Reverser {
    * @param {number} label
    */
   #add(parent, label) {
-    const shape = this.#shape;
-    shape.parent[this.#count] = parent;
-    shape.label[this.#count] = label;
-    shape.depth[this.#count] = shape.depth[parent] + 1;
-    return this.#count++;
+    this.parent.push(parent);
+    this.label.push(label);
+    this.depth.push(this.depth[parent] + 1);
   }
 
   /**
-   * Takes the next site off a stack that has come to `call`; or ends it there, and returns ROOT.
+   * In preorder, the first call after the focus's subtree is the first with an earlier parent.
+   * @param {Group} group
    * @param {number} call
-   * @param {Stack} stack
    */
-  #advance(call, stack) {
-    const { site } = stack;
-    if (site === this.#events[site] || this.#shape.depth[call] >= this.#shape.frameLimit) {
-      this.#shape.endOfSite[stack.leaf] = call;
-      return ROOT;
-    }
-    stack.site = this.#sites.parent[site];
-    return site;
+  #isWideEnough({ parent, weight }, call) {
+    if (parent < this.focus) this.#leastWeight = Infinity;
+    return weight >= this.#leastWeight && this.depth[call] < this.frameLimit;
   }
 
   /**
    * @param {number} call
-   * @param {Stack} stack
+   * @param {Group} group
+   * @param {Group[]} callers
    */
-  #copyRest(call, stack) {
-    for (let site; (site = this.#advance(call, stack)) !== ROOT;) {
-      call = this.#add(call, this.#sites.label[site]);
-    }
+  #approachFocus(call, { weight }, callers) {
+    const wanted = this.#zoom[this.depth[call]];
+    const next = callers.find((caller) => caller.label === wanted && caller.weight);
+    if (next) next.leadsToFocus = true;
+    else if (weight) this.#leastWeight = weight * LEAST_PART;
+    this.focus = call;
   }
 
   /**
-   * @param {number} call
-   * @param {Stack[]} stacks
-   */
-  #splitCallers(call, stacks) {
-    return this.#split(call, stacks, (stack) => this.#advance(call, stack));
-  }
-
-  /**
-   * Groups stacks by the label of a site, unless that is ROOT. The leftmost group comes last.
+   * Takes the next site off each stack that has one, and groups the stacks by its label.
    * @param {number} parent
-   * @param {Stack[]} stacks
-   * @param {(stack: Stack) => number} siteOf
+   * @param {number[]} traces
    */
-  #split(parent, stacks, siteOf) {
+  #split(parent, traces) {
     /** @type {Map<number, Group>} */
     const groups = new Map();
-    for (const stack of stacks) {
-      const site = siteOf(stack);
-      if (site === ROOT) continue;
+    for (const trace of traces) {
+      let site = this.restOfTrace[trace];
+      const event = this.#events[site];
+      // The weights of two events do not add up, so an event's heading stays first.
+      if (parent === ROOT && event !== ROOT) site = event;
+      else if (site === event) continue;
+      else this.restOfTrace[trace] = this.#sites.parent[site];
       const label = this.#sites.label[site];
-      const group = groups.get(label);
-      if (group) group.stacks.push(stack);
-      else groups.set(label, { parent, label, stacks: [stack] });
+      let group = groups.get(label);
+      if (!group)
+        groups.set(label, (group = { parent, label, traces: [], weight: 0, leadsToFocus: false }));
+      group.traces.push(trace);
+      group.weight += this.#weights[trace];
     }
-    return [...groups.values()].sort((a, b) => this.#ranks[b.label] - this.#ranks[a.label]);
-  }
-
-  /** @returns {Shape} */
-  #finish() {
-    const shape = this.#shape;
-    const [label, parent, depth] = [shape.label, shape.parent, shape.depth].map((array) =>
-      array.subarray(0, this.#count),
-    );
-    return { ...shape, label, parent, depth, size: sizesOf(parent), isReversed: true };
+    return [...groups.values()];
   }
 }
 
-/** @param {Profile} profile */
-export function reversedShape(profile) {
-  const leaves = [...new Set([...profile.traces.site, ...(profile.tracesBefore?.site ?? [])])];
-  const depths = depthsOf(profile.sites.parent);
-  return new Reverser(profile, planReversal(leaves.map((leaf) => depths[leaf]))).reverse(leaves);
+/**
+ * Siblings are in order of weight. The focus is the last call of `zoom` that has any.
+ * @param {Stacks} stacks
+ * @param {Uint32Array} events By site.
+ * @param {Uint32Array} ranks By label: the order of names.
+ * @param {Float64Array} weights By trace.
+ * @param {number[]} zoom
+ * @returns {{shape: Shape, focus: number}}
+ */
+export function reversedShape(stacks, events, ranks, weights, zoom) {
+  let reverser = new Reverser(stacks, events, weights, zoom, Infinity);
+  while (!reverser.run(ranks)) {
+    const deepest = reverser.depth.reduce((a, b) => Math.max(a, b));
+    const frames = Math.floor((deepest - zoom.length) / 2);
+    if (frames < 1) break;
+    reverser = new Reverser(stacks, events, weights, zoom, zoom.length + frames);
+  }
+  const { focus, frameLimit, callOfTrace, restOfTrace } = reverser;
+  const [label, parent, depth] = [reverser.label, reverser.parent, reverser.depth].map((numbers) =>
+    Uint32Array.from(numbers),
+  );
+  const size = sizesOf(parent);
+  return { shape: { label, parent, depth, size, callOfTrace, restOfTrace, frameLimit }, focus };
+}
+
+/**
+ * The matching calls that lie within no other. Most are too thin to be in the shape, so they are
+ * found from the stacks, and told apart by a hash of the labels that lead to them.
+ * @param {Label[]} labels
+ * @param {Stacks} stacks
+ * @param {Float64Array} weights By trace.
+ * @param {boolean[]} isMatch By label.
+ * @returns {Stop[]}
+ */
+export function reversedStops(labels, { sites, ends }, weights, isMatch) {
+  const events = eventsOf(labels, sites);
+  const matches = nearestSites(sites, isMatch);
+  const pathFrom = (/** @type {number} */ end) => {
+    const path = events[end] === ROOT ? [] : [sites.label[events[end]]];
+    for (let site = end; site >= matches[end]; site = sites.parent[site])
+      path.push(sites.label[site]);
+    return path;
+  };
+  /** @type {Map<number, Stop>} */
+  const stops = new Map();
+  ends.forEach((end, trace) => {
+    if (end === NOWHERE || !weights[trace] || matches[end] === ROOT) return;
+    let [high, low] = [1, 1];
+    for (const label of pathFrom(end)) {
+      high = Math.imul(high ^ (high >>> 15) ^ label, 0x85ebca6b);
+      low = Math.imul(low ^ (low >>> 13) ^ label, 0x9e3779b1);
+    }
+    const hash = (high >> 11) * 2 ** 32 + (low >>> 0);
+    const stop = stops.get(hash) ?? { weight: 0, path: () => pathFrom(end) };
+    stop.weight += weights[trace];
+    stops.set(hash, stop);
+  });
+  return [...stops.values()];
 }

@@ -1,21 +1,22 @@
-// The samples that the filters and the range of time leave.
+// The samples that the menus and the range of time leave. A sample's value is spread evenly over
+// its span, so a range has only its part of a wait that reaches beyond it.
 
-/** @import { Profile, Timeline, Traces } from "./profile.js" */
+/** @import { Amounts, Profile, Timeline } from "./profile.js" */
 
 /** @typedef {{first: number, end: number}} Range Of slots. */
 
 /**
  * For each trace, the weight of one unit of period.
- * @param {Traces} traces
- * @param {Timeline | undefined} timeline
+ * @param {Amounts} amounts
+ * @param {Timeline} timeline
  */
-function unitsOf(traces, timeline) {
-  let sums = traces.samples;
-  if (timeline?.periods.length) {
+export function unitsOf({ samples, weight }, { traces, periods }) {
+  let sums = samples;
+  if (periods.length) {
     sums = new Float64Array(sums.length);
-    timeline.periods.forEach((period, i) => (sums[timeline.traces[i]] += period));
+    periods.forEach((period, i) => (sums[traces[i]] += period));
   }
-  return traces.weight.map((weight, trace) => weight / sums[trace]);
+  return weight.map((each, trace) => each && each / sums[trace]);
 }
 
 /**
@@ -27,77 +28,123 @@ function periodOf(periods, sample) {
 }
 
 /**
- * Whether each site, or a caller of it, has one of the labels.
- * @param {Profile["sites"]} sites
- * @param {boolean[]} labels
+ * @param {Timeline} timeline
+ * @param {Float64Array} units By trace.
+ * @param {Range} range
+ * @returns {Amounts}
  */
-function markSites({ parent, label }, labels) {
-  const marked = new Uint8Array(parent.length);
-  for (let site = 1; site < marked.length; site++) {
-    marked[site] = labels[label[site]] ? 1 : marked[parent[site]];
+export function amountsIn({ ends, traces, periods, spans, ticksPerSlot }, units, { first, end }) {
+  const [samples, weight] = [0, 1].map(() => new Float64Array(units.length));
+  const [from, to] = [first * ticksPerSlot, end * ticksPerSlot];
+  // Samples are in order of their ends, so any later one may have begun in the range.
+  const last = spans ? traces.length : ends[end - 1];
+  for (let i = ends[first - 1] ?? 0; i < last; i++) {
+    let part = Number(i < ends[end - 1]);
+    if (spans?.lengths[i]) {
+      const [stop, length] = [spans.stops[i], spans.lengths[i]];
+      part = (Math.min(stop, to) - Math.max(stop - length, from)) / length;
+    }
+    if (part <= 0) continue;
+    samples[traces[i]]++;
+    weight[traces[i]] += part * units[traces[i]] * periodOf(periods, i);
   }
-  return marked;
+  // Whole numbers have the same sum in any order, so that all of something is exactly 100%.
+  return { samples, weight: weight.map((each) => each && Math.max(1, Math.round(each))) };
 }
 
-export class Selection {
-  /** @type {boolean[] | undefined} Whether each thread is kept; all are, without it. */
-  threads;
-  /** @type {Range | undefined} */
-  range;
-  #profile;
-  #units;
+/**
+ * Whether each trace is kept; or nothing, if all are.
+ * @param {Profile} profile
+ * @param {string} pid
+ * @param {string} tid
+ * @param {string} only
+ * @param {string} wait
+ */
+export function keptTraces({ threads, threadOfTrace, waits }, pid, tid, only, wait) {
+  if (!pid && !tid && !only && !wait) return undefined;
+  const keepsThread = threads.map(
+    (thread) => ["", String(thread.pid)].includes(pid) && ["", String(thread.tid)].includes(tid),
+  );
+  const states = waits?.choices.find(({ key }) => key === only)?.states;
+  const group = waits?.groups.findIndex(({ key }) => key === wait);
+  return Uint8Array.from(threadOfTrace, (thread, trace) => {
+    const keepsState = !waits || !states || states.includes(waits.state[trace]);
+    return Number(keepsThread[thread] && keepsState && (!wait || waits?.group[trace] === group));
+  });
+}
 
-  /** @param {Profile} profile */
-  constructor(profile) {
-    this.#profile = profile;
-    this.#units = unitsOf(profile.traces, profile.timeline);
-  }
+/**
+ * @param {Amounts} amounts
+ * @param {Uint8Array | undefined} kept By trace.
+ * @returns {Amounts}
+ */
+export function keepAmounts(amounts, kept) {
+  if (!kept) return amounts;
+  const keep = (/** @type {number} */ amount, /** @type {number} */ trace) => amount * kept[trace];
+  return { samples: amounts.samples.map(keep), weight: amounts.weight.map(keep) };
+}
 
-  /** @param {number} trace */
-  #keeps(trace) {
-    return !this.threads || this.threads[this.#profile.traces.thread[trace]];
+/** The weight in each slot of time. */
+class Load {
+  /** @param {number} slots */
+  constructor(slots) {
+    this.weights = new Float64Array(slots);
+    /** How the weight, and the number, of the spans that cover a whole slot change there. */
+    this.weightSteps = new Float64Array(slots);
+    this.countSteps = new Int32Array(slots);
   }
 
   /**
-   * The profile's traces, with only the selected samples.
-   * @returns {Traces}
+   * Takes the same time however long the span is.
+   * @param {number} start In slots, with a fraction.
+   * @param {number} stop
+   * @param {number} weight
    */
-  traces() {
-    const { traces, timeline } = this.#profile;
-    const samples = traces.samples.slice();
-    const weight = traces.weight.slice();
-    if (timeline && this.range) {
-      samples.fill(0);
-      weight.fill(0);
-      const { first, end } = this.range;
-      for (let i = timeline.ends[first - 1] ?? 0; i < timeline.ends[end - 1]; i++) {
-        const trace = timeline.traces[i];
-        samples[trace]++;
-        weight[trace] += this.#units[trace] * periodOf(timeline.periods, i);
+  spread(start, stop, weight) {
+    const [first, last] = [Math.floor(start), Math.floor(stop)];
+    const perSlot = weight / (stop - start);
+    this.weights[first] += perSlot * (Math.min(stop, first + 1) - start);
+    if (first === last) return;
+    this.weights[last] += perSlot * (stop - last);
+    this.weightSteps[first + 1] += perSlot;
+    this.weightSteps[last] -= perSlot;
+    this.countSteps[first + 1]++;
+    this.countSteps[last]--;
+  }
+
+  finish() {
+    let [weight, count] = [0, 0];
+    return this.weights.map((own, slot) => {
+      count += this.countSteps[slot];
+      // Rounding would leave a trace of spans that have ended.
+      weight = count ? weight + this.weightSteps[slot] : 0;
+      return own + weight;
+    });
+  }
+}
+
+/**
+ * The weight in each slot of time, for each of several layers.
+ * @param {Timeline} timeline
+ * @param {Float64Array} units By trace: 0 for those that are not wanted.
+ * @param {Uint8Array} layerOfTrace
+ * @param {number} layers
+ */
+export function activityOf(timeline, units, layerOfTrace, layers) {
+  const { ends, traces, periods, spans, ticksPerSlot } = timeline;
+  const loads = Array.from({ length: layers }, () => new Load(ends.length));
+  for (let slot = 0, i = 0; slot < ends.length; slot++) {
+    for (; i < ends[slot]; i++) {
+      const weight = units[traces[i]] * periodOf(periods, i);
+      if (!weight) continue;
+      const load = loads[layerOfTrace[traces[i]]];
+      if (spans?.lengths[i]) {
+        const stop = spans.stops[i];
+        load.spread((stop - spans.lengths[i]) / ticksPerSlot, stop / ticksPerSlot, weight);
+      } else {
+        load.weights[slot] += weight;
       }
     }
-    for (let trace = 0; trace < samples.length; trace++) {
-      if (!this.#keeps(trace)) samples[trace] = weight[trace] = 0;
-    }
-    return { ...traces, samples, weight };
   }
-
-  /**
-   * The weight of the selected threads in each slot of time.
-   * @param {boolean[]} [labels] With these, only of the stacks that have one.
-   */
-  activity(labels) {
-    const { sites, traces, timeline } = this.#profile;
-    if (!timeline) return new Float64Array();
-    const { ends, traces: traceOf, periods } = timeline;
-    const marked = labels && markSites(sites, labels);
-    const units = this.#units.map((unit, trace) =>
-      this.#keeps(trace) && (!marked || marked[traces.site[trace]]) ? unit : 0,
-    );
-    const activity = new Float64Array(ends.length);
-    for (let slot = 0, i = 0; slot < ends.length; slot++) {
-      for (; i < ends[slot]; i++) activity[slot] += units[traceOf[i]] * periodOf(periods, i);
-    }
-    return activity;
-  }
+  return loads.map((load) => load.finish());
 }

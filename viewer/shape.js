@@ -1,9 +1,11 @@
 // Merges a profile's sites into calls. Filters do not change this.
 // Stacks can be thousands deep, so nothing here recurses.
 
+import { NOWHERE } from "./stacks.js";
 import { ROOT } from "./tree.js";
 
-/** @import { Label, Profile } from "./profile.js" */
+/** @import { Label } from "./profile.js" */
+/** @import { Stacks } from "./stacks.js" */
 
 /**
  * Calls in any order that has each caller before its callees.
@@ -17,8 +19,9 @@ import { ROOT } from "./tree.js";
  * @property {Uint32Array} parent
  * @property {Uint32Array} depth
  * @property {Uint32Array} size Calls in the subtree, its top included.
- * @property {Uint32Array} endOfSite For each site, the call at which its own samples end.
- * @property {boolean} isReversed
+ * @property {Int32Array} callOfTrace The call at which each trace ends, or NOWHERE.
+ * @property {Int32Array} [restOfTrace] Only in a reversed shape, which may end a trace early: the
+ *   first site that it has not reached.
  * @property {number} frameLimit How many frames of a stack it holds.
  */
 
@@ -128,7 +131,7 @@ export function sizesOf(parent) {
 }
 
 /** @param {Uint32Array} parent */
-export function depthsOf(parent) {
+function depthsOf(parent) {
   const depth = new Uint32Array(parent.length);
   for (let call = 1; call < parent.length; call++) depth[call] = depth[parent[call]] + 1;
   return depth;
@@ -137,14 +140,13 @@ export function depthsOf(parent) {
 /**
  * @param {number[]} labels In the order that siblings take.
  * @param {Calls} calls
- * @param {Uint32Array} ends By site.
+ * @param {Int32Array} ends By trace.
  */
 function sortCalls(labels, calls, ends) {
   const count = calls.parent.length;
   const label = new Uint32Array(count);
   const parent = new Uint32Array(count);
   const size = new Uint32Array(count);
-  const endOfSite = new Uint32Array(ends.length);
   const placed = placeCalls(labels, calls);
   for (let call = 0; call < count; call++) {
     const place = placed.place[call];
@@ -152,24 +154,22 @@ function sortCalls(labels, calls, ends) {
     parent[place] = placed.place[calls.parent[call]];
     size[place] = placed.size[call];
   }
-  for (let site = 0; site < ends.length; site++) endOfSite[site] = placed.place[ends[site]];
-  return { label, parent, size, depth: depthsOf(parent), endOfSite };
+  const callOfTrace = ends.map((end) => (end === NOWHERE ? end : placed.place[end]));
+  return { label, parent, size, depth: depthsOf(parent), callOfTrace };
 }
 
 /**
  * Outermost frames first.
- * @param {Profile} profile
+ * @param {number[]} labels In the order that siblings take.
+ * @param {Stacks} stacks
  * @returns {Shape}
  */
-export function forwardShape({ labels, sites }) {
+export function forwardShape(labels, { sites, ends }) {
   const merger = new Merger(sites.parent.length);
-  const ends = new Uint32Array(sites.parent.length);
-  for (let site = 1; site < ends.length; site++) {
-    ends[site] = merger.calleeOf(ends[sites.parent[site]], sites.label[site]);
+  const calls = new Uint32Array(sites.parent.length);
+  for (let site = 1; site < calls.length; site++) {
+    calls[site] = merger.calleeOf(calls[sites.parent[site]], sites.label[site]);
   }
-  return {
-    ...sortCalls(orderByName(labels), merger.calls, ends),
-    isReversed: false,
-    frameLimit: Infinity,
-  };
+  const callOfTrace = ends.map((end) => (end === NOWHERE ? end : calls[end]));
+  return { ...sortCalls(labels, merger.calls, callOfTrace), frameLimit: Infinity };
 }

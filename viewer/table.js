@@ -1,49 +1,53 @@
 // The sortable table of functions.
 
+import { compared, formatChange, formatCompared } from "./comparison.js";
 import { byId, textElement } from "./dom.js";
-import { amountTitle, formatChange, formatCount, formatShare, formatWeight } from "./format.js";
-import { functionsOf, scoreFunctions } from "./functions.js";
+import { amountTitle, baseName, formatCount, formatShare, formatWeight } from "./format.js";
+import { scoreFunctions } from "./functions.js";
+import { memo } from "./memo.js";
 import { shorterForms } from "./names.js";
-import { ROOT } from "./tree.js";
+import { Rows, cellOf, choosableRow } from "./rows.js";
+import { CHANGES } from "./state.js";
 
+/** @import { Sides } from "./comparison.js" */
 /** @import { Label } from "./profile.js" */
-/** @import { Sides, Tree } from "./tree.js" */
+/** @import { Setter, State } from "./state.js" */
+/** @import { Tree } from "./tree.js" */
 
 /**
  * @typedef {object} Column
+ * @property {string} key Names it in the address and in the style sheet.
  * @property {string} title
  * @property {(id: number) => string} text
  * @property {(id: number) => number} [value] Without one, it sorts by its text.
- * @property {(id: number) => string} [shortText] What the cell shows, if not all its text.
- * @property {boolean} [isChange]
  */
 
-/** @typedef {Column & {value: (id: number) => number}} NumberColumn */
-/** @typedef {{columns: Column[], ids: number[]}} Contents */
+/**
+ * @typedef {object} Contents
+ * @property {Column[]} columns
+ * @property {number[]} ids
+ * @property {(id: number) => number} total Breaks ties.
+ * @property {(id: number) => string[]} changes Those of CHANGES that list the function.
+ */
 
 const MOST_ROWS = 200;
 const LETTER_WIDTH = 6.5; // On average, in CSS pixels.
 
 /**
- * @param {string} title
- * @param {Float64Array} weights
- * @param {Tree} tree
- * @returns {NumberColumn}
- */
-function shareColumn(title, weights, tree) {
-  const whole = tree.total[ROOT];
-  const text = (/** @type {number} */ id) => formatShare(weights[id], whole);
-  return { title, text, value: (id) => weights[id] / whole };
-}
-
-/**
- * @param {string} title
- * @param {NumberColumn[]} shares Before and after.
+ * Two functions of one name are told apart by their files.
+ * @param {Label[]} labels
+ * @param {number[]} ids
  * @returns {Column}
  */
-function changeColumn(title, [before, after]) {
-  const value = (/** @type {number} */ id) => after.value(id) - before.value(id);
-  return { title, value, text: (id) => formatChange(value(id)), isChange: true };
+function nameColumn(labels, ids) {
+  /** @type {Map<string, number>} */
+  const counts = new Map();
+  for (const id of ids) counts.set(labels[id].name, (counts.get(labels[id].name) ?? 0) + 1);
+  const text = (/** @type {number} */ id) => {
+    const { name, file } = labels[id];
+    return file && counts.get(name) !== 1 ? `${name} [${baseName(file)}]` : name;
+  };
+  return { key: "function", title: "Function", text };
 }
 
 /**
@@ -53,32 +57,80 @@ function changeColumn(title, [before, after]) {
  */
 function describeTree(tree, functions) {
   const { self, total, selfSamples } = scoreFunctions(tree, functions);
-  const { measure } = tree;
-  const amounts = measure ? self : selfSamples;
-  const text = (/** @type {number} */ id) =>
-    measure ? formatWeight(measure, amounts[id]) : formatCount(amounts[id]);
+  const { measure, labels, whole } = tree;
+  const ids = [...total.keys()].filter((id) => total[id]);
   return {
     columns: [
-      shareColumn("Self", self, tree),
-      { title: amountTitle(tree), value: (id) => amounts[id], text },
-      shareColumn("Total", total, tree),
+      {
+        key: "self",
+        title: "Self",
+        value: (id) => self[id],
+        text: (id) => formatShare(self[id], whole),
+      },
+      {
+        key: "amount",
+        title: amountTitle(tree),
+        value: (id) => (measure ? self : selfSamples)[id],
+        text: (id) => (measure ? formatWeight(measure, self[id]) : formatCount(selfSamples[id])),
+      },
+      {
+        key: "total",
+        title: "Total",
+        value: (id) => total[id],
+        text: (id) => formatShare(total[id], whole),
+      },
+      nameColumn(labels, ids),
+      { key: "module", title: "Module", text: (id) => baseName(labels[id].module) },
     ],
-    ids: [...total.keys()].filter((id) => total[id]),
+    ids,
+    total: (id) => total[id],
+    changes: () => ["all"],
   };
 }
 
 /**
+ * A column of changes sorts by their size, so that what has gone is as high as what is new.
  * @param {Sides} sides
  * @param {number[]} functions
  * @returns {Contents}
  */
-function describeSides({ before, after }, functions) {
-  const [was, is] = [before, after].map((tree) => scoreFunctions(tree, functions));
-  const selves = [shareColumn("", was.self, before), shareColumn("", is.self, after)];
-  const totals = [shareColumn("Before", was.total, before), shareColumn("After", is.total, after)];
+function describeSides(sides, functions) {
+  const [was, is] = [sides.before, sides.after].map((side) => {
+    const { self, total } = scoreFunctions(side, functions);
+    const convert = (/** @type {number} */ weight) => compared(sides, side, weight);
+    return { self: self.map(convert), total: total.map(convert) };
+  });
+  const ids = [...is.total.keys()].filter((id) => was.total[id] || is.total[id]);
+  /** @type {(key: "self" | "total") => Column} */
+  const changeColumn = (key) => ({
+    key,
+    title: `Δ ${key}`,
+    value: (id) => Math.abs(is[key][id] - was[key][id]),
+    text: (id) => formatChange(sides, is[key][id] - was[key][id]),
+  });
+  /** @type {(title: string, totals: Float64Array) => Column} */
+  const sideColumn = (title, totals) => ({
+    key: title.toLowerCase(),
+    title,
+    value: (id) => totals[id],
+    text: (id) => formatCompared(sides, totals[id]),
+  });
   return {
-    columns: [changeColumn("Δ self", selves), changeColumn("Δ total", totals), ...totals],
-    ids: [...is.total.keys()].filter((id) => was.total[id] || is.total[id]),
+    columns: [
+      changeColumn("self"),
+      changeColumn("total"),
+      sideColumn("Before", was.total),
+      sideColumn("After", is.total),
+      nameColumn(sides.after.labels, ids),
+    ],
+    ids,
+    total: (id) => Math.max(was.total[id], is.total[id]),
+    changes(id) {
+      const [before, after] = [was.total[id], is.total[id]];
+      if (after > before) return before ? ["all", "grew"] : ["all", "grew", "new"];
+      if (after < before) return after ? ["all", "shrank"] : ["all", "shrank", "gone"];
+      return ["all"];
+    },
   };
 }
 
@@ -92,122 +144,115 @@ function naturalOrder({ value, text }) {
   return (a, b) => Number(text(a) > text(b)) - Number(text(a) < text(b));
 }
 
-/**
- * @param {Column} column
- * @param {number} id
- */
-function cellOf({ text, shortText = text, value, isChange }, id) {
-  const cell = textElement("td", shortText(id));
-  if (!value) cell.title = text(id);
-  if (isChange && /^[+−]/.test(text(id))) cell.className = text(id)[0] === "+" ? "grew" : "shrank";
-  return cell;
-}
-
 export class FunctionTable {
   #head = byId("columns", HTMLTableRowElement);
-  #body = byId("rows", HTMLTableSectionElement);
-  /** @type {Contents} */
-  #contents = { columns: [], ids: [] };
-  #roomForName = 0;
-  #sortedBy = 0;
-  #isFlipped = false;
+  #rows = new Rows(byId("rows", HTMLTableSectionElement));
+  #sort = "";
   #labels;
-  #functions;
-  #onPick;
+  #set;
+  #onChoose;
 
   /**
    * @param {Label[]} labels
-   * @param {(labels: boolean[]) => void} onPick
+   * @param {Setter} set
+   * @param {(id: number) => void} onChoose
    */
-  constructor(labels, onPick) {
+  constructor(labels, set, onChoose) {
     this.#labels = labels;
-    this.#functions = functionsOf(labels);
-    this.#onPick = onPick;
-    this.#body.addEventListener("keydown", (event) => this.#onKey(event));
+    this.#set = set;
+    this.#onChoose = onChoose;
   }
 
+  #describeTree = memo(describeTree);
+  #describeSides = memo(describeSides);
+  #fillIfChanged = memo(this.#fill.bind(this));
+
   /**
-   * @param {Tree} tree Not a reversed one.
-   * @param {Sides | undefined} sides
+   * @param {{tree: Tree, sides?: Sides}} trees Not reversed ones.
+   * @param {number[]} functions By label.
    * @param {boolean[] | undefined} wanted By label.
+   * @param {State} state
    */
-  show(tree, sides, wanted) {
-    const { columns, ids } = sides
-      ? describeSides(sides, this.#functions)
-      : describeTree(tree, this.#functions);
-    const modules = this.#labels.map(({ module }) => module.slice(module.lastIndexOf("/") + 1));
-    columns.push({
-      title: "Function",
-      text: (id) => this.#labels[id].name,
-      shortText: (id) => this.#shortName(id),
-    });
-    if (!sides) columns.push({ title: "Module", text: (id) => modules[id] });
-    this.#contents = { columns, ids: ids.filter((id) => wanted?.[id] ?? true) };
-    if (!this.#head.cells.length) this.#head.append(...columns.map((c, i) => this.#heading(c, i)));
-    this.#fill();
+  show({ tree, sides }, functions, wanted, { sort, rows, chosen }) {
+    const contents = sides
+      ? this.#describeSides(sides, functions)
+      : this.#describeTree(tree, functions);
+    if (!this.#head.cells.length)
+      this.#head.append(...contents.columns.map((column) => this.#heading(column)));
+    this.#fillIfChanged(contents, wanted, sort, rows);
+    this.#rows.markChosen(String(functions[chosen]));
   }
 
-  /** @param {number} id */
-  #shortName(id) {
-    const forms = shorterForms(this.#labels[id]);
-    return forms.find((form) => form.length <= this.#roomForName) ?? forms[forms.length - 1];
-  }
-
-  focus() {
-    this.#body.rows[0]?.focus();
-  }
-
-  /**
-   * @param {Column} column
-   * @param {number} index
-   */
-  #heading({ title, value }, index) {
+  /** @param {Column} column */
+  #heading({ key, title, value }) {
     const cell = document.createElement("th");
-    cell.className = value ? "number" : title.toLowerCase();
+    cell.className = `column-${key} ${value ? "number" : ""}`;
     cell.appendChild(textElement("button", title)).addEventListener("click", () => {
-      this.#isFlipped = index === this.#sortedBy && !this.#isFlipped;
-      this.#sortedBy = index;
-      this.#fill();
+      this.#set({ sort: this.#sort === key ? `-${key}` : key });
     });
     return cell;
   }
 
-  #fill() {
-    const { columns, ids } = this.#contents;
-    const column = columns[this.#sortedBy];
-    const order = naturalOrder(column);
-    const sorted = [...ids].sort(this.#isFlipped ? (a, b) => order(b, a) : order);
+  /**
+   * @param {Contents} contents
+   * @param {boolean[] | undefined} wanted
+   * @param {string} sort
+   * @param {string} rows
+   */
+  #fill(contents, wanted, sort, rows) {
+    const { columns, total, changes } = contents;
+    const found = contents.ids.filter((id) => wanted?.[id] ?? true);
+    for (const change of CHANGES) {
+      const count = found.filter((id) => changes(id).includes(change)).length;
+      byId(`count-${change}`, HTMLElement).textContent = formatCount(count);
+    }
+    this.#sort = sort;
+    const sign = sort.startsWith("-") ? -1 : 1;
+    const index = Math.max(
+      0,
+      columns.findIndex(({ key }) => key === sort.replace(/^-/, "")),
+    );
+    const [order, byName] = [columns[index], { key: "", title: "", text: this.#nameOf }].map(
+      naturalOrder,
+    );
+    const ids = found.filter((id) => changes(id).includes(rows));
+    ids.sort((a, b) => sign * order(a, b) || total(b) - total(a) || byName(a, b));
+
     for (const cell of this.#head.cells) cell.removeAttribute("aria-sort");
-    const falls = Boolean(column.value) !== this.#isFlipped;
-    this.#head.cells[this.#sortedBy].setAttribute("aria-sort", falls ? "descending" : "ascending");
-    this.#roomForName = (this.#head.querySelector(".function")?.clientWidth ?? 0) / LETTER_WIDTH;
-    this.#body.replaceChildren(...sorted.slice(0, MOST_ROWS).map((id, i) => this.#row(id, i)));
+    const falls = Boolean(columns[index].value) === sign > 0;
+    this.#head.cells[index].setAttribute("aria-sort", falls ? "descending" : "ascending");
+    const room = (this.#head.querySelector(".column-function")?.clientWidth ?? 0) / LETTER_WIDTH;
+    this.#rows.replace(ids.slice(0, MOST_ROWS).map((id) => this.#row(contents, id, room)));
     const rest = ids.length - MOST_ROWS;
     byId("more", HTMLElement).textContent =
       rest > 0 ? `and ${formatCount(rest)} more: search or sort to see them` : "";
   }
 
-  /**
-   * @param {number} id
-   * @param {number} index
-   */
-  #row(id, index) {
-    const row = document.createElement("tr");
-    // Tab passes over the table in one step; the arrows move within it.
-    row.tabIndex = index ? -1 : 0;
-    row.append(...this.#contents.columns.map((column) => cellOf(column, id)));
-    row.addEventListener("click", () => this.#onPick(this.#functions.map((each) => each === id)));
-    return row;
-  }
+  #nameOf = (/** @type {number} */ id) => this.#labels[id].name;
 
-  /** @param {KeyboardEvent} event */
-  #onKey(event) {
-    const row = event.target;
-    if (!(row instanceof HTMLTableRowElement)) return;
-    if (event.key === "Enter") row.click();
-    else if (event.key === "ArrowDown") this.#body.rows[row.sectionRowIndex + 1]?.focus();
-    else if (event.key === "ArrowUp") this.#body.rows[row.sectionRowIndex - 1]?.focus();
-    else return;
-    event.preventDefault();
+  /**
+   * @param {Contents} contents
+   * @param {number} id
+   * @param {number} room For the name, in letters.
+   */
+  #row({ columns, changes }, id, room) {
+    const label = this.#labels[id];
+    const cells = columns.map(({ key, text, value }) => {
+      const cell = cellOf(text(id), `column-${key}`);
+      if (value) {
+        if (/^[+−]/.test(text(id))) cell.classList.add(text(id)[0] === "+" ? "grew" : "shrank");
+        return cell;
+      }
+      cell.classList.add("name");
+      cell.title = [text(id), label.file].filter(Boolean).join("\n");
+      if (key !== "function") return cell;
+      const file = text(id).slice(label.name.length);
+      const forms = shorterForms(label).map((form) => form + file);
+      cell.textContent = forms.find((form) => form.length <= room) ?? forms[forms.length - 1];
+      cell.dataset.change =
+        changes(id).find((change) => change === "new" || change === "gone") ?? "";
+      return cell;
+    });
+    return choosableRow(String(id), cells, () => this.#onChoose(id));
   }
 }

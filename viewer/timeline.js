@@ -2,11 +2,13 @@
 
 import { byId, onScreenChange } from "./dom.js";
 import { formatInstant } from "./format.js";
+import { Palette } from "./palette.js";
 
-/** @import { Timeline } from "./profile.js" */
+/** @import { Profile, Timeline } from "./profile.js" */
 /** @import { Range } from "./selection.js" */
 
-/** @typedef {Range & {left: number, right: number, sum: number}} Bar */
+/** @typedef {Range & {left: number, right: number}} Bar */
+/** @typedef {{fill: string, activity: Float64Array}} Layer */
 
 // In CSS pixels.
 const LEAST_BAR_WIDTH = 4;
@@ -38,11 +40,19 @@ function roundUp(least) {
   return power * ([1, 2, 5].find((multiple) => multiple * power >= least) ?? 10);
 }
 
+/**
+ * @param {Float64Array} activity By slot.
+ * @param {Range} range
+ */
+function meanIn(activity, { first, end }) {
+  return activity.subarray(first, end).reduce((a, b) => a + b) / (end - first);
+}
+
 export class TimelineChart {
   #canvas = byId("activity", HTMLCanvasElement);
   #context = /** @type {CanvasRenderingContext2D} */ (this.#canvas.getContext("2d"));
-  /** @type {Float64Array} */
-  #activity = new Float64Array();
+  /** @type {Float64Array[]} */
+  #activities = [];
   /** @type {Float64Array | undefined} */
   #matched;
   /** @type {Range | undefined} */
@@ -51,17 +61,25 @@ export class TimelineChart {
   #anchor;
   #timeline;
   #slots;
+  #states;
+  #mostBars;
   #onSelect;
 
   /**
+   * @param {Profile} profile
    * @param {Timeline} timeline
-   * @param {(range: Range | undefined) => void} onSelect
+   * @param {(range: Range | undefined, isByKey?: boolean) => void} onSelect
    */
-  constructor(timeline, onSelect) {
+  constructor({ waits }, timeline, onSelect) {
     const canvas = this.#canvas;
     this.#timeline = timeline;
     this.#slots = timeline.ends.length;
     this.#onSelect = onSelect;
+    this.#states = waits?.names;
+    // Spans have no beat.
+    const instants =
+      timeline.spans?.lengths.filter((length) => !length).length ?? timeline.traces.length;
+    this.#mostBars = instants ? Math.max(LEAST_BARS, instants / LEAST_SAMPLES_PER_BAR) : Infinity;
     byId("timeline", HTMLElement).hidden = false;
     canvas.addEventListener("pointerdown", (event) => {
       if (event.button) return;
@@ -72,24 +90,21 @@ export class TimelineChart {
     canvas.addEventListener("pointerup", (event) => this.#drop(event.offsetX));
     canvas.addEventListener("pointercancel", () => this.#drop(this.#anchor ?? 0));
     canvas.addEventListener("keydown", (event) => this.#onKey(event));
-    byId("range", HTMLButtonElement).addEventListener("click", () => this.select(undefined));
+    byId("range", HTMLButtonElement).addEventListener("click", () => onSelect(undefined));
     onScreenChange(canvas, () => this.#paint());
   }
 
   /**
-   * @param {Float64Array} activity By slot.
-   * @param {Float64Array} [matched] The part of it that a search has found.
+   * @param {Range | undefined} range
+   * @param {Float64Array[]} activities By slot: one for each state, or one for all.
+   * @param {Float64Array | undefined} matched The part of them that a search has found.
    */
-  show(activity, matched) {
+  show(range, activities, matched) {
+    if (range === this.#range && activities === this.#activities && matched === this.#matched)
+      return;
+    this.#activities = activities;
     this.#matched = matched;
-    this.#activity = activity;
-    this.#paint();
-  }
-
-  /** @param {Range | undefined} range */
-  select(range) {
     this.#preview(range);
-    this.#onSelect(range);
   }
 
   /** @param {Range | undefined} range */
@@ -127,13 +142,16 @@ export class TimelineChart {
     if (!direction || event.altKey || event.metaKey) return;
     event.preventDefault();
     const step = Math.ceil(this.#slots / KEY_STEPS);
-    if (!this.#range) return this.select({ first: 0, end: step });
+    if (!this.#range) return this.#onSelect({ first: 0, end: step }, true);
     const { first, end } = this.#range;
     if (event.shiftKey) {
-      return this.select({ first, end: clamp(end + direction * step, first + 1, this.#slots) });
+      return this.#onSelect(
+        { first, end: clamp(end + direction * step, first + 1, this.#slots) },
+        true,
+      );
     }
     const shift = clamp(direction * step, -first, this.#slots - end);
-    return this.select({ first: first + shift, end: end + shift });
+    return this.#onSelect({ first: first + shift, end: end + shift }, true);
   }
 
   #paint() {
@@ -148,13 +166,27 @@ export class TimelineChart {
     context.fillStyle = style.getPropertyValue("--muted");
     context.font = `10.5px ${style.fontFamily}`;
     this.#paintAxis(width, height);
-    const bars = this.#barsOf(this.#activity, width);
-    const scale = (height - AXIS_HEIGHT - 3) / Math.max(...bars.map((bar) => bar.sum));
-    context.fillStyle = `hsl(${style.getPropertyValue(this.#matched ? "--group" : "--native")})`;
-    this.#paintBars(bars, scale, height - AXIS_HEIGHT);
-    context.fillStyle = `hsl(${style.getPropertyValue("--match")})`;
-    if (this.#matched)
-      this.#paintBars(this.#barsOf(this.#matched, width), scale, height - AXIS_HEIGHT);
+    const bars = this.#barsOf(width);
+    const heights = bars.map((bar) =>
+      this.#activities.reduce((sum, activity) => sum + meanIn(activity, bar), 0),
+    );
+    const scale = (height - AXIS_HEIGHT - 3) / Math.max(...heights);
+    const palette = new Palette();
+    const plain = `hsl(${style.getPropertyValue(this.#matched ? "--state-idle" : "--bar")})`;
+    const layers = this.#activities.map((activity, state) => {
+      return {
+        activity,
+        fill: this.#states && !this.#matched ? palette.state(this.#states[state]) : plain,
+      };
+    });
+    for (const bar of bars) this.#paintBar(bar, layers, scale, height - AXIS_HEIGHT);
+    if (this.#matched) {
+      const layer = {
+        activity: this.#matched,
+        fill: `hsl(${style.getPropertyValue("--matched-bar")})`,
+      };
+      for (const bar of bars) this.#paintBar(bar, [layer], scale, height - AXIS_HEIGHT);
+    }
     context.fillStyle = style.getPropertyValue("--accent");
     if (this.#range) this.#paintRange(this.#range, width, height - AXIS_HEIGHT);
   }
@@ -176,35 +208,38 @@ export class TimelineChart {
   }
 
   /**
-   * @param {Float64Array} activity
+   * The last bar takes the slots that are left over, as a bar of few would show only chance.
    * @param {number} width
    * @returns {Bar[]}
    */
-  #barsOf(activity, width) {
-    const filled = Math.max(LEAST_BARS, this.#timeline.traces.length / LEAST_SAMPLES_PER_BAR);
-    const slotsPerBar = Math.ceil(this.#slots / Math.min(width / LEAST_BAR_WIDTH, filled));
+  #barsOf(width) {
+    const slotsPerBar = Math.ceil(this.#slots / Math.min(width / LEAST_BAR_WIDTH, this.#mostBars));
     const bars = [];
-    for (let first = 0; first < activity.length; first += slotsPerBar) {
-      const end = Math.min(first + slotsPerBar, activity.length);
+    for (let first = 0, end = 0; first < this.#slots; first = end) {
+      end = first + 2 * slotsPerBar > this.#slots ? this.#slots : first + slotsPerBar;
       const [left, right] = [first, end].map((slot) => Math.round((slot * width) / this.#slots));
-      const sum = activity.subarray(first, end).reduce((a, b) => a + b);
-      if (sum) bars.push({ first, end, left, right, sum });
+      bars.push({ first, end, left, right });
     }
     return bars;
   }
 
   /**
-   * @param {Bar[]} bars
+   * @param {Bar} bar
+   * @param {Layer[]} layers From the foot up.
    * @param {number} scale
    * @param {number} foot
    */
-  #paintBars(bars, scale, foot) {
-    const range = this.#range;
-    for (const { first, end, left, right, sum } of bars) {
-      const size = Math.max(1, Math.round(sum * scale));
-      const isSelected = !range || (end > range.first && first < range.end);
-      this.#context.globalAlpha = isSelected ? 1 : UNSELECTED_OPACITY;
-      this.#context.fillRect(left, foot - size, Math.max(1, right - left - 1), size);
+  #paintBar(bar, layers, scale, foot) {
+    const [context, range] = [this.#context, this.#range];
+    const isSelected = !range || (bar.end > range.first && bar.first < range.end);
+    context.globalAlpha = isSelected ? 1 : UNSELECTED_OPACITY;
+    let [sum, below] = [0, 0];
+    for (const { activity, fill } of layers) {
+      sum += meanIn(activity, bar);
+      const size = sum && Math.max(1, Math.round(sum * scale));
+      context.fillStyle = fill;
+      context.fillRect(bar.left, foot - size, Math.max(1, bar.right - bar.left - 1), size - below);
+      below = size;
     }
   }
 

@@ -1,10 +1,11 @@
 // A shape with the selected samples on it, in typed arrays.
 
-/** @import { Profile, Traces } from "./profile.js" */
+/** @import { Amounts, Label, Profile } from "./profile.js" */
 /** @import { Shape } from "./shape.js" */
+/** @import { Stacks } from "./stacks.js" */
 
 /**
- * @typedef {object} Amounts By call.
+ * @typedef {object} Sums By call.
  * @property {Float64Array} self The weight of samples, which widths and shares go by.
  * @property {Float64Array} total
  * @property {Float64Array} start The weight to the left of the call.
@@ -12,9 +13,14 @@
  * @property {Float64Array} totalSamples
  */
 
-/** @typedef {{before: Tree, after: Tree}} Sides Two trees of one shape. */
+/**
+ * @typedef {object} Origin
+ * @property {Stacks} stacks
+ * @property {Amounts} amounts
+ * @property {number} whole The weight that shares are of. The view may leave some of it out.
+ */
 
-/** @typedef {Shape & Amounts & Pick<Profile, "labels" | "sites" | "traces" | "languages" | "measure">} Tree */
+/** @typedef {Shape & Sums & Origin & Pick<Profile, "labels" | "measure" | "waits">} Tree */
 
 export const ROOT = 0;
 
@@ -22,7 +28,7 @@ export const ROOT = 0;
  * @param {Uint32Array} parent
  * @param {Float64Array} self
  */
-export function sumUpwards(parent, self) {
+function sumUpwards(parent, self) {
   const total = self.slice();
   for (let call = total.length - 1; call > ROOT; call--) total[parent[call]] += total[call];
   return total;
@@ -43,35 +49,66 @@ function startsOf(parent, total) {
 }
 
 /**
- * @param {Profile} profile
  * @param {Shape} shape
- * @param {Traces} traces
+ * @param {Float64Array} amounts By trace.
+ */
+function sumByCall({ parent, callOfTrace }, amounts) {
+  const self = new Float64Array(parent.length);
+  for (let trace = 0; trace < callOfTrace.length; trace++) {
+    if (callOfTrace[trace] >= ROOT) self[callOfTrace[trace]] += amounts[trace];
+  }
+  return [self, sumUpwards(parent, self)];
+}
+
+/**
+ * @param {Profile} profile
+ * @param {Stacks} stacks
+ * @param {Shape} shape
+ * @param {Amounts} amounts
  * @returns {Tree}
  */
-export function buildTree({ labels, sites, languages, measure }, shape, traces) {
-  const self = new Float64Array(shape.parent.length);
-  const selfSamples = new Float64Array(shape.parent.length);
-  for (let trace = 0; trace < traces.site.length; trace++) {
-    const call = shape.endOfSite[traces.site[trace]];
-    self[call] += traces.weight[trace];
-    selfSamples[call] += traces.samples[trace];
+export function buildTree({ labels, measure, waits }, stacks, shape, amounts) {
+  const [self, total] = sumByCall(shape, amounts.weight);
+  const [selfSamples, totalSamples] = sumByCall(shape, amounts.samples);
+  const sums = { self, total, start: startsOf(shape.parent, total), selfSamples, totalSamples };
+  const whole = amounts.weight.reduce((a, b) => a + b, 0);
+  return { ...shape, ...sums, stacks, amounts, whole, labels, measure, waits };
+}
+
+/** @type {WeakMap<Tree, {name: string, total: Float64Array}[]>} */
+const statesOfTrees = new WeakMap();
+
+/**
+ * The weight of each call in each state of running or waiting. Empty if all are in the same state.
+ * @param {Tree} tree
+ */
+export function statesOf(tree) {
+  const { waits, amounts } = tree;
+  if (!waits || waits.present.length < 2) return [];
+  const states =
+    statesOfTrees.get(tree) ??
+    waits.present.map((state) => {
+      const weights = amounts.weight.map((weight, trace) =>
+        waits.state[trace] === state ? weight : 0,
+      );
+      return { name: waits.names[state], total: sumByCall(tree, weights)[1] };
+    });
+  statesOfTrees.set(tree, states);
+  return states;
+}
+
+/**
+ * The selected traces that pass through a call.
+ * @param {Tree} tree
+ * @param {number} call
+ */
+export function tracesOf({ callOfTrace, size, amounts }, call) {
+  const traces = [];
+  for (let trace = 0; trace < callOfTrace.length; trace++) {
+    const end = callOfTrace[trace];
+    if (end >= call && end < call + size[call] && amounts.weight[trace]) traces.push(trace);
   }
-  const total = sumUpwards(shape.parent, self);
-  const totalSamples = sumUpwards(shape.parent, selfSamples);
-  const start = startsOf(shape.parent, total);
-  return {
-    ...shape,
-    labels,
-    sites,
-    traces,
-    languages,
-    measure,
-    self,
-    total,
-    start,
-    selfSamples,
-    totalSamples,
-  };
+  return traces;
 }
 
 /**
@@ -109,20 +146,51 @@ export function endOfTrunk(tree, call) {
 }
 
 /**
- * The call itself if it has samples, or else the nearest caller that has.
+ * The labels on the way from the root to a call.
  * @param {Tree} tree
  * @param {number} call
  */
-export function nearestWithSamples(tree, call) {
-  while (call !== ROOT && !tree.total[call]) call = tree.parent[call];
-  return call;
+export function pathOf({ label, parent }, call) {
+  const path = [];
+  for (; call !== ROOT; call = parent[call]) path.push(label[call]);
+  return path.reverse();
+}
+
+/** @param {Label} label */
+function canBeHidden({ kind, isInterpreter }) {
+  return kind === "kernel" || isInterpreter;
 }
 
 /**
- * How much a call's share of its profile grew, from -1 to 1.
- * @param {Sides} sides
- * @param {number} call
+ * A callee with samples that has the label. Failing that, the widest such call behind frames that
+ * can be hidden, as those may have been hidden when the path was taken.
+ * @param {Tree} tree
+ * @param {number} caller
+ * @param {number} label
  */
-export function growthOf({ before, after }, call) {
-  return after.total[call] / after.total[ROOT] - before.total[call] / before.total[ROOT];
+function findCallee(tree, caller, label) {
+  let widest;
+  for (let call = caller + 1; call < caller + tree.size[caller];) {
+    if (tree.label[call] === label && tree.total[call]) {
+      if (tree.parent[call] === caller) return call;
+      if (!widest || tree.total[call] > tree.total[widest]) widest = call;
+    }
+    call += canBeHidden(labelOf(tree, call)) ? 1 : tree.size[call];
+  }
+  return widest;
+}
+
+/**
+ * The call that a path leads to, or the last on its way that has samples.
+ * @param {Tree} tree
+ * @param {number[]} path
+ */
+export function followPath(tree, path) {
+  let call = ROOT;
+  for (const label of path) {
+    const callee = findCallee(tree, call, label);
+    if (!callee) break;
+    call = callee;
+  }
+  return call;
 }

@@ -1,65 +1,71 @@
-// Holds what is selected and how it is shown, and keeps the parts of the page in step with that.
+// Holds the state, and keeps the address and the parts of the page in step with it.
 
+import { Address } from "./address.js";
+import { connectControls, showControls } from "./controls.js";
 import { byId } from "./dom.js";
-import { connectFilters } from "./filters.js";
-import { formatAmount, formatCount, formatPart } from "./format.js";
+import { ThreadMenus } from "./filters.js";
 import { Graph } from "./graph.js";
-import { reversedShape } from "./reversal.js";
+import { memo } from "./memo.js";
+import { Model } from "./model.js";
 import { SearchBox } from "./search_box.js";
-import { Selection } from "./selection.js";
-import { forwardShape } from "./shape.js";
+import { showSource } from "./source_panel.js";
+import { needsFunction } from "./state.js";
+import { showStatus } from "./status.js";
 import { FunctionTable } from "./table.js";
 import { TimelineChart } from "./timeline.js";
 import { updateTooltip } from "./tooltip.js";
-import { ROOT, buildTree, labelOf } from "./tree.js";
+import { ROOT, pathOf } from "./tree.js";
+import { WaitsPanel } from "./waits_panel.js";
 
 /** @import { View } from "./graph.js" */
-/** @import { Profile } from "./profile.js" */
-/** @import { Shape } from "./shape.js" */
-
-/** @param {string} id Of a radio button or a check box. */
-function switchNamed(id) {
-  return byId(id, HTMLInputElement);
-}
+/** @import { Amounts, Profile } from "./profile.js" */
+/** @import { Setter, State } from "./state.js" */
 
 export class Viewer {
   #profile;
-  #selection;
-  #forward;
-  /** @type {Shape | undefined} Made when it is first shown. */
-  #reversed;
-  #view;
+  #address;
+  #state;
+  #model;
   #graph;
   #search;
+  #menus;
   #table;
+  #waits;
   #chart;
 
   /** @param {Profile} profile */
   constructor(profile) {
-    const { labels, timeline } = profile;
+    /** @type {Setter} */
+    const set = (change) => this.#set(change);
     this.#profile = profile;
-    this.#selection = new Selection(profile);
-    this.#forward = forwardShape(profile);
-    this.#view = this.#weigh(this.#forward);
-    this.#chart = timeline && new TimelineChart(timeline, (range) => this.#select({ range }));
-    this.#table = new FunctionTable(labels, (picked) => this.#pick(picked));
-    this.#search = new SearchBox(labels, {
-      onChange: () => this.#updateSearch(),
-      onVisit: (call) => this.#graph.zoom(call),
+    this.#model = new Model(profile);
+    this.#address = new Address(profile, () => this.#show(this.#address.read()));
+    this.#state = this.#address.read();
+    connectControls(profile, set, (view) => this.#chooseView(view));
+    showControls(this.#state);
+    this.#menus = new ThreadMenus(profile, set);
+    this.#table = new FunctionTable(profile.labels, set, (id) => this.#chooseFunction(id));
+    this.#waits = profile.waits && new WaitsPanel(profile, profile.waits, set);
+    this.#chart =
+      profile.timeline &&
+      new TimelineChart(profile, profile.timeline, (range, byKey) =>
+        this.#set({ range }, byKey ? "range" : ""),
+      );
+    this.#search = new SearchBox({
+      onQuery: (query, isRegex) => this.#setQuery(query, isRegex),
+      listStops: () => this.#model.stops(this.#state),
+      onVisit: (zoom) => set({ zoom }),
     });
-    connectFilters(profile, (threads) => this.#select({ threads }));
-    this.#updateTable();
-    this.#graph = new Graph(this.#view, {
-      onZoom: (focus) => this.#showZoom(focus),
-      onHover: (hover) => updateTooltip(this.#view, hover),
+    this.#graph = new Graph(this.#model.graph(this.#state).view, {
+      onZoom: (view, call) => set({ zoom: pathOf(view.tree, call) }),
+      onHover: (view, hover) => updateTooltip(profile, view, hover),
     });
-    for (const id of ["icicle", "flame", "reversed", "before", "after"]) {
-      switchNamed(id).addEventListener("change", () => this.#update());
-    }
-    switchNamed("table").addEventListener("change", () => this.#updateTable());
-    byId("reset", HTMLButtonElement).addEventListener("click", () => this.#resetZoom());
-    this.#chart?.show(this.#selection.activity());
-    this.#resetZoom();
+    byId("reset", HTMLButtonElement).addEventListener("click", () => {
+      set({ zoom: [] });
+      this.#graph.scroller.focus();
+    });
+    this.#show(this.#state);
+    this.#graph.scroller.focus();
   }
 
   /** @param {1 | -1} direction */
@@ -67,108 +73,119 @@ export class Viewer {
     this.#search.step(direction);
   }
 
-  toggleTable() {
-    switchNamed("table").click();
-    if (switchNamed("table").checked) this.#table.focus();
-    else this.#graph.scroller.focus();
+  /** @param {string} panel */
+  togglePanel(panel) {
+    byId(`show-${panel}`, HTMLInputElement).click();
+    const first =
+      this.#state.panel === panel && byId(panel, HTMLElement).querySelector('[tabindex="0"]');
+    (first instanceof HTMLElement ? first : this.#graph.scroller).focus();
   }
 
   /**
-   * Undoes one thing: the search, the zoom or the range of time. What has the keys goes first.
+   * Undoes one thing. The search field or the timeline goes first if it has the keys.
    * @param {EventTarget | null} target
    */
   back(target) {
-    const { range } = this.#selection;
-    const isZoomed = this.#graph.focus !== ROOT;
-    if (range && target === byId("activity", HTMLElement)) this.#chart?.select(undefined);
-    else if (this.#search.isActive && (target === this.#search.field || !isZoomed)) {
-      this.#search.clear();
-    } else if (isZoomed || !range) this.#graph.zoom(ROOT);
-    else this.#chart?.select(undefined);
-    this.#graph.scroller.focus();
-  }
-
-  #resetZoom() {
-    this.#graph.zoom(ROOT);
+    const { zoom, query, chosen, view, wait, range } = this.#state;
+    if (range && target === byId("activity", HTMLElement)) this.#set({ range: undefined });
+    else if (query && target === this.#search.field) this.#setQuery("", this.#state.isRegex, "");
+    else if (zoom.length) this.#set({ zoom: [] });
+    else if (query) this.#setQuery("", this.#state.isRegex, "");
+    else if (needsFunction(view) || view === "wakers") this.#set({ view: "icicle", chosen: -1 });
+    else if (chosen >= 0) this.#set({ chosen: -1 });
+    else if (wait) this.#set({ wait: "" });
+    else this.#set({ range: undefined });
     this.#graph.scroller.focus();
   }
 
   /**
-   * @param {Shape} shape
-   * @returns {View}
+   * @param {string} query
+   * @param {boolean} isRegex
    */
-  #weigh(shape) {
-    const { tracesBefore } = this.#profile;
-    const growsUp = switchNamed("flame").checked;
-    const after = buildTree(this.#profile, shape, this.#selection.traces());
-    if (!tracesBefore) return { tree: after, growsUp };
-    const before = buildTree(this.#profile, shape, tracesBefore);
-    const tree = switchNamed("before").checked ? before : after;
-    return { tree, sides: { before, after }, growsUp };
+  #setQuery(query, isRegex, series = query && "query") {
+    const { view, chosen } = this.#state;
+    this.#set({ query, isRegex, chosen: needsFunction(view) ? chosen : -1 }, series);
   }
 
-  /** @param {Partial<Pick<Selection, "threads" | "range">>} change */
-  #select(change) {
-    Object.assign(this.#selection, change);
-    this.#update();
+  /** @param {string} view */
+  #chooseView(view) {
+    const state = this.#state;
+    const chosen = needsFunction(view) ? this.#model.subject(state) : state.chosen;
+    const hasSameCalls = [view, state.view].every((each) => each === "icicle" || each === "flame");
+    if (needsFunction(view) && chosen < 0) showControls(state);
+    else this.#set({ view, chosen, zoom: hasSameCalls ? state.zoom : [] });
   }
 
-  #update() {
-    const isReversed = switchNamed("reversed").checked;
-    const shape = isReversed ? (this.#reversed ??= reversedShape(this.#profile)) : this.#forward;
-    this.#view = this.#weigh(shape);
-    this.#graph.show(this.#view);
-    byId("unselected", HTMLElement).hidden = this.#view.tree.total[ROOT] > 0;
-    this.#updateSearch();
+  /** @param {number} chosen */
+  #chooseFunction(chosen) {
+    const { zoom } = this.#state;
+    const state = {
+      ...this.#state,
+      chosen,
+      zoom: zoom[0] === this.#model.event(this.#state) ? [zoom[0]] : [],
+    };
+    const { tree, sides } = this.#model.graph(state).view;
+    // If it is new or gone, one side has no boxes for it.
+    const samples = needsFunction(state.view)
+      ? tree.totalSamples
+      : this.#model.matches(state)?.samples;
+    this.#set(sides && !samples?.[ROOT] ? { ...state, side: "both" } : state);
   }
 
-  #highlight() {
-    const matches = this.#search.run(this.#view.tree, this.#view.sides);
+  /**
+   * @param {Partial<State>} change
+   * @param {string} [series] Changes of one series make one step of the history.
+   */
+  #set(change, series = "") {
+    this.#show({ ...this.#state, ...change });
+    this.#address.write(this.#state, series);
+  }
+
+  /** @param {State} wanted */
+  #show(wanted) {
+    const model = this.#model;
+    const { view, focus } = model.graph(wanted);
+    // The selection or a switch may have taken away the end of the zoom.
+    const path = pathOf(view.tree, focus);
+    const state = String(path) === String(wanted.zoom) ? wanted : { ...wanted, zoom: path };
+    const matches = model.matches(wanted);
+    this.#state = state;
+    showControls(state);
+    showStatus(this.#profile, state, view, focus);
+    this.#menus.show(state.pid, state.tid);
+    this.#search.show(state, view, matches);
+    this.#chart?.show(state.range, model.activity(state), model.markedActivity(state));
+    this.#showPanel(state);
+    this.#showGraph(view, focus);
     this.#graph.highlight(matches);
-    this.#chart?.show(
-      this.#selection.activity(),
-      matches && this.#selection.activity(matches.labels),
-    );
-    return matches;
   }
 
-  #updateSearch() {
-    this.#highlight();
-    this.#updateTable();
-  }
+  #showGraph = memo((/** @type {View} */ view, /** @type {number} */ focus) =>
+    this.#graph.show(view, focus),
+  );
+  #showSource = memo(showSource);
+  #showWaits = memo((/** @type {Amounts} */ amounts, /** @type {string} */ wait) =>
+    this.#waits?.show(amounts, wait),
+  );
 
-  #updateTable() {
-    const isShown = switchNamed("table").checked;
-    byId("functions", HTMLElement).hidden = !isShown;
-    if (!isShown) return;
-    const { tree, sides } = this.#view.tree.isReversed ? this.#weigh(this.#forward) : this.#view;
-    this.#table.show(tree, sides, this.#search.queried);
-  }
-
-  /** @param {boolean[]} labels Of one function. */
-  #pick(labels) {
-    this.#search.pick(labels);
-    this.#graph.zoom(ROOT);
-    if (this.#highlight()?.samples[ROOT] || !this.#view.sides) return;
-    // It is new or gone, so only the other side has boxes for it.
-    switchNamed(switchNamed("before").checked ? "after" : "before").checked = true;
-    this.#view = this.#weigh(this.#view.tree);
-    this.#graph.show(this.#view);
-    this.#highlight();
-  }
-
-  /** @param {number} focus */
-  #showZoom(focus) {
-    const { tree } = this.#view;
-    const [samples, weight] = [tree.totalSamples[focus], tree.total[focus]];
-    const text =
-      focus === ROOT
-        ? formatAmount(tree, samples, weight)
-        : `${formatPart(tree, samples, weight)} in ${labelOf(tree, focus).name}`;
-    const isCut = tree.frameLimit < Infinity;
-    byId("reset", HTMLButtonElement).disabled = focus === ROOT;
-    byId("zoom", HTMLOutputElement).value = isCut
-      ? `${text}; only the innermost ${formatCount(tree.frameLimit)} frames`
-      : text;
+  /** @param {State} state */
+  #showPanel(state) {
+    const model = this.#model;
+    const event = this.#profile.labels[model.event(state)];
+    for (const note of document.querySelectorAll(".of-event")) {
+      note.textContent = event ? `Only ${event.name}. Zoom to another event to see that one.` : "";
+    }
+    if (state.panel === "functions") {
+      this.#table.show(model.wholeTrees(state), model.functions, model.queried(state), state);
+    } else if (state.panel === "waits") {
+      this.#showWaits(model.amountsOfAllWaits(state), state.wait);
+    } else if (state.panel === "source") {
+      this.#showSource(
+        this.#profile,
+        model.stacks(state),
+        model.amountsOfEvent(state),
+        model.labelsOfSubject(state),
+      );
+    }
   }
 }

@@ -1,6 +1,6 @@
 #include "export/export.h"
 
-#include "export/flame_page.h"
+#include "export/page_traces.h"
 #include "profile/recording.h"
 #include "profile/summary.h"
 
@@ -13,7 +13,8 @@ void usp_note_weighted_shares(struct usp_profile *profile)
                                   "so they do not follow the numbers of samples");
 }
 
-static void write_html(struct usp_profile *profile, FILE *out)
+void usp_write_page(struct usp_profile *profile, const struct usp_search_path *source_search,
+                    FILE *out)
 {
     usp_note_weighted_shares(profile);
     struct usp_summary summary = {0};
@@ -22,14 +23,21 @@ static void write_html(struct usp_profile *profile, FILE *out)
     usp_summary_deinit(&summary);
     USP_AUTO_FREE char *losses = usp_losses_text(profile, "");
     struct usp_call_tree tree;
-    usp_call_tree_init(&tree, profile, USP_MERGE_BY_LINE);
+    usp_page_tree_init(&tree, profile);
     struct usp_flame_page page = {.title = profile->strings[profile->title],
                                   .summary = text,
                                   .losses = losses,
+                                  .filters = profile->strings[profile->filters],
                                   .tree = &tree,
-                                  .profile = profile};
+                                  .profile = profile,
+                                  .source_search = source_search};
     usp_flame_page_write(&page, out);
     usp_call_tree_deinit(&tree);
+}
+
+void usp_write_html(struct usp_profile *profile, FILE *out)
+{
+    usp_write_page(profile, &(struct usp_search_path){0}, out);
 }
 
 static void write_recording(struct usp_profile *profile, FILE *out)
@@ -46,7 +54,7 @@ static const struct usp_export exports[] = {
      USP_COUNTS_SAMPLES,
      usp_write_folded,
      USP_PRINTS_ADDRESSES},
-    {"html", {".html", ".htm"}, USP_USES_SAMPLES, write_html, USP_HIDES_ADDRESSES},
+    {"html", {".html", ".htm"}, USP_USES_SAMPLES, usp_write_html, USP_HIDES_ADDRESSES},
     {"svg", {".svg"}, USP_COUNTS_SAMPLES, usp_write_svg, USP_HIDES_ADDRESSES},
     {"jsonl", {".jsonl"}, USP_LISTS_SAMPLES, usp_write_jsonl, USP_PRINTS_ADDRESSES},
     {"pprof",

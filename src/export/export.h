@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/profile.h"
+#include "symbol/search_path.h"
 
 #include <stdio.h>
 
@@ -35,6 +36,12 @@ usp_format_writer usp_write_pprof, usp_write_otlp, usp_write_firefox, usp_write_
 usp_format_writer usp_write_folded_periods;
 /* Writes each sample's whole stack, as a debugger lists a thread's. */
 usp_format_writer usp_write_backtraces;
+
+/* The HTML page, with excerpts of the source files that are where the profile says. */
+usp_format_writer usp_write_html;
+/* The same, with another place to look for source files; or with NULL, without source. */
+void usp_write_page(struct usp_profile *profile, const struct usp_search_path *source_search,
+                    FILE *out);
 
 /* For writers that show shares beside counts: adds a note if the two disagree. */
 void usp_note_weighted_shares(struct usp_profile *profile);

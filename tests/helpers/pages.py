@@ -14,12 +14,14 @@ from support import ROOT, need, scratch, unspool
 
 
 class PageTest(unittest.TestCase):
+    browser = "chromium"  # or "firefox-esr"
+
     @classmethod
     def setUpClass(cls):
-        need("node", "chromium")
-        if not (ROOT / "node_modules" / "playwright-core").is_dir():
-            raise unittest.SkipTest("playwright-core is not installed: run npm ci")
-        command = ["node", ROOT / "tests" / "browser" / "drive.js", shutil.which("chromium")]
+        need("node", cls.browser)
+        if not (ROOT / "node_modules" / "puppeteer-core").is_dir():
+            raise unittest.SkipTest("puppeteer-core is not installed: run npm ci")
+        command = ["node", ROOT / "tests" / "browser" / "drive.js", shutil.which(cls.browser)]
         cls.driver = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8"
         )
@@ -38,11 +40,11 @@ class PageTest(unittest.TestCase):
         self.assertEqual(shown.problems, [])
         return shown
 
-    def open_output(self, *arguments):
+    def open_output(self, *arguments, **options):
         """Opens the page that a command of Unspool writes."""
         page = scratch() / "flame.html"
         unspool(*arguments, "-o", page)
-        return self.do("open", str(page), {})
+        return self.do("open", str(page), options)
 
     def press(self, *keys):
         return [self.do("press", key) for key in keys][-1]

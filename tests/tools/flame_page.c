@@ -3,8 +3,8 @@
  *
  * Writes the page of a tree that is known by construction. A line is "frame;frame;... COUNT", and
  * a frame is "name|module|file|flags", of which only the name is required. The flags are c
- * (command), k (kernel), j (Java) and i (inlined). In the first three fields, %XX stands for any
- * byte.
+ * (command), k (kernel), j (Java), s (JavaScript), p (Python), r (Ruby), u (an unknown runtime) and
+ * i (inlined). In the first three fields, %XX stands for any byte.
  */
 #include "export/flame_page.h"
 #include "base/alloc.h"
@@ -44,6 +44,18 @@ static const char *take_field(char **rest)
     return field;
 }
 
+static const struct usp_frame_kind *kind_of(const char *flags)
+{
+    static const char letters[USP_STANDARD_KIND_COUNT] = {
+        [USP_KIND_KERNEL] = 'k', [USP_KIND_JAVA] = 'j', [USP_KIND_JS] = 's',
+        [USP_KIND_PYTHON] = 'p', [USP_KIND_RUBY] = 'r',
+    };
+    for (int kind = USP_KIND_KERNEL; kind < USP_STANDARD_KIND_COUNT; kind++)
+        if (strchr(flags, letters[kind]))
+            return &usp_standard_kinds[kind];
+    return strchr(flags, 'u') ? &usp_unknown_kind : &usp_standard_kinds[USP_KIND_NATIVE];
+}
+
 static struct usp_call_info parse_label(char *frame)
 {
     struct usp_call_info label = {.kind = USP_CALL_FUNCTION};
@@ -52,16 +64,12 @@ static struct usp_call_info parse_label(char *frame)
     label.file = take_field(&frame);
     const char *flags = take_field(&frame);
     label.inlined = strchr(flags, 'i') != NULL;
-    int kind = strchr(flags, 'k')   ? USP_KIND_KERNEL
-               : strchr(flags, 'j') ? USP_KIND_JAVA
-                                    : USP_KIND_NATIVE;
     if (strchr(flags, 'c'))
         label.kind = USP_CALL_COMMAND;
-
     else if (strstr(label.name, "[incomplete:") == label.name)
         label.kind = USP_CALL_INCOMPLETE;
     else
-        label.frame_kind = &usp_standard_kinds[kind];
+        label.frame_kind = kind_of(flags);
     return label;
 }
 
