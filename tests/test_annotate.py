@@ -113,6 +113,16 @@ class Native(unittest.TestCase):
             rows = Annotation(path, "work", *option).instructions
             self.assertEqual(set(rows), set(self.binary.instructions("work")))
 
+    def test_without_a_build_id_the_names_and_the_time_must_agree(self):
+        frame = self.loop._replace(module=(str(self.binary.path), ""))
+        rows = Annotation(recording(([frame], 1)), "work").instructions
+        self.assertEqual(set(rows), set(self.binary.instructions("work")))
+        astray = frame._replace(address=self.callee.address)
+        for path in recording(([astray], 1)), recording(([frame], 1), began=1):
+            found = Annotation(path, "work")
+            self.assertEqual([row.text for row in found.instructions.values()], [""])
+            self.assertIn("instructions are missing", found.text)
+
     def test_a_stripped_function_goes_by_its_address(self):
         run("strip", "-o", stripped := scratch() / "app", self.binary.path)
         addresses = list(self.binary.instructions("work"))
@@ -291,12 +301,12 @@ class Sources(unittest.TestCase):
         self.assertNotIn("changed", text)
 
     def test_a_long_function_shows_the_lines_near_its_samples(self):
-        path = write("app.py", b"def f():\n" + b"    pass\n" * 300)
+        path = write("app.py", b"def f():\n" + b"    pass\n" * 300 + b"\n\ndef g():\n    pass\n")
         made = recording(*(([script_frame("python", "f", path, n)], 1) for n in (100, 105, 200)))
         found = Annotation(made, "f")
-        self.assertEqual(list(found.lines), [*range(97, 109), *range(197, 204)])
+        self.assertEqual(list(found.lines), [1, *range(97, 109), *range(197, 204)])
         self.assertIn("88 lines without samples", found.text)
-        self.assertEqual(list(Annotation(made, "f", "--all").lines), list(range(97, 204)))
+        self.assertEqual(list(Annotation(made, "f", "--all").lines), list(range(1, 302)))
 
     def test_java_by_its_package_and_a_module_by_its_url(self):
         project = scratch()

@@ -25,8 +25,8 @@ static struct usp_build_id parse_build_id(const char *text)
 static bool is_what_ran(const struct usp_binaries *binaries, const struct usp_binary *binary,
                         const struct usp_build_id *wanted)
 {
-    if (wanted->size || binary->object->build_id.size)
-        return wanted->size && usp_build_id_matches(&binary->object->build_id, wanted);
+    if (wanted->size)
+        return usp_build_id_matches(&binary->object->build_id, wanted);
     uint64_t recorded_ns = binaries->search.recorded_ns;
     return !recorded_ns || binary->modified_ns <= recorded_ns + SLACK_NS;
 }
@@ -46,9 +46,7 @@ static bool try_file(const struct usp_binaries *binaries, const struct usp_build
         return true;
     if (binary->object)
         usp_fail(&error, "%s is not the file that ran: %s", binary->object->path,
-                 wanted->size || binary->object->build_id.size
-                     ? "its build id differs"
-                     : "it was written after the recording");
+                 wanted->size ? "its build id differs" : "it was written after the recording");
     usp_object_destroy(binary->object);
     *binary = (struct usp_binary){.problem = binary->problem ?: usp_strdup(error.message)};
     return false;

@@ -81,6 +81,24 @@ static void add_instruction(void *context, const struct usp_disassembled *instru
     arrput(reader->part->rows, row);
 }
 
+/* Another tool's profile may give addresses in its own terms, and have no build id. */
+static bool agrees_with_binary(const struct reader *reader, const struct usp_location *location)
+{
+    const struct usp_profile *profile = reader->listing->profile;
+    const struct usp_binary *binary = reader->code->binary;
+    usp_id name = location->line_count
+                      ? profile->lines[location->first_line + location->line_count - 1].function
+                      : 0;
+    struct usp_symbol symbols[USP_MAX_INLINED];
+    size_t count = usp_symbolize(binary->symbolizer, location->address, symbols);
+    const char *own = count ? symbols[count - 1].function : NULL;
+    if (!name || (own ? !strcmp(own, profile->strings[name])
+                      : profile->modules[location->module].build_id != 0))
+        return true;
+    return usp_fail(&reader->code->problem, "%s has other code at the profile's addresses",
+                    binary->object->path);
+}
+
 static void read_parts(struct reader *reader)
 {
     struct usp_function_code *code = reader->code;
@@ -100,7 +118,8 @@ static void read_parts(struct reader *reader)
             reader->part = &arrlast(code->parts);
         }
         struct usp_range extent = {0};
-        if (disassembler && size < MOST_CODE && !reader->part->rows)
+        if (disassembler && size < MOST_CODE && !reader->part->rows &&
+            agrees_with_binary(reader, location))
             extent = extent_at(code->binary, first->address, &table);
         if (usp_range_holds(extent, first->address) &&
             extent.end - extent.start <= LARGEST_FUNCTION) {

@@ -94,7 +94,7 @@ void usp_list_code(const struct usp_listing *listing, const struct usp_function_
 {
     if (*code->problem.message) {
         fputc('\n', listing->out);
-        usp_listing_say(listing, "Note: no instructions are shown: %s.", code->problem.message);
+        usp_listing_say(listing, "Note: instructions are missing: %s.", code->problem.message);
     } else if (listing->function->kind == USP_KIND_KERNEL) {
         usp_listing_say(listing, "Note: the kernel's instructions are not read.");
     }

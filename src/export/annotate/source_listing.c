@@ -5,7 +5,7 @@
 enum {
     MOST_LINES_SHOWN_WHOLE = 80,
     CONTEXT = 3, /* lines on each side of a sampled one */
-    FARTHEST_DEFINITION = 60,
+    FARTHEST_DEFINITION = 500,
 };
 
 /* The sampled lines of one file. */
@@ -25,22 +25,46 @@ static void print_line(const struct usp_listing *listing, const struct usp_sourc
 
 static bool may_define(const char *line, const char *word)
 {
-    const char *at = *word ? strstr(line, word) : NULL;
-    const char *after = at ? at + strlen(word) : "";
-    return (at && strstr(line, "def ")) || strspn(after + strspn(after, " "), "(<[=");
+    if (!*line || !*word || line[strlen(line) - 1] == ';')
+        return false;
+    for (const char *at = line; (at = strstr(at, word)); at++) {
+        const char *after = at + strlen(word);
+        after += strspn(after, " ");
+        if ((at == line || strchr(" *&:.", at[-1])) &&
+            (*after ? strchr("(<[=", *after) : strstr(line, "def ")))
+            return true;
+    }
+    return false;
 }
 
-/* Samples tell only where a function's statements are, so its start is sought above them. */
-static uint64_t first_line(const struct usp_listing *listing, const struct usp_source *source,
-                           uint64_t known)
+static size_t indent_of(const char *line)
+{
+    return *line ? strspn(line, " ") : SIZE_MAX;
+}
+
+/*
+ * Samples and debug information tell only where a function's statements are. Its definition is
+ * sought above them, and its end by the indentation below them.
+ */
+static struct usp_range whole_span(const struct usp_listing *listing, const char **lines,
+                                   struct usp_range known)
 {
     USP_AUTO_FREE char *word =
         usp_function_word(listing->profile->strings[listing->function->name]);
-    for (uint64_t line = USP_MIN(known, arrlenu(source->lines));
-         line && line + FARTHEST_DEFINITION > known; line--)
-        if (may_define(source->lines[line - 1], word))
-            return line;
-    return USP_MAX(known, CONTEXT + 1) - CONTEXT;
+    struct usp_range span = known;
+    while (span.start && span.start <= arrlenu(lines) && !may_define(lines[span.start - 1], word))
+        span.start = span.start + FARTHEST_DEFINITION > known.start ? span.start - 1 : 0;
+    if (!span.start || span.start > arrlenu(lines))
+        return (struct usp_range){USP_MAX(known.start, CONTEXT + 1) - CONTEXT, known.end + CONTEXT};
+    size_t indent = indent_of(lines[span.start - 1]);
+    if (span.end - span.start > 1 && span.end - 1 <= arrlenu(lines) &&
+        indent_of(lines[span.end - 2]) <= indent)
+        return span;
+    while (span.end <= arrlenu(lines) && indent_of(lines[span.end - 1]) > indent)
+        span.end++;
+    const char *next = span.end <= arrlenu(lines) ? lines[span.end - 1] : "";
+    span.end += indent_of(next) == indent && (next[indent] == '}' || !strcmp(next + indent, "end"));
+    return span;
 }
 
 static void print_rows(const struct usp_listing *listing, struct rows rows, struct usp_range span)
@@ -91,13 +115,10 @@ static void list_file(const struct usp_listing *listing, struct rows rows, struc
         usp_listing_say(listing, "From %s:", path);
     usp_listing_print_heading(listing, "  line");
 
-    struct usp_range span = {rows.first->line, (uint64_t)last->line + 1 + CONTEXT};
+    struct usp_range span = {rows.first->line, (uint64_t)last->line + 1};
     if (last->file == listing->function->file && known.end)
-        span = (struct usp_range){USP_MIN(span.start, known.start),
-                                  USP_MAX((uint64_t)last->line + 1, known.end) + 1};
-    if (source->lines)
-        span.start = first_line(listing, source, span.start);
-    print_rows(listing, rows, span);
+        span = (struct usp_range){USP_MIN(span.start, known.start), USP_MAX(span.end, known.end)};
+    print_rows(listing, rows, whole_span(listing, source->lines, span));
 }
 
 void usp_list_source(const struct usp_listing *listing, struct usp_range known)
