@@ -42,7 +42,7 @@ struct usp_capturer {
         uint64_t hash;
         uint64_t start;   /* Ruby: the start of the instructions. V8: the SharedFunctionInfo */
         uint64_t context; /* the last that was captured for this code, or 0 */
-    } cache[1 << USP_OBJECT_CACHE_BITS], cached_file;
+    } cache[1 << USP_OBJECT_CACHE_BITS], cached_file, cached_method;
     /*
      * Where CPython's thread states were last seen. A hint outlives its capture, and may come from
      * another process.
@@ -73,7 +73,7 @@ USP_INLINE void usp_capturer_forget(struct usp_capturer *capturer)
 {
     for (size_t i = 0; i < USP_COUNT(capturer->cache); i++)
         capturer->cache[i].address = 0;
-    capturer->cached_file.address = 0;
+    capturer->cached_file.address = capturer->cached_method.address = 0;
 }
 
 USP_INLINE uint64_t usp_capturer_cache_index(uint64_t address)

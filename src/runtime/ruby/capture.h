@@ -143,6 +143,10 @@ USP_INLINE bool usp_ruby_capture_context(struct usp_capturer *capturer,
     const struct usp_ruby_layout *layout = &capturer->config.ruby.layout;
     if (method == cached->context)
         return true;
+    struct usp_cached_object *last =
+        &capturer->cached_method; /* a block's method often follows it */
+    if (method && method == last->address)
+        return usp_capturer_set_context(capturer, cached, method, last->hash);
     uint64_t type = usp_ruby_view_memo(capturer, method);
     if (type == USP_RUBY_MEMO_SPECIALS) {
         method = usp_viewed(capturer, USP_RUBY_SPECIALS_METHOD);
@@ -150,9 +154,11 @@ USP_INLINE bool usp_ruby_capture_context(struct usp_capturer *capturer,
     }
     if (type != USP_RUBY_MEMO_METHOD)
         return !cached->context || usp_capturer_set_context(capturer, cached, 0, 0);
-    uint64_t serial = usp_viewed(capturer, layout->method_definition) + layout->definition_serial;
+    uint64_t definition = usp_viewed(capturer, layout->method_definition);
+    last->address = method;
+    last->hash = usp_peek(capturer, definition + layout->definition_serial);
     return method == cached->context ||
-           usp_capturer_set_context(capturer, cached, method, usp_peek(capturer, serial));
+           usp_capturer_set_context(capturer, cached, method, last->hash);
 }
 
 /* In place of a fingerprint and a position, it has the address of the method's definition. */
