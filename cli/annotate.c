@@ -7,8 +7,6 @@
 #include "export/frame_source.h"
 #include "profile/kernel_addresses.h"
 
-#include <errno.h>
-
 enum {
     DEFAULT_LIMIT = 3
 };
@@ -29,16 +27,6 @@ static int take_limit(struct request *request)
         return fail_usage(&verb_annotate, "--limit takes a number of functions, or all, not '%s'",
                           optarg);
     request->options.most_functions = strcmp(optarg, "all") ? (size_t)limit : SIZE_MAX;
-    return STATUS_SUCCESS;
-}
-
-static int take_directory(struct request *request)
-{
-    struct stat status;
-    errno = ENOTDIR;
-    if (stat(optarg, &status) != 0 || !S_ISDIR(status.st_mode))
-        return fail("--source-dir %s: %s", optarg, strerror(errno));
-    arrput(request->search.directories, optarg);
     return STATUS_SUCCESS;
 }
 
@@ -66,7 +54,7 @@ static int parse_request(int argc, char **argv, struct request *request)
         request->options.shows_all |= option == ALL;
         request->options.omits_instructions |= option == NO_INSTRUCTIONS;
         if ((option == LIMIT && take_limit(request)) ||
-            (option == SOURCE_DIR && take_directory(request)) ||
+            (option == SOURCE_DIR && take_source_directory(&request->search.directories)) ||
             take_reading_option(&verb_annotate, option, &request->reading))
             return STATUS_FAILURE;
     }

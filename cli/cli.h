@@ -43,3 +43,6 @@ bool parse_seconds(const char *text, uint64_t *ns);
 bool parse_size(const char *text, size_t *size);
 /* Prints an error and returns false if `path` is given and is not a directory. */
 bool sysroot_exists(const char *path);
+/* Adds the argument of --source-dir to an stb_ds array. Returns 0, or a status after printing why.
+ */
+int take_source_directory(const char ***directories);

@@ -1,6 +1,8 @@
 /* Reads options, and checks the values that several verbs take. */
 #include "cli.h"
 
+#include "base/alloc.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <limits.h>
@@ -94,4 +96,14 @@ bool sysroot_exists(const char *path)
         return true;
     usp_say("--sysroot %s: no such directory", path);
     return false;
+}
+
+int take_source_directory(const char ***directories)
+{
+    struct stat status;
+    errno = ENOTDIR;
+    if (stat(optarg, &status) != 0 || !S_ISDIR(status.st_mode))
+        return fail("--source-dir %s: %s", optarg, strerror(errno));
+    arrput(*directories, optarg);
+    return STATUS_SUCCESS;
 }

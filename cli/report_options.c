@@ -3,6 +3,7 @@
 void report_options_deinit(struct report_options *options)
 {
     selection_deinit(&options->selection);
+    arrfree(options->source_search.directories);
 }
 
 static bool parse_rows(const char *text, size_t *rows)
@@ -33,6 +34,8 @@ int take_report_option(const struct verb *verb, int option, struct report_option
         return fail_usage(verb, "--threshold takes a percentage, such as 5 or 0.1, not '%s'",
                           optarg);
     options->has_threshold |= option == REPORT_THRESHOLD;
+    if (option == REPORT_SOURCE_DIR)
+        return take_source_directory(&options->source_search.directories);
     options->omits_source |= option == REPORT_NO_SOURCE;
     options->sums_periods |= option == REPORT_PERIODS;
     return take_selection_option(verb, option, &options->selection);

@@ -25,6 +25,7 @@ enum {
     REPORT_THRESHOLD,
     REPORT_PERIODS,
     REPORT_NO_SOURCE,
+    REPORT_SOURCE_DIR,
 };
 
 /* A verb lists SELECTION_OPTIONS and SELECTION_USAGE too; READING_OPTIONS has those already. */
@@ -34,6 +35,7 @@ enum {
     {"limit", required_argument, NULL, REPORT_LIMIT}, \
     {"threshold", required_argument, NULL, REPORT_THRESHOLD}, \
     {"no-source", no_argument, NULL, REPORT_NO_SOURCE}, \
+    {"source-dir", required_argument, NULL, REPORT_SOURCE_DIR}, \
     {"periods", no_argument, NULL, REPORT_PERIODS}
 
 #define REPORT_USAGE \
@@ -42,6 +44,7 @@ enum {
     "  --limit ROWS       the most rows in a table or a tree, or all\n" \
     "  --threshold PERCENT leave out the rows that have a smaller share\n" \
     "  --no-source        leave the excerpts of source files out of the HTML page\n" \
+    "  --source-dir DIR   where the page's source files have moved to; may be repeated\n" \
     "  --periods          folded counts are sums of periods, not numbers of samples\n" \
     "                     (for waits: nanoseconds, not microseconds)\n"
 /* clang-format on */

@@ -3,6 +3,7 @@
 #include "fuzz.h"
 
 #include "runtime/go/layout.h"
+#include "symbol/disassembler.h"
 #include "symbol/symbolizer.h"
 #include "walk/walker.h"
 
@@ -12,6 +13,7 @@ enum {
     STACK = 0x70000000,
     LOAD_ADDRESS = 0x400000,
     LONGEST_CALL = 8,
+    DISASSEMBLED_SIZE = 64,
 };
 
 static const char path[] = "/input";
@@ -108,15 +110,30 @@ static void walk_from_each(struct usp_object *object, const uint64_t places[PLAC
     usp_module_cache_destroy(cache);
 }
 
+static void check_instruction(void *next, const struct usp_disassembled *instruction)
+{
+    FUZZ_CHECK(instruction->addresses.start == *(uint64_t *)next && *instruction->text);
+    *(uint64_t *)next = instruction->addresses.end;
+}
+
 static void name_each(const struct usp_object *object, const uint64_t places[PLACES])
 {
     struct usp_symbolizer *symbolizer = usp_symbolizer_create(
         object, &(struct usp_symbolizer_options){fuzz_fixtures(), path, .lines = true});
+    struct usp_disassembler *disassembler = usp_disassembler_create(object, NULL);
     for (size_t i = 0; i < PLACES; i++) {
         struct usp_symbol symbols[USP_MAX_INLINED];
-        for (size_t count = usp_symbolize(symbolizer, places[i], symbols); count--;)
+        struct usp_md5 md5;
+        for (size_t count = usp_symbolize(symbolizer, places[i], symbols); count--;) {
             free(usp_format("%s %s", symbols[count].function ?: "", symbols[count].file ?: ""));
+            usp_symbolizer_checksum(symbolizer, places[i], symbols[count].file ?: "", &md5);
+        }
+        uint64_t next = places[i];
+        if (disassembler)
+            usp_disassemble(disassembler, (struct usp_range){next, next + DISASSEMBLED_SIZE},
+                            check_instruction, &next);
     }
+    usp_disassembler_destroy(disassembler);
     usp_symbolizer_destroy(symbolizer);
 }
 
