@@ -196,6 +196,10 @@ class Rules(unittest.TestCase):
         self.assertEqual(status_of(waits(1000), waits(1060)), PASSED)
         self.assertEqual(status_of(waits(2), waits(5)), PASSED)
 
+    def test_a_low_frequency_measures_a_long_call(self):
+        before, after = (run_of("wall-time", 10 * MS, nap=n, work=15) for n in (50, 60))
+        self.assertEqual(status_of(before, after), FAILED)
+
     def test_waiting_for_a_cpu_is_the_machines_doing(self):
         self.assertEqual(status_of(*(waits(*[3] * n, kind="cpu") for n in (100, 200))), PASSED)
 

@@ -4,8 +4,6 @@
 
 /* The chance that sampling error makes any function of two equal runs seem to have grown. */
 #define FALSE_ALARM_RATE 0.005
-/* The least error of any amount, in samples. It keeps a handful of samples from being a change. */
-#define LEAST_ERROR 2.0
 /*
  * The part of the machine's noise that strikes one function and not the rest: for a function that
  * runs in turns with the rest, and for one that runs at another time.
@@ -60,7 +58,7 @@ static struct variance variance_of(const struct judge *judge, uint32_t info, int
                 fmax(traded, other->traded_variance * pow(judge->factors[!side], 2) * coarseness);
         sum.own += own->own_variance * square;
         sum.traded += traded;
-        sum.least += pow(LEAST_ERROR * estimates[side].quantum, 2) * square;
+        sum.least += pow(estimates[side].least_error, 2) * square;
     }
     return sum;
 }
@@ -97,7 +95,7 @@ static void judge_alone(const struct judge *judge, uint32_t info, int scope)
     }
     change->sampling_noise =
         critical_value(judge, change) * sqrt(variance.own + variance.traded + variance.least);
-    change->noise = hypot(change->sampling_noise, machine);
+    change->noise = change->growth_noise = hypot(change->sampling_noise, machine);
 }
 
 static void find_steady_functions(struct judge *judge)
@@ -155,7 +153,9 @@ static void discount_drift(const struct judge *judge, uint32_t info, int scope)
     double noise = sqrt(fmax(pow(change->noise, 2) - weight * (common - opposed), 0));
     double drift = weight * (rest[USP_AFTER] - rest[USP_BEFORE]) * ratio;
     /* That the rest has shrunk is no proof that this function has grown. */
-    change->noise = fmax(noise + (usp_difference(change) < 0 ? -drift : drift), noise / 2);
+    change->growth_noise = fmax(noise + drift, noise / 2);
+    change->noise =
+        usp_difference(change) < 0 ? fmax(noise - drift, noise / 2) : change->growth_noise;
 }
 
 /* The whole has changed if functions that have changed make up most of its difference. */
@@ -203,9 +203,11 @@ static void judge_all(struct judge *judge, void (*step)(const struct judge *, ui
 /* How long threads wait for a CPU depends on what else the machine runs. */
 static void discount_queueing(const struct judge *judge, uint32_t info, int scope)
 {
-    judge->changes->functions[info][scope].noise +=
-        fabs(estimate_of(judge, USP_AFTER, info, scope)->queued * judge->factors[USP_AFTER] -
-             estimate_of(judge, USP_BEFORE, info, scope)->queued * judge->factors[USP_BEFORE]);
+    struct usp_change *change = &judge->changes->functions[info][scope];
+    double more = estimate_of(judge, USP_AFTER, info, scope)->queued * judge->factors[USP_AFTER] -
+                  estimate_of(judge, USP_BEFORE, info, scope)->queued * judge->factors[USP_BEFORE];
+    change->growth_noise += fmax(more, 0);
+    change->noise += fmax(usp_difference(change) < 0 ? -more : more, 0);
 }
 
 void usp_changes_init(struct usp_changes *changes, const struct usp_comparison *comparison,

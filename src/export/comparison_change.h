@@ -27,6 +27,7 @@ struct usp_change {
     double before;
     double after;
     double noise;          /* the largest difference in this direction that may be chance */
+    double growth_noise;   /* the same for growth, whichever way the amount went */
     double sampling_noise; /* the same on a machine that never varies */
     bool is_regression;
 };

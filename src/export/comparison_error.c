@@ -12,13 +12,14 @@ enum {
     /* Folded counts that are all multiples of this or more are sums of periods. */
     LEAST_PERIOD = 1000,
     LEAST_SINGLE_SAMPLES = 3,
+    JITTER_NS = 2 * USP_NS_PER_MS, /* by which the scheduler and interrupts move any time */
 };
 
 enum nature {
     DRAWN,  /* taken by chance, in no useful order */
     TICK,   /* of a timer or counter */
     WAIT,   /* measured from start to end */
-    QUEUED, /* likewise, for a CPU */
+    QUEUED, /* a wait for a CPU */
 };
 
 struct tick {
@@ -83,15 +84,15 @@ static enum nature nature_of(const struct usp_profile *profile, const struct usp
 {
     const struct usp_trace *trace = &profile->traces[sample->trace];
     const struct usp_value_type *type = &profile->value_types[trace->type];
+    const char *wait = usp_label_value(profile, trace->labels, USP_LABEL_WAIT);
+    if (wait && !strcmp(wait, usp_wait_kind_name(USP_WAIT_CPU)))
+        return QUEUED;
     if (usp_value_is_periodic(type))
         return sample->time_ns ? TICK : DRAWN;
     if (!usp_value_has_unit(type, USP_UNIT_NANOSECONDS))
         return DRAWN;
-    const char *wait = usp_label_value(profile, trace->labels, USP_LABEL_WAIT);
     if (!wait && strcmp(type->event, USP_EVENT_OFF_CPU) != 0)
         return sample->time_ns ? TICK : DRAWN;
-    if (wait && !strcmp(wait, usp_wait_kind_name(USP_WAIT_CPU)))
-        return QUEUED;
     /* A short wait that was drawn from many stands for more than its own length. */
     return sample->duration_ns && sample->value > sample->duration_ns ? DRAWN : WAIT;
 }
@@ -297,16 +298,21 @@ static void follow_samples(struct estimator *estimator, const struct usp_value_t
     USP_SORT_BY_START(estimator->ticks);
     add_errors_of_bursts(estimator, is_time);
     add_errors_of_stretches(estimator);
+    /* The average of waits that were measured says nothing of how exact they are. */
     if (is_time && !usp_value_is_periodic(type))
-        estimator->result.quantum = USP_NS_PER_MS; /* about the jitter of the scheduler */
+        estimator->result.quantum = JITTER_NS;
 }
 
 static void take_for_independent(struct estimator *estimator)
 {
-    estimator->result.quantum *= (double)period_in_counts(estimator->profile);
-    for (size_t i = 0; i < arrlenu(estimator->tree->calls); i++)
-        estimator->leaves[i].variance =
-            (double)estimator->tree->calls[i].self_weight * estimator->result.quantum;
+    double period = (double)period_in_counts(estimator->profile);
+    estimator->result.quantum *= period;
+    for (size_t i = 0; i < arrlenu(estimator->tree->calls); i++) {
+        const struct usp_call *call = &estimator->tree->calls[i];
+        if (call->self)
+            estimator->leaves[i].variance =
+                pow((double)call->self_weight, 2) * period / (double)call->self;
+    }
 }
 
 struct usp_estimates usp_estimate_functions(const struct usp_comparison *comparison,
@@ -329,6 +335,8 @@ struct usp_estimates usp_estimate_functions(const struct usp_comparison *compari
     else
         take_for_independent(&estimator);
     add_leaves(&estimator);
+    bool is_time = usp_value_has_unit(&comparison->type, USP_UNIT_NANOSECONDS);
+    estimator.result.least_error = fmax(estimator.result.quantum, is_time ? JITTER_NS : 0);
     free(estimator.leaves);
     arrfree(estimator.ticks);
     usp_stack_functions_deinit(&estimator.stack);

@@ -32,7 +32,8 @@ struct usp_estimate {
 struct usp_estimates {
     /* Indexed like the infos, from malloc. The total of the root's is the whole profile. */
     struct usp_estimate (*functions)[USP_SCOPE_COUNT];
-    double quantum; /* the amount that a sample stands for: the least that can be measured */
+    double quantum;     /* the amount that an average sample stands for */
+    double least_error; /* of any amount, so that a handful of samples is no change */
 };
 
 /* Sorts the profile's samples. */

@@ -201,13 +201,13 @@ static void print_regressions(const struct usp_changes *changes, char **titles, 
 static void print_blind_spot(const struct usp_changes *changes, const struct usp_change *change,
                              const char *title, FILE *out)
 {
-    if (change->noise <= changes->options.fail_above * change->before)
+    if (change->growth_noise <= changes->options.fail_above * change->before)
         return;
-    bool lacks_samples = change->sampling_noise > change->noise * M_SQRT1_2;
+    bool lacks_samples = change->sampling_noise > change->growth_noise * M_SQRT1_2;
     fprintf(out, "  Growth below %.0f%% in %s (now %+.1f%%) could not have failed it: %s.\n",
-            100 * change->noise / change->before, title,
+            100 * change->growth_noise / change->before, title,
             100 * usp_difference(change) / change->before,
-            lacks_samples ? "too few samples" : "see --noise");
+            lacks_samples ? "too few samples" : "the machine's noise");
 }
 
 /* Returns the function whose total is over the limit and closest to leaving its noise; or 0. */
