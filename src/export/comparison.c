@@ -123,6 +123,20 @@ static void choose_unit(struct usp_comparison *comparison, const struct usp_call
                          (double)sides[known].calls->total_weight);
 }
 
+/* Gives both trees the type that their weights are in, or none if they have no unit in common. */
+static void share_type(struct usp_comparison *comparison)
+{
+    struct usp_call_tree *trees = comparison->trees;
+    for (int side = 0; side < USP_SIDE_COUNT; side++) {
+        if (!comparison->has_one_unit) {
+            trees[side].calls->type = 0;
+        } else if (!trees[side].calls->type) {
+            trees[side].value_types = trees[!side].value_types;
+            trees[side].calls->type = trees[!side].calls->type;
+        }
+    }
+}
+
 void usp_comparison_init(struct usp_comparison *comparison,
                          struct usp_profile *const profiles[USP_SIDE_COUNT])
 {
@@ -147,10 +161,7 @@ void usp_comparison_init(struct usp_comparison *comparison,
         free(info_places[side]);
         free(call_places[side]);
     }
-    /* Folded counts have no type, so the tree of neither side has one. */
-    if (!sides[USP_BEFORE].calls[0].type || !sides[USP_AFTER].calls[0].type)
-        for (int side = 0; side < USP_SIDE_COUNT; side++)
-            comparison->trees[side].calls[0].type = 0;
+    share_type(comparison);
 
     for (int side = 0; side < USP_SIDE_COUNT; side++)
         usp_call_tree_deinit(&sides[side]);
