@@ -1,7 +1,6 @@
 #include "export/comparison.h"
 
 #include "base/clock.h"
-#include "export/comparison_match.h"
 #include "export/measure.h"
 
 #include <math.h>

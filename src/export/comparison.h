@@ -4,13 +4,7 @@
  */
 #pragma once
 
-#include "export/call_tree.h"
-
-enum usp_side {
-    USP_BEFORE,
-    USP_AFTER,
-    USP_SIDE_COUNT
-};
+#include "export/comparison_match.h"
 
 struct usp_comparison {
     /*

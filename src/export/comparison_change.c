@@ -153,9 +153,9 @@ static void discount_drift(const struct judge *judge, uint32_t info, int scope)
     double noise = sqrt(fmax(pow(change->noise, 2) - weight * (common - opposed), 0));
     double drift = weight * (rest[USP_AFTER] - rest[USP_BEFORE]) * ratio;
     /* That the rest has shrunk is no proof that this function has grown. */
-    change->growth_noise = fmax(noise + drift, noise / 2);
-    change->noise =
-        usp_difference(change) < 0 ? fmax(noise - drift, noise / 2) : change->growth_noise;
+    double least = 0.7 * noise;
+    change->growth_noise = fmax(noise + drift, least);
+    change->noise = usp_difference(change) < 0 ? fmax(noise - drift, least) : change->growth_noise;
 }
 
 /* The whole has changed if functions that have changed make up most of its difference. */

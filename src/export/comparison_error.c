@@ -325,8 +325,9 @@ struct usp_estimates usp_estimate_functions(const struct usp_comparison *compari
         .tree = tree,
         .scale = (double)comparison->scales[side],
         .leaves = usp_zalloc(arrlenu(tree->calls), sizeof *estimator.leaves),
-        .result = {usp_zalloc(arrlenu(tree->infos), sizeof *estimator.result.functions),
-                   (double)tree->calls->total_weight / (double)tree->calls->total},
+        .result = {.functions =
+                       usp_zalloc(arrlenu(tree->infos), sizeof *estimator.result.functions),
+                   .quantum = (double)tree->calls->total_weight / (double)tree->calls->total},
     };
     USP_SORT_BY_START(profile->samples);
     if (arrlenu(profile->samples) == tree->calls->total)

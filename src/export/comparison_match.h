@@ -6,7 +6,13 @@
  */
 #pragma once
 
-#include "export/comparison.h"
+#include "export/call_tree.h"
+
+enum usp_side {
+    USP_BEFORE,
+    USP_AFTER,
+    USP_SIDE_COUNT
+};
 
 /*
  * Returns the infos of both trees, each function once, as an stb_ds array that starts with the
