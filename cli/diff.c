@@ -171,6 +171,20 @@ static char *summaries_of(struct usp_profile *const *profiles, const char *prefi
     return both;
 }
 
+/* A recording may have been filtered before, so the two sides can differ. From malloc. */
+static char *filters_of(const struct usp_comparison *comparison)
+{
+    const char *texts[USP_SIDE_COUNT];
+    for (int side = 0; side < USP_SIDE_COUNT; side++)
+        texts[side] = comparison->profiles[side]->strings[comparison->profiles[side]->filters];
+    if (!strcmp(texts[USP_BEFORE], texts[USP_AFTER]))
+        return usp_printable(texts[USP_AFTER]);
+    USP_AUTO_FREE char *both =
+        usp_format("%s before; %s after", *texts[USP_BEFORE] ? texts[USP_BEFORE] : "nothing",
+                   *texts[USP_AFTER] ? texts[USP_AFTER] : "nothing");
+    return usp_printable(both);
+}
+
 /* Returns what a reader must know to trust the figures, as printable lines from malloc. */
 static char *notes_on(const struct request *request, const struct usp_comparison *comparison)
 {
@@ -182,9 +196,9 @@ static char *notes_on(const struct request *request, const struct usp_comparison
                                                      side == USP_BEFORE ? "Before: " : "After: ");
         fputs(losses, out);
     }
-    const struct usp_profile *after = comparison->profiles[USP_AFTER];
-    USP_AUTO_FREE char *filters = usp_printable(after->strings[after->filters]);
-    if (*filters)
+    USP_AUTO_FREE char *filters = filters_of(comparison);
+    /* The page has a place of its own for them. */
+    if (*filters && strcmp(request->format, "html") != 0)
         fprintf(out, "Filtered by: %s\n", filters);
     if (!request->options.compares_shares && !comparison->has_one_unit)
         fputs("Note: the profiles have different units, so their shares are compared\n", out);
@@ -199,9 +213,11 @@ static void write_page(const struct usp_changes *changes, const char *title, con
 {
     const struct usp_comparison *comparison = changes->comparison;
     USP_AUTO_FREE char *summary = summaries_of(comparison->profiles, "", usp_summary_long_text);
+    USP_AUTO_FREE char *filters = filters_of(comparison);
     struct usp_flame_page page = {.title = title,
                                   .summary = summary,
                                   .losses = notes,
+                                  .filters = filters,
                                   .tree = &comparison->trees[USP_AFTER],
                                   .before = &comparison->trees[USP_BEFORE],
                                   .compares_shares = changes->options.compares_shares};

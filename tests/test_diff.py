@@ -97,6 +97,11 @@ class Amounts(unittest.TestCase):
         )
         self.assertEqual([f["function"] for f in functions if f["self"]["regression"]], ["parse"])
 
+    def test_says_if_one_side_was_filtered(self):
+        whole, part = run_of(f=100, g=100), scratch() / "part.usp"
+        unspool("report", whole, "--function", "f", "-o", part)
+        self.assertIn("Filtered by: nothing before; --function f after", sections_of(whole, part))
+
     def test_frequencies_may_differ(self):
         summary, _ = objects_of(run_of(period=10 * MS, f=100), run_of(f=1000))
         self.assertEqual((summary["total"]["before"], summary["total"]["change"]), (1000 * MS, 0))
@@ -292,6 +297,13 @@ class Page(PageTest):
         self.press("b", "b")
         grew, shrank, same = (self.colour_at(x, 2) for x in (0.4, 0.69, 0.95))
         self.assertGreater(grew[0] - grew[2], 50)
+        self.assertGreater(shrank[2] - shrank[0], 50)
+        self.assertLess(abs(same[0] - same[2]), 15)
+
+    def test_amounts_are_the_default(self):
+        pair = run_of(parse=600, same=400), run_of(period=2 * MS, parse=100, same=200)
+        self.open_output("diff", *pair)
+        shrank, same = (self.colour_at(x, 2) for x in (0.2, 0.9))
         self.assertGreater(shrank[2] - shrank[0], 50)
         self.assertLess(abs(same[0] - same[2]), 15)
 

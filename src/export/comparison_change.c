@@ -153,7 +153,7 @@ static void discount_drift(const struct judge *judge, uint32_t info, int scope)
     double noise = sqrt(fmax(pow(change->noise, 2) - weight * (common - opposed), 0));
     double drift = weight * (rest[USP_AFTER] - rest[USP_BEFORE]) * ratio;
     /* That the rest has shrunk is no proof that this function has grown. */
-    double least = 0.7 * noise;
+    double least = 0.6 * noise;
     change->growth_noise = fmax(noise + drift, least);
     change->noise = usp_difference(change) < 0 ? fmax(noise - drift, least) : change->growth_noise;
 }
