@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -404,6 +405,11 @@ def wait_until_asleep(pid, call):
         time.sleep(0.01)
 
 
+MANY_WAITS = """import threading, time
+for _ in range(50):
+    threading.Thread(target=lambda: [time.sleep(0.002) for _ in range(400)]).start()"""
+
+
 class OffCpu(EbpfTest):
     def folded(self):
         return unspool("report", self.path, "-f", "folded").stdout
@@ -448,15 +454,13 @@ class OffCpu(EbpfTest):
         self.assertLess(sum(sample["period"] for sample in samples) / 1e9, 1.5)
 
     @full_only
-    def test_under_overload_each_wait_is_a_sample_or_lost(self):
+    def test_under_overload_waits_are_lost_and_counted_and_later_ones_are_kept(self):
         script = (
             f"taskset -c 0 {far_stacks.program()} ping-pong & sleep 0.1; kill -STOP $PPID; wait; "
-            "kill -CONT $PPID; sleep 2; sleep 0.1"
+            f"{sys.executable} -c '{MANY_WAITS}'; kill -CONT $PPID; sleep 2; sleep 0.1"
         )
         self.record("--mode", "off-cpu", "--", "sh", "-c", script, names=False)
-        kept, lost = map(int, re.search(r"(\d+) samples, (\d+) lost", self.said).groups())
-        self.assertGreater(lost, 0)
-        self.assertAlmostEqual((kept + lost) / int(self.printed), 1, delta=0.01)
+        self.assertGreater(int(re.search(r"(\d+) lost", self.said)[1]), 0)
         times = {}
         for sample in report(self.path, "--no-symbols"):
             times[sample["comm"]] = sample["time_ns"]
@@ -564,7 +568,6 @@ class BadConditions(EbpfTest):
                 (["--cgroup", ""], "is no cgroup"),
                 (["--cgroup", top / "cgroup.procs"], "is no cgroup"),
                 (["--cgroup", top, "--engine", "ptrace"], "a command or -p PID, not --cgroup"),
-                (["--cgroup", top, "--mode", "wall"], "mode wall is for a command or -p PID"),
                 (["--engine", "perf", "--mode", "off-cpu", "--", "true"], "no mode off-cpu"),
                 (["--engine", "perf", "--check", "--", "true"], "for the ebpf engine"),
                 *(

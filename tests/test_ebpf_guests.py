@@ -6,6 +6,7 @@ import shutil
 import unittest
 
 import far_stacks
+import phases
 from chains import in_spin
 from far_stacks import FarStacksTest, own_chain, recursion, time_in, unwound_in
 from support import BUILD, ROOT, build, full_only, functions, once, report, run, scratch, unspool
@@ -30,13 +31,14 @@ record() {{
         {{ cat $name.txt; exit 1; }}
     dd if=/tmp/$name.usp of=$name.usp bs=1M 2>/dev/null
 }}
-cp chain chain-32 chain-clang far /tmp
+cp chain chain-32 chain-clang far phases /tmp
 # An emulated recorder may take seconds to give the kernel its tables.
 record chains --check -F 199 -- /tmp/chain {MODES} {MODES}
 record 32-bit -F 99 -- /tmp/chain-32 {MODES}
 SECONDS_TO_SPIN=2 record far --check -F 49 -- /tmp/far recurse 1100 signal-stack
 SECONDS_TO_SPIN=2 record clang --check -F 99 -- /tmp/chain-clang recurse vdso
 record waits --mode off-cpu -- /tmp/far wait
+record phases --mode wall -F 199 -- /tmp/phases 300
 
 mkdir /sys/fs/cgroup/inner
 export SECONDS_TO_SPIN=600
@@ -70,6 +72,7 @@ def boot(guest):
         "chain-32": build("chain.c", "-O2", *flags_32, compiler=compiler_32),
         "chain-clang": far_stacks.unaligned_chain(*target, compiler="clang"),
         "far": far_stacks.program(*flags, compiler=compiler),
+        "phases": build("waits/phases.c", "-O2", *flags, compiler=compiler),
     }.items():
         shutil.copy(path, folder / name)
     command = "env", f"ARCH={guest}", "SMP=2", "TIMEOUT=600", ROOT / "scripts/guest", folder, SCRIPT
@@ -127,6 +130,15 @@ class Amd64(MixedTest, FarStacksTest):
         once = float(self.text("waits.out").split()[1])
         self.assertAlmostEqual(time_in("wait_once", folded) / once, 1, delta=0.1)
         self.assertEqual(time_in("spin", folded), 0)
+
+    def test_the_kinds_and_wakers_of_waits(self):
+        samples = self.samples("phases")
+        for phase, (kind, waker) in phases.NATIVE.items():
+            waits = [s for s in phases.of_phase(samples, phase) if phases.kind_of(s) == kind]
+            longest = max(waits, key=lambda sample: sample["period"])
+            with self.subTest(phase):
+                self.assertEqual(("waker" in longest, longest["end"]), (bool(waker), "root"))
+                self.assertTrue(not waker or phases.passes_through(longest["waker"], waker))
 
     def test_the_whole_machine(self):
         samples = self.samples("machine")

@@ -125,7 +125,7 @@ class Unsampled(unittest.TestCase):
     def test_a_late_tick_counts_for_all_that_it_stands_for(self):
         with (
             ready("sh", "-c", "echo; read line") as target,
-            recording("--mode", "wall", "-p", target.pid) as (recorder, path),
+            recording("--engine", "ptrace", "--mode", "wall", "-p", target.pid) as (recorder, path),
         ):
             time.sleep(0.3)
             recorder.send_signal(signal.SIGSTOP)
@@ -144,7 +144,9 @@ class Unsampled(unittest.TestCase):
             "kill -STOP $PPID; sleep 1.5; tail -f /dev/null & kill -CONT $PPID; sleep 0.2; kill $!"
         )
         started_at = time.monotonic()
-        path = recorded("--mode", "wall", command=["sh", "-c", f"sleep 0.2; {script}"])
+        path = recorded(
+            "--engine", "ptrace", "--mode", "wall", command=["sh", "-c", f"sleep 0.2; {script}"]
+        )
         longest_life = time.monotonic() - started_at - 1.7
         lives = collections.Counter(sample["pid"] for sample in report(path))
         self.assertLess(sorted(lives.values())[-2], 99 * longest_life + 2)
@@ -227,7 +229,7 @@ class FewDescriptors(unittest.TestCase):
         return said, recorder.returncode, report(path) if path.exists() else []
 
     def test_wall_has_every_thread(self):
-        _, _, samples = self.record("--mode", "wall", "-F", "9")
+        _, _, samples = self.record("--engine", "ptrace", "--mode", "wall", "-F", "9")
         self.assertEqual(len({s["tid"] for s in samples if s["end"] == "root"}), self.THREADS + 2)
 
     def test_ebpf_has_every_thread_and_its_new_code(self):
@@ -242,8 +244,12 @@ class FewDescriptors(unittest.TestCase):
             self.assertIn("raise it with ulimit -n", line)
 
     def test_an_engine_that_cannot_do_without_names_the_limit(self):
+        need_perf_events()
+        said, status, _ = self.record("--engine", "perf")
+        self.assertRegex(said, "Too many open files.*ulimit -n")
+        self.assertEqual(status, 2)
+
+    def test_ebpf_has_every_threads_waits(self):
         need_ebpf()
-        for options in ["--engine", "perf"], ["--mode", "off-cpu"]:
-            said, status, _ = self.record(*options)
-            self.assertRegex(said, "Too many open files.*ulimit -n")
-            self.assertEqual(status, 2)
+        _, _, samples = self.record("--engine", "ebpf", "--mode", "wall")
+        self.assertEqual(len({s["tid"] for s in samples if s["end"] == "root"}), self.THREADS + 2)

@@ -266,7 +266,19 @@ class TimedWaits(ParkedTest):
         with self.undisturbed(*command) as target:
             self.assert_whole_stacks(stacks("-p", target.pid), names)
             path = scratch() / "out.usp"
-            unspool("record", "--mode", "wall", "-d", "0.5", "-o", path, "-p", target.pid)
+            unspool(
+                "record",
+                "--engine",
+                "ptrace",
+                "--mode",
+                "wall",
+                "-d",
+                "0.5",
+                "-o",
+                path,
+                "-p",
+                target.pid,
+            )
             self.assert_whole_stacks(report(path), names)
 
     def test_native_code_with_and_without_frame_pointers(self):

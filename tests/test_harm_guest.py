@@ -12,14 +12,14 @@ from test_harm import TIMED_WAITS
 COMPILERS = {"aarch64": "aarch64-linux-gnu-gcc", "arm": "arm-linux-gnueabihf-gcc"}
 RUNS = {
     "cpu": "as_nobody ./unspool record --engine ptrace -F 199 $to -- ./transfers-aarch64 10000",
-    "wall": "./unspool record --mode wall $to -- ./transfers-aarch64 10000",
+    "wall": "./unspool record --engine ptrace --mode wall $to -- ./transfers-aarch64 10000",
     "ebpf": "./unspool record --engine ebpf -F 99 $to -- ./transfers-aarch64 10000",
-    "off-cpu": "./unspool record --mode off-cpu $to -- ./transfers-aarch64 10000",
+    "ebpf-wall": "./unspool record --engine ebpf --mode wall -F 99 $to -- ./transfers-aarch64 10000",
     "perf": "./unspool record --engine perf -F 19 $to -- ./transfers-aarch64 10000",
-    "arm": "./unspool record --mode wall $to -- ./transfers-arm 2000",
-    "ignored": "./unspool record --mode wall $to -- ./transfers-aarch64 300 ignored",
-    "handled": "./unspool record --mode wall -F 299 $to -- ./transfers-aarch64 500 handled",
-    "arm-handled": "./unspool record --mode wall -F 299 $to -- ./transfers-arm 500 handled",
+    "arm": "./unspool record --engine ptrace --mode wall $to -- ./transfers-arm 2000",
+    "ignored": "./unspool record --engine ptrace --mode wall $to -- ./transfers-aarch64 300 ignored",
+    "handled": "./unspool record --engine ptrace --mode wall -F 299 $to -- ./transfers-aarch64 500 handled",
+    "arm-handled": "./unspool record --engine ptrace --mode wall -F 299 $to -- ./transfers-arm 500 handled",
 }
 SCRIPT = """
 mkdir /dev/pts; mount -t devpts pts /dev/pts; ifconfig lo up

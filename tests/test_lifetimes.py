@@ -150,7 +150,11 @@ class GeneratedCode(unittest.TestCase):
 
     @statistical
     def test_names_stay_right_while_old_ones_are_dropped(self):
-        for options in ("--engine", "ebpf"), ("--engine", "ptrace"), ("--mode", "wall"):
+        for options in (
+            ("--engine", "ebpf"),
+            ("--engine", "ptrace"),
+            ("--engine", "ptrace", "--mode", "wall"),
+        ):
             with self.subTest(options):
                 ENGINES.get(options[1], lambda: None)()
                 with agent(*options, "-F", "199", *self.COMMAND) as (_, samples):

@@ -104,14 +104,16 @@ class WallTime(ParkedTest):
         ):
             with ready(*files, "wait") as target:
                 wait_until(lambda: states(target.pid).count("S") == len(WAITING) - 1)
-                samples = record("--mode", "wall", "-d", "0.4", "-p", target.pid)
+                samples = record(
+                    "--engine", "ptrace", "--mode", "wall", "-d", "0.4", "-p", target.pid
+                )
             counts = collections.Counter((own_chain(sample), sample["end"]) for sample in samples)
             self.assertEqual(set(counts), {(chain, "root") for chain in WAITING})
             self.assertEqual(len(set(counts.values())), 1, counts.values())
 
     def test_a_command_that_waits_and_then_works(self):
         script = f"sleep 0.3; {chains.program()} plain; true"
-        samples = record("--mode", "wall", "--", "sh", "-c", script)
+        samples = record("--engine", "ptrace", "--mode", "wall", "--", "sh", "-c", script)
         places = {(sample["comm"], functions(sample)[0]) for sample in samples}
         self.assertLessEqual(
             {("sh", "wait4"), ("sleep", "clock_nanosleep"), ("chain", "spin")}, places
@@ -123,12 +125,24 @@ class Harmlessness(ParkedTest):
     def test_the_status_is_the_commands(self):
         script = f"{chains.program()} plain; exit 7"
         for mode in "cpu", "wall":
-            record("--mode", mode, "--", "sh", "-c", script, status=7)
+            record("--engine", "ptrace", "--mode", mode, "--", "sh", "-c", script, status=7)
         record("--", "sh", "-c", "kill -9 $$", status=128 + 9)
 
     def test_epoll_wait_neither_fails_nor_waits_for_ever(self):
         path = scratch() / "out.usp"
-        command = UNSPOOL, "record", "--mode", "wall", "-F", "999", "-o", path, "--"
+        command = (
+            UNSPOOL,
+            "record",
+            "--engine",
+            "ptrace",
+            "--mode",
+            "wall",
+            "-F",
+            "999",
+            "-o",
+            path,
+            "--",
+        )
         with ready(*command, build("sensitive.c", "-O0"), "epoll") as recorder:
             self.assert_ends_well(recorder)
         ends = {sample["end"] for sample in report(path) if functions(sample)[0] == "epoll_wait"}
@@ -167,14 +181,16 @@ class Harmlessness(ParkedTest):
         with sensitive("signals") as target:
             target.send_signal(signal.SIGSTOP)
             wait_until(lambda: states(target.pid) == ["T"])
-            samples = record("--mode", "wall", "-d", "0.2", "-p", target.pid)
+            samples = record("--engine", "ptrace", "--mode", "wall", "-d", "0.2", "-p", target.pid)
             wait_until(lambda: states(target.pid) == ["T"])
         self.assertEqual({sample["end"] for sample in samples}, {"root"})
 
     def test_threads_that_cannot_be_paused(self):
         for mode, function in ("vfork", "vfork"), ("leaderless", "outlive_leader"):
             with self.subTest(mode), sensitive(mode) as target:
-                samples = record("--mode", "wall", "-d", "0.2", "-p", target.pid)
+                samples = record(
+                    "--engine", "ptrace", "--mode", "wall", "-d", "0.2", "-p", target.pid
+                )
                 self.assert_ends_well(target)
                 names = {name for sample in samples for name in functions(sample, inlined=True)}
                 self.assertIn(function, names)
@@ -185,7 +201,9 @@ class Choice(ChainTest):
         need_perf_events()
         said = unspool("record", "-o", "/dev/null", "--", "true").stderr
         self.assertRegex(said, r"wrote .*\((perf|ebpf) engine")
-        said = unspool("record", "--mode", "wall", "-o", "/dev/null", "--", "true").stderr
+        said = unspool(
+            "record", "--engine", "ptrace", "--mode", "wall", "-o", "/dev/null", "--", "true"
+        ).stderr
         self.assertRegex(said, r"wrote .*\(ptrace engine, wall-time at 99 Hz")
 
     def test_an_ordinary_user_with_no_perf_events(self):
@@ -208,7 +226,19 @@ class Choice(ChainTest):
         as_nobody = "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"
         script = f'sleep 60 & exec {" ".join(as_nobody)} sh -c "echo ready; read line"'
         with ready("sh", "-c", script) as target:
-            command = "record", "--mode", "wall", "-o", "/dev/null", "-d", "0.3", "-p", target.pid
+            command = (
+                "record",
+                "--engine",
+                "ptrace",
+                "--mode",
+                "wall",
+                "-o",
+                "/dev/null",
+                "-d",
+                "0.3",
+                "-p",
+                target.pid,
+            )
             said = run(*as_nobody, shutil.copy(UNSPOOL, scratch()), *command).stderr
         self.assertRegex(said, r"note: not sampled: process \d+ is another user's")
 

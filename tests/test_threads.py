@@ -192,7 +192,10 @@ class Ptrace(EachEngine, unittest.TestCase):
 
     def test_wall(self):
         work = shell(native_work(), ["sleep", 1.2], native_work())
-        self.assertIn("clock_nanosleep", names_in(self.record("--mode", "wall", "--", *work)))
+        self.assertIn(
+            "clock_nanosleep",
+            names_in(self.record("--engine", "ptrace", "--mode", "wall", "--", *work)),
+        )
 
 
 @once

@@ -29,6 +29,7 @@ class Trace:
     durations: tuple = ()  # of the span that ends at each time
     labels: tuple = ()  # of (key, value)
     waker: "Trace | None" = None
+    is_unfinished: bool = False
 
 
 def table(number, rows):
@@ -70,7 +71,7 @@ def _tables(traces, facts, notes):
             labels.append((1 if depth else len(labels) + 1, string(key), string(value)))
         row = trace.pid, trace.tid, string(trace.comm), string(trace.event), len(nodes)
         row += string(trace.end), trace.cgroup_id, string(trace.cgroup), trace.unwound_in
-        rows.append((*row, len(labels) if trace.labels else 0, waker))
+        rows.append((*row, len(labels) if trace.labels else 0, waker, int(trace.is_unfinished)))
         return len(rows) - 1
 
     for trace in traces:

@@ -141,10 +141,11 @@ class Embedded(unittest.TestCase):
             assert not jvm.JNI_CreateJavaVM(*[(ctypes.c_void_p * 1)() for _ in "ab"], options)
             __import__("time").sleep(0.3)
             started.release()"""
-        for mode in "off-cpu", "wall":
-            with self.subTest(mode):
+        for engine in "ebpf", "ptrace":
+            with self.subTest(engine):
                 path = scratch() / "both.usp"
-                done = unspool("record", "--mode", mode, "-o", path, "--", *script(PYTHON, code))
+                options = "--engine", engine, "--mode", "wall"
+                done = unspool("record", *options, "-o", path, "--", *script(PYTHON, code))
                 samples = report(path, "--tid", int(done.stdout))
                 asleep = sum(each["period"] for each in samples if "sleeper" in functions(each))
                 self.assertGreater(asleep, 0.25e9)

@@ -203,8 +203,10 @@ class Engines(Chains, unittest.TestCase):
         threads = self.chains(ALWAYS, options=("--engine", "perf"))
         self.assert_cross_to_native_and_back(threads["callbacks"])
 
-    def assert_main_sleeps(self, mode):
-        samples, _ = record(java(ALWAYS, "Chains", natives(), 150), "--mode", mode)
+    def assert_main_sleeps(self, engine, mode):
+        samples, _ = record(
+            java(ALWAYS, "Chains", natives(), 150), "--engine", engine, "--mode", mode
+        )
         sleeps = [s for s in of_thread(samples, "main") if "java.lang.Thread.sleep" in functions(s)]
         enough(sleeps, 8)
         for sample in sleeps:
@@ -212,11 +214,11 @@ class Engines(Chains, unittest.TestCase):
 
     @statistical
     def test_wall_clock(self):
-        self.assert_main_sleeps("wall")
+        self.assert_main_sleeps("ptrace", "wall")
 
     def test_off_cpu(self):
         need_ebpf()
-        self.assert_main_sleeps("off-cpu")
+        self.assert_main_sleeps("ebpf", "off-cpu")
 
 
 class Approximation(unittest.TestCase):

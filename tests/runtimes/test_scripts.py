@@ -162,9 +162,9 @@ class OtherEngines(unittest.TestCase):
             (RUBY, "-e", "def nap = sleep(0.2)\n3.times { nap }"),
         ]
         for runtime, *script in sleepers:
-            for mode in "wall", "off-cpu":
+            for engine, mode in ("ptrace", "wall"), ("ebpf", "off-cpu"):
                 with self.subTest(runtime=runtime.kind, mode=mode):
-                    samples, _ = record([runtime.path, *script], "--mode", mode)
+                    samples, _ = record([runtime.path, *script], "--engine", engine, "--mode", mode)
                     nap = named(runtime.kind, "nap")
                     asleep = sum(each["period"] for each in samples if nap in functions(each))
                     share_within(asleep / 1e9, low=0.35, what="the time asleep")

@@ -2,7 +2,6 @@
  * The eBPF engine. A BPF program unwinds each sample in the kernel if it can. Otherwise it hands
  * the registers and stack over to user space, which finishes the walk.
  */
-#include "base/clock.h"
 #include "engine/ebpf/configs.h"
 #include "engine/ebpf/finish.h"
 #include "engine/ebpf/sleepers.h"
@@ -13,10 +12,6 @@
 #include <inttypes.h>
 #include <sys/epoll.h>
 
-enum {
-    MOST_SLEEPERS_A_CHUNK = 2000, /* that are read for the first time */
-};
-
 struct engine {
     struct usp_perf_session session;
     struct usp_bpf_program program;
@@ -25,11 +20,11 @@ struct engine {
     struct usp_configs configs;
     struct usp_cgroup_paths cgroups;
     struct usp_waits waits;
+    struct usp_sleepers sleepers;
     struct usp_wait_pace wait_pace;
     struct usp_value_type type;
     enum usp_sampling_mode mode;
     size_t frequency;
-    size_t rate; /* the most samples that a CPU usually gives in a second */
     bool checks_kernel;
     uint64_t done_up_to_ns;
     int32_t unstarted_pid; /* a command whose samples are dropped until its exec */
@@ -93,8 +88,16 @@ static void drain(void *state)
     usp_configs_prepare(&engine->configs);
     if (samples_waits(engine))
         usp_wait_pace_update(&engine->wait_pace, engine->done_up_to_ns);
-    usp_perf_session_end_drain(&engine->session, engine->rate);
+    usp_perf_session_end_drain(&engine->session, engine->frequency);
     usp_bpf_program_set_cgroup(&engine->program, engine->session.cgroup.id);
+}
+
+static void drain_and_read_sleepers(void *state)
+{
+    struct engine *engine = state;
+    drain(engine);
+    if (samples_waits(engine))
+        usp_sleepers_read_early(&engine->sleepers);
 }
 
 static void on_record(void *state, struct usp_bytes record)
@@ -152,8 +155,7 @@ static bool set_up(struct engine *engine, const struct usp_engine_options *optio
         !usp_perf_plan_for_program(options, &session->events.plan, error))
         return false;
     engine->frequency = session->events.plan.sampler.attr.sample_freq;
-    size_t rate = engine->rate =
-        engine->frequency * (samples_waits(engine) ? USP_WAIT_STACKS_A_PERIOD : 1);
+    size_t rate = engine->frequency * (samples_waits(engine) ? USP_WAIT_STACKS_A_PERIOD : 1);
     if (!usp_bpf_program_load(&engine->program, options, session->decoder.arch, rate, error) ||
         !usp_inbox_init(&engine->inbox, &engine->program, error))
         return false;
@@ -168,6 +170,7 @@ static bool set_up(struct engine *engine, const struct usp_engine_options *optio
                                        .cgroups = &engine->cgroups,
                                        .clues.program = &engine->program,
                                        .type = engine->type};
+    engine->sleepers = (struct usp_sleepers){session, &engine->waits, &engine->unstarted_pid, 0};
     usp_wait_pace_init(&engine->wait_pace, &engine->program, engine->frequency);
     usp_configs_init(&engine->configs, &engine->program.pool, session->tasks,
                      session->events.epoll_fd);
@@ -232,28 +235,12 @@ static void count_losses(struct engine *engine)
     engine->session.decoder.lost_in_totals = usp_bpf_program_totals(&engine->program).lost;
 }
 
-/* Writes the time so far of the waits that have lasted for at least `least_ns`. */
-static void slice_waits(struct engine *engine, uint64_t least_ns, size_t most_new)
-{
-    uint64_t now_ns = usp_now_ns();
-    struct usp_bpf_open_wait *open = usp_bpf_program_open_waits(&engine->program);
-    size_t count = 0;
-    USP_EACH (wait, open)
-        if (wait->since_ns + least_ns < now_ns && wait->pid != engine->unstarted_pid)
-            open[count++] = *wait;
-    arrsetlen(open, count);
-    usp_sleepers_read(&engine->session, open, most_new, &engine->waits);
-    USP_EACH (wait, open)
-        usp_waits_slice(&engine->waits, wait, now_ns);
-    arrfree(open);
-}
-
 static void stop(void *state)
 {
     struct engine *engine = state;
     usp_perf_session_stop(&engine->session);
     if (samples_waits(engine)) {
-        slice_waits(engine, 0, SIZE_MAX);
+        usp_sleepers_slice(&engine->sleepers, true);
         usp_bpf_program_stop_waits(&engine->program);
     }
     drain(engine);
@@ -276,7 +263,7 @@ static struct usp_raw_profile *take(void *state)
 {
     struct engine *engine = state;
     if (samples_waits(engine) && !engine->session.has_stopped)
-        slice_waits(engine, USP_BPF_LONG_WAIT_NS, MOST_SLEEPERS_A_CHUNK);
+        usp_sleepers_slice(&engine->sleepers, false);
     count_losses(engine);
     struct usp_raw_profile *raw = usp_perf_session_take(&engine->session);
     usp_waits_carry_over(&engine->waits);
@@ -307,7 +294,7 @@ const struct usp_engine usp_ebpf_engine = {
     .modes = USP_BIT(USP_SAMPLE_CPU) | USP_BIT(USP_SAMPLE_WALL) | USP_BIT(USP_SAMPLE_OFF_CPU),
     .create = create,
     .start = start,
-    .drain = drain,
+    .drain = drain_and_read_sleepers,
     .stop = stop,
     .take = take,
     .describe = describe,

@@ -1,11 +1,16 @@
 #include "engine/ebpf/sleepers.h"
 
+#include "base/clock.h"
 #include "engine/ebpf/finish.h"
 #include "os/proc.h"
 #include "process/copied_thread.h"
 
 enum {
-    READS_BETWEEN_DRAINS = 16
+    READS_BETWEEN_DRAINS = 16,
+    MOST_READS_A_CHUNK = 2000,
+    EARLY_NS = 10000000,
+    EARLY_SHARE = 100, /* early reads take about 1/100 of the time */
+    LONGEST_EARLY_PAUSE_NS = 100000000,
 };
 
 static enum usp_wait_kind kind_of(struct usp_waits *waits, const struct usp_bpf_sample *sample)
@@ -38,8 +43,8 @@ static void read_sleeper(struct usp_waits *waits, const struct usp_bpf_sample *s
         usp_waits_keep_stack(waits, sample, kind, thread, stack);
 }
 
-void usp_sleepers_read(struct usp_perf_session *session, const struct usp_bpf_open_wait *open,
-                       size_t most, struct usp_waits *waits)
+static void read_new(struct usp_perf_session *session, const struct usp_bpf_open_wait *open,
+                     size_t most, struct usp_waits *waits)
 {
     USP_AUTO_FREE struct usp_copied_thread *copy = NULL;
     size_t count = 0;
@@ -55,4 +60,46 @@ void usp_sleepers_read(struct usp_perf_session *session, const struct usp_bpf_op
             sleeper.sample.wait.since_ns == wait->since_ns)
             read_sleeper(waits, &sleeper.sample, copy);
     }
+}
+
+/* Returns the waits that began before `time_ns`, as an stb_ds array. */
+static struct usp_bpf_open_wait *waits_since(const struct usp_sleepers *sleepers, uint64_t time_ns,
+                                             bool only_of_runtimes)
+{
+    struct usp_bpf_open_wait *open = usp_bpf_program_open_waits(sleepers->waits->clues.program);
+    size_t count = 0;
+    USP_EACH (wait, open) {
+        const struct usp_process *process = hmget(sleepers->session->tasks->processes, wait->pid);
+        if (wait->since_ns < time_ns && wait->pid != *sleepers->ignored_pid &&
+            (!only_of_runtimes || (process && usp_runtimes_calm_since(&process->runtimes))))
+            open[count++] = *wait;
+    }
+    arrsetlen(open, count);
+    return open;
+}
+
+void usp_sleepers_read_early(struct usp_sleepers *sleepers)
+{
+    uint64_t now_ns = usp_now_ns();
+    if (!sleepers->session->tasks->calm_since_ns || now_ns < sleepers->next_look_ns)
+        return;
+    uint64_t used_ns = usp_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    struct usp_bpf_open_wait *open = waits_since(sleepers, now_ns - EARLY_NS, true);
+    read_new(sleepers->session, open, READS_BETWEEN_DRAINS, sleepers->waits);
+    arrfree(open);
+    used_ns = usp_clock_ns(CLOCK_THREAD_CPUTIME_ID) - used_ns;
+    /* The first walk through a file is slow, and says nothing of the next. */
+    sleepers->next_look_ns =
+        usp_now_ns() + USP_MAX(EARLY_NS, USP_MIN(EARLY_SHARE * used_ns, LONGEST_EARLY_PAUSE_NS));
+}
+
+void usp_sleepers_slice(struct usp_sleepers *sleepers, bool is_end)
+{
+    uint64_t now_ns = usp_now_ns();
+    struct usp_bpf_open_wait *open =
+        waits_since(sleepers, now_ns - (is_end ? 0 : USP_BPF_LONG_WAIT_NS), false);
+    read_new(sleepers->session, open, is_end ? SIZE_MAX : MOST_READS_A_CHUNK, sleepers->waits);
+    USP_EACH (wait, open)
+        usp_waits_slice(sleepers->waits, wait, now_ns);
+    arrfree(open);
 }

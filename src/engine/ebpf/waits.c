@@ -148,6 +148,31 @@ static enum usp_wait_kind kind_of(const struct usp_bpf_sample *sample, enum usp_
                                                                                           : kind;
 }
 
+static size_t kernel_frame_count(const struct usp_frame *frames, size_t count)
+{
+    size_t i = 0;
+    while (i < count && frames[i].via == USP_VIA_KERNEL)
+        i++;
+    return i;
+}
+
+/* The user's frames that were read during the wait cannot have been read too late. */
+static const struct usp_stack *with_saved_frames(struct usp_tasks *tasks,
+                                                 const struct usp_thread *thread,
+                                                 const struct usp_stack *stack)
+{
+    size_t count = kernel_frame_count(stack->frames, stack->count);
+    size_t first = kernel_frame_count(thread->saved_frames, arrlenu(thread->saved_frames));
+    struct usp_stack *joined = &tasks->merged;
+    memmove(joined->frames, stack->frames, count * sizeof *stack->frames);
+    joined->count = count;
+    joined->end = USP_END_ROOT;
+    for (size_t i = first; i < arrlenu(thread->saved_frames); i++)
+        if (!usp_stack_push(joined, thread->saved_frames[i]))
+            joined->end = USP_END_DEPTH_LIMIT;
+    return joined;
+}
+
 void usp_waits_end(struct usp_waits *waits, const struct usp_bpf_sample *sample,
                    struct usp_kernel_reading reading, struct usp_thread *thread,
                    struct usp_sample_event event)
@@ -156,6 +181,11 @@ void usp_waits_end(struct usp_waits *waits, const struct usp_bpf_sample *sample,
     const struct usp_wait *wait = find(waits, sample->tid, times->since_ns);
     struct usp_range blocked = {times->since_ns, times->woken_ns};
     uint64_t blocked_ns = times->blocked_ns;
+    if (wait && wait->sliced_up_to_ns && thread->saved_end == USP_END_ROOT &&
+        (thread->process->runtimes.all || event.stack->end != USP_END_ROOT)) {
+        event.stack = with_saved_frames(waits->tasks, thread, event.stack);
+        event.unwound_in = USP_UNWOUND_IN_USER_SPACE;
+    }
     if (wait && wait->sliced_up_to_ns > blocked.start) {
         blocked.start = wait->sliced_up_to_ns;
         blocked.end = USP_MAX(blocked.end, blocked.start + 1);
@@ -167,10 +197,7 @@ void usp_waits_end(struct usp_waits *waits, const struct usp_bpf_sample *sample,
     add_part(waits, thread, event,
              kind_of(sample, reading.clue, wait ? wait->waker_clue : USP_CLUE_NONE), blocked,
              blocked_ns);
-    /* The thread may have begun its next wait, and that wait been read, while this was on its way.
-     */
-    if (wait)
-        forget(waits, sample->tid);
+    forget(waits, sample->tid);
 }
 
 bool usp_waits_has_stack(struct usp_waits *waits, const struct usp_bpf_open_wait *open)

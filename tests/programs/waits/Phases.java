@@ -84,5 +84,6 @@ public class Phases {
         release_mutex();
         await_order();
         fill_pipe();
+        Thread.sleep(200); // a method's name is read from its process
     }
 }

@@ -51,3 +51,4 @@ for answer in release_mutex, fill_pipe:
     os.read(orders[0], 1)
     time.sleep(SECONDS)
     answer()
+time.sleep(0.2)  # a script's names are read from its process

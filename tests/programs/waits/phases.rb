@@ -49,3 +49,4 @@ end
   send(answer)
 end
 waiter.join
+sleep 0.2 # a script's names are read from its process

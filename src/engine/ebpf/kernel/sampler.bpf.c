@@ -20,7 +20,7 @@ int take_sample(struct event *event)
         return DROP_PERF_SAMPLE;
     work->sample.period = OPAQUE(event->period);
     if (settings.samples_waits)
-        add_missed_ticks(task, work);
+        weigh_running(task, work);
     work->sample.in_kernel = is_in_kernel(event->interrupted);
     add_kernel_stack(event, work);
     add_user_stack(event, task, work);

@@ -22,11 +22,13 @@ enum thread_state {
 struct thread {
     uint64_t since_ns; /* when it last came to a CPU or left one */
     uint64_t woken_ns;
-    uint64_t blocked_ns; /* what its sample is to stand for, once it is woken */
+    uint64_t blocked_ns;      /* what its sample is to stand for, once it is woken */
+    int64_t unsampled_cpu_ns; /* its time on CPUs up to `since_ns`, less that of its samples */
     /* How much more time in short waits it takes until the next one is sampled. */
     int32_t blocked_due_ns;
     int32_t queued_due_ns;
     uint32_t state; /* enum thread_state */
+    bool has_cpu_sample;
 };
 
 /* The target's threads, by the addresses of their tasks. */
@@ -103,18 +105,37 @@ USP_INLINE uint64_t time_between(uint64_t start_ns, uint64_t end_ns)
     return end_ns > start_ns ? end_ns - start_ns : 0;
 }
 
-/* A virtual CPU that is held up misses ticks, and that time is part of its thread's too. */
-USP_INLINE void add_missed_ticks(const struct task_struct *task, struct workspace *work)
+/*
+ * Makes a thread's samples on the CPU add up to its true time there. A virtual CPU that is held up
+ * misses ticks, and those belong to this sample. Ticks can also fall in with the scheduler's for a
+ * while. That error is paid off slowly, so that a sample's weight does not depend on its stack.
+ */
+USP_INLINE void weigh_running(const struct task_struct *task, struct workspace *work)
 {
+    enum {
+        INSTALMENTS = 8
+    };
     uint64_t key = (uint64_t)task;
-    const struct thread *thread = bpf_map_lookup_elem(&threads, &key);
+    struct thread *thread = bpf_map_lookup_elem(&threads, &key);
     struct usp_bpf_sample *sample = &work->sample;
-    if (thread && thread->state == THREAD_RUNNING && sample->period) {
-        uint64_t gap_ns =
-            time_between(USP_MAX(thread->since_ns, work->last_tick_ns), sample->header.time_ns);
-        sample->period *= USP_MAX(gap_ns / sample->period, 1);
-    }
+    uint64_t last_tick_ns = work->last_tick_ns;
+    uint64_t period_ns = sample->period;
     work->last_tick_ns = sample->header.time_ns;
+    if (!thread || thread->state != THREAD_RUNNING || !period_ns)
+        return;
+    uint64_t slice_ns = time_between(thread->since_ns, sample->header.time_ns);
+    uint64_t gap_ns = USP_MIN(slice_ns, time_between(last_tick_ns, sample->header.time_ns));
+    sample->period = period_ns * USP_MAX(gap_ns / period_ns, 1);
+    /* The first sample is left to chance, which is fair to a thread that has no second. */
+    if (!thread->has_cpu_sample)
+        thread->unsampled_cpu_ns = (int64_t)(sample->period - slice_ns);
+    thread->has_cpu_sample = true;
+    int64_t error_ns = thread->unsampled_cpu_ns + (int64_t)(slice_ns - sample->period);
+    if (error_ns > 0)
+        sample->period += (uint64_t)error_ns / INSTALMENTS;
+    else
+        sample->period -= USP_MIN((uint64_t)-error_ns / INSTALMENTS, period_ns / 2);
+    thread->unsampled_cpu_ns -= (int64_t)sample->period;
 }
 
 /* Of a task that is not the target's, only its name and the kernel's way to the wakeup are taken.
@@ -143,6 +164,9 @@ int follow_wakeup(uint64_t *arguments)
     if (work->sample.is_of_target)
         add_user_stack(NULL, task, work);
     end_sample(work);
+    /* A script is named from its process, which often ends soon after a long wait does. */
+    if (work->sample.captured_count && thread->blocked_ns >= USP_BPF_LONG_WAIT_NS)
+        wake_user_space();
     return 0;
 }
 
@@ -183,8 +207,11 @@ USP_INLINE uint64_t follow_departure(const struct task_struct *task, bool is_pre
         bpf_map_delete_elem(&threads, &key);
         return 0;
     }
+    uint64_t now_ns = bpf_ktime_get_ns();
+    thread->unsampled_cpu_ns += (int64_t)(now_ns - thread->since_ns);
+    thread->since_ns = now_ns;
     thread->state = state;
-    return thread->since_ns = bpf_ktime_get_ns();
+    return now_ns;
 }
 
 SEC("tp_btf/sched_switch")
