@@ -104,7 +104,7 @@ def overhead(folder: Path) -> None:
             recorder.terminate()
             said = recorder.communicate()[1]
     counts = statistics_in(said)
-    print("  " + said.split("\n")[0].removeprefix("unspool: "))
+    print("  " + next(line.strip() for line in said.splitlines() if " samples, " in line))
     in_program = 100 * counts["program-ns"] / counts["samples"] * 19 / 1e9
     steady = machine_share(steady_s, STEADY_S) + in_program
     beside = f"{in_program:.3f}% in the program; the first {WARM_UP_S} s take {warm_s:.2f} s"

@@ -19,12 +19,14 @@ import script_runtimes
 import stacks
 import tables
 import viewer
+import views
 import waits
 
 PARTS = {
     "complete": sampling.completeness,
     "report": sampling.report_speed,
     "viewer": viewer.large_page,
+    "views": views.text_views,
     "ebpf": ebpf.engine,
     "waits": waits.ping_pong,
     "fairness": fairness.short_lives,
