@@ -167,7 +167,7 @@ static void put_callers_of(struct page *page, uint32_t info)
     view->first_row = USP_MIN(view->first_row, MOST_CALLER_ROWS);
     struct usp_outline_options layout = {USP_MAX(page->room, 1) + view->first_row,
                                          LEAST_CALLER_PERCENT, .favours_near = true};
-    struct usp_outline_row *rows = usp_outline(&page->tree, page->titles, branches, &layout);
+    struct usp_outline_row *rows = usp_outline(page->titles, branches, &layout);
     view->first_row = (unsigned)(arrlenu(rows) - USP_MIN(arrlenu(rows), page->room));
     for (size_t i = view->first_row; i < arrlenu(rows); i++) {
         double weight = 100 * (double)rows[i].branch->weight;
@@ -195,7 +195,7 @@ void draw_top(struct usp_profile *profile, struct top_view *view, FILE *out)
 {
     /* The last row stays empty, or the terminal would scroll. */
     struct page page = {.view = view, .room = view->rows - 1, .out = out};
-    usp_call_tree_init(&page.tree, profile, USP_MERGE_BY_FUNCTION);
+    usp_call_tree_init_functions(&page.tree, profile);
     page.titles = usp_function_titles(&page.tree);
     if (view->shows_callers && !view->choice.name) {
         struct usp_score *scores = ranking_for(&page);

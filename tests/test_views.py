@@ -70,29 +70,27 @@ class Views(unittest.TestCase):
             (("--threshold", 0.5, "--limit", 30), 30),
         ]:
             self.assertEqual(len(outline(path, *options)), 2 * count, options)
-        self.assertEqual(len(outline(path, "--view", "tree")), 1)
+        self.assertEqual(len(outline(path, "--view", "tree")), 0)
         self.assertEqual(len(outline(path, "--view", "tree", "--limit", 40)), 40)
 
     def test_tree(self):
         rows = [
-            (95, "app [thread]"),
-            (95, "`- main"),
-            (60, "   |- parse"),
-            (50, "   |  `- read"),
-            (35, "   `- eval [recursive]"),
-            (20, "      `- read"),
-            (5, "log [thread]"),
-            (5, "`- flush"),
-            (5, "   `- read_all"),
+            (95, "main"),
+            (60, "|- parse"),
+            (50, "|  `- read"),
+            (35, "`- eval [recursive]"),
+            (20, "   `- read"),
+            (5, "flush"),
+            (5, "`- read_all"),
         ]
         self.assertEqual(outline(service(), "--view", "tree"), rows)
-        self.assertEqual(outline(service(), "--view", "tree", "--threshold", 30), rows[:5])
-        self.assertEqual(outline(service(), "--view", "tree", "--limit", 5), rows[:5])
+        self.assertEqual(outline(service(), "--view", "tree", "--threshold", 30), rows[:4])
+        self.assertEqual(outline(service(), "--view", "tree", "--limit", 4), rows[:4])
         self.assertIn(
             "35.0% 15.0% 35 35.0 ms `- eval [recursive]", lines_of(service(), "--view=tree")
         )
-        self.assertIn("left out", lines_of(service(), "--view=tree", "--limit=8")[-1])
-        self.assertNotIn("left out", lines_of(service(), "--view=tree", "--limit=9")[-1])
+        self.assertIn("left out", lines_of(service(), "--view=tree", "--limit=6")[-1])
+        self.assertNotIn("left out", lines_of(service(), "--view=tree", "--limit=7")[-1])
 
     def test_a_deep_tree_is_indented_only_where_it_branches(self):
         trunk = ";".join(f"f{i}" for i in range(1000))
@@ -108,10 +106,8 @@ class Views(unittest.TestCase):
                 "100.0% 70 70.0 ms read",
                 "71.4% 50 50.0 ms |- parse",
                 "71.4% 50 50.0 ms |  `- main",
-                "71.4% 50 50.0 ms |     `- app [thread]",
                 "28.6% 20 20.0 ms `- eval",
                 "28.6% 20 20.0 ms `- main",
-                "28.6% 20 20.0 ms `- app [thread]",
                 "",
                 "Other functions that match",
                 "samples time function",
@@ -144,11 +140,11 @@ class Views(unittest.TestCase):
             callers, callees = Counter(), Counter()
             for stack in (stack for stack in stacks if "a" in stack):
                 outer, _, inner = "".join(stack).rpartition("a")
-                callers[outer.rstrip("a")[-1:] or "app"] += 1
+                callers.update(outer.rstrip("a")[-1:])
                 callees.update(inner[:1])
             for view, expected in ("callers", callers), ("callees", callees):
                 root, *rows = outline(path, "--view", view, "--function", "a", "--limit", "all")
-                self.assertEqual(root[0], callers.total())
+                self.assertEqual(root[0], sum("a" in stack for stack in stacks))
                 direct = {text.split()[1]: n for n, text in rows if text[1] == "-"}
                 self.assertEqual(direct, expected)
 

@@ -32,6 +32,7 @@ struct builder {
     struct usp_call_tree *tree;
     struct usp_profile *profile;
     enum usp_merge merge;
+    bool has_threads;
     const struct usp_function_file *files; /* by line */
     struct info_key *info_keys;
     struct usp_intern_set info_set;
@@ -145,7 +146,7 @@ static uint32_t add_trace(struct builder *builder, const struct usp_trace *trace
     if (names_event)
         call = add_heading(builder, call, USP_CALL_EVENT, profile->value_types[trace->type].event);
     builder->tree->calls[call].type = trace->type;
-    if (trace->comm || trace->end)
+    if (builder->has_threads && (trace->comm || trace->end))
         call = add_heading(builder, call, USP_CALL_COMMAND,
                            trace->comm ? profile->strings[trace->comm] : "[unknown]");
     USP_AUTO_FREE char *gap = usp_incomplete_marker(profile, trace);
@@ -186,12 +187,16 @@ void usp_call_tree_sum(struct usp_call_tree *tree)
     }
 }
 
-void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile,
-                        enum usp_merge merge)
+static void build(struct usp_call_tree *tree, struct usp_profile *profile, enum usp_merge merge,
+                  bool has_threads)
 {
     *tree = (struct usp_call_tree){.value_types = profile->value_types};
     USP_AUTO_FREE struct usp_function_file *files = usp_function_files(profile);
-    struct builder builder = {.tree = tree, .profile = profile, .merge = merge, .files = files};
+    struct builder builder = {.tree = tree,
+                              .profile = profile,
+                              .merge = merge,
+                              .has_threads = has_threads,
+                              .files = files};
     size_t first_steps_size = arrlenu(profile->locations) * sizeof *builder.first_steps;
     builder.first_steps = memset(usp_realloc(NULL, first_steps_size), 0xff, first_steps_size);
     size_t descents_size = arrlenu(profile->nodes) * sizeof *builder.descents;
@@ -213,6 +218,17 @@ void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile,
     usp_intern_deinit(&builder.call_set);
     free(builder.first_steps);
     free(builder.descents);
+}
+
+void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile,
+                        enum usp_merge merge)
+{
+    build(tree, profile, merge, true);
+}
+
+void usp_call_tree_init_functions(struct usp_call_tree *tree, struct usp_profile *profile)
+{
+    build(tree, profile, USP_MERGE_BY_FUNCTION, false);
 }
 
 void usp_call_tree_deinit(struct usp_call_tree *tree)

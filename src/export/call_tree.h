@@ -60,6 +60,8 @@ enum usp_merge {
 /* The tree's strings belong to the profile. */
 void usp_call_tree_init(struct usp_call_tree *tree, struct usp_profile *profile,
                         enum usp_merge merge);
+/* Merges by function, and has no nodes for threads, each of which would repeat the tree. */
+void usp_call_tree_init_functions(struct usp_call_tree *tree, struct usp_profile *profile);
 /* Computes the totals of a tree that the caller has built. They must be 0 beforehand. */
 void usp_call_tree_sum(struct usp_call_tree *tree);
 void usp_call_tree_deinit(struct usp_call_tree *tree);

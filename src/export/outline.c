@@ -46,18 +46,15 @@ static struct choice *choose(const struct usp_branch *branches,
     return choices;
 }
 
-static void add_row(struct usp_outline_row **rows, const struct usp_call_tree *tree,
-                    char *const *titles, const struct usp_branch *branch, const char *lead)
+static void add_row(struct usp_outline_row **rows, char *const *titles,
+                    const struct usp_branch *branch, const char *lead)
 {
-    const char *mark = tree->infos[branch->info].kind == USP_CALL_COMMAND ? " [thread]"
-                       : branch->is_recursive                             ? " [recursive]"
-                                                                          : "";
+    const char *mark = branch->is_recursive ? " [recursive]" : "";
     struct usp_outline_row row = {branch, usp_format("%s%s%s", lead, titles[branch->info], mark)};
     arrput(*rows, row);
 }
 
-struct usp_outline_row *usp_outline(const struct usp_call_tree *tree, char *const *titles,
-                                    const struct usp_branch *branches,
+struct usp_outline_row *usp_outline(char *const *titles, const struct usp_branch *branches,
                                     const struct usp_outline_options *options)
 {
     struct choice *choices = choose(branches, options);
@@ -73,7 +70,7 @@ struct usp_outline_row *usp_outline(const struct usp_call_tree *tree, char *cons
 
     struct usp_outline_row *rows = NULL;
     if (!options->hides_root)
-        add_row(&rows, tree, titles, branches, "");
+        add_row(&rows, titles, branches, "");
     char lead[MOST_INDENT + INDENT + 1];
     for (uint32_t id = links->first_child; id;) {
         const struct links *parent = &links[branches[id].parent];
@@ -83,7 +80,7 @@ struct usp_outline_row *usp_outline(const struct usp_call_tree *tree, char *cons
         uint32_t at = USP_MIN(parent->indent, MOST_INDENT);
         links[id].indent = is_flush ? at : at + INDENT;
         snprintf(lead + at, INDENT + 1, "%s", is_flush ? "" : is_last ? "`- " : "|- ");
-        add_row(&rows, tree, titles, &branches[id], lead);
+        add_row(&rows, titles, &branches[id], lead);
         memcpy(lead + at, is_last ? "   " : "|  ", INDENT + 1);
         uint32_t next = links[id].first_child;
         for (; id && !next; id = branches[id].parent)

@@ -17,7 +17,6 @@ struct usp_outline_row {
 };
 
 /* `titles` are by info. Returns an stb_ds array. */
-struct usp_outline_row *usp_outline(const struct usp_call_tree *tree, char *const *titles,
-                                    const struct usp_branch *branches,
+struct usp_outline_row *usp_outline(char *const *titles, const struct usp_branch *branches,
                                     const struct usp_outline_options *options);
 void usp_outline_free(struct usp_outline_row *rows);

@@ -18,38 +18,43 @@ static int by_self(const void *left, const void *right)
     return a->self != b->self ? USP_ORDER(b->self, a->self) : by_total(left, right);
 }
 
-static void add_leaf(struct usp_score *score, const struct usp_call *leaf, bool is_self)
-{
-    if (is_self) {
-        score->self = usp_add_weights(score->self, leaf->self_weight);
-        score->self_samples += leaf->self;
-    }
-    score->total = usp_add_weights(score->total, leaf->self_weight);
-    score->total_samples += leaf->self;
-}
+/* Where a call is in the tree, for a walk that takes each call before its callees. */
+struct links {
+    uint32_t first_child;
+    uint32_t next_sibling;
+};
 
-static bool lies_under(const struct usp_call_tree *tree, uint32_t call, uint32_t top)
+static void enter(struct usp_score *score, const struct usp_call *call)
 {
-    while (call > top)
-        call = tree->calls[call].parent;
-    return call == top;
+    if (score->info->kind != USP_CALL_FUNCTION)
+        return;
+    score->self = usp_add_weights(score->self, call->self_weight);
+    score->self_samples += call->self;
+    if (score->open_count++)
+        return;
+    score->total = usp_add_weights(score->total, call->total_weight);
+    score->total_samples += call->total;
 }
 
 struct usp_score *usp_score_functions(const struct usp_call_tree *tree, uint32_t top)
 {
+    const struct usp_call *calls = tree->calls;
     struct usp_score *scores = NULL;
     USP_EACH (info, tree->infos)
         arrput(scores, (struct usp_score){.info = info});
-    for (uint32_t leaf = top + 1; scores && leaf < arrlenu(tree->calls); leaf++) {
-        if (!tree->calls[leaf].self || !lies_under(tree, leaf, top))
-            continue;
-        for (uint32_t call = leaf; call != top; call = tree->calls[call].parent) {
-            struct usp_score *score = &scores[tree->calls[call].info];
-            if (score->info->kind != USP_CALL_FUNCTION || score->last_leaf == leaf)
-                continue;
-            add_leaf(score, &tree->calls[leaf], call == leaf);
-            score->last_leaf = leaf;
+    USP_AUTO_FREE struct links *links = usp_zalloc(arrlenu(calls), sizeof *links);
+    for (uint32_t id = (uint32_t)arrlenu(calls); --id > top;) {
+        links[id].next_sibling = links[calls[id].parent].first_child;
+        links[calls[id].parent].first_child = id;
+    }
+    for (uint32_t id = links[top].first_child; scores && id;) {
+        enter(&scores[calls[id].info], &calls[id]);
+        uint32_t next = links[id].first_child;
+        for (; id != top && !next; id = calls[id].parent) {
+            scores[calls[id].info].open_count--;
+            next = links[id].next_sibling;
         }
+        id = next;
     }
     return scores;
 }

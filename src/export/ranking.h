@@ -9,7 +9,7 @@ struct usp_score {
     uint64_t total;
     uint64_t self_samples;
     uint64_t total_samples;
-    uint32_t last_leaf; /* so that recursion counts once */
+    uint32_t open_count; /* its calls on the stack at hand, so that recursion counts once */
 };
 
 /*

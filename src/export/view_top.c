@@ -38,7 +38,7 @@ void usp_view_top(struct usp_profile *profile, const struct usp_view_event *even
                   const struct usp_view_options *options, FILE *out)
 {
     struct usp_call_tree tree;
-    usp_call_tree_init(&tree, profile, USP_MERGE_BY_FUNCTION);
+    usp_call_tree_init_functions(&tree, profile);
     struct usp_score *scores = usp_score_functions(&tree, 0);
     char **titles = usp_function_titles(&tree);
     print_ranking(&tree, titles, scores, true, event, options, out);

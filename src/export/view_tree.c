@@ -26,7 +26,7 @@ static void print_tree(const struct page *page, uint32_t info)
                        : usp_callees_of(&page->tree, info);
     struct usp_outline_options layout = {options->rows, options->threshold, .hides_root = !info,
                                          .favours_near = info};
-    struct usp_outline_row *rows = usp_outline(&page->tree, page->titles, branches, &layout);
+    struct usp_outline_row *rows = usp_outline(page->titles, branches, &layout);
     double whole = (double)branches->weight;
     fputs(page->goes_out ? "  total" : "  total    self", page->out);
     usp_view_print_amount_heading(page->event, page->out);
@@ -126,7 +126,7 @@ static void print_whole(const struct page *page)
 static void write_page(struct usp_profile *profile, struct page page,
                        void (*print)(const struct page *))
 {
-    usp_call_tree_init(&page.tree, profile, USP_MERGE_BY_FUNCTION);
+    usp_call_tree_init_functions(&page.tree, profile);
     page.titles = usp_function_titles(&page.tree);
     print(&page);
     usp_function_titles_free(page.titles);

@@ -132,6 +132,10 @@ usp_id usp_profile_frame(struct usp_profile *profile, struct usp_profile_frame f
 
 usp_id usp_profile_node(struct usp_profile *profile, struct usp_node node)
 {
+    /* A stack's new nodes are added in a row. This guess spares most lookups their cache misses. */
+    usp_id next = node.caller + 1;
+    if (next < arrlenu(profile->nodes) && !memcmp(&profile->nodes[next], &node, sizeof node))
+        return next;
     return USP_INTERN(&profile->node_set, profile->nodes, node, sizeof node);
 }
 
