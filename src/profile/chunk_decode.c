@@ -1,12 +1,14 @@
 #include "base/cursor.h"
 #include "profile/chunk.h"
 #include "profile/escape.h"
+#include "profile/prefetch.h"
 #include "profile/title.h"
 #include "symbol/symbol.h"
 #include "walk/stack.h"
 
 enum {
     MOST_KNOWN_COLUMNS = 12,
+    BATCH_ROWS = 32,
     LONGEST_DESCRIPTION = 255, /* for each string that describes a kind or a type */
 };
 
@@ -133,6 +135,14 @@ static usp_id version_named(struct usp_profile *profile, struct usp_location key
     return usp_profile_location(profile, key);
 }
 
+static struct usp_location location_in(struct decoder *decoder, const uint64_t *row)
+{
+    return (struct usp_location){.address = row[2],
+                                 .module = id_in(decoder, USP_CHUNK_MODULES, row[0]),
+                                 .kind = kind_numbered(decoder, row[1]),
+                                 .function_start = row[2] - row[3]};
+}
+
 static void add_location(struct decoder *decoder, const uint64_t *row)
 {
     struct usp_profile *profile = decoder->profile;
@@ -142,10 +152,7 @@ static void add_location(struct decoder *decoder, const uint64_t *row)
         line_count > arrlenu(decoder->lines) - first_line)
         return usp_cursor_fail(&decoder->cursor);
     decoder->next_line = first_line + line_count;
-    struct usp_location key = {.address = row[2],
-                               .module = id_in(decoder, USP_CHUNK_MODULES, row[0]),
-                               .kind = kind_numbered(decoder, row[1]),
-                               .function_start = row[2] - row[3]};
+    struct usp_location key = location_in(decoder, row);
     if (usp_location_is_of_runtime(&key)) {
         key.line_count = (uint32_t)line_count;
         key.traits = (struct usp_traits){row[6] < USP_EXECUTION_COUNT ? (uint8_t)row[6] : 0,
@@ -167,13 +174,20 @@ static void add_location(struct decoder *decoder, const uint64_t *row)
     arrput(decoder->ids[USP_CHUNK_LOCATIONS], id);
 }
 
-static void add_frame(struct decoder *decoder, const uint64_t *row)
+static struct usp_profile_frame frame_in(struct decoder *decoder, const uint64_t *row)
 {
     struct usp_profile_frame frame = {.location = id_in(decoder, USP_CHUNK_LOCATIONS, row[0]),
                                       .via = string_in(decoder, row[2])};
+    if (!decoder->cursor.failed)
+        frame.address = decoder->profile->locations[frame.location].address + row[1];
+    return frame;
+}
+
+static void add_frame(struct decoder *decoder, const uint64_t *row)
+{
+    struct usp_profile_frame frame = frame_in(decoder, row);
     if (decoder->cursor.failed)
         return;
-    frame.address = decoder->profile->locations[frame.location].address + row[1];
     arrput(decoder->ids[USP_CHUNK_FRAMES], usp_profile_frame(decoder->profile, frame));
 }
 
@@ -223,7 +237,7 @@ static void add_label(struct decoder *decoder, const uint64_t *row)
     arrput(decoder->ids[USP_CHUNK_LABELS], usp_profile_label(decoder->profile, label));
 }
 
-static void add_trace(struct decoder *decoder, const uint64_t *row)
+static struct usp_trace trace_in(struct decoder *decoder, const uint64_t *row)
 {
     struct usp_trace trace = {.pid = (int32_t)row[0],
                               .tid = (int32_t)row[1],
@@ -239,6 +253,12 @@ static void add_trace(struct decoder *decoder, const uint64_t *row)
         trace.unwound_in = (uint32_t)row[8];
     if (row[10])
         trace.waker = 1 + id_in(decoder, USP_CHUNK_TRACES, row[10] - 1);
+    return trace;
+}
+
+static void add_trace(struct decoder *decoder, const uint64_t *row)
+{
+    struct usp_trace trace = trace_in(decoder, row);
     if (decoder->cursor.failed)
         return;
     arrput(decoder->ids[USP_CHUNK_TRACES], usp_profile_trace(decoder->profile, trace));
@@ -292,29 +312,92 @@ static void (*const row_readers[])(struct decoder *, const uint64_t *) = {
     [USP_CHUNK_LABELS] = add_label,
 };
 
+/* Returns where a row of a large table will be looked up. Its index is `ahead` past the next. */
+static struct usp_lookup lookup_for(struct decoder *decoder, uint64_t table, const uint64_t *row,
+                                    size_t ahead)
+{
+    const struct usp_profile *profile = decoder->profile;
+    if (table == USP_CHUNK_LOCATIONS)
+        return usp_location_lookup(profile, location_in(decoder, row));
+    if (table == USP_CHUNK_FRAMES)
+        return usp_frame_lookup(profile, frame_in(decoder, row));
+    if (table == USP_CHUNK_TRACES)
+        return usp_trace_lookup(profile, trace_in(decoder, row));
+    if (table != USP_CHUNK_NODES || row[0] <= ahead)
+        return (struct usp_lookup){0};
+    usp_id caller = id_in(decoder, USP_CHUNK_NODES, arrlenu(decoder->depths) + ahead - row[0]);
+    return usp_node_lookup(profile,
+                           (struct usp_node){caller, id_in(decoder, USP_CHUNK_FRAMES, row[1])});
+}
+
+/* Most rows repeat an earlier chunk's, and finding them misses the cache, so they are prefetched.
+ */
+static void read_rows(struct decoder *decoder, uint64_t table, size_t count, uint64_t column_count)
+{
+    struct usp_cursor *cursor = &decoder->cursor;
+    uint64_t rows[BATCH_ROWS][MOST_KNOWN_COLUMNS] = {0};
+    for (size_t i = 0; i < count; i++) {
+        for (uint64_t column = 0; column < column_count && !cursor->failed; column++) {
+            uint64_t number = usp_read_uleb(cursor);
+            if (column < MOST_KNOWN_COLUMNS)
+                rows[i][column] = number;
+        }
+    }
+    if (cursor->failed || table >= USP_COUNT(row_readers) || !row_readers[table])
+        return;
+    struct usp_cursor sound = *cursor;
+    struct usp_lookup lookups[BATCH_ROWS];
+    for (size_t i = 0; i < count; i++) {
+        lookups[i] = lookup_for(decoder, table, rows[i], i);
+        *cursor = sound; /* a row may refer to another of its batch, which is not there yet */
+    }
+    usp_prefetch(lookups, count);
+    for (size_t i = 0; i < count; i++) {
+        const struct usp_location *location = lookups[i].item;
+        if (table == USP_CHUNK_LOCATIONS && location && location->line_count)
+            __builtin_prefetch(&decoder->profile->lines[location->first_line]);
+        if (table == USP_CHUNK_SAMPLES && rows[i][1] < arrlenu(decoder->ids[USP_CHUNK_TRACES]))
+            __builtin_prefetch(
+                &decoder->profile->traces[decoder->ids[USP_CHUNK_TRACES][rows[i][1]]].count);
+    }
+    for (size_t i = 0; i < count && !cursor->failed; i++)
+        row_readers[table](decoder, rows[i]);
+}
+
+static void read_strings(struct decoder *decoder, size_t count)
+{
+    const char *texts[BATCH_ROWS];
+    struct usp_lookup lookups[BATCH_ROWS];
+    for (size_t i = 0; i < count; i++) {
+        texts[i] = usp_read_string(&decoder->cursor);
+        lookups[i] = usp_string_lookup(decoder->profile, texts[i]);
+    }
+    usp_prefetch(lookups, count);
+    for (size_t i = 0; i < count; i++)
+        if (lookups[i].item)
+            __builtin_prefetch(*(const char *const *)lookups[i].item);
+    for (size_t i = 0; i < count; i++) {
+        usp_id id = usp_profile_string(decoder->profile, texts[i]);
+        arrput(decoder->ids[USP_CHUNK_STRINGS], id);
+    }
+}
+
 /* Skips tables and columns that a later release may add. Missing columns read as zero. */
 static void read_table(struct decoder *decoder)
 {
     struct usp_cursor *cursor = &decoder->cursor;
     uint64_t table = usp_read_uleb(cursor);
-    uint64_t row_count = usp_read_uleb(cursor);
+    uint64_t rows_left = usp_read_uleb(cursor);
     uint64_t column_count = usp_read_uleb(cursor);
     if ((table == USP_CHUNK_STRINGS) != (column_count == 0))
         usp_cursor_fail(cursor);
-    for (uint64_t i = 0; i < row_count && !cursor->failed; i++) {
-        if (table == USP_CHUNK_STRINGS) {
-            usp_id id = usp_profile_string(decoder->profile, usp_read_string(cursor));
-            arrput(decoder->ids[USP_CHUNK_STRINGS], id);
-            continue;
-        }
-        uint64_t row[MOST_KNOWN_COLUMNS] = {0};
-        for (uint64_t column = 0; column < column_count && !cursor->failed; column++) {
-            uint64_t number = usp_read_uleb(cursor);
-            if (column < MOST_KNOWN_COLUMNS)
-                row[column] = number;
-        }
-        if (!cursor->failed && table < USP_COUNT(row_readers) && row_readers[table])
-            row_readers[table](decoder, row);
+    while (rows_left && !cursor->failed) {
+        size_t count = USP_MIN(rows_left, BATCH_ROWS);
+        if (table == USP_CHUNK_STRINGS)
+            read_strings(decoder, count);
+        else
+            read_rows(decoder, table, count, column_count);
+        rows_left -= count;
     }
 }
 

@@ -114,21 +114,14 @@ static void copy_stacks(struct copier *copier)
     }
 }
 
-/* Values of one event add up only if they have one unit. Their numbers may then mean nothing. */
+/* The values of an event add up only if they have one unit. */
 static usp_id copy_type(struct usp_profile *whole, struct usp_value_type type)
 {
-    usp_id id = usp_profile_value_type(whole, type);
-    struct usp_value_type *known = &whole->value_types[id];
-    if (!usp_value_has_unit(known, type.unit)) {
-        USP_AUTO_FREE char *event = usp_format("%s:%s", type.event, type.unit);
-        type.event = event;
-        return usp_profile_value_type(whole, type);
-    }
-    if (usp_value_is_periodic(known)) {
-        usp_id verb = usp_profile_string(whole, type.verb);
-        known->verb = whole->strings[verb];
-    }
-    return id;
+    USP_AUTO_FREE char *with_unit = usp_format("%s:%s", type.event, type.unit);
+    USP_EACH (known, whole->value_types)
+        if (!strcmp(known->event, type.event) && !usp_value_has_unit(known, type.unit))
+            type.event = with_unit;
+    return usp_profile_value_type(whole, type);
 }
 
 static void copy_traces(struct copier *copier)

@@ -1,6 +1,7 @@
 #include "profile/profile.h"
 
 #include "profile/escape.h"
+#include "profile/prefetch.h"
 
 struct usp_open_span {
     int32_t key; /* the tid */
@@ -86,8 +87,7 @@ usp_id usp_profile_module(struct usp_profile *profile, struct usp_profile_module
 
 usp_id usp_profile_location(struct usp_profile *profile, struct usp_location location)
 {
-    return USP_INTERN(&profile->location_set, profile->locations, location,
-                      offsetof(struct usp_location, last_version));
+    return USP_INTERN(&profile->location_set, profile->locations, location, USP_LOCATION_KEY_SIZE);
 }
 
 struct runtime_location_key {
@@ -205,8 +205,7 @@ usp_id usp_profile_label(struct usp_profile *profile, struct usp_profile_label l
 
 usp_id usp_profile_trace(struct usp_profile *profile, struct usp_trace trace)
 {
-    return USP_INTERN(&profile->trace_set, profile->traces, trace,
-                      USP_END_OF(struct usp_trace, is_unfinished));
+    return USP_INTERN(&profile->trace_set, profile->traces, trace, USP_TRACE_KEY_SIZE);
 }
 
 void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sample)
