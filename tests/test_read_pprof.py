@@ -168,6 +168,7 @@ class Made(unittest.TestCase):
             (pprof_of(CPU, [], (1, message((1, 99)))), [], "a string"),
             (pprof_of(CPU * 33, []), [], "more than 64 sample types"),
             (pprof_of(CPU, [("a", [10**9, 10**12])]), ["-f", "jsonl"], "lists each"),
+            (pprof_of(CPU, [], *[(5, message((2, 1)))] * 300, strings=["f" * 2**20]), [], "long"),
             (PPROF, ["--from", "1"], "no times"),
         ):
             self.assertIn(cause, unspool("report", write("a", contents), *options, status=2).stderr)

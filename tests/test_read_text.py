@@ -286,5 +286,6 @@ class Jsonl(unittest.TestCase):
             self.assertEqual(json_lines(done.stdout), SAMPLES)
 
     def test_other_json_is_refused(self):
-        done = unspool("report", "-", input='{"meta": {}, "threads": []}', status=2)
-        self.assertIn("no sample of Unspool's", done.stderr)
+        for text in '{"meta": {}, "threads": []}', '[{"ph": "X", "pid": 1, "tid": 2}]':
+            done = unspool("report", "-", input=text, status=2)
+            self.assertIn("no sample of Unspool's", done.stderr)

@@ -322,10 +322,9 @@ static void read_sample(struct reader *reader, struct usp_cursor *text)
     struct usp_trace trace = {0};
     struct usp_bytes waker_text = {0};
     json_t *object = read_object(reader, text, &trace, &waker_text);
-    bool is_sample = field(object, "frames") || field(object, "time_ns") || field(object, "tid") ||
-                     field(object, "period");
+    bool is_sample = field(object, "frames") || field(object, "time_ns") || field(object, "period");
     if (!is_sample && !*reader->problem.message)
-        usp_fail(&reader->problem, "JSON, but no sample of Unspool's: it has no \"frames\"");
+        usp_fail(&reader->problem, "an object that has no \"frames\"");
     complete_trace(reader, object, &trace);
     if (waker_text.size) {
         struct usp_trace waker = {.type = trace.type};
@@ -369,5 +368,9 @@ enum usp_outcome usp_jsonl_read(struct usp_bytes file, bool lists_samples,
     arrfree(reader.calls);
     usp_intern_deinit(&reader.call_set);
     usp_stack_builder_deinit(&reader.builder);
-    return usp_outcome_of_lines(&bad_lines, profile, error);
+    enum usp_outcome outcome = usp_outcome_of_lines(&bad_lines, profile, error);
+    if (outcome == USP_NOTHING)
+        usp_fail(error, "JSON, but no sample of Unspool's jsonl; line %zu: %s", bad_lines.first,
+                 bad_lines.why.message);
+    return outcome;
 }

@@ -361,7 +361,7 @@ struct usp_script_source usp_script_source(struct usp_words line)
     struct usp_script_source source = {.file = {line.end, line.end}};
     source.is_inlined = take_ending(&line, "(inlined)");
     struct usp_words parts[2];
-    uint64_t number;
+    uint64_t number = 0;
     if (split(trimmed(line), ':', parts) && parse_number(parts[1], 10, &number) &&
         number <= INT32_MAX && !starts_with(parts[0], "??")) {
         source.file = parts[0];

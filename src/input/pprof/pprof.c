@@ -2,7 +2,6 @@
 
 #include "base/prefix.h"
 #include "input/pprof/columns.h"
-#include "profile/container.h"
 #include "profile/summary.h"
 #include "walk/stack.h"
 
@@ -104,8 +103,7 @@ static bool take_own_label(struct reader *reader, const struct usp_wire_numbers 
     else if (text && !trace->cgroup && !strcmp(key, "cgroup"))
         trace->cgroup = text;
     else
-        return !strcmp(key, "container_id") &&
-               usp_container_id_in(reader->tables.builder.profile->strings[trace->cgroup]);
+        return trace->cgroup && !strcmp(key, "container_id"); /* the cgroup's path has it */
     return true;
 }
 

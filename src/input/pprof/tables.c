@@ -4,6 +4,9 @@
 
 enum {
     MOST_ENTRIES = 4000000, /* in each table */
+    /* A reference takes a byte or two, but costs the time to read all that it refers to. */
+    LONGEST_USUAL_TEXT = 1024,
+    MOST_LONG_TEXT = 256 << 20,
     /* Linkers put a program that is not position-independent at this address or below. */
     HIGHEST_FIXED_BASE = 0x8048000,
 };
@@ -48,7 +51,12 @@ usp_id usp_pprof_string(struct usp_pprof_tables *tables, uint64_t index)
 
 const char *usp_pprof_text(struct usp_pprof_tables *tables, uint64_t index)
 {
-    return tables->builder.profile->strings[usp_pprof_string(tables, index)];
+    const char *text = tables->builder.profile->strings[usp_pprof_string(tables, index)];
+    size_t length = tables->problem ? 0 : strlen(text);
+    tables->long_text_size += length > LONGEST_USUAL_TEXT ? length : 0;
+    usp_pprof_refuse_if(tables->long_text_size > MOST_LONG_TEXT, tables,
+                        "it refers to very long strings too often");
+    return tables->problem ? "" : text;
 }
 
 static void add_string(struct usp_pprof_tables *tables, struct usp_bytes text)
@@ -67,7 +75,8 @@ static void add_mapping(struct usp_pprof_tables *tables, struct usp_bytes messag
     struct usp_pprof_mapping mapping = {
         .key = fields.of[MAPPING_ID],
         .module = module.path ? usp_profile_module(profile, module) : 0,
-        .is_kernel = usp_is_kernel_code(profile->strings[module.path], fields.of[MAPPING_START])};
+        .is_kernel = usp_is_kernel_code(usp_pprof_text(tables, fields.of[MAPPING_FILE]),
+                                        fields.of[MAPPING_START])};
     uint64_t base = fields.of[MAPPING_START] - fields.of[MAPPING_OFFSET];
     if (module.path && !mapping.is_kernel && base > HIGHEST_FIXED_BASE)
         mapping.bias = base;
@@ -91,24 +100,16 @@ static usp_id kind_of_source(const char *path)
 /* Some writers leave the demangling to pprof. */
 static void add_function(struct usp_pprof_tables *tables, struct usp_bytes message)
 {
-    enum {
-        LONGEST_NAME = 65536
-    };
     struct usp_wire_numbers fields = usp_pprof_numbers(tables, message);
-    struct usp_profile *profile = tables->builder.profile;
-    struct usp_pprof_function function = {
-        .key = fields.of[FUNCTION_ID],
-        .name =
-            usp_pprof_string(tables, fields.of[FUNCTION_NAME] ?: fields.of[FUNCTION_SYSTEM_NAME]),
-        .file = usp_pprof_string(tables, fields.of[FUNCTION_FILE])};
-    const char *name = profile->strings[function.name];
-    const char *file = profile->strings[function.file];
-    if (strnlen(name, LONGEST_NAME) == LONGEST_NAME || strnlen(file, LONGEST_NAME) == LONGEST_NAME)
-        return usp_pprof_refuse_if(true, tables, "a function has a name of 64 KB or more");
+    const char *name =
+        usp_pprof_text(tables, fields.of[FUNCTION_NAME] ?: fields.of[FUNCTION_SYSTEM_NAME]);
     struct usp_arena arena = {0};
     const char *demangled = *name == '_' ? usp_demangle(name, &arena) : NULL;
-    function.name = demangled ? usp_profile_string(profile, demangled) : function.name;
-    function.kind = kind_of_source(file);
+    struct usp_pprof_function function = {
+        .key = fields.of[FUNCTION_ID],
+        .name = usp_profile_string(tables->builder.profile, demangled ?: name),
+        .file = usp_pprof_string(tables, fields.of[FUNCTION_FILE]),
+        .kind = kind_of_source(usp_pprof_text(tables, fields.of[FUNCTION_FILE]))};
     usp_arena_deinit(&arena);
     hmputs(tables->functions, function);
 }

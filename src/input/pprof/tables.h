@@ -28,6 +28,7 @@ struct usp_pprof_tables {
     struct usp_stack_builder builder;
     const char *problem; /* the first thing that is wrong with the file; or NULL */
     usp_id *strings;     /* stb_ds array */
+    size_t long_text_size;
     /* stb_ds maps, by the file's ids */
     struct usp_pprof_mapping *mappings;
     struct usp_pprof_function *functions;
