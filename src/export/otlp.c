@@ -66,12 +66,11 @@ static void add_samples(struct usp_otlp_dictionary *dictionary, const struct usp
     USP_EACH (id, series->traces) {
         const struct usp_trace *trace = &dictionary->catalog.profile->traces[*id];
         int32_t stack = (int32_t)usp_catalog_stack_index(&dictionary->catalog, trace);
-        const struct usp_trace *waker = usp_trace_waker(dictionary->catalog.profile, trace);
-        struct identity identity =
-            tells_threads_apart
-                ? (struct identity){stack,       trace->pid,    trace->tid,
-                                    trace->comm, trace->labels, waker ? waker->comm : 0}
-                : (struct identity){.stack = stack, .pid = -1, .tid = -1};
+        usp_id waker = trace->waker ? usp_trace_waker(dictionary->catalog.profile, trace)->comm : 0;
+        struct identity identity = tells_threads_apart
+                                       ? (struct identity){stack,       trace->pid,    trace->tid,
+                                                           trace->comm, trace->labels, waker}
+                                       : (struct identity){.stack = stack, .pid = -1, .tid = -1};
         size_t index = USP_INTERN(&set, identities, identity, sizeof identity);
         if (index == out->n_samples)
             USP_APPEND(out, samples, sample_for(dictionary, identity));
