@@ -357,7 +357,7 @@ const struct verb verb_diff = {
     .purpose = "show the functions that grew and shrank between two profiles",
     .usage = "usage: unspool diff BEFORE AFTER [OPTIONS]\n"
              "\n"
-             "Each is a recording, a perf.data or folded stacks. The options apply to both.\n"
+             "Each is any file that 'unspool report' reads. The options apply to both.\n"
              "\n"
              "  -f, --format NAME  text, jsonl, or html or svg for a differential flame graph\n"
              "                     (default: what the ending of OUT says, else text)\n"

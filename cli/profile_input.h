@@ -51,7 +51,7 @@ int check_reading(const struct reading *reading, const char *path, const char *o
 
 /*
  * Prints any problems, and returns the exit status. Unless that is STATUS_FAILURE, `*profile` has a
- * title, and the caller must destroy it. If the input is a recording or folded stacks, `output` is
+ * title, and the caller must destroy it. Unless the input is a perf.data, `output` is
  * made no more readable than the input.
  */
 int read_profile(const struct reading *reading, const char *path, const struct usp_output *output,

@@ -158,7 +158,7 @@ static void print_usage(void)
 
 const struct verb verb_report = {
     .name = "report",
-    .purpose = "turn a recording, a perf.data or folded stacks into a report",
+    .purpose = "turn a recording, or another tool's profile, into a report",
     .print_usage = print_usage,
     .run = run_report,
 };

@@ -2,7 +2,6 @@
 
 import functools
 import gzip
-import re
 import unittest
 from collections import Counter
 
@@ -32,34 +31,23 @@ def go_profiles():
     return folder
 
 
-def go_amounts(path, measure, unit, *options):
-    found = Counter()
-    text = pprof(path, "-traces", f"-sample_index={measure}", f"-unit={unit}", *options)
-    for trace in re.split(r"-{11}\+-+\n", text)[1:-1]:
-        lines = [line for line in trace.splitlines() if not re.match(r" *\w+:  ", line)]
-        value, leaf = re.fullmatch(r" *(\d+)\w* +(.*)", lines[0]).groups()
-        names = [name.strip().removesuffix(" (inline)") for name in [leaf, *lines[1:]]]
-        found[";".join(reversed(names))] += int(value)
-    return +found
-
-
 @full_only
 class FromGo(unittest.TestCase):
     def test_each_sample_type_of_each_profile_is_as_pprof_lists_it(self):
-        for name, measure, unit in (
-            ("cpu", "cpu", "ns"),
-            ("heap", "alloc_objects", "minimum"),
-            ("heap", "alloc_space", "B"),
-            ("heap", "inuse_objects", "minimum"),
-            ("heap", "inuse_space", "B"),
-            ("block", "contentions", "minimum"),
-            ("block", "delay", "ns"),
-            ("mutex", "delay", "ns"),
-            ("goroutine", "goroutine", "minimum"),
+        for name, measure in (
+            ("cpu", "cpu"),
+            ("heap", "alloc_objects"),
+            ("heap", "alloc_space"),
+            ("heap", "inuse_objects"),
+            ("heap", "inuse_space"),
+            ("block", "contentions"),
+            ("block", "delay"),
+            ("mutex", "delay"),
+            ("goroutine", "goroutine"),
         ):
             with self.subTest(name=name, measure=measure):
                 path = go_profiles() / name
-                wanted = go_amounts(path, measure, unit)
+                wanted = pprof_stacks(path, measure)
                 self.assertTrue(wanted)
                 event = "cpu-time" if measure == "cpu" else measure
                 self.assertEqual(amounts(path, "--event", event), wanted)
@@ -67,7 +55,7 @@ class FromGo(unittest.TestCase):
     def test_numbers_of_samples_and_labels(self):
         path = go_profiles() / "cpu"
         self.assertEqual(len(report(path)), pprof_stacks(path, "samples").total())
-        wanted = go_amounts(path, "cpu", "ns", "-tagfocus=tenant=red")
+        wanted = pprof_stacks(path, "cpu", "-tagfocus=tenant=red")
         self.assertTrue(wanted)
         self.assertEqual(amounts(path, "--label", "tenant=red"), wanted)
 
@@ -152,6 +140,11 @@ class Made(unittest.TestCase):
         ]
         self.assertCountEqual(found, wanted)
         self.assertIn("my run", unspool("report", path, "-f", "firefox").stdout)
+
+    def test_several_files_are_merged(self):
+        paths = write("a", PPROF), write("b", gzip.compress(PPROF))
+        self.assertIn("main;work 6\n", unspool("report", *paths, "-f", "folded").stdout)
+        self.assertEqual(amounts(*paths), {"main;work": 60000, "main": 20000})
 
     def test_diff(self):
         after = pprof_of(CPU, [("main;work", [300, 3000000]), ("main", [1, 10000])])

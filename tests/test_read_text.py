@@ -166,6 +166,21 @@ class PerfScript(unittest.TestCase):
         self.assertEqual(names(second), ["__schedule", "(anonymous namespace)::wait"])
         self.assertEqual(third["frames"], [])
 
+    def test_ids_of_every_width(self):
+        for tid in 7, 19072, 4194303:
+            for comm in "", f"{'pool 12':>16} ":
+                for period in "", f"{5000:10} ":
+                    (sample,) = read(f"{comm}{tid:5} {period} {0x558405F7A243:16x} add\n")
+                    self.assertEqual(
+                        (
+                            sample.get("comm", ""),
+                            sample["tid"],
+                            sample.get("period"),
+                            names(sample),
+                        ),
+                        (comm.strip(), tid, 5000 if period else None, ["add"]),
+                    )
+
     def test_an_inlined_call_with_a_source_line(self):
         text = (
             "a 1 1.000000: 1 cycles:\n"

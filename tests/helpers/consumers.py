@@ -17,11 +17,12 @@ def pprof(path, *options):
     return run(GO, "tool", "pprof", *options, path).stdout
 
 
-def pprof_stacks(path, measure):
+def pprof_stacks(path, measure, *options):
     """By folded stack, as `go tool pprof` lists them."""
-    unit = "-unit=ns" if measure in ("cpu", "off_cpu", "wall") else "-unit=minimum"
+    unit = "ns" if measure in ("cpu", "off_cpu", "wall", "delay") else "minimum"
+    unit = "B" if measure.endswith("_space") else unit
     stacks = Counter()
-    text = pprof(path, "-traces", f"-sample_index={measure}", unit)
+    text = pprof(path, "-traces", f"-sample_index={measure}", f"-unit={unit}", *options)
     for trace in re.split(r"-{11}\+-+\n", text)[1:-1]:
         lines = [line for line in trace.splitlines() if not re.match(r" *\w+:  ", line)]
         value, leaf = re.fullmatch(r" *(\d+)\w* +(.*)", lines[0]).groups()

@@ -8,6 +8,8 @@
 
 enum {
     LONGEST_LINE = 1 << 20,
+    ADDRESS_WIDTH = 16,
+    LONGEST_COMM = 16,
     MOST_CALLS = 1 << 20, /* in one sample */
 };
 
@@ -75,6 +77,15 @@ static bool is_chain_line(struct usp_words line, struct usp_script_frame *frame)
     return line.start < line.end && *line.start == '\t' && usp_script_frame(line, frame);
 }
 
+/* Folded stacks may have blanks, colons and addresses in their names, but not in these ways. */
+static bool is_sure_heading(struct usp_words line, const struct usp_script_heading *heading)
+{
+    bool has_event = usp_words_length(heading->event);
+    if (heading->has_frame)
+        return heading->has_time || heading->has_id || has_event || *line.start == ' ';
+    return heading->has_time || (has_event && heading->has_id && heading->period);
+}
+
 /* Returns false if the text does not start as that of `perf script` does. */
 static bool find_layout(struct usp_bytes start, struct layout *layout)
 {
@@ -95,12 +106,8 @@ static bool find_layout(struct usp_bytes start, struct layout *layout)
         struct usp_script_heading heading = is_chain ? previous : usp_script_heading(line, true);
         if (!is_chain && usp_words_length(heading.record))
             continue;
-        /* Folded stacks may be indented and have blanks in them, but not this many. */
         bool is_sample =
-            heading.has_time || (is_chain && usp_words_length(line) > 16) ||
-            (heading.has_frame && *line.start == ' ') ||
-            (usp_words_length(heading.event) && (heading.has_id || heading.has_frame) &&
-             (heading.has_frame || heading.period));
+            is_sure_heading(line, &heading) || (is_chain && usp_words_length(line) > ADDRESS_WIDTH);
         if (is_sample && !is_found)
             *layout = (struct layout){!is_chain || stray_count, heading.has_time,
                                       usp_words_length(heading.event), heading.has_frame, true};
@@ -245,8 +252,9 @@ static bool fits_layout(const struct layout *layout, const struct usp_script_hea
         return heading->has_time;
     if (layout->has_event)
         return usp_words_length(heading->event);
-    return layout->has_frame ? heading->has_frame
-                             : layout->has_heading && usp_words_length(heading->comm) <= 16;
+    return layout->has_frame
+               ? heading->has_frame
+               : layout->has_heading && usp_words_length(heading->comm) <= LONGEST_COMM;
 }
 
 /* Reads a line that starts with no tab. */
