@@ -27,7 +27,7 @@ class Program:
 
 
 def _grow(dice: random.Random) -> Program:
-    """Each stack leaves an earlier one at some frame. A few functions are called from everywhere."""
+    """Each stack leaves an earlier one at some frame. Some functions have many callers."""
     program, depths = Program(), [0, 1]
     while len(program.leaves) < STACKS:
         node = dice.randrange(1, len(depths))

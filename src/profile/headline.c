@@ -69,7 +69,6 @@ static void prune(struct usp_headline_event *event)
 
 /* A function's self weight in one event. */
 struct leaf {
-    usp_id type;
     usp_id name;     /* or 0 */
     usp_id location; /* only if it has no name */
     usp_id module_path;
@@ -83,7 +82,7 @@ static struct leaf leaf_of(const struct usp_profile *profile, const struct usp_t
 {
     usp_id id = profile->frames[profile->nodes[trace->stack].frame].location;
     const struct usp_location *location = &profile->locations[id];
-    struct leaf leaf = {.type = trace->type};
+    struct leaf leaf = {0};
     if (location->line_count) {
         leaf.name = profile->lines[location->first_line].function;
         leaf.file = files[location->first_line].file;
@@ -113,6 +112,8 @@ static void add_traces(struct usp_headline *headline, const struct usp_profile *
     USP_AUTO_FREE struct usp_function_file *files = usp_function_files(profile);
     struct leaf *leaves = NULL;
     struct usp_intern_set leaf_set = {0};
+    /* By node: 1 + the leaf that it last had. Many threads have the same stack. */
+    USP_AUTO_FREE uint32_t *known = usp_zalloc(arrlenu(profile->nodes), sizeof *known);
     USP_EACH (trace, profile->traces) {
         struct usp_headline_event *event =
             trace->count ? event_for(headline, &profile->value_types[trace->type]) : NULL;
@@ -124,10 +125,14 @@ static void add_traces(struct usp_headline *headline, const struct usp_profile *
         event->count += trace->count;
         if (waits || !trace->stack)
             continue;
-        struct leaf leaf = leaf_of(profile, trace, files);
-        leaf.event = (uint32_t)(event - headline->events);
-        uint32_t id = USP_INTERN(&leaf_set, leaves, leaf, USP_END_OF(struct leaf, event));
-        leaves[id].weight = usp_add_weights(leaves[id].weight, trace->weight);
+        uint32_t index = (uint32_t)(event - headline->events);
+        uint32_t *number = &known[trace->stack];
+        if (!leaves || !*number || leaves[*number - 1].event != index) {
+            struct leaf leaf = leaf_of(profile, trace, files);
+            leaf.event = index;
+            *number = 1 + USP_INTERN(&leaf_set, leaves, leaf, USP_END_OF(struct leaf, event));
+        }
+        leaves[*number - 1].weight = usp_add_weights(leaves[*number - 1].weight, trace->weight);
     }
     USP_EACH (leaf, leaves)
         add_leaf(&headline->events[leaf->event], profile, leaf);

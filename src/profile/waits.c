@@ -55,11 +55,24 @@ struct member {
     int32_t tid;
 };
 
+/* What the patterns say of a function. Matching them is slow, and a function has many lines. */
+struct verdict {
+    usp_id name;
+    usp_id file;
+    usp_id module;
+    uint32_t kind;
+    uint32_t execution; /* the last field of its identity */
+    uint8_t author;
+    uint8_t evidence;
+};
+
 struct analysis {
     struct usp_profile *profile;
     struct place *locations;
     struct place *nodes;
     usp_id *path;
+    struct verdict *verdicts;
+    struct usp_intern_set verdict_set;
     struct group *groups;
     struct usp_intern_set group_set;
     struct {
@@ -100,6 +113,28 @@ static struct place with_callee(struct place caller, struct place callee)
     return caller;
 }
 
+static const struct verdict *verdict_on(struct analysis *analysis,
+                                        const struct usp_location *location,
+                                        const struct usp_line *line)
+{
+    struct usp_profile *profile = analysis->profile;
+    struct verdict key = {line->function ?: usp_name_by_address(profile, location), line->file,
+                          location->module, location->kind,
+                          .execution = location->traits.execution};
+    size_t count = arrlenu(analysis->verdicts);
+    uint32_t index = USP_INTERN(&analysis->verdict_set, analysis->verdicts, key,
+                                USP_END_OF(struct verdict, execution));
+    struct verdict *verdict = &analysis->verdicts[index];
+    if (index < count)
+        return verdict;
+    const char *name = profile->strings[key.name];
+    verdict->author = usp_author_of(profile, location, line);
+    if (verdict->author != USP_AUTHOR_KERNEL)
+        verdict->evidence = (usp_matches_any(waits_for_work, name) ? WAITS_FOR_WORK : 0) |
+                            (usp_matches_any(takes_a_lock, name) ? TAKES_A_LOCK : 0);
+    return verdict;
+}
+
 static struct place place_of_location(struct analysis *analysis, usp_id id)
 {
     struct usp_profile *profile = analysis->profile;
@@ -109,12 +144,10 @@ static struct place place_of_location(struct analysis *analysis, usp_id id)
         struct place call = {.is_known = true, .depth = i};
         if (location->line_count)
             call.line = profile->lines[location->first_line + i];
-        call.author = usp_author_of(profile, location, &call.line);
-        call.line.function = call.line.function ?: usp_name_by_address(profile, location);
-        const char *name = profile->strings[call.line.function];
-        if (call.author != USP_AUTHOR_KERNEL)
-            call.all_evidence = (usp_matches_any(waits_for_work, name) ? WAITS_FOR_WORK : 0) |
-                                (usp_matches_any(takes_a_lock, name) ? TAKES_A_LOCK : 0);
+        const struct verdict *verdict = verdict_on(analysis, location, &call.line);
+        call.line.function = verdict->name;
+        call.author = verdict->author;
+        call.all_evidence = verdict->evidence;
         *place = with_callee(*place, call);
     }
     return *place;
@@ -225,6 +258,8 @@ struct usp_wait_site *usp_wait_sites(struct usp_profile *profile)
     }
     mark_idle(&analysis, sites);
     arrfree(analysis.path);
+    arrfree(analysis.verdicts);
+    usp_intern_deinit(&analysis.verdict_set);
     arrfree(analysis.groups);
     usp_intern_deinit(&analysis.group_set);
     hmfree(analysis.members);
