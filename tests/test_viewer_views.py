@@ -224,6 +224,13 @@ class Views(PageTest):
             self.assertGreater(shown.name_width, 180, width)
             self.assertFalse(shown.overflows, width)
 
+    def test_table_shortens_names_anew_when_the_window_narrows(self):
+        name = "shop::orders::Ledger::update"
+        self.open(f"{name} 1\n", width=1400, fragment="panel=functions")
+        self.assertEqual(self.do("resize", 1300, 700).table[0][3], name)
+        self.do("resize", 320, 700)
+        self.assertEqual(self.do("hover", 0.5, 0).table[0][-1], "orders::Ledger::update")
+
     def test_table_adds_up_no_events(self):
         stacks = Trace("main;f", (1,) * 3), Trace("main;g", event="faults")
         self.open_output("report", recording_of(*stacks))

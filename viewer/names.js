@@ -42,6 +42,16 @@ export function shorterForms({ name, kind }) {
 }
 
 /**
+ * The first form of a name that has at most so many letters, or else the shortest.
+ * @param {Label} label
+ * @param {number} letters
+ */
+export function shortName(label, letters) {
+  const forms = shorterForms(label);
+  return forms.find((form) => form.length <= letters) ?? forms[forms.length - 1];
+}
+
+/**
  * The longest start of `text` that fits before an ellipsis and `ending`, or else nothing.
  * @param {string} text
  * @param {string} ending

@@ -5,7 +5,7 @@ import { byId, textElement } from "./dom.js";
 import { amountTitle, baseName, formatCount, formatShare, formatWeight } from "./format.js";
 import { scoreFunctions } from "./functions.js";
 import { memo } from "./memo.js";
-import { shorterForms } from "./names.js";
+import { shortName } from "./names.js";
 import { Rows, cellOf, choosableRow } from "./rows.js";
 import { CHANGES } from "./state.js";
 
@@ -31,7 +31,7 @@ import { CHANGES } from "./state.js";
  */
 
 const MOST_ROWS = 200;
-const LETTER_WIDTH = 6.5; // On average, in CSS pixels.
+const LETTER_WIDTH = 7; // On average, in CSS pixels.
 
 /**
  * Two functions of one name are told apart by their files.
@@ -136,7 +136,7 @@ function describeSides(sides, functions) {
 
 /**
  * Numbers fall, and texts rise.
- * @param {Column} column
+ * @param {Pick<Column, "value" | "text">} column
  * @returns {(a: number, b: number) => number}
  */
 function naturalOrder({ value, text }) {
@@ -148,6 +148,7 @@ export class FunctionTable {
   #head = byId("columns", HTMLTableRowElement);
   #rows = new Rows(byId("rows", HTMLTableSectionElement));
   #sort = "";
+  #refill = () => {};
   #labels;
   #set;
   #onChoose;
@@ -161,6 +162,8 @@ export class FunctionTable {
     this.#labels = labels;
     this.#set = set;
     this.#onChoose = onChoose;
+    // Names are shortened to fit. A change of size within the observer would be an error.
+    new ResizeObserver(() => requestAnimationFrame(() => this.#refill())).observe(this.#head);
   }
 
   #describeTree = memo(describeTree);
@@ -179,8 +182,12 @@ export class FunctionTable {
       : this.#describeTree(tree, functions);
     if (!this.#head.cells.length)
       this.#head.append(...contents.columns.map((column) => this.#heading(column)));
-    this.#fillIfChanged(contents, wanted, sort, rows);
-    this.#rows.markChosen(String(functions[chosen]));
+    this.#refill = () => {
+      const width = this.#head.querySelector(".column-function")?.clientWidth;
+      if (width) this.#fillIfChanged(contents, wanted, sort, rows, width / LETTER_WIDTH);
+      this.#rows.markChosen(String(functions[chosen]));
+    };
+    this.#refill();
   }
 
   /** @param {Column} column */
@@ -198,8 +205,9 @@ export class FunctionTable {
    * @param {boolean[] | undefined} wanted
    * @param {string} sort
    * @param {string} rows
+   * @param {number} room For a name, in letters.
    */
-  #fill(contents, wanted, sort, rows) {
+  #fill(contents, wanted, sort, rows, room) {
     const { columns, total, changes } = contents;
     const found = contents.ids.filter((id) => wanted?.[id] ?? true);
     for (const change of CHANGES) {
@@ -212,23 +220,19 @@ export class FunctionTable {
       0,
       columns.findIndex(({ key }) => key === sort.replace(/^-/, "")),
     );
-    const [order, byName] = [columns[index], { key: "", title: "", text: this.#nameOf }].map(
-      naturalOrder,
-    );
+    const order = naturalOrder(columns[index]);
+    const byName = naturalOrder({ text: (id) => this.#labels[id].name });
     const ids = found.filter((id) => changes(id).includes(rows));
     ids.sort((a, b) => sign * order(a, b) || total(b) - total(a) || byName(a, b));
 
     for (const cell of this.#head.cells) cell.removeAttribute("aria-sort");
     const falls = Boolean(columns[index].value) === sign > 0;
     this.#head.cells[index].setAttribute("aria-sort", falls ? "descending" : "ascending");
-    const room = (this.#head.querySelector(".column-function")?.clientWidth ?? 0) / LETTER_WIDTH;
     this.#rows.replace(ids.slice(0, MOST_ROWS).map((id) => this.#row(contents, id, room)));
     const rest = ids.length - MOST_ROWS;
     byId("more", HTMLElement).textContent =
       rest > 0 ? `and ${formatCount(rest)} more: search or sort to see them` : "";
   }
-
-  #nameOf = (/** @type {number} */ id) => this.#labels[id].name;
 
   /**
    * @param {Contents} contents
@@ -247,8 +251,7 @@ export class FunctionTable {
       cell.title = [text(id), label.file].filter(Boolean).join("\n");
       if (key !== "function") return cell;
       const file = text(id).slice(label.name.length);
-      const forms = shorterForms(label).map((form) => form + file);
-      cell.textContent = forms.find((form) => form.length <= room) ?? forms[forms.length - 1];
+      cell.textContent = shortName(label, room - file.length) + file;
       cell.dataset.change =
         changes(id).find((change) => change === "new" || change === "gone") ?? "";
       return cell;

@@ -2,6 +2,7 @@
 
 import { byId, textElement } from "./dom.js";
 import { baseName, formatCount, formatQuantity, formatShare } from "./format.js";
+import { shortName } from "./names.js";
 import { isFunction } from "./profile.js";
 import { Rows, cellOf, choosableRow } from "./rows.js";
 import { wakersOf } from "./waits.js";
@@ -13,6 +14,7 @@ import { wakersOf } from "./waits.js";
 /** @typedef {Group & {traces: number[], weight: number}} WeighedGroup */
 
 const MOST_ROWS = 100; // Of the waits, and of the idle ones.
+const MOST_LETTERS = 40; // Of a name.
 const MOST_WAKERS = 8; // Of the chosen row. The others show their first.
 
 /**
@@ -35,7 +37,7 @@ function describeThreads({ threads }, ids) {
 function describeSite({ labels, stacks: { sites } }, site, line = sites.line[site]) {
   const label = labels[sites.label[site]];
   if (!isFunction(label)) return ["", ""];
-  return [label.name, baseName(label.file) + (line ? `:${line}` : "")];
+  return [shortName(label, MOST_LETTERS), baseName(label.file) + (line ? `:${line}` : "")];
 }
 
 /**
@@ -125,7 +127,7 @@ export class WaitsPanel {
     );
     const place = cellOf(name || "[no stack]", "name");
     place.append(textElement("small", [where, threads].filter(Boolean).join(" · ")));
-    place.title = name;
+    place.title = profile.labels[profile.stacks.sites.label[site]].name;
     const cells = [
       cellOf(formatQuantity(profile, weight), ""),
       cellOf(formatShare(weight, whole), ""),

@@ -108,11 +108,15 @@ export function barsAt(fractions) {
  */
 export async function textColours() {
   const scratch = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+  const parsed = new Map();
   const parse = (colour, opacity = 1) => {
-    scratch.clearRect(0, 0, 1, 1);
-    scratch.fillStyle = colour;
-    scratch.fillRect(0, 0, 1, 1);
-    const [red, green, blue, alpha] = scratch.getImageData(0, 0, 1, 1).data;
+    if (!parsed.has(colour)) {
+      scratch.clearRect(0, 0, 1, 1);
+      scratch.fillStyle = colour;
+      scratch.fillRect(0, 0, 1, 1);
+      parsed.set(colour, scratch.getImageData(0, 0, 1, 1).data);
+    }
+    const [red, green, blue, alpha] = parsed.get(colour);
     return [red, green, blue, alpha * opacity];
   };
   const stylesOf = (element) =>
@@ -123,7 +127,8 @@ export async function textColours() {
         style.backgroundImage.match(/rgba?\(.*?\)/)?.[0] ?? "transparent",
         style.backgroundColor,
       ])
-      .map((colour) => parse(colour));
+      .map((colour) => parse(colour))
+      .filter(([, , , alpha]) => alpha);
   const found = [];
   for (const element of document.querySelectorAll("body *:not(option)")) {
     if (!element.checkVisibility()) continue;
@@ -147,11 +152,12 @@ export async function textColours() {
       ]);
     }
   }
+  const behindCanvas = layersOf(document.getElementById("canvas"));
   window.onCanvasText = (context, text, x, y) => {
     // A hatched box has two colours, so this takes several pixels.
     const { data } = context.getImageData(x, y, 7, 1);
     for (let i = 0; i < data.length; i += 4) {
-      const layers = [[...data.subarray(i, i + 4)], ...layersOf(context.canvas)];
+      const layers = [[...data.subarray(i, i + 4)], ...behindCanvas];
       found.push([text, parse(context.fillStyle, context.globalAlpha), layers]);
     }
   };
@@ -160,5 +166,5 @@ export async function textColours() {
     await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
   }
   window.onCanvasText = undefined;
-  return found;
+  return [...new Set(found.map((each) => JSON.stringify(each)))].map((each) => JSON.parse(each));
 }
