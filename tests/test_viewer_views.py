@@ -280,6 +280,15 @@ class Views(PageTest):
         }.items():
             self.assertEqual(self.do("address", fragment).zoom, f"{expected} blocked")
 
+    def test_threads_that_are_sampled_together_leave_no_gaps_in_the_timeline(self):
+        times = tuple(range(10 * MS, 2001 * MS, 10 * MS))
+        threads = (
+            Trace("main", (10 * MS,) * 200, "wall-time", tid=i, times=times) for i in range(20)
+        )
+        self.open_output("report", recording_of(*threads))
+        bars = self.do("bars", [i / 100 for i in range(100)]).bars
+        self.assertGreater(min(bars), 0.7 * max(bars))
+
     def test_ranges_hold_their_parts_of_any_spans(self):
         dice = random.Random(18)
         spans = [(0, 1), (999, 1000), *(sorted(dice.sample(range(1001), 2)) for _ in range(20))]

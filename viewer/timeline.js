@@ -48,6 +48,21 @@ function meanIn(activity, { first, end }) {
   return activity.subarray(first, end).reduce((a, b) => a + b) / (end - first);
 }
 
+/**
+ * Spans have no beat, but instants have. Threads that are sampled together have the same one.
+ * @param {Profile} profile
+ * @param {Timeline} timeline
+ */
+function mostBars({ measure, amounts }, { spans, traces, ends, slotNs }) {
+  let beats = spans ? spans.lengths.filter((length) => !length).length : traces.length;
+  if (!beats) return Infinity;
+  if (measure?.unit === "nanoseconds" && !measure.verb) {
+    const periodNs = amounts.weight.reduce((a, b) => a + b) / traces.length;
+    beats = Math.min(beats, (ends.length * slotNs) / periodNs);
+  }
+  return Math.max(LEAST_BARS, beats / LEAST_SAMPLES_PER_BAR);
+}
+
 export class TimelineChart {
   #canvas = byId("activity", HTMLCanvasElement);
   #context = /** @type {CanvasRenderingContext2D} */ (this.#canvas.getContext("2d"));
@@ -70,16 +85,13 @@ export class TimelineChart {
    * @param {Timeline} timeline
    * @param {(range: Range | undefined, isByKey?: boolean) => void} onSelect
    */
-  constructor({ waits }, timeline, onSelect) {
+  constructor(profile, timeline, onSelect) {
     const canvas = this.#canvas;
     this.#timeline = timeline;
     this.#slots = timeline.ends.length;
     this.#onSelect = onSelect;
-    this.#states = waits?.names;
-    // Spans have no beat.
-    const instants =
-      timeline.spans?.lengths.filter((length) => !length).length ?? timeline.traces.length;
-    this.#mostBars = instants ? Math.max(LEAST_BARS, instants / LEAST_SAMPLES_PER_BAR) : Infinity;
+    this.#states = profile.waits?.names;
+    this.#mostBars = mostBars(profile, timeline);
     byId("timeline", HTMLElement).hidden = false;
     canvas.addEventListener("pointerdown", (event) => {
       if (event.button) return;
