@@ -22,11 +22,11 @@ struct request {
 
 static int take_limit(struct request *request)
 {
-    int limit;
+    int limit = 0;
     if (strcmp(optarg, "all") != 0 && !parse_whole_number(optarg, &limit))
         return fail_usage(&verb_annotate, "--limit takes a number of functions, or all, not '%s'",
                           optarg);
-    request->options.most_functions = strcmp(optarg, "all") ? (size_t)limit : SIZE_MAX;
+    request->options.most_functions = limit ? (size_t)limit : SIZE_MAX;
     return STATUS_SUCCESS;
 }
 

@@ -63,7 +63,8 @@ static struct usp_range whole_span(const struct usp_listing *listing, const char
     while (span.end <= arrlenu(lines) && indent_of(lines[span.end - 1]) > indent)
         span.end++;
     const char *next = span.end <= arrlenu(lines) ? lines[span.end - 1] : "";
-    span.end += indent_of(next) == indent && (next[indent] == '}' || !strcmp(next + indent, "end"));
+    const char *text = next + strspn(next, " ");
+    span.end += indent_of(next) == indent && (*text == '}' || !strcmp(text, "end"));
     return span;
 }
 

@@ -154,6 +154,7 @@ static void note_outer(struct search *search, uint64_t code)
     }
 }
 
+/* NOLINTBEGIN(misc-no-recursion): MOST_DEPTH bounds it */
 static void visit(struct search *search, uint64_t object, uint64_t class, unsigned depth);
 
 static void visit_function(struct search *search, uint64_t function, uint64_t class, unsigned depth)
@@ -245,6 +246,7 @@ static void search_constants(struct search *search, uint64_t outer, unsigned dep
         }
     }
 }
+/* NOLINTEND(misc-no-recursion) */
 
 static bool is_global_function(struct search *search, const struct item *globals)
 {
