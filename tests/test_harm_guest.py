@@ -10,16 +10,17 @@ from support import build, full_only, functions, json_lines, once
 from test_harm import TIMED_WAITS
 
 COMPILERS = {"aarch64": "aarch64-linux-gnu-gcc", "arm": "arm-linux-gnueabihf-gcc"}
+PAUSING = "./unspool record --engine ptrace --mode wall"
 RUNS = {
     "cpu": "as_nobody ./unspool record --engine ptrace -F 199 $to -- ./transfers-aarch64 10000",
-    "wall": "./unspool record --engine ptrace --mode wall $to -- ./transfers-aarch64 10000",
+    "wall": f"{PAUSING} $to -- ./transfers-aarch64 10000",
     "ebpf": "./unspool record --engine ebpf -F 99 $to -- ./transfers-aarch64 10000",
-    "ebpf-wall": "./unspool record --engine ebpf --mode wall -F 99 $to -- ./transfers-aarch64 10000",
+    "waits": "./unspool record --engine ebpf --mode wall -F 99 $to -- ./transfers-aarch64 10000",
     "perf": "./unspool record --engine perf -F 19 $to -- ./transfers-aarch64 10000",
-    "arm": "./unspool record --engine ptrace --mode wall $to -- ./transfers-arm 2000",
-    "ignored": "./unspool record --engine ptrace --mode wall $to -- ./transfers-aarch64 300 ignored",
-    "handled": "./unspool record --engine ptrace --mode wall -F 299 $to -- ./transfers-aarch64 500 handled",
-    "arm-handled": "./unspool record --engine ptrace --mode wall -F 299 $to -- ./transfers-arm 500 handled",
+    "arm": f"{PAUSING} $to -- ./transfers-arm 2000",
+    "ignored": f"{PAUSING} $to -- ./transfers-aarch64 300 ignored",
+    "handled": f"{PAUSING} -F 299 $to -- ./transfers-aarch64 500 handled",
+    "arm-handled": f"{PAUSING} -F 299 $to -- ./transfers-arm 500 handled",
 }
 SCRIPT = """
 mkdir /dev/pts; mount -t devpts pts /dev/pts; ifconfig lo up
