@@ -215,20 +215,38 @@ static double separation_of(const struct stretches *own, const struct stretches 
     return distance;
 }
 
+/* Walking the tree for each tick would be slow, so each leaf's functions are listed once. */
+static void follow_ticks(struct estimator *estimator, struct stretches (*all)[USP_SCOPE_COUNT])
+{
+    USP_AUTO_FREE struct usp_range *lists =
+        usp_zalloc(arrlenu(estimator->tree->calls), sizeof *lists);
+    uint32_t *infos = NULL;
+    size_t tick_count = arrlenu(estimator->ticks);
+    for (size_t i = 0; i < tick_count; i++) {
+        const struct tick *tick = &estimator->ticks[i];
+        struct usp_range *list = &lists[tick->leaf];
+        if (!list->end) {
+            usp_list_stack_functions(&estimator->stack, estimator->tree, tick->leaf);
+            list->start = arrlenu(infos);
+            USP_EACH (info, estimator->stack.infos)
+                arrput(infos, *info);
+            list->end = arrlenu(infos);
+        }
+        size_t part = i * PARTS / tick_count;
+        add_tick(&all[estimator->tree->calls[tick->leaf].info][USP_SELF], (double)i, part,
+                 tick->value);
+        for (size_t at = list->start; infos && at < list->end; at++)
+            add_tick(&all[infos[at]][USP_TOTAL], (double)i, part, tick->value);
+    }
+    arrfree(infos);
+}
+
 static void add_errors_of_stretches(struct estimator *estimator)
 {
     size_t info_count = arrlenu(estimator->tree->infos);
     size_t tick_count = arrlenu(estimator->ticks);
     USP_AUTO_FREE struct stretches(*all)[USP_SCOPE_COUNT] = usp_zalloc(info_count, sizeof *all);
-    for (size_t i = 0; i < tick_count; i++) {
-        const struct tick *tick = &estimator->ticks[i];
-        size_t part = i * PARTS / tick_count;
-        if (!i || tick->leaf != tick[-1].leaf)
-            usp_list_stack_functions(&estimator->stack, estimator->tree, tick->leaf);
-        add_tick(&all[estimator->stack.infos[0]][USP_SELF], (double)i, part, tick->value);
-        USP_EACH (info, estimator->stack.infos)
-            add_tick(&all[*info][USP_TOTAL], (double)i, part, tick->value);
-    }
+    follow_ticks(estimator, all);
     for (size_t info = 0; info < info_count; info++) {
         for (int scope = 0; scope < USP_SCOPE_COUNT; scope++) {
             const struct stretches *own = &all[info][scope];
