@@ -83,5 +83,7 @@ static inline bool usp_intern_key_matches(const void *context, uint32_t index)
                                           usp_intern_key_matches, &key_, count_);                  \
         if (index_ == count_)                                                                      \
             arrput(items, item);                                                                   \
+        if (!(items))                                                                              \
+            __builtin_unreachable(); /* the item is there now, which the analyzer cannot see */    \
         index_;                                                                                    \
     })

@@ -110,7 +110,8 @@ static bool find_waker(const struct waits *waits, usp_id trace, struct detail *d
     if (!waker)
         return false;
     const struct usp_wait_site *site = &waits->sites[waker - waits->profile->traces];
-    detail->line = site->line;
+    if (site->author > USP_AUTHOR_KERNEL)
+        detail->line = site->line;
     /* The threads of a pool differ in name, and not in what they do. */
     detail->comm = site->author >= USP_AUTHOR_LIBRARY ? 0 : waker->comm;
     return true;

@@ -9,11 +9,13 @@ enum {
     NOT_YET = UINT8_MAX,
 };
 
+static const char locks[] =
+    "*take_gil java.util.concurrent.locks.Reentrant*.lock* *ObjectMonitor::[Ee]nter* sync.* "
+    "*Mutex#* *Queue#* *ConditionVariable#wait Thread#join";
+
 /* Going outwards, the first function that is listed decides. */
 static const char *const functions[USP_WAIT_KIND_COUNT] = {
-    [USP_WAIT_LOCK] =
-        "*take_gil java.util.concurrent.locks.Reentrant*.lock* *ObjectMonitor::[Ee]nter* "
-        "sync.* *Mutex#* *Queue#* *ConditionVariable#wait Thread#join",
+    [USP_WAIT_LOCK] = locks,
     [USP_WAIT_SLEEP] = "java.lang.Thread.sleep* JVM_Sleep* time.Sleep Kernel[#.]sleep rb_f_sleep",
     [USP_WAIT_CHILD] = "java.lang.ProcessImpl.waitFor java.lang.UNIXProcess.waitFor rb_waitpid",
     [USP_WAIT_NETWORK] = "net.(\\*netFD).* java.net.*Socket* sun.nio.ch.*Socket*",
@@ -24,10 +26,10 @@ static uint8_t kind_told_by(const struct usp_profile *profile, const struct usp_
 {
     for (uint32_t i = 0; i < location->line_count; i++) {
         const struct usp_line *line = &profile->lines[location->first_line + i];
-        for (uint8_t kind = 0; kind < USP_WAIT_KIND_COUNT; kind++)
+        for (unsigned kind = 0; kind < USP_WAIT_KIND_COUNT; kind++)
             if (functions[kind] &&
                 usp_matches_any(functions[kind], profile->strings[line->function]))
-                return kind;
+                return (uint8_t)kind;
     }
     return USP_WAIT_NONE;
 }
