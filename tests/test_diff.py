@@ -289,12 +289,12 @@ class Page(PageTest):
     def test_colours_and_tooltips_show_change(self):
         shown = self.open_output("diff", folded(BEFORE), folded(AFTER), "--shares")
         self.assertRegex(shown.summary, r"(?s)^before: .*\b100 samples.*\nafter: .*\b1000 samples")
+        self.press("b", "b")
         tooltip = self.do("hover", 0.5, 2).tooltip
         self.assertEqual(
             [tooltip[fact] for fact in ("Name", "Before", "After", "Change")],
             ["eval", "10 (10.00%)", "600 (60.00%)", "+50.00 points"],
         )
-        self.press("b", "b")
         grew, shrank, same = (self.colour_at(x, 2) for x in (0.4, 0.69, 0.95))
         self.assertGreater(grew[0] - grew[2], 50)
         self.assertGreater(shrank[2] - shrank[0], 50)
