@@ -92,7 +92,7 @@ class Chunk:
         frames = [(i,) for i in range(len(self.frames))]
         tables = {2: [(0,), (1,)], 3: self.lines, 4: self.locations, 5: frames, 6: self.nodes}
         tables |= {13: labels, 7: list(self.traces), 8: self.samples}
-        plain = recording_builder.string_table(self.strings)
+        plain: bytes = recording_builder.string_table(self.strings)
         plain += b"".join(recording_builder.table(*each) for each in tables.items())
         command = "zstd", "-c", f"--stream-size={len(plain)}"
         return subprocess.run(command, input=plain, capture_output=True, check=True).stdout

@@ -10,8 +10,7 @@
 #include <unistd.h>
 
 struct request {
-    char *const *input_paths;
-    int input_count;
+    const char **input_paths; /* an stb_ds array */
     const char *output_path;
     const char *title;
     struct report_options options;
@@ -22,7 +21,7 @@ static int check_request(struct request *request)
 {
     struct report_options *options = &request->options;
     int from_standard_input = 0;
-    for (int i = 0; i < request->input_count; i++) {
+    for (size_t i = 0; i < arrlenu(request->input_paths); i++) {
         if (check_reading(&request->reading, request->input_paths[i], request->output_path))
             return STATUS_FAILURE;
         if (!strcmp(request->input_paths[i], "-") && from_standard_input++)
@@ -64,10 +63,11 @@ static int parse_request(int argc, char **argv, struct request *request)
             return STATUS_FAILURE;
         take_input_option(option, &request->reading);
     }
-    static char *const usual_input[] = {"unspool.usp"};
-    request->input_paths = optind < argc ? argv + optind : usual_input;
-    request->input_count = USP_MAX(argc - optind, 1);
-    if (optind == argc && access(*usual_input, F_OK) != 0)
+    for (int i = optind; i < argc; i++)
+        arrput(request->input_paths, argv[i]);
+    if (!request->input_paths)
+        arrput(request->input_paths, "unspool.usp");
+    if (optind == argc && access(*request->input_paths, F_OK) != 0)
         return fail_usage(&verb_report, "there is no unspool.usp here; name a file, or make one "
                                         "with 'unspool record'");
     return check_request(request);
@@ -79,7 +79,7 @@ static int read_merged(const struct request *request, const struct usp_output *o
 {
     struct usp_merger merger = {0};
     int status = STATUS_SUCCESS;
-    for (int i = 0; i < request->input_count && status != STATUS_FAILURE; i++) {
+    for (size_t i = 0; i < arrlenu(request->input_paths) && status != STATUS_FAILURE; i++) {
         const char *path = request->input_paths[i];
         struct usp_profile *part;
         int outcome = read_profile(&request->reading, path, output, &part);
@@ -118,7 +118,7 @@ static int report(const struct request *request)
         return STATUS_FAILURE;
     prefer_huge_heap_pages();
     struct usp_profile *profile;
-    bool is_one = request->input_count == 1;
+    bool is_one = arrlenu(request->input_paths) == 1;
     int status = is_one ? read_profile(&request->reading, *request->input_paths, &output, &profile)
                         : read_merged(request, &output, &profile);
     const char *name = is_one ? *request->input_paths : "the merged profile";
@@ -135,6 +135,7 @@ static int run_report(int argc, char **argv)
     struct request request = {0};
     reading_init(&request.reading);
     int status = parse_request(argc, argv, &request) ? STATUS_FAILURE : report(&request);
+    arrfree(request.input_paths);
     reading_deinit(&request.reading);
     report_options_deinit(&request.options);
     return status;

@@ -115,6 +115,12 @@ class Views(unittest.TestCase):
             ],
         )
 
+    def test_a_whole_name_needs_no_parameters(self):
+        path = recording_of(ms("run_all()", 3), ms("run(int)", 2), ms("run(char)", 1))
+        said = lines_of(path, "--view", "callees", "--function", "run")
+        headings = [line for line in said if line.startswith("Callees")]
+        self.assertEqual(headings, ["Callees of run(int)", "Callees of run(char)"])
+
     def test_each_function_that_matches_has_its_own_tree(self):
         for option in ("--function", "rea"), ("--matching", "^read"):
             said = lines_of(service(), "--view", "callers", *option)

@@ -38,6 +38,7 @@ _Static_assert(USP_COUNT(columns) == USP_WAIT_KIND_COUNT, "each kind has a colum
 static struct row *rows_of(const struct usp_profile *profile, bool merges)
 {
     struct row *rows = NULL;
+    arrsetcap(rows, 1);
     struct member *members = NULL;
     struct usp_intern_set row_set = {0};
     struct usp_intern_set member_set = {0};

@@ -1,4 +1,5 @@
 /* --view tree, callers and callees. */
+#include "base/prefix.h"
 #include "export/function_titles.h"
 #include "export/outline.h"
 #include "export/ranking.h"
@@ -57,6 +58,12 @@ static struct usp_score *find_matches(const struct page *page)
     return matches;
 }
 
+/* The parameters of a C++ function may be left out. */
+static bool is_name_of(const char *text, const char *name)
+{
+    return usp_starts_with(name, text) && strchr("(", name[strlen(text)]);
+}
+
 /* A text that is a function's whole name means that function, and not all whose names hold it. */
 static bool *find_meant(const struct usp_patterns *patterns, const struct usp_score *matches)
 {
@@ -66,7 +73,7 @@ static bool *find_meant(const struct usp_patterns *patterns, const struct usp_sc
     USP_EACH (text, patterns->texts) {
         bool is_whole_name = false;
         for (size_t i = 0; i < count; i++)
-            if (!strcmp(matches[i].info->name, *text))
+            if (is_name_of(*text, matches[i].info->name))
                 is_meant[i] = is_whole_name = true;
         if (!is_whole_name)
             arrput(loose.texts, *text);
