@@ -64,7 +64,7 @@ class Verb:
 
     @property
     def takes_files(self) -> bool:
-        return any(re.match(r"unspool \w+ [A-Z]", usage) for usage in self.usages)
+        return any(re.match(r"unspool \w+ (\[FILE|[A-Z])", usage) for usage in self.usages)
 
 
 def read_paragraph(paragraph: str) -> list[str | Entry]:
