@@ -1,13 +1,14 @@
 """`report` with several files."""
 
 import json
+import random
 import unittest
 from collections import Counter
 
 from recording_builder import Trace, recording_of
-from support import ROOT, functions, report, scratch, unspool, write
+from support import ROOT, full_only, functions, report, scratch, unspool, write
 from test_outputs import profile as perf_data
-from test_views import MS, folded, lines_of, ms
+from test_views import MS, VIEWS, folded, lines_of, ms
 
 S = 1000 * MS
 DATE = 1_700_000_000 * S
@@ -27,6 +28,7 @@ def stored(*paths):
 
 
 class Merging(unittest.TestCase):
+    @full_only
     def test_every_sample_of_the_released_recordings_keeps_its_frames(self):
         def contents(*paths):
             samples = report(*paths)
@@ -42,6 +44,7 @@ class Merging(unittest.TestCase):
         self.assertEqual(contents(*paths), expected)
         self.assertEqual(contents(stored(*paths)), expected)
 
+    @full_only
     def test_any_mix_of_inputs(self):
         text = write("a.folded", b"main;f 2\n")
         paths = perf_data(), recording_of(ms("main;g", 3)), text
@@ -128,3 +131,21 @@ class Merging(unittest.TestCase):
         private.chmod(0o600)
         unspool("report", public, private, "-o", private, status=2)
         self.assertEqual(stored(public, private, public).stat().st_mode & 0o077, 0)
+
+    @full_only
+    def test_damaged_tables_crash_no_view(self):
+        chance = random.Random(18)
+        waits = ms("a@1;b@2;a@3", 2, labels=(("wait", "lock"),), waker=Trace("w;b@9", tid=8))
+        good = dated(waits, ms("a@1;c", 1, comm="w-1", event="off-cpu"), at("a;a;b", 3, comm="w-2"))
+        statuses = Counter()
+        for trial in range(140):
+            contents = bytearray(good.read_bytes())  # its zstd blocks are raw, with no checksum
+            for _ in range(2):
+                contents[chance.randrange(32, len(contents) - 8)] = chance.choice(b"\0\1\2\3\5\177")
+            options = "--view", VIEWS[trial % len(VIEWS)], "--matching", ".", "--merge-pools"
+            damaged = write("damaged.usp", contents)
+            done = unspool("report", damaged, good, "--hide-kernel", *options, status=None)
+            self.assertNotRegex(done.stderr, "Sanitizer|runtime error")
+            statuses[done.returncode] += 1
+        self.assertLessEqual(set(statuses), {0, 1, 2})
+        self.assertGreater(statuses[0], 20)

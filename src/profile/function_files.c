@@ -207,7 +207,8 @@ struct usp_function_file *usp_function_files(const struct usp_profile *profile)
     finder.plain_paths = usp_zalloc(arrlenu(profile->strings), sizeof *finder.plain_paths);
     finder.lines = usp_zalloc(count + 1, sizeof *finder.lines);
     visit_lines(&finder, add_candidate);
-    visit_lines(&finder, add_to_body);
+    if (finder.candidates)
+        visit_lines(&finder, add_to_body);
     choose_files(&finder);
 
     struct usp_function_file *files = usp_zalloc(count + 1, sizeof *files);
