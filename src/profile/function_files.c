@@ -209,7 +209,8 @@ struct usp_function_file *usp_function_files(const struct usp_profile *profile)
     visit_lines(&finder, add_candidate);
     if (finder.candidates)
         visit_lines(&finder, add_to_body);
-    choose_files(&finder);
+    if (finder.candidates && finder.bodies && finder.names)
+        choose_files(&finder);
 
     struct usp_function_file *files = usp_zalloc(count + 1, sizeof *files);
     for (size_t i = 0; finder.candidates && i < count; i++) {
