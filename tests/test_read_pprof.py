@@ -104,6 +104,12 @@ class Made(unittest.TestCase):
         done = unspool("report", write("a", contents), "-f", "folded")
         self.assertEqual(done.stdout, "libz.so+0x1234 1\n")
 
+    def test_the_last_type_comes_first_even_if_the_first_sample_has_none_of_it(self):
+        types = ("alloc_space", "bytes"), ("inuse_space", "bytes")
+        path = write("a", pprof_of(types, [("drop", [9, 0]), ("keep", [5, 5])]))
+        text = unspool("report", path).stdout
+        self.assertLess(text.index("inuse_space"), text.index("alloc_space"))
+
     def test_mangled_names(self):
         path = write("a", pprof_of(CPU, [("_ZN3app4spinEv", [1, 5])]))
         self.assertRegex(next(iter(amounts(path))), r"^app::spin")

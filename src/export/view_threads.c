@@ -89,7 +89,7 @@ static const char *heading_of(enum usp_wait_kind kind)
 
 static void print_id(int32_t id, FILE *out)
 {
-    if (id)
+    if (id > 0)
         fprintf(out, " %*" PRId32, ID_WIDTH, id);
     else
         fprintf(out, " %*s", ID_WIDTH, "-");

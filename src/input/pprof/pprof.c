@@ -177,7 +177,8 @@ static void add_samples(struct reader *reader, struct usp_trace trace, uint64_t 
             (struct usp_sample){.trace = id, .value = weight / count + (i < weight % count)});
 }
 
-static void read_sample(struct reader *reader, struct usp_bytes message)
+/* Adds the sample's value of the default event, or else those of all the others. */
+static void read_sample(struct reader *reader, struct usp_bytes message, bool takes_default)
 {
     split_sample(reader, message);
     if (reader->tables.problem || !reader->values)
@@ -192,7 +193,7 @@ static void read_sample(struct reader *reader, struct usp_bytes message)
                          : column->is_periodic ? counted
                                                : 1;
         uint64_t weight;
-        if (!value)
+        if (!value || takes_default != (column == reader->columns.events))
             continue;
         if (__builtin_mul_overflow(value, column->scale, &weight))
             weight = UINT64_MAX;
@@ -201,6 +202,21 @@ static void read_sample(struct reader *reader, struct usp_bytes message)
     }
     if (counted && !reader->columns.events)
         add_samples(reader, trace, counted, 0);
+}
+
+static void read_samples(struct reader *reader, struct usp_bytes file, bool takes_default)
+{
+    struct usp_pprof_tables *tables = &reader->tables;
+    const struct usp_profile *profile = tables->builder.profile;
+    struct usp_cursor cursor = usp_cursor_over(file);
+    for (struct usp_wire_field field; !tables->problem && usp_wire_next(&cursor, &field);) {
+        if (field.number == USP_PPROF_SAMPLE)
+            read_sample(reader, field.bytes, takes_default);
+        usp_pprof_refuse_if(
+            arrlenu(profile->nodes) > MOST_NODES || arrlenu(profile->labels) > MOST_NODES ||
+                arrlenu(profile->traces) > MOST_TRACES,
+            tables, "it has more than 5 million stacks, or 20 million calls in them");
+    }
 }
 
 /* Unspool's comments are the title, and what was not sampled. */
@@ -229,15 +245,10 @@ enum usp_outcome usp_pprof_read(struct usp_bytes file, bool lists_samples,
     struct usp_pprof_tables *tables = &reader.tables;
     usp_pprof_tables_read(tables, file);
     reader.columns = usp_pprof_columns_read(tables, file);
-    struct usp_cursor cursor = usp_cursor_over(file);
-    for (struct usp_wire_field field; !tables->problem && usp_wire_next(&cursor, &field);) {
-        if (field.number == USP_PPROF_SAMPLE)
-            read_sample(&reader, field.bytes);
-        usp_pprof_refuse_if(
-            arrlenu(profile->nodes) > MOST_NODES || arrlenu(profile->labels) > MOST_NODES ||
-                arrlenu(profile->traces) > MOST_TRACES,
-            tables, "it has more than 5 million stacks, or 20 million calls in them");
-    }
+    /* Outputs list the events in the order of their traces. */
+    read_samples(&reader, file, true);
+    if (arrlenu(reader.columns.events) > 1)
+        read_samples(&reader, file, false);
     if (reader.is_own)
         read_comments(&reader, file);
     if (tables->problem)
