@@ -102,8 +102,9 @@ def _use(page: Path) -> dict[str, list[float]]:
     whole, zoomed = (reply["zoom"] for reply in replies[:2])
     if not whole.endswith(f" {SAMPLES:,} samples") or zoomed == whole:
         raise RuntimeError("the page did not show the whole recording and then zoom")
-    if len(replies[steps.index(REVERSE)]["drawn"]) < 2:
-        raise RuntimeError("the reversed view is empty")
+    reversed_view = replies[steps.index(REVERSE)]
+    if "reversed" not in reversed_view["switched_on"] or len(reversed_view["drawn"]) < 2:
+        raise RuntimeError("the page did not show the reversed view")
     times: dict[str, list[float]] = {}
     for (what, _), reply in zip(steps * ROUNDS, replies, strict=True):
         times.setdefault(what, []).append(reply["latency_ms"])

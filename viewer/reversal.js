@@ -17,7 +17,6 @@ import { ROOT } from "./tree.js";
  * @property {number} label
  * @property {number[]} traces
  * @property {number} weight
- * @property {boolean} leadsToFocus It is the focus, or a call on the way there.
  */
 
 /** A call that is less than this part of the focus is about a pixel wide on the widest screens. */
@@ -30,7 +29,6 @@ class Reverser {
   label = [0];
   parent = [ROOT];
   depth = [0];
-  #leastWeight = Infinity;
   #sites;
   #events;
   #weights;
@@ -60,57 +58,83 @@ class Reverser {
    * @param {Uint32Array} ranks By label: the order of siblings of equal weight.
    */
   run(ranks) {
-    const traces = [...this.callOfTrace.keys()].filter((trace) => this.callOfTrace[trace] === ROOT);
-    const weight = traces.reduce((sum, trace) => sum + this.#weights[trace], 0);
-    const pending = [{ parent: ROOT, label: 0, traces, weight, leadsToFocus: true }];
-    for (let group, call = ROOT; (group = pending.pop()); call = this.label.length) {
-      if (call > MOST_CALLS) return false;
-      if (call !== ROOT) this.#add(group.parent, group.label);
-      for (const trace of group.traces) this.callOfTrace[trace] = call;
-      if (!group.leadsToFocus && !this.#isWideEnough(group, call)) continue;
-      const callers = this.#split(call, group.traces);
+    const traces = this.#followZoom();
+    const leastWeight = this.#weigh(traces) * LEAST_PART;
+    /** @type {Group[]} */
+    const pending = [];
+    const addCallers = (/** @type {number} */ call, /** @type {number[]} */ members) => {
+      const callers = this.#split(call, members);
       callers.sort((a, b) => a.weight - b.weight || ranks[b.label] - ranks[a.label]);
-      if (group.leadsToFocus) this.#approachFocus(call, group, callers);
       for (const caller of callers) pending.push(caller);
+    };
+    if (leastWeight) addCallers(this.focus, traces);
+    for (let group; (group = pending.pop());) {
+      if (this.label.length > MOST_CALLS) return false;
+      const call = this.#add(group.parent, group.label, group.traces);
+      if (group.weight >= leastWeight && this.depth[call] < this.frameLimit)
+        addCallers(call, group.traces);
     }
     return true;
   }
 
+  /** Adds the calls up to the focus, and returns its traces. The others end where they turn off. */
+  #followZoom() {
+    let traces = [];
+    for (let trace = 0; trace < this.callOfTrace.length; trace++) {
+      if (this.callOfTrace[trace] === ROOT) traces.push(trace);
+    }
+    for (const label of this.#zoom) {
+      /** @type {number[]} */
+      const next = traces.filter((trace) => {
+        const site = this.#nextSite(this.focus, trace);
+        return site !== ROOT && this.#sites.label[site] === label;
+      });
+      if (!this.#weigh(next)) break;
+      this.focus = this.#add(this.focus, label, next);
+      traces = next;
+    }
+    return traces;
+  }
+
+  /** @param {number[]} traces */
+  #weigh(traces) {
+    return traces.reduce((sum, trace) => sum + this.#weights[trace], 0);
+  }
+
   /**
+   * The site that a trace takes after a call, or ROOT if it ends there.
+   * @param {number} call
+   * @param {number} trace
+   */
+  #nextSite(call, trace) {
+    const site = this.restOfTrace[trace];
+    const event = this.#events[site];
+    // The weights of two events do not add up, so an event's heading stays first.
+    if (call === ROOT && event !== ROOT) return event;
+    return site === event ? ROOT : site;
+  }
+
+  /**
+   * Adds a call, and moves the traces on to it.
    * @param {number} parent
    * @param {number} label
+   * @param {number[]} traces
    */
-  #add(parent, label) {
+  #add(parent, label, traces) {
+    const call = this.label.length;
     this.parent.push(parent);
     this.label.push(label);
     this.depth.push(this.depth[parent] + 1);
+    for (const trace of traces) {
+      const site = this.#nextSite(parent, trace);
+      if (site !== this.#events[site]) this.restOfTrace[trace] = this.#sites.parent[site];
+      this.callOfTrace[trace] = call;
+    }
+    return call;
   }
 
   /**
-   * In preorder, the first call after the focus's subtree is the first with an earlier parent.
-   * @param {Group} group
-   * @param {number} call
-   */
-  #isWideEnough({ parent, weight }, call) {
-    if (parent < this.focus) this.#leastWeight = Infinity;
-    return weight >= this.#leastWeight && this.depth[call] < this.frameLimit;
-  }
-
-  /**
-   * @param {number} call
-   * @param {Group} group
-   * @param {Group[]} callers
-   */
-  #approachFocus(call, { weight }, callers) {
-    const wanted = this.#zoom[this.depth[call]];
-    const next = callers.find((caller) => caller.label === wanted && caller.weight);
-    if (next) next.leadsToFocus = true;
-    else if (weight) this.#leastWeight = weight * LEAST_PART;
-    this.focus = call;
-  }
-
-  /**
-   * Takes the next site off each stack that has one, and groups the stacks by its label.
+   * Groups the traces that go on from a call by the label of their next site.
    * @param {number} parent
    * @param {number[]} traces
    */
@@ -118,16 +142,11 @@ class Reverser {
     /** @type {Map<number, Group>} */
     const groups = new Map();
     for (const trace of traces) {
-      let site = this.restOfTrace[trace];
-      const event = this.#events[site];
-      // The weights of two events do not add up, so an event's heading stays first.
-      if (parent === ROOT && event !== ROOT) site = event;
-      else if (site === event) continue;
-      else this.restOfTrace[trace] = this.#sites.parent[site];
+      const site = this.#nextSite(parent, trace);
+      if (site === ROOT) continue;
       const label = this.#sites.label[site];
       let group = groups.get(label);
-      if (!group)
-        groups.set(label, (group = { parent, label, traces: [], weight: 0, leadsToFocus: false }));
+      if (!group) groups.set(label, (group = { parent, label, traces: [], weight: 0 }));
       group.traces.push(trace);
       group.weight += this.#weights[trace];
     }

@@ -22,7 +22,11 @@ export function recordLatency() {
     requestAnimationFrame(() => setTimeout(() => (window.latencyMs = performance.now() - start)));
   addEventListener("load", () => requestAnimationFrame(() => measureFrom(0)));
   for (const type of ["click", "pointerup", "keydown", "input"]) {
-    addEventListener(type, (event) => measureFrom(event.timeStamp), { capture: true });
+    const onInput = ({ isTrusted, target, timeStamp }) => {
+      // A key may click a switch, whose events come when some or all of the work is done.
+      if (type === "input" ? target.id === "search" : isTrusted) measureFrom(timeStamp);
+    };
+    addEventListener(type, onInput, { capture: true });
   }
 }
 
