@@ -6,7 +6,7 @@ from pathlib import Path
 from measure import ROOT, UNSPOOL, Command, output_of, show
 
 ROUNDS = 15
-PLACES = {
+PLACES: dict[str, tuple[Command, int]] = {
     "on one CPU": (("taskset", "-c", "0"), 100_000),
     "on any CPU": ((), 20_000),
 }
@@ -16,10 +16,10 @@ def ping_pong(folder: Path) -> None:
     print("Two threads that wake each other through pipes: the time of a round trip")
     program = folder / "ping_pong"
     output_of("gcc", "-O2", "-o", program, ROOT / "bench/ping_pong.c")
-    record = UNSPOOL, "record", "--engine", "ebpf", "-o", folder / "waits.usp", "--mode"
-    perf = "perf", "record", "-q", "-o", folder / "perf.data", "-g", "-c1", "-e", "context-switches"
+    record: Command = UNSPOOL, "record", "--engine", "ebpf", "-o", folder / "waits.usp", "--mode"
+    perf: Command = "perf", "record", "-qgc1", "-e", "cs", "-o", folder / "perf.data"
     for place, (pinning, count) in PLACES.items():
-        work = *pinning, program, str(count)
+        work: Command = *pinning, program, str(count)
         commands: dict[str, Command] = {
             "alone": work,
             "--mode wall": (*record, "wall", "--", *work),
