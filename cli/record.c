@@ -4,6 +4,8 @@
 #include "report_options.h"
 #include "sampling_request.h"
 
+#include "base/clock.h"
+#include "profile/amount.h"
 #include "profile/frame_filter.h"
 #include "record/file_sink.h"
 #include "record/session.h"
@@ -18,11 +20,22 @@ struct request {
     bool shows_statistics;
 };
 
+/* The summary is that of `report`, which knows only the times of the samples. */
+static void mention_idle_ends(const struct usp_session *session)
+{
+    uint64_t span_ns = usp_headline_span_ns(&session->summary.headline);
+    uint64_t slack_ns = USP_MAX(span_ns / 10, 250 * USP_NS_PER_MS);
+    if (session->summary.sample_count && session->elapsed_ns > span_ns + slack_ns)
+        usp_say("recorded for %s; the duration above is from the first sample to the last",
+                usp_time_amount(session->elapsed_ns).text);
+}
+
 static void describe_result(const struct request *request, const struct usp_session *session,
                             const char *written)
 {
     const struct usp_engine *engine = session->engine;
     usp_say_summary(&session->summary);
+    mention_idle_ends(session);
     USP_AUTO_FREE char *method = engine->describe(session->engine_state);
     if (written)
         usp_say("wrote %s (%s engine, %s)", written, engine->name, method);

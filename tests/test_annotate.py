@@ -208,6 +208,7 @@ class Matching(unittest.TestCase):
         ("subtotal", "/a/cart.cc"),
         ("summary", "/a/cart.cc"),
         ("main.(*Cart).part", "/a/cart.go"),
+        ("main.cold", "/a/cart.go"),
     )
 
     def test_the_closest_matches_are_shown_hottest_first(self):
@@ -219,6 +220,7 @@ class Matching(unittest.TestCase):
             "total": ["Cart::total(int) const at /a/cart.cc"],
             "sum": ["long sum<long>(std::vector<long>&) at /a/cart.cc"],
             "part": ["main.(*Cart).part at /a/cart.go"],
+            "main.cold": ["main.cold at /a/cart.go"],
             "REIN": ["reinit at /a/net.c"],
         }
         for wanted, titles in cases.items():

@@ -158,6 +158,17 @@ class Matching(unittest.TestCase):
         amounts = self.amounts(build("/old", 1, 2, 3), build("/ci/build/7", 10, 20, 30))
         self.assertEqual(amounts, [(1, 10), (2, 20), (3, 30)])
 
+    def test_a_function_is_matched_with_the_clones_of_another_build(self):
+        before = {"a@1": 1, "b.llvm.123@1": 2, "c(int)@1": 3, "d.lto_priv.0@1@x.c": 4}
+        after = {"a.isra.0@1": 9, "a@1;a.part.0@2": 1, "b.llvm.987@1": 20}
+        after |= {"c(int) [clone .constprop.0]@1": 30, "d.lto_priv.1@1@x.c": 40}
+        after |= {"d.lto_priv.0@1@y.c": 50}
+        self.assertEqual(self.amounts(before, after), [(0, 50), (1, 10), (2, 20), (3, 30), (4, 40)])
+
+    def test_names_with_dots_of_their_own_are_no_clones(self):
+        stacks = {"main.cold": 1, "main.part.func1": 2, "main": 3, "main.part.0@1@m.go": 4}
+        self.assertEqual(self.amounts(stacks, stacks), [(1, 1), (2, 2), (3, 3), (4, 4)])
+
     def test_versions_of_libraries(self):
         before = {"init@@@/lib/libssl.so.1.1": 1, "init@@@/lib/libz-1.2.so": 2}
         after = {"init@@@/usr/lib/libssl.so.3": 10, "init@@@/lib/libz-1.3.1.so": 20}

@@ -25,6 +25,12 @@ class Reports(unittest.TestCase):
         self.assertEqual({sample["comm"] for sample in samples}, {"napper"})
         self.assertEqual([path.name for path in folder.iterdir()], ["out.json"])
 
+    def test_the_time_recorded_is_given_if_the_samples_span_less(self):
+        """The shell counts for a moment. Then it sleeps, and gets no signal until sampling ends."""
+        script = "trap '' TERM; while [ $((i += 1)) -lt 20000 ]; do :; done; exec sleep 2.5"
+        said = unspool("record", "-d", "2", "--", "sh", "-c", script, cwd=scratch()).stderr
+        self.assertRegex(said, r"recorded for \d\.\d\d s; the duration above")
+
     def test_a_view_on_standard_output_is_apart_from_the_commands(self):
         folder = scratch()
         done = record(folder, "-o", "-", "--view", "threads", "--exclude-comm", "sh")

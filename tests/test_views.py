@@ -121,6 +121,12 @@ class Views(unittest.TestCase):
         headings = [line for line in said if line.startswith("Callees")]
         self.assertEqual(headings, ["Callees of run(int)", "Callees of run(char)"])
 
+    def test_a_whole_name_takes_the_clones_of_its_function(self):
+        path = recording_of(ms("run_all", 3), ms("run.constprop.0", 2), ms("run", 1))
+        said = lines_of(path, "--view", "callers", "--function", "run")
+        headings = [line for line in said if line.startswith("Callers")]
+        self.assertEqual(headings, ["Callers of run.constprop.0", "Callers of run"])
+
     def test_each_function_that_matches_has_its_own_tree(self):
         for option in ("--function", "rea"), ("--matching", "^read"):
             said = lines_of(service(), "--view", "callers", *option)

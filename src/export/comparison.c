@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "export/measure.h"
+#include "profile/clones.h"
 
 #include <math.h>
 
@@ -144,6 +145,7 @@ void usp_comparison_init(struct usp_comparison *comparison,
     arrput(merger.calls, (struct usp_call){0});
     struct usp_call_tree sides[USP_SIDE_COUNT];
     for (int side = 0; side < USP_SIDE_COUNT; side++) {
+        usp_profile_merge_clones(profiles[side]);
         usp_call_tree_init(&sides[side], profiles[side], USP_MERGE_BY_FUNCTION);
         note_thread_names(&merger, &sides[side]);
     }

@@ -4,6 +4,7 @@
 #include "export/outline.h"
 #include "export/ranking.h"
 #include "export/view.h"
+#include "profile/clones.h"
 
 enum {
     MOST_FUNCTIONS = 5, /* that get a tree each, when several match */
@@ -58,10 +59,13 @@ static struct usp_score *find_matches(const struct page *page)
     return matches;
 }
 
-/* The parameters of a C++ function may be left out. */
-static bool is_name_of(const char *text, const char *name)
+/* The parameters of a C++ function may be left out, and so may the suffix of a clone. */
+static bool is_name_of(const char *text, const struct usp_call_info *info)
 {
-    return usp_starts_with(name, text) && strchr("(", name[strlen(text)]);
+    size_t length = strlen(text);
+    return usp_starts_with(info->name, text) &&
+           (strchr("(", info->name[length]) ||
+            length == usp_whole_function_length(info->name, info->file));
 }
 
 /* A text that is a function's whole name means that function, and not all whose names hold it. */
@@ -73,7 +77,7 @@ static bool *find_meant(const struct usp_patterns *patterns, const struct usp_sc
     USP_EACH (text, patterns->texts) {
         bool is_whole_name = false;
         for (size_t i = 0; i < count; i++)
-            if (is_name_of(*text, matches[i].info->name))
+            if (is_name_of(*text, matches[i].info))
                 is_meant[i] = is_whole_name = true;
         if (!is_whole_name)
             arrput(loose.texts, *text);

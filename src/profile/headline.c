@@ -155,6 +155,12 @@ void usp_headline_add(struct usp_headline *headline, const struct usp_profile *p
         prune(event);
 }
 
+uint64_t usp_headline_span_ns(const struct usp_headline *headline)
+{
+    uint64_t span_ns = headline->times.end - headline->times.start - (headline->times.end > 0);
+    return span_ns - USP_MIN(headline->gap_ns, span_ns);
+}
+
 void usp_headline_deinit(struct usp_headline *headline)
 {
     USP_EACH (event, headline->events) {
@@ -205,9 +211,7 @@ bool usp_headline_print(const struct usp_headline *headline, uint64_t cpu_ns,
     if (!event)
         return false;
     const char *separator = "";
-    uint64_t span_ns = headline->times.end - headline->times.start - (headline->times.end > 0);
-    span_ns -= USP_MIN(headline->gap_ns, span_ns);
-    print_time(&separator, USP_MAX(headline->elapsed_ns, span_ns), "", out);
+    print_time(&separator, usp_headline_span_ns(headline), "", out);
     /* The kernel's count is of the whole recording. Samples with unknown periods weigh 1 each. */
     cpu_ns = headline->is_filtered ? 0 : cpu_ns;
     bool has_time =

@@ -9,12 +9,13 @@
 struct usp_headline {
     struct usp_range times;
     uint64_t gap_ns;
-    uint64_t elapsed_ns; /* a recorder sets it, since no sample shows that a target was idle */
     bool is_filtered;
     struct usp_headline_event *events; /* an stb_ds array */
 };
 
 void usp_headline_add(struct usp_headline *headline, const struct usp_profile *profile);
+/* From the first sample to the last, without the time between merged files. */
+uint64_t usp_headline_span_ns(const struct usp_headline *headline);
 void usp_headline_deinit(struct usp_headline *headline);
 /*
  * The CPU times are those of struct usp_profile. Prints one line, or nothing if there are no

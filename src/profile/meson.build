@@ -3,6 +3,7 @@ program_sources += files(
   'authorship.c',
   'chunk_decode.c',
   'chunk_encode.c',
+  'clones.c',
   'container.c',
   'escape.c',
   'filter.c',

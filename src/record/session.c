@@ -163,13 +163,12 @@ int usp_session_run(struct usp_session *session, struct usp_sink *sink)
     session->writer = usp_writer_start(session->options.naming, kernel, sink);
     uint64_t start_ns = usp_now_ns();
     sample(session, sink);
-    uint64_t elapsed_ns = usp_now_ns() - start_ns;
+    session->elapsed_ns = usp_now_ns() - start_ns;
     session->engine->stop(session->engine_state);
     submit_chunk(session, sink);
     complete_output(session);
     int cause = usp_writer_error(session->writer);
     session->has_abandoned_thread = !usp_writer_finish(session->writer, &session->summary);
-    session->summary.headline.elapsed_ns = elapsed_ns;
     return cause;
 }
 

@@ -28,6 +28,7 @@ struct usp_session {
     struct usp_summary summary; /* filled in by usp_session_run */
     struct usp_writer *writer;
     uint64_t sample_count;
+    uint64_t elapsed_ns; /* for how long usp_session_run sampled */
     bool has_run;
     bool has_abandoned_thread;
 };

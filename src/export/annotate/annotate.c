@@ -1,3 +1,5 @@
+#include "export/annotate/annotate.h"
+
 #include "export/annotate/code.h"
 
 enum {

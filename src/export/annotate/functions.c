@@ -1,9 +1,7 @@
 #include "export/annotate/functions.h"
 
-#include "base/prefix.h"
+#include "profile/clones.h"
 #include "profile/placeholders.h"
-
-#include <ctype.h>
 
 enum closeness {
     UNSEEN,
@@ -44,21 +42,6 @@ usp_id usp_name_at(struct usp_profile *profile, const struct usp_location *locat
     return name ?: usp_name_by_address(profile, location);
 }
 
-size_t usp_whole_function_length(const char *name)
-{
-    static const char *const suffixes[] = {".cold",      ".part",     ".isra",
-                                           ".constprop", ".lto_priv", ".llvm"};
-    const char *end = strstr(name, " [clone .") ?: name + strlen(name);
-    /* Go's names have dots of their own, as in main.part, but no suffixes. */
-    const char *dot = strchr(name, '.');
-    for (size_t i = 0; dot && dot > name && dot < end && i < USP_COUNT(suffixes); i++) {
-        const char *rest = dot + usp_prefix_length(dot, suffixes[i]);
-        if (rest > dot && (*rest ? *rest == '.' && isdigit((uint8_t)rest[1]) : i == 0))
-            end = dot;
-    }
-    return (size_t)(end - name);
-}
-
 /* Returns where the balanced brackets that end the text start; `length` if there are none. */
 static size_t before_brackets(const char *text, size_t length, const char pair[2])
 {
@@ -72,9 +55,8 @@ static size_t before_brackets(const char *text, size_t length, const char pair[2
 }
 
 /* The length without what C++ adds: template arguments, parameters, and words such as const. */
-static size_t bare_length(const char *name)
+static size_t bare_length(const char *name, size_t length)
 {
-    size_t length = usp_whole_function_length(name);
     const char *bracket = memrchr(name, ')', length);
     if (bracket && !strchr(bracket, '.') && !strstr(bracket, "::") && !strstr(bracket, " in "))
         length = before_brackets(name, (size_t)(bracket + 1 - name), "()");
@@ -88,7 +70,7 @@ static bool is_separator(char character)
 
 char *usp_function_word(const char *name)
 {
-    size_t end = bare_length(name);
+    size_t end = bare_length(name, strlen(name));
     size_t start = end;
     while (start && !is_separator(name[start - 1]))
         start--;
@@ -102,12 +84,22 @@ static bool ends_with_parts(const char *text, size_t length, const char *parts, 
            (size == length || strchr(breaks, text[length - size - 1]));
 }
 
-static enum closeness closeness_of(const char *name, const char *wanted)
+/* The length of a name at the location without the suffix of a clone. */
+static size_t whole_length(const struct usp_profile *profile, const struct usp_location *location,
+                           uint32_t depth, const char *name)
 {
-    if (!strcmp(name, wanted) || ends_with_parts(name, usp_whole_function_length(name), wanted, ""))
+    if (usp_location_is_of_runtime(location) || depth >= location->line_count)
+        return strlen(name);
+    usp_id file = profile->lines[location->first_line + depth].file;
+    return usp_whole_function_length(name, profile->strings[file]);
+}
+
+static enum closeness closeness_of(const char *name, size_t length, const char *wanted)
+{
+    if (!strcmp(name, wanted) || ends_with_parts(name, length, wanted, ""))
         return WHOLE;
     /* Ruby's "block in Auth#call" is another function than Auth#call. */
-    if (!strstr(name, " in ") && ends_with_parts(name, bare_length(name), wanted, ":.# /"))
+    if (!strstr(name, " in ") && ends_with_parts(name, bare_length(name, length), wanted, ":.# /"))
         return LAST_PARTS;
     if (strstr(name, wanted))
         return PIECE;
@@ -125,7 +117,8 @@ function_at(struct finder *finder, const struct usp_location *location, uint32_t
     if (usp_location_is_of_runtime(location))
         return function;
     const char *text = profile->strings[name];
-    USP_AUTO_FREE char *whole = usp_format("%.*s", (int)usp_whole_function_length(text), text);
+    USP_AUTO_FREE char *whole =
+        usp_format("%.*s", (int)whole_length(profile, location, depth, text), text);
     function.name = usp_profile_string(profile, whole);
     function.module_path = profile->modules[location->module].path;
     function.build_id = profile->modules[location->module].build_id;
@@ -152,8 +145,11 @@ static void add_sites(struct finder *finder, size_t index, enum closeness wanted
     const struct usp_location *location = &profile->locations[index];
     for (uint32_t depth = 0; depth < USP_MAX(location->line_count, 1); depth++) {
         usp_id name = usp_name_at(profile, location, depth);
-        if (hmget(finder->closeness, name) == UNSEEN)
-            hmput(finder->closeness, name, closeness_of(profile->strings[name], finder->name));
+        if (hmget(finder->closeness, name) == UNSEEN) {
+            const char *text = profile->strings[name];
+            size_t length = whole_length(profile, location, depth, text);
+            hmput(finder->closeness, name, closeness_of(text, length, finder->name));
+        }
         if (hmget(finder->closeness, name) != wanted)
             continue;
         struct usp_profile_function function = function_at(finder, location, depth, name);

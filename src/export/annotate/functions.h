@@ -36,7 +36,5 @@ void usp_functions_deinit(struct usp_functions *functions);
 /* The name that reports give to the location's line at `depth`, which it may lack. */
 usp_id usp_name_at(struct usp_profile *profile, const struct usp_location *location,
                    uint32_t depth);
-/* The length of a native function's name without suffixes such as ".cold" or " [clone .isra.0]". */
-size_t usp_whole_function_length(const char *name);
 /* The function's own word in its name, as a definition has it. From malloc. */
 char *usp_function_word(const char *name);

@@ -1,9 +1,10 @@
 /* What the two listings of one function, its source and its instructions, have in common. */
 #pragma once
 
-#include "export/annotate/annotate.h"
+#include "export/annotate/options.h"
 #include "export/annotate/tally.h"
 #include "export/view.h"
+#include "symbol/source.h"
 
 struct usp_listing {
     struct usp_profile *profile;
