@@ -3,6 +3,7 @@
 import re
 import unittest
 
+import annotations
 from recording_builder import recording_bytes, string_table, table
 from support import PROGRAMS, full_only, functions, report, run, scratch, unspool, write
 
@@ -46,6 +47,14 @@ class Made(unittest.TestCase):
     def check(self, expected, *places):
         for order in places, places[::-1]:
             self.assertEqual(self_samples(recording(*order)), expected)
+
+    def test_a_ruby_method_in_c_is_one_function_whoever_calls_it(self):
+        def called_from(file):
+            each = annotations.script_frame("ruby", "Array#each", file, 1)._replace(execution=3)
+            return [annotations.script_frame("ruby", "work", file, 1), each]
+
+        path = annotations.recording((called_from("a.rb"), 2), (called_from("b.rb"), 3))
+        self.assertRegex(unspool("report", path).stdout, r"100.0% +100.0% +5 .* Array#each\n")
 
     def test_namesakes_get_as_much_of_their_paths_as_tells_them_apart(self):
         self.check(

@@ -6,6 +6,7 @@ import re
 import unittest
 from collections import Counter
 
+from annotations import Frame, recording, script_frame
 from recording_builder import IN_KERNEL, IN_USER_SPACE, Trace, recording_of
 from support import full_only, report, scratch, unspool, write
 
@@ -126,6 +127,13 @@ class Views(unittest.TestCase):
         said = lines_of(path, "--view", "callers", "--function", "run")
         headings = [line for line in said if line.startswith("Callers")]
         self.assertEqual(headings, ["Callers of run.constprop.0", "Callers of run"])
+
+    def test_the_last_part_of_a_name_comes_before_any_other_piece(self):
+        names = "Auth#call", "Log::call(int)", "block in Auth#call", "recall", "Log::calls"
+        path = recording_of(*(ms(f"start_call_main;{name}", 1) for name in names))
+        said = lines_of(path, "--view", "callers", "--function", "call")
+        headings = {line for line in said if line.startswith("Callers")}
+        self.assertEqual(headings, {"Callers of Auth#call", "Callers of Log::call(int)"})
 
     def test_each_function_that_matches_has_its_own_tree(self):
         for option in ("--function", "rea"), ("--matching", "^read"):
@@ -362,6 +370,15 @@ class Summary(unittest.TestCase):
             ms("a", 9, event="page-faults"), ms("b", 2), ms("c", 1, event="task-clock")
         )
         self.assertIn(" 2.00 ms of CPU time; hottest: b (100.0%), by cpu-clock\n", said)
+
+    def test_an_interpreters_time_counts_for_the_scripts_function(self):
+        def native(name, module):
+            return Frame(((name, "", 0),), module=(module, ""))
+
+        loop = native("vm_exec_core", "/lib/libruby-3.1.so.3.1")
+        hot, cold = (script_frame("ruby", name, "a.rb", 1) for name in ("hot", "cold"))
+        stacks = ([hot, loop], 4), ([cold, loop], 3), ([cold, native("inflate", "/lib/libz.so")], 3)
+        self.assertIn("hottest: hot (40.0%)", unspool("report", recording(*stacks)).stderr)
 
     def test_a_long_name_is_cut_between_characters(self):
         self.assertIn(f"hottest: {'漢' * 27}... (100.0%)", self.said(ms("漢" * 100, 1)))

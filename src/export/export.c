@@ -1,5 +1,6 @@
 #include "export/export.h"
 
+#include "export/flame_page.h"
 #include "export/page_traces.h"
 #include "profile/recording.h"
 #include "profile/summary.h"

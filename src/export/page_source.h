@@ -4,7 +4,9 @@
  */
 #pragma once
 
-#include "export/flame_page.h"
+#include "export/page_content.h"
+
+#include <stdio.h>
 
 /* Writes members of the page's JSON object. The page must have a profile and a `source_search`. */
 void usp_page_write_source(const struct usp_flame_page *page, FILE *out);

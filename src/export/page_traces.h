@@ -1,7 +1,9 @@
 /* The samples in the HTML page: their traces, threads, waits and times. */
 #pragma once
 
-#include "export/flame_page.h"
+#include "export/page_content.h"
+
+#include <stdio.h>
 
 /* Builds the page's tree. It also has the stacks of the wakers, each as one sample of no weight. */
 void usp_page_tree_init(struct usp_call_tree *tree, struct usp_profile *profile);

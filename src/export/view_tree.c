@@ -59,29 +59,54 @@ static struct usp_score *find_matches(const struct page *page)
     return matches;
 }
 
-/* The parameters of a C++ function may be left out, and so may the suffix of a clone. */
-static bool is_name_of(const char *text, const struct usp_call_info *info)
+/* Whether the text is at this place in the name, with only parameters or a clone's suffix after it.
+ */
+static bool ends_name(const char *text, const struct usp_call_info *info, const char *place)
 {
-    size_t length = strlen(text);
-    return usp_starts_with(info->name, text) &&
-           (strchr("(", info->name[length]) ||
-            length == usp_whole_function_length(info->name, info->file));
+    if (!usp_starts_with(place, text))
+        return false;
+    const char *end = place + strlen(text);
+    return strchr("(", *end) ||
+           end == info->name + usp_whole_function_length(info->name, info->file);
 }
 
-/* A text that is a function's whole name means that function, and not all whose names hold it. */
+static bool is_whole_name(const char *text, const struct usp_call_info *info)
+{
+    return ends_name(text, info, info->name);
+}
+
+/* As `total` is of Cart::total(int), Cart.total and Cart#total, but not of a block in that. */
+static bool is_last_part(const char *text, const struct usp_call_info *info)
+{
+    if (strstr(info->name, " in "))
+        return false;
+    for (const char *at = info->name; (at = strpbrk(at, ":.#"));)
+        if (ends_name(text, info, ++at))
+            return true;
+    return false;
+}
+
+static bool mark(const char *text, bool (*fits)(const char *, const struct usp_call_info *),
+                 const struct usp_score *matches, bool *is_meant)
+{
+    bool is_found = false;
+    USP_EACH (match, matches)
+        if (fits(text, match->info))
+            is_meant[match - matches] = is_found = true;
+    return is_found;
+}
+
+/* A text means the functions whose whole name it is, else whose last part, else any that hold it.
+ */
 static bool *find_meant(const struct usp_patterns *patterns, const struct usp_score *matches)
 {
     size_t count = arrlenu(matches);
     bool *is_meant = usp_zalloc(count + 1, sizeof *is_meant);
     struct usp_patterns loose = {.expressions = patterns->expressions};
-    USP_EACH (text, patterns->texts) {
-        bool is_whole_name = false;
-        for (size_t i = 0; i < count; i++)
-            if (is_name_of(*text, matches[i].info))
-                is_meant[i] = is_whole_name = true;
-        if (!is_whole_name)
+    USP_EACH (text, patterns->texts)
+        if (!mark(*text, is_whole_name, matches, is_meant) &&
+            !mark(*text, is_last_part, matches, is_meant))
             arrput(loose.texts, *text);
-    }
     for (size_t i = 0; i < count; i++)
         is_meant[i] |= usp_patterns_match(&loose, matches[i].info->name);
     arrfree(loose.texts);

@@ -63,17 +63,22 @@ void usp_profile_drop_names(struct usp_profile *profile)
         drop_frames(profile, dropped_beside);
 }
 
+uint64_t *usp_interpreted_kinds(const struct usp_profile *profile)
+{
+    kind_set *kinds = usp_zalloc(arrlenu(profile->modules), sizeof *kinds);
+    for (size_t kind = 0; kind < arrlenu(profile->kinds); kind++)
+        USP_EACH (module, profile->modules)
+            if (usp_is_interpreter_file(profile->kinds[kind], profile->strings[module->path]))
+                kinds[module - profile->modules] |= USP_BIT(kind);
+    return kinds;
+}
+
 void usp_profile_hide_interpreters(struct usp_profile *profile)
 {
     kind_set with_unnamed_code = 0;
-    USP_AUTO_FREE kind_set *interpreted_kinds =
-        usp_zalloc(arrlenu(profile->modules), sizeof *interpreted_kinds);
-    for (size_t kind = 0; kind < arrlenu(profile->kinds); kind++) {
+    for (size_t kind = 0; kind < arrlenu(profile->kinds); kind++)
         with_unnamed_code |= profile->kinds[kind]->has_unnamed_code ? USP_BIT(kind) : 0;
-        USP_EACH (module, profile->modules)
-            if (usp_is_interpreter_file(profile->kinds[kind], profile->strings[module->path]))
-                interpreted_kinds[module - profile->modules] |= USP_BIT(kind);
-    }
+    USP_AUTO_FREE kind_set *interpreted_kinds = usp_interpreted_kinds(profile);
     USP_AUTO_FREE kind_set *dropped_beside =
         usp_zalloc(arrlenu(profile->locations), sizeof *dropped_beside);
     USP_EACH (location, profile->locations) {

@@ -87,11 +87,13 @@ static void add_candidate(struct finder *finder, const struct usp_location *loca
     const struct usp_line *line = &profile->lines[index];
     usp_id path =
         usp_location_is_of_runtime(location) ? 0 : profile->modules[location->module].path;
+    /* Ruby gives a method in C the file of whoever calls it. */
+    usp_id file = location->traits.execution == USP_EXECUTION_STUB ? 0 : line->file;
     struct name name = {line->function, path, location->kind, 0, NONE, NONE};
     struct candidate candidate = {
         .name = USP_INTERN(&finder->name_set, finder->names, name, USP_END_OF(struct name, kind)),
-        .plain_path = plain_path_of(finder, line->file),
-        .file = line->file,
+        .plain_path = plain_path_of(finder, file),
+        .file = file,
         .owner = NONE};
     size_t count = arrlenu(finder->candidates);
     finder->lines[index].candidate =
@@ -217,7 +219,9 @@ struct usp_function_file *usp_function_files(const struct usp_profile *profile)
         uint32_t own = finder.lines[i].candidate;
         uint32_t body = finder.lines[i].body_plus_one;
         uint32_t chosen = finder.bodies && body ? finder.bodies[body - 1].best : own;
-        files[i] = (struct usp_function_file){finder.candidates[chosen].file, chosen == own};
+        usp_id file = finder.candidates[chosen].file;
+        files[i] =
+            (struct usp_function_file){file, chosen == own && (file || !profile->lines[i].file)};
     }
 
     arrfree(finder.names);

@@ -2,6 +2,7 @@
 
 #include "profile/amount.h"
 #include "profile/escape.h"
+#include "profile/frame_filter.h"
 #include "profile/function_files.h"
 #include "profile/placeholders.h"
 #include "profile/waits.h"
@@ -77,17 +78,50 @@ struct leaf {
     uint64_t weight;
 };
 
-static struct leaf leaf_of(const struct usp_profile *profile, const struct usp_trace *trace,
+static const struct usp_location *location_at(const struct usp_profile *profile, usp_id node)
+{
+    return &profile->locations[profile->frames[profile->nodes[node].frame].location];
+}
+
+static bool has_scripts(const struct usp_profile *profile)
+{
+    USP_EACH (location, profile->locations)
+        if (usp_location_is_of_runtime(location))
+            return true;
+    return false;
+}
+
+/*
+ * Time in an interpreter counts for the script's function that it runs, since the interpreter's own
+ * functions are the hottest in any script. Returns that function's node for each node, or 0. From
+ * malloc.
+ */
+static usp_id *script_nodes(const struct usp_profile *profile)
+{
+    usp_id *nodes = usp_zalloc(arrlenu(profile->nodes), sizeof *nodes);
+    USP_AUTO_FREE uint64_t *interpreted_kinds = usp_interpreted_kinds(profile);
+    for (usp_id id = 1; id < arrlenu(profile->nodes); id++) {
+        const struct usp_location *location = location_at(profile, id);
+        usp_id above = nodes[profile->nodes[id].caller];
+        if (usp_location_is_of_runtime(location))
+            nodes[id] = id;
+        else if (above &&
+                 interpreted_kinds[location->module] & USP_BIT(location_at(profile, above)->kind))
+            nodes[id] = above;
+    }
+    return nodes;
+}
+
+static struct leaf leaf_of(const struct usp_profile *profile, usp_id node,
                            const struct usp_function_file *files)
 {
-    usp_id id = profile->frames[profile->nodes[trace->stack].frame].location;
-    const struct usp_location *location = &profile->locations[id];
+    const struct usp_location *location = location_at(profile, node);
     struct leaf leaf = {0};
     if (location->line_count) {
         leaf.name = profile->lines[location->first_line].function;
         leaf.file = files[location->first_line].file;
     }
-    leaf.location = leaf.name ? 0 : id;
+    leaf.location = leaf.name ? 0 : (usp_id)(location - profile->locations);
     if (!usp_location_is_of_runtime(location))
         leaf.module_path = profile->modules[location->module].path;
     return leaf;
@@ -110,6 +144,7 @@ static void add_leaf(struct usp_headline_event *event, const struct usp_profile 
 static void add_traces(struct usp_headline *headline, const struct usp_profile *profile)
 {
     USP_AUTO_FREE struct usp_function_file *files = usp_function_files(profile);
+    USP_AUTO_FREE usp_id *scripts = has_scripts(profile) ? script_nodes(profile) : NULL;
     struct leaf *leaves = NULL;
     struct usp_intern_set leaf_set = {0};
     /* By node: 1 + the leaf that it last had. Many threads have the same stack. */
@@ -128,7 +163,8 @@ static void add_traces(struct usp_headline *headline, const struct usp_profile *
         uint32_t index = (uint32_t)(event - headline->events);
         uint32_t *number = &known[trace->stack];
         if (!leaves || !*number || leaves[*number - 1].event != index) {
-            struct leaf leaf = leaf_of(profile, trace, files);
+            usp_id node = scripts && scripts[trace->stack] ? scripts[trace->stack] : trace->stack;
+            struct leaf leaf = leaf_of(profile, node, files);
             leaf.event = index;
             *number = 1 + USP_INTERN(&leaf_set, leaves, leaf, USP_END_OF(struct leaf, event));
         }

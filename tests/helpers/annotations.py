@@ -16,6 +16,7 @@ class Frame(NamedTuple):
     kind: str = "native"
     module: tuple = ("", "")  # its path and build id
     address: int = 0
+    execution: int = 0  # 3 for a stub
 
 
 def script_frame(kind, function, file, line):
@@ -68,7 +69,15 @@ def recording(*stacks, began=None, host=""):
         traces.append((7, 7, string("app"), string([*event, "cpu-clock"][0]), len(nodes)))
     lines = [(string(n), string(f), line) for frame in frames for n, f, line in frame.lines]
     locations = [
-        (modules.setdefault(f.module, len(modules)), KINDS[f.kind], f.address, 0, 0, len(f.lines))
+        (
+            modules.setdefault(f.module, len(modules)),
+            KINDS[f.kind],
+            f.address,
+            0,
+            0,
+            len(f.lines),
+            f.execution,
+        )
         for f in frames
     ]
     tables = [
