@@ -91,6 +91,7 @@ static int write_output(struct request *request, struct usp_profile *profile,
     if (stat(request->input_path, &status) == 0)
         request->search.recorded_ns = usp_modified_ns(&status);
     request->search.sysroot = request->reading.perf.sysroot;
+    guard_sources(&request->search, output);
     struct usp_sources *sources = usp_profile_sources(profile, request->search);
     usp_write_annotation(profile, &functions, sources, request->options, output->stream);
     usp_sources_destroy(sources);

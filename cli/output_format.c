@@ -35,3 +35,14 @@ bool output_ending_is_supported(const char *path)
     }
     return true;
 }
+
+static void restrict_output(const void *output, const struct stat *source)
+{
+    usp_output_restrict(output, source);
+}
+
+void guard_sources(struct usp_search_path *search, const struct usp_output *output)
+{
+    search->will_show = restrict_output;
+    search->context = output;
+}

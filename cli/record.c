@@ -79,6 +79,7 @@ static int record_into(struct request *request, struct usp_session *session,
         .report_needs_samples = report_needs_samples(&request->report),
         .hides_kernel_addresses = !output_may_hold_kernel_addresses(output, request->report.format),
     };
+    guard_sources(&request->report.source_search, output);
     int cause = usp_file_sink_open(&file, output, options);
     if (cause)
         session->options.duration_ns = 1;

@@ -101,7 +101,9 @@ static int write_output(const struct request *request, struct usp_profile *profi
         profile->title = usp_profile_string(profile, request->title);
     if (!output_may_hold_kernel_addresses(output, request->options.format))
         usp_profile_hide_kernel_addresses(profile, NULL);
-    write_report(&request->options, profile, output->stream);
+    struct report_options options = request->options;
+    guard_sources(&options.source_search, output);
+    write_report(&options, profile, output->stream);
     if (!usp_output_finish(output))
         return STATUS_FAILURE;
     struct usp_summary summary = {0};

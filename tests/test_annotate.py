@@ -245,6 +245,23 @@ def annotated(path, kind="python", line=2, *options, **facts):
 
 
 class Sources(unittest.TestCase):
+    def test_an_output_is_no_more_readable_than_the_source_in_it(self):
+        self.addCleanup(os.umask, os.umask(0o022))
+        source = write("app.py", b"def f():\n    return 'secret'\n")
+        path = recording(([script_frame("python", "f", source, 2)], 1))
+        path.chmod(0o644)
+        cases = [
+            (0o644, ["report", path, "-f", "html"], 0o644),
+            (0o600, ["report", path, "-f", "html"], 0o600),
+            (0o600, ["report", path, "-f", "html", "--no-source"], 0o644),
+            (0o640, ["annotate", path, "f"], 0o640),
+        ]
+        for source_mode, command, mode in cases:
+            source.chmod(source_mode)
+            out = scratch() / "out"
+            unspool(*command, "-o", out)
+            self.assertEqual(out.stat().st_mode & 0o777, mode, command)
+
     def test_text_as_editors_save_it(self):
         text = "def f():\n\treturn 'größe'\n"
         forms = [

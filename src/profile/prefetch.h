@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "profile/profile.h"
+#include "base/intern.h"
 
 /* How much of an item tells it from the others. */
 #define USP_LOCATION_KEY_SIZE offsetof(struct usp_location, last_version)
@@ -21,35 +21,21 @@ struct usp_lookup {
 #define USP_LOOKUP(set, items, key, size)                                                          \
     ((struct usp_lookup){set, items, sizeof *(items), usp_hash_bytes(key, size), NULL})
 
-static inline struct usp_lookup usp_string_lookup(const struct usp_profile *profile,
-                                                  const char *text)
-{
-    return USP_LOOKUP(&profile->string_set, profile->strings, text, strlen(text));
-}
-
-static inline struct usp_lookup usp_location_lookup(const struct usp_profile *profile,
-                                                    struct usp_location location)
-{
-    return USP_LOOKUP(&profile->location_set, profile->locations, &location, USP_LOCATION_KEY_SIZE);
-}
-
-static inline struct usp_lookup usp_frame_lookup(const struct usp_profile *profile,
-                                                 struct usp_profile_frame frame)
-{
-    return USP_LOOKUP(&profile->frame_set, profile->frames, &frame, sizeof frame);
-}
-
-static inline struct usp_lookup usp_node_lookup(const struct usp_profile *profile,
-                                                struct usp_node node)
-{
-    return USP_LOOKUP(&profile->node_set, profile->nodes, &node, sizeof node);
-}
-
-static inline struct usp_lookup usp_trace_lookup(const struct usp_profile *profile,
-                                                 struct usp_trace trace)
-{
-    return USP_LOOKUP(&profile->trace_set, profile->traces, &trace, USP_TRACE_KEY_SIZE);
-}
+/* These are macros so that this header needs no profile.h, whose own code includes it. */
+#define usp_string_lookup(profile, text)                                                           \
+    USP_LOOKUP(&(profile)->string_set, (profile)->strings, text, strlen(text))
+#define usp_location_lookup(profile, ...)                                                          \
+    USP_LOOKUP(&(profile)->location_set, (profile)->locations,                                     \
+               ((struct usp_location[]){__VA_ARGS__}), USP_LOCATION_KEY_SIZE)
+#define usp_frame_lookup(profile, ...)                                                             \
+    USP_LOOKUP(&(profile)->frame_set, (profile)->frames,                                           \
+               ((struct usp_profile_frame[]){__VA_ARGS__}), sizeof(struct usp_profile_frame))
+#define usp_node_lookup(profile, ...)                                                              \
+    USP_LOOKUP(&(profile)->node_set, (profile)->nodes, ((struct usp_node[]){__VA_ARGS__}),         \
+               sizeof(struct usp_node))
+#define usp_trace_lookup(profile, ...)                                                             \
+    USP_LOOKUP(&(profile)->trace_set, (profile)->traces, ((struct usp_trace[]){__VA_ARGS__}),      \
+               USP_TRACE_KEY_SIZE)
 
 static inline const struct usp_intern_slot *usp_first_slot(const struct usp_lookup *lookup)
 {

@@ -12,6 +12,9 @@ struct usp_search_path {
     const char **directories; /* stb_ds array: where files have moved to */
     uint64_t recorded_ns;     /* the Unix time at which the recording began; 0 if unknown */
     bool is_other_host;       /* the recording is known to be from another machine */
+    /* Is told of each source file whose text may be shown; or NULL. */
+    void (*will_show)(const void *context, const struct stat *source);
+    const void *context;
 };
 
 struct usp_candidate {

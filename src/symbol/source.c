@@ -41,7 +41,7 @@ struct file {
     char *path; /* from our root, without links */
     uint8_t *data;
     size_t size;
-    uint64_t modified_ns;
+    struct stat status;
     enum usp_source_state state;
     const char *remark;
 };
@@ -168,7 +168,7 @@ static const char *read_source(struct usp_sources *sources, const char *kind, co
     if (size < 0)
         return "cannot be read";
     sources->read_size += file->size = (size_t)size;
-    file->modified_ns = usp_modified_ns(&status);
+    file->status = status;
     return memchr(file->data, 0, file->size) ? "is not shown, as it is not UTF-8 or Latin-1 text"
                                              : NULL;
 }
@@ -185,7 +185,7 @@ static bool folder_is_newer(const char *path, uint64_t time_ns)
 static void judge(const struct evidence *evidence, bool is_other_host, bool has_moved,
                   struct file *file)
 {
-    bool is_newer = evidence->time_ns && file->modified_ns > evidence->time_ns;
+    bool is_newer = evidence->time_ns && usp_modified_ns(&file->status) > evidence->time_ns;
     file->state = USP_SOURCE_UNKNOWN;
     if (evidence->has_md5) {
         bool is_same =
@@ -256,6 +256,9 @@ static struct usp_source *load(struct usp_sources *sources, const struct usp_sou
     struct usp_source *source = USP_NEW(struct usp_source);
     *source = (struct usp_source){.state = file.state, .remark = file.remark};
     if (file.state != USP_SOURCE_MISSING) {
+        const struct usp_search_path *search = &sources->binaries.search;
+        if (search->will_show)
+            search->will_show(search->context, &file.status);
         source->path = usp_arena_string(&sources->text, file.path, strlen(file.path));
         source->lines = usp_source_lines((struct usp_bytes){file.data, file.size}, &sources->text);
         sources->line_count += arrlenu(source->lines);
