@@ -5,21 +5,36 @@ import functools
 import os
 import re
 import shlex
+import signal
 import unittest
 from pathlib import Path
 
 import jdks
 import macho
 import parked
+from chains import started
 from consumers import otlp_service
 from receiver import Receiver
-from support import ROOT, need, need_ebpf, need_perf_events, once, run, scratch, unspool
+from support import (
+    ROOT,
+    allow_cores,
+    full_only,
+    need,
+    need_ebpf,
+    need_local_cores,
+    need_perf_events,
+    once,
+    run,
+    scratch,
+    unspool,
+)
 from test_core import kernel_core, qemu_core
 from test_ebpf import cgroup
 from test_install import options, verbs
 from test_library import installed, library_folder, link
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
+GUIDES = [ROOT / "docs/tutorial.md", *sorted(ROOT.glob("docs/guides/*.md"))]
 FENCED = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```$")
 
 # The program in every example. It runs and waits in turn, for 50 ms of CPU time or for ever.
@@ -101,7 +116,11 @@ def shell_lines(page):
     if page.suffix == ".in":
         return re.findall(r"(?m)^\.EX\n(.*)", page.read_text().replace(r"\-", "-"))
     untagged = [t for t in blocks(page, "") if t.startswith("unspool ") and not is_synopsis(t)]
-    text = "".join(blocks(page, "sh") + untagged).replace("\\\n", " ")
+    return commands("".join(blocks(page, "sh") + untagged))
+
+
+def commands(text):
+    text = text.replace("\\\n", " ")
     lines = (re.sub(r"(^|\s+)#.*", "", line).strip() for line in text.splitlines())
     return list(filter(None, lines))
 
@@ -127,6 +146,13 @@ def perf_data():
     need_perf_events()
     path = scratch() / "perf.data"
     run("perf", "record", "-N", "-F", "499", "--call-graph", "dwarf", "-o", path, app())
+    return path
+
+
+@functools.cache
+def pprof():
+    path = scratch() / "app.pprof"
+    unspool("report", recording(), "-o", path)
     return path
 
 
@@ -159,6 +185,7 @@ STAND_INS = {
     r"app\.py|bench/python_work\.py": lambda: file_with("sum(range(5_000_000))"),
     r"big\.cc": lambda: file_with("#include <utility>\nint answer() { return 42; }"),
     r"core(\.1234)?": kernel_core,
+    r"cpu\.pprof": pprof,
     r"examples/.*": None,  # the checkout's own
     r"libfoo\.dylib": macho.universal,
     r"perf\.data": perf_data,
@@ -168,7 +195,7 @@ STAND_INS = {
 # These build Unspool, test it or change the machine. test_install.py does what they do.
 NOT_RUN = r"(\w+=\S+ )*(sudo )?(scripts/|\.ci/|git |cd |meson |apt |ldconfig)"
 # An example runs only with these programs, and with files in its own folder or in these.
-PROGRAMS = r"unspool|cc|java|\./[\w-]+"
+PROGRAMS = r"unspool|cc|java|strip|\./[\w-]+"
 READ_ONLY_FOLDERS = "/usr/lib/", "/usr/aarch64-linux-gnu"
 
 
@@ -194,9 +221,7 @@ class Reader(contextlib.ExitStack):
         return pid
 
     def make_cgroup(self):
-        need_ebpf()
-        if " cgroup2 " not in Path("/proc/mounts").read_text():
-            raise unittest.SkipTest("cgroup v2 is not mounted")
+        need_cgroups()
         folder, within = self.enter_context(cgroup())
         self.start_app(*within)
         return folder
@@ -205,7 +230,7 @@ class Reader(contextlib.ExitStack):
         """The line with what is ours in place of its pids, servers and folders, and ending soon."""
         line = line.removeprefix("sudo ").replace("COMMAND...", "./app")
         line = re.sub(r"^(java .*) \.\.\.$", r"\1 -jar app.jar", line)
-        line = re.sub(r"https?://\S+", receiver.url, line)
+        line = re.sub(r"https?://\S+", lambda _: receiver.url, line)
         line = re.sub(r"--sysroot /srv/\S+", "--sysroot /", line)
         line = re.sub(r"(--dir|--spool) /", r"\1 ./", line)
         ours, dashes, command = line.partition(" -- ")
@@ -214,7 +239,7 @@ class Reader(contextlib.ExitStack):
             ours = re.sub(r" (-a|--all)(?!\S)", " -p 1234", ours)
             ours = re.sub(r" -d \S+", "", ours) + ("" if dashes else " -d 0.3")
             ours += " -F 499" if "unspool agent" in ours else ""
-        ours = re.sub(r"(-p|--pid) \d+", lambda old: f"{old[1]} {self.start_app()}", ours)
+        ours = re.sub(r"(-p|--pid) \S+", lambda old: f"{old[1]} {self.start_app()}", ours)
         ours = re.sub(r"--cgroup \S+", lambda _: f"--cgroup {self.make_cgroup()}", ours)
         return ours + dashes + command
 
@@ -239,6 +264,64 @@ class Reader(contextlib.ExitStack):
             assert receiver.profiles or receiver.url not in local, "nothing was sent"
         for output in re.findall(r" -o (\w\S*)", line):
             assert (self.folder / output).stat().st_size, f"{output} is empty"
+
+
+class GuideReader(Reader):
+    """Has only the examples, so every other file must come from an earlier step of the guide."""
+
+    def __init__(self):
+        super().__init__()
+        (self.folder / "examples").symlink_to(ROOT / "examples")
+        self.cgroup = None
+        self.options = {"cwd": self.folder, "env": self.environment}
+
+    def make_cgroup(self):
+        return self.cgroup
+
+    def start_container(self, command):
+        need_cgroups()
+        need("unshare")
+        self.cgroup = f"/unspool-guide-{os.getpid()}"
+        script = "examples/contain.sh", self.cgroup[1:], *command.split()
+        container = self.enter_context(started(*script, **self.options))
+        self.callback(container.wait, 60)
+        self.callback(container.terminate)  # unlike SIGKILL, this lets it remove its cgroup
+        folder = run("findmnt", "-nft", "cgroup2", "-o", "TARGET").stdout.strip() + self.cgroup
+        members = Path(folder, "cgroup.procs")
+        parked.wait_until(lambda: members.exists() and "app" in names(members.read_text().split()))
+
+    def crash(self, program):
+        need_local_cores()
+        run(program, preexec_fn=allow_cores, status=-signal.SIGSEGV, **self.options)
+        next(self.folder.glob("core*")).rename(self.folder / "core")
+
+    def follow(self, line):
+        """Returns all that the command prints."""
+        if container := re.fullmatch(r"sudo examples/contain\.sh \S+ (\./.*) &", line):
+            self.start_container(container[1])
+            return ""
+        if crashing := re.fullmatch(r"ulimit -c unlimited && (\./\w+)", line):
+            self.crash(crashing[1])
+            return ""
+        need_what_it_takes(line)
+        local = self.localised(line, None)
+        refuse_unless_contained(local)
+        done = run(*shlex.split(local), status=None, **self.options)
+        # A verdict on live runs depends on the machine. test_diff_gate.py checks verdicts.
+        assert done.returncode in ((0, 3) if "--fail-above" in line else (0,)), done.stderr
+        return done.stdout + done.stderr
+
+
+def names(pids):
+    for pid in pids:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            yield Path(f"/proc/{pid}/comm").read_text().strip()
+
+
+def need_cgroups():
+    need_ebpf()
+    if " cgroup2 " not in Path("/proc/mounts").read_text():
+        raise unittest.SkipTest("cgroup v2 is not mounted")
 
 
 def need_what_it_takes(line):
@@ -266,7 +349,7 @@ def refuse_unless_contained(line):
 @once
 class Examples(unittest.TestCase):
     def test_each_command(self):
-        pages = [*PAGES, ROOT / "packaging/unspool.1.in"]
+        pages = [*(page for page in PAGES if page not in GUIDES), ROOT / "packaging/unspool.1.in"]
         self.assertIn("unspool doctor", shell_lines(ROOT / "README.md"))
         for page in pages:
             reader = Reader()
@@ -304,6 +387,36 @@ class Examples(unittest.TestCase):
                 self.assertEqual(run(program).stdout, "root\n")
 
 
+@once
+@full_only
+class Guides(unittest.TestCase):
+    def assert_quotes(self, quotation, output):
+        """Numbers vary from run to run, and so do the lesser rows."""
+        self.assertIn(re.match(r"[\d ]*([^\d/\n]+)", quotation)[1], output)
+        sources = "".join(path.read_text() for path in ROOT.glob("examples/*.c"))
+        own = set(re.findall(r"(?m)^\w.*[ *](\w+)\(.*\)\n{", sources))
+        named = [word for word in re.findall(r"\w+", quotation) if word in own]
+        if named and "Gate" not in quotation:
+            self.assertIn(named[0], output)
+
+    def test_each_guide_gives_the_output_that_it_quotes(self):
+        for page in GUIDES:
+            self.assertTrue(blocks(page, "text"), page.name)
+            with self.subTest(page.name), GuideReader() as reader:
+                for language, text in FENCED.findall(page.read_text()):
+                    if language == "sh":
+                        output = "".join(reader.follow(line) for line in commands(text))
+                    else:
+                        self.assert_quotes(text, output)
+
+    def test_an_outdated_quotation_fails(self):
+        output = "Call tree\n 50% price_order\n"
+        self.assert_quotes("Call tree\n 60% price_order\n", output)
+        for quotation in "Tree of calls\n 50% price_order\n", "Call tree\n 50% find_product\n":
+            with self.subTest(quotation), self.assertRaises(AssertionError):
+                self.assert_quotes(quotation, output)
+
+
 def prose(page):
     return FENCED.sub("", page.read_text())
 
@@ -339,16 +452,16 @@ class Reference(unittest.TestCase):
         self.assertEqual(set(PAGES) - linked - {ROOT / "README.md"}, set())
 
     def section(self, verb):
-        """The verb's part of commands.md. One that only points to a page is that page."""
+        """The verb's part of commands.md, with the page to which its last line points."""
         text = (ROOT / "docs/commands.md").read_text()
         section = re.search(rf"(?ms)^## {verb}\n(.*?)(?=^## |\Z)", text)[1].strip()
-        pointer = re.fullmatch(r"See \[.*\]\((.*\.md)\)\.", section)
-        return (ROOT / "docs" / pointer[1]).read_text() if pointer else section
+        pointer = re.search(r"\nSee \[.*\]\((.*\.md)(#.*)?\)\.$", section)
+        return section + ((ROOT / "docs" / pointer[1]).read_text() if pointer else "")
 
     def test_each_option_is_described(self):
-        """By either spelling, with its verb or with an earlier one whose option it shares."""
+        """By either spelling, with its verb, or with `report` or an earlier verb that shares it."""
         described = set()
-        for verb in verbs():
+        for verb in "report", *verbs():
             named = set(re.findall(r"(?<![\w-])--?\w[\w-]*", self.section(verb)))
             described |= {spellings for spellings in options(verb) if named & set(spellings)}
             self.assertEqual(set(options(verb)) - described, set(), verb)
