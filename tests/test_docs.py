@@ -351,9 +351,14 @@ class Examples(unittest.TestCase):
     def test_each_command(self):
         pages = [*(page for page in PAGES if page not in GUIDES), ROOT / "packaging/unspool.1.in"]
         self.assertIn("unspool doctor", shell_lines(ROOT / "README.md"))
+        seen = set()
         for page in pages:
             reader = Reader()
             for line in shell_lines(page):
+                # These leave no file for a later line, so once is enough.
+                if line in seen and re.match(r"unspool (doctor|top|stack)", line):
+                    continue
+                seen.add(line)
                 with self.subTest(page=page.name, line=line):
                     for script in re.findall(r"(?:scripts|\.ci)/[\w.-]+", line):
                         self.assertTrue(os.access(ROOT / script, os.X_OK))
