@@ -209,14 +209,18 @@ static char *notes_on(const struct request *request, const struct usp_comparison
 }
 
 static void write_page(const struct usp_changes *changes, const char *title, const char *notes,
-                       FILE *out)
+                       const char *verdict, FILE *out)
 {
     const struct usp_comparison *comparison = changes->comparison;
-    USP_AUTO_FREE char *summary = summaries_of(comparison->profiles, "", usp_summary_long_text);
+    /* The page shows its notes as a warning, which a gate that has passed is not. */
+    bool has_passed = changes->verdict == USP_PASSED;
+    USP_AUTO_FREE char *warnings = usp_format("%s%s", notes, has_passed ? "" : verdict);
+    USP_AUTO_FREE char *sides = summaries_of(comparison->profiles, "", usp_summary_long_text);
+    USP_AUTO_FREE char *summary = usp_format("%s%s", has_passed ? verdict : "", sides);
     USP_AUTO_FREE char *filters = filters_of(comparison);
     struct usp_flame_page page = {.title = title,
                                   .summary = summary,
-                                  .losses = notes,
+                                  .losses = warnings,
                                   .filters = filters,
                                   .tree = &comparison->trees[USP_AFTER],
                                   .before = &comparison->trees[USP_BEFORE],
@@ -247,7 +251,7 @@ static void write_changes(const struct request *request, const struct usp_change
     USP_AUTO_FREE char *notes = notes_on(request, changes->comparison);
     USP_AUTO_FREE char *all_notes = usp_format("%s%s", notes, verdict);
     if (!strcmp(request->format, "html")) {
-        write_page(changes, title, all_notes, out);
+        write_page(changes, title, notes, verdict, out);
     } else if (!strcmp(request->format, "svg")) {
         write_image(changes, title, all_notes, out);
     } else if (!strcmp(request->format, "jsonl")) {

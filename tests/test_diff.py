@@ -318,6 +318,11 @@ class Page(PageTest):
         self.assertGreater(shrank[2] - shrank[0], 50)
         self.assertLess(abs(same[0] - same[2]), 15)
 
+    def test_a_gate_that_passes_is_no_warning(self):
+        same = run_of(parse=600, eval=400)
+        shown = self.open_output("diff", same, same, "--fail-above", "20")
+        self.assertRegex(shown.summary, "^Gate passed")
+
     def test_what_has_gone_can_be_found(self):
         shown = self.open_output("diff", folded(BEFORE), folded(AFTER), "--shares")
         self.assertIn("old", shown.drawn)

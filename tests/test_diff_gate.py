@@ -3,6 +3,7 @@
 import random
 import unittest
 
+from foreign_inputs import pprof_of
 from recording_builder import Trace, recording_of
 from support import full_only, once, scratch, unspool, write
 from test_diff import MS, folded, objects_of, run_of
@@ -118,6 +119,17 @@ class Simulated(unittest.TestCase):
 
 
 class Rules(unittest.TestCase):
+    def test_a_sum_in_pprof_is_not_taken_for_one_sample(self):
+        def sums(measure, amount):
+            return write("in.pprof", pprof_of([measure], [("main;f", [amount])]))
+
+        space, delay = ("inuse_space", "bytes"), ("delay", "nanoseconds")
+        for measure, large, small in (space, 10**9, 1 << 19), (delay, 10**10, MS):
+            before = sums(measure, large)
+            self.assertEqual(status_of(before, sums(measure, large * 3 // 2)), FAILED)
+            self.assertEqual(status_of(before, sums(measure, large * 51 // 50)), PASSED)
+            self.assertEqual(status_of(sums(measure, small), sums(measure, 2 * small)), PASSED)
+
     def test_the_limit(self):
         pair = counts(f=100_000, g=400_000), counts(f=120_000, g=400_000)
         statuses = [status_of(*pair, limit) for limit in (0, "19.9%", 20, 150)]

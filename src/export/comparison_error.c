@@ -12,6 +12,7 @@ enum {
     /* Folded counts that are all multiples of this or more are sums of periods. */
     LEAST_PERIOD = 1000,
     LEAST_SINGLE_SAMPLES = 3,
+    HEAP_SAMPLE_BYTES = 512 << 10, /* the default of Go and of jemalloc */
     JITTER_NS = 2 * USP_NS_PER_MS, /* by which the scheduler and interrupts move any time */
 };
 
@@ -321,16 +322,43 @@ static void follow_samples(struct estimator *estimator, const struct usp_value_t
         estimator->result.quantum = JITTER_NS;
 }
 
-static void take_for_independent(struct estimator *estimator)
+/*
+ * A pprof file has one sum for each stack, and may not say of how many samples. This returns the
+ * most that a sample is then taken to stand for.
+ */
+static double largest_sample(const struct usp_value_type *type)
+{
+    if (usp_value_is_periodic(type))
+        return INFINITY;
+    if (usp_value_has_unit(type, USP_UNIT_NANOSECONDS))
+        return USP_NS_PER_MS;
+    if (usp_value_has_unit(type, USP_UNIT_BYTES))
+        return HEAP_SAMPLE_BYTES;
+    /* One sample of a heap may stand for any number of objects. */
+    return strstr(type->event, "_objects") ? INFINITY : 1;
+}
+
+static void take_for_independent(struct estimator *estimator, const struct usp_value_type *type)
 {
     double period = (double)period_in_counts(estimator->profile);
-    estimator->result.quantum *= period;
+    double largest = largest_sample(type);
+    estimator->result.quantum = fmin(estimator->result.quantum * period, largest);
     for (size_t i = 0; i < arrlenu(estimator->tree->calls); i++) {
         const struct usp_call *call = &estimator->tree->calls[i];
+        double weight = (double)call->self_weight;
         if (call->self)
             estimator->leaves[i].variance =
-                pow((double)call->self_weight, 2) * period / (double)call->self;
+                weight * fmin(weight * period / (double)call->self, largest);
     }
+}
+
+/* The comparison's type may be that of the other side. */
+static const struct usp_value_type *own_type(const struct usp_profile *profile)
+{
+    USP_EACH (trace, profile->traces)
+        if (trace->count)
+            return &profile->value_types[trace->type];
+    return profile->value_types;
 }
 
 struct usp_estimates usp_estimate_functions(const struct usp_comparison *comparison,
@@ -349,10 +377,9 @@ struct usp_estimates usp_estimate_functions(const struct usp_comparison *compari
     };
     USP_SORT_BY_START(profile->samples);
     if (arrlenu(profile->samples) == tree->calls->total)
-        follow_samples(&estimator,
-                       &profile->value_types[profile->traces[profile->samples->trace].type]);
+        follow_samples(&estimator, own_type(profile));
     else
-        take_for_independent(&estimator);
+        take_for_independent(&estimator, own_type(profile));
     add_leaves(&estimator);
     bool is_time = usp_value_has_unit(&comparison->type, USP_UNIT_NANOSECONDS);
     estimator.result.least_error = fmax(estimator.result.quantum, is_time ? JITTER_NS : 0);
