@@ -49,7 +49,7 @@ enum {
     "                          those that is permitted. ebpf needs root, ptrace nothing.\n" \
     "                          Where auto takes perf, it leaves scripts to ptrace\n" \
     "  --mode cpu|wall|off-cpu sample threads as they run (default), or also as they wait;\n" \
-    "                          or take each wait, weighted by its length, whatever -F is\n" \
+    "                          or only as they wait\n" \
     "  --table-memory SIZE     for the ebpf engine's unwind tables (default: 4M)\n"
 /* clang-format on */
 

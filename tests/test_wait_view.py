@@ -58,6 +58,12 @@ class Ranking(unittest.TestCase):
                     tables(view(wait(f"main;own;{inner}", "lock", 5)))[0], [("lock", "own")]
                 )
 
+    def test_the_queue_for_a_cpu_has_one_row(self):
+        text = view(wait("main;parse", "cpu", 30), wait("main;print", "cpu", 10))
+        self.assertRegex(
+            text, r"40.0 ms  cpu +queued for a CPU.*\n +in parse, 75%\n +in print, 25%"
+        )
+
     def test_rows_are_limited(self):
         waits = [wait(f"main;f{i};read", "pipe", 100 - i) for i in range(5)]
         text = view(*waits, options=("--limit", 2))
@@ -97,14 +103,33 @@ class Idleness(unittest.TestCase):
             pool("start_thread;stuck;pthread_cond_wait", "lock", 1000, waker=peer),
             pool("start_thread;stuck;recv", "network", 1000),
             pool("start_thread;stuck;fsync", "disk", 1000),
-            pool("start_thread;stuck", "cpu", 1000),
+            pool("start_thread;stuck;poll", "network", 1000),
+            pool("start_thread;stuck;nanosleep", "sleep", 1000),
+            pool("stuck;java.util.concurrent.FutureTask.get;pthread_cond_wait", "lock", 1000),
         ):
             with self.subTest(waiters[0].stack):
                 busy, idle = tables(view(QUERY, *waiters))
                 self.assertEqual((busy[0][1], idle), ("stuck", []))
 
-    def test_a_programs_only_thread_is_never_idle(self):
-        self.assertEqual(tables(view(wait("main;loop;epoll_wait", "network", 9)))[1], [])
+    def test_a_process_with_one_thread_is_not_idle_because_there_is_another(self):
+        other = wait("main;other;read", "pipe", 9, tid=8, pid=8)
+        self.assertEqual(tables(view(wait("main;loop;sem_wait", "lock", 9), other))[1], [])
+
+    def test_the_c_that_starts_a_thread_of_go_is_not_the_application(self):
+        parked = wait(
+            "clone;unnamed;runtime.mstart;runtime.stopm;runtime.futex", "lock", 900, tid=8
+        )
+        self.assertEqual(tables(view(QUERY, parked))[1], [("lock", "runtime.stopm")])
+
+    def test_a_filter_makes_no_wait_idle(self):
+        traces = *pool("main;borrow;sem_wait", "lock", 300), *pool("main;work", None, 700)
+        text = view(*traces, options=("--label", "wait=lock"))
+        self.assertEqual(tables(text), ([("lock", "borrow")], []))
+
+    def test_a_standstill_is_named_and_shows_who_was_never_woken(self):
+        times = {"times": (2000 * MS,), "durations": (1000 * MS,), "is_unfinished": True}
+        text = view(*pool("main;stuck;sem_wait", "lock", 1000, **times))
+        self.assertRegex(text, r"(?s)at rest, or stuck.*lock +stuck.*called by main.*never woken")
 
 
 def span(start_ms, end_ms, value_ms=None, **rest):

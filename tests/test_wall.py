@@ -158,6 +158,18 @@ class LongWaits(WallTest):
         with started(UNSPOOL, "record", "--mode", "wall", "-o", path, "--", "sleep", "60"):
             wait_until(lambda: path.exists() and asleep_in(path) > 1)
 
+    def test_a_thread_that_is_queued_throughout_has_its_time(self):
+        spin = "taskset", "-c", "0", "sh", "-c", "while :; do :; done"
+        with started(*spin), started("chrt", "--idle", "0", *spin) as starved:
+            time.sleep(0.1)
+            times = by_kind(self.record("-d", "1", "-p", starved.pid))
+        self.assertGreater(times["cpu"], 0.9)
+
+    def test_the_end_of_a_recording_wakes_nobody(self):
+        samples = self.record("-d", "0.5", "--", "sleep", "60")
+        self.assertNotIn("waker", max(samples, key=lambda sample: sample["period"]))
+        self.assertIn("never woken", unspool("report", self.path, "--view", "waits").stdout)
+
     def test_a_waker_outside_the_target_has_a_name_and_no_stack(self):
         with cgroup() as (top, enter):
             with started(*enter, "cat", stdin=subprocess.PIPE) as target:

@@ -3,6 +3,7 @@
 #include "export/ranking.h"
 #include "export/view.h"
 #include "profile/escape.h"
+#include "profile/waits.h"
 
 enum {
     MODULE_WIDTH = 22
@@ -34,6 +35,14 @@ static void print_ranking(const struct usp_call_tree *tree, char **titles, struc
     usp_view_print_rest(rest, "function", out);
 }
 
+static bool has_waits(const struct usp_profile *profile)
+{
+    USP_EACH (trace, profile->traces)
+        if (trace->count && usp_label_value(profile, trace->labels, USP_LABEL_WAIT))
+            return true;
+    return false;
+}
+
 void usp_view_top(struct usp_profile *profile, const struct usp_view_event *event,
                   const struct usp_view_options *options, FILE *out)
 {
@@ -44,6 +53,8 @@ void usp_view_top(struct usp_profile *profile, const struct usp_view_event *even
     print_ranking(&tree, titles, scores, true, event, options, out);
     fputc('\n', out);
     print_ranking(&tree, titles, scores, false, event, options, out);
+    if (has_waits(profile))
+        fputs("\n'--view waits' ranks the waits by the application's own frames.\n", out);
     usp_function_titles_free(titles);
     arrfree(scores);
     usp_call_tree_deinit(&tree);

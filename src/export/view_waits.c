@@ -25,6 +25,8 @@ struct row {
 struct detail {
     struct usp_line line;
     usp_id comm;
+    int32_t pid; /* of a waker that has no stack, or 0 */
+    uint32_t is_unfinished;
     uint64_t weight;
 };
 
@@ -67,8 +69,9 @@ static void make_rows(struct waits *waits)
         if (!trace->count || !site->kind)
             continue;
         struct row row = {.line = site->line, .kind = site->kind, .is_idle = site->is_idle};
-        /* A thread is preempted anywhere, so the line says nothing. */
-        row.line.line = site->kind == USP_WAIT_CPU ? 0 : row.line.line;
+        /* A thread is preempted anywhere, so those waits share a row. */
+        if (site->kind == USP_WAIT_CPU)
+            row.line = (struct usp_line){0};
         uint32_t index = USP_INTERN(&set, waits->rows, row, USP_END_OF(struct row, is_idle));
         waits->rows[index].weight = usp_add_weights(waits->rows[index].weight, trace->weight);
         arrput(waits->rows[index].traces, id);
@@ -107,14 +110,23 @@ static bool find_thread_name(const struct waits *waits, usp_id trace, struct det
 static bool find_waker(const struct waits *waits, usp_id trace, struct detail *detail)
 {
     const struct usp_trace *waker = usp_trace_waker(waits->profile, &waits->profile->traces[trace]);
+    detail->is_unfinished = !waker && waits->profile->traces[trace].is_unfinished;
     if (!waker)
-        return false;
+        return detail->is_unfinished;
     const struct usp_wait_site *site = &waits->sites[waker - waits->profile->traces];
     if (site->author > USP_AUTHOR_KERNEL)
         detail->line = site->line;
     /* The threads of a pool differ in name, and not in what they do. */
     detail->comm = site->author >= USP_AUTHOR_LIBRARY ? 0 : waker->comm;
+    detail->pid = waker->stack ? 0 : waker->pid;
     return true;
+}
+
+static bool find_function(const struct waits *waits, usp_id trace, struct detail *detail)
+{
+    const struct usp_wait_site *site = &waits->sites[trace];
+    detail->line = (struct usp_line){site->line.function, site->line.file, 0};
+    return site->author >= USP_AUTHOR_LIBRARY;
 }
 
 /* The next function outwards that is not of a runtime or the system. */
@@ -155,6 +167,25 @@ static void print_place(const struct waits *waits, struct usp_line line)
     fputc(')', waits->out);
 }
 
+static void print_detail(const struct waits *waits, const struct detail *detail,
+                         const char *heading)
+{
+    if (detail->is_unfinished) {
+        fputs("never woken", waits->out);
+        return;
+    }
+    fprintf(waits->out, "%s ", heading);
+    usp_print_text(waits->profile->strings[detail->comm], waits->out);
+    if (detail->line.function) {
+        fputs(detail->comm ? " in " : "", waits->out);
+        print_place(waits, detail->line);
+    } else if (!detail->comm) {
+        fputs("a thread with no name", waits->out);
+    }
+    if (detail->pid > 0)
+        fprintf(waits->out, " (process %d)", detail->pid);
+}
+
 static void print_details(const struct waits *waits, const struct row *row, const char *heading,
                           detail_finder *find)
 {
@@ -163,14 +194,8 @@ static void print_details(const struct waits *waits, const struct row *row, cons
         double percent = 100.0 * (double)details[i].weight / (double)USP_MAX(row->weight, 1);
         if (i > 0 && percent < LEAST_DETAIL_PERCENT)
             break;
-        fprintf(waits->out, "%*s  %s ", DETAIL_INDENT, "", heading);
-        usp_print_text(waits->profile->strings[details[i].comm], waits->out);
-        if (details[i].line.function) {
-            fputs(details[i].comm ? " in " : "", waits->out);
-            print_place(waits, details[i].line);
-        } else if (!details[i].comm) {
-            fputs("a thread with no name", waits->out);
-        }
+        fprintf(waits->out, "%*s  ", DETAIL_INDENT, "");
+        print_detail(waits, &details[i], heading);
         if (percent < 99.5)
             fprintf(waits->out, ", %s%.0f%%", percent < 1 ? "under " : "", USP_MAX(percent, 1));
         fputc('\n', waits->out);
@@ -200,6 +225,17 @@ static void print_threads(const struct waits *waits, const struct row *row)
     hmfree(tids);
 }
 
+/* If next to nothing else went on, the waits that look idle may be a deadlock. */
+static bool is_standstill(const struct waits *waits)
+{
+    const double least_busy_share = 0.05;
+    double busy = 0;
+    for (size_t kind = 0; kind < USP_WAIT_KIND_COUNT; kind++)
+        busy += (double)waits->by_kind[kind];
+    struct usp_range times = waits->profile->times;
+    return !waits->profile->filters && busy < least_busy_share * (double)(times.end - times.start);
+}
+
 /* Shares are of `whole`. */
 static void print_table(const struct waits *waits, bool is_idle, struct usp_view_event whole,
                         const struct usp_view_options *options)
@@ -216,9 +252,14 @@ static void print_table(const struct waits *waits, bool is_idle, struct usp_view
         }
         fprintf(waits->out, "%6.1f%% %9s  %-10s ", usp_view_percent(&whole, row->weight),
                 usp_amount_of(whole.type, row->weight).text, usp_wait_kind_name(row->kind));
-        print_place(waits, row->line);
+        if (row->kind == USP_WAIT_CPU)
+            fputs("queued for a CPU", waits->out);
+        else
+            print_place(waits, row->line);
         print_threads(waits, row);
-        if (!is_idle) {
+        if (row->kind == USP_WAIT_CPU) {
+            print_details(waits, row, "in", find_function);
+        } else if (!is_idle || is_standstill(waits)) {
             print_details(waits, row, "called by", find_caller);
             print_details(waits, row, "woken by", find_waker);
         }
@@ -251,6 +292,10 @@ void usp_view_waits(struct usp_profile *profile, const struct usp_view_event *ev
                                   event->weight - USP_MIN(waits.idle, event->weight)};
     if (!waits.rows)
         fputs("No sample is marked as a wait. 'unspool record --mode wall' records waits.\n", out);
+    if (waits.idle && is_standstill(&waits))
+        fputs(
+            "All threads waited for nearly all of the time: the program is at rest, or stuck.\n\n",
+            out);
     if (waits.rows && busy.weight)
         print_kinds(&waits, &busy);
     if (busy.weight > waits.by_kind[USP_WAIT_NONE]) {

@@ -80,29 +80,16 @@ int32_t usp_proc_inner_id(int32_t tid)
     return tid;
 }
 
-static uint64_t read_sleeps(struct usp_task_id task, char *state)
+uint64_t usp_proc_sleep_count(struct usp_task_id task)
 {
     uint64_t count = 0;
     FILE *file = open_task_file(task, "status");
     if (!file)
         return 0;
     for (char line[256]; !count && fgets(line, sizeof line, file);)
-        if (sscanf(line, "State: %c", state) != 1)
-            sscanf(line, "voluntary_ctxt_switches: %" SCNu64, &count);
+        sscanf(line, "voluntary_ctxt_switches: %" SCNu64, &count);
     fclose(file);
     return count;
-}
-
-uint64_t usp_proc_sleep_count(struct usp_task_id task)
-{
-    char state;
-    return read_sleeps(task, &state);
-}
-
-bool usp_proc_is_in_sleep(struct usp_task_id task, uint64_t count)
-{
-    char state = 0;
-    return read_sleeps(task, &state) == count && !strchr("RZX", state);
 }
 
 bool usp_proc_has_ended(int32_t tid)

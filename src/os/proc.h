@@ -45,8 +45,6 @@ struct usp_proc_signals usp_proc_signals(int32_t tid);
 int32_t usp_proc_inner_id(int32_t tid);
 /* Returns the thread's count of voluntary context switches. A ptrace stop counts as one. */
 uint64_t usp_proc_sleep_count(struct usp_task_id task);
-/* Whether the thread is asleep, and usp_proc_sleep_count still equals `count`. */
-bool usp_proc_is_in_sleep(struct usp_task_id task, uint64_t count);
 /* Whether the thread is gone or a zombie. */
 bool usp_proc_has_ended(int32_t tid);
 /* Whether the thread is in an uninterruptible sleep, from which ptrace cannot wake it. */

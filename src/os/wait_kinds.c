@@ -19,7 +19,7 @@ static const char *const functions[] = {
     [USP_CLUE_POLL] = "do_sys_poll",
     [USP_CLUE_CHILD] =
         "do_wait kernel_wait* wait_for_vfork_done kernel_clone _do_fork do_notify_parent*",
-    [USP_CLUE_SLEEP] = "*nanosleep* hrtimer_wakeup process_timeout timerfd_* it_real_fn",
+    [USP_CLUE_SLEEP] = "*nanosleep* hrtimer_wakeup process_timeout timerfd_*",
     [USP_CLUE_NETWORK] =
         "sk_* __sk_* sock_* tcp_* udp* inet* unix_* __unix_* __skb_* skb_* netlink_*",
     [USP_CLUE_PIPE] = "pipe_* anon_pipe_* fifo_* wait_for_partner [io]pipe_prep* splice_from_pipe*",
@@ -33,6 +33,7 @@ static const char *const functions[] = {
     [USP_CLUE_PAGE_FAULT] = "handle_mm_fault handle_userfault do_user_addr_fault do_page_fault",
     [USP_CLUE_SCHEDULER] = "__schedule schedule_tail",
     [USP_CLUE_WAKEUP] = "try_to_wake_up",
+    [USP_CLUE_KILL] = "zap_other_threads",
     [USP_CLUE_INTERRUPT] = "*sysvec_* *common_interrupt el[01]*_irq* el[01]_interrupt irq_exit* "
                            "__irq_exit_rcu run_ksoftirqd flush_smp_call_function_queue",
 };

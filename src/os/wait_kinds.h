@@ -15,9 +15,10 @@ enum usp_kernel_clue {
     USP_CLUE_LOCK,
     USP_CLUE_DISK,
     USP_CLUE_PAGE_FAULT,
-    /* These three mark places in a stack, and say nothing of a wait's kind. */
+    /* These mark places in a stack, and say nothing of a wait's kind. */
     USP_CLUE_SCHEDULER, /* where a thread leaves its CPU */
     USP_CLUE_WAKEUP,    /* where one thread wakes another */
+    USP_CLUE_KILL,      /* where a process ends its other threads */
     USP_CLUE_INTERRUPT, /* the frames outside this one are of whatever was running */
 };
 

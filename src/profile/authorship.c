@@ -18,13 +18,17 @@ static const char system_functions[] =
     "sendto sendmsg accept accept4 connect poll ppoll select pselect epoll_*wait* wait wait[34] "
     "waitid waitpid system pclose sched_yield";
 
-/* How runtimes enter the kernel. Their callers say more of what a thread is doing. */
-static const char primitives[] =
+/* How Go and the JVM enter the kernel. Their callers say more of what a thread is doing. */
+static const char go_primitives[] =
     "runtime.futex* runtime.note* runtime.sema* runtime.mPark runtime.usleep runtime.epollwait "
-    "*syscall*.*Syscall* *syscall*.Epoll* os::Platform* Platform* PosixSemaphore::* Monitor::* "
-    "Parker::* ObjectMonitor::* ObjectSynchronizer::* JVM_* Unsafe_* uv_cond_* uv_sem_* uv__sem_*";
+    "*syscall*.*Syscall* *syscall*.Epoll* threadentry crosscall* x_cgo_* _cgo_*";
+static const char runtime_primitives[] =
+    "os::Platform* Platform* PosixSemaphore::* Monitor::* Parker::* ObjectMonitor::* "
+    "ObjectSynchronizer::* JVM_* Unsafe_* uv_cond_* uv_sem_* uv__sem_*";
 
-static const char runtime_modules[] = "java libjvm.* libjava.* libjli.* libnio.* libnet.* libuv.* "
+/* Also the programs that only start others. */
+static const char runtime_modules[] = "sh dash bash zsh sudo time timeout tini dumb-init java "
+                                      "libjvm.* libjava.* libjli.* libnio.* libnet.* libuv.* "
                                       "libstdc++* libc++* libgomp* libomp* "
                                       "libstd-* lib[atl]san.*";
 
@@ -87,7 +91,9 @@ enum usp_author usp_author_of(const struct usp_profile *profile,
         /* Folded stacks have no modules. */
         if (module->path || !*function)
             author = author_of_module(profile, profile->strings[module->path]);
-        if (usp_matches_any(system_functions, function) || usp_matches_any(primitives, function))
+        if (usp_matches_any(system_functions, function) ||
+            usp_matches_any(go_primitives, function) ||
+            (author == USP_AUTHOR_RUNTIME && usp_matches_any(runtime_primitives, function)))
             return USP_AUTHOR_SYSTEM;
     } else if (!*file || !*function || location->traits.execution == USP_EXECUTION_STUB) {
         /* A script's function with no file is built in. A class may just lack its debug data. */

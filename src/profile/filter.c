@@ -170,7 +170,9 @@ void usp_profile_filter(struct usp_profile *profile, const struct usp_filter *fi
     USP_AUTO_FREE bool *excluded = stacks_through(profile, &filter->excluded.functions);
     USP_EACH (trace, profile->traces)
         if (!meets_all(profile, trace, &filter->wanted, wanted) ||
-            meets_any(profile, trace, &filter->excluded, excluded))
+            meets_any(profile, trace, &filter->excluded, excluded)) {
+            trace->filtered_weight = usp_add_weights(trace->filtered_weight, trace->weight);
             trace->count = trace->weight = 0;
+        }
     drop_zeroed_samples(profile, earlier_count);
 }

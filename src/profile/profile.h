@@ -126,7 +126,8 @@ struct usp_trace {
      */
     uint32_t is_unfinished;
     uint64_t count;
-    uint64_t weight; /* the sum of the samples' values; an unknown value counts as 1 */
+    uint64_t weight;          /* the sum of the samples' values; an unknown value counts as 1 */
+    uint64_t filtered_weight; /* what it had before a filter took all its samples */
 };
 
 /* Values are untrusted, so their sums saturate. */

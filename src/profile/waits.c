@@ -13,28 +13,32 @@ static const char *const kind_names[USP_WAIT_KIND_COUNT] = {
 
 /* The library calls in which a thread waits until there is something to do. */
 static const char waits_for_work[] =
-    "*pthread_cond_*wait* *cnd_*wait* *sem_*wait* *pthread_*join* *epoll_*wait* *accept* *poll "
-    "*select *sigwait* *sigtimedwait *sigsuspend *pause *Condvar*wait* *Receiver*recv* "
-    "*JoinHandle*join* java.lang.Object.wait* java.lang.Thread.join *ConditionObject.await* "
-    "*Queue.take *Queue.poll *.awaitWork Condition.wait Thread.join *Queue.get *Queue#pop "
-    "Thread#join runtime.chanrecv* runtime.selectgo";
+    "*pthread_cond_*wait* *cnd_*wait* *sem_*wait* *pthread_*join* *accept* *sigwait* *sigtimedwait "
+    "*sigsuspend *pause *Condvar*wait* *Receiver*recv* *JoinHandle*join* java.lang.Object.wait* "
+    "java.lang.Thread.join *ConditionObject.await* *Queue.take *Queue.poll *.awaitWork "
+    "Condition.wait Thread.join *Queue.get *Queue#pop Thread#join runtime.chanrecv* "
+    "runtime.selectgo";
 
-/* These take a lock, whatever they are built on. */
-static const char takes_a_lock[] = "*take_gil *[Mm]utex*[Ll]ock* *ObjectMonitor::[Ee]nter* "
-                                   "*ObjectSynchronizer::enter* *Lock.lock* "
-                                   "*Lock.acquire* *Mutex#synchronize";
+/* These wait for a lock or a result, whatever they are built on. */
+static const char holds_up[] =
+    "*take_gil *[Mm]utex*[Ll]ock* *ObjectMonitor::[Ee]nter* *ObjectSynchronizer::enter* "
+    "*Lock.lock* *Lock.acquire* *Mutex#synchronize *Semaphore.acquire* *Latch.await *Barrier.* "
+    "*Future*.get *Future.join Future.result std::*future*";
 
+/* Of the library's calls between the application and the kernel, the outermost decides. */
 enum evidence {
-    WAITS_FOR_WORK = 1,
-    TAKES_A_LOCK = 2,
+    NO_EVIDENCE,
+    WAITS_FOR_WORK,
+    HOLDS_UP,
+    STARTS_RUNTIME_THREAD, /* the frames outside it only make the thread */
 };
 
 /* What is known of a location, or of the stack that ends at a node. */
 struct place {
     bool is_known;
-    uint8_t author;   /* enum usp_author, of `line` */
-    uint8_t evidence; /* from the calls inside `line` */
-    uint8_t all_evidence;
+    uint8_t author;       /* enum usp_author, of `line` */
+    uint8_t evidence;     /* enum evidence, of the calls inside `line` */
+    uint8_t all_evidence; /* of all its calls */
     struct usp_line line;
     usp_id node;
     uint32_t depth;
@@ -83,6 +87,10 @@ struct analysis {
         int32_t key;
         uint64_t value;
     } * thread_weights;
+    struct {
+        int32_t key; /* a pid */
+        uint32_t value;
+    } * thread_counts;
 };
 
 const char *usp_wait_kind_name(enum usp_wait_kind kind)
@@ -104,12 +112,13 @@ enum usp_wait_kind usp_wait_kind_of(const struct usp_profile *profile,
 /* Extends a stack by a callee. The innermost function that is closest to the application wins. */
 static struct place with_callee(struct place caller, struct place callee)
 {
-    if (!caller.is_known || callee.author >= caller.author) {
-        callee.all_evidence |= caller.all_evidence;
-        return callee;
-    }
-    caller.evidence |= callee.all_evidence;
-    caller.all_evidence |= callee.all_evidence;
+    uint8_t all_evidence = caller.all_evidence ?: callee.all_evidence;
+    if (!caller.is_known || callee.author >= caller.author ||
+        callee.all_evidence == STARTS_RUNTIME_THREAD)
+        caller = callee;
+    else
+        caller.evidence = caller.evidence ?: callee.all_evidence;
+    caller.all_evidence = all_evidence;
     return caller;
 }
 
@@ -130,8 +139,10 @@ static const struct verdict *verdict_on(struct analysis *analysis,
     const char *name = profile->strings[key.name];
     verdict->author = usp_author_of(profile, location, line);
     if (verdict->author != USP_AUTHOR_KERNEL)
-        verdict->evidence = (usp_matches_any(waits_for_work, name) ? WAITS_FOR_WORK : 0) |
-                            (usp_matches_any(takes_a_lock, name) ? TAKES_A_LOCK : 0);
+        verdict->evidence = usp_matches_any("runtime.mstart*", name) ? STARTS_RUNTIME_THREAD
+                            : usp_matches_any(holds_up, name)        ? HOLDS_UP
+                            : usp_matches_any(waits_for_work, name)  ? WAITS_FOR_WORK
+                                                                     : NO_EVIDENCE;
     return verdict;
 }
 
@@ -168,6 +179,22 @@ static const struct place *place_of_stack(struct analysis *analysis, usp_id stac
     return &analysis->nodes[stack];
 }
 
+/* Whether a wait is idle must not depend on which other samples are shown. */
+static uint64_t whole_weight(const struct usp_trace *trace)
+{
+    return usp_add_weights(trace->weight, trace->filtered_weight);
+}
+
+static void count_thread(struct analysis *analysis, const struct usp_trace *trace)
+{
+    uint64_t so_far = hmget(analysis->thread_weights, trace->tid);
+    hmput(analysis->thread_weights, trace->tid, usp_add_weights(so_far, whole_weight(trace)));
+    if (so_far)
+        return;
+    uint32_t count = hmget(analysis->thread_counts, trace->pid);
+    hmput(analysis->thread_counts, trace->pid, count + 1);
+}
+
 static uint32_t group_of(struct analysis *analysis, const struct usp_wait_site *site)
 {
     struct group group = {site->line, site->kind, 0, 0, 0, 0};
@@ -179,7 +206,7 @@ static void join_group(struct analysis *analysis, const struct usp_trace *trace,
 {
     struct group *group = &analysis->groups[index];
     struct member member = {index, trace->tid};
-    group->weight = usp_add_weights(group->weight, trace->weight);
+    group->weight = usp_add_weights(group->weight, whole_weight(trace));
     if (hmget(analysis->members, member))
         return;
     hmput(analysis->members, member, true);
@@ -189,24 +216,27 @@ static void join_group(struct analysis *analysis, const struct usp_trace *trace,
 }
 
 /* docs/waits.md gives these rules. When in doubt a wait is not idle, so that it stays in view. */
-static bool is_idle(const struct analysis *analysis, const struct usp_trace *trace,
+static bool is_idle(struct analysis *analysis, const struct usp_trace *trace,
                     const struct group *group)
 {
     const struct place *place = &analysis->nodes[trace->stack];
     const char *end = analysis->profile->strings[trace->end];
     if (group->kind == USP_WAIT_CPU || group->kind == USP_WAIT_DISK ||
-        group->kind == USP_WAIT_PAGE_FAULT || hmlenu(analysis->thread_weights) < 2)
+        group->kind == USP_WAIT_PAGE_FAULT)
         return false;
+    bool has_company = hmget(analysis->thread_counts, trace->pid) > 1;
+    bool waits_for_others = group->kind == USP_WAIT_CHILD && hmlenu(analysis->thread_counts) > 1;
     if (place->author <= USP_AUTHOR_RUNTIME)
-        return !strcmp(end, "root") || place->author == USP_AUTHOR_KERNEL;
+        return place->author == USP_AUTHOR_KERNEL ||
+               ((has_company || waits_for_others) && !strcmp(end, "root"));
     /* Threads that wake one another share something scarce, or meet at a barrier. */
-    if ((place->evidence & TAKES_A_LOCK) || group->ended_by_members > group->weight / 2)
+    if (place->evidence == HOLDS_UP || group->ended_by_members > group->weight / 2)
         return false;
     double share = (double)group->weight / (double)USP_MAX(group->weight_of_threads, 1);
-    if (place->evidence & WAITS_FOR_WORK)
-        return share >= (group->thread_count > 1 ? 0.5 : 0.95);
-    return group->thread_count > 2 && share >= 0.98 && group->kind != USP_WAIT_LOCK &&
-           group->kind != USP_WAIT_NETWORK;
+    if (place->evidence == WAITS_FOR_WORK)
+        return group->thread_count > 1 ? share >= 0.5 : has_company && share >= 0.95;
+    return group->thread_count > 2 && share >= 0.98 && has_company &&
+           (group->kind == USP_WAIT_PIPE || group->kind == USP_WAIT_OTHER);
 }
 
 static void mark_idle(struct analysis *analysis, struct usp_wait_site *sites)
@@ -215,7 +245,7 @@ static void mark_idle(struct analysis *analysis, struct usp_wait_site *sites)
     size_t count = arrlenu(profile->traces);
     USP_AUTO_FREE uint32_t *groups = usp_zalloc(count + 1, sizeof *groups);
     for (size_t i = 0; i < count; i++) {
-        if (sites[i].kind && profile->traces[i].count) {
+        if (sites[i].kind && whole_weight(&profile->traces[i])) {
             groups[i] = group_of(analysis, &sites[i]);
             join_group(analysis, &profile->traces[i], groups[i]);
         }
@@ -223,14 +253,14 @@ static void mark_idle(struct analysis *analysis, struct usp_wait_site *sites)
     for (size_t i = 0; i < count; i++) {
         const struct usp_trace *trace = &profile->traces[i];
         const struct usp_trace *waker = usp_trace_waker(profile, trace);
-        if (sites[i].kind && trace->count && waker &&
+        if (sites[i].kind && whole_weight(trace) && waker &&
             hmget(analysis->members, ((struct member){groups[i], waker->tid}))) {
             struct group *group = &analysis->groups[groups[i]];
-            group->ended_by_members = usp_add_weights(group->ended_by_members, trace->weight);
+            group->ended_by_members = usp_add_weights(group->ended_by_members, whole_weight(trace));
         }
     }
     for (size_t i = 0; i < count; i++)
-        if (sites[i].kind && profile->traces[i].count)
+        if (sites[i].kind && whole_weight(&profile->traces[i]))
             sites[i].is_idle = is_idle(analysis, &profile->traces[i], &analysis->groups[groups[i]]);
 }
 
@@ -251,10 +281,8 @@ struct usp_wait_site *usp_wait_sites(struct usp_profile *profile)
                                           place->node,
                                           place->depth,
                                           place->author};
-        if (trace->count) {
-            uint64_t so_far = hmget(analysis.thread_weights, trace->tid);
-            hmput(analysis.thread_weights, trace->tid, usp_add_weights(so_far, trace->weight));
-        }
+        if (whole_weight(trace))
+            count_thread(&analysis, trace);
     }
     mark_idle(&analysis, sites);
     arrfree(analysis.path);
@@ -264,5 +292,6 @@ struct usp_wait_site *usp_wait_sites(struct usp_profile *profile)
     usp_intern_deinit(&analysis.group_set);
     hmfree(analysis.members);
     hmfree(analysis.thread_weights);
+    hmfree(analysis.thread_counts);
     return sites;
 }

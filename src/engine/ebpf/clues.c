@@ -33,6 +33,7 @@ struct usp_kernel_reading usp_clues_read(struct usp_clues *clues,
     for (; i < count && !reading.is_in_interrupt; i++) {
         enum usp_kernel_clue clue = clue_at(clues, frames[i]);
         reading.is_in_interrupt = clue == USP_CLUE_INTERRUPT;
+        reading.kills |= clue == USP_CLUE_KILL;
         if (clue < USP_CLUE_SCHEDULER)
             reading.clue = USP_MAX(reading.clue, clue);
     }

@@ -17,6 +17,7 @@ struct usp_kernel_reading {
     size_t hook_frame_count; /* the innermost frames, which are those of taking the sample */
     enum usp_kernel_clue clue;
     bool is_in_interrupt; /* so the task that was running has nothing to do with a wakeup */
+    bool kills;           /* the wakeup is for the end of the thread's process */
 };
 
 void usp_clues_deinit(struct usp_clues *clues);

@@ -92,7 +92,7 @@ enum usp_bpf_role {
     USP_BPF_RUNNING,
     USP_BPF_WAITER,  /* a thread that is back on a CPU, and has not yet left the kernel */
     USP_BPF_WAKER,   /* the thread that ends another's wait, or that an interrupt does so in */
-    USP_BPF_SLEEPER, /* a thread that is still blocked */
+    USP_BPF_SLEEPER, /* a thread that is still off the CPU */
 };
 
 /*
@@ -114,9 +114,10 @@ struct usp_bpf_wait {
 /* A wait of this length is never left to chance, so it can be written in slices as it goes on. */
 #define USP_BPF_LONG_WAIT_NS UINT64_C(250000000)
 
-/* A thread that is blocked now. */
+/* A thread that is off the CPU now. */
 struct usp_bpf_open_wait {
     uint64_t since_ns;
+    uint64_t woken_ns; /* 0 while it is blocked */
     int32_t pid;
     int32_t tid;
 };
@@ -124,7 +125,7 @@ struct usp_bpf_open_wait {
 /* Words follow the struct: kernel frames, user frames, registers in perf's order, and captures. */
 struct usp_bpf_sample {
     struct usp_bpf_header header;
-    uint64_t period; /* for a sleeper: the thread's sleep count, this sleep included */
+    uint64_t period;
     struct usp_bpf_wait wait;
     uint64_t cgroup_id;
     struct usp_process_image image;

@@ -143,9 +143,10 @@ static size_t doorbell_size(void)
 static void prepare_waits(struct usp_bpf_program *program, bool are_sampled)
 {
     struct usp_sampler *skeleton = program->skeleton;
-    struct bpf_program *programs[] = {skeleton->progs.follow_switch, skeleton->progs.follow_wakeup,
-                                      skeleton->progs.take_waiter, skeleton->progs.list_open_waits,
-                                      skeleton->progs.find_sleeper};
+    struct bpf_program *programs[] = {
+        skeleton->progs.follow_switch, skeleton->progs.follow_wakeup,
+        skeleton->progs.take_waiter,   skeleton->progs.list_open_waits,
+        skeleton->progs.find_sleeper,  skeleton->progs.follow_schedule_exit};
     for (size_t i = 0; i < USP_COUNT(programs); i++)
         bpf_program__set_autoload(programs[i], are_sampled);
     bpf_map__set_max_entries(skeleton->maps.threads, are_sampled ? MOST_WAITING_THREADS : 1);
@@ -228,6 +229,11 @@ static bool open_doorbells(struct usp_bpf_program *program, struct usp_error *er
 bool usp_bpf_program_follow_waits(struct usp_bpf_program *program, struct usp_error *error)
 {
     struct usp_sampler *skeleton = program->skeleton;
+    /* Older kernels lack this hook. */
+    skeleton->links.follow_schedule_exit =
+        bpf_program__attach(skeleton->progs.follow_schedule_exit);
+    skeleton->bss->has_arrival_hook = skeleton->links.follow_schedule_exit;
+    libbpf_warning[0] = '\0';
     if (!open_doorbells(program, error) ||
         !attach_if_loaded(skeleton->progs.take_waiter, &skeleton->links.take_waiter, error) ||
         !attach_if_loaded(skeleton->progs.follow_wakeup, &skeleton->links.follow_wakeup, error) ||
@@ -245,6 +251,7 @@ void usp_bpf_program_stop_waits(struct usp_bpf_program *program)
     struct usp_sampler *skeleton = program->skeleton;
     bpf_link__destroy(skeleton->links.follow_switch);
     bpf_link__destroy(skeleton->links.follow_wakeup);
+    skeleton->bss->has_arrival_hook = false;
     skeleton->links.follow_switch = skeleton->links.follow_wakeup = NULL;
 }
 

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "engine/ebpf/finish.h"
-#include "os/proc.h"
 #include "process/copied_thread.h"
 
 enum {
@@ -24,7 +23,8 @@ static enum usp_wait_kind kind_of(struct usp_waits *waits, const struct usp_bpf_
                : kind;
 }
 
-/* The stack is read from the live thread, so it is valid only if the thread sleeps throughout. */
+/* The stack is read from the live thread, so it is valid only if the thread does not run meanwhile.
+ */
 static void read_sleeper(struct usp_waits *waits, const struct usp_bpf_sample *sample,
                          struct usp_copied_thread *copy)
 {
@@ -39,7 +39,9 @@ static void read_sleeper(struct usp_waits *waits, const struct usp_bpf_sample *s
         stack = copy->stack;
     }
     enum usp_wait_kind kind = kind_of(waits, sample);
-    if (usp_proc_is_in_sleep(thread->id, sample->period))
+    struct usp_bpf_sleeper again;
+    if (usp_bpf_program_find_sleeper(waits->clues.program, sample->tid, &again) &&
+        again.sample.wait.since_ns == sample->wait.since_ns)
         usp_waits_keep_stack(waits, sample, kind, thread, stack);
 }
 
@@ -71,7 +73,8 @@ static struct usp_bpf_open_wait *waits_since(const struct usp_sleepers *sleepers
     USP_EACH (wait, open) {
         const struct usp_process *process = hmget(sleepers->session->tasks->processes, wait->pid);
         if (wait->since_ns < time_ns && wait->pid != *sleepers->ignored_pid &&
-            (!only_of_runtimes || (process && usp_runtimes_calm_since(&process->runtimes))))
+            (!only_of_runtimes ||
+             (process && !wait->woken_ns && usp_runtimes_calm_since(&process->runtimes))))
             open[count++] = *wait;
     }
     arrsetlen(open, count);
@@ -100,6 +103,7 @@ void usp_sleepers_slice(struct usp_sleepers *sleepers, bool is_end)
         waits_since(sleepers, now_ns - (is_end ? 0 : USP_BPF_LONG_WAIT_NS), false);
     read_new(sleepers->session, open, is_end ? SIZE_MAX : MOST_READS_A_CHUNK, sleepers->waits);
     USP_EACH (wait, open)
-        usp_waits_slice(sleepers->waits, wait, now_ns);
+        usp_waits_slice(sleepers->waits, wait, now_ns,
+                        is_end || wait->woken_ns + USP_BPF_LONG_WAIT_NS < now_ns);
     arrfree(open);
 }

@@ -1,5 +1,7 @@
 #include "engine/ebpf/waits.h"
 
+#include <unistd.h>
+
 struct waker {
     struct usp_task_id task; /* its tid is 0 if the waker is an interrupt, or is unknown */
     char comm[USP_COMM_SIZE];
@@ -15,11 +17,13 @@ struct usp_wait {
     uint64_t since_ns; /* identifies it */
 
     uint64_t sliced_up_to_ns; /* 0 until its stack is saved in its usp_thread */
+    bool is_queue_sliced;     /* so all of the blocked part has been written */
     enum usp_wait_kind kind;
     uint64_t cgroup_id;
     char comm[USP_COMM_SIZE];
 
     uint64_t woken_ns; /* 0 until it is */
+    bool is_killed;    /* so it was never really woken */
     enum usp_kernel_clue waker_clue;
     struct waker waker;
 };
@@ -75,7 +79,8 @@ void usp_waits_add_waker(struct usp_waits *waits, const struct usp_bpf_sample *s
     struct usp_wait *wait = find_or_add(waits, sample->wait.tid, sample->wait.since_ns);
     wait->woken_ns = sample->header.time_ns;
     wait->waker_clue = reading.clue;
-    if (reading.is_in_interrupt || !sample->tid)
+    wait->is_killed = !reading.is_in_interrupt && (reading.kills || sample->pid == getpid());
+    if (reading.is_in_interrupt || wait->is_killed || !sample->tid)
         return;
     struct waker *waker = &wait->waker;
     waker->task = (struct usp_task_id){sample->pid, sample->tid};
@@ -135,17 +140,19 @@ static void add_part(struct usp_waits *waits, const struct usp_thread *thread,
 
 /* poll, select and epoll wait for anything, so what ended the wait tells its kind. */
 static enum usp_wait_kind kind_of(const struct usp_bpf_sample *sample, enum usp_kernel_clue own,
-                                  enum usp_kernel_clue of_waker)
+                                  const struct usp_wait *wait)
 {
     enum usp_wait_kind kind = usp_wait_kind_of_clue(own);
-    if (kind != USP_WAIT_OTHER)
+    if (kind == USP_WAIT_OTHER && wait && !wait->is_killed)
+        kind = usp_wait_kind_of_clue(wait->waker_clue);
+    if (own > USP_CLUE_POLL || (kind != USP_WAIT_SLEEP && kind != USP_WAIT_OTHER))
         return kind;
-    kind = usp_wait_kind_of_clue(of_waker);
     /* A socket that stays silent until the timeout was still waited for. */
-    enum usp_wait_kind polled =
+    enum usp_wait_kind watched =
         own == USP_CLUE_POLL ? usp_wait_kind_of_file(sample->wait.polled_mode) : USP_WAIT_OTHER;
-    return (kind == USP_WAIT_SLEEP || kind == USP_WAIT_OTHER) && polled != USP_WAIT_OTHER ? polled
-                                                                                          : kind;
+    if (watched == USP_WAIT_OTHER && wait && wait->sliced_up_to_ns)
+        watched = wait->kind;
+    return watched == USP_WAIT_OTHER ? kind : watched;
 }
 
 static size_t kernel_frame_count(const struct usp_frame *frames, size_t count)
@@ -173,6 +180,13 @@ static const struct usp_stack *with_saved_frames(struct usp_tasks *tasks,
     return joined;
 }
 
+/* Returns the length that is left. It is never 0, since the last slice finishes the others. */
+static uint64_t keep_after(struct usp_range *span, uint64_t time_ns)
+{
+    *span = (struct usp_range){time_ns, USP_MAX(span->end, time_ns + 1)};
+    return span->end - span->start;
+}
+
 void usp_waits_end(struct usp_waits *waits, const struct usp_bpf_sample *sample,
                    struct usp_kernel_reading reading, struct usp_thread *thread,
                    struct usp_sample_event event)
@@ -180,23 +194,24 @@ void usp_waits_end(struct usp_waits *waits, const struct usp_bpf_sample *sample,
     const struct usp_bpf_wait *times = &sample->wait;
     const struct usp_wait *wait = find(waits, sample->tid, times->since_ns);
     struct usp_range blocked = {times->since_ns, times->woken_ns};
+    struct usp_range queued = {times->woken_ns, times->ended_ns};
     uint64_t blocked_ns = times->blocked_ns;
+    uint64_t queued_ns = times->queued_ns;
     if (wait && wait->sliced_up_to_ns && thread->saved_end == USP_END_ROOT &&
         (thread->process->runtimes.all || event.stack->end != USP_END_ROOT)) {
         event.stack = with_saved_frames(waits->tasks, thread, event.stack);
         event.unwound_in = USP_UNWOUND_IN_USER_SPACE;
     }
-    if (wait && wait->sliced_up_to_ns > blocked.start) {
-        blocked.start = wait->sliced_up_to_ns;
-        blocked.end = USP_MAX(blocked.end, blocked.start + 1);
-        blocked_ns = blocked.end - blocked.start;
+    if (wait && wait->is_queue_sliced) {
+        blocked_ns = 0;
+        queued_ns = keep_after(&queued, wait->sliced_up_to_ns);
+    } else if (wait && wait->sliced_up_to_ns > blocked.start) {
+        blocked_ns = keep_after(&blocked, wait->sliced_up_to_ns);
     }
-    add_part(waits, thread, event, USP_WAIT_CPU,
-             (struct usp_range){times->woken_ns, times->ended_ns}, times->queued_ns);
+    add_part(waits, thread, event, USP_WAIT_CPU, queued, queued_ns);
     event.waker = wait ? wait->waker.id : 0;
-    add_part(waits, thread, event,
-             kind_of(sample, reading.clue, wait ? wait->waker_clue : USP_CLUE_NONE), blocked,
-             blocked_ns);
+    event.is_unfinished = wait && wait->is_killed;
+    add_part(waits, thread, event, kind_of(sample, reading.clue, wait), blocked, blocked_ns);
     forget(waits, sample->tid);
 }
 
@@ -225,8 +240,8 @@ static void slice(struct usp_waits *waits, int32_t tid, struct usp_wait *wait, u
         return;
     struct usp_sample_event event = {
         .stack = usp_tasks_saved_stack(waits->tasks, thread),
-        .waker = wait->waker.id,
-        .is_unfinished = !wait->woken_ns,
+        .waker = wait->is_queue_sliced ? 0 : wait->waker.id,
+        .is_unfinished = !wait->woken_ns || wait->is_killed || wait->is_queue_sliced,
         .comm = wait->comm,
         .cgroup_id = wait->cgroup_id,
         .cgroup = usp_cgroup_path(waits->cgroups, wait->cgroup_id),
@@ -234,17 +249,23 @@ static void slice(struct usp_waits *waits, int32_t tid, struct usp_wait *wait, u
     };
     if (!event.stack)
         return;
-    add_part(waits, thread, event, wait->kind, (struct usp_range){wait->sliced_up_to_ns, time_ns},
-             time_ns - wait->sliced_up_to_ns);
+    add_part(waits, thread, event, wait->is_queue_sliced ? USP_WAIT_CPU : wait->kind,
+             (struct usp_range){wait->sliced_up_to_ns, time_ns}, time_ns - wait->sliced_up_to_ns);
     wait->sliced_up_to_ns = time_ns;
 }
 
 void usp_waits_slice(struct usp_waits *waits, const struct usp_bpf_open_wait *open,
-                     uint64_t time_ns)
+                     uint64_t time_ns, bool includes_queue)
 {
     struct usp_wait *wait = find(waits, open->tid, open->since_ns);
-    if (wait && !wait->woken_ns)
-        slice(waits, open->tid, wait, time_ns);
+    if (!wait || !wait->sliced_up_to_ns || (open->woken_ns ? !includes_queue : wait->woken_ns != 0))
+        return;
+    if (open->woken_ns && !wait->is_queue_sliced) {
+        wait->woken_ns = open->woken_ns;
+        slice(waits, open->tid, wait, open->woken_ns);
+        wait->is_queue_sliced = true;
+    }
+    slice(waits, open->tid, wait, time_ns);
 }
 
 void usp_waits_flush(struct usp_waits *waits)

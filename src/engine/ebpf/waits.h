@@ -40,9 +40,12 @@ bool usp_waits_has_stack(struct usp_waits *waits, const struct usp_bpf_open_wait
 void usp_waits_keep_stack(struct usp_waits *waits, const struct usp_bpf_sample *sample,
                           enum usp_wait_kind kind, struct usp_thread *thread,
                           const struct usp_stack *stack);
-/* Adds a sample for the wait up to `time_ns`, if its stack has been kept and it has not ended. */
+/*
+ * Adds a sample for the wait up to `time_ns`, if its stack has been kept and it has not ended. A
+ * thread that is queued gets one only with `includes_queue`.
+ */
 void usp_waits_slice(struct usp_waits *waits, const struct usp_bpf_open_wait *open,
-                     uint64_t time_ns);
+                     uint64_t time_ns, bool includes_queue);
 /* At the end of a recording, completes the sliced waits whose threads have been woken. */
 void usp_waits_flush(struct usp_waits *waits);
 

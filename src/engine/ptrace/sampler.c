@@ -66,6 +66,14 @@ static void update_comm(struct usp_ptrace_thread *thread)
         memcpy(thread->task->comm, comm, sizeof comm);
 }
 
+/* The CPU time that no sample stands for yet, to the nearest period. */
+static uint64_t due_periods(const struct usp_ptrace_sampler *sampler,
+                            const struct usp_ptrace_thread *thread)
+{
+    return (uint64_t)USP_MAX(thread->cpu.unsampled_ns + (int64_t)sampler->period_ns / 2, 0) /
+           sampler->period_ns;
+}
+
 /*
  * A thread runs no more user code once it is asked to stop, so its stack serves every tick since.
  */
@@ -74,11 +82,11 @@ static void add_wall_samples(struct usp_ptrace_sampler *sampler, struct usp_ptra
 {
     uint64_t now_ns = usp_now_ns();
     uint64_t count = thread->wall.owed_periods;
-    /* A thread that is found running has spent part of the time in a CPU's queue. */
-    uint64_t queued_ns =
-        thread->seen.queued_ns - USP_MIN(thread->seen.queued_ns, thread->wall.queued_ns);
-    uint64_t queued = thread->wall.kind ? 0 : USP_MIN(count, queued_ns / sampler->period_ns);
-    thread->wall.queued_ns += queued * sampler->period_ns;
+    /* A thread is also found running while it is queued. Its CPU clock tells the two apart. */
+    uint64_t queued = thread->wall.kind ? 0 : count - USP_MIN(count, due_periods(sampler, thread));
+    int64_t *unsampled_ns = &thread->cpu.unsampled_ns;
+    *unsampled_ns -= thread->wall.kind ? 0 : (int64_t)((count - queued) * sampler->period_ns);
+    *unsampled_ns = USP_MIN(*unsampled_ns, (int64_t)(MOST_TICKS_A_PAUSE * sampler->period_ns));
     add_samples(sampler, thread, stack, USP_WAIT_CPU, queued,
                 now_ns - (count - queued) * sampler->period_ns);
     add_samples(sampler, thread, stack, thread->wall.kind, count - queued, now_ns);
@@ -321,16 +329,6 @@ static void sample_waiting(struct usp_ptrace_sampler *sampler, struct usp_ptrace
     add_new_wall_stack(sampler, thread);
 }
 
-/* `place` is NULL unless the thread waits. */
-static void note_kind(struct usp_ptrace_thread *thread, const struct usp_waiting_place *place,
-                      struct usp_thread_progress progress)
-{
-    /* The time that a thread is queued as it wakes has been counted with its wait. */
-    if (thread->wall.kind || !thread->wall.queued_ns)
-        thread->wall.queued_ns = progress.queued_ns;
-    thread->wall.kind = place ? usp_wait_kind_of_thread(thread->watch.task, place) : USP_WAIT_NONE;
-}
-
 static void inspect(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
                     struct usp_thread_progress progress)
 {
@@ -343,7 +341,9 @@ static void inspect(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread
     if (thread->is_exposed)
         note_exposure(thread);
     if (sampler->mode == USP_SAMPLE_WALL)
-        note_kind(thread, state == USP_THREAD_WAITING ? &place : NULL, progress);
+        thread->wall.kind = state == USP_THREAD_WAITING
+                                ? usp_wait_kind_of_thread(thread->watch.task, &place)
+                                : USP_WAIT_NONE;
     if (state == USP_THREAD_HIDDEN) {
         note_refusal(sampler, thread, errno);
     } else if (state == USP_THREAD_RUNNING) {
@@ -461,14 +461,6 @@ static void weigh_new_thread(const struct usp_ptrace_sampler *sampler,
                                arc4random_uniform((uint32_t)sampler->period_ns) -
                                (int64_t)sampler->period_ns / 2;
     thread->cpu.first_tick_ns = 0;
-}
-
-/* The CPU time that no sample stands for yet, to the nearest period. */
-static uint64_t due_periods(const struct usp_ptrace_sampler *sampler,
-                            const struct usp_ptrace_thread *thread)
-{
-    return (uint64_t)USP_MAX(thread->cpu.unsampled_ns + (int64_t)sampler->period_ns / 2, 0) /
-           sampler->period_ns;
 }
 
 /*

@@ -43,7 +43,6 @@ struct usp_ptrace_thread {
     struct {
         uint64_t owed_periods;   /* since its last sample */
         enum usp_wait_kind kind; /* at its last inspection */
-        uint64_t queued_ns;      /* how much of its time in a CPU's queue is accounted for */
         struct usp_thread_registers last_paused;
     } wall; /* its last stack is saved in `task` for as long as that is valid */
 };

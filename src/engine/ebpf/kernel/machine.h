@@ -34,7 +34,8 @@ enum {
     KERNEL_WORDS = CONTEXT_WORDS,
     LINK = 0,
     FIRST_ARGUMENT = RDI, /* of a system call */
-    GO_G = R14,           /* where Go code keeps the current goroutine */
+    SECOND_ARGUMENT = RSI,
+    GO_G = R14, /* where Go code keeps the current goroutine */
     HAS_LINK = false,
     IS_WEAKLY_ORDERED = false,
     RT_SIGRETURN = 15,
@@ -111,6 +112,7 @@ enum {
     FIRST_ARGUMENT = CONTEXT_WORDS, /* of a system call */
     SYSTEM_CALL,
     KERNEL_WORDS,
+    SECOND_ARGUMENT = 1,
     HAS_LINK = true,
     IS_WEAKLY_ORDERED = true,
     RT_SIGRETURN = 139,

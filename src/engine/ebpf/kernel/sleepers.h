@@ -3,12 +3,13 @@
 
 #include "engine/ebpf/kernel/waits.h"
 
-USP_INLINE bool is_blocked(const struct task_struct *task)
+/* The field's size differs between kernels, and those for a single CPU lack it. */
+USP_INLINE bool is_on_cpu(const struct task_struct *task)
 {
-    return task->__state != TASK_RUNNING && !(task->flags & PF_EXITING);
+    return bpf_core_field_exists(task->on_cpu) && BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
 }
 
-/* Lists the target's blocked threads. One that is new to the target waits from now on. */
+/* Lists the target's threads that wait. One that is new to the target waits from now on. */
 SEC("iter/task")
 int list_open_waits(const struct bpf_iter__task *context)
 {
@@ -18,11 +19,18 @@ int list_open_waits(const struct bpf_iter__task *context)
         return 0;
     const struct thread *thread = bpf_map_lookup_elem(&threads, &key);
     if (!thread) {
-        track_thread(key, is_blocked(task) ? THREAD_BLOCKED : THREAD_RUNNING, BPF_NOEXIST);
-    } else if (thread->state == THREAD_BLOCKED && is_blocked(task)) {
-        struct usp_bpf_open_wait wait = {thread->since_ns, pid_of(task), tid_of(task)};
-        bpf_seq_write(context->meta->seq, &wait, sizeof wait);
+        uint32_t state = task->__state == TASK_RUNNING ? THREAD_PREEMPTED : THREAD_BLOCKED;
+        track_thread(key, is_on_cpu(task) ? THREAD_RUNNING : state, BPF_NOEXIST);
+        return 0;
     }
+    struct usp_bpf_open_wait wait = {thread->since_ns, 0, pid_of(task), tid_of(task)};
+    uint32_t state = *(const volatile uint32_t *)&thread->state;
+    if (state == THREAD_RUNNING || is_on_cpu(task) ||
+        (state == THREAD_PREEMPTED && !settings.samples_preemptions))
+        return 0;
+    if (state != THREAD_BLOCKED)
+        wait.woken_ns = state == THREAD_WOKEN ? thread->woken_ns : wait.since_ns;
+    bpf_seq_write(context->meta->seq, &wait, sizeof wait);
     return 0;
 }
 
@@ -37,15 +45,15 @@ SEC("iter/task")
 int find_sleeper(const struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
-    if (!task || !is_blocked(task))
+    if (!task || is_on_cpu(task) || (task->flags & PF_EXITING))
         return 0;
     uint64_t key = (uint64_t)task;
     const struct thread *thread = bpf_map_lookup_elem(&threads, &key);
     struct usp_bpf_sample *sample = &found.sleeper.sample;
     uint64_t *words = found.sleeper.words;
-    *sample = (struct usp_bpf_sample){
-        .header.time_ns = bpf_ktime_get_ns(), .period = task->nvcsw, .role = USP_BPF_SLEEPER};
-    sample->wait.since_ns = thread ? thread->since_ns : 0;
+    *sample =
+        (struct usp_bpf_sample){.header.time_ns = bpf_ktime_get_ns(), .role = USP_BPF_SLEEPER};
+    sample->wait.since_ns = thread && thread->state != THREAD_RUNNING ? thread->since_ns : 0;
     identify(task, sample, pid_of(task));
     long size = bpf_get_task_stack(task, words, USP_BPF_MOST_KERNEL_FRAMES * WORD_SIZE, 0);
     uint64_t count = OPAQUE(size > 0 ? (uint64_t)size / WORD_SIZE : 0);

@@ -76,6 +76,7 @@ struct thread_struct {
 struct task_struct {
     unsigned __state; /* NOLINT(bugprone-reserved-identifier) */
     unsigned flags;
+    int on_cpu;
     int pid;
     int tgid;
     char comm[USP_BPF_COMM_SIZE];

@@ -3,9 +3,9 @@
  * wait is over and its length known: a long wait always, and short ones once they add up to a
  * period. A thread that switches all the time therefore costs no more stacks than one that runs.
  *
- * The scheduler's hook runs before the thread's memory is mapped, and no later hook exists in every
- * kernel. So the hook has the CPU interrupt itself. The interrupt arrives as soon as the switch is
- * done, while the thread is still in the call in which it waited.
+ * sched_switch runs before the thread's memory is mapped. sched_exit_tp is new in Linux 6.16, and
+ * runs with interrupts on. So either hook has the CPU interrupt itself. The interrupt arrives as
+ * soon as the switch is done, while the thread is still in the call in which it waited.
  */
 #pragma once
 
@@ -29,6 +29,7 @@ struct thread {
     int32_t queued_due_ns;
     uint32_t state; /* enum thread_state */
     bool has_cpu_sample;
+    bool was_woken_early; /* before it had left its CPU */
 };
 
 /* The target's threads, by the addresses of their tasks. */
@@ -48,6 +49,7 @@ struct {
 
 /* User space raises it under load. It is never 0, nor above USP_BPF_LONG_WAIT_NS. */
 volatile uint32_t wait_period_ns = 1;
+volatile bool has_arrival_hook = false;
 
 USP_INLINE void count_lost(void)
 {
@@ -145,10 +147,14 @@ int follow_wakeup(uint64_t *arguments)
 {
     uint64_t woken = arguments[0];
     struct thread *thread = bpf_map_lookup_elem(&threads, &woken);
-    if (!thread || thread->state != THREAD_BLOCKED)
+    if (!thread)
         return 0;
-    thread->state = THREAD_WOKEN;
+    if (thread->state != THREAD_BLOCKED) {
+        thread->was_woken_early = true;
+        return 0;
+    }
     thread->woken_ns = bpf_ktime_get_ns();
+    *(volatile uint32_t *)&thread->state = THREAD_WOKEN;
     thread->blocked_ns =
         weigh(&thread->blocked_due_ns, time_between(thread->since_ns, thread->woken_ns));
     if (USP_LIKELY(!thread->blocked_ns) || !is_target(address_of((const void *)woken)))
@@ -184,8 +190,10 @@ USP_INLINE void note_ended_wait(void *context, struct task_struct *task, struct 
         return;
     if (work->ended.task)
         count_lost();
-    work->ended = (struct ended_wait){(uint64_t)task, task->nvcsw + task->nivcsw,
-                                      user_register(task, PC), user_register(task, SP), wait};
+    work->ended = (struct ended_wait){0, task->nvcsw + task->nivcsw, user_register(task, PC),
+                                      user_register(task, SP), wait};
+    fence(work); /* another interrupt may come at any time */
+    work->ended.task = (uint64_t)task;
     uint32_t nothing = 0;
     bpf_perf_event_output(context, &doorbells, BPF_F_CURRENT_CPU, &nothing, sizeof nothing);
 }
@@ -208,37 +216,59 @@ USP_INLINE uint64_t follow_departure(const struct task_struct *task, bool is_pre
         return 0;
     }
     uint64_t now_ns = bpf_ktime_get_ns();
-    thread->unsampled_cpu_ns += (int64_t)(now_ns - thread->since_ns);
+    if (USP_LIKELY(thread->state == THREAD_RUNNING))
+        thread->unsampled_cpu_ns += (int64_t)(now_ns - thread->since_ns);
+    else
+        count_lost(); /* the kernel did not tell of the end of its last wait */
     thread->since_ns = now_ns;
     thread->state = state;
     return now_ns;
+}
+
+/* `now_ns` is 0 if the time has yet to be read. */
+USP_INLINE void follow_arrival(void *context, struct task_struct *task, uint64_t now_ns)
+{
+    uint64_t key = (uint64_t)task;
+    struct thread *thread = task->pid ? bpf_map_lookup_elem(&threads, &key) : NULL;
+    if (!thread)
+        return;
+    now_ns = now_ns ?: bpf_ktime_get_ns();
+    uint32_t state = thread->state;
+    uint64_t since_ns = thread->since_ns;
+    bool was_woken_early = thread->was_woken_early;
+    thread->since_ns = now_ns;
+    thread->state = THREAD_RUNNING;
+    thread->was_woken_early = false;
+    if (state == THREAD_RUNNING || (state == THREAD_PREEMPTED && !settings.samples_preemptions))
+        return;
+    struct usp_bpf_wait wait = {.since_ns = since_ns, .woken_ns = since_ns, .ended_ns = now_ns};
+    if (state == THREAD_WOKEN) {
+        wait.woken_ns = thread->woken_ns;
+        wait.blocked_ns = thread->blocked_ns;
+    } else if (state == THREAD_BLOCKED && !was_woken_early) { /* its wakeup went unseen */
+        wait.woken_ns = now_ns;
+        wait.blocked_ns = weigh(&thread->blocked_due_ns, time_between(since_ns, now_ns));
+    }
+    wait.queued_ns = weigh(&thread->queued_due_ns, time_between(wait.woken_ns, now_ns));
+    if (USP_UNLIKELY(wait.blocked_ns || wait.queued_ns))
+        note_ended_wait(context, task, wait);
 }
 
 SEC("tp_btf/sched_switch")
 int follow_switch(uint64_t *arguments)
 {
     uint64_t now_ns = follow_departure((const void *)arguments[1], (bool)arguments[0]);
-    struct task_struct *task = (void *)arguments[2];
-    uint64_t key = (uint64_t)task;
-    struct thread *thread = task->pid ? bpf_map_lookup_elem(&threads, &key) : NULL;
-    if (!thread)
-        return 0;
-    now_ns = now_ns ?: bpf_ktime_get_ns();
-    uint32_t state = thread->state;
-    uint64_t since_ns = thread->since_ns;
-    thread->state = THREAD_RUNNING;
-    thread->since_ns = now_ns;
-    if (state == THREAD_RUNNING || (state == THREAD_PREEMPTED && !settings.samples_preemptions))
-        return 0;
-    /* A thread that is still marked as blocked was woken before it had left its CPU. */
-    struct usp_bpf_wait wait = {.since_ns = since_ns, .woken_ns = since_ns, .ended_ns = now_ns};
-    if (state == THREAD_WOKEN) {
-        wait.woken_ns = thread->woken_ns;
-        wait.blocked_ns = thread->blocked_ns;
-    }
-    wait.queued_ns = weigh(&thread->queued_due_ns, time_between(wait.woken_ns, now_ns));
-    if (USP_UNLIKELY(wait.blocked_ns || wait.queued_ns))
-        note_ended_wait(arguments, task, wait);
+    if (!has_arrival_hook)
+        follow_arrival(arguments, (void *)arguments[2], now_ns);
+    return 0;
+}
+
+/* This runs in the thread itself, so it does not depend on which task had the CPU before. */
+SEC("raw_tp/sched_exit_tp")
+int follow_schedule_exit(struct bpf_raw_tracepoint_args *context)
+{
+    if ((bool)context->args[0] && has_arrival_hook)
+        follow_arrival(context, bpf_get_current_task_btf(), 0);
     return 0;
 }
 
@@ -263,7 +293,8 @@ int take_waiter(void *context)
         return 0;
     work->sample.wait = ended->wait;
     uint32_t polled_fd;
-    if (!bpf_probe_read_user(&polled_fd, sizeof polled_fd,
+    if ((uint32_t)user_register(task, SECOND_ARGUMENT) &&
+        !bpf_probe_read_user(&polled_fd, sizeof polled_fd,
                              (void *)user_register(task, FIRST_ARGUMENT)))
         work->sample.wait.polled_mode = mode_of_file(task, polled_fd);
     add_kernel_stack(context, work);
