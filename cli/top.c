@@ -213,7 +213,7 @@ const struct verb verb_top = {
              "Shows, every second, the functions that took most of the last five. The arrow\n"
              "keys choose a function, Enter shows its callers, and Esc goes back.\n"
              "\n"
-             "  -F, --frequency HZ      samples a second (default: 999, or 99 for --mode wall)\n"
+             "  -F, --frequency HZ      samples a second (default: 999; 99 for wall with ptrace)\n"
              "  --hide-interpreter      leave out Node's, Python's or Ruby's own native "
              "frames\n" SAMPLING_USAGE,
     .run = run_top,

@@ -159,10 +159,11 @@ class LongWaits(WallTest):
             wait_until(lambda: path.exists() and asleep_in(path) > 1)
 
     def test_a_thread_that_is_queued_throughout_has_its_time(self):
-        spin = "taskset", "-c", "0", "sh", "-c", "while :; do :; done"
-        with started(*spin), started("chrt", "--idle", "0", *spin) as starved:
-            time.sleep(0.1)
-            times = by_kind(self.record("-d", "1", "-p", starved.pid))
+        # Both are in one session, since the scheduler may give each session an equal share.
+        spin = "while :; do :; done"
+        script = f"chrt --idle 0 sh -c 'echo $$; {spin}' & {spin}"
+        with started("taskset", "-c", "0", "sh", "-c", script) as shell:
+            times = by_kind(self.record("-d", "1", "-p", int(shell.stdout.readline())))
         self.assertGreater(times["cpu"], 0.9)
 
     def test_the_end_of_a_recording_wakes_nobody(self):

@@ -122,22 +122,48 @@ static enum usp_wait_kind kind_of_epoll(struct usp_task_id task, uint32_t epoll_
     return kind == USP_WAIT_NETWORK ? kind : USP_WAIT_OTHER;
 }
 
-static bool is_poll(int64_t call)
+/* The numbers are this machine's, so they serve only where the kernel's function says nothing. */
+static enum usp_wait_kind kind_of_call(struct usp_task_id task,
+                                       const struct usp_waiting_place *place)
 {
-#ifdef SYS_poll
-    if (call == SYS_poll)
-        return true;
+    switch (place->call_number) {
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+        return USP_WAIT_SLEEP;
+    case SYS_futex:
+        return USP_WAIT_LOCK;
+    case SYS_wait4:
+    case SYS_waitid:
+        return USP_WAIT_CHILD;
+    case SYS_read:
+    case SYS_readv:
+    case SYS_write:
+    case SYS_writev:
+    case SYS_recvfrom:
+    case SYS_recvmsg:
+    case SYS_sendto:
+    case SYS_sendmsg:
+    case SYS_accept4:
+    case SYS_connect:
+        return kind_of_descriptor(task.tid, place->arguments[0]);
+#ifdef SYS_poll /* aarch64 has only the newer forms */
+    case SYS_poll:
+        return kind_of_poll(task.tid, place->arguments);
+    case SYS_epoll_wait:
+        return kind_of_epoll(task, (uint32_t)place->arguments[0]);
 #endif
-    return call == SYS_ppoll;
-}
-
-static bool is_select(int64_t call)
-{
 #ifdef SYS_select
-    if (call == SYS_select)
-        return true;
+    case SYS_select:
 #endif
-    return call == SYS_pselect6;
+    case SYS_pselect6:
+        return kind_of_select(task.tid, place->arguments);
+    case SYS_ppoll:
+        return kind_of_poll(task.tid, place->arguments);
+    case SYS_epoll_pwait:
+        return kind_of_epoll(task, (uint32_t)place->arguments[0]);
+    default:
+        return USP_WAIT_OTHER;
+    }
 }
 
 enum usp_wait_kind usp_wait_kind_of_thread(struct usp_task_id task,
@@ -156,12 +182,10 @@ enum usp_wait_kind usp_wait_kind_of_thread(struct usp_task_id task,
     enum usp_wait_kind kind = usp_wait_kind_of_clue(usp_kernel_clue_of(function));
     if (kind != USP_WAIT_OTHER)
         return kind;
-    /* wchan has only the innermost function, which many calls share. */
+    /* Many calls share the innermost function. It is also "0" until the scheduler has let go. */
     if (usp_matches_any("ep_poll* do_epoll_wait*", function))
         return kind_of_epoll(task, (uint32_t)place->arguments[0]);
     if (usp_matches_any("wait_woken*", function))
         return kind_of_descriptor(task.tid, place->arguments[0]);
-    if (is_poll(place->call_number))
-        return kind_of_poll(task.tid, place->arguments);
-    return is_select(place->call_number) ? kind_of_select(task.tid, place->arguments) : kind;
+    return kind_of_call(task, place);
 }

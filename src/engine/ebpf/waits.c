@@ -264,6 +264,7 @@ void usp_waits_slice(struct usp_waits *waits, const struct usp_bpf_open_wait *op
         wait->woken_ns = open->woken_ns;
         slice(waits, open->tid, wait, open->woken_ns);
         wait->is_queue_sliced = true;
+        wait->sliced_up_to_ns++; /* so that a reader does not join the two parts */
     }
     slice(waits, open->tid, wait, time_ns);
 }
