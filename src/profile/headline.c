@@ -8,6 +8,7 @@
 #include "profile/waits.h"
 
 enum {
+    LEAST_RUNNING_SHARE = 20,
     MOST_EVENTS = 16,
     MOST_FUNCTIONS = 4096, /* bounds memory, because an agent runs for months */
     LONGEST_NAME = 80,
@@ -258,7 +259,11 @@ bool usp_headline_print(const struct usp_headline *headline, uint64_t cpu_ns,
         cpu_ns = cpu_ns ?: event->running;
     print_time(&separator, cpu_ns, " of CPU time", out);
     print_time(&separator, has_time ? event->waiting : 0, " of waiting", out);
-    if (shlenu(event->functions))
+    /* In a program that hardly runs, the hottest function is chance. */
+    if (has_time && event->waiting &&
+        event->running < usp_headline_span_ns(headline) / LEAST_RUNNING_SHARE)
+        fputs("; 'report --view waits' shows where", out);
+    else if (shlenu(event->functions))
         print_hottest(event, *separator ? "; " : "", out);
     else if (!*separator)
         return false;
