@@ -203,11 +203,15 @@ static void add_node(struct decoder *decoder, const uint64_t *row)
     arrput(decoder->ids[USP_CHUNK_NODES], usp_profile_node(decoder->profile, node));
 }
 
-/* `row` is the type's description, or NULL. The first description of an event wins. */
+/* `row` is the type's description, or NULL. In a chunk, the first description of an event wins. */
 static usp_id type_of_event(struct decoder *decoder, usp_id event, const uint64_t *row)
 {
-    if (hmgeti(decoder->types, event) >= 0)
-        return hmget(decoder->types, event);
+    /* Most chunks have one event, which is then the last in the map. */
+    ptrdiff_t index = hmlen(decoder->types) - 1;
+    if (index >= 0 && decoder->types[index].key != event)
+        index = hmgeti(decoder->types, event);
+    if (index >= 0)
+        return decoder->types[index].value;
     struct usp_value_type type = {.event = decoder->profile->strings[event]};
     if (row && string_in(decoder, row[2])) {
         type.name = string_in(decoder, row[1]) == event ? "" : description_in(decoder, row[1]);
