@@ -52,5 +52,6 @@ bool usp_arm_text_of(struct usp_arm_text *text, struct usp_bytes code, uint64_t 
     address &= ~UINT64_C(1);
     *mnemonic = text->instruction.mnemonic;
     *operands = text->instruction.op_str;
-    return handle && text->disasm_iter(handle, &code.data, &code.size, &address, &text->instruction);
+    return handle &&
+           text->disasm_iter(handle, &code.data, &code.size, &address, &text->instruction);
 }
