@@ -137,10 +137,11 @@ class InTheKernel(EbpfTest):
         share_within(share(samples[len(samples) // 3 :], "unwound_in", "kernel"), low=0.99)
         self.assert_agreement(self.said, 1000)
 
-    def test_the_summary_gives_the_share_of_each_way(self):
+    def test_the_statistics_give_the_number_of_each_way(self):
         samples = self.record("--", far_stacks.program(), "recurse", 9)
         kernel, user = (len(unwound_in(place, samples)) for place in ("kernel", "user"))
-        self.assertRegex(self.said, rf"in the kernel \({kernel}\), .*% in user space \({user}\)")
+        handed_over = re.findall(r"^handed-over:\S+ +(\d+)$", self.said, re.MULTILINE)
+        self.assertTrue(user <= sum(map(int, handed_over)) <= len(samples) - kernel)
         self.assertEqual(self.count("finished"), kernel)
         self.assertTrue(kernel > user > 0)
 

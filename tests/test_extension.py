@@ -87,7 +87,7 @@ class Outputs(unittest.TestCase):
         profile = json.loads(output("firefox", "--event", "written").read_text())
         (thread,) = profile["threads"]
         self.assertEqual(thread["samples"]["weightType"], "bytes")
-        self.assertEqual(thread["samples"]["weight"], [BYTES])
+        self.assertEqual(sum(thread["samples"]["weight"]), BYTES)  # a span is cut into slices
         frames, names = thread["frameTable"], thread["funcTable"]["name"]
         categories = {
             thread["stringArray"][names[function]]: profile["meta"]["categories"][category]

@@ -17,6 +17,7 @@ static const char locks[] =
 static const char *const functions[USP_WAIT_KIND_COUNT] = {
     [USP_WAIT_LOCK] = locks,
     [USP_WAIT_SLEEP] = "java.lang.Thread.sleep* JVM_Sleep* time.Sleep Kernel[#.]sleep rb_f_sleep",
+    [USP_WAIT_CPU] = "runtime.goschedImpl",
     [USP_WAIT_CHILD] = "java.lang.ProcessImpl.waitFor java.lang.UNIXProcess.waitFor rb_waitpid",
     [USP_WAIT_NETWORK] = "net.(\\*netFD).* java.net.*Socket* sun.nio.ch.*Socket*",
     [USP_WAIT_PIPE] = "os.(\\*File).read os.(\\*File).write java.io.Piped*",
