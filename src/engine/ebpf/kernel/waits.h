@@ -12,6 +12,10 @@
 #include "engine/ebpf/kernel/members.h"
 #include "engine/ebpf/kernel/sample.h"
 
+enum {
+    PARTS_A_PERIOD = 1 << 28
+};
+
 enum thread_state {
     THREAD_RUNNING,
     THREAD_BLOCKED,
@@ -24,9 +28,12 @@ struct thread {
     uint64_t woken_ns;
     uint64_t blocked_ns;      /* what its sample is to stand for, once it is woken */
     int64_t unsampled_cpu_ns; /* its time on CPUs up to `since_ns`, less that of its samples */
-    /* How much more time in short waits it takes until the next one is sampled. */
-    int32_t blocked_due_ns;
-    int32_t queued_due_ns;
+    /*
+     * How much more time in short waits it takes until the next one is sampled. These count parts
+     * of the period and not ns, so that they stay fair when the period changes.
+     */
+    int32_t blocked_due;
+    int32_t queued_due;
     uint32_t state; /* enum thread_state */
     bool has_cpu_sample;
     bool was_woken_early; /* before it had left its CPU */
@@ -75,8 +82,8 @@ __noinline int track_thread(uint64_t task, uint32_t state, uint64_t update_flags
     struct thread thread;
     __builtin_memset(&thread, 0, sizeof thread);
     thread.since_ns = bpf_ktime_get_ns();
-    thread.blocked_due_ns = (int32_t)(bpf_get_prandom_u32() % wait_period_ns);
-    thread.queued_due_ns = (int32_t)(bpf_get_prandom_u32() % wait_period_ns);
+    thread.blocked_due = (int32_t)(bpf_get_prandom_u32() % PARTS_A_PERIOD);
+    thread.queued_due = (int32_t)(bpf_get_prandom_u32() % PARTS_A_PERIOD);
     thread.state = state;
     if (bpf_map_update_elem(&threads, &task, &thread, update_flags) && update_flags == BPF_ANY)
         count_lost();
@@ -87,18 +94,18 @@ __noinline int track_thread(uint64_t task, uint32_t state, uint64_t update_flags
  * Returns the time that a sample of this part of a wait stands for, or 0 if it gets none. The
  * steps are random, so that they do not fall in with a loop. They add up to the thread's true time.
  */
-USP_INLINE uint64_t weigh(int32_t *due_ns, uint64_t length_ns)
+USP_INLINE uint64_t weigh(int32_t *due, uint64_t length_ns)
 {
-    uint32_t period_ns = wait_period_ns;
+    uint64_t period_ns = wait_period_ns;
     if (length_ns >= period_ns)
         return length_ns;
-    *due_ns -= (int32_t)length_ns;
-    if (*due_ns >= 0)
+    *due -= (int32_t)(length_ns * PARTS_A_PERIOD / period_ns);
+    if (*due >= 0)
         return 0;
-    uint32_t step_ns = period_ns / 2 + bpf_get_prandom_u32() % period_ns;
-    step_ns = USP_MAX(step_ns, (uint32_t) - *due_ns);
-    *due_ns += (int32_t)step_ns;
-    return step_ns;
+    uint32_t step = PARTS_A_PERIOD / 2 + bpf_get_prandom_u32() % PARTS_A_PERIOD;
+    step = USP_MAX(step, (uint32_t) - *due);
+    *due += (int32_t)step;
+    return step * period_ns / PARTS_A_PERIOD;
 }
 
 /* Clocks of different CPUs can differ a little. */
@@ -156,7 +163,7 @@ int follow_wakeup(uint64_t *arguments)
     thread->woken_ns = bpf_ktime_get_ns();
     *(volatile uint32_t *)&thread->state = THREAD_WOKEN;
     thread->blocked_ns =
-        weigh(&thread->blocked_due_ns, time_between(thread->since_ns, thread->woken_ns));
+        weigh(&thread->blocked_due, time_between(thread->since_ns, thread->woken_ns));
     if (USP_LIKELY(!thread->blocked_ns) || !is_target(address_of((const void *)woken)))
         return 0;
     struct task_struct *task = bpf_get_current_task_btf();
@@ -247,9 +254,9 @@ USP_INLINE void follow_arrival(void *context, struct task_struct *task, uint64_t
         wait.blocked_ns = thread->blocked_ns;
     } else if (state == THREAD_BLOCKED && !was_woken_early) { /* its wakeup went unseen */
         wait.woken_ns = now_ns;
-        wait.blocked_ns = weigh(&thread->blocked_due_ns, time_between(since_ns, now_ns));
+        wait.blocked_ns = weigh(&thread->blocked_due, time_between(since_ns, now_ns));
     }
-    wait.queued_ns = weigh(&thread->queued_due_ns, time_between(wait.woken_ns, now_ns));
+    wait.queued_ns = weigh(&thread->queued_due, time_between(wait.woken_ns, now_ns));
     if (USP_UNLIKELY(wait.blocked_ns || wait.queued_ns))
         note_ended_wait(context, task, wait);
 }
