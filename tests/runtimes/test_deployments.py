@@ -224,8 +224,8 @@ class FirstSamples(unittest.TestCase):
 
     def test_the_first_wait_of_a_process_and_of_its_children(self):
         naps = {
-            PYTHON: "import os, time\ndef nap(): time.sleep(0.3)\nos.fork(); nap()",
-            RUBY: "def nap = sleep(0.3)\nfork; nap",
+            PYTHON: "import os, time\ndef nap(): time.sleep(0.3); os._exit(0)\nos.fork(); nap()",
+            RUBY: "def nap = (sleep(0.3); exit!(0))\nfork; nap",
         }
         for runtime, code in naps.items():
             with self.subTest(runtime.kind):

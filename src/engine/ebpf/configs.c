@@ -43,6 +43,8 @@ void usp_configs_supply(struct usp_configs *configs, struct usp_process *process
     struct usp_pool_configs wanted = {.key = program.family};
     wanted.count =
         usp_runtimes_capture_configs(&process->runtimes, wanted.items, USP_POOL_MOST_CONFIGS);
+    if (!configs->first_script_ns && usp_runtimes_need_captures(&process->runtimes))
+        configs->first_script_ns = usp_now_ns();
     const struct usp_pool_configs *old = usp_pool_find(pool, program.family);
     size_t supplied_count = 0;
     for (size_t i = 0; old && i < wanted.count; i++)

@@ -10,7 +10,8 @@
 struct usp_configs {
     struct usp_pool *pool;
     struct usp_tasks *tasks;
-    int timer_fd; /* readable when it is time to look at `pending` again */
+    uint64_t first_script_ns; /* when a runtime that needs captures was first met, or 0 */
+    int timer_fd;             /* readable when it is time to look at `pending` again */
     bool is_timer_set;
     struct {
         int32_t key;

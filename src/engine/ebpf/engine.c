@@ -86,8 +86,12 @@ static void drain(void *state)
     engine->done_up_to_ns = USP_MAX(engine->done_up_to_ns, limit_ns);
     usp_perf_session_follow(&engine->session, engine->done_up_to_ns);
     usp_configs_prepare(&engine->configs);
-    if (samples_waits(engine))
+    if (samples_waits(engine)) {
         usp_wait_pace_update(&engine->wait_pace, engine->done_up_to_ns);
+        /* A script may wait before its first sample, so the timer must run from when it is met. */
+        uint64_t *calm_since_ns = &engine->session.tasks->calm_since_ns;
+        *calm_since_ns = USP_MAX(*calm_since_ns, engine->configs.first_script_ns);
+    }
     usp_perf_session_end_drain(&engine->session, engine->frequency);
     usp_bpf_program_set_cgroup(&engine->program, engine->session.cgroup.id);
 }

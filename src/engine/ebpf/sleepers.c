@@ -64,6 +64,17 @@ static void read_new(struct usp_perf_session *session, const struct usp_bpf_open
     }
 }
 
+/* Whether the process has frames that are named from its memory. It may have had no sample yet. */
+static bool has_runtime(const struct usp_sleepers *sleepers, int32_t pid)
+{
+    struct usp_process *process = hmget(sleepers->session->tasks->processes, pid);
+    if (!process)
+        return false;
+    usp_runtimes_update(&process->runtimes, &process->space);
+    return usp_runtimes_need_captures(&process->runtimes) ||
+           usp_runtimes_calm_since(&process->runtimes);
+}
+
 /* Returns the waits that began before `time_ns`, as an stb_ds array. */
 static struct usp_bpf_open_wait *waits_since(const struct usp_sleepers *sleepers, uint64_t time_ns,
                                              bool only_of_runtimes)
@@ -71,10 +82,8 @@ static struct usp_bpf_open_wait *waits_since(const struct usp_sleepers *sleepers
     struct usp_bpf_open_wait *open = usp_bpf_program_open_waits(sleepers->waits->clues.program);
     size_t count = 0;
     USP_EACH (wait, open) {
-        const struct usp_process *process = hmget(sleepers->session->tasks->processes, wait->pid);
         if (wait->since_ns < time_ns && wait->pid != *sleepers->ignored_pid &&
-            (!only_of_runtimes ||
-             (process && !wait->woken_ns && usp_runtimes_calm_since(&process->runtimes))))
+            (!only_of_runtimes || (!wait->woken_ns && has_runtime(sleepers, wait->pid))))
             open[count++] = *wait;
     }
     arrsetlen(open, count);
