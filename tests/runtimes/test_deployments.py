@@ -239,7 +239,7 @@ class FirstSamples(unittest.TestCase):
     @full_only
     def test_the_first_wait_of_a_process_that_was_running_before_the_recording(self):
         code = """import os, time
-def nap(): time.sleep(0.5)
+def nap(): time.sleep(0.5); os._exit(0)
 print(flush=True)
 while not os.path.exists("go"): pass
 nap()"""

@@ -64,12 +64,20 @@ static void read_new(struct usp_perf_session *session, const struct usp_bpf_open
     }
 }
 
-/* Whether the process has frames that are named from its memory. It may have had no sample yet. */
-static bool has_runtime(const struct usp_sleepers *sleepers, int32_t pid)
+/*
+ * Whether the process has frames that are named from its memory. It may have had no sample yet. In
+ * a cgroup it may not even be known, and looking it up takes one of `lookups_left`.
+ */
+static bool has_runtime(struct usp_tasks *tasks, const struct usp_bpf_open_wait *wait,
+                        size_t *lookups_left)
 {
-    struct usp_process *process = hmget(sleepers->session->tasks->processes, pid);
-    if (!process)
+    struct usp_process *process = hmget(tasks->processes, wait->pid);
+    if (!process && !*lookups_left)
         return false;
+    if (!process) {
+        --*lookups_left;
+        process = usp_tasks_discover(tasks, (struct usp_task_id){wait->pid, wait->tid})->process;
+    }
     usp_runtimes_update(&process->runtimes, &process->space);
     return usp_runtimes_need_captures(&process->runtimes) ||
            usp_runtimes_calm_since(&process->runtimes);
@@ -81,9 +89,11 @@ static struct usp_bpf_open_wait *waits_since(const struct usp_sleepers *sleepers
 {
     struct usp_bpf_open_wait *open = usp_bpf_program_open_waits(sleepers->waits->clues.program);
     size_t count = 0;
+    size_t lookups_left = READS_BETWEEN_DRAINS;
     USP_EACH (wait, open) {
         if (wait->since_ns < time_ns && wait->pid != *sleepers->ignored_pid &&
-            (!only_of_runtimes || (!wait->woken_ns && has_runtime(sleepers, wait->pid))))
+            (!only_of_runtimes ||
+             (!wait->woken_ns && has_runtime(sleepers->session->tasks, wait, &lookups_left))))
             open[count++] = *wait;
     }
     arrsetlen(open, count);
