@@ -221,7 +221,10 @@ static void *create(const struct usp_engine_options *options, struct usp_error *
 /* The events are already enabled, or are enabled by the command's exec. */
 static int start(void *state)
 {
-    const struct engine *engine = state;
+    struct engine *engine = state;
+    /* A drain starts the timer for scripts that were found running, and that may give no event. */
+    if (samples_waits(engine))
+        drain(engine);
     return engine->session.events.epoll_fd;
 }
 
