@@ -151,8 +151,7 @@ static void write_traces(const struct usp_flame_page *page, struct threads *thre
 static bool has_waits(const struct usp_profile *profile)
 {
     USP_EACH (trace, profile->traces)
-        if (trace->count && (usp_label_value(profile, trace->labels, USP_LABEL_WAIT) ||
-                             !strcmp(profile->value_types[trace->type].event, USP_EVENT_OFF_CPU)))
+        if (trace->count && usp_wait_kind_of(profile, trace) != USP_WAIT_NONE)
             return true;
     return false;
 }

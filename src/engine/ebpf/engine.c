@@ -23,17 +23,11 @@ struct engine {
     struct usp_sleepers sleepers;
     struct usp_wait_pace wait_pace;
     struct usp_value_type type;
-    enum usp_sampling_mode mode;
     size_t frequency;
     bool checks_kernel;
     uint64_t done_up_to_ns;
     int32_t unstarted_pid; /* a command whose samples are dropped until its exec */
 };
-
-static bool samples_waits(const struct engine *engine)
-{
-    return engine->mode != USP_SAMPLE_CPU;
-}
 
 static void take_sample(void *state, const struct usp_received_sample *received)
 {
@@ -58,7 +52,7 @@ static void take_sample(void *state, const struct usp_received_sample *received)
         .values = &(struct usp_value){engine->type, sample->period},
         .value_count = 1,
         .time_ns = engine->done_up_to_ns,
-        .duration_ns = samples_waits(engine) ? sample->period : 0,
+        .duration_ns = engine->session.samples_waits ? sample->period : 0,
         .comm = sample->comm,
         .cgroup_id = sample->cgroup_id,
         .cgroup = usp_cgroup_path(&engine->cgroups, sample->cgroup_id),
@@ -86,7 +80,7 @@ static void drain(void *state)
     engine->done_up_to_ns = USP_MAX(engine->done_up_to_ns, limit_ns);
     usp_perf_session_follow(&engine->session, engine->done_up_to_ns);
     usp_configs_prepare(&engine->configs);
-    if (samples_waits(engine)) {
+    if (engine->session.samples_waits) {
         usp_wait_pace_update(&engine->wait_pace, engine->done_up_to_ns);
         /* A script may wait before its first sample, so the timer must run from when it is met. */
         uint64_t *calm_since_ns = &engine->session.tasks->calm_since_ns;
@@ -100,7 +94,7 @@ static void drain_and_read_sleepers(void *state)
 {
     struct engine *engine = state;
     drain(engine);
-    if (samples_waits(engine))
+    if (engine->session.samples_waits)
         usp_sleepers_read_early(&engine->sleepers);
 }
 
@@ -159,7 +153,8 @@ static bool set_up(struct engine *engine, const struct usp_engine_options *optio
         !usp_perf_plan_for_program(options, &session->events.plan, error))
         return false;
     engine->frequency = session->events.plan.sampler.attr.sample_freq;
-    size_t rate = engine->frequency * (samples_waits(engine) ? USP_WAIT_STACKS_A_PERIOD : 1);
+    size_t rate =
+        engine->frequency * (engine->session.samples_waits ? USP_WAIT_STACKS_A_PERIOD : 1);
     if (!usp_bpf_program_load(&engine->program, options, session->decoder.arch, rate, error) ||
         !usp_inbox_init(&engine->inbox, &engine->program, error))
         return false;
@@ -196,7 +191,7 @@ static bool set_up(struct engine *engine, const struct usp_engine_options *optio
     if (!usp_perf_session_open(session, options, error))
         return false;
     usp_bpf_program_set_cgroup(&engine->program, session->cgroup.id);
-    return !samples_waits(engine) || usp_bpf_program_follow_waits(&engine->program, error);
+    return !engine->session.samples_waits || usp_bpf_program_follow_waits(&engine->program, error);
 }
 
 static void *create(const struct usp_engine_options *options, struct usp_error *error)
@@ -207,7 +202,6 @@ static void *create(const struct usp_engine_options *options, struct usp_error *
         [USP_SAMPLE_WALL] = {USP_EVENT_WALL_TIME, "wall", USP_UNIT_NANOSECONDS, USP_VERB_WALL_TIME},
         [USP_SAMPLE_OFF_CPU] = {.event = USP_EVENT_OFF_CPU},
     };
-    engine->mode = options->mode;
     engine->type = types[options->mode];
     engine->checks_kernel = options->checks_kernel;
     usp_cgroup_paths_init(&engine->cgroups);
@@ -223,7 +217,7 @@ static int start(void *state)
 {
     struct engine *engine = state;
     /* A drain starts the timer for scripts that were found running, and that may give no event. */
-    if (samples_waits(engine))
+    if (engine->session.samples_waits)
         drain(engine);
     return engine->session.events.epoll_fd;
 }
@@ -246,7 +240,7 @@ static void stop(void *state)
 {
     struct engine *engine = state;
     usp_perf_session_stop(&engine->session);
-    if (samples_waits(engine)) {
+    if (engine->session.samples_waits) {
         usp_sleepers_slice(&engine->sleepers, true);
         usp_bpf_program_stop_waits(&engine->program);
     }
@@ -269,7 +263,7 @@ static void stop(void *state)
 static struct usp_raw_profile *take(void *state)
 {
     struct engine *engine = state;
-    if (samples_waits(engine) && !engine->session.has_stopped)
+    if (engine->session.samples_waits && !engine->session.has_stopped)
         usp_sleepers_slice(&engine->sleepers, false);
     count_losses(engine);
     struct usp_raw_profile *raw = usp_perf_session_take(&engine->session);
