@@ -19,10 +19,11 @@ enum usp_capture_kind {
     USP_CAPTURE_GO,
 };
 
-/* The addresses of the JVM's counts of code sweeps and of unloaded classes. The second may be 0. */
+/* The addresses of the JVM's counts (hotspot/freshness.h). All but the first may be 0. */
 struct usp_hotspot_config {
     uint64_t code_counter;
     uint64_t class_counter;
+    uint64_t redefinition_mark;
 };
 
 /* The addresses and offsets that are needed to capture the threads of one process. */

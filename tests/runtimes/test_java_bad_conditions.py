@@ -1,6 +1,7 @@
 """A JVM that frees its code, one that ends suddenly, and one that is not understood."""
 
 import bisect
+import itertools
 import os
 import re
 import signal
@@ -9,6 +10,7 @@ import time
 import unittest
 import zipfile
 from collections import Counter
+from pathlib import Path
 
 from chains import started
 from jdks import (
@@ -50,13 +52,34 @@ def churn(release):
     return java(release, *CRAMPED, *EAGER, "Churn", classes(release), 100)
 
 
+def record_with_unseen_end(command, *options):
+    """The recorder is stopped from the JVM's first line until the JVM has ended.
+
+    Returns the main thread's samples, the rest of the JVM's output, and the time of the stop.
+    """
+    path = scratch() / "unseen.usp"
+    telling_its_id = "sh", "-c", 'echo $$; exec "$@"', "sh", *command
+    arguments = "record", *options, "-o", path, "--", *telling_its_id
+    with started(UNSPOOL, *arguments, stdin=subprocess.PIPE) as recorder:
+        status = Path(f"/proc/{int(recorder.stdout.readline())}/status")
+        recorder.stdout.readline()
+        recorder.send_signal(signal.SIGSTOP)
+        stopped_ns = time.monotonic_ns()
+        print(file=recorder.stdin, flush=True)
+        wait_until(lambda: re.search(r"zombie.*Threads:\t1\n", status.read_text(), re.DOTALL))
+        recorder.send_signal(signal.SIGCONT)
+        output = recorder.stdout.read()
+        assert recorder.wait(60) == 0
+    return of_thread(report(path), "main"), output, stopped_ns
+
+
 @for_each_jdk(globals())
 @long_term_only
 class FreedCode:
     def setUp(self):
         need_perf_events()
 
-    def assert_names_are_of_their_time(self, samples, log):
+    def assert_names_are_of_their_time(self, samples, log, root="Churn.main"):
         """Returns the numbers of the classes that were found at each address of compiled code."""
         lives = [tuple(map(int, line.split())) for line in log.splitlines()]
         starts, ends = [life[1] for life in lives], [life[2] for life in lives]
@@ -72,7 +95,7 @@ class FreedCode:
                 if frame["mode"] == "compiled":
                     tenants.setdefault(int(frame["address"], 16) // 256, set()).add(number)
             if sample["end"] == "root" and own_frames(sample, "Made"):
-                self.assertIn("Churn.main", functions(sample), sample)
+                self.assertIn(root, functions(sample), sample)
         return tenants
 
     @statistical
@@ -130,6 +153,18 @@ class FreedCode:
         enough([sample for sample in main if own_frames(sample, "Made")], what="named samples")
         self.assertIn("code-replaced", {sample["end"] for sample in main})
 
+    @full_only
+    def test_a_class_in_the_place_of_another_just_before_the_end(self):
+        need_ebpf()
+        for engine, mode in itertools.product(("ebpf", "perf"), ("-Xint", "-Xbatch")):
+            with self.subTest(engine=engine, mode=mode):
+                flags = mode, "-XX:+UseSerialGC", "-Xmx16m"
+                command = java(self.release, *flags, "Parting", classes(self.release))
+                main, log, _ = record_with_unseen_end(command, "--engine", engine, "-F", "499")
+                self.assert_names_are_of_their_time(main, log, "Parting.main")
+                self.assertTrue(any(own_frames(sample, "Made000003") for sample in main))
+                self.assertIn("process-gone", {sample["end"] for sample in main})
+
 
 @full_only
 class Ending(unittest.TestCase):
@@ -144,6 +179,15 @@ class Ending(unittest.TestCase):
                 last = main[-len(main) // 4 :]
                 whole = [s for s in last if s["end"] == "root" and "Clock.main" in functions(s)]
                 self.assertGreaterEqual(len(whole), max(len(last) - 2, 10))
+
+    def test_counts_from_the_kernel_vouch_for_samples_that_are_read_after_the_end(self):
+        need_ebpf()
+        spin = "-XX:+UseSerialGC", "-Xbatch", "Lingering"
+        main, output, stopped_ns = record_with_unseen_end(java(ALWAYS, *spin), "--engine", "ebpf")
+        late = [sample for sample in main if stopped_ns + 2e8 < sample["time_ns"] < int(output)]
+        whole = [s for s in late if s["end"] == "root" and "Lingering.main" in functions(s)]
+        # The code of a safepoint has not been met before.
+        self.assertGreaterEqual(len(whole), max(len(late) - 2, 10))
 
     @once
     def test_an_end_while_its_tables_are_read_is_not_blamed_on_them(self):

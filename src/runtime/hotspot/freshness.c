@@ -32,10 +32,8 @@ static uint64_t find_counter(const struct usp_jvm *jvm, const char *name)
     return address;
 }
 
-static bool has_redefined(struct usp_jvm *jvm)
+static bool has_redefined(struct usp_jvm_freshness *freshness, uint32_t mark)
 {
-    struct usp_jvm_freshness *freshness = &jvm->freshness;
-    uint32_t mark = (uint32_t)usp_jvm_read(jvm, 0, jvm->layout.redefinition_mark);
     if (!mark || mark == freshness->redefinition_mark)
         return false;
     freshness->redefinition_mark = mark;
@@ -49,6 +47,23 @@ static unsigned harmless_steps(const struct usp_jvm_counter *counter)
     return counter->harmless_steps + (counter->is_odd_in_pass && counter->value % 2);
 }
 
+/* Takes in the counter's value at `at_ns` or later. Returns whether it has risen. */
+static bool note_value(struct usp_jvm_counter *counter, uint32_t value, bool has_extra_step,
+                       uint64_t at_ns)
+{
+    uint32_t steps = (counter->address ? value - counter->value : 0) + has_extra_step;
+    uint64_t *reached_at_ns = counter->reached_at_ns;
+    for (size_t i = USP_COUNT(counter->reached_at_ns); steps && i-- > 0;)
+        reached_at_ns[i] = i < steps ? usp_now_ns() : reached_at_ns[i - steps];
+    counter->value = value;
+    counter->quiet_since_ns =
+        USP_MAX(counter->quiet_since_ns, reached_at_ns[harmless_steps(counter)]);
+    if (!counter->address)
+        counter->quiet_since_ns = USP_MAX(counter->quiet_since_ns, at_ns - ASSUMED_QUIET_NS);
+    counter->read_at_ns = at_ns;
+    return steps;
+}
+
 /* Returns whether the counter has risen. */
 static bool read_counter(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
 {
@@ -59,18 +74,10 @@ static bool read_counter(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
         jvm->freshness.is_gone = true;
         return false;
     }
-    uint32_t steps = counter->address ? value - counter->value : 0;
-    steps += counter == &jvm->freshness.classes && has_redefined(jvm);
-    uint64_t *reached_at_ns = counter->reached_at_ns;
-    for (size_t i = USP_COUNT(counter->reached_at_ns); steps && i-- > 0;)
-        reached_at_ns[i] = i < steps ? usp_now_ns() : reached_at_ns[i - steps];
-    counter->value = value;
-    counter->quiet_since_ns =
-        USP_MAX(counter->quiet_since_ns, reached_at_ns[harmless_steps(counter)]);
-    if (!counter->address)
-        counter->quiet_since_ns = USP_MAX(counter->quiet_since_ns, before_ns - ASSUMED_QUIET_NS);
-    counter->read_at_ns = before_ns;
-    return steps;
+    bool is_redefined = counter == &jvm->freshness.classes &&
+                        has_redefined(&jvm->freshness,
+                                      (uint32_t)usp_jvm_read(jvm, 0, jvm->layout.redefinition_mark));
+    return note_value(counter, value, is_redefined, before_ns);
 }
 
 /* The steps so far are dated now, as any others are when first seen. */
@@ -111,7 +118,8 @@ void usp_jvm_freshness_init(struct usp_jvm *jvm)
     start_watching(jvm, &jvm->freshness.classes, find_counter(jvm, "java.cls.unloadedClasses"), 0);
     jvm->freshness.config = (struct usp_capture_config){
         .kind = jvm->freshness.code.address ? USP_CAPTURE_HOTSPOT : USP_CAPTURE_NONE,
-        .hotspot = {jvm->freshness.code.address, jvm->freshness.classes.address}};
+        .hotspot = {jvm->freshness.code.address, jvm->freshness.classes.address,
+                    jvm->layout.redefinition_mark.at}};
     jvm->runtime->config = &jvm->freshness.config;
     fall_back_on_collections(jvm);
 }
@@ -173,11 +181,28 @@ struct usp_jvm_age usp_jvm_age_of_new(struct usp_jvm *jvm, struct usp_jvm_counte
     look_at(jvm, counter);
     struct usp_jvm_freshness *freshness = &jvm->freshness;
     freshness->has_read_new = true;
-    uint64_t since_ns = counter->quiet_since_ns;
+    /* If the JVM has just ended, nothing tells what it did between the sample and this read. */
+    uint64_t since_ns = freshness->is_gone ? usp_now_ns() : counter->quiet_since_ns;
     if (since_ns > freshness->sample_ns &&
         (freshness->is_still || is_quiet_since_capture(jvm, counter)))
         since_ns = freshness->sample_ns;
     return (struct usp_jvm_age){since_ns, freshness->sample_ns};
+}
+
+/* Once the JVM has ended, the counts that were captured with the sample stand for a reading. */
+static void take_captured_counts(struct usp_jvm_freshness *freshness)
+{
+    const struct usp_captured_frame *counts = freshness->counts;
+    struct usp_jvm_counter *classes = &freshness->classes;
+    struct usp_jvm_counter *code = &freshness->code;
+    uint64_t sample_ns = freshness->sample_ns;
+    if (freshness->config.hotspot.class_counter && classes->read_at_ns < sample_ns)
+        note_value(classes, counts->position, has_redefined(freshness, (uint32_t)counts->code),
+                   sample_ns);
+    if (code->read_at_ns < sample_ns && note_value(code, counts->fingerprint, false, sample_ns))
+        code->quiet_since_ns =
+            USP_MAX(code->quiet_since_ns,
+                    classes->read_at_ns < sample_ns ? usp_now_ns() : classes->quiet_since_ns);
 }
 
 /*
@@ -191,17 +216,22 @@ static uint64_t assumed_still_ns(const struct usp_jvm_counter *counter)
 }
 
 bool usp_jvm_is_unchanged(struct usp_jvm *jvm, struct usp_jvm_counter *counter,
-                          struct usp_jvm_age age)
+                          struct usp_jvm_age age, bool is_permanent)
 {
-    const struct usp_jvm_freshness *freshness = &jvm->freshness;
+    struct usp_jvm_freshness *freshness = &jvm->freshness;
     if (counter->read_at_ns < freshness->sample_ns && !freshness->is_gone)
         look_at(jvm, counter);
+    if (freshness->is_gone && freshness->counts)
+        take_captured_counts(freshness);
     if (age.seen_ns == freshness->sample_ns)
         return true;
-    return age.seen_ns >= counter->quiet_since_ns &&
-           (freshness->is_gone
-                ? freshness->sample_ns < counter->read_at_ns + assumed_still_ns(counter)
-                : counter->address != 0);
+    if (age.seen_ns < counter->quiet_since_ns)
+        return false;
+    if (!freshness->is_gone)
+        return counter->address != 0;
+    /* One collection can unload a class, and the very next class to be loaded takes its place. */
+    return freshness->sample_ns <=
+           counter->read_at_ns + (is_permanent ? assumed_still_ns(counter) : 0);
 }
 
 enum usp_end usp_jvm_late_read_end(struct usp_jvm *jvm, struct usp_jvm_counter *counter)

@@ -26,9 +26,13 @@ void usp_jvm_freshness_watch(struct usp_jvm *jvm, uint64_t sample_ns);
 
 /* Returns the age of something that has just been read. */
 struct usp_jvm_age usp_jvm_age_of_new(struct usp_jvm *jvm, struct usp_jvm_counter *counter);
-/* Whether the counter proves that an object of this age kept its address up to the sample. */
+/*
+ * Whether the counter proves that an object of this age kept its address up to the sample. An
+ * object `is_permanent` if it belongs only to classes that are never unloaded. Such an object is
+ * trusted a little beyond the last reading of a JVM that has ended.
+ */
 bool usp_jvm_is_unchanged(struct usp_jvm *jvm, struct usp_jvm_counter *counter,
-                          struct usp_jvm_age age);
+                          struct usp_jvm_age age, bool is_permanent);
 /*
  * Call this when something that the sample refers to cannot be read. If the read came too late, it
  * returns USP_END_PROCESS_GONE or USP_END_CODE_REPLACED. Otherwise it returns 0.

@@ -77,17 +77,17 @@ static struct java_class read_class(struct usp_jvm *jvm, uint64_t pool)
                                current_pool && current_pool != pool};
 }
 
-static bool still_holds(struct usp_jvm *jvm, struct usp_jvm_age age, bool is_outdated)
+static bool still_holds(struct usp_jvm *jvm, struct usp_jvm_age age, bool is_permanent, bool is_outdated)
 {
-    return usp_jvm_is_unchanged(jvm, &jvm->freshness.classes, age) &&
-           (!is_outdated || age.seen_ns == jvm->freshness.sample_ns || jvm->freshness.is_gone);
+    return usp_jvm_is_unchanged(jvm, &jvm->freshness.classes, age, is_permanent) &&
+           (!is_outdated || age.seen_ns == jvm->freshness.sample_ns);
 }
 
 static struct java_class class_of(struct usp_jvm *jvm, uint64_t pool, uint64_t pool_cache)
 {
     struct java_class old = hmget(jvm->methods->classes, pool);
     if (old.name && (!pool_cache || pool_cache == old.pool_cache) &&
-        still_holds(jvm, old.age, old.is_outdated))
+        still_holds(jvm, old.age, old.is_permanent, old.is_outdated))
         return old;
     struct java_class anew = read_class(jvm, pool);
     /*
@@ -128,6 +128,7 @@ static bool read_method(struct usp_jvm *jvm, uint64_t address, uint64_t pool_cac
                                       .file = holder.file,
                                       .bytecode = {start, tables.start},
                                       .pool_cache = holder.pool_cache,
+                                      .is_permanent = holder.is_permanent,
                                       .is_outdated = holder.is_outdated};
     tables.end = USP_MIN(tables.end, tables.start + LARGEST_LINE_TABLE);
     if (usp_jvm_pick(header, layout->constant_flags) & layout->has_lines.at)
@@ -165,7 +166,7 @@ struct usp_jvm_method *usp_jvm_method_at(struct usp_jvm *jvm, uint64_t address, 
     ptrdiff_t index = hmgeti(jvm->methods->methods, address);
     struct usp_jvm_method *method = index < 0 ? NULL : &jvm->methods->methods[index].value;
     if (!method || !has_cache(method, pool_cache) ||
-        !still_holds(jvm, method->age, method->is_outdated))
+        !still_holds(jvm, method->age, method->is_permanent, method->is_outdated))
         method = renew(jvm, address, pool_cache);
     return method && has_cache(method, pool_cache) &&
                    method->age.since_ns <= jvm->freshness.sample_ns

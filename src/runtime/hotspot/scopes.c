@@ -90,7 +90,7 @@ bool usp_scopes_are_sound(const struct usp_jvm *jvm, const struct usp_blob *blob
     return count > 0; /* even a method without points has two that mark the ends */
 }
 
-uint32_t usp_scopes_info(struct usp_jvm *jvm, const struct usp_blob *blob,
+uint32_t usp_scopes_info(struct usp_jvm *jvm, struct usp_blob *blob,
                          const struct usp_frame *frame, uint64_t reached)
 {
     uint64_t instruction = usp_frame_instruction(frame);
@@ -122,6 +122,7 @@ uint32_t usp_scopes_info(struct usp_jvm *jvm, const struct usp_blob *blob,
         const struct usp_jvm_method *method = usp_jvm_method_at(jvm, scopes[count].method, 0);
         if (!method)
             return 0;
+        blob->is_unloadable |= !method->is_permanent;
         struct usp_frame_info info = usp_jvm_method_info(jvm, method, scopes[count].index);
         info.caller = number;
         info.traits = traits;
