@@ -9,8 +9,10 @@ program_sources += files(
   'perf/refinement.c',
   'perf/session.c',
   'perf/shortfall.c',
+  'ptrace/accounting.c',
   'ptrace/discovery.c',
   'ptrace/engine.c',
+  'ptrace/mappings.c',
   'ptrace/sampler.c',
 )
 subdir('ebpf')

@@ -2,25 +2,19 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
+#include "engine/ptrace/accounting.h"
+#include "engine/ptrace/mappings.h"
 #include "os/proc.h"
 #include "os/tracer/system_calls.h"
 #include "os/wait_kinds.h"
-#include "process/leak_check.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <unistd.h>
 
 enum {
     /* One or two refusals can come from a thread that is ending, or that exec is replacing. */
     REFUSAL_THRESHOLD = 3,
     TICKS_BETWEEN_RETRIES = 128,
-    IDLE_UPDATE_SPACING = 20, /* times as long as the last read of the mappings took */
-    /* Limits how much CPU time that no tick saw is charged to the next stack that is found. */
-    MOST_TICKS_A_PAUSE = 16,
     EXPOSURE_MEMORY_S = 10,
-    MOST_ALL_STOPS_PER_S = 99,
-    ALL_STOP_SPACING_NS = 2000000, /* for each thread: about 30 times the cost of stopping it */
     MOST_REFUSED_NAMES = 1000,
     HELD_PAUSES = 256, /* after a walk that needed more than the copy of the stack */
     /* A first walk through a large file without CFI takes seconds. The thread must not wait. */
@@ -29,75 +23,17 @@ enum {
     HOLDS_BEFORE_SHORTENING = 100,
 };
 
-/* Each sample stands for one period, so that counts of samples are as fair as their weights. */
-static void add_samples(struct usp_ptrace_sampler *sampler, const struct usp_ptrace_thread *thread,
-                        const struct usp_stack *stack, enum usp_wait_kind kind, uint64_t count,
-                        uint64_t last_ns)
-{
-    struct usp_value value = {{.event = sampler->event}, sampler->period_ns};
-    struct usp_sample_event sample = {
-        .stack = stack,
-        .values = &value,
-        .value_count = 1,
-        .labels = &(struct usp_tag){USP_LABEL_WAIT, usp_wait_kind_name(kind)},
-        .label_count = kind != USP_WAIT_NONE,
-        .duration_ns = sampler->mode == USP_SAMPLE_WALL ? sampler->period_ns : 0,
-    };
-    sampler->sampled_ns += count * sampler->period_ns;
-    USP_HOLD(sampler->lock);
-    while (count--) {
-        sample.time_ns = last_ns - count * sampler->period_ns;
-        usp_collector_add(sampler->tasks->collector, thread->task, &sample);
-    }
-}
-
 void usp_ptrace_note(struct usp_ptrace_sampler *sampler, const char *text)
 {
     USP_HOLD(sampler->lock);
     usp_tasks_note(sampler->tasks, text);
 }
 
-/* The thread is running again by now and may have ended, so keep the old name if there is none. */
-static void update_comm(struct usp_ptrace_thread *thread)
-{
-    char comm[USP_COMM_SIZE] = {0};
-    usp_proc_comm(thread->watch.task, comm);
-    if (*comm)
-        memcpy(thread->task->comm, comm, sizeof comm);
-}
-
-/* The CPU time that no sample stands for yet, to the nearest period. */
-static uint64_t due_periods(const struct usp_ptrace_sampler *sampler,
-                            const struct usp_ptrace_thread *thread)
-{
-    return (uint64_t)USP_MAX(thread->cpu.unsampled_ns + (int64_t)sampler->period_ns / 2, 0) /
-           sampler->period_ns;
-}
-
-/*
- * A thread runs no more user code once it is asked to stop, so its stack serves every tick since.
- */
-static void add_wall_samples(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
-                             const struct usp_stack *stack)
-{
-    uint64_t now_ns = usp_now_ns();
-    uint64_t count = thread->wall.owed_periods;
-    /* A thread is also found running while it is queued. Its CPU clock tells the two apart. */
-    uint64_t queued = thread->wall.kind ? 0 : count - USP_MIN(count, due_periods(sampler, thread));
-    int64_t *unsampled_ns = &thread->cpu.unsampled_ns;
-    *unsampled_ns -= thread->wall.kind ? 0 : (int64_t)((count - queued) * sampler->period_ns);
-    *unsampled_ns = USP_MIN(*unsampled_ns, (int64_t)(MOST_TICKS_A_PAUSE * sampler->period_ns));
-    add_samples(sampler, thread, stack, USP_WAIT_CPU, queued,
-                now_ns - (count - queued) * sampler->period_ns);
-    add_samples(sampler, thread, stack, thread->wall.kind, count - queued, now_ns);
-    thread->wall.owed_periods = 0;
-}
-
 static void add_new_wall_stack(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
 {
     usp_thread_save_stack(thread->task, sampler->copy.stack);
-    update_comm(thread);
-    add_wall_samples(sampler, thread, sampler->copy.stack);
+    usp_ptrace_update_comm(thread);
+    usp_ptrace_add_wall_samples(sampler, thread, sampler->copy.stack);
 }
 
 static bool is_last_stack(const struct usp_stack *stack, const struct usp_thread *task)
@@ -108,91 +44,6 @@ static bool is_last_stack(const struct usp_stack *stack, const struct usp_thread
         if (stack->frames[i].address != task->saved_frames[i].address)
             return false;
     return true;
-}
-
-/* Returns whether the mappings have changed. */
-static bool update_space(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
-{
-    struct usp_space *space = &thread->process->space;
-    uint64_t stamp = space->stamp;
-    size_t count = arrlenu(space->mappings);
-    uint64_t start_ns = usp_now_ns();
-    usp_tasks_read_mappings(sampler->tasks, thread->task);
-    bool has_changed = space->stamp != stamp || arrlenu(space->mappings) != count;
-    if (space->stamp != stamp) /* the process may have called exec */
-        thread->thread_pointer = 0;
-    thread->shared->had_one_thread = thread->process->thread_count == 1;
-    if (has_changed)
-        thread->shared->checks_leaks = usp_checks_leaks(thread->task);
-    /* Limit these reads: they block the target's mmap calls, and some stacks are never complete. */
-    thread->shared->trusted_until_ns =
-        has_changed ? 0 : start_ns + IDLE_UPDATE_SPACING * (usp_now_ns() - start_ns);
-    return has_changed;
-}
-
-/* readlink is far cheaper than reading all mappings, and unlike open it needs no privilege. */
-static bool is_still_mapped(int32_t tid, const struct usp_mapping *mapping)
-{
-    USP_AUTO_FREE char *link = usp_proc_mapping_path(tid, mapping->addresses);
-    char path[PATH_MAX];
-    ssize_t length = readlink(link, path, sizeof path - 1);
-    path[USP_MAX(length, 0)] = '\0';
-    return !strcmp(path, mapping->module->identity.path);
-}
-
-/* Whether the files that hold the stack's frames are still mapped as `space` says. */
-static bool still_maps(int32_t tid, const struct usp_space *space, const struct usp_stack *stack)
-{
-    enum {
-        REMEMBERED = 64
-    };
-    const struct usp_mapping *checked[REMEMBERED] = {0};
-    for (size_t i = 0; i < stack->count; i++) {
-        const struct usp_mapping *mapping =
-            usp_space_find(space, usp_frame_instruction(&stack->frames[i]));
-        if (!mapping || !mapping->module->identity.inode)
-            continue;
-        size_t slot = (size_t)(mapping - space->mappings) % REMEMBERED;
-        if (checked[slot] != mapping && !is_still_mapped(tid, mapping))
-            return false;
-        checked[slot] = mapping;
-    }
-    return true;
-}
-
-/* A stack search uses the known mappings to rule out false callers, so they must be current. */
-static bool rests_on_search(const struct usp_stack *stack)
-{
-    for (size_t i = 0; i < stack->count; i++)
-        if (stack->frames[i].via == USP_VIA_STACK_SEARCH)
-            return true;
-    return false;
-}
-
-/*
- * No event announces mmap or exec, so each walk is checked against the current mappings, and redone
- * if they have changed. Returns false if the walk must be dropped.
- */
-static bool confirm_walk(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
-{
-    const struct usp_process *process = thread->process;
-    enum usp_end end = sampler->copy.stack->end;
-    bool is_doubtful =
-        end == USP_END_UNMAPPED_ADDRESS || rests_on_search(sampler->copy.stack) ||
-        (usp_end_doubts_space(end) && usp_now_ns() > thread->shared->trusted_until_ns) ||
-        !still_maps(thread->watch.task.tid, &process->space, sampler->copy.stack);
-    if (!is_doubtful)
-        return true;
-    uint64_t trusted_until_ns = thread->shared->trusted_until_ns;
-    bool has_changed = update_space(sampler, thread);
-    /* A whole stack that rests on a search must not put off the read that a JIT's new code needs.
-     */
-    if (!has_changed && usp_end_reaches_root(end))
-        thread->shared->trusted_until_ns = trusted_until_ns;
-    if (!has_changed) /* a process that has ended can no longer be checked */
-        return usp_end_reaches_root(end) || !usp_proc_has_ended(thread->watch.task.tid);
-    usp_copied_thread_unwind(&sampler->copy, sampler->tasks, 0);
-    return usp_end_reaches_root(sampler->copy.stack->end) && !sampler->copy.has_strayed;
 }
 
 static void note_refusal(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
@@ -214,7 +65,7 @@ static void note_refusal(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
         arrput(sampler->delegation->refused, thread->watch.task.pid);
     }
     /* Note each name only once: a build may start the same privileged program a thousand times. */
-    update_comm(thread);
+    usp_ptrace_update_comm(thread);
     if (!sampler->refused_names || shlenu(sampler->refused_names) == MOST_REFUSED_NAMES) {
         shfree(sampler->refused_names);
         sh_new_arena(sampler->refused_names);
@@ -252,7 +103,7 @@ static void request_pause(struct usp_ptrace_sampler *sampler, struct usp_ptrace_
 {
     struct usp_process *process = thread->process;
     if (!process->space.mappings || (thread->shared->had_one_thread && process->thread_count > 1))
-        update_space(sampler, thread);
+        usp_ptrace_update_space(sampler, thread);
     bool needs_hold = thread->held_pauses || process->runtimes.all;
     struct usp_pause_request request = {
         .task = thread->watch.task,
@@ -294,9 +145,9 @@ static bool walk_waiting(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
     struct usp_thread_registers *registers = &sampler->copy.registers;
     int32_t tid = thread->watch.task.tid;
     if (waits_as_before(sampler, thread, place))
-        return confirm_walk(sampler, thread);
+        return usp_ptrace_confirm_walk(sampler, thread);
     if (!usp_space_find(&process->space, place.pc))
-        update_space(sampler, thread);
+        usp_ptrace_update_space(sampler, thread);
     if (!usp_registers_of_waiting(&process->space, place, registers))
         return false;
     thread->shared->arch = registers->arch;
@@ -311,7 +162,7 @@ static bool walk_waiting(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
     }
     usp_copied_thread_unwind_waiting(&sampler->copy, sampler->tasks);
     thread->thread_pointer = registers->values.thread_pointer;
-    if (confirm_walk(sampler, thread) && usp_copied_thread_is_whole(&sampler->copy))
+    if (usp_ptrace_confirm_walk(sampler, thread) && usp_copied_thread_is_whole(&sampler->copy))
         return true;
     return !usp_wait_survives_stop(registers->arch, thread->watch.task, &place) ||
            usp_proc_is_uninterruptible(tid);
@@ -356,31 +207,6 @@ static void inspect(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread
     }
 }
 
-static void count_cpu_time(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
-                           struct usp_thread_progress progress)
-{
-    /* The reading from a pause can be older than the reading from a tick. */
-    uint64_t used_ns = progress.cpu_ns - USP_MIN(progress.cpu_ns, thread->cpu.counted_ns);
-    thread->cpu.counted_ns += used_ns;
-    thread->cpu.unsampled_ns += (int64_t)used_ns;
-    sampler->used_ns += used_ns;
-}
-
-/*
- * Returns the time between two ticks of this process, as a multiple of the period. All-stops
- * (os/tracer/all_stop.h) are kept rare, since each is slow and has an unsafe window.
- */
-static uint64_t tick_spacing_ns(const struct usp_ptrace_sampler *sampler,
-                                const struct usp_ptrace_thread *thread)
-{
-    uint64_t period_ns = sampler->period_ns;
-    if (!thread->shared->checks_leaks)
-        return period_ns;
-    uint64_t spacing_ns = USP_MAX(USP_NS_PER_S / MOST_ALL_STOPS_PER_S,
-                                  thread->process->thread_count * ALL_STOP_SPACING_NS);
-    return USP_MAX((spacing_ns + period_ns / 2) / period_ns, 1) * period_ns;
-}
-
 /*
  * The time that this tick stands for in the process, or 0 if the process skips the tick. Only the
  * clock decides, so the choice is unbiased.
@@ -410,7 +236,7 @@ bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_ptrace_threa
         return false;
     /* The CPU clock goes back when exec gives this id to another thread. */
     thread->cpu.counted_ns = USP_MIN(thread->cpu.counted_ns, progress.cpu_ns);
-    count_cpu_time(sampler, thread, progress);
+    usp_ptrace_count_cpu_time(sampler, thread, progress);
     if (thread->refusal_count >= REFUSAL_THRESHOLD) {
         /* The refusal has a note of its own, so no later sample may stand for this time. */
         sampler->refused_ns += (uint64_t)USP_MAX(thread->cpu.unsampled_ns, 0);
@@ -418,7 +244,7 @@ bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_ptrace_threa
         if (++thread->refusal_count % TICKS_BETWEEN_RETRIES)
             return true;
     }
-    uint64_t spacing_ns = tick_spacing_ns(sampler, thread);
+    uint64_t spacing_ns = usp_ptrace_tick_spacing_ns(sampler, thread);
     uint64_t tick_ns = own_tick_ns(sampler, spacing_ns);
     if (!tick_ns)
         return true;
@@ -428,7 +254,7 @@ bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_ptrace_threa
     if (usp_pause_is_pending(&sampler->pauser, thread->watch.task.tid))
         return true;
     thread->cpu.first_tick_ns =
-        thread->has_had_tick ? 0 : USP_MIN(tick_ns, MOST_TICKS_A_PAUSE * spacing_ns);
+        thread->has_had_tick ? 0 : USP_MIN(tick_ns, USP_MOST_TICKS_A_PAUSE * spacing_ns);
     thread->has_had_tick = progress.timeslices;
     thread->was_deferred = false;
     /*
@@ -438,29 +264,11 @@ bool usp_ptrace_tick(struct usp_ptrace_sampler *sampler, struct usp_ptrace_threa
     if (usp_thread_has_run(thread->seen, progress))
         inspect(sampler, thread, progress);
     else if (arrlenu(thread->task->saved_frames))
-        add_wall_samples(sampler, thread, usp_tasks_saved_stack(sampler->tasks, thread->task));
+        usp_ptrace_add_wall_samples(sampler, thread,
+                                    usp_tasks_saved_stack(sampler->tasks, thread->task));
     else
         thread->wall.owed_periods = 0;
     return true;
-}
-
-/*
- * A thread that lives for less than a tick is found with a probability of its lifetime over the
- * tick. A thread found in its first tick therefore stands for the whole tick, scaled by the share
- * of time in which it had a CPU. The result is rounded to periods at random, since most such
- * threads have no second sample to even it out.
- */
-static void weigh_new_thread(const struct usp_ptrace_sampler *sampler,
-                             struct usp_ptrace_thread *thread)
-{
-    double cpu_ns = (double)thread->seen.cpu_ns;
-    /* Ignore two waits for a CPU: the one before it first ran, and one that the tick may cause. */
-    double share =
-        thread->seen.timeslices <= 2 ? 1 : cpu_ns / (cpu_ns + (double)thread->seen.queued_ns + 1);
-    thread->cpu.unsampled_ns = (int64_t)(share * (double)thread->cpu.first_tick_ns) +
-                               arc4random_uniform((uint32_t)sampler->period_ns) -
-                               (int64_t)sampler->period_ns / 2;
-    thread->cpu.first_tick_ns = 0;
 }
 
 /*
@@ -475,20 +283,6 @@ static bool was_only_waking(struct usp_ptrace_sampler *sampler, struct usp_ptrac
     uint64_t known_sleeps = thread->cpu.known_sleeps;
     thread->cpu.known_sleeps = usp_proc_sleep_count(thread->watch.task);
     return thread->cpu.known_sleeps > known_sleeps;
-}
-
-static void add_cpu_samples(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread,
-                            uint64_t paused_ns)
-{
-    uint64_t count = due_periods(sampler, thread);
-    thread->cpu.unsampled_ns -= (int64_t)(count * sampler->period_ns);
-    if (sampler->delegation && sampler->delegation->omits_kernel &&
-        usp_copied_thread_is_at_system_call(&sampler->copy))
-        return;
-    update_comm(thread);
-    uint64_t tick_ns = USP_MAX(sampler->tick_ns, tick_spacing_ns(sampler, thread));
-    add_samples(sampler, thread, sampler->copy.stack, USP_WAIT_NONE,
-                USP_MIN(count, MOST_TICKS_A_PAUSE * tick_ns / sampler->period_ns), paused_ns);
 }
 
 /* Most likely the thread has just begun a wait, which one more inspection will find. */
@@ -540,10 +334,10 @@ static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
     thread->thread_pointer = pause->registers.values.thread_pointer;
     if (pause->was_repaired)
         note_exposure(thread);
-    count_cpu_time(sampler, thread, pause->progress);
+    usp_ptrace_count_cpu_time(sampler, thread, pause->progress);
     if (thread->cpu.first_tick_ns)
-        weigh_new_thread(sampler, thread);
-    bool is_due = is_wall || due_periods(sampler, thread);
+        usp_ptrace_weigh_new_thread(sampler, thread);
+    bool is_due = is_wall || usp_ptrace_due_periods(sampler, thread);
     /* A walk that is sure to be void would only delay the pauses that are queued behind it. */
     bool is_void = pause->request.hold_ns && !pause->is_held;
     if (is_due && !is_void) {
@@ -558,7 +352,7 @@ static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
         return;
     if (is_void)
         return inspect_again(sampler, thread);
-    bool is_confirmed = confirm_walk(sampler, thread);
+    bool is_confirmed = usp_ptrace_confirm_walk(sampler, thread);
     if (sampler->copy.has_strayed)
         thread->held_pauses = HELD_PAUSES;
     else if (thread->held_pauses)
@@ -569,7 +363,7 @@ static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
         thread->wall.last_paused = sampler->copy.registers;
         add_new_wall_stack(sampler, thread);
     } else if (is_confirmed && !was_only_waking(sampler, thread)) {
-        add_cpu_samples(sampler, thread, paused_ns);
+        usp_ptrace_add_cpu_samples(sampler, thread, paused_ns);
     }
 }
 

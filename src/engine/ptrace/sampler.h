@@ -1,4 +1,4 @@
-/* At each tick, decides whether a thread must be paused, and turns its stack into samples. */
+/* At each tick, decides whether a thread must be paused, and walks its stack. */
 #pragma once
 
 #include "engine/delegation.h"

@@ -1,0 +1,92 @@
+#include "engine/ptrace/mappings.h"
+
+#include "base/clock.h"
+#include "os/proc.h"
+#include "process/leak_check.h"
+
+#include <limits.h>
+#include <unistd.h>
+
+enum {
+    IDLE_UPDATE_SPACING = 20, /* times as long as the last read of the mappings took */
+};
+
+bool usp_ptrace_update_space(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
+{
+    struct usp_space *space = &thread->process->space;
+    uint64_t stamp = space->stamp;
+    size_t count = arrlenu(space->mappings);
+    uint64_t start_ns = usp_now_ns();
+    usp_tasks_read_mappings(sampler->tasks, thread->task);
+    bool has_changed = space->stamp != stamp || arrlenu(space->mappings) != count;
+    if (space->stamp != stamp) /* the process may have called exec */
+        thread->thread_pointer = 0;
+    thread->shared->had_one_thread = thread->process->thread_count == 1;
+    if (has_changed)
+        thread->shared->checks_leaks = usp_checks_leaks(thread->task);
+    /* Limit these reads: they block the target's mmap calls, and some stacks are never complete. */
+    thread->shared->trusted_until_ns =
+        has_changed ? 0 : start_ns + IDLE_UPDATE_SPACING * (usp_now_ns() - start_ns);
+    return has_changed;
+}
+
+/* readlink is far cheaper than reading all mappings, and unlike open it needs no privilege. */
+static bool is_still_mapped(int32_t tid, const struct usp_mapping *mapping)
+{
+    USP_AUTO_FREE char *link = usp_proc_mapping_path(tid, mapping->addresses);
+    char path[PATH_MAX];
+    ssize_t length = readlink(link, path, sizeof path - 1);
+    path[USP_MAX(length, 0)] = '\0';
+    return !strcmp(path, mapping->module->identity.path);
+}
+
+/* Whether the files that hold the stack's frames are still mapped as `space` says. */
+static bool still_maps(int32_t tid, const struct usp_space *space, const struct usp_stack *stack)
+{
+    enum {
+        REMEMBERED = 64
+    };
+    const struct usp_mapping *checked[REMEMBERED] = {0};
+    for (size_t i = 0; i < stack->count; i++) {
+        const struct usp_mapping *mapping =
+            usp_space_find(space, usp_frame_instruction(&stack->frames[i]));
+        if (!mapping || !mapping->module->identity.inode)
+            continue;
+        size_t slot = (size_t)(mapping - space->mappings) % REMEMBERED;
+        if (checked[slot] != mapping && !is_still_mapped(tid, mapping))
+            return false;
+        checked[slot] = mapping;
+    }
+    return true;
+}
+
+/* A stack search uses the known mappings to rule out false callers, so they must be current. */
+static bool rests_on_search(const struct usp_stack *stack)
+{
+    for (size_t i = 0; i < stack->count; i++)
+        if (stack->frames[i].via == USP_VIA_STACK_SEARCH)
+            return true;
+    return false;
+}
+
+bool usp_ptrace_confirm_walk(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
+{
+    const struct usp_process *process = thread->process;
+    enum usp_end end = sampler->copy.stack->end;
+    bool is_doubtful =
+        end == USP_END_UNMAPPED_ADDRESS || rests_on_search(sampler->copy.stack) ||
+        (usp_end_doubts_space(end) && usp_now_ns() > thread->shared->trusted_until_ns) ||
+        !still_maps(thread->watch.task.tid, &process->space, sampler->copy.stack);
+    if (!is_doubtful)
+        return true;
+    uint64_t trusted_until_ns = thread->shared->trusted_until_ns;
+    bool has_changed = usp_ptrace_update_space(sampler, thread);
+    /* A whole stack that rests on a search must not put off the read that a JIT's new code needs.
+     */
+    if (!has_changed && usp_end_reaches_root(end))
+        thread->shared->trusted_until_ns = trusted_until_ns;
+    if (!has_changed) /* a process that has ended can no longer be checked */
+        return usp_end_reaches_root(end) || !usp_proc_has_ended(thread->watch.task.tid);
+    usp_copied_thread_unwind(&sampler->copy, sampler->tasks, 0);
+    return usp_end_reaches_root(sampler->copy.stack->end) && !sampler->copy.has_strayed;
+}
