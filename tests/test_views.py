@@ -231,12 +231,12 @@ class Views(unittest.TestCase):
             self.assertEqual(both, [headings[0], "", *a, "", headings[1], "", *b])
 
     def test_names_stay_text(self):
-        name = "x\x1b[2J\n\udcff"
+        name = "x\x1b[2J\n\udcff\u202e"
         path = recording_of(ms(f"{name}@3;{name}y", 1, comm=name, event="off-cpu"), ms(name, 1))
         for view in VIEWS:
             done = unspool("report", path, "--view", view, "--function", name)
-            self.assertIn(r"x\x1b[2J\x0a\xff", done.stdout)
-            self.assertNotRegex(done.stdout + done.stderr, "[\x1b\udcff]")
+            self.assertIn(r"x\x1b[2J\x0a\xff\xe2\x80\xae", done.stdout)
+            self.assertNotRegex(done.stdout + done.stderr, "[\x1b\udcff\u202e]")
 
     def test_wrong_usage_names_its_cause(self):
         path = service()

@@ -3,11 +3,14 @@
 #include "base/alloc.h"
 
 #include <string.h>
+#include <unictype.h>
 #include <unistr.h>
 
+/* A control of direction would show the rest of the line, with its figures, in another order. */
 static bool is_control(ucs4_t character)
 {
-    return character < 0x20 || (character >= 0x7f && character < 0xa0);
+    return character < 0x20 || (character >= 0x7f && character < 0xa0) ||
+           (character > 0xff && uc_is_property_bidi_control(character));
 }
 
 char *usp_printable(const char *text)

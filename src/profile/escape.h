@@ -5,8 +5,8 @@
 #include <stdio.h>
 
 /*
- * Returns a copy, from malloc, that is valid UTF-8 and safe on a terminal. Control characters and
- * bytes that are not UTF-8 are written as \xNN.
+ * Returns a copy, from malloc, that is valid UTF-8 and safe on a terminal. Control characters,
+ * those of direction too, and bytes that are not UTF-8 are written as \xNN.
  */
 char *usp_printable(const char *text);
 void usp_print_text(const char *text, FILE *out);
