@@ -33,7 +33,7 @@ struct usp_blob {
 
     struct usp_jvm_age age;
     bool may_go_uncounted; /* the JVM can free it without raising its count of sweeps */
-    bool is_unloadable; /* a method that was named in it has a class that can be unloaded */
+    bool is_unloadable;    /* a method that was named in it has a class that can be unloaded */
     bool is_dropped;
     bool is_checked; /* this and the next are the verdicts of release_check.h */
     bool is_faulty;

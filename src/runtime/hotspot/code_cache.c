@@ -145,7 +145,8 @@ static bool is_still_there(struct usp_jvm *jvm, struct usp_blob *blob)
     struct usp_jvm_freshness *freshness = &jvm->freshness;
     if (blob->is_dropped || !blob->age.seen_ns || blob->age.seen_ns == freshness->sample_ns)
         return !blob->is_dropped;
-    bool is_unchanged = usp_jvm_is_unchanged(jvm, &freshness->code, blob->age, !blob->is_unloadable);
+    bool is_unchanged =
+        usp_jvm_is_unchanged(jvm, &freshness->code, blob->age, !blob->is_unloadable);
     if (is_unchanged && !blob->may_go_uncounted)
         return true;
     if (usp_blob_confirm(jvm, blob)) {

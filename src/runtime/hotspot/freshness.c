@@ -74,9 +74,10 @@ static bool read_counter(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
         jvm->freshness.is_gone = true;
         return false;
     }
-    bool is_redefined = counter == &jvm->freshness.classes &&
-                        has_redefined(&jvm->freshness,
-                                      (uint32_t)usp_jvm_read(jvm, 0, jvm->layout.redefinition_mark));
+    bool is_redefined =
+        counter == &jvm->freshness.classes &&
+        has_redefined(&jvm->freshness,
+                      (uint32_t)usp_jvm_read(jvm, 0, jvm->layout.redefinition_mark));
     return note_value(counter, value, is_redefined, before_ns);
 }
 

@@ -77,7 +77,8 @@ static struct java_class read_class(struct usp_jvm *jvm, uint64_t pool)
                                current_pool && current_pool != pool};
 }
 
-static bool still_holds(struct usp_jvm *jvm, struct usp_jvm_age age, bool is_permanent, bool is_outdated)
+static bool still_holds(struct usp_jvm *jvm, struct usp_jvm_age age, bool is_permanent,
+                        bool is_outdated)
 {
     return usp_jvm_is_unchanged(jvm, &jvm->freshness.classes, age, is_permanent) &&
            (!is_outdated || age.seen_ns == jvm->freshness.sample_ns);

@@ -11,7 +11,7 @@ struct usp_jvm_method {
     struct usp_bytes line_table;
     struct usp_jvm_age age;
     bool is_permanent; /* its class is never unloaded */
-    bool is_outdated; /* its class has been redefined */
+    bool is_outdated;  /* its class has been redefined */
     /* The bytecode index and info of its last interpreted frame. The next is usually the same. */
     int64_t last_index;
     uint32_t last_info;

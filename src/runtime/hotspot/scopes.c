@@ -90,8 +90,8 @@ bool usp_scopes_are_sound(const struct usp_jvm *jvm, const struct usp_blob *blob
     return count > 0; /* even a method without points has two that mark the ends */
 }
 
-uint32_t usp_scopes_info(struct usp_jvm *jvm, struct usp_blob *blob,
-                         const struct usp_frame *frame, uint64_t reached)
+uint32_t usp_scopes_info(struct usp_jvm *jvm, struct usp_blob *blob, const struct usp_frame *frame,
+                         uint64_t reached)
 {
     uint64_t instruction = usp_frame_instruction(frame);
     struct usp_traits traits = {.execution = USP_EXECUTION_COMPILED, .tier = blob->tier};

@@ -16,5 +16,5 @@ bool usp_scopes_are_sound(const struct usp_jvm *jvm, const struct usp_blob *blob
  * Returns the info of a frame in a compiled method or a native wrapper, or 0 if a name cannot be
  * read. `reached` is the first point that the frame's code will run to, or 0.
  */
-uint32_t usp_scopes_info(struct usp_jvm *jvm, struct usp_blob *blob,
-                         const struct usp_frame *frame, uint64_t reached);
+uint32_t usp_scopes_info(struct usp_jvm *jvm, struct usp_blob *blob, const struct usp_frame *frame,
+                         uint64_t reached);
