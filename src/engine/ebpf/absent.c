@@ -10,6 +10,6 @@ static void *create(const struct usp_engine_options *options, struct usp_error *
 
 const struct usp_engine usp_ebpf_engine = {
     .name = "ebpf",
-    .modes = USP_BIT(USP_SAMPLE_CPU) | USP_BIT(USP_SAMPLE_OFF_CPU),
+    .modes = USP_BIT(USP_SAMPLE_CPU) | USP_BIT(USP_SAMPLE_WALL) | USP_BIT(USP_SAMPLE_OFF_CPU),
     .create = create,
 };
