@@ -158,12 +158,15 @@ class FreedCode:
         need_ebpf()
         for engine, mode in itertools.product(("ebpf", "perf"), ("-Xint", "-Xbatch")):
             with self.subTest(engine=engine, mode=mode):
-                flags = mode, "-XX:+UseSerialGC", "-Xmx16m"
+                flags = mode, "-XX:+UseSerialGC", "-XX:CompileCommand=dontinline,*::applyAsInt"
                 command = java(self.release, *flags, "Parting", classes(self.release))
                 main, log, _ = record_with_unseen_end(command, "--engine", engine, "-F", "499")
                 self.assert_names_are_of_their_time(main, log, "Parting.main")
                 self.assertTrue(any(own_frames(sample, "Made000003") for sample in main))
-                self.assertIn("process-gone", {sample["end"] for sample in main})
+                gone = [sample for sample in main if sample["end"] == "process-gone"]
+                self.assertTrue(gone)
+                if (engine, mode) == ("ebpf", "-Xint"):  # a permanent class keeps its name
+                    self.assertTrue(any("Parting.run" in functions(sample) for sample in gone))
 
 
 @full_only

@@ -136,16 +136,24 @@ void usp_jvm_freshness_begin_walk(struct usp_jvm *jvm, const struct usp_moment *
 }
 
 /*
- * Reads the counter. An unloaded class's code is freed at once, with no harmless steps, so a rise
- * in the code counter makes this read the class counter too.
+ * Call this when the code counter has risen, after trying to read the class counter too. An
+ * unloaded class's code is freed at once, with no harmless steps.
  */
+static void allow_for_unloading(struct usp_jvm_freshness *freshness)
+{
+    struct usp_jvm_counter *code = &freshness->code;
+    bool is_known = freshness->classes.read_at_ns >= code->read_at_ns;
+    code->quiet_since_ns =
+        USP_MAX(code->quiet_since_ns, is_known ? freshness->classes.quiet_since_ns : usp_now_ns());
+}
+
 static void look_at(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
 {
     struct usp_jvm_counter *classes = &jvm->freshness.classes;
     if (!read_counter(jvm, counter) || counter == classes)
         return;
     read_counter(jvm, classes);
-    counter->quiet_since_ns = USP_MAX(counter->quiet_since_ns, classes->quiet_since_ns);
+    allow_for_unloading(&jvm->freshness);
 }
 
 void usp_jvm_freshness_watch(struct usp_jvm *jvm, uint64_t sample_ns)
@@ -201,9 +209,7 @@ static void take_captured_counts(struct usp_jvm_freshness *freshness)
         note_value(classes, counts->position, has_redefined(freshness, (uint32_t)counts->code),
                    sample_ns);
     if (code->read_at_ns < sample_ns && note_value(code, counts->fingerprint, false, sample_ns))
-        code->quiet_since_ns =
-            USP_MAX(code->quiet_since_ns,
-                    classes->read_at_ns < sample_ns ? usp_now_ns() : classes->quiet_since_ns);
+        allow_for_unloading(freshness);
 }
 
 /*
@@ -226,10 +232,13 @@ bool usp_jvm_is_unchanged(struct usp_jvm *jvm, struct usp_jvm_counter *counter,
         take_captured_counts(freshness);
     if (age.seen_ns == freshness->sample_ns)
         return true;
-    if (age.seen_ns < counter->quiet_since_ns)
-        return false;
     if (!freshness->is_gone)
-        return counter->address != 0;
+        return age.seen_ns >= counter->quiet_since_ns && counter->address;
+    /* Only a redefinition frees a method of a permanent class. */
+    bool survives_unloading =
+        is_permanent && counter == &freshness->classes && jvm->layout.redefinition_mark.at;
+    if (age.seen_ns < (survives_unloading ? freshness->redefined_at_ns : counter->quiet_since_ns))
+        return false;
     /* One collection can unload a class, and the very next class to be loaded takes its place. */
     return freshness->sample_ns <=
            counter->read_at_ns + (is_permanent ? assumed_still_ns(counter) : 0);

@@ -1,3 +1,5 @@
+import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadMXBean;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Paths;
@@ -11,17 +13,23 @@ import java.util.function.IntUnaryOperator;
 public class Parting {
     static final long MILLISECOND = 1000000;
     static final StringBuilder log = new StringBuilder();
+    static final ThreadMXBean threads = ManagementFactory.getThreadMXBean();
     static volatile int sink;
+
+    static void run(IntUnaryOperator work) {
+        for (int i = 0; i < 100; i++) sink += work.applyAsInt(0);
+    }
 
     static void farLive(String pattern, int number, long duration, boolean waits) throws Exception {
         String text = pattern.replace("000000", "00000" + number);
         long start = System.nanoTime();
         Class<?> made = new Churn.Loader().define(text.getBytes(StandardCharsets.ISO_8859_1));
         IntUnaryOperator work = (IntUnaryOperator) made.getConstructor().newInstance();
-        do sink += work.applyAsInt(0); while (System.nanoTime() < start + duration);
+        // CPU time gives as many samples on a busy machine as on an idle one.
+        long end = threads.getCurrentThreadCpuTime() + duration;
+        while (threads.getCurrentThreadCpuTime() < end) run(work);
         if (waits) System.out.println("ready");
-        while (waits && System.in.available() == 0)
-            for (int i = 0; i < 100; i++) sink += work.applyAsInt(0);
+        while (waits && System.in.available() == 0) run(work);
         log.append(number).append(' ').append(start).append(' ').append(System.nanoTime()).append('\n');
     }
 
