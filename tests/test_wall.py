@@ -16,6 +16,7 @@ from support import (
     PROGRAMS,
     UNSPOOL,
     build,
+    enough,
     full_only,
     functions,
     need,
@@ -289,9 +290,24 @@ class Ptrace(WallTest):
     def test_kinds(self):
         self.check_waker = lambda wait, function: self.assertNotIn("waker", wait)
         self.check_phases([build("waits/phases.c", "-O2"), 300], NATIVE, tolerance=0.15)
+        enough("unsampled" not in self.said, what="runs that miss no CPU time")
+
+    @statistical
+    def test_cpu_time_that_no_tick_found_is_stated(self):
+        self.record("-F", 299, "--", habits(), "crowd")
+        enough("unsampled, and counts as waiting" in self.said, what="notes")
 
     @statistical
     def test_time_in_a_cpus_queue(self):
         samples = self.record("--", "taskset", "-c", "0", habits(), "rivals")
         queued = by_kind(s for s in samples if s["comm"] in ("one", "other"))["cpu"]
         share_within(queued / sum(self.truth.values()), 0.8, 1.2)
+
+    @statistical
+    def test_a_woken_thread_that_is_queued_has_used_no_cpu_time_in_its_wait(self):
+        # With SCHED_BATCH a woken thread does not preempt its rival.
+        rival = "while :; do :; done & chrt --batch 0 $0 bursts; kill $!"
+        samples = self.record("-F", 499, "--", "taskset", "-c", "0", "sh", "-c", rival, habits())
+        running = [s for s in samples if passes_through(s, "bursts") and not kind_of(s)]
+        enough(running, 5)
+        share_within(seconds(of_phase(running, "burst")) / seconds(running), low=0.6)

@@ -24,6 +24,7 @@ static void add_samples(struct usp_ptrace_sampler *sampler, const struct usp_ptr
         .duration_ns = sampler->mode == USP_SAMPLE_WALL ? sampler->period_ns : 0,
     };
     sampler->sampled_ns += count * sampler->period_ns;
+    sampler->running_ns += kind ? 0 : count * sampler->period_ns;
     USP_HOLD(sampler->lock);
     while (count--) {
         sample.time_ns = last_ns - count * sampler->period_ns;
@@ -109,4 +110,23 @@ void usp_ptrace_add_cpu_samples(struct usp_ptrace_sampler *sampler,
     uint64_t tick_ns = USP_MAX(sampler->tick_ns, usp_ptrace_tick_spacing_ns(sampler, thread));
     add_samples(sampler, thread, sampler->copy.stack, USP_WAIT_NONE,
                 USP_MIN(count, USP_MOST_TICKS_A_PAUSE * tick_ns / sampler->period_ns), paused_ns);
+}
+
+void usp_ptrace_note_missed_running(struct usp_ptrace_sampler *sampler)
+{
+    enum {
+        /* A smaller shortfall may be chance. */
+        LEAST_PERCENT = 10,
+        LEAST_PERIODS = 20,
+    };
+    uint64_t used_ns = sampler->used_ns;
+    uint64_t missed_ns = used_ns - USP_MIN(used_ns, sampler->running_ns + sampler->refused_ns);
+    if (missed_ns < LEAST_PERIODS * sampler->period_ns || missed_ns < used_ns / 100 * LEAST_PERCENT)
+        return;
+    USP_AUTO_FREE char *note =
+        usp_format("%.0f%% of the %.2f s of CPU time went unsampled, and counts as waiting: it was "
+                   "spent in bursts "
+                   "that no tick found; the ebpf engine has no such gaps",
+                   100.0 * (double)missed_ns / (double)used_ns, (double)used_ns / USP_NS_PER_S);
+    usp_ptrace_note(sampler, note);
 }

@@ -36,3 +36,6 @@ void usp_ptrace_add_wall_samples(struct usp_ptrace_sampler *sampler,
                                  struct usp_ptrace_thread *thread, const struct usp_stack *stack);
 void usp_ptrace_add_cpu_samples(struct usp_ptrace_sampler *sampler,
                                 struct usp_ptrace_thread *thread, uint64_t paused_ns);
+/* Call this at the end of wall mode. It adds a note if the threads ran for much longer than their
+ * samples say. */
+void usp_ptrace_note_missed_running(struct usp_ptrace_sampler *sampler);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "engine/delegation.h"
+#include "engine/ptrace/accounting.h"
 #include "engine/ptrace/discovery.h"
 #include "engine/ptrace/sampler.h"
 #include "os/descriptors.h"
@@ -313,6 +314,8 @@ static void stop(void *state)
         tracer);
     if (tracer)
         usp_ptrace_note(sampler, note);
+    if (sampler->mode == USP_SAMPLE_WALL)
+        usp_ptrace_note_missed_running(sampler);
     engine->has_stopped = true;
     if (!sampler->sampled_ns && !sampler->refused_ns && !engine->options.delegation)
         usp_ptrace_note(sampler, sampler->mode == USP_SAMPLE_WALL

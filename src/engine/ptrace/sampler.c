@@ -361,6 +361,8 @@ static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
         return inspect_again(sampler, thread);
     if (is_confirmed && is_wall) {
         thread->wall.last_paused = sampler->copy.registers;
+        if (!thread->wall.kind && was_only_waking(sampler, thread))
+            thread->wall.kind = USP_WAIT_CPU;
         add_new_wall_stack(sampler, thread);
     } else if (is_confirmed && !was_only_waking(sampler, thread)) {
         usp_ptrace_add_cpu_samples(sampler, thread, paused_ns);

@@ -17,6 +17,7 @@ struct usp_ptrace_sampler {
     uint64_t tick_time_ns; /* when this tick was due */
     uint64_t used_ns;      /* of CPU time, by the threads that were found */
     uint64_t sampled_ns;
+    uint64_t running_ns; /* the part of that whose samples are not waits */
     uint64_t refused_ns; /* used by threads that may not be traced */
     struct usp_pauser pauser;
 

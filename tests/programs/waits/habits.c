@@ -95,6 +95,19 @@ static void rivals(void)
     pthread_join(other, NULL);
 }
 
+FRAME void burst(void)
+{
+    for (volatile int i = 0; i < 400000; i++)
+        ;
+}
+
+/* Nearly all of its CPU time is in `burst`. Sleeps of one length could keep step with the ticks. */
+static void bursts(void)
+{
+    for (double end = now() + 4; now() < end; usleep(1000 + rand() % 2000))
+        burst();
+}
+
 static struct uffdio_range page;
 
 static void *supply_page(void *fd)
@@ -136,11 +149,8 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } habits[] = {{"mixed", mixed},
-                  {"crowd", crowd},
-                  {"rivals", rivals},
-                  {"page", on_page},
-                  {"disk", on_disk}};
+    } habits[] = {{"mixed", mixed},   {"crowd", crowd},  {"rivals", rivals},
+                  {"bursts", bursts}, {"page", on_page}, {"disk", on_disk}};
     for (int i = 1; i < argc; i++)
         for (size_t j = 0; j < sizeof habits / sizeof *habits; j++)
             if (!strcmp(argv[i], habits[j].name))
