@@ -156,6 +156,11 @@ class Rules(unittest.TestCase):
     def test_a_faster_function_does_not_make_the_machine_seem_faster(self):
         self.assertEqual(status_of(counts(f=900_000, g=100_000), counts(f=1000, g=107_000)), PASSED)
 
+    def test_what_a_gain_and_a_loss_leave_over_is_within_their_noise(self):
+        pair = counts(f=100_000, g=900_000), counts(f=500_000, g=520_000)
+        said = unspool("diff", *pair, "--fail-above", 1, status=FAILED).stdout
+        self.assertNotIn("the total: ", said)
+
     def test_small_functions(self):
         pair = counts(big=99_000, small=1000), counts(big=99_000, small=3000)
         self.assertEqual(status_of(*pair), PASSED)

@@ -164,12 +164,16 @@ static void explain_whole(const struct judge *judge)
     struct usp_change(*functions)[USP_SCOPE_COUNT] = judge->changes->functions;
     struct usp_change *whole = &functions[0][USP_TOTAL];
     double explained = 0;
-    for (uint32_t info = 0; info < judge->info_count; info++)
-        if (usp_is_significant(&functions[info][USP_SELF]))
-            explained += usp_difference(&functions[info][USP_SELF]);
+    double noise = 0;
+    for (uint32_t info = 0; info < judge->info_count; info++) {
+        if (!usp_is_significant(&functions[info][USP_SELF]))
+            continue;
+        explained += usp_difference(&functions[info][USP_SELF]);
+        noise = hypot(noise, functions[info][USP_SELF].noise);
+    }
     double unexplained = fabs(usp_difference(whole) - explained);
     if (unexplained < fabs(usp_difference(whole)) / 2)
-        whole->noise = fmin(whole->noise, hypot(whole->sampling_noise, unexplained));
+        whole->noise = fmin(whole->noise, hypot(fmax(whole->sampling_noise, noise), unexplained));
 }
 
 static double unsampled_share(const struct usp_profile *profile)
