@@ -95,8 +95,11 @@ static bool agrees_with_binary(const struct reader *reader, const struct usp_loc
     if (!name || (own ? !strcmp(own, profile->strings[name])
                       : profile->modules[location->module].build_id != 0))
         return true;
-    return usp_fail(&reader->code->problem, "%s has other code at the profile's addresses",
-                    binary->object->path);
+    return usp_fail(&reader->code->problem, "%s has other code at the profile's addresses%s",
+                    binary->object->path,
+                    profile->modules[location->module].build_id
+                        ? ""
+                        : "; either it has changed, or they are run-time addresses, as in jsonl");
 }
 
 static void read_parts(struct reader *reader)

@@ -140,10 +140,12 @@ void usp_list_source(const struct usp_listing *listing, struct usp_range known)
     }
     double whole = (double)USP_MAX(listing->tally.whole.weight, 1);
     if (!has_lines)
-        usp_listing_say(listing, "Note: the profile has no source lines for it%s.",
-                        listing->function->kind == USP_KIND_NATIVE && listing->function->module_path
-                            ? "; they need debug information, as from -g"
-                            : "");
+        usp_listing_say(
+            listing, "Note: the profile has no source lines for it%s.",
+            listing->function->kind == USP_KIND_NATIVE && listing->function->module_path
+                ? "; either the program lacks debug information (-g), or the profile was made "
+                  "without lines, as by --no-inline or by perf script without -F +srcline"
+                : "");
     else if (unplaced_weight)
         usp_listing_say(listing, "Note: %.1f%% of it has no line.",
                         USP_MIN(100.0 * (double)unplaced_weight / whole, 100.0));
