@@ -4,7 +4,7 @@ import re
 import unittest
 
 from recording_builder import Trace, joined, recording_of
-from support import report, unspool
+from support import report, scratch, unspool
 
 MS = 10**6
 
@@ -57,6 +57,19 @@ class Ranking(unittest.TestCase):
                 self.assertEqual(
                     tables(view(wait(f"main;own;{inner}", "lock", 5)))[0], [("lock", "own")]
                 )
+
+    def test_pprof_gives_the_name_of_a_waker(self):
+        waker = Trace("start_thread;flush", tid=9, comm="flusher")
+        path = scratch() / "waits.pprof"
+        unspool("report", recording_of(wait("main;sem_wait", "lock", 9, waker=waker)), "-o", path)
+        self.assertIn("woken by flusher\n", unspool("report", path, "--view", "waits").stdout)
+
+    def test_the_last_wait_of_a_loop_is_no_deadlock(self):
+        nap = "main;loop@3;usleep"
+        cut_off = {"times": (2000 * MS,), "durations": (5 * MS,), "is_unfinished": True}
+        text = view(wait(nap, "sleep", 995), wait(nap, "sleep", 5, **cut_off))
+        self.assertEqual(tables(text), ([("sleep", "loop")], []))
+        self.assertNotIn("never woken", text)
 
     def test_the_queue_for_a_cpu_has_one_row(self):
         text = view(wait("main;parse", "cpu", 30), wait("main;print", "cpu", 10))

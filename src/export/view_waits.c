@@ -111,8 +111,13 @@ static bool find_waker(const struct waits *waits, usp_id trace, struct detail *d
 {
     const struct usp_trace *waker = usp_trace_waker(waits->profile, &waits->profile->traces[trace]);
     detail->is_unfinished = !waker && waits->profile->traces[trace].is_unfinished;
-    if (!waker)
-        return detail->is_unfinished;
+    if (!waker) {
+        /* pprof keeps only a waker's name. */
+        const char *name =
+            usp_label_value(waits->profile, waits->profile->traces[trace].labels, "waker");
+        detail->comm = name ? usp_profile_string(waits->profile, name) : 0;
+        return detail->is_unfinished || name;
+    }
     const struct usp_wait_site *site = &waits->sites[waker - waits->profile->traces];
     if (site->author > USP_AUTHOR_KERNEL)
         detail->line = site->line;
@@ -192,7 +197,8 @@ static void print_details(const struct waits *waits, const struct row *row, cons
     struct detail *details = details_of(waits, row, find);
     for (size_t i = 0; i < USP_MIN(arrlenu(details), MOST_DETAILS); i++) {
         double percent = 100.0 * (double)details[i].weight / (double)USP_MAX(row->weight, 1);
-        if (i > 0 && percent < LEAST_DETAIL_PERCENT)
+        /* The end of a recording cuts off one wait of any loop, and that is no deadlock. */
+        if ((i > 0 || details[i].is_unfinished) && percent < LEAST_DETAIL_PERCENT)
             break;
         fprintf(waits->out, "%*s  ", DETAIL_INDENT, "");
         print_detail(waits, &details[i], heading);
