@@ -130,6 +130,9 @@ static int choose_format(struct request *request)
     bool wants_text = report->view || report->rows || report->has_threshold;
     if (!request->output_path && (wants_text || (report->format && report->format != recording)))
         return fail_usage(&verb_record, "a report needs -o FILE, or -o - for standard output");
+    if (report->view == usp_view_named("waits") &&
+        request->sampling.session.sampling.mode == USP_SAMPLE_CPU)
+        return fail_usage(&verb_record, "--view waits needs --mode wall or --mode off-cpu");
     request->output_path = request->output_path ?: "unspool.usp";
     if (!report->format && !output_ending_is_supported(request->output_path))
         return STATUS_FAILURE;

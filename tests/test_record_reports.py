@@ -65,6 +65,7 @@ class Refusals(unittest.TestCase):
             ("-o a -f gif", "unknown format"),
             ("-o a --view sideways", "unknown view"),
             ("-o a --view callers", "needs a function"),
+            ("-o a --view waits", "needs --mode wall"),
             ("-o a.html --view tree", "only with text"),
             ("-o a.txt --periods", "only with -f folded"),
             ("-o a.txt --matching (", "--matching"),
