@@ -27,6 +27,7 @@ struct top {
     uint8_t **chunks; /* stb_ds arrays: the window's encoded chunks, oldest first */
     struct top_view view;
     bool hides_interpreter;
+    bool hides_kernel;
     bool is_paused;
 };
 
@@ -46,6 +47,8 @@ static void draw(struct top *top)
         usp_chunk_decode((struct usp_bytes){*chunk, arrlenu(*chunk)}, profile);
     if (top->hides_interpreter)
         usp_profile_hide_interpreters(profile);
+    if (top->hides_kernel)
+        usp_profile_hide_kernel(profile);
     struct winsize size = {0};
     if (top->is_on_terminal)
         ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
@@ -159,6 +162,8 @@ static int show(struct usp_session *session, struct top *top)
     USP_AUTO_FREE char *description = engine->describe(session->engine_state);
     USP_AUTO_FREE char *method = usp_format("%s engine, %s", engine->name, description);
     top->view.method = method;
+    /* Every wait ends in the scheduler, which would head the list. */
+    top->hides_kernel = session->options.sampling.mode != USP_SAMPLE_CPU;
     top->is_on_terminal = isatty(STDOUT_FILENO) && strcmp(getenv("TERM") ?: "", "dumb") != 0;
     if (top->is_on_terminal)
         enter_screen(top, !session->options.argv); /* a command owns standard input */

@@ -60,6 +60,13 @@ class Top(unittest.TestCase):
         self.assertNotIn("\x1b", done.stdout)
         self.assertRegex(pages[-1], r"function\n +\d\d+\.\d% +\d\d+\.\d% +chain +spin\n")
 
+    @full_only
+    def test_a_wait_is_under_the_function_that_waits(self):
+        need_ebpf()
+        done = unspool("top", "--engine", "ebpf", "--mode", "wall", "--", "sleep", "2.2")
+        self.assertRegex(done.stdout, r"function\n.*nanosleep")
+        self.assertNotIn("schedule", done.stdout)
+
     def test_on_a_terminal(self):
         terminal = Terminal(12, 60)
         before = termios.tcgetattr(terminal.slave)
