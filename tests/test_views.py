@@ -116,6 +116,18 @@ class Views(unittest.TestCase):
             ],
         )
 
+    def test_a_namesake_is_chosen_by_the_title_that_it_is_shown_with(self):
+        places = "src/net.c@app", "src/xnet.c@app", "io.c@liba.so", "io.c@libb.so"
+        titles = [f"init ({p})" for p in ("net.c", "xnet.c", "io.c in liba.so", "io.c in libb.so")]
+        path = recording_of(*(ms(f"from{i};init@1@{p}", 1 + i) for i, p in enumerate(places)))
+        shown = unspool("report", path).stdout
+        for i, title in enumerate(titles):
+            self.assertIn(title, shown)
+            found = outline(path, "--view", "callers", "--function", title)
+            self.assertEqual([count for count, _ in found], [1 + i] * 2)
+            self.assertIn(f"from{i}", found[1][1])
+            self.assertEqual(folded(path, "--function", title).total(), 1 + i)
+
     def test_a_whole_name_needs_no_parameters(self):
         path = recording_of(ms("run_all()", 3), ms("run(int)", 2), ms("run(char)", 1))
         said = lines_of(path, "--view", "callees", "--function", "run")

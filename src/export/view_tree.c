@@ -51,9 +51,14 @@ static struct usp_score *find_matches(const struct page *page)
 {
     struct usp_score *scores = usp_score_functions(&page->tree, 0);
     struct usp_score *matches = NULL;
-    USP_EACH (score, scores)
-        if (score->total && usp_patterns_match(page->options->functions, score->info->name))
+    const struct usp_patterns *patterns = page->options->functions;
+    USP_EACH (score, scores) {
+        const struct usp_call_info *info = score->info;
+        if (score->total &&
+            (usp_patterns_match(patterns, info->name) ||
+             usp_patterns_match_title(patterns, info->name, info->file, info->module)))
             arrput(matches, *score);
+    }
     arrfree(scores);
     usp_rank_scores(matches, false);
     return matches;
@@ -72,7 +77,8 @@ static bool ends_name(const char *text, const struct usp_call_info *info, const 
 
 static bool is_whole_name(const char *text, const struct usp_call_info *info)
 {
-    return ends_name(text, info, info->name);
+    return ends_name(text, info, info->name) ||
+           usp_is_title_of(text, info->name, info->file, info->module);
 }
 
 /* As `total` is of Cart::total(int), Cart.total and Cart#total, but not of a block in that. */

@@ -1,5 +1,6 @@
 #include "profile/filter.h"
 
+#include "profile/function_files.h"
 #include "profile/placeholders.h"
 
 #include <fnmatch.h>
@@ -76,13 +77,20 @@ static bool *stacks_through(struct usp_profile *profile, const struct usp_patter
     if (usp_patterns_are_empty(functions))
         return NULL;
     USP_AUTO_FREE bool *locations = usp_zalloc(arrlenu(profile->locations) + 1, sizeof *locations);
+    USP_AUTO_FREE struct usp_function_file *files =
+        usp_patterns_have_titles(functions) ? usp_function_files(profile) : NULL;
     USP_EACH (location, profile->locations) {
+        usp_id module = profile->modules[location->module].path;
         for (uint32_t i = 0; i < USP_MAX(location->line_count, 1); i++) {
+            usp_id file = files && location->line_count ? files[location->first_line + i].file : 0;
             usp_id name =
                 location->line_count ? profile->lines[location->first_line + i].function : 0;
             name = name ?: usp_name_by_address(profile, location);
             locations[location - profile->locations] |=
-                usp_patterns_match(functions, profile->strings[name]);
+                usp_patterns_match(functions, profile->strings[name]) ||
+                (files &&
+                 usp_patterns_match_title(functions, profile->strings[name], profile->strings[file],
+                                          profile->strings[module]));
         }
     }
     bool *stacks = usp_zalloc(arrlenu(profile->nodes), sizeof *stacks);
