@@ -112,6 +112,12 @@ void usp_ptrace_add_cpu_samples(struct usp_ptrace_sampler *sampler,
                 USP_MIN(count, USP_MOST_TICKS_A_PAUSE * tick_ns / sampler->period_ns), paused_ns);
 }
 
+void usp_ptrace_note(struct usp_ptrace_sampler *sampler, const char *text)
+{
+    USP_HOLD(sampler->lock);
+    usp_tasks_note(sampler->tasks, text);
+}
+
 void usp_ptrace_note_missed_running(struct usp_ptrace_sampler *sampler)
 {
     enum {

@@ -1,7 +1,7 @@
 /* Counts the time that a thread has used or waited, and turns it into samples. */
 #pragma once
 
-#include "engine/ptrace/sampler.h"
+#include "engine/ptrace/state.h"
 
 enum {
     /* Limits how much CPU time that no tick saw is charged to the next stack that is found. */
@@ -36,6 +36,7 @@ void usp_ptrace_add_wall_samples(struct usp_ptrace_sampler *sampler,
                                  struct usp_ptrace_thread *thread, const struct usp_stack *stack);
 void usp_ptrace_add_cpu_samples(struct usp_ptrace_sampler *sampler,
                                 struct usp_ptrace_thread *thread, uint64_t paused_ns);
-/* Call this at the end of wall mode. It adds a note if the threads ran for much longer than their
- * samples say. */
+/* Adds a note to the profile. */
+void usp_ptrace_note(struct usp_ptrace_sampler *sampler, const char *text);
+/* Call this at the end of wall mode. It states the CPU time that no tick found. */
 void usp_ptrace_note_missed_running(struct usp_ptrace_sampler *sampler);

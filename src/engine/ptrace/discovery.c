@@ -6,7 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "engine/ptrace/thread.h"
+#include "engine/ptrace/state.h"
 #include "os/proc.h"
 
 #include <fcntl.h>

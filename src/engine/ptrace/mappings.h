@@ -1,7 +1,7 @@
 /* Keeps a process's mappings current. No event tells the ptrace engine of mmap or exec. */
 #pragma once
 
-#include "engine/ptrace/sampler.h"
+#include "engine/ptrace/state.h"
 
 /* Returns whether the mappings have changed. */
 bool usp_ptrace_update_space(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread);

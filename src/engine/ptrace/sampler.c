@@ -23,12 +23,6 @@ enum {
     HOLDS_BEFORE_SHORTENING = 100,
 };
 
-void usp_ptrace_note(struct usp_ptrace_sampler *sampler, const char *text)
-{
-    USP_HOLD(sampler->lock);
-    usp_tasks_note(sampler->tasks, text);
-}
-
 static void add_new_wall_stack(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
 {
     usp_thread_save_stack(thread->task, sampler->copy.stack);

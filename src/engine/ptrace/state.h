@@ -1,8 +1,12 @@
-/* What the ptrace engine keeps for each thread and process, as their `engine_state`. */
+/* What the ptrace engine keeps: for each process and thread as their `engine_state`, and for all.
+ */
 #pragma once
 
+#include "engine/delegation.h"
 #include "os/thread_copy.h"
 #include "os/thread_watch.h"
+#include "os/tracer/pause.h"
+#include "process/copied_thread.h"
 #include "process/process.h"
 #include "profile/waits.h"
 
@@ -45,4 +49,28 @@ struct usp_ptrace_thread {
         enum usp_wait_kind kind; /* at its last inspection */
         struct usp_thread_registers last_paused;
     } wall; /* its last stack is saved in `task` for as long as that is valid */
+};
+
+struct usp_ptrace_sampler {
+    enum usp_sampling_mode mode;
+    const char *event;
+    struct usp_delegation *delegation; /* or NULL */
+    uint64_t hold_ns;                  /* for pauses, if it is above the usual */
+    uint64_t kept_hold_count;          /* since one last ran out */
+    uint64_t period_ns;
+    uint64_t tick_ns;      /* the time that this tick stands for; several periods if it is late */
+    uint64_t tick_time_ns; /* when this tick was due */
+    uint64_t used_ns;      /* of CPU time, by the threads that were found */
+    uint64_t sampled_ns;
+    uint64_t running_ns; /* the part of that whose samples are not waits */
+    uint64_t refused_ns; /* used by threads that may not be traced */
+    struct usp_pauser pauser;
+
+    struct {
+        char *key; /* the name of a thread whose refusal has been noted */
+        bool value;
+    } * refused_names;
+    struct usp_tasks *tasks;
+    struct usp_copied_thread copy;
+    pthread_mutex_t *lock; /* guards the collector, which another thread empties */
 };
