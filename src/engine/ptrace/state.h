@@ -1,5 +1,4 @@
-/* What the ptrace engine keeps: for each process and thread as their `engine_state`, and for all.
- */
+/* The ptrace engine's state: its sampler, and the `engine_state` of each process and thread. */
 #pragma once
 
 #include "engine/delegation.h"
