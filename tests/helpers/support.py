@@ -182,13 +182,18 @@ def report(path, *options, **run_options):
     return json_lines(unspool("report", path, "-f", "jsonl", *options, **run_options).stdout)
 
 
-def functions(sample, inlined=False):
-    """The names of a sample's user frames, innermost first."""
+def user_frames(sample, inlined=False):
+    """A sample's frames outside the kernel, innermost first."""
     return [
-        frame.get("function")
+        frame
         for frame in sample["frames"]
         if frame["kind"] != "kernel" and (inlined or not frame.get("inlined"))
     ]
+
+
+def functions(sample, inlined=False):
+    """The names of a sample's user frames, innermost first."""
+    return [frame.get("function") for frame in user_frames(sample, inlined)]
 
 
 def addresses(sample):

@@ -19,6 +19,7 @@ from support import (
     report,
     run,
     unspool,
+    user_frames,
     write,
 )
 
@@ -96,7 +97,7 @@ class Aarch64(unittest.TestCase):
             stack = context.ljust(1024, b"\0") + self.outer(SP + 1024)
             data = self.data().sample(stack, mode=KERNEL, ip=at.in_prologue, sp=SP, **kept)
             sample = only_sample(data)
-            user = [int(f["address"], 16) for f in sample["frames"] if f["kind"] != "kernel"]
+            user = [int(f["address"], 16) for f in user_frames(sample, inlined=True)]
             self.assertEqual(user[0], expected)
             if saved_sp != SP:
                 self.assertEqual(user[1:], [at.in_apart, at.in_dynamic, at.in_root])

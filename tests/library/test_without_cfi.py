@@ -16,6 +16,7 @@ from support import (
     report,
     scratch,
     unspool,
+    user_frames,
 )
 from test_go_names import go_tool
 
@@ -28,10 +29,6 @@ def record(*command):
     path = scratch() / "unspool.usp"
     unspool("record", "--engine", "perf", "-o", path, "--", *command)
     return [sample for sample in report(path) if sample["end"] != "no-user-stack"]
-
-
-def user_frames(sample):
-    return [f for f in sample["frames"] if f["kind"] != "kernel" and not f.get("inlined")]
 
 
 class Go(unittest.TestCase):

@@ -29,6 +29,7 @@ from support import (
     report,
     run,
     scratch,
+    user_frames,
 )
 
 COMPILER = "aarch64-linux-gnu-gcc"
@@ -157,8 +158,7 @@ class ClockLoop:
         )
         # The emulator may never stop in the PLT, which is why the mock stops at each instruction.
         for sample in (s for s in inside if (functions(s)[0] or "").endswith(CLOCK_PLTS)):
-            _, caller, *_ = (frame for frame in sample["frames"] if frame["kind"] != "kernel")
-            self.assertEqual(Path(caller["module"]).name, "libjvm.so", sample)
+            self.assertEqual(Path(user_frames(sample)[1]["module"]).name, "libjvm.so", sample)
         if self.release != STRIPPED:
             self.assertTrue(any("os::javaTimeMillis()" in functions(s) for s in whole))
 
