@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import time
+from collections import Counter
 from pathlib import Path
 
 import chains
@@ -163,9 +164,11 @@ class Coverage(RecordTest):
     def test_a_thread_that_spawns_threads_gets_its_share(self):
         program = build("spawner.c", "-D_GNU_SOURCE")
         for command in [program, "parent"], ["sh", "-c", f"{program} parent; true"]:
-            stacks = [functions(sample) for sample in self.record("--", *command)]
+            samples = self.record("--", *command)
+            stacks = [functions(sample) for sample in samples]
             spawning, alone = (sum(name in s for s in stacks) for name in ("spawning", "alone"))
-            share_within(spawning / alone, 0.7, 1.3)
+            ends = Counter(sample["end"] for sample in samples)
+            share_within(spawning / alone, 0.7, 1.3, f"{spawning} / {alone}, among {ends},")
 
     @statistical
     def test_time_in_threads_too_short_to_sample_is_reported(self):
