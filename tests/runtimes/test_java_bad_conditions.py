@@ -48,8 +48,8 @@ EAGER = "-XX:+IgnoreUnrecognizedVMOptions", "-XX:StartAggressiveSweepingAt=100"
 SLACK_NS = 3_000_000
 
 
-def churn(release):
-    return java(release, *CRAMPED, *EAGER, "Churn", classes(release), 100)
+def churn(release, program="Churn"):
+    return java(release, *CRAMPED, *EAGER, program, classes(release), 100)
 
 
 def record_with_unseen_end(command, *options):
@@ -73,9 +73,7 @@ def record_with_unseen_end(command, *options):
     return of_thread(report(path), "main"), output, stopped_ns
 
 
-@for_each_jdk(globals())
-@long_term_only
-class FreedCode:
+class Churning:
     def setUp(self):
         need_perf_events()
 
@@ -98,6 +96,10 @@ class FreedCode:
                 self.assertIn(root, functions(sample), sample)
         return tenants
 
+
+@for_each_jdk(globals())
+@long_term_only
+class FreedCode(Churning):
     @statistical
     def test_reused_code_has_its_own_name(self):
         samples, done = record(churn(self.release))
@@ -151,7 +153,9 @@ class FreedCode:
         main = of_thread(report(path), "main")
         self.assert_names_are_of_their_time(main, log)
         enough([sample for sample in main if own_frames(sample, "Made")], what="named samples")
-        self.assertIn("code-replaced", {sample["end"] for sample in main})
+        ends = Counter(sample["end"] for sample in main)
+        self.assertIn("code-replaced", ends)
+        self.assertLess(ends["bad-return-address"], 0.005 * len(main), ends)
 
     @full_only
     def test_a_class_in_the_place_of_another_just_before_the_end(self):
@@ -167,6 +171,27 @@ class FreedCode:
                 self.assertTrue(gone)
                 if (engine, mode) == ("ebpf", "-Xint"):  # a permanent class keeps its name
                     self.assertTrue(any("Parting.run" in functions(sample) for sample in gone))
+
+
+@full_only
+class FreedUncounted(Churning, unittest.TestCase):
+    def setUp(self):
+        super().setUp()
+        samples, done = record(churn(8, "Scribble"), "-F", "4999")
+        self.main, self.log = of_thread(samples, "main"), done.stdout
+
+    def test_the_header_that_freed_code_leaves_behind_is_not_believed(self):
+        self.assertTrue(self.assert_names_are_of_their_time(self.main, self.log))
+
+    def test_a_compiled_loop_goes_with_the_class_that_it_calls(self):
+        """Its successor takes its place in the same pass of the sweeper."""
+        loops = [
+            sample
+            for sample in self.main
+            if any(frame["mode"] == "compiled" for frame in own_frames(sample, "Churn.main"))
+        ]
+        self.assertTrue(loops)
+        self.assertEqual([sample for sample in loops if sample["end"] == "bad-return-address"], [])
 
 
 @full_only

@@ -32,8 +32,9 @@ struct usp_blob {
     struct usp_routine *routines; /* stb_ds array, sorted */
 
     struct usp_jvm_age age;
-    bool may_go_uncounted; /* the JVM can free it without raising its count of sweeps */
-    bool is_unloadable;    /* a method that was named in it has a class that can be unloaded */
+    bool may_go_uncounted;  /* the JVM can free it without raising its count of sweeps */
+    bool is_unloadable;     /* a method that was named in it has a class that can be unloaded */
+    bool may_be_unfinished; /* no sample had run it when it was copied */
     bool is_dropped;
     bool is_checked; /* this and the next are the verdicts of release_check.h */
     bool is_faulty;

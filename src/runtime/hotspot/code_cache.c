@@ -111,14 +111,21 @@ static uint64_t block_in(const struct usp_jvm *jvm, const struct heap *heap, uin
     return 0;
 }
 
-static struct usp_blob *read_blob_around(struct usp_jvm *jvm, uint64_t address)
+/* Returns where the blob starts, if any, of the block that now holds the address. */
+static uint64_t blob_start_around(const struct usp_jvm *jvm, uint64_t address)
 {
     const struct usp_code_cache *cache = jvm->code;
     uint64_t block = 0;
     for (const struct heap *heap = cache->heaps; heap < cache->heaps + cache->heap_count; heap++)
         if (usp_range_holds(heap->addresses, address))
             block = block_in(jvm, heap, address);
-    struct usp_blob *blob = block ? usp_blob_read(jvm, block + jvm->layout.sizeof_block.at) : NULL;
+    return block ? block + jvm->layout.sizeof_block.at : 0;
+}
+
+static struct usp_blob *read_blob_around(struct usp_jvm *jvm, uint64_t address)
+{
+    uint64_t start = blob_start_around(jvm, address);
+    struct usp_blob *blob = start ? usp_blob_read(jvm, start) : NULL;
     if (!blob || usp_range_holds(blob->addresses, address))
         return blob;
     usp_blob_destroy(blob);
@@ -149,7 +156,9 @@ static bool is_still_there(struct usp_jvm *jvm, struct usp_blob *blob)
         usp_jvm_is_unchanged(jvm, &freshness->code, blob->age, !blob->is_unloadable);
     if (is_unchanged && !blob->may_go_uncounted)
         return true;
-    if (usp_blob_confirm(jvm, blob)) {
+    /* A freed blob leaves its header behind, and a neighbour's bytes can make that look used. */
+    if (usp_blob_confirm(jvm, blob) &&
+        blob_start_around(jvm, blob->addresses.end - 1) == blob->addresses.start) {
         blob->age.seen_ns = freshness->sample_ns;
         return true;
     }
@@ -164,19 +173,44 @@ bool usp_code_cache_still_has(struct usp_jvm *jvm, struct usp_blob *blob)
     return is_still_there(jvm, blob) && blob->age.since_ns <= jvm->freshness.sample_ns;
 }
 
-struct usp_blob *usp_code_cache_find(struct usp_jvm *jvm, uint64_t address)
+static bool was_there(struct usp_jvm *jvm, struct usp_blob *blob)
+{
+    struct usp_jvm_freshness *freshness = &jvm->freshness;
+    struct usp_jvm_age *age = &blob->age;
+    /* It may have been read for an earlier sample, whose captured counts were out of date. */
+    if (age->since_ns > freshness->sample_ns && freshness->counts)
+        age->since_ns = USP_MIN(age->since_ns, usp_jvm_age_of_new(jvm, &freshness->code).since_ns);
+    return age->since_ns <= freshness->sample_ns;
+}
+
+/* Copies the blob at the address. It keeps the age of an `earlier` copy of the same blob. */
+static struct usp_blob *add_blob_around(struct usp_jvm *jvm, uint64_t address,
+                                        struct usp_blob *earlier)
 {
     struct usp_code_cache *cache = jvm->code;
-    const struct entry *entry = USP_FLOOR(cache->entries, address);
+    struct usp_blob *blob = read_blob_around(jvm, address);
+    if (!blob)
+        return NULL;
+    if (earlier && earlier->addresses.start == blob->addresses.start &&
+        usp_blob_confirm(jvm, earlier))
+        blob->age.since_ns = USP_MIN(blob->age.since_ns, earlier->age.since_ns);
+    blob->may_be_unfinished = blob->age.since_ns > jvm->freshness.sample_ns;
+    size_t index = drop_all_in(cache, blob->addresses);
+    arrins(cache->entries, index, ((struct entry){blob->addresses.start, blob}));
+    cache->memory += usp_blob_memory(blob);
+    return blob;
+}
+
+struct usp_blob *usp_code_cache_find(struct usp_jvm *jvm, uint64_t address)
+{
+    const struct entry *entry = USP_FLOOR(jvm->code->entries, address);
     struct usp_blob *blob = entry ? entry->blob : NULL;
-    if (!blob || !usp_range_holds(blob->addresses, address) || !is_still_there(jvm, blob)) {
-        if (!(blob = read_blob_around(jvm, address)))
-            return NULL;
-        size_t index = drop_all_in(cache, blob->addresses);
-        arrins(cache->entries, index, ((struct entry){blob->addresses.start, blob}));
-        cache->memory += usp_blob_memory(blob);
-    }
-    return usp_range_holds(blob->code, address) && blob->age.since_ns <= jvm->freshness.sample_ns &&
+    if (!blob || !usp_range_holds(blob->addresses, address) || !is_still_there(jvm, blob))
+        blob = add_blob_around(jvm, address, NULL);
+    else if (was_there(jvm, blob) && blob->may_be_unfinished)
+        blob = add_blob_around(jvm, address, blob);
+    return blob && usp_range_holds(blob->code, address) &&
+                   blob->age.since_ns <= jvm->freshness.sample_ns &&
                    usp_release_check_blob(jvm, blob)
                ? blob
                : NULL;

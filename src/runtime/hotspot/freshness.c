@@ -6,6 +6,7 @@ enum {
     /* How long nothing is assumed to have been freed, when a counter cannot be watched. */
     ASSUMED_QUIET_NS = 100000000,
     QUIET_PER_ASSUMED = 10,
+    LAST_WITH_SUDDEN_FREEING = 16,
     FIRST_WITHOUT_SWEEPER = 20,
     FIRST_GC_EPOCH = 2,
     MOST_COUNTER_BYTES = 2 << 20,
@@ -136,8 +137,17 @@ void usp_jvm_freshness_begin_walk(struct usp_jvm *jvm, const struct usp_moment *
 }
 
 /*
- * Call this when the code counter has risen, after trying to read the class counter too. An
- * unloaded class's code is freed at once, with no harmless steps.
+ * Whether an unloading may have freed code. Older sweepers free a method that was compiled for a
+ * loop (OSR) in the pass that is under way, so their counter need not rise at all.
+ */
+static bool unloading_matters(const struct usp_jvm *jvm, bool has_code_counter_risen)
+{
+    return has_code_counter_risen || jvm->layout.release <= LAST_WITH_SUDDEN_FREEING;
+}
+
+/*
+ * Call this after trying to read both counters. The code that depends on an unloaded class is freed
+ * with no harmless steps.
  */
 static void allow_for_unloading(struct usp_jvm_freshness *freshness)
 {
@@ -150,7 +160,8 @@ static void allow_for_unloading(struct usp_jvm_freshness *freshness)
 static void look_at(struct usp_jvm *jvm, struct usp_jvm_counter *counter)
 {
     struct usp_jvm_counter *classes = &jvm->freshness.classes;
-    if (!read_counter(jvm, counter) || counter == classes)
+    bool has_risen = read_counter(jvm, counter);
+    if (counter == classes || !unloading_matters(jvm, has_risen))
         return;
     read_counter(jvm, classes);
     allow_for_unloading(&jvm->freshness);
@@ -176,7 +187,7 @@ static bool is_quiet_since_capture(struct usp_jvm *jvm, const struct usp_jvm_cou
         return false;
     if (counter == &freshness->code) {
         uint32_t steps = counter->value - freshness->counts->fingerprint;
-        if (!steps || steps > harmless_steps(counter))
+        if (!unloading_matters(jvm, steps) || steps > harmless_steps(counter))
             return !steps && !freshness->is_gone;
         read_counter(jvm, &freshness->classes);
     }
@@ -199,8 +210,9 @@ struct usp_jvm_age usp_jvm_age_of_new(struct usp_jvm *jvm, struct usp_jvm_counte
 }
 
 /* Once the JVM has ended, the counts that were captured with the sample stand for a reading. */
-static void take_captured_counts(struct usp_jvm_freshness *freshness)
+static void take_captured_counts(struct usp_jvm *jvm)
 {
+    struct usp_jvm_freshness *freshness = &jvm->freshness;
     const struct usp_captured_frame *counts = freshness->counts;
     struct usp_jvm_counter *classes = &freshness->classes;
     struct usp_jvm_counter *code = &freshness->code;
@@ -208,7 +220,8 @@ static void take_captured_counts(struct usp_jvm_freshness *freshness)
     if (freshness->config.hotspot.class_counter && classes->read_at_ns < sample_ns)
         note_value(classes, counts->position, has_redefined(freshness, (uint32_t)counts->code),
                    sample_ns);
-    if (code->read_at_ns < sample_ns && note_value(code, counts->fingerprint, false, sample_ns))
+    if (code->read_at_ns < sample_ns &&
+        unloading_matters(jvm, note_value(code, counts->fingerprint, false, sample_ns)))
         allow_for_unloading(freshness);
 }
 
@@ -229,7 +242,7 @@ bool usp_jvm_is_unchanged(struct usp_jvm *jvm, struct usp_jvm_counter *counter,
     if (counter->read_at_ns < freshness->sample_ns && !freshness->is_gone)
         look_at(jvm, counter);
     if (freshness->is_gone && freshness->counts)
-        take_captured_counts(freshness);
+        take_captured_counts(jvm);
     if (age.seen_ns == freshness->sample_ns)
         return true;
     if (!freshness->is_gone)

@@ -10,6 +10,7 @@ import java.util.function.IntUnaryOperator;
  */
 public class Churn {
     static volatile int sink;
+    static Runnable afterPhase;
 
     static class Loader extends ClassLoader {
         Class<?> define(byte[] bytes) { return defineClass(null, bytes, 0, bytes.length); }
@@ -24,8 +25,10 @@ public class Churn {
             long start = System.nanoTime();
             Class<?> made = new Loader().define(text.getBytes(StandardCharsets.ISO_8859_1));
             IntUnaryOperator work = (IntUnaryOperator) made.getConstructor().newInstance();
-            for (int phase = 0; phase < 3; phase++)
+            for (int phase = 0; phase < 3; phase++) {
                 for (int i = 0; i < 4000; i++) sink += work.applyAsInt(phase);
+                if (afterPhase != null) afterPhase.run();
+            }
             log.append(number).append(' ').append(start).append(' ').append(System.nanoTime()).append('\n');
             if (number % 4 == 0) System.gc();
         }
