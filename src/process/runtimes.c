@@ -333,6 +333,8 @@ static bool meets_unnamed_code(const struct usp_runtimes *runtimes, const struct
 bool usp_runtimes_walk(struct usp_runtimes *runtimes, struct usp_walker *walker,
                        const struct usp_snapshot *snapshot, struct usp_stack *stack)
 {
+    USP_EACH (runtime, runtimes->all)
+        (*runtime)->urgent_count -= (*runtime)->urgent_count > 0;
     size_t first = stack->count;
     bool has_read = walk_once(runtimes, walker, snapshot, stack);
     bool has_learnt = false;
@@ -474,6 +476,14 @@ uint64_t usp_runtimes_calm_since(const struct usp_runtimes *runtimes)
     USP_EACH (runtime, runtimes->all)
         latest_ns = USP_MAX(latest_ns, (*runtime)->calm_since_ns);
     return latest_ns;
+}
+
+bool usp_runtimes_are_urgent(const struct usp_runtimes *runtimes)
+{
+    USP_EACH (runtime, runtimes->all)
+        if ((*runtime)->urgent_count)
+            return true;
+    return false;
 }
 
 struct usp_frame_infos usp_runtimes_renew_infos(struct usp_runtimes *runtimes)

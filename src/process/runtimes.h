@@ -57,5 +57,7 @@ size_t usp_runtimes_capture_configs(struct usp_runtimes *runtimes,
                                     struct usp_capture_config *configs, size_t most);
 /* The latest `calm_since_ns` of any, or 0. */
 uint64_t usp_runtimes_calm_since(const struct usp_runtimes *runtimes);
+/* Whether a recent sample was read too late, so that the next ones should not wait for a batch. */
+bool usp_runtimes_are_urgent(const struct usp_runtimes *runtimes);
 /* Starts an empty table of infos, and returns the old one for the caller to deinitialise. */
 struct usp_frame_infos usp_runtimes_renew_infos(struct usp_runtimes *runtimes);

@@ -41,6 +41,10 @@ bool usp_runtime_holds(const struct usp_runtime *runtime, const struct usp_frame
 
 void usp_runtime_note_late_read(struct usp_runtime *runtime)
 {
+    enum {
+        URGENT_SAMPLES = 200
+    };
+    runtime->urgent_count = URGENT_SAMPLES;
     runtime->calm_since_ns += (usp_now_ns() - runtime->calm_since_ns) / 2;
 }
 

@@ -62,6 +62,7 @@ struct usp_runtime {
      * sooner while it is recent.
      */
     uint64_t calm_since_ns;
+    unsigned urgent_count; /* after a late read: how many more samples are to be read at once */
 
     /* The kind sets this if it has frames to capture. Engines use it once `config->kind` is set. */
     const struct usp_capture_config *config;

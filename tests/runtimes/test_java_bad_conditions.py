@@ -111,7 +111,8 @@ class FreedCode(Churning):
         # Only a race with the sweeper is luck. A stack that ends for another reason is not.
         ends = Counter(sample["end"] for sample in main)
         self.assertGreater(ends["root"] + ends["code-replaced"], 0.9 * len(main), ends)
-        share_within(ends["root"] / len(main), low=0.9, what="the share of whole stacks")
+        least = 0.95 if "ebpf engine" in done.stderr else 0.9  # only eBPF can read each one at once
+        share_within(ends["root"] / len(main), low=least, what="the share of whole stacks")
 
     def assert_callers_match(self, samples):
         self.assertTrue(any(own_frames(sample, "Swapped.work") for sample in samples))

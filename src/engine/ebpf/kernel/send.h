@@ -11,7 +11,7 @@ USP_INLINE void wake_user_space(void)
 
 /*
  * A handed-over sample wakes user space, so that the process can be read before it ends. The
- * exception is a sample in a runtime's code, if user space already polls for those.
+ * exception is a sample in a runtime's code, if user space already polls for those soon enough.
  */
 USP_INLINE bool is_urgent(const struct workspace *work)
 {
@@ -20,7 +20,7 @@ USP_INLINE bool is_urgent(const struct workspace *work)
                          (work->sample.outcome == USP_BPF_NO_TABLE && work->sample.captured_count);
     const struct usp_pool_space *space =
         bytes && is_in_runtime ? record_at(bytes, work->space_position) : NULL;
-    return work->sample.register_count && !(space && space->is_paced);
+    return work->sample.register_count && !(space && space->is_paced && !space->is_urgent);
 }
 
 USP_INLINE bool put_in_ring(struct workspace *work)
