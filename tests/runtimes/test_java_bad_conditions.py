@@ -48,8 +48,8 @@ EAGER = "-XX:+IgnoreUnrecognizedVMOptions", "-XX:StartAggressiveSweepingAt=100"
 SLACK_NS = 3_000_000
 
 
-def churn(release, program="Churn"):
-    return java(release, *CRAMPED, *EAGER, program, classes(release), 100)
+def churn(release, *flags, program="Churn"):
+    return java(release, *CRAMPED, *EAGER, *flags, program, classes(release), 100)
 
 
 def record_with_unseen_end(command, *options):
@@ -176,23 +176,28 @@ class FreedCode(Churning):
 
 @full_only
 class FreedUncounted(Churning, unittest.TestCase):
-    def setUp(self):
-        super().setUp()
-        samples, done = record(churn(8, "Scribble"), "-F", "4999")
-        self.main, self.log = of_thread(samples, "main"), done.stdout
-
-    def test_the_header_that_freed_code_leaves_behind_is_not_believed(self):
-        self.assertTrue(self.assert_names_are_of_their_time(self.main, self.log))
-
-    def test_a_compiled_loop_goes_with_the_class_that_it_calls(self):
-        """Its successor takes its place in the same pass of the sweeper."""
+    def test_the_header_of_freed_code_is_not_believed(self):
+        samples, done = record(churn(8, program="Scribble"), "-F", "4999")
+        main = of_thread(samples, "main")
+        self.assertTrue(self.assert_names_are_of_their_time(main, done.stdout))
+        # A compiled loop goes with the class that it calls, and the next takes its place at once.
         loops = [
             sample
-            for sample in self.main
+            for sample in main
             if any(frame["mode"] == "compiled" for frame in own_frames(sample, "Churn.main"))
         ]
         self.assertTrue(loops)
         self.assertEqual([sample for sample in loops if sample["end"] == "bad-return-address"], [])
+
+    @once
+    @statistical
+    def test_collections_stand_for_unloadings_without_perf_data(self):
+        need_ebpf()
+        samples, done = record(churn(21, "-XX:-UsePerfData"), "--engine", "ebpf")
+        main = of_thread(samples, "main")
+        self.assertTrue(self.assert_names_are_of_their_time(main, done.stdout))
+        ends = Counter(sample["end"] for sample in main)
+        share_within(ends["root"] / len(main), low=0.9, what="the share of whole stacks")
 
 
 @full_only

@@ -101,14 +101,23 @@ static unsigned harmless_sweeps(unsigned release)
     return release == 8 || release == 17 ? 2 : 1;
 }
 
-/* With no count of unloaded classes, count collections: only they unload, though few do. */
-static void fall_back_on_collections(struct usp_jvm *jvm)
+/*
+ * With no count of unloaded classes, count collections: only they unload, though few do. A JVM that
+ * is starting may have no heap yet, and engines take a config only once, so it waits for that.
+ */
+static void settle_counters(struct usp_jvm *jvm)
 {
-    if (jvm->freshness.classes.address || !jvm->layout.heap_collections.size)
-        return;
-    uint64_t heap = usp_jvm_read(jvm, 0, jvm->layout.java_heap);
-    if (heap)
-        start_watching(jvm, &jvm->freshness.classes, heap + jvm->layout.heap_collections.at, 0);
+    struct usp_jvm_freshness *freshness = &jvm->freshness;
+    if (!freshness->classes.address && jvm->layout.heap_collections.size) {
+        uint64_t heap = usp_jvm_read(jvm, 0, jvm->layout.java_heap);
+        if (!heap)
+            return;
+        start_watching(jvm, &freshness->classes, heap + jvm->layout.heap_collections.at, 0);
+    }
+    freshness->config = (struct usp_capture_config){
+        .kind = freshness->code.address ? USP_CAPTURE_HOTSPOT : USP_CAPTURE_NONE,
+        .hotspot = {freshness->code.address, freshness->classes.address,
+                    jvm->layout.redefinition_mark.at}};
 }
 
 void usp_jvm_freshness_init(struct usp_jvm *jvm)
@@ -118,12 +127,8 @@ void usp_jvm_freshness_init(struct usp_jvm *jvm)
     start_watching(jvm, &jvm->freshness.code, jvm->layout.code_sweeps.at,
                    jvm->layout.release >= FIRST_WITHOUT_SWEEPER ? FIRST_GC_EPOCH : 0);
     start_watching(jvm, &jvm->freshness.classes, find_counter(jvm, "java.cls.unloadedClasses"), 0);
-    jvm->freshness.config = (struct usp_capture_config){
-        .kind = jvm->freshness.code.address ? USP_CAPTURE_HOTSPOT : USP_CAPTURE_NONE,
-        .hotspot = {jvm->freshness.code.address, jvm->freshness.classes.address,
-                    jvm->layout.redefinition_mark.at}};
     jvm->runtime->config = &jvm->freshness.config;
-    fall_back_on_collections(jvm);
+    settle_counters(jvm);
 }
 
 void usp_jvm_freshness_begin_walk(struct usp_jvm *jvm, const struct usp_moment *moment)
@@ -133,7 +138,8 @@ void usp_jvm_freshness_begin_walk(struct usp_jvm *jvm, const struct usp_moment *
     freshness->sample_ns = freshness->is_still ? usp_now_ns() : moment->time_ns;
     freshness->counts = moment->capture.count == 1 ? moment->capture.frames : NULL;
     freshness->is_gone = freshness->has_read_new = false;
-    fall_back_on_collections(jvm);
+    if (!freshness->classes.address)
+        settle_counters(jvm);
 }
 
 /*
