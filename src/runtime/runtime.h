@@ -62,7 +62,7 @@ struct usp_runtime {
      * sooner while it is recent.
      */
     uint64_t calm_since_ns;
-    unsigned urgent_count; /* after a late read: how many more samples are to be read at once */
+    unsigned urgent_count; /* after a late read: how many more walks are to be done at once */
 
     /* The kind sets this if it has frames to capture. Engines use it once `config->kind` is set. */
     const struct usp_capture_config *config;
@@ -130,7 +130,7 @@ bool usp_runtime_is_evaluator(const struct usp_runtime *runtime, const struct us
 bool usp_runtime_holds(const struct usp_runtime *runtime, const struct usp_frame *frame);
 /*
  * Call this when a sample's code was freed before it could be read. Later samples are then read
- * sooner.
+ * sooner, and the next few at once if the engine can do that.
  */
 void usp_runtime_note_late_read(struct usp_runtime *runtime);
 /* The info of a frame of the runtime that cannot be named. */

@@ -71,7 +71,7 @@ struct usp_pool_space {
     uint32_t mapping_count;
     bool has_deep_stacks; /* the usual copy has been too short for a stack of unknown size */
     bool is_paced;        /* user space polls for its samples: see engine/perf/pace.h */
-    bool is_urgent;       /* polling has just been too slow for its runtime */
+    bool needs_wakeup;    /* polling has just been too slow for its runtime */
     struct usp_pool_mapping mappings[];
 };
 

@@ -54,7 +54,7 @@ static void supply_mappings(struct usp_supply *supply, const struct usp_handover
     if (is_same_program && space->image.code_pages == handover->sample->image.code_pages &&
         space->origin == origin) {
         space->has_deep_stacks = has_deep_stacks;
-        space->is_urgent = usp_runtimes_are_urgent(&process->runtimes);
+        space->needs_wakeup = usp_runtimes_are_urgent(&process->runtimes);
         return;
     }
     space =
@@ -63,7 +63,7 @@ static void supply_mappings(struct usp_supply *supply, const struct usp_handover
     space->address_mask = usp_snapshot_address_mask(handover->snapshot);
     space->origin = origin;
     space->is_paced = arrlenu(process->runtimes.all);
-    space->is_urgent = usp_runtimes_are_urgent(&process->runtimes);
+    space->needs_wakeup = usp_runtimes_are_urgent(&process->runtimes);
     space->has_deep_stacks = has_deep_stacks;
     USP_EACH (mapping, process->space.mappings) {
         struct usp_pool_mapping described;

@@ -1,7 +1,8 @@
 /*
  * A timer that drains the rings early when the target has a runtime. A runtime's code must be read
  * while its process lives, so its samples cannot wait for a ring to fill. They are still read in
- * batches: each wakeup finds the caches cold, and a wakeup for every sample doubles the cost.
+ * batches: each wakeup finds the caches cold, and a wakeup for every sample doubles the cost. eBPF
+ * pays that for a while after a late read, since the timer and the scheduler can take milliseconds.
  */
 #pragma once
 

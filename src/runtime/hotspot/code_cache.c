@@ -207,7 +207,7 @@ struct usp_blob *usp_code_cache_find(struct usp_jvm *jvm, uint64_t address)
     struct usp_blob *blob = entry ? entry->blob : NULL;
     if (!blob || !usp_range_holds(blob->addresses, address) || !is_still_there(jvm, blob))
         blob = add_blob_around(jvm, address, NULL);
-    else if (was_there(jvm, blob) && blob->may_be_unfinished)
+    else if (was_there(jvm, blob) && blob->may_be_unfinished) /* even if no new copy can be had */
         blob = add_blob_around(jvm, address, blob);
     return blob && usp_range_holds(blob->code, address) &&
                    blob->age.since_ns <= jvm->freshness.sample_ns &&

@@ -3,7 +3,8 @@
  *
  * The JVM may free code or a class after the sample, and reuse the address. But it counts the
  * passes in which it frees code, and the classes that it unloads or redefines, and whatever is on a
- * stack survives the pass under way. So while a counter is unchanged, an address keeps its meaning.
+ * stack survives the pass under way. So while the counters are unchanged, an address keeps its
+ * meaning.
  */
 #pragma once
 

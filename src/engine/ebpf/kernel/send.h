@@ -20,7 +20,7 @@ USP_INLINE bool is_urgent(const struct workspace *work)
                          (work->sample.outcome == USP_BPF_NO_TABLE && work->sample.captured_count);
     const struct usp_pool_space *space =
         bytes && is_in_runtime ? record_at(bytes, work->space_position) : NULL;
-    return work->sample.register_count && !(space && space->is_paced && !space->is_urgent);
+    return work->sample.register_count && !(space && space->is_paced && !space->needs_wakeup);
 }
 
 USP_INLINE bool put_in_ring(struct workspace *work)
