@@ -216,20 +216,25 @@ static enum usp_end try_rule(struct usp_jvm_walk *walk, const struct usp_positio
     return usp_position_identify(walk, caller);
 }
 
+static bool is_read_late(enum usp_end end)
+{
+    return end == USP_END_CODE_REPLACED || end == USP_END_PROCESS_GONE;
+}
+
 enum usp_end usp_position_leave(struct usp_jvm_walk *walk, const struct usp_position *position,
                                 struct usp_position *caller)
 {
     const struct usp_jvm_site *site = &position->site;
     enum usp_end end = try_rule(walk, position, site->strategies[0], &site->rule, caller);
-    /* If the first rule led to memory that is unavailable, any other rule could only be wrong. */
-    if (!end || end == USP_END_STACK_COPY_SHORT || end == USP_END_CODE_REPLACED ||
-        end == USP_END_PROCESS_GONE)
+    /* If a rule led to memory or code that is unavailable, a later rule could only be wrong. */
+    if (!end || end == USP_END_STACK_COPY_SHORT || is_read_late(end))
         return end;
     for (const uint8_t *strategy = site->strategies + 1; *strategy; strategy++) {
         struct usp_jvm_rule rule =
             usp_jvm_rule_by(*strategy, walk->jvm, site->blob, position->frame.address);
-        if (!try_rule(walk, position, *strategy, &rule, caller))
-            return USP_END_NOT_YET;
+        enum usp_end other_end = try_rule(walk, position, *strategy, &rule, caller);
+        if (!other_end || is_read_late(other_end))
+            return other_end;
     }
     return end;
 }
