@@ -189,6 +189,24 @@ class FreedUncounted(Churning, unittest.TestCase):
         self.assertTrue(loops)
         self.assertEqual([sample for sample in loops if sample["end"] == "bad-return-address"], [])
 
+    def test_an_adapter_in_the_place_of_freed_code_does_not_lend_its_name(self):
+        path = scratch() / "displaced.usp"
+        flags = *CRAMPED, "-XX:CompileCommand=compileonly,*Spin::*"
+        command = "record", "-o", path, "--", *java(21, *flags, "Displace", classes(21))
+        with started(UNSPOOL, *command, stdin=subprocess.PIPE) as recorder:
+            self.assertEqual(recorder.stdout.readline(), "ready\n")
+            recorder.send_signal(signal.SIGSTOP)
+            print(file=recorder.stdin, flush=True)
+            start, end = map(int, recorder.stdout.readline().split())
+            recorder.send_signal(signal.SIGCONT)
+            time.sleep(1)  # the JVM must live until the samples have been read
+            recorder.stdin.close()
+            self.assertEqual(recorder.wait(60), 0)
+        main = of_thread(report(path), "main")
+        spinning = [each for each in main if start + SLACK_NS < each["time_ns"] < end - SLACK_NS]
+        self.assertEqual({sample["end"] for sample in spinning}, {"code-replaced"})
+        self.assertFalse([each for each in spinning if "I2C/C2I adapters" in functions(each)])
+
     @once
     @statistical
     def test_collections_stand_for_unloadings_without_perf_data(self):

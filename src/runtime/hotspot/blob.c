@@ -145,9 +145,14 @@ struct usp_blob *usp_blob_read(struct usp_jvm *jvm, uint64_t address)
     blob->may_go_uncounted = blob->kind == USP_BLOB_STUB;
     if (usp_blob_is_nmethod(blob))
         read_nmethod(jvm, blob);
-    /* Other blobs need no age: they are made as the JVM starts, or are never freed after that. */
+    /*
+     * Adapters and frameless stubs are never freed, but may take the place of code that was. The
+     * remaining kinds need no age, as they are made when the JVM starts.
+     */
     if (usp_blob_is_nmethod(blob) || blob->may_go_uncounted)
         blob->age = usp_jvm_age_of_new(jvm, &jvm->freshness.code);
+    else if (blob->kind == USP_BLOB_ADAPTERS || blob->kind == USP_BLOB_FRAMELESS)
+        blob->age.since_ns = usp_jvm_age_of_new(jvm, &jvm->freshness.code).since_ns;
     return blob;
 }
 

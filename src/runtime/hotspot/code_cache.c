@@ -183,7 +183,10 @@ static bool was_there(struct usp_jvm *jvm, struct usp_blob *blob)
     return age->since_ns <= freshness->sample_ns;
 }
 
-/* Copies the blob at the address. It keeps the age of an `earlier` copy of the same blob. */
+/*
+ * Copies the blob at the address. It keeps the age of an `earlier` copy of the same blob. A stub
+ * has no id to prove that by: the compilers' buffers come and go at one address, all alike.
+ */
 static struct usp_blob *add_blob_around(struct usp_jvm *jvm, uint64_t address,
                                         struct usp_blob *earlier)
 {
@@ -191,8 +194,8 @@ static struct usp_blob *add_blob_around(struct usp_jvm *jvm, uint64_t address,
     struct usp_blob *blob = read_blob_around(jvm, address);
     if (!blob)
         return NULL;
-    if (earlier && earlier->addresses.start == blob->addresses.start &&
-        usp_blob_confirm(jvm, earlier))
+    if (earlier && earlier->kind != USP_BLOB_STUB &&
+        earlier->addresses.start == blob->addresses.start && usp_blob_confirm(jvm, earlier))
         blob->age.since_ns = USP_MIN(blob->age.since_ns, earlier->age.since_ns);
     blob->may_be_unfinished = blob->age.since_ns > jvm->freshness.sample_ns;
     size_t index = drop_all_in(cache, blob->addresses);
