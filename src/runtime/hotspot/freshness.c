@@ -42,10 +42,15 @@ static bool has_redefined(struct usp_jvm_freshness *freshness, uint32_t mark)
     return true;
 }
 
+static bool is_collecting(const struct usp_jvm_counter *counter)
+{
+    return counter->is_odd_in_pass && counter->value % 2;
+}
+
 /* A collection that has only started has let no other code take an address. */
 static unsigned harmless_steps(const struct usp_jvm_counter *counter)
 {
-    return counter->harmless_steps + (counter->is_odd_in_pass && counter->value % 2);
+    return counter->harmless_steps + is_collecting(counter);
 }
 
 /* Takes in the counter's value at `at_ns` or later. Returns whether it has risen. */
@@ -267,8 +272,9 @@ enum usp_end usp_jvm_late_read_end(struct usp_jvm *jvm, struct usp_jvm_counter *
 {
     struct usp_jvm_age age = usp_jvm_age_of_new(jvm, counter);
     /* A pass that is under way may have freed code, though nothing can be in its place yet. */
+    unsigned steps_back = is_collecting(counter) ? 0 : counter->harmless_steps;
     if (!jvm->freshness.is_still)
-        age.since_ns = USP_MAX(age.since_ns, counter->reached_at_ns[counter->harmless_steps]);
+        age.since_ns = USP_MAX(age.since_ns, counter->reached_at_ns[steps_back]);
     return jvm->freshness.is_gone       ? USP_END_PROCESS_GONE
            : age.seen_ns < age.since_ns ? USP_END_CODE_REPLACED
                                         : USP_END_NOT_YET;
