@@ -175,7 +175,7 @@ class FreedCode(Churning):
 
 
 @full_only
-class FreedUncounted(Churning, unittest.TestCase):
+class FreedCodeOnOneJdk(Churning, unittest.TestCase):
     def test_the_header_of_freed_code_is_not_believed(self):
         samples, done = record(churn(8, program="Scribble"), "-F", "4999")
         main = of_thread(samples, "main")

@@ -173,6 +173,7 @@ bool usp_code_cache_still_has(struct usp_jvm *jvm, struct usp_blob *blob)
     return is_still_there(jvm, blob) && blob->age.since_ns <= jvm->freshness.sample_ns;
 }
 
+/* Whether the blob was in place at the sample. It dates the blob back if the counts allow that. */
 static bool was_there(struct usp_jvm *jvm, struct usp_blob *blob)
 {
     struct usp_jvm_freshness *freshness = &jvm->freshness;
@@ -210,7 +211,7 @@ struct usp_blob *usp_code_cache_find(struct usp_jvm *jvm, uint64_t address)
     struct usp_blob *blob = entry ? entry->blob : NULL;
     if (!blob || !usp_range_holds(blob->addresses, address) || !is_still_there(jvm, blob))
         blob = add_blob_around(jvm, address, NULL);
-    else if (was_there(jvm, blob) && blob->may_be_unfinished) /* even if no new copy can be had */
+    else if (was_there(jvm, blob) && blob->may_be_unfinished) /* the old copy will not do */
         blob = add_blob_around(jvm, address, blob);
     return blob && usp_range_holds(blob->code, address) &&
                    blob->age.since_ns <= jvm->freshness.sample_ns &&

@@ -226,7 +226,10 @@ enum usp_end usp_position_leave(struct usp_jvm_walk *walk, const struct usp_posi
 {
     const struct usp_jvm_site *site = &position->site;
     enum usp_end end = try_rule(walk, position, site->strategies[0], &site->rule, caller);
-    /* If a rule led to memory or code that is unavailable, a later rule could only be wrong. */
+    /*
+     * If the first rule led past the stack's copy, or any rule to code that has gone, a later rule
+     * could only be wrong.
+     */
     if (!end || end == USP_END_STACK_COPY_SHORT || is_read_late(end))
         return end;
     for (const uint8_t *strategy = site->strategies + 1; *strategy; strategy++) {
