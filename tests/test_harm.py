@@ -243,6 +243,26 @@ class LeakSanitizer(ParkedTest):
             for _ in range(3):
                 unspool("record", "--engine", "ptrace", "-o", "/dev/null", "--", *command)
 
+    def test_a_pause_that_was_asked_for_before_the_exec(self):
+        pinned = "taskset", "-c", str(min(os.sched_getaffinity(0)))
+        program, flag = build("sanitized_work.c", "-fsanitize=leak"), scratch() / "flag"
+        script = f"echo; until [ -e {flag} ]; do :; done; exec {program} starved-leader"
+        grouped = {"start_new_session": False, "process_group": 0}
+        with (
+            started(*pinned, *BUSY_LOOP, **grouped),
+            ready(*pinned, "sh", "-c", script, **grouped) as target,
+            recording("--engine", "ptrace", "-p", target.pid) as (recorder, _),
+        ):
+            time.sleep(0.2)
+            tracer = int(run("pgrep", "-P", recorder.pid, "usp-tracer").stdout)
+            while not flag.exists():
+                with stopped(tracer):
+                    if not tracer_of(target.pid):
+                        time.sleep(0.1)
+                        flag.touch()
+                        target.stdout.readline()
+            self.assert_ends_well(target)
+
 
 class TimedWaits(ParkedTest):
     """A wait that is never woken cannot have its timeout start afresh."""

@@ -1,5 +1,5 @@
 /*
- * usage: sanitized_work bursts|children|starved
+ * usage: sanitized_work bursts|children|starved|starved-leader
  * For -fsanitize=leak, whose pauses are rare and stop all threads.
  */
 #define _GNU_SOURCE
@@ -112,8 +112,22 @@ static int exit_beside_a_starved_thread(void)
     return 0;
 }
 
+static void *exit_after_input(void *unused)
+{
+    while (!is_starving)
+        continue;
+    puts("ready");
+    fflush(stdout);
+    getchar();
+    spin_for(0.05);
+    exit(unused != NULL);
+}
+
 int main(int argc, char **argv)
 {
+    pthread_t thread;
+    if (!strcmp(argv[argc - 1], "starved-leader"))
+        return pthread_create(&thread, NULL, exit_after_input, NULL) || starve(NULL);
     if (!strcmp(argv[argc - 1], "starved"))
         return exit_beside_a_starved_thread();
     return !strcmp(argv[argc - 1], "bursts") ? work_in_bursts() : outlive_a_wait();

@@ -105,6 +105,7 @@ static void request_pause(struct usp_ptrace_sampler *sampler, struct usp_ptrace_
         .hold_ns = needs_hold ? USP_MAX(sampler->hold_ns, USUAL_HOLD_NS) : 0,
         .has_exposed_sibling = has_exposed_sibling(thread),
         .checks_leaks = thread->shared->checks_leaks,
+        .expects_one_thread = thread->shared->had_one_thread && !thread->shared->checks_leaks,
     };
     usp_pause_request(&sampler->pauser, request);
 }
@@ -370,6 +371,12 @@ void usp_ptrace_sample_paused(struct usp_ptrace_sampler *sampler, struct usp_ptr
     /* Most waits that allow no stop, as in mmap, end at once. So retry before giving up. */
     if (outcome == USP_PAUSE_SKIPPED_FOR_LEAK_CHECK && !thread->was_deferred)
         outcome = USP_PAUSE_DEFERRED;
+    if (outcome == USP_PAUSE_OUTDATED) {
+        /* A sanitizer is loaded before a second thread starts, so one more read settles it. */
+        usp_ptrace_update_space(sampler, thread);
+        thread->shared->had_one_thread = false;
+        outcome = USP_PAUSE_DEFERRED;
+    }
     if (outcome == USP_PAUSE_TAKEN)
         return sample_taken(sampler, thread, pause);
     if (outcome == USP_PAUSE_REFUSED)

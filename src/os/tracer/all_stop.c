@@ -119,13 +119,23 @@ static bool seize_together(const struct thread *threads)
     return !catch_checker(threads) && !free_tid;
 }
 
+/* A thread that is traced for an earlier pause must not go free while the others are traced. */
+static void adopt_tracees(int32_t pid)
+{
+    USP_EACH (tracee, usp_tracees)
+        (*tracee)->is_in_all_stop |= (*tracee)->task.pid == pid;
+}
+
 /*
  * The leader comes first in its array, because it is the likeliest to call exit and the first that
  * a checker attaches to. Waiting threads come last, since waking them can cost the tracer its CPU.
  */
 static bool seize_all(const struct scan *scan)
 {
-    return !scan->has_checker && seize_together(scan->running) && seize_together(scan->waiting);
+    if (scan->has_checker)
+        return false;
+    adopt_tracees(scan->pid);
+    return seize_together(scan->running) && seize_together(scan->waiting);
 }
 
 static size_t count_tracees(int32_t pid)

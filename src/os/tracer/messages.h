@@ -17,12 +17,14 @@ struct usp_pause_request {
     uint64_t hold_ns;
     bool has_exposed_sibling; /* another thread is often in a call that any signal cuts short */
     bool checks_leaks;        /* see all_stop.h */
+    bool expects_one_thread;  /* if there are more, `checks_leaks` may be out of date */
     bool is_one_off;          /* the pause is not repeated, so a brief risk is acceptable */
 };
 
 enum usp_pause_outcome {
     USP_PAUSE_TAKEN,
     USP_PAUSE_DEFERRED,               /* the pause would have done harm just now */
+    USP_PAUSE_OUTDATED,               /* the request expected one thread */
     USP_PAUSE_SKIPPED_FOR_CHILDREN,   /* it would do harm while the thread has children */
     USP_PAUSE_SKIPPED_FOR_LEAK_CHECK, /* an unstoppable thread could begin a leak check */
     USP_PAUSE_REFUSED,

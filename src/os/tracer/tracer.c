@@ -208,6 +208,8 @@ static void take_request(struct usp_pause *pause)
         memset(pause->top.data, 0, sizeof pause->top.data);
     if (usp_is_repeating_exec(task.pid))
         return answer(pause, USP_PAUSE_DEFERRED);
+    if (request->expects_one_thread && usp_proc_thread_count(task.pid) > 1)
+        return answer(pause, USP_PAUSE_OUTDATED);
     if (!usp_tracee_find(task.tid) && would_signal_sibling(request))
         return answer(pause, usp_is_leak_checker(usp_proc_newest_child(task))
                                  ? USP_PAUSE_DEFERRED
