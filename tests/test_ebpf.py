@@ -232,7 +232,8 @@ class RealPrograms(EbpfTest):
 @full_only
 class Pool(EbpfTest):
     def test_eviction_costs_no_stack(self):
-        samples = self.record("--check", "--table-memory", "512K", "--", *CLANG, names=False)
+        twice = "sh", "-c", '"$@" && "$@"', "sh", *CLANG
+        samples = self.record("--check", "--table-memory", "512K", "--", *twice, names=False)
         self.assertGreater(self.count("pool-bytes-evicted"), 4 << 20)
         self.assertGreaterEqual(share(samples, "end", "root"), 0.999)
         self.assert_agreement(self.said, 300)

@@ -112,8 +112,8 @@ class Modules(unittest.TestCase):
                 script = "/usr/bin/python3", PROGRAMS / "scripts/returning.py", away, top / "inside"
                 with agent("-F", "199", "--cgroup", top / "inside") as (process, samples):
                     process.stderr.readline()
-                    return_ns = int(run(*enter, *script).stdout)
-                later = [each for each in samples if 0 < each["time_ns"] - return_ns < 4 * 10**8]
+                    start_ns, end_ns = map(int, run(*enter, *script).stdout.split())
+                later = [each for each in samples if start_ns < each["time_ns"] < end_ns]
                 enough(later, 10)
                 self.assertEqual([each for each in later if "spin" not in functions(each)], [])
 

@@ -102,7 +102,7 @@ class Edges(unittest.TestCase):
     def test_a_ruby_block_that_is_being_entered_stands_inside_the_c_that_calls_it(self):
         script = """require ARGV[0]
             def nest(depth) = depth.zero? || bounce { nest(depth - 1) }
-            500_000.times { nest(3) }"""
+            1000.times { nest(3) } while Process.times.utime < 0.35"""
         self.assert_nested(
             "ruby", "-e", script, ["Object#nest", "bounce_ruby", "block in Object#nest"]
         )
@@ -110,18 +110,20 @@ class Edges(unittest.TestCase):
     @statistical
     def test_a_python_frame_that_is_being_linked_gives_no_wrong_caller(self):
         script = """if True:
-            import ctypes, sys
+            import ctypes, sys, time
             bounce = ctypes.PyDLL(sys.argv[1]).bounce_python
             bounce.argtypes, bounce.restype = [ctypes.py_object], ctypes.py_object
             def nest(depth):
                 def called_back(): return nest(depth - 1)  # the library has lambdas of its own
                 return not depth or bounce(called_back)
-            for _ in range(200_000): nest(3)"""
+            while time.process_time() < 0.35:
+                for _ in range(1000): nest(3)"""
         self.assert_nested("python", "-c", script, ["nest", "bounce_python", "called_back"])
 
     @statistical
     def test_the_stacks_of_a_fiber_fit_the_buffer_while_the_recorder_stalls(self):
-        script = """def spin(i = 0) = (i += 1 while i < 30_000_000)
+        script = """def spin(i = 0, stop = Process.times.utime + 0.25) =
+                (i += 1 while i % 100_000 != 0 || Process.times.utime < stop)
             def stalled = spin
             Fiber.new { spin; Process.kill :STOP, Process.ppid; stalled }.resume
             Process.kill :CONT, Process.ppid

@@ -1,18 +1,18 @@
 """usage: returning.py AWAY HOME; sleeps in one cgroup for long, and then runs in the other."""
 
 import mmap
-import os
 import sys
 import time
 from pathlib import Path
 
 
-def spin(seconds, says_when=False):
-    if says_when:
-        os.write(1, b"%d" % time.monotonic_ns())
-    end = time.monotonic() + seconds
-    while time.monotonic() < end:
+def spin(seconds):
+    """Returns when it began and ended."""
+    start_ns = time.monotonic_ns()
+    end = time.process_time() + seconds
+    while time.process_time() < end:
         pass
+    return start_ns, time.monotonic_ns()
 
 
 def enter(folder):
@@ -25,4 +25,4 @@ time.sleep(13)
 enter(sys.argv[2])
 # The first that the recorder hears of the process again is one mapping, and not a sample.
 mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC).close()
-spin(0.5, says_when=True)
+print(*spin(0.5))
