@@ -35,6 +35,9 @@ from support import (
 CALLS = 10_000 if FULL else 2000
 PTRACE_MODES = [("--engine", "ptrace", "--mode", mode) for mode in ("cpu", "wall")]
 TIMED_WAITS = {"in_epoll", "in_sigtimedwait", "in_recv", "in_write"}
+PINNED = "taskset", "-c", str(min(os.sched_getaffinity(0)))
+# Linux shares a CPU between sessions first, so only a rival in the same one starves a thread.
+SAME_SESSION = {"start_new_session": False, "process_group": 0}
 
 
 def transfers(compiler="gcc"):
@@ -236,21 +239,18 @@ class LeakSanitizer(ParkedTest):
         unspool("record", "--engine", "ptrace", "-o", "/dev/null", "--", *command)
 
     def test_a_thread_that_waits_for_a_cpu_is_waited_for(self):
-        pinned = "taskset", "-c", str(min(os.sched_getaffinity(0)))
-        command = *pinned, build("sanitized_work.c", "-fsanitize=leak"), "starved"
-        # Linux shares a CPU between sessions first, so only a rival in this one starves the thread.
-        with started(*pinned, *BUSY_LOOP, start_new_session=False, process_group=0):
+        command = *PINNED, build("sanitized_work.c", "-fsanitize=leak"), "starved"
+        with started(*PINNED, *BUSY_LOOP, **SAME_SESSION):
             for _ in range(3):
                 unspool("record", "--engine", "ptrace", "-o", "/dev/null", "--", *command)
 
     def test_a_pause_that_was_asked_for_before_the_exec(self):
-        pinned = "taskset", "-c", str(min(os.sched_getaffinity(0)))
+        """A request to pause the shell waits in the stopped tracer until after the exec."""
         program, flag = build("sanitized_work.c", "-fsanitize=leak"), scratch() / "flag"
         script = f"echo; until [ -e {flag} ]; do :; done; exec {program} starved-leader"
-        grouped = {"start_new_session": False, "process_group": 0}
         with (
-            started(*pinned, *BUSY_LOOP, **grouped),
-            ready(*pinned, "sh", "-c", script, **grouped) as target,
+            started(*PINNED, *BUSY_LOOP, **SAME_SESSION),
+            ready(*PINNED, "sh", "-c", script, **SAME_SESSION) as target,
             recording("--engine", "ptrace", "-p", target.pid) as (recorder, _),
         ):
             time.sleep(0.2)
