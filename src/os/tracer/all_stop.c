@@ -5,7 +5,6 @@
 #include "base/file.h"
 #include "os/proc.h"
 #include "os/tracer/system_calls.h"
-#include "os/tracer/tracees.h"
 
 #include <sched.h>
 
@@ -77,6 +76,16 @@ static void classify_threads(struct scan *scan, const struct usp_arch *arch)
     }
 }
 
+/* `checker` is NULL if it could not be seized. */
+static void add_checker(struct usp_tracee *checker, int32_t pid)
+{
+    if (!checker)
+        return;
+    checker->task.pid = pid;
+    checker->is_in_all_stop = true;
+    checker->is_leak_checker = true;
+}
+
 /*
  * Seizes any child that has appeared since the scan, and returns true if it is a leak checker. A
  * checker that has just been cloned has yet to attach, so it can be made to wait with the threads.
@@ -93,11 +102,7 @@ static bool catch_checker(const struct thread *threads)
         struct usp_tracee *tracee = usp_tracee_seize((struct usp_task_id){child, child});
         if (!usp_is_leak_checker(child))
             continue;
-        if (tracee) {
-            tracee->task.pid = thread->watch.task.pid;
-            tracee->is_in_all_stop = true;
-            tracee->is_leak_checker = true;
-        }
+        add_checker(tracee, thread->watch.task.pid);
         return true;
     }
     return false;
@@ -171,6 +176,15 @@ enum usp_pause_outcome usp_all_stop_begin(const struct usp_pause_request *reques
     }
     close_scan(&scan);
     return outcome;
+}
+
+void usp_all_stop_if_checking(struct usp_tracee *tracee)
+{
+    int32_t child = usp_proc_newest_child(tracee->task);
+    if (!usp_is_leak_checker(child) || usp_tracee_find(child))
+        return;
+    add_checker(usp_tracee_seize((struct usp_task_id){child, child}), tracee->task.pid);
+    tracee->is_in_all_stop = true;
 }
 
 static bool is_member(const struct usp_tracee *tracee, int32_t pid)

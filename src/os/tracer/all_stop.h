@@ -9,10 +9,15 @@
  */
 #pragma once
 
-#include "os/tracer/messages.h"
+#include "os/tracer/tracees.h"
 
 /* Seizes the threads of the request's process. Returns USP_PAUSE_TAKEN if the pause may go on. */
 enum usp_pause_outcome usp_all_stop_begin(const struct usp_pause_request *request);
+/*
+ * For a thread that has been seized alone, in a process not yet known to have the sanitizer. If it
+ * has just begun a check, its checker is made to wait with it.
+ */
+void usp_all_stop_if_checking(struct usp_tracee *tracee);
 /* Call this as each thread stops, since it may have been creating a thread when it was seized. */
 void usp_all_stop_add_new_threads(int32_t pid, const struct usp_arch *arch);
 

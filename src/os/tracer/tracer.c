@@ -231,6 +231,8 @@ static void take_request(struct usp_pause *pause)
         pause->cause = errno;
         return answer(pause, USP_PAUSE_REFUSED);
     }
+    if (request->expects_one_thread)
+        usp_all_stop_if_checking(tracee);
     tracee->unanswered = pause;
     if (tracee->phase == USP_TRACEE_REPAIRING || tracee->phase == USP_TRACEE_STOPPED)
         serve(tracee);
