@@ -350,7 +350,7 @@ class BadConditions(unittest.TestCase):
         spin = {"python": "def f{0}(): sum(range(30000))", "ruby": "def f{0} = (1..9000).each {{}}"}
         loop = {
             "python": 'for n in range(600): exec("\\n" * (n % 5) + f"f{n % 5 + 1}()")',
-            "ruby": "150.times { |n| GC.start; "
+            "ruby": "(0..).each { |n| break if Process.times.utime > 1.5; GC.start; "
             'eval("\\n" * (n % 5) + "f#{n % 5 + 1}", nil, "<s>") }',
         }
         for runtime, option in (PYTHON, "-c"), (RUBY, "-e"):
