@@ -98,6 +98,7 @@ class FromPerf(unittest.TestCase):
                 "comm,period,ip,sym",
                 "comm,ip,sym",
                 "tid,period,ip,sym",
+                "cpu,ip,sym",
                 "event,ip,sym",
                 "ip,sym,dso",
                 "ip,sym",
@@ -179,6 +180,20 @@ class PerfScript(unittest.TestCase):
                             names(sample),
                         ),
                         (comm.strip(), tid, 5000 if period else None, ["add"]),
+                    )
+
+    @full_only
+    def test_chains_and_source_lines_under_numbers_of_every_width(self):
+        headings = [(f"{'1' * width:>5} ", "tid", int("1" * width)) for width in range(1, 8)]
+        headings += [(f"{10**power:10} ", "period", 10**power) for power in range(10)]
+        for heading, key, value in headings:
+            for source, line in ("", None), ("  a.c:9\n", 9):
+                chain = "".join(f"\t{0x1213:16x} {name}\n{source}" for name in ("add", "main"))
+                with self.subTest(heading, source=source):
+                    samples = read(f"{heading}\n{chain}\n" * 3)
+                    self.assertEqual(
+                        [(s.get(key), names(s), s["frames"][1].get("line")) for s in samples],
+                        [(value, ["add", "main"], line)] * 3,
                     )
 
     def test_an_inlined_call_with_a_source_line(self):

@@ -174,7 +174,8 @@ static void read_task(struct usp_words text, bool expects_id, struct usp_script_
     if (consists_of(word, "KUHGgMESp") && ends_in_task((struct usp_words){text.start, word.start}))
         text.end = word.start;
     word = last_word(text);
-    if (is_cpu(word))
+    heading->has_cpu = is_cpu(word);
+    if (heading->has_cpu)
         text.end = word.start;
     word = last_word(text);
     int32_t ids[2] = {-1, -1};

@@ -39,6 +39,7 @@ struct usp_script_heading {
     struct usp_words record; /* a record that is no sample, from PERF_RECORD_ on */
     struct usp_script_frame frame;
     bool has_id;
+    bool has_cpu;
     bool has_time;
     bool has_frame;
 };

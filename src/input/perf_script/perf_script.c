@@ -10,6 +10,7 @@ enum {
     LONGEST_LINE = 1 << 20,
     ADDRESS_WIDTH = 16,
     LONGEST_COMM = 16,
+    SOURCE_INDENT = 2,
     MOST_CALLS = 1 << 20, /* in one sample */
 };
 
@@ -82,8 +83,18 @@ static bool is_sure_heading(struct usp_words line, const struct usp_script_headi
 {
     bool has_event = usp_words_length(heading->event);
     if (heading->has_frame)
-        return heading->has_time || heading->has_id || has_event || *line.start == ' ';
+        return heading->has_time || heading->has_id || heading->has_cpu || has_event ||
+               *line.start == ' ';
     return heading->has_time || (has_event && heading->has_id && heading->period);
+}
+
+/*
+ * A source line follows two blanks. So does an id of three digits or a period of eight, but a
+ * heading that starts with those leaves no text over for a name.
+ */
+static bool looks_like_source(struct usp_words line, const struct usp_script_heading *heading)
+{
+    return usp_words_length(heading->comm) && heading->comm.start - line.start == SOURCE_INDENT;
 }
 
 /* Returns false if the text does not start as that of `perf script` does. */
@@ -115,7 +126,8 @@ static bool find_layout(struct usp_bytes start, struct layout *layout)
             layout->expects_id = false;
         is_found |= is_sample;
         stray_count++;
-        previous = heading;
+        if (is_sample || !is_found || !looks_like_source(line, &heading))
+            previous = heading;
     }
     return is_found;
 }
@@ -264,8 +276,7 @@ static void read_other_line(struct reader *reader, struct usp_words line)
     struct usp_script_heading heading = usp_script_heading(line, layout->expects_id);
     struct usp_script_frame frame;
     bool is_indented = *line.start == ' ';
-    bool may_be_source = arrlenu(reader->calls) && usp_words_length(line) > 2 && is_indented &&
-                         line.start[1] == ' ' && line.start[2] != ' ';
+    bool may_be_source = arrlenu(reader->calls) && looks_like_source(line, &heading);
     /* Only where there are no call chains does perf indent a heading. */
     bool may_be_heading =
         heading.has_time || !is_indented || layout->has_event || layout->has_frame;
