@@ -45,6 +45,8 @@ from support import (
 CRAMPED = "-XX:ReservedCodeCacheSize=8m", "-Xbatch", "-XX:+UseSerialGC", "-Xmx32m"
 # Sweepers wait until the cache is nearly full, and this leaves little of it.
 EAGER = "-XX:+IgnoreUnrecognizedVMOptions", "-XX:StartAggressiveSweepingAt=100"
+# A late reader loses a sample that falls on the way into a safepoint: see test_java_safepoints.py.
+NO_TIMED_SAFEPOINTS = "-XX:+UnlockDiagnosticVMOptions", "-XX:GuaranteedSafepointInterval=0"
 SLACK_NS = 3_000_000
 
 
@@ -298,7 +300,9 @@ class FirstSamples(unittest.TestCase):
         need_perf_events()
         path = scratch() / "attached.usp"
         for engine in "auto", "perf":
-            command = java(ALWAYS, "-XX:+UseSerialGC", "Settled", classes(ALWAYS))
+            command = java(
+                ALWAYS, "-XX:+UseSerialGC", *NO_TIMED_SAFEPOINTS, "Settled", classes(ALWAYS)
+            )
             with self.subTest(engine), ready(*command) as target:
                 options = "--engine", engine, "-F", "99", "-d", "1.5", "-o", path
                 with started(UNSPOOL, "record", *options, "-p", str(target.pid)) as recorder:
@@ -313,7 +317,8 @@ class FirstSamples(unittest.TestCase):
     def test_those_while_attaching_are_named(self):
         need_perf_events()
         path = scratch() / "attaching.usp"
-        with ready(*java(ALWAYS, *CRAMPED, *EAGER, "Settled", classes(ALWAYS))) as target:
+        flags = *CRAMPED, *EAGER, *NO_TIMED_SAFEPOINTS
+        with ready(*java(ALWAYS, *flags, "Settled", classes(ALWAYS))) as target:
             print(file=target.stdin, flush=True)
             time.sleep(0.3)
             for engine in "auto", "perf":

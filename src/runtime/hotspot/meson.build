@@ -7,6 +7,7 @@ program_sources += files(
   'heap.c',
   'hotspot.c',
   'layout.c',
+  'loop_poll.c',
   'methods.c',
   'position.c',
   'release_check.c',

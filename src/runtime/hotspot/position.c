@@ -190,12 +190,25 @@ static enum usp_end check_caller(struct usp_jvm_walk *walk, const struct usp_pos
     return lies_beyond(callee, caller) ? USP_END_NOT_YET : USP_END_BAD_RULE;
 }
 
+/* A thread that has run on since the sample may have noted another PC. */
+static enum usp_end read_pc_in_thread(const struct usp_jvm_walk *walk,
+                                      const struct usp_position *position,
+                                      struct usp_jvm_location location, uint64_t *pc)
+{
+    uint64_t thread = register_at(walk->jvm->arch, position, location.base);
+    if (!walk->is_still || !thread)
+        return USP_END_REGISTER_MISSING;
+    *pc = usp_remote_word(walk->jvm->remote, thread + (uint64_t)(int64_t)location.offset);
+    return USP_END_NOT_YET;
+}
+
 static enum usp_end try_rule(struct usp_jvm_walk *walk, const struct usp_position *position,
                              enum usp_jvm_strategy strategy, const struct usp_jvm_rule *rule,
                              struct usp_position *caller)
 {
     uint64_t pc;
-    enum usp_end end = evaluate(walk, position, rule, rule->pc, &pc);
+    enum usp_end end = rule->is_pc_in_thread ? read_pc_in_thread(walk, position, rule->pc, &pc)
+                                             : evaluate(walk, position, rule, rule->pc, &pc);
     if (end)
         return end;
     pc &= walk->path->state.address_mask;

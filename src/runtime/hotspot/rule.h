@@ -30,4 +30,5 @@ struct usp_jvm_rule {
     struct usp_jvm_location method; /* this frame's own Method, if the frame is interpreted */
     /* A saved pointer into the frame, for when no register has one. */
     struct usp_jvm_location anchor;
+    bool is_pc_in_thread; /* `pc` is in the JavaThread, of which a sample has no copy */
 };

@@ -2,6 +2,7 @@
 
 #include "cfi/code/lookahead.h"
 #include "runtime/hotspot/flow_analysis.h"
+#include "runtime/hotspot/loop_poll.h"
 #include "runtime/hotspot/routines.h"
 #include "runtime/hotspot/scopes.h"
 
@@ -143,6 +144,8 @@ struct usp_jvm_rule usp_jvm_rule_by(enum usp_jvm_strategy strategy, const struct
         return interpreted_rule(arch);
     case USP_STRATEGY_AHEAD:
         return usp_jvm_rule_ahead(jvm, blob, pc, &(uint64_t){0});
+    case USP_STRATEGY_LOOP_POLL:
+        return usp_loop_poll_rule(jvm, blob, pc);
     case USP_STRATEGY_FROM_START:
     case USP_STRATEGY_FROM_START_SLOTS:
         return usp_jvm_rule_from_start(jvm, blob, pc, strategy == USP_STRATEGY_FROM_START_SLOTS);

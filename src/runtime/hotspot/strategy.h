@@ -17,6 +17,7 @@ enum usp_jvm_strategy {
     USP_STRATEGY_INTERPRETED,
     /* The rest analyse the instructions. */
     USP_STRATEGY_AHEAD,           /* from the frame's PC onwards */
+    USP_STRATEGY_LOOP_POLL,       /* see loop_poll.h */
     USP_STRATEGY_FROM_START,      /* from the routine's start to the PC */
     USP_STRATEGY_FROM_START_SLOTS /* the same, but prefers a stack slot to a register */
 };
