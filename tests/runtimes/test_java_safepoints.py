@@ -2,11 +2,10 @@
 
 import itertools
 import signal
-from pathlib import Path
 
 from chains import started
 from jdks import ALWAYS, for_each_jdk, java, long_term_only, of_thread, own_frames, record
-from parked import stacks, wait_until
+from parked import stacks, state, wait_until
 from support import build, enough, full_only, functions, need_perf_events, once, run, statistical
 
 CHAIN = ["Polling.farLoop", "Polling.farCaller", "Polling.run"]
@@ -33,13 +32,12 @@ class LoopPoll:
             target.stdout.readline()
             (poller,) = of_thread(stacks("-p", target.pid, status=None), "poller")
             tid = poller["tid"]
-            status = Path(f"/proc/{tid}/status")
             for count in itertools.count(step=1 if self.release == ALWAYS else 9):
                 done = run(stopper, tid, count, status=None)
                 if done.returncode == PAST_THE_END:
                     break
                 self.assertEqual(done.returncode, 0)
-                wait_until(lambda: "T (stopped)" in status.read_text())
+                wait_until(lambda: state(target.pid, tid) == "T")
                 (stack,) = (t for t in stacks("-p", target.pid, status=None) if t["tid"] == tid)
                 self.assertEqual(functions(stack)[0], "SafepointBlob", count)
                 self.assert_whole(stack)

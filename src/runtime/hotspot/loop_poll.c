@@ -8,10 +8,10 @@ struct pc_copy {
     struct usp_jvm_location in_thread;
 };
 
-/* The handler for a poll at a return has the same name, and stores no return address. */
+/* The stub for a poll at a return has the same name, and stores no return address. */
 static struct pc_copy find_pc_copy(const struct usp_jvm *jvm, const struct usp_blob *blob)
 {
-    struct usp_operation load = {.value = USP_NO_REGISTER};
+    struct usp_operation load = {0};
     struct usp_instruction instruction = {.flow = USP_FLOW_NEXT};
     for (struct usp_range rest = blob->code;
          rest.start < rest.end && instruction.flow == USP_FLOW_NEXT;
@@ -27,7 +27,7 @@ static struct pc_copy find_pc_copy(const struct usp_jvm *jvm, const struct usp_b
     return (struct pc_copy){0};
 }
 
-bool usp_is_loop_poll_handler(const struct usp_jvm *jvm, const struct usp_blob *blob)
+bool usp_is_loop_poll_stub(const struct usp_jvm *jvm, const struct usp_blob *blob)
 {
     return strstr(blob->name, "SafepointBlob") && find_pc_copy(jvm, blob).stored_by;
 }

@@ -8,6 +8,6 @@
 #include "runtime/hotspot/blob.h"
 #include "runtime/hotspot/rule.h"
 
-bool usp_is_loop_poll_handler(const struct usp_jvm *jvm, const struct usp_blob *blob);
+bool usp_is_loop_poll_stub(const struct usp_jvm *jvm, const struct usp_blob *blob);
 struct usp_jvm_rule usp_loop_poll_rule(const struct usp_jvm *jvm, struct usp_blob *blob,
                                        uint64_t pc);

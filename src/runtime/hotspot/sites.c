@@ -26,7 +26,7 @@ STRATEGIES(from_start, USP_STRATEGY_FROM_START, USP_STRATEGY_FROM_START_SLOTS);
 STRATEGIES(under_from_start, USP_STRATEGY_FROM_START_SLOTS, USP_STRATEGY_FROM_START);
 STRATEGIES(in_exception_blob, USP_STRATEGY_FROM_START, USP_STRATEGY_FROM_START_SLOTS,
            USP_STRATEGY_THROWING);
-STRATEGIES(in_loop_poll_handler, USP_STRATEGY_LOOP_POLL);
+STRATEGIES(in_loop_poll_stub, USP_STRATEGY_LOOP_POLL);
 STRATEGIES(in_stub, USP_STRATEGY_AHEAD, USP_STRATEGY_FROM_START, USP_STRATEGY_FROM_START_SLOTS,
            USP_STRATEGY_FRAME_SIZE);
 STRATEGIES(under_framed_stub, USP_STRATEGY_FRAME_SIZE, USP_STRATEGY_AHEAD,
@@ -146,8 +146,8 @@ static void describe_stub(const struct usp_jvm *jvm, const struct usp_frame *fra
         site->strategies = frameless;
     } else if (blob->kind == USP_BLOB_EXCEPTION && !frame->is_return_address) {
         site->strategies = in_exception_blob;
-    } else if (!frame->is_return_address && usp_is_loop_poll_handler(jvm, blob)) {
-        site->strategies = in_loop_poll_handler;
+    } else if (!frame->is_return_address && usp_is_loop_poll_stub(jvm, blob)) {
+        site->strategies = in_loop_poll_stub;
         site->may_return_elsewhere = true; /* from JDK 10 it steps over the poll */
     } else if (blob->kind == USP_BLOB_ADAPTERS) {
         site->strategies = frame->is_return_address ? under_from_start : from_start;
