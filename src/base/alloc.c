@@ -1,3 +1,4 @@
+/* The calls of alloc.h that end the process, which no library links. */
 #include "base/alloc.h"
 
 #include <stdarg.h>
@@ -9,6 +10,11 @@ void usp_out_of_memory(void)
 {
     fputs("unspool: out of memory\n", stderr);
     _exit(2);
+}
+
+void usp_on_no_memory(void)
+{
+    usp_out_of_memory();
 }
 
 void *usp_allocated(void *memory)

@@ -1,14 +1,71 @@
 /*
- * Allocation, and stb_ds for arrays and maps. These calls end the process with a message when
- * memory runs out, so a size that comes from input must be bounded before it gets here.
+ * Allocation, and stb_ds for arrays and maps. A size that comes from input must be bounded before
+ * it gets here.
+ *
+ * The libraries (src/base to src/symbol) use only the calls with "try" in their names, base/arena.h
+ * and base/map.h. Those give NULL or false when memory runs out, leave their arguments as they
+ * were, and note the failure: base/failure.h has the rules. Of stb_ds they use only what never
+ * allocates, such as arrlenu, arrpop, arrdel and arrfree.
+ *
+ * The program ends with a message instead, even in those calls, so its own code checks nothing.
  */
 #pragma once
 
-#include "base/common.h"
+#include "base/failure.h"
 
 #include <stdlib.h>
 
-/* Passes on what another library allocated, if that succeeded. */
+/* Passes on what another library allocated, and notes a failure if that is NULL. */
+void *usp_try_allocated(void *memory);
+USP_MUST_CHECK void *usp_try_zalloc(size_t count, size_t size);
+USP_MUST_CHECK void *usp_try_realloc(void *memory, size_t size);
+USP_MUST_CHECK void *usp_try_copy(const void *data, size_t size);
+USP_MUST_CHECK char *usp_try_strdup(const char *text);
+USP_MUST_CHECK USP_PRINTF(1) char *usp_try_format(const char *format, ...);
+
+#define USP_TRY_NEW(type) ((type *)usp_try_zalloc(1, sizeof(type)))
+
+/* For the macros below: an stb_ds array with room for `count` items, or `array` as it was. */
+void *usp_array_grown(void *array, size_t item_size, size_t count);
+
+/* Makes room for `count` items in all. If this gives true, the array is not NULL. */
+#define USP_TRY_RESERVE(array, count)                                                              \
+    ({                                                                                             \
+        size_t wanted_ = (count);                                                                  \
+        if (USP_UNLIKELY(!(array) || stbds_header(array)->capacity < wanted_))                     \
+            (array) = usp_array_grown(array, sizeof *(array), wanted_);                            \
+        (array) && stbds_header(array)->capacity >= wanted_;                                       \
+    })
+
+/* Appends an item. The result may be ignored where an array that lacks items does no harm. */
+#define USP_TRY_PUT(array, ...)                                                                    \
+    ({                                                                                             \
+        bool has_room_ = USP_TRY_RESERVE(array, arrlenu(array) + 1);                               \
+        if (has_room_) {                                                                           \
+            (array)[stbds_header(array)->length] = (__VA_ARGS__);                                  \
+            stbds_header(array)->length++;                                                         \
+        }                                                                                          \
+        has_room_;                                                                                 \
+    })
+
+/* Sets the length. New items are not initialised. */
+#define USP_TRY_RESIZE(array, count)                                                               \
+    ({                                                                                             \
+        size_t length_ = (count);                                                                  \
+        bool fits_ = USP_TRY_RESERVE(array, length_);                                              \
+        if (fits_)                                                                                 \
+            stbds_header(array)->length = length_;                                                 \
+        fits_;                                                                                     \
+    })
+
+/* Appends `count` items that are not initialised, and gives the first of them, or NULL. */
+#define USP_TRY_EXTEND(array, count)                                                               \
+    ({                                                                                             \
+        size_t before_ = arrlenu(array);                                                           \
+        USP_TRY_RESIZE(array, before_ + (count)) ? (array) + before_ : NULL;                       \
+    })
+
+/* For the program alone. The first passes on what another library allocated. */
 __attribute__((returns_nonnull)) void *usp_allocated(void *memory);
 __attribute__((noreturn)) void usp_out_of_memory(void);
 __attribute__((returns_nonnull)) void *usp_zalloc(size_t count, size_t size);
@@ -35,7 +92,10 @@ static inline void usp_free_at(void *pointer)
          (item)++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* qsort for an stb_ds array, which is NULL when empty. */
+/*
+ * qsort for an stb_ds array, which is NULL when empty. It cannot fail, but without memory it leaves
+ * equal items in another order, so a library's `compare` must tell all items apart.
+ */
 #define USP_SORT(array, compare)                                                                   \
     ((array) ? qsort(array, arrlenu(array), sizeof *(array), compare) : (void)0)
 

@@ -9,7 +9,7 @@ struct usp_arena {
     size_t left;
 };
 
-/* Uninitialised memory, aligned to 8 bytes. */
+/* Uninitialised memory, aligned to 8 bytes. In a library, each gives NULL if memory ran out. */
 void *usp_arena_alloc(struct usp_arena *arena, size_t size);
 void *usp_arena_copy(struct usp_arena *arena, const void *data, size_t size);
 /* Copies `length` bytes and terminates them. */

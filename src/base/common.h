@@ -37,6 +37,7 @@ enum {
 #define USP_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define USP_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define USP_INLINE static inline __attribute__((always_inline))
+#define USP_MUST_CHECK __attribute__((warn_unused_result))
 #define USP_CLEANUP(function) __attribute__((cleanup(function)))
 #define USP_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 

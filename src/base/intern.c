@@ -1,9 +1,11 @@
 #include "base/intern.h"
 
-void usp_intern_grow(struct usp_intern_set *set)
+bool usp_intern_grow(struct usp_intern_set *set)
 {
     uint32_t capacity = set->capacity ? set->capacity * 2 : 64;
-    struct usp_intern_slot *slots = usp_zalloc(capacity, sizeof *slots);
+    struct usp_intern_slot *slots = usp_try_zalloc(capacity, sizeof *slots);
+    if (!slots)
+        return false;
     for (uint32_t old = 0; old < set->capacity; old++) {
         if (!set->slots[old].index_plus_one)
             continue;
@@ -15,6 +17,7 @@ void usp_intern_grow(struct usp_intern_set *set)
     free(set->slots);
     set->slots = slots;
     set->capacity = capacity;
+    return true;
 }
 
 void usp_intern_deinit(struct usp_intern_set *set)

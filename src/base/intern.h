@@ -19,7 +19,9 @@ struct usp_intern_set {
     uint32_t used;
 };
 
-void usp_intern_grow(struct usp_intern_set *set);
+#define USP_NOT_INTERNED UINT32_MAX
+
+bool usp_intern_grow(struct usp_intern_set *set);
 void usp_intern_deinit(struct usp_intern_set *set);
 
 USP_INLINE uint32_t usp_hash_bytes(const void *data, size_t size)
@@ -36,13 +38,36 @@ USP_INLINE uint32_t usp_hash_bytes(const void *data, size_t size)
 
 typedef bool usp_intern_match(const void *context, uint32_t index);
 
-/* The index of the item that `matches`. If there is none, records and returns `new_index`. */
+/* Whether the set has room for one more item. Only in a library can that be false. */
+USP_INLINE bool usp_intern_reserve(struct usp_intern_set *set)
+{
+    return USP_LIKELY(set->used < set->capacity - set->capacity / 4) || usp_intern_grow(set);
+}
+
+/* The index of the item that `matches`, or USP_NOT_INTERNED. */
+USP_INLINE uint32_t usp_intern_look_up(const struct usp_intern_set *set, uint32_t hash,
+                                       usp_intern_match *matches, const void *context)
+{
+    if (!set->capacity)
+        return USP_NOT_INTERNED;
+    for (uint32_t at = hash;; at++) {
+        const struct usp_intern_slot *slot = &set->slots[at & (set->capacity - 1)];
+        if (!slot->index_plus_one)
+            return USP_NOT_INTERNED;
+        if (slot->hash == hash && matches(context, slot->index_plus_one - 1))
+            return slot->index_plus_one - 1;
+    }
+}
+
+/*
+ * The index of the item that `matches`. If there is none, records and returns `new_index`. A
+ * library calls usp_intern_reserve first.
+ */
 USP_INLINE uint32_t usp_intern_find(struct usp_intern_set *set, uint32_t hash,
                                     usp_intern_match *matches, const void *context,
                                     uint32_t new_index)
 {
-    if (USP_UNLIKELY(set->used >= set->capacity - set->capacity / 4))
-        usp_intern_grow(set);
+    usp_intern_reserve(set);
     for (uint32_t at = hash;; at++) {
         struct usp_intern_slot *slot = &set->slots[at & (set->capacity - 1)];
         if (!slot->index_plus_one) {
@@ -81,9 +106,15 @@ static inline bool usp_intern_key_matches(const void *context, uint32_t index)
         uint32_t count_ = (uint32_t)arrlenu(items);                                                \
         uint32_t index_ = usp_intern_find(set, usp_hash_bytes(key_.key, key_.key_size),            \
                                           usp_intern_key_matches, &key_, count_);                  \
-        if (index_ == count_)                                                                      \
-            arrput(items, item);                                                                   \
+        if (index_ == count_ && !USP_TRY_PUT(items, item))                                         \
+            __builtin_unreachable(); /* the program has ended, and a library has made room */      \
         if (!(items))                                                                              \
             __builtin_unreachable(); /* the item is there now, which the analyzer cannot see */    \
         index_;                                                                                    \
     })
+
+/* The same for a library. Gives USP_NOT_INTERNED if memory ran out. */
+#define USP_TRY_INTERN(set, items, item, size)                                                     \
+    (usp_intern_reserve(set) && USP_TRY_RESERVE(items, arrlenu(items) + 1)                         \
+         ? USP_INTERN(set, items, item, size)                                                      \
+         : USP_NOT_INTERNED)

@@ -1,1 +1,2 @@
-library_sources += files('alloc.c', 'arena.c', 'error.c', 'file.c', 'intern.c', 'search.c', 'version.c')
+library_sources += files('alloc.c', 'arena.c', 'error.c', 'failure.c', 'file.c', 'intern.c')
+library_sources += files('map.c', 'search.c', 'try_alloc.c', 'version.c')

@@ -39,17 +39,19 @@ static uint64_t start_of(const uint8_t *items, size_t index, size_t size)
     return start;
 }
 
-void usp_sort_by_start(void *items, size_t count, size_t size)
+bool usp_sort_by_start(void *items, size_t count, size_t size)
 {
     size_t in_order = 1;
     while (in_order < count &&
            start_of(items, in_order - 1, size) <= start_of(items, in_order, size))
         in_order++;
     if (in_order >= count)
-        return;
+        return true;
 
-    USP_AUTO_FREE struct key *keys = usp_zalloc(count, sizeof *keys);
-    USP_AUTO_FREE struct key *spare = usp_zalloc(count, sizeof *spare);
+    USP_AUTO_FREE struct key *keys = usp_try_zalloc(count, sizeof *keys);
+    USP_AUTO_FREE struct key *spare = usp_try_zalloc(count, sizeof *spare);
+    if (!keys || !spare)
+        return false;
     uint64_t varying_bits = 0;
     for (size_t i = 0; i < count; i++) {
         keys[i] = (struct key){start_of(items, i, size), i};
@@ -65,7 +67,10 @@ void usp_sort_by_start(void *items, size_t count, size_t size)
         spare = keys;
         keys = sorted;
     }
-    USP_AUTO_FREE uint8_t *unsorted = memcpy(usp_realloc(NULL, count * size), items, count * size);
+    USP_AUTO_FREE uint8_t *unsorted = usp_try_copy(items, count * size);
+    if (!unsorted)
+        return false;
     for (size_t i = 0; i < count; i++)
         memcpy((uint8_t *)items + i * size, unsorted + keys[i].index * size, size);
+    return true;
 }

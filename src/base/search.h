@@ -28,7 +28,10 @@ USP_INLINE size_t usp_count_up_to(const void *items, size_t count, size_t size, 
         below_ ? &(array)[below_ - 1] : NULL;                                                      \
     })
 
-/* Sorts items of that kind by their start, in linear time; equal ones keep their order. */
-void usp_sort_by_start(void *items, size_t count, size_t size);
+/*
+ * Sorts items of that kind by their start, in linear time; equal ones keep their order. Returns
+ * false, and leaves them as they were, if memory ran out.
+ */
+bool usp_sort_by_start(void *items, size_t count, size_t size);
 
 #define USP_SORT_BY_START(array) usp_sort_by_start(array, arrlenu(array), sizeof *(array))

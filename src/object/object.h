@@ -1,6 +1,12 @@
 /*
  * An executable or library, in terms that do not depend on its format. All fields are set when it
  * is opened and never change, so threads may share one. Addresses are the file's own.
+ *
+ * A library does not map a file, which would raise SIGBUS in its host if the file shrank. It
+ * reserves memory for the image, and fills that when asked. So in library code the bytes of
+ * `image`, of a segment, of a section or from usp_object_bytes_at say only where something is and
+ * how large: pass them through usp_object_fetch before reading them. Section names and `dynamic`
+ * are ready.
  */
 #pragma once
 
@@ -90,6 +96,18 @@ struct usp_object *usp_object_part_from_memory(const char *name, void *image, si
 /* The vDSO that the kernel gave this process. */
 struct usp_object *usp_object_open_vdso(struct usp_error *error);
 void usp_object_destroy(struct usp_object *object);
+
+/*
+ * Returns `part` once it can be read, which it then can for as long as the object lasts. Returns
+ * none if the file has changed or shrunk, and notes that as base/failure.h says. Any thread may
+ * call this. It is cheap for what has been fetched before, and does nothing for an object that is
+ * mapped or copied, or for bytes outside the image.
+ */
+USP_MUST_CHECK struct usp_bytes usp_object_fetch(const struct usp_object *object,
+                                                 struct usp_bytes part);
+/* Reads `part` into `out`, and keeps no memory for it. Fails as usp_object_fetch does. */
+USP_MUST_CHECK bool usp_object_copy_out(const struct usp_object *object, struct usp_bytes part,
+                                        void *out);
 
 /* Stops counting a mapped file's pages as this process's. They come back when next read. */
 void usp_object_release_pages(const struct usp_object *object);

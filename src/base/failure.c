@@ -1,0 +1,14 @@
+#include "base/failure.h"
+
+_Thread_local uint8_t usp_failures __attribute__((tls_model("initial-exec")));
+
+__attribute__((weak)) void usp_on_no_memory(void)
+{
+}
+
+bool usp_fail_for_memory(void)
+{
+    usp_on_no_memory();
+    usp_failures |= USP_FAILED_MEMORY;
+    return false;
+}
