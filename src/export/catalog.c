@@ -56,7 +56,8 @@ uint32_t usp_catalog_module(struct usp_catalog *catalog, usp_id id)
 {
     const struct usp_profile_module *module = &catalog->profile->modules[id];
     return module_for(catalog, (struct usp_catalog_module){text_of(catalog, module->path),
-                                                           text_of(catalog, module->build_id), 0});
+                                                           text_of(catalog, module->build_id),
+                                                           module->code_layout, 0});
 }
 
 /* The location's lines are those from `first_line` to the end of the table. */

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/cursor.h"
+#include "object/code_layout.h"
 
 #include <libdeflate.h>
 
@@ -34,6 +35,33 @@ struct usp_object *usp_debug_file_open_by_id(const struct usp_build_id *id, cons
     usp_build_id_text(id, text);
     USP_AUTO_FREE char *path = usp_format(DEBUG_FOLDER "/.build-id/%.2s/%s.debug", text, text + 2);
     return usp_debug_file_open_if_id(id, root, path);
+}
+
+/* A debug file keeps a section's addresses, but not its bytes. */
+static struct usp_range addresses_of(const struct usp_object *object, const char *name)
+{
+    USP_EACH (section, object->sections)
+        if (!strcmp(section->name, name))
+            return section->addresses;
+    return (struct usp_range){0};
+}
+
+/* This is no part of the code layout, because some strip it. Its size changes with the frames. */
+static bool has_other_eh_frame(const struct usp_object *object, const struct usp_object *file)
+{
+    struct usp_range ours = addresses_of(object, ".eh_frame");
+    struct usp_range its = addresses_of(file, ".eh_frame");
+    return ours.start < ours.end && its.start < its.end &&
+           ours.end - ours.start != its.end - its.start;
+}
+
+struct usp_object *usp_debug_file_if_fits(const struct usp_object *object, struct usp_object *file)
+{
+    if (file && usp_code_layouts_match(usp_code_layout(object), usp_code_layout(file)) &&
+        !has_other_eh_frame(object, file))
+        return file;
+    usp_object_destroy(file);
+    return NULL;
 }
 
 static bool belongs_to(const struct usp_object *file, const struct usp_object *object,
@@ -68,7 +96,8 @@ static struct usp_object *open_by_link(const struct usp_object *object, const ch
         USP_AUTO_FREE char *candidate = usp_format("%s%.*s%s%s", link_places[i].before,
                                                    folder_length, path, link_places[i].after, name);
         /* Unlike a name that a build id gives, this one serves every build. */
-        struct usp_object *file = usp_object_open_watched(root, candidate, USP_LARGEST_COPY, NULL);
+        struct usp_object *file = usp_debug_file_if_fits(
+            object, usp_object_open_watched(root, candidate, USP_LARGEST_COPY, NULL));
         if (file && belongs_to(file, object, checksum))
             return file;
         usp_object_destroy(file);
@@ -79,9 +108,11 @@ static struct usp_object *open_by_link(const struct usp_object *object, const ch
 struct usp_object *usp_debug_file_open(const struct usp_object *object, const char *root,
                                        const char *path)
 {
-    struct usp_object *file = usp_debug_file_open_by_id(&object->build_id, root);
+    struct usp_object *file =
+        usp_debug_file_if_fits(object, usp_debug_file_open_by_id(&object->build_id, root));
     if (!file && *object->root && strcmp(object->root, root) != 0)
-        file = usp_debug_file_open_by_id(&object->build_id, object->root);
+        file = usp_debug_file_if_fits(object,
+                                      usp_debug_file_open_by_id(&object->build_id, object->root));
     if (file)
         return file;
     /* A relative path says nothing of where the object was found. */

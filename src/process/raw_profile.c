@@ -1,5 +1,6 @@
 #include "process/raw_profile.h"
 
+#include "object/code_layout.h"
 #include "process/modules.h"
 
 struct usp_raw_profile *usp_raw_profile_create(bool keeps_samples)
@@ -30,6 +31,7 @@ usp_id usp_raw_profile_add_module(struct usp_raw_profile *raw, struct usp_raw_mo
     entry.path = usp_profile_string(raw->profile, module->identity.path);
     entry.build_id = usp_profile_string(raw->profile, build_id);
     entry.problem = usp_profile_string(raw->profile, module->problem);
+    entry.code_layout = module->object ? usp_code_layout(module->object) : 0;
     usp_id id = usp_profile_module(raw->profile, entry);
     while (arrlenu(raw->modules) <= id)
         arrput(raw->modules, (struct usp_raw_module){0});

@@ -1,6 +1,7 @@
 #include "process/runtimes.h"
 
 #include "base/clock.h"
+#include "object/code_layout.h"
 #include "runtime/recognition.h"
 #include "walk/row_choice.h"
 
@@ -102,10 +103,11 @@ static struct load *find_loads(const struct usp_space *space, bool has_memory)
 /* One file can come back as another module, when the mappings are read anew. */
 static bool is_same(const struct usp_runtime *runtime, const struct load *load)
 {
-    const struct usp_build_id *ours = &runtime->file->module->object->build_id;
-    const struct usp_build_id *its = &load->file->module->object->build_id;
+    const struct usp_object *ours = runtime->file->module->object;
+    const struct usp_object *its = load->file->module->object;
     return runtime->file->kind == load->file->kind && runtime->bias == load->bias &&
-           ours->size == its->size && !memcmp(ours->bytes, its->bytes, ours->size);
+           !memcmp(&ours->build_id, &its->build_id, sizeof ours->build_id) &&
+           usp_code_layouts_match(usp_code_layout(ours), usp_code_layout(its));
 }
 
 /* Takes the instance for that load out of `old`, or returns NULL. */

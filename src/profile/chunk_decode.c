@@ -50,7 +50,8 @@ static void add_module(struct decoder *decoder, const uint64_t *row)
     struct usp_profile_module module = {.path = string_in(decoder, row[0]),
                                         .build_id = string_in(decoder, row[1]),
                                         .problem = string_in(decoder, row[2]),
-                                        .instance = (uint32_t)row[3]};
+                                        .instance = (uint32_t)row[3],
+                                        .code_layout = row[4]};
     arrput(decoder->ids[USP_CHUNK_MODULES], usp_profile_module(decoder->profile, module));
 }
 

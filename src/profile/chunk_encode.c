@@ -79,10 +79,10 @@ static void put_locations(struct encoder *encoder)
 static void put_stacks(struct encoder *encoder)
 {
     const struct usp_profile *profile = encoder->profile;
-    PUT(encoder, USP_CHUNK_MODULES, arrlenu(profile->modules), 4);
+    PUT(encoder, USP_CHUNK_MODULES, arrlenu(profile->modules), 5);
     USP_EACH (module, profile->modules)
         PUT(encoder, string(encoder, module->path), string(encoder, module->build_id),
-            string(encoder, module->problem), module->instance);
+            string(encoder, module->problem), module->instance, module->code_layout);
 
     PUT(encoder, USP_CHUNK_LINES, arrlenu(profile->lines), 3);
     USP_EACH (line, profile->lines)

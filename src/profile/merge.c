@@ -62,7 +62,10 @@ static int32_t copy_id(struct copier *copier, int32_t id)
     return id;
 }
 
-/* An address means the same in two files only if a build id says so. The kernel's are numbered. */
+/*
+ * An address means the same in two files only if the build id and the code layout say so. The
+ * kernel's are numbered.
+ */
 static void copy_modules(struct copier *copier)
 {
     const struct usp_profile *part = copier->part;
@@ -73,7 +76,7 @@ static void copy_modules(struct copier *copier)
         const struct usp_profile_module *from = &part->modules[i];
         struct usp_profile_module module = {copier->strings[from->path],
                                             copier->strings[from->build_id],
-                                            copier->strings[from->problem], 0};
+                                            copier->strings[from->problem], 0, from->code_layout};
         if (!module.build_id || is_kernel[i])
             module.instance = (uint32_t)arrlenu(copier->whole->modules);
         copier->modules[i] = usp_profile_module(copier->whole, module);

@@ -3,7 +3,9 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "object/code_layout.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum {
@@ -21,17 +23,28 @@ static struct usp_build_id parse_build_id(const char *text)
     return id;
 }
 
-/* Without a build id, only its time tells that a file is not the one that ran. */
-static bool is_what_ran(const struct usp_binaries *binaries, const struct usp_binary *binary,
-                        const struct usp_build_id *wanted)
+/* What the profile says of the file that ran. */
+struct wanted {
+    struct usp_build_id build_id;
+    uint64_t code_layout;
+};
+
+/* Returns how the file is known not to be the one that ran, or NULL. */
+static const char *difference(const struct usp_binaries *binaries, const struct usp_binary *binary,
+                              const struct wanted *wanted)
 {
-    if (wanted->size)
-        return usp_build_id_matches(&binary->object->build_id, wanted);
     uint64_t recorded_ns = binaries->search.recorded_ns;
-    return !recorded_ns || binary->modified_ns <= recorded_ns + SLACK_NS;
+    if (wanted->build_id.size &&
+        !usp_build_id_matches(&binary->object->build_id, &wanted->build_id))
+        return "its build id differs";
+    if (!wanted->build_id.size && recorded_ns && binary->modified_ns > recorded_ns + SLACK_NS)
+        return "it was written after the recording";
+    if (!usp_code_layouts_match(usp_code_layout(binary->object), wanted->code_layout))
+        return "its code is laid out differently";
+    return NULL;
 }
 
-static bool try_file(const struct usp_binaries *binaries, const struct usp_build_id *wanted,
+static bool try_file(const struct usp_binaries *binaries, const struct wanted *wanted,
                      const char *root, const char *path, struct usp_binary *binary)
 {
     struct stat status;
@@ -42,11 +55,11 @@ static bool try_file(const struct usp_binaries *binaries, const struct usp_build
     binary->modified_ns = is_vdso ? 0 : usp_modified_ns(&status);
     binary->object = is_vdso ? usp_object_open_vdso(&error)
                              : usp_object_open_copying(root, path, 0, NULL, &error);
-    if (binary->object && is_what_ran(binaries, binary, wanted))
+    const char *cause = binary->object ? difference(binaries, binary, wanted) : NULL;
+    if (binary->object && !cause)
         return true;
     if (binary->object)
-        usp_fail(&error, "%s is not the file that ran: %s", binary->object->path,
-                 wanted->size ? "its build id differs" : "it was written after the recording");
+        usp_fail(&error, "%s is not the file that ran: %s", binary->object->path, cause);
     usp_object_destroy(binary->object);
     *binary = (struct usp_binary){.problem = binary->problem ?: usp_strdup(error.message)};
     return false;
@@ -56,8 +69,9 @@ static void open_binary(const struct usp_binaries *binaries, struct usp_binary_i
                         struct usp_binary *binary)
 {
     struct usp_candidate *candidates = usp_candidates(&binaries->search, id.path);
-    struct usp_build_id wanted = parse_build_id(id.build_id);
-    char *cached = usp_perf_cache_path(&wanted, strcmp(id.path, "[vdso]") ? "elf" : "vdso");
+    struct wanted wanted = {parse_build_id(id.build_id), id.code_layout};
+    char *cached =
+        usp_perf_cache_path(&wanted.build_id, strcmp(id.path, "[vdso]") ? "elf" : "vdso");
     if (cached)
         arrput(candidates, ((struct usp_candidate){.path = cached}));
     USP_EACH (candidate, candidates) {
@@ -76,7 +90,7 @@ const struct usp_binary *usp_binaries_find(struct usp_binaries *binaries, struct
 {
     if (!binaries->known)
         sh_new_arena(binaries->known);
-    USP_AUTO_FREE char *key = usp_format("%s:%s", id.build_id, id.path);
+    USP_AUTO_FREE char *key = usp_format("%s:%" PRIx64 ":%s", id.build_id, id.code_layout, id.path);
     struct usp_binary *binary = shget(binaries->known, key);
     if (binary)
         return binary;

@@ -7,6 +7,7 @@
 struct usp_binary_id {
     const char *path;
     const char *build_id; /* in hexadecimal; "" if there is none */
+    uint64_t code_layout; /* 0 if unknown */
 };
 
 struct usp_binary {

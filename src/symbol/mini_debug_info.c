@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "object/compressed.h"
+#include "object/debug_file.h"
 
 #include <lzma.h>
 
@@ -31,7 +32,8 @@ struct usp_object *usp_mini_debug_info_open(const struct usp_object *object, boo
         status = lzma_code(&stream, LZMA_FINISH);
     }
     if (status == LZMA_STREAM_END)
-        return usp_object_from_memory(object->path, image, stream.total_out, NULL);
+        return usp_debug_file_if_fits(
+            object, usp_object_from_memory(object->path, image, stream.total_out, NULL));
     *is_too_large = stream.total_out == limit || status == LZMA_MEMLIMIT_ERROR;
     free(image);
     return NULL;

@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <unistd.h>
 
 enum {
@@ -271,8 +272,9 @@ const struct usp_source *usp_source_find(struct usp_sources *sources,
                                          const struct usp_source_query *query)
 {
     USP_AUTO_FREE char *path = path_of(query);
-    USP_AUTO_FREE char *key = usp_format("%s\n%s\n%s\n%s", query->kind, query->binary.path ?: "",
-                                         query->binary.build_id ?: "", path);
+    USP_AUTO_FREE char *key =
+        usp_format("%s\n%s\n%s\n%" PRIx64 "\n%s", query->kind, query->binary.path ?: "",
+                   query->binary.build_id ?: "", query->binary.code_layout, path);
     struct usp_source *source = shget(sources->known, key);
     if (!source) {
         source = load(sources, query, path);

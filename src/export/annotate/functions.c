@@ -120,8 +120,10 @@ function_at(struct finder *finder, const struct usp_location *location, uint32_t
     USP_AUTO_FREE char *whole =
         usp_format("%.*s", (int)whole_length(profile, location, depth, text), text);
     function.name = usp_profile_string(profile, whole);
-    function.module_path = profile->modules[location->module].path;
-    function.build_id = profile->modules[location->module].build_id;
+    const struct usp_profile_module *module = &profile->modules[location->module];
+    function.module_path = module->path;
+    function.build_id = module->build_id;
+    function.layout_hash = usp_hash_bytes(&module->code_layout, sizeof module->code_layout);
     if (function.module_path && depth + 1 >= location->line_count) {
         struct symbol symbol = {location->function_start, location->module, name};
         function.file = hmget(finder->files, symbol) ?: function.file;

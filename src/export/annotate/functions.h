@@ -12,6 +12,7 @@ struct usp_profile_function {
     usp_id file;
     usp_id module_path;
     usp_id build_id;
+    uint32_t layout_hash; /* one build id may stand for several files */
     uint32_t kind;
 };
 
