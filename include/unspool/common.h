@@ -3,8 +3,15 @@
  *
  * Errors. A call that can fail returns an `enum usp_status`, or a number that is negative if it is
  * one. It writes to its out-parameters only on success, unless it says otherwise. A NULL pointer,
- * where the call does not allow one, is USP_ERROR_ARGUMENT. If memory runs out, the library ends
- * the process with a message.
+ * where the call does not allow one, is USP_ERROR_ARGUMENT.
+ *
+ * Memory. A call that allocates may return USP_ERROR_NO_MEMORY. It has then changed nothing that
+ * you can see, and the same call gives the right result once there is memory. No `_destroy`
+ * allocates.
+ *
+ * The host. The library never ends the process, handles no signal and starts no thread. A file that
+ * shrinks raises no SIGBUS. It keeps at most 32 descriptors, or a 32nd of RLIMIT_NOFILE if that is
+ * fewer, and each is close-on-exec.
  *
  * Ownership. What you pass is read during the call and not kept, except for handles. Each
  * `_destroy` accepts NULL.
@@ -40,7 +47,8 @@ enum usp_status {
     USP_ERROR_UNUSABLE = -5,    /* the file is missing, unreadable, or of no supported kind */
     USP_ERROR_BUILD_ID = -6,    /* the file is not the one that was expected */
     USP_ERROR_NOT_FOUND = -7,   /* nothing is known of the address */
-    USP_ERROR_DAMAGED = -8      /* unwind information cannot be read */
+    USP_ERROR_DAMAGED = -8,     /* unwind information cannot be read */
+    USP_ERROR_NO_MEMORY = -9    /* memory ran out */
 };
 
 /* A static phrase for any status, known or not. */

@@ -3,7 +3,11 @@
  * A cache holds each module once for all processes, with the rules compiled from it so far.
  *
  * Any number of threads may use a cache and its modules at once. The cache owns its modules: they,
- * and the strings and bytes that they return, last until it is destroyed.
+ * and the strings and bytes that they return, last until it is destroyed, unless you release them.
+ *
+ * A module that no address space maps is unused. Beyond a limit, the least recently used lose their
+ * contents: their rules, and what was read of their files. The next use reads the file again. A
+ * module whose file has changed or gone when it is needed acts as a stand-in, and has a problem.
  */
 #ifndef UNSPOOL_MODULE_H
 #define UNSPOOL_MODULE_H
@@ -16,11 +20,15 @@ struct usp_module;
 struct usp_cache_options {
     size_t struct_size;
     /*
-     * Files of at most this many bytes are copied, and larger ones mapped. As with any mapping,
-     * using a file that was cut short in place (as cp does, but no linker or package manager)
-     * raises SIGBUS. A copy is immune.
+     * Files of at most this many bytes are copied when they are loaded. A copy lasts as long as its
+     * module, whatever becomes of the file. Other files are read as they are needed.
      */
     size_t largest_copy;
+    /*
+     * The most memory for the contents of unused modules, of which each file counts as at least
+     * 128 KiB. The one that was used last is kept whatever its size. 0 means 64 MiB.
+     */
+    size_t unused_limit;
 };
 
 /* `options` may be NULL. */
@@ -64,6 +72,27 @@ USP_PUBLIC int usp_cache_load_file(struct usp_cache *cache, const char *path,
 USP_PUBLIC int usp_cache_load_bytes(struct usp_cache *cache, const char *name, const void *image,
                                     size_t size, const struct usp_load_options *options,
                                     struct usp_module **module);
+
+/*
+ * Undoes one load that gave you the module, or the stand-in. After the last, it lasts only as long
+ * as an address space maps it: then the cache may free it, with its strings and bytes. Without this
+ * call each module keeps about 1 KB until the cache is destroyed, and a copy keeps its bytes.
+ */
+USP_PUBLIC int usp_cache_release(struct usp_cache *cache, struct usp_module *module);
+
+/* Drops the contents of unused modules, oldest first, until they count at most `unused_size`. */
+USP_PUBLIC int usp_cache_trim(struct usp_cache *cache, size_t unused_size);
+
+struct usp_cache_info {
+    size_t struct_size;
+    size_t module_count;
+    size_t size;        /* roughly the bytes of memory that all its modules hold */
+    size_t unused_size; /* as it counts towards the limit */
+    size_t unused_limit;
+};
+
+/* This takes time in proportion to the number of modules. */
+USP_PUBLIC int usp_cache_describe(struct usp_cache *cache, struct usp_cache_info *info);
 
 struct usp_module_info {
     size_t struct_size;

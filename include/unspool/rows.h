@@ -3,7 +3,8 @@
  * caller from a range of the file's own addresses. Registers go by the DWARF numbers of the
  * module's machine. These calls are thread-safe.
  *
- * Each returns USP_ERROR_UNUSABLE for a module that has no file's contents.
+ * Each returns USP_ERROR_UNUSABLE for a module that has no file's contents, and if it needs
+ * bytes of a file that has changed since it was loaded.
  */
 #ifndef UNSPOOL_ROWS_H
 #define UNSPOOL_ROWS_H
@@ -73,6 +74,7 @@ enum usp_each_row_flag {
 /*
  * Calls back with each row, by rising address and without overlap. Returns what stopped it, or
  * USP_OK; or USP_ERROR_DAMAGED once it has given all sound rows, if it had to leave out others.
+ * After any other error, the rows that it has given are the right first ones.
  */
 USP_PUBLIC int usp_module_each_row(const struct usp_module *module, uint32_t flags,
                                    usp_row_callback *callback, void *context);

@@ -30,9 +30,9 @@ enum {
 };
 
 /*
- * Call it before the first walk, outside a signal handler and outside malloc. Returns 0, or
- * USP_ERROR_UNSUPPORTED if the system refuses a call that walks need. Later calls do nothing. Walks
- * without it are as right and as safe, but slower.
+ * Call it before the first walk, outside a signal handler and outside malloc. Returns 0,
+ * USP_ERROR_NO_MEMORY, or USP_ERROR_UNSUPPORTED if the system refuses a call that walks need. Once
+ * it has succeeded, it does nothing. Walks without it are as right and as safe, but slower.
  */
 USP_PUBLIC int usp_self_init(void);
 

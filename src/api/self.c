@@ -1,31 +1,36 @@
 #include "api/enums.h"
+#include "base/failure.h"
+#include "base/lock.h"
 #include "self/host.h"
 #include "self/images.h"
 #include "self/own_walk.h"
 #include "self/readable.h"
+#include "self/spare_stack.h"
 
-#include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <ucontext.h>
 #include <unspool/self.h>
 
-static void set_up(void)
+int usp_self_init(void)
 {
     enum {
         WARMING_FRAMES = 4
     };
-    void *addresses[WARMING_FRAMES];
-    usp_images_note_permanent();
-    /* This leaves a spare stack for a crash that comes when memory has run out. */
-    usp_backtrace(addresses, WARMING_FRAMES);
-}
-
-int usp_self_init(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static atomic_bool is_done;
     if (!usp_can_probe())
         return USP_ERROR_UNSUPPORTED;
-    pthread_once(&once, set_up);
+    if (is_done) /* without the lock, which a fork may have left taken */
+        return USP_OK;
+    USP_HOLD(&lock);
+    USP_TRACK_FAILURES;
+    /* A crash may come when memory has run out, and its walk needs a spare stack. */
+    if (!is_done && !(usp_keep_spare_stack() && usp_images_note_permanent()))
+        return USP_ERROR_NO_MEMORY;
+    is_done = true;
+    void *addresses[WARMING_FRAMES];
+    usp_backtrace(addresses, WARMING_FRAMES);
     return USP_OK;
 }
 

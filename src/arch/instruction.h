@@ -39,7 +39,9 @@ struct usp_operation {
 enum {
     USP_MOST_OPERATIONS = 3,
     USP_MOST_SPELLED_OPERATIONS = 16 + USP_MOST_OPERATIONS,
-    USP_LONGEST_INSTRUCTION = 15
+    USP_LONGEST_INSTRUCTION = 15,
+    /* The most that a decoder looks at: a Thumb jump, and the table of a switch that follows. */
+    USP_DECODING_REACH = 4096 + USP_LONGEST_INSTRUCTION,
 };
 
 struct usp_instruction {

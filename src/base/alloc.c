@@ -17,6 +17,11 @@ void usp_on_no_memory(void)
     usp_out_of_memory();
 }
 
+bool usp_is_guest(void)
+{
+    return false;
+}
+
 void *usp_allocated(void *memory)
 {
     if (!memory)

@@ -65,6 +65,7 @@ void *usp_array_grown(void *array, size_t item_size, size_t count);
         USP_TRY_RESIZE(array, before_ + (count)) ? (array) + before_ : NULL;                       \
     })
 
+#ifndef USP_IN_LIBRARY
 /* For the program alone. The first passes on what another library allocated. */
 __attribute__((returns_nonnull)) void *usp_allocated(void *memory);
 __attribute__((noreturn)) void usp_out_of_memory(void);
@@ -74,6 +75,7 @@ __attribute__((returns_nonnull)) char *usp_strdup(const char *text);
 __attribute__((returns_nonnull)) USP_PRINTF(1) char *usp_format(const char *format, ...);
 
 #define USP_NEW(type) ((type *)usp_zalloc(1, sizeof(type)))
+#endif
 
 static inline void usp_free_at(void *pointer)
 {
@@ -84,6 +86,18 @@ static inline void usp_free_at(void *pointer)
 #define STBDS_REALLOC(context, memory, size) usp_realloc(memory, size)
 #define STBDS_FREE(context, memory) free(memory)
 #include <stb_ds.h>
+
+#ifdef USP_IN_LIBRARY
+/* All that allocates in stb_ds leads here, where an error with this name stops it. */
+#undef stbds_arrgrowf_wrapper
+#undef stbds_hmput_key_wrapper
+#undef stbds_hmget_key_wrapper
+#undef stbds_shmode_func_wrapper
+#define stbds_arrgrowf_wrapper(...) a_library_must_use_USP_TRY_PUT_and_its_like
+#define stbds_hmput_key_wrapper(...) a_library_must_use_base_map_h
+#define stbds_hmget_key_wrapper(...) a_library_must_use_base_map_h
+#define stbds_shmode_func_wrapper(...) a_library_must_use_base_map_h
+#endif
 
 /* Runs `item`, a pointer, over an stb_ds array that does not change meanwhile. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): `item` is being declared */
@@ -98,6 +112,8 @@ static inline void usp_free_at(void *pointer)
  */
 #define USP_SORT(array, compare)                                                                   \
     ((array) ? qsort(array, arrlenu(array), sizeof *(array), compare) : (void)0)
+
+#define USP_ARRAY_MEMORY(array) (arrcap(array) * sizeof *(array))
 
 /* Empties an stb_ds array and keeps its memory. */
 #define USP_CLEAR(array) ((array) ? (void)(stbds_header(array)->length = 0) : (void)0)

@@ -21,6 +21,7 @@ void *usp_arena_alloc(struct usp_arena *arena, size_t size)
         }
         arena->next = block;
         arena->left = USP_MAX(size, usual);
+        arena->size += arena->left;
     }
     arena->next += size;
     arena->left -= size;

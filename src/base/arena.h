@@ -7,6 +7,7 @@ struct usp_arena {
     void **blocks;
     uint8_t *next;
     size_t left;
+    size_t size; /* of all its blocks */
 };
 
 /* Uninitialised memory, aligned to 8 bytes. In a library, each gives NULL if memory ran out. */

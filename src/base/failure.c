@@ -6,6 +6,17 @@ __attribute__((weak)) void usp_on_no_memory(void)
 {
 }
 
+__attribute__((weak)) bool usp_is_guest(void)
+{
+    return true;
+}
+
+bool usp_fail_to_fetch(void)
+{
+    usp_failures |= USP_FAILED_FETCH;
+    return false;
+}
+
 bool usp_fail_for_memory(void)
 {
     usp_on_no_memory();

@@ -35,8 +35,19 @@ static inline bool usp_memory_ran_out(void)
 
 /* Call this when another library or the kernel had no memory. Returns false. */
 bool usp_fail_for_memory(void);
-/* Called by that. It does nothing in a library; the program links one that ends the process. */
+/* Returns false too. */
+bool usp_fail_to_fetch(void);
+
+/* The libraries get these two from failure.c. The program links alloc.c, which replaces them. */
 void usp_on_no_memory(void);
+/* Whether this code is in somebody else's process, whose signals and descriptors are not ours. */
+bool usp_is_guest(void);
+
+/* For a caller that has thrown away all that came of it, and can do without that file. */
+static inline void usp_forget_failed_fetch(void)
+{
+    usp_failures &= (uint8_t)~USP_FAILED_FETCH;
+}
 
 static inline uint8_t usp_set_failures_aside(void)
 {

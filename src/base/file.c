@@ -38,6 +38,34 @@ void usp_close_at(const int *fd)
     errno = cause;
 }
 
+bool usp_read_fully(int fd, uint64_t offset, size_t size, void *out)
+{
+    for (size_t done = 0; done < size;) {
+        errno = ENODATA;
+        ssize_t count = pread(fd, (uint8_t *)out + done, size - done, (off_t)(offset + done));
+        if (count <= 0 && errno != EINTR)
+            return false;
+        done += (size_t)USP_MAX(count, 0);
+    }
+    return true;
+}
+
+/* Passes on whether an allocation succeeded, and sets errno if not. */
+static bool has_memory(bool succeeded)
+{
+    if (!succeeded)
+        errno = ENOMEM;
+    return succeeded;
+}
+
+/* Passes on whether a call succeeded, and notes if it failed for lack of memory. */
+static bool noted(bool succeeded)
+{
+    if (!succeeded && errno == ENOMEM)
+        usp_fail_for_memory();
+    return succeeded;
+}
+
 /* A path being followed by hand. Folders are held, so that moving one cannot lead ".." astray. */
 struct descent {
     int *held;   /* stb_ds array: the root, and each part of `done` */
@@ -63,7 +91,9 @@ static bool follow_link(struct descent *descent, const char *target)
         return false;
     while (*target == '/' && arrlenu(descent->held) > 1)
         ascend(descent);
-    char *ahead = usp_format("%s/%s", target, descent->ahead + descent->next);
+    char *ahead = usp_try_format("%s/%s", target, descent->ahead + descent->next);
+    if (!has_memory(ahead))
+        return false;
     free(descent->ahead);
     descent->ahead = ahead;
     descent->next = 0;
@@ -84,28 +114,34 @@ static bool descend(struct descent *descent, const char *name)
         close(part);
         return follow_link(descent, target);
     }
-    arrput(descent->held, part);
-    arrput(descent->done, '/');
-    memcpy(arraddnptr(descent->done, strlen(name)), name, strlen(name));
+    char *added = USP_TRY_EXTEND(descent->done, 1 + strlen(name));
+    if (!added || !USP_TRY_PUT(descent->held, part)) {
+        close(part);
+        return has_memory(false);
+    }
+    *added = '/';
+    memcpy(added + 1, name, strlen(name)); /* NOLINT(bugprone-not-null-terminated-result) */
     return true;
 }
 
 /* What RESOLVE_IN_ROOT does. Also gives the path without its links, if `resolved` is not NULL. */
 static int hold_by_descent(const char *root, const char *path, char **resolved)
 {
-    struct descent descent = {.ahead = usp_strdup(path)};
-    arrput(descent.held, open(root, HOLD | O_DIRECTORY));
-    bool is_found = descent.held[0] >= 0;
+    struct descent descent = {.ahead = usp_try_strdup(path)};
+    bool is_found =
+        has_memory(descent.ahead && USP_TRY_PUT(descent.held, open(root, HOLD | O_DIRECTORY))) &&
+        descent.held[0] >= 0;
     while (is_found && descent.ahead[descent.next]) {
         const char *rest = descent.ahead + descent.next;
-        USP_AUTO_FREE char *name = usp_allocated(strndup(rest, strcspn(rest, "/")));
-        descent.next += strlen(name) + (rest[strlen(name)] == '/');
-        is_found = descend(&descent, name);
+        size_t length = strcspn(rest, "/");
+        USP_AUTO_FREE char *name = usp_try_format("%.*s", (int)length, rest);
+        descent.next += length + (rest[length] == '/');
+        is_found = has_memory(name) && descend(&descent, name);
     }
     int handle = is_found ? arrpop(descent.held) : -1;
-    arrput(descent.done, '\0');
+    int length = (int)arrlen(descent.done);
     if (is_found && resolved)
-        *resolved = usp_strdup(*descent.done ? descent.done : "/");
+        *resolved = length ? usp_try_format("%.*s", length, descent.done) : usp_try_strdup("/");
     USP_EACH (folder, descent.held)
         usp_close_at(folder);
     arrfree(descent.held);
@@ -132,16 +168,17 @@ static int hold(const char *root, const char *path)
 bool usp_stat_in(const char *root, const char *path, struct stat *status)
 {
     USP_AUTO_CLOSE int handle = hold(root, path);
-    return handle >= 0 && fstat(handle, status) == 0;
+    return noted(handle >= 0 && fstat(handle, status) == 0);
 }
 
 char *usp_resolve_in(const char *root, const char *path)
 {
-    if (!root || !*root)
-        return realpath(path, NULL);
     char *resolved = NULL;
-    int handle = hold_by_descent(root, path, &resolved);
-    usp_close_at(&handle);
+    if (root && *root)
+        usp_close_at(&(int){hold_by_descent(root, path, &resolved)});
+    else
+        resolved = realpath(path, NULL);
+    noted(resolved);
     return resolved;
 }
 
@@ -178,7 +215,7 @@ static int open_held(int handle, const char *root, const char *path, const char 
         return -1;
     }
     USP_AUTO_FREE char *link = usp_path_of_descriptor(handle);
-    int fd = open(link, READ);
+    int fd = has_memory(link) ? open(link, READ) : -1;
     return fd < 0 && errno == ENOENT ? open_by_name(root, path, &status) : fd;
 }
 
@@ -187,10 +224,12 @@ int usp_open_regular(const char *root, const char *path, struct usp_error *error
     USP_AUTO_CLOSE int handle = hold(root, path);
     const char *refusal = NULL;
     int fd = open_held(handle, root, path, &refusal);
+    if (!refusal)
+        noted(fd >= 0);
     if (fd < 0 && error) {
         const char *cause = refusal ?: strerror(errno);
         USP_AUTO_FREE char *name = usp_path_under(root, path);
-        usp_fail(error, "%s: %s", name, cause);
+        usp_fail(error, "%s: %s", name ?: path, cause);
     }
     return fd;
 }
@@ -198,13 +237,13 @@ int usp_open_regular(const char *root, const char *path, struct usp_error *error
 char *usp_path_under(const char *folder, const char *path)
 {
     if (!folder || !*folder)
-        return usp_strdup(path);
+        return usp_try_strdup(path);
     bool has_slash = *path == '/' || folder[strlen(folder) - 1] == '/';
-    return usp_format("%s%s%s", folder, has_slash ? "" : "/", path);
+    return usp_try_format("%s%s%s", folder, has_slash ? "" : "/", path);
 }
 
 /* /proc/self has no descriptors once the first thread has ended. */
 char *usp_path_of_descriptor(int fd)
 {
-    return usp_format("/proc/thread-self/fd/%d", fd);
+    return usp_try_format("/proc/thread-self/fd/%d", fd);
 }

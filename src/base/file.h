@@ -1,6 +1,7 @@
 /*
  * Opening files whose paths a target controls. A `root` is the folder that stands for "/" in such a
  * path, and in every link on its way, so nothing leads out of it. NULL or "" is this process's own.
+ * In a library, each call may also fail for lack of memory: see base/failure.h.
  */
 #pragma once
 
@@ -19,6 +20,9 @@ char *usp_resolve_in(const char *root, const char *path);
 char *usp_path_under(const char *folder, const char *path);
 /* A path that leads to the very file that is open as `fd`. From malloc. */
 char *usp_path_of_descriptor(int fd);
+
+/* As pread does, but for all the bytes or none. Sets errno if it fails. */
+bool usp_read_fully(int fd, uint64_t offset, size_t size, void *out);
 
 static inline bool usp_is_same_file(const struct stat *a, const struct stat *b)
 {

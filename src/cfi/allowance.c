@@ -1,7 +1,5 @@
 #include "cfi/allowance.h"
 
-#include "base/alloc.h"
-
 enum {
     /* More than once, since a better format can cut a function into parts. */
     MOST_READINGS = 16
@@ -9,17 +7,17 @@ enum {
 
 void usp_allowance_deinit(struct usp_allowance *allowance)
 {
-    hmfree(allowance->paid);
+    usp_map_deinit(&allowance->paid);
 }
 
 bool usp_allowance_pay(struct usp_allowance *allowance, uint64_t start, uint64_t cost,
                        uint64_t whole)
 {
-    if (hmget(allowance->paid, start))
+    if (usp_map_find(&allowance->paid, start))
         return true;
-    if (allowance->spent >= MOST_READINGS * whole)
+    if (allowance->spent >= MOST_READINGS * whole || usp_has_failed() ||
+        !usp_map_put(&allowance->paid, start, true))
         return false;
     allowance->spent += USP_MIN(cost, whole);
-    hmput(allowance->paid, start, true);
     return true;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/map.h"
 #include "cfi/format.h"
 
 enum {
@@ -12,10 +13,7 @@ enum {
 
 struct usp_allowance {
     uint64_t spent;
-    struct {
-        uint64_t key; /* a function's start */
-        bool value;
-    } * paid;
+    struct usp_map paid; /* its keys are the starts of functions */
 };
 
 void usp_allowance_deinit(struct usp_allowance *allowance);

@@ -97,7 +97,8 @@ static const char *x86_row(const struct usp_object *object, uint64_t start, uint
     if (mode_of(encoding) != X86_FRAMELESS_LARGE)
         return "an encoding is of an unknown kind";
     /* The field says where the prologue's subtraction has its operand. */
-    struct usp_cursor code = usp_cursor_at(usp_object_bytes_at(object, start), size_field);
+    struct usp_cursor code = usp_cursor_at(
+        usp_object_fetch_at(object, start, size_field + sizeof(uint32_t)), size_field);
     int64_t size = usp_read_u32(&code) + (int64_t)usp_field(encoding, 15, 13) * WORD;
     return code.failed ? "a frame's size lies outside the file"
                        : x86_frameless(encoding, size, row);

@@ -90,7 +90,7 @@ static const char *read_page(struct compact *compact, const struct index_entry *
                             "an entry's encoding is not listed", entry.record);
         if (arrlenu(compact->entries) > section.size / sizeof kind)
             return "pages overlap";
-        arrput(compact->entries, entry);
+        USP_TRY_PUT(compact->entries, entry);
     }
     return NULL;
 }
@@ -113,8 +113,9 @@ static void read_section(struct compact *compact)
         struct index_entry index;
         usp_read_into(&indexes, sizeof index, &index);
         /* This ends the entry before, whatever becomes of the page. The last has none. */
-        arrput(compact->entries,
-               ((struct entry){.start = compact->object->macho->header_address + index.start}));
+        USP_TRY_PUT(
+            compact->entries,
+            ((struct entry){.start = compact->object->macho->header_address + index.start}));
         const char *damage = index.page ? read_page(compact, &index) : NULL;
         if (damage)
             usp_damage_note(&compact->damage, name, damage, index.page);
@@ -141,8 +142,8 @@ static void list_functions(struct compact *compact)
         size_t next = usp_count_up_to(starts, arrlenu(starts), sizeof *starts, rest.start);
         for (; rest.start < rest.end; next++) {
             uint64_t end = next < arrlenu(starts) ? USP_MIN(starts[next], rest.end) : rest.end;
-            arrput(compact->functions,
-                   ((struct usp_function){{rest.start, end}, entry->record, 0}));
+            USP_TRY_PUT(compact->functions,
+                        ((struct usp_function){{rest.start, end}, entry->record, 0}));
             rest.start = end;
         }
     }
@@ -154,11 +155,15 @@ static void *open_compact(const struct usp_unwind_source *source)
     const struct usp_section *section = usp_object_section(object, usp_format_compact_unwind.name);
     if (!section || !object->macho)
         return NULL;
-    struct compact *compact = USP_NEW(struct compact);
-    *compact = (struct compact){
-        .object = object, .analyses = !source->records_only, .section = section->bytes};
+    struct compact *compact = USP_TRY_NEW(struct compact);
+    if (!compact)
+        return NULL;
+    *compact = (struct compact){.object = object,
+                                .analyses = !source->records_only,
+                                .section = usp_object_fetch(object, section->bytes)};
     read_section(compact);
-    list_functions(compact);
+    if (!usp_has_failed())
+        list_functions(compact);
     return compact;
 }
 
@@ -207,10 +212,17 @@ static const char *compact_rows(void *state, const struct usp_function *function
     return NULL;
 }
 
+static size_t compact_memory(const void *state)
+{
+    const struct compact *compact = state;
+    return USP_ARRAY_MEMORY(compact->entries) + USP_ARRAY_MEMORY(compact->functions);
+}
+
 const struct usp_format usp_format_compact_unwind = {
     .name = "__unwind_info",
     .open = open_compact,
     .close = close_compact,
+    .memory = compact_memory,
     .find = find_in_compact,
     .list = list_compact,
     .rows = compact_rows,

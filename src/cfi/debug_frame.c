@@ -16,9 +16,12 @@ static struct debug_frame *read_section(const struct usp_object *object,
     if (!section)
         return NULL;
     size_t size = usp_section_expanded_size(holder, section);
-    struct debug_frame *debug_frame = USP_NEW(struct debug_frame);
+    struct debug_frame *debug_frame = USP_TRY_NEW(struct debug_frame);
+    if (!debug_frame)
+        return NULL;
     struct usp_dwarf_frames *frames = &debug_frame->frames;
-    debug_frame->contents = malloc(USP_MAX(size, 1));
+    /* The size may be a lie, so the program goes on without the section. */
+    debug_frame->contents = usp_is_guest() ? usp_try_realloc(NULL, size) : malloc(USP_MAX(size, 1));
     frames->name = usp_format_debug_frame.name;
     frames->section =
         (struct usp_dwarf_section){.arch = object->arch, .object = object, .is_debug_frame = true};
@@ -32,7 +35,7 @@ static struct debug_frame *read_section(const struct usp_object *object,
 static void *open_debug_frame(const struct usp_unwind_source *source)
 {
     struct debug_frame *debug_frame = read_section(source->object, source->object);
-    if (debug_frame)
+    if (debug_frame || usp_has_failed())
         return debug_frame;
     struct usp_object *debug_file = usp_debug_file_open(source->object, source->root, source->path);
     if (debug_file)
@@ -49,10 +52,17 @@ static void close_debug_frame(void *state)
     free(debug_frame);
 }
 
+static size_t debug_frame_memory(const void *state)
+{
+    const struct debug_frame *debug_frame = state;
+    return usp_dwarf_frames_memory(state) + debug_frame->frames.section.bytes.size;
+}
+
 const struct usp_format usp_format_debug_frame = {
     .name = ".debug_frame",
     .open = open_debug_frame,
     .close = close_debug_frame,
+    .memory = debug_frame_memory,
     .find = usp_dwarf_frames_find,
     .list = usp_dwarf_frames_list,
     .rows = usp_dwarf_frames_rows,

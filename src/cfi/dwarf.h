@@ -34,7 +34,7 @@ enum {
 
 struct usp_dwarf_section {
     const struct usp_arch *arch;
-    const struct usp_object *object; /* for indirect pointers; may be NULL */
+    const struct usp_object *object; /* for indirect pointers, and to fetch records; may be NULL */
     struct usp_bytes bytes;
     uint64_t address;
     uint64_t text_base;

@@ -4,9 +4,9 @@
 
 void usp_dwarf_frames_deinit(struct usp_dwarf_frames *frames)
 {
-    for (size_t i = 0; i < hmlenu(frames->cies); i++)
-        free(frames->cies[i].value);
-    hmfree(frames->cies);
+    USP_EACH (entry, frames->cies.entries)
+        free((void *)(uintptr_t)entry->value);
+    usp_map_deinit(&frames->cies);
     arrfree(frames->functions);
     usp_allowance_deinit(&frames->allowance);
 }
@@ -16,15 +16,21 @@ static const struct usp_known_cie *cie_at(struct usp_dwarf_frames *frames, uint6
     static const struct usp_known_cie no_cie = {.damage = "an FDE does not point to a CIE"};
     if (frames->last_cie && frames->last_cie_offset == offset)
         return frames->last_cie;
-    struct usp_known_cie *known = hmget(frames->cies, offset);
+    const uint64_t *kept = usp_map_find(&frames->cies, offset);
+    struct usp_known_cie *known = kept ? (void *)(uintptr_t)*kept : NULL;
     if (!known) {
         struct usp_dwarf_record record;
         if (usp_dwarf_read_record(&frames->section, offset, &record) ||
             record.kind != USP_DWARF_CIE)
             return &no_cie;
-        known = USP_NEW(struct usp_known_cie);
+        known = USP_TRY_NEW(struct usp_known_cie);
+        if (!known)
+            return &no_cie;
         known->damage = usp_dwarf_read_cie(&frames->section, offset, &known->cie);
-        hmput(frames->cies, offset, known);
+        if (usp_has_failed() || !usp_map_put(&frames->cies, offset, (uintptr_t)known)) {
+            free(known);
+            return &no_cie;
+        }
     }
     frames->last_cie_offset = offset;
     frames->last_cie = known;
@@ -72,7 +78,7 @@ static const char *scan_record(struct usp_dwarf_frames *frames, uint64_t *offset
         struct usp_dwarf_fde fde;
         damage = usp_dwarf_frames_fde(frames, *offset, &fde, NULL);
         if (!damage)
-            arrput(frames->functions, ((struct usp_function){fde.addresses, *offset, 0}));
+            USP_TRY_PUT(frames->functions, ((struct usp_function){fde.addresses, *offset, 0}));
     } else if (frames->open_ended) {
         record.next_offset = frames->section.bytes.size;
     }
@@ -85,10 +91,10 @@ static void scan(struct usp_dwarf_frames *frames)
 {
     if (frames->scanned)
         return;
-    frames->scanned = true;
+    struct usp_damage earlier_damage = frames->damage;
     uint64_t size = frames->section.bytes.size;
     uint64_t searched = 0;
-    for (uint64_t offset = 0, last_sound = 0; offset < size;) {
+    for (uint64_t offset = 0, last_sound = 0; offset < size && !usp_has_failed();) {
         uint64_t start = offset;
         const char *damage = scan_record(frames, &offset);
         if (!damage) {
@@ -98,11 +104,23 @@ static void scan(struct usp_dwarf_frames *frames)
         usp_damage_note(&frames->damage, frames->name, damage, start);
         /* The fault may be in the length of the record before, which then hid others. */
         offset = USP_MAX(last_sound, searched) + 1;
-        while (offset < size && !usp_dwarf_frames_plausible(frames, offset))
+        while (offset < size && !usp_has_failed() && !usp_dwarf_frames_plausible(frames, offset))
             offset++;
         searched = USP_MAX(offset, start);
     }
     usp_functions_sort(frames->functions);
+    frames->scanned = !usp_has_failed();
+    if (!frames->scanned) {
+        arrfree(frames->functions);
+        frames->damage = earlier_damage;
+    }
+}
+
+size_t usp_dwarf_frames_memory(const void *state)
+{
+    const struct usp_dwarf_frames *frames = state;
+    return arrlenu(frames->cies.entries) * sizeof(struct usp_known_cie) +
+           USP_ARRAY_MEMORY(frames->functions);
 }
 
 bool usp_dwarf_frames_find(void *state, uint64_t address, struct usp_function *function)

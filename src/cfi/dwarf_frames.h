@@ -15,10 +15,7 @@ struct usp_dwarf_frames {
     struct usp_dwarf_section section;
     bool open_ended; /* with no section header, the bytes go on past the last record */
 
-    struct {
-        uint64_t key;
-        struct usp_known_cie *value;
-    } * cies;
+    struct usp_map cies; /* from an offset to a usp_known_cie */
     uint64_t last_cie_offset;
     const struct usp_known_cie *last_cie;
 
@@ -37,6 +34,7 @@ const char *usp_dwarf_frames_fde(struct usp_dwarf_frames *frames, uint64_t offse
 bool usp_dwarf_frames_plausible(struct usp_dwarf_frames *frames, uint64_t offset);
 
 /* The operations of usp_format, for a state that starts with a usp_dwarf_frames. */
+size_t usp_dwarf_frames_memory(const void *state);
 bool usp_dwarf_frames_find(void *state, uint64_t address, struct usp_function *function);
 void usp_dwarf_frames_list(void *state, struct usp_function **functions, struct usp_damage *damage);
 const char *usp_dwarf_frames_rows(void *state, const struct usp_function *function,

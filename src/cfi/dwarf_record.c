@@ -44,7 +44,8 @@ USP_INLINE uint64_t follow_pointer(const struct usp_dwarf_section *section,
                                    uint8_t address_size)
 {
     struct usp_cursor target = usp_cursor_over(
-        section->object ? usp_object_bytes_at(section->object, address) : (struct usp_bytes){0});
+        section->object ? usp_object_fetch_at(section->object, address, address_size)
+                        : (struct usp_bytes){0});
     uint64_t value = usp_read_unsigned(&target, address_size);
     if (target.failed)
         usp_cursor_fail(cursor);
@@ -103,10 +104,21 @@ static uint32_t read_eh_frame_id(struct usp_cursor *body, bool is_64_bit)
     return id;
 }
 
+/* A walk needs few of a large file's records, so each is fetched alone. */
+USP_INLINE bool fetch(const struct usp_dwarf_section *section, uint64_t offset, uint64_t most)
+{
+    if (!section->object || !section->object->reserve)
+        return true;
+    struct usp_bytes part = usp_slice_up_to(section->bytes, offset, most);
+    return usp_object_fetch(section->object, part).size == part.size;
+}
+
 const char *usp_dwarf_read_record(const struct usp_dwarf_section *section, uint64_t offset,
                                   struct usp_dwarf_record *record)
 {
     struct usp_cursor cursor = usp_cursor_at(section->bytes, offset);
+    if (!fetch(section, offset, sizeof(uint32_t) + sizeof(uint64_t)))
+        usp_cursor_fail(&cursor);
     uint64_t length = usp_read_u32(&cursor);
     bool is_64_bit = length == LENGTH_IS_64_BIT;
     if (is_64_bit)
@@ -114,7 +126,7 @@ const char *usp_dwarf_read_record(const struct usp_dwarf_section *section, uint6
     record->body = usp_cursor_split(&cursor, length);
     record->next_offset = usp_cursor_offset(&cursor);
     record->kind = USP_DWARF_TERMINATOR;
-    if (cursor.failed)
+    if (cursor.failed || !fetch(section, offset, record->next_offset - offset))
         return "a record runs past the end of the section";
     if (length == 0)
         return NULL;

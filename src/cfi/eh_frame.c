@@ -6,6 +6,7 @@
 #include <elf.h>
 
 enum {
+    LARGEST_INDEX_HEADER = 64,
     MOST_ENTRIES_PASSED = 64 /* empty or damaged ones in a row */
 };
 
@@ -30,7 +31,13 @@ static uint64_t read_index(struct eh_frame *eh_frame, const struct usp_object *o
     struct usp_dwarf_section header = eh_frame->frames.section;
     header.address = object->eh_frame_index;
     header.bytes = usp_object_bytes_at(object, header.address);
+    if (!header.address || !usp_object_fetch_at(object, header.address, LARGEST_INDEX_HEADER).size)
+        return 0;
     uint64_t address = usp_eh_frame_index_read(&header, &eh_frame->index);
+    header.bytes =
+        usp_object_fetch_at(object, header.address, eh_frame->index.size + sizeof(uint64_t));
+    if (!header.bytes.size)
+        eh_frame->index.count = 0;
     const struct usp_section *section = usp_object_section(object, ".eh_frame_hdr");
     struct usp_cursor rest = usp_cursor_at(header.bytes, eh_frame->index.size);
     /* More entries than it counts. But lld leaves zeroes in place of duplicates that it drops. */
@@ -59,16 +66,16 @@ static uint64_t search_for_section(const struct usp_dwarf_section *blank)
         LENGTH_SIZE = 4,
         MOST_TRIES = 16
     };
+    struct usp_bytes wanted = {(const uint8_t *)cie_after_length, sizeof cie_after_length};
     unsigned tries = 0;
     USP_EACH (segment, blank->object->segments) {
-        struct usp_cursor cursor = usp_cursor_at(segment->bytes, LENGTH_SIZE);
-        const uint8_t *match;
-        while (tries < MOST_TRIES && (match = memmem(cursor.next, usp_cursor_left(&cursor),
-                                                     cie_after_length, sizeof cie_after_length))) {
-            usp_skip(&cursor, (size_t)(match - cursor.next) + 1);
+        for (size_t offset = LENGTH_SIZE;
+             tries < MOST_TRIES &&
+             usp_object_search(blank->object, segment->bytes, wanted, &offset);
+             offset++) {
             tries++;
             struct usp_dwarf_frames trial = {.section = *blank};
-            trial.section.address = segment->addresses.start + (match - cursor.base) - LENGTH_SIZE;
+            trial.section.address = segment->addresses.start + offset - LENGTH_SIZE;
             trial.section.bytes = usp_object_bytes_at(blank->object, trial.section.address);
             struct usp_dwarf_record cie;
             bool found = !usp_dwarf_read_record(&trial.section, 0, &cie) &&
@@ -112,7 +119,7 @@ static void *open_eh_frame(const struct usp_unwind_source *source)
         return NULL;
     if (!index_is_sound(&eh_frame))
         eh_frame.index.count = 0;
-    return memcpy(USP_NEW(struct eh_frame), &eh_frame, sizeof eh_frame);
+    return usp_try_copy(&eh_frame, sizeof eh_frame);
 }
 
 static void close_eh_frame(void *state)
@@ -197,8 +204,8 @@ static void list_eh_frame(void *state, struct usp_function **functions, struct u
     struct eh_frame *eh_frame = state;
     if (!eh_frame->index.count)
         return usp_dwarf_frames_list(state, functions, damage);
-    struct usp_function *listed = arraddnptr(*functions, eh_frame->index.count);
-    for (size_t i = 0; i < eh_frame->index.count; i++)
+    struct usp_function *listed = USP_TRY_EXTEND(*functions, eh_frame->index.count);
+    for (size_t i = 0; listed && i < eh_frame->index.count; i++)
         listed[i] = indexed_function(eh_frame, i);
     usp_functions_sort(*functions);
 }
@@ -207,6 +214,7 @@ const struct usp_format usp_format_eh_frame = {
     .name = ".eh_frame",
     .open = open_eh_frame,
     .close = close_eh_frame,
+    .memory = usp_dwarf_frames_memory,
     .find = find_in_eh_frame,
     .list = list_eh_frame,
     .rows = usp_dwarf_frames_rows,

@@ -31,10 +31,13 @@ static struct exidx *read_index(const struct usp_object *object, bool only_tramp
     struct usp_range extent = object->exidx;
     if (extent.start >= extent.end)
         return NULL;
-    struct exidx *index = USP_NEW(struct exidx);
+    struct exidx *index = USP_TRY_NEW(struct exidx);
+    if (!index)
+        return NULL;
     index->object = object;
     struct usp_cursor entries = usp_cursor_over(
-        usp_slice(usp_object_bytes_at(object, extent.start), 0, extent.end - extent.start));
+        usp_object_fetch(object, usp_slice(usp_object_bytes_at(object, extent.start), 0,
+                                           extent.end - extent.start)));
     while (usp_cursor_left(&entries) >= USP_EXIDX_ENTRY_SIZE) {
         uint64_t entry = extent.start + usp_cursor_offset(&entries);
         uint64_t start = usp_exidx_target(entry, usp_read_u32(&entries)) & ~UINT64_C(1);
@@ -46,7 +49,7 @@ static struct exidx *read_index(const struct usp_object *object, bool only_tramp
         uint64_t end =
             usp_exidx_target(entry + USP_EXIDX_ENTRY_SIZE, usp_read_u32(&next)) & ~UINT64_C(1);
         end = USP_MIN(next.failed ? UINT64_MAX : end, end_of_code(object, start));
-        arrput(index->functions, ((struct usp_function){{start, end}, entry, 0}));
+        USP_TRY_PUT(index->functions, ((struct usp_function){{start, end}, entry, 0}));
     }
     usp_functions_sort(index->functions);
     return index;
@@ -94,10 +97,17 @@ static const char *exidx_rows(void *state, const struct usp_function *function,
     return damage;
 }
 
+static size_t exidx_memory(const void *state)
+{
+    const struct exidx *index = state;
+    return USP_ARRAY_MEMORY(index->functions);
+}
+
 const struct usp_format usp_format_exidx = {
     .name = ".ARM.exidx",
     .open = open_exidx,
     .close = close_exidx,
+    .memory = exidx_memory,
     .find = find_in_exidx,
     .list = list_exidx,
     .rows = exidx_rows,
@@ -108,6 +118,7 @@ const struct usp_format usp_format_exidx_trampolines = {
     .name = ".ARM.exidx",
     .open = open_trampolines,
     .close = close_exidx,
+    .memory = exidx_memory,
     .find = find_in_exidx,
     .list = list_exidx,
     .rows = exidx_rows,

@@ -81,11 +81,12 @@ static bool run_instruction(struct machine *machine, uint8_t opcode)
 static size_t read_program(const struct usp_object *object, uint64_t entry,
                            uint8_t program[LONGEST_PROGRAM])
 {
-    struct usp_cursor words = usp_cursor_over(usp_object_bytes_at(object, entry + WORD));
+    struct usp_cursor words = usp_cursor_over(usp_object_fetch_at(object, entry + WORD, WORD));
     uint32_t word = usp_read_u32(&words);
     bool is_inline = word >> 31;
     if (!is_inline) {
-        words = usp_cursor_over(usp_object_bytes_at(object, usp_exidx_target(entry + WORD, word)));
+        words = usp_cursor_over(usp_object_fetch_at(object, usp_exidx_target(entry + WORD, word),
+                                                    2 * WORD + LONGEST_PROGRAM));
         word = usp_read_u32(&words);
     }
     unsigned personality = word >> 24; /* one of three short ones, or else an address */

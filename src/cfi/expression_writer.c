@@ -45,6 +45,8 @@ int32_t usp_expression_store(const struct usp_expression_writer *writer, uint8_t
         searched ? memmem(*expressions + stored - searched, searched, writer, size) : NULL;
     if (match)
         return (int32_t)(match - *expressions);
-    memcpy(arraddnptr(*expressions, size), writer, size);
+    uint8_t *added = USP_TRY_EXTEND(*expressions, size);
+    if (added)
+        memcpy(added, writer, size);
     return (int32_t)stored;
 }

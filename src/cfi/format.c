@@ -23,14 +23,15 @@ bool usp_functions_find(const struct usp_function *functions, uint64_t address,
 void usp_functions_append(struct usp_function **functions, const struct usp_function *more)
 {
     USP_EACH (function, more)
-        arrput(*functions, *function);
+        USP_TRY_PUT(*functions, *function);
 }
 
 void usp_functions_sort(struct usp_function *functions)
 {
     if (!functions)
         return;
-    USP_SORT_BY_START(functions);
+    if (!USP_SORT_BY_START(functions))
+        USP_CLEAR(functions);
     size_t kept = 0;
     USP_EACH (function, functions) {
         if (function->addresses.start >= function->addresses.end)

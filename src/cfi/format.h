@@ -44,9 +44,14 @@ struct usp_unwind_source {
 
 struct usp_format {
     const char *name;
-    /* Returns the format's own state, or NULL if the object has no such information. */
+    /*
+     * Returns the format's own state, or NULL if the object has no such information. After a
+     * failure (base/failure.h) the state is only closed, and opened again later.
+     */
     void *(*open)(const struct usp_unwind_source *source);
     void (*close)(void *state);
+    /* Roughly the memory that the state holds, besides what it has fetched. This must be quick. */
+    size_t (*memory)(const void *state);
     /*
      * Finds the function that holds `address`, even if its record is damaged. If there is none,
      * it narrows function->addresses, which come in as a gap around `address`, to leave out the

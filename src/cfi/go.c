@@ -50,11 +50,10 @@ static const struct {
 struct go_table {
     const struct usp_object *object;
     struct usp_pclntab *table;
-    struct usp_go_way_back way_back; /* zeroed until it is needed */
-    struct derived {
-        uint64_t key;
-        struct usp_derivation value;
-    } * derivations;
+    struct usp_go_way_back way_back;    /* zeroed until it is needed */
+    struct usp_derivation *derivations; /* stb_ds array */
+    struct usp_map derivation_by_start;
+    size_t derived_size;
     struct usp_allowance allowance;
 };
 
@@ -63,7 +62,11 @@ static void *open_go(const struct usp_unwind_source *source)
     struct usp_pclntab *table = usp_pclntab_open(source->object);
     if (!table)
         return NULL;
-    struct go_table *go = USP_NEW(struct go_table);
+    struct go_table *go = USP_TRY_NEW(struct go_table);
+    if (!go) {
+        usp_pclntab_close(table);
+        return NULL;
+    }
     go->object = source->object;
     go->table = table;
     return go;
@@ -72,9 +75,10 @@ static void *open_go(const struct usp_unwind_source *source)
 static void close_go(void *state)
 {
     struct go_table *go = state;
-    for (size_t i = 0; i < hmlenu(go->derivations); i++)
-        usp_derivation_deinit(&go->derivations[i].value);
-    hmfree(go->derivations);
+    USP_EACH (derivation, go->derivations)
+        usp_derivation_deinit(derivation);
+    arrfree(go->derivations);
+    usp_map_deinit(&go->derivation_by_start);
     usp_allowance_deinit(&go->allowance);
     usp_pclntab_close(go->table);
     free(go);
@@ -118,7 +122,7 @@ static void list_go(void *state, struct usp_function **functions, struct usp_dam
     struct usp_function function;
     for (size_t i = 0; i < usp_pclntab_count(go->table); i++)
         if (function_at(go, i, &function))
-            arrput(*functions, function);
+            USP_TRY_PUT(*functions, function);
     usp_functions_sort(*functions);
 }
 
@@ -193,7 +197,7 @@ static bool emit_derived(void *context, const struct usp_row *derived)
 
 static struct usp_bytes code_at(const struct go_table *go, uint64_t address)
 {
-    return usp_object_bytes_at(go->object, address);
+    return usp_object_code_at(go->object, address);
 }
 
 /* On arm64, and on x86-64 before Go 1.21, a prologue makes the whole frame and then stores FP. */
@@ -332,20 +336,28 @@ static uint64_t end_of_parents_part(const struct go_table *go, struct usp_range 
 /* Kept, since rows point to its expressions. */
 static const struct usp_derivation *derivation_of(struct go_table *go, struct usp_range function)
 {
-    if (hmgeti(go->derivations, function.start) < 0) {
-        uint64_t size = USP_MIN(function.end - function.start, LARGEST_DERIVED);
-        struct usp_code code = {
-            .arch = go->object->arch,
-            .address = function.start,
-            .bytes = usp_slice_up_to(code_at(go, function.start), 0, size),
-            .entries = &function.start,
-            .entry_count = 1,
-        };
-        struct usp_derivation derivation;
-        usp_derivation_init(&derivation, &code);
-        hmput(go->derivations, function.start, derivation);
+    const uint64_t *known = usp_map_find(&go->derivation_by_start, function.start);
+    if (known)
+        return &go->derivations[*known];
+    struct usp_code code = {
+        .arch = go->object->arch,
+        .address = function.start,
+        .bytes = usp_object_fetch_at(go->object, function.start,
+                                     USP_MIN(function.end - function.start, LARGEST_DERIVED)),
+        .entries = &function.start,
+        .entry_count = 1,
+    };
+    struct usp_derivation derivation;
+    usp_derivation_init(&derivation, &code);
+    size_t count = arrlenu(go->derivations);
+    if (usp_has_failed() || !USP_TRY_RESERVE(go->derivations, count + 1) ||
+        !usp_map_put(&go->derivation_by_start, function.start, count)) {
+        usp_derivation_deinit(&derivation);
+        return NULL;
     }
-    return &hmgetp(go->derivations, function.start)->value;
+    USP_TRY_PUT(go->derivations, derivation);
+    go->derived_size += usp_derivation_memory(&derivation);
+    return &go->derivations[count];
 }
 
 static const char *go_rows(void *state, const struct usp_function *wanted, usp_row_visitor *visit,
@@ -359,7 +371,7 @@ static const char *go_rows(void *state, const struct usp_function *wanted, usp_r
         return "a function's record is out of bounds";
     uint64_t start = function.addresses.start;
     uint64_t size = function.addresses.end - start;
-    if (size > code_at(go, start).size)
+    if (size > usp_object_bytes_at(go->object, start).size)
         return "a function lies outside the code";
     const char *refusal =
         usp_allowance_charge(&go->allowance, wanted, size, go->object->image.size);
@@ -389,10 +401,17 @@ static const char *go_rows(void *state, const struct usp_function *wanted, usp_r
                : "a function's frame sizes cannot be read";
 }
 
+static size_t go_memory(const void *state)
+{
+    const struct go_table *go = state;
+    return usp_pclntab_memory(go->table) + go->derived_size;
+}
+
 const struct usp_format usp_format_pclntab = {
     .name = ".gopclntab",
     .open = open_go,
     .close = close_go,
+    .memory = go_memory,
     .find = find_in_go,
     .list = list_go,
     .rows = go_rows,

@@ -54,7 +54,7 @@ bool usp_go_switch_of(const struct usp_object *object, const struct usp_pclntab 
     struct usp_operation last_move = {0};
     while (address < function->addresses.end &&
            !(found->away.start && next.flow == USP_FLOW_RETURN)) {
-        arch->decode(usp_object_bytes_at(object, address), address, &next);
+        arch->decode(usp_object_code_at(object, address), address, &next);
         address += next.length;
         if (replaces_sp(arch, &next)) {
             found->away = (struct usp_range){found->away.start ?: address, address};

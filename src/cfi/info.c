@@ -21,7 +21,9 @@ struct usp_unwind_info {
 
 struct usp_unwind_info *usp_unwind_info_create(const struct usp_unwind_source *source)
 {
-    struct usp_unwind_info *info = USP_NEW(struct usp_unwind_info);
+    struct usp_unwind_info *info = USP_TRY_NEW(struct usp_unwind_info);
+    if (!info)
+        return NULL;
     info->source = *source;
     info->source.info = info;
     info->opened[DERIVED] = source->records_only;
@@ -36,12 +38,24 @@ void usp_unwind_info_destroy(struct usp_unwind_info *info)
     free(info);
 }
 
+size_t usp_unwind_info_memory(const struct usp_unwind_info *info)
+{
+    size_t size = sizeof *info;
+    for (size_t i = 0; i < USP_COUNT(formats); i++)
+        size += info->states[i] ? formats[i]->memory(info->states[i]) : 0;
+    return size;
+}
+
 static void *state_of(struct usp_unwind_info *info, size_t format)
 {
-    if (!info->opened[format]) {
-        info->opened[format] = true;
-        info->states[format] = formats[format]->open(&info->source);
-    }
+    if (info->opened[format] || usp_has_failed())
+        return info->states[format];
+    void *state = formats[format]->open(&info->source);
+    info->opened[format] = !usp_has_failed();
+    if (info->opened[format])
+        info->states[format] = state;
+    else if (state)
+        formats[format]->close(state);
     return info->states[format];
 }
 
@@ -116,11 +130,11 @@ static void add_derived(struct usp_unwind_info *info, struct usp_function **func
     struct usp_function *derived = NULL;
     USP_EACH (segment, info->source.object->segments) {
         uint64_t end = segment->addresses.start + (segment->executable ? segment->bytes.size : 0);
-        for (uint64_t address = segment->addresses.start; address < end;) {
+        for (uint64_t address = segment->addresses.start; address < end && !usp_has_failed();) {
             struct usp_function function;
             bool found = usp_unwind_info_find(info, address, &function);
             if (found && function.format == DERIVED)
-                arrput(derived, function);
+                USP_TRY_PUT(derived, function);
             address = found ? function.addresses.end : address + 1;
         }
     }
@@ -145,7 +159,7 @@ static void fill_gaps(struct usp_function **functions, const struct usp_function
             part.addresses =
                 usp_range_within(other->addresses, (struct usp_range){start, taken.start});
             if (part.addresses.start < part.addresses.end)
-                arrput(*functions, part);
+                USP_TRY_PUT(*functions, part);
             start = taken.end;
         }
     }

@@ -9,6 +9,8 @@
 /* What `source` points to must outlive the result. */
 struct usp_unwind_info *usp_unwind_info_create(const struct usp_unwind_source *source);
 void usp_unwind_info_destroy(struct usp_unwind_info *info);
+/* Roughly what it holds, besides the bytes that it has fetched. */
+size_t usp_unwind_info_memory(const struct usp_unwind_info *info);
 
 bool usp_unwind_info_find(struct usp_unwind_info *info, uint64_t address,
                           struct usp_function *function);

@@ -20,7 +20,7 @@ enum {
 
 struct window {
     struct usp_range addresses;
-    struct usp_derivation *derivation;
+    struct usp_derivation derivation;
 };
 
 struct machine_code {
@@ -29,6 +29,7 @@ struct machine_code {
     uint64_t *entries; /* sorted */
     uint64_t root;
     struct window *windows; /* sorted */
+    size_t derived_size;
 };
 
 /* Only a program, or the loader, is ever started. */
@@ -42,7 +43,9 @@ static uint64_t root_of(const struct usp_object *object)
 
 static void *open_machine_code(const struct usp_unwind_source *source)
 {
-    struct machine_code *code = USP_NEW(struct machine_code);
+    struct machine_code *code = USP_TRY_NEW(struct machine_code);
+    if (!code)
+        return NULL;
     code->object = source->object;
     code->info = source->info;
     code->root = root_of(source->object);
@@ -51,10 +54,10 @@ static void *open_machine_code(const struct usp_unwind_source *source)
     /* The cold part of a function has a local symbol, but runs in that function's frame. */
     USP_EACH (symbol, symbols)
         if (symbol->is_function && (symbol->binding != STB_LOCAL || !strstr(symbol->name, ".cold")))
-            arrput(code->entries, symbol->address | symbol->mode_bit);
+            USP_TRY_PUT(code->entries, symbol->address | symbol->mode_bit);
     arrfree(symbols);
     USP_EACH (start, source->object->macho ? source->object->macho->function_starts : NULL)
-        arrput(code->entries, *start);
+        USP_TRY_PUT(code->entries, *start);
     USP_SORT_BY_START(code->entries);
     return code;
 }
@@ -62,10 +65,8 @@ static void *open_machine_code(const struct usp_unwind_source *source)
 static void close_machine_code(void *state)
 {
     struct machine_code *code = state;
-    USP_EACH (window, code->windows) {
-        usp_derivation_deinit(window->derivation);
-        free(window->derivation);
-    }
+    USP_EACH (window, code->windows)
+        usp_derivation_deinit(&window->derivation);
     arrfree(code->windows);
     arrfree(code->entries);
     free(code);
@@ -125,7 +126,7 @@ static struct usp_range with_neighbours(const struct machine_code *code, struct 
 static struct window analyse(const struct machine_code *code, struct usp_range gap,
                              uint64_t address)
 {
-    struct window window = {gap, USP_NEW(struct usp_derivation)};
+    struct window window = {.addresses = gap};
     struct usp_range read = gap;
     if (gap.end - gap.start > LARGEST_WHOLE) {
         uint64_t start = address - (address - gap.start) % WINDOW_SIZE;
@@ -140,13 +141,15 @@ static struct window analyse(const struct machine_code *code, struct usp_range g
     struct usp_code input = {
         .arch = code->object->arch,
         .address = read.start,
-        .bytes = usp_slice(usp_object_bytes_at(code->object, read.start), 0, read.end - read.start),
+        .bytes =
+            usp_object_fetch(code->object, usp_slice(usp_object_bytes_at(code->object, read.start),
+                                                     0, read.end - read.start)),
         .entries = count ? code->entries + first : NULL,
         .entry_count = usp_count_up_to(code->entries, count, sizeof(uint64_t), read.end) - first,
         .starts_function = usp_unwind_info_records_entry(code->info, read.start),
         .root = code->root,
     };
-    usp_derivation_init(window.derivation, &input);
+    usp_derivation_init(&window.derivation, &input);
     return window;
 }
 
@@ -171,15 +174,20 @@ static bool find_in_machine_code(void *state, uint64_t address, struct usp_funct
                                                     : UINT64_MAX};
         struct usp_range bounds = code_around(code->object, address);
         struct usp_range gap = usp_range_within(function->addresses, bounds);
-        if (!usp_range_holds(gap, address))
+        if (!usp_range_holds(gap, address) || usp_has_failed())
             return false;
         struct window window = analyse(code, with_neighbours(code, gap, bounds), address);
         window.addresses = usp_range_within(window.addresses, free_space);
-        arrins(code->windows, next, window);
-        next++;
+        if (usp_has_failed() || !USP_TRY_PUT(code->windows, window)) {
+            usp_derivation_deinit(&window.derivation);
+            return false;
+        }
+        memmove(&code->windows[next + 1], &code->windows[next], (count - next) * sizeof window);
+        code->windows[next++] = window;
+        code->derived_size += usp_derivation_memory(&window.derivation);
     }
     const struct window *window = &code->windows[next - 1];
-    const uint64_t *starts = window->derivation->function_starts;
+    const uint64_t *starts = window->derivation.function_starts;
     size_t after = usp_count_up_to(starts, arrlenu(starts), sizeof *starts, address);
     struct usp_range addresses = {after ? starts[after - 1] : 0,
                                   after < arrlenu(starts) ? starts[after] : UINT64_MAX};
@@ -194,14 +202,21 @@ static const char *machine_code_rows(void *state, const struct usp_function *fun
     const struct machine_code *code = state;
     const struct window *window = USP_FLOOR(code->windows, function->addresses.start);
     if (window)
-        usp_derivation_rows(window->derivation, function->addresses, visit, context);
+        usp_derivation_rows(&window->derivation, function->addresses, visit, context);
     return NULL;
+}
+
+static size_t machine_code_memory(const void *state)
+{
+    const struct machine_code *code = state;
+    return USP_ARRAY_MEMORY(code->entries) + USP_ARRAY_MEMORY(code->windows) + code->derived_size;
 }
 
 const struct usp_format usp_format_machine_code = {
     .name = "code-analysis",
     .open = open_machine_code,
     .close = close_machine_code,
+    .memory = machine_code_memory,
     .find = find_in_machine_code,
     .rows = machine_code_rows,
 };

@@ -132,7 +132,7 @@ static void read_headers(struct sframe *sframe, bool size_is_known)
             usp_damage_note(&sframe->damage, usp_format_sframe.name, cause, offset);
             break;
         }
-        arrput(sframe->units, unit);
+        USP_TRY_PUT(sframe->units, unit);
         offset = after_padding(sframe->bytes, unit.end);
     } while (size_is_known && offset < sframe->bytes.size);
     /* Before the flag existed, assemblers counted so anyway, and left the change to the linker. */
@@ -210,7 +210,7 @@ static void index_unit(struct sframe *sframe, const struct unit *unit)
             usp_damage_note(&sframe->damage, usp_format_sframe.name,
                             "a function lies outside the code", record);
         else if (is_damaged || has_usable_rows(unit, &function))
-            arrput(sframe->functions, listed);
+            USP_TRY_PUT(sframe->functions, listed);
     }
 }
 
@@ -221,10 +221,13 @@ static void *open_sframe(const struct usp_unwind_source *source)
     /* objcopy leaves the program header behind when it removes the section. */
     if (!section && (!object->sframe || arrlenu(object->sections)))
         return NULL;
-    struct sframe *sframe = USP_NEW(struct sframe);
+    struct sframe *sframe = USP_TRY_NEW(struct sframe);
+    if (!sframe)
+        return NULL;
     sframe->object = object;
     sframe->address = section ? section->addresses.start : object->sframe;
-    sframe->bytes = section ? section->bytes : usp_object_bytes_at(object, object->sframe);
+    sframe->bytes = usp_object_fetch(object, section ? section->bytes
+                                                     : usp_object_bytes_at(object, object->sframe));
     read_headers(sframe, section);
     USP_EACH (unit, sframe->units)
         index_unit(sframe, unit);
@@ -272,10 +275,17 @@ static const char *sframe_rows(void *state, const struct usp_function *listed,
                                   context);
 }
 
+static size_t sframe_memory(const void *state)
+{
+    const struct sframe *sframe = state;
+    return USP_ARRAY_MEMORY(sframe->functions) + sframe->expressions.arena.size;
+}
+
 const struct usp_format usp_format_sframe = {
     .name = ".sframe",
     .open = open_sframe,
     .close = close_sframe,
+    .memory = sframe_memory,
     .find = find_in_sframe,
     .list = list_sframe,
     .rows = sframe_rows,

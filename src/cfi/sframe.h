@@ -6,6 +6,7 @@
 
 #include "base/arena.h"
 #include "base/cursor.h"
+#include "base/intern.h"
 #include "cfi/row.h"
 
 /* What an FDE and its header say of one function, in either version. */
@@ -24,7 +25,8 @@ struct usp_sframe_function {
 
 /* Rows outlive their visit in the walker's cache, so their expressions must never move. */
 struct usp_sframe_expressions {
-    struct usp_sframe_stored *stored; /* stb_ds map */
+    struct usp_sframe_stored *stored; /* stb_ds array */
+    struct usp_intern_set set;
     struct usp_arena arena;
 };
 

@@ -70,7 +70,8 @@ struct reader {
 
 void usp_sframe_expressions_deinit(struct usp_sframe_expressions *expressions)
 {
-    hmfree(expressions->stored);
+    arrfree(expressions->stored);
+    usp_intern_deinit(&expressions->set);
     usp_arena_deinit(&expressions->arena);
 }
 
@@ -173,14 +174,17 @@ static int32_t expression_for(struct reader *reader, const struct rules *rules, 
 {
     struct usp_sframe_expressions *expressions = reader->expressions;
     uint8_t written[TRACKED_COUNT][EXPRESSION_ROOM];
-    const uint8_t *stored = hmget(expressions->stored, *rules);
-    if (!stored) {
+    struct usp_sframe_stored wanted = {.key = *rules};
+    uint32_t index = USP_TRY_INTERN(&expressions->set, expressions->stored, wanted, sizeof *rules);
+    if (index == USP_NOT_INTERNED)
+        return 0;
+    struct usp_sframe_stored *stored = &expressions->stored[index];
+    if (!stored->value) {
         for (enum tracked each = CFA; each < TRACKED_COUNT; each++)
             write_expression(rules, each, written[each]);
-        stored = usp_arena_copy(&expressions->arena, written, sizeof written);
-        hmput(expressions->stored, *rules, stored);
+        stored->value = usp_arena_copy(&expressions->arena, written, sizeof written);
     }
-    reader->row.expressions = (struct usp_bytes){stored, sizeof written};
+    reader->row.expressions = (struct usp_bytes){stored->value, stored->value ? sizeof written : 0};
     return (int32_t)which * EXPRESSION_ROOM;
 }
 

@@ -1,10 +1,12 @@
 #include "object/compressed.h"
 
+#include "base/alloc.h"
 #include "base/cursor.h"
 
 #include <elf.h>
 #include <libdeflate.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 enum {
     COMPRESSION_NONE = 0,
@@ -35,7 +37,8 @@ static struct payload payload_of(const struct usp_object *object, const struct u
 {
     if (!section->compressed)
         return (struct payload){COMPRESSION_NONE, section->bytes.size, section->bytes, false};
-    struct usp_cursor cursor = usp_cursor_over(section->bytes);
+    struct usp_cursor cursor = usp_cursor_over(
+        usp_object_fetch(object, usp_slice_up_to(section->bytes, 0, sizeof(Elf64_Chdr))));
     struct payload payload = {.compression = usp_read_u32(&cursor)};
     if (!memcmp(&payload.compression, "ZLIB", 4)) {
         payload.compression = ELFCOMPRESS_ZLIB;
@@ -46,7 +49,8 @@ static struct payload payload_of(const struct usp_object *object, const struct u
         payload.expanded_size = usp_read_unsigned(&cursor, word_size);
         usp_skip(&cursor, word_size);
     }
-    payload.bytes = usp_read_bytes(&cursor, usp_cursor_left(&cursor));
+    if (!cursor.failed)
+        payload.bytes = usp_bytes_from(section->bytes, usp_cursor_offset(&cursor));
     uint64_t most_gain = payload.compression == ELFCOMPRESS_ZLIB   ? DEFLATE_MOST_GAIN
                          : payload.compression == COMPRESSION_ZSTD ? ZSTD_MOST_GAIN
                                                                    : 0;
@@ -66,23 +70,35 @@ size_t usp_section_expanded_size(const struct usp_object *object, const struct u
     return payload_of(object, section).expanded_size;
 }
 
+static bool decompress(uint32_t compression, struct usp_bytes bytes, size_t size, void *out)
+{
+    if (compression == COMPRESSION_ZSTD) {
+        size_t result = ZSTD_decompress(out, size, bytes.data, bytes.size);
+        return ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation ? usp_fail_for_memory()
+                                                                         : result == size;
+    }
+    struct libdeflate_decompressor *decompressor =
+        usp_try_allocated(libdeflate_alloc_decompressor());
+    bool expanded =
+        decompressor && libdeflate_zlib_decompress(decompressor, bytes.data, bytes.size, out, size,
+                                                   NULL) == LIBDEFLATE_SUCCESS;
+    libdeflate_free_decompressor(decompressor);
+    return expanded;
+}
+
 bool usp_section_expand(const struct usp_object *object, const struct usp_section *section,
                         void *out)
 {
     struct payload payload = payload_of(object, section);
-    size_t size = payload.expanded_size;
-    if (!size)
+    if (!payload.expanded_size)
         return false;
-    if (payload.compression == COMPRESSION_NONE) {
-        memcpy(out, payload.bytes.data, size);
-        return true;
-    }
-    if (payload.compression == COMPRESSION_ZSTD)
-        return ZSTD_decompress(out, size, payload.bytes.data, payload.bytes.size) == size;
-    struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
-    bool expanded = decompressor &&
-                    libdeflate_zlib_decompress(decompressor, payload.bytes.data, payload.bytes.size,
-                                               out, size, NULL) == LIBDEFLATE_SUCCESS;
-    libdeflate_free_decompressor(decompressor);
-    return expanded;
+    if (payload.compression == COMPRESSION_NONE)
+        return usp_object_copy_out(object, payload.bytes, out);
+    if (!object->reserve)
+        return decompress(payload.compression, payload.bytes, payload.expanded_size, out);
+    /* Fetched bytes would stay, though they are needed only once. */
+    USP_AUTO_FREE uint8_t *copy = usp_try_realloc(NULL, payload.bytes.size);
+    return copy && usp_object_copy_out(object, payload.bytes, copy) &&
+           decompress(payload.compression, (struct usp_bytes){copy, payload.bytes.size},
+                      payload.expanded_size, out);
 }

@@ -33,8 +33,9 @@ struct usp_object *usp_debug_file_open_by_id(const struct usp_build_id *id, cons
         return NULL;
     char text[USP_BUILD_ID_TEXT_SIZE];
     usp_build_id_text(id, text);
-    USP_AUTO_FREE char *path = usp_format(DEBUG_FOLDER "/.build-id/%.2s/%s.debug", text, text + 2);
-    return usp_debug_file_open_if_id(id, root, path);
+    USP_AUTO_FREE char *path =
+        usp_try_format(DEBUG_FOLDER "/.build-id/%.2s/%s.debug", text, text + 2);
+    return path ? usp_debug_file_open_if_id(id, root, path) : NULL;
 }
 
 /* A debug file keeps a section's addresses, but not its bytes. */
@@ -64,6 +65,17 @@ struct usp_object *usp_debug_file_if_fits(const struct usp_object *object, struc
     return NULL;
 }
 
+static uint32_t checksum_of(const struct usp_object *file)
+{
+    uint8_t buffer[USP_PEEK_SIZE];
+    uint32_t checksum = 0;
+    size_t offset = 0;
+    for (struct usp_bytes part; (part = usp_object_peek(file, file->image, offset, buffer)).size;
+         offset += part.size)
+        checksum = libdeflate_crc32(checksum, part.data, part.size);
+    return checksum;
+}
+
 static bool belongs_to(const struct usp_object *file, const struct usp_object *object,
                        uint32_t checksum)
 {
@@ -73,8 +85,7 @@ static bool belongs_to(const struct usp_object *file, const struct usp_object *o
     /* The checksum would read the whole file. */
     if (file->build_id.size && object->build_id.size)
         return usp_build_id_matches(&file->build_id, &object->build_id);
-    return file->image.size <= LARGEST_SUMMED &&
-           libdeflate_crc32(0, file->image.data, file->image.size) == checksum;
+    return file->image.size <= LARGEST_SUMMED && checksum_of(file) == checksum;
 }
 
 static struct usp_object *open_by_link(const struct usp_object *object, const char *root,
@@ -83,7 +94,7 @@ static struct usp_object *open_by_link(const struct usp_object *object, const ch
     const struct usp_section *link = usp_object_section(object, ".gnu_debuglink");
     if (!link)
         return NULL;
-    struct usp_cursor cursor = usp_cursor_over(link->bytes);
+    struct usp_cursor cursor = usp_cursor_over(usp_object_fetch(object, link->bytes));
     const char *name = usp_read_string(&cursor);
     usp_skip(&cursor, -usp_cursor_offset(&cursor) % sizeof(uint32_t));
     uint32_t checksum = usp_read_u32(&cursor);
@@ -93,8 +104,10 @@ static struct usp_object *open_by_link(const struct usp_object *object, const ch
     const char *last_slash = strrchr(path, '/');
     int folder_length = last_slash ? (int)(last_slash + 1 - path) : 0;
     for (size_t i = 0; i < USP_COUNT(link_places); i++) {
-        USP_AUTO_FREE char *candidate = usp_format("%s%.*s%s%s", link_places[i].before,
-                                                   folder_length, path, link_places[i].after, name);
+        USP_AUTO_FREE char *candidate = usp_try_format(
+            "%s%.*s%s%s", link_places[i].before, folder_length, path, link_places[i].after, name);
+        if (!candidate)
+            break;
         /* Unlike a name that a build id gives, this one serves every build. */
         struct usp_object *file = usp_debug_file_if_fits(
             object, usp_object_open_watched(root, candidate, USP_LARGEST_COPY, NULL));

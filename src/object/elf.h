@@ -1,7 +1,7 @@
-/* ELF files, through libelf. */
+/* ELF files. */
 #pragma once
 
 #include "object/object.h"
 
-/* Fills in an object that has its path, its image and libelf's handle. */
+/* Fills in an object that has its path and image. */
 bool usp_elf_describe(struct usp_object *object, struct usp_error *error);

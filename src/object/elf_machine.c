@@ -23,7 +23,7 @@ static const char *name_of(unsigned machine)
     return "unknown";
 }
 
-const struct usp_arch *usp_elf_arch(const GElf_Ehdr *header, struct usp_error *error)
+const struct usp_arch *usp_elf_arch(const Elf64_Ehdr *header, struct usp_error *error)
 {
     unsigned word_size = header->e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
     bool little_endian = header->e_ident[EI_DATA] == ELFDATA2LSB;

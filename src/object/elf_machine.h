@@ -4,7 +4,7 @@
 #include "arch/arch.h"
 #include "base/error.h"
 
-#include <gelf.h>
+#include <elf.h>
 
 /* Returns NULL, with the architecture's name in `error`, if it is not supported. */
-const struct usp_arch *usp_elf_arch(const GElf_Ehdr *header, struct usp_error *error);
+const struct usp_arch *usp_elf_arch(const Elf64_Ehdr *header, struct usp_error *error);

@@ -19,6 +19,7 @@ enum {
     TYPE_OBJECT = 1,
     /* A Java class starts the same way, and has its version, 45 or more, in the count's place. */
     MOST_PARTS = 44,
+    LARGEST_PART_SIZE = 32, /* in the list */
     NAME_SIZE = 16,
 
     LC_SYMTAB = 0x2,
@@ -59,18 +60,25 @@ static uint32_t read_big_endian(struct usp_cursor *cursor)
     return __builtin_bswap32(usp_read_u32(cursor));
 }
 
-static bool is_universal(struct usp_bytes image)
+/* A cursor over the first `size` bytes. */
+static struct usp_cursor start_of(const struct usp_object *object, struct usp_bytes bytes,
+                                  uint64_t size)
 {
-    struct usp_cursor cursor = usp_cursor_over(image);
+    return usp_cursor_over(usp_object_fetch(object, usp_slice_up_to(bytes, 0, size)));
+}
+
+static bool is_universal(const struct usp_object *object)
+{
+    struct usp_cursor cursor = start_of(object, object->image, 2 * sizeof(uint32_t));
     uint32_t magic = read_big_endian(&cursor);
     return (magic == UNIVERSAL || magic == UNIVERSAL_64) && read_big_endian(&cursor) <= MOST_PARTS;
 }
 
-bool usp_is_macho(struct usp_bytes image)
+bool usp_is_macho(const struct usp_object *object)
 {
-    struct usp_cursor cursor = usp_cursor_over(image);
+    struct usp_cursor cursor = start_of(object, object->image, sizeof(uint32_t));
     uint32_t magic = usp_read_u32(&cursor);
-    return magic == MAGIC_64 || magic == MAGIC_32 || is_universal(image);
+    return magic == MAGIC_64 || magic == MAGIC_32 || is_universal(object);
 }
 
 /* As much of the range as the bytes hold. */
@@ -104,7 +112,8 @@ static bool choose_part(struct reader *reader, const struct usp_arch *wanted,
                         struct usp_error *error)
 {
     const char *path = reader->object->path;
-    struct usp_cursor cursor = usp_cursor_over(reader->file);
+    struct usp_cursor cursor =
+        start_of(reader->object, reader->file, (MOST_PARTS + 1) * LARGEST_PART_SIZE);
     bool is_wide = read_big_endian(&cursor) == UNIVERSAL_64;
     struct part best = {0};
     for (uint32_t left = read_big_endian(&cursor); left > 0; left--) {
@@ -129,14 +138,17 @@ static bool choose_part(struct reader *reader, const struct usp_arch *wanted,
 static void add_section(struct reader *reader, const struct section_header *header, bool is_stored)
 {
     struct usp_object *object = reader->object;
-    char *name = usp_format("%.*s", NAME_SIZE, header->name);
-    arrput(object->macho->section_names, name);
+    char *name = usp_try_format("%.*s", NAME_SIZE, header->name);
+    if (!name || !USP_TRY_PUT(object->macho->section_names, name)) {
+        free(name);
+        return;
+    }
     struct usp_section section = {.name = name,
                                   .addresses = {header->address, header->address + header->size},
                                   .executable = header->flags & HOLDS_INSTRUCTIONS};
     if (is_stored && header->offset) /* one that is filled with zeros has none */
         section.bytes = stored(object, reader->file, header->offset, header->size);
-    arrput(object->sections, section);
+    USP_TRY_PUT(object->sections, section);
 }
 
 static void add_segment(struct reader *reader, struct usp_cursor *command)
@@ -155,7 +167,7 @@ static void add_segment(struct reader *reader, struct usp_cursor *command)
         .executable = header.protection & MAY_EXECUTE,
     };
     if (header.protection) /* which leaves out the guard at address 0 */
-        arrput(object->segments, segment);
+        USP_TRY_PUT(object->segments, segment);
     if (!header.offset && header.stored_size)
         object->macho->header_address = header.address;
     for (uint32_t i = 0; i < header.section_count && !command->failed; i++) {
@@ -201,16 +213,17 @@ static void read_function_starts(struct usp_macho *macho, struct usp_bytes dista
     struct usp_cursor cursor = usp_cursor_over(distances);
     uint64_t address = macho->header_address;
     for (uint64_t distance; (distance = usp_read_uleb(&cursor)) && address + distance > address;)
-        arrput(macho->function_starts, address += distance);
+        if (!USP_TRY_PUT(macho->function_starts, address += distance))
+            break;
 }
 
 bool usp_macho_describe(struct usp_object *object, const struct usp_arch *wanted,
                         struct usp_error *error)
 {
     struct reader reader = {.object = object, .file = object->image};
-    if (is_universal(reader.file) && !choose_part(&reader, wanted, error))
+    if (is_universal(object) && !choose_part(&reader, wanted, error))
         return false;
-    struct usp_cursor cursor = usp_cursor_over(reader.file);
+    struct usp_cursor cursor = start_of(object, reader.file, sizeof(struct header));
     struct header header;
     usp_read_into(&cursor, sizeof header, &header);
     if (cursor.failed)
@@ -218,8 +231,11 @@ bool usp_macho_describe(struct usp_object *object, const struct usp_arch *wanted
     if (header.magic != MAGIC_64 || !(object->arch = arch_of(header.cpu)))
         return usp_fail(error, "%s: a Mach-O file for neither x86-64 nor arm64", object->path);
     object->relocatable = header.type == TYPE_OBJECT;
-    object->macho = USP_NEW(struct usp_macho);
-    struct usp_cursor commands = usp_cursor_split(&cursor, header.commands_size);
+    object->macho = USP_TRY_NEW(struct usp_macho);
+    if (!object->macho)
+        return false;
+    struct usp_cursor commands = usp_cursor_over(
+        usp_object_fetch(object, usp_slice(reader.file, sizeof header, header.commands_size)));
     for (uint32_t i = 0; i < header.command_count; i++) {
         uint32_t kind = usp_read_u32(&commands);
         uint64_t size = usp_read_u32(&commands);
@@ -229,7 +245,7 @@ bool usp_macho_describe(struct usp_object *object, const struct usp_arch *wanted
             return usp_fail(error, "%s: load command %u is damaged, or lies outside the file",
                             object->path, i);
     }
-    read_function_starts(object->macho, reader.function_starts);
+    read_function_starts(object->macho, usp_object_fetch(object, reader.function_starts));
     return true;
 }
 
@@ -264,14 +280,16 @@ void usp_macho_symbols(const struct usp_object *object, struct usp_object_symbol
         EXTERNAL = 1
     };
     const struct usp_macho *macho = object->macho;
-    for (struct usp_cursor table = usp_cursor_over(macho->symbols); usp_cursor_left(&table);) {
+    struct usp_bytes all_names = usp_object_fetch(object, macho->symbol_names);
+    struct usp_cursor table = usp_cursor_over(usp_object_fetch(object, macho->symbols));
+    while (usp_cursor_left(&table)) {
         struct symbol entry;
         usp_read_into(&table, sizeof entry, &entry);
         size_t index = entry.section - (size_t)1;
         if ((entry.type & KIND_MASK) != IN_SECTION || index >= arrlenu(object->sections))
             continue;
         const struct usp_section *section = &object->sections[index];
-        struct usp_cursor names = usp_cursor_at(macho->symbol_names, entry.name);
+        struct usp_cursor names = usp_cursor_at(all_names, entry.name);
         const char *name = usp_read_string(&names);
         /* Compilers put an underscore before each name; the assembler's labels have none. */
         struct usp_object_symbol symbol = {
@@ -283,6 +301,6 @@ void usp_macho_symbols(const struct usp_object *object, struct usp_object_symbol
         symbol.is_function = symbol.size || !macho->function_starts;
         if (section->executable && usp_range_holds(section->addresses, entry.address) &&
             *symbol.name && *name != 'l' && *name != 'L')
-            arrput(*symbols, symbol);
+            USP_TRY_PUT(*symbols, symbol);
     }
 }

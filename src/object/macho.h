@@ -12,7 +12,7 @@ struct usp_macho {
     char **section_names; /* stb_ds array; a file's own need not end in a zero */
 };
 
-bool usp_is_macho(struct usp_bytes image);
+bool usp_is_macho(const struct usp_object *object);
 /* Fills in an object that has its path and image. `wanted` picks the part of a universal file. */
 bool usp_macho_describe(struct usp_object *object, const struct usp_arch *wanted,
                         struct usp_error *error);

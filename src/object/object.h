@@ -19,7 +19,8 @@
 
 enum {
     /* A copy of this much takes some 20 ms, which a sampler can spare. */
-    USP_LARGEST_COPY = 32 << 20
+    USP_LARGEST_COPY = 32 << 20,
+    USP_PEEK_SIZE = 16 << 10,
 };
 
 struct usp_segment {
@@ -65,24 +66,34 @@ struct usp_object {
     char *path_in_root;
     int root_fd; /* keeps a process's root after the process has gone; or -1 */
 
-    struct Elf *elf; /* libelf's handle, which is not thread-safe */
+    struct Elf *elf; /* for libdw, in the program only; it is not thread-safe */
+    /* The image is a copy, or reserved, or else mapped. */
     void *owned_image;
+    struct usp_reserve *reserve;
     bool has_copier; /* see usp_object_copy_later */
     pthread_t copier;
     _Atomic bool has_late_copy;
     int watched_fd; /* or -1 */
     struct timespec modified;
+    struct timespec changed; /* st_ctim */
 };
 
-/* Each returns NULL, with the path and the cause in `error`, if it is no usable object. */
+/*
+ * Each returns NULL, with the path and the cause in `error`, if it is no usable object. In a
+ * library it also does after any failure of base/failure.h.
+ */
 struct usp_object *usp_object_open(const char *path, struct usp_error *error);
 /*
- * Copies the bytes if they are at most `most_copied`. Mapped ones change with the file. `wanted`
+ * Copies the bytes if they are at most `most_copied`. Mapped ones change with the file. A
+ * library also copies any that are small. `wanted`
  * picks the part of a universal file, and may be NULL.
  */
 struct usp_object *usp_object_open_copying(const char *root, const char *path, size_t most_copied,
                                            const struct usp_arch *wanted, struct usp_error *error);
-/* Copies likewise, and keeps a descriptor to learn whether the file is written to later. */
+/*
+ * Copies likewise, and keeps a descriptor to learn whether the file is written to later. A library
+ * needs neither, as its objects never change, so there this is usp_object_open with a root.
+ */
 struct usp_object *usp_object_open_watched(const char *root, const char *path, size_t most_copied,
                                            struct usp_error *error);
 /* For a file that was reached by a way round, before it is shared: says where it belongs. */
@@ -105,9 +116,28 @@ void usp_object_destroy(struct usp_object *object);
  */
 USP_MUST_CHECK struct usp_bytes usp_object_fetch(const struct usp_object *object,
                                                  struct usp_bytes part);
+/* Fetches as many of the `most` bytes at `address` as its segment has. */
+USP_MUST_CHECK struct usp_bytes usp_object_fetch_at(const struct usp_object *object,
+                                                    uint64_t address, uint64_t most);
+/* Fetches as much at `address` as decoding one instruction may look at. */
+USP_MUST_CHECK struct usp_bytes usp_object_code_at(const struct usp_object *object,
+                                                   uint64_t address);
 /* Reads `part` into `out`, and keeps no memory for it. Fails as usp_object_fetch does. */
 USP_MUST_CHECK bool usp_object_copy_out(const struct usp_object *object, struct usp_bytes part,
                                         void *out);
+/*
+ * For reading through much without keeping it: `bytes` from `offset` on, or the first USP_PEEK_SIZE
+ * of those in `buffer`. None at their end, or on failure.
+ */
+struct usp_bytes usp_object_peek(const struct usp_object *object, struct usp_bytes bytes,
+                                 size_t offset, uint8_t buffer[USP_PEEK_SIZE]);
+/* As memmem does, for a few bytes, and keeps nothing. Moves `offset` on to the next match. */
+bool usp_object_search(const struct usp_object *object, struct usp_bytes bytes,
+                       struct usp_bytes wanted, size_t *offset);
+/* Whether a fetch has found the file changed. All that need the file fail from then on. */
+bool usp_object_is_lost(const struct usp_object *object);
+/* Roughly the memory that it holds. */
+size_t usp_object_memory(const struct usp_object *object);
 
 /* Stops counting a mapped file's pages as this process's. They come back when next read. */
 void usp_object_release_pages(const struct usp_object *object);

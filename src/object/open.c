@@ -1,76 +1,119 @@
 /* The life of an object's file, whatever its format. */
 #include "base/alloc.h"
+#include "base/descriptor.h"
 #include "base/file.h"
 #include "object/elf.h"
 #include "object/macho.h"
+#include "object/reserve.h"
 
+#include <elf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <libelf.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static struct usp_object *create(const char *root, const char *path)
-{
-    struct usp_object *object = USP_NEW(struct usp_object);
-    object->path = usp_path_under(root, path);
-    object->root = usp_strdup(root ?: "");
-    object->path_in_root = usp_strdup(path);
-    object->watched_fd = object->root_fd = -1;
-    return object;
-}
+enum {
+    /* A copy of this much costs a library less than a descriptor and a mapping would. */
+    SMALL_FILE_SIZE = 128 << 10
+};
 
-__attribute__((constructor)) static void initialise_libelf(void)
+static struct usp_object *create(const char *root, const char *path, struct usp_error *error)
 {
-    elf_version(EV_CURRENT);
-}
-
-/* libelf maps a file of any kind. */
-static bool describe(struct usp_object *object, const struct usp_arch *wanted,
-                     struct usp_error *error)
-{
-    object->image.data = (const uint8_t *)elf_rawfile(object->elf, &object->image.size);
-    if (!object->image.data && elf_kind(object->elf) == ELF_K_ELF)
-        return usp_fail(error, "%s: %s", object->path, elf_errmsg(-1));
-    return object->image.data && usp_is_macho(object->image)
-               ? usp_macho_describe(object, wanted, error)
-               : usp_elf_describe(object, error);
-}
-
-/* Returns NULL if the file has fewer bytes by now. */
-static void *copy_of(int fd, size_t size)
-{
-    void *copy = usp_realloc(NULL, size);
-    if (pread(fd, copy, size, 0) == (ssize_t)size)
-        return copy;
-    free(copy);
+    struct usp_object *object = USP_TRY_NEW(struct usp_object);
+    if (object) {
+        object->path = usp_path_under(root, path);
+        object->root = usp_try_strdup(root ?: "");
+        object->path_in_root = usp_try_strdup(path);
+        object->watched_fd = object->root_fd = -1;
+        if (object->path && object->root && object->path_in_root)
+            return object;
+    }
+    usp_object_destroy(object);
+    usp_fail(error, "%s: %s", path, strerror(ENOMEM));
     return NULL;
+}
+
+static bool note_overwriting(const struct usp_object *object, struct usp_error *error)
+{
+    return usp_fail(error, "%s: it was overwritten while it was being read", object->path);
+}
+
+/* Takes over an object that has its image, and returns it if it is usable. */
+static struct usp_object *describe(struct usp_object *object, const struct usp_arch *wanted,
+                                   struct usp_error *error)
+{
+    bool is_usable = usp_is_macho(object) ? usp_macho_describe(object, wanted, error)
+                                          : usp_elf_describe(object, error);
+    if (is_usable && !usp_is_guest() && elf_version(EV_CURRENT))
+        object->elf = elf_memory((char *)object->image.data, object->image.size);
+    if (usp_memory_ran_out())
+        usp_fail(error, "%s: %s", object->path, strerror(ENOMEM));
+    else if (usp_has_failed())
+        note_overwriting(object, error);
+    else if (is_usable)
+        return object;
+    usp_object_destroy(object);
+    return NULL;
+}
+
+static bool differs_from_file(const struct usp_object *object, int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && ((size_t)status.st_size != object->image.size ||
+                                       status.st_mtim.tv_sec != object->modified.tv_sec ||
+                                       status.st_mtim.tv_nsec != object->modified.tv_nsec);
+}
+
+static bool copy_image(struct usp_object *object, int fd, struct usp_error *error)
+{
+    object->image.data = object->owned_image = usp_try_realloc(NULL, object->image.size);
+    if (!object->owned_image)
+        return usp_fail(error, "%s: %s", object->path, strerror(ENOMEM));
+    bool is_read = usp_read_fully(fd, 0, object->image.size, object->owned_image);
+    int cause = errno;
+    if (!is_read && cause == ENOMEM)
+        usp_fail_for_memory();
+    if (differs_from_file(object, fd))
+        return note_overwriting(object, error);
+    return is_read || usp_fail(error, "%s: %s", object->path, strerror(cause));
+}
+
+static bool take_image(struct usp_object *object, int fd, size_t most_copied,
+                       struct usp_error *error)
+{
+    if (object->image.size <= USP_MAX(most_copied, usp_is_guest() ? SMALL_FILE_SIZE : 0))
+        return copy_image(object, fd, error);
+    if (usp_is_guest()) {
+        object->reserve = usp_reserve_create(object->root, object->path_in_root, fd);
+        object->image = object->reserve ? object->reserve->image : (struct usp_bytes){0};
+    } else {
+        void *mapping = mmap(NULL, object->image.size, PROT_READ, MAP_PRIVATE, fd, 0);
+        object->image.data = mapping == MAP_FAILED ? NULL : mapping;
+    }
+    return object->image.data || usp_fail(error, "%s: %s", object->path, strerror(errno));
 }
 
 static struct usp_object *read_file(const char *root, const char *path, int fd, size_t most_copied,
                                     const struct usp_arch *wanted, struct usp_error *error)
 {
-    struct usp_object *object = create(root, path);
+    struct usp_object *object = create(root, path, error);
+    if (!object)
+        return NULL;
     struct stat status = {0};
     fstat(fd, &status);
     object->device = status.st_dev;
     object->inode = status.st_ino;
     object->modified = status.st_mtim;
-    size_t size = (size_t)status.st_size;
-    if (size && size <= most_copied)
-        object->owned_image = copy_of(fd, size);
-    object->elf = object->owned_image ? elf_memory(object->owned_image, size)
-                                      : elf_begin(fd, ELF_C_READ_MMAP, NULL);
-    if (!describe(object, wanted, error)) {
-        usp_object_destroy(object);
-        return NULL;
-    }
-    /* The mapping is enough, and a profile can hold more files than there are descriptors. */
-    elf_cntl(object->elf, ELF_C_FDDONE);
-    return object;
+    object->changed = status.st_ctim;
+    object->image.size = (size_t)status.st_size;
+    if (take_image(object, fd, most_copied, error))
+        return describe(object, wanted, error);
+    usp_object_destroy(object);
+    return NULL;
 }
 
 struct usp_object *usp_object_open(const char *path, struct usp_error *error)
@@ -85,47 +128,52 @@ struct usp_object *usp_object_open_copying(const char *root, const char *path, s
     return fd < 0 ? NULL : read_file(root, path, fd, most_copied, wanted, error);
 }
 
-static bool can_be_spared(int fd)
-{
-    struct rlimit limit;
-    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd < limit.rlim_cur / 4 * 3;
-}
-
 struct usp_object *usp_object_open_watched(const char *root, const char *path, size_t most_copied,
                                            struct usp_error *error)
 {
+    if (usp_is_guest())
+        return usp_object_open_copying(root, path, 0, NULL, error);
     int fd = usp_open_regular(root, path, error);
-    if (fd < 0)
+    struct usp_object *object = fd < 0 ? NULL : read_file(root, path, fd, most_copied, NULL, error);
+    if (!object) {
+        usp_close_at(&fd);
         return NULL;
-    struct usp_object *object = read_file(root, path, fd, most_copied, NULL, error);
-    if (!object || !can_be_spared(fd)) {
-        close(fd);
-        return object;
     }
-    object->watched_fd = fd;
+    object->watched_fd = usp_descriptor_keep(fd);
     if (!usp_object_file_has_changed(object))
         return object;
-    usp_fail(error, "%s: it was overwritten while it was being read", object->path);
+    note_overwriting(object, error);
     usp_object_destroy(object);
     return NULL;
 }
 
 void usp_object_place(struct usp_object *object, const char *root, const char *path)
 {
-    int fd = *root ? open(root, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    if (fd >= 0 && can_be_spared(fd))
-        object->root_fd = fd;
-    else
-        usp_close_at(&fd);
-    free(object->root);
-    free(object->path_in_root);
-    object->root = object->root_fd >= 0 ? usp_path_of_descriptor(fd) : usp_strdup(root);
-    object->path_in_root = usp_strdup(path);
+    int fd = usp_descriptor_keep(*root ? open(root, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1);
+    char *new_root = fd >= 0 ? usp_path_of_descriptor(fd) : usp_try_strdup(root);
+    char *new_path = usp_try_strdup(path);
+    object->root_fd = fd;
+    bool has_both = new_root && new_path;
+    free(has_both ? object->root : new_root);
+    free(has_both ? object->path_in_root : new_path);
+    if (has_both) {
+        object->root = new_root;
+        object->path_in_root = new_path;
+    }
+}
+
+size_t usp_object_memory(const struct usp_object *object)
+{
+    return sizeof *object + USP_ARRAY_MEMORY(object->sections) +
+           (object->macho ? USP_ARRAY_MEMORY(object->macho->function_starts) : 0) +
+           (object->reserve                ? object->reserve->size
+            : usp_object_is_copied(object) ? object->image.size
+                                           : 0);
 }
 
 void usp_object_release_pages(const struct usp_object *object)
 {
-    if (object && !usp_object_is_copied(object))
+    if (object && !usp_object_is_copied(object) && !object->reserve)
         madvise((void *)object->image.data, object->image.size, MADV_DONTNEED);
 }
 
@@ -138,11 +186,7 @@ bool usp_object_file_is_deleted(const struct usp_object *object)
 /* Not by st_ctime, which a rename or an unlink moves too. */
 bool usp_object_file_has_changed(const struct usp_object *object)
 {
-    struct stat status;
-    return object->watched_fd >= 0 && fstat(object->watched_fd, &status) == 0 &&
-           ((size_t)status.st_size != object->image.size ||
-            status.st_mtim.tv_sec != object->modified.tv_sec ||
-            status.st_mtim.tv_nsec != object->modified.tv_nsec);
+    return object->watched_fd >= 0 && differs_from_file(object, object->watched_fd);
 }
 
 static void *replace_mapping_by_copy(void *context)
@@ -182,13 +226,14 @@ struct usp_object *usp_object_part_from_memory(const char *name, void *image, si
                                                const struct usp_arch *wanted,
                                                struct usp_error *error)
 {
-    struct usp_object *object = create(NULL, name);
+    struct usp_object *object = create(NULL, name, error);
+    if (!object) {
+        free(image);
+        return NULL;
+    }
     object->owned_image = image;
-    object->elf = elf_memory(image, size);
-    if (describe(object, wanted, error))
-        return object;
-    usp_object_destroy(object);
-    return NULL;
+    object->image = (struct usp_bytes){image, image ? size : 0};
+    return describe(object, wanted, error);
 }
 
 struct usp_object *usp_object_open_vdso(struct usp_error *error)
@@ -200,8 +245,7 @@ struct usp_object *usp_object_open_vdso(struct usp_error *error)
     }
     /* The kernel maps the whole file, and the section headers come last. */
     size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
-    return usp_object_from_memory("[vdso]", memcpy(usp_realloc(NULL, size), header, size), size,
-                                  error);
+    return usp_object_from_memory("[vdso]", usp_try_copy(header, size), size, error);
 }
 
 void usp_object_destroy(struct usp_object *object)
@@ -212,8 +256,13 @@ void usp_object_destroy(struct usp_object *object)
         pthread_join(object->copier, NULL);
     usp_macho_destroy(object->macho);
     elf_end(object->elf);
-    usp_close_at(&object->watched_fd);
-    usp_close_at(&object->root_fd);
+    if (object->image.data && !object->owned_image && !object->reserve)
+        munmap((void *)object->image.data, object->image.size);
+    usp_reserve_destroy(object->reserve);
+    if (object->watched_fd >= 0)
+        usp_descriptor_give_back(object->watched_fd);
+    if (object->root_fd >= 0)
+        usp_descriptor_give_back(object->root_fd);
     arrfree(object->segments);
     arrfree(object->sections);
     free(object->owned_image);

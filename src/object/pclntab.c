@@ -42,7 +42,9 @@ static uint64_t code_address(const struct usp_pclntab *table, uint64_t offset)
 /* A start that is out of order leaves its function empty, and the others as they are. */
 static void read_starts(struct usp_pclntab *table)
 {
-    uint64_t *starts = table->starts = usp_zalloc(table->count + 1, sizeof *starts);
+    uint64_t *starts = table->starts = usp_try_zalloc(table->count + 1, sizeof *starts);
+    if (!starts)
+        return;
     for (size_t i = 0; i <= table->count; i++)
         starts[i] = code_address(table, table->index + 2 * i * usp_pclntab_field_size(table));
     uint64_t previous = 0;
@@ -56,13 +58,16 @@ static void read_starts(struct usp_pclntab *table)
 
 struct usp_pclntab *usp_pclntab_open(const struct usp_object *object)
 {
-    struct usp_pclntab *table = USP_NEW(struct usp_pclntab);
+    struct usp_pclntab *table = USP_TRY_NEW(struct usp_pclntab);
+    if (!table)
+        return NULL;
     table->object = object;
-    if (!usp_pclntab_locate(table)) {
+    if (usp_pclntab_locate(table) && usp_object_fetch(object, table->whole).size)
+        read_starts(table);
+    if (!table->starts || usp_has_failed()) {
         usp_pclntab_close(table);
         return NULL;
     }
-    read_starts(table);
     if (table->layout >= USP_GO_1_18) /* it has no more pointers to read */
         arrfree(table->relocated);
     return table;
@@ -75,6 +80,11 @@ void usp_pclntab_close(struct usp_pclntab *table)
     arrfree(table->relocated);
     free(table->starts);
     free(table);
+}
+
+size_t usp_pclntab_memory(const struct usp_pclntab *table)
+{
+    return table->count * sizeof *table->starts + USP_ARRAY_MEMORY(table->relocated);
 }
 
 size_t usp_pclntab_count(const struct usp_pclntab *table)
@@ -238,7 +248,8 @@ static const char *read_inlined_call(const struct usp_pclntab *table, struct usp
 {
     size_t size = table->layout >= USP_GO_1_20 ? 16 : 20;
     size_t name_field = table->layout >= USP_GO_1_20 ? 4 : 12;
-    struct usp_cursor cursor = usp_cursor_at(tree, index * size + name_field);
+    struct usp_cursor cursor = usp_cursor_over(usp_object_fetch(
+        table->object, usp_slice(tree, index * size + name_field, 2 * sizeof(uint32_t))));
     uint32_t name = usp_read_u32(&cursor);
     *call_offset = usp_read_u32(&cursor);
     return cursor.failed ? NULL : string_at(table, table->names, name);

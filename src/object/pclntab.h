@@ -16,6 +16,8 @@ bool usp_pclntab_is_expected(const struct usp_object *object);
 /* NULL if the object has none. `object` must outlive it. It never changes, so threads may share. */
 struct usp_pclntab *usp_pclntab_open(const struct usp_object *object);
 void usp_pclntab_close(struct usp_pclntab *table);
+/* Roughly what it holds, besides the bytes that it has fetched. */
+size_t usp_pclntab_memory(const struct usp_pclntab *table);
 
 /* Functions are numbered by rising address. */
 size_t usp_pclntab_count(const struct usp_pclntab *table);

@@ -16,7 +16,10 @@ struct usp_go_pointer {
     uint64_t value;
 };
 
-/* Each run of bytes goes on to the end of its segment, since the header gives no sizes. */
+/*
+ * Each run of bytes goes on to the end of its segment, since the header gives no sizes. All are
+ * fetched once the table has been located.
+ */
 struct usp_pclntab {
     const struct usp_object *object;
     enum usp_go_layout layout;

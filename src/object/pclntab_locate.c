@@ -26,12 +26,15 @@ enum {
 
 enum {
     /* Each costs a pass over the file. A program has more than one if it embeds other programs. */
-    MOST_HEADERS_TRIED = 64
+    MOST_HEADERS_TRIED = 64,
+    LARGEST_HEADER = 72,
 };
 
-static uint64_t symbol_value(struct usp_bytes symbols, uint64_t number)
+static uint64_t symbol_value(const struct usp_object *object, struct usp_bytes symbols,
+                             uint64_t number)
 {
-    return usp_u64_at(symbols, number * sizeof(Elf64_Sym) + offsetof(Elf64_Sym, st_value));
+    struct usp_bytes symbol = usp_slice(symbols, number * sizeof(Elf64_Sym), sizeof(Elf64_Sym));
+    return usp_u64_at(usp_object_fetch(object, symbol), offsetof(Elf64_Sym, st_value));
 }
 
 /* Some linkers leave zero where a RELA entry will write. 32-bit targets keep addends in place. */
@@ -43,13 +46,14 @@ static void read_relocations(struct usp_pclntab *table)
         !usp_object_dynamic(object, DT_RELASZ, &size))
         return;
     struct usp_bytes symbols = usp_object_dynamic_bytes(object, DT_SYMTAB);
-    struct usp_cursor cursor =
-        usp_cursor_over(usp_slice(usp_object_dynamic_bytes(object, DT_RELA), 0, size));
+    struct usp_cursor cursor = usp_cursor_over(
+        usp_object_fetch(object, usp_slice(usp_object_dynamic_bytes(object, DT_RELA), 0, size)));
     while (usp_cursor_left(&cursor) >= sizeof(Elf64_Rela)) {
         Elf64_Rela entry;
         usp_read_into(&cursor, sizeof entry, &entry);
-        uint64_t value = symbol_value(symbols, ELF64_R_SYM(entry.r_info)) + entry.r_addend;
-        arrput(table->relocated, ((struct usp_go_pointer){entry.r_offset, value}));
+        uint64_t value = symbol_value(object, symbols, ELF64_R_SYM(entry.r_info)) + entry.r_addend;
+        if (!USP_TRY_PUT(table->relocated, (struct usp_go_pointer){entry.r_offset, value}))
+            break;
     }
     USP_SORT_BY_START(table->relocated);
 }
@@ -59,7 +63,8 @@ uint64_t usp_pclntab_pointer(const struct usp_pclntab *table, uint64_t address)
     const struct usp_go_pointer *pointer = USP_FLOOR(table->relocated, address);
     if (pointer && pointer->address == address)
         return pointer->value;
-    struct usp_cursor cursor = usp_cursor_over(usp_object_bytes_at(table->object, address));
+    struct usp_cursor cursor =
+        usp_cursor_over(usp_object_fetch_at(table->object, address, table->pointer_size));
     return usp_read_unsigned(&cursor, table->pointer_size);
 }
 
@@ -68,7 +73,9 @@ static void find_parts_1_2(struct usp_pclntab *table, struct usp_cursor *header)
 {
     table->index = usp_cursor_offset(header);
     table->records = 0;
-    usp_read_array(header, 2 * table->count + 1, table->pointer_size);
+    uint64_t after = table->index + (2 * table->count + 1) * table->pointer_size;
+    *header = usp_cursor_over(
+        usp_object_fetch(table->object, usp_slice(table->whole, after, sizeof(uint32_t))));
     table->files = usp_bytes_from(table->whole, usp_read_u32(header));
     table->names = table->paths = table->values = table->whole;
 }
@@ -89,7 +96,8 @@ static bool read_header(struct usp_pclntab *table, uint64_t address)
 {
     table->address = address;
     table->whole = usp_object_bytes_at(table->object, address);
-    struct usp_cursor header = usp_cursor_over(table->whole);
+    struct usp_cursor header =
+        usp_cursor_over(usp_object_fetch_at(table->object, address, LARGEST_HEADER));
     uint32_t magic = usp_read_u32(&header);
     size_t layout = 0;
     while (layout < USP_COUNT(magic_numbers) && magic_numbers[layout] != magic)
@@ -126,16 +134,11 @@ static bool is_module(const struct usp_pclntab *table, uint64_t module)
 
 static uint64_t find_module_in(const struct usp_pclntab *table, const struct usp_segment *segment)
 {
-    struct usp_bytes bytes = segment->bytes;
-    for (size_t offset = 0; offset < bytes.size; offset++) {
-        const uint8_t *found =
-            memmem(bytes.data + offset, bytes.size - offset, &table->address, table->pointer_size);
-        if (!found)
-            break;
-        offset = (size_t)(found - bytes.data);
+    struct usp_bytes pointer = {(const uint8_t *)&table->address, table->pointer_size};
+    for (size_t offset = 0; usp_object_search(table->object, segment->bytes, pointer, &offset);
+         offset++)
         if (is_module(table, segment->addresses.start + offset))
             return segment->addresses.start + offset;
-    }
     return 0;
 }
 
@@ -194,13 +197,10 @@ static bool search_segment(struct usp_pclntab *table, const struct usp_segment *
                            unsigned *tries, uint64_t *module)
 {
     static const uint8_t after_first_byte[] = {0xff, 0xff, 0xff, 0, 0};
-    struct usp_bytes bytes = segment->bytes;
-    for (size_t offset = 1; offset < bytes.size && *tries < MOST_HEADERS_TRIED; offset++) {
-        const uint8_t *found = memmem(bytes.data + offset, bytes.size - offset, after_first_byte,
-                                      sizeof after_first_byte);
-        if (!found)
-            break;
-        offset = (size_t)(found - bytes.data);
+    struct usp_bytes wanted = {after_first_byte, sizeof after_first_byte};
+    for (size_t offset = 1; *tries < MOST_HEADERS_TRIED &&
+                            usp_object_search(table->object, segment->bytes, wanted, &offset);
+         offset++) {
         if (!read_header(table, segment->addresses.start + offset - 1))
             continue;
         ++*tries;

@@ -1,6 +1,6 @@
 #include "self/images.h"
 
-#include "base/alloc.h"
+#include "base/intern.h"
 #include "base/search.h"
 #include "cfi/eh_frame_index.h"
 #include "self/host.h"
@@ -41,39 +41,71 @@ static struct usp_bytes bytes_at(const struct usp_image *image, uint64_t address
     return end ? bytes_of((struct usp_range){address, end}) : (struct usp_bytes){0};
 }
 
-/* Of the first program header of that type, or 0. */
-static uint64_t address_of_part(const struct usp_image *image, unsigned type)
+/* Those of the first program header of that type, or none. */
+static struct usp_range addresses_of_part(const struct usp_image *image, unsigned type)
 {
     for (size_t i = 0; i < image->header_count; i++)
         if (image->headers[i].p_type == type)
-            return addresses_of(image, &image->headers[i]).start;
-    return 0;
+            return addresses_of(image, &image->headers[i]);
+    return (struct usp_range){0};
 }
 
 struct census {
     struct usp_image *images;
     size_t permanent_count;
-    struct {
-        const char *key;
-        bool value;
-    } * awaited; /* the file names that permanent images need, and whether each is yet to come */
+    struct awaited {
+        const char *name;
+        bool is_yet_to_come;
+    } * awaited; /* stb_ds array: the file names that permanent images need, or that have come */
+    struct usp_intern_set names;
+    const char *sought;
 };
+
+static bool is_sought(const void *context, uint32_t index)
+{
+    const struct census *census = context;
+    return !strcmp(census->awaited[index].name, census->sought);
+}
+
+/* Returns whether the name was awaited. Only one that is new can be needed. */
+static bool note_name(struct census *census, const char *name, bool is_needed)
+{
+    uint32_t count = (uint32_t)arrlenu(census->awaited);
+    if (!usp_intern_reserve(&census->names) || !USP_TRY_RESERVE(census->awaited, count + 1))
+        return false;
+    census->sought = name;
+    uint32_t index = usp_intern_find(&census->names, usp_hash_bytes(name, strlen(name)), is_sought,
+                                     census, count);
+    if (index == count) {
+        USP_TRY_PUT(census->awaited, (struct awaited){name, is_needed});
+        return false;
+    }
+    bool was_awaited = census->awaited[index].is_yet_to_come;
+    census->awaited[index].is_yet_to_come &= is_needed;
+    return was_awaited;
+}
 
 /* Awaits what is DT_NEEDED, or ticks off the DT_SONAME. */
 static void note_names(struct census *census, const struct usp_image *image, int tag)
 {
-    struct usp_bytes dynamic = bytes_at(image, address_of_part(image, PT_DYNAMIC));
+    struct usp_range part = addresses_of_part(image, PT_DYNAMIC);
+    struct usp_bytes dynamic =
+        usp_slice_up_to(bytes_at(image, part.start), 0, part.end - part.start);
     const Elf64_Dyn *entries = (const Elf64_Dyn *)dynamic.data;
     size_t count = 0;
     struct usp_bytes strings = {0};
+    /* Its file may have been cut short after the code. */
+    if (dynamic.size &&
+        !usp_reach(&(struct usp_range){0}, (uintptr_t)dynamic.data + dynamic.size - 1))
+        return;
     for (; count < dynamic.size / sizeof *entries && entries[count].d_tag; count++)
         if (entries[count].d_tag == DT_STRTAB) /* which the loader has relocated */
             strings = bytes_at(image, entries[count].d_un.d_ptr);
     for (size_t i = 0; i < count; i++) {
         struct usp_cursor at = usp_cursor_at(strings, entries[i].d_un.d_val);
         const char *name = entries[i].d_tag == tag ? basename(usp_read_string(&at)) : "";
-        if (*name && (tag == DT_SONAME || shgeti(census->awaited, name) < 0))
-            shput(census->awaited, name, tag == DT_NEEDED);
+        if (*name)
+            note_name(census, name, tag == DT_NEEDED);
     }
 }
 
@@ -87,32 +119,39 @@ static int count_image(struct dl_phdr_info *info, size_t size, void *context)
     struct census *census = context;
     struct usp_image image = {
         {UINT64_MAX, 0}, info->dlpi_addr, info->dlpi_phdr, info->dlpi_phnum, true};
+    if (!usp_image_is_whole(&image))
+        return 0;
     for (size_t i = 0; i < image.header_count; i++) {
         struct usp_range segment = addresses_of(&image, &image.headers[i]);
         if (image.headers[i].p_type == PT_LOAD)
             image.addresses = (struct usp_range){USP_MIN(image.addresses.start, segment.start),
                                                  USP_MAX(image.addresses.end, segment.end)};
     }
-    arrput(census->images, image);
+    if (!USP_TRY_PUT(census->images, image))
+        return 1;
     const char *name = basename(info->dlpi_name);
     /* In a namespace from dlmopen the first is not the program. */
     bool is_program = (uintptr_t)image.headers == getauxval(AT_PHDR);
-    if (is_program || shget(census->awaited, name))
+    if (note_name(census, name, false) || is_program)
         while (census->permanent_count < arrlenu(census->images))
             note_names(census, &census->images[census->permanent_count++], DT_NEEDED);
-    shput(census->awaited, name, false);
     note_names(census, &image, DT_SONAME);
     return 0;
 }
 
-void usp_images_note_permanent(void)
+bool usp_images_note_permanent(void)
 {
     struct census census = {0};
     dl_iterate_phdr(count_image, &census);
-    shfree(census.awaited);
-    arrsetlen(census.images, census.permanent_count);
-    USP_SORT_BY_START(census.images);
+    arrfree(census.awaited);
+    usp_intern_deinit(&census.names);
+    if (usp_has_failed() || !USP_TRY_RESIZE(census.images, census.permanent_count) ||
+        !USP_SORT_BY_START(census.images)) {
+        arrfree(census.images);
+        return false;
+    }
     atomic_store(&permanent, census.images);
+    return true;
 }
 
 /* An image's first page holds its headers, but the program's segments may be reported apart. */
@@ -168,8 +207,8 @@ static bool find_fde(const struct usp_image *image, uint64_t address,
                      struct usp_dwarf_section *section, struct usp_dwarf_record *record)
 {
     struct usp_eh_frame_index index;
-    *section = (struct usp_dwarf_section){.arch = USP_HOST,
-                                          .address = address_of_part(image, PT_GNU_EH_FRAME)};
+    *section = (struct usp_dwarf_section){
+        .arch = USP_HOST, .address = addresses_of_part(image, PT_GNU_EH_FRAME).start};
     section->bytes = bytes_at(image, section->address);
     section->address = usp_eh_frame_index_read(section, &index);
     section->bytes = bytes_at(image, section->address);

@@ -13,8 +13,9 @@ struct usp_image {
     bool is_permanent;
 };
 
-/* Notes the images that the process started with, which are never unloaded. Allocates. */
-void usp_images_note_permanent(void);
+/* Notes the images that the process started with, which are never unloaded. False if memory ran
+ * out. */
+bool usp_images_note_permanent(void);
 
 bool usp_image_find(uint64_t address, struct usp_image *image);
 

@@ -77,6 +77,14 @@ static void give_back(uint8_t *stack)
     syscall(SYS_munmap, stack, (size_t)STACK_SIZE);
 }
 
+bool usp_keep_spare_stack(void)
+{
+    uint8_t *stack = take_stack();
+    if (stack)
+        give_back(stack);
+    return stack;
+}
+
 /*
  * The kernel tells by SP whether the alternate stack is in use, so a signal would now start over at
  * its top. Those that cannot wait are left alone: blocked, they would kill.

@@ -5,3 +5,5 @@
 
 /* Calls `function` on another stack. False if there is no memory for one. */
 bool usp_call_on_spare_stack(void (*function)(void *), void *argument);
+/* Makes sure that one is ready for the next such call. False if there is no memory for it. */
+bool usp_keep_spare_stack(void);

@@ -7,7 +7,7 @@
 #include "symbol/demangle.h"
 #include "symbol/plt_stubs.h"
 
-#include <gelf.h>
+#include <elf.h>
 
 struct slot {
     uint64_t address;
@@ -52,58 +52,56 @@ void usp_plt_destroy(struct usp_plt *plt)
     free(plt);
 }
 
-static Elf_Data *section_data(const struct usp_object *object, size_t index)
+static const char *symbol_name(const struct usp_object *object, size_t table, uint64_t index)
 {
-    return elf_getdata(elf_getscn(object->elf, index), NULL);
-}
-
-static const char *symbol_name(const struct usp_object *object, size_t table, size_t index)
-{
-    GElf_Sym symbol;
-    if (table >= arrlenu(object->sections) ||
-        !gelf_getsym(section_data(object, table), (int)index, &symbol))
+    const struct usp_section *sections = object->sections;
+    if (table >= arrlenu(sections) || sections[table].link >= arrlenu(sections))
         return NULL;
-    return elf_strptr(object->elf, object->sections[table].link, symbol.st_name);
+    size_t size = object->arch->word_size == 8 ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
+    struct usp_cursor symbol = usp_cursor_at(sections[table].bytes, index * size);
+    struct usp_cursor names =
+        usp_cursor_at(sections[sections[table].link].bytes, usp_read_u32(&symbol));
+    const char *name = usp_read_string(&names);
+    return symbol.failed || names.failed ? NULL : name;
 }
 
 /* Relative relocations come first, and are nearly all of a large library's. */
-static int relative_count(const struct usp_object *object, const struct usp_section *section)
+static uint64_t relative_count(const struct usp_object *object, const struct usp_section *section)
 {
     uint64_t table;
     uint64_t count;
     bool counted = usp_object_dynamic(object, DT_RELA, &table) &&
                    table == section->addresses.start &&
                    usp_object_dynamic(object, DT_RELACOUNT, &count);
-    return counted && count <= INT32_MAX ? (int)count : 0;
+    return counted ? count : 0;
 }
 
 /* 32-bit files keep the addend in the slot itself. */
 static bool read_relocation(const struct usp_object *object, const struct usp_section *section,
-                            Elf_Data *data, int index, GElf_Rela *relocation)
+                            struct usp_cursor *cursor, Elf64_Rela *relocation)
 {
-    GElf_Rel plain;
-    if (section->type != SHT_REL)
-        return gelf_getrela(data, index, relocation);
-    if (!gelf_getrel(data, index, &plain))
-        return false;
-    struct usp_cursor slot = usp_cursor_over(usp_object_bytes_at(object, plain.r_offset));
-    *relocation = (GElf_Rela){plain.r_offset, plain.r_info, usp_read_u32(&slot)};
-    return true;
+    size_t word = object->arch->word_size;
+    relocation->r_offset = usp_read_unsigned(cursor, word);
+    uint64_t info = usp_read_unsigned(cursor, word);
+    relocation->r_info = word == 8 ? info : ELF64_R_INFO(ELF32_R_SYM(info), ELF32_R_TYPE(info));
+    struct usp_cursor slot = usp_cursor_over(usp_object_bytes_at(object, relocation->r_offset));
+    relocation->r_addend =
+        (int64_t)usp_read_unsigned(section->type == SHT_REL ? &slot : cursor, word);
+    return !cursor->failed;
 }
 
 static void add_slots(struct usp_plt *plt, const struct usp_section *section)
 {
     const struct usp_object *object = plt->object;
-    Elf_Data *data = section_data(object, (size_t)(section - object->sections));
-    GElf_Rela relocation;
-    for (int i = relative_count(object, section);
-         read_relocation(object, section, data, i, &relocation); i++) {
-        uint32_t type = GELF_R_TYPE(relocation.r_info);
+    struct usp_cursor cursor = usp_cursor_over(section->bytes);
+    usp_read_array(&cursor, relative_count(object, section), 3 * (size_t)object->arch->word_size);
+    for (Elf64_Rela relocation; read_relocation(object, section, &cursor, &relocation);) {
+        uint32_t type = ELF64_R_TYPE(relocation.r_info);
         struct slot slot = {.address = relocation.r_offset};
         if (type == plt->stubs->indirect)
             slot.resolver = usp_without_mode(object->arch, (uint64_t)relocation.r_addend);
         else if (type == plt->stubs->jump_slot || type == plt->stubs->global_data)
-            slot.symbol = symbol_name(object, section->link, GELF_R_SYM(relocation.r_info));
+            slot.symbol = symbol_name(object, section->link, ELF64_R_SYM(relocation.r_info));
         if (slot.symbol || slot.resolver)
             arrput(plt->slots, slot);
     }

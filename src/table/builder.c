@@ -39,7 +39,8 @@ static uint32_t index_of_rule(struct usp_table_builder *builder, struct usp_rule
     /* A full list costs speed, never truth. */
     if (arrlenu(builder->rules) == USP_TABLE_MAX_RULES)
         return USP_RULE_INDEX_SLOW;
-    return USP_INTERN(&builder->rule_set, builder->rules, rule, sizeof rule);
+    uint32_t index = USP_TRY_INTERN(&builder->rule_set, builder->rules, rule, sizeof rule);
+    return index == USP_NOT_INTERNED ? USP_RULE_INDEX_SLOW : index;
 }
 
 __attribute__((noinline, cold)) static uint32_t index_of_new_row(struct usp_table_builder *builder,
@@ -114,13 +115,18 @@ USP_INLINE void add_entry(struct usp_table_builder *builder, uint64_t address, u
     builder->last_rule = rule;
     uint64_t offset = address - builder->base;
     while (USP_UNLIKELY(arrlenu(builder->blocks) <= offset >> USP_TABLE_BLOCK_BITS))
-        arrput(builder->blocks, builder->entry_count);
+        if (!USP_TRY_PUT(builder->blocks, builder->entry_count))
+            return;
     uint32_t entry = (uint32_t)offset % (1 << USP_TABLE_BLOCK_BITS) << USP_TABLE_RULE_BITS | rule;
-    size_t at = (size_t)builder->entry_count++ * USP_TABLE_ENTRY_SIZE;
+    size_t at = (size_t)builder->entry_count * USP_TABLE_ENTRY_SIZE;
     if (USP_UNLIKELY(at + sizeof entry > builder->entries_room)) {
+        uint8_t *grown = usp_try_realloc(builder->entries, 2 * (at + sizeof entry));
+        if (!grown)
+            return;
+        builder->entries = grown;
         builder->entries_room = 2 * (at + sizeof entry);
-        builder->entries = usp_realloc(builder->entries, builder->entries_room);
     }
+    builder->entry_count++;
     memcpy(builder->entries + at, &entry, sizeof entry);
 }
 
@@ -165,7 +171,7 @@ void usp_table_add(struct usp_table_builder *builder, struct usp_unwind_info *in
     uint64_t row_count = builder->row_count;
     if (usp_unwind_info_rows(info, function, add_row, builder, &builder->damage))
         return;
-    arrsetlen(builder->blocks, block_count);
+    USP_TRY_RESIZE(builder->blocks, block_count);
     builder->entry_count = entry_count;
     builder->last_rule = last_rule;
     builder->end = end;
@@ -177,7 +183,11 @@ struct usp_table usp_table_finish(struct usp_table_builder *builder)
 {
     add_entry(builder, builder->end, USP_RULE_INDEX_NONE);
     uint32_t block_count = (uint32_t)arrlenu(builder->blocks);
-    arrput(builder->blocks, builder->entry_count);
+    USP_TRY_PUT(builder->blocks, builder->entry_count);
+    if (usp_has_failed()) { /* some rows may have been given the slow rule for want of their own */
+        memset(builder->recent_rows, 0, sizeof builder->recent_rows);
+        return (struct usp_table){0};
+    }
     return (struct usp_table){builder->base, builder->blocks, builder->entries, block_count};
 }
 

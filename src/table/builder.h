@@ -50,7 +50,7 @@ void usp_table_add(struct usp_table_builder *builder, struct usp_unwind_info *in
 /* The same for one rule. */
 void usp_table_add_rule(struct usp_table_builder *builder, struct usp_range addresses,
                         struct usp_rule rule);
-/* The table lies in the builder's memory until the next one is begun. */
+/* The table lies in the builder's memory until the next one is begun. It is zeroed on failure. */
 struct usp_table usp_table_finish(struct usp_table_builder *builder);
 
 /* All three steps, for a sorted stb_ds array of an object's functions. */

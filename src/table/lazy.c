@@ -31,12 +31,17 @@ struct usp_lazy_table {
 
 struct usp_lazy_table *usp_lazy_table_create(const struct usp_unwind_source *source)
 {
-    struct usp_lazy_table *table = USP_NEW(struct usp_lazy_table);
+    struct usp_lazy_table *table = USP_TRY_NEW(struct usp_lazy_table);
+    if (!table)
+        return NULL;
     pthread_mutex_init(&table->lock, NULL);
     table->object = source->object;
     table->info = usp_unwind_info_create(source);
     usp_table_builder_init(&table->builder, source->object->arch);
-    return table;
+    if (!usp_has_failed())
+        return table;
+    usp_lazy_table_destroy(table);
+    return NULL;
 }
 
 void usp_lazy_table_destroy(struct usp_lazy_table *table)
@@ -52,27 +57,43 @@ void usp_lazy_table_destroy(struct usp_lazy_table *table)
     free(table);
 }
 
+size_t usp_lazy_table_memory(struct usp_lazy_table *table)
+{
+    USP_HOLD(&table->lock);
+    return sizeof *table + usp_unwind_info_memory(table->info) + table->arena.size +
+           USP_ARRAY_MEMORY(table->compiled) + USP_ARRAY_MEMORY(table->builder.rules) +
+           table->builder.entries_room;
+}
+
+/* Zeroed on failure. */
 static struct usp_table compile(struct usp_lazy_table *table, const struct usp_function *function)
 {
     usp_table_begin(&table->builder, function->addresses.start);
     usp_table_add(&table->builder, table->info, function);
     struct usp_table built = usp_table_finish(&table->builder);
+    if (!built.blocks)
+        return built;
     built.entries = usp_arena_copy(&table->arena, built.entries, usp_table_entries_size(&built));
     built.blocks = usp_arena_copy(&table->arena, built.blocks, usp_table_index_size(&built));
-    return built;
+    return built.entries && built.blocks ? built : (struct usp_table){0};
 }
 
+/* NULL on failure, after which even the function's extent may be wrong. */
 static const struct compiled_function *compiled(struct usp_lazy_table *table,
                                                 const struct usp_function *function)
 {
     struct compiled_function wanted = {
         .start = function->addresses.start, .format = function->format, .function = *function};
-    uint32_t index = USP_INTERN(&table->compiled_set, table->compiled, wanted,
-                                offsetof(struct compiled_function, function));
+    if (usp_has_failed())
+        return NULL;
+    uint32_t index = USP_TRY_INTERN(&table->compiled_set, table->compiled, wanted,
+                                    offsetof(struct compiled_function, function));
+    if (index == USP_NOT_INTERNED)
+        return NULL;
     struct compiled_function *known = &table->compiled[index];
     if (!known->table.blocks)
         known->table = compile(table, &known->function);
-    return known;
+    return known->table.blocks ? known : NULL;
 }
 
 void usp_lazy_table_cede(struct usp_lazy_table *table, struct usp_range addresses)
@@ -99,17 +120,18 @@ static uint32_t look_up(struct usp_lazy_table *table, uint64_t address,
         *function = known->function;
         return usp_table_lookup(&known->table, address);
     }
-    if (!find(table, address, function)) {
+    known = find(table, address, function) ? compiled(table, function) : NULL;
+    if (!known) {
         function->addresses = (struct usp_range){0};
         return USP_RULE_INDEX_NONE;
     }
-    known = compiled(table, function);
     uint32_t index = usp_table_lookup(&known->table, address);
     if (index != USP_RULE_INDEX_DAMAGED)
         *nearby = (uint32_t)(known - table->compiled) + 1;
     if (index != USP_RULE_INDEX_DAMAGED || !usp_unwind_info_derive(table->info, address, function))
         return index;
-    index = usp_table_lookup(&compiled(table, function)->table, address);
+    known = compiled(table, function);
+    index = known ? usp_table_lookup(&known->table, address) : USP_RULE_INDEX_NONE;
     return index == USP_RULE_INDEX_NONE ? USP_RULE_INDEX_DAMAGED : index;
 }
 

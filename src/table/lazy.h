@@ -9,6 +9,8 @@
 /* What `source` points to must outlive the result. */
 struct usp_lazy_table *usp_lazy_table_create(const struct usp_unwind_source *source);
 void usp_lazy_table_destroy(struct usp_lazy_table *table);
+/* Roughly what it holds, besides the bytes that it has fetched. */
+size_t usp_lazy_table_memory(struct usp_lazy_table *table);
 
 /* Leaves this code to a plug-in of the walker: it is not analysed, and has no rules. */
 void usp_lazy_table_cede(struct usp_lazy_table *table, struct usp_range addresses);

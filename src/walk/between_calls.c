@@ -28,6 +28,7 @@ static bool look_ahead(struct lookup lookup, const struct usp_snapshot *snapshot
         .trusts_stubs = is_exidx,
     };
     task.code = usp_mapping_code(mapping, pc, &task.address);
+    task.object = task.code.size ? mapping->module->object : NULL;
     return usp_look_ahead(&task, pc, row);
 }
 

@@ -44,11 +44,19 @@ struct usp_module {
     bool anonymous;                         /* no file is behind it, as with JIT code */
     pthread_mutex_t opening;
     atomic_bool tried;
-    /* Once tried, these never change. A file has either an object or a problem. */
+    /*
+     * A file has either an object or a problem. Once it is tried these never change, except while
+     * a public cache has no use for the module (api/residence.h).
+     */
     struct usp_object *object;
     struct usp_lazy_table *table;
     char *problem;
     char *root; /* where its table looks for a separate debug file */
+
+    /* The cache's. */
+    char *key;
+    struct usp_module *next;
+    bool is_retired;
 
     void *user_data; /* for the owner of its cache */
 };
@@ -59,7 +67,13 @@ bool usp_path_is_anonymous(const char *path);
 /* Opens the module's file if that has not been tried, and returns whether it is open. */
 bool usp_module_open(struct usp_module *module);
 
-/* Modules are shared by all processes that map the same file, and their cache owns them. */
+/* An empty table for the module's object, or NULL on failure. */
+struct usp_lazy_table *usp_module_new_table(const struct usp_module *module);
+
+/*
+ * Modules are shared by all processes that map the same file, and their cache owns them. In a
+ * library, each call that gives a pointer gives NULL if memory runs out.
+ */
 struct usp_module_cache *usp_module_cache_create(const struct usp_module_finder *finder);
 void usp_module_cache_destroy(struct usp_module_cache *cache);
 struct usp_module *usp_module_cache_get(struct usp_module_cache *cache,
@@ -80,6 +94,8 @@ struct usp_module *usp_module_cache_adopt(struct usp_module_cache *cache,
 typedef bool usp_module_taker(void *context, struct usp_module *module);
 /* Offers it every module. */
 void usp_module_cache_sift(struct usp_module_cache *cache, usp_module_taker *take, void *context);
+/* The module is then the caller's to destroy. */
+void usp_module_cache_remove(struct usp_module_cache *cache, const struct usp_module *module);
 void usp_module_destroy(struct usp_module *module);
 /* The module lives on, but from now on its identity gets a new one. */
 void usp_module_cache_retire(struct usp_module_cache *cache, struct usp_module *module);

@@ -51,7 +51,7 @@ struct usp_bytes usp_snapshot_code(const struct usp_snapshot *snapshot, uint64_t
         return (struct usp_bytes){0};
     size = USP_MIN(size, mapping->addresses.end - address);
     if (usp_mapping_file_address(mapping, address, &file_address))
-        return usp_slice_up_to(usp_object_bytes_at(mapping->module->object, file_address), 0, size);
+        return usp_object_fetch_at(mapping->module->object, file_address, size);
     if (!snapshot->read_code)
         return (struct usp_bytes){0};
     return (struct usp_bytes){buffer,

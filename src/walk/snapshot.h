@@ -40,7 +40,7 @@ struct usp_trampoline usp_snapshot_trampoline(const struct usp_snapshot *snapsho
 uint64_t usp_frame_code(const struct usp_snapshot *snapshot, const struct usp_frame *frame,
                         const struct usp_registers *registers);
 
-/* All of the file's segment that holds `address`, and where that lies. None without a file. */
+/* The file's segment that holds `address`, unfetched, and where that lies. None without a file. */
 struct usp_bytes usp_mapping_code(const struct usp_mapping *mapping, uint64_t address,
                                   uint64_t *start);
 /* Whether the mapping holds code that was made at run time. */

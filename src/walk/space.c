@@ -37,33 +37,42 @@ void usp_space_deinit(struct usp_space *space)
 }
 
 /* Gives `to` the mappings of `from`, and `room` on either side of them. */
-static void lay_out(const struct usp_space *from, size_t room, struct usp_space *to)
+static bool lay_out(const struct usp_space *from, size_t room, struct usp_space *to)
 {
     size_t count = arrlenu(from->mappings);
     stbds_array_header *block =
-        usp_realloc(NULL, sizeof *block + (count + 2 * room) * sizeof *to->mappings);
+        usp_try_realloc(NULL, sizeof *block + (count + 2 * room) * sizeof *to->mappings);
+    if (!block)
+        return false;
     to->mappings = (struct usp_mapping *)(block + 1) + room;
     to->room_below = room;
     *stbds_header(to->mappings) = (stbds_array_header){.length = count, .capacity = count + room};
     if (count)
         memcpy(to->mappings, from->mappings, count * sizeof *to->mappings);
+    return true;
 }
 
-void usp_space_copy(const struct usp_space *space, struct usp_space *copy)
+bool usp_space_copy(const struct usp_space *space, struct usp_space *copy)
 {
-    if (arrlenu(space->mappings))
-        lay_out(space, 0, copy);
     copy->stamp = new_stamp();
+    return !arrlenu(space->mappings) || lay_out(space, 0, copy);
 }
 
-static void make_room(struct usp_space *space, size_t wanted)
+static bool make_room(struct usp_space *space, size_t wanted)
 {
     size_t count = arrlenu(space->mappings);
     if (space->mappings && space->room_below >= wanted && arrcap(space->mappings) >= count + wanted)
-        return;
+        return true;
     struct usp_space old = *space;
-    lay_out(&old, count / 2 + 2 * wanted, space);
+    if (!lay_out(&old, count / 2 + 2 * wanted, space))
+        return false;
     usp_space_deinit(&old);
+    return true;
+}
+
+bool usp_space_reserve(struct usp_space *space)
+{
+    return make_room(space, 2); /* for a new mapping, and the second half of one that it splits */
 }
 
 /* Puts `count` new mappings in the place of those from `first` up to `end`. */
@@ -71,7 +80,8 @@ static void splice(struct usp_space *space, size_t first, size_t end, const stru
                    size_t count)
 {
     ptrdiff_t growth = (ptrdiff_t)count - (ptrdiff_t)(end - first);
-    make_room(space, (size_t)USP_MAX(growth, 0));
+    if (!make_room(space, (size_t)USP_MAX(growth, 0)))
+        return;
     struct usp_mapping *old = space->mappings;
     stbds_array_header header = *stbds_header(old);
     if (growth && first < header.length - end) {
@@ -92,16 +102,24 @@ static size_t count_starting_by(const struct usp_space *space, uint64_t address)
                            address);
 }
 
+struct usp_range usp_space_overlap(const struct usp_space *space, struct usp_range addresses)
+{
+    size_t end = count_starting_by(space, addresses.end - 1);
+    size_t first = end;
+    while (first > 0 && space->mappings[first - 1].addresses.end > addresses.start)
+        first--;
+    return (struct usp_range){first, end};
+}
+
 /* Clears `addresses`, and puts `mapping` there unless it is NULL. */
 static void replace(struct usp_space *space, struct usp_range addresses,
                     const struct usp_mapping *mapping)
 {
     if (addresses.start >= addresses.end)
         return;
-    size_t end = count_starting_by(space, addresses.end - 1);
-    size_t first = end;
-    while (first > 0 && space->mappings[first - 1].addresses.end > addresses.start)
-        first--;
+    struct usp_range overlap = usp_space_overlap(space, addresses);
+    size_t first = overlap.start;
+    size_t end = overlap.end;
     struct usp_mapping parts[3];
     size_t count = 0;
     if (first < end && space->mappings[first].addresses.start < addresses.start) {

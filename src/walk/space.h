@@ -25,13 +25,17 @@ struct usp_space {
 const struct usp_space *usp_space_of_unknown_code(void);
 
 void usp_space_deinit(struct usp_space *space);
-/* As fork does. `copy` must be empty. */
-void usp_space_copy(const struct usp_space *space, struct usp_space *copy);
+/* As fork does. `copy` must be empty. False if memory ran out, which only a library sees. */
+bool usp_space_copy(const struct usp_space *space, struct usp_space *copy);
 
+/* A library calls this before each change, which then cannot fail. */
+USP_MUST_CHECK bool usp_space_reserve(struct usp_space *space);
 /* As mmap does: it replaces whatever was there. */
 void usp_space_map(struct usp_space *space, struct usp_mapping mapping);
 void usp_space_unmap(struct usp_space *space, struct usp_range addresses);
 
+/* The indexes of the mappings that lie at least partly in `addresses`, which are not empty. */
+struct usp_range usp_space_overlap(const struct usp_space *space, struct usp_range addresses);
 /* The result holds until the space changes. */
 const struct usp_mapping *usp_space_find(const struct usp_space *space, uint64_t address);
 

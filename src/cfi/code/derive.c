@@ -26,8 +26,9 @@ static uint32_t add_shape(struct writer *writer, const struct usp_row *row)
     shape.via = row->via;
     shape.signal_frame = row->signal_frame;
     shape.rules = row->rules;
-    return FIRST_SHAPE +
-           USP_INTERN(&writer->shape_set, writer->derivation->shapes, shape, sizeof shape);
+    uint32_t index =
+        USP_TRY_INTERN(&writer->shape_set, writer->derivation->shapes, shape, sizeof shape);
+    return index == USP_NOT_INTERNED ? NO_SHAPE : FIRST_SHAPE + index;
 }
 
 static uint32_t shape_for(struct writer *writer, uint32_t state)
@@ -56,8 +57,8 @@ static void add_row(struct writer *writer, uint64_t offset, size_t size, uint32_
         last->mode_bit == mode_bit)
         last->addresses.end = start + size;
     else
-        arrput(*rows,
-               ((struct usp_derived_row){{start, start + size}, shape - FIRST_SHAPE, mode_bit}));
+        USP_TRY_PUT(*rows, ((struct usp_derived_row){
+                               {start, start + size}, shape - FIRST_SHAPE, mode_bit}));
 }
 
 static struct usp_trampoline trampoline_at(const struct usp_region *region,
@@ -78,8 +79,8 @@ static void write_rows(struct writer *writer)
             continue;
         const struct usp_site *site = usp_region_site(region, offset);
         if (region->marks[offset] & (USP_MARK_ENTRY | USP_MARK_LIKELY_ENTRY))
-            arrput(writer->derivation->function_starts,
-                   region->address + usp_without_mode(region->arch, offset));
+            USP_TRY_PUT(writer->derivation->function_starts,
+                        region->address + usp_without_mode(region->arch, offset));
         struct usp_trampoline trampoline = trampoline_at(region, site, offset);
         if (trampoline.size) {
             struct usp_row row = usp_signal_row(region->arch, trampoline.context_offset);
@@ -104,11 +105,14 @@ void usp_derivation_init(struct usp_derivation *derivation, const struct usp_cod
 
     *derivation = (struct usp_derivation){0};
     struct writer writer = {.derivation = derivation, .region = &region};
-    writer.shape_of_state = usp_zalloc(arrlenu(region.states), sizeof *writer.shape_of_state);
-    write_rows(&writer);
+    writer.shape_of_state = usp_try_zalloc(arrlenu(region.states), sizeof *writer.shape_of_state);
+    if (writer.shape_of_state)
+        write_rows(&writer);
     free(writer.shape_of_state);
     usp_intern_deinit(&writer.shape_set);
     usp_region_deinit(&region);
+    if (usp_has_failed())
+        usp_derivation_deinit(derivation);
 }
 
 void usp_derivation_deinit(struct usp_derivation *derivation)
@@ -117,6 +121,13 @@ void usp_derivation_deinit(struct usp_derivation *derivation)
     arrfree(derivation->shapes);
     arrfree(derivation->function_starts);
     arrfree(derivation->expressions);
+}
+
+size_t usp_derivation_memory(const struct usp_derivation *derivation)
+{
+    return USP_ARRAY_MEMORY(derivation->rows) + USP_ARRAY_MEMORY(derivation->shapes) +
+           USP_ARRAY_MEMORY(derivation->function_starts) +
+           USP_ARRAY_MEMORY(derivation->expressions);
 }
 
 bool usp_derivation_rows(const struct usp_derivation *derivation, struct usp_range addresses,

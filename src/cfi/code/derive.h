@@ -27,8 +27,10 @@ struct usp_derivation {
     uint8_t *expressions;
 };
 
+/* It is left empty after a failure (base/failure.h). */
 void usp_derivation_init(struct usp_derivation *derivation, const struct usp_code *code);
 void usp_derivation_deinit(struct usp_derivation *derivation);
+size_t usp_derivation_memory(const struct usp_derivation *derivation);
 
 /* Visits the rows within `addresses`, cut to them. Returns false if the visitor did. */
 bool usp_derivation_rows(const struct usp_derivation *derivation, struct usp_range addresses,

@@ -43,7 +43,7 @@ static void reach(struct solver *solver, uint64_t offset, uint32_t state)
     }
     site->state = state;
     usp_region_mark(region, offset, site->instruction.length, USP_MARK_COVERED);
-    arrput(solver->changed, offset);
+    USP_TRY_PUT(solver->changed, offset);
 }
 
 static uint32_t state_after(struct usp_region *region, const struct usp_site *site, bool taken)
@@ -101,7 +101,7 @@ static void pass_on(struct solver *solver, uint64_t offset)
         reach_cases(solver, offset, &site);
     if (flow == USP_FLOW_CALL && !site.instruction.only_reads_pc &&
         !usp_region_surely_returns(region, target))
-        arrput(solver->calls, offset);
+        USP_TRY_PUT(solver->calls, offset);
     else if (usp_instruction_goes_on(&site.instruction))
         reach(solver, offset + site.instruction.length, state_after(region, &site, false));
 }
@@ -137,7 +137,7 @@ static void judge_call(struct solver *solver, uint64_t offset, bool may_postpone
     if (may_postpone && jumped_to && as_sequel != USP_CONFIRMED) {
         /* Cold parts of different functions stand side by side, and each ends in such a call. */
         region->marks[next] |= USP_MARK_POSTPONED;
-        arrput(solver->postponed_calls, offset);
+        USP_TRY_PUT(solver->postponed_calls, offset);
     } else {
         reach(solver, next, state);
     }

@@ -42,7 +42,7 @@ static bool may_grow_frame(struct survey *survey, uint64_t address)
     survey->cold_part = part.addresses;
     struct usp_instruction next;
     for (uint64_t at = part.addresses.start; at < part.addresses.end; at += next.length) {
-        arch->decode(usp_object_bytes_at(survey->object, at), at | mode_bit, &next);
+        arch->decode(usp_object_code_at(survey->object, at), at | mode_bit, &next);
         const struct usp_operation *move = &next.operations[0];
         if (usp_instruction_switches_stack(arch, &next) ||
             (move->kind == USP_OP_SET && move->value == arch->sp && move->base == arch->sp &&
@@ -97,8 +97,9 @@ static void survey_function(struct survey *survey, struct usp_range function, ui
     struct usp_region *region = &survey->region;
     const struct usp_arch *arch = survey->object->arch;
     usp_region_init(region, arch, function.start,
-                    usp_slice(usp_object_bytes_at(survey->object, function.start), 0,
-                              function.end - function.start));
+                    usp_object_fetch(survey->object,
+                                     usp_slice(usp_object_bytes_at(survey->object, function.start),
+                                               0, function.end - function.start)));
     if (usp_region_holds(region, 0))
         region->marks[usp_region_with_mode(region, 0)] |= USP_MARK_ENTRY;
     usp_flow_solve(region, UINT64_MAX);

@@ -181,7 +181,9 @@ static struct usp_instruction fetch(const struct search *search, uint64_t pc)
     const struct usp_lookahead *task = search->task;
     uint64_t offset = usp_without_mode(task->arch, pc) - task->address;
     struct usp_instruction instruction;
-    usp_decode_for_flow(task->arch, usp_bytes_from(task->code, offset), pc, &instruction);
+    struct usp_bytes code = usp_slice_up_to(task->code, offset, USP_DECODING_REACH);
+    usp_decode_for_flow(task->arch, task->object ? usp_object_fetch(task->object, code) : code, pc,
+                        &instruction);
     return instruction;
 }
 

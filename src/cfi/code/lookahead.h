@@ -5,12 +5,14 @@
 #pragma once
 
 #include "cfi/row.h"
+#include "object/object.h"
 
 struct usp_lookahead {
     const struct usp_arch *arch;
     uint64_t address;
-    struct usp_bytes code;     /* which lies at `address` */
-    struct usp_range function; /* or empty. No path runs on over its end. */
+    struct usp_bytes code;           /* which lies at `address` */
+    const struct usp_object *object; /* to fetch that from; NULL if it can be read as it is */
+    struct usp_range function;       /* or empty. No path runs on over its end. */
     /* The row recorded for a call, or NULL. If it is given, a path ends at its first call. */
     const struct usp_row *(*row_at)(void *context, uint64_t call);
     void *context;

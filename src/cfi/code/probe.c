@@ -95,7 +95,7 @@ static bool judge_call(struct search *search, struct usp_path *path, uint64_t ta
         weigh_once(search, &search->has_judged_call, is_aligned ? CALL_ALIGNED : -CALL_ALIGNED);
     if (search->probe.passes_calls && (is_aligned || !is_known)) {
         path->passed_call = path->straight_from_call = true;
-        arrput(search->region->paths, *path);
+        USP_TRY_PUT(search->region->paths, *path);
     }
     return false;
 }
@@ -150,7 +150,7 @@ static bool step(struct search *search, struct usp_path *path,
         taken.offset = target;
         usp_frame_state_decide(arch, instruction, true, &taken.state);
         usp_frame_state_decide(arch, instruction, false, &path->state);
-        arrput(region->paths, taken);
+        USP_TRY_PUT(region->paths, taken);
         return true;
     }
     default:
@@ -177,8 +177,8 @@ struct usp_verdict usp_probe(struct usp_region *region, struct usp_probe probe)
 {
     struct search search = {.region = region, .probe = probe, .visit = ++region->last_visit};
     USP_CLEAR(region->paths);
-    arrput(region->paths,
-           ((struct usp_path){.offset = probe.offset, .state = region->states[probe.state]}));
+    USP_TRY_PUT(region->paths,
+                ((struct usp_path){.offset = probe.offset, .state = region->states[probe.state]}));
     /* First all that can be said without trusting a call to return. */
     for (int passed_call = 0; passed_call <= 1; passed_call++)
         for (size_t i = 0; i < arrlenu(region->paths) && !is_decided(&search); i++)

@@ -19,7 +19,7 @@ static bool makes_call(const struct usp_object *object, struct usp_range address
 {
     struct usp_instruction instruction;
     for (uint64_t at = addresses.start; at < addresses.end; at += instruction.length) {
-        object->arch->decode(usp_object_bytes_at(object, at), at, &instruction);
+        object->arch->decode(usp_object_code_at(object, at), at, &instruction);
         if (instruction.flow == USP_FLOW_CALL)
             return true;
     }
@@ -74,11 +74,12 @@ void usp_refine_rows(const struct usp_object *object, const struct usp_row *body
     struct refiner refiner = {object, *body, visit, context};
     struct usp_range addresses = body->addresses;
     uint64_t size = USP_MIN(addresses.end - addresses.start, LARGEST_FUNCTION);
-    struct usp_code code = {.arch = object->arch,
-                            .address = addresses.start,
-                            .bytes =
-                                usp_slice(usp_object_bytes_at(object, addresses.start), 0, size),
-                            .starts_function = true};
+    struct usp_code code = {
+        .arch = object->arch,
+        .address = addresses.start,
+        .bytes = usp_object_fetch(object,
+                                  usp_slice(usp_object_bytes_at(object, addresses.start), 0, size)),
+        .starts_function = true};
     struct usp_derivation derivation;
     usp_derivation_init(&derivation, &code);
     if (usp_derivation_rows(&derivation, addresses, visit_derived, &refiner))

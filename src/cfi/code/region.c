@@ -1,6 +1,7 @@
 #include "cfi/code/region.h"
 
 #include "base/cursor.h"
+#include "base/map.h"
 
 uint64_t usp_region_with_mode(const struct usp_region *region, uint64_t offset)
 {
@@ -75,34 +76,35 @@ static uint16_t released_by(struct usp_region *region, uint64_t entry)
 /* On i386 a function that returns a struct pops the pointer to it, and stdcall pops everything. */
 static void add_callees_pops(struct usp_region *region)
 {
-    struct {
-        uint64_t key;
-        uint16_t value;
-    } *released_by_entry = NULL;
+    struct usp_map released_by_entry = {0};
     unsigned sp = region->arch->sp;
     for (size_t i = 1; i < arrlenu(region->sites); i++) {
         const struct usp_instruction *call = &region->sites[i].instruction;
         uint64_t entry = usp_region_target(region, call);
         if (call->flow != USP_FLOW_CALL || !usp_region_holds(region, entry))
             continue;
-        ptrdiff_t known = hmgeti(released_by_entry, entry);
-        uint16_t released = known < 0 ? released_by(region, entry) : released_by_entry[known].value;
-        if (known < 0)
-            hmput(released_by_entry, entry, released);
+        const uint64_t *known = usp_map_find(&released_by_entry, entry);
+        uint16_t released = known ? (uint16_t)*known : released_by(region, entry);
+        if (!known && !usp_map_put(&released_by_entry, entry, released))
+            region->code.size = 0;
         if (released) /* not through `call`, as decoding may have moved the sites */
             usp_instruction_add(&region->sites[i].instruction, USP_OP_SET, sp, sp, released);
     }
-    hmfree(released_by_entry);
+    usp_map_deinit(&released_by_entry);
 }
 
 void usp_region_init(struct usp_region *region, const struct usp_arch *arch, uint64_t address,
                      struct usp_bytes code)
 {
     *region = (struct usp_region){.arch = arch, .address = address, .code = code};
-    region->marks = usp_zalloc(code.size, sizeof *region->marks);
-    region->site_numbers = usp_zalloc(code.size, sizeof *region->site_numbers);
-    arrput(region->sites, (struct usp_site){0});
-    arrput(region->states, (struct usp_frame_state){0});
+    region->marks = usp_try_zalloc(code.size, sizeof *region->marks);
+    region->site_numbers = usp_try_zalloc(code.size, sizeof *region->site_numbers);
+    if (!region->marks || !region->site_numbers ||
+        !USP_TRY_PUT(region->sites, (struct usp_site){0}) ||
+        !USP_TRY_PUT(region->states, (struct usp_frame_state){0})) {
+        region->code.size = 0;
+        return;
+    }
     struct usp_frame_state entry = usp_frame_state_at_entry(arch);
     region->entry_state = usp_region_state(region, &entry);
     mark_targets(region);
@@ -127,15 +129,23 @@ struct usp_site *usp_region_site(struct usp_region *region, uint64_t offset)
         uint64_t start = usp_without_mode(region->arch, offset);
         usp_decode_for_flow(region->arch, usp_bytes_from(region->code, start),
                             region->address + offset, &site.instruction);
-        region->site_numbers[offset] = (uint32_t)arrlenu(region->sites);
-        arrput(region->sites, site);
+        if (!USP_TRY_PUT(region->sites, site)) {
+            region->code.size = 0;
+            region->spare_site = site;
+            return &region->spare_site;
+        }
+        region->site_numbers[offset] = (uint32_t)arrlenu(region->sites) - 1;
     }
     return &region->sites[region->site_numbers[offset]];
 }
 
 uint32_t usp_region_state(struct usp_region *region, const struct usp_frame_state *state)
 {
-    return USP_INTERN(&region->state_set, region->states, *state, sizeof *state);
+    uint32_t index = USP_TRY_INTERN(&region->state_set, region->states, *state, sizeof *state);
+    if (index != USP_NOT_INTERNED)
+        return index;
+    region->code.size = 0;
+    return 0;
 }
 
 uint64_t usp_region_skip_padding(struct usp_region *region, uint64_t offset)

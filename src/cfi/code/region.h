@@ -1,4 +1,7 @@
-/* A stretch of machine code under analysis. Places in it are offsets, with the mode bit. */
+/*
+ * A stretch of machine code under analysis. Places in it are offsets, with the mode bit.
+ * When memory runs out, it loses all its code, and so every pass over it comes to an end.
+ */
 #pragma once
 
 #include "base/intern.h"
@@ -29,6 +32,7 @@ struct usp_region {
     uint8_t *marks;
     uint32_t *site_numbers; /* by offset: an index into `sites`; 0 until it is decoded */
     struct usp_site *sites;
+    struct usp_site spare_site; /* stands in for one that there was no memory for */
     struct usp_frame_state *states;
     struct usp_intern_set state_set;
     uint32_t entry_state;

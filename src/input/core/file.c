@@ -6,6 +6,7 @@
 #include "input/input_zstd.h"
 #include "object/elf_machine.h"
 
+#include <gelf.h>
 #include <sys/mman.h>
 
 static struct usp_bytes first_bytes(struct usp_bytes bytes, uint64_t offset, uint64_t most)
@@ -104,6 +105,7 @@ bool usp_core_file_open(struct usp_core_file *core, const char *path, struct usp
         return false;
     /* A walk needs a page or two of each stack, and readahead would fetch megabytes. */
     madvise((void *)input->bytes.data, input->bytes.size, MADV_RANDOM);
+    elf_version(EV_CURRENT);
     Elf *elf = elf_memory((char *)input->bytes.data, input->bytes.size);
     bool is_usable = describe(core, elf, error);
     elf_end(elf);
