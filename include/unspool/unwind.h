@@ -29,7 +29,8 @@ enum usp_stop {
     USP_STOP_DEPTH_LIMIT = 10,     /* there are more than 16,384 frames */
     USP_STOP_MID_SWITCH = 11,      /* a throw or a context switch is replacing the stack */
     USP_STOP_NO_USER_STACK = 12,   /* the sample's ABI is USP_ABI_NONE */
-    USP_STOP_WRONG_MACHINE = 13    /* the last frame's module is not for the task's machine */
+    USP_STOP_WRONG_MACHINE = 13,   /* the last frame's module is not for the task's machine */
+    USP_STOP_EVENT_SKID = 14       /* the thread had moved on from a precise event's frame */
 };
 
 /* A static name such as "root" or "stack-copy-short", or "unknown". */
@@ -61,7 +62,14 @@ typedef size_t usp_read_callback(void *context, uint64_t address, size_t size, v
 
 enum usp_unwind_flag {
     /* The task was in the kernel (PERF_RECORD_MISC_KERNEL), so maybe in a system call. */
-    USP_UNWIND_IN_KERNEL = 1
+    USP_UNWIND_IN_KERNEL = 1,
+    /*
+     * For usp_unwind_perf: the sample has PERF_RECORD_MISC_EXACT_IP. On x86 its registers are then
+     * those after the sampled instruction, and the result is the stack of that instruction.
+     */
+    USP_UNWIND_EXACT_IP = 2,
+    /* With that flag: the event is AMD's IBS, whose registers are of many instructions later. */
+    USP_UNWIND_LATE_REGISTERS = 4
 };
 
 /* PERF_SAMPLE_REGS_USER and PERF_SAMPLE_STACK_USER, as they lie in a sample. */
@@ -80,6 +88,7 @@ struct usp_perf_state {
     /* Reads generated code, which makes walks through it more exact. May be NULL. */
     usp_read_callback *read_code;
     void *context;
+    uint64_t sample_ip; /* PERF_SAMPLE_IP, for USP_UNWIND_EXACT_IP; 0 means the registers' PC */
 };
 
 /*

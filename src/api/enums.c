@@ -30,6 +30,7 @@ enum usp_method usp_method_of(enum usp_via via)
     case USP_VIA_RUNTIME:
     case USP_VIA_FRAME_ANCHOR:
     case USP_VIA_HEAP:
+    case USP_VIA_BRANCH_RECORD:
     case USP_VIA_COUNT:
         break;
     }
@@ -66,6 +67,8 @@ enum usp_stop usp_stop_of(enum usp_end end)
         return USP_STOP_NO_USER_STACK;
     case USP_END_UNSUPPORTED_ARCHITECTURE:
         return USP_STOP_WRONG_MACHINE;
+    case USP_END_EVENT_SKID:
+        return USP_STOP_EVENT_SKID;
     case USP_END_NOT_YET: /* the library's walks yield none of these */
     case USP_END_FRAME_POINTER_CHAIN:
     case USP_END_STACK_NOT_RECORDED:
@@ -73,6 +76,7 @@ enum usp_stop usp_stop_of(enum usp_end end)
     case USP_END_PROCESS_GONE:
     case USP_END_FRAMES_IN_HEAP:
     case USP_END_FRAMES_SKIPPED:
+    case USP_END_BRANCH_RECORDS:
     case USP_END_COUNT:
         break;
     }

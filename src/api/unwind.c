@@ -4,7 +4,7 @@
 #include "api/sized.h"
 #include "arch/arm.h"
 #include "base/alloc.h"
-#include "walk/walker.h"
+#include "walk/precise.h"
 
 #define FIRST_RESULT_SIZE USP_FIRST_SIZE(struct usp_unwind_result, machine)
 
@@ -12,6 +12,7 @@ struct usp_unwinder {
     struct usp_walker *walker;
     uint8_t method_by_via[USP_VIA_COUNT];
     struct usp_stack stack;
+    struct usp_hardware_cache hardware; /* its pages stay untouched without precise events */
     uint64_t addresses[USP_MAX_FRAMES];
     uint8_t is_return_address[USP_MAX_FRAMES];
     uint8_t methods[USP_MAX_FRAMES];
@@ -55,14 +56,18 @@ static void cut_at_foreign_module(const struct usp_snapshot *snapshot, struct us
 
 /* `snapshot` comes with its architecture, registers and memory. */
 static void walk(struct usp_unwinder *unwinder, const struct usp_shared_space *shared,
-                 uint64_t flags, struct usp_snapshot *snapshot, struct usp_unwind_result *result)
+                 uint64_t flags, uint64_t sample_ip, struct usp_snapshot *snapshot,
+                 struct usp_unwind_result *result)
 {
     struct usp_stack *stack = &unwinder->stack;
     snapshot->space = &shared->space;
     snapshot->in_system_call = (flags & USP_UNWIND_IN_KERNEL) &&
                                snapshot->arch->may_be_in_system_call(&snapshot->registers);
     stack->count = 0;
-    usp_walk(unwinder->walker, snapshot, stack);
+    bool is_precise = (flags & USP_UNWIND_EXACT_IP) && !(flags & USP_UNWIND_IN_KERNEL);
+    struct usp_precise_event event = {is_precise ? sample_ip ?: snapshot->registers.pc : 0,
+                                      flags & USP_UNWIND_LATE_REGISTERS, &unwinder->hardware};
+    usp_walk_precise(unwinder->walker, snapshot, event, stack);
     if (shared->is_mixed || shared->arch != snapshot->arch)
         cut_at_foreign_module(snapshot, stack);
 
@@ -110,7 +115,8 @@ static int read_perf_state(const struct usp_perf_state *given, struct usp_perf_s
     int status = usp_sized_read(given, first_size, state, sizeof *state);
     if (status)
         return status;
-    if (state->flags & ~(uint64_t)USP_UNWIND_IN_KERNEL)
+    if (state->flags &
+        ~(uint64_t)(USP_UNWIND_IN_KERNEL | USP_UNWIND_EXACT_IP | USP_UNWIND_LATE_REGISTERS))
         return USP_ERROR_TOO_NEW;
     if (state->abi == USP_ABI_NONE)
         return usp_arch_of_machine(state->machine) ? USP_OK : USP_ERROR_UNSUPPORTED;
@@ -149,7 +155,7 @@ int usp_unwind_perf(struct usp_unwinder *unwinder, const struct usp_address_spac
         return USP_ERROR_NOT_IN_MASK;
     snapshot.memory.stack_address = snapshot.registers.value[snapshot.arch->sp];
     snapshot.memory.stack = (struct usp_bytes){own.stack, own.stack_size};
-    walk(unwinder, space->shared, own.flags, &snapshot, result);
+    walk(unwinder, space->shared, own.flags, own.sample_ip, &snapshot, result);
     return USP_OK;
 }
 
@@ -205,6 +211,6 @@ int usp_unwind_dwarf(struct usp_unwinder *unwinder, const struct usp_address_spa
         .code_context = &reader,
     };
     take_dwarf_registers(snapshot.arch, &own, &snapshot.registers);
-    walk(unwinder, space->shared, own.flags, &snapshot, result);
+    walk(unwinder, space->shared, own.flags, 0, &snapshot, result);
     return USP_OK;
 }

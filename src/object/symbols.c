@@ -221,6 +221,23 @@ bool usp_object_defines(const struct usp_object *object, const char *name, size_
     return false;
 }
 
+size_t usp_object_exports(const struct usp_object *object, const char *name,
+                          struct usp_export exports[USP_MOST_EXPORTS])
+{
+    struct table table = table_of_type(object, SHT_DYNSYM);
+    struct usp_bytes hashes = usp_object_dynamic_bytes(object, DT_GNU_HASH);
+    if (hashes.size)
+        keep_hash_chain(object, hashes, name, &table.entries);
+    size_t count = 0;
+    Elf64_Sym entry;
+    for (const char *found;
+         count < USP_MOST_EXPORTS && (found = next_symbol(object, &table, &entry));)
+        if (entry.st_shndx != SHN_UNDEF && !strcmp(found, name))
+            exports[count++] =
+                (struct usp_export){entry.st_value, ELF64_ST_TYPE(entry.st_info) == STT_GNU_IFUNC};
+    return count;
+}
+
 /* Compares `length` bytes, which may include the terminator. */
 static void find_named(const struct usp_object *object, const char *wanted, size_t length,
                        struct usp_object_symbol **symbols)

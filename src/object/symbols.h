@@ -23,6 +23,19 @@ struct usp_range usp_object_symbol_extent(const struct usp_object *object, const
  * than `most_size` bytes.
  */
 bool usp_object_defines(const struct usp_object *object, const char *name, size_t most_size);
+
+struct usp_export {
+    uint64_t address;
+    bool is_indirect; /* the address is that of an IFUNC's resolver */
+};
+
+enum {
+    USP_MOST_EXPORTS = 4
+};
+
+/* The functions of that name in the dynamic symbols, one for each version. Returns their number. */
+size_t usp_object_exports(const struct usp_object *object, const char *name,
+                          struct usp_export exports[USP_MOST_EXPORTS]);
 /* Appends the functions and variables whose names start so, of the first table that has any. */
 void usp_object_symbols_starting(const struct usp_object *object, const char *prefix,
                                  struct usp_object_symbol **symbols);

@@ -53,11 +53,13 @@ static void parse_readings(struct usp_cursor *cursor, uint64_t format,
     sample->reading_count = format & PERF_FORMAT_ID && !cursor->failed ? count : 0;
 }
 
-static void skip_branches(struct usp_cursor *cursor, uint64_t branch_type)
+static struct usp_bytes read_branches(struct usp_cursor *cursor, uint64_t branch_type)
 {
     uint64_t count = usp_read_u64(cursor);
     read_if(cursor, branch_type, PERF_SAMPLE_BRANCH_HW_INDEX);
-    usp_read_array(cursor, count, BRANCH_ENTRY_SIZE + (branch_type & BRANCH_COUNTERS ? WORD : 0));
+    struct usp_bytes entries = usp_read_array(cursor, count, BRANCH_ENTRY_SIZE);
+    usp_read_array(cursor, branch_type & BRANCH_COUNTERS ? count : 0, WORD);
+    return entries;
 }
 
 bool usp_perf_parse_sample(const struct perf_event_attr *attr, struct usp_bytes record,
@@ -85,7 +87,7 @@ bool usp_perf_parse_sample(const struct perf_event_attr *attr, struct usp_bytes 
     if (type & PERF_SAMPLE_RAW)
         usp_skip(&cursor, usp_read_u32(&cursor));
     if (type & PERF_SAMPLE_BRANCH_STACK)
-        skip_branches(&cursor, attr->branch_sample_type);
+        sample->branches = read_branches(&cursor, attr->branch_sample_type);
     sample->abi = read_if(&cursor, type, PERF_SAMPLE_REGS_USER);
     if (sample->abi)
         sample->registers =
@@ -188,6 +190,15 @@ uint64_t usp_perf_record_time(const struct perf_event_attr *attr, struct usp_byt
     return trailing_word(type, record,
                          PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |
                              PERF_SAMPLE_IDENTIFIER);
+}
+
+int32_t usp_perf_record_tid(const struct perf_event_attr *attr, struct usp_bytes record)
+{
+    uint64_t after = PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |
+                     PERF_SAMPLE_IDENTIFIER;
+    return attr->sample_id_all && (attr->sample_type & PERF_SAMPLE_TID)
+               ? (int32_t)(trailing_word(attr->sample_type, record, after) >> 32)
+               : -1;
 }
 
 struct usp_bytes usp_perf_record_copy(const struct perf_event_attr *attr, struct usp_bytes record)

@@ -22,7 +22,8 @@ struct usp_perf_sample {
     struct usp_bytes readings; /* of the counters in the event's group, if they have ids */
     size_t reading_count;
     struct usp_bytes call_chain;
-    uint64_t abi; /* enum perf_sample_regs_abi */
+    struct usp_bytes branches; /* each a struct perf_branch_entry, the latest first */
+    uint64_t abi;              /* enum perf_sample_regs_abi */
     struct usp_bytes registers;
     struct usp_bytes stack; /* only the part that the kernel filled */
 };
@@ -51,6 +52,8 @@ struct usp_perf_reading usp_perf_sample_reading(const struct perf_event_attr *at
 /* These return 0 if the record lacks the field. All events of a file keep the id in one place. */
 uint64_t usp_perf_record_id(const struct perf_event_attr *attr, struct usp_bytes record);
 uint64_t usp_perf_record_time(const struct perf_event_attr *attr, struct usp_bytes record);
+/* The thread in whose name a record other than a sample was written, or -1. */
+int32_t usp_perf_record_tid(const struct perf_event_attr *attr, struct usp_bytes record);
 
 /* Returns a copy of the record, from malloc, without the unfilled part of a sample's stack. */
 struct usp_bytes usp_perf_record_copy(const struct perf_event_attr *attr, struct usp_bytes record);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "os/live.h"
+#include "walk/branch_chain.h"
 #include "walk/transit.h"
 
 #include <errno.h>
@@ -86,7 +87,13 @@ struct usp_unwound usp_unwind_thread(struct usp_tasks *tasks, struct usp_thread 
     if (tasks->options.is_live && !thread->exit_number)
         usp_live_set_code_reader(&thread->id.tid, &input->snapshot);
     if (input->user_stack == USP_USER_FRAME_POINTERS) {
-        usp_walk_check_chain(tasks->walker, &input->snapshot, input->first, stack);
+        usp_walk_check_precise_chain(tasks->walker, &input->snapshot, input->event, input->first,
+                                     stack);
+        return unwound;
+    }
+    if (input->user_stack == USP_USER_BRANCH_RECORDS) {
+        usp_walk_branches(&input->event.cache->graph, &input->snapshot, input->branches,
+                          input->event.address, stack);
         return unwound;
     }
     if (!is_walked && input->in_kernel)
@@ -102,6 +109,8 @@ struct usp_unwound usp_unwind_thread(struct usp_tasks *tasks, struct usp_thread 
     }
     if (is_walked)
         cut_at_reused_code(process, input->first, stack);
+    else if (input->event.address)
+        usp_walk_precise(tasks->walker, &input->snapshot, input->event, stack);
     else
         unwound.has_read_process =
             usp_runtimes_walk(runtimes, tasks->walker, &input->snapshot, stack);

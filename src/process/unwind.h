@@ -2,11 +2,13 @@
 #pragma once
 
 #include "process/tasks.h"
+#include "walk/precise.h"
 
 /* What there is of the user's stack. */
 enum usp_user_stack {
     USP_USER_SNAPSHOT,       /* registers and memory, which are to be walked */
     USP_USER_FRAME_POINTERS, /* frames that perf found by frame pointers, which are to be checked */
+    USP_USER_BRANCH_RECORDS, /* the frame at the PC, whose callers are in `branches` */
     USP_USER_WALKED,         /* frames that the kernel found with Unspool's own tables */
 };
 
@@ -20,6 +22,10 @@ struct usp_unwind_input {
     size_t capture_count;
     /* The process's memory, if it is not live. Without that, runtimes are not looked for. */
     const struct usp_remote *remote;
+
+    /* Only a perf.data has these. Branch records need the event's cache too. */
+    struct usp_precise_event event;
+    struct usp_bytes branches;
 
     /* An engine may tell at each sample which program runs, and how much code it has mapped. */
     uint64_t image_id;

@@ -21,6 +21,7 @@ enum usp_via {
     USP_VIA_RUNTIME,
     USP_VIA_FRAME_ANCHOR,
     USP_VIA_HEAP,
+    USP_VIA_BRANCH_RECORD,
     /* From here on no record vouches for the frame, so its return address must follow a call. */
     USP_VIA_CODE_ANALYSIS,
     USP_VIA_FRAME_POINTER,

@@ -37,6 +37,10 @@ static const struct {
                                 "some native frames are missing; the runtime gave those beyond"},
     [USP_END_RUNTIME_FRAMES_MISSING] =
         {"runtime-frames-missing", "the native stack is whole, but a runtime in it gave no frames"},
+    [USP_END_EVENT_SKID] = {"event-skid",
+                            "the thread had moved on from a precise event; record without :p"},
+    [USP_END_BRANCH_RECORDS] =
+        {"branch-records", "the CPU kept only some callers; use perf record --call-graph dwarf"},
 };
 
 const char *usp_end_name(enum usp_end end)
@@ -67,6 +71,7 @@ const char *usp_via_name(enum usp_via via)
         [USP_VIA_RUNTIME] = "runtime",
         [USP_VIA_FRAME_ANCHOR] = "frame-anchor",
         [USP_VIA_HEAP] = "heap",
+        [USP_VIA_BRANCH_RECORD] = "branch-record",
     };
     return names[via];
 }

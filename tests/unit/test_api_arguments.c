@@ -113,7 +113,7 @@ TEST(each_field_of_a_state_is_checked)
     REFUSED(WALK_WITH(perf, register_count, 2));
     REFUSED(WALK_WITH(perf, register_count, SIZE_MAX));
     REFUSED(WALK_WITH(perf, stack_size, 8));
-    assert_int_equal(WALK_WITH(perf, flags, 2), USP_ERROR_TOO_NEW);
+    assert_int_equal(WALK_WITH(perf, flags, 8), USP_ERROR_TOO_NEW);
     assert_int_equal(WALK_WITH(perf, machine, 243), USP_ERROR_UNSUPPORTED);
     assert_int_equal(WALK_WITH(perf, machine, USP_MACHINE_I386), USP_ERROR_UNSUPPORTED);
     assert_int_equal(WALK_WITH(perf, abi, 3), USP_ERROR_UNSUPPORTED);
@@ -189,7 +189,7 @@ TEST(every_number_has_a_name_and_any_other_is_unknown)
         assert_null(strstr(usp_status_text(status), "unknown"));
     for (int method = USP_METHOD_REGISTERS; method <= USP_METHOD_COMPACT_UNWIND; method++)
         assert_string_not_equal(usp_method_name(method), "unknown");
-    for (int stop = USP_STOP_ROOT; stop <= USP_STOP_WRONG_MACHINE; stop++)
+    for (int stop = USP_STOP_ROOT; stop <= USP_STOP_EVENT_SKID; stop++)
         assert_string_not_equal(usp_stop_name(stop), "unknown");
 }
 

@@ -97,6 +97,50 @@ CHAIN_TEST(perf_registers_and_a_copy_give_the_chain_or_say_that_the_copy_is_shor
     assert_true(walks_whole(space, chain));
 }
 
+#ifdef __x86_64__
+extern const char after_call[], at_push[], at_pop[], at_return[];
+__asm__(".pushsection .text; .cfi_startproc; .cfi_undefined rip; call at_push; after_call: ud2;"
+        ".cfi_endproc; .cfi_startproc; at_push: push %rbx; .cfi_adjust_cfa_offset 8;"
+        "at_pop: pop %rbx; .cfi_adjust_cfa_offset -8; at_return: ret; .cfi_endproc; .popsection");
+
+static struct usp_unwind_result walk_precise(const char *event, const char *pc, size_t popped)
+{
+    const uint64_t stack[] = {7, (uint64_t)after_call, 0};
+    const uint64_t registers[] = {0x7000, (uint64_t)pc};
+    struct usp_perf_state perf = {.struct_size = sizeof perf,
+                                  .machine = USP_MACHINE_X86_64,
+                                  .abi = USP_ABI_64,
+                                  .register_mask = 0x180,
+                                  .registers = registers,
+                                  .register_count = 2,
+                                  .stack = stack + popped,
+                                  .stack_size = sizeof stack - popped * sizeof *stack,
+                                  .flags = USP_UNWIND_EXACT_IP,
+                                  .sample_ip = event == pc ? 0 : (uint64_t)event};
+    struct usp_unwind_result result = {.struct_size = sizeof result};
+    assert_int_equal(usp_unwind_perf(unwinder, space, &perf, &result), USP_OK);
+    assert_int_equal(result.addresses[0], event);
+    return result;
+}
+
+static void assert_has_caller(struct usp_unwind_result result)
+{
+    assert_int_equal(result.stop, USP_STOP_ROOT);
+    assert_int_equal(result.frame_count, 2);
+    assert_int_equal(result.addresses[1], after_call);
+    assert_true(result.is_return_address[1]);
+}
+
+TEST(a_precise_sample_has_the_stack_of_its_instruction)
+{
+    assert_has_caller(walk_precise(at_push, at_push, 0));
+    assert_has_caller(walk_precise(at_pop, at_pop, 1));
+    assert_has_caller(walk_precise(at_pop, at_return, 1));
+    assert_has_caller(walk_precise(at_return, after_call, 2));
+    assert_int_equal(walk_precise(at_return, at_return, 2).stop, USP_STOP_EVENT_SKID);
+}
+#endif
+
 static struct own_chain signalled_chain;
 
 static void in_handler(int signal_number)

@@ -1,161 +1,94 @@
 #include "input/perf_data/decoder.h"
 
 #include "base/prefix.h"
-#include "process/unwind.h"
+#include "input/perf_data/sample_stack.h"
 
-/* A sample, with all that decides how it is unwound. */
-struct sample {
-    struct usp_perf_sample fields;
-    const struct perf_event_attr *attr;
-    const struct usp_arch *kernel;
-    bool in_kernel;
-    struct usp_tasks *tasks;
-    struct usp_thread *thread;
+enum {
+    RECORD_CALLCHAIN_DEFERRED = 22 /* newer than the headers of Linux 6.1 */
 };
 
 void usp_perf_decoder_deinit(struct usp_perf_decoder *decoder)
 {
     usp_perf_counters_deinit(&decoder->counters);
     free(decoder->kernel_symbol);
+    free(decoder->hardware);
     arrfree(decoder->values);
 }
 
-/* Appends the `wanted` part of the call chain. PERF_CONTEXT_ markers say where each part starts. */
-static void add_chain(const struct usp_perf_sample *sample, bool in_kernel, uint64_t wanted,
-                      struct usp_stack *stack)
+static bool parse_sample(struct usp_perf_decoder *decoder, const struct usp_perf_event *event,
+                         struct usp_bytes record, struct usp_perf_stack_source *sample)
 {
-    struct usp_cursor chain = usp_cursor_over(sample->call_chain);
-    uint64_t owner = in_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
-    size_t first = stack->count;
-    while (usp_cursor_left(&chain)) {
-        uint64_t address = usp_read_u64(&chain);
-        bool is_caller = stack->count > first;
-        enum usp_via via = wanted == PERF_CONTEXT_KERNEL ? USP_VIA_KERNEL
-                           : is_caller                   ? USP_VIA_FRAME_POINTER
-                                                         : USP_VIA_REGISTERS;
-        if (address >= PERF_CONTEXT_MAX)
-            owner = address;
-        else if (owner == wanted)
-            usp_stack_push(
-                stack,
-                (struct usp_frame){.address = address, .via = via, .is_return_address = is_caller});
-    }
-}
-
-static bool read_registers(const struct sample *sample, struct usp_registers *registers)
-{
-    return usp_registers_from_perf(sample->kernel, sample->fields.abi == PERF_SAMPLE_REGS_ABI_32,
-                                   sample->attr->sample_regs_user, sample->fields.registers,
-                                   registers);
-}
-
-static const struct usp_stack *unwind_copy(const struct sample *sample)
-{
+    uint16_t misc = usp_perf_header(record).misc;
+    unsigned cpu_mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    *sample = (struct usp_perf_stack_source){.attr = &event->attr,
+                                             .kernel = decoder->arch,
+                                             .in_kernel = cpu_mode == PERF_RECORD_MISC_KERNEL,
+                                             .tasks = decoder->tasks};
     const struct usp_perf_sample *fields = &sample->fields;
-    struct usp_stack *stack = &sample->tasks->stack;
-    const struct usp_arch *arch =
-        usp_arch_of_task(sample->kernel, fields->abi == PERF_SAMPLE_REGS_ABI_32);
-    struct usp_unwind_input input = {
-        .first = stack->count,
-        .in_kernel = sample->in_kernel,
-        .snapshot.arch = arch,
-        .moment = {.time_ns = fields->time_ns, .lacks_captures = true}};
-    struct usp_snapshot *snapshot = &input.snapshot;
-    if (!arch || !read_registers(sample, &snapshot->registers)) {
-        stack->end = arch ? USP_END_REGISTER_MISSING : USP_END_UNSUPPORTED_ARCHITECTURE;
-        if (sample->in_kernel || !fields->ip)
-            return stack;
-        if (!arch) {
-            usp_stack_push(stack,
-                           (struct usp_frame){.address = fields->ip, .via = USP_VIA_REGISTERS});
-            return stack;
-        }
-        snapshot->registers.pc = fields->ip;
-    }
-    snapshot->memory = (struct usp_memory){.stack_address = snapshot->registers.value[arch->sp],
-                                           .stack = fields->stack};
-    snapshot->in_system_call =
-        sample->in_kernel && arch->may_be_in_system_call(&snapshot->registers);
-    /* A task in a system call has used its stack, so an unreadable stack has been unmapped. */
-    if (sample->in_kernel && !fields->stack.size && sample->attr->sample_stack_user &&
-        (sample->thread->exit_number || snapshot->in_system_call)) {
-        stack->end = USP_END_NO_USER_STACK;
-        return stack;
-    }
-    return usp_unwind_thread(sample->tasks, sample->thread, &input).stack;
+    if (!usp_perf_parse_sample(&event->attr, record, &sample->fields))
+        return false;
+    /* In the kernel, the user's registers are those with which the thread entered it. */
+    bool is_precise = (misc & PERF_RECORD_MISC_EXACT_IP) && cpu_mode == PERF_RECORD_MISC_USER;
+    if (!decoder->hardware && (is_precise || usp_perf_has_call_stack_branches(&event->attr)))
+        decoder->hardware = USP_NEW(struct usp_hardware_cache);
+    sample->event =
+        (struct usp_precise_event){is_precise ? fields->ip : 0, decoder->is_amd, decoder->hardware};
+    sample->thread =
+        usp_tasks_discover(decoder->tasks, (struct usp_task_id){fields->pid, fields->tid});
+    return true;
 }
 
-/* The user part of the call chain is already in `tasks->stack`, from index `first` on. */
-static const struct usp_stack *unwind_chain(const struct sample *sample, size_t first)
+static void collect(const struct usp_perf_stack_source *sample, const struct usp_value *values,
+                    const char *comm)
 {
-    const struct usp_arch *arch =
-        usp_arch_of_task(sample->kernel, sample->fields.abi == PERF_SAMPLE_REGS_ABI_32);
-    /* A sample has an ABI only if it has registers. Otherwise use that of the file at the PC. */
-    if (sample->fields.abi == PERF_SAMPLE_REGS_ABI_NONE) {
-        const struct usp_mapping *mapping = usp_space_find(
-            &sample->thread->process->space, sample->tasks->stack.frames[first].address);
-        arch = mapping && usp_module_open(mapping->module) ? mapping->module->object->arch : NULL;
-    }
-    struct usp_unwind_input input = {.user_stack = USP_USER_FRAME_POINTERS,
-                                     .first = first,
-                                     .in_kernel = sample->in_kernel,
-                                     .snapshot.arch = arch ?: sample->kernel};
-    read_registers(sample, &input.snapshot.registers);
-    return usp_unwind_thread(sample->tasks, sample->thread, &input).stack;
+    usp_collector_add(sample->tasks->collector, sample->thread,
+                      &(struct usp_sample_event){.stack = usp_perf_sample_stack(sample),
+                                                 .values = values,
+                                                 .value_count = arrlenu(values),
+                                                 .time_ns = sample->fields.time_ns,
+                                                 .comm = comm});
 }
 
-/* A stack copy is of no use without SP. */
-static bool has_stack_copy(const struct sample *sample)
+static void collect_held(void *context, const struct usp_held_sample *held, struct usp_bytes chain)
 {
-    bool is_32_bit = sample->fields.abi == PERF_SAMPLE_REGS_ABI_32;
-    const struct usp_arch *arch = usp_arch_of_task(sample->kernel, is_32_bit);
-    return sample->fields.stack.size && arch &&
-           (sample->attr->sample_regs_user & usp_perf_bits(sample->kernel, is_32_bit, arch->sp));
+    struct usp_perf_stack_source sample;
+    parse_sample(context, held->event, held->record, &sample);
+    sample.deferred_chain = chain;
+    collect(&sample, held->values, held->comm);
 }
 
-/* A sample may hold a copy of the stack to unwind, a call chain, or only one address. */
-static const struct usp_stack *stack_of(const struct sample *sample)
+static void hold(struct usp_perf_decoder *decoder, const struct usp_perf_event *event,
+                 struct usp_bytes record, const struct usp_perf_stack_source *sample)
 {
-    const struct usp_perf_sample *fields = &sample->fields;
-    struct usp_stack *stack = &sample->tasks->stack;
-    stack->count = 0;
-    add_chain(fields, sample->in_kernel, PERF_CONTEXT_KERNEL, stack);
-    if (sample->in_kernel && !stack->count && fields->ip)
-        usp_stack_push(stack, (struct usp_frame){.address = fields->ip, .via = USP_VIA_KERNEL});
+    struct usp_held_sample held = {event, usp_perf_record_copy(&event->attr, record),
+                                   decoder->values, ""};
+    memcpy(held.comm, sample->thread->comm, sizeof held.comm);
+    decoder->values = NULL;
+    decoder->deferred.take = collect_held;
+    decoder->deferred.context = decoder;
+    usp_deferred_chains_hold(&decoder->deferred, sample->fields.tid,
+                             usp_perf_sample_cookie(&sample->fields), held);
+}
 
-    size_t first = stack->count;
-    if (!has_stack_copy(sample))
-        add_chain(fields, sample->in_kernel, PERF_CONTEXT_USER, stack);
-    if (stack->count > first)
-        return unwind_chain(sample, first);
-    if (fields->abi != PERF_SAMPLE_REGS_ABI_NONE)
-        return unwind_copy(sample);
-
-    uint64_t type = sample->attr->sample_type;
-    bool asked_for_user_stack =
-        (type & PERF_SAMPLE_REGS_USER) ||
-        ((type & PERF_SAMPLE_CALLCHAIN) && !sample->attr->exclude_callchain_user);
-    stack->end = sample->in_kernel && (asked_for_user_stack || fields->pid == 0)
-                     ? USP_END_NO_USER_STACK
-                     : USP_END_STACK_NOT_RECORDED;
-    if (!sample->in_kernel && fields->ip)
-        usp_stack_push(stack, (struct usp_frame){.address = fields->ip, .via = USP_VIA_REGISTERS});
-    return stack;
+static bool decode_deferred_chain(struct usp_perf_decoder *decoder,
+                                  const struct usp_perf_event *event, struct usp_bytes record)
+{
+    struct usp_cursor body = usp_perf_body(record);
+    uint64_t cookie = usp_read_u64(&body);
+    struct usp_bytes chain = usp_read_array(&body, usp_read_u64(&body), sizeof(uint64_t));
+    if (!body.failed)
+        usp_deferred_chains_arrive(&decoder->deferred, usp_perf_record_tid(&event->attr, record),
+                                   cookie, chain);
+    return !body.failed;
 }
 
 static bool decode_sample(struct usp_perf_decoder *decoder, const struct usp_perf_event *event,
                           struct usp_bytes record)
 {
-    unsigned cpu_mode = usp_perf_header(record).misc & PERF_RECORD_MISC_CPUMODE_MASK;
-    struct sample sample = {.attr = &event->attr,
-                            .kernel = decoder->arch,
-                            .in_kernel = cpu_mode == PERF_RECORD_MISC_KERNEL,
-                            .tasks = decoder->tasks};
+    struct usp_perf_stack_source sample;
     const struct usp_perf_sample *fields = &sample.fields;
-    if (!usp_perf_parse_sample(&event->attr, record, &sample.fields))
+    if (!parse_sample(decoder, event, record, &sample))
         return false;
-    sample.thread =
-        usp_tasks_discover(decoder->tasks, (struct usp_task_id){fields->pid, fields->tid});
     if (decoder->leaves_out && decoder->leaves_out(decoder->context, sample.thread->process))
         return true;
 
@@ -172,12 +105,10 @@ static bool decode_sample(struct usp_perf_decoder *decoder, const struct usp_per
         if (counter)
             arrput(decoder->values, ((struct usp_value){{.event = counter->name}, value.amount}));
     }
-    if (arrlenu(decoder->values))
-        usp_collector_add(decoder->tasks->collector, sample.thread,
-                          &(struct usp_sample_event){.stack = stack_of(&sample),
-                                                     .values = decoder->values,
-                                                     .value_count = arrlenu(decoder->values),
-                                                     .time_ns = fields->time_ns});
+    if (arrlenu(decoder->values) && usp_perf_sample_cookie(fields))
+        hold(decoder, event, record, &sample);
+    else if (arrlenu(decoder->values))
+        collect(&sample, decoder->values, NULL);
     return true;
 }
 
@@ -203,22 +134,26 @@ static bool decode_mapping(struct usp_perf_decoder *decoder, const struct usp_pe
     return true;
 }
 
-static bool decode_comm(struct usp_tasks *tasks, struct usp_cursor *body, uint16_t misc)
+static bool decode_comm(struct usp_perf_decoder *decoder, struct usp_cursor *body, uint16_t misc)
 {
     struct usp_task_id task;
     usp_read_into(body, sizeof task, &task);
     const char *comm = usp_read_string(body);
     if (body->failed)
         return false;
-    usp_tasks_rename(tasks, task, comm);
-    if (misc & PERF_RECORD_MISC_COMM_EXEC)
-        usp_tasks_exec(tasks, task);
+    usp_tasks_rename(decoder->tasks, task, comm);
+    if (misc & PERF_RECORD_MISC_COMM_EXEC) {
+        usp_tasks_exec(decoder->tasks, task);
+        /* The chain that is yet to come will be the new program's. */
+        usp_deferred_chains_abandon(&decoder->deferred, task.tid);
+    }
     return true;
 }
 
-static bool decode_fork_or_exit(struct usp_tasks *tasks, struct usp_cursor *body,
+static bool decode_fork_or_exit(struct usp_perf_decoder *decoder, struct usp_cursor *body,
                                 struct perf_event_header header)
 {
+    struct usp_tasks *tasks = decoder->tasks;
     struct usp_perf_task_ids ids;
     usp_read_into(body, sizeof ids, &ids);
     struct usp_fork_event fork = {
@@ -230,10 +165,12 @@ static bool decode_fork_or_exit(struct usp_tasks *tasks, struct usp_cursor *body
     };
     if (body->failed)
         return false;
-    if (header.type == PERF_RECORD_EXIT)
+    if (header.type == PERF_RECORD_EXIT) {
         usp_tasks_exit(tasks, fork.child);
-    else
+    } else {
+        usp_deferred_chains_abandon(&decoder->deferred, ids.tid);
         usp_tasks_fork(tasks, &fork);
+    }
     return true;
 }
 
@@ -252,10 +189,12 @@ bool usp_perf_decode(struct usp_perf_decoder *decoder, const struct usp_perf_eve
     case PERF_RECORD_MMAP2:
         return decode_mapping(decoder, event, record);
     case PERF_RECORD_COMM:
-        return decode_comm(decoder->tasks, &body, header.misc);
+        return decode_comm(decoder, &body, header.misc);
     case PERF_RECORD_FORK:
     case PERF_RECORD_EXIT:
-        return decode_fork_or_exit(decoder->tasks, &body, header);
+        return decode_fork_or_exit(decoder, &body, header);
+    case RECORD_CALLCHAIN_DEFERRED:
+        return decode_deferred_chain(decoder, event, record);
     case PERF_RECORD_LOST:
         usp_read_u64(&body); /* the event's id */
         decoder->lost_in_records += usp_read_u64(&body);

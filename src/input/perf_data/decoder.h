@@ -2,14 +2,18 @@
 #pragma once
 
 #include "input/perf_data/counters.h"
+#include "input/perf_data/deferred.h"
 #include "process/tasks.h"
 
 /* To initialise it, set `tasks` and `arch`, and zero the rest. */
 struct usp_perf_decoder {
     struct usp_tasks *tasks;
     const struct usp_arch *arch; /* of the kernel that wrote the records */
+    bool is_amd;                 /* whose precise events are those of IBS */
     struct usp_perf_counters counters;
-    uint64_t fixed_period; /* overrides the period of every sample; or 0 */
+    struct usp_deferred_chains deferred; /* the owner must finish it, if a file may have any */
+    struct usp_hardware_cache *hardware; /* NULL until it is needed */
+    uint64_t fixed_period;               /* overrides the period of every sample; or 0 */
     bool (*leaves_out)(void *context, struct usp_process *process); /* its samples; may be NULL */
     void *context;
 

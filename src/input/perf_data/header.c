@@ -1,6 +1,7 @@
 #include "input/perf_data/header.h"
 
 #include "base/alloc.h"
+#include "base/prefix.h"
 #include "input/perf_data/stream.h"
 #include "profile/title.h"
 
@@ -12,6 +13,7 @@ enum {
     FEATURE_HOSTNAME = 3,
     FEATURE_OSRELEASE = 4,
     FEATURE_ARCH = 6,
+    FEATURE_CPUID = 9,
     FEATURE_CMDLINE = 11,
     FEATURE_EVENT_DESC = 12,
     FEATURE_DIR_FORMAT = 24,
@@ -155,6 +157,12 @@ static void read_event_names(struct usp_perf_header *header, struct usp_cursor *
     }
 }
 
+/* Hygon's processors are AMD's design. */
+static bool is_of_amd(const char *cpuid)
+{
+    return usp_starts_with(cpuid, "AuthenticAMD") || usp_starts_with(cpuid, "HygonGenuine");
+}
+
 static void read_feature(struct usp_perf_header *header, uint64_t feature, struct usp_cursor cursor)
 {
     if (feature == FEATURE_BUILD_ID)
@@ -165,6 +173,8 @@ static void read_feature(struct usp_perf_header *header, uint64_t feature, struc
         replace(&header->kernel_release, read_padded_string(&cursor));
     else if (feature == FEATURE_ARCH)
         replace(&header->machine, read_padded_string(&cursor));
+    else if (feature == FEATURE_CPUID)
+        header->is_amd = is_of_amd(read_padded_string(&cursor));
     else if (feature == FEATURE_CMDLINE)
         read_command(header, &cursor);
     else if (feature == FEATURE_EVENT_DESC)

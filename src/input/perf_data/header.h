@@ -18,6 +18,7 @@ struct usp_perf_header {
     char *host_name;
     char *kernel_release;
     char *command;
+    bool is_amd;
     bool has_parts;          /* the samples are in files beside this one */
     uint64_t last_ring;      /* the highest ring buffer index; each ring has a part */
     struct usp_error damage; /* the first damage found, or empty */

@@ -97,6 +97,7 @@ static bool apply_header(struct reader *reader, struct usp_error *error)
     const struct usp_arch *arch = usp_arch_from_uname(machine);
     if (!arch)
         return usp_fail(error, "recorded on %s, an unsupported architecture", machine);
+    reader->decoder.is_amd = header->is_amd;
     reader->decoder.arch = files->kernel = arch;
     return true;
 }
@@ -247,6 +248,7 @@ enum usp_outcome usp_perf_data_read(struct usp_input *input,
         add_thread_parts(&reader);
     readable = readable && read_records(&reader, error);
     usp_perf_queue_finish(&reader.queue);
+    usp_deferred_chains_finish(&reader.decoder.deferred);
     if (reader.header.has_parts)
         look_for_missing_part(&reader);
 

@@ -331,6 +331,13 @@ static void read_without_time(struct usp_words line, bool expects_id,
     read_task(task, expects_id, heading);
 }
 
+static bool read_cookie(struct usp_words text, uint64_t *cookie)
+{
+    static const char start[] = "DEFERRED CALLCHAIN [cookie: ";
+    return starts_with(text, start) && take_ending(&text, "]") &&
+           parse_number((struct usp_words){text.start + strlen(start), text.end}, 16, cookie);
+}
+
 struct usp_script_heading usp_script_heading(struct usp_words line, bool expects_id)
 {
     struct usp_script_heading heading = {.pid = -1, .tid = -1};
@@ -347,12 +354,24 @@ struct usp_script_heading usp_script_heading(struct usp_words line, bool expects
         read_task((struct usp_words){line.start, word.start}, expects_id, &heading);
         if (starts_with(rest, "PERF_RECORD_"))
             heading.record = rest;
-        else
+        else if (!read_cookie(rest, &heading.cookie))
             read_after_time(line, rest, &heading);
         return heading;
     }
     read_without_time(line, expects_id, &heading);
     return heading;
+}
+
+/* An entry is FROM/TO/, three flags with a slash after each, and a number of cycles. */
+bool usp_script_is_branches(struct usp_words line)
+{
+    for (const char *at = line.start; line.end - at > (ptrdiff_t)strlen("/P/X/A/"); at++)
+        if (at[0] == '/' && at[2] == '/' && at[4] == '/' && at[6] == '/' &&
+            consists_of((struct usp_words){at + 1, at + 2}, "MP-") &&
+            consists_of((struct usp_words){at + 3, at + 4}, "X-") &&
+            consists_of((struct usp_words){at + 5, at + 6}, "A-"))
+            return true;
+    return false;
 }
 
 /* Where perf knows no line, it has "??:0", or the file and the address as in "libc.so.6[2724a]". */

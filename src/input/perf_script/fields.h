@@ -38,6 +38,7 @@ struct usp_script_heading {
     struct usp_words event;
     struct usp_words record; /* a record that is no sample, from PERF_RECORD_ on */
     struct usp_script_frame frame;
+    uint64_t cookie; /* of a deferred call chain, which is no sample; or 0 */
     bool has_id;
     bool has_cpu;
     bool has_time;
@@ -51,6 +52,8 @@ struct usp_script_heading {
 struct usp_script_heading usp_script_heading(struct usp_words line, bool expects_id);
 /* Returns false unless the line starts with an address. */
 bool usp_script_frame(struct usp_words line, struct usp_script_frame *frame);
+/* Whether it is the line that the field brstack, or one like it, adds to a call chain. */
+bool usp_script_is_branches(struct usp_words line);
 
 struct usp_script_source {
     struct usp_words file; /* empty if it is unknown */

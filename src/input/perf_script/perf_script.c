@@ -11,7 +11,8 @@ enum {
     ADDRESS_WIDTH = 16,
     LONGEST_COMM = 16,
     SOURCE_INDENT = 2,
-    MOST_CALLS = 1 << 20, /* in one sample */
+    MOST_CALLS = 1 << 20,       /* in one sample */
+    MOST_DEFERRED_CALLS = 1024, /* which each of many short samples may repeat */
 };
 
 /* A line of a call chain: a frame, or a call that is inlined in the next. */
@@ -21,6 +22,20 @@ struct call {
     usp_id path;
     struct usp_line line;
     bool is_inlined;
+};
+
+struct held_sample {
+    struct usp_trace trace;
+    struct usp_sample sample;
+    struct call *calls; /* stb_ds array */
+};
+
+/* With --no-merge-callchains, a thread's samples wait for the frames that a cookie stands for. */
+struct deferring_thread {
+    int32_t key;
+    uint64_t cookie;
+    struct held_sample *samples; /* stb_ds array */
+    struct call *chain;          /* stb_ds array, for the samples that follow it */
 };
 
 /* The fields that the first sample has. Text that lacks them is no sample. */
@@ -43,7 +58,10 @@ struct reader {
     bool has_flat_frame; /* its frame was on the heading's line */
     struct usp_trace trace;
     struct usp_sample sample;
-    struct call *calls; /* stb_ds array */
+    struct call *calls;               /* stb_ds array */
+    uint64_t cookie;                  /* which its chain ends in, or 0 */
+    bool is_deferred;                 /* it is no sample, but the chain of that cookie */
+    struct deferring_thread *threads; /* stb_ds map */
 };
 
 /* Any line may have a byte order mark, since files may have been concatenated. */
@@ -162,24 +180,70 @@ static void add_frame(struct reader *reader, const struct call *call)
     arrput(reader->builder.frames, frame);
 }
 
-static void finish_sample(struct reader *reader)
+static void add_frames(struct reader *reader, const struct call *calls)
 {
     struct usp_stack_builder *builder = &reader->builder;
-    USP_EACH (call, reader->calls) {
+    USP_EACH (call, calls) {
         if (call->line.function || call->line.file || arrlenu(builder->lines))
             arrput(builder->lines, call->line);
         /* perf also calls a function inlined if its name in DWARF is not that of its symbol. */
-        if (!call->is_inlined || call == &arrlast(reader->calls) ||
-            call[1].address != call->address)
+        if (!call->is_inlined || call == &arrlast(calls) || call[1].address != call->address)
             add_frame(reader, call);
     }
-    USP_CLEAR(reader->calls);
-    if (reader->is_open) {
-        usp_build_stack(builder, &reader->trace);
-        reader->sample.trace = usp_profile_trace(builder->profile, reader->trace);
-        usp_profile_add_sample(builder->profile, reader->sample);
+}
+
+static void add_sample(struct reader *reader, struct held_sample held, const struct call *callers)
+{
+    struct usp_stack_builder *builder = &reader->builder;
+    add_frames(reader, held.calls);
+    add_frames(reader, callers);
+    usp_build_stack(builder, &held.trace);
+    held.sample.trace = usp_profile_trace(builder->profile, held.trace);
+    usp_profile_add_sample(builder->profile, held.sample);
+}
+
+static void release_samples(struct reader *reader, struct deferring_thread *thread)
+{
+    USP_EACH (held, thread->samples) {
+        add_sample(reader, *held, thread->chain);
+        arrfree(held->calls);
     }
-    reader->is_open = reader->is_skipping = reader->has_flat_frame = false;
+    arrfree(thread->samples);
+}
+
+static void defer(struct reader *reader, struct held_sample held)
+{
+    if (hmgeti(reader->threads, held.trace.tid) < 0)
+        hmputs(reader->threads, (struct deferring_thread){.key = held.trace.tid});
+    struct deferring_thread *thread = hmgetp(reader->threads, held.trace.tid);
+    if (thread->cookie != reader->cookie || reader->is_deferred) {
+        if (thread->cookie != reader->cookie)
+            release_samples(reader, thread);
+        arrfree(thread->chain);
+    }
+    thread->cookie = reader->cookie;
+    if (!reader->is_deferred)
+        arrput(thread->samples, held);
+    else if (arrlenu(held.calls) <= MOST_DEFERRED_CALLS)
+        thread->chain = held.calls;
+    else
+        arrfree(held.calls);
+    if (thread->chain)
+        release_samples(reader, thread);
+}
+
+static void finish_sample(struct reader *reader)
+{
+    struct held_sample held = {reader->trace, reader->sample, reader->calls};
+    if (reader->is_open && reader->cookie) {
+        defer(reader, held);
+        reader->calls = NULL;
+    } else if (reader->is_open) {
+        add_sample(reader, held, NULL);
+    }
+    USP_CLEAR(reader->calls);
+    reader->cookie = 0;
+    reader->is_open = reader->is_skipping = reader->has_flat_frame = reader->is_deferred = false;
 }
 
 static void add_call(struct reader *reader, const struct usp_script_frame *frame)
@@ -194,6 +258,12 @@ static void add_call(struct reader *reader, const struct usp_script_frame *frame
     if (reader->has_flat_frame) /* that was the field addr */
         USP_CLEAR(reader->calls);
     reader->has_flat_frame = false;
+    static const char cookie[] = "(cookie)";
+    if (usp_words_length(frame->symbol) == strlen(cookie) &&
+        !memcmp(frame->symbol.start, cookie, strlen(cookie))) {
+        reader->cookie = frame->address;
+        return;
+    }
     struct call call = {frame->address,
                         frame->offset,
                         string_of(reader, frame->file),
@@ -222,6 +292,12 @@ static void start_sample(struct reader *reader, const struct usp_script_heading 
 {
     struct usp_profile *profile = reader->builder.profile;
     finish_sample(reader);
+    if (heading->cookie) {
+        reader->trace.tid = heading->tid;
+        reader->cookie = heading->cookie;
+        reader->is_open = reader->is_deferred = true;
+        return;
+    }
     usp_id event = string_of(reader, heading->event);
     reader->trace =
         (struct usp_trace){.pid = heading->pid,
@@ -282,6 +358,9 @@ static void read_other_line(struct reader *reader, struct usp_words line)
         heading.has_time || !is_indented || layout->has_event || layout->has_frame;
     if (usp_words_length(heading.record))
         read_record(reader, heading.record);
+    else if (reader->is_open && !reader->has_flat_frame && !heading.has_time &&
+             usp_script_is_branches(line))
+        finish_sample(reader);
     else if (fits_layout(layout, &heading) &&
              (may_be_heading || (!may_be_source && !heading.has_frame)))
         start_sample(reader, &heading);
@@ -323,6 +402,11 @@ enum usp_outcome usp_perf_script_read(struct usp_bytes file, bool lists_samples,
         read_line(&reader, next_line(&text));
     }
     finish_sample(&reader);
+    for (size_t i = 0; i < hmlenu(reader.threads); i++) {
+        release_samples(&reader, &reader.threads[i]);
+        arrfree(reader.threads[i].chain);
+    }
+    hmfree(reader.threads);
     if (profile->sample_count && arrlenu(profile->nodes) == 1)
         usp_profile_note(profile,
                          "the samples have no frames; add -F +ip,+sym,+dso to perf script");
