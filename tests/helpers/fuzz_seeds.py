@@ -15,6 +15,7 @@ from pathlib import Path
 
 import foreign_inputs
 import jdks
+import perf_builder
 import macho
 import test_core
 import test_go_names
@@ -209,6 +210,24 @@ def expression(_):
     return (bytes([n]) + each for n, each in enumerate((plt, loop, breg(RBP, 2) + DEREF) * 2))
 
 
+def hardware_perf_data(stack):
+    """Precise events, branch records and deferred chains."""
+    precise = perf_builder.USER | perf_builder.EXACT_IP
+    for mask, cpuid in (perf_builder.ALL_REGISTERS, ""), (0x1C0, "AuthenticAMD"), (0, ""):
+        kind = perf_builder.BRANCH_CALL_STACK | perf_builder.BRANCH_HW_INDEX
+        data = PerfData(mask, BRANCHES, branch_type=kind, cpuid=cpuid).mmap("/lib.so", 0x10000)
+        for pc in range(0x10400, 0x10480, 11):
+            data.branches = [(pc + 37, pc), (pc + 74, pc + 30)]
+            chain = [perf_builder.CONTEXT_USER, pc + 3]
+            data.sample(stack, chain=chain, mode=precise, address=pc, ip=pc, sp=0x7000, bp=0x7010)
+        yield data.file()
+    data = PerfData(mask=0).mmap("/lib.so", 0x10000)
+    for cookie in 1, 1, 2:
+        data.sample(chain=[perf_builder.CONTEXT_USER_DEFERRED, cookie])
+        data.deferred_chain(cookie, [0x10420, 0x10450])
+    yield data.comm("app", is_exec=True).fork(7, 7).pipe()
+
+
 def perf_data(fixtures):
     shutil.copy(small("macho/code.c"), fixtures / "lib.so")
     stack = words(*(0x10400 + 37 * i for i in range(12)))
@@ -217,6 +236,7 @@ def perf_data(fixtures):
         data.mmap("//anon", 0x20000).fork(7, 8).sample(stack, ip=0x10420, sp=0x7000, bp=0x7010)
         data.end_round().lost(3).sample(stack, pid=8, ip=0x20010, sp=0x7000).exit(8)
         yield from (data.file(), data.pipe(), data.compress().file())
+    yield from hardware_perf_data(stack)
     for options in ("-g",), ("--call-graph", "dwarf,64", "-e", "{cpu-clock,task-clock}:S"):
         path = scratch() / "perf.data"
         command = "perf", "record", "-N", "-F", "200", *options, "-o", path
@@ -289,6 +309,10 @@ def pprof(_):
 
 
 def perf_script(_):
+    yield (
+        b"a 7 1.000001: 1 cycles:\n\t b06 (cookie) ([unknown])\n 0x1/0x2/P/-/-/0/\n"
+        b"a 7 1.000002: DEFERRED CALLCHAIN [cookie: b06]\n\t 1271 f (/a)\n\n"
+    )
     yield foreign_inputs.PERF_SCRIPT.encode()
     yield b"      my pool 12 19072    5000000      558405f7a243 f+0x1 (/a)\n  a.cc:6\n"
     yield b"\n\t            1271 f\n  a.h:3 (inlined)\n\t            1271 g\n\n"

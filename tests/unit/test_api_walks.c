@@ -302,6 +302,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         CASE(a_memory_callback_gives_the_chain_and_how_it_was_found),
+#ifdef __x86_64__
+        CASE(a_precise_sample_has_the_stack_of_its_instruction),
+#endif
         CASE(perf_registers_and_a_copy_give_the_chain_or_say_that_the_copy_is_short),
         CASE(an_interrupted_frame_is_no_return_address),
         CASE(what_is_lacking_is_the_reason_for_the_end),
