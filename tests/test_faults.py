@@ -494,7 +494,7 @@ class DebugPaths(unittest.TestCase):
             root, shared = self.with_dwz(link)
             self.assert_confined(chains.program(), root, shared, "shared")
 
-    def test_libdw_follows_no_link_in_a_shared_file(self):
+    def test_no_link_in_a_shared_file_is_followed(self):
         fifo = Fifo(scratch() / "next")
         root, shared = self.with_dwz("/shared")
         link = write("link", os.fsencode(fifo.path) + b"\0" + bytes(20))

@@ -1,46 +1,106 @@
+/* Runs libiberty's demanglers within bounds of memory and stack, which they do not keep to alone.
+ */
 #include "symbol/demangle.h"
 
+#include "base/failure.h"
+#include "base/prefix.h"
 #include "symbol/alias.h"
 
+#include <pthread.h>
 #include <setjmp.h>
+#include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define HAVE_DECL_BASENAME 1 /* or libiberty.h declares its own */
 #include <libiberty/demangle.h>
 
 enum {
-    LONGEST_NAME = 64 * 1024,
     CXX_OPTIONS = DMGL_PARAMS | DMGL_ANSI | DMGL_VERBOSE, /* those of c++filt */
     RUST_OPTIONS = DMGL_NO_OPTS,                          /* DMGL_VERBOSE would keep the hashes */
+    USUAL_NAME = 2048,
+    MOST_SCRATCH = 4 << 20,
+    /* The demanglers' stacks grow with a name, and c++filt gives up past this length. */
+    LONGEST_ON_OWN_STACK = 1024,
+    LONGEST_MANGLED = 16 * 1024,
+    LEAST_STACK = 1 << 20,
+    STACK_PER_CHARACTER = 1024,
 };
 
-struct output {
-    jmp_buf too_long;
+/* One name. Back references let it expand exponentially, and only a jump stops a demangler. */
+struct job {
+    const char *name;
+    bool is_ada;
+    jmp_buf give_up;
+    struct usp_arena scratch;
+    size_t scratch_size;
+    bool lacked_memory;
+    char *text;
     size_t length;
-    char text[LONGEST_NAME];
+    size_t room;
+    char usual_text[USUAL_NAME];
 };
 
-typedef int demangler(const char *name, int options, demangle_callbackref emit, void *context);
+static _Thread_local struct job *current_job __attribute__((tls_model("initial-exec")));
 
-/* Back references let a short name expand exponentially, and only a jump stops a demangler. */
-static void append(const char *text, size_t length, void *context)
+/* What the demanglers call in the place of these functions: see meson.build. */
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
+void *__wrap_realloc(void *old, size_t size);
+void *__wrap_malloc(size_t size);
+char *__wrap_xstrdup(const char *text);
+void __wrap_free(void *memory);
+
+void *__wrap_realloc(void *old, size_t size)
 {
-    struct output *output = context;
-    if (length > sizeof output->text - output->length)
-        longjmp(output->too_long, 1);
-    memcpy(output->text + output->length, text, length);
-    output->length += length;
+    struct job *job = current_job;
+    if (size > MOST_SCRATCH - job->scratch_size)
+        longjmp(job->give_up, 1);
+    job->scratch_size += size;
+    size_t *block = usp_arena_alloc(&job->scratch, sizeof *block + size);
+    job->lacked_memory = !block;
+    if (!block)
+        longjmp(job->give_up, 1);
+    *block++ = size;
+    return old ? memcpy(block, old, USP_MIN(((size_t *)old)[-1], size)) : block;
 }
 
-static const char *run(demangler *demangle, int options, const char *name, struct usp_arena *arena)
+void *__wrap_malloc(size_t size)
 {
-    struct output output;
-    output.length = 0;
-    if (setjmp(output.too_long))
-        return NULL;
-    if (!demangle(name, options, append, &output) || !output.length)
-        return NULL;
-    return usp_arena_string(arena, output.text, output.length);
+    return __wrap_realloc(NULL, size);
+}
+
+char *__wrap_xstrdup(const char *text)
+{
+    return memcpy(__wrap_malloc(strlen(text) + 1), text, strlen(text) + 1);
+}
+
+void __wrap_free(void *memory)
+{
+    (void)memory;
+}
+
+void *__wrap_xrealloc(void *old, size_t size) __attribute__((alias("__wrap_realloc")));
+void *__wrap_xmalloc(size_t size) __attribute__((alias("__wrap_malloc")));
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+static void append(const char *text, size_t length, void *context)
+{
+    struct job *job = context;
+    if (length > job->room - job->length) {
+        if (length > USP_LONGEST_NAME - job->length)
+            longjmp(job->give_up, 1);
+        job->text = memcpy(__wrap_malloc(USP_LONGEST_NAME), job->text, job->length);
+        job->room = USP_LONGEST_NAME;
+    }
+    memcpy(job->text + job->length, text, length);
+    job->length += length;
+}
+
+static bool append_whole(struct job *job, const char *text)
+{
+    if (text)
+        append(text, strlen(text), job);
+    return text;
 }
 
 /* Rust's legacy names are valid C++ ones whose last part is a hash: "17h" and 16 digits. */
@@ -49,20 +109,123 @@ static bool may_be_rust(const char *name)
     return name[1] == 'R' || strstr(name, "17h");
 }
 
+/* GCJ marks a method's return type with a J, which C++ never has after a plain nested name. */
+static bool is_java(const char *name)
+{
+    if (!usp_starts_with(name, "_ZN"))
+        return false;
+    char *next = (char *)name + 3;
+    while (*next >= '1' && *next <= '9') {
+        size_t length = strtoul(next, &next, 10);
+        next += strnlen(next, length);
+    }
+    return usp_starts_with(next, "EJ");
+}
+
+static bool try_demanglers(struct job *job)
+{
+    const char *name = job->name;
+    if (job->is_ada) /* It puts what it does not understand in angle brackets. */
+        return append_whole(job, ada_demangle(name, DMGL_GNAT)) && *job->text != '<';
+    if (name[1] == 'D')
+        return append_whole(job, dlang_demangle(name, DMGL_DLANG));
+    if (is_java(name))
+        return java_demangle_v3_callback(name, append, job);
+    if (may_be_rust(name) && rust_demangle_callback(name, RUST_OPTIONS, append, job))
+        return true;
+    job->length = 0;
+    int options = CXX_OPTIONS | (strlen(name) > LONGEST_ON_OWN_STACK ? DMGL_NO_RECURSE_LIMIT : 0);
+    return cplus_demangle_v3_callback(name, options, append, job);
+}
+
+/* Leaves the length at 0 if the name is not valid. */
+static void *run(void *context)
+{
+    current_job = context;
+    if (setjmp(current_job->give_up) || !try_demanglers(current_job))
+        current_job->length = 0;
+    current_job = NULL;
+    return NULL;
+}
+
+/* C++'s printer takes 16 bytes for each pair of a template and a reference, and meets each twice.
+ */
+static size_t stack_for(const char *name)
+{
+    size_t templates = 1;
+    size_t references = 1;
+    size_t size = LEAST_STACK;
+    for (; *name; name++, size += STACK_PER_CHARACTER) {
+        templates += *name == 'I';
+        references += *name == 'R' || *name == 'O';
+    }
+    return size + 16 * (2 * templates) * (2 * references);
+}
+
+/* The caller's stack may be small. If no thread can be had, the name stays mangled. */
+static void run_on_large_stack(struct job *job)
+{
+    pthread_attr_t attributes;
+    pthread_t thread;
+    sigset_t all;
+    sigset_t old;
+    if (pthread_attr_init(&attributes))
+        return;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &old);
+    bool has_started = !pthread_attr_setstacksize(&attributes, stack_for(job->name)) &&
+                       !pthread_create(&thread, &attributes, run, job);
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
+    pthread_attr_destroy(&attributes);
+    if (has_started)
+        pthread_join(thread, NULL);
+    if (job->lacked_memory)
+        usp_fail_for_memory();
+}
+
+static const char *demangle(const char *name, bool is_ada, struct usp_arena *arena)
+{
+    struct job job;
+    memset(&job, 0, offsetof(struct job, usual_text));
+    job.name = name;
+    job.is_ada = is_ada;
+    job.text = job.usual_text;
+    job.room = sizeof job.usual_text;
+    size_t length = strnlen(name, LONGEST_MANGLED + 1);
+    if (length <= LONGEST_ON_OWN_STACK)
+        run(&job);
+    else if (length <= LONGEST_MANGLED)
+        run_on_large_stack(&job);
+    const char *text = job.length ? usp_arena_string(arena, job.text, job.length) : NULL;
+    usp_arena_deinit(&job.scratch);
+    return text;
+}
+
 const char *usp_demangle(const char *name, struct usp_arena *arena)
 {
-    if (name[0] != '_')
-        return NULL;
-    const char *text =
-        may_be_rust(name) ? run(rust_demangle_callback, RUST_OPTIONS, name, arena) : NULL;
-    return text ? text : run(cplus_demangle_v3_callback, CXX_OPTIONS, name, arena);
+    return name[0] == '_' && name[1] && strchr("ZRDG", name[1]) ? demangle(name, false, arena)
+                                                                : NULL;
+}
+
+static const char *unversioned(const char *name, struct usp_arena *arena)
+{
+    size_t length = usp_unversioned_length(name);
+    return length && name[length] ? usp_arena_string(arena, name, length) ?: name : name;
 }
 
 const char *usp_readable_name(const char *name, struct usp_arena *arena)
 {
-    size_t length = usp_unversioned_length(name);
-    if (length && name[length])
-        name = usp_arena_string(arena, name, length);
-    const char *demangled = usp_demangle(name, arena);
-    return demangled ? demangled : name;
+    name = unversioned(name, arena);
+    return usp_demangle(name, arena) ?: name;
+}
+
+bool usp_may_be_ada_name(const char *name)
+{
+    return usp_starts_with(name, "_ada_") || (*name >= 'a' && *name <= 'z' && strstr(name, "__"));
+}
+
+const char *usp_readable_ada_name(const char *name, struct usp_arena *arena)
+{
+    name = unversioned(name, arena);
+    return demangle(name, true, arena) ?: name;
 }

@@ -4,39 +4,85 @@
 #include "base/search.h"
 
 enum {
+    /* A lookup passes every range that is open, so the outer ones past so many are cut off. */
     MOST_NESTING = 1 << 16
 };
 
-void usp_range_map_add(struct usp_range_map *map, struct usp_range range, uint32_t value)
+bool usp_range_map_add(struct usp_range_map *map, struct usp_range range, uint32_t value)
 {
-    if (range.start < range.end)
-        arrput(map->entries, ((struct usp_range_entry){.range = range, .value = value}));
+    return range.start < range.end &&
+           USP_TRY_PUT(map->entries, (struct usp_range_entry){.range = range, .value = value});
 }
 
 void usp_range_map_finish(struct usp_range_map *map)
 {
     struct usp_range_entry *entries = map->entries;
-    USP_SORT_BY_START(entries);
-    for (uint32_t i = 0; i < arrlenu(entries); i++) {
+    map->count = USP_SORT_BY_START(entries) ? arrlenu(entries) : 0;
+    size_t depth = 0;
+    for (uint32_t i = 0; i < map->count; i++) {
         uint32_t outer = i;
-        while (outer && entries[outer - 1].range.end <= entries[i].range.start)
+        for (; outer && entries[outer - 1].range.end <= entries[i].range.start; depth--)
             outer = entries[outer - 1].outer;
+        if (depth == MOST_NESTING)
+            depth = outer = 0;
         entries[i].outer = outer;
+        depth++;
     }
 }
 
 void usp_range_map_deinit(struct usp_range_map *map)
 {
     arrfree(map->entries);
+    map->count = 0;
+}
+
+struct usp_range_map usp_range_map_settle(struct usp_range_map *map, struct usp_arena *arena)
+{
+    usp_range_map_finish(map);
+    struct usp_range_map copy = {0};
+    if (map->count)
+        copy.entries = usp_arena_copy(arena, map->entries, map->count * sizeof *map->entries);
+    copy.count = copy.entries ? map->count : 0;
+    usp_range_map_deinit(map);
+    return copy;
+}
+
+/* `place` is an index plus one. */
+static const struct usp_range_entry *find_from(const struct usp_range_map *map, size_t place,
+                                               uint64_t address)
+{
+    while (place && address >= map->entries[place - 1].range.end)
+        place = map->entries[place - 1].outer;
+    return place ? &map->entries[place - 1] : NULL;
 }
 
 const struct usp_range_entry *usp_range_map_find(const struct usp_range_map *map, uint64_t address)
 {
-    const struct usp_range_entry *entry = USP_FLOOR(map->entries, address);
-    for (unsigned depth = 0; entry && depth < MOST_NESTING; depth++) {
-        if (address < entry->range.end)
-            return entry;
-        entry = entry->outer ? &map->entries[entry->outer - 1] : NULL;
+    return find_from(map, usp_count_up_to(map->entries, map->count, sizeof *map->entries, address),
+                     address);
+}
+
+const struct usp_range_entry *usp_range_map_find_next(const struct usp_range_map *map,
+                                                      const struct usp_range_entry *entry,
+                                                      uint64_t address)
+{
+    return find_from(map, entry->outer, address);
+}
+
+const struct usp_range_entry *usp_range_map_find_first(const struct usp_range_map *map,
+                                                       uint64_t address)
+{
+    const struct usp_range_entry *first = NULL;
+    USP_EACH_RANGE_AT (entry, map, address) {
+        if (first && entry->range.start != first->range.start)
+            break;
+        first = entry;
     }
-    return NULL;
+    return first;
+}
+
+bool usp_range_map_is_contested(const struct usp_range_map *map, uint64_t address)
+{
+    const struct usp_range_entry *entry = usp_range_map_find(map, address);
+    return entry && usp_range_map_find_next(map, entry, address);
 }

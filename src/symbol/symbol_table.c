@@ -8,19 +8,31 @@
 
 #include <elf.h>
 
+struct choice {
+    const char *name;
+    uint32_t alias_count;
+    bool is_certain;
+};
+
 struct usp_symbol_table {
     struct usp_object_symbol *symbols; /* by address; of those at one address, the longest first */
-    const char **readable;             /* for the first symbol of each run of aliases, once hit */
+    struct choice *choices;            /* for the first symbol of each run of aliases, once hit */
     struct usp_range_map sized;        /* the values index `symbols` */
     struct usp_range_map unsized;      /* counts only where no sized symbol does */
     struct usp_arena names;
+    bool is_complete;
+
+    bool has_ada;
+    size_t searched_count; /* of the files that have been searched for it */
+    size_t file_count;
+    const struct usp_object *files[];
 };
 
 static int longest_first(const void *a, const void *b)
 {
     const struct usp_object_symbol *first = a;
     const struct usp_object_symbol *second = b;
-    return USP_ORDER(second->size, first->size);
+    return USP_ORDER(second->size, first->size) ?: strcmp(first->name, second->name);
 }
 
 /* The index of the first symbol at a higher address than that at `index`. */
@@ -55,8 +67,8 @@ static void index_symbols(struct usp_symbol_table *table, const struct usp_objec
 {
     struct usp_object_symbol *symbols = table->symbols;
     size_t count = arrlenu(symbols);
-    bool complete = names_every_function(symbols);
-    arrsetcap(table->sized.entries, count);
+    table->is_complete = names_every_function(symbols);
+    USP_TRY_RESERVE(table->sized.entries, count);
     for (size_t first = 0, next; first < count; first = next) {
         next = next_address(symbols, first);
         if (next - first > 1)
@@ -67,7 +79,7 @@ static void index_symbols(struct usp_symbol_table *table, const struct usp_objec
                 usp_range_map_add(&table->sized, (struct usp_range){start, start + symbols[i].size},
                                   i);
         if (!symbols[first].size) {
-            uint64_t reach = reach_of(object, start, complete);
+            uint64_t reach = reach_of(object, start, table->is_complete);
             uint64_t end = next < count ? USP_MIN(reach, symbols[next].address) : reach;
             usp_range_map_add(&table->unsized, (struct usp_range){start, end}, first);
         }
@@ -79,7 +91,11 @@ static void index_symbols(struct usp_symbol_table *table, const struct usp_objec
 struct usp_symbol_table *usp_symbol_table_create(const struct usp_object *const *files,
                                                  size_t count)
 {
-    struct usp_symbol_table *table = USP_NEW(struct usp_symbol_table);
+    struct usp_symbol_table *table = usp_try_zalloc(1, sizeof *table + count * sizeof *files);
+    if (!table)
+        return NULL;
+    table->file_count = count;
+    memcpy(table->files, files, count * sizeof *files);
     const struct usp_object *with_sections = files[0];
     for (size_t i = 0; i < count; i++) {
         usp_object_symbols(files[i], &table->symbols);
@@ -87,8 +103,9 @@ struct usp_symbol_table *usp_symbol_table_create(const struct usp_object *const 
             with_sections = files[i];
     }
     USP_SORT_BY_START(table->symbols);
-    table->readable = usp_zalloc(arrlenu(table->symbols), sizeof *table->readable);
-    index_symbols(table, with_sections);
+    table->choices = usp_try_zalloc(arrlenu(table->symbols), sizeof *table->choices);
+    if (!usp_has_failed())
+        index_symbols(table, with_sections);
     return table;
 }
 
@@ -97,43 +114,68 @@ void usp_symbol_table_destroy(struct usp_symbol_table *table)
     if (!table)
         return;
     arrfree(table->symbols);
-    free(table->readable);
+    free(table->choices);
     usp_range_map_deinit(&table->sized);
     usp_range_map_deinit(&table->unsized);
     usp_arena_deinit(&table->names);
     free(table);
 }
 
-static const char *best_alias(const struct usp_object_symbol *symbols, size_t first)
+/* Ada's names are told from C's only by the company that they keep. */
+static bool has_ada(struct usp_symbol_table *table)
 {
-    const struct usp_object_symbol *best = &symbols[first];
-    size_t next = next_address(symbols, first);
-    for (size_t i = first + 1; i < next && symbols[i].size == best->size; i++)
-        if (usp_alias_is_better(&symbols[i], best))
-            best = &symbols[i];
-    return best->name;
+    static const char mark[] = "__gnat_";
+    for (; table->searched_count < table->file_count; table->searched_count++) {
+        const struct usp_object *file = table->files[table->searched_count];
+        USP_EACH (section, file->sections) {
+            struct usp_bytes names = {0};
+            if (section->type == SHT_STRTAB)
+                names = usp_object_fetch(file, section->bytes);
+            table->has_ada |= names.size && memmem(names.data, names.size, mark, sizeof mark - 1);
+        }
+    }
+    return table->has_ada;
 }
 
-static const struct usp_range_entry *entry_at(const struct usp_symbol_table *table,
-                                              uint64_t address)
+/* The constructors and destructors of C++ come in pairs that read the same. */
+static bool all_read_as(const struct usp_object_symbol *symbols, size_t count,
+                        const struct usp_object_symbol *best, const char *name)
 {
-    return usp_range_map_find(&table->sized, address)
-               ?: usp_range_map_find(&table->unsized, address);
+    struct usp_arena scratch = {0};
+    size_t same = 0;
+    while (same < count && (!strcmp(symbols[same].name, best->name) ||
+                            !strcmp(usp_readable_name(symbols[same].name, &scratch), name)))
+        same++;
+    usp_arena_deinit(&scratch);
+    return same == count;
 }
 
-struct usp_range usp_symbol_table_extent(const struct usp_symbol_table *table, uint64_t address)
+static struct choice choose(struct usp_symbol_table *table, size_t first)
 {
-    const struct usp_range_entry *entry = entry_at(table, address);
-    return entry ? entry->range : (struct usp_range){0};
+    const struct usp_object_symbol *aliases = &table->symbols[first];
+    const struct usp_object_symbol *best = aliases;
+    size_t most = next_address(table->symbols, first) - first;
+    uint32_t count = 1;
+    for (; count < most && aliases[count].size == best->size; count++)
+        if (usp_alias_is_better(&aliases[count], best))
+            best = &aliases[count];
+    if (usp_may_be_ada_name(best->name) && has_ada(table))
+        return (struct choice){usp_readable_ada_name(best->name, &table->names), count, false};
+    const char *name = usp_readable_name(best->name, &table->names);
+    return (struct choice){name, count,
+                           table->is_complete && all_read_as(aliases, count, best, name)};
 }
 
-const char *usp_symbol_table_find(struct usp_symbol_table *table, uint64_t address)
+struct usp_symbol_match usp_symbol_table_match(struct usp_symbol_table *table, uint64_t address)
 {
-    const struct usp_range_entry *entry = entry_at(table, address);
+    const struct usp_range_entry *entry =
+        usp_range_map_find(&table->sized, address) ?: usp_range_map_find(&table->unsized, address);
     if (!entry)
-        return NULL;
-    const char **name = &table->readable[entry->value];
-    if (!*name)
-        *name = usp_readable_name(best_alias(table->symbols, entry->value), &table->names);
-    return **name ? *name : NULL;
+        return (struct usp_symbol_match){0};
+    struct choice *choice = &table->choices[entry->value];
+    if (!choice->name)
+        *choice = choose(table, entry->value);
+    return (struct usp_symbol_match){*choice->name ? choice->name : NULL, entry->range,
+                                     &table->symbols[entry->value], choice->alias_count,
+                                     choice->is_certain};
 }

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "object/compressed.h"
 #include "object/debug_file.h"
-#include "symbol/dwarf_index.h"
+#include "symbol/dwarf/index.h"
 #include "symbol/go_names.h"
 #include "symbol/mini_debug_info.h"
 #include "symbol/plt.h"
@@ -41,12 +41,17 @@ struct usp_symbolizer {
 struct usp_symbolizer *usp_symbolizer_create(const struct usp_object *object,
                                              const struct usp_symbolizer_options *options)
 {
-    struct usp_symbolizer *symbolizer = USP_NEW(struct usp_symbolizer);
+    struct usp_symbolizer *symbolizer = USP_TRY_NEW(struct usp_symbolizer);
+    if (!symbolizer)
+        return NULL;
     symbolizer->object = object;
-    symbolizer->root = usp_strdup(options->root ? options->root : "");
-    symbolizer->path = usp_strdup(options->path ? options->path : object->path);
+    symbolizer->root = usp_try_strdup(options->root ?: "");
+    symbolizer->path = usp_try_strdup(options->path ?: object->path);
     symbolizer->lines = options->lines;
-    return symbolizer;
+    if (symbolizer->root && symbolizer->path)
+        return symbolizer;
+    usp_symbolizer_destroy(symbolizer);
+    return NULL;
 }
 
 /* The next lookup outside Go's code loads it all again. */
@@ -80,7 +85,7 @@ void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer)
 
 void usp_symbolizer_never_wait(struct usp_symbolizer *symbolizer)
 {
-    symbolizer->downloads = USP_NEW(struct usp_downloads);
+    symbolizer->downloads = USP_TRY_NEW(struct usp_downloads);
 }
 
 bool usp_symbolizer_update(struct usp_symbolizer *symbolizer, struct usp_download_status *status)
@@ -106,13 +111,19 @@ static struct usp_object *find_debug_file(const struct usp_symbolizer *symbolize
         (!symbolizer->lines || has_section(object, ".debug_info")))
         return NULL;
     struct usp_object *file = usp_debug_file_open(object, symbolizer->root, symbolizer->path);
-    return file ? file : usp_debuginfod_open(&object->build_id, symbolizer->downloads);
+    return file
+               ?: usp_debug_file_if_fits(
+                      object, usp_debuginfod_open(&object->build_id, symbolizer->downloads));
 }
 
 static void open_dwarf(struct usp_symbolizer *symbolizer, const struct usp_object *source)
 {
     uint64_t start_ns = usp_now_ns();
-    symbolizer->dwarf = usp_dwarf_index_create(source, symbolizer->root, symbolizer->downloads);
+    const struct usp_object *object = symbolizer->object;
+    struct usp_rooted_path program = {symbolizer->root, symbolizer->path};
+    if (*object->root)
+        program = (struct usp_rooted_path){object->root, object->path_in_root};
+    symbolizer->dwarf = usp_dwarf_index_create(source, program, symbolizer->downloads);
     symbolizer->dwarf_source = symbolizer->dwarf ? source : NULL;
     uint64_t life_ns = (usp_now_ns() - start_ns) * DWARF_LIFE_PER_OPENING;
     symbolizer->dwarf_stale_at_ns =
@@ -135,8 +146,8 @@ const char *usp_symbolizer_problem(const struct usp_symbolizer *symbolizer)
 static void note_too_large(struct usp_symbolizer *symbolizer, const char *section)
 {
     if (!symbolizer->problem)
-        symbolizer->problem = usp_format("%s: its %s expands past the limit, and is not read",
-                                         symbolizer->path, section);
+        symbolizer->problem = usp_try_format("%s: its %s expands past the limit, and is not read",
+                                             symbolizer->path, section);
 }
 
 static void load(struct usp_symbolizer *symbolizer)
@@ -156,7 +167,7 @@ static void load(struct usp_symbolizer *symbolizer)
         files[count++] = symbolizer->mini_debug_info;
 
     symbolizer->table = usp_symbol_table_create(files, count);
-    symbolizer->plt = usp_plt_create(object, symbolizer->table);
+    symbolizer->plt = symbolizer->table ? usp_plt_create(object, symbolizer->table) : NULL;
     for (size_t i = 0; symbolizer->lines && !symbolizer->dwarf && i < count; i++) {
         open_dwarf(symbolizer, files[i]);
         USP_EACH (section, files[i]->sections)
@@ -166,7 +177,8 @@ static void load(struct usp_symbolizer *symbolizer)
     usp_object_release_pages(symbolizer->debug_file); /* most of it has been expanded elsewhere */
 }
 
-static void prepare(struct usp_symbolizer *symbolizer)
+/* Returns false after a failure. */
+static bool prepare(struct usp_symbolizer *symbolizer)
 {
     if (!symbolizer->table)
         load(symbolizer);
@@ -174,17 +186,32 @@ static void prepare(struct usp_symbolizer *symbolizer)
         open_dwarf(symbolizer, symbolizer->dwarf_source);
         usp_object_release_pages(symbolizer->debug_file);
     }
+    return !usp_has_failed();
+}
+
+static void note_dwarf_problem(struct usp_symbolizer *symbolizer)
+{
+    USP_AUTO_FREE char *problem =
+        symbolizer->problem ? NULL : usp_dwarf_index_problem(symbolizer->dwarf);
+    if (problem)
+        symbolizer->problem = usp_try_format("%s: %s", symbolizer->path, problem);
 }
 
 static size_t name_native(struct usp_symbolizer *symbolizer, uint64_t address,
                           struct usp_symbol symbols[USP_MAX_INLINED])
 {
-    prepare(symbolizer);
-    const char *stub = usp_plt_find(symbolizer->plt, address);
-    const char *name = stub ? stub : usp_symbol_table_find(symbolizer->table, address);
+    if (!prepare(symbolizer))
+        return 0;
+    const char *name = usp_plt_find(symbolizer->plt, address);
     size_t count = 0;
-    if (symbolizer->dwarf && !stub)
-        count = usp_dwarf_index_find(symbolizer->dwarf, address, name, symbols);
+    if (!name) {
+        struct usp_symbol_match match = usp_symbol_table_match(symbolizer->table, address);
+        name = match.name;
+        if (symbolizer->dwarf) {
+            count = usp_dwarf_index_find(symbolizer->dwarf, address, &match, symbols);
+            note_dwarf_problem(symbolizer);
+        }
+    }
     if (!name && symbolizer->go)
         name = usp_go_names_foreign(symbolizer->go, address);
     if (!count && name)
@@ -208,12 +235,12 @@ size_t usp_symbolize(struct usp_symbolizer *symbolizer, uint64_t address,
 bool usp_symbolizer_checksum(struct usp_symbolizer *symbolizer, uint64_t address, const char *path,
                              struct usp_md5 *md5)
 {
-    prepare(symbolizer);
-    return symbolizer->dwarf && usp_dwarf_index_checksum(symbolizer->dwarf, address, path, md5);
+    return prepare(symbolizer) && symbolizer->dwarf &&
+           usp_dwarf_index_checksum(symbolizer->dwarf, address, path, md5);
 }
 
 struct usp_range usp_symbolizer_extent(struct usp_symbolizer *symbolizer, uint64_t address)
 {
-    prepare(symbolizer);
-    return usp_symbol_table_extent(symbolizer->table, address);
+    return prepare(symbolizer) ? usp_symbol_table_match(symbolizer->table, address).extent
+                               : (struct usp_range){0};
 }

@@ -1,4 +1,7 @@
-/* Turns an address in one object into function names, source lines and inlined calls. */
+/*
+ * Turns an address in one object into function names, source lines and inlined calls. After a
+ * failure (base/failure.h) a symbolizer may lack anything, and can only be destroyed.
+ */
 #pragma once
 
 #include "symbol/debuginfod.h"
@@ -22,7 +25,7 @@ void usp_symbolizer_never_wait(struct usp_symbolizer *symbolizer);
 /* Takes in the files that have arrived since. Returns whether there were any. */
 bool usp_symbolizer_update(struct usp_symbolizer *symbolizer, struct usp_download_status *status);
 
-/* Which limit has kept it from some names so far, or NULL. */
+/* What has kept it from some names so far, or NULL. */
 const char *usp_symbolizer_problem(const struct usp_symbolizer *symbolizer);
 
 /*

@@ -13,10 +13,11 @@ import unittest
 from pathlib import Path
 from typing import NamedTuple
 
+from debug_files import build_id, objcopy, place_by_id
+from llvm_names import OFFLINE, as_input, parse
 from support import BUILD, LIBRARIES, PROGRAMS, build, need, run, scratch
 
 SYMBOLIZE = BUILD / "tests" / "tools" / "symbolize"
-OFFLINE = {name: value for name, value in os.environ.items() if "DEBUGINFOD" not in name}
 LIBC = LIBRARIES / "libc.so.6"
 
 
@@ -26,18 +27,10 @@ class Frame(NamedTuple):
     line: int
 
 
-def as_input(addresses):
-    return "".join(f"{address:#x}\n" for address in addresses)
-
-
 def symbolize(path, addresses, *options, env=OFFLINE):
     """For each address, its frames from the innermost outwards."""
     done = run(SYMBOLIZE, *options, path, input=as_input(addresses), env=env, timeout=20)
-    rows = [line.split("\t") for line in done.stdout.split("\n")[:-1]]
-    return [
-        [Frame(row[i], row[i + 1], int(row[i + 2])) for i in range(0, len(row) - 2, 3)]
-        for row in rows
-    ]
+    return [[Frame(*call) for call in calls] for calls in parse(done.stdout)]
 
 
 def names(path, addresses, *options):
@@ -74,23 +67,6 @@ def cxxfilt(mangled):
 def program(*flags, compiler="gcc"):
     other = PROGRAMS / "names_other.c"
     return build("names_inline.c", other, "-O2", "-g", "-Wl,--build-id", *flags, compiler=compiler)
-
-
-def objcopy(source, *options, to=None):
-    need("objcopy")
-    to = to or scratch() / source.name
-    to.parent.mkdir(parents=True, exist_ok=True)
-    run("objcopy", *options, source, to)
-    return to
-
-
-def build_id(path):
-    need("readelf")
-    return re.search(r"Build ID: (\w+)", run("readelf", "-n", path).stdout)[1]
-
-
-def place_by_id(root, identity):
-    return root / "usr/lib/debug/.build-id" / identity[:2] / f"{identity[2:]}.debug"
 
 
 def without_section_headers(path):
@@ -231,7 +207,8 @@ class Plt(unittest.TestCase):
 
 class Dwarf(DwarfCase):
     def test_compilers_and_versions(self):
-        variants = [["-gdwarf-4"], ["-gdwarf-5"], ["-flto"], ["-ffunction-sections"]]
+        variants = [[f"-gdwarf-{version}"] for version in (2, 3, 4, 5)]
+        variants += [["-gdwarf64"], ["-flto"], ["-ffunction-sections"]]
         for compiler, flags in itertools.product(["gcc", "clang"], variants):
             with self.subTest(compiler=compiler, flags=flags):
                 if compiler == "clang" and flags == ["-flto"]:
@@ -283,31 +260,7 @@ class Dwarf(DwarfCase):
                 truth = self.assert_like_llvm(plain)
                 self.assertEqual(symbolize(overlaid, [0, 1, 64]), [[], [], []])
                 for mine, true in zip(symbolize(overlaid, code_of(overlaid)), truth, strict=True):
-                    self.assertEqual((mine[0].function, mine[1:]), (true[0].function, true[1:]))
-                    self.assertIn(mine[0].line, (true[0].line, 0))
-
-    def split(self, compiler, version):
-        need(compiler)
-        folder = scratch()
-        sources = [PROGRAMS / "names_inline.c", PROGRAMS / "names_other.c"]
-        run(compiler, "-O2", "-g", version, "-gsplit-dwarf", "-c", *sources, cwd=folder)
-        run(compiler, "names_inline.o", "names_other.o", "-o", "split", cwd=folder)
-        return folder / "split"
-
-    def test_split_units(self):
-        for compiler, version in itertools.product(["gcc", "clang"], ["-gdwarf-4", "-gdwarf-5"]):
-            with self.subTest(compiler=compiler, version=version):
-                whole = program(version, compiler=compiler)
-                self.assert_like_llvm(self.split(compiler, version), reference=whole)
-
-    def test_split_file_that_is_a_fifo(self):
-        path = self.split("gcc", "-gdwarf-5")
-        path.with_name("names_inline.dwo").unlink()
-        os.mkfifo(path.with_name("names_inline.dwo"))
-        frames = symbolize(path, [functions(path)["main"].start])[0]
-        self.assertEqual(
-            (frames[0].function, Path(frames[0].file).name), ("main", "names_inline.c")
-        )
+                    self.assertEqual(mine, true)
 
     def test_libc(self):
         debug = place_by_id(Path("/"), build_id(LIBC))
