@@ -36,6 +36,7 @@ install_test_tools() {
         util-linux)
     packages+=(gdb qemu-user zstd)                         # for cores
     packages+=(jq)                                         # for jsonl as users filter it
+    packages+=(mold)                                       # for folded functions
     packages+=(lld-16 llvm-16)                             # for Mach-O
     packages+=(bash-completion fish groff-base man-db zsh) # for what is installed
     packages+=(libdevel-nytprof-perl openssl protobuf-compiler python3-protobuf python3-yaml systemd)
@@ -61,6 +62,7 @@ install_full_test_tools() {
     done
     install_jdks 8 11 21 22 23 24 25
     install_test_tools
+    install_missing gdc gnat # for their mangled names
     install_missing chromium firefox-esr gunicorn puma python3-gevent uwsgi-core uwsgi-plugin-python3
     ARCH=arm64 SID=1 scripts/guest
     ARCH=amd64 scripts/guest

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import foreign_inputs
 import jdks
-import perf_builder
 import macho
+import perf_builder
 import test_core
 import test_go_names
 import test_java_stacks
