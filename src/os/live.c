@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "os/proc.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -17,6 +18,13 @@ size_t usp_live_read(int32_t tid, uint64_t address, size_t size, void *out)
     /* Linux copies up to the first page that it cannot read. */
     ssize_t count = process_vm_readv(tid, &local, 1, &remote, 1, 0);
     return count < 0 ? 0 : (size_t)count;
+}
+
+size_t usp_live_read_process(int32_t pid, uint64_t address, size_t size, void *out)
+{
+    size_t count = usp_live_read(pid, address, size, out);
+    int32_t tid = count || errno != ESRCH ? pid : usp_proc_living_thread(pid);
+    return tid == pid ? count : usp_live_read(tid, address, size, out);
 }
 
 static size_t read_some(void *tid, uint64_t address, size_t size, void *out)

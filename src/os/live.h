@@ -5,6 +5,8 @@
 
 /* Returns how many bytes could be read, starting at `address`. */
 size_t usp_live_read(int32_t tid, uint64_t address, size_t size, void *out);
+/* The same through any thread of the process that lives. */
+size_t usp_live_read_process(int32_t pid, uint64_t address, size_t size, void *out);
 
 /*
  * These let the snapshot read the code, or all the memory, of the process of thread `*tid`. The

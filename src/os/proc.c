@@ -7,6 +7,7 @@
 
 #include <ctype.h>
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -139,6 +140,25 @@ int32_t *usp_proc_threads(int32_t pid)
 {
     USP_AUTO_FREE char *path = usp_format("/proc/%d/task", pid);
     return ids_in(path);
+}
+
+/* A thread that ends gives up its memory first, and its root and mounts after that. */
+static bool has_given_up_memory(int32_t tid)
+{
+    USP_AUTO_FREE char *link = usp_format("/proc/%d/exe", tid);
+    char first;
+    return readlink(link, &first, sizeof first) < 0 && (errno == ENOENT || errno == ESRCH);
+}
+
+int32_t usp_proc_living_thread(int32_t pid)
+{
+    int32_t *tids = has_given_up_memory(pid) ? usp_proc_threads(pid) : NULL;
+    int32_t living = pid;
+    USP_EACH (tid, tids)
+        if (living == pid && *tid != pid && !has_given_up_memory(*tid))
+            living = *tid;
+    arrfree(tids);
+    return living;
 }
 
 int32_t *usp_proc_processes(void)
@@ -282,15 +302,16 @@ void usp_proc_comm(struct usp_task_id task, char comm[USP_COMM_SIZE])
         fclose(file);
 }
 
-bool usp_proc_mappings(struct usp_task_id task, usp_mapping_visitor *visit, void *context)
+static bool visit_mappings(struct usp_task_id task, usp_mapping_visitor *visit, void *context)
 {
     FILE *file = open_task_file(task, "maps");
     if (!file)
         return false;
     USP_AUTO_FREE char *line = NULL;
     size_t capacity = 0;
+    bool has_any = false;
     while (getline(&line, &capacity, file) > 0) {
-        struct usp_mapping_event mapping = {.identity.pid = task.pid, .executable = true};
+        struct usp_mapping_event mapping = {.identity.pid = task.pid};
         char permissions[5];
         unsigned major;
         unsigned minor;
@@ -298,13 +319,33 @@ bool usp_proc_mappings(struct usp_task_id task, usp_mapping_visitor *visit, void
         line[strcspn(line, "\n")] = '\0';
         if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
                    &mapping.addresses.start, &mapping.addresses.end, permissions, &mapping.offset,
-                   &major, &minor, &mapping.identity.inode, &path_start) != 7 ||
-            !strchr(permissions, 'x'))
+                   &major, &minor, &mapping.identity.inode, &path_start) != 7)
             continue;
+        mapping.executable = strchr(permissions, 'x');
+        if (!mapping.executable && !mapping.identity.inode)
+            continue;
+        has_any = true;
         mapping.identity.device = makedev(major, minor);
         mapping.identity.path = line[path_start] ? line + path_start : "//anon";
         visit(context, &mapping);
     }
+    /* A thread that has ended shows none, and one that ends meanwhile cuts the list short. */
+    bool is_whole = has_any && !ferror(file);
     fclose(file);
+    errno = ESRCH;
+    return is_whole;
+}
+
+bool usp_proc_mappings(struct usp_task_id task, usp_mapping_visitor *visit, void *context)
+{
+    for (int tries = 0; !visit_mappings(task, visit, context); tries++) {
+        int cause = errno;
+        int32_t failed = task.tid;
+        if (cause == ESRCH || cause == ENOENT)
+            task.tid = usp_proc_living_thread(task.pid);
+        errno = cause;
+        if (task.tid == failed || tries == USP_MOST_THREADS_TRIED)
+            return false;
+    }
     return true;
 }

@@ -4,7 +4,9 @@
 #include "walk/module.h"
 
 enum {
-    USP_COMM_SIZE = 64
+    USP_COMM_SIZE = 64,
+    /* A living thread may end while it is being asked. */
+    USP_MOST_THREADS_TRIED = 8,
 };
 
 struct usp_task_id {
@@ -53,6 +55,11 @@ bool usp_proc_is_uninterruptible(int32_t tid);
 int32_t usp_proc_process_of(int32_t tid);
 /* Returns the process's thread ids as an stb_ds array, which is empty once the process has gone. */
 int32_t *usp_proc_threads(int32_t pid);
+/*
+ * Returns an id under which /proc shows the process's memory and files. That is its own, unless its
+ * main thread has ended and another lives.
+ */
+int32_t usp_proc_living_thread(int32_t pid);
 /* Counts the process's threads without listing them. */
 size_t usp_proc_thread_count(int32_t pid);
 /* Returns the ids of all processes, as an stb_ds array. */
@@ -97,7 +104,8 @@ bool usp_proc_is_among(int32_t id, const int32_t *ids);
 typedef void usp_mapping_visitor(void *context, const struct usp_mapping_event *mapping);
 
 /*
- * Visits the executable mappings of the task's process. On failure, returns false and sets errno.
+ * Visits the mappings of the task's process that are executable or of a file, in order. If the task
+ * has ended, it starts again with a thread that lives. On failure, returns false and sets errno.
  */
 bool usp_proc_mappings(struct usp_task_id task, usp_mapping_visitor *visit, void *context);
 

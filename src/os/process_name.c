@@ -34,14 +34,15 @@ static bool has_name(int32_t pid, const char *name)
     char comm[USP_COMM_SIZE];
     char path[PATH_MAX];
     usp_proc_comm((struct usp_task_id){pid, pid}, comm);
-    read_program_path(pid, path);
+    int32_t tid = usp_proc_living_thread(pid);
+    read_program_path(tid, path);
     if (!strcmp(comm, name) || !strcmp(basename(path), name))
         return true;
     /* The kernel cuts a name short. The command line may tell how it went on. */
     bool may_be_cut = strlen(comm) == LONGEST_COMM && !strncmp(comm, name, LONGEST_COMM);
     bool is_named = false;
     bool goes_on_otherwise = false;
-    USP_AUTO_FREE char *arguments_path = usp_format("/proc/%d/cmdline", pid);
+    USP_AUTO_FREE char *arguments_path = usp_format("/proc/%d/cmdline", tid);
     USP_AUTO_FREE char *word = NULL;
     FILE *arguments = fopen(arguments_path, "re");
     if (!arguments)
@@ -81,7 +82,7 @@ struct usp_named_processes usp_processes_named(const char *name)
         char path[PATH_MAX];
         if (usp_proc_is_among(*pid, ancestors))
             arrput(named.ancestors, *pid);
-        else if (!read_program_path(*pid, path) && errno == EACCES)
+        else if (!read_program_path(usp_proc_living_thread(*pid), path) && errno == EACCES)
             arrput(named.forbidden, *pid);
         else
             arrput(named.found, *pid);

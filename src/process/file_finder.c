@@ -1,9 +1,13 @@
 #include "process/file_finder.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/file.h"
+#include "object/code_layout.h"
+#include "object/embedded.h"
 #include "os/live.h"
 #include "os/proc.h"
+#include "process/mapping_fit.h"
 
 #include <fnmatch.h>
 #include <limits.h>
@@ -21,6 +25,8 @@ enum {
     /* Each file is mapped, and so is its debug file. Linux allows 65,530 mappings. */
     MOST_FILES = 30000,
 };
+
+#define MOST_SEARCHED (UINT64_C(4) << 30)
 
 void usp_file_finder_deinit(struct usp_file_finder *finder)
 {
@@ -104,6 +110,68 @@ static struct usp_object *open_live(struct usp_file_finder *finder,
     return object;
 }
 
+static struct usp_object *open_embedded(struct usp_file_finder *finder,
+                                        const struct usp_module_identity *identity,
+                                        const char *root, const char *path)
+{
+    uint64_t offset = identity->offsets.start;
+    struct stat status;
+    if (finder->searched_size >= MOST_SEARCHED || !usp_stat_in(root, path, &status))
+        return NULL;
+    struct usp_object *object = usp_embedded_open_at(root, path, offset);
+    if (finder->live_pid)
+        finder->copied_size += object ? object->image.size : 0;
+    else if (offset < (uint64_t)status.st_size)
+        finder->searched_size +=
+            object ? object->image.size : USP_MIN(offset, USP_FARTHEST_EMBEDDED_HEADER);
+    return object;
+}
+
+static bool is_known_by_inode(const struct usp_file_finder *finder,
+                              const struct usp_module_identity *identity, const char *root,
+                              const char *path)
+{
+    struct stat status;
+    return finder->same_machine && identity->inode && usp_stat_in(root, path, &status) &&
+           status.st_dev == identity->device && !was_replaced(finder, identity, root, path);
+}
+
+/* Tools also make up mappings, as perf inject does for a JIT's functions. Those show no layout. */
+static bool is_from_kernel(const struct usp_module_identity *identity)
+{
+    return (identity->inode || identity->build_id.size) &&
+           (identity->offsets.start | identity->offsets.end) % USP_SMALLEST_PAGE == 0;
+}
+
+static bool fits(const struct usp_object *object, const struct usp_module_identity *identity)
+{
+    return usp_object_is_loaded_as(object, identity->offsets) ||
+           (identity->may_be_part && usp_object_has_code_at(object, identity->offsets));
+}
+
+/* Unless its inode vouches for it, a file must have its code where the recorded mapping had. */
+static struct usp_object *open_recorded(struct usp_file_finder *finder,
+                                        const struct usp_module_identity *identity,
+                                        const char *root, const char *path, struct usp_error *error)
+{
+    struct usp_object *found = usp_object_open_copying(root, path, 0, NULL, error);
+    struct usp_object *object = with_build_id(found, &identity->build_id, error);
+    if (!identity->offsets.end || (object ? fits(object, identity) : identity->build_id.size))
+        return object;
+    bool is_known = is_known_by_inode(finder, identity, root, path) || !is_from_kernel(identity);
+    struct usp_object *embedded = open_embedded(finder, identity, root, path);
+    if (embedded && (is_known || fits(embedded, identity))) {
+        usp_object_destroy(object);
+        return embedded;
+    }
+    usp_object_destroy(embedded);
+    if (!object || is_known)
+        return object;
+    usp_fail(error, "%s: not the file that ran: its code is laid out differently", object->path);
+    usp_object_destroy(object);
+    return NULL;
+}
+
 static struct usp_object *open_candidate(struct usp_file_finder *finder,
                                          const struct usp_module_identity *identity,
                                          const char *root, const char *path,
@@ -113,10 +181,15 @@ static struct usp_object *open_candidate(struct usp_file_finder *finder,
         usp_fail(error, "%s: not the file that ran: it has been replaced since", identity->path);
         return NULL;
     }
-    if (finder->live_pid)
-        return open_live(finder, identity, root, path, error);
-    return with_build_id(usp_object_open_copying(root, path, 0, NULL, error), &identity->build_id,
-                         error);
+    struct stat status;
+    if (finder->live_pid && usp_stat_in(root, path, &status))
+        finder->last_modified_ns = usp_modified_ns(&status) | 1;
+    if (identity->is_embedded) {
+        usp_fail(error, "%s: it has no code where it was mapped", identity->path);
+        return open_embedded(finder, identity, root, path);
+    }
+    return finder->live_pid ? open_live(finder, identity, root, path, error)
+                            : open_recorded(finder, identity, root, path, error);
 }
 
 static bool is_shared(const char *our_path, const char *their_path)
@@ -134,7 +207,7 @@ static bool is_shared(const char *our_path, const char *their_path)
 static char *foreign_root(const struct usp_file_finder *finder)
 {
     for (size_t i = 0; i <= USP_MOST_ANCESTORS; i++) {
-        int32_t pid = i ? finder->live_ancestors[i - 1] : finder->live_pid;
+        int32_t pid = i ? usp_proc_living_thread(finder->live_ancestors[i - 1]) : finder->live_pid;
         USP_AUTO_FREE char *root = usp_format("/proc/%d/root", pid);
         USP_AUTO_FREE char *mounts = usp_format("/proc/%d/ns/mnt", pid);
         if (access(root, F_OK) == 0)
@@ -161,6 +234,31 @@ static struct usp_object *open_in_root_of(struct usp_file_finder *finder, int32_
     return open_candidate(finder, identity, root, path_inside(root, identity->path), error);
 }
 
+struct mapping_search {
+    const struct usp_module_identity *identity;
+    struct usp_range addresses;
+};
+
+static void match_mapping(void *context, const struct usp_mapping_event *found)
+{
+    struct mapping_search *search = context;
+    if (!search->addresses.end && found->identity.inode &&
+        found->identity.inode == search->identity->inode &&
+        found->identity.device == search->identity->device)
+        search->addresses = found->addresses;
+}
+
+/* map_files wants a mapping's exact range, which is often split just after it has been reported. */
+static struct usp_object *open_through_other_mapping(struct usp_file_finder *finder,
+                                                     const struct usp_module_identity *identity)
+{
+    struct mapping_search search = {.identity = identity};
+    usp_proc_mappings((struct usp_task_id){finder->live_pid, finder->live_pid}, match_mapping,
+                      &search);
+    USP_AUTO_FREE char *mapped = usp_proc_mapping_path(finder->live_pid, search.addresses);
+    return open_candidate(finder, identity, NULL, mapped, NULL);
+}
+
 /* Opens even a file that is deleted or in another mount namespace. map_files needs root. */
 static struct usp_object *open_through_process(struct usp_file_finder *finder,
                                                const struct usp_module_identity *identity,
@@ -174,8 +272,11 @@ static struct usp_object *open_through_process(struct usp_file_finder *finder,
     if (object || (!identity->build_id.size && !identity->inode))
         return object;
     object = open_candidate(finder, identity, NULL, program, NULL);
+    if (!object && !finder->last_modified_ns && finder->is_thorough)
+        object = open_through_other_mapping(finder, identity);
     for (size_t i = 0; !object && i < USP_MOST_ANCESTORS && finder->live_ancestors[i]; i++)
-        object = open_in_root_of(finder, finder->live_ancestors[i], identity, NULL);
+        object = open_in_root_of(finder, usp_proc_living_thread(finder->live_ancestors[i]),
+                                 identity, NULL);
     return object;
 }
 
@@ -187,9 +288,9 @@ static bool is_also_ours(const struct usp_module_identity *identity)
            status.st_ino == identity->inode;
 }
 
-static struct usp_object *open_running(struct usp_file_finder *finder,
-                                       const struct usp_module_identity *identity,
-                                       struct usp_error *error)
+static struct usp_object *open_by_thread(struct usp_file_finder *finder,
+                                         const struct usp_module_identity *identity,
+                                         struct usp_error *error)
 {
     USP_AUTO_FREE char *root = foreign_root(finder);
     struct usp_object *object = open_through_process(finder, identity, error);
@@ -203,13 +304,31 @@ static struct usp_object *open_running(struct usp_file_finder *finder,
     return object;
 }
 
+/* Once the main thread has ended, /proc shows the process only under its other threads. */
+static struct usp_object *open_running(struct usp_file_finder *finder,
+                                       const struct usp_module_identity *identity,
+                                       struct usp_error *error)
+{
+    int32_t pid = finder->live_pid;
+    struct usp_object *object = NULL;
+    for (int32_t tries = 0, failed = 0; !object && tries < USP_MOST_THREADS_TRIED; tries++) {
+        finder->live_pid = usp_proc_living_thread(pid);
+        if (finder->live_pid == failed)
+            break;
+        object = open_by_thread(finder, identity, error);
+        failed = finder->live_pid;
+    }
+    finder->live_pid = pid;
+    return object;
+}
+
 /* The vDSO is read from the process, because a 32-bit process has a different one from ours. */
 static struct usp_object *copy_live_vdso(const struct usp_file_finder *finder)
 {
     struct usp_range addresses = finder->live_addresses;
     size_t size = USP_MIN(addresses.end - addresses.start, USP_LARGEST_VDSO);
     void *image = usp_realloc(NULL, size);
-    size = usp_live_read(finder->live_pid, addresses.start, size, image);
+    size = usp_live_read_process(finder->live_pid, addresses.start, size, image);
     return usp_object_from_memory("[vdso]", image, size, NULL);
 }
 
@@ -227,6 +346,41 @@ static struct usp_object *open_vdso(const struct usp_file_finder *finder,
         return with_build_id(usp_object_open_vdso(error), build_id, error);
     else
         usp_fail(error, "[vdso]: the profile is of another kernel");
+    return NULL;
+}
+
+/* perf's cache files a binary under its build id, and keeps the first of each. */
+static struct usp_object *open_cached(struct usp_file_finder *finder,
+                                      const struct usp_module_identity *identity, const char *name)
+{
+    USP_AUTO_FREE char *path = usp_perf_cache_path(&identity->build_id, name);
+    return path && !identity->is_embedded ? open_recorded(finder, identity, NULL, path, NULL)
+                                          : NULL;
+}
+
+/*
+ * Takes over `object`, which has the right build id but came after the recording. That is harmless
+ * if it was only stripped or installed again. perf's cache may show that it is not.
+ */
+static struct usp_object *choose_over_replacement(struct usp_file_finder *finder,
+                                                  const struct usp_module_identity *identity,
+                                                  struct usp_object *object,
+                                                  struct usp_error *error)
+{
+    struct usp_object *cached = open_cached(finder, identity, "elf");
+    /* perf links to the file where it can, so there another inode is of an earlier recording. */
+    if (cached && (cached->inode == identity->inode || cached->device != identity->device)) {
+        usp_object_destroy(object);
+        return cached;
+    }
+    bool agrees =
+        !cached || usp_code_layouts_match(usp_code_layout(cached), usp_code_layout(object));
+    usp_object_destroy(cached);
+    if (agrees)
+        return object;
+    usp_fail(error, "%s: it has been replaced since, and its build id is that of several files",
+             object->path);
+    usp_object_destroy(object);
     return NULL;
 }
 
@@ -252,9 +406,12 @@ static struct usp_object *find_module(struct usp_file_finder *finder,
         object = open_running(finder, &identity, error);
     else
         object = open_candidate(finder, &identity, finder->sysroot, identity.path, error);
-    USP_AUTO_FREE char *cached =
-        object ? NULL : usp_perf_cache_path(&identity.build_id, is_vdso ? "vdso" : "elf");
-    return cached ? with_build_id(usp_object_open(cached, NULL), &identity.build_id, NULL) : object;
+    if (!object)
+        return open_cached(finder, &identity, is_vdso ? "vdso" : "elf");
+    return !is_vdso && !finder->live_pid &&
+                   was_replaced(finder, &identity, finder->sysroot, identity.path)
+               ? choose_over_replacement(finder, &identity, object, error)
+               : object;
 }
 
 static struct usp_object *open_module(void *context, const struct usp_module_identity *mapped,

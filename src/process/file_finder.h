@@ -1,7 +1,7 @@
 /*
  * Opens the exact file that a process mapped, and rejects a different file that now has its path.
- * Files are identified by build id, or else by inode. They are looked for through /proc, at their
- * path or under a sysroot, and in perf's build-id cache.
+ * Files are identified by build id, or else by inode, and by where their code lies. They are looked
+ * for through /proc, at their path or under a sysroot, and in perf's build-id cache.
  */
 #pragma once
 
@@ -30,9 +30,12 @@ struct usp_file_finder {
     struct usp_range live_addresses;
     /* Their roots may still lead to the files after the process has exited. Unused ones are 0. */
     int32_t live_ancestors[USP_MOST_ANCESTORS];
-    size_t copied_size;  /* bytes of live files that were copied into memory */
-    size_t opened_count; /* files that were opened with no live process */
-    bool is_frugal;      /* saves memory in a long recording that meets many files */
+    bool is_thorough;          /* a live file may be searched for at some cost */
+    uint64_t last_modified_ns; /* of the last live file that was reached */
+    uint64_t searched_size;    /* bytes of recorded files, searched or copied for embedded ones */
+    size_t copied_size;        /* bytes of live files that were copied into memory */
+    size_t opened_count;       /* files that were opened with no live process */
+    bool is_frugal;            /* saves memory in a long recording that meets many files */
 
     struct {
         char *key;

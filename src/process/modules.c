@@ -1,20 +1,32 @@
 #include "process/modules.h"
 
 #include "base/clock.h"
+#include "base/cursor.h"
+#include "base/prefix.h"
+#include "object/code_layout.h"
+#include "process/mapping_fit.h"
 #include "runtime/recognition.h"
 
-#include <errno.h>
+#include <inttypes.h>
+#include <libdeflate.h>
 
 enum {
     /* A program that was sampled may well run again, and generated code may get its names late. */
     SAMPLED_IDLE_S = 30,
+    /* A JIT maps thousands of parts of one memfd. After so many, one in each sweep is searched. */
+    MOST_MISSES = 8,
+    FINGERPRINT_PIECES = 16,
+    PIECE_SIZE = 16 << 10,
+    MOST_MAPPINGS_SEARCHED = 256,
 };
 
 struct usp_module_state *usp_module_state(struct usp_module *module)
 {
+    static atomic_uint_least64_t last_serial;
     if (!module->user_data) {
         struct usp_module_state *state = module->user_data = USP_NEW(struct usp_module_state);
         state->reference_count = 1; /* the cache's */
+        state->serial = ++last_serial;
     }
     return module->user_data;
 }
@@ -83,21 +95,104 @@ static bool was_modified_since(const struct usp_object *object, uint64_t time_ns
 /* From malloc. */
 static char *build_key(const struct usp_module *module)
 {
+    const struct usp_object *object = module->object;
     char build_id[USP_BUILD_ID_TEXT_SIZE];
-    usp_build_id_text(&module->object->build_id, build_id);
-    return usp_format("%s %s", build_id, module->identity.path);
+    usp_build_id_text(&object->build_id, build_id);
+    return usp_format("%s %zx %" PRIx64 " %s", build_id, object->image.size,
+                      object->segments ? object->segments->offset : 0, module->identity.path);
 }
 
-/* Each container has its own inode for one build of a file. The first that is met serves them all.
+/* Covers all of a small file. Reading a large one from a disk would hold up the sampling. */
+static uint32_t fingerprint_of(struct usp_module *module)
+{
+    struct usp_module_state *state = usp_module_state(module);
+    if (state->fingerprint)
+        return state->fingerprint;
+    struct usp_bytes image = module->object->image;
+    uint64_t layout = usp_code_layout(module->object);
+    uint32_t sum = libdeflate_crc32(0, &layout, sizeof layout);
+    size_t last_start = image.size - USP_MIN(image.size, PIECE_SIZE);
+    for (size_t i = 0; i < FINGERPRINT_PIECES; i++) {
+        struct usp_bytes piece =
+            usp_slice_up_to(image, last_start * i / (FINGERPRINT_PIECES - 1), PIECE_SIZE);
+        sum = libdeflate_crc32(sum, piece.data, piece.size);
+    }
+    usp_object_release_pages(module->object);
+    return state->fingerprint = sum | 1;
+}
+
+static bool are_alike(struct usp_module *a, struct usp_module *b)
+{
+    const struct usp_object *ours = a->object;
+    const struct usp_object *its = b->object;
+    bool is_one_file = ours->device == its->device && ours->inode == its->inode &&
+                       usp_nanoseconds(ours->modified) == usp_nanoseconds(its->modified);
+    return is_one_file || fingerprint_of(a) == fingerprint_of(b);
+}
+
+/*
+ * Each container has its own inode for one build of a file. The first that is met serves them all.
+ * A build id alone does not show that they are equal: see object/code_layout.h.
  */
 static struct usp_module *first_of_build(struct usp_modules *modules, struct usp_module *module)
 {
     USP_AUTO_FREE char *key = build_key(module);
     struct usp_module *first = shget(modules->builds, key);
-    if (first == module || (first && !usp_object_file_has_changed(first->object)))
+    if (first == module ||
+        (first && !usp_object_file_has_changed(first->object) && are_alike(first, module)))
         return first;
     shput(modules->builds, key, module);
     return module;
+}
+
+static struct usp_module *renew(struct usp_modules *modules, struct usp_module *old,
+                                const struct usp_module_identity *identity)
+{
+    usp_module_cache_retire(modules->cache, old);
+    struct usp_module *module = usp_module_cache_get(modules->cache, identity);
+    usp_module_state(module)->miss_count = usp_module_state(old)->miss_count;
+    usp_module_state(module)->missed_at_ns = usp_module_state(old)->missed_at_ns;
+    return module;
+}
+
+static void open_now(struct usp_modules *modules, struct usp_module *module)
+{
+    struct usp_module_state *state = usp_module_state(module);
+    state->last_mapped_ns = modules->swept_at_ns;
+    if (module->tried)
+        return;
+    modules->files.last_modified_ns = 0;
+    if (usp_module_open(module) && modules->files.is_frugal)
+        usp_object_release_pages(module->object);
+    state->modified_ns = modules->files.last_modified_ns;
+}
+
+/* Returns the module of the object that lies inside `outer` and has code there, or NULL. */
+static struct usp_module *open_embedded(struct usp_modules *modules, struct usp_module *outer,
+                                        const struct usp_mapping_event *mapping)
+{
+    struct usp_module_identity identity = outer->identity;
+    identity.offsets = (struct usp_range){mapping->offset, mapping->offset + 1};
+    identity.is_embedded = true;
+    bool may_search = modules->files.is_thorough;
+    struct usp_module *module = may_search ? usp_module_cache_get(modules->cache, &identity)
+                                           : usp_module_cache_find(modules->cache, &identity);
+    if (!module)
+        return NULL;
+    /* A copy does not watch its file. */
+    uint64_t modified_ns = usp_module_state(outer)->modified_ns;
+    if (module->object ? modified_ns && modified_ns != usp_module_state(module)->modified_ns
+                       : module->tried && may_search)
+        module = renew(modules, module, &identity);
+    open_now(modules, module);
+    return module->object ? module : NULL;
+}
+
+bool usp_module_may_embed(const struct usp_module *module, uint64_t offset)
+{
+    return offset && !module->anonymous &&
+           !(module->object &&
+             usp_object_has_code_at(module->object, (struct usp_range){offset, offset + 1}));
 }
 
 struct usp_module *usp_modules_open_live(struct usp_modules *modules,
@@ -105,14 +200,19 @@ struct usp_module *usp_modules_open_live(struct usp_modules *modules,
 {
     struct usp_module_identity identity = usp_identity_at(mapping->identity, mapping->addresses);
     struct usp_module *module = usp_module_cache_get(modules->cache, &identity);
-    if (is_worth_reopening(module)) {
-        usp_module_cache_retire(modules->cache, module);
-        module = usp_module_cache_get(modules->cache, &identity);
-    }
+    if (is_worth_reopening(module))
+        module = renew(modules, module, &identity);
+    struct usp_module_state *state = usp_module_state(module);
     modules->files.live_pid = identity.pid;
     modules->files.live_addresses = mapping->addresses;
-    if (!module->tried && usp_module_open(module) && modules->files.is_frugal)
-        usp_object_release_pages(module->object);
+    modules->files.is_thorough =
+        state->miss_count < MOST_MISSES || state->missed_at_ns != modules->swept_at_ns;
+    open_now(modules, module);
+    bool may_embed = mapping->executable && usp_module_may_embed(module, mapping->offset);
+    struct usp_module *embedded = may_embed ? open_embedded(modules, module, mapping) : NULL;
+    state->miss_count = embedded || (module->object && !may_embed) ? 0 : state->miss_count + 1;
+    state->missed_at_ns = modules->swept_at_ns;
+    module = embedded ?: module;
     if (module->object && !identity.build_id.size) {
         identity.is_overwritten = was_modified_since(module->object, mapping->time_ns);
         if (identity.is_overwritten)
@@ -124,43 +224,47 @@ struct usp_module *usp_modules_open_live(struct usp_modules *modules,
     return module;
 }
 
-struct reading {
-    struct usp_modules *modules;
-    bool doubts_files;
-    struct usp_space *space;
-    uint64_t done_up_to;
-};
-
-static void read_mapping(void *context, const struct usp_mapping_event *found)
+static bool is_same_file(const struct usp_module_identity *a, const struct usp_module_identity *b)
 {
-    struct reading *reading = context;
-    struct usp_module_identity identity = usp_identity_at(found->identity, found->addresses);
-    struct usp_mapping mapping = {found->addresses, found->offset, NULL};
-    usp_space_unmap(reading->space,
-                    (struct usp_range){reading->done_up_to, found->addresses.start});
-    reading->done_up_to = found->addresses.end;
-    const struct usp_mapping *old = usp_space_find(reading->space, found->addresses.start);
-    if (old && !reading->doubts_files)
-        mapping.module = usp_module_cache_get(reading->modules->cache, &identity);
-    if (!old || old->module != mapping.module)
-        mapping.module = usp_modules_open_live(reading->modules, found);
-    if (!old || memcmp(old, &mapping, sizeof mapping) != 0)
-        usp_space_map(reading->space, mapping);
+    return a->inode == b->inode && a->device == b->device &&
+           a->inode_generation == b->inode_generation &&
+           !memcmp(&a->build_id, &b->build_id, sizeof a->build_id) && !strcmp(a->path, b->path);
 }
 
-bool usp_modules_read_mappings(struct usp_modules *modules, struct usp_task_id task,
-                               bool doubts_files, struct usp_space *space)
+/* With too many mappings to look through, it may. */
+static bool may_map_file(const struct usp_space *space, const struct usp_module_identity *identity)
 {
-    struct reading reading = {modules, doubts_files, space, 0};
-    if (!usp_proc_mappings(task, read_mapping, &reading))
-        return false;
-    /* A process that is ending shows none, but its last samples still need those that it had. */
-    if (!reading.done_up_to) {
-        errno = ESRCH;
-        return false;
-    }
-    usp_space_unmap(space, (struct usp_range){reading.done_up_to, UINT64_MAX});
-    return true;
+    if (arrlenu(space->mappings) > MOST_MAPPINGS_SEARCHED)
+        return true;
+    USP_EACH (mapping, space->mappings)
+        if (is_same_file(&mapping->module->identity, identity))
+            return true;
+    return false;
+}
+
+struct usp_module *usp_modules_get_recorded(struct usp_modules *modules,
+                                            const struct usp_mapping_event *mapping,
+                                            const struct usp_space *space)
+{
+    struct usp_range addresses = mapping->addresses;
+    struct usp_module_identity identity = usp_identity_at(mapping->identity, addresses);
+    if (*identity.path == '[' || usp_path_is_anonymous(identity.path) ||
+        usp_starts_with(identity.path, "/memfd:"))
+        return usp_module_cache_get(modules->cache, &identity);
+    identity.offsets =
+        (struct usp_range){mapping->offset, mapping->offset + (addresses.end - addresses.start)};
+    /* mprotect reports parts of a mapping anew. */
+    const struct usp_mapping *old = usp_space_find(space, addresses.start);
+    if (old && old->addresses.start - old->offset == addresses.start - mapping->offset &&
+        is_same_file(&old->module->identity, &identity) &&
+        identity.offsets.end <= old->module->identity.offsets.end)
+        return old->module;
+    /*
+     * What perf lists of a running process has no time, and may have been split. V8 maps a part of
+     * its own code a second time.
+     */
+    identity.may_be_part = !mapping->time_ns || may_map_file(space, &identity);
+    return usp_module_cache_get(modules->cache, &identity);
 }
 
 struct usp_runtime_file *usp_module_runtimes(struct usp_module *module, bool only_off_stack)

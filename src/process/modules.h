@@ -13,8 +13,15 @@
 struct usp_module_state {
     _Atomic size_t reference_count;
     atomic_bool is_evicted;
+    uint64_t serial; /* no other module ever has it */
     uint64_t last_mapped_ns;
-    uint32_t number; /* tells it from other sampled modules; 0 until a sample is in it */
+    uint64_t modified_ns; /* of a live file that was reached, even if it is no object; else 0 */
+    /* How often in a row a live file's mapping had no object, and in which sweep it last had none.
+     */
+    uint32_t miss_count;
+    uint64_t missed_at_ns;
+    uint32_t fingerprint; /* of its bytes; 0 until it is needed */
+    uint32_t number;      /* tells it from other sampled modules; 0 until a sample is in it */
     bool was_searched_for_runtimes;
     struct usp_runtime_file *runtimes; /* stb_ds array */
     uint8_t sanitizer;                 /* see leak_check.c; 0 until it has been searched for */
@@ -30,12 +37,15 @@ struct usp_runtime_file *usp_module_runtimes(struct usp_module *module, bool onl
 /* Opens nothing. A module that has not been opened yet counts as holding none. */
 bool usp_module_may_hold_runtime(struct usp_module *module);
 
+/* Whether code at this offset may be that of a file inside the module's, which has been tried. */
+bool usp_module_may_embed(const struct usp_module *module, uint64_t offset);
+
 /* It must not move once it is initialised. */
 struct usp_modules {
     struct usp_file_finder files;
     struct usp_module_cache *cache;
     struct {
-        char *key; /* a build id and a path */
+        char *key; /* a build id, a size and a path */
         struct usp_module *value;
     } * builds;
     uint64_t swept_at_ns;
@@ -51,11 +61,12 @@ struct usp_module *usp_modules_open_live(struct usp_modules *modules,
                                          const struct usp_mapping_event *mapping);
 
 /*
- * Brings `space` up to date from /proc. It keeps its stamp unless a mapping has gone. The file of a
- * mapping that is already there is looked at again only if `doubts_files`. Sets errno on failure.
+ * The module for a recorded mapping of code, which is about to enter `space`. Its file is opened
+ * when it is needed, and is then checked against the mapping.
  */
-bool usp_modules_read_mappings(struct usp_modules *modules, struct usp_task_id task,
-                               bool doubts_files, struct usp_space *space);
+struct usp_module *usp_modules_get_recorded(struct usp_modules *modules,
+                                            const struct usp_mapping_event *mapping,
+                                            const struct usp_space *space);
 
 /* A sweep marks every space that is still in use with one time, and then evicts with that time. */
 void usp_modules_mark(const struct usp_space *space, uint64_t now_ns);

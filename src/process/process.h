@@ -1,6 +1,7 @@
 /* A process and a thread, as they are at one moment of a profile. tasks.h owns them. */
 #pragma once
 
+#include "process/moved_code.h"
 #include "process/runtimes.h"
 
 struct usp_process {
@@ -8,6 +9,7 @@ struct usp_process {
     int32_t parent_pid; /* 0 if its birth was not seen */
     size_t thread_count;
     struct usp_space space;
+    struct usp_moved_code moved_code;
     struct usp_runtimes runtimes;
     bool in_exec; /* its user registers may still be those of the old program */
     /* After a fork, each process generates code of its own into the mappings that it inherited. */
@@ -20,7 +22,9 @@ struct usp_process {
     bool knows_mappings; /* from its exec, its parent or /proc, with no event lost since */
     bool is_delegated;   /* another engine samples it: see engine/delegation.h */
     bool refuses_tracing;
-    bool lacks_events;   /* some of its threads report no mappings */
+    bool lacks_events;      /* some of its threads report no mappings */
+    bool may_have_remapped; /* it has mapped anonymous code, which mremap may have moved */
+    uint64_t next_remap_search_ns;
     uint64_t read_at_ns; /* when /proc gave its mappings */
     uint64_t image_id;   /* as its last sample had it, or 0; see struct usp_unwind_input */
     uint64_t code_pages; /* the same */

@@ -100,6 +100,8 @@ void usp_tasks_sweep(struct usp_tasks *tasks)
             continue;
         process->last_sweep = tasks->sweep_count;
         usp_modules_mark(&process->space, now_ns);
+        usp_modules_mark(&process->moved_code.presumed, now_ns);
+        usp_modules_mark(&process->moved_code.proved, now_ns);
         prune_code_numbers(process);
         /* The last samples of a process that has ended can be named only from what is known. */
         if (usp_frame_infos_are_stale(&process->runtimes.infos) &&

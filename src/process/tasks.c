@@ -1,6 +1,7 @@
 #include "process/tasks.h"
 
 #include "base/clock.h"
+#include "process/proc_space.h"
 
 #include <stdio.h>
 
@@ -8,6 +9,7 @@ enum {
     /* A fork's record is a few bytes, and copies any number of mappings. */
     MOST_MAPPINGS_IN_ALL = 1 << 23,
     RECOUNT_STEP = MOST_MAPPINGS_IN_ALL / 8,
+    REMAP_SEARCH_SHARE = 1000, /* those searches take at most 1/1,000 of the time */
 };
 
 struct usp_tasks *usp_tasks_create(const struct usp_tasks_options *options)
@@ -45,6 +47,7 @@ static void forget_program(struct usp_process *process)
 {
     usp_runtimes_deinit(&process->runtimes);
     usp_space_deinit(&process->space);
+    usp_moved_code_deinit(&process->moved_code);
 }
 
 void usp_tasks_remove(struct usp_tasks *tasks, struct usp_thread *thread)
@@ -137,7 +140,8 @@ bool usp_tasks_read_mappings(struct usp_tasks *tasks, const struct usp_thread *t
     process->knows_mappings = true; /* or each sample of a process that refuses would ask again */
     process->runtimes.is_current = false;
     tell_finder_of_ancestors(tasks, process);
-    if (!usp_modules_read_mappings(&tasks->modules, thread->id, doubts_files, &process->space))
+    if (!usp_proc_space_read(&tasks->modules, thread->id, doubts_files, &process->space,
+                             &process->moved_code))
         return false;
     process->read_at_ns = usp_now_ns();
     return true;
@@ -156,22 +160,28 @@ static void note_limit(struct usp_tasks *tasks, const char *subject, int most)
     usp_tasks_note(tasks, note);
 }
 
+static size_t mappings_of(const struct usp_process *process)
+{
+    return arrlenu(process->space.mappings) + arrlenu(process->moved_code.presumed.mappings) +
+           arrlenu(process->moved_code.proved.mappings);
+}
+
 /* It goes through the threads, since they also keep a process whose id has gone to another. */
 static size_t count_mappings(const struct usp_tasks *tasks)
 {
     double count = 0;
     for (size_t i = 0; i < hmlenu(tasks->threads); i++) {
         const struct usp_process *process = tasks->threads[i].value->process;
-        count += (double)arrlenu(process->space.mappings) / (double)process->thread_count;
+        count += (double)mappings_of(process) / (double)process->thread_count;
     }
     return (size_t)count;
 }
 
-static bool has_room_to_copy(struct usp_tasks *tasks, const struct usp_space *space)
+static bool has_room_to_copy(struct usp_tasks *tasks, const struct usp_process *process)
 {
     if (tasks->options.is_live)
         return true;
-    tasks->inherited_since_count += arrlenu(space->mappings);
+    tasks->inherited_since_count += mappings_of(process);
     if (tasks->inherited_since_count >= RECOUNT_STEP + hmlenu(tasks->threads)) {
         tasks->mapping_count = count_mappings(tasks);
         tasks->inherited_since_count = 0;
@@ -194,8 +204,10 @@ void usp_tasks_fork(struct usp_tasks *tasks, const struct usp_fork_event *fork)
         process->parent_pid = fork->parent.pid;
         /* If /proc was read after the fork, the parent may by then have been another program. */
         process->knows_mappings = from->read_at_ns < fork->time_ns;
-        if (fork->inherits_mappings && has_room_to_copy(tasks, &from->space)) {
+        process->may_have_remapped = from->may_have_remapped;
+        if (fork->inherits_mappings && has_room_to_copy(tasks, from)) {
             usp_space_copy(&from->space, &process->space);
+            usp_moved_code_copy(&from->moved_code, &process->moved_code);
             usp_runtimes_fork(&from->runtimes, from->pid, &process->runtimes);
         }
         hmput(tasks->processes, process->pid, process);
@@ -231,23 +243,80 @@ void usp_tasks_exit(struct usp_tasks *tasks, struct usp_task_id task)
     usp_tasks_thread(tasks, task)->exit_number = number;
 }
 
-/* Stacks that the kernel has walked by the rules of a file that has gone are cut at these
- * addresses. */
-static void note_reuse(struct usp_process *process, const struct usp_mapping *mapping)
+/* Spans the addresses at which `mapping` would replace a file's code with other code. */
+static struct usp_range replaced_code(const struct usp_space *space,
+                                      const struct usp_mapping *mapping)
 {
     struct usp_range addresses = mapping->addresses;
-    USP_EACH (old, process->space.mappings) {
+    struct usp_range replaced = {0};
+    USP_EACH (old, space->mappings) {
         struct usp_range common = usp_range_within(old->addresses, addresses);
-        if (common.start >= common.end || !old->module->object ||
-            (old->module == mapping->module &&
-             old->addresses.start - old->offset == addresses.start - mapping->offset))
-            continue;
-        struct usp_range *reused = &process->reused;
-        *reused =
-            (struct usp_range){reused->end ? USP_MIN(reused->start, common.start) : common.start,
-                               USP_MAX(reused->end, common.end)};
-        process->reused_at_ns = usp_now_ns();
+        if (common.start < common.end && old->module->object &&
+            (old->module != mapping->module ||
+             old->addresses.start - old->offset != addresses.start - mapping->offset))
+            replaced = (struct usp_range){replaced.end ? replaced.start : common.start, common.end};
     }
+    return replaced;
+}
+
+/*
+ * Stacks that the kernel has walked by the rules of a file that has gone are cut at these
+ * addresses.
+ */
+static void note_reuse(struct usp_process *process, struct usp_range replaced)
+{
+    struct usp_range *reused = &process->reused;
+    *reused =
+        (struct usp_range){reused->end ? USP_MIN(reused->start, replaced.start) : replaced.start,
+                           USP_MAX(reused->end, replaced.end)};
+    process->reused_at_ns = usp_now_ns();
+}
+
+/* perf lists a running process's mappings in order, and they may lie around code that has moved. */
+static void infer_moved_code(struct usp_tasks *tasks, struct usp_process *process,
+                             const struct usp_mapping_event *event)
+{
+    if (tasks->options.is_live || usp_path_is_anonymous(event->identity.path) ||
+        !usp_substitute_before(&process->space, event->addresses.start, event->offset))
+        return;
+    struct usp_module_identity identity = usp_identity_at(event->identity, event->addresses);
+    struct usp_mapping part = {event->addresses, event->offset,
+                               usp_module_cache_get(tasks->modules.cache, &identity)};
+    usp_moved_code_infer(&process->moved_code, &process->space, part);
+}
+
+static void map_data(struct usp_process *process, const struct usp_mapping_event *event)
+{
+    const struct usp_mapping *old = usp_space_find(&process->space, event->addresses.start);
+    if (usp_path_is_scratch(event->identity.path))
+        usp_moved_code_displace(&process->moved_code, &process->space, event->addresses);
+    /* A JIT makes its code writable for a moment, while frames still return into it. */
+    if (!old || !old->module->anonymous)
+        usp_space_unmap(&process->space, event->addresses);
+    usp_runtimes_note_mapping(&process->runtimes, event->addresses, NULL);
+}
+
+static void map_code(struct usp_tasks *tasks, struct usp_process *process,
+                     struct usp_mapping mapping)
+{
+    struct usp_space *space = &process->space;
+    struct usp_moved_code *moved = &process->moved_code;
+    /* Only with an image can the kernel have been given the process's mappings. */
+    struct usp_range replaced =
+        process->image_id ? replaced_code(space, &mapping) : (struct usp_range){0};
+    bool is_substitute = usp_mapping_is_substitute(&mapping);
+    if (is_substitute)
+        usp_moved_code_displace(moved, space, mapping.addresses);
+    else
+        usp_moved_code_forget(moved, mapping.addresses);
+    usp_space_map(space, mapping);
+    struct usp_code_source source =
+        tasks->options.is_live ? usp_live_code_source(&process->pid) : (struct usp_code_source){0};
+    if (is_substitute && usp_moved_code_compare(moved, space, mapping.addresses, &source))
+        process->runtimes.is_current = false;
+    else if (replaced.end)
+        note_reuse(process, replaced);
+    usp_runtimes_note_mapping(&process->runtimes, mapping.addresses, mapping.module);
 }
 
 void usp_tasks_map(struct usp_tasks *tasks, const struct usp_mapping_event *event)
@@ -256,31 +325,55 @@ void usp_tasks_map(struct usp_tasks *tasks, const struct usp_mapping_event *even
     struct usp_process *process = usp_tasks_thread(tasks, (struct usp_task_id){pid, pid})->process;
     struct usp_space *space = &process->space;
     struct usp_mapping mapping = {event->addresses, event->offset, NULL};
-    bool is_full = !tasks->options.is_live && arrlenu(space->mappings) >= USP_MOST_MAPPINGS;
-    if (!event->executable) {
-        const struct usp_mapping *old = usp_space_find(space, mapping.addresses.start);
-        bool is_split = old && old->addresses.start < mapping.addresses.start &&
-                        old->addresses.end > mapping.addresses.end;
-        if (is_split && is_full)
-            return note_limit(tasks, "a process has", USP_MOST_MAPPINGS);
-        /* A JIT makes its code writable for a moment, while frames still return into it. */
-        if (!old || !old->module->anonymous)
-            usp_space_unmap(space, mapping.addresses);
-        return usp_runtimes_note_mapping(&process->runtimes, mapping.addresses, NULL);
-    }
-    if (is_full)
+    const struct usp_mapping *old = usp_space_find(space, mapping.addresses.start);
+    bool is_split = old && old->addresses.start < mapping.addresses.start &&
+                    old->addresses.end > mapping.addresses.end;
+    if (!tasks->options.is_live && arrlenu(space->mappings) >= USP_MOST_MAPPINGS &&
+        (event->executable || is_split))
         return note_limit(tasks, "a process has", USP_MOST_MAPPINGS);
-    if (tasks->options.is_live) {
+    if (!event->executable) {
+        map_data(process, event);
+    } else if (tasks->options.is_live) {
         tell_finder_of_ancestors(tasks, process);
         mapping.module = usp_modules_open_live(&tasks->modules, event);
+        map_code(tasks, process, mapping);
+        /* A runtime maps such code all the time, and for its own use. */
+        process->may_have_remapped |= mapping.module->anonymous && !process->runtimes.all;
     } else {
-        struct usp_module_identity identity = usp_identity_at(event->identity, event->addresses);
-        mapping.module = usp_module_cache_get(tasks->modules.cache, &identity);
+        mapping.module = usp_modules_get_recorded(&tasks->modules, event, space);
+        map_code(tasks, process, mapping);
     }
-    if (process->image_id) /* only then can the kernel have been given its mappings */
-        note_reuse(process, &mapping);
-    usp_space_map(space, mapping);
-    usp_runtimes_note_mapping(&process->runtimes, mapping.addresses, mapping.module);
+    infer_moved_code(tasks, process, event);
+}
+
+struct remap_search {
+    struct usp_tasks *tasks;
+    struct usp_process *process;
+};
+
+static void map_if_remapped(void *context, const struct usp_mapping_event *found)
+{
+    const struct remap_search *search = context;
+    const struct usp_process *process = search->process;
+    const struct usp_mapping *known = usp_space_find(&process->space, found->addresses.start);
+    if (!found->executable || !usp_path_is_anonymous(found->identity.path) || !known ||
+        usp_mapping_is_substitute(known) ||
+        usp_space_find(&process->moved_code.proved, found->addresses.start))
+        return;
+    map_code(search->tasks, search->process,
+             (struct usp_mapping){found->addresses, found->offset,
+                                  usp_modules_open_live(&search->tasks->modules, found)});
+}
+
+void usp_tasks_seek_remapped_code(struct usp_tasks *tasks, const struct usp_thread *thread)
+{
+    struct usp_process *process = thread->process;
+    uint64_t start_ns = usp_now_ns();
+    if (start_ns < process->next_remap_search_ns)
+        return;
+    process->may_have_remapped = false;
+    usp_proc_mappings(thread->id, map_if_remapped, &(struct remap_search){tasks, process});
+    process->next_remap_search_ns = start_ns + REMAP_SEARCH_SHARE * (usp_now_ns() - start_ns);
 }
 
 void usp_thread_save_stack(struct usp_thread *thread, const struct usp_stack *stack)

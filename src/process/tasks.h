@@ -78,6 +78,12 @@ void usp_tasks_exit(struct usp_tasks *tasks, struct usp_task_id task);
 /* Some events were lost, so each process's mappings are read again when they are next needed. */
 void usp_tasks_lose_events(struct usp_tasks *tasks);
 
+/*
+ * No event reports mremap. This looks in /proc for anonymous code that has taken the place of a
+ * file's, unless it has done so lately.
+ */
+void usp_tasks_seek_remapped_code(struct usp_tasks *tasks, const struct usp_thread *thread);
+
 /* For an engine that polls /proc. The first sets errno on failure. The second forgets at once. */
 bool usp_tasks_read_mappings(struct usp_tasks *tasks, const struct usp_thread *thread);
 void usp_tasks_remove(struct usp_tasks *tasks, struct usp_thread *thread);

@@ -11,7 +11,7 @@
 static size_t read_live(const struct usp_remote *remote, uint64_t address, size_t size, void *out)
 {
     size_t count = usp_live_read(remote->tid, address, size, out);
-    return count || errno != ESRCH ? count : usp_live_read(remote->pid, address, size, out);
+    return count || errno != ESRCH ? count : usp_live_read_process(remote->pid, address, size, out);
 }
 
 /* From an exec until the new program starts, the saved user registers are the old program's. */
@@ -66,8 +66,27 @@ void usp_unwind_prepare(struct usp_tasks *tasks, struct usp_process *process)
     tasks->calm_since_ns = USP_MAX(tasks->calm_since_ns, usp_runtimes_calm_since(runtimes));
 }
 
-struct usp_unwound usp_unwind_thread(struct usp_tasks *tasks, struct usp_thread *thread,
-                                     struct usp_unwind_input *input)
+/* Whether the stack has shown that some code is a file's, which was moved to other memory. */
+static bool finds_moved_code(struct usp_tasks *tasks, struct usp_process *process,
+                             const struct usp_unwind_input *input)
+{
+    struct usp_moved_code *moved = &process->moved_code;
+    if (USP_LIKELY(!moved->tries_left) || input->user_stack == USP_USER_WALKED ||
+        !usp_moved_code_review(moved, &process->space, &input->snapshot,
+                               input->user_stack == USP_USER_SNAPSHOT ? tasks->walker : NULL,
+                               &tasks->stack, input->first,
+                               tasks->options.is_live ? process->pid : 0))
+        return false;
+    process->runtimes.is_current = false;
+    /* The rules that the kernel had for those addresses were right after all. */
+    const struct usp_mapping *proved = usp_space_find(&moved->proved, process->reused.start);
+    if (proved && proved->addresses.end >= process->reused.end)
+        process->reused = (struct usp_range){0};
+    return true;
+}
+
+static struct usp_unwound unwind(struct usp_tasks *tasks, struct usp_thread *thread,
+                                 struct usp_unwind_input *input)
 {
     struct usp_process *process = thread->process;
     struct usp_runtimes *runtimes = &process->runtimes;
@@ -83,9 +102,6 @@ struct usp_unwound usp_unwind_thread(struct usp_tasks *tasks, struct usp_thread 
     if (input->image_id && (!is_walked || !process->image_id))
         check_image(tasks, thread, input);
 
-    input->snapshot.space = &process->space;
-    if (tasks->options.is_live && !thread->exit_number)
-        usp_live_set_code_reader(&thread->id.tid, &input->snapshot);
     if (input->user_stack == USP_USER_FRAME_POINTERS) {
         usp_walk_check_precise_chain(tasks->walker, &input->snapshot, input->event, input->first,
                                      stack);
@@ -132,4 +148,24 @@ struct usp_unwound usp_unwind_thread(struct usp_tasks *tasks, struct usp_thread 
         unwound = (struct usp_unwound){&tasks->merged, true, !input->moment.thread_pointer};
     tasks->calm_since_ns = USP_MAX(tasks->calm_since_ns, usp_runtimes_calm_since(runtimes));
     return unwound;
+}
+
+struct usp_unwound usp_unwind_thread(struct usp_tasks *tasks, struct usp_thread *thread,
+                                     struct usp_unwind_input *input)
+{
+    struct usp_process *process = thread->process;
+    input->snapshot.space = &process->space;
+    if (tasks->options.is_live && !thread->exit_number)
+        usp_live_set_code_reader(&thread->id.tid, &input->snapshot);
+    if (USP_UNLIKELY(process->may_have_remapped))
+        usp_tasks_seek_remapped_code(tasks, thread);
+    /* A chain of frame pointers is checked in place, which drops the frames in unknown code. */
+    bool is_chain = input->user_stack == USP_USER_FRAME_POINTERS;
+    if (is_chain)
+        finds_moved_code(tasks, process, input);
+    struct usp_unwound unwound = unwind(tasks, thread, input);
+    if (is_chain || !finds_moved_code(tasks, process, input))
+        return unwound;
+    tasks->stack.count = input->first;
+    return unwind(tasks, thread, input);
 }

@@ -9,7 +9,8 @@
 
 static void check_mapping(void *is_found, const struct usp_mapping_event *mapping)
 {
-    *(bool *)is_found |= usp_is_named_like_interpreter(mapping->identity.path);
+    *(bool *)is_found |=
+        mapping->executable && usp_is_named_like_interpreter(mapping->identity.path);
 }
 
 static bool shebang_names_interpreter(int fd)

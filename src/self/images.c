@@ -219,8 +219,12 @@ static bool find_fde(const struct usp_image *image, uint64_t address,
            record->kind == USP_DWARF_FDE;
 }
 
+/* One that is shorter than any linker's hash was chosen by hand, and may be that of every build. */
 static struct usp_bytes build_id_of(const struct usp_image *image)
 {
+    enum {
+        SHORTEST_HASH = 8
+    };
     struct usp_bytes id = {0};
     for (size_t i = 0; i < image->header_count && !id.size; i++) {
         const Elf64_Phdr *header = &image->headers[i];
@@ -229,13 +233,22 @@ static struct usp_bytes build_id_of(const struct usp_image *image)
                 usp_slice(bytes_at(image, image->bias + header->p_vaddr), 0, header->p_filesz),
                 header->p_align);
     }
-    return id;
+    return id.size >= SHORTEST_HASH ? id : (struct usp_bytes){0};
 }
 
-/* The seed is where the bytes lie, so an FDE's relative addresses mean the same too. */
-static uint32_t salt_of(struct usp_bytes bytes)
+/* Tools that rewrite a library keep its build id, but not the places and sizes of its segments. */
+static uint64_t layout_of(const struct usp_image *image)
 {
-    uint64_t hash = (uintptr_t)bytes.data;
+    uint64_t hash = 0;
+    for (size_t i = 0; i < image->header_count; i++)
+        hash = (hash + image->headers[i].p_vaddr) * USP_HASH_MULTIPLIER + image->headers[i].p_memsz;
+    return hash;
+}
+
+/* Where the bytes lie counts too, so an FDE's relative addresses mean the same. */
+static uint32_t salt_of(struct usp_bytes bytes, uint64_t layout)
+{
+    uint64_t hash = (uintptr_t)bytes.data + layout * USP_HASH_MULTIPLIER;
     for (struct usp_cursor rest = usp_cursor_over(bytes); usp_cursor_left(&rest);) {
         uint64_t word =
             usp_cursor_left(&rest) >= sizeof(uint32_t) ? usp_read_u32(&rest) : usp_read_u8(&rest);
@@ -255,11 +268,12 @@ bool usp_image_salt(const struct usp_image *image, uint64_t address, uint32_t *s
     if (image->is_permanent)
         return true;
     struct usp_bytes mark = build_id_of(image);
+    uint64_t layout = mark.size ? layout_of(image) : 0;
     struct usp_dwarf_section section;
     struct usp_dwarf_record fde;
     if (!mark.size && find_fde(image, address, &section, &fde))
         mark = usp_read_bytes(&fde.body, usp_cursor_left(&fde.body));
-    *salt = salt_of(mark);
+    *salt = salt_of(mark, layout);
     return mark.size;
 }
 

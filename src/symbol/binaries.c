@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "object/code_layout.h"
+#include "object/embedded.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -55,6 +56,14 @@ static bool try_file(const struct usp_binaries *binaries, const struct wanted *w
     binary->modified_ns = is_vdso ? 0 : usp_modified_ns(&status);
     binary->object = is_vdso ? usp_object_open_vdso(&error)
                              : usp_object_open_copying(root, path, 0, NULL, &error);
+    bool is_outer =
+        !binary->object || !usp_build_id_matches(&binary->object->build_id, &wanted->build_id);
+    struct usp_object *embedded =
+        is_outer && !is_vdso ? usp_embedded_open_by_id(root, path, &wanted->build_id) : NULL;
+    if (embedded) {
+        usp_object_destroy(binary->object);
+        binary->object = embedded;
+    }
     const char *cause = binary->object ? difference(binaries, binary, wanted) : NULL;
     if (binary->object && !cause)
         return true;

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "os/proc.h"
+#include "process/proc_space.h"
 #include "verify/atomic_sequence.h"
 #include "verify/judge.h"
 #include "verify/start_point.h"
@@ -22,6 +23,7 @@ struct process {
     int32_t pid;
     size_t thread_count;
     struct usp_space space;
+    struct usp_moved_code moved_code;
     bool space_is_stale;
     bool has_held_breakpoints; /* around an atomic sequence */
     struct usp_start_point start;
@@ -80,6 +82,7 @@ static void remove_thread(struct stepper *stepper, int32_t tid)
     usp_shadow_deinit(&thread->shadow);
     if (--thread->process->thread_count == 0) {
         usp_space_deinit(&thread->process->space);
+        usp_moved_code_deinit(&thread->process->moved_code);
         usp_start_point_deinit(&thread->process->start);
         free(thread->process);
     }
@@ -90,8 +93,8 @@ static struct usp_snapshot snapshot_of(struct stepper *stepper, struct thread *t
 {
     struct process *process = thread->process;
     if (process->space_is_stale || !usp_space_find(&process->space, thread->registers.pc))
-        usp_modules_read_mappings(stepper->modules, (struct usp_task_id){process->pid, thread->tid},
-                                  false, &process->space);
+        usp_proc_space_read(stepper->modules, (struct usp_task_id){process->pid, thread->tid},
+                            false, &process->space, &process->moved_code);
     process->space_is_stale = false;
     struct usp_snapshot snapshot = {
         .arch = thread->arch, .space = &process->space, .registers = thread->registers};

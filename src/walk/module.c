@@ -143,9 +143,12 @@ static char *key_of(const struct usp_module_identity *identity)
 {
     char build_id[USP_BUILD_ID_TEXT_SIZE];
     usp_build_id_text(&identity->build_id, build_id);
-    return usp_try_format("%s %" PRIx64 " %" PRIx64 " %" PRIx64 " %d %d %d %d %s", build_id,
-                          identity->device, identity->inode, identity->inode_generation,
-                          identity->pid, identity->is_32_bit_vdso, identity->is_overwritten,
+    int flags = identity->is_32_bit_vdso | identity->is_overwritten << 1 |
+                identity->is_embedded << 2 | identity->may_be_part << 3;
+    return usp_try_format("%s %" PRIx64 " %" PRIx64 " %" PRIx64 " %" PRIx64 " %" PRIx64
+                          " %d %d %d %s",
+                          build_id, identity->device, identity->inode, identity->inode_generation,
+                          identity->offsets.start, identity->offsets.end, identity->pid, flags,
                           identity->arch ? identity->arch->elf_machine : 0, identity->path);
 }
 

@@ -17,10 +17,14 @@ struct usp_module_identity {
     uint64_t device;
     uint64_t inode;
     uint64_t inode_generation;
+    /* The offsets that were mapped as code, if the file is to be checked or searched by them. */
+    struct usp_range offsets;
     const struct usp_arch *arch; /* of the part, if the file is universal */
     int32_t pid;         /* of the process that mapped it, which only anonymous modules keep */
     bool is_32_bit_vdso; /* which has the same name as the other */
     bool is_overwritten; /* the file is known to hold something else by now */
+    bool is_embedded;    /* it is the object inside the file that has code at `offsets` */
+    bool may_be_part;    /* `offsets` need not be all that a loader mapped */
 };
 
 static inline struct usp_module_identity usp_identity_at(struct usp_module_identity identity,

@@ -31,8 +31,13 @@ bool usp_ptrace_update_space(struct usp_ptrace_sampler *sampler, struct usp_ptra
 }
 
 /* readlink is far cheaper than reading all mappings, and unlike open it needs no privilege. */
-static bool is_still_mapped(int32_t tid, const struct usp_mapping *mapping)
+static bool is_still_mapped(int32_t tid, const struct usp_process *process,
+                            const struct usp_mapping *mapping, uint64_t address)
 {
+    if (usp_space_find(&process->moved_code.proved, address)) {
+        struct usp_code_source source = usp_live_code_source(&tid);
+        return usp_code_page_is_equal(mapping, address, &source);
+    }
     USP_AUTO_FREE char *link = usp_proc_mapping_path(tid, mapping->addresses);
     char path[PATH_MAX];
     ssize_t length = readlink(link, path, sizeof path - 1);
@@ -40,20 +45,22 @@ static bool is_still_mapped(int32_t tid, const struct usp_mapping *mapping)
     return !strcmp(path, mapping->module->identity.path);
 }
 
-/* Whether the files that hold the stack's frames are still mapped as `space` says. */
-static bool still_maps(int32_t tid, const struct usp_space *space, const struct usp_stack *stack)
+/* Whether the files that hold the stack's frames are still mapped as the process's space says. */
+static bool still_maps(int32_t tid, const struct usp_process *process,
+                       const struct usp_stack *stack)
 {
     enum {
         REMEMBERED = 64
     };
+    const struct usp_space *space = &process->space;
     const struct usp_mapping *checked[REMEMBERED] = {0};
     for (size_t i = 0; i < stack->count; i++) {
-        const struct usp_mapping *mapping =
-            usp_space_find(space, usp_frame_instruction(&stack->frames[i]));
+        uint64_t address = usp_frame_instruction(&stack->frames[i]);
+        const struct usp_mapping *mapping = usp_space_find(space, address);
         if (!mapping || !mapping->module->identity.inode)
             continue;
         size_t slot = (size_t)(mapping - space->mappings) % REMEMBERED;
-        if (checked[slot] != mapping && !is_still_mapped(tid, mapping))
+        if (checked[slot] != mapping && !is_still_mapped(tid, process, mapping, address))
             return false;
         checked[slot] = mapping;
     }
@@ -76,7 +83,7 @@ bool usp_ptrace_confirm_walk(struct usp_ptrace_sampler *sampler, struct usp_ptra
     bool is_doubtful =
         end == USP_END_UNMAPPED_ADDRESS || rests_on_search(sampler->copy.stack) ||
         (usp_end_doubts_space(end) && usp_now_ns() > thread->shared->trusted_until_ns) ||
-        !still_maps(thread->watch.task.tid, &process->space, sampler->copy.stack);
+        !still_maps(thread->watch.task.tid, process, sampler->copy.stack);
     if (!is_doubtful)
         return true;
     uint64_t trusted_until_ns = thread->shared->trusted_until_ns;

@@ -32,13 +32,20 @@ static bool may_hold_code(const struct usp_core_file *core, const struct usp_cor
     return false;
 }
 
-/* The mappings from `first` up to `end` are of one file. */
-static void map_listed_file(struct usp_core_modules *modules, const struct usp_core_mapping *first,
+/* Here and below, the mappings from `first` up to `end` are of one file. */
+static struct usp_core_load load_of(const struct usp_core_mapping *first,
+                                    const struct usp_core_mapping *end, uint64_t entry)
+{
+    bool is_program = entry >= first->addresses.start && entry < end[-1].addresses.end;
+    return (struct usp_core_load){.header = first->offset ? 0 : first->addresses.start,
+                                  .entry = is_program ? entry : 0};
+}
+
+static void map_listed_file(struct usp_core *core, const struct usp_core_mapping *first,
                             const struct usp_core_mapping *end, uint64_t entry)
 {
-    struct usp_core_load load = {.header = first->offset ? 0 : first->addresses.start};
-    if (entry >= first->addresses.start && entry < end[-1].addresses.end)
-        load.entry = entry;
+    struct usp_core_modules *modules = &core->modules;
+    struct usp_core_load load = load_of(first, end, entry);
     struct usp_object *header = usp_core_header_at(modules->core, load.header);
     struct usp_module *module = NULL;
     for (const struct usp_core_mapping *mapping = first; mapping < end; mapping++) {
@@ -46,9 +53,34 @@ static void map_listed_file(struct usp_core_modules *modules, const struct usp_c
             continue;
         if (!module)
             module = usp_core_module(modules, first->path, load);
-        usp_core_map(modules, (struct usp_mapping){mapping->addresses, mapping->offset, module});
+        if (mapping->offset)
+            usp_module_open(module);
+        struct usp_module *embedded =
+            usp_module_may_embed(module, mapping->offset)
+                ? usp_core_embedded_module(modules, module->identity.path, mapping)
+                : NULL;
+        usp_core_map(modules,
+                     (struct usp_mapping){mapping->addresses, mapping->offset, embedded ?: module});
     }
     usp_object_destroy(header);
+}
+
+/* Notes the file's code that may have moved into other memory. All files have been mapped. */
+static void infer_moved_code(struct usp_core *core, const struct usp_core_mapping *first,
+                             const struct usp_core_mapping *end, uint64_t entry)
+{
+    struct usp_core_modules *modules = &core->modules;
+    struct usp_process *process = usp_core_task(core, core->file.notes.threads)->process;
+    for (const struct usp_core_mapping *mapping = first; mapping < end; mapping++) {
+        const struct usp_mapping *after = usp_space_find(modules->space, mapping->addresses.end);
+        if (!usp_substitute_before(modules->space, mapping->addresses.start, mapping->offset) &&
+            !(after && usp_mapping_is_substitute(after)))
+            continue;
+        struct usp_module *module =
+            usp_core_module(modules, first->path, load_of(first, end, entry));
+        usp_moved_code_infer(&process->moved_code, modules->space,
+                             (struct usp_mapping){mapping->addresses, mapping->offset, module});
+    }
 }
 
 /*
@@ -66,17 +98,19 @@ static bool continues_file(const struct usp_core_mapping *mapping)
             mapping->addresses.start - previous->addresses.start <= LARGEST_PAGE);
 }
 
-static void map_listed_files(struct usp_core_modules *modules)
+typedef void file_visitor(struct usp_core *core, const struct usp_core_mapping *first,
+                          const struct usp_core_mapping *end, uint64_t entry);
+
+static void visit_listed_files(struct usp_core *core, file_visitor *visit)
 {
-    const struct usp_core_file *core = modules->core;
-    const struct usp_core_mapping *first = core->notes.mappings;
+    const struct usp_core_mapping *first = core->file.notes.mappings;
     const struct usp_core_mapping *all_end = first + arrlenu(first);
-    uint64_t entry = usp_core_auxiliary(&core->notes, core->arch, AT_ENTRY);
+    uint64_t entry = usp_core_auxiliary(&core->file.notes, core->file.arch, AT_ENTRY);
     while (first < all_end) {
         const struct usp_core_mapping *end = first + 1;
         while (end < all_end && continues_file(end))
             end++;
-        map_listed_file(modules, first, end, entry);
+        visit(core, first, end, entry);
         first = end;
     }
 }
@@ -100,6 +134,11 @@ struct usp_thread *usp_core_task(struct usp_core *core, const struct usp_core_th
     return usp_tasks_thread(core->modules.tasks, (struct usp_task_id){pid, thread->tid});
 }
 
+static size_t read_some(void *file, uint64_t address, size_t size, void *out)
+{
+    return usp_core_read(file, address, size, out);
+}
+
 struct usp_core *usp_core_open(const struct usp_core_options *options, struct usp_error *error)
 {
     struct usp_core *core = USP_NEW(struct usp_core);
@@ -110,10 +149,16 @@ struct usp_core *usp_core_open(const struct usp_core_options *options, struct us
     }
     core->modules.space = &usp_core_task(core, core->file.notes.threads)->process->space;
     map_generated_code(&core->modules);
-    if (core->file.notes.mappings)
-        map_listed_files(&core->modules);
-    else
+    if (core->file.notes.mappings) {
+        visit_listed_files(core, map_listed_file);
+        visit_listed_files(core, infer_moved_code);
+        struct usp_process *process = usp_core_task(core, core->file.notes.threads)->process;
+        usp_moved_code_compare(&process->moved_code, &process->space,
+                               (struct usp_range){0, UINT64_MAX},
+                               &(struct usp_code_source){read_some, &core->file, 0});
+    } else {
         usp_core_map_by_link_map(&core->modules);
+    }
     map_vdso(&core->modules);
     return core;
 }
@@ -123,11 +168,6 @@ void usp_core_close(struct usp_core *core)
     usp_core_modules_deinit(&core->modules);
     usp_core_file_close(&core->file);
     free(core);
-}
-
-static size_t read_some(void *file, uint64_t address, size_t size, void *out)
-{
-    return usp_core_read(file, address, size, out);
 }
 
 static bool read_all(void *file, uint64_t address, size_t size, void *out)

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/cursor.h"
 #include "base/file.h"
+#include "object/code_layout.h"
 
 #include <elf.h>
 
@@ -17,18 +18,24 @@ struct usp_object *usp_core_header_at(const struct usp_core_file *core, uint64_t
 
 uint64_t usp_core_bias(const struct usp_object *object, const struct usp_core_load *load)
 {
-    const struct usp_segment *first = object->segments;
-    return load->dynamic || !first ? load->bias
-                                   : load->header - (first->addresses.start - first->offset);
+    const struct usp_segment *known = object->segments;
+    USP_EACH (segment, object->segments)
+        if (load->code_offset && segment->executable &&
+            (segment->offset & -USP_SMALLEST_PAGE) <= load->code_offset)
+            known = segment;
+    return load->dynamic || !known
+               ? load->bias
+               : load->header - load->code_offset - (known->addresses.start - known->offset);
 }
 
 uint64_t usp_core_dynamic_address(const struct usp_object *object, uint64_t bias)
 {
-    uint64_t address;
-    bool is_loaded = object->dynamic.size &&
-                     usp_object_address_of(
-                         object, (uint64_t)(object->dynamic.data - object->image.data), &address);
-    return is_loaded ? address + bias : 0;
+    USP_EACH (segment, object->segments) {
+        uintptr_t distance = (uintptr_t)object->dynamic.data - (uintptr_t)segment->bytes.data;
+        if (object->dynamic.size && distance < segment->bytes.size)
+            return segment->addresses.start + distance + bias;
+    }
+    return 0;
 }
 
 /*
@@ -78,6 +85,31 @@ static bool has_same_layout(const struct usp_core_file *core, const struct usp_o
            has_same_dynamic_section(core, object, bias) && has_same_first_page(core, object, bias);
 }
 
+static bool has_segment_like(const struct usp_object *object, const struct usp_segment *wanted)
+{
+    const struct usp_segment *found = usp_object_segment(object, wanted->addresses.end - 1);
+    return found && found->executable && found->addresses.end == wanted->addresses.end &&
+           found->addresses.start - found->offset == wanted->addresses.start - wanted->offset;
+}
+
+/*
+ * A build id does not show this, since tools that rewrite a file keep it. The rest of the first
+ * page may differ: chrpath changes only a string there.
+ */
+static bool has_code_in_same_places(const struct usp_core_file *core,
+                                    const struct usp_object *object,
+                                    const struct usp_core_load *load)
+{
+    struct usp_object *header = usp_core_header_at(core, load->header);
+    bool is_same =
+        !header || usp_code_layouts_match(usp_code_layout(header), usp_code_layout(object));
+    USP_EACH (segment, header ? header->segments : NULL)
+        if (segment->executable && segment->addresses.start < segment->addresses.end)
+            is_same &= has_segment_like(object, segment);
+    usp_object_destroy(header);
+    return is_same;
+}
+
 struct place {
     const char *root;
     char *path; /* from malloc */
@@ -99,7 +131,8 @@ static struct usp_object *open_at(struct usp_core_modules *modules, const struct
     if (object->arch != core->arch)
         usp_fail(error, "%s: not the file that ran: it is for %s, not %s", object->path,
                  object->arch->name, core->arch->name);
-    else if (!identity->build_id.size && !has_same_layout(core, object, &load))
+    else if (identity->build_id.size ? !has_code_in_same_places(core, object, &load)
+                                     : !has_same_layout(core, object, &load))
         usp_fail(error, "%s: not the file that ran: it differs from what the core holds of it",
                  object->path);
     else
@@ -252,6 +285,20 @@ struct usp_module *usp_core_module(struct usp_core_modules *modules, const char 
     if (load.entry)
         modules->program = module;
     return module;
+}
+
+struct usp_module *usp_core_embedded_module(struct usp_core_modules *modules, const char *path,
+                                            const struct usp_core_mapping *code)
+{
+    struct usp_module_identity identity = {
+        .path = path, .offsets = {code->offset, code->offset + 1}, .is_embedded = true};
+    struct usp_core_load outer = shget(modules->loads, path);
+    struct usp_core_load load = {.header = code->addresses.start, .code_offset = code->offset};
+    shput(modules->loads, path, load);
+    struct usp_module *module = usp_module_cache_get(modules->tasks->modules.cache, &identity);
+    bool is_open = usp_module_open(module);
+    shput(modules->loads, path, outer);
+    return is_open ? module : NULL;
 }
 
 void usp_core_map(struct usp_core_modules *modules, struct usp_mapping mapping)

@@ -16,6 +16,8 @@ struct usp_core_load {
     uint64_t bias;   /* the link map gives these two */
     uint64_t dynamic;
     uint64_t entry; /* set only for the program */
+    /* For a file inside another: the offset of a mapping of its code, whose address `header` is. */
+    uint64_t code_offset;
 };
 
 /* It must not move once it is initialised. */
@@ -41,6 +43,9 @@ void usp_core_modules_deinit(struct usp_core_modules *modules);
  */
 struct usp_module *usp_core_module(struct usp_core_modules *modules, const char *path,
                                    struct usp_core_load load);
+/* Returns the module of a file inside the one at `path` that has this code, or NULL. */
+struct usp_module *usp_core_embedded_module(struct usp_core_modules *modules, const char *path,
+                                            const struct usp_core_mapping *code);
 void usp_core_map(struct usp_core_modules *modules, struct usp_mapping mapping);
 
 /* Opens a loaded file's first page, with its segments and build id. NULL if it was not dumped. */

@@ -1,0 +1,123 @@
+#include "object/embedded.h"
+
+#include "base/alloc.h"
+#include "base/cursor.h"
+#include "base/file.h"
+
+#include <elf.h>
+#include <unistd.h>
+
+enum {
+    LARGEST_PAGE = 64 << 10,
+};
+
+#define FARTHEST_SEARCH_BY_ID (UINT64_C(4) << 30)
+
+struct outer {
+    int fd;
+    struct stat status;
+    const char *path;
+};
+
+/* What the first page of an inner file says. Its offsets count from that page. */
+struct header {
+    uint64_t size;
+    bool has_wanted_code;
+};
+
+static void add_segment(struct usp_cursor entry, size_t word_size, uint64_t wanted,
+                        struct header *header)
+{
+    bool is_wide = word_size == sizeof(uint64_t);
+    uint32_t type = usp_read_u32(&entry);
+    uint32_t flags = is_wide ? usp_read_u32(&entry) : 0;
+    uint64_t start = usp_read_unsigned(&entry, word_size);
+    usp_skip(&entry, 2 * word_size); /* p_vaddr and p_paddr */
+    uint64_t end = start + usp_read_unsigned(&entry, word_size);
+    usp_skip(&entry, word_size); /* p_memsz */
+    flags = is_wide ? flags : usp_read_u32(&entry);
+    if (entry.failed || type != PT_LOAD)
+        return;
+    header->size = USP_MAX(header->size, end);
+    header->has_wanted_code |= flags & PF_X && wanted >= (start & -LARGEST_PAGE) && wanted < end;
+}
+
+/* Returns false if no ELF file starts at `start`. */
+static bool read_header(const struct outer *outer, uint64_t start, uint64_t wanted,
+                        struct header *header)
+{
+    uint8_t page[USP_SMALLEST_PAGE];
+    if (pread(outer->fd, page, SELFMAG, (off_t)start) != SELFMAG ||
+        memcmp(page, ELFMAG, SELFMAG) != 0)
+        return false;
+    ssize_t size = pread(outer->fd, page, sizeof page, (off_t)start);
+    struct usp_bytes bytes = {page, (size_t)USP_MAX(size, 0)};
+    size_t word_size =
+        usp_unsigned_at(bytes, EI_CLASS, 1) == ELFCLASS64 ? sizeof(uint64_t) : sizeof(uint32_t);
+    struct usp_cursor cursor = usp_cursor_at(bytes, offsetof(Elf32_Ehdr, e_entry) + word_size);
+    struct usp_cursor segments = usp_cursor_at(bytes, usp_read_unsigned(&cursor, word_size));
+    uint64_t sections = usp_read_unsigned(&cursor, word_size);
+    usp_skip(&cursor, sizeof(uint32_t) + sizeof(uint16_t)); /* e_flags and e_ehsize */
+    uint16_t entry_size = USP_MAX(usp_read_u16(&cursor), sizeof(Elf32_Phdr));
+    uint16_t segment_count = usp_read_u16(&cursor);
+    uint64_t section_size = usp_read_u16(&cursor);
+    *header = (struct header){.size = sections + section_size * usp_read_u16(&cursor)};
+    for (uint16_t i = 0; i < segment_count && !segments.failed; i++)
+        add_segment(usp_cursor_split(&segments, entry_size), word_size, wanted, header);
+    return !cursor.failed;
+}
+
+static struct usp_object *copy_part(const struct outer *outer, uint64_t start, uint64_t size)
+{
+    size = USP_MIN(size, (uint64_t)outer->status.st_size - start);
+    void *image = size && size <= USP_LARGEST_EMBEDDED ? usp_try_realloc(NULL, size) : NULL;
+    if (!image || pread(outer->fd, image, size, (off_t)start) != (ssize_t)size) {
+        free(image);
+        return NULL;
+    }
+    struct usp_object *object = usp_object_from_memory(outer->path, image, size, NULL);
+    if (!object)
+        return NULL;
+    USP_EACH (segment, object->segments)
+        segment->offset += start;
+    object->device = outer->status.st_dev;
+    object->inode = outer->status.st_ino;
+    object->modified = outer->status.st_mtim;
+    return object;
+}
+
+struct usp_object *usp_embedded_open_at(const char *root, const char *path, uint64_t offset)
+{
+    USP_AUTO_CLOSE int fd = usp_open_regular(root, path, NULL);
+    struct outer outer = {.fd = fd, .path = path};
+    if (fd < 0 || fstat(fd, &outer.status) != 0 || offset >= (uint64_t)outer.status.st_size)
+        return NULL;
+    struct header header;
+    for (uint64_t start = offset & -USP_SMALLEST_PAGE;
+         start && offset - start <= USP_FARTHEST_EMBEDDED_HEADER; start -= USP_SMALLEST_PAGE)
+        if (read_header(&outer, start, offset - start, &header) && header.has_wanted_code)
+            return copy_part(&outer, start, header.size);
+    return NULL;
+}
+
+struct usp_object *usp_embedded_open_by_id(const char *root, const char *path,
+                                           const struct usp_build_id *id)
+{
+    USP_AUTO_CLOSE int fd = id->size ? usp_open_regular(root, path, NULL) : -1;
+    struct outer outer = {.fd = fd, .path = path};
+    if (fd < 0 || fstat(fd, &outer.status) != 0)
+        return NULL;
+    uint64_t end = USP_MIN((uint64_t)outer.status.st_size, FARTHEST_SEARCH_BY_ID);
+    struct header header;
+    for (uint64_t start = USP_SMALLEST_PAGE; start < end; start += USP_SMALLEST_PAGE) {
+        if (!read_header(&outer, start, 0, &header))
+            continue;
+        /* Linkers put the build id on the first page, for cores to hold it. */
+        struct usp_object *first_page = copy_part(&outer, start, USP_SMALLEST_PAGE);
+        bool is_wanted = first_page && usp_build_id_matches(&first_page->build_id, id);
+        usp_object_destroy(first_page);
+        if (is_wanted)
+            return copy_part(&outer, start, header.size);
+    }
+    return NULL;
+}
