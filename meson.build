@@ -25,7 +25,6 @@ includes = include_directories('include', 'src')
 stb = dependency('stb', include_type: 'system').partial_dependency(compile_args: true)
 library_dependencies = [
   stb,
-  dependency('libelf'),
   dependency('libdeflate'),
   dependency('libzstd'),
   dependency('threads'),
@@ -33,6 +32,7 @@ library_dependencies = [
 ]
 program_dependencies = library_dependencies + [
   dependency('jansson'),
+  dependency('libelf'),
   dependency('libprotobuf-c'),
   # It is loaded only to send: it and its own libraries take longer to load than many verbs to run.
   dependency('libcurl').partial_dependency(compile_args: true),
@@ -101,7 +101,7 @@ import('pkgconfig').generate(
   description: 'Stack unwinder for programs as they ship',
   # Not Requires.private, with which even users of the shared library would need their .pc files.
   libraries_private: [
-    '-lelf', '-lz', '-ldeflate', '-lzstd', '-lZydis', '-lZycore', '-pthread', bind_now,
+    '-ldeflate', '-lzstd', '-lZydis', '-lZycore', '-pthread', bind_now,
   ],
 )
 

@@ -111,6 +111,7 @@ const char *usp_status_text(int status)
         [-USP_ERROR_BUILD_ID] = "the file's build id is not the expected one",
         [-USP_ERROR_NOT_FOUND] = "nothing is known of the address",
         [-USP_ERROR_DAMAGED] = "the unwind information is damaged",
+        [-USP_ERROR_NO_MEMORY] = "out of memory",
     };
     return status <= 0 && status > -(int)USP_COUNT(texts) ? texts[-status] : "unknown status";
 }

@@ -6,9 +6,9 @@
 #include "base/prefix.h"
 #include "object/elf_machine.h"
 
-/* Newer than the elf.h of glibc 2.36. */
 enum {
-    PROGRAM_HEADER_SFRAME = 0x6474e554
+    PROGRAM_HEADER_SFRAME = 0x6474e554, /* newer than the elf.h of glibc 2.36 */
+    MOST_READ_OF_PART = 1 << 20,        /* of the dynamic entries, and of a stretch of notes */
 };
 
 /* As much of the range as the file holds. */
@@ -17,6 +17,11 @@ static struct usp_bytes stored_bytes(struct usp_object *object, uint64_t offset,
     struct usp_bytes bytes = usp_slice_up_to(object->image, offset, size);
     object->cut |= bytes.size < size;
     return bytes;
+}
+
+static struct usp_bytes start_of(const struct usp_object *object, struct usp_bytes part)
+{
+    return usp_object_fetch(object, usp_slice_up_to(part, 0, MOST_READ_OF_PART));
 }
 
 static void add_program_header(struct usp_object *object, const Elf64_Phdr *header)
@@ -37,13 +42,12 @@ static void add_program_header(struct usp_object *object, const Elf64_Phdr *head
     } else if (header->p_type == PT_ARM_EXIDX && object->arch == &usp_arch_arm) {
         object->exidx = (struct usp_range){header->p_vaddr, header->p_vaddr + bytes.size};
     } else if (header->p_type == PT_DYNAMIC) {
-        object->dynamic = usp_object_fetch(object, bytes);
+        object->dynamic = start_of(object, bytes);
     } else if (header->p_type == PT_TLS) {
         object->tls_size = header->p_memsz;
         object->tls_alignment = header->p_align;
     } else if (header->p_type == PT_NOTE && !object->build_id.size) {
-        object->build_id =
-            usp_build_id_from_notes(usp_object_fetch(object, bytes), header->p_align);
+        object->build_id = usp_build_id_from_notes(start_of(object, bytes), header->p_align);
     }
 }
 
@@ -63,7 +67,7 @@ static void add_section(struct usp_object *object, const Elf64_Shdr *header, con
         section.bytes = stored_bytes(object, header->sh_offset, header->sh_size);
     if (header->sh_type == SHT_NOTE && !object->build_id.size)
         object->build_id =
-            usp_build_id_from_notes(usp_object_fetch(object, section.bytes), header->sh_addralign);
+            usp_build_id_from_notes(start_of(object, section.bytes), header->sh_addralign);
     USP_TRY_PUT(object->sections, section);
 }
 

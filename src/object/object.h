@@ -66,7 +66,6 @@ struct usp_object {
     char *path_in_root;
     int root_fd; /* keeps a process's root after the process has gone; or -1 */
 
-    struct Elf *elf; /* for libdw, in the program only; it is not thread-safe */
     /* The image is a copy, or reserved, or else mapped. */
     void *owned_image;
     struct usp_reserve *reserve;

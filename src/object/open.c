@@ -9,7 +9,6 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <libelf.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -48,8 +47,6 @@ static struct usp_object *describe(struct usp_object *object, const struct usp_a
 {
     bool is_usable = usp_is_macho(object) ? usp_macho_describe(object, wanted, error)
                                           : usp_elf_describe(object, error);
-    if (is_usable && !usp_is_guest() && elf_version(EV_CURRENT))
-        object->elf = elf_memory((char *)object->image.data, object->image.size);
     if (usp_memory_ran_out())
         usp_fail(error, "%s: %s", object->path, strerror(ENOMEM));
     else if (usp_has_failed())
@@ -255,7 +252,6 @@ void usp_object_destroy(struct usp_object *object)
     if (object->has_copier)
         pthread_join(object->copier, NULL);
     usp_macho_destroy(object->macho);
-    elf_end(object->elf);
     if (object->image.data && !object->owned_image && !object->reserve)
         munmap((void *)object->image.data, object->image.size);
     usp_reserve_destroy(object->reserve);

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* AddressSanitizer is told which bytes nobody has fetched, so that reading one is an error. */
 #if __has_include(<sanitizer/asan_interface.h>)
@@ -17,6 +18,7 @@
 
 enum {
     PIECE_SIZE = 16 << 10,
+    PIECES_AT_ONCE = 64,
     POISON_UNIT = 8,
 };
 
@@ -69,20 +71,32 @@ static size_t next_piece(const struct usp_reserve *reserve, size_t piece, size_t
     return piece;
 }
 
+/* A sparse file can be of any size at no cost, and must not cost the host either. */
+static size_t drop_if_zeros(uint8_t *place, size_t size)
+{
+    size_t page = (size_t)getpagesize();
+    size_t before = -(uintptr_t)place % page;
+    if (size < before + page || *place || memcmp(place, place + 1, size - 1) != 0)
+        return 0;
+    size_t whole_pages = (size - before) / page * page;
+    return madvise(place + before, whole_pages, MADV_DONTNEED) ? 0 : whole_pages;
+}
+
 static bool fill(struct usp_reserve *reserve, size_t first, size_t end)
 {
     USP_HOLD(&reserve->lock);
     while ((first = next_piece(reserve, first, end, false)) < end) {
-        size_t after = next_piece(reserve, first, end, true);
+        size_t after = next_piece(reserve, first, USP_MIN(end, first + PIECES_AT_ONCE), true);
         size_t offset = first * PIECE_SIZE;
         size_t size = USP_MIN(after * PIECE_SIZE, reserve->image.size) - offset;
         uint8_t *place = (uint8_t *)reserve->image.data + offset;
         ASAN_UNPOISON_MEMORY_REGION(place, size);
         bool is_read = usp_source_read(&reserve->source, offset, size, place);
+        if (is_read)
+            reserve->size += size - drop_if_zeros(place, size);
         ASAN_POISON_MEMORY_REGION(place, size);
         if (!is_read)
             return false;
-        reserve->size += size;
         while (first < after)
             atomic_store_explicit(&reserve->has_piece[first++], true, memory_order_release);
     }

@@ -52,8 +52,11 @@ struct table {
     struct usp_bytes names; /* up to the last terminator */
 };
 
-static struct table table_of(struct usp_bytes entries, struct usp_bytes names)
+static struct table table_of(const struct usp_object *object, struct usp_bytes entries,
+                             struct usp_bytes names)
 {
+    entries = usp_object_fetch(object, entries);
+    names = usp_object_fetch(object, names);
     /* With one check here, no name need be paged in until it is wanted. */
     const uint8_t *last_terminator = names.size ? memrchr(names.data, 0, names.size) : NULL;
     names.size = last_terminator ? (size_t)(last_terminator - names.data) : 0;
@@ -75,7 +78,9 @@ static const char *next_symbol(const struct usp_object *object, struct table *ta
 static void add_table(const struct usp_object *object, struct table table,
                       struct usp_object_symbol **symbols)
 {
-    arrsetcap(*symbols, arrlenu(*symbols) + usp_cursor_left(&table.entries) / symbol_size(object));
+    size_t count = usp_cursor_left(&table.entries) / symbol_size(object);
+    if (count && !USP_TRY_RESERVE(*symbols, arrlenu(*symbols) + count))
+        return;
     Elf64_Sym entry;
     for (const char *name; (name = next_symbol(object, &table, &entry));) {
         unsigned type = ELF64_ST_TYPE(entry.st_info);
@@ -91,8 +96,14 @@ static void add_table(const struct usp_object *object, struct table table,
             .is_function = is_function,
         };
         if (is_function || !is_internal_label(symbol.name))
-            arrput(*symbols, symbol);
+            USP_TRY_PUT(*symbols, symbol);
     }
+}
+
+/* Nothing says how long it is, so it comes with the rest of its segment. */
+static struct usp_bytes gnu_hash_table(const struct usp_object *object)
+{
+    return usp_object_fetch(object, usp_object_dynamic_bytes(object, DT_GNU_HASH));
 }
 
 struct gnu_hash_header {
@@ -133,11 +144,11 @@ static uint64_t count_from_gnu_hash(const struct usp_object *object, struct usp_
 /* Only the hash tables tell how many dynamic symbols there are. */
 static uint64_t dynamic_symbol_count(const struct usp_object *object)
 {
-    struct usp_cursor cursor =
-        usp_cursor_at(usp_object_dynamic_bytes(object, DT_HASH), sizeof(uint32_t));
+    struct usp_cursor cursor = usp_cursor_over(
+        usp_object_fetch(object, usp_slice(usp_object_dynamic_bytes(object, DT_HASH),
+                                           sizeof(uint32_t), sizeof(uint32_t))));
     uint32_t chain_count = usp_read_u32(&cursor);
-    return chain_count ? chain_count
-                       : count_from_gnu_hash(object, usp_object_dynamic_bytes(object, DT_GNU_HASH));
+    return chain_count ? chain_count : count_from_gnu_hash(object, gnu_hash_table(object));
 }
 
 /* A file has at most one table of each type. */
@@ -145,12 +156,12 @@ static struct table table_of_type(const struct usp_object *object, uint32_t type
 {
     USP_EACH (section, object->sections)
         if (section->type == type && section->link < arrlenu(object->sections))
-            return table_of(section->bytes, object->sections[section->link].bytes);
+            return table_of(object, section->bytes, object->sections[section->link].bytes);
     uint64_t names_size;
     if (type != SHT_DYNSYM || !usp_object_dynamic(object, DT_STRSZ, &names_size))
-        return table_of((struct usp_bytes){0}, (struct usp_bytes){0});
+        return table_of(object, (struct usp_bytes){0}, (struct usp_bytes){0});
     uint64_t table_size = dynamic_symbol_count(object) * symbol_size(object);
-    return table_of(usp_slice(usp_object_dynamic_bytes(object, DT_SYMTAB), 0, table_size),
+    return table_of(object, usp_slice(usp_object_dynamic_bytes(object, DT_SYMTAB), 0, table_size),
                     usp_slice(usp_object_dynamic_bytes(object, DT_STRTAB), 0, names_size));
 }
 
@@ -169,7 +180,8 @@ void usp_object_mapping_symbols(const struct usp_object *object, struct usp_obje
     for (const char *name; (name = next_symbol(object, &table, &entry));)
         if (name[0] == '$' && ELF64_ST_TYPE(entry.st_info) == STT_NOTYPE &&
             is_in_code(object, &entry))
-            arrput(*symbols, ((struct usp_object_symbol){.address = entry.st_value, .name = name}));
+            USP_TRY_PUT(*symbols,
+                        ((struct usp_object_symbol){.address = entry.st_value, .name = name}));
 }
 
 static bool is_definition(const Elf64_Sym *entry)
@@ -206,7 +218,7 @@ static void keep_hash_chain(const struct usp_object *object, struct usp_bytes ha
 bool usp_object_defines(const struct usp_object *object, const char *name, size_t most_size)
 {
     struct table tables[] = {table_of_type(object, SHT_DYNSYM), table_of_type(object, SHT_SYMTAB)};
-    struct usp_bytes hashes = usp_object_dynamic_bytes(object, DT_GNU_HASH);
+    struct usp_bytes hashes = gnu_hash_table(object);
     for (size_t i = 0; i < USP_COUNT(tables); i++) {
         if (!i && hashes.size)
             keep_hash_chain(object, hashes, name, &tables[i].entries);
@@ -225,7 +237,7 @@ size_t usp_object_exports(const struct usp_object *object, const char *name,
                           struct usp_export exports[USP_MOST_EXPORTS])
 {
     struct table table = table_of_type(object, SHT_DYNSYM);
-    struct usp_bytes hashes = usp_object_dynamic_bytes(object, DT_GNU_HASH);
+    struct usp_bytes hashes = gnu_hash_table(object);
     if (hashes.size)
         keep_hash_chain(object, hashes, name, &table.entries);
     size_t count = 0;
@@ -250,10 +262,11 @@ static void find_named(const struct usp_object *object, const char *wanted, size
         for (const char *name; (name = next_symbol(object, &table, &entry));) {
             unsigned type = ELF64_ST_TYPE(entry.st_info);
             if (is_definition(&entry) && !strncmp(name, wanted, length))
-                arrput(*symbols, ((struct usp_object_symbol){.address = entry.st_value,
-                                                             .size = entry.st_size,
-                                                             .name = name,
-                                                             .is_function = type == STT_FUNC}));
+                USP_TRY_PUT(*symbols,
+                            ((struct usp_object_symbol){.address = entry.st_value,
+                                                        .size = entry.st_size,
+                                                        .name = name,
+                                                        .is_function = type == STT_FUNC}));
         }
     }
 }

@@ -7,7 +7,6 @@
 /*
  * Appends the defined code symbols of .symtab and .dynsym, in no order, to an stb_ds array. Without
  * section headers the dynamic ones are found through PT_DYNAMIC. Names point into the object.
- * Does not use libelf, so any thread may call it.
  */
 void usp_object_symbols(const struct usp_object *object, struct usp_object_symbol **symbols);
 /* Appends ARM's marks between instruction sets and data in code: $a, $t, $x and $d. */

@@ -10,4 +10,6 @@ child_sampler = declare_dependency(
   dependencies: public_api,
 )
 executable('ask_library', 'ask_library.c', dependencies: public_api)
+starve = declare_dependency(sources: 'starve.c', dependencies: public_api)
+executable('starve_library', 'starve_library.c', dependencies: starve)
 executable('check_samples', 'check_samples.c', dependencies: child_sampler)

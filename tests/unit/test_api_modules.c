@@ -1,5 +1,5 @@
 /* The public cache, over small ELF files that the tests write. */
-#include "unit.h"
+#include "small_elf.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -10,49 +10,8 @@
 #include <unistd.h>
 #include <unspool/unspool.h>
 
-enum {
-    LOADED_AT = 0x400000,
-    ID_SIZE = 8
-};
-
-struct small_elf {
-    Elf64_Ehdr header;
-    Elf64_Phdr segments[2];
-    Elf64_Nhdr note;
-    char owner[sizeof ELF_NOTE_GNU];
-    char build_id[ID_SIZE];
-    uint8_t code[8];
-};
-
-static struct small_elf small_elf(const char *build_id)
-{
-    struct small_elf elf = {
-        .header = {.e_ident = {ELFMAG0, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
-                   .e_type = ET_DYN,
-                   .e_machine = EM_X86_64,
-                   .e_version = EV_CURRENT,
-                   .e_phoff = offsetof(struct small_elf, segments),
-                   .e_phentsize = sizeof(Elf64_Phdr),
-                   .e_phnum = 2},
-        .segments = {{PT_LOAD, PF_X, offsetof(struct small_elf, code), LOADED_AT, 0, 8, 8, 1},
-                     {PT_NOTE, PF_R, offsetof(struct small_elf, note), 0, 0, 24, 24, 4}},
-        .note = {sizeof ELF_NOTE_GNU, ID_SIZE, NT_GNU_BUILD_ID},
-        .owner = ELF_NOTE_GNU,
-        .code = {0x53, 0x5b, 0xc3}, /* push %rbx; pop %rbx; ret */
-    };
-    memcpy(elf.build_id, build_id, ID_SIZE);
-    return elf;
-}
-
 static char folder[] = "/tmp/unspool-modules-XXXXXX";
 static struct usp_cache *cache;
-
-static void write_file(const char *path, const void *bytes, size_t size)
-{
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0644);
-    assert_int_equal(write(fd, bytes, size), size);
-    close(fd);
-}
 
 /* As a linker does. */
 static void replace_library(const char *build_id)
