@@ -62,6 +62,7 @@ const struct usp_arch usp_arch_aarch64 = {
     .breakpoints = {{(const uint8_t[]){0x00, 0x00, 0x20, 0xd4}, 4}}, /* brk #0 */
     .system_call_register = USP_X8,
     .exit_number = 93,
+    .sigsuspend_number = 133,
     /* struct rt_sigframe: a siginfo_t, then a struct ucontext. */
     .signal_frames = {{.sigreturn_number = 139, .context_offset = 128 + 176}},
     .signal_context = signal_context,

@@ -110,6 +110,7 @@ struct usp_arch {
 
     uint8_t system_call_register;
     int32_t exit_number; /* of the system call that ends one thread */
+    int32_t sigsuspend_number;
     struct usp_signal_frame signal_frames[2];
     const uint16_t *signal_context; /* by register: its offset in struct sigcontext */
 

@@ -72,6 +72,7 @@ const struct usp_arch usp_arch_arm = {
                     {(const uint8_t[]){0x00, 0xbe}, 2}},
     .system_call_register = USP_ARM_R7,
     .exit_number = 1,
+    .sigsuspend_number = 179,
     /* struct rt_sigframe has a siginfo_t before its struct ucontext; struct sigframe has none. */
     .signal_frames = {{.sigreturn_number = 173, .context_offset = 128 + 20},
                       {.sigreturn_number = 119, .context_offset = 20}},

@@ -79,6 +79,13 @@ void usp_arm_describe_list(uint32_t word, struct usp_instruction *out)
     bool rises = usp_flag(word, 23);
     int size = 4 * __builtin_popcount(list);
     int lowest = (rises ? 0 : -size) + (usp_flag(word, 24) == rises ? 4 : 0);
+    /* setcontext ends so. It is the one return that leaves a value of its choice in LR. */
+    if (loads && base == USP_ARM_LR && list == (1U << USP_ARM_LR | 1U << USP_ARM_PC)) {
+        out->flow = USP_FLOW_JUMP;
+        out->target_register = USP_ARM_PC;
+        usp_instruction_add(out, USP_OP_LOAD, USP_ARM_PC, base, lowest + 4);
+        return usp_instruction_add(out, USP_OP_LOAD, USP_ARM_LR, base, lowest);
+    }
     if (loads && usp_flag(list, USP_ARM_PC)) {
         out->flow = USP_FLOW_RETURN;
         list |= 1U << USP_ARM_LR;

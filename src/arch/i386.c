@@ -59,6 +59,7 @@ const struct usp_arch usp_arch_i386 = {
     .breakpoint_advance = 1,
     .system_call_register = USP_EAX,
     .exit_number = 1,
+    .sigsuspend_number = 179,
     /* struct rt_sigframe_ia32 and struct sigframe_ia32 in Linux's asm/sigframe.h. */
     .signal_frames = {{.sigreturn_number = 173, .context_offset = 12 + 128 + 20},
                       {.sigreturn_number = 119, .context_offset = 0}},

@@ -63,6 +63,7 @@ const struct usp_arch usp_arch_x86_64 = {
     .decode = usp_x86_64_decode,
     .system_call_register = USP_RAX,
     .exit_number = 60,
+    .sigsuspend_number = 130,
     .signal_frames = {{.sigreturn_number = 15, .context_offset = 40}}, /* in a struct ucontext */
     .signal_context = signal_context,
     .status_registers = status_registers,

@@ -1,6 +1,7 @@
 #include "cfi/info.h"
 
 #include "base/alloc.h"
+#include "cfi/ocaml_rows.h"
 
 /* The most exact first. */
 static const struct usp_format *const formats[] = {
@@ -15,6 +16,7 @@ enum {
 
 struct usp_unwind_info {
     struct usp_unwind_source source;
+    bool mends_ocaml;
     bool opened[USP_COUNT(formats)];
     void *states[USP_COUNT(formats)];
 };
@@ -51,6 +53,9 @@ static void *state_of(struct usp_unwind_info *info, size_t format)
     if (info->opened[format] || usp_has_failed())
         return info->states[format];
     void *state = formats[format]->open(&info->source);
+    if (formats[format] == &usp_format_eh_frame)
+        info->mends_ocaml =
+            state && !info->source.records_only && usp_needs_ocaml_mending(info->source.object);
     info->opened[format] = !usp_has_failed();
     if (info->opened[format])
         info->states[format] = state;
@@ -211,6 +216,12 @@ bool usp_unwind_info_rows(struct usp_unwind_info *info, const struct usp_functio
     if (function->format > 0) {
         visit = visit_clipped;
         context = &clipper;
+    }
+    struct usp_ocaml_mender mender = {
+        info->source.object, function->addresses.start, visit, context, 0, false};
+    if (info->mends_ocaml && format == &usp_format_eh_frame) {
+        visit = usp_mend_ocaml_row;
+        context = &mender;
     }
     const char *cause = format->rows(info->states[function->format], function, visit, context);
     if (cause && damage)

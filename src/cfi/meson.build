@@ -28,6 +28,7 @@ library_sources += files(
   'go_way_back.c',
   'info.c',
   'machine_code.c',
+  'ocaml_rows.c',
   'row.c',
   'sframe.c',
   'sframe_rows.c',

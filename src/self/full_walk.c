@@ -119,8 +119,10 @@ static enum usp_end improvise(struct full_walk *full)
          full->frame.address - getauxval(AT_ENTRY) < LONGEST_ENTRY_CODE))
         return USP_END_ROOT;
     /* Where there is no code, a call has just gone through a bad pointer. */
-    size_t count =
-        is_code ? usp_improvise(&full->snapshot, &full->frame, &full->snapshot.registers, rows) : 1;
+    size_t proved;
+    size_t count = is_code ? usp_improvise(&full->snapshot, &full->frame, &full->snapshot.registers,
+                                           rows, &proved)
+                           : 1;
     for (size_t i = 0; i < count; i++) {
         enum usp_end end = try_row(full, &rows[i]);
         /* At a return address such a row comes from the code alone, so it holds next time. */

@@ -50,8 +50,7 @@ bool usp_row_from_code_ahead(const struct usp_snapshot *snapshot, uint64_t pc, s
     return task.code.size && usp_look_ahead(&task, pc, row);
 }
 
-/* Emulators, and arm's kernel, put trampolines in a page that no file describes. */
-static bool is_in_trampoline(const struct usp_snapshot *snapshot, uint64_t pc, struct usp_row *row)
+bool usp_is_in_trampoline(const struct usp_snapshot *snapshot, uint64_t pc, struct usp_row *row)
 {
     enum {
         INSTRUCTION_SIZE = 4
@@ -118,8 +117,9 @@ static bool may_end_longjmp(const struct usp_snapshot *snapshot, uint64_t pc)
 
 size_t usp_improvise(const struct usp_snapshot *snapshot, const struct usp_frame *frame,
                      const struct usp_registers *registers,
-                     struct usp_row rows[USP_MOST_IMPROVISED_ROWS])
+                     struct usp_row rows[USP_MOST_IMPROVISED_ROWS], size_t *proved)
 {
+    *proved = 1;
     const struct usp_arch *arch = snapshot->arch;
     const struct usp_mapping *mapping =
         usp_space_find(snapshot->space, usp_frame_instruction(frame));
@@ -130,9 +130,10 @@ size_t usp_improvise(const struct usp_snapshot *snapshot, const struct usp_frame
                (usp_memory_is_whole(&snapshot->memory) && frame->via == USP_VIA_REGISTERS);
     }
     uint64_t pc = usp_frame_code(snapshot, frame, registers);
-    if (!frame->is_return_address && is_in_trampoline(snapshot, pc, &rows[0]))
+    /* Emulators, and arm's kernel, put trampolines in a page that no file describes. */
+    if (!frame->is_return_address && usp_is_in_trampoline(snapshot, pc, &rows[0]))
         return 1;
-    size_t count = usp_row_from_code_ahead(snapshot, pc, &rows[0]);
+    size_t count = *proved = usp_row_from_code_ahead(snapshot, pc, &rows[0]);
     if (!count && !frame->is_return_address && !mapping->module->object)
         count += looks_frameless(snapshot, mapping, registers, &rows[count]);
     if (mapping->module->object && !frame->is_return_address && may_end_longjmp(snapshot, pc))

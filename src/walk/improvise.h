@@ -14,7 +14,13 @@ struct usp_row usp_row_near_entry(const struct usp_arch *arch, int pushed);
 /* See cfi/code/lookahead.h. `pc` has the mode bit. */
 bool usp_row_from_code_ahead(const struct usp_snapshot *snapshot, uint64_t pc, struct usp_row *row);
 
-/* `registers` are those of `frame`. Returns how many rows there are, the likeliest first. */
+/* Whether the code at `pc` is a signal's trampoline, whose row this then gives. */
+bool usp_is_in_trampoline(const struct usp_snapshot *snapshot, uint64_t pc, struct usp_row *row);
+
+/*
+ * `registers` are those of `frame`. Returns how many rows there are, the likeliest first. So many
+ * of them are `proved` by the code, and the rest are guesses.
+ */
 size_t usp_improvise(const struct usp_snapshot *snapshot, const struct usp_frame *frame,
                      const struct usp_registers *registers,
-                     struct usp_row rows[USP_MOST_IMPROVISED_ROWS]);
+                     struct usp_row rows[USP_MOST_IMPROVISED_ROWS], size_t *proved);

@@ -1,6 +1,7 @@
 #include "walk/landing.h"
 
 #include "base/cursor.h"
+#include "walk/planted_label.h"
 
 struct usp_range usp_function_around(const struct usp_space *space, uint64_t address)
 {
@@ -76,6 +77,8 @@ enum usp_landing usp_landing_at(const struct usp_snapshot *snapshot, uint64_t ad
     bool after_call = ends_in_call(snapshot, before, address, callee);
     bool is_entry = usp_function_around(snapshot->space, code).start == code;
     if ((is_entry || !after_call) && abandons_stack(snapshot, address))
+        return USP_LANDING_CONTEXT_START;
+    if (!after_call && usp_is_planted_label(snapshot, address))
         return USP_LANDING_CONTEXT_START;
     return after_call ? USP_LANDING_AFTER_CALL : is_entry ? USP_LANDING_ENTRY : USP_LANDING_NO_CALL;
 }

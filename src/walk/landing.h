@@ -12,7 +12,7 @@ enum usp_landing {
     /* No call leads to these: the address was put on the stack for a function to return to. */
     USP_LANDING_ENTRY, /* of some function */
     USP_LANDING_SIGNAL_TRAMPOLINE,
-    USP_LANDING_CONTEXT_START, /* the bottom of a stack from makecontext */
+    USP_LANDING_CONTEXT_START, /* the bottom of a stack from makecontext or Boost.Context */
 };
 
 /* Sets `callee` to the target of the call before `address` if that is direct, and else to 0. */

@@ -1,18 +1,16 @@
 #include "walk/row_choice.h"
 
 #include "walk/between_calls.h"
+#include "walk/borrowed_frame.h"
+#include "walk/context_switch.h"
 #include "walk/explanation.h"
+#include "walk/generated.h"
 #include "walk/improvise.h"
 #include "walk/lost_base.h"
 #include "walk/lost_slot.h"
 #include "walk/throw.h"
 #include "walk/transit.h"
 #include "walk/unseen_vdso.h"
-
-static bool is_final(enum usp_end end)
-{
-    return end == USP_END_NOT_YET || end == USP_END_ROOT || end == USP_END_DEPTH_LIMIT;
-}
 
 static enum usp_end try_fallback(struct usp_slow_path *path, const struct usp_cached_row *cached)
 {
@@ -39,7 +37,7 @@ static enum usp_end improvise(struct usp_slow_path *path, enum usp_end otherwise
         &path->cache->improvised[usp_cache_slot(space, frame.address, USP_CACHED_ROW_BITS)];
     enum usp_end end;
     if (frame.is_return_address && last->address == frame.address && last->stamp == space->stamp &&
-        is_final(end = usp_slow_path_try(path, &last->row, 0)))
+        usp_end_is_final(end = usp_slow_path_try(path, &last->row, 0)))
         return end;
     /* What does not follow a call gives no ground to guess from. */
     if (frame.is_return_address &&
@@ -48,13 +46,23 @@ static enum usp_end improvise(struct usp_slow_path *path, enum usp_end otherwise
         return otherwise;
     if (frame.is_return_address && usp_ends_thread(path->snapshot, frame.address))
         return USP_END_ROOT;
+    const struct usp_mapping *mapping = usp_space_find(space, usp_frame_instruction(&frame));
+    bool is_generated = mapping && usp_mapping_is_generated(mapping);
     struct usp_row rows[USP_MOST_IMPROVISED_ROWS];
-    size_t count = usp_improvise(path->snapshot, &frame, &path->state.registers, rows);
-    for (size_t i = 0; i < count; i++) {
+    size_t proved;
+    size_t count = usp_improvise(path->snapshot, &frame, &path->state.registers, rows, &proved);
+    for (size_t i = 0; i <= count; i++) {
+        /* The slower proofs come before the guesses. In a switch of contexts FP may be either's. */
+        if (i == proved && (is_generated || (i < count && !frame.is_return_address)) &&
+            (end = is_generated ? usp_leave_generated_code(path, otherwise)
+                                : usp_leave_context_switch(path, otherwise)) != otherwise)
+            return end;
+        if (i == count || (i >= proved && is_generated && usp_guess_is_unsafe(path, &rows[i])))
+            continue;
         end = usp_slow_path_try(path, &rows[i], 0);
         if (!end && frame.is_return_address)
             *last = (struct usp_cached_row){frame.address, space->stamp, 0, rows[i]};
-        if (is_final(end) ||
+        if (usp_end_is_final(end) ||
             (end == USP_END_STACK_COPY_SHORT && rows[i].via != USP_VIA_FRAME_POINTER))
             return end;
     }
@@ -67,13 +75,14 @@ static enum usp_end leave_unseen_vdso(struct usp_slow_path *path)
     enum usp_end end = USP_END_MODULE_MISSING;
     if (usp_unseen_vdso_row(path->snapshot, path->stack, &path->state.registers, &row))
         end = usp_slow_path_try(path, &row, 0);
-    return is_final(end) ? end : improvise(path, USP_END_MODULE_MISSING);
+    return usp_end_is_final(end) ? end : improvise(path, USP_END_MODULE_MISSING);
 }
 
 static bool claims_link_in_call(const struct usp_slow_path *path)
 {
     const struct usp_cached_rule *here = usp_slow_path_rule(path);
-    return usp_slow_path_frame(path)->is_return_address && here->rule.ra == USP_RULE_RA_IN_LINK;
+    return usp_slow_path_frame(path)->is_return_address && here &&
+           here->rule.ra == USP_RULE_RA_IN_LINK;
 }
 
 static enum usp_end try_derived_row(struct usp_slow_path *path, enum usp_end otherwise)
@@ -115,7 +124,9 @@ static enum usp_end overrule(struct usp_slow_path *path, const struct usp_row *r
                                 &row) &&
         usp_slow_path_try(path, &row, 0) == USP_END_NOT_YET)
         return USP_END_NOT_YET;
-    bool has_stepped = usp_search_moved_slot(path->snapshot, frame, registers, record, &row) &&
+    /* LuaJIT's record says nothing of the frames of its traces, in which its exit handler runs. */
+    bool has_stepped = (usp_search_moved_slot(path->snapshot, frame, registers, record, &row) ||
+                        usp_find_borrowed_frame(path, usp_frame_instruction(frame), &row)) &&
                        usp_slow_path_try(path, &row, 0) == USP_END_NOT_YET;
     return has_stepped ? USP_END_NOT_YET : end;
 }
@@ -139,7 +150,7 @@ static enum usp_end leave_misplaced_cfa(struct usp_slow_path *path,
     if (!usp_mend_misplaced_cfa(path->snapshot->arch, &row))
         return try_derived_row(path, USP_END_MID_SWITCH);
     enum usp_end end = usp_slow_path_try(path, &row, cached->bias);
-    return is_final(end) ? end : overrule(path, &cached->row, end);
+    return usp_end_is_final(end) ? end : overrule(path, &cached->row, end);
 }
 
 /* The table's row has been tried, and gave `end`. */
@@ -150,7 +161,7 @@ static enum usp_end leave_despite_row(struct usp_slow_path *path,
     const struct usp_frame *frame = usp_slow_path_frame(path);
     if (cached->row.fallback_cfa) {
         end = try_fallback(path, cached);
-        return is_final(end) ? end : USP_END_NO_UNWIND_INFO;
+        return usp_end_is_final(end) ? end : USP_END_NO_UNWIND_INFO;
     }
     if ((end == USP_END_BAD_RETURN_ADDRESS &&
          usp_is_in_context_start(snapshot, usp_frame_instruction(frame))) ||
@@ -176,6 +187,28 @@ static enum usp_end leave_without_base(struct usp_slow_path *path, struct usp_ca
     return end;
 }
 
+/*
+ * OCaml marks the functions that switch stacks as signal frames, so that gdb lets SP fall there.
+ * They restore no context, and return to a call.
+ */
+static bool is_false_signal_frame(const struct usp_slow_path *path,
+                                  const struct usp_cached_row *cached, struct usp_row *plain)
+{
+    const struct usp_snapshot *snapshot = path->snapshot;
+    const struct usp_register_rule *rules = cached->row.rules.registers;
+    if (!cached->row.signal_frame || rules[snapshot->arch->sp].where ||
+        rules[cached->row.ra].where > USP_AT_CFA ||
+        usp_is_in_trampoline(snapshot, usp_slow_path_frame(path)->address, plain))
+        return false;
+    *plain = cached->row;
+    plain->signal_frame = false;
+    struct usp_full_state caller = path->state;
+    return usp_full_step(snapshot->arch, plain, cached->bias, &snapshot->memory, &caller) ||
+           usp_rule_cache_landing(path->cache, snapshot, caller.registers.pc, false) ==
+               USP_LANDING_AFTER_CALL ||
+           !usp_space_find(snapshot->space, caller.registers.pc);
+}
+
 static enum usp_end leave_by_table(struct usp_slow_path *path)
 {
     const struct usp_snapshot *snapshot = path->snapshot;
@@ -184,6 +217,11 @@ static enum usp_end leave_by_table(struct usp_slow_path *path)
     const struct usp_cached_row *cached = usp_slow_path_row(path);
     if (!cached)
         return USP_END_BAD_RULE;
+    struct usp_cached_row plain;
+    if (is_false_signal_frame(path, cached, &plain.row)) {
+        plain.bias = cached->bias;
+        cached = &plain;
+    }
     enum usp_throw_stage stage = usp_throw_stage(snapshot, &cached->row, frame);
     if (stage != USP_THROW_NONE)
         return leave_throw(path, cached, stage);
@@ -205,7 +243,7 @@ static enum usp_end leave_by_table(struct usp_slow_path *path)
     if (end == USP_END_UNREADABLE_MEMORY && !usp_memory_is_whole(&snapshot->memory) &&
         usp_search_lost_slot(snapshot, frame, &path->state.registers, &cached->row, &searched))
         return usp_slow_path_try(path, &searched, cached->bias);
-    return is_final(end) ? end : leave_despite_row(path, cached, end);
+    return usp_end_is_final(end) ? end : leave_despite_row(path, cached, end);
 }
 
 enum usp_end usp_slow_path_step(struct usp_slow_path *path)
@@ -225,6 +263,46 @@ enum usp_end usp_slow_path_step(struct usp_slow_path *path)
     return in_vdso    ? leave_unseen_vdso(path)
            : obstacle ? improvise(path, obstacle)
                       : leave_by_table(path);
+}
+
+/*
+ * aarch64's swapcontext calls setcontext, and has by then lost track of its own caller. The context
+ * that is being entered then takes the place of swapcontext's frame, which is the second.
+ */
+static enum usp_end replace_second_frame(struct usp_slow_path *path, enum usp_end otherwise)
+{
+    struct usp_stack *stack = path->stack;
+    size_t index = --stack->count;
+    struct usp_frame second = stack->frames[index];
+    struct usp_slow_path first;
+    usp_slow_path_init(&first, path->cache, path->snapshot, stack);
+    enum usp_end end = usp_leave_context_switch(&first, otherwise);
+    if (stack->count > index && stack->frames[index].via == USP_VIA_STACK_SWITCH) {
+        *path = first;
+        return end;
+    }
+    stack->frames[index] = second;
+    stack->count = index + 1;
+    return end == USP_END_MID_SWITCH ? end : otherwise;
+}
+
+enum usp_end usp_slow_path_reconsider(struct usp_slow_path *path, size_t first, enum usp_end end)
+{
+    struct usp_stack *stack = path->stack;
+    const struct usp_frame *last = &stack->frames[stack->count - 1];
+    bool has_link = usp_has_link_register(path->snapshot->arch);
+    if (usp_end_is_final(end) || path->first_unconfirmed ||
+        (last->is_return_address && (!has_link || end == USP_END_STACK_COPY_SHORT)) ||
+        usp_slow_path_catch_up(path))
+        return end;
+    bool has_lost_link =
+        stack->count == first + 2 && last->via != USP_VIA_STACK_SWITCH && claims_link_in_call(path);
+    enum usp_end other =
+        has_lost_link ? replace_second_frame(path, end) : usp_leave_context_switch(path, end);
+    /* No record is to blame for what none can say. */
+    if (other != end)
+        stack->met_wrong_rule = false;
+    return other;
 }
 
 static enum usp_end doubt_root(struct usp_slow_path *path)
@@ -257,5 +335,5 @@ enum usp_end usp_slow_path_doubt(struct usp_slow_path *path)
     if (doubt != USP_RECORD_CONTRADICTED)
         return doubt == USP_RECORD_LINK_LOST ? USP_END_REGISTER_MISSING : USP_END_NOT_YET;
     enum usp_end end = usp_slow_path_try(path, &row, 0);
-    return is_final(end) || end == USP_END_STACK_COPY_SHORT ? end : USP_END_NOT_YET;
+    return usp_end_is_final(end) || end == USP_END_STACK_COPY_SHORT ? end : USP_END_NOT_YET;
 }

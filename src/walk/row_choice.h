@@ -10,3 +10,8 @@
 enum usp_end usp_slow_path_doubt(struct usp_slow_path *path);
 /* Catches up with the frames that others have added, and adds the last one's caller. */
 enum usp_end usp_slow_path_step(struct usp_slow_path *path);
+/*
+ * A walk whose first frame is at `first` has stopped with `end`. If that was in a switch of
+ * contexts, this takes the step that no row could. Returns USP_END_NOT_YET if the walk can go on.
+ */
+enum usp_end usp_slow_path_reconsider(struct usp_slow_path *path, size_t first, enum usp_end end);

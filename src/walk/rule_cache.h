@@ -26,7 +26,15 @@ struct usp_cached_size {
     struct usp_frame_size size;
 };
 
+/* See borrowed_frame.h. */
+struct usp_cached_host {
+    uint64_t function;
+    uint64_t stamp;
+    uint64_t jump; /* with which it lends its frame, or 0 */
+};
+
 enum {
+    USP_CACHED_HOST_BITS = 6,
     USP_CACHED_RULE_BITS = 14,
     USP_CACHED_ROW_BITS = 10
 };
@@ -39,6 +47,7 @@ struct usp_rule_cache {
     /* For frames with no table: the row that last led to a caller. */
     struct usp_cached_row improvised[1 << USP_CACHED_ROW_BITS];
     struct usp_cached_size sizes[1 << USP_CACHED_ROW_BITS]; /* see lost_base.h */
+    struct usp_cached_host hosts[1 << USP_CACHED_HOST_BITS];
 };
 
 USP_INLINE size_t usp_cache_slot(const struct usp_space *space, uint64_t address, unsigned bits)
@@ -59,6 +68,14 @@ usp_rule_cache_rule(struct usp_rule_cache *cache, const struct usp_space *space,
     if (USP_LIKELY(slot->address == address && slot->stamp == space->stamp && space->stamp))
         return slot;
     return usp_rule_cache_fill(cache->arch, space, address, slot);
+}
+
+/* Whether unwind information describes the address, as opposed to a guess. */
+static inline bool usp_is_recorded(struct usp_rule_cache *cache, const struct usp_space *space,
+                                   uint64_t address)
+{
+    const struct usp_cached_rule *here = usp_rule_cache_rule(cache, space, address);
+    return here && !here->obstacle && !usp_via_is_guess(here->rule.via);
 }
 
 /* NULL if no row describes the address. The result holds until the next call. */

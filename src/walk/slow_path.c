@@ -1,10 +1,13 @@
 #include "walk/slow_path.h"
 
 #include "walk/explanation.h"
+#include "walk/fiber_start.h"
 #include "walk/unseen_vdso.h"
 
 enum {
-    MOST_STALLS = 2 /* a leaf, called by a function that has moved its link register aside */
+    MOST_STALLS = 2, /* a leaf, called by a function that has moved its link register aside */
+    LARGEST_FRAME_ON_SWITCH =
+        4096, /* a rule that can switch stacks and rises by more has done so */
 };
 
 void usp_slow_path_init(struct usp_slow_path *path, struct usp_rule_cache *cache,
@@ -40,6 +43,12 @@ enum usp_end usp_slow_path_catch_up(struct usp_slow_path *path)
     return USP_END_NOT_YET;
 }
 
+static bool is_measured_from_sp(const struct usp_arch *arch, const struct usp_row *row)
+{
+    return usp_cfa_is_from(&row->rules.cfa, arch->sp) &&
+           row->rules.registers[arch->sp].where == USP_UNSPECIFIED;
+}
+
 /*
  * SP normally rises. It may stay where a frame holds its return address off
  * the stack, and may fall where the caller is on another stack, but never back into one walked.
@@ -53,13 +62,12 @@ static bool makes_progress(struct usp_slow_path *path, const struct usp_row *row
         return true;
     if (sp == old_sp)
         return (usp_slow_path_frame(path)->is_return_address
-                    ? usp_has_link_register(arch) && path->stall_count < MOST_STALLS
+                    ? (usp_has_link_register(arch) || usp_via_is_guess(row->via)) &&
+                          path->stall_count < MOST_STALLS
                     : !row->signal_frame) &&
                (row->rules.registers[row->ra].where != USP_AT_CFA ||
                 row->rules.registers[arch->sp].where != USP_UNSPECIFIED);
-    bool measured_from_sp = usp_cfa_is_from(&row->rules.cfa, arch->sp) &&
-                            row->rules.registers[arch->sp].where == USP_UNSPECIFIED;
-    if (measured_from_sp || path->stretch_count == USP_MOST_STACK_SWITCHES)
+    if (is_measured_from_sp(arch, row))
         return false;
     for (size_t i = 0; i < path->stretch_count; i++)
         if (usp_range_holds(path->stretches[i], sp))
@@ -97,16 +105,10 @@ static bool is_credible(const struct usp_slow_path *path, const struct usp_frame
            !(caller->via == USP_VIA_FRAME_POINTER && is_another_call(path, caller->address));
 }
 
-static bool is_recorded(const struct usp_slow_path *path, uint64_t address)
-{
-    const struct usp_cached_rule *here =
-        usp_rule_cache_rule(path->cache, path->snapshot->space, address);
-    return here && !here->obstacle && !usp_via_is_guess(here->rule.via);
-}
-
 static enum usp_end add_caller(struct usp_slow_path *path, const struct usp_row *row,
-                               uint64_t address)
+                               const struct usp_registers *registers)
 {
+    uint64_t address = registers->pc;
     struct usp_frame caller = usp_frame_at(path->snapshot->arch, address, row->via, false);
     enum usp_landing landing = USP_LANDING_PRESUMED;
     if (row->signal_frame) {
@@ -115,6 +117,12 @@ static enum usp_end add_caller(struct usp_slow_path *path, const struct usp_row 
             !usp_memory_is_whole(&path->snapshot->memory) &&
             !usp_space_find(path->snapshot->space, address))
             return USP_END_MID_SWITCH;
+        if (path->frame && usp_is_revived_handler(
+                               path->snapshot, usp_slow_path_frame(path) - 1,
+                               path->state.registers.value[path->snapshot->arch->sp], registers)) {
+            path->stack->count = path->frame--;
+            return USP_END_ROOT;
+        }
         /* No call leads to a trampoline, and a signal can strike even outside the code. */
         usp_slow_path_frame(path)->is_return_address &=
             usp_slow_path_frame(path)->via == USP_VIA_REGISTERS;
@@ -122,11 +130,20 @@ static enum usp_end add_caller(struct usp_slow_path *path, const struct usp_row 
     } else if (!row->interrupts_caller) {
         bool is_guess = usp_needs_call(row->via, row->rules.registers[row->ra].where <= USP_SAME);
         landing = usp_rule_cache_landing(path->cache, path->snapshot, address, !is_guess);
+        if ((landing == USP_LANDING_ENTRY || landing == USP_LANDING_NO_CALL) &&
+            usp_starts_fiber(path->cache, path->snapshot, usp_slow_path_frame(path), row,
+                             registers)) {
+            path->first_unconfirmed = 0;
+            if (landing == USP_LANDING_NO_CALL)
+                return USP_END_ROOT;
+            landing = USP_LANDING_CONTEXT_START;
+        }
         if (!is_credible(path, &caller, is_guess, landing))
             return USP_END_BAD_RETURN_ADDRESS;
         caller.is_return_address =
             landing < USP_LANDING_ENTRY ||
-            (landing == USP_LANDING_ENTRY && is_recorded(path, address - caller.mode_bit - 1));
+            (landing == USP_LANDING_ENTRY &&
+             usp_is_recorded(path->cache, path->snapshot->space, address - caller.mode_bit - 1));
         if (landing != USP_LANDING_UNSEEN)
             path->first_unconfirmed = 0;
         else if (usp_via_is_guess(row->via) && !path->first_unconfirmed)
@@ -155,33 +172,65 @@ static void place_sp_by_record(struct usp_slow_path *path)
     registers->value[arch->sp] = USP_MAX(registers->value[arch->sp], sp);
 }
 
+static void begin_stretch(struct usp_slow_path *path, uint64_t sp)
+{
+    if (path->stretch_count == USP_MOST_STACK_SWITCHES)
+        memmove(path->stretches, path->stretches + 1,
+                --path->stretch_count * sizeof *path->stretches);
+    path->stretches[path->stretch_count++].start = sp;
+}
+
+/* Moves on to the caller that `row` has led to, if it is credible. */
+static enum usp_end advance(struct usp_slow_path *path, const struct usp_row *row,
+                            const struct usp_full_state *caller)
+{
+    const struct usp_arch *arch = path->snapshot->arch;
+    uint64_t old_sp = path->state.registers.value[arch->sp];
+    uint64_t sp = caller->registers.value[arch->sp];
+    enum usp_end end = makes_progress(path, row, sp) ? add_caller(path, row, &caller->registers)
+                                                     : USP_END_BAD_RULE;
+    if (end)
+        return end;
+    /* What lies between two stacks has not been walked. */
+    if (sp < old_sp || row->signal_frame ||
+        (sp - old_sp > LARGEST_FRAME_ON_SWITCH && !is_measured_from_sp(arch, row)))
+        begin_stretch(path, sp);
+    path->stall_count = sp == old_sp ? path->stall_count + 1 : 0;
+    path->has_skipped_frames |= row->skips_frames && !row->fallback_cfa;
+    path->state = *caller;
+    path->frame++;
+    if (row->via == USP_VIA_FRAME_POINTER && usp_has_link_register(arch))
+        place_sp_by_record(path);
+    return USP_END_NOT_YET;
+}
+
 enum usp_end usp_slow_path_try(struct usp_slow_path *path, const struct usp_row *row, uint64_t bias)
 {
     const struct usp_snapshot *snapshot = path->snapshot;
     struct usp_full_state caller = path->state;
-    enum usp_end end = usp_full_step(snapshot->arch, row, bias, &snapshot->memory, &caller);
-    uint64_t sp = caller.registers.value[snapshot->arch->sp];
-    if (!end)
-        end = makes_progress(path, row, sp) ? add_caller(path, row, caller.registers.pc)
-                                            : USP_END_BAD_RULE;
+    enum usp_end end = usp_full_step(snapshot->arch, row, bias, &snapshot->memory, &caller)
+                           ?: advance(path, row, &caller);
     if (path->step && !path->step->was_overruled && (!end || !path->step->has_row)) {
         path->step->has_row = true;
         path->step->row = *row;
     }
-    if (end)
-        return end;
-    /* What lies between a handler's stack and the interrupted one has not been walked. */
-    if (sp < path->state.registers.value[snapshot->arch->sp] ||
-        (row->signal_frame && path->stretch_count < USP_MOST_STACK_SWITCHES / 2))
-        path->stretches[path->stretch_count++].start = sp;
-    path->stall_count =
-        sp == path->state.registers.value[snapshot->arch->sp] ? path->stall_count + 1 : 0;
-    path->has_skipped_frames |= row->skips_frames && !row->fallback_cfa;
-    path->state = caller;
-    path->frame++;
-    if (row->via == USP_VIA_FRAME_POINTER && usp_has_link_register(snapshot->arch))
-        place_sp_by_record(path);
-    return USP_END_NOT_YET;
+    return end;
+}
+
+enum usp_end usp_slow_path_arrive(struct usp_slow_path *path, const struct usp_registers *caller,
+                                  enum usp_via via)
+{
+    const struct usp_arch *arch = path->snapshot->arch;
+    struct usp_row row = {.ra = arch->ra, .via = USP_VIA_CODE_ANALYSIS};
+    struct usp_full_state state = {.registers = *caller, .address_mask = path->state.address_mask};
+    state.registers.pc &= state.address_mask;
+    state.registers.known &= ~usp_volatile_registers(arch);
+    state.registers.mode = USP_MODE_UNKNOWN;
+    size_t index = path->stack->count;
+    enum usp_end end = advance(path, &row, &state);
+    if (index < path->stack->count)
+        path->stack->frames[index].via = (uint8_t)via;
+    return end;
 }
 
 bool usp_slow_path_switch(struct usp_slow_path *path, const struct usp_registers *caller,

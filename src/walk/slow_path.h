@@ -16,13 +16,19 @@ struct usp_slow_path {
     size_t frame; /* the one that `state` is of */
     /* The first of the frames that nothing has vouched for yet, as their code is unseen; or 0. */
     size_t first_unconfirmed;
-    /* The stretches of stack walked so far; the last is still growing. */
+    /* The latest stretches of stack that were walked; the last is still growing. */
     struct usp_range stretches[USP_MOST_STACK_SWITCHES];
     size_t stretch_count;
     unsigned stall_count;       /* of the steps since SP last moved */
     bool has_skipped_frames;    /* see `skips_frames` in cfi/row.h */
     struct usp_walk_step *step; /* if not NULL, is told which row was used */
 };
+
+/* Whether a step with this result leaves nothing else to try. */
+static inline bool usp_end_is_final(enum usp_end end)
+{
+    return end == USP_END_NOT_YET || end == USP_END_ROOT || end == USP_END_DEPTH_LIMIT;
+}
 
 /* Starts at the stack's last frame, which is the snapshot's first. */
 void usp_slow_path_init(struct usp_slow_path *path, struct usp_rule_cache *cache,
@@ -32,6 +38,9 @@ enum usp_end usp_slow_path_catch_up(struct usp_slow_path *path);
 /* Adds the caller that the row leads to, if it is credible, and else changes nothing. */
 enum usp_end usp_slow_path_try(struct usp_slow_path *path, const struct usp_row *row,
                                uint64_t bias);
+/* The same for a caller whose registers were found without a row. It must follow a call. */
+enum usp_end usp_slow_path_arrive(struct usp_slow_path *path, const struct usp_registers *caller,
+                                  enum usp_via via);
 /*
  * Adds a caller on another stack, unless that has a return address which follows no call. Stacks
  * may be left and entered again, so whoever calls this must see to it that the walk gets on.

@@ -140,7 +140,7 @@ static bool is_at_plugin(const struct usp_slow_path *path)
     return usp_plugin_owns(path->snapshot->plugin, &path->stack->frames[path->stack->count - 1]);
 }
 
-static enum usp_end walk_on(struct usp_slow_path *path, struct trail *trail)
+static enum usp_end walk_on(struct usp_slow_path *path, size_t first, struct trail *trail)
 {
     struct usp_plugin *plugin = path->snapshot->plugin;
     enum usp_end end = USP_END_NOT_YET;
@@ -153,6 +153,8 @@ static enum usp_end walk_on(struct usp_slow_path *path, struct trail *trail)
             end = usp_slow_path_step(path);
         else if (!end && !(end = usp_slow_path_catch_up(path)))
             end = plugin->walk(plugin, path);
+        if (USP_UNLIKELY(!usp_end_is_final(end)) && !is_at_plugin(path))
+            end = usp_slow_path_reconsider(path, first, end);
     }
     return end;
 }
@@ -165,8 +167,9 @@ static void walk(struct usp_walker *walker, const struct usp_snapshot *snapshot,
     if (!begin(walker, snapshot, stack, &path))
         return;
     struct usp_plugin *plugin = snapshot->plugin;
+    size_t first = path.frame;
     do
-        usp_slow_path_finish(&path, walk_on(&path, trail));
+        usp_slow_path_finish(&path, walk_on(&path, first, trail));
     while (plugin && plugin->resume && !usp_end_reaches_root(stack->end) &&
            plugin->resume(plugin, &path));
 }
@@ -226,6 +229,7 @@ void usp_walk_explained(struct usp_walker *walker, const struct usp_snapshot *sn
     struct usp_slow_path path;
     if (!begin(walker, snapshot, stack, &path))
         return;
+    size_t first = path.frame;
     enum usp_end end = USP_END_NOT_YET;
     while (!end) {
         arrput(*steps, (struct usp_walk_step){.registers = path.state.registers});
@@ -234,6 +238,10 @@ void usp_walk_explained(struct usp_walker *walker, const struct usp_snapshot *sn
         end = usp_slow_path_doubt(&path);
         if (!end && path.frame == frame)
             end = usp_slow_path_step(&path);
+        end = usp_slow_path_reconsider(&path, first, end);
+        /* It may have gone back by a frame. */
+        if (!end && path.frame == frame)
+            (void)arrpop(*steps);
     }
     usp_slow_path_finish(&path, end);
 }

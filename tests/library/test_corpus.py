@@ -104,10 +104,7 @@ class Transfers(unittest.TestCase):
     def test_signals_jumps_contexts_children_and_threads(self):
         findings = findings_of("signals, threads, the loader", options=("--start", "main"))
         self.assertEqual({fault["outcome"] for fault in faults(findings)}, {"short"})
-        self.assertEqual(
-            {fault["function"] for fault in faults(findings) if "live" in fault["views"]},
-            {"swapcontext"},
-        )
+        self.assertEqual([fault for fault in faults(findings) if "live" in fault["views"]], [])
         source = (PROGRAMS / "corpus/transfers.c").read_text()
         for witness in re.findall(r"^WITNESS\((\w+)\)", source, re.MULTILINE):
             line = functions(findings)[witness]

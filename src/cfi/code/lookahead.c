@@ -11,6 +11,9 @@ enum {
     /* Where a record is in doubt, to give up is to believe it. */
     MOST_STEPS_TO_RECORD = 1 << 16,
     MOST_PATHS = 8,
+    MOST_FAR_STEPS = 4096,
+    MOST_FAR_VISITED = 1024,
+    MOST_FAR_PATHS = 24,
     MOST_STORES = 16,
     NUMBER = USP_NO_REGISTER - 1, /* as a term's base: the offset is all there is */
 };
@@ -34,10 +37,11 @@ struct path {
 struct search {
     const struct usp_arch *arch;
     const struct usp_lookahead *task;
-    uint64_t visited[MOST_VISITED];
+    bool is_far;
+    uint64_t *visited;
     size_t visited_count;
     size_t steps;
-    struct path paths[MOST_PATHS];
+    struct path *paths;
     size_t path_count;
     struct usp_row *row;
     struct path shallowest; /* of those that gave out in a JIT's method; its PC is 0 if none has */
@@ -83,6 +87,19 @@ static void store(const struct usp_arch *arch, struct path *path, struct term ad
     }
 }
 
+/* A JIT's subroutine may pop its return address into a local, and push it again to return. */
+static void store_in_jit(struct path *path, struct term address, struct term value)
+{
+    size_t i = 0;
+    while (i < path->store_count && !are_equal(path->stores[i].address, address))
+        i++;
+    if (!is_address(address) || i == MOST_STORES)
+        return;
+    path->store_count += i == path->store_count;
+    path->stores[i].address = address;
+    path->stores[i].value = value;
+}
+
 static void operate(const struct usp_lookahead *task, const struct usp_operation *operation,
                     struct path *path)
 {
@@ -92,7 +109,10 @@ static void operate(const struct usp_lookahead *task, const struct usp_operation
     if (operation->value == USP_NO_REGISTER)
         return;
     struct term *value = &path->registers[operation->value];
-    if (operation->kind == USP_OP_STORE)
+    bool is_push = operation->base == arch->sp && operation->offset == -usp_pushed_by_call(arch);
+    if (operation->kind == USP_OP_STORE && task->fetch && (is_push || operation->value == arch->ra))
+        store_in_jit(path, address, *value);
+    else if (operation->kind == USP_OP_STORE)
         store(arch, path, address, *value);
     else if (operation->kind == USP_OP_SET)
         *value = address;
@@ -142,6 +162,8 @@ static bool conclude(const struct search *search, const struct path *path, struc
     struct term return_address = usp_pushed_by_call(arch) ? load(path, plus(cfa, -arch->word_size))
                                                           : path->registers[arch->ra];
     row->rules.registers[arch->ra] = rule_for(return_address, cfa, arch->ra);
+    if (search->is_far) /* the frame may be empty, with its return address in its caller's */
+        row->rules.registers[arch->sp].where = USP_CFA_PLUS;
     /* A slot below SP was filled on the way, so the path has run into another function. */
     if (return_address.is_loaded && return_address.base == arch->sp && return_address.offset < 0)
         return false;
@@ -179,6 +201,8 @@ static bool has_link_from_stack(const struct usp_arch *arch, const struct path *
 static struct usp_instruction fetch(const struct search *search, uint64_t pc)
 {
     const struct usp_lookahead *task = search->task;
+    if (task->fetch)
+        return task->fetch(task->context, pc);
     uint64_t offset = usp_without_mode(task->arch, pc) - task->address;
     struct usp_instruction instruction;
     struct usp_bytes code = usp_slice_up_to(task->code, offset, USP_DECODING_REACH);
@@ -244,15 +268,34 @@ static bool concludes_from_prologue(const struct search *search, struct path *pa
     return conclude(search, path, plus(fp, 2 * arch->word_size));
 }
 
-static bool is_new(struct search *search, uint64_t pc)
+static bool was_visited(const struct search *search, uint64_t pc)
 {
     for (size_t i = 0; i < search->visited_count; i++)
         if (search->visited[i] == pc)
-            return false;
-    if (search->visited_count == MOST_VISITED)
+            return true;
+    return false;
+}
+
+static bool is_new(struct search *search, uint64_t pc)
+{
+    if (was_visited(search, pc) ||
+        search->visited_count == (search->is_far ? MOST_FAR_VISITED : MOST_VISITED))
         return false;
     search->visited[search->visited_count++] = pc;
     return true;
+}
+
+/* Leaves the branch's target for later. Many branches of a long function share theirs. */
+static void fork_at(struct search *search, const struct path *path, uint64_t target)
+{
+    for (size_t i = 0; search->is_far && i < search->path_count; i++)
+        if (search->paths[i].pc == target)
+            return;
+    if (search->path_count == (search->is_far ? MOST_FAR_PATHS : MOST_PATHS) ||
+        (search->is_far && was_visited(search, target)))
+        return;
+    search->paths[search->path_count] = *path;
+    search->paths[search->path_count++].pc = target;
 }
 
 static bool follow(struct search *search, struct path *path)
@@ -261,9 +304,12 @@ static bool follow(struct search *search, struct path *path)
     const struct usp_lookahead *task = search->task;
     bool after_call = false;
     bool has_jumped = true;
-    size_t limit = task->row_at ? MOST_STEPS_TO_RECORD : MOST_STEPS;
+    bool is_long = task->row_at || search->is_far;
+    size_t limit = task->row_at     ? MOST_STEPS_TO_RECORD
+                   : search->is_far ? MOST_FAR_STEPS
+                                    : MOST_STEPS;
     /* A long search notes only where jumps lead, which is enough to find every loop. */
-    while (search->steps < limit && ((task->row_at && !has_jumped) || is_new(search, path->pc))) {
+    while (search->steps < limit && ((is_long && !has_jumped) || is_new(search, path->pc))) {
         search->steps++;
         struct usp_instruction instruction = fetch(search, path->pc);
         enum usp_flow flow = instruction.flow;
@@ -289,10 +335,8 @@ static bool follow(struct search *search, struct path *path)
                             plus(path->registers[arch->sp], usp_pushed_by_call(arch)));
         if (!after_call && concludes_from_prologue(search, path, fp))
             return true;
-        if (flow == USP_FLOW_BRANCH && search->path_count < MOST_PATHS) {
-            search->paths[search->path_count] = *path;
-            search->paths[search->path_count++].pc = instruction.target;
-        }
+        if (flow == USP_FLOW_BRANCH)
+            fork_at(search, path, instruction.target);
         if (flow == USP_FLOW_JUMP
                 ? !instruction.target
                 : flow == USP_FLOW_STOP || usp_without_mode(arch, next) == task->function.end)
@@ -327,24 +371,43 @@ static bool concludes_in_body(const struct search *search, const struct path *pa
                             task->row_at(task->context, usp_without_mode(arch, path->pc)), false);
 }
 
+static bool run(struct search *search, const struct usp_lookahead *task, uint64_t pc,
+                struct usp_row *row)
+{
+    search->arch = task->arch;
+    search->task = task;
+    search->row = row;
+    search->steps = search->visited_count = 0;
+    search->path_count = 1;
+    search->paths[0] = (struct path){.pc = pc};
+    for (unsigned number = 0; number < task->arch->register_count; number++)
+        search->paths[0].registers[number].base = (uint8_t)number;
+    search->shallowest.pc = 0;
+    while (search->path_count) {
+        struct path path = search->paths[--search->path_count];
+        if (follow(search, &path) || concludes_in_body(search, &path))
+            return true;
+        keep_if_shallowest(search, &path);
+    }
+    return search->shallowest.pc &&
+           concludes_by_row(search, &search->shallowest, task->body_row, false);
+}
+
 bool usp_look_ahead(const struct usp_lookahead *task, uint64_t pc, struct usp_row *row)
 {
+    uint64_t visited[MOST_VISITED];
+    struct path paths[MOST_PATHS];
     struct search search;
-    search.arch = task->arch;
-    search.task = task;
-    search.row = row;
-    search.steps = search.visited_count = 0;
-    search.path_count = 1;
-    search.paths[0] = (struct path){.pc = pc};
-    for (unsigned number = 0; number < task->arch->register_count; number++)
-        search.paths[0].registers[number].base = (uint8_t)number;
-    search.shallowest.pc = 0;
-    while (search.path_count) {
-        struct path path = search.paths[--search.path_count];
-        if (follow(&search, &path) || concludes_in_body(&search, &path))
-            return true;
-        keep_if_shallowest(&search, &path);
-    }
-    return search.shallowest.pc &&
-           concludes_by_row(&search, &search.shallowest, task->body_row, false);
+    search.is_far = false;
+    search.visited = visited;
+    search.paths = paths;
+    return run(&search, task, pc, row);
+}
+
+bool usp_look_far_ahead(const struct usp_lookahead *task, uint64_t pc, struct usp_row *row)
+{
+    uint64_t visited[MOST_FAR_VISITED];
+    struct path paths[MOST_FAR_PATHS];
+    struct search search = {.is_far = true, .visited = visited, .paths = paths};
+    return run(&search, task, pc, row);
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "arch/instruction.h"
 #include "cfi/row.h"
 #include "object/object.h"
 
@@ -15,6 +16,8 @@ struct usp_lookahead {
     struct usp_range function;       /* or empty. No path runs on over its end. */
     /* The row recorded for a call, or NULL. If it is given, a path ends at its first call. */
     const struct usp_row *(*row_at)(void *context, uint64_t call);
+    /* If it is given, it takes the place of `code`. */
+    struct usp_instruction (*fetch)(void *context, uint64_t pc);
     void *context;
     bool trusts_stubs; /* a jump like a PLT's is a tail call, though no epilogue was seen */
     /*
@@ -27,3 +30,5 @@ struct usp_lookahead {
 
 /* `pc` has the mode bit. The row's addresses are left empty. */
 bool usp_look_ahead(const struct usp_lookahead *task, uint64_t pc, struct usp_row *row);
+/* The same over thousands of instructions. It needs too much stack for a signal handler. */
+bool usp_look_far_ahead(const struct usp_lookahead *task, uint64_t pc, struct usp_row *row);

@@ -69,9 +69,10 @@ struct usp_pool_space {
     uint64_t address_mask;
     uint64_t origin; /* tells user space which version of the mappings this is */
     uint32_t mapping_count;
-    bool has_deep_stacks; /* the usual copy has been too short for a stack of unknown size */
-    bool is_paced;        /* user space polls for its samples: see engine/perf/pace.h */
-    bool needs_wakeup;    /* polling has just been too slow for its runtime */
+    bool has_deep_stacks;   /* the usual copy has been too short for a stack of unknown size */
+    bool is_paced;          /* user space polls for its samples: see engine/perf/pace.h */
+    bool needs_wakeup;      /* polling has just been too slow for its runtime */
+    bool switches_contexts; /* a sample has lacked one: see kernel/saved_contexts.h */
     struct usp_pool_mapping mappings[];
 };
 
@@ -92,6 +93,32 @@ struct usp_pool_configs {
 enum {
     USP_POOL_ENDS_FUNCTION = 0x80
 };
+
+/* In a window, the `cfa` of a rule that is really a struct usp_pool_switch. */
+enum {
+    USP_POOL_RULE_SWITCH = USP_RULE_DAMAGED + 1
+};
+
+/* A rule that may lead to another stack: CFA = *(*(base + first) + second) + cfa_offset, or less.
+ */
+struct usp_pool_switch {
+    int16_t load_offsets[2];
+    int16_t cfa_offset;
+    int16_t fp_offset;
+    int16_t ra_offset;
+    uint8_t
+        base; /* a DWARF number. Any but SP and FP is only guessed, for a sample to hand over. */
+    uint8_t load_count : 7;
+    uint8_t needs_call : 1; /* its row claims to be a signal's, and is not if a call led to it */
+    /* These are as in a struct usp_rule. */
+    uint8_t cfa;
+    uint8_t fp;
+    uint8_t ra;
+    uint8_t via;
+};
+_Static_assert(sizeof(struct usp_pool_switch) == sizeof(struct usp_rule) &&
+                   offsetof(struct usp_pool_switch, cfa) == offsetof(struct usp_rule, cfa),
+               "a switch takes the place of a rule");
 
 /* The compact table for one aligned window of a file's code. Its entries follow its rules. */
 struct usp_pool_window {
@@ -150,9 +177,14 @@ USP_INLINE bool usp_pool_rule_is_plain(const struct usp_rule *rule)
     return rule->cfa == USP_RULE_SP || rule->cfa == USP_RULE_FP;
 }
 
+USP_INLINE bool usp_pool_rule_is_followed(const struct usp_rule *rule)
+{
+    return usp_pool_rule_is_plain(rule) || rule->cfa == USP_POOL_RULE_SWITCH;
+}
+
 /* Whether `rule` alone, with no mark, lets a walk go on from a return address that it covers. */
 USP_INLINE bool usp_pool_rule_suffices(const struct usp_rule *rule)
 {
-    return usp_pool_rule_is_plain(rule) && !(rule->via & USP_POOL_ENDS_FUNCTION) &&
+    return usp_pool_rule_is_followed(rule) && !(rule->via & USP_POOL_ENDS_FUNCTION) &&
            !usp_via_is_guess(rule->via);
 }

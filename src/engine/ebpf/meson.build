@@ -58,6 +58,7 @@ program_sources += files(
   'sleepers.c',
   'statistics.c',
   'supply.c',
+  'switch_rule.c',
   'wait_pace.c',
   'waits.c',
 )

@@ -51,9 +51,12 @@ static void supply_mappings(struct usp_supply *supply, const struct usp_handover
     bool has_deep_stacks =
         (handover->stack->end == USP_END_STACK_COPY_SHORT && !handover->sample->copy_is_cut) ||
         (is_same_program && space->has_deep_stacks);
+    bool switches_contexts =
+        handover->stack->end == USP_END_MID_SWITCH || (is_same_program && space->switches_contexts);
     if (is_same_program && space->image.code_pages == handover->sample->image.code_pages &&
         space->origin == origin) {
         space->has_deep_stacks = has_deep_stacks;
+        space->switches_contexts = switches_contexts;
         space->needs_wakeup = usp_runtimes_are_urgent(&process->runtimes);
         return;
     }
@@ -65,6 +68,7 @@ static void supply_mappings(struct usp_supply *supply, const struct usp_handover
     space->is_paced = arrlenu(process->runtimes.all);
     space->needs_wakeup = usp_runtimes_are_urgent(&process->runtimes);
     space->has_deep_stacks = has_deep_stacks;
+    space->switches_contexts = switches_contexts;
     USP_EACH (mapping, process->space.mappings) {
         struct usp_pool_mapping described;
         if (space->mapping_count < count &&
@@ -104,7 +108,7 @@ static void examine_line(struct usp_supply *supply, const struct usp_snapshot *s
         struct usp_rule rule = usp_pool_window_rule(window, start + offset);
         uint64_t pc = place->bias + start + offset;
         uint64_t callee;
-        if (!usp_pool_rule_is_plain(&rule))
+        if (!usp_pool_rule_is_followed(&rule))
             continue;
         if (usp_walk_trusts_rule(supply->walker, snapshot->arch, snapshot->space, pc))
             marks[offset] |= USP_MARK_HOLDS_BETWEEN_CALLS;
@@ -147,6 +151,8 @@ static uint8_t mark_of_return(const struct usp_handover *handover, size_t index,
                    : USP_MARK_AFTER_CALL;
     case USP_LANDING_CONTEXT_START:
         return is_root ? USP_MARK_CONTEXT_START : 0;
+    case USP_LANDING_ENTRY: /* which the walk has found to be planted, if it went no further */
+        return is_root && !stack->frames[index].is_return_address ? USP_MARK_CONTEXT_START : 0;
     case USP_LANDING_SIGNAL_TRAMPOLINE:
         return !is_last && stack->frames[index + 1].via == USP_VIA_SIGNAL_FRAME
                    ? USP_MARK_SIGNAL_TRAMPOLINE
@@ -190,9 +196,10 @@ static void supply_frames(struct usp_supply *supply, const struct usp_handover *
             mark = USP_MARK_HOLDS_BETWEEN_CALLS;
         if (mark)
             supply_mark(supply, snapshot, &place, mark);
-        if (!usp_pool_rule_is_plain(&rule) && mark != USP_MARK_SIGNAL_TRAMPOLINE)
+        if (!usp_pool_rule_is_followed(&rule) && mark != USP_MARK_SIGNAL_TRAMPOLINE)
             return;
         needs_call =
+            (rule.cfa == USP_POOL_RULE_SWITCH) ||
             usp_needs_call(rule.via & ~USP_POOL_ENDS_FUNCTION, rule.ra == USP_RULE_RA_IN_LINK);
     }
 }

@@ -1,6 +1,7 @@
 #include "engine/ebpf/window.h"
 
 #include "cfi/expression.h"
+#include "engine/ebpf/switch_rule.h"
 #include "table/builder.h"
 
 _Static_assert(sizeof(struct usp_pool_window) + USP_TABLE_MAX_RULES * sizeof(struct usp_rule) +
@@ -31,6 +32,14 @@ uint64_t usp_window_file(const struct usp_object *object)
     file = usp_pool_mix(file, (uint64_t)object->modified.tv_sec);
     return usp_pool_mix(file,
                         object->device ? (uint64_t)object->modified.tv_nsec : (uintptr_t)object);
+}
+
+static struct usp_rule rule_of(const struct usp_arch *arch, const struct usp_row *row)
+{
+    struct usp_rule rule = usp_compact_rule(arch, row);
+    if (rule.cfa == USP_RULE_SLOW)
+        usp_switch_rule_of(arch, row, &rule);
+    return rule;
 }
 
 static bool distance_from_sp(const struct usp_arch *arch, const struct usp_row *row,
@@ -76,7 +85,7 @@ static void add_by_address(struct compiler *compiler, const struct usp_row *row,
                                usp_compact_rule(arch, &plain)};
         arrput(compiler->stretches, byte);
     }
-    arrput(compiler->stretches, ((struct stretch){addresses, usp_compact_rule(arch, row)}));
+    arrput(compiler->stretches, ((struct stretch){addresses, rule_of(arch, row)}));
 }
 
 static bool read_row(void *context, const struct usp_row *row)
@@ -89,7 +98,7 @@ static bool read_row(void *context, const struct usp_row *row)
         add_by_address(compiler, row, addresses);
     else
         arrput(compiler->stretches,
-               ((struct stretch){addresses, usp_compact_rule(compiler->builder.arch, row)}));
+               ((struct stretch){addresses, rule_of(compiler->builder.arch, row)}));
     return true;
 }
 

@@ -11,7 +11,9 @@ void usp_ruby_end_at_fiber(const struct usp_runtime *runtime, size_t first, stru
 {
     const struct usp_module *module = runtime->file->module;
     bool has_link = usp_has_link_register(module->object->arch);
-    if (stack->end == USP_END_ROOT || (!has_link && stack->end != USP_END_BAD_RETURN_ADDRESS))
+    /* The walker takes a function's start for a root too, but keeps it as a frame. */
+    if (has_link ? stack->end == USP_END_ROOT && stack->frames[stack->count - 1].is_return_address
+                 : stack->end != USP_END_BAD_RETURN_ADDRESS)
         return;
     for (size_t i = has_link ? first : stack->count - 1; i < stack->count; i++) {
         const struct usp_frame *frame = &stack->frames[i];

@@ -57,11 +57,11 @@ __noinline int send_go_stacks(uint32_t cpu, uint32_t index)
     if (usp_range_holds(thread->stack, sp) ||
         usp_range_holds(thread->stack, work->interrupted_sp)) {
         if (thread->callback_sp)
-            send_stack(cpu, thread->callback_sp);
+            send_stack(cpu, thread->callback_sp, BLIND_COPY);
         return 0;
     }
     uint64_t start = usp_range_holds(thread->stack, thread->vdso_sp) ? thread->vdso_sp : thread->sp;
     if (usp_range_holds(thread->stack, start))
-        send_stack(cpu, start);
+        send_stack(cpu, start, BLIND_COPY);
     return 0;
 }

@@ -97,7 +97,7 @@ USP_INLINE enum usp_bpf_outcome check_rule(struct workspace *work, uint32_t cpu,
     slot->marks = is_return ? marks & ~(USP_MARK_AFTER_CALL | USP_MARK_HOLDS_BETWEEN_CALLS) : 0;
     if (slot->marks)
         return USP_BPF_FINISHED;
-    if (!usp_pool_rule_is_plain(&slot->rule))
+    if (!usp_pool_rule_is_followed(&slot->rule))
         return slot->rule.cfa == USP_RULE_NONE ? USP_BPF_NO_TABLE : USP_BPF_SLOW_RULE;
     return !needs_mark || (marks & (is_return ? USP_MARK_AFTER_CALL : USP_MARK_HOLDS_BETWEEN_CALLS))
                ? USP_BPF_FINISHED

@@ -3,7 +3,23 @@
 
 #include "engine/ebpf/kernel/task.h"
 
+enum {
+    CONTEXT_POINTERS = 4
+};
+
+/* Offsets in a ucontext_t. */
+struct context_layout {
+    uint16_t sp;
+    uint16_t pc;
+    /* Where glibc points a register: to the start, to the signal mask, and on arm to r0 and lr. */
+    uint16_t pointers[CONTEXT_POINTERS];
+};
+
 #if defined USP_BPF_FOR_x86_64
+
+/* For 64-bit and for 32-bit tasks. */
+static const volatile struct context_layout context_layouts[] = {{160, 168, {0, 296}},
+                                                                 {48, 76, {0, 108}}};
 
 /* The tracepoint of the interrupt that a CPU sends itself for deferred work. */
 #define SELF_INTERRUPT "irq_work_entry"
@@ -36,6 +52,8 @@ enum {
     FIRST_ARGUMENT = RDI, /* of a system call */
     SECOND_ARGUMENT = RSI,
     GO_G = R14, /* where Go code keeps the current goroutine */
+    DWARF_FP = 6,
+    DWARF_SP = 7,
     HAS_LINK = false,
     IS_WEAKLY_ORDERED = false,
     RT_SIGRETURN = 15,
@@ -43,6 +61,15 @@ enum {
     PRIVILEGE_BITS = 3,
     USER_32_BIT_CS = 0x23,
 };
+
+static const volatile uint8_t dwarf_order[] = {RAX, RDX, RCX, RBX, RSI, RDI, FP,  SP,
+                                               R8,  R9,  R10, R11, R12, R13, R14, R15};
+
+USP_INLINE uint64_t register_numbered(const uint64_t *words, uint64_t dwarf_number)
+{
+    uint64_t index = dwarf_order[OPAQUE(dwarf_number) % USP_COUNT(dwarf_order)];
+    return words[OPAQUE(index) % 32];
+}
 
 USP_INLINE bool is_in_kernel(const uint64_t *words)
 {
@@ -96,6 +123,9 @@ USP_INLINE uint8_t put_in_perf_order(const uint64_t *words, uint64_t *out)
 
 #elif defined USP_BPF_FOR_aarch64
 
+static const volatile struct context_layout context_layouts[] = {{432, 440, {0, 40}},
+                                                                 {84, 92, {0, 104, 32, 88}}};
+
 #define SELF_INTERRUPT "ipi_entry"
 
 enum {
@@ -113,6 +143,8 @@ enum {
     SYSTEM_CALL,
     KERNEL_WORDS,
     SECOND_ARGUMENT = 1,
+    DWARF_FP = FP,
+    DWARF_SP = SP,
     HAS_LINK = true,
     IS_WEAKLY_ORDERED = true,
     RT_SIGRETURN = 139,
@@ -121,6 +153,11 @@ enum {
     PSTATE_32_BIT = 0x10,
     PSTATE_THUMB = 0x20,
 };
+
+USP_INLINE uint64_t register_numbered(const uint64_t *words, uint64_t dwarf_number)
+{
+    return words[OPAQUE(dwarf_number) % 32];
+}
 
 USP_INLINE bool is_in_kernel(const uint64_t *words)
 {

@@ -22,6 +22,7 @@ enum {
     CACHED_RULE_BITS = 12,
     TRAIL_LENGTH = 64,
     BLOCK_SIZE = 4096,
+    MOST_STRETCHES = 32,
     SAVED_WORDS = 36, /* of struct pt_regs */
     /* The longest capture fits only by also using the room that the user frames leave free. */
     SAMPLE_WORDS = USP_BPF_MOST_KERNEL_FRAMES + USP_BPF_MOST_USER_FRAMES + USP_BPF_MOST_REGISTERS +
@@ -66,6 +67,18 @@ struct workspace {
     uint64_t file;
     uint64_t file_address;
     uint64_t oldest_used; /* the oldest position that the lookup has read */
+
+    /* The parts of other stacks that the walk has left, and where it entered this one. */
+    struct usp_range stretches[MOST_STRETCHES];
+    uint64_t stretch_count;
+    uint64_t stretch_start;
+    struct usp_pool_switch stack_switch; /* the one under way */
+    uint64_t switch_base;
+    uint64_t sent_context;
+    uint32_t context_count;
+    uint8_t
+        doubt; /* enum usp_bpf_outcome: why the sample is handed over even if the walk ends well */
+    bool has_reached_root;
 
     struct copying copying;
     struct ended_wait ended;

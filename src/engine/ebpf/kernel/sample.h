@@ -6,6 +6,7 @@
 
 #include "engine/ebpf/kernel/capture.h"
 #include "engine/ebpf/kernel/go_stacks.h"
+#include "engine/ebpf/kernel/saved_contexts.h"
 #include "engine/ebpf/kernel/send.h"
 
 USP_INLINE void add_registers(const uint64_t *saved, struct usp_bpf_sample *sample, uint64_t *words)
@@ -13,6 +14,30 @@ USP_INLINE void add_registers(const uint64_t *saved, struct usp_bpf_sample *samp
     sample->register_count = put_in_perf_order(saved, words);
     sample->is_32_bit = is_32_bit(saved);
     sample->in_thumb_code = is_in_thumb_code(saved);
+}
+
+/* Sends each stack that the walk has been on, and notes what was sent of the first. */
+__noinline int send_walked_stacks(uint32_t cpu)
+{
+    struct workspace *work = element(&workspaces, cpu);
+    if (!work)
+        return 0;
+    uint64_t first_end = 0;
+    for (size_t i = 0; i < MOST_STRETCHES && i < work->stretch_count; i++) {
+        uint64_t end = send_stretch(cpu, work->stretches[i]);
+        if (i == 0)
+            first_end = end;
+    }
+    struct usp_range last = {work->stretch_start, work->state.sp};
+    /* A walk that has guessed its way may have been misled, but hardly onto another stack's root.
+     */
+    last.end = work->has_reached_root && work->stretch_count
+                   ? send_stretch(cpu, last)
+                   : send_stack(cpu, last.start, BLIND_COPY);
+    if (work->sample.outcome == USP_BPF_NO_MAPPINGS || work->sample.outcome == USP_BPF_NO_TABLE)
+        send_own_stack_end(cpu, last);
+    work->capturer.stack = (struct usp_range){stack_pointer(work->saved), first_end ?: last.end};
+    return 0;
 }
 
 __noinline int hand_over(uint32_t cpu)
@@ -26,12 +51,11 @@ __noinline int hand_over(uint32_t cpu)
     work->word_count += sample->register_count;
     capture_go_threads(work, cpu);
 
-    uint64_t sp = stack_pointer(work->saved);
-    struct usp_range sent = {sp, send_stack(cpu, sp)};
-    work->capturer.stack = sent;
+    send_walked_stacks(cpu);
+    send_saved_contexts(cpu);
     find_interrupted_stack(cpu);
-    if (work->interrupted_sp && !usp_range_holds(sent, work->interrupted_sp))
-        send_stack(cpu, work->interrupted_sp);
+    if (work->interrupted_sp && !usp_range_holds(work->capturer.stack, work->interrupted_sp))
+        send_stack(cpu, work->interrupted_sp, BLIND_COPY);
     for (uint32_t i = 0; i < USP_POOL_MOST_CONFIGS && i < work->go_count; i++)
         send_go_stacks(cpu, i);
     return 0;

@@ -8,6 +8,7 @@ enum {
     LARGEST_STACK = 64 << 20,
     /* How much is copied of a stack whose end is unknown, and which may lie within the heap. */
     BLIND_COPY = 256 << 10,
+    OWN_STACK_END = 16 << 10,
     /* In pieces. A large array's pages are absent until used, and each probe costs a fault. */
     LONGEST_HOLE = 32,
     LONGEST_DOUBTFUL_HOLE = 8,
@@ -81,12 +82,14 @@ USP_INLINE uint64_t stack_depth(const struct task_struct *task, uint64_t sp)
 }
 
 /*
- * Where the stack ends if the walk's rules led to a return address of 0, as in a Ruby fiber, or
- * else 0. No landmark lies above such a stack, so the copy would run on for megabytes.
+ * Where the stack ends if the walk's rules led to a return address of 0, as in a Ruby fiber, or to
+ * minicoro's mark, or else 0. No landmark lies above such a stack, so the copy would run on for
+ * megabytes.
  */
 USP_INLINE uint64_t walked_stack_end(const struct workspace *work)
 {
-    bool has_ended = work->sample.outcome == USP_BPF_NO_FILE && !work->state.pc &&
+    bool is_planted = !work->state.pc || (uint32_t)work->state.pc == 0xdeaddead;
+    bool has_ended = work->sample.outcome == USP_BPF_NO_FILE && is_planted &&
                      work->is_return_address && !work->needs_call;
     return has_ended ? work->state.sp + USP_BPF_PIECE_SIZE : 0;
 }
@@ -117,7 +120,38 @@ USP_INLINE uint32_t pieces_in(uint64_t start, uint64_t end)
 }
 
 /* Returns where the copy ends. */
-__noinline uint64_t send_stack(uint32_t cpu, uint64_t sp)
+__noinline uint64_t send_range(uint32_t cpu, uint64_t start, uint64_t end)
+{
+    struct workspace *work = element(&workspaces, cpu);
+    if (!work)
+        return 0;
+    end = start + USP_MIN(end - start, USP_BPF_LARGEST_COPY);
+    work->copying = (struct copying){.address = piece_at(start), .longest_hole = LONGEST_HOLE};
+    bpf_loop(pieces_in(piece_at(start), end + USP_BPF_PIECE_SIZE - 1), send_piece, &work, 0);
+    return work->copying.address;
+}
+
+/* Sends a part of a stack that the walk has been through, with the slots that rules use around it.
+ */
+USP_INLINE uint64_t send_stretch(uint32_t cpu, struct usp_range stretch)
+{
+    return send_range(cpu, stretch.start - USP_BPF_RED_ZONE, stretch.end + USP_BPF_RED_ZONE);
+}
+
+/*
+ * A thread that runs on some other stack may have callers on its own. Without tables the walk
+ * cannot find them, but they are seldom deep.
+ */
+USP_INLINE void send_own_stack_end(uint32_t cpu, struct usp_range sent)
+{
+    const struct task_struct *task = bpf_get_current_task_btf();
+    uint64_t end = task->pid == task->tgid ? first_stack_end(task) : thread_pointer(task);
+    if (end && end - sent.start > sent.end - sent.start)
+        send_range(cpu, end - OWN_STACK_END, end);
+}
+
+/* Returns where the copy ends. `blind_size` is for a stack whose end is unknown. */
+__noinline uint64_t send_stack(uint32_t cpu, uint64_t sp, uint64_t blind_size)
 {
     struct workspace *work = element(&workspaces, cpu);
     const uint8_t *bytes = element(&pool, 0);
@@ -128,7 +162,7 @@ __noinline uint64_t send_stack(uint32_t cpu, uint64_t sp)
     if (walked_stack_end(work) > sp)
         depth = USP_MIN(depth, walked_stack_end(work) - sp);
     bool is_blind = depth > LARGEST_STACK && !(space && space->has_deep_stacks);
-    uint64_t size = is_blind ? BLIND_COPY : USP_MIN(depth, USP_BPF_LARGEST_COPY);
+    uint64_t size = is_blind ? blind_size : USP_MIN(depth, USP_BPF_LARGEST_COPY);
     uint64_t end = piece_at(sp + size + USP_BPF_PIECE_SIZE - 1);
     struct copying *copying = &work->copying;
     *copying = (struct copying){.address = piece_at(sp - USP_BPF_RED_ZONE),

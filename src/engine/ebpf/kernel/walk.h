@@ -1,37 +1,11 @@
 /* The walker's fast path, as it runs in the kernel. */
 #pragma once
 
-#include "engine/ebpf/kernel/lookup.h"
+#include "engine/ebpf/kernel/stack_switch.h"
 
 enum {
-    WORD_SIZE = sizeof(uint64_t),
-    SMALLEST_PAGE = 4096,
-    SAVED_REGISTERS_SIZE = 7 * WORD_SIZE,
-    FRAMES_FOR_CALL = 8,
-    GO_ON = 0, /* what a callback of bpf_loop returns */
-    STOP = 1,
+    FRAMES_FOR_CALL = 8
 };
-
-/* A block costs little more to read than a word, and serves several frames. */
-USP_INLINE bool usp_memory_read(const struct usp_memory *shared, uint64_t address, size_t size,
-                                uint64_t *value)
-{
-    struct usp_memory *memory = (struct usp_memory *)shared;
-    *value = 0;
-    if (USP_UNLIKELY(address - memory->start >= memory->size)) {
-        /* A frame's FP lies a little below its return address, and is read after it. */
-        uint64_t start = address - USP_MIN(address % SMALLEST_PAGE, SAVED_REGISTERS_SIZE);
-        start -= start % USP_CACHE_LINE;
-        uint64_t length = OPAQUE(SMALLEST_PAGE - start % SMALLEST_PAGE);
-        if (length > BLOCK_SIZE)
-            length = BLOCK_SIZE;
-        memory->start = start;
-        memory->size = bpf_probe_read_user(memory->block, length, (void *)start) ? 0 : length;
-    }
-    uint64_t offset = address - memory->start;
-    *value = *(const uint64_t *)(memory->block + OPAQUE(offset) % BLOCK_SIZE);
-    return offset + size <= memory->size;
-}
 
 struct walk {
     struct workspace *work;
@@ -51,11 +25,30 @@ __noinline long cross_signal_frame(uint32_t cpu)
     if (!work)
         return STOP;
     struct usp_signal_layout layout = settings.signal_layout;
+    /* The thread has given up the stack that the signal came on, so it may be a fiber's by now. */
+    uint64_t own_stack = work->state.sp + UC_STACK_OFFSET;
+    uint64_t start = read_word(own_stack);
+    const struct task_struct *task = bpf_get_current_task_btf();
+    if (start != task->sas_ss_sp && work->state.sp - start < read_word(own_stack + 2 * WORD_SIZE))
+        doubt_walk(work, USP_BPF_SLOW_RULE);
     work->via = USP_VIA_SIGNAL_FRAME;
     work->is_return_address = work->needs_call = false;
     if (usp_signal_step(&layout, WORD_SIZE, &work->memory, &work->state) != USP_STEPPED)
         return end_walk(work, USP_BPF_UNREADABLE);
     work->interrupted_sp = work->state.sp;
+    return GO_ON;
+}
+
+USP_INLINE long leave_by_switch(const struct walk *walk, const struct cached_rule *here)
+{
+    struct workspace *work = walk->work;
+    __builtin_memcpy(&work->stack_switch, &here->rule, sizeof work->stack_switch);
+    enum usp_bpf_outcome outcome = cross_stack_switch(walk->cpu);
+    if (outcome != USP_BPF_FINISHED)
+        return end_walk(work, outcome);
+    work->via = work->stack_switch.via;
+    work->is_return_address = true;
+    work->needs_call = work->stack_switch.needs_call || usp_via_is_guess(work->via);
     return GO_ON;
 }
 
@@ -70,7 +63,10 @@ USP_INLINE long leave_frame(const struct walk *walk)
     const struct cached_rule *here = cache_slot(work, tag);
     if (USP_UNLIKELY(here->tag != tag)) {
         enum usp_bpf_outcome outcome = find_rule(walk->cpu, tag);
-        if (outcome != USP_BPF_FINISHED)
+        /* The rule is likely to be right, and may lead to another stack that must be sent too. */
+        if (outcome == USP_BPF_NO_MARK)
+            doubt_walk(work, outcome);
+        else if (outcome != USP_BPF_FINISHED)
             return end_walk(work, outcome);
     }
     uint64_t count = OPAQUE(work->word_count);
@@ -87,10 +83,13 @@ USP_INLINE long leave_frame(const struct walk *walk)
                                                         : end_walk(work, USP_BPF_FINISHED);
     }
     enum usp_step_result result = usp_step(&here->rule, WORD_SIZE, &work->memory, &work->state);
-    if (USP_UNLIKELY(result != USP_STEPPED))
+    if (USP_UNLIKELY(result != USP_STEPPED)) {
+        if (here->rule.cfa == USP_POOL_RULE_SWITCH)
+            return leave_by_switch(walk, here);
         return end_walk(work, result == USP_STEP_ROOT       ? USP_BPF_FINISHED
                               : result == USP_STEP_DECLINED ? USP_BPF_SLOW_RULE
                                                             : USP_BPF_UNREADABLE);
+    }
     work->via = here->rule.via;
     work->is_return_address = true;
     work->needs_call = usp_needs_call(here->rule.via, here->rule.ra == USP_RULE_RA_IN_LINK);
@@ -129,6 +128,10 @@ __noinline int walk_user_stack(uint32_t cpu)
     const uint64_t *saved = work->saved;
     const struct usp_bpf_sample *sample = &work->sample;
     warm_cache(work);
+    work->stretch_start = stack_pointer(saved);
+    work->stretch_count = 0;
+    work->doubt = USP_BPF_FINISHED;
+    work->has_reached_root = false;
     work->space_position = find_position(bytes, usp_pool_space_key(sample->pid));
     if (is_32_bit(saved))
         return USP_BPF_32_BIT;
@@ -157,5 +160,6 @@ __noinline int walk_user_stack(uint32_t cpu)
     struct walk walk = {work, cpu};
     bpf_loop(USP_BPF_MOST_USER_FRAMES / FRAMES_FOR_CALL, leave_frames, &walk, 0);
     work->trail_length = work->word_count;
-    return work->sample.outcome;
+    work->has_reached_root = work->sample.outcome == USP_BPF_FINISHED;
+    return work->doubt != USP_BPF_FINISHED ? work->doubt : work->sample.outcome;
 }

@@ -1,0 +1,60 @@
+/*
+ * Within swapcontext and setcontext, the way to the caller leads through a ucontext_t, and from
+ * there to another stack. Some register points into that structure, and this sends both.
+ */
+#pragma once
+
+#include "engine/ebpf/kernel/stack_copy.h"
+
+enum {
+    CONTEXT_STACK_COPY = 64 << 10,
+    MOST_CONTEXTS = 2, /* the one that is left, and the one that is entered */
+};
+
+USP_INLINE uint64_t read_field(uint64_t address, bool is_short)
+{
+    return is_short ? (uint32_t)read_word(address) : read_word(address);
+}
+
+/* Each round tries one register, as a pointer to one of the structure's fields. */
+__noinline int try_context(uint32_t cpu, uint32_t round)
+{
+    struct workspace *work = element(&workspaces, cpu);
+    uint64_t number = OPAQUE(round / CONTEXT_POINTERS);
+    if (!work || number >= CONTEXT_WORDS)
+        return STOP;
+    bool is_short = is_32_bit(work->saved);
+    const volatile struct context_layout *layout = &context_layouts[OPAQUE(is_short) & 1];
+    uint64_t field = OPAQUE(round) % CONTEXT_POINTERS;
+    uint64_t pointer = is_short ? (uint32_t)work->saved[number] : work->saved[number];
+    uint64_t context = pointer - layout->pointers[field];
+    if (pointer < LOWEST_MAPPABLE || (field && context == pointer) ||
+        context == work->sent_context || !is_code(work, read_field(context + layout->pc, is_short)))
+        return GO_ON;
+    uint64_t sp = read_field(context + layout->sp, is_short);
+    if (!is_readable(sp) || is_code(work, sp))
+        return GO_ON;
+    send_range(cpu, context, context + layout->pc + WORD_SIZE);
+    if (!usp_range_holds(work->capturer.stack, sp))
+        send_stack(cpu, sp, CONTEXT_STACK_COPY);
+    work->sent_context = context;
+    return ++work->context_count < MOST_CONTEXTS ? GO_ON : STOP;
+}
+
+static long try_contexts(uint32_t round, const uint32_t *cpu)
+{
+    return try_context(*cpu, round) ? STOP : GO_ON;
+}
+
+__noinline int send_saved_contexts(uint32_t cpu)
+{
+    struct workspace *work = element(&workspaces, cpu);
+    const uint8_t *bytes = element(&pool, 0);
+    const struct usp_pool_space *space =
+        work && bytes ? record_at(bytes, work->space_position) : NULL;
+    if (!space || !space->switches_contexts)
+        return 0;
+    work->sent_context = work->context_count = 0;
+    bpf_loop(CONTEXT_WORDS * CONTEXT_POINTERS, try_contexts, &cpu, 0);
+    return 0;
+}
