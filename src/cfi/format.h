@@ -73,6 +73,7 @@ extern const struct usp_format usp_format_exidx;
 extern const struct usp_format usp_format_exidx_trampolines;
 extern const struct usp_format usp_format_machine_code;
 extern const struct usp_format usp_format_pclntab;
+extern const struct usp_format usp_format_retpoline_plt;
 
 /* If not, it ends `gap` where analysed code next starts. */
 bool usp_machine_code_is_analysed(const void *state, uint64_t address, struct usp_range *gap);

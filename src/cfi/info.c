@@ -5,9 +5,9 @@
 
 /* The most exact first. */
 static const struct usp_format *const formats[] = {
-    &usp_format_eh_frame,       &usp_format_pclntab,      &usp_format_exidx_trampolines,
-    &usp_format_debug_frame,    &usp_format_sframe,       &usp_format_exidx,
-    &usp_format_compact_unwind, &usp_format_machine_code,
+    &usp_format_eh_frame,       &usp_format_pclntab,       &usp_format_exidx_trampolines,
+    &usp_format_debug_frame,    &usp_format_sframe,        &usp_format_exidx,
+    &usp_format_compact_unwind, &usp_format_retpoline_plt, &usp_format_machine_code,
 };
 
 enum {

@@ -29,6 +29,7 @@ library_sources += files(
   'info.c',
   'machine_code.c',
   'ocaml_rows.c',
+  'retpoline_plt.c',
   'row.c',
   'sframe.c',
   'sframe_rows.c',

@@ -129,8 +129,32 @@ void usp_object_imports(const struct usp_object *object, bool with_relative,
         read_table(&reader, others, true);
 }
 
+/* Where the four bytes after `opcode` in the section's first stub count from ebx, or else -1. */
+static int32_t first_distance(const struct usp_object *object, const char *name, const char *opcode)
+{
+    enum {
+        STUB_SIZE = 16
+    };
+    const struct usp_section *section = usp_object_section(object, name);
+    struct usp_bytes stub =
+        section ? usp_object_fetch(object, usp_slice_up_to(section->bytes, 0, STUB_SIZE))
+                : (struct usp_bytes){0};
+    const uint8_t *found = stub.size ? memmem(stub.data, stub.size, opcode, strlen(opcode)) : NULL;
+    return found ? (int32_t)usp_unsigned_at(stub, (size_t)(found - stub.data) + strlen(opcode),
+                                            sizeof(int32_t))
+                 : -1;
+}
+
+/*
+ * Most linkers count from .got.plt, which .got lies before. mold counts from .got. Its PLT's header
+ * has lea N(%ebx),%ecx, and the stubs in its .plt.got jump through slots above ebx.
+ */
 uint64_t usp_object_got(const struct usp_object *object)
 {
-    const struct usp_section *section = usp_object_section(object, ".got.plt");
-    return dynamic_or_zero(object, DT_PLTGOT) ?: section ? section->addresses.start : 0;
+    const struct usp_section *got = usp_object_section(object, ".got");
+    if (got && (first_distance(object, ".plt", "\x51\x8d\x8b") >= 0 ||
+                first_distance(object, ".plt.got", "\xff\xa3") >= 0))
+        return got->addresses.start;
+    got = usp_object_section(object, ".got.plt");
+    return dynamic_or_zero(object, DT_PLTGOT) ?: got ? got->addresses.start : 0;
 }

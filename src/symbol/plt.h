@@ -3,7 +3,10 @@
 
 #include "symbol/symbol_table.h"
 
-/* Cheap: relocations are read at the first hit. `symbols` names the resolvers of IFUNCs. */
+/*
+ * Cheap: relocations are read at the first hit. `symbols` names the resolvers of IFUNCs. Returns
+ * NULL if memory ran out.
+ */
 struct usp_plt *usp_plt_create(const struct usp_object *object, struct usp_symbol_table *symbols);
 void usp_plt_destroy(struct usp_plt *plt);
 

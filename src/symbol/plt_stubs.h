@@ -3,15 +3,16 @@
 
 #include "object/object.h"
 
-struct usp_plt_stubs {
-    const struct usp_arch *arch;
-    uint32_t jump_slot; /* the types of relocation */
-    uint32_t global_data;
-    uint32_t indirect;
-    uint8_t alignment;
-    uint8_t longest;
-    /* The slot of the stub that starts at `address`, or 0 if none starts there. */
-    uint64_t (*slot_of)(const struct usp_object *object, uint64_t address);
+struct usp_plt_stub {
+    uint64_t slot; /* 0 if no stub starts there */
+    uint64_t size; /* at most; the next may start earlier */
 };
 
-const struct usp_plt_stubs *usp_plt_stubs_of(const struct usp_arch *arch);
+enum {
+    USP_LONGEST_PLT_STUB = 32
+};
+
+/* Reads the stub that starts at `address`, if one does. */
+struct usp_plt_stub usp_plt_stub_at(const struct usp_object *object, uint64_t address);
+/* Stubs start at multiples of this from the start of their section. */
+unsigned usp_plt_stub_alignment(const struct usp_arch *arch);

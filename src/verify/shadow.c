@@ -336,6 +336,23 @@ static bool is_sigreturn(const struct usp_arch *arch, const struct usp_registers
     return false;
 }
 
+/* A retpoline's thunk overwrites its return address, so its return is a jump from the caller's
+ * frame. */
+static bool ends_retpoline_call(const struct usp_caller *top,
+                                const struct usp_instruction *instruction,
+                                const struct usp_transition *transition)
+{
+    const struct usp_arch *arch = transition->arch;
+    const struct usp_operation *store = &instruction->operations[0];
+    uint64_t sp = sp_of(arch, transition->after);
+    uint64_t word;
+    return top && usp_pushed_by_call(arch) && store->kind == USP_OP_STORE &&
+           store->base == arch->sp && !store->offset &&
+           sp_of(arch, &top->registers) == sp + arch->word_size &&
+           usp_memory_read(transition->memory, sp, arch->word_size, &word) &&
+           word != top->registers.pc;
+}
+
 enum usp_move usp_shadow_execute(struct usp_shadow *shadow,
                                  const struct usp_instruction *instruction,
                                  const struct usp_transition *transition)
@@ -361,6 +378,8 @@ enum usp_move usp_shadow_execute(struct usp_shadow *shadow,
                is_sigreturn(arch, before)) {
         history = top->sp_history;
         move = execute_sigreturn(shadow, transition);
+    } else if (ends_retpoline_call(top, instruction, transition)) {
+        (void)arrpop(shadow->current.callers);
     } else {
         uint8_t news = fetches_sp(arch, instruction)    ? USP_SP_FETCHED
                        : replaces_sp(arch, instruction) ? USP_SP_REPLACED

@@ -1,5 +1,6 @@
 #include "walk/call_graph.h"
 
+#include "arch/i386.h"
 #include "arch/x86_64.h"
 #include "base/alloc.h"
 #include "base/cursor.h"
@@ -173,7 +174,8 @@ static bool read_stub(const struct usp_snapshot *snapshot, uint64_t start,
         struct usp_instruction next = usp_snapshot_instruction(snapshot, address);
         if (next.flow == USP_FLOW_JUMP && next.through_fixed_slot) {
             node->code = (struct usp_range){start, address + next.length};
-            node->is_stub = !(written & ~USP_BIT(USP_R11));
+            node->is_stub =
+                !(written & ~USP_BIT(snapshot->arch == &usp_arch_i386 ? USP_ECX : USP_R11));
             add_exit(node, usp_target_of(snapshot, address, &next));
             return true;
         }

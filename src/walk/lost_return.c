@@ -1,5 +1,6 @@
 #include "walk/lost_return.h"
 
+#include "arch/i386.h"
 #include "arch/x86_64.h"
 #include "base/failure.h"
 #include "walk/call_evidence.h"
@@ -175,7 +176,8 @@ static bool is_refuted(const struct search *search, const struct candidate *cand
     const struct usp_snapshot *snapshot = search->snapshot;
     const struct usp_arch *arch = snapshot->arch;
     /* Stubs and lazy binding may use these. */
-    uint64_t scratch = arch == &usp_arch_x86_64 ? USP_BIT(USP_R10) | USP_BIT(USP_R11) : 0;
+    uint64_t scratch =
+        arch == &usp_arch_x86_64 ? USP_BIT(USP_R10) | USP_BIT(USP_R11) : USP_BIT(USP_ECX);
     bool is_direct = usp_call_graph_enters(search->graph, snapshot,
                                            usp_target_before(snapshot, candidate->block.end),
                                            search->callee.start);

@@ -23,3 +23,12 @@ int main(void)
     puts("done");
     return chosen();
 }
+
+#ifdef WITH_TLS
+_Thread_local int counter;
+
+int count(void)
+{
+    return counter++;
+}
+#endif

@@ -47,7 +47,7 @@ static void classify(const struct usp_module *module, struct usp_range function,
     for (size_t at = 0; at < code.size; at += next.length) {
         arch->decode(usp_bytes_from(code, at), function.start + at, &next);
         calls_run |= next.flow == USP_FLOW_CALL && next.target &&
-                     usp_plt_stubs_of(arch)->slot_of(object, next.target) == run_slot;
+                     usp_plt_stub_at(object, next.target).slot == run_slot;
         const struct usp_operation *first = next.operations;
         moves_sp |= next.flow == USP_FLOW_NEXT && !next.alignment_bits &&
                     ((next.clobbered & USP_BIT(arch->sp)) ||
