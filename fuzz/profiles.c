@@ -9,6 +9,7 @@
 #include "input/perf_data/perf_data.h"
 #include "profile/chunk.h"
 #include "profile/recording.h"
+#include "symbol/jitdump.h"
 #include "symbol/perf_map.h"
 
 #include <fcntl.h>
@@ -125,4 +126,29 @@ void fuzz_text(struct usp_bytes input)
     usp_folded_read(input, false, profile, &error);
     fuzz_export(profile, format_for(input));
     usp_profile_destroy(profile);
+}
+
+/* The file grows between two readings. Each word in it serves as an address and as a time. */
+void fuzz_jitdump(struct usp_bytes input)
+{
+    int fd = fuzz_file_of(usp_slice(input, 0, input.size / 2));
+    struct usp_jitdump *dump = usp_jitdump_create(fd);
+    usp_jitdump_update(dump);
+    FUZZ_CHECK(!input.size || pwrite(fd, input.data, input.size, 0) == (ssize_t)input.size);
+    usp_jitdump_update(dump);
+    for (size_t offset = 0; offset < USP_MIN(input.size, (size_t)4096); offset++) {
+        uint64_t time = usp_u64_at(input, offset - 24);
+        struct usp_jitdump_query query = {usp_u64_at(input, offset) + offset % 3,
+                                          offset % 2 ? time : 0, offset % 4 ? time : UINT64_MAX, 0};
+        uint32_t function;
+        if (usp_jitdump_find(dump, query, &function) != USP_JITDUMP_FUNCTION)
+            continue;
+        FUZZ_CHECK(usp_range_holds(usp_jitdump_extent(dump, function), query.address));
+        struct usp_symbol symbol = usp_jitdump_symbol(dump, function, query.address);
+        FUZZ_CHECK(*symbol.function && (!symbol.file || *symbol.file));
+        uint8_t byte;
+        usp_jitdump_read_code(dump, function, (struct usp_range){query.address, query.address + 1},
+                              &byte);
+    }
+    usp_jitdump_destroy(dump);
 }

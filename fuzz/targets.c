@@ -14,7 +14,7 @@ static const struct fuzz_target targets[] = {
     {"hotspot", fuzz_runtime, true},      {"v8", fuzz_runtime, true},
     {"cpython", fuzz_runtime, true},      {"ruby", fuzz_runtime, true},
     {"pprof", fuzz_named_profile, true},  {"perf_script", fuzz_named_profile, false},
-    {"jsonl", fuzz_named_profile, false},
+    {"jsonl", fuzz_named_profile, false}, {"jitdump", fuzz_jitdump, false},
 };
 
 const struct fuzz_target *fuzz_chosen_target(void)

@@ -52,6 +52,7 @@ struct usp_collector {
     } * module_ids;
     uint32_t last_module_number;
     uint64_t gap_count;
+    struct usp_range moment; /* within which the stack under way was taken */
 };
 
 static void start_profile(struct usp_collector *collector)
@@ -94,24 +95,33 @@ struct usp_raw_profile *usp_collector_take(struct usp_collector *collector)
     return raw;
 }
 
-/* `runner` is the process, if the module is generated code; else NULL. */
-static usp_id module_id(struct usp_collector *collector, struct usp_module *module,
-                        struct usp_process *runner)
+static usp_id numbered_module_id(struct usp_collector *collector, struct usp_raw_module source,
+                                 uint32_t *number)
 {
-    struct usp_module_state *state = usp_module_state(module);
-    state->number = state->number ?: ++collector->last_module_number;
-    if (runner && !hmget(runner->code_numbers, state->number))
-        hmput(runner->code_numbers, state->number, ++collector->last_module_number);
-    struct module_key key = {module,
-                             runner ? hmget(runner->code_numbers, state->number) : state->number};
+    *number = *number ?: ++collector->last_module_number;
+    struct module_key key = {source.module, *number};
     usp_id id = hmget(collector->module_ids, key);
     if (!id) {
-        id = usp_raw_profile_add_module(collector->raw,
-                                        (struct usp_raw_module){module, runner ? runner->pid : 0},
-                                        (uint32_t)key.number);
+        id = usp_raw_profile_add_module(collector->raw, source, *number);
         hmput(collector->module_ids, key, id);
     }
     return id;
+}
+
+static usp_id generated_module_id(struct usp_collector *collector, struct usp_process *runner,
+                                  struct usp_module *module, const struct usp_frame *frame)
+{
+    struct usp_module_state *state = usp_module_state(module);
+    state->number = state->number ?: ++collector->last_module_number;
+    struct usp_raw_module source = {.module = module, .runner = runner->pid};
+    uint32_t *number = runner->jit.dumps && !frame->info
+                           ? usp_jit_code_place(&runner->jit, usp_frame_instruction(frame),
+                                                collector->moment, &source.jit)
+                           : NULL;
+    if (!number && hmgeti(runner->code_numbers, state->number) < 0)
+        hmput(runner->code_numbers, state->number, 0);
+    return numbered_module_id(collector, source,
+                              number ?: &hmgetp(runner->code_numbers, state->number)->value);
 }
 
 static struct usp_location locate(struct usp_collector *collector, struct usp_process *process,
@@ -138,7 +148,10 @@ static struct usp_location locate(struct usp_collector *collector, struct usp_pr
     location.function_start = in_file && collector->options.finds_functions
                                   ? usp_lazy_table_function(module->table, location.address)
                                   : location.address;
-    location.module = module_id(collector, module, generated ? process : NULL);
+    location.module = generated
+                          ? generated_module_id(collector, process, module, frame)
+                          : numbered_module_id(collector, (struct usp_raw_module){.module = module},
+                                               &usp_module_state(module)->number);
     return location;
 }
 
@@ -175,6 +188,7 @@ static usp_id frame_id(struct usp_collector *collector, struct usp_process *proc
     uint64_t stamp = frame->info ? usp_process_stamp(process) : space->stamp;
     struct cached_frame *slot =
         &collector->memory->frames[usp_cache_slot(space, key, CACHED_FRAME_BITS)];
+    stamp += (uintptr_t)process->jit.dumps;
     if (slot->address == frame->address && slot->stamp == stamp && slot->manner == manner_of(frame))
         return slot->frame;
     struct usp_location location = locate(collector, process, frame);
@@ -182,7 +196,9 @@ static usp_id frame_id(struct usp_collector *collector, struct usp_process *proc
         frame->address, location_id(collector, &process->runtimes.infos, frame->info, location),
         collector->memory->vias[frame->via]};
     usp_id id = usp_profile_frame(collector->profile, entry);
-    if (location.module) /* a hole can be filled without a new stamp */
+    /* A hole can be filled without a new stamp, and a jitdump's function replaced. */
+    if (location.module &&
+        (frame->info || !usp_raw_profile_module(collector->raw, location.module).jit.dumps))
         *slot = (struct cached_frame){frame->address, stamp, manner_of(frame), id};
     return id;
 }
@@ -191,7 +207,9 @@ static usp_id stack_id(struct usp_collector *collector, struct usp_process *proc
                        const struct usp_stack *stack)
 {
     struct memory_of_profile *memory = collector->memory;
-    size_t shared = memory->path_stamp == usp_process_stamp(process) ? memory->path_length : 0;
+    size_t shared = memory->path_stamp == usp_process_stamp(process) && !process->jit.dumps
+                        ? memory->path_length
+                        : 0;
     usp_id node = 0;
     for (size_t depth = 0; depth < stack->count; depth++) {
         const struct usp_frame *frame = &stack->frames[stack->count - 1 - depth];
@@ -246,6 +264,8 @@ static struct usp_trace trace_of(struct usp_collector *collector, const struct u
     const char *comm = usp_runtimes_thread_name(&process->runtimes, thread->id.tid);
     struct usp_trace trace = {.pid = thread->id.pid, .tid = thread->id.tid};
     trace.comm = usp_profile_string(profile, comm ?: sample->comm ?: thread->comm);
+    collector->moment =
+        (struct usp_range){sample->time_ns, USP_MAX(sample->time_ns, sample->taken_by_ns)};
     trace.stack = stack_id(collector, process, sample->stack);
     trace.end = usp_profile_string(profile, usp_end_name(sample->stack->end));
     trace.cgroup_id = sample->cgroup_id;

@@ -18,7 +18,8 @@ struct usp_sample_event {
     size_t label_count;
     uint64_t time_ns; /* when its span ended */
     uint64_t duration_ns;
-    usp_id waker; /* from usp_collector_add_waker, for the same profile */
+    uint64_t taken_by_ns; /* if its stack may be of a later moment than `time_ns`: the latest */
+    usp_id waker;         /* from usp_collector_add_waker, for the same profile */
     bool is_unfinished;
 
     const char *comm; /* if it is fresher than the thread's */

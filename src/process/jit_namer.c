@@ -1,10 +1,11 @@
 #include "process/jit_namer.h"
 
+#include "base/clock.h"
 #include "symbol/perf_map.h"
 
 enum {
     MOST_IDLE_PROFILES = 64, /* about a minute of recording */
-    MOST_UNNAMED = 1 << 18,  /* for each process */
+    MOST_UNNAMED = 1 << 18,  /* for each process's map, and for all dumps together */
 };
 
 /* A location that has no name yet. Its address is a sufficient key within one process. */
@@ -21,6 +22,19 @@ struct usp_jit_process {
     struct unnamed *unnamed; /* stb_ds map */
 };
 
+/* A location whose function may yet be written to a jitdump. */
+struct usp_awaited_name {
+    uint64_t address;
+    struct usp_raw_module source; /* which holds a reference to the dumps */
+    uint32_t instance;
+};
+
+static void stop_awaiting(struct usp_jit_namer *namer, size_t index)
+{
+    usp_jit_dumps_release(namer->awaited[index].source.jit.dumps);
+    arrdelswap(namer->awaited, index);
+}
+
 static void forget_process(struct usp_jit_namer *namer, struct usp_jit_process *process)
 {
     int32_t pid = process->key;
@@ -34,10 +48,16 @@ void usp_jit_namer_deinit(struct usp_jit_namer *namer)
     while (hmlenu(namer->processes))
         forget_process(namer, &namer->processes[0]);
     hmfree(namer->processes);
+    while (arrlenu(namer->awaited))
+        stop_awaiting(namer, 0);
+    arrfree(namer->awaited);
 }
 
 void usp_jit_namer_forget(struct usp_jit_namer *namer, const struct usp_module *module)
 {
+    for (size_t i = arrlenu(namer->awaited); i-- > 0;)
+        if (namer->awaited[i].source.module == module)
+            stop_awaiting(namer, i);
     for (struct usp_jit_process *process = namer->processes;
          process && process < namer->processes + hmlenu(namer->processes); process++) {
         for (size_t i = hmlenu(process->unnamed); i-- > 0;) {
@@ -56,15 +76,36 @@ static bool update(struct usp_perf_map *map, struct usp_profile *profile)
     return has_grown;
 }
 
+static void add_location(struct usp_raw_profile *raw, struct usp_raw_module source,
+                         uint32_t instance, uint64_t address)
+{
+    struct usp_location location = {.address = address, .function_start = address};
+    location.module = usp_raw_profile_add_module(raw, source, instance);
+    usp_profile_location(raw->profile, location);
+}
+
+static void add_newly_dumped(struct usp_jit_namer *namer, struct usp_raw_profile *raw)
+{
+    for (size_t i = arrlenu(namer->awaited); i-- > 0;) {
+        const struct usp_awaited_name *name = &namer->awaited[i];
+        const struct usp_jit_source *jit = &name->source.jit;
+        usp_jit_dumps_update(jit->dumps, namer->began_ns);
+        struct usp_jit_match match = usp_jit_dumps_find(jit->dumps, name->address, jit->awaited);
+        if (match.function)
+            add_location(raw, name->source, name->instance, name->address);
+        if (match.function || !match.may_change)
+            stop_awaiting(namer, i);
+    }
+}
+
 static void add_newly_named(struct usp_jit_process *process, struct usp_raw_profile *raw)
 {
     for (size_t i = hmlenu(process->unnamed); i-- > 0;) {
         struct unnamed place = process->unnamed[i];
         if (usp_perf_map_find(process->map, place.key)) {
-            struct usp_location location = {.address = place.key, .function_start = place.key};
-            location.module = usp_raw_profile_add_module(
-                raw, (struct usp_raw_module){place.module, process->key}, place.instance);
-            usp_profile_location(raw->profile, location);
+            add_location(raw,
+                         (struct usp_raw_module){.module = place.module, .runner = process->key},
+                         place.instance, place.key);
             (void)hmdel(process->unnamed, place.key);
         }
     }
@@ -73,6 +114,8 @@ static void add_newly_named(struct usp_jit_process *process, struct usp_raw_prof
 void usp_jit_namer_begin_profile(struct usp_jit_namer *namer, struct usp_raw_profile *raw)
 {
     namer->profile_number++;
+    namer->began_ns = usp_now_ns();
+    add_newly_dumped(namer, raw);
     for (size_t i = hmlenu(namer->processes); i-- > 0;) {
         struct usp_jit_process *process = &namer->processes[i];
         if (update(process->map, raw->profile))
@@ -97,13 +140,9 @@ static struct usp_jit_process *process_for(struct usp_jit_namer *namer, struct u
     return process;
 }
 
-const char *usp_jit_namer_name(struct usp_jit_namer *namer, struct usp_raw_profile *raw,
-                               const struct usp_location *location)
+static const char *name_in_map(struct usp_jit_namer *namer, struct usp_profile *profile,
+                               struct usp_raw_module source, const struct usp_location *location)
 {
-    struct usp_profile *profile = raw->profile;
-    struct usp_raw_module source = usp_raw_profile_module(raw, location->module);
-    if (!source.module || source.runner <= 0)
-        return NULL;
     int32_t mapper = source.module->identity.pid;
     struct usp_jit_process *runner = process_for(namer, profile, source.runner);
     const char *name = usp_perf_map_find(runner->map, location->address);
@@ -121,4 +160,33 @@ const char *usp_jit_namer_name(struct usp_jit_namer *namer, struct usp_raw_profi
         hmputs(runner->unnamed, place);
     }
     return name;
+}
+
+struct usp_symbol usp_jit_namer_name(struct usp_jit_namer *namer, struct usp_raw_profile *raw,
+                                     const struct usp_location *location)
+{
+    struct usp_profile *profile = raw->profile;
+    struct usp_raw_module source = usp_raw_profile_module(raw, location->module);
+    if (!source.module || source.runner <= 0)
+        return (struct usp_symbol){0};
+    struct usp_jit_dumps *dumps = source.jit.dumps;
+    struct usp_jit_match match = source.jit.match;
+    if (source.jit.awaited.end) {
+        usp_jit_dumps_update(dumps, namer->began_ns);
+        match = usp_jit_dumps_find(dumps, location->address, source.jit.awaited);
+    }
+    if (match.function)
+        return usp_jit_match_symbol(match, location->address);
+    /* A map has no times, so it cannot settle what a dump leaves open. */
+    const char *name = match.answer ? NULL : name_in_map(namer, profile, source, location);
+    USP_AUTO_FREE char *problem = dumps && !name ? usp_jit_dumps_problem(dumps, match) : NULL;
+    if (problem)
+        usp_profile_note(profile, problem);
+    if (!name && match.may_change && arrlenu(namer->awaited) < MOST_UNNAMED) {
+        usp_jit_dumps_retain(dumps);
+        struct usp_awaited_name awaited = {location->address, source,
+                                           profile->modules[location->module].instance};
+        arrput(namer->awaited, awaited);
+    }
+    return (struct usp_symbol){.function = name};
 }

@@ -113,7 +113,7 @@ static void name_location(struct usp_namer *namer, struct usp_raw_profile *raw,
     } else if (symbolizer) {
         count = name_in_file(symbolizer, profile, location->address, symbols);
     } else {
-        *symbols = (struct usp_symbol){.function = usp_jit_namer_name(&namer->jit, raw, location)};
+        *symbols = usp_jit_namer_name(&namer->jit, raw, location);
         count = symbols->function != NULL;
     }
 

@@ -1,6 +1,7 @@
 /* A process and a thread, as they are at one moment of a profile. tasks.h owns them. */
 #pragma once
 
+#include "process/jit_code.h"
 #include "process/moved_code.h"
 #include "process/runtimes.h"
 
@@ -17,6 +18,7 @@ struct usp_process {
         uint32_t key;   /* the number of a module of generated code */
         uint32_t value; /* the number that it has in this process */
     } * code_numbers;
+    struct usp_jit_code jit;
 
     /* The rest serves only while the process runs. */
     bool knows_mappings; /* from its exec, its parent or /proc, with no event lost since */

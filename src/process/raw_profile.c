@@ -13,8 +13,10 @@ struct usp_raw_profile *usp_raw_profile_create(bool keeps_samples)
 struct usp_profile *usp_raw_profile_finish(struct usp_raw_profile *raw)
 {
     struct usp_profile *profile = raw->profile;
-    USP_EACH (entry, raw->modules)
+    USP_EACH (entry, raw->modules) {
         usp_module_release(entry->module);
+        usp_jit_dumps_release(entry->jit.dumps);
+    }
     arrfree(raw->modules);
     free(raw);
     return profile;
@@ -35,8 +37,11 @@ usp_id usp_raw_profile_add_module(struct usp_raw_profile *raw, struct usp_raw_mo
     usp_id id = usp_profile_module(raw->profile, entry);
     while (arrlenu(raw->modules) <= id)
         arrput(raw->modules, (struct usp_raw_module){0});
-    if (!raw->modules[id].module)
-        raw->modules[id] = (struct usp_raw_module){usp_module_retain(added.module), added.runner};
+    if (!raw->modules[id].module) {
+        usp_module_retain(added.module);
+        usp_jit_dumps_retain(added.jit.dumps);
+        raw->modules[id] = added;
+    }
     return id;
 }
 

@@ -2,12 +2,14 @@
  * them. */
 #pragma once
 
+#include "process/jit_code.h"
 #include "profile/profile.h"
 #include "walk/module.h"
 
 struct usp_raw_module {
     struct usp_module *module; /* NULL for the kernel, and for addresses in no mapping */
     int32_t runner;            /* the process that ran it, if it is generated code; else 0 */
+    struct usp_jit_source jit;
 };
 
 struct usp_raw_profile {

@@ -5,8 +5,6 @@
 #include "runtime/recognition.h"
 #include "walk/row_choice.h"
 
-#include <fnmatch.h>
-
 enum {
     MOST_EARLY_TRIES = 100,
     MOST_RUNTIMES = 64, /* in one process, which only a crafted core has */
@@ -372,18 +370,9 @@ bool usp_runtimes_merge(struct usp_runtimes *runtimes, const struct usp_stack *n
     return has_merged;
 }
 
-/* A process that writes a jitdump file maps it as code, for perf to see. */
-static bool writes_jitdump(const struct usp_space *space)
-{
-    USP_EACH (mapping, space->mappings)
-        if (!fnmatch("jit-*.dump", basename(mapping->module->identity.path), 0))
-            return true;
-    return false;
-}
-
 /*
- * Python's -X perf calls the evaluator through generated code, which a perf map names. That stands
- * for its frames. -X perf_jit does the same, but puts the names in a jitdump file.
+ * Python's -X perf calls the evaluator through generated code, which a perf map or a jitdump names.
+ * That stands for its frames.
  */
 static bool meets_evaluator(const struct usp_runtime *runtime, const struct usp_space *space,
                             const struct usp_stack *stack, size_t first)
@@ -399,7 +388,7 @@ static bool meets_evaluator(const struct usp_runtime *runtime, const struct usp_
         const struct usp_mapping *caller =
             i + 1 < stack->count ? usp_space_find(space, usp_frame_instruction(frame + 1)) : NULL;
         if (caller && usp_mapping_is_generated(caller) && kind->frame_kind->is_off_stack)
-            return writes_jitdump(space);
+            return false;
         is_met = true;
     }
     return is_met;

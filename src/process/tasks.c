@@ -22,6 +22,7 @@ struct usp_tasks *usp_tasks_create(const struct usp_tasks_options *options)
     usp_modules_init(&tasks->modules, files, options->finder);
     tasks->collector = options->collector ?: usp_collector_create(&options->collecting);
     tasks->walker = usp_walker_create();
+    tasks->jit_clock.is_monotonic = options->is_live;
     return tasks;
 }
 
@@ -46,6 +47,7 @@ void usp_tasks_note(struct usp_tasks *tasks, const char *text)
 static void forget_program(struct usp_process *process)
 {
     usp_runtimes_deinit(&process->runtimes);
+    usp_jit_code_deinit(&process->jit);
     usp_space_deinit(&process->space);
     usp_moved_code_deinit(&process->moved_code);
 }
@@ -133,6 +135,14 @@ static void tell_finder_of_ancestors(struct usp_tasks *tasks, const struct usp_p
     }
 }
 
+static void look_for_jitdump(struct usp_tasks *tasks, struct usp_process *process,
+                             const struct usp_mapping_event *mapping)
+{
+    struct usp_jit_dump_options options = {tasks->options.sysroot, tasks->options.is_live,
+                                           tasks->modules.files.same_machine, tasks->jit_clock};
+    usp_jit_dumps_note_mapping(&process->jit.dumps, mapping, &options);
+}
+
 bool usp_tasks_read_mappings(struct usp_tasks *tasks, const struct usp_thread *thread)
 {
     struct usp_process *process = thread->process;
@@ -144,6 +154,12 @@ bool usp_tasks_read_mappings(struct usp_tasks *tasks, const struct usp_thread *t
                              &process->moved_code))
         return false;
     process->read_at_ns = usp_now_ns();
+    USP_EACH (mapping, process->space.mappings) {
+        struct usp_mapping_event found = {.addresses = mapping->addresses,
+                                          .identity = mapping->module->identity};
+        found.identity.pid = process->pid;
+        look_for_jitdump(tasks, process, &found);
+    }
     return true;
 }
 
@@ -209,6 +225,7 @@ void usp_tasks_fork(struct usp_tasks *tasks, const struct usp_fork_event *fork)
             usp_space_copy(&from->space, &process->space);
             usp_moved_code_copy(&from->moved_code, &process->moved_code);
             usp_runtimes_fork(&from->runtimes, from->pid, &process->runtimes);
+            process->jit.dumps = usp_jit_dumps_fork(from->jit.dumps, process->pid, fork->time_ns);
         }
         hmput(tasks->processes, process->pid, process);
     }
@@ -344,6 +361,8 @@ void usp_tasks_map(struct usp_tasks *tasks, const struct usp_mapping_event *even
         map_code(tasks, process, mapping);
     }
     infer_moved_code(tasks, process, event);
+    if (event->executable)
+        look_for_jitdump(tasks, process, event);
 }
 
 struct remap_search {

@@ -29,6 +29,7 @@ struct usp_tasks {
     struct usp_modules modules;
     struct usp_collector *collector;
     struct usp_walker *walker;
+    struct usp_jit_clock jit_clock; /* an input sets it before the first mapping */
     struct {
         int32_t key;
         struct usp_process *value;

@@ -44,7 +44,8 @@ void usp_perf_map_process_look(struct usp_perf_map_process *process)
     }
 }
 
-static const char *refusal(const struct usp_perf_map_process *process, const struct stat *status)
+const char *usp_perf_map_refusal(const struct usp_perf_map_process *process,
+                                 const struct stat *status)
 {
     if (S_ISLNK(status->st_mode))
         return "it is a symbolic link";
@@ -68,7 +69,7 @@ static bool open_under(const struct usp_perf_map_process *process, const char *r
         folder < 0 ? -1 : openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (handle < 0 || fstat(handle, &file->status) != 0)
         return false;
-    const char *cause = refusal(process, &file->status);
+    const char *cause = usp_perf_map_refusal(process, &file->status);
     if (!cause) {
         USP_AUTO_FREE char *held = usp_path_of_descriptor(handle);
         file->fd = open(held, O_RDONLY | O_NONBLOCK | O_CLOEXEC);

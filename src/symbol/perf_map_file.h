@@ -23,6 +23,10 @@ struct usp_perf_map_file {
 /* Brings up to date what is known of the process. */
 void usp_perf_map_process_look(struct usp_perf_map_process *process);
 
+/* Why a file that anyone may have put there is not to be read, or NULL. */
+const char *usp_perf_map_refusal(const struct usp_perf_map_process *process,
+                                 const struct stat *status);
+
 /* If it fails, `error` says why a map was refused, and is left alone if there is none. */
 bool usp_perf_map_file_open(const struct usp_perf_map_process *process,
                             struct usp_perf_map_file *file, struct usp_error *error);

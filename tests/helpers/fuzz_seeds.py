@@ -44,6 +44,7 @@ from elf_builder import (
     saved,
     undefined,
 )
+from jitdump_builder import Jitdump
 from perf_builder import BRANCHES, CPU, IDENTIFIER, PERIOD, RAW, READ, PerfData, words
 from recording_builder import Trace, recording_of
 from scripts import ALWAYS, OTHERS
@@ -318,6 +319,13 @@ def perf_script(_):
     yield b"\n\t            1271 f\n  a.h:3 (inlined)\n\t            1271 g\n\n"
 
 
+def jitdump(_):
+    for padding in 0, 0xDEADBEEF:
+        dump = Jitdump(padding=padding).lines(0x1000, (0x40, 1, b"a.js"), (0x44, 2, b"\xff"))
+        dump.load(5, 0x1000, "f", bytes(8)).move(6, 1, 0x1000, 0x2000).record(4, 6, bytes(24))
+        yield dump.load(7, 0x1000, "g", bytes(8)).load(8, 0x1004, "h", bytes(8), pid=8).bytes
+
+
 def jsonl(_):
     yield foreign_inputs.JSONL.encode()
     yield json.dumps(foreign_inputs.SAMPLES, indent=2).encode()
@@ -358,7 +366,7 @@ def script_runtime(kind):
 MAKERS = {
     **{maker.__name__: maker for maker in (cfi, exidx, sframe, pclntab, code, names, expression)},
     **{maker.__name__: maker for maker in (perf_data, core, recording, text, hotspot)},
-    **{maker.__name__: maker for maker in (pprof, perf_script, jsonl)},
+    **{maker.__name__: maker for maker in (pprof, perf_script, jsonl, jitdump)},
     "macho": macho_files,
     "v8": script_runtime("js"),
     "cpython": script_runtime("python"),

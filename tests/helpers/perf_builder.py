@@ -85,8 +85,9 @@ class PerfData:
         body = struct.pack("<ii", pid, tid or pid) + padded(name)
         return self._side(3, body, pid, misc=is_exec << 13)
 
-    def fork(self, parent, pid, tid=None):
-        return self._side(7, struct.pack("<iiiiQ", pid, parent, tid or pid, parent, 0), pid)
+    def fork(self, parent, pid, tid=None, time=None):
+        body = struct.pack("<iiiiQ", pid, parent, tid or pid, parent, time or 0)
+        return self._side(7, body, pid, time)
 
     def exit(self, pid, tid=None):
         return self._side(4, struct.pack("<iiiiQ", pid, 1, tid or pid, 1, 0), pid)

@@ -159,7 +159,7 @@ static bool decode_fork_or_exit(struct usp_perf_decoder *decoder, struct usp_cur
     struct usp_fork_event fork = {
         .parent = {ids.parent_pid, ids.parent_tid},
         .child = {ids.pid, ids.tid},
-        .time_ns = tasks->options.is_live ? usp_read_u64(body) : 0,
+        .time_ns = usp_read_u64(body),
         /* perf synthesises a fork for each task that is already running, and flags it. */
         .inherits_mappings = !(header.misc & PERF_RECORD_MISC_FORK_EXEC),
     };

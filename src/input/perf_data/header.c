@@ -91,6 +91,8 @@ static void add_event(struct usp_perf_header *header, struct usp_bytes attr, str
     struct usp_perf_event *event = USP_NEW(struct usp_perf_event);
     memcpy(&event->attr, attr.data, USP_MIN(attr.size, sizeof event->attr));
     event->name = provisional_name(&event->attr);
+    /* perf gives all events one clock. */
+    header->clock.is_monotonic = event->attr.use_clockid && event->attr.clockid == CLOCK_MONOTONIC;
     arrput(header->events, event);
     for (struct usp_cursor cursor = usp_cursor_over(ids); usp_cursor_left(&cursor);) {
         uint64_t id = usp_read_u64(&cursor);
@@ -275,6 +277,11 @@ void usp_perf_header_follow(struct usp_perf_header *header, struct usp_bytes rec
         read_build_id(header, record);
     } else if (type == USP_PERF_RECORD_ID_INDEX) {
         read_ring_indexes(header, &body);
+    } else if (type == USP_PERF_RECORD_TIME_CONV && header->events &&
+               !header->events[0]->attr.use_clockid) {
+        header->clock.shift = usp_read_u64(&body);
+        header->clock.multiplier = usp_read_u64(&body);
+        header->clock.zero_ns = usp_read_u64(&body);
     } else if (type == USP_PERF_RECORD_FEATURE) {
         uint64_t feature = usp_read_u64(&body);
         read_feature(header, feature, body);

@@ -8,6 +8,7 @@
 #include "input/input.h"
 #include "input/perf_data/counters.h"
 #include "process/file_finder.h"
+#include "process/jit_dumps.h"
 
 /* To initialise it, set `files` and zero the rest. Strings that the file lacks are NULL. */
 struct usp_perf_header {
@@ -18,6 +19,7 @@ struct usp_perf_header {
     char *host_name;
     char *kernel_release;
     char *command;
+    struct usp_jit_clock clock;
     bool is_amd;
     bool has_parts;          /* the samples are in files beside this one */
     uint64_t last_ring;      /* the highest ring buffer index; each ring has a part */

@@ -97,6 +97,7 @@ static bool apply_header(struct reader *reader, struct usp_error *error)
     const struct usp_arch *arch = usp_arch_from_uname(machine);
     if (!arch)
         return usp_fail(error, "recorded on %s, an unsupported architecture", machine);
+    reader->tasks->jit_clock = header->clock;
     reader->decoder.is_amd = header->is_amd;
     reader->decoder.arch = files->kernel = arch;
     return true;
@@ -140,7 +141,10 @@ static bool read_records(struct reader *reader, struct usp_error *error)
                 reader->queue.malformed_count++;
         } else if (type != USP_PERF_RECORD_FINISHED_ROUND) {
             usp_perf_header_follow(&reader->header, record);
-            if (type == USP_PERF_RECORD_FEATURE && !apply_header(reader, error))
+            bool tells_of_machine = type == USP_PERF_RECORD_FEATURE ||
+                                    type == USP_PERF_RECORD_ATTR ||
+                                    type == USP_PERF_RECORD_TIME_CONV;
+            if (tells_of_machine && !apply_header(reader, error))
                 return false;
         } else if (arrlenu(reader->parts) == 1) {
             usp_perf_queue_end_round(&reader->queue);

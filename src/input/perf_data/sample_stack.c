@@ -70,6 +70,11 @@ static const struct usp_stack *unwind_copy(const struct usp_perf_stack_source *s
     if (sample->event.address == snapshot->registers.pc && !sample->event.is_loose &&
         usp_u64_at(fields->branches, offsetof(struct usp_branch, from)) == snapshot->registers.pc)
         snapshot->registers.pc = usp_u64_at(fields->branches, offsetof(struct usp_branch, to));
+    struct usp_jit_code_reader listed = {sample->thread->process->jit.dumps, fields->time_ns};
+    if (listed.dumps) { /* a live process's own memory takes its place */
+        snapshot->read_code = usp_jit_read_code;
+        snapshot->code_context = &listed;
+    }
     snapshot->memory = (struct usp_memory){.stack_address = snapshot->registers.value[arch->sp],
                                            .stack = fields->stack};
     snapshot->in_system_call =
