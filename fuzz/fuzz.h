@@ -19,6 +19,9 @@ void fuzz_records(struct usp_bytes input);
 void fuzz_code(struct usp_bytes input);
 void fuzz_names(struct usp_bytes input);
 
+/* A file that holds others at offsets. */
+void fuzz_embedded(struct usp_bytes input);
+
 void fuzz_expression(struct usp_bytes input);
 void fuzz_perf_data(struct usp_bytes input);
 void fuzz_core(struct usp_bytes input);

@@ -2,6 +2,7 @@ fuzz_targets = declare_dependency(
   link_whole: static_library(
     'fuzz_targets',
     'agreement.c',
+    'embedded.c',
     'expression.c',
     'objects.c',
     'profiles.c',

@@ -35,6 +35,7 @@ install_test_tools() {
         linux-perf lld llvm make musl-tools nodejs procps python3-dev python3-greenlet ruby ruby-dev rustc
         util-linux)
     packages+=(gdb qemu-user zstd)                         # for cores
+    packages+=(elfutils patchelf)                          # for files that keep their build id
     packages+=(jq)                                         # for jsonl as users filter it
     packages+=(mold)                                       # for folded functions
     packages+=(lld-16 llvm-16)                             # for Mach-O

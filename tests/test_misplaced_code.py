@@ -24,15 +24,19 @@ from sources import (
     with_variables,
 )
 from support import (
+    ORDINARY,
     build,
     enough,
     full_only,
     functions,
+    json_lines,
     need,
     need_root,
+    open_scratch,
     report,
     run,
     scratch,
+    shared_unspool,
     statistical,
     unspool,
     user_frames,
@@ -269,3 +273,11 @@ class Deleted(MisplacedTest):
     def test_a_library_whose_first_mapping_is_split_as_it_loads(self):
         need_root("to open map_files")
         self.assert_callers(recorded("perf", self.command("-fuse-ld=gold")), self.CHAIN)
+
+    def test_an_ordinary_user_gets_it_from_the_memory_of_the_process(self):
+        command = self.command()
+        command[-1] = shutil.copy(command[-1], open_scratch())
+        with running(command, **ORDINARY) as process:
+            done = run(shared_unspool(), "stack", "-p", process.pid, "-f", "jsonl", **ORDINARY)
+            self.assertIn(" (deleted)", done.stdout)
+        self.assert_callers(json_lines(done.stdout), self.CHAIN)

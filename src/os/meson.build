@@ -12,6 +12,7 @@ program_sources += files(
   'priority.c',
   'proc.c',
   'proc_files.c',
+  'proc_paths.c',
   'process_name.c',
   'signal_witness.c',
   'thread_copy.c',

@@ -6,11 +6,11 @@
 #include "object/code_layout.h"
 #include "object/embedded.h"
 #include "os/live.h"
-#include "os/proc.h"
+#include "os/proc_paths.h"
+#include "process/loaded_image.h"
 #include "process/mapping_fit.h"
 
 #include <fnmatch.h>
-#include <limits.h>
 #include <linux/fs.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -136,19 +136,6 @@ static bool is_known_by_inode(const struct usp_file_finder *finder,
            status.st_dev == identity->device && !was_replaced(finder, identity, root, path);
 }
 
-/* Tools also make up mappings, as perf inject does for a JIT's functions. Those show no layout. */
-static bool is_from_kernel(const struct usp_module_identity *identity)
-{
-    return (identity->inode || identity->build_id.size) &&
-           (identity->offsets.start | identity->offsets.end) % USP_SMALLEST_PAGE == 0;
-}
-
-static bool fits(const struct usp_object *object, const struct usp_module_identity *identity)
-{
-    return usp_object_is_loaded_as(object, identity->offsets) ||
-           (identity->may_be_part && usp_object_has_code_at(object, identity->offsets));
-}
-
 /* Unless its inode vouches for it, a file must have its code where the recorded mapping had. */
 static struct usp_object *open_recorded(struct usp_file_finder *finder,
                                         const struct usp_module_identity *identity,
@@ -156,11 +143,13 @@ static struct usp_object *open_recorded(struct usp_file_finder *finder,
 {
     struct usp_object *found = usp_object_open_copying(root, path, 0, NULL, error);
     struct usp_object *object = with_build_id(found, &identity->build_id, error);
-    if (!identity->offsets.end || (object ? fits(object, identity) : identity->build_id.size))
+    if (!identity->offsets.end ||
+        (object ? usp_object_fits_mapping(object, identity) : identity->build_id.size))
         return object;
-    bool is_known = is_known_by_inode(finder, identity, root, path) || !is_from_kernel(identity);
+    bool is_known =
+        is_known_by_inode(finder, identity, root, path) || !usp_mapping_shows_layout(identity);
     struct usp_object *embedded = open_embedded(finder, identity, root, path);
-    if (embedded && (is_known || fits(embedded, identity))) {
+    if (embedded && (is_known || usp_object_fits_mapping(embedded, identity))) {
         usp_object_destroy(object);
         return embedded;
     }
@@ -192,38 +181,16 @@ static struct usp_object *open_candidate(struct usp_file_finder *finder,
                             : open_recorded(finder, identity, root, path, error);
 }
 
-static bool is_shared(const char *our_path, const char *their_path)
-{
-    struct stat ours;
-    struct stat theirs;
-    return stat(our_path, &ours) != 0 || stat(their_path, &theirs) != 0 ||
-           usp_is_same_file(&ours, &theirs);
-}
-
 /*
  * Returns the path of the process's root, or of its nearest living ancestor's; or "" if that
  * process sees the same files as we do. From malloc.
  */
 static char *foreign_root(const struct usp_file_finder *finder)
 {
-    for (size_t i = 0; i <= USP_MOST_ANCESTORS; i++) {
-        int32_t pid = i ? usp_proc_living_thread(finder->live_ancestors[i - 1]) : finder->live_pid;
-        USP_AUTO_FREE char *root = usp_format("/proc/%d/root", pid);
-        USP_AUTO_FREE char *mounts = usp_format("/proc/%d/ns/mnt", pid);
-        if (access(root, F_OK) == 0)
-            return usp_strdup(
-                is_shared("/", root) && is_shared("/proc/self/ns/mnt", mounts) ? "" : root);
-    }
-    return usp_strdup("");
-}
-
-/* For a process in a chroot, /proc gives paths from our root, and perf events from its own. */
-static const char *path_inside(const char *root, const char *path)
-{
-    char prefix[PATH_MAX];
-    ssize_t length = readlink(root, prefix, sizeof prefix);
-    bool is_ours = length > 1 && !strncmp(path, prefix, (size_t)length) && path[length] == '/';
-    return is_ours ? path + length : path;
+    char *root = usp_proc_foreign_root(finder->live_pid);
+    for (size_t i = 0; !root && i < USP_MOST_ANCESTORS && finder->live_ancestors[i]; i++)
+        root = usp_proc_foreign_root(usp_proc_living_thread(finder->live_ancestors[i]));
+    return root ?: usp_strdup("");
 }
 
 static struct usp_object *open_in_root_of(struct usp_file_finder *finder, int32_t pid,
@@ -231,32 +198,8 @@ static struct usp_object *open_in_root_of(struct usp_file_finder *finder, int32_
                                           struct usp_error *error)
 {
     USP_AUTO_FREE char *root = usp_format("/proc/%d/root", pid);
-    return open_candidate(finder, identity, root, path_inside(root, identity->path), error);
-}
-
-struct mapping_search {
-    const struct usp_module_identity *identity;
-    struct usp_range addresses;
-};
-
-static void match_mapping(void *context, const struct usp_mapping_event *found)
-{
-    struct mapping_search *search = context;
-    if (!search->addresses.end && found->identity.inode &&
-        found->identity.inode == search->identity->inode &&
-        found->identity.device == search->identity->device)
-        search->addresses = found->addresses;
-}
-
-/* map_files wants a mapping's exact range, which is often split just after it has been reported. */
-static struct usp_object *open_through_other_mapping(struct usp_file_finder *finder,
-                                                     const struct usp_module_identity *identity)
-{
-    struct mapping_search search = {.identity = identity};
-    usp_proc_mappings((struct usp_task_id){finder->live_pid, finder->live_pid}, match_mapping,
-                      &search);
-    USP_AUTO_FREE char *mapped = usp_proc_mapping_path(finder->live_pid, search.addresses);
-    return open_candidate(finder, identity, NULL, mapped, NULL);
+    return open_candidate(finder, identity, root, usp_proc_path_inside(root, identity->path),
+                          error);
 }
 
 /* Opens even a file that is deleted or in another mount namespace. map_files needs root. */
@@ -272,8 +215,11 @@ static struct usp_object *open_through_process(struct usp_file_finder *finder,
     if (object || (!identity->build_id.size && !identity->inode))
         return object;
     object = open_candidate(finder, identity, NULL, program, NULL);
-    if (!object && !finder->last_modified_ns && finder->is_thorough)
-        object = open_through_other_mapping(finder, identity);
+    USP_AUTO_FREE char *other = !object && !finder->last_modified_ns && finder->is_thorough
+                                    ? usp_proc_any_mapping_path(pid, identity)
+                                    : NULL;
+    if (other)
+        object = open_candidate(finder, identity, NULL, other, NULL);
     for (size_t i = 0; !object && i < USP_MOST_ANCESTORS && finder->live_ancestors[i]; i++)
         object = open_in_root_of(finder, usp_proc_living_thread(finder->live_ancestors[i]),
                                  identity, NULL);
@@ -296,11 +242,13 @@ static struct usp_object *open_by_thread(struct usp_file_finder *finder,
     struct usp_object *object = open_through_process(finder, identity, error);
     if (!object && (!*root || is_also_ours(identity)))
         object = open_candidate(finder, identity, NULL, identity->path, error);
+    if (!object && !finder->last_modified_ns && finder->is_thorough && !identity->is_embedded)
+        object = usp_loaded_image_read(finder->live_pid, identity);
     if (!object)
         return NULL;
     free(object->path);
     object->path = usp_strdup(identity->path);
-    usp_object_place(object, root, path_inside(root, identity->path));
+    usp_object_place(object, root, usp_proc_path_inside(root, identity->path));
     return object;
 }
 

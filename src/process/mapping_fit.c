@@ -63,10 +63,18 @@ static bool is_reservation(const struct usp_object *object, struct usp_range off
            offsets.end - offsets.start == image.end - image.start;
 }
 
-bool usp_object_is_loaded_as(const struct usp_object *object, struct usp_range offsets)
+bool usp_mapping_shows_layout(const struct usp_module_identity *mapped)
 {
+    return (mapped->inode || mapped->build_id.size) &&
+           (mapped->offsets.start | mapped->offsets.end) % USP_SMALLEST_PAGE == 0;
+}
+
+bool usp_object_fits_mapping(const struct usp_object *object,
+                             const struct usp_module_identity *mapped)
+{
+    struct usp_range offsets = mapped->offsets;
     for (uint64_t size = USP_SMALLEST_PAGE; size <= largest_page(object); size *= 4)
         if (is_whole_segments(object, offsets, size) || is_reservation(object, offsets, size))
             return true;
-    return false;
+    return mapped->may_be_part && usp_object_has_code_at(object, offsets);
 }

@@ -5,6 +5,7 @@ program_sources += files(
   'file_finder.c',
   'jit_namer.c',
   'leak_check.c',
+  'loaded_image.c',
   'mapping_fit.c',
   'modules.c',
   'moved_code.c',

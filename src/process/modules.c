@@ -22,11 +22,11 @@ enum {
 
 struct usp_module_state *usp_module_state(struct usp_module *module)
 {
-    static atomic_uint_least64_t last_serial;
+    static atomic_uint_least64_t last_id;
     if (!module->user_data) {
         struct usp_module_state *state = module->user_data = USP_NEW(struct usp_module_state);
         state->reference_count = 1; /* the cache's */
-        state->serial = ++last_serial;
+        state->content_id = ++last_id;
     }
     return module->user_data;
 }
@@ -93,13 +93,13 @@ static bool was_modified_since(const struct usp_object *object, uint64_t time_ns
 }
 
 /* From malloc. */
-static char *build_key(const struct usp_module *module)
+static char *build_key(const struct usp_module *module, const char *path)
 {
     const struct usp_object *object = module->object;
     char build_id[USP_BUILD_ID_TEXT_SIZE];
     usp_build_id_text(&object->build_id, build_id);
     return usp_format("%s %zx %" PRIx64 " %s", build_id, object->image.size,
-                      object->segments ? object->segments->offset : 0, module->identity.path);
+                      object->segments ? object->segments->offset : 0, path);
 }
 
 /* Covers all of a small file. Reading a large one from a disk would hold up the sampling. */
@@ -131,18 +131,38 @@ static bool are_alike(struct usp_module *a, struct usp_module *b)
 }
 
 /*
- * Each container has its own inode for one build of a file. The first that is met serves them all.
- * A build id alone does not show that they are equal: see object/code_layout.h.
+ * Returns the first module that was met under `path` and has the same contents. A build id alone
+ * does not show that: see object/code_layout.h.
  */
-static struct usp_module *first_of_build(struct usp_modules *modules, struct usp_module *module)
+static struct usp_module *first_of_build(struct usp_modules *modules, struct usp_module *module,
+                                         const char *path)
 {
-    USP_AUTO_FREE char *key = build_key(module);
+    USP_AUTO_FREE char *key = build_key(module, path);
     struct usp_module *first = shget(modules->builds, key);
     if (first == module ||
         (first && !usp_object_file_has_changed(first->object) && are_alike(first, module)))
         return first;
     shput(modules->builds, key, module);
     return module;
+}
+
+/*
+ * Each container has its own inode for one build of a file, and the first serves them all. Copies
+ * at other paths need modules of their own, but can share what is known by the contents.
+ */
+static struct usp_module *share(struct usp_modules *modules, struct usp_module *module)
+{
+    module = first_of_build(modules, module, module->identity.path);
+    usp_module_state(module)->content_id =
+        usp_module_state(first_of_build(modules, module, ""))->content_id;
+    return module;
+}
+
+static void stop_sharing(struct usp_modules *modules, struct usp_module *module, const char *path)
+{
+    USP_AUTO_FREE char *key = build_key(module, path);
+    if (shget(modules->builds, key) == module)
+        (void)shdel(modules->builds, key);
 }
 
 static struct usp_module *renew(struct usp_modules *modules, struct usp_module *old,
@@ -218,7 +238,7 @@ struct usp_module *usp_modules_open_live(struct usp_modules *modules,
         if (identity.is_overwritten)
             module = usp_module_cache_get(modules->cache, &identity);
         else if (identity.inode && module->object->build_id.size)
-            module = first_of_build(modules, module);
+            module = share(modules, module);
     }
     usp_module_state(module)->last_mapped_ns = modules->swept_at_ns;
     return module;
@@ -306,9 +326,10 @@ static bool evict_if_idle(void *context, struct usp_module *module)
             usp_object_release_pages(object);
         return false;
     }
-    USP_AUTO_FREE char *key = object ? build_key(module) : NULL;
-    if (key && shget(modules->builds, key) == module)
-        (void)shdel(modules->builds, key);
+    if (object) {
+        stop_sharing(modules, module, module->identity.path);
+        stop_sharing(modules, module, "");
+    }
     if (object && usp_object_is_copied(object) && object->device)
         modules->files.copied_size -= USP_MIN(object->image.size, modules->files.copied_size);
     return release(NULL, module);

@@ -13,7 +13,7 @@
 struct usp_module_state {
     _Atomic size_t reference_count;
     atomic_bool is_evicted;
-    uint64_t serial; /* no other module ever has it */
+    uint64_t content_id; /* only modules of equal files ever have the same */
     uint64_t last_mapped_ns;
     uint64_t modified_ns; /* of a live file that was reached, even if it is no object; else 0 */
     /* How often in a row a live file's mapping had no object, and in which sweep it last had none.
@@ -45,7 +45,7 @@ struct usp_modules {
     struct usp_file_finder files;
     struct usp_module_cache *cache;
     struct {
-        char *key; /* a build id, a size and a path */
+        char *key; /* a build id, a size, and a path or none */
         struct usp_module *value;
     } * builds;
     uint64_t swept_at_ns;

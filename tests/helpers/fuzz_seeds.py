@@ -205,6 +205,13 @@ def names(_):
         yield small("names_plt.c", compiler=compiler)
 
 
+def embedded(_):
+    wide = small("macho/code.c").read_bytes()
+    narrow = small("macho/code.c", "-m32").read_bytes()
+    for first, second in (wide, narrow), (b"PK\3\4", wide):
+        yield first + bytes(-len(first) % 4096) + second
+
+
 def expression(_):
     plt = breg(RSP, 8) + breg(RIP, 0) + bytes.fromhex("3f1a3b2a332422")
     loop = bytes.fromhex("3a311c1228faff")
@@ -367,6 +374,7 @@ MAKERS = {
     **{maker.__name__: maker for maker in (cfi, exidx, sframe, pclntab, code, names, expression)},
     **{maker.__name__: maker for maker in (perf_data, core, recording, text, hotspot)},
     **{maker.__name__: maker for maker in (pprof, perf_script, jsonl, jitdump)},
+    "embedded": embedded,
     "macho": macho_files,
     "v8": script_runtime("js"),
     "cpython": script_runtime("python"),

@@ -67,10 +67,15 @@ class Frames(unittest.TestCase):
                 self.check(program("self/frames.c"), case, NO_INIT="1")
 
     def test_libraries_that_take_each_others_place(self):
-        for build_id in "sha1", "none":
+        for build_id in "sha1", "none", "0x1234":
             with self.subTest(build_id):
                 pair = plugins(f"-Wl,--build-id={build_id}")
                 self.check(program("self/frames.c"), "libraries", *pair)
+
+    def test_libraries_of_one_build_id_and_two_layouts(self):
+        flag = f"-Wl,--build-id=0x{'12' * 20}"
+        pair = plugins(flag)[0], plugins(flag, "-Wl,-z,now")[1]
+        self.check(program("self/frames.c"), "libraries", *pair)
 
     def test_a_library_that_is_cut_short(self):
         self.check(program("self/frames.c"), "cut-short", shutil.copy(plugins()[0], scratch()))

@@ -59,7 +59,7 @@ USP_INLINE struct usp_program usp_program_of(struct usp_range code, uint64_t fir
 struct usp_pool_mapping {
     struct usp_range addresses;
     uint64_t bias; /* the run-time address less the file's own */
-    uint64_t file; /* the same for all files of one build */
+    uint64_t file; /* the same for all equal files */
 };
 
 /* A process's file mappings, sorted by address. They are valid while the process has `image`. */

@@ -34,7 +34,7 @@ static bool describe_mapping(const struct usp_arch *arch, const struct usp_mappi
             continue;
         *described = (struct usp_pool_mapping){.addresses = covered,
                                                .bias = start - segment->addresses.start,
-                                               .file = usp_window_file(object)};
+                                               .file = usp_window_file(mapping->module)};
         return true;
     }
     return false;
@@ -169,7 +169,7 @@ static bool locate(const struct usp_snapshot *snapshot, uint64_t address, struct
         mapping->module->object->arch != snapshot->arch)
         return false;
     if (place->module != mapping->module)
-        place->file = usp_window_file(mapping->module->object);
+        place->file = usp_window_file(mapping->module);
     place->module = mapping->module;
     place->bias = address - place->address;
     return true;

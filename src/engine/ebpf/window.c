@@ -2,6 +2,7 @@
 
 #include "cfi/expression.h"
 #include "engine/ebpf/switch_rule.h"
+#include "process/modules.h"
 #include "table/builder.h"
 
 _Static_assert(sizeof(struct usp_pool_window) + USP_TABLE_MAX_RULES * sizeof(struct usp_rule) +
@@ -20,18 +21,9 @@ struct compiler {
     struct stretch *stretches; /* of the function that is being read */
 };
 
-uint64_t usp_window_file(const struct usp_object *object)
+uint64_t usp_window_file(struct usp_module *module)
 {
-    /* The size counts too, since a stripped copy has the same build id but may have fewer rules. */
-    uint64_t file = usp_pool_mix(object->image.size, object->arch->elf_machine);
-    for (size_t i = 0; i < object->build_id.size; i++)
-        file = usp_pool_mix(file, object->build_id.bytes[i]);
-    if (object->build_id.size)
-        return file;
-    file = usp_pool_mix(usp_pool_mix(file, object->device), object->inode);
-    file = usp_pool_mix(file, (uint64_t)object->modified.tv_sec);
-    return usp_pool_mix(file,
-                        object->device ? (uint64_t)object->modified.tv_nsec : (uintptr_t)object);
+    return usp_pool_mix(usp_module_state(module)->content_id, 0);
 }
 
 static struct usp_rule rule_of(const struct usp_arch *arch, const struct usp_row *row)
@@ -146,7 +138,7 @@ const struct usp_pool_window *usp_window_load(struct usp_pool *pool, struct usp_
     size_t rule_count = arrlenu(compiler.builder.rules);
     size_t rules_size = rule_count * sizeof(struct usp_rule);
     struct usp_pool_window *window =
-        usp_pool_begin(pool, usp_pool_window_key(usp_window_file(module->object), address),
+        usp_pool_begin(pool, usp_pool_window_key(usp_window_file(module), address),
                        sizeof *window + rules_size + usp_table_entries_size(&table));
     for (uint32_t block = 0; block <= USP_POOL_WINDOW_BLOCKS; block++)
         window->blocks[block] = table.blocks[USP_MIN(block, table.block_count)];

@@ -4,8 +4,8 @@
 #include "engine/ebpf/pool.h"
 #include "walk/module.h"
 
-/* The key under which a file's tables are shared: a hash of its build id, or else of its inode. */
-uint64_t usp_window_file(const struct usp_object *object);
+/* The key under which equal files share their tables. Other files may have their build id too. */
+uint64_t usp_window_file(struct usp_module *module);
 
 /* Compiles and publishes the window that holds `address`. The module must be open. */
 const struct usp_pool_window *usp_window_load(struct usp_pool *pool, struct usp_module *module,
