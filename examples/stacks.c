@@ -44,6 +44,7 @@ static void follow_mapping(const uint64_t *words)
     if (status != USP_ERROR_UNUSABLE)
         check(status);
     check(usp_address_space_map(space, words[1], words[2], words[3], module));
+    check(usp_cache_release(cache, module)); /* it may go once nothing maps it */
 }
 
 static void print_stack(const struct usp_unwind_result *stack)

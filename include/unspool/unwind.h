@@ -24,7 +24,8 @@ enum usp_stop {
     USP_STOP_BAD_RETURN_ADDRESS = 5, /* what should be one is not, and is left out */
     USP_STOP_UNREADABLE_MEMORY = 6,
     USP_STOP_REGISTER_MISSING = 7,
-    USP_STOP_MODULE_MISSING = 8,   /* the last frame is in a stand-in; see usp_cache_load_file */
+    USP_STOP_MODULE_MISSING =
+        8, /* the last frame is in a stand-in, or in a file that has changed */
     USP_STOP_UNMAPPED_ADDRESS = 9, /* the last frame is in no mapping */
     USP_STOP_DEPTH_LIMIT = 10,     /* there are more than 16,384 frames */
     USP_STOP_MID_SWITCH = 11,      /* a throw or a context switch is replacing the stack */

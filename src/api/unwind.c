@@ -1,9 +1,10 @@
 #include "api/address_space.h"
 #include "api/enums.h"
 #include "api/machine.h"
+#include "api/residence.h"
 #include "api/sized.h"
+#include "api/status.h"
 #include "arch/arm.h"
-#include "base/alloc.h"
 #include "walk/precise.h"
 
 #define FIRST_RESULT_SIZE USP_FIRST_SIZE(struct usp_unwind_result, machine)
@@ -22,8 +23,13 @@ int usp_unwinder_create(struct usp_unwinder **unwinder)
 {
     if (!unwinder)
         return USP_ERROR_ARGUMENT;
-    *unwinder = USP_NEW(struct usp_unwinder);
-    (*unwinder)->walker = usp_walker_create();
+    USP_TRACK_FAILURES;
+    struct usp_unwinder *made = USP_TRY_NEW(struct usp_unwinder);
+    if (!made || !(made->walker = usp_walker_create())) {
+        free(made);
+        return USP_ERROR_NO_MEMORY;
+    }
+    *unwinder = made;
     for (unsigned via = 0; via < USP_VIA_COUNT; via++)
         (*unwinder)->method_by_via[via] = (uint8_t)usp_method_of(via);
     return USP_OK;
@@ -54,10 +60,41 @@ static void cut_at_foreign_module(const struct usp_snapshot *snapshot, struct us
     }
 }
 
+/*
+ * A walk that could not fetch a file's bytes may have gone astray. It is repeated with a stand-in
+ * for each file that has changed, and so ends at the first of them.
+ */
+static int walk_after_failure(struct usp_unwinder *unwinder, struct usp_snapshot snapshot,
+                              struct usp_precise_event event)
+{
+    enum {
+        MOST_TRIES = 8 /* each may find one more such file */
+    };
+    static struct usp_module stand_in = {.identity.path = "", .tried = true, .problem = ""};
+    const struct usp_space *whole = snapshot.space;
+    usp_walker_forget(unwinder->walker);
+    if (event.address)
+        memset(event.cache, 0, sizeof *event.cache);
+    for (unsigned i = 0; i < MOST_TRIES && usp_has_failed() && !usp_memory_ran_out(); i++) {
+        USP_CLEANUP(usp_space_deinit) struct usp_space sound = {0};
+        usp_forget_failed_fetch();
+        if (!usp_space_copy(whole, &sound))
+            break;
+        USP_EACH (mapping, sound.mappings)
+            if (usp_residence_is_lost(mapping->module))
+                mapping->module = &stand_in;
+        /* The copy has a stamp of its own, so what this walk learns is never used again. */
+        snapshot.space = &sound;
+        unwinder->stack.count = 0;
+        usp_walk_precise(unwinder->walker, &snapshot, event, &unwinder->stack);
+    }
+    return usp_status_unless_failed(USP_OK);
+}
+
 /* `snapshot` comes with its architecture, registers and memory. */
-static void walk(struct usp_unwinder *unwinder, const struct usp_shared_space *shared,
-                 uint64_t flags, uint64_t sample_ip, struct usp_snapshot *snapshot,
-                 struct usp_unwind_result *result)
+static int walk(struct usp_unwinder *unwinder, const struct usp_shared_space *shared,
+                uint64_t flags, uint64_t sample_ip, struct usp_snapshot *snapshot,
+                struct usp_unwind_result *result)
 {
     struct usp_stack *stack = &unwinder->stack;
     snapshot->space = &shared->space;
@@ -67,7 +104,12 @@ static void walk(struct usp_unwinder *unwinder, const struct usp_shared_space *s
     bool is_precise = (flags & USP_UNWIND_EXACT_IP) && !(flags & USP_UNWIND_IN_KERNEL);
     struct usp_precise_event event = {is_precise ? sample_ip ?: snapshot->registers.pc : 0,
                                       flags & USP_UNWIND_LATE_REGISTERS, &unwinder->hardware};
+    USP_TRACK_FAILURES;
     usp_walk_precise(unwinder->walker, snapshot, event, stack);
+    int status =
+        USP_UNLIKELY(usp_has_failed()) ? walk_after_failure(unwinder, *snapshot, event) : USP_OK;
+    if (status)
+        return status;
     if (shared->is_mixed || shared->arch != snapshot->arch)
         cut_at_foreign_module(snapshot, stack);
 
@@ -89,6 +131,7 @@ static void walk(struct usp_unwinder *unwinder, const struct usp_shared_space *s
     if (!usp_end_reaches_root(stack->end))
         own.stopped_in = module_of(snapshot->space, &stack->frames[count - 1]);
     usp_sized_write(&own, sizeof own, result);
+    return USP_OK;
 }
 
 /* A caller's callback, in the two forms that the walker wants. */
@@ -155,8 +198,7 @@ int usp_unwind_perf(struct usp_unwinder *unwinder, const struct usp_address_spac
         return USP_ERROR_NOT_IN_MASK;
     snapshot.memory.stack_address = snapshot.registers.value[snapshot.arch->sp];
     snapshot.memory.stack = (struct usp_bytes){own.stack, own.stack_size};
-    walk(unwinder, space->shared, own.flags, own.sample_ip, &snapshot, result);
-    return USP_OK;
+    return walk(unwinder, space->shared, own.flags, own.sample_ip, &snapshot, result);
 }
 
 static int read_dwarf_state(const struct usp_dwarf_state *given, struct usp_dwarf_state *state)
@@ -211,6 +253,5 @@ int usp_unwind_dwarf(struct usp_unwinder *unwinder, const struct usp_address_spa
         .code_context = &reader,
     };
     take_dwarf_registers(snapshot.arch, &own, &snapshot.registers);
-    walk(unwinder, space->shared, own.flags, 0, &snapshot, result);
-    return USP_OK;
+    return walk(unwinder, space->shared, own.flags, 0, &snapshot, result);
 }

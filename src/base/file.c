@@ -128,9 +128,8 @@ static bool descend(struct descent *descent, const char *name)
 static int hold_by_descent(const char *root, const char *path, char **resolved)
 {
     struct descent descent = {.ahead = usp_try_strdup(path)};
-    bool is_found =
-        has_memory(descent.ahead && USP_TRY_PUT(descent.held, open(root, HOLD | O_DIRECTORY))) &&
-        descent.held[0] >= 0;
+    bool is_found = descent.ahead && USP_TRY_PUT(descent.held, open(root, HOLD | O_DIRECTORY));
+    is_found = has_memory(is_found) && descent.held && descent.held[0] >= 0;
     while (is_found && descent.ahead[descent.next]) {
         const char *rest = descent.ahead + descent.next;
         size_t length = strcspn(rest, "/");

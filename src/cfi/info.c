@@ -163,8 +163,8 @@ static void fill_gaps(struct usp_function **functions, const struct usp_function
             struct usp_function part = *other;
             part.addresses =
                 usp_range_within(other->addresses, (struct usp_range){start, taken.start});
-            if (part.addresses.start < part.addresses.end)
-                USP_TRY_PUT(*functions, part);
+            if (part.addresses.start < part.addresses.end && !USP_TRY_PUT(*functions, part))
+                return;
             start = taken.end;
         }
     }

@@ -17,8 +17,8 @@
 #endif
 
 enum {
-    PIECE_SIZE = 16 << 10,
-    PIECES_AT_ONCE = 64,
+    PIECE_SIZE = 8 << 10,
+    PIECES_AT_ONCE = 128,
     POISON_UNIT = 8,
 };
 
@@ -90,6 +90,7 @@ static bool fill(struct usp_reserve *reserve, size_t first, size_t end)
         size_t offset = first * PIECE_SIZE;
         size_t size = USP_MIN(after * PIECE_SIZE, reserve->image.size) - offset;
         uint8_t *place = (uint8_t *)reserve->image.data + offset;
+        madvise(place, size, MADV_POPULATE_WRITE); /* where it works, it is cheaper than faults */
         ASAN_UNPOISON_MEMORY_REGION(place, size);
         bool is_read = usp_source_read(&reserve->source, offset, size, place);
         if (is_read)
@@ -136,6 +137,7 @@ bool usp_reserve_copy_out(struct usp_reserve *reserve, struct usp_bytes part, vo
     if (find_offset(reserve, part, &offset) &&
         find_missing(reserve, offset, part.size, &first, &end))
         return usp_source_read(&reserve->source, offset, part.size, out);
-    memcpy(out, usp_reserve_fetch(reserve, part).data, part.size);
+    usp_reserve_fetch(reserve, part); /* which reads nothing, but tells AddressSanitizer */
+    memcpy(out, part.data, part.size);
     return true;
 }

@@ -93,16 +93,16 @@ bool usp_source_init(struct usp_source *source, const char *root, const char *pa
 }
 
 /* A host may close descriptors that are not its own, and then reuse their numbers. */
-static bool leads_to_file(const struct usp_source *source, int fd)
+static bool leads_to_file(const struct usp_source *source, int fd, struct stat *now)
 {
-    struct stat status;
-    return fd >= 0 && fstat(fd, &status) == 0 && usp_is_same_file(&status, &source->status);
+    return fd >= 0 && fstat(fd, now) == 0 && usp_is_same_file(now, &source->status);
 }
 
 void usp_source_deinit(struct usp_source *source)
 {
+    struct stat now;
     if (source->fd >= 0)
-        usp_descriptor_give_back(leads_to_file(source, source->fd) ? source->fd : -1);
+        usp_descriptor_give_back(leads_to_file(source, source->fd, &now) ? source->fd : -1);
     if (source->pin)
         munmap(source->pin, (size_t)source->status.st_size);
     free(source->root);
@@ -111,21 +111,18 @@ void usp_source_deinit(struct usp_source *source)
 
 /*
  * Asked after a read, because a write moves the file's times before it changes a byte. A program
- * can set st_mtime back. It cannot set st_ctime, but a rename or an unlink moves that too.
+ * can set st_mtime back. It cannot set st_ctime, but a rename or an unlink moves that too. `now` is
+ * NULL if the file's status is not to be had.
  */
-static bool is_unchanged(const struct usp_source *source, int fd)
+static bool is_unchanged(const struct usp_source *source, int fd, const struct stat *now)
 {
     const struct stat *old = &source->status;
-    struct stat now;
-    if (fd >= 0 ? fstat(fd, &now) == 0
-                : usp_stat_in(source->root, source->path, &now) && usp_is_same_file(&now, old)) {
-        errno = ESTALE;
-        if (now.st_size != old->st_size ||
-            usp_nanoseconds(now.st_mtim) != usp_nanoseconds(old->st_mtim))
-            return false;
-        if (usp_nanoseconds(now.st_ctim) == usp_nanoseconds(old->st_ctim))
-            return true;
-    }
+    errno = ESTALE;
+    if (now && (now->st_size != old->st_size ||
+                usp_nanoseconds(now->st_mtim) != usp_nanoseconds(old->st_mtim)))
+        return false;
+    if (now && usp_nanoseconds(now->st_ctim) == usp_nanoseconds(old->st_ctim))
+        return true;
     uint32_t checksum;
     if (!sum_ends(source, fd, &checksum))
         return false;
@@ -133,14 +130,41 @@ static bool is_unchanged(const struct usp_source *source, int fd)
     return checksum == source->checksum;
 }
 
+/* Returns false if `fd` does not lead to the file. Otherwise sets `is_read`, and errno if not. */
+static bool try_descriptor(const struct usp_source *source, int fd, uint64_t offset, size_t size,
+                           void *out, bool *is_read)
+{
+    struct stat now;
+    *is_read = fd >= 0 && usp_read_fully(fd, offset, size, out);
+    if (!leads_to_file(source, fd, &now))
+        return false;
+    *is_read = *is_read && is_unchanged(source, fd, &now);
+    return true;
+}
+
+static bool read_without_descriptor(const struct usp_source *source, uint64_t offset, size_t size,
+                                    void *out)
+{
+    USP_AUTO_CLOSE int fd = usp_open_regular(source->root, source->path, NULL);
+    bool is_read;
+    if (try_descriptor(source, fd, offset, size, out, &is_read))
+        return is_read;
+    if (!read_through(source, -1, offset, size, out))
+        return false;
+    struct stat now; /* a host that is out of descriptors can still ask for this */
+    USP_AUTO_FREE char *path = usp_path_under(source->root, source->path);
+    bool is_at_path = path && stat(path, &now) == 0 && usp_is_same_file(&now, &source->status);
+    return is_unchanged(source, -1, is_at_path ? &now : NULL);
+}
+
 bool usp_source_read(struct usp_source *source, uint64_t offset, size_t size, void *out)
 {
     if (source->is_lost)
         return usp_fail_to_fetch();
-    bool is_kept = leads_to_file(source, source->fd);
-    USP_AUTO_CLOSE int reopened = is_kept ? -1 : usp_open_regular(source->root, source->path, NULL);
-    int fd = is_kept ? source->fd : leads_to_file(source, reopened) ? reopened : -1;
-    if (read_through(source, fd, offset, size, out) && is_unchanged(source, fd))
+    bool is_read;
+    if (!try_descriptor(source, source->fd, offset, size, out, &is_read))
+        is_read = read_without_descriptor(source, offset, size, out);
+    if (is_read)
         return true;
     if (errno == ENOMEM || usp_memory_ran_out())
         return usp_fail_for_memory();

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/cursor.h"
+#include "object/gnu_hash.h"
 #include "object/macho.h"
 
 #include <elf.h>
@@ -52,11 +53,16 @@ struct table {
     struct usp_bytes names; /* up to the last terminator */
 };
 
-static struct table table_of(const struct usp_object *object, struct usp_bytes entries,
-                             struct usp_bytes names)
+/* Where a table lies, before it is fetched. */
+struct place {
+    struct usp_bytes entries;
+    struct usp_bytes names;
+};
+
+static struct table fetch_table(const struct usp_object *object, struct place place)
 {
-    entries = usp_object_fetch(object, entries);
-    names = usp_object_fetch(object, names);
+    struct usp_bytes entries = usp_object_fetch(object, place.entries);
+    struct usp_bytes names = usp_object_fetch(object, place.names);
     /* With one check here, no name need be paged in until it is wanted. */
     const uint8_t *last_terminator = names.size ? memrchr(names.data, 0, names.size) : NULL;
     names.size = last_terminator ? (size_t)(last_terminator - names.data) : 0;
@@ -100,47 +106,6 @@ static void add_table(const struct usp_object *object, struct table table,
     }
 }
 
-/* Nothing says how long it is, so it comes with the rest of its segment. */
-static struct usp_bytes gnu_hash_table(const struct usp_object *object)
-{
-    return usp_object_fetch(object, usp_object_dynamic_bytes(object, DT_GNU_HASH));
-}
-
-struct gnu_hash_header {
-    uint32_t bucket_count;
-    uint32_t first_hashed;
-};
-
-/* Passes over the Bloom filter too, and so leaves the cursor at the buckets. */
-static struct gnu_hash_header read_gnu_hash_header(const struct usp_object *object,
-                                                   struct usp_cursor *cursor)
-{
-    uint32_t bucket_count = usp_read_u32(cursor);
-    uint32_t first_hashed = usp_read_u32(cursor);
-    uint32_t filter_words = usp_read_u32(cursor);
-    usp_skip(cursor, sizeof(uint32_t)); /* the filter's shift */
-    usp_read_array(cursor, filter_words, object->arch->word_size);
-    return (struct gnu_hash_header){bucket_count, first_hashed};
-}
-
-/* The table ends where the chain of the highest bucket does, which an odd hash marks. */
-static uint64_t count_from_gnu_hash(const struct usp_object *object, struct usp_bytes table)
-{
-    struct usp_cursor cursor = usp_cursor_over(table);
-    struct gnu_hash_header header = read_gnu_hash_header(object, &cursor);
-    uint64_t last = 0;
-    for (uint32_t i = 0; i < header.bucket_count && !cursor.failed; i++) {
-        uint32_t chain_start = usp_read_u32(&cursor);
-        last = USP_MAX(last, chain_start);
-    }
-    if (last < header.first_hashed)
-        return header.first_hashed;
-    usp_read_array(&cursor, last - header.first_hashed, sizeof(uint32_t));
-    while (!(usp_read_u32(&cursor) & 1) && !cursor.failed)
-        last++;
-    return cursor.failed ? 0 : last + 1;
-}
-
 /* Only the hash tables tell how many dynamic symbols there are. */
 static uint64_t dynamic_symbol_count(const struct usp_object *object)
 {
@@ -148,21 +113,26 @@ static uint64_t dynamic_symbol_count(const struct usp_object *object)
         usp_object_fetch(object, usp_slice(usp_object_dynamic_bytes(object, DT_HASH),
                                            sizeof(uint32_t), sizeof(uint32_t))));
     uint32_t chain_count = usp_read_u32(&cursor);
-    return chain_count ? chain_count : count_from_gnu_hash(object, gnu_hash_table(object));
+    return chain_count ?: usp_gnu_hash_symbol_count(object);
 }
 
 /* A file has at most one table of each type. */
-static struct table table_of_type(const struct usp_object *object, uint32_t type)
+static struct place place_of(const struct usp_object *object, uint32_t type)
 {
     USP_EACH (section, object->sections)
         if (section->type == type && section->link < arrlenu(object->sections))
-            return table_of(object, section->bytes, object->sections[section->link].bytes);
+            return (struct place){section->bytes, object->sections[section->link].bytes};
     uint64_t names_size;
     if (type != SHT_DYNSYM || !usp_object_dynamic(object, DT_STRSZ, &names_size))
-        return table_of(object, (struct usp_bytes){0}, (struct usp_bytes){0});
+        return (struct place){0};
     uint64_t table_size = dynamic_symbol_count(object) * symbol_size(object);
-    return table_of(object, usp_slice(usp_object_dynamic_bytes(object, DT_SYMTAB), 0, table_size),
-                    usp_slice(usp_object_dynamic_bytes(object, DT_STRTAB), 0, names_size));
+    return (struct place){usp_slice(usp_object_dynamic_bytes(object, DT_SYMTAB), 0, table_size),
+                          usp_slice(usp_object_dynamic_bytes(object, DT_STRTAB), 0, names_size)};
+}
+
+static struct table table_of_type(const struct usp_object *object, uint32_t type)
+{
+    return fetch_table(object, place_of(object, type));
 }
 
 void usp_object_symbols(const struct usp_object *object, struct usp_object_symbol **symbols)
@@ -191,62 +161,67 @@ static bool is_definition(const Elf64_Sym *entry)
            entry->st_shndx != SHN_UNDEF;
 }
 
-/* Narrows the dynamic symbols to the chain of DT_GNU_HASH that would hold `name`. */
-static void keep_hash_chain(const struct usp_object *object, struct usp_bytes hashes,
-                            const char *name, struct usp_cursor *entries)
+/* The dynamic symbols that may have this name: a chain of the hash table, or without one all. */
+static struct place candidates_for(const struct usp_object *object, const char *name)
 {
-    uint32_t hash = 5381;
-    for (; *name; name++)
-        hash = hash * 33 + (uint8_t)*name;
-    struct usp_cursor cursor = usp_cursor_over(hashes);
-    struct gnu_hash_header header = read_gnu_hash_header(object, &cursor);
-    struct usp_bytes buckets = usp_read_array(&cursor, header.bucket_count, sizeof(uint32_t));
-    uint64_t first = usp_unsigned_at(
-        buckets, hash % USP_MAX(header.bucket_count, 1) * sizeof(uint32_t), sizeof(uint32_t));
-    usp_read_array(&cursor, first - header.first_hashed, sizeof(uint32_t));
-    /* The symbols before the first whose hash matches need no look, which spares their pages. */
-    uint32_t word = usp_read_u32(&cursor);
-    for (; (word ^ hash) > 1 && !(word & 1) && !cursor.failed; first++)
-        word = usp_read_u32(&cursor);
-    uint64_t count = first && (word ^ hash) <= 1 && !cursor.failed;
-    for (; count && !(word & 1) && !cursor.failed; count++)
-        word = usp_read_u32(&cursor);
-    usp_read_array(entries, first, symbol_size(object));
-    *entries = usp_cursor_over(usp_read_array(entries, count, symbol_size(object)));
+    struct usp_range indexes;
+    bool is_hashed = usp_gnu_hash_candidates(object, name, &indexes);
+    if (is_hashed && indexes.start == indexes.end)
+        return (struct place){0};
+    struct place place = place_of(object, SHT_DYNSYM);
+    if (is_hashed)
+        place.entries = usp_slice(place.entries, indexes.start * symbol_size(object),
+                                  (indexes.end - indexes.start) * symbol_size(object));
+    return place;
+}
+
+/* Moves `place` past the next symbol of that name. It fetches only the names that it compares. */
+static bool next_named(const struct usp_object *object, struct place *place, const char *name,
+                       Elf64_Sym *entry)
+{
+    size_t size = strlen(name) + 1;
+    while (place->entries.size >= symbol_size(object) && !usp_has_failed()) {
+        struct usp_cursor cursor = usp_cursor_over(
+            usp_object_fetch(object, usp_slice(place->entries, 0, symbol_size(object))));
+        place->entries = usp_bytes_from(place->entries, symbol_size(object));
+        *entry = read_symbol(object, &cursor);
+        if (entry->st_shndx == SHN_UNDEF)
+            continue;
+        struct usp_bytes found =
+            usp_object_fetch(object, usp_slice(place->names, entry->st_name, size));
+        if (found.size && !memcmp(found.data, name, size))
+            return true;
+    }
+    return false;
+}
+
+static bool is_defined_in(const struct usp_object *object, struct place place, const char *name)
+{
+    for (Elf64_Sym entry; next_named(object, &place, name, &entry);)
+        if (is_definition(&entry))
+            return true;
+    return false;
 }
 
 bool usp_object_defines(const struct usp_object *object, const char *name, size_t most_size)
 {
-    struct table tables[] = {table_of_type(object, SHT_DYNSYM), table_of_type(object, SHT_SYMTAB)};
-    struct usp_bytes hashes = gnu_hash_table(object);
-    for (size_t i = 0; i < USP_COUNT(tables); i++) {
-        if (!i && hashes.size)
-            keep_hash_chain(object, hashes, name, &tables[i].entries);
-        else if (i && (!tables[i].names.size || tables[i].names.size > most_size ||
-                       !memmem(tables[i].names.data, tables[i].names.size, name, strlen(name))))
-            continue;
-        Elf64_Sym entry;
-        for (const char *found; (found = next_symbol(object, &tables[i], &entry));)
-            if (is_definition(&entry) && !strcmp(found, name))
-                return true;
-    }
-    return false;
+    if (is_defined_in(object, candidates_for(object, name), name))
+        return true;
+    struct place all = place_of(object, SHT_SYMTAB);
+    struct usp_bytes text = {(const uint8_t *)name, strlen(name)};
+    return all.names.size <= most_size &&
+           usp_object_search(object, all.names, text, &(size_t){0}) &&
+           is_defined_in(object, all, name);
 }
 
 size_t usp_object_exports(const struct usp_object *object, const char *name,
                           struct usp_export exports[USP_MOST_EXPORTS])
 {
-    struct table table = table_of_type(object, SHT_DYNSYM);
-    struct usp_bytes hashes = gnu_hash_table(object);
-    if (hashes.size)
-        keep_hash_chain(object, hashes, name, &table.entries);
+    struct place place = candidates_for(object, name);
     size_t count = 0;
-    Elf64_Sym entry;
-    for (const char *found;
-         count < USP_MOST_EXPORTS && (found = next_symbol(object, &table, &entry));)
-        if (entry.st_shndx != SHN_UNDEF && !strcmp(found, name))
-            exports[count++] =
-                (struct usp_export){entry.st_value, ELF64_ST_TYPE(entry.st_info) == STT_GNU_IFUNC};
+    for (Elf64_Sym entry; count < USP_MOST_EXPORTS && next_named(object, &place, name, &entry);)
+        exports[count++] =
+            (struct usp_export){entry.st_value, ELF64_ST_TYPE(entry.st_info) == STT_GNU_IFUNC};
     return count;
 }
 

@@ -38,6 +38,7 @@ bool usp_row_from_code_ahead(const struct usp_snapshot *snapshot, uint64_t pc, s
     uint8_t buffer[CODE_BEHIND + CODE_AHEAD];
     struct usp_lookahead task = {.arch = snapshot->arch, .trusts_stubs = true};
     task.code = usp_mapping_code(mapping, pc, &task.address);
+    task.object = task.code.size ? mapping->module->object : NULL;
     if (!task.code.size) {
         task.address =
             usp_without_mode(task.arch, pc - USP_MIN(pc - mapping->addresses.start, CODE_BEHIND));

@@ -29,7 +29,12 @@ struct usp_walker {
 
 struct usp_walker *usp_walker_create(void)
 {
-    return USP_NEW(struct usp_walker);
+    return USP_TRY_NEW(struct usp_walker);
+}
+
+void usp_walker_forget(struct usp_walker *walker)
+{
+    memset(&walker->cache, 0, sizeof walker->cache);
 }
 
 void usp_walker_destroy(struct usp_walker *walker)
@@ -231,8 +236,7 @@ void usp_walk_explained(struct usp_walker *walker, const struct usp_snapshot *sn
         return;
     size_t first = path.frame;
     enum usp_end end = USP_END_NOT_YET;
-    while (!end) {
-        arrput(*steps, (struct usp_walk_step){.registers = path.state.registers});
+    while (!end && USP_TRY_PUT(*steps, (struct usp_walk_step){.registers = path.state.registers})) {
         path.step = &arrlast(*steps);
         size_t frame = path.frame;
         end = usp_slow_path_doubt(&path);

@@ -7,6 +7,9 @@
 
 /* A walker holds caches. It serves any number of processes, on one thread. */
 struct usp_walker *usp_walker_create(void);
+/* Call this after a walk that met a failure (base/failure.h), in which it may have learnt wrongly.
+ */
+void usp_walker_forget(struct usp_walker *walker);
 void usp_walker_destroy(struct usp_walker *walker);
 
 /* Appends the snapshot's frames, at least one, to `stack`, and sets its end. */

@@ -1,14 +1,7 @@
 /* The public cache, over small ELF files that the tests write. */
 #include "small_elf.h"
 
-#include <elf.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
-#include <unspool/unspool.h>
 
 static char folder[] = "/tmp/unspool-modules-XXXXXX";
 static struct usp_cache *cache;
