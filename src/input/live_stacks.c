@@ -183,7 +183,8 @@ static void add_thread(struct sampler *sampler, struct usp_task_id task)
         empty->end = USP_END_REGISTER_MISSING;
     }
     usp_collector_add(sampler->tasks->collector, sampler->thread,
-                      &(struct usp_sample_event){.stack = sampler->copy.stack ?: empty});
+                      &(struct usp_sample_event){.stack = sampler->copy.stack ?: empty,
+                                                 .taken_by_ns = usp_now_ns()});
 }
 
 struct usp_raw_profile *usp_live_stacks_collect(int32_t id, struct usp_error *error)

@@ -58,7 +58,7 @@ static enum usp_end add_callers(struct usp_call_graph *graph, const struct usp_s
             has_skipped = true;
             continue;
         }
-        is_proved &= !has_skipped;
+        is_proved &= !has_skipped && reach == USP_REACH_SURELY;
         has_skipped = false;
         /* Where the code cannot be read, the call's length is not known. */
         bool is_seen = call.flow == USP_FLOW_CALL;

@@ -8,7 +8,7 @@
 
 enum {
     LARGEST_CALLER = 64 << 10, /* docs/limits.md states it */
-    LEAST_SIGHTINGS = 8,
+    SIGHTINGS_FOR_EACH_RIVAL = 8,
     MOST_CANDIDATES = 2 * USP_MOST_SITES,
 };
 
@@ -209,7 +209,7 @@ static bool choose(const struct search *search, uint64_t *return_address)
         }
         used += seen != 0;
     }
-    return left == 1 || (used == 1 && most_seen >= LEAST_SIGHTINGS);
+    return left == 1 || (used == 1 && most_seen >= SIGHTINGS_FOR_EACH_RIVAL * (int)(left - 1));
 }
 
 unsigned usp_find_lost_return(struct usp_call_graph *graph, struct usp_site_cache *cache,

@@ -122,8 +122,6 @@ class Names(unittest.TestCase):
                         data.sample(chain=[CONTEXT_USER, BASE + address])
                         expected.append(f"{name}@plt")
                 found = [functions(s)[0] for s in report(write("perf.data", data.file()))]
-                # mold gives an IFUNC's own symbol to its stub, which leaves the resolver's.
-                found = [name and name.replace("resolve@", "chosen@") for name in found]
                 self.assertEqual(found, expected)
 
     def test_x86_64(self):

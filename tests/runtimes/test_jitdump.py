@@ -157,6 +157,20 @@ class Lines(DumpTest):
             self.assertEqual(found, [("a", 1), ("a", 2)])
 
 
+class Unwinding(DumpTest):
+    def test_the_listed_code_shows_a_frame_that_has_no_frame_pointer(self):
+        inner = bytes.fromhex("4883ec28 48ffcf 75fb 4883c428 c3")  # a loop, with 40 bytes of locals
+        outer = bytes.fromhex("4883ec08 ffd1 4883c408 c3")  # call *%rcx, with 8
+        dump = Jitdump().load(2000, CODE + 0x1200, "inner", inner)
+        self.path.write_bytes(dump.load(2000, CODE + 0x20, "outer", outer).bytes)
+        data = PerfData().mmap("/jit-7.dump", MARKER).mmap("//anon", CODE)
+        data.clock = time.CLOCK_MONOTONIC
+        stack = perf.words(0, 0, 0, 0, 0, CODE + 0x26, 0, CODE + 0x26, 0, 0)
+        data.sample(stack, time=3000, ip=CODE + 0x1204, sp=0x7000, bp=0)
+        (found,) = report(write("perf.data", data.file()), "--sysroot", self.root)
+        self.assertEqual(functions(found), ["inner", "outer", "outer"])
+
+
 class BadFiles(DumpTest):
     def assert_ignored(self, cause):
         self.assertEqual(self.names(None, sample(process(), 3000)), [None])
@@ -272,6 +286,8 @@ class Recording(LiveTest):
                 options = "--engine", engine, "-F", "500", "-d", "0.4", "-o", folder / "out"
                 unspool("record", "-p", target.pid, *options)
                 self.assert_named_by_their_callers(report(folder / "out"), "b")
+            stacks = "".join(unspool("stack", "-p", target.pid).stdout for _ in range(5))
+            enough(re.findall(r" b at query.sql:20", stacks), 1, "stacks")
 
 
 @full_only
