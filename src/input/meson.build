@@ -27,4 +27,3 @@ program_sources += files(
   'pprof/pprof.c',
   'pprof/tables.c',
 )
-program_sources += files('../process/jit_code.c', '../process/jit_dumps.c')

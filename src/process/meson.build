@@ -3,6 +3,8 @@ program_sources += files(
   'collector.c',
   'copied_thread.c',
   'file_finder.c',
+  'jit_code.c',
+  'jit_dumps.c',
   'jit_namer.c',
   'leak_check.c',
   'loaded_image.c',
