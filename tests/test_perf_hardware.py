@@ -108,15 +108,16 @@ class PreciseEvents(HardwareTest):
             [[*KERNEL_CHAIN[1:], state.pc, *state.callers, *outer] for state in states],
         )
 
-    def test_the_registers_of_ibs_are_of_any_later_moment(self):
+    def test_the_registers_of_an_interrupt_are_of_any_later_moment(self):
         """A function may have been called again by then, so only the functions can be compared."""
         stepped = every_instruction()
         plain = stepped.perf_data()
         for state in stepped.states:
             plain.sample(state.stack, **state.registers)
         truths = [functions(sample) for sample in samples_of(plain)]
-        for skid in 1, 4, 15, 40:
-            data = stepped.perf_data(cpuid="AuthenticAMD,25,33,0")
+        amd, intel = "AuthenticAMD,25,33,0", "GenuineIntel-6-55-4"
+        for cpuid, skid in (amd, 1), (amd, 4), (amd, 15), (amd, 40), (intel, 15):
+            data = stepped.perf_data(cpuid=cpuid)
             for event, later in skewed(stepped, skid):
                 registers = later.registers | {"ip": event.pc}
                 data.sample(later.stack, mode=USER | EXACT_IP, **registers)
@@ -125,7 +126,8 @@ class PreciseEvents(HardwareTest):
             for index, sample in whole:
                 found = functions(sample)
                 passed = [truth[-len(found) :] for truth in truths[index : index + skid + 1]]
-                if not stepped.states[index].in_longjmp:
+                # With Intel, the first samples have yet to show how late the registers are.
+                if not stepped.states[index].in_longjmp and (cpuid == amd or index > 100):
                     self.assertIn(found, passed, (skid, index))
 
     def test_frame_pointer_chains(self):

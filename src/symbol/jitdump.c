@@ -53,7 +53,8 @@ struct line_table {
 
 struct usp_jitdump {
     int fd;
-    uint64_t next; /* the offset of the first record that has not been read */
+    uint64_t next;      /* the offset of the first record that has not been read */
+    uint64_t file_size; /* at the last update */
     size_t record_count;
     struct usp_jitdump_status status;
     int32_t own_pid;
@@ -72,7 +73,6 @@ struct usp_jitdump {
 struct window {
     uint8_t *bytes; /* stb_ds array */
     uint64_t offset;
-    uint64_t file_size;
 };
 
 int32_t usp_jitdump_pid_in_path(const char *path)
@@ -117,7 +117,7 @@ static struct usp_bytes read_at(const struct usp_jitdump *dump, struct window *w
     struct usp_bytes held = {window->bytes, arrlenu(window->bytes)};
     if (usp_slice(held, offset - window->offset, size).size == size)
         return usp_slice(held, offset - window->offset, size);
-    size_t wanted = USP_MAX(size, USP_MIN(window->file_size - offset, (uint64_t)WINDOW_SIZE));
+    size_t wanted = USP_MAX(size, USP_MIN(dump->file_size - offset, (uint64_t)WINDOW_SIZE));
     window->offset = offset;
     if (USP_TRY_RESIZE(window->bytes, wanted) &&
         usp_read_fully(dump->fd, offset, wanted, window->bytes))
@@ -149,7 +149,7 @@ static bool add_function(struct usp_jitdump *dump, struct usp_jit_function funct
 {
     if (function.addresses.start >= function.addresses.end)
         return true;
-    if (!usp_jit_index_has_room(&dump->index, function.addresses)) {
+    if (!usp_jit_index_has_room(&dump->index, function.addresses, dump->file_size)) {
         dump->status.problem = "it has too much code, so only its start is read";
         return true;
     }
@@ -301,7 +301,7 @@ static bool skip_to_load(struct usp_jitdump *dump, struct window *window, bool m
         REACH = WINDOW_SIZE / 2,
         START_SIZE = RECORD_HEADER_SIZE + LOAD_FIELDS
     };
-    size_t size = USP_MIN(window->file_size - dump->next, (uint64_t)REACH);
+    size_t size = USP_MIN(dump->file_size - dump->next, (uint64_t)REACH);
     struct usp_bytes bytes = read_at(dump, window, dump->next, size);
     bool is_blank = true; /* as a writer that maps its file leaves the rest */
     for (size_t at = 1; at + START_SIZE <= bytes.size; at++) {
@@ -326,7 +326,7 @@ static bool skip_to_load(struct usp_jitdump *dump, struct window *window, bool m
 /* Returns false if it has to wait for more, or cannot go on. */
 static bool read_record(struct usp_jitdump *dump, struct window *window)
 {
-    uint64_t left = window->file_size - dump->next;
+    uint64_t left = dump->file_size - dump->next;
     struct usp_cursor header = usp_cursor_over(
         left < RECORD_HEADER_SIZE ? (struct usp_bytes){0}
                                   : read_at(dump, window, dump->next, RECORD_HEADER_SIZE));
@@ -359,13 +359,14 @@ void usp_jitdump_update(struct usp_jitdump *dump)
     struct stat status;
     if (dump->status.problem || fstat(dump->fd, &status) != 0)
         return;
-    struct window window = {.file_size = (uint64_t)status.st_size};
-    if (dump->record_count && window.file_size < dump->next)
+    struct window window = {0};
+    dump->file_size = (uint64_t)status.st_size;
+    if (dump->record_count && dump->file_size < dump->next)
         dump->status.problem = "it has shrunk, so only what it had before is read";
-    else if (dump->next || (window.file_size >= HEADER_SIZE && read_header(dump, &window)))
-        while (dump->next < window.file_size && read_record(dump, &window))
+    else if (dump->next || (dump->file_size >= HEADER_SIZE && read_header(dump, &window)))
+        while (dump->next < dump->file_size && read_record(dump, &window))
             continue;
-    dump->status.ends_mid_record = dump->next != window.file_size;
+    dump->status.ends_mid_record = dump->next != dump->file_size;
     arrfree(window.bytes);
 }
 

@@ -7,6 +7,8 @@ enum {
     BLOCK_BITS = 10,
     MOST_FUNCTIONS = 4000000,
     MOST_LINKS = 1 << 23,
+    FREE_LINKS = 1024,
+    BYTES_FOR_EACH_LINK = 16,
     MOST_BLOCKS = 1 << 21,
     MOST_STEPS = 4096,
     MOST_RECENT = 256,
@@ -27,10 +29,13 @@ static struct usp_range blocks_of(struct usp_range addresses)
                               ((addresses.end - 1) >> BLOCK_BITS) + 1};
 }
 
-bool usp_jit_index_has_room(const struct usp_jit_index *index, struct usp_range addresses)
+bool usp_jit_index_has_room(const struct usp_jit_index *index, struct usp_range addresses,
+                            uint64_t file_size)
 {
     uint64_t count = blocks_of(addresses).end - blocks_of(addresses).start;
-    return arrlenu(index->functions) < MOST_FUNCTIONS && count <= MOST_LINKS - index->link_count &&
+    uint64_t most_links =
+        USP_MIN(FREE_LINKS + file_size / BYTES_FOR_EACH_LINK, (uint64_t)MOST_LINKS);
+    return arrlenu(index->functions) < MOST_FUNCTIONS && index->link_count + count <= most_links &&
            count <= MOST_BLOCKS - arrlenu(index->lists);
 }
 

@@ -25,7 +25,9 @@ struct usp_jit_index {
 };
 
 void usp_jit_index_deinit(struct usp_jit_index *index);
-bool usp_jit_index_has_room(const struct usp_jit_index *index, struct usp_range addresses);
+/* A dump holds its functions' code, so its `file_size` bounds the room that they can claim. */
+bool usp_jit_index_has_room(const struct usp_jit_index *index, struct usp_range addresses,
+                            uint64_t file_size);
 /* Returns false, and changes no answer, if memory ran out. */
 bool usp_jit_index_add(struct usp_jit_index *index, struct usp_jit_function function);
 enum usp_jitdump_answer usp_jit_index_find(const struct usp_jit_index *index,

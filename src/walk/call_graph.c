@@ -291,13 +291,15 @@ void usp_call_graph_follow(struct usp_call_graph *graph, const struct usp_snapsh
 static bool has_hidden_entry(struct usp_call_graph *graph, const struct usp_snapshot *snapshot,
                              const struct usp_reached *reached, uint64_t address)
 {
-    struct usp_range function = usp_function_around(snapshot->space, address);
-    if (!function.end || !has_no_frame(graph, snapshot, function.start))
-        return true;
     struct place place = place_of(snapshot->space, address);
     const struct usp_section *section =
         place.object ? usp_object_code_section(place.object, address - place.bias) : NULL;
-    return reached->has_slot && (!section || strstr(section->name, "plt"));
+    if (section && strstr(section->name, "plt"))
+        return reached->has_slot && !(has_no_frame(graph, snapshot, address) &&
+                                      node_of(graph, snapshot, address)->is_stub);
+    struct usp_range function = usp_function_around(snapshot->space, address);
+    return !function.end || !has_no_frame(graph, snapshot, function.start) ||
+           (reached->has_slot && !section);
 }
 
 enum usp_reach usp_call_graph_reach(struct usp_call_graph *graph,
@@ -365,7 +367,7 @@ void usp_call_graph_learn(struct usp_call_graph *graph, const struct usp_space *
             continue;
         if (call->count < USP_MOST_SEEN_CALLEES)
             call->callees[call->count] = usp_function_around(space, address);
-        call->count++;
+        call->count += !usp_has_failed();
     }
 }
 

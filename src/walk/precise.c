@@ -1,17 +1,22 @@
 #include "walk/precise.h"
 
+#include "base/failure.h"
+
 #include <string.h>
 
 enum {
     MOST_SEARCHED_BYTES = 16 << 10, /* docs/limits.md states it */
     CHECKED_LINKS = 4,
     MOST_LATER_CALLS = 4,
+    FEWEST_LATE = 8,
+    EVENTS_FOR_EACH_LATE = 20,
+    MOST_COUNTED_EVENTS = 4096,
 };
 
 struct walk {
     struct usp_walker *walker;
     struct usp_call_graph *graph;
-    struct usp_site_cache *sites;
+    struct usp_hardware_cache *cache;
     const struct usp_snapshot *snapshot; /* its PC is the event's address */
     struct usp_instruction instruction;
     struct usp_stack *stack;
@@ -133,7 +138,7 @@ static bool walk_after_return(const struct walk *walk)
          slot += snapshot->arch->word_size) {
         uint64_t return_address;
         unsigned count =
-            usp_find_lost_return(walk->graph, walk->sites, snapshot, slot, &return_address);
+            usp_find_lost_return(walk->graph, &walk->cache->sites, snapshot, slot, &return_address);
         if (count > 1)
             return false;
         if (!count)
@@ -232,21 +237,50 @@ static void walk_after_instruction(const struct walk *walk)
     start_at(snapshot, event, walk->first, walk->first, walk->stack);
 }
 
-/* The registers can be of a later moment still, and the first step then goes wrong. */
-static bool is_credible(const struct walk *walk, bool is_loose)
+/* Whether the walk shows that the registers are of a later moment still. */
+static bool is_contradicted(const struct walk *walk)
 {
+    const struct usp_snapshot *snapshot = walk->snapshot;
     const struct usp_stack *stack = walk->stack;
+    uint64_t top;
+    if (walk->instruction.flow == USP_FLOW_CALL &&
+        usp_memory_read(&snapshot->memory, sp_of(walk), snapshot->arch->word_size, &top) &&
+        top != snapshot->registers.pc + walk->instruction.length)
+        return true;
     if (stack->count == walk->first + 1)
-        return stack->end != USP_END_BAD_RETURN_ADDRESS && stack->end != USP_END_BAD_RULE &&
-               (!is_loose || stack->end == USP_END_ROOT);
-    if (!is_loose)
-        return usp_call_graph_link(walk->graph, walk->snapshot, stack, walk->first) !=
-               USP_REACH_NEVER;
-    const struct usp_frame *frames = &stack->frames[walk->first];
+        return stack->end == USP_END_BAD_RETURN_ADDRESS || stack->end == USP_END_BAD_RULE;
+    return usp_call_graph_link(walk->graph, snapshot, stack, walk->first) == USP_REACH_NEVER;
+}
+
+/* For registers that may be of any later moment. */
+static bool is_confirmed(const struct walk *walk)
+{
+    if (walk->stack->count == walk->first + 1)
+        return walk->stack->end == USP_END_ROOT;
+    const struct usp_frame *frames = &walk->stack->frames[walk->first];
     bool is_usual = !usp_target_before(walk->snapshot, frames[1].address) &&
                     usp_call_graph_sightings(walk->graph, walk->snapshot->space, frames[1].address,
                                              frames[0].address) > 0;
     return (is_usual || calls_directly(walk, frames[1].address)) && is_sound(walk);
+}
+
+/*
+ * Until April 2025 Linux gave Intel's events the registers of the interrupt, too. The fix went into
+ * many old releases, so only the samples can tell.
+ */
+static bool are_often_late(const struct usp_hardware_cache *cache)
+{
+    return cache->late_count >= FEWEST_LATE &&
+           cache->late_count * EVENTS_FOR_EACH_LATE > cache->event_count;
+}
+
+static void count_event(struct usp_hardware_cache *cache, bool is_late)
+{
+    cache->late_count += is_late;
+    if (++cache->event_count == MOST_COUNTED_EVENTS) {
+        cache->event_count /= 2;
+        cache->late_count /= 2;
+    }
 }
 
 /*
@@ -283,7 +317,10 @@ static void walk_from_event(const struct walk *walk, bool is_loose)
     if (!usp_snapshot_code(snapshot, event, 1, &first_byte).size)
         return walk_in_unseen_code(walk);
     walk_after_instruction(walk);
-    if (!is_credible(walk, is_loose) && !walk_from_later(walk))
+    bool is_late = is_contradicted(walk);
+    if (!usp_has_failed())
+        count_event(walk->cache, is_late);
+    if ((is_late || is_loose) && !is_confirmed(walk) && !walk_from_later(walk))
         give_up(walk, USP_END_EVENT_SKID);
 }
 
@@ -297,13 +334,13 @@ void usp_walk_precise(struct usp_walker *walker, const struct usp_snapshot *snap
     event.cache->graph.rules.arch = arch;
     struct walk walk = {.walker = walker,
                         .graph = &event.cache->graph,
-                        .sites = &event.cache->sites,
+                        .cache = event.cache,
                         .snapshot = snapshot,
                         .instruction = usp_snapshot_instruction(snapshot, event.address),
                         .stack = stack,
                         .first = stack->count};
     if (snapshot->registers.pc == event.address) {
-        walk_from_event(&walk, event.is_loose);
+        walk_from_event(&walk, event.is_loose || are_often_late(event.cache));
     } else {
         usp_walk(walker, snapshot, stack);
         usp_rewind_stack(walk.graph, snapshot, event.address, walk.first, stack);

@@ -12,6 +12,9 @@
 struct usp_hardware_cache {
     struct usp_call_graph graph;
     struct usp_site_cache sites;
+    /* Of the latest events, how many had registers that cannot be those just after them. */
+    uint32_t event_count;
+    uint32_t late_count;
 };
 
 struct usp_precise_event {
