@@ -42,6 +42,7 @@ program_dependencies = library_dependencies + [
 
 # Each folder adds its files to one of these lists.
 library_sources = []
+naming_sources = []
 program_sources = []
 subdir('viewer')
 subdir('src')
@@ -62,48 +63,89 @@ engine = static_library(
   include_directories: includes,
   dependencies: library_dependencies,
 )
+naming = static_library(
+  'naming',
+  naming_sources,
+  include_directories: includes,
+  dependencies: naming_dependencies,
+)
+names_calls = static_library(
+  'names_calls',
+  names_api_sources,
+  include_directories: includes,
+  dependencies: naming_dependencies,
+)
+
+# Each public library has all of `whole`, and what that needs of `rest`.
 bind_now = '-Wl,-z,now' # binding a call lazily takes more stack than a signal handler may have
-libunspool = shared_library(
-  'unspool',
-  link_whole: engine,
-  dependencies: library_dependencies,
-  link_args: bind_now,
-  version: meson.project_version(),
-  soversion: '0', # the public API only ever grows
-  install: true,
-)
-public_api = declare_dependency(link_with: libunspool, include_directories: 'include')
-install_subdir('include/unspool', install_dir: get_option('includedir'))
-
-# An archive's hidden symbols would still clash with a program's own, such as its copy of stb_ds.
-# So the archive holds one object, in which they are local.
-joined = custom_target(
-  'joined.o',
-  input: engine,
-  output: 'joined.o',
-  command: [
-    cc.cmd_array(), '-r', '-nostdlib', '-Wl,--build-id=none', '-o', '@OUTPUT@',
-    get_option('b_lto') ? ['-flto', cc.get_supported_arguments('-flinker-output=nolto-rel')] : [],
-    '-Wl,--whole-archive', '@INPUT@',
-  ],
-)
+libraries = {
+  'unspool': {
+    'whole': engine,
+    'rest': [],
+    'dependencies': library_dependencies,
+    'description': 'Stack unwinder for programs as they ship',
+    'private': [],
+  },
+  'unspool-names': {
+    'whole': names_calls,
+    'rest': [naming, engine],
+    'dependencies': naming_dependencies,
+    'description': 'Functions, lines and inlined calls for addresses',
+    'private': ['-llzma', '-ldl'],
+  },
+}
 objcopy = run_command(cc.cmd_array(), '-print-prog-name=objcopy', check: true).stdout().strip()
-sealed = custom_target(
-  'unspool.o',
-  input: joined,
-  output: 'unspool.o',
-  command: [find_program(objcopy, native: true), '--localize-hidden', '@INPUT@', '@OUTPUT@'],
-)
-static_library('unspool', sealed, install: true)
+exports = 'packaging/exports.map'
+apis = {}
+foreach name, library : libraries
+  shared = shared_library(
+    name,
+    link_whole: library['whole'],
+    link_with: library['rest'],
+    dependencies: library['dependencies'],
+    link_args: [bind_now, '-Wl,--version-script=' + meson.current_source_dir() / exports],
+    link_depends: exports,
+    version: meson.project_version(),
+    soversion: '0', # the public API only ever grows
+    install: true,
+  )
+  apis += {name: declare_dependency(link_with: shared, include_directories: 'include')}
 
-import('pkgconfig').generate(
-  libunspool,
-  description: 'Stack unwinder for programs as they ship',
-  # Not Requires.private, with which even users of the shared library would need their .pc files.
-  libraries_private: [
-    '-ldeflate', '-lzstd', '-lZydis', '-lZycore', '-pthread', bind_now,
-  ],
-)
+  # An archive's hidden symbols would still clash with a program's own, or the other archive's.
+  # So the archive holds one object, in which they are local.
+  joined = custom_target(
+    name + '-joined.o',
+    output: name + '-joined.o',
+    command: [
+      cc.cmd_array(), '-r', '-nostdlib', '-Wl,--build-id=none', '-o', '@OUTPUT@',
+      get_option('b_lto') ? ['-flto', cc.get_supported_arguments('-flinker-output=nolto-rel')] : [],
+      '-Wl,--whole-archive', library['whole'], '-Wl,--no-whole-archive', library['rest'],
+    ],
+  )
+  sealed = custom_target(
+    name + '.o',
+    input: joined,
+    output: name + '.o',
+    command: [
+      find_program(objcopy, native: true), '--localize-hidden', '--wildcard',
+      '--keep-global-symbol=usp_*', '@INPUT@', '@OUTPUT@',
+    ],
+  )
+  static_library(name, sealed, install: true)
+
+  import('pkgconfig').generate(
+    name: name,
+    description: library['description'],
+    libraries: ['-L${libdir}', '-l' + name],
+    # Not Requires.private, with which even users of the shared library would need their .pc files.
+    libraries_private: library['private'] + [
+      '-ldeflate', '-lzstd', '-lZydis', '-lZycore', '-pthread', bind_now,
+    ],
+  )
+endforeach
+public_api = apis['unspool']
+names_api = apis['unspool-names']
+install_subdir('include/unspool', install_dir: get_option('includedir'))
 
 profiler = static_library(
   'profiler',
@@ -112,7 +154,7 @@ profiler = static_library(
   dependencies: program_dependencies,
 )
 internals = declare_dependency(
-  link_with: [profiler, engine],
+  link_with: [profiler, naming, engine],
   include_directories: includes,
   dependencies: program_dependencies,
 )

@@ -7,5 +7,7 @@ from typing import Any
 from measure import ROOT
 
 sys.path.append(str(ROOT / "tests/helpers"))
+debug_files: Any = importlib.import_module("debug_files")
 jdks: Any = importlib.import_module("jdks")
+llvm_names: Any = importlib.import_module("llvm_names")
 recording_builder: Any = importlib.import_module("recording_builder")

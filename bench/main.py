@@ -14,6 +14,7 @@ import growth
 import in_process
 import java
 import library
+import names
 import sampling
 import script_runtimes
 import stacks
@@ -40,6 +41,7 @@ PARTS = {
     "core": stacks.core_speed,
     "pause": stacks.pauses,
     "library": library.sample_api,
+    "names": names.naming,
     "self": in_process.backtraces,
     "exact": accuracy.exactness,
     "architectures": accuracy.exactness_elsewhere,

@@ -3,6 +3,7 @@
 #include "input/formats.h"
 #include "input/perf_data/header.h"
 #include "input/perf_data/parts.h"
+#include "process/late_names.h"
 #include "profile/frame_filter.h"
 
 #include <elf.h>
@@ -138,6 +139,8 @@ static enum usp_outcome read_named(const struct reading *reading, struct usp_inp
     *profile = usp_profile_create(reading->perf.keeps_samples);
     enum usp_outcome outcome =
         usp_named_profile_read(input->bytes, reading->lists_samples, *profile, error);
+    if ((*profile)->was_named && reading->perf.naming != USP_NAME_NOTHING)
+        usp_name_late(*profile, reading->perf.sysroot, reading->perf.naming == USP_NAME_LINES);
     if (reading->perf.naming == USP_NAME_NOTHING && has_addresses(*profile))
         usp_profile_drop_names(*profile);
     else if (reading->perf.naming == USP_NAME_FUNCTIONS)

@@ -125,7 +125,7 @@ static int tabulate(const struct request *request, const struct usp_object *obje
                                        .root = "",
                                        .path = real_path ? real_path : request->path,
                                        .records_only = !request->analyses};
-    struct usp_symbolizer_options naming = {source.root, source.path, false};
+    struct usp_symbolizer_options naming = {source.root, source.path, .lines = false};
     struct table_printer printer = {
         .object = object,
         .info = usp_unwind_info_create(&source),

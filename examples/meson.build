@@ -1,4 +1,5 @@
 executable('stacks', 'stacks.c', dependencies: public_api)
+executable('names', 'names.c', dependencies: names_api)
 shared_module('crash_reporter', 'crash_reporter.c', name_prefix: '', dependencies: public_api)
 
 # The programs that the tutorial and the guides profile.

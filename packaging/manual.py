@@ -1,4 +1,4 @@
-"""Fills in a manual page: unspool(1) from --help, and libunspool(3) from the public headers.
+"""Fills in a manual page: unspool(1) from --help, and those of the libraries from their headers.
 
 usage: manual.py TEMPLATE VERSION (PROGRAM | HEADER...)
 """

@@ -16,23 +16,29 @@ foreach folder : ['deploy', 'docs', 'examples']
   install_subdir('..' / folder, install_dir: docdir, exclude_files: 'meson.build')
 endforeach
 
-headers = []
-foreach name : ['common', 'machine', 'module', 'address_space', 'unwind', 'rows', 'self', 'version']
-  headers += files('../include/unspool' / name + '.h')
-endforeach
-custom_target(
-  'libunspool.3',
-  output: 'libunspool.3',
-  command: [python, files('manual.py', 'libunspool.3.in'), meson.project_version(), headers],
-  capture: true,
-  install: true,
-  install_dir: mandir / 'man3',
-)
-foreach line : fs.read('libunspool.symbols').split('\n')
-  if line.startswith(' usp_')
-    page = line.strip().split('@')[0] + '.3'
-    install_symlink(page, pointing_to: 'libunspool.3', install_dir: mandir / 'man3')
-  endif
+pages = {
+  'libunspool': ['common', 'machine', 'module', 'address_space', 'unwind', 'rows', 'self', 'version'],
+  'libunspool-names': ['names', 'common'],
+}
+foreach library, names : pages
+  headers = []
+  foreach name : names
+    headers += files('../include/unspool' / name + '.h')
+  endforeach
+  custom_target(
+    library + '.3',
+    output: library + '.3',
+    command: [python, files('manual.py', library + '.3.in'), meson.project_version(), headers],
+    capture: true,
+    install: true,
+    install_dir: mandir / 'man3',
+  )
+  foreach line : fs.read(library + '.symbols').split('\n')
+    if line.startswith(' usp_')
+      page = line.strip().split('@')[0] + '.3'
+      install_symlink(page, pointing_to: library + '.3', install_dir: mandir / 'man3')
+    endif
+  endforeach
 endforeach
 
 # The rest is made from the program's --help, which a cross build cannot run.

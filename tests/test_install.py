@@ -82,14 +82,15 @@ class Manual(unittest.TestCase):
                 self.assertRegex(text, rf"(?m)^ {{7}}(-.*, )?{', '.join(spellings)}\b")
 
     def test_the_librarys_page_has_every_word_of_the_headers(self):
-        page = set(words(self.page("libunspool")))
         for header in (ROOT / "include/unspool").glob("*.h"):
+            page = set(words(self.page("libunspool" + "-names" * (header.name == "names.h"))))
             text = re.sub(r"(?m)^#.*|USP_PUBLIC", "", header.read_text())
             if header.name != "unspool.h":
                 self.assertEqual(set(words(text)) - page, set(), header.name)
 
     def test_a_function_leads_to_it(self):
         self.assertIn("int usp_backtrace(void **addresses, int most);", self.page("usp_backtrace"))
+        self.assertIn("void usp_names_close(", self.page("usp_names_close"))
 
 
 class Completion:
@@ -327,7 +328,7 @@ class Package(Installation, unittest.TestCase):
             self.assertTrue((self.prefix / "share" / name).exists(), name)
 
     def test_it_is_stripped(self):
-        for path in self.prefix / "bin/unspool", *self.libraries().glob("libunspool.*"):
+        for path in self.prefix / "bin/unspool", *self.libraries().glob("libunspool*"):
             self.assertNotIn(".debug_info", run("readelf", "-SW", path).stdout, path)
 
 

@@ -4,6 +4,7 @@ import contextlib
 import http.server
 import os
 import re
+import shutil
 import signal
 import threading
 import time
@@ -139,9 +140,11 @@ class StuckNamer(unittest.TestCase):
         """Yields an agent that has shipped several intervals without their names."""
         gate, environment = stuck_dwarf()
         options = *SAMPLING, "--dir", folder, "--interval", "0.3"
-        command = "agent", *options, "--", chains.program(), "plain"
+        program = shutil.copy(chains.program(), scratch())
+        command = "agent", *options, "--", program, "plain"
         with self.start(*command, env=LONG | environment) as agent:
             wait_until(lambda: gate.stat().st_size and len(list(folder.glob("*.usp"))) > 16)
+            os.unlink(program)  # or report would supply the names
             self.assertEqual(in_spin(newest_samples(folder)), [])
             yield agent, gate
 

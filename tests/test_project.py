@@ -28,22 +28,23 @@ class Project(unittest.TestCase):
 
 
 class Exports(unittest.TestCase):
-    LIST = "packaging/libunspool.symbols"
-
     def assert_as_listed(self, library):
         need("nm")
-        listed = set(re.findall(r"(?m)^ (usp_\w+)@Base ", (ROOT / self.LIST).read_text()))
+        listing = f"packaging/{library.stem}.symbols"
+        listed = set(re.findall(r"(?m)^ (usp_\w+)@Base ", (ROOT / listing).read_text()))
         table = "--extern-only" if library.suffix == ".a" else "--dynamic"
         names = run("nm", table, "--defined-only", "--just-symbols", library).stdout.split()
         exported = {name for name in names if "_asan" not in name}
         self.assertFalse(listed - exported, "programs that use these would no longer run")
-        self.assertFalse(exported - listed, f"make these hidden, or add them to {self.LIST}")
+        self.assertFalse(exported - listed, f"make these hidden, or add them to {listing}")
 
     def test_the_shared_library(self):
         self.assert_as_listed(BUILD / "libunspool.so")
+        self.assert_as_listed(BUILD / "libunspool-names.so")
 
     def test_the_static_library(self):
         self.assert_as_listed(BUILD / "libunspool.a")
+        self.assert_as_listed(BUILD / "libunspool-names.a")
 
     def test_a_symbol_that_goes_and_one_that_leaks_are_noticed(self):
         need("objcopy")
@@ -51,7 +52,7 @@ class Exports(unittest.TestCase):
             ("--localize-symbol=usp_backtrace", "usp_backtrace.*no longer run"),
             ("--globalize-symbol=stbds_arrgrowf", "stbds_arrgrowf.*hidden"),
         ]:
-            changed = scratch() / "changed.a"
+            changed = scratch() / "libunspool.a"
             run("objcopy", change, BUILD / "libunspool.a", changed)
             with self.assertRaisesRegex(AssertionError, complaint):
                 self.assert_as_listed(changed)

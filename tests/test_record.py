@@ -354,9 +354,11 @@ class Endings(RecordTest):
         for name in "out.usp", "out.jsonl":
             path = scratch() / name
             gate, environment = stuck_dwarf()
-            command = UNSPOOL, "record", "-o", path, "--", chains.program(), "plain"
+            program = shutil.copy(chains.program(), scratch())
+            command = UNSPOOL, "record", "-o", path, "--", program, "plain"
             with started(*command, env=environment) as recorder:
                 wait_until(lambda gate=gate: gate.stat().st_size)
+                os.unlink(program)  # or report would supply the names
                 for _ in range(300):
                     recorder.send_signal(signal.SIGINT)
                     time.sleep(0.1 if recorder.poll() is None else 0)

@@ -1,5 +1,5 @@
 /*
- * What holds for every call of libunspool.
+ * What holds for every call of libunspool and of libunspool-names.
  *
  * Errors. A call that can fail returns an `enum usp_status`, or a number that is negative if it is
  * one. It writes to its out-parameters only on success, unless it says otherwise. A NULL pointer,

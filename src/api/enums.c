@@ -1,6 +1,8 @@
 /* The switches have no default, so that a new internal value cannot be forgotten. */
 #include "api/enums.h"
 
+#include "api/status.h"
+
 enum usp_method usp_method_of(enum usp_via via)
 {
     switch (via) {
@@ -101,17 +103,5 @@ const char *usp_stop_name(int stop)
 
 const char *usp_status_text(int status)
 {
-    static const char *const texts[] = {
-        [USP_OK] = "success",
-        [-USP_ERROR_ARGUMENT] = "an argument breaks the call's contract",
-        [-USP_ERROR_TOO_NEW] = "a field or flag needs a newer libunspool",
-        [-USP_ERROR_UNSUPPORTED] = "the machine or the ABI is not supported",
-        [-USP_ERROR_NOT_IN_MASK] = "the register was not sampled",
-        [-USP_ERROR_UNUSABLE] = "the file is missing, or is no supported executable or library",
-        [-USP_ERROR_BUILD_ID] = "the file's build id is not the expected one",
-        [-USP_ERROR_NOT_FOUND] = "nothing is known of the address",
-        [-USP_ERROR_DAMAGED] = "the unwind information is damaged",
-        [-USP_ERROR_NO_MEMORY] = "out of memory",
-    };
-    return status <= 0 && status > -(int)USP_COUNT(texts) ? texts[-status] : "unknown status";
+    return usp_status_phrase(status);
 }

@@ -14,7 +14,8 @@ enum {
 };
 
 enum {
-    USP_SMALLEST_PAGE = 4096
+    USP_SMALLEST_PAGE = 4096,
+    USP_LARGEST_PAGE = 64 << 10,
 };
 
 /* Each is the most that any architecture has. */

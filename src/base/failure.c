@@ -1,5 +1,7 @@
 #include "base/failure.h"
 
+#include <errno.h>
+
 _Thread_local uint8_t usp_failures __attribute__((tls_model("initial-exec")));
 
 __attribute__((weak)) void usp_on_no_memory(void)
@@ -22,4 +24,9 @@ bool usp_fail_for_memory(void)
     usp_on_no_memory();
     usp_failures |= USP_FAILED_MEMORY;
     return false;
+}
+
+bool usp_note_errno(void)
+{
+    return errno == ENOMEM && usp_fail_for_memory();
 }

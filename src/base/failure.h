@@ -35,6 +35,8 @@ static inline bool usp_memory_ran_out(void)
 
 /* Call this when another library or the kernel had no memory. Returns false. */
 bool usp_fail_for_memory(void);
+/* The same, if errno says so after a call that has failed. */
+bool usp_note_errno(void);
 /* Returns false too. */
 bool usp_fail_to_fetch(void);
 

@@ -61,9 +61,7 @@ static bool has_memory(bool succeeded)
 /* Passes on whether a call succeeded, and notes if it failed for lack of memory. */
 static bool noted(bool succeeded)
 {
-    if (!succeeded && errno == ENOMEM)
-        usp_fail_for_memory();
-    return succeeded;
+    return succeeded || usp_note_errno();
 }
 
 /* A path being followed by hand. Folders are held, so that moving one cannot lead ".." astray. */

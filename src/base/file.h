@@ -9,6 +9,11 @@
 
 #include <sys/stat.h>
 
+struct usp_rooted_path {
+    const char *root;
+    const char *path; /* or NULL */
+};
+
 /* Opens a regular file to read, or returns -1. A FIFO or device is never opened. */
 int usp_open_regular(const char *root, const char *path, struct usp_error *error);
 /* As stat does. */

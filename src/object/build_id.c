@@ -3,6 +3,7 @@
 #include "base/cursor.h"
 
 #include <elf.h>
+#include <stdlib.h>
 
 enum {
     PERF_BUILD_ID_SIZE = 20
@@ -19,6 +20,14 @@ struct usp_build_id usp_build_id_from(struct usp_bytes bytes)
     struct usp_build_id id = {.size = (uint8_t)USP_MIN(bytes.size, USP_BUILD_ID_MAX)};
     if (id.size)
         memcpy(id.bytes, bytes.data, id.size);
+    return id;
+}
+
+struct usp_build_id usp_build_id_parse(const char *text)
+{
+    struct usp_build_id id = {0};
+    for (; id.size < USP_BUILD_ID_MAX && text[0] && text[1]; text += 2)
+        id.bytes[id.size++] = (uint8_t)strtoul((char[]){text[0], text[1], '\0'}, NULL, 16);
     return id;
 }
 

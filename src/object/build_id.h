@@ -19,6 +19,8 @@ bool usp_build_id_matches(const struct usp_build_id *a, const struct usp_build_i
 bool usp_build_id_check(const struct usp_build_id *found, const struct usp_build_id *wanted,
                         const char *path, struct usp_error *error);
 struct usp_build_id usp_build_id_from(struct usp_bytes bytes);
+/* From hexadecimal digits. */
+struct usp_build_id usp_build_id_parse(const char *text);
 void usp_build_id_text(const struct usp_build_id *id, char text[USP_BUILD_ID_TEXT_SIZE]);
 /* Looks through ELF notes, each aligned to `alignment`, for NT_GNU_BUILD_ID. */
 struct usp_bytes usp_build_id_among(struct usp_bytes notes, uint64_t alignment);

@@ -7,7 +7,6 @@
 
 #include <libdeflate.h>
 
-#define DEBUG_FOLDER "/usr/lib/debug"
 /* A sparse file can be of any size at no cost, and a checksum reads it all. */
 #define LARGEST_SUMMED (UINT64_C(4) << 30)
 
@@ -15,7 +14,7 @@
 static const struct {
     const char *before;
     const char *after;
-} link_places[] = {{"", ""}, {"", ".debug/"}, {DEBUG_FOLDER, ""}};
+} link_places[] = {{"", ""}, {"", ".debug/"}, {USP_DEBUG_FOLDER, ""}};
 
 struct usp_object *usp_debug_file_open_if_id(const struct usp_build_id *id, const char *root,
                                              const char *path)
@@ -34,7 +33,7 @@ struct usp_object *usp_debug_file_open_by_id(const struct usp_build_id *id, cons
     char text[USP_BUILD_ID_TEXT_SIZE];
     usp_build_id_text(id, text);
     USP_AUTO_FREE char *path =
-        usp_try_format(DEBUG_FOLDER "/.build-id/%.2s/%s.debug", text, text + 2);
+        usp_try_format(USP_DEBUG_FOLDER "/.build-id/%.2s/%s.debug", text, text + 2);
     return path ? usp_debug_file_open_if_id(id, root, path) : NULL;
 }
 
@@ -132,4 +131,16 @@ struct usp_object *usp_debug_file_open(const struct usp_object *object, const ch
     return *path == '/' && !*object->root
                ? open_by_link(object, root, path)
                : open_by_link(object, object->root, object->path_in_root);
+}
+
+char *usp_perf_cache_path(const struct usp_build_id *build_id, const char *name)
+{
+    const char *cache = getenv("PERF_BUILDID_DIR");
+    const char *home = getenv("HOME");
+    if (build_id->size < 2 || (!cache && !home))
+        return NULL;
+    char text[USP_BUILD_ID_TEXT_SIZE];
+    usp_build_id_text(build_id, text);
+    return usp_try_format("%s%s/.build-id/%.2s/%s/%s", cache ? cache : home, cache ? "" : "/.debug",
+                          text, text + 2, name);
 }

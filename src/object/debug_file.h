@@ -3,6 +3,8 @@
 
 #include "object/object.h"
 
+#define USP_DEBUG_FOLDER "/usr/lib/debug"
+
 /*
  * Looks under `root` ("" for this machine's own) by build id, then by .gnu_debuglink beside
  * `path`, which is the object's path inside that root. An object that has a root of its own is also
@@ -23,3 +25,6 @@ struct usp_object *usp_debug_file_open_by_id(const struct usp_build_id *id, cons
 /* The file at `path` if it has this build id, else NULL. */
 struct usp_object *usp_debug_file_open_if_id(const struct usp_build_id *id, const char *root,
                                              const char *path);
+
+/* The path of the file `name` for this id in perf's build-id cache, from malloc; or NULL. */
+char *usp_perf_cache_path(const struct usp_build_id *build_id, const char *name);

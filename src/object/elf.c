@@ -31,6 +31,7 @@ static void add_program_header(struct usp_object *object, const Elf64_Phdr *head
         struct usp_segment segment = {
             .addresses = {header->p_vaddr, header->p_vaddr + header->p_memsz},
             .offset = header->p_offset,
+            .alignment = header->p_align,
             .bytes = bytes,
             .executable = header->p_flags & PF_X,
         };

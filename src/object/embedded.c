@@ -7,10 +7,6 @@
 #include <elf.h>
 #include <unistd.h>
 
-enum {
-    LARGEST_PAGE = 64 << 10,
-};
-
 #define FARTHEST_SEARCH_BY_ID (UINT64_C(4) << 30)
 
 struct outer {
@@ -39,7 +35,8 @@ static void add_segment(struct usp_cursor entry, size_t word_size, uint64_t want
     if (entry.failed || type != PT_LOAD)
         return;
     header->size = USP_MAX(header->size, end);
-    header->has_wanted_code |= flags & PF_X && wanted >= (start & -LARGEST_PAGE) && wanted < end;
+    header->has_wanted_code |=
+        flags & PF_X && wanted >= (start & -USP_LARGEST_PAGE) && wanted < end;
 }
 
 /* Returns false if no ELF file starts at `start`. */

@@ -1,6 +1,8 @@
 /* Reading an object's bytes, wherever they are. */
 #include "arch/instruction.h"
+#include "base/alloc.h"
 #include "base/cursor.h"
+#include "base/prefix.h"
 #include "object/object.h"
 #include "object/reserve.h"
 
@@ -52,6 +54,15 @@ bool usp_object_search(const struct usp_object *object, struct usp_bytes bytes,
         if (found)
             return true;
     }
+}
+
+void usp_object_forget_fetched(const struct usp_object *object)
+{
+    if (!object || !object->reserve)
+        return;
+    USP_EACH (section, object->sections)
+        if (usp_starts_with(section->name, ".debug_") || !strcmp(section->name, ".symtab"))
+            usp_reserve_forget(object->reserve, section->bytes);
 }
 
 bool usp_object_is_lost(const struct usp_object *object)

@@ -30,6 +30,15 @@ const struct usp_section *usp_object_code_section(const struct usp_object *objec
     return NULL;
 }
 
+/* eu-strip leaves a debug file the binary's program headers, so the sections must tell. */
+bool usp_object_has_code(const struct usp_object *object)
+{
+    USP_EACH (section, object->sections)
+        if (section->executable && section->bytes.size)
+            return true;
+    return !arrlenu(object->sections);
+}
+
 const struct usp_segment *usp_object_segment(const struct usp_object *object, uint64_t address)
 {
     USP_EACH (segment, object->segments)

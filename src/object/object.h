@@ -26,6 +26,7 @@ enum {
 struct usp_segment {
     struct usp_range addresses;
     uint64_t offset;
+    uint64_t alignment;
     struct usp_bytes bytes; /* as much as the file holds */
     bool executable;
 };
@@ -133,6 +134,8 @@ struct usp_bytes usp_object_peek(const struct usp_object *object, struct usp_byt
 /* As memmem does, for a few bytes, and keeps nothing. Moves `offset` on to the next match. */
 bool usp_object_search(const struct usp_object *object, struct usp_bytes bytes,
                        struct usp_bytes wanted, size_t *offset);
+/* Gives back what was fetched of its symbols and DWARF, to which nothing may point any more. */
+void usp_object_forget_fetched(const struct usp_object *object);
 /* Whether a fetch has found the file changed. All that need the file fail from then on. */
 bool usp_object_is_lost(const struct usp_object *object);
 /* Roughly the memory that it holds. */
@@ -163,6 +166,8 @@ const struct usp_section *usp_object_section(const struct usp_object *object, co
 /* The executable section that holds `address`, or NULL. */
 const struct usp_section *usp_object_code_section(const struct usp_object *object,
                                                   uint64_t address);
+/* False for a separate debug file. */
+bool usp_object_has_code(const struct usp_object *object);
 /* The segment that holds `address`, or NULL. */
 const struct usp_segment *usp_object_segment(const struct usp_object *object, uint64_t address);
 /* The file's bytes from `address` to the end of its segment, or none. */

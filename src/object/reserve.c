@@ -1,5 +1,6 @@
 #include "object/reserve.h"
 
+#include "arch/arch.h"
 #include "base/alloc.h"
 #include "base/lock.h"
 
@@ -129,6 +130,20 @@ struct usp_bytes usp_reserve_fetch(struct usp_reserve *reserve, struct usp_bytes
     /* In whole units, which threads can mark side by side. */
     ASAN_UNPOISON_MEMORY_REGION(part.data, part.size + -(offset + part.size) % POISON_UNIT);
     return part;
+}
+
+void usp_reserve_forget(struct usp_reserve *reserve, struct usp_bytes part)
+{
+    size_t offset;
+    if (!find_offset(reserve, part, &offset))
+        return;
+    size_t start = offset + -offset % USP_LARGEST_PAGE;
+    size_t end = (offset + part.size) & -(size_t)USP_LARGEST_PAGE;
+    if (start >= end)
+        return;
+    for (size_t piece = start / PIECE_SIZE; piece < end / PIECE_SIZE; piece++)
+        reserve->size -= atomic_exchange(&reserve->has_piece[piece], false) ? PIECE_SIZE : 0;
+    madvise((uint8_t *)reserve->image.data + start, end - start, MADV_DONTNEED);
 }
 
 bool usp_reserve_copy_out(struct usp_reserve *reserve, struct usp_bytes part, void *out)

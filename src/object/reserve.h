@@ -17,6 +17,9 @@ struct usp_reserve {
 struct usp_reserve *usp_reserve_create(const char *root, const char *path, int fd);
 void usp_reserve_destroy(struct usp_reserve *reserve);
 
+/* Gives back the memory that lies wholly in `part`. No other thread may be using the reserve. */
+void usp_reserve_forget(struct usp_reserve *reserve, struct usp_bytes part);
+
 /* These are usp_object_fetch and usp_object_copy_out. */
 struct usp_bytes usp_reserve_fetch(struct usp_reserve *reserve, struct usp_bytes part);
 bool usp_reserve_copy_out(struct usp_reserve *reserve, struct usp_bytes part, void *out);

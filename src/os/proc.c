@@ -12,7 +12,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 char *usp_proc_task_path(struct usp_task_id task, const char *name)
@@ -22,8 +21,9 @@ char *usp_proc_task_path(struct usp_task_id task, const char *name)
 
 char *usp_proc_mapping_path(int32_t tid, struct usp_range addresses)
 {
-    return usp_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, addresses.start,
-                      addresses.end);
+    char path[USP_PROC_PATH_SIZE];
+    usp_maps_link(tid, addresses, path);
+    return usp_strdup(path);
 }
 
 static FILE *open_task_file(struct usp_task_id task, const char *name)
@@ -140,25 +140,6 @@ int32_t *usp_proc_threads(int32_t pid)
 {
     USP_AUTO_FREE char *path = usp_format("/proc/%d/task", pid);
     return ids_in(path);
-}
-
-/* A thread that ends gives up its memory first, and its root and mounts after that. */
-static bool has_given_up_memory(int32_t tid)
-{
-    USP_AUTO_FREE char *link = usp_format("/proc/%d/exe", tid);
-    char first;
-    return readlink(link, &first, sizeof first) < 0 && (errno == ENOENT || errno == ESRCH);
-}
-
-int32_t usp_proc_living_thread(int32_t pid)
-{
-    int32_t *tids = has_given_up_memory(pid) ? usp_proc_threads(pid) : NULL;
-    int32_t living = pid;
-    USP_EACH (tid, tids)
-        if (living == pid && *tid != pid && !has_given_up_memory(*tid))
-            living = *tid;
-    arrfree(tids);
-    return living;
 }
 
 int32_t *usp_proc_processes(void)
@@ -302,50 +283,29 @@ void usp_proc_comm(struct usp_task_id task, char comm[USP_COMM_SIZE])
         fclose(file);
 }
 
-static bool visit_mappings(struct usp_task_id task, usp_mapping_visitor *visit, void *context)
+struct visit {
+    int32_t pid;
+    usp_mapping_visitor *visit;
+    void *context;
+};
+
+static void visit_line(void *context, const struct usp_maps_line *line)
 {
-    FILE *file = open_task_file(task, "maps");
-    if (!file)
-        return false;
-    USP_AUTO_FREE char *line = NULL;
-    size_t capacity = 0;
-    bool has_any = false;
-    while (getline(&line, &capacity, file) > 0) {
-        struct usp_mapping_event mapping = {.identity.pid = task.pid};
-        char permissions[5];
-        unsigned major;
-        unsigned minor;
-        int path_start;
-        line[strcspn(line, "\n")] = '\0';
-        if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
-                   &mapping.addresses.start, &mapping.addresses.end, permissions, &mapping.offset,
-                   &major, &minor, &mapping.identity.inode, &path_start) != 7)
-            continue;
-        mapping.executable = strchr(permissions, 'x');
-        if (!mapping.executable && !mapping.identity.inode)
-            continue;
-        has_any = true;
-        mapping.identity.device = makedev(major, minor);
-        mapping.identity.path = line[path_start] ? line + path_start : "//anon";
-        visit(context, &mapping);
-    }
-    /* A thread that has ended shows none, and one that ends meanwhile cuts the list short. */
-    bool is_whole = has_any && !ferror(file);
-    fclose(file);
-    errno = ESRCH;
-    return is_whole;
+    const struct visit *visit = context;
+    struct usp_mapping_event mapping = {
+        .addresses = line->addresses,
+        .offset = line->offset,
+        .executable = line->executable,
+        .identity = {.path = line->path,
+                     .device = line->device,
+                     .inode = line->inode,
+                     .pid = visit->pid},
+    };
+    visit->visit(visit->context, &mapping);
 }
 
 bool usp_proc_mappings(struct usp_task_id task, usp_mapping_visitor *visit, void *context)
 {
-    for (int tries = 0; !visit_mappings(task, visit, context); tries++) {
-        int cause = errno;
-        int32_t failed = task.tid;
-        if (cause == ESRCH || cause == ENOENT)
-            task.tid = usp_proc_living_thread(task.pid);
-        errno = cause;
-        if (task.tid == failed || tries == USP_MOST_THREADS_TRIED)
-            return false;
-    }
-    return true;
+    return usp_maps_read(task.pid, &task.tid, visit_line,
+                         &(struct visit){task.pid, visit, context});
 }

@@ -4,9 +4,7 @@
 #include "walk/module.h"
 
 enum {
-    USP_COMM_SIZE = 64,
-    /* A living thread may end while it is being asked. */
-    USP_MOST_THREADS_TRIED = 8,
+    USP_COMM_SIZE = 64
 };
 
 struct usp_task_id {
@@ -55,11 +53,6 @@ bool usp_proc_is_uninterruptible(int32_t tid);
 int32_t usp_proc_process_of(int32_t tid);
 /* Returns the process's thread ids as an stb_ds array, which is empty once the process has gone. */
 int32_t *usp_proc_threads(int32_t pid);
-/*
- * Returns an id under which /proc shows the process's memory and files. That is its own, unless its
- * main thread has ended and another lives.
- */
-int32_t usp_proc_living_thread(int32_t pid);
 /* Counts the process's threads without listing them. */
 size_t usp_proc_thread_count(int32_t pid);
 /* Returns the ids of all processes, as an stb_ds array. */

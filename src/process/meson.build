@@ -6,6 +6,7 @@ program_sources += files(
   'jit_code.c',
   'jit_dumps.c',
   'jit_namer.c',
+  'late_names.c',
   'leak_check.c',
   'loaded_image.c',
   'mapping_fit.c',

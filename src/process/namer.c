@@ -61,7 +61,7 @@ static struct usp_symbolizer *hold_module(struct usp_namer *namer, struct usp_mo
     if (known >= 0)
         return namer->modules[known].value;
     struct usp_symbolizer_options options = {namer->options.sysroot, module->identity.path,
-                                             namer->options.naming == USP_NAME_LINES};
+                                             .lines = namer->options.naming == USP_NAME_LINES};
     struct usp_symbolizer *symbolizer =
         module->object ? usp_symbolizer_create(module->object, &options) : NULL;
     if (symbolizer && namer->options.never_waits)
@@ -119,12 +119,8 @@ static void name_location(struct usp_namer *namer, struct usp_raw_profile *raw,
 
     location->first_line = (uint32_t)arrlenu(profile->lines);
     location->line_count = (uint32_t)count;
-    for (size_t i = 0; i < count; i++) {
-        struct usp_line line = {.line = symbols[i].line};
-        line.function = usp_profile_string(profile, symbols[i].function);
-        line.file = usp_profile_string(profile, symbols[i].file);
-        arrput(profile->lines, line);
-    }
+    for (size_t i = 0; i < count; i++)
+        usp_profile_add_line(profile, symbols[i].function, symbols[i].file, symbols[i].line);
 }
 
 void usp_namer_name(struct usp_namer *namer, struct usp_raw_profile *raw)
@@ -134,7 +130,8 @@ void usp_namer_name(struct usp_namer *namer, struct usp_raw_profile *raw)
     };
     struct usp_profile *profile = raw->profile;
     usp_jit_namer_begin_profile(&namer->jit, raw);
-    size_t count = namer->options.naming == USP_NAME_NOTHING ? 0 : arrlenu(profile->locations);
+    profile->was_named = namer->options.naming != USP_NAME_NOTHING;
+    size_t count = profile->was_named ? arrlenu(profile->locations) : 0;
     for (size_t i = 0; i < count; i++) {
         if (namer->options.progress && i % PROGRESS_STEP == 0)
             namer->options.progress(i, count);

@@ -51,6 +51,7 @@ void usp_profile_drop_names(struct usp_profile *profile)
     USP_AUTO_FREE kind_set *dropped_beside =
         usp_zalloc(arrlenu(profile->locations), sizeof *dropped_beside);
     bool drops_any = false;
+    profile->was_named = false;
     USP_EACH (location, profile->locations) {
         location->line_count = 0;
         location->function_start = location->address;

@@ -234,6 +234,7 @@ static void copy_facts(struct copier *copier)
     struct usp_profile *whole = copier->whole;
     whole->sample_count = usp_add_weights(whole->sample_count, part->sample_count);
     whole->filtered_count = usp_add_weights(whole->filtered_count, part->filtered_count);
+    whole->was_named |= part->was_named;
     whole->lost_count = usp_add_weights(whole->lost_count, part->lost_count);
     whole->throttle_count = usp_add_weights(whole->throttle_count, part->throttle_count);
     whole->cpu_ns = usp_add_weights(whole->cpu_ns, part->cpu_ns);

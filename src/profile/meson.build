@@ -15,6 +15,7 @@ program_sources += files(
   'launchers.c',
   'losses.c',
   'merge.c',
+  'missing_names.c',
   'name_patterns.c',
   'placeholders.c',
   'profile.c',

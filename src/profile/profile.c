@@ -208,6 +208,14 @@ usp_id usp_profile_trace(struct usp_profile *profile, struct usp_trace trace)
     return USP_INTERN(&profile->trace_set, profile->traces, trace, USP_TRACE_KEY_SIZE);
 }
 
+void usp_profile_add_line(struct usp_profile *profile, const char *function, const char *file,
+                          uint32_t line)
+{
+    struct usp_line added = {.function = usp_profile_string(profile, function), .line = line};
+    added.file = usp_profile_string(profile, file);
+    arrput(profile->lines, added);
+}
+
 void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sample)
 {
     struct usp_trace *trace = &profile->traces[sample.trace];

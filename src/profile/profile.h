@@ -170,6 +170,7 @@ struct usp_profile {
     usp_id *notes;              /* strings that the profile's reader should see */
 
     bool keeps_samples;
+    bool was_named; /* by Unspool, from files: what has no name had none there */
     uint64_t sample_count;
     uint64_t filtered_count; /* samples that filters removed */
     uint64_t lost_count;
@@ -211,6 +212,9 @@ usp_id usp_profile_value_type(struct usp_profile *profile, struct usp_value_type
 usp_id usp_profile_label(struct usp_profile *profile, struct usp_profile_label label);
 usp_id usp_profile_trace(struct usp_profile *profile, struct usp_trace trace);
 
+/* Appends to `lines`. Either string may be NULL. */
+void usp_profile_add_line(struct usp_profile *profile, const char *function, const char *file,
+                          uint32_t line);
 void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sample);
 /*
  * A long wait is recorded in slices, and only the last knows its waker. This adds a sample, and

@@ -128,6 +128,7 @@ enum usp_outcome usp_recording_read(struct usp_bytes file, struct usp_profile *p
                  version, FORMAT_VERSION);
         return USP_NOTHING;
     }
+    profile->was_named = true;
     bool ended = false;
     size_t damaged_at = 0;
     for (uint64_t wasted = 0; usp_cursor_left(&cursor) && wasted <= MOST_PASSES * file.size;) {

@@ -47,6 +47,7 @@ void usp_summary_add(struct usp_summary *summary, const struct usp_profile *prof
     summary->lost_count += profile->lost_count;
     usp_headline_add(&summary->headline, profile);
     usp_losses_add(&summary->losses, profile);
+    usp_missing_names_add(&summary->missing_names, profile);
     USP_AUTO_FREE bool *is_unnamed = find_unnamed(profile);
     USP_EACH (trace, profile->traces) {
         summary->unwound_counts[trace->unwound_in] += trace->count;
@@ -82,6 +83,7 @@ void usp_summary_deinit(struct usp_summary *summary)
 {
     usp_headline_deinit(&summary->headline);
     usp_losses_deinit(&summary->losses);
+    usp_missing_names_deinit(&summary->missing_names);
     shfree(summary->reasons);
     shfree(summary->places);
     shfree(summary->notes);
@@ -244,6 +246,8 @@ static char *text_with(const struct usp_summary *summary,
         print_reason(summary, &reasons[i], out);
     arrfree(reasons);
     print_unnamed(summary, out);
+    usp_missing_names_print(&summary->missing_names,
+                            summary->sample_count - summary->kernel_only_count, out);
     print_unwinders(summary, out);
     print_notes(summary, out);
     fclose(out);

@@ -1,8 +1,10 @@
-/* Says what a profile holds, and what is wrong with it: incomplete stacks, losses and notes. */
+/* Says what a profile holds, and what is wrong with it: incomplete stacks, missing names, losses.
+ */
 #pragma once
 
 #include "profile/headline.h"
 #include "profile/losses.h"
+#include "profile/missing_names.h"
 
 struct usp_tally {
     char *key;
@@ -20,6 +22,7 @@ struct usp_summary {
     uint64_t unwound_counts[USP_UNWOUND_COUNT];
     struct usp_headline headline;
     struct usp_losses losses;
+    struct usp_missing_names missing_names;
     struct usp_tally *reasons; /* stb_ds string maps */
     struct usp_tally *places;  /* keyed by "REASON MODULE" */
     struct usp_tally *notes;

@@ -16,14 +16,6 @@ enum {
     SLACK_NS = 20 * 1000 * 1000,
 };
 
-static struct usp_build_id parse_build_id(const char *text)
-{
-    struct usp_build_id id = {0};
-    for (; id.size < USP_BUILD_ID_MAX && text[0] && text[1]; text += 2)
-        id.bytes[id.size++] = (uint8_t)strtoul((char[]){text[0], text[1], '\0'}, NULL, 16);
-    return id;
-}
-
 /* What the profile says of the file that ran. */
 struct wanted {
     struct usp_build_id build_id;
@@ -78,7 +70,7 @@ static void open_binary(const struct usp_binaries *binaries, struct usp_binary_i
                         struct usp_binary *binary)
 {
     struct usp_candidate *candidates = usp_candidates(&binaries->search, id.path);
-    struct wanted wanted = {parse_build_id(id.build_id), id.code_layout};
+    struct wanted wanted = {usp_build_id_parse(id.build_id), id.code_layout};
     char *cached =
         usp_perf_cache_path(&wanted.build_id, strcmp(id.path, "[vdso]") ? "elf" : "vdso");
     if (cached)
@@ -86,7 +78,8 @@ static void open_binary(const struct usp_binaries *binaries, struct usp_binary_i
     USP_EACH (candidate, candidates) {
         if (!try_file(binaries, &wanted, candidate->root, candidate->path, binary))
             continue;
-        struct usp_symbolizer_options options = {binaries->search.sysroot, candidate->path, true};
+        struct usp_symbolizer_options options = {binaries->search.sysroot, candidate->path,
+                                                 .lines = true};
         binary->symbolizer = usp_symbolizer_create(binary->object, &options);
         break;
     }

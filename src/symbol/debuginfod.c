@@ -77,11 +77,11 @@ static char *cache_folder(void)
     const char *given = getenv("DEBUGINFOD_CACHE_PATH");
     const char *caches = getenv("XDG_CACHE_HOME");
     const char *home = getenv("HOME") ?: "/";
-    USP_AUTO_FREE char *older = usp_format("%s/.debuginfod_client_cache", home);
-    return given                  ? usp_strdup(given)
-           : !access(older, F_OK) ? usp_strdup(older)
-           : caches               ? usp_format("%s/debuginfod_client", caches)
-                                  : usp_format("%s/.cache/debuginfod_client", home);
+    USP_AUTO_FREE char *older = usp_try_format("%s/.debuginfod_client_cache", home);
+    return given                           ? usp_try_strdup(given)
+           : older && !access(older, F_OK) ? usp_try_strdup(older)
+           : caches                        ? usp_try_format("%s/debuginfod_client", caches)
+                                           : usp_try_format("%s/.cache/debuginfod_client", home);
 }
 
 static struct usp_object *open_cached(const struct usp_build_id *id)
@@ -89,8 +89,8 @@ static struct usp_object *open_cached(const struct usp_build_id *id)
     char text[USP_BUILD_ID_TEXT_SIZE];
     usp_build_id_text(id, text);
     USP_AUTO_FREE char *folder = cache_folder();
-    USP_AUTO_FREE char *path = usp_format("%s/%s/debuginfo", folder, text);
-    return usp_debug_file_open_if_id(id, NULL, path);
+    USP_AUTO_FREE char *path = folder ? usp_try_format("%s/%s/debuginfo", folder, text) : NULL;
+    return path ? usp_debug_file_open_if_id(id, NULL, path) : NULL;
 }
 
 static void free_if_unused(struct usp_download *download)
@@ -161,29 +161,31 @@ static char *ask_for(const struct usp_build_id *id, struct usp_downloads *downlo
     USP_HOLD(&background.lock);
     struct usp_download *download = find_in(background.downloads, id);
     if (!download) {
-        download = USP_NEW(struct usp_download);
+        download = USP_TRY_NEW(struct usp_download);
+        if (!download || !USP_TRY_PUT(background.downloads, download)) {
+            free(download);
+            return NULL;
+        }
         *download = (struct usp_download){.id = *id, .asked_ns = usp_now_ns()};
-        arrput(background.downloads, download);
         enqueue(download);
     }
-    if (!find_in(downloads->list, id)) {
-        arrput(downloads->list, download);
-        download->user_count++;
-    }
-    return download->path ? usp_strdup(download->path) : NULL;
+    if (!find_in(downloads->list, id))
+        download->user_count += USP_TRY_PUT(downloads->list, download);
+    return download->path ? usp_try_strdup(download->path) : NULL;
 }
 
 struct usp_object *usp_debuginfod_open(const struct usp_build_id *id,
                                        struct usp_downloads *downloads)
 {
     const char *urls = getenv("DEBUGINFOD_URLS");
-    if (!id->size || !urls || !urls[strspn(urls, " ")])
+    if (!id->size || downloads->policy == USP_NO_DOWNLOADS || !urls || !urls[strspn(urls, " ")])
         return NULL;
-    struct usp_object *cached = downloads ? open_cached(id) : NULL;
+    bool is_in_background = downloads->policy == USP_DOWNLOAD_IN_BACKGROUND;
+    struct usp_object *cached = is_in_background ? open_cached(id) : NULL;
     if (cached)
         return cached;
     USP_AUTO_FREE char *path = NULL;
-    if (downloads)
+    if (is_in_background)
         path = ask_for(id, downloads);
     else
         fetch(id, &path);

@@ -3,15 +3,20 @@
 
 #include "object/object.h"
 
-/* The files that one caller has left to background threads to fetch. A zeroed one is ready. */
+/* How one caller gets its files. A zeroed one is ready. */
 struct usp_downloads {
-    struct usp_download **list; /* stb_ds array */
+    enum {
+        USP_AWAIT_DOWNLOADS,
+        USP_DOWNLOAD_IN_BACKGROUND,
+        USP_NO_DOWNLOADS,
+    } policy;
+    struct usp_download **list; /* stb_ds array of those that it has left to the background */
 };
 
 /*
  * The debug file with this build id, from the client's cache or a server, or NULL. Does nothing
- * unless DEBUGINFOD_URLS is set. With `downloads` it never waits for a server: it starts a
- * download, and is to be called again once that has arrived.
+ * unless DEBUGINFOD_URLS is set. In the background it only starts a download, and is to be
+ * called again once that has arrived.
  */
 struct usp_object *usp_debuginfod_open(const struct usp_build_id *id,
                                        struct usp_downloads *downloads);

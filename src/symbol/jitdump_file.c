@@ -2,10 +2,10 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/maps.h"
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -86,9 +86,8 @@ int usp_jitdump_file_open(const struct usp_perf_map_process *process,
     struct search search = {process, mapping, error};
     if (!process->running)
         return open_under(&search, process->root);
-    char path[96];
-    snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, process->pid,
-             mapping->addresses.start, mapping->addresses.end);
+    char path[USP_PROC_PATH_SIZE];
+    usp_maps_link(process->pid, mapping->addresses, path);
     int fd = mapping->inode ? open_checked(&search, NULL, path, mapping->inode) : -1;
     if (fd < 0)
         fd = open_by_descriptor(&search);

@@ -1,10 +1,8 @@
-program_sources += files(
+naming_sources += files(
   'alias.c',
-  'arm_text.c',
-  'binaries.c',
+  'build_files.c',
   'debuginfod.c',
   'demangle.c',
-  'disassembler.c',
   'dwarf/abbreviations.c',
   'dwarf/file.c',
   'dwarf/folding.c',
@@ -24,25 +22,36 @@ program_sources += files(
   'jitdump.c',
   'jitdump_file.c',
   'jitdump_index.c',
-  'kernel.c',
   'mini_debug_info.c',
   'perf_map.c',
   'perf_map_file.c',
   'plt.c',
   'plt_stubs.c',
   'range_map.c',
-  'search_path.c',
-  'source.c',
-  'source_names.c',
-  'source_text.c',
   'stable_names.c',
   'symbol_table.c',
   'symbolizer.c',
 )
-program_dependencies += [
+names_api_sources = files(
+  'api/files.c',
+  'api/generated.c',
+  'api/mappings.c',
+  'api/names.c',
+  'api/processes.c',
+)
+program_sources += files(
+  'arm_text.c',
+  'binaries.c',
+  'disassembler.c',
+  'kernel.c',
+  'search_path.c',
+  'source.c',
+  'source_names.c',
+  'source_text.c',
+)
+naming_dependencies = library_dependencies + [dependency('dl'), dependency('liblzma')]
+program_dependencies += naming_dependencies + [
   dependency('capstone', include_type: 'system').partial_dependency(compile_args: true),
-  dependency('dl'),
-  dependency('liblzma'),
   cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
 ]
 
@@ -58,7 +67,7 @@ endforeach
 foreach name : ['free', 'malloc', 'realloc', 'xmalloc', 'xrealloc', 'xstrdup']
   demanglers_link += '-Wl,--wrap=' + name
 endforeach
-program_sources += custom_target(
+naming_sources += custom_target(
   'demanglers.o',
   output: 'demanglers.o',
   command: [

@@ -54,7 +54,9 @@ struct usp_perf_map {
 
 struct usp_perf_map *usp_perf_map_create(const char *root, int32_t pid)
 {
-    struct usp_perf_map *map = USP_NEW(struct usp_perf_map);
+    struct usp_perf_map *map = USP_TRY_NEW(struct usp_perf_map);
+    if (!map)
+        return NULL;
     map->process = (struct usp_perf_map_process){.root = root, .pid = pid};
     map->file.fd = -1;
     return map;
@@ -79,6 +81,8 @@ static void close_file(struct usp_perf_map_file *file)
 
 void usp_perf_map_destroy(struct usp_perf_map *map)
 {
+    if (!map)
+        return;
     close_file(&map->file);
     forget(&map->contents);
     free(map);
@@ -96,15 +100,15 @@ static struct stretch *overlay(struct stretch *older, struct stretch *newer)
             bool is_cut = next < arrlenu(newer) && newer[next].addresses.start < old->addresses.end;
             rest.addresses.end = is_cut ? newer[next].addresses.start : old->addresses.end;
             if (rest.addresses.start < rest.addresses.end)
-                arrput(both, rest);
+                USP_TRY_PUT(both, rest);
             if (!is_cut)
                 break;
-            arrput(both, newer[next]);
+            USP_TRY_PUT(both, newer[next]);
             covered = newer[next++].addresses.end;
         }
     }
     for (; next < arrlenu(newer); next++)
-        arrput(both, newer[next]);
+        USP_TRY_PUT(both, newer[next]);
     arrfree(older);
     arrfree(newer);
     return both;
@@ -125,7 +129,8 @@ static struct stretch *flatten(const struct stretch *lines, size_t count)
     if (!are_in_order(lines, count))
         return overlay(flatten(lines, count / 2), flatten(lines + count / 2, count - count / 2));
     struct stretch *copy = NULL;
-    memcpy(arraddnptr(copy, count), lines, count * sizeof *lines);
+    if (USP_TRY_RESIZE(copy, count))
+        memcpy(copy, lines, count * sizeof *lines);
     return copy;
 }
 
@@ -173,10 +178,12 @@ static void add_line(struct usp_perf_map *map, char *text, struct stretch **line
     struct entry entry = {.start = line.addresses.start};
     usp_stabilise_java_name(text + (name - text));
     line.name = usp_arena_string(&contents->names, name, strlen(name));
-    line.entry = USP_INTERN(&contents->entry_set, contents->entries, entry, sizeof entry.start);
+    line.entry = USP_TRY_INTERN(&contents->entry_set, contents->entries, entry, sizeof entry.start);
+    if (line.entry == USP_NOT_INTERNED)
+        return;
     contents->entries[line.entry].name = line.name;
     contents->entry_count++;
-    arrput(*lines, line);
+    USP_TRY_PUT(*lines, line);
 }
 
 /* `text` has room for one more byte. Returns how much of it was used. */
@@ -204,7 +211,7 @@ static void read_tail(const struct usp_perf_map *map, char tail[TAIL_SIZE])
     size_t size = USP_MIN(map->contents.size, TAIL_SIZE);
     memset(tail, 0, TAIL_SIZE);
     if (pread(map->file.fd, tail, size, (off_t)(map->contents.size - size)) < 0)
-        memset(tail, 0, TAIL_SIZE);
+        usp_note_errno();
 }
 
 static void read_new_lines(struct usp_perf_map *map)
@@ -213,9 +220,11 @@ static void read_new_lines(struct usp_perf_map *map)
     size_t file_size = (size_t)map->file.status.st_size;
     size_t end = USP_MIN(file_size, MOST_BYTES);
     if (end > contents->size && contents->entry_count < MOST_ENTRIES) {
-        USP_AUTO_FREE char *text = usp_realloc(NULL, end - contents->size + 1);
-        ssize_t size = pread(map->file.fd, text, end - contents->size, (off_t)contents->size);
+        USP_AUTO_FREE char *text = usp_try_realloc(NULL, end - contents->size + 1);
+        ssize_t size =
+            text ? pread(map->file.fd, text, end - contents->size, (off_t)contents->size) : -1;
         if (size < 0) {
+            usp_note_errno();
             usp_fail(&map->problem, "%s: %s", map->file.path, strerror(errno));
             return;
         }

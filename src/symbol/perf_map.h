@@ -6,7 +6,10 @@
 
 #include "base/common.h"
 
-/* Reads nothing yet. `root` is "" or a sysroot, and must outlive the map. */
+/*
+ * Reads nothing yet. `root` is "" or a sysroot, and must outlive the map. After a failure
+ * (base/failure.h) a map can only be destroyed.
+ */
 struct usp_perf_map *usp_perf_map_create(const char *root, int32_t pid);
 void usp_perf_map_destroy(struct usp_perf_map *map);
 

@@ -5,7 +5,8 @@
 
 enum {
     /* A lookup passes every range that is open, so the outer ones past so many are cut off. */
-    MOST_NESTING = 1 << 16
+    MOST_NESTING = 1 << 16,
+    PROBES = 7,
 };
 
 bool usp_range_map_add(struct usp_range_map *map, struct usp_range range, uint32_t value)
@@ -58,8 +59,24 @@ static const struct usp_range_entry *find_from(const struct usp_range_map *map, 
 
 const struct usp_range_entry *usp_range_map_find(const struct usp_range_map *map, uint64_t address)
 {
-    return find_from(map, usp_count_up_to(map->entries, map->count, sizeof *map->entries, address),
-                     address);
+    if (!map->count || address < map->entries->range.start)
+        return NULL;
+    /* Seven probes at a time miss the cache side by side, where a binary search would wait. */
+    const struct usp_range_entry *low = map->entries;
+    size_t count = map->count;
+    while (count > PROBES) {
+        size_t step = count / (PROBES + 1);
+        size_t passed = 0;
+#pragma GCC unroll 8
+        for (size_t i = 1; i <= PROBES; i++)
+            passed += low[i * step].range.start <= address;
+        low += passed * step;
+        count = passed == PROBES ? count - PROBES * step : step;
+    }
+    size_t place = (size_t)(low - map->entries);
+    for (size_t i = 0; i < count; i++)
+        place += low[i].range.start <= address;
+    return find_from(map, place, address);
 }
 
 const struct usp_range_entry *usp_range_map_find_next(const struct usp_range_map *map,

@@ -28,15 +28,3 @@ void usp_candidates_destroy(struct usp_candidate *candidates)
         free(candidate->path);
     arrfree(candidates);
 }
-
-char *usp_perf_cache_path(const struct usp_build_id *build_id, const char *name)
-{
-    const char *cache = getenv("PERF_BUILDID_DIR");
-    const char *home = getenv("HOME");
-    if (build_id->size < 2 || (!cache && !home))
-        return NULL;
-    char text[USP_BUILD_ID_TEXT_SIZE];
-    usp_build_id_text(build_id, text);
-    return usp_format("%s%s/.build-id/%.2s/%s/%s", cache ? cache : home, cache ? "" : "/.debug",
-                      text, text + 2, name);
-}

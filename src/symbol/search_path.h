@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "object/build_id.h"
+#include "object/debug_file.h"
 
 #include <sys/stat.h>
 
@@ -29,11 +29,6 @@ struct usp_candidate {
  */
 struct usp_candidate *usp_candidates(const struct usp_search_path *search, const char *path);
 void usp_candidates_destroy(struct usp_candidate *candidates);
-
-/*
- * Returns the path of the file `name` for this id in perf's build-id cache, from malloc; or NULL.
- */
-char *usp_perf_cache_path(const struct usp_build_id *build_id, const char *name);
 
 static inline uint64_t usp_modified_ns(const struct stat *status)
 {

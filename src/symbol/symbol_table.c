@@ -121,6 +121,12 @@ void usp_symbol_table_destroy(struct usp_symbol_table *table)
     free(table);
 }
 
+size_t usp_symbol_table_memory(const struct usp_symbol_table *table)
+{
+    return USP_ARRAY_MEMORY(table->symbols) + arrlenu(table->symbols) * sizeof *table->choices +
+           USP_ARRAY_MEMORY(table->sized.entries) + table->names.size;
+}
+
 /* Ada's names are told from C's only by the company that they keep. */
 static bool has_ada(struct usp_symbol_table *table)
 {

@@ -11,6 +11,7 @@
 struct usp_symbol_table *usp_symbol_table_create(const struct usp_object *const *files,
                                                  size_t count);
 void usp_symbol_table_destroy(struct usp_symbol_table *table);
+size_t usp_symbol_table_memory(const struct usp_symbol_table *table);
 
 /* The function that holds an address, or all zeros. It lasts as the table does. */
 struct usp_symbol_match {

@@ -21,7 +21,8 @@ struct usp_symbolizer {
     char *root;
     char *path;
     bool lines;
-    struct usp_downloads *downloads; /* NULL if lookups wait for debuginfod */
+    const struct usp_object *given_debug_file;
+    struct usp_downloads downloads;
     size_t arrived_count;
 
     bool looked_for_go;
@@ -48,6 +49,8 @@ struct usp_symbolizer *usp_symbolizer_create(const struct usp_object *object,
     symbolizer->root = usp_try_strdup(options->root ?: "");
     symbolizer->path = usp_try_strdup(options->path ?: object->path);
     symbolizer->lines = options->lines;
+    symbolizer->given_debug_file = options->debug_file;
+    symbolizer->downloads.policy = options->is_offline ? USP_NO_DOWNLOADS : USP_AWAIT_DOWNLOADS;
     if (symbolizer->root && symbolizer->path)
         return symbolizer;
     usp_symbolizer_destroy(symbolizer);
@@ -74,9 +77,7 @@ void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer)
         return;
     usp_pclntab_close(symbolizer->go);
     unload(symbolizer);
-    if (symbolizer->downloads)
-        usp_downloads_deinit(symbolizer->downloads);
-    free(symbolizer->downloads);
+    usp_downloads_deinit(&symbolizer->downloads);
     free(symbolizer->problem);
     free(symbolizer->path);
     free(symbolizer->root);
@@ -85,13 +86,12 @@ void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer)
 
 void usp_symbolizer_never_wait(struct usp_symbolizer *symbolizer)
 {
-    symbolizer->downloads = USP_TRY_NEW(struct usp_downloads);
+    symbolizer->downloads.policy = USP_DOWNLOAD_IN_BACKGROUND;
 }
 
 bool usp_symbolizer_update(struct usp_symbolizer *symbolizer, struct usp_download_status *status)
 {
-    *status = symbolizer->downloads ? usp_downloads_poll(symbolizer->downloads)
-                                    : (struct usp_download_status){0};
+    *status = usp_downloads_poll(&symbolizer->downloads);
     if (status->arrived_count == symbolizer->arrived_count)
         return false;
     symbolizer->arrived_count = status->arrived_count;
@@ -104,7 +104,7 @@ static bool has_section(const struct usp_object *object, const char *name)
     return object && usp_object_section(object, name);
 }
 
-static struct usp_object *find_debug_file(const struct usp_symbolizer *symbolizer)
+static struct usp_object *find_debug_file(struct usp_symbolizer *symbolizer)
 {
     const struct usp_object *object = symbolizer->object;
     if (has_section(object, ".symtab") &&
@@ -113,7 +113,7 @@ static struct usp_object *find_debug_file(const struct usp_symbolizer *symbolize
     struct usp_object *file = usp_debug_file_open(object, symbolizer->root, symbolizer->path);
     return file
                ?: usp_debug_file_if_fits(
-                      object, usp_debuginfod_open(&object->build_id, symbolizer->downloads));
+                      object, usp_debuginfod_open(&object->build_id, &symbolizer->downloads));
 }
 
 static void open_dwarf(struct usp_symbolizer *symbolizer, const struct usp_object *source)
@@ -123,7 +123,7 @@ static void open_dwarf(struct usp_symbolizer *symbolizer, const struct usp_objec
     struct usp_rooted_path program = {symbolizer->root, symbolizer->path};
     if (*object->root)
         program = (struct usp_rooted_path){object->root, object->path_in_root};
-    symbolizer->dwarf = usp_dwarf_index_create(source, program, symbolizer->downloads);
+    symbolizer->dwarf = usp_dwarf_index_create(source, program, &symbolizer->downloads);
     symbolizer->dwarf_source = symbolizer->dwarf ? source : NULL;
     uint64_t life_ns = (usp_now_ns() - start_ns) * DWARF_LIFE_PER_OPENING;
     symbolizer->dwarf_stale_at_ns =
@@ -136,6 +136,14 @@ void usp_symbolizer_shed(struct usp_symbolizer *symbolizer)
         return;
     usp_dwarf_index_destroy(symbolizer->dwarf);
     symbolizer->dwarf = NULL;
+}
+
+size_t usp_symbolizer_memory(const struct usp_symbolizer *symbolizer)
+{
+    return (symbolizer->debug_file ? usp_object_memory(symbolizer->debug_file) : 0) +
+           (symbolizer->mini_debug_info ? usp_object_memory(symbolizer->mini_debug_info) : 0) +
+           (symbolizer->table ? usp_symbol_table_memory(symbolizer->table) : 0) +
+           (symbolizer->dwarf ? usp_dwarf_index_memory(symbolizer->dwarf) : 0);
 }
 
 const char *usp_symbolizer_problem(const struct usp_symbolizer *symbolizer)
@@ -156,10 +164,11 @@ static void load(struct usp_symbolizer *symbolizer)
     const struct usp_object *files[3] = {object};
     size_t count = 1;
     bool is_too_large = false;
-    symbolizer->debug_file = find_debug_file(symbolizer);
-    if (symbolizer->debug_file)
-        files[count++] = symbolizer->debug_file;
-    if (!has_section(symbolizer->debug_file, ".symtab"))
+    const struct usp_object *debug_file =
+        symbolizer->given_debug_file ?: (symbolizer->debug_file = find_debug_file(symbolizer));
+    if (debug_file)
+        files[count++] = debug_file;
+    if (!has_section(debug_file, ".symtab"))
         symbolizer->mini_debug_info = usp_mini_debug_info_open(object, &is_too_large);
     if (is_too_large)
         note_too_large(symbolizer, ".gnu_debugdata");
@@ -174,7 +183,6 @@ static void load(struct usp_symbolizer *symbolizer)
             if (usp_section_is_too_large(files[i], section))
                 note_too_large(symbolizer, section->name);
     }
-    usp_object_release_pages(symbolizer->debug_file); /* most of it has been expanded elsewhere */
 }
 
 /* Returns false after a failure. */
@@ -182,10 +190,8 @@ static bool prepare(struct usp_symbolizer *symbolizer)
 {
     if (!symbolizer->table)
         load(symbolizer);
-    if (!symbolizer->dwarf && symbolizer->dwarf_source) {
+    if (!symbolizer->dwarf && symbolizer->dwarf_source)
         open_dwarf(symbolizer, symbolizer->dwarf_source);
-        usp_object_release_pages(symbolizer->debug_file);
-    }
     return !usp_has_failed();
 }
 

@@ -11,6 +11,9 @@ struct usp_symbolizer_options {
     const char *root; /* where the target's files are: "" or a sysroot */
     const char *path; /* the object's path inside that root */
     bool lines;       /* also read DWARF, for files, lines and inlined calls */
+    bool is_offline;  /* never asks debuginfod */
+    /* One that the caller has found, and keeps for as long as the object; or NULL to look. */
+    const struct usp_object *debug_file;
 };
 
 /* Cheap: tables are read when first needed. `object` must outlive the symbolizer. */
@@ -24,6 +27,9 @@ void usp_symbolizer_shed(struct usp_symbolizer *symbolizer);
 void usp_symbolizer_never_wait(struct usp_symbolizer *symbolizer);
 /* Takes in the files that have arrived since. Returns whether there were any. */
 bool usp_symbolizer_update(struct usp_symbolizer *symbolizer, struct usp_download_status *status);
+
+/* Roughly the bytes that it holds, besides the objects that it was given. */
+size_t usp_symbolizer_memory(const struct usp_symbolizer *symbolizer);
 
 /* What has kept it from some names so far, or NULL. */
 const char *usp_symbolizer_problem(const struct usp_symbolizer *symbolizer);

@@ -73,7 +73,8 @@ static char *name_of(struct symbolizers *symbolizers, struct usp_place place, ch
     if (!module || !module->object)
         return NULL;
     if (hmgeti(symbolizers->by_module, module) < 0) {
-        struct usp_symbolizer_options options = {"", module->identity.path, symbolizers->lines};
+        struct usp_symbolizer_options options = {"", module->identity.path,
+                                                 .lines = symbolizers->lines};
         hmput(symbolizers->by_module, module, usp_symbolizer_create(module->object, &options));
     }
     struct usp_symbol symbols[USP_MAX_INLINED];

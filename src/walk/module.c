@@ -2,7 +2,6 @@
 
 #include "base/intern.h"
 #include "base/lock.h"
-#include "base/prefix.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -128,15 +127,6 @@ void usp_module_cache_destroy(struct usp_module_cache *cache)
     free(cache->buckets);
     pthread_mutex_destroy(&cache->lock);
     free(cache);
-}
-
-bool usp_path_is_anonymous(const char *path)
-{
-    static const char *const prefixes[] = {"//anon", "/anon_hugepage", "/dev/zero", "/SYSV"};
-    for (size_t i = 0; i < USP_COUNT(prefixes); i++)
-        if (usp_starts_with(path, prefixes[i]))
-            return true;
-    return path[0] == '\0' || (path[0] == '[' && strcmp(path, "[vdso]") != 0);
 }
 
 static char *key_of(const struct usp_module_identity *identity)

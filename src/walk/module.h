@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/maps.h"
 #include "table/lazy.h"
 
 #include <pthread.h>
@@ -64,9 +65,6 @@ struct usp_module {
 
     void *user_data; /* for the owner of its cache */
 };
-
-/* Whether it is one of the names that Linux and perf give to memory with no file behind it. */
-bool usp_path_is_anonymous(const char *path);
 
 /* Opens the module's file if that has not been tried, and returns whether it is open. */
 bool usp_module_open(struct usp_module *module);

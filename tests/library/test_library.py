@@ -27,13 +27,13 @@ def library_folder():
     return next(installed().rglob("libunspool.so")).parent
 
 
-def pkg_config(*options):
+def pkg_config(*options, package="unspool"):
     environment = {**os.environ, "PKG_CONFIG_PATH": str(library_folder() / "pkgconfig")}
     prefix = f"--define-variable=prefix={installed()}"
-    return run("pkg-config", prefix, *options, "unspool", env=environment).stdout.split()
+    return run("pkg-config", prefix, *options, package, env=environment).stdout.split()
 
 
-def link(source, language, *flags):
+def link(source, language, *flags, package="unspool"):
     """Builds a program as its author would, with the sanitizers that the library has."""
     options = json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())
     sanitizers = next(option["value"] for option in options if option["name"] == "b_sanitize")
@@ -44,7 +44,8 @@ def link(source, language, *flags):
     need(compiler)
     program = scratch() / "program"
     flags += *STRICT, f"-Wl,-rpath,{library_folder()}"
-    run(compiler, *flags, "-x", language, source, "-o", program, *pkg_config("--cflags", "--libs"))
+    found = pkg_config("--cflags", "--libs", package=package)
+    run(compiler, *flags, "-x", language, source, "-o", program, *found)
     return program
 
 
@@ -68,8 +69,8 @@ class Installed(unittest.TestCase):
         need("nm")
         text = "".join(header.read_text() for header in headers())
         declared = re.findall(r"^USP_PUBLIC [^(]*?(\w+)\(", text, re.MULTILINE)
-        symbols = run("nm", "-D", "--defined-only", library_folder() / "libunspool.so").stdout
-        exported = [line.split()[-1] for line in symbols.splitlines()]
+        libraries = library_folder().glob("libunspool*.so")
+        exported = re.findall(r"(?m)^\w+ \w (.*)", run("nm", "-D", *libraries).stdout)
         self.assertIn("usp_unwind_perf", declared)
         self.assertCountEqual([name for name in exported if "_asan" not in name], declared)
 

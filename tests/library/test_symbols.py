@@ -371,7 +371,7 @@ class DebugFiles(DwarfCase):
             self.assertEqual(names(copies[0], addresses), names(original, addresses))
 
 
-class Debuginfod(unittest.TestCase):
+class DebuginfodCase(unittest.TestCase):
     def setUp(self):
         if not (LIBRARIES / "libdebuginfod.so.1").exists():
             self.skipTest("libdebuginfod1 is not installed")
@@ -389,13 +389,18 @@ class Debuginfod(unittest.TestCase):
         self.addCleanup(server.shutdown)
         self.url = f"http://127.0.0.1:{server.server_port}"
 
-    def serve(self, path):
-        place = self.served / "buildid" / build_id(program()) / "debuginfo"
+    def serve(self, path, in_place_of=None):
+        place = self.served / "buildid" / build_id(in_place_of or program()) / "debuginfo"
         objcopy(path, "--only-keep-debug", to=place)
 
-    def look_up(self, path, urls):
+    def environment(self, urls):
         settings = {"DEBUGINFOD_URLS": urls, "DEBUGINFOD_CACHE_PATH": scratch(), "no_proxy": "*"}
-        return symbolize(path, [functions(program())["main"].start], env=OFFLINE | settings)[0]
+        return OFFLINE | settings
+
+
+class Debuginfod(DebuginfodCase):
+    def look_up(self, path, urls):
+        return symbolize(path, [functions(program())["main"].start], env=self.environment(urls))[0]
 
     def test_fetches_the_debug_file(self):
         self.serve(program())

@@ -10,6 +10,6 @@ child_sampler = declare_dependency(
   dependencies: public_api,
 )
 executable('ask_library', 'ask_library.c', dependencies: public_api)
-starve = declare_dependency(sources: 'starve.c', dependencies: public_api)
-executable('starve_library', 'starve_library.c', dependencies: starve)
+executable('starve_library', 'starve_library.c', 'starve.c', dependencies: public_api)
+executable('ask_names', 'ask_names.c', 'starve.c', dependencies: names_api)
 executable('check_samples', 'check_samples.c', dependencies: child_sampler)

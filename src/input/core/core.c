@@ -89,13 +89,10 @@ static void infer_moved_code(struct usp_core *core, const struct usp_core_mappin
  */
 static bool continues_file(const struct usp_core_mapping *mapping)
 {
-    enum {
-        LARGEST_PAGE = 64 << 10
-    };
     const struct usp_core_mapping *previous = mapping - 1;
     return !strcmp(mapping->path, previous->path) &&
            (mapping->offset ||
-            mapping->addresses.start - previous->addresses.start <= LARGEST_PAGE);
+            mapping->addresses.start - previous->addresses.start <= USP_LARGEST_PAGE);
 }
 
 typedef void file_visitor(struct usp_core *core, const struct usp_core_mapping *first,

@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 
 enum {
-    HUGE_PAGE_SIZE = 2 << 20,
     /* Entries are read at most three times, and all else once. */
     ALLOWANCE_PER_BYTE = 6,
     FIRST_ALLOWANCE = 64 << 10,
@@ -104,6 +103,17 @@ void usp_dwarf_deinit(struct usp_dwarf *dwarf)
     usp_arena_deinit(&dwarf->arena);
 }
 
+size_t usp_dwarf_memory(const struct usp_dwarf *dwarf)
+{
+    size_t size = dwarf->arena.size;
+    for (const struct usp_dwarf_file *file = dwarf->files; file; file = file->next) {
+        size += file->owned_object ? usp_object_memory(file->owned_object) : 0;
+        for (size_t id = 0; id < USP_DEBUG_SECTION_COUNT; id++)
+            size += file->sections[id].is_expanded ? file->sections[id].bytes.size : 0;
+    }
+    return size;
+}
+
 /* Unlike the heap, a mapping costs nothing until the size proves to be true. */
 static void expand(struct usp_dwarf_file *file, struct usp_dwarf_section *section)
 {
@@ -117,8 +127,6 @@ static void expand(struct usp_dwarf_file *file, struct usp_dwarf_section *sectio
         usp_fail_for_memory();
         return;
     }
-    if (size >= HUGE_PAGE_SIZE)
-        madvise(memory, size, MADV_HUGEPAGE);
     if (!usp_section_expand(file->object, stored, memory)) {
         munmap(memory, size);
         return;

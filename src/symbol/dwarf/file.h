@@ -65,6 +65,7 @@ struct usp_dwarf_file *usp_dwarf_file_add_part(struct usp_dwarf_file *whole);
 /* Closes the file that was added last, if it proves to be the wrong one. */
 void usp_dwarf_file_drop_last(struct usp_dwarf *dwarf);
 void usp_dwarf_deinit(struct usp_dwarf *dwarf);
+size_t usp_dwarf_memory(const struct usp_dwarf *dwarf);
 
 /* Where the whole section is, or none. Its parts must be fetched. */
 struct usp_bytes usp_dwarf_section(struct usp_dwarf_file *file, enum usp_dwarf_section_id id);

@@ -36,7 +36,7 @@ struct usp_dwarf_index *usp_dwarf_index_create(const struct usp_object *object,
     file->supplement = usp_dwarf_file_adopt(
         dwarf, usp_dwarf_supplement_open(object, program.root, downloads, &index->lacks_supplement),
         false);
-    index->lacks_supplement &= !downloads || !downloads->list; /* it may be on its way */
+    index->lacks_supplement &= !downloads->list; /* it may be on its way */
     return index;
 }
 
@@ -48,6 +48,12 @@ void usp_dwarf_index_destroy(struct usp_dwarf_index *index)
     usp_dwarf_unit_map_deinit(&index->units);
     usp_dwarf_deinit(&index->dwarf);
     free(index);
+}
+
+size_t usp_dwarf_index_memory(const struct usp_dwarf_index *index)
+{
+    return usp_dwarf_memory(&index->dwarf) + 2 * USP_ARRAY_MEMORY(index->names.entries) +
+           USP_ARRAY_MEMORY(index->units.ranges.entries);
 }
 
 /* What is known of one address. */
@@ -88,27 +94,29 @@ static uint32_t innermost_call(const struct lookup *lookup)
     return call;
 }
 
+/* All the calls to a function share its origin, so its name is made once. */
+static const char *name_of_call(struct usp_dwarf_index *index, struct usp_dwarf_unit *unit,
+                                uint32_t offset)
+{
+    struct usp_dwarf_place place = {unit, offset};
+    struct usp_dwarf_entry entry;
+    if (usp_dwarf_read_entry(place, &entry) && entry.abbreviation->role == USP_DWARF_CALL &&
+        entry.classes[USP_AT_ORIGIN])
+        place = usp_dwarf_follow(unit, usp_dwarf_value(&entry, USP_AT_ORIGIN));
+    return usp_dwarf_function_name(&index->names, place, unit->language);
+}
+
 /* Names `symbol` and adds one after it for each inlined call. Returns the last, still unnamed. */
 static struct usp_symbol *add_calls(struct usp_dwarf_index *index, const struct lookup *lookup,
                                     struct usp_symbol *symbol)
 {
-    struct usp_dwarf_unit *unit = lookup->function.unit;
-    const struct usp_dwarf_call *calls = lookup->body->calls;
-    for (uint32_t call = innermost_call(lookup); call != USP_DWARF_NONE;
-         call = calls[call].caller) {
-        struct usp_dwarf_place place = {unit, calls[call].entry};
-        struct usp_dwarf_entry entry;
-        if (!usp_dwarf_read_entry(place, &entry))
-            break;
-        /* All the calls to a function share its origin, so its name is made once. */
-        if (entry.classes[USP_AT_ORIGIN])
-            place = usp_dwarf_follow(unit, usp_dwarf_value(&entry, USP_AT_ORIGIN));
-        symbol->function = usp_dwarf_function_name(&index->names, place, unit->language);
-        uint64_t file = usp_dwarf_constant(&entry, USP_AT_CALL_FILE, UINT64_MAX);
+    for (uint32_t at = innermost_call(lookup); at != USP_DWARF_NONE;) {
+        struct usp_dwarf_call *call = &lookup->body->calls[at];
+        call->name = call->name ?: name_of_call(index, lookup->function.unit, call->entry);
+        symbol->function = call->name;
         *++symbol = (struct usp_symbol){
-            .file = usp_dwarf_source_path(&lookup->lines->files, file),
-            .line = (uint32_t)usp_dwarf_constant(&entry, USP_AT_CALL_LINE, 0),
-        };
+            .file = usp_dwarf_source_path(&lookup->lines->files, call->file), .line = call->line};
+        at = call->caller;
     }
     return symbol;
 }

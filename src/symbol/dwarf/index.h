@@ -19,6 +19,7 @@ struct usp_dwarf_index *usp_dwarf_index_create(const struct usp_object *object,
                                                struct usp_rooted_path program,
                                                struct usp_downloads *downloads);
 void usp_dwarf_index_destroy(struct usp_dwarf_index *index);
+size_t usp_dwarf_index_memory(const struct usp_dwarf_index *index);
 
 /* As usp_symbolize. `match` is what the symbol tables have there, and names the last symbol. */
 size_t usp_dwarf_index_find(struct usp_dwarf_index *index, uint64_t address,

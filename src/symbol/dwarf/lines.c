@@ -2,6 +2,10 @@
 
 #include "symbol/dwarf/constants.h"
 
+enum {
+    ROWS_PER_BUCKET = 8
+};
+
 /* What each special opcode adds, which saves two divisions for every row. */
 struct advance {
     uint16_t address;
@@ -42,12 +46,34 @@ USP_INLINE void add_row(struct program *program, uint64_t address, uint32_t file
         USP_TRY_PUT(program->rows, row);
 }
 
+static void add_buckets(struct usp_dwarf_sequence *sequence, struct usp_arena *arena)
+{
+    uint64_t last_offset = sequence->addresses.end - sequence->addresses.start - 1;
+    if (sequence->row_count < 2 * ROWS_PER_BUCKET || last_offset > UINT32_MAX)
+        return;
+    while (last_offset >> sequence->bucket_bits > sequence->row_count / ROWS_PER_BUCKET)
+        sequence->bucket_bits++;
+    uint64_t count = (last_offset >> sequence->bucket_bits) + 2;
+    uint32_t *buckets = usp_arena_alloc(arena, count * sizeof *buckets);
+    uint32_t row = 0;
+    for (uint64_t i = 0; buckets && i < count; i++) {
+        while (row + 1 < sequence->row_count &&
+               sequence->rows[row + 1].offset <= i << sequence->bucket_bits)
+            row++;
+        buckets[i] = row;
+    }
+    sequence->buckets = buckets;
+}
+
 static void end_sequence(struct program *program, uint64_t end)
 {
-    struct usp_dwarf_sequence sequence = {{program->start, end}, NULL, arrlenu(program->rows)};
+    struct usp_dwarf_sequence sequence = {{program->start, end},
+                                          .row_count = (uint32_t)arrlenu(program->rows)};
     if (sequence.row_count && !program->is_unsound &&
         usp_dwarf_is_live(program->dwarf, sequence.addresses)) {
         sequence.rows = USP_DWARF_KEEP(program->dwarf, program->rows);
+        if (sequence.rows)
+            add_buckets(&sequence, &program->dwarf->arena);
         if (sequence.rows && USP_TRY_PUT(program->sequences, sequence))
             usp_range_map_add(&program->ranges, sequence.addresses,
                               arrlenu(program->sequences) - 1);
@@ -127,8 +153,7 @@ static bool read_header(struct usp_cursor *table, struct program *program,
     program->first_special = usp_read_u8(&header);
     program->operand_counts = usp_read_bytes(&header, program->first_special - UINT64_C(1));
     files->header = usp_read_bytes(&header, usp_cursor_left(&header));
-    if (header.failed || format->version < 2 || format->version > 5 || !line_range ||
-        files->header.size > UINT32_MAX)
+    if (header.failed || format->version < 2 || format->version > 5 || !line_range)
         return false;
     for (int opcode = program->first_special; opcode <= UINT8_MAX; opcode++) {
         int adjusted = opcode - program->first_special;
@@ -143,7 +168,7 @@ static void read_table(struct usp_dwarf_unit *unit, uint64_t offset, struct usp_
 {
     struct usp_dwarf *dwarf = unit->file->dwarf;
     uint64_t size = usp_dwarf_table_size(unit->file, USP_DEBUG_LINE, offset);
-    if (!usp_dwarf_spend(dwarf, size))
+    if (size > UINT32_MAX || !usp_dwarf_spend(dwarf, size))
         return;
     struct usp_cursor whole =
         usp_cursor_over(usp_dwarf_fetch(unit->file, USP_DEBUG_LINE, offset, size));
@@ -179,7 +204,15 @@ const struct usp_dwarf_row *usp_dwarf_row_at(const struct usp_dwarf_sequence *se
 {
     uint64_t offset = address - sequence->addresses.start;
     const struct usp_dwarf_row *row = sequence->rows;
-    for (size_t count = sequence->row_count; count > 1; count -= count / 2)
+    size_t count = sequence->row_count;
+    if (sequence->buckets) {
+        const uint32_t *bucket = &sequence->buckets[offset >> sequence->bucket_bits];
+        row += bucket[0];
+        count = bucket[1] - bucket[0] + 1;
+    }
+    __builtin_prefetch(row + count - 1);
+    __builtin_prefetch(row);
+    for (; count > 1; count -= count / 2)
         row += row[count / 2].offset <= offset ? count / 2 : 0;
     return row;
 }

@@ -14,7 +14,10 @@ struct usp_dwarf_row {
 struct usp_dwarf_sequence {
     struct usp_range addresses;
     const struct usp_dwarf_row *rows;
-    size_t row_count; /* at least one */
+    /* Searching all the rows would miss the cache at each step, so each bucket has its first. */
+    const uint32_t *buckets; /* one more than the addresses need; NULL if there are few rows */
+    uint32_t row_count;      /* at least one */
+    uint8_t bucket_bits;     /* of an offset, that lie within a bucket */
 };
 
 struct usp_dwarf_lines {

@@ -121,8 +121,14 @@ static void find_calls(struct usp_dwarf_place function, struct usp_dwarf_call **
         struct usp_dwarf_entry entry;
         usp_dwarf_read_values(unit, abbreviation, &cursor, &entry);
         size_t index = arrlenu(*calls);
-        if (cursor.failed ||
-            !USP_TRY_PUT(*calls, (struct usp_dwarf_call){offset, innermost(&nest)}))
+        struct usp_dwarf_value origin = usp_dwarf_value(&entry, USP_AT_ORIGIN);
+        struct usp_dwarf_call call = {
+            .entry = origin.class == USP_DWARF_UNIT_REFERENCE ? (uint32_t)origin.number : offset,
+            .caller = innermost(&nest),
+            .file = (uint32_t)usp_dwarf_constant(&entry, USP_AT_CALL_FILE, UINT32_MAX),
+            .line = (uint32_t)usp_dwarf_constant(&entry, USP_AT_CALL_LINE, 0),
+        };
+        if (cursor.failed || !USP_TRY_PUT(*calls, call))
             break;
         usp_dwarf_add_ranges(unit, &entry, index, ranges);
         if (abbreviation->has_children)
@@ -145,7 +151,7 @@ struct usp_dwarf_body *usp_dwarf_body(struct usp_dwarf_unit *unit,
     struct usp_dwarf_body *body = usp_arena_alloc(&dwarf->arena, sizeof *body + size);
     ranges = usp_range_map_settle(&ranges, &dwarf->arena);
     if (body) {
-        *body = (struct usp_dwarf_body){.ranges = ranges, .call_count = arrlenu(calls)};
+        *body = (struct usp_dwarf_body){.ranges = ranges};
         if (calls)
             memcpy(body->calls, calls, size);
     }

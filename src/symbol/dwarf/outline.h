@@ -6,8 +6,11 @@
 #define USP_DWARF_NONE UINT32_MAX
 
 struct usp_dwarf_call {
-    uint32_t entry;
+    uint32_t entry;  /* that names it: its origin if that is in this unit, and else its own */
     uint32_t caller; /* the index of the call that it was inlined in, or USP_DWARF_NONE */
+    uint32_t file;   /* where it is made, as a number in the unit's line table */
+    uint32_t line;
+    const char *name; /* once it is hit */
 };
 
 struct usp_dwarf_body {
@@ -17,7 +20,6 @@ struct usp_dwarf_body {
     /* The name that was last chosen for it, and the symbol that it was chosen at. */
     const char *name;
     uint64_t symbol_start;
-    uint32_t call_count;
     struct usp_dwarf_call calls[]; /* in preorder */
 };
 

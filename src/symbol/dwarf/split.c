@@ -2,6 +2,7 @@
 #include "symbol/dwarf/split.h"
 
 #include "base/file.h"
+#include "object/debug_file.h"
 #include "symbol/dwarf/package.h"
 
 enum {
@@ -76,7 +77,7 @@ static void find_packages(struct usp_dwarf_splits *splits, struct usp_dwarf *dwa
     }
     if (splits->program.path)
         try_package(splits, dwarf, splits->program.root,
-                    usp_try_format("/usr/lib/debug/%s.dwp", splits->program.path));
+                    usp_try_format(USP_DEBUG_FOLDER "/%s.dwp", splits->program.path));
 }
 
 /* Takes over `path`, which may be NULL. */

@@ -1,16 +1,11 @@
 /* Finds the entries that -gsplit-dwarf has left in .dwo files, or in a .dwp package of them. */
 #pragma once
 
+#include "base/file.h"
 #include "symbol/dwarf/unit.h"
 
 enum {
     USP_MOST_PACKAGES = 4
-};
-
-/* Where a file lies: see base/file.h. */
-struct usp_rooted_path {
-    const char *root;
-    const char *path; /* or NULL */
 };
 
 struct usp_dwarf_splits {

@@ -1,0 +1,128 @@
+"""A stripped program is named when its debug file turns up, and a profile says what it lacks."""
+
+import functools
+import shutil
+import unittest
+from pathlib import Path
+
+import chains
+from debug_files import build_id, objcopy, place_by_id
+from llvm_names import OFFLINE
+from support import build, full_only, report, scratch, unspool
+from test_symbols import DebuginfodCase
+
+BRIEF = OFFLINE | {"SECONDS_TO_SPIN": "0.2"}
+NAMED = ("spin", "inlined", "realigned", "large", "work", "main")
+
+
+@functools.cache
+def recorded(program, *strip_options):
+    """A recording of a stripped copy, which has gone since, and what record said."""
+    copy, path = objcopy(program, *(strip_options or ["--strip-all"])), scratch() / "out.usp"
+    command = "record", "--engine", "ptrace", "-F", "499", "-o", path, "--", copy, "plain"
+    said = unspool(*command, env=BRIEF).stderr
+    copy.unlink()
+    return path, copy, said
+
+
+def own_names(sample):
+    frames = [frame for frame in sample["frames"] if frame.get("module", "").endswith("/chain")]
+    return tuple(frame.get("function") for frame in frames[:-1])
+
+
+def commonest(path, *options, env=OFFLINE):
+    """The names of the program's frames, but for _start, in most of the samples."""
+    stacks = [own_names(sample) for sample in report(path, *options, env=env)]
+    return max(stacks, key=stacks.count)
+
+
+def with_debug_file(place, program=None):
+    root = scratch()
+    objcopy(program or chains.program(), "--only-keep-debug", to=root / place)
+    return root
+
+
+def filed(program):
+    return place_by_id(Path(), build_id(program))
+
+
+class Later(unittest.TestCase):
+    def test_places_in_a_sysroot(self):
+        path, copy, _ = recorded(chains.program())
+        self.assertEqual(set(commonest(path, "--sysroot", scratch())), {None})
+        inside, by_id = copy.relative_to("/"), filed(chains.program())
+        for place in (
+            by_id,
+            by_id.relative_to("usr/lib/debug"),
+            f"{inside}.debug",
+            f"usr/lib/debug/{inside}.debug",
+            "any name",
+        ):
+            with self.subTest(place):
+                self.assertEqual(commonest(path, "--sysroot", with_debug_file(place)), NAMED)
+
+    def test_a_binary_that_is_not_stripped(self):
+        path, copy, _ = recorded(chains.program())
+        root = scratch()
+        objcopy(chains.program(), to=root / copy.relative_to("/"))
+        self.assertEqual(commonest(path, "--sysroot", root), NAMED)
+        shutil.copy(chains.program(), copy)
+        self.addCleanup(copy.unlink)
+        self.assertEqual(commonest(path), NAMED)
+
+    def test_filters_and_other_outputs_see_the_names(self):
+        path, root = recorded(chains.program())[0], with_debug_file("chain.debug")
+        self.assertTrue(report(path, "--sysroot", root, "--function", "spin"))
+        physical = tuple(name for name in NAMED if name != "inlined")
+        self.assertEqual(commonest(path, "--sysroot", root, "--no-inline"), physical)
+        self.assertEqual(set(commonest(path, "--sysroot", root, "--no-symbols")), {None})
+        again = scratch() / "named.usp"
+        unspool("report", path, "--sysroot", root, "-o", again)
+        self.assertEqual(commonest(again), NAMED)
+
+    def test_names_get_their_lines(self):
+        path, root = recorded(chains.program(), "--strip-debug")[0], with_debug_file("chain.debug")
+        self.assertNotIn("inlined", commonest(path))
+        self.assertEqual(commonest(path, "--sysroot", root), NAMED)
+
+    def test_another_build_names_nothing(self):
+        program = build("chain.c", "-O2", "-g", "-Wl,--build-id=0xabcdef0123456789")
+        namesake = build("chain.c", "-O1", "-g", "-Wl,--build-id=0xabcdef0123456789")
+        path = recorded(program)[0]
+        for other in namesake, chains.program():
+            root = with_debug_file(filed(program), other)
+            self.assertEqual(set(commonest(path, "--sysroot", root)), {None})
+        root = with_debug_file(filed(program), program)
+        self.assertEqual(commonest(path, "--sysroot", root), NAMED)
+
+
+@full_only
+class FromServer(DebuginfodCase):
+    def test_debuginfod(self):
+        self.serve(chains.program(), chains.program())
+        path = recorded(chains.program())[0]
+        self.assertEqual(commonest(path, env=self.environment(self.url)), NAMED)
+
+
+class Advice(unittest.TestCase):
+    def test_the_file_and_the_remedy(self):
+        path, copy, said = recorded(chains.program())
+        advice = rf"% lack names .* {copy}\n.*--sysroot.* {build_id(chains.program())}\n"
+        self.assertRegex(said, advice)
+        self.assertRegex(unspool("report", path, env=OFFLINE).stderr, advice)
+        for options in ("--sysroot", with_debug_file("chain.debug")), ("--no-symbols",):
+            self.assertNotIn("lack names", unspool("report", path, *options).stderr)
+
+    def test_without_a_build_id(self):
+        said = recorded(build("chain.c", "-O2", "-Wl,--build-id=none"))[2]
+        self.assertRegex(said, r"lack names .*/chain\n.*no build id")
+
+    @full_only
+    def test_a_program_from_a_package(self):
+        loop = (
+            "while :; do times > $0; read -r used < $0; case $used in 0m0.[01]*) ;; *) exit;; esac;"
+        )
+        loop += " i=0; while [ $i -lt 9999 ]; do i=$((i + 1)); done; done"
+        command = "record", "-F", "999", "-o", scratch() / "out.usp", "--", "dash", "-c", loop
+        said = unspool(*command, scratch() / "times", env=OFFLINE).stderr
+        self.assertRegex(said, r"lack names .*bin/dash\n.*-dbgsym.*DEBUGINFOD_URLS")
