@@ -41,7 +41,7 @@ def skewed(stepped, skid=1):
 
 class HardwareTest(unittest.TestCase):
     def compare(self, stepped, data, states):
-        """Each stack must be a start of the true one. Returns the states of those that are short."""
+        """Each stack must be a start of the true one. Returns the states of the short ones."""
         outer, short = outside_main(stepped), []
         plain = stepped.perf_data()
         for state in states:

@@ -170,6 +170,7 @@ static void add_thread(struct sampler *sampler, struct usp_task_id task)
 {
     sampler->thread = usp_tasks_thread(sampler->tasks, task);
     usp_proc_comm(task, sampler->thread->comm);
+    uint64_t began_ns = usp_now_ns();
     if (!find_stack(sampler, task)) {
         if (usp_proc_has_ended(task.tid))
             return;
@@ -184,7 +185,7 @@ static void add_thread(struct sampler *sampler, struct usp_task_id task)
     }
     usp_collector_add(sampler->tasks->collector, sampler->thread,
                       &(struct usp_sample_event){.stack = sampler->copy.stack ?: empty,
-                                                 .taken_by_ns = usp_now_ns()});
+                                                 .taken_within = {began_ns, usp_now_ns()}});
 }
 
 struct usp_raw_profile *usp_live_stacks_collect(int32_t id, struct usp_error *error)

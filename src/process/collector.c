@@ -264,8 +264,9 @@ static struct usp_trace trace_of(struct usp_collector *collector, const struct u
     const char *comm = usp_runtimes_thread_name(&process->runtimes, thread->id.tid);
     struct usp_trace trace = {.pid = thread->id.pid, .tid = thread->id.tid};
     trace.comm = usp_profile_string(profile, comm ?: sample->comm ?: thread->comm);
-    collector->moment = (struct usp_range){sample->time_ns ?: sample->taken_by_ns,
-                                           USP_MAX(sample->time_ns, sample->taken_by_ns)};
+    collector->moment = sample->taken_within.end
+                            ? sample->taken_within
+                            : (struct usp_range){sample->time_ns, sample->time_ns};
     trace.stack = stack_id(collector, process, sample->stack);
     trace.end = usp_profile_string(profile, usp_end_name(sample->stack->end));
     trace.cgroup_id = sample->cgroup_id;

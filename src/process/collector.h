@@ -18,8 +18,8 @@ struct usp_sample_event {
     size_t label_count;
     uint64_t time_ns; /* when its span ended */
     uint64_t duration_ns;
-    uint64_t taken_by_ns; /* if its stack may be later than `time_ns`, or that is 0: the latest */
-    usp_id waker;         /* from usp_collector_add_waker, for the same profile */
+    struct usp_range taken_within; /* when its stack was taken, if that was not at `time_ns` */
+    usp_id waker;                  /* from usp_collector_add_waker, for the same profile */
     bool is_unfinished;
 
     const char *comm; /* if it is fresher than the thread's */

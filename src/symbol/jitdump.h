@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "symbol/jitdump_query.h"
 #include "symbol/symbol.h"
 
 /* Returns the pid in a path such as /tmp/jit-7.dump, or 0 if it is no jitdump's. */
@@ -29,20 +29,6 @@ struct usp_jitdump_status {
 };
 
 struct usp_jitdump_status usp_jitdump_status(const struct usp_jitdump *dump);
-
-enum usp_jitdump_answer {
-    USP_JITDUMP_NOTHING,
-    USP_JITDUMP_FUNCTION,
-    USP_JITDUMP_SAME_NAME, /* several functions, of one name */
-    USP_JITDUMP_SEVERAL,
-};
-
-struct usp_jitdump_query {
-    uint64_t address;
-    uint64_t earliest; /* the code ran at some time from this to `latest` */
-    uint64_t latest;
-    int32_t pid; /* of a child that writes to its parent's file, as it knows itself; else 0 */
-};
 
 /* If there is one function or one name, sets `function` to a number that is never 0. */
 enum usp_jitdump_answer usp_jitdump_find(const struct usp_jitdump *dump,

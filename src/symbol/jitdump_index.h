@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "symbol/jitdump.h"
+#include "symbol/jitdump_query.h"
 
 /* One function at one place. */
 struct usp_jit_function {

@@ -200,7 +200,7 @@ static bool choose(const struct search *search, uint64_t *return_address)
     for (size_t i = 0; i < search->count; i++) {
         const struct candidate *candidate = &search->candidates[i];
         int seen = sightings(search, candidate->block.end);
-        if ((search->has_sure && !candidate->is_sure && seen <= 0) ||
+        if ((search->has_sure && !candidate->is_sure && !seen) ||
             is_refuted(search, candidate, kept))
             continue;
         if (!left++ || seen > most_seen) {

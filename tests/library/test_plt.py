@@ -160,7 +160,7 @@ class Stacks(unittest.TestCase):
                     self.assertRegex(done.stdout, r"\nsample +\d+ exact .* 0 short, 0 wrong")
 
     def check_by_hand(self, target, machine, names, link, pushed):
-        """In a stub the caller is in the link register. The header pushes that, and may change it."""
+        """The caller is in the link register. The header pushes that, and may change it."""
         for layout, path in programs(target):
             with self.subTest(layout):
                 program = Program(target, path)

@@ -21,6 +21,9 @@ enum {
     BREAKPOINT = 0xcc
 };
 
+static char same_on_each_cpu[] =
+    "GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX2,-AVX,-SSE4_2,-SSE4_1,-SSSE3,-ERMS";
+
 static int resume(pid_t pid, enum __ptrace_request how, long signal_number)
 {
     int status;
@@ -73,7 +76,7 @@ int main(int argc, char **argv)
     if (!pid) {
         personality(ADDR_NO_RANDOMIZE);
         ptrace(PTRACE_TRACEME, 0, 0, 0);
-        execve(argv[2], argv + 2, (char *[]){NULL});
+        execve(argv[2], argv + 2, (char *[]){same_on_each_cpu, NULL});
         _exit(1);
     }
     waitpid(pid, NULL, 0);

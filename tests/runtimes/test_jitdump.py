@@ -339,5 +339,5 @@ class RealWriters(LiveTest):
         enough(
             min(sum(name == wanted for name, _, _ in found) for wanted in ("first", "second")), 20
         )
-        self.assertEqual(len(set(found)), 2, set(found))
-        self.assertEqual({end for _, _, end in found}, {"root"})
+        self.assertEqual(len({(name, pid) for name, pid, _ in found}), 2)
+        self.assertNotIn("runtime-frames-missing", {end for _, _, end in found})

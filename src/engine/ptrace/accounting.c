@@ -22,7 +22,7 @@ static void add_samples(struct usp_ptrace_sampler *sampler, const struct usp_ptr
         .labels = &(struct usp_tag){USP_LABEL_WAIT, usp_wait_kind_name(kind)},
         .label_count = kind != USP_WAIT_NONE,
         .duration_ns = sampler->mode == USP_SAMPLE_WALL ? sampler->period_ns : 0,
-        .taken_by_ns = usp_now_ns(),
+        .taken_within = {USP_MIN(last_ns, sampler->tick_time_ns), usp_now_ns()},
     };
     sampler->sampled_ns += count * sampler->period_ns;
     sampler->running_ns += kind ? 0 : count * sampler->period_ns;
