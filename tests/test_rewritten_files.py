@@ -148,7 +148,7 @@ class Live(unittest.TestCase):
     @statistical
     def test_the_kernel_keeps_their_tables_apart(self):
         """The frame of the program's own function differs, and the kernel can walk these stacks."""
-        flags = "-O2", FIXED_ID, "-DSECONDS=0.4"
+        flags = "-O2", FIXED_ID
         builds = [build("padded.c", *flags, f"-DPADDING={size}") for size in (200, 400)]
         self.assertEqual(*(each.stat().st_size for each in builds))
         samples = recorded("ebpf", ["sh", "-c", '"$1" && "$2"', "-", *builds])

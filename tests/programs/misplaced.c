@@ -1,6 +1,6 @@
 /* Runs the work of chain.c through a build of plugin.c that is not where a file's name says. */
 #define main chain_main
-#include "chain.c"
+#include "chain.c" /* NOLINT(bugprone-suspicious-include) */
 #undef main
 
 #include <fcntl.h>
@@ -23,15 +23,15 @@ static char *load_embedded(int fd, off_t start)
         abort();
     const ElfW(Ehdr) *header = (void *)page;
     const ElfW(Phdr) *segment = (void *)(page + header->e_phoff);
-    char *base = mmap(NULL, 16 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *base = mmap(NULL, (size_t)16 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     for (int i = 0; i < header->e_phnum; i++, segment++) {
         int protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0) |
                          (segment->p_flags & PF_W ? PROT_WRITE : 0);
         if (segment->p_type != PT_LOAD)
             continue;
-        volatile char *first =
-            mmap(base + (segment->p_vaddr & -PAGE), segment->p_vaddr % PAGE + segment->p_filesz,
-                 protection, MAP_PRIVATE | MAP_FIXED, fd, start + (segment->p_offset & -PAGE));
+        volatile char *first = mmap(
+            base + (segment->p_vaddr & -PAGE), segment->p_vaddr % PAGE + segment->p_filesz,
+            protection, MAP_PRIVATE | MAP_FIXED, fd, start + (off_t)(segment->p_offset & -PAGE));
         if (segment->p_flags & PF_W) /* as relocation does, after which a core holds the page */
             *first = *first;
     }
@@ -55,7 +55,7 @@ FRAME void with_reused_address(void)
     dladdr(function, &place);
     char *page = (char *)((uintptr_t)function & -PAGE);
     dlclose(library);
-    mmap(page, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    page = mmap(page, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     if (pread(open(arguments[1], O_RDONLY), page, PAGE, page - (char *)place.dli_fbase) != PAGE)
         abort();
     mprotect(page, PAGE, PROT_READ | PROT_EXEC);

@@ -51,14 +51,15 @@ static void move(char *text, size_t size, off_t offset, int protection)
         mprotect(text, size, protection);
     } else if (is("MOVE", "rwx")) {
         /* A profiler hears of this mapping only once, and finds it still empty. */
-        mmap(text, size, WRITABLE | PROT_EXEC, ANONYMOUS | MAP_FIXED, -1, 0);
+        text = mmap(text, size, WRITABLE | PROT_EXEC, ANONYMOUS | MAP_FIXED, -1, 0);
         usleep(150000);
         memcpy(text, copy, size);
     } else {
         int fd = scratch_file();
         if (write(fd, copy, size) != (ssize_t)size)
             abort();
-        mmap(text, size, protection, MAP_PRIVATE | MAP_FIXED, fd, 0);
+        if (mmap(text, size, protection, MAP_PRIVATE | MAP_FIXED, fd, 0) != text)
+            abort();
         close(fd);
     }
     munmap(copy, size);
@@ -77,7 +78,8 @@ static int visit(struct dl_phdr_info *file, size_t info_size, void *context)
         size_t start = (file->dlpi_addr + segment.p_vaddr) & -PAGE;
         size_t end = (file->dlpi_addr + segment.p_vaddr + segment.p_memsz + PAGE - 1) & -PAGE;
         size_t margin = is("MOVE_WHAT", "part") ? (end - start) / 4 & -PAGE : 0;
-        move((char *)start + margin, end - start - 2 * margin, (segment.p_offset & -PAGE) + margin,
+        move((char *)start + margin, end - start - 2 * margin,
+             (off_t)((segment.p_offset & -PAGE) + margin),
              segment.p_flags & PF_X ? PROT_READ | PROT_EXEC : WRITABLE);
     }
     return 1;

@@ -1,11 +1,11 @@
-/* Spins for SECONDS of CPU time under the function of plugin.c, in frames that have plain rules. */
-#include "plugin.c"
+/* Spins for half a second under the function of plugin.c, in frames that have plain rules. */
+#include "plugin.c" /* NOLINT(bugprone-suspicious-include) */
 
 #include <time.h>
 
 __attribute__((noipa)) void work(void)
 {
-    while ((double)clock() < SECONDS * CLOCKS_PER_SEC)
+    while (clock() < CLOCKS_PER_SEC / 2)
         for (volatile int i = 0; i < 1000000; i++)
             continue;
 }
