@@ -3,6 +3,7 @@
 
 #include "base/cursor.h"
 #include "cfi/expression.h"
+#include "engine/ebpf/switch_rule.h"
 
 void fuzz_expression(struct usp_bytes input)
 {
@@ -19,4 +20,9 @@ void fuzz_expression(struct usp_bytes input)
     struct usp_expression_context context = {arch, &registers, &(struct usp_memory){.stack = input},
                                              choice, choice & 4 ? &cfa : NULL};
     usp_expression_evaluate(&context, expression, &(uint64_t){0});
+    /* As a row's CFA, where it starts with its length. */
+    struct usp_row row = {.expressions = expression, .ra = arch->ra, .signal_frame = choice & 16};
+    row.rules.cfa.kind = USP_CFA_EXPRESSION;
+    row.rules.registers[arch->ra] = usp_saved_at(-arch->word_size);
+    usp_switch_rule_of(arch, &row, &(struct usp_rule){0});
 }

@@ -58,12 +58,14 @@ install_full_test_tools() {
     for release in 3.2 3.3 3.4 4.0; do from_conda_forge ruby-$release ruby=$release; done
     for release in 20 22 24 25 26; do from_conda_forge node-$release nodejs=$release; done
     from_conda_forge go-1.26 go-nocgo=1.26
+    from_conda_forge ocaml-5 ocaml=5.3
     for platform in osx-64 osx-arm64; do
         from_conda_forge $platform --platform $platform libgfortran5 libgcc libcxx
     done
     install_jdks 8 11 21 22 23 24 25
     install_test_tools
     install_missing gdc gnat # for their mangled names
+    install_missing libboost-context-dev libffi-dev libpcre2-dev luajit
     install_missing chromium firefox-esr gunicorn puma python3-gevent uwsgi-core uwsgi-plugin-python3
     ARCH=arm64 SID=1 scripts/guest
     ARCH=amd64 scripts/guest

@@ -6,6 +6,7 @@ import shutil
 import unittest
 
 import far_stacks
+import fibers
 import phases
 from chains import in_spin
 from far_stacks import FarStacksTest, own_chain, recursion, time_in, unwound_in
@@ -22,6 +23,7 @@ GUESTS = {
         ["arm-linux-gnueabihf-gcc", "-funwind-tables"],
     ),
 }
+FIBERS = *fibers.UCONTEXT, "crash", "link"
 SCRIPT = f"""
 set -e
 export SECONDS_TO_SPIN=0.6
@@ -31,12 +33,15 @@ record() {{
         {{ cat $name.txt; exit 1; }}
     dd if=/tmp/$name.usp of=$name.usp bs=1M 2>/dev/null
 }}
-cp chain chain-32 chain-clang far phases /tmp
+cp chain chain-32 chain-clang far phases fibers fibers-32 /tmp
 # An emulated recorder may take seconds to give the kernel its tables.
 record chains --check -F 199 -- /tmp/chain {MODES} {MODES}
 record 32-bit -F 99 -- /tmp/chain-32 {MODES}
 SECONDS_TO_SPIN=2 record far --check -F 49 -- /tmp/far recurse 1100 signal-stack
 SECONDS_TO_SPIN=2 record clang --check -F 99 -- /tmp/chain-clang recurse vdso
+for name in fibers fibers-32; do
+    record $name --check -F 199 -- /tmp/$name {" ".join(FIBERS)} 0.4
+done
 record waits --mode off-cpu -- /tmp/far wait
 record phases --mode wall -F 199 -- /tmp/phases 300
 
@@ -73,6 +78,8 @@ def boot(guest):
         "chain-clang": far_stacks.unaligned_chain(*target, compiler="clang"),
         "far": far_stacks.program(*flags, compiler=compiler),
         "phases": build("waits/phases.c", "-O2", *flags, compiler=compiler),
+        "fibers": fibers.program(*flags, compiler=compiler),
+        "fibers-32": fibers.program(*flags_32, compiler=compiler_32),
     }.items():
         shutil.copy(path, folder / name)
     command = "env", f"ARCH={guest}", "SMP=2", "TIMEOUT=600", ROOT / "scripts/guest", folder, SCRIPT
@@ -88,7 +95,7 @@ def share(guest):
 
 @full_only
 @once
-class Amd64(MixedTest, FarStacksTest):
+class Amd64(MixedTest, FarStacksTest, fibers.FiberTest):
     guest = "amd64"
 
     def samples(self, name):
@@ -124,6 +131,22 @@ class Amd64(MixedTest, FarStacksTest):
 
     def test_32_bit_tasks(self):
         self.assert_complete(self.samples("32-bit"), "/tmp/chain-32")
+
+    def test_programs_that_live_in_switches_of_context(self):
+        for name in "fibers", "fibers-32":
+            with self.subTest(name):
+                samples = [s for s in self.samples(name) if s["end"] != "no-user-stack"]
+                self.assert_true(samples, *FIBERS)
+                # Elsewhere in a switch, it depends on how soon the emulated recorder answers.
+                in_calls = [
+                    s
+                    for s in samples
+                    if s["frames"][0]["kind"] == "kernel"
+                    and set(fibers.UCONTEXT) & set(functions(s))
+                ]
+                self.assertGreater(fibers.whole_share(in_calls), 0.9)
+                planted = [s for s in samples if functions(s)[-1] in ("crash", "link_trampoline")]
+                self.assertEqual({sample["end"] for sample in planted}, {"root"})
 
     def test_waits(self):
         folded = unspool("report", share(self.guest) / "waits.usp", "-f", "folded").stdout

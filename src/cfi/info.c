@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "cfi/ocaml_rows.h"
+#include "cfi/swapcontext_rows.h"
 
 /* The most exact first. */
 static const struct usp_format *const formats[] = {
@@ -16,7 +17,9 @@ enum {
 
 struct usp_unwind_info {
     struct usp_unwind_source source;
+    /* Where .eh_frame is known to be wrong. */
     bool mends_ocaml;
+    uint64_t swapcontext_tail;
     bool opened[USP_COUNT(formats)];
     void *states[USP_COUNT(formats)];
 };
@@ -53,9 +56,10 @@ static void *state_of(struct usp_unwind_info *info, size_t format)
     if (info->opened[format] || usp_has_failed())
         return info->states[format];
     void *state = formats[format]->open(&info->source);
-    if (formats[format] == &usp_format_eh_frame)
-        info->mends_ocaml =
-            state && !info->source.records_only && usp_needs_ocaml_mending(info->source.object);
+    if (formats[format] == &usp_format_eh_frame && state && !info->source.records_only) {
+        info->mends_ocaml = usp_needs_ocaml_mending(info->source.object);
+        info->swapcontext_tail = usp_swapcontext_tail(info->source.object);
+    }
     info->opened[format] = !usp_has_failed();
     if (info->opened[format])
         info->states[format] = state;
@@ -222,6 +226,12 @@ bool usp_unwind_info_rows(struct usp_unwind_info *info, const struct usp_functio
     if (info->mends_ocaml && format == &usp_format_eh_frame) {
         visit = usp_mend_ocaml_row;
         context = &mender;
+    }
+    struct usp_swapcontext_splitter splitter = {info->source.object->arch, info->swapcontext_tail,
+                                                visit, context};
+    if (splitter.tail_start && usp_range_holds(function->addresses, splitter.tail_start)) {
+        visit = usp_split_swapcontext_row;
+        context = &splitter;
     }
     const char *cause = format->rows(info->states[function->format], function, visit, context);
     if (cause && damage)

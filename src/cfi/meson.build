@@ -33,4 +33,5 @@ library_sources += files(
   'row.c',
   'sframe.c',
   'sframe_rows.c',
+  'swapcontext_rows.c',
 )

@@ -8,6 +8,7 @@ enum {
     LONGEST_SAVE = 64, /* in instructions */
     /* The tokens that stand for registers at a function's entry lie this many bits apart. */
     TOKEN_BITS = 24,
+    FIRST_TOKEN = 0x50,
 };
 
 /* In rising order of preference. A switch's way to an error return is not the way that it takes. */
@@ -24,9 +25,10 @@ struct arrival {
     struct usp_registers registers;
 };
 
+/* None is near a constant. */
 static uint64_t token_of(unsigned number)
 {
-    return (uint64_t)(2 * number + 1) << (TOKEN_BITS - 1);
+    return (uint64_t)(2 * (FIRST_TOKEN + number) + 1) << (TOKEN_BITS - 1);
 }
 
 /* Turns an address that was computed from a token into the address in this snapshot. */
@@ -71,7 +73,7 @@ static enum outcome find_saved_caller(const struct usp_slow_path *path, uint64_t
     enum outcome outcome = NOWHERE;
     for (const struct usp_dry_store *store = replay.stores;
          store < replay.stores + replay.store_count; store++) {
-        unsigned number = (unsigned)(store->value >> TOKEN_BITS);
+        unsigned number = (unsigned)(store->value >> TOKEN_BITS) - FIRST_TOKEN;
         uint64_t address = store->address;
         uint64_t value;
         if (!store->is_known || number >= arch->register_count || store->value != token_of(number))

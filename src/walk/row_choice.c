@@ -297,8 +297,9 @@ enum usp_end usp_slow_path_reconsider(struct usp_slow_path *path, size_t first, 
         return end;
     bool has_lost_link =
         stack->count == first + 2 && last->via != USP_VIA_STACK_SWITCH && claims_link_in_call(path);
-    enum usp_end other =
-        has_lost_link ? replace_second_frame(path, end) : usp_leave_context_switch(path, end);
+    enum usp_end other = has_lost_link ? replace_second_frame(path, end) : end;
+    if (other == end)
+        other = usp_leave_context_switch(path, end);
     /* No record is to blame for what none can say. */
     if (other != end)
         stack->met_wrong_rule = false;

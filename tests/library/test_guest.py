@@ -4,6 +4,7 @@ import functools
 import shutil
 import unittest
 
+import fibers
 import parked
 from guests import folder_with, run_in_guest
 from support import ROOT, build, full_only, json_lines, once, report, run
@@ -25,6 +26,8 @@ SECONDS_TO_SPIN=0.8 ./unspool record --engine perf -F 49 -o /tmp/perf.usp -- sh 
 perf record -q -N -F 99 --call-graph dwarf,32768 -o /tmp/perf.data sh -c "$both"
 for target in aarch64 arm; do
     ./check_samples ./marked-$target >samples-$target.txt 2>&1 && echo right >>samples-$target.txt
+    ./unspool verify -f jsonl -o switches-$target.jsonl --start run -- \\
+        ./fibers-$target swapcontext setcontext crash 2 || true
     (ulimit -c unlimited; ulimit -s 512; exec ./parked-$target /mnt/plugin-$target fault) || true
     mv /tmp/core /tmp/core-$target
     mkfifo /tmp/in-$target /tmp/out-$target
@@ -50,6 +53,7 @@ def share():
     for target, (compiler, flag) in TARGETS.items():
         for name, path in {
             "chain": build("chain.c", "-O2", "-g", flag, compiler=compiler),
+            "fibers": fibers.program(flag, compiler=compiler),
             "marked": build("marked_chain.c", "-O2", flag, compiler=compiler),
             "parked": parked.program(flag, compiler=compiler),
             "plugin": parked.plugin(flag, compiler=compiler),
@@ -91,6 +95,14 @@ class Sources(MixedTest, parked.ParkedTest):
         for target in TARGETS:
             threads = json_lines((share() / f"live-{target}.jsonl").read_text())
             self.assert_threads(threads, parked.WAITING)
+
+    def test_every_instruction_of_a_switch_of_contexts(self):
+        for target in TARGETS:
+            findings = json_lines((share() / f"switches-{target}.jsonl").read_text())
+            self.assertEqual(findings[0]["live"]["wrong"] + findings[0]["sample"]["wrong"], 0)
+            for name in "swapcontext", "setcontext", "getcontext", "switch_stacks", "task":
+                line = functions(findings)[name]
+                self.assertEqual(line["live"]["exact"], line["instructions"], faults(findings))
 
     def test_the_library_on_real_samples_of_each_abi(self):
         for target in TARGETS:

@@ -1,4 +1,4 @@
-program_sources += files('pool.c', 'window.c')
+program_sources += files('pool.c', 'switch_rule.c', 'window.c')
 
 cpu_family = host_machine.cpu_family()
 ebpf = get_option('ebpf').require(
@@ -58,7 +58,6 @@ program_sources += files(
   'sleepers.c',
   'statistics.c',
   'supply.c',
-  'switch_rule.c',
   'wait_pace.c',
   'waits.c',
 )

@@ -51,10 +51,9 @@ bool usp_switch_rule_of(const struct usp_arch *arch, const struct usp_row *row,
     struct usp_rule rest = usp_compact_rule(arch, &plain);
     found.fp = rest.fp;
     /* The trampoline in old arm64 kernels has a row like that of a plain frame record. */
-    bool may_be_trampoline = row->signal_frame && base == arch->fp;
+    bool may_be_trampoline = row->signal_frame && base == arch->fp && !found.load_count;
     if (rest.cfa != USP_RULE_FP || rest.ra != USP_RULE_RA_SAVED || rest.ra_offset >= 0 ||
-        rest.fp == USP_RULE_FP_RED_ZONE || may_be_trampoline || base >= arch->register_count ||
-        base == arch->pc ||
+        may_be_trampoline || base >= arch->register_count || base == arch->pc ||
         (base == arch->sp && !found.load_count && offset + rest.ra_offset < 0) ||
         !narrow(offset, &found.cfa_offset) || !narrow(rest.fp_offset, &found.fp_offset) ||
         !narrow(rest.ra_offset, &found.ra_offset))

@@ -1,7 +1,7 @@
 /*
  * A scheduler and a fiber that do little but switch, in the manner of several libraries.
  *
- *   fibers KIND... ROUNDS     ROUNDS is a count, or seconds of CPU time such as 0.2
+ *   fibers KIND... ROUNDS     a count, seconds of CPU time such as 0.2, or "wait" for input
  *
  * By construction a stack is main, run, schedule, resume, or else first, task, step, yield.
  */
@@ -14,6 +14,7 @@
 #include <sys/mman.h>
 #include <time.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #define FRAME __attribute__((noinline, noclone))
 #define NO_TAIL_CALL() __asm__ volatile("" ::: "memory")
@@ -38,31 +39,22 @@ static enum {
 static ucontext_t contexts[2];
 static void *saved[2];
 static sigjmp_buf buffers[2];
+static int waits;
 static volatile unsigned work;
 static volatile int is_endless = 1;
 
-static inline __attribute__((always_inline)) void transfer(int from)
-{
-    if (manner == BY_UCONTEXT)
-        swapcontext(&contexts[from], &contexts[!from]);
-    else
-        switch_stacks(&saved[from], saved[!from]);
-    NO_TAIL_CALL();
-}
-
+/* A macro, since a function that calls setjmp cannot be inlined. */
 #define TRANSFER(from)                                                                             \
-    do {                                                                                           \
-        volatile int is_back = 0;                                                                  \
-        if (manner == BY_SETCONTEXT) {                                                             \
-            getcontext(&contexts[from]);                                                           \
-            if (!is_back++)                                                                        \
-                setcontext(&contexts[!(from)]);                                                    \
-        } else if (manner != BY_LONGJMP) {                                                         \
-            transfer(from);                                                                        \
-        } else if (!sigsetjmp(buffers[from], 0)) {                                                 \
-            siglongjmp(buffers[!(from)], 1);                                                       \
-        }                                                                                          \
-    } while (0)
+    volatile int is_back = 0;                                                                      \
+    if (manner == BY_UCONTEXT)                                                                     \
+        swapcontext(&contexts[from], &contexts[!(from)]);                                          \
+    else if (manner == BY_HAND)                                                                    \
+        switch_stacks(&saved[from], saved[!(from)]);                                               \
+    else if (manner == BY_SETCONTEXT && !getcontext(&contexts[from]) && !is_back++)                \
+        setcontext(&contexts[!(from)]);                                                            \
+    else if (manner == BY_LONGJMP && !sigsetjmp(buffers[from], 0))                                 \
+        siglongjmp(buffers[!(from)], 1);                                                           \
+    NO_TAIL_CALL()
 
 FRAME void resume(void)
 {
@@ -76,6 +68,9 @@ FRAME void yield(void)
 
 FRAME void step(void)
 {
+    char byte;
+    if (waits && write(STDOUT_FILENO, "ready\n", 6) > 0)
+        _exit(read(STDIN_FILENO, &byte, 1) < 0);
     for (int i = manner == BY_LONGJMP ? 2000 : 4; i > 0; i--)
         work++;
     yield();
@@ -126,7 +121,7 @@ static void start_by_signal(char *stack)
     sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
 }
 
-static void start(const char *kind)
+FRAME void start(const char *kind)
 {
     char *stack = mmap(NULL, STACK_SIZE + PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     char *top = stack + STACK_SIZE - 64;
@@ -174,9 +169,10 @@ FRAME void run(const char *rounds)
 
 int main(int argc, char **argv)
 {
+    waits = !strcmp(argv[argc - 1], "wait");
     for (int i = 1; i < argc - 1; i++) {
         start(argv[i]);
-        run(argv[argc - 1]);
+        run(waits ? "1" : argv[argc - 1]);
     }
     return 0;
 }

@@ -11,6 +11,8 @@
 
 #define FRAME __attribute__((noinline, noclone))
 
+#define AROUND(group) "(?i)\\b(?:(\\w+)\\s+\\1|" group "(?C1)x|[\\p{Lu}é]+\\d{3}|(a|ab|abc)+?z)\\b"
+
 static volatile long sink;
 static size_t size = 4000;
 
@@ -22,8 +24,8 @@ FRAME int on_callout(pcre2_callout_block *block, void *data)
 
 FRAME void match(void)
 {
-    static const char pattern[] = "(?i)\\b(?:(\\w+)\\s+\\1|(\\((?:[^()]++|(?2))*\\))(?C1)x|[\\p{Lu}"
-                                  "é]+\\d{3}|(a|ab|abc)+?z)\\b";
+    /* A recursive group keeps its return address on the heap, so verify would miss a frame. */
+    const char *pattern = size < 100 ? AROUND("\\(") : AROUND("(\\((?:[^()]++|(?2))*\\))");
     static const char words[] = "one two (a(b)c) Three ababcab é ";
     static pcre2_code *code;
     static pcre2_match_data *data;

@@ -23,6 +23,7 @@ enum {
     TRAIL_LENGTH = 64,
     BLOCK_SIZE = 4096,
     MOST_STRETCHES = 32,
+    MOST_KNOWN_STRETCHES = 8,
     SAVED_WORDS = 36, /* of struct pt_regs */
     /* The longest capture fits only by also using the room that the user frames leave free. */
     SAMPLE_WORDS = USP_BPF_MOST_KERNEL_FRAMES + USP_BPF_MOST_USER_FRAMES + USP_BPF_MOST_REGISTERS +
@@ -74,6 +75,10 @@ struct workspace {
     uint64_t stretch_start;
     struct usp_pool_switch stack_switch; /* the one under way */
     uint64_t switch_base;
+    /* Of the last walk that crossed stacks and reached the root. */
+    struct usp_range known_stretches[MOST_KNOWN_STRETCHES];
+    uint32_t known_count;
+    int32_t known_tid;
     uint64_t sent_context;
     uint32_t context_count;
     uint8_t

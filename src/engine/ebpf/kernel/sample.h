@@ -34,7 +34,10 @@ __noinline int send_walked_stacks(uint32_t cpu)
     last.end = work->has_reached_root && work->stretch_count
                    ? send_stretch(cpu, last)
                    : send_stack(cpu, last.start, BLIND_COPY);
-    if (work->sample.outcome == USP_BPF_NO_MAPPINGS || work->sample.outcome == USP_BPF_NO_TABLE)
+    if (!work->has_reached_root && work->known_tid == work->sample.tid)
+        send_known_stretches(cpu);
+    else if (work->sample.outcome == USP_BPF_NO_MAPPINGS ||
+             work->sample.outcome == USP_BPF_NO_TABLE)
         send_own_stack_end(cpu, last);
     work->capturer.stack = (struct usp_range){stack_pointer(work->saved), first_end ?: last.end};
     return 0;

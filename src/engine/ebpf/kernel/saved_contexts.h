@@ -8,12 +8,24 @@
 
 enum {
     CONTEXT_STACK_COPY = 64 << 10,
-    MOST_CONTEXTS = 2, /* the one that is left, and the one that is entered */
+    SIGNAL_MASK_FIELD = 1, /* of a layout's pointers */
+    MOST_CONTEXTS = 2,     /* the one that is left, and the one that is entered */
 };
 
 USP_INLINE uint64_t read_field(uint64_t address, bool is_short)
 {
     return is_short ? (uint32_t)read_word(address) : read_word(address);
+}
+
+/* On arm and aarch64 this call is where a switch spends its time, with no caller on the stack. */
+USP_INLINE bool is_in_sigprocmask(const struct workspace *work)
+{
+    enum {
+        ON_AARCH64 = 135,
+        ON_ARM = 175
+    };
+    return HAS_LINK && work->sample.in_kernel &&
+           (uint32_t)work->saved[SYSTEM_CALL] == (is_32_bit(work->saved) ? ON_ARM : ON_AARCH64);
 }
 
 /* Each round tries one register, as a pointer to one of the structure's fields. */
@@ -28,8 +40,12 @@ __noinline int try_context(uint32_t cpu, uint32_t round)
     uint64_t field = OPAQUE(round) % CONTEXT_POINTERS;
     uint64_t pointer = is_short ? (uint32_t)work->saved[number] : work->saved[number];
     uint64_t context = pointer - layout->pointers[field];
-    if (pointer < LOWEST_MAPPABLE || (field && context == pointer) ||
-        context == work->sent_context || !is_code(work, read_field(context + layout->pc, is_short)))
+    if (pointer < LOWEST_MAPPABLE || (field && context == pointer) || context == work->sent_context)
+        return GO_ON;
+    /* The call's two masks need no proof, so they serve before user space has told of any code. */
+    bool is_mask =
+        is_in_sigprocmask(work) && field == SIGNAL_MASK_FIELD && (number == 1 || number == 2);
+    if (!is_mask && !is_code(work, read_field(context + layout->pc, is_short)))
         return GO_ON;
     uint64_t sp = read_field(context + layout->sp, is_short);
     if (!is_readable(sp) || is_code(work, sp))
@@ -52,7 +68,7 @@ __noinline int send_saved_contexts(uint32_t cpu)
     const uint8_t *bytes = element(&pool, 0);
     const struct usp_pool_space *space =
         work && bytes ? record_at(bytes, work->space_position) : NULL;
-    if (!space || !space->switches_contexts)
+    if (!work || !((space && space->switches_contexts) || is_in_sigprocmask(work)))
         return 0;
     work->sent_context = work->context_count = 0;
     bpf_loop(CONTEXT_WORDS * CONTEXT_POINTERS, try_contexts, &cpu, 0);

@@ -9,6 +9,7 @@ enum {
     /* How much is copied of a stack whose end is unknown, and which may lie within the heap. */
     BLIND_COPY = 256 << 10,
     OWN_STACK_END = 16 << 10,
+    LIKELY_GROWTH = 16 << 10,
     /* In pieces. A large array's pages are absent until used, and each probe costs a fault. */
     LONGEST_HOLE = 32,
     LONGEST_DOUBTFUL_HOLE = 8,
@@ -148,6 +149,21 @@ USP_INLINE void send_own_stack_end(uint32_t cpu, struct usp_range sent)
     uint64_t end = task->pid == task->tgid ? first_stack_end(task) : thread_pointer(task);
     if (end && end - sent.start > sent.end - sent.start)
         send_range(cpu, end - OWN_STACK_END, end);
+}
+
+/*
+ * A walk that stopped short has not shown the thread's other stacks. They are likely to be where
+ * its last walk found them, though they may have grown.
+ */
+__noinline int send_known_stretches(uint32_t cpu)
+{
+    const struct workspace *work = element(&workspaces, cpu);
+    for (size_t i = 0; work && i < MOST_KNOWN_STRETCHES && i < work->known_count; i++) {
+        struct usp_range known = work->known_stretches[i];
+        known.start -= known.end == known.start ? 0 : LIKELY_GROWTH;
+        send_stretch(cpu, known);
+    }
+    return 0;
 }
 
 /* Returns where the copy ends. `blind_size` is for a stack whose end is unknown. */

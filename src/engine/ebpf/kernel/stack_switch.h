@@ -21,6 +21,20 @@ USP_INLINE void note_stretch(struct workspace *work, uint64_t start, uint64_t en
     work->stretch_count++;
 }
 
+/* For a walk that has crossed stacks and reached the root. */
+__noinline int remember_stretches(uint32_t cpu)
+{
+    struct workspace *work = element(&workspaces, cpu);
+    if (!work)
+        return 0;
+    work->known_stretches[0] = (struct usp_range){work->stretch_start, work->state.sp};
+    for (size_t i = 1; i < MOST_KNOWN_STRETCHES; i++)
+        work->known_stretches[i] = work->stretches[i - 1];
+    work->known_count = work->stretch_count + 1;
+    work->known_tid = work->sample.tid;
+    return 0;
+}
+
 /* From here on the walk serves only to find what to hand over. */
 USP_INLINE void doubt_walk(struct workspace *work, enum usp_bpf_outcome outcome)
 {
@@ -78,6 +92,28 @@ static long try_bases(uint32_t round, const uint32_t *cpu)
     return try_base(*cpu, round) ? STOP : GO_ON;
 }
 
+/*
+ * A rule on FP that would lower SP leads to another stack too: on aarch64, OCaml keeps its own SP
+ * there while C runs. Returns false for any other rule that the fast step has declined.
+ */
+USP_INLINE bool take_as_switch(const struct usp_rule *rule, struct usp_pool_switch *out)
+{
+    if (rule->cfa == USP_POOL_RULE_SWITCH) {
+        __builtin_memcpy(out, rule, sizeof *out);
+        return true;
+    }
+    *out = (struct usp_pool_switch){.cfa_offset = (int16_t)rule->cfa_offset,
+                                    .fp_offset = (int16_t)rule->fp_offset,
+                                    .ra_offset = (int16_t)rule->ra_offset,
+                                    .base = DWARF_FP,
+                                    .needs_call = true,
+                                    .fp = rule->fp,
+                                    .via = rule->via};
+    return HAS_LINK && rule->cfa == USP_RULE_FP && rule->ra == USP_RULE_RA_SAVED &&
+           rule->via == USP_VIA_CFI && out->cfa_offset == rule->cfa_offset &&
+           out->fp_offset == rule->fp_offset && out->ra_offset == rule->ra_offset;
+}
+
 /* Steps by the workspace's `stack_switch`. Returns USP_BPF_FINISHED, or why it cannot. */
 __noinline int cross_stack_switch(uint32_t cpu)
 {
@@ -101,11 +137,12 @@ __noinline int cross_stack_switch(uint32_t cpu)
     if (!pc || usp_range_holds((struct usp_range){work->stretch_start, state->sp + 1}, cfa))
         return USP_BPF_SLOW_RULE;
     uint64_t fp_slot = cfa + (uint64_t)rule->fp_offset;
-    if (rule->fp != USP_RULE_FP_SAME && (cfa < state->sp || fp_slot >= state->sp))
+    bool is_popped = rule->fp == USP_RULE_FP_SAVED && cfa > state->sp && fp_slot < state->sp;
+    if (rule->fp != USP_RULE_FP_SAME && !is_popped)
         state->fp_known = !bpf_probe_read_user(&state->fp, WORD_SIZE, (void *)fp_slot);
     if (cfa - state->sp > LARGEST_FRAME_ON_SWITCH) {
         note_stretch(work, work->stretch_start, state->sp);
-        work->stretch_start = cfa;
+        work->stretch_start = cfa + (uint64_t)rule->ra_offset;
     }
     if (slot && slot - state->sp > USP_BPF_RED_ZONE - WORD_SIZE)
         note_stretch(work, slot, slot);

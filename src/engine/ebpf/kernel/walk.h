@@ -42,7 +42,8 @@ __noinline long cross_signal_frame(uint32_t cpu)
 USP_INLINE long leave_by_switch(const struct walk *walk, const struct cached_rule *here)
 {
     struct workspace *work = walk->work;
-    __builtin_memcpy(&work->stack_switch, &here->rule, sizeof work->stack_switch);
+    if (!take_as_switch(&here->rule, &work->stack_switch))
+        return end_walk(work, USP_BPF_SLOW_RULE);
     enum usp_bpf_outcome outcome = cross_stack_switch(walk->cpu);
     if (outcome != USP_BPF_FINISHED)
         return end_walk(work, outcome);
@@ -84,11 +85,9 @@ USP_INLINE long leave_frame(const struct walk *walk)
     }
     enum usp_step_result result = usp_step(&here->rule, WORD_SIZE, &work->memory, &work->state);
     if (USP_UNLIKELY(result != USP_STEPPED)) {
-        if (here->rule.cfa == USP_POOL_RULE_SWITCH)
+        if (result == USP_STEP_DECLINED)
             return leave_by_switch(walk, here);
-        return end_walk(work, result == USP_STEP_ROOT       ? USP_BPF_FINISHED
-                              : result == USP_STEP_DECLINED ? USP_BPF_SLOW_RULE
-                                                            : USP_BPF_UNREADABLE);
+        return end_walk(work, result == USP_STEP_ROOT ? USP_BPF_FINISHED : USP_BPF_UNREADABLE);
     }
     work->via = here->rule.via;
     work->is_return_address = true;
@@ -161,5 +160,7 @@ __noinline int walk_user_stack(uint32_t cpu)
     bpf_loop(USP_BPF_MOST_USER_FRAMES / FRAMES_FOR_CALL, leave_frames, &walk, 0);
     work->trail_length = work->word_count;
     work->has_reached_root = work->sample.outcome == USP_BPF_FINISHED;
+    if (USP_UNLIKELY(work->stretch_count) && work->has_reached_root)
+        remember_stretches(cpu);
     return work->doubt != USP_BPF_FINISHED ? work->doubt : work->sample.outcome;
 }

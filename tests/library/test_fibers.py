@@ -1,0 +1,120 @@
+"""A fiber's first frame is a root, and a switch has a caller at each of its instructions."""
+
+import shutil
+
+import fibers
+from fibers import BY_HAND, ENGINES, STARTS, UCONTEXT, FiberTest, live_and_core, own_chain, record
+from parked import ready, stacks
+from support import (
+    build,
+    enough,
+    full_only,
+    functions,
+    json_lines,
+    once,
+    run,
+    scratch,
+    statistical,
+    unspool,
+)
+from test_corpus import faults
+
+I386 = "i686-linux-gnu-gcc"
+
+
+def boost(*flags):
+    return build("fibers/boost.cc", "-O2", "-l:libboost_context.a", *flags, compiler="g++")
+
+
+def verify(*command, start="main"):
+    options = "-f", "jsonl", "--start", start
+    return json_lines(unspool("verify", *options, "--", *command, status=None).stdout)
+
+
+class Starts(FiberTest):
+    def test_a_waiting_fiber_and_its_core(self):
+        for kind, start in STARTS.items():
+            for thread in live_and_core(fibers.program(), kind, "wait"):
+                with self.subTest(kind):
+                    found = own_chain(thread), thread["end"]
+                    self.assertEqual(found, (("step", "task", *start), "root"))
+
+    @full_only
+    @statistical
+    def test_each_engine(self):
+        for engine in ENGINES:
+            with self.subTest(engine):
+                kinds = *BY_HAND, "signal"
+                self.assert_whole(record(engine, fibers.program(), *kinds, "0.1"), *kinds)
+
+    @full_only
+    @statistical
+    def test_i386(self):
+        kinds = *UCONTEXT, *BY_HAND
+        self.assert_whole(record("ebpf", fibers.program(compiler=I386), *kinds, "0.1"), *kinds)
+
+    def wait_in(self, *arguments):
+        program = build("fibers/damaged.c", "-O2", "-fno-omit-frame-pointer")
+        with ready(program, *arguments) as process:
+            (thread,) = stacks("-p", process.pid, status=None)
+        return thread
+
+    def test_a_damaged_frame_is_no_root(self):
+        for place in "thread", "fiber":
+            for value in "zero", "crash", "itself":
+                with self.subTest(place=place, value=value):
+                    thread = self.wait_in(place, value)
+                    self.assertIn("victim", functions(thread))
+                    self.assertNotEqual(thread["end"], "root")
+
+    def test_a_real_handler_keeps_its_callers(self):
+        thread = self.wait_in("handler")
+        names = [name for name in functions(thread) if name in ("handler", "main")]
+        self.assertEqual((names, thread["end"]), (["handler", "main"], "root"))
+
+
+@full_only
+class Switches(FiberTest):
+    @once
+    def test_every_instruction_of_glibcs(self):
+        for compiler in "gcc", I386:
+            findings = verify(fibers.program(compiler=compiler), *UCONTEXT, "crash", "3")
+            self.assertEqual(findings[0]["live"]["exact"], findings[0]["instructions"], compiler)
+            self.assertEqual(findings[0]["sample"]["wrong"], 0, faults(findings))
+
+    def test_a_stale_return_address_on_top_of_the_other_stack(self):
+        findings = verify(build("fibers/stale.c", "-O2", "-Wl,-z,now"), start="run")
+        self.assertGreater(findings[0]["instructions"], 50)
+        self.assertEqual(findings[0]["sample"]["invented"], 0, faults(findings))
+        self.assertEqual(findings[0]["live"]["invented"], 0, faults(findings))
+
+    @statistical
+    def test_ebpf_sends_the_saved_context(self):
+        samples = record("ebpf", fibers.program(), *UCONTEXT, "0.3")
+        self.assert_whole(samples, *UCONTEXT, share=0.97)
+
+
+@full_only
+class Boost(FiberTest):
+    @once
+    def test_every_instruction(self):
+        findings = verify(boost(), "3")
+        self.assertGreater(findings[0]["instructions"], 3000)
+        # To end a fiber, it throws.
+        others = [f for f in faults(findings) if not f.get("function", "").startswith("_Unwind_")]
+        self.assertEqual(others, [])
+
+    @statistical
+    def test_each_engine(self):
+        for engine in ENGINES:
+            with self.subTest(engine):
+                samples = record(engine, boost(), "0.1")
+                self.assertGreater(fibers.whole_share(samples), 0.97)
+                in_task = [s for s in samples if "task" in functions(s) and s["end"] == "root"]
+                enough(in_task, 20)
+                self.assertEqual({functions(s)[-1] for s in in_task}, {"make_fcontext"})
+
+    def test_a_static_program_without_symbols(self):
+        stripped = shutil.copy(boost("-static"), scratch())
+        run("strip", stripped)
+        self.assertGreater(fibers.whole_share(record("ptrace", stripped, "0.1")), 0.97)
