@@ -18,6 +18,9 @@ const char *fuzz_fixtures(void);
 void fuzz_records(struct usp_bytes input);
 void fuzz_code(struct usp_bytes input);
 void fuzz_names(struct usp_bytes input);
+/* One that is also found as its own .dwp package, .dwo file and supplement. */
+void fuzz_split_dwarf(struct usp_bytes input);
+void fuzz_demangle(struct usp_bytes input);
 
 /* A file that holds others at offsets. */
 void fuzz_embedded(struct usp_bytes input);

@@ -3,9 +3,13 @@
 #include "fuzz.h"
 
 #include "runtime/go/layout.h"
+#include "symbol/demangle.h"
 #include "symbol/disassembler.h"
 #include "symbol/symbolizer.h"
 #include "walk/walker.h"
+
+#include <fcntl.h>
+#include <unistd.h>
 
 enum {
     PLACES = 12,
@@ -173,4 +177,31 @@ void fuzz_code(struct usp_bytes input)
 void fuzz_names(struct usp_bytes input)
 {
     try_object(input, false, true);
+}
+
+/* The seeds name input.dwp as their .dwo file and as their supplement too. */
+void fuzz_split_dwarf(struct usp_bytes input)
+{
+    struct usp_object *object = open_object(input);
+    if (!object)
+        return;
+    USP_AUTO_FREE char *companion = usp_format("%s%s.dwp", fuzz_fixtures(), path);
+    unlink(companion);
+    int fd = open(companion, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    FUZZ_CHECK(write(fd, input.data, input.size) == (ssize_t)input.size);
+    close(fd);
+    uint64_t places[PLACES];
+    tabulate(object, false, places);
+    name_each(object, places);
+    usp_object_destroy(object);
+}
+
+void fuzz_demangle(struct usp_bytes input)
+{
+    struct usp_arena arena = {0};
+    const char *name = usp_arena_string(&arena, (const char *)input.data, input.size);
+    FUZZ_CHECK(strlen(usp_readable_name(name, &arena)) <= USP_MAX(input.size, USP_LONGEST_NAME));
+    FUZZ_CHECK(strlen(usp_readable_ada_name(name, &arena)) <=
+               USP_MAX(input.size, USP_LONGEST_NAME));
+    usp_arena_deinit(&arena);
 }

@@ -15,7 +15,8 @@ static const struct fuzz_target targets[] = {
     {"cpython", fuzz_runtime, true},      {"ruby", fuzz_runtime, true},
     {"pprof", fuzz_named_profile, true},  {"perf_script", fuzz_named_profile, false},
     {"jsonl", fuzz_named_profile, false}, {"jitdump", fuzz_jitdump, false},
-    {"embedded", fuzz_embedded, true},
+    {"embedded", fuzz_embedded, true},    {"split_dwarf", fuzz_split_dwarf, true},
+    {"demangle", fuzz_demangle, false},
 };
 
 const struct fuzz_target *fuzz_chosen_target(void)

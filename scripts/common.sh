@@ -74,7 +74,7 @@ install_full_test_tools() {
 install_lint_tools() {
     install_build_tools
     install_missing clang-format clang-tidy git libc6-dev-arm64-cross libclang-rt-14-dev libcmocka-dev \
-        libunwind-dev mypy shellcheck shfmt
+        libunwind-dev mypy rustfmt shellcheck shfmt
     install_node_tools
     install_jdks 17 # for jni.h
     command -v ruff >/dev/null || from_conda_forge ruff ruff=0.16

@@ -19,7 +19,9 @@ fn print(out: &mut impl Write, name: &str, place: Option<&CodeInfo>) -> io::Resu
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let path = std::env::args().nth(1).ok_or("usage: blazesym-names FILE")?;
+    let path = std::env::args()
+        .nth(1)
+        .ok_or("usage: blazesym-names FILE")?;
     let source = Source::Elf(Elf::new(path));
     let symbolizer = Symbolizer::builder().enable_auto_reload(false).build();
     let mut out = BufWriter::new(io::stdout().lock());

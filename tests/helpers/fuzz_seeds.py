@@ -8,11 +8,13 @@ in FOLDER/TARGET/seeds and FOLDER/TARGET/fixtures, unless those are there.
 import gzip
 import json
 import random
+import re
 import shutil
 import struct
 import sys
 from pathlib import Path
 
+import debug_files
 import foreign_inputs
 import jdks
 import macho
@@ -48,7 +50,7 @@ from jitdump_builder import Jitdump
 from perf_builder import BRANCHES, CPU, IDENTIFIER, PERIOD, RAW, READ, PerfData, words
 from recording_builder import Trace, recording_of
 from scripts import ALWAYS, OTHERS
-from support import ROOT, build, run, scratch, unspool
+from support import PROGRAMS, ROOT, build, run, scratch, unspool
 
 COMPILERS = "gcc", "i686-linux-gnu-gcc", "aarch64-linux-gnu-gcc", "arm-linux-gnueabihf-gcc"
 TIGHT = "-Wl,-z,max-page-size=16,-z,noseparate-code,-z,norelro,--hash-style=gnu"
@@ -201,6 +203,18 @@ def names(_):
     yield small("names_inline.c", "-gdwarf-5", compiler="clang")
     yield small("names_inline.c", "-g", "-gz=zlib", compiler=COMPILERS[1])
     yield small("names_scopes.cc", "-g", compiler="g++")
+    yield small("names_inline.c", "-gdwarf-4", "-gdwarf64", "-ffunction-sections", "-flto")
+    folding = "-ffunction-sections", "-fuse-ld=lld", "-Wl,--icf=all"
+    yield build(
+        "names_folded.cc",
+        "-O1",
+        "-g",
+        "-shared",
+        "-fPIC",
+        "-nostdlib",
+        *folding,
+        compiler="clang++",
+    )
     for compiler in COMPILERS:
         yield small("names_plt.c", compiler=compiler)
 
@@ -210,6 +224,46 @@ def embedded(_):
     narrow = small("macho/code.c", "-m32").read_bytes()
     for first, second in (wide, narrow), (b"PK\3\4", wide):
         yield first + bytes(-len(first) % 4096) + second
+
+
+def with_sections_of(program, other):
+    """A copy that also has the other file's DWARF."""
+    listing = run("readelf", "-SW", other).stdout
+    options = []
+    for name in re.findall(r"\] (\.debug_\S+\.dwo|\.debug_cu_index)", listing):
+        contents = scratch() / name
+        run("objcopy", f"--dump-section={name}={contents}", other, contents.with_name("unused"))
+        options.append(f"--add-section={name}={contents}")
+    return debug_files.objcopy(program, *options)
+
+
+def split_dwarf(_):
+    for compiler, version in ("gcc", 4), ("gcc", 5), ("clang", 5):
+        folder = scratch()
+        flags = "-O2", "-fPIC", f"-gdwarf-{version}", "-gsplit-dwarf", "-ffunction-sections"
+        flags += (f"-fdebug-prefix-map={folder}=/",)
+        run(compiler, *flags, "-c", PROGRAMS / "names_inline.c", "-o", "input.o", cwd=folder)
+        run(compiler, "-shared", "-nostdlib", TIGHT, "input.o", "-o", "input", cwd=folder)
+        seed = with_sections_of(folder / "input", folder / "input.dwo")
+        yield seed.read_bytes().replace(b"input.dwo\0", b"input.dwp\0")
+        if (compiler, version) != ("gcc", 5):
+            copy = debug_files.packed(folder / "input", debug_files.LLVM_DWP)
+            yield with_sections_of(copy, f"{copy}.dwp")
+    scopes = small("names_scopes.cc", "-g", compiler="g++")
+    for options in [], ["--dwarf-5"]:
+        copies = [shutil.copy(scopes, scratch()) for _ in range(2)]
+        run("dwz", *options, "-m", scratch() / "shared", "-M", "/input.dwp", *copies)
+        yield Path(copies[0])
+
+
+def demangle(_):
+    yield b"_ZNSt6vectorIiSaIiEE9_M_insertIJRKiEEEvN9__gnu_cxx8iteratorIPiS1_EEDpOT_"
+    yield b"_ZZ4mainENKUlRT_E_clIiEEDaS0_.isra.0@@V1"
+    yield b"_ZN4core3ptr28drop_in_place$LT$$RF$str$GT$17h0123456789abcdefE.llvm.12"
+    yield b"_RINvNtCs1234_4core3ptr13drop_in_placeNtNtBa_5alloc6StringEu8gdel_5qa"
+    yield b"_D4shop4cart__T4fillTiVii3ZQmFNaHAyaiZv"
+    yield b"_ZN4java4lang6Object6equalsEJbPS1_"
+    yield b"shop__cart__Oadd__2Xb"
 
 
 def expression(_):
@@ -374,6 +428,7 @@ MAKERS = {
     **{maker.__name__: maker for maker in (cfi, exidx, sframe, pclntab, code, names, expression)},
     **{maker.__name__: maker for maker in (perf_data, core, recording, text, hotspot)},
     **{maker.__name__: maker for maker in (pprof, perf_script, jsonl, jitdump)},
+    **{maker.__name__: maker for maker in (split_dwarf, demangle)},
     "embedded": embedded,
     "macho": macho_files,
     "v8": script_runtime("js"),

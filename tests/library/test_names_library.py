@@ -14,8 +14,22 @@ from typing import NamedTuple
 import test_split_dwarf
 from chains import started
 from debug_files import build_id, objcopy, packed, place_by_id, separated, with_dwz
+from jitdump_builder import Jitdump
 from llvm_names import OFFLINE, as_input
-from support import BUILD, GO, ORDINARY, PROGRAMS, ROOT, build, full_only, need, once, run, scratch
+from support import (
+    BUILD,
+    GO,
+    ORDINARY,
+    PROGRAMS,
+    ROOT,
+    build,
+    full_only,
+    need,
+    once,
+    run,
+    scratch,
+    write,
+)
 from test_library import link
 from test_symbols import (
     LIBC,
@@ -108,6 +122,12 @@ def file_offset(path, address):
     found = re.findall(r"LOAD +(\w+) (\w+) \w+ (\w+)", run("readelf", "-lW", path).stdout)
     rows = [[int(number, 16) for number in row] for row in found]
     return next(offset + address - at for offset, at, size in rows if at <= address < at + size)
+
+
+def announce(pid, do, code):
+    """Has the target map a jitdump in which `new` takes the place of `old`."""
+    dump = Jitdump(pid).load(1, code, "old").lines(code, (0, 7, b"query.sql")).load(2, code, "new")
+    do("map", write(f"jit-{pid}.dump", dump.bytes), 0)
 
 
 def padded(path):
@@ -297,6 +317,18 @@ class Processes(unittest.TestCase):
                 self.assertEqual(ask("process", pid, do("self")).names, ["serve"])
                 self.assertEqual(ask("process", pid, do("generate")).unnamed, GENERATED)
 
+    def test_generated_code(self):
+        with target() as (pid, do), library() as ask:
+            code, listing = do("generate"), Path(f"/tmp/perf-{pid}.map")
+            self.addCleanup(listing.unlink, missing_ok=True)
+            for name in "first", "later":
+                with listing.open("a") as file:
+                    print(f"{code:x} 100 {name}", file=file)
+                self.assertEqual(ask("process", pid, code + 8).frames, [(name, "", 0)])
+            self.assertEqual(ask("process", pid, code + 0x100).unnamed, GENERATED)
+            announce(pid, do, code)
+            self.assertEqual(ask("process", pid, code + 8).frames, [("new", "query.sql", 7)])
+
     def test_a_held_process_is_named_after_its_end(self):
         path = padded(plugin("first"))
         with library(limit=1) as ask:
@@ -401,7 +433,11 @@ class NoMemory(unittest.TestCase):
         self.survives(*lines, sysroot=root)
 
     def test_a_process(self):
-        with target("-static-libgcc") as (pid, do):
-            places = do("self"), do("load", plugin("first")), do("find", "__vdso_time")
-            lookups = [f"process {pid} {address}" for address in (*places, do("generate"), 8)]
+        with target() as (pid, do):
+            places = do("self"), do("load", plugin("first")), do("find", "__vdso_time"), 8
+            code, listing = do("generate"), Path(f"/tmp/perf-{pid}.map")
+            self.addCleanup(listing.unlink, missing_ok=True)
+            listing.write_text(f"{code + 0x200:x} 100 listed\n")
+            announce(pid, do, code)
+            lookups = [f"process {pid} {address}" for address in (*places, code, code + 0x200)]
             self.survives(*lookups, f"hold {pid}", *lookups, f"release {pid}")

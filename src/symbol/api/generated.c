@@ -85,7 +85,7 @@ void usp_names_generated(struct usp_names *names, const struct usp_names_mapping
         return;
     }
     struct usp_symbol symbol = {.function = usp_perf_map_find(known->map, address)};
-    struct usp_jitdump_query now = {address, UINT64_MAX, UINT64_MAX, 0};
+    struct usp_jitdump_query now = {address, UINT64_MAX - 1, UINT64_MAX - 1, 0};
     uint32_t function = 0;
     if (known->dump && usp_jitdump_find(known->dump, now, &function) == USP_JITDUMP_FUNCTION)
         symbol = usp_jitdump_symbol(known->dump, function, address);
