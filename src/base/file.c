@@ -44,7 +44,7 @@ bool usp_read_fully(int fd, uint64_t offset, size_t size, void *out)
         errno = ENODATA;
         ssize_t count = pread(fd, (uint8_t *)out + done, size - done, (off_t)(offset + done));
         if (count <= 0 && errno != EINTR)
-            return false;
+            return usp_note_errno();
         done += (size_t)USP_MAX(count, 0);
     }
     return true;

@@ -44,11 +44,12 @@ static bool read_header(const struct outer *outer, uint64_t start, uint64_t want
                         struct header *header)
 {
     uint8_t page[USP_SMALLEST_PAGE];
-    if (pread(outer->fd, page, SELFMAG, (off_t)start) != SELFMAG ||
+    if (!usp_read_fully(outer->fd, start, SELFMAG, page) ||
         memcmp(page, ELFMAG, SELFMAG) != 0)
         return false;
-    ssize_t size = pread(outer->fd, page, sizeof page, (off_t)start);
-    struct usp_bytes bytes = {page, (size_t)USP_MAX(size, 0)};
+    struct usp_bytes bytes = {page, USP_MIN(sizeof page, (uint64_t)outer->status.st_size - start)};
+    if (!usp_read_fully(outer->fd, start, bytes.size, page))
+        return false;
     size_t word_size =
         usp_unsigned_at(bytes, EI_CLASS, 1) == ELFCLASS64 ? sizeof(uint64_t) : sizeof(uint32_t);
     struct usp_cursor cursor = usp_cursor_at(bytes, offsetof(Elf32_Ehdr, e_entry) + word_size);
@@ -68,7 +69,7 @@ static struct usp_object *copy_part(const struct outer *outer, uint64_t start, u
 {
     size = USP_MIN(size, (uint64_t)outer->status.st_size - start);
     void *image = size && size <= USP_LARGEST_EMBEDDED ? usp_try_realloc(NULL, size) : NULL;
-    if (!image || pread(outer->fd, image, size, (off_t)start) != (ssize_t)size) {
+    if (!image || !usp_read_fully(outer->fd, start, size, image)) {
         free(image);
         return NULL;
     }

@@ -72,8 +72,6 @@ static bool copy_image(struct usp_object *object, int fd, struct usp_error *erro
         return usp_fail(error, "%s: %s", object->path, strerror(ENOMEM));
     bool is_read = usp_read_fully(fd, 0, object->image.size, object->owned_image);
     int cause = errno;
-    if (!is_read && cause == ENOMEM)
-        usp_fail_for_memory();
     if (differs_from_file(object, fd))
         return note_overwriting(object, error);
     return is_read || usp_fail(error, "%s: %s", object->path, strerror(cause));

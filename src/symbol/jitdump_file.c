@@ -18,6 +18,7 @@ struct search {
     const struct usp_perf_map_process *process;
     const struct usp_jitdump_mapping *mapping;
     struct usp_error *error;
+    int32_t tid; /* one that lives, if the process runs */
 };
 
 static int refuse(const struct search *search, const char *cause)
@@ -60,7 +61,7 @@ static int open_under(const struct search *search, const char *root)
 static int open_by_descriptor(const struct search *search)
 {
     char path[64];
-    snprintf(path, sizeof path, "/proc/%d/fd", search->process->pid);
+    snprintf(path, sizeof path, "/proc/%d/fd", search->tid);
     DIR *folder = search->mapping->inode ? opendir(path) : NULL;
     int fd = -1;
     const struct dirent *entry;
@@ -72,7 +73,7 @@ static int open_by_descriptor(const struct search *search)
             !strstr(target, "/jit-") || fstatat(dirfd(folder), entry->d_name, &status, 0) != 0 ||
             status.st_ino != search->mapping->inode)
             continue;
-        snprintf(path, sizeof path, "/proc/%d/fd/%.16s", search->process->pid, entry->d_name);
+        snprintf(path, sizeof path, "/proc/%d/fd/%.16s", search->tid, entry->d_name);
         fd = open_checked(search, NULL, path, search->mapping->inode);
     }
     if (folder)
@@ -83,15 +84,16 @@ static int open_by_descriptor(const struct search *search)
 int usp_jitdump_file_open(const struct usp_perf_map_process *process,
                           const struct usp_jitdump_mapping *mapping, struct usp_error *error)
 {
-    struct search search = {process, mapping, error};
+    struct search search = {process, mapping, error, 0};
     if (!process->running)
         return open_under(&search, process->root);
     char path[USP_PROC_PATH_SIZE];
-    usp_maps_link(process->pid, mapping->addresses, path);
+    search.tid = usp_proc_living_thread(process->pid);
+    usp_maps_link(search.tid, mapping->addresses, path);
     int fd = mapping->inode ? open_checked(&search, NULL, path, mapping->inode) : -1;
     if (fd < 0)
         fd = open_by_descriptor(&search);
-    snprintf(path, sizeof path, "/proc/%d/root", process->pid);
+    snprintf(path, sizeof path, "/proc/%d/root", search.tid);
     if (fd < 0)
         fd = open_under(&search, path);
     /* It may have ended just now. */

@@ -107,7 +107,7 @@ bool usp_perf_map_file_open(const struct usp_perf_map_process *process,
                             struct usp_perf_map_file *file, struct usp_error *error)
 {
     char its_root[USP_PROC_PATH_SIZE];
-    snprintf(its_root, sizeof its_root, "/proc/%d/root", process->pid);
+    snprintf(its_root, sizeof its_root, "/proc/%d/root", usp_proc_living_thread(process->pid));
     if (process->running && is_contained(process, its_root) &&
         open_under(process, its_root, process->own_pid, file, error))
         return true;

@@ -4,7 +4,9 @@
 #include "symbol/dwarf/constants.h"
 
 enum {
+    SHORTEST_HEADER = 11,
     LONGEST_HEADER = 40,
+    MOST_UNITS = 1 << 22, /* in one file, with those of types */
     /* Roots tell which unit has an address, and most units are needed for no more than that. */
     USUAL_ROOT_END = 256,
 };
@@ -125,7 +127,7 @@ static bool list_another_unit(struct usp_dwarf_file *file)
         return false;
     uint64_t start = arrlast(file->unit_starts);
     uint64_t size = usp_dwarf_table_size(file, USP_DEBUG_INFO, start);
-    return size && usp_dwarf_spend(file->dwarf, sizeof start) &&
+    return size >= SHORTEST_HEADER && arrlenu(file->unit_starts) <= MOST_UNITS &&
            USP_TRY_PUT(file->unit_starts, start + size);
 }
 
