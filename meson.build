@@ -56,22 +56,25 @@ containers = static_library(
   include_directories: includes,
   dependencies: stb,
 )
+library_arguments = ['-DUSP_IN_LIBRARY'] # which hides the calls that end the process
 engine = static_library(
   'engine',
   library_sources,
-  link_whole: containers,
+  c_args: library_arguments,
   include_directories: includes,
   dependencies: library_dependencies,
 )
 naming = static_library(
   'naming',
   naming_sources,
+  c_args: library_arguments,
   include_directories: includes,
   dependencies: naming_dependencies,
 )
 names_calls = static_library(
   'names_calls',
   names_api_sources,
+  c_args: library_arguments,
   include_directories: includes,
   dependencies: naming_dependencies,
 )
@@ -150,11 +153,13 @@ install_subdir('include/unspool', install_dir: get_option('includedir'))
 profiler = static_library(
   'profiler',
   program_sources,
+  link_whole: containers,
   include_directories: includes,
   dependencies: program_dependencies,
 )
 internals = declare_dependency(
   link_with: [profiler, naming, engine],
+  link_args: '-Wl,--undefined=usp_out_of_memory', # so that base/alloc.c is always linked
   include_directories: includes,
   dependencies: program_dependencies,
 )

@@ -18,7 +18,7 @@ foreach name : [
 ]
   executable('test_' + name, 'unit' / 'test_' + name + '.c', dependencies: [internals, cmocka])
 endforeach
-foreach name : ['api_arguments', 'api_modules', 'api_walks']
+foreach name : ['api_arguments', 'api_changed_files', 'api_limits', 'api_modules', 'api_walks']
   executable('test_' + name, 'unit' / 'test_' + name + '.c', dependencies: [public_api, cmocka])
 endforeach
 

@@ -50,7 +50,7 @@ class Exports(unittest.TestCase):
         need("objcopy")
         for change, complaint in [
             ("--localize-symbol=usp_backtrace", "usp_backtrace.*no longer run"),
-            ("--globalize-symbol=stbds_arrgrowf", "stbds_arrgrowf.*hidden"),
+            ("--globalize-symbol=usp_try_zalloc", "usp_try_zalloc.*hidden"),
         ]:
             changed = scratch() / "libunspool.a"
             run("objcopy", change, BUILD / "libunspool.a", changed)

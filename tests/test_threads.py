@@ -37,6 +37,16 @@ BRIEF = {"SECONDS_TO_SPIN": "0.15"}
 
 
 class Threads(unittest.TestCase):
+    @once
+    @full_only
+    def test_the_public_cache_drops_and_rereads_modules_that_threads_share(self):
+        need("gcc", "setarch")
+        program = scratch() / "limits"
+        inputs = "tests/unit/test_api_limits.c", SANITIZED.with_name("libengine.a")
+        flags = "-fsanitize=thread", "-D_GNU_SOURCE", "-Iinclude", "-o", program
+        run("gcc", *flags, *inputs, "-lcmocka", "-ldeflate", "-lzstd", "-lZydis", cwd=ROOT)
+        self.assertIn("OK ] threads_", run(*UNRANDOMISED, program, "threads_*").stdout)
+
     def test_each_thread_may_make_its_own_maps(self):
         need("gcc", "pkg-config", "setarch")
         program = scratch() / "maps"
