@@ -3,6 +3,7 @@
  *
  * An unwinder holds what makes walks fast, in about 2 MB, and the last walk's result. It serves any
  * number of address spaces, caches and machines, on one thread at a time: give each thread its own.
+ * Precise events use up to 4 MB more.
  */
 #ifndef UNSPOOL_UNWIND_H
 #define UNSPOOL_UNWIND_H

@@ -26,7 +26,7 @@ enum {
     USP_MOST_REACHED = 96,
     USP_MOST_SEEN_CALLEES = 4,
     USP_CALL_NODE_BITS = 10,
-    USP_SEEN_CALL_BITS = 12,
+    USP_SEEN_CALL_BITS = 14,
 };
 
 /* A target, and the others that it passes control to without a call. */

@@ -8,7 +8,7 @@
 #include "walk/lost_return.h"
 #include "walk/walker.h"
 
-/* What is learnt of the code, in about 2 MB. A zeroed cache is empty. */
+/* What is learnt of the code, in about 4 MB. A zeroed cache is empty. */
 struct usp_hardware_cache {
     struct usp_call_graph graph;
     struct usp_site_cache sites;
