@@ -248,6 +248,10 @@ static void find_named(const struct usp_object *object, const char *wanted, size
 
 struct usp_range usp_object_symbol_extent(const struct usp_object *object, const char *name)
 {
+    struct place place = candidates_for(object, name);
+    for (Elf64_Sym entry; next_named(object, &place, name, &entry);)
+        if (is_definition(&entry))
+            return (struct usp_range){entry.st_value, entry.st_value + entry.st_size};
     struct usp_object_symbol *found = NULL;
     find_named(object, name, strlen(name) + 1, &found);
     struct usp_range extent = {0};

@@ -14,7 +14,7 @@ void usp_object_mapping_symbols(const struct usp_object *object,
                                 struct usp_object_symbol **symbols);
 
 /* Where the function or variable of that name lies, or nowhere. A thread-local variable lies at its
- * offset in the file's TLS block. It searches both tables through. */
+ * offset in the file's TLS block. It may search both tables through. */
 struct usp_range usp_object_symbol_extent(const struct usp_object *object, const char *name);
 /*
  * Whether it defines a function or variable of that name. The hash table answers for dynamic

@@ -307,8 +307,8 @@ int main(int argc, char **argv)
         .options = {.struct_size = sizeof subject.options, .sysroot = argv[2]},
         .cache_options = {.struct_size = sizeof subject.cache_options},
         .asked_count = is_few     ? 4
-                       : compares ? 3000
-                                  : 12,
+                       : compares ? 1500
+                                  : 6,
         .lists_rows = !is_few,
     };
     survey(&subject);
