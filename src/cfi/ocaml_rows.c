@@ -26,7 +26,7 @@ enum stage {
     RAISE_JUMP,
 };
 
-static const int8_t cfa_offsets[] = {
+static const uint8_t cfa_offsets[] = {
     [FIBER_ENTERED] = 2 * WORD, [FP_POPPED] = WORD,      [GROWTH_PUSH] = WORD,
     [GROWTH_CALL] = 2 * WORD,   [GROWTH_POP] = 2 * WORD, [GROWTH_JUMP] = WORD,
     [RAISE_UNLINK] = 2 * WORD,  [RAISE_LEAVE] = WORD,    [RAISE_JUMP] = 0,

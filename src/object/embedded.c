@@ -44,8 +44,7 @@ static bool read_header(const struct outer *outer, uint64_t start, uint64_t want
                         struct header *header)
 {
     uint8_t page[USP_SMALLEST_PAGE];
-    if (!usp_read_fully(outer->fd, start, SELFMAG, page) ||
-        memcmp(page, ELFMAG, SELFMAG) != 0)
+    if (!usp_read_fully(outer->fd, start, SELFMAG, page) || memcmp(page, ELFMAG, SELFMAG) != 0)
         return false;
     struct usp_bytes bytes = {page, USP_MIN(sizeof page, (uint64_t)outer->status.st_size - start)};
     if (!usp_read_fully(outer->fd, start, bytes.size, page))

@@ -4,7 +4,7 @@
 
 enum {
     MOST_STEPS = 192,
-    MOST_FORKS = 3,
+    MOST_WAYS = 3,
     LONGEST_SAVE = 64, /* in instructions */
     /* The tokens that stand for registers at a function's entry lie this many bits apart. */
     TOKEN_BITS = 24,
@@ -108,20 +108,29 @@ static bool has_arrived(const struct usp_slow_path *path, uint64_t from, struct 
     return false;
 }
 
-/* Follows each way from the run's PC, and keeps the best arrival. */
-static void follow(const struct usp_slow_path *path, struct usp_dry_run run, unsigned forks,
-                   unsigned *steps, struct arrival *best)
+/* The ways that have yet to be followed. */
+struct ways {
+    struct usp_dry_run runs[MOST_WAYS];
+    size_t count;
+    unsigned steps;
+};
+
+/* Follows the last of the ways, and adds those that branch off it. */
+static struct arrival follow_one(const struct usp_slow_path *path, struct ways *ways)
 {
     const struct usp_snapshot *snapshot = path->snapshot;
     const struct usp_arch *arch = snapshot->arch;
+    struct usp_dry_run run = ways->runs[--ways->count];
     struct arrival arrival = {0};
-    while (best->outcome < LOST_IN_SWITCH && ++*steps < MOST_STEPS) {
+    while (++ways->steps < MOST_STEPS) {
         uint64_t pc = run.registers.pc;
         struct usp_instruction next = usp_snapshot_instruction(snapshot, pc);
-        if (next.flow == USP_FLOW_BRANCH && forks < MOST_FORKS && next.target > pc) {
+        /* Errors and old hardware are dealt with in line, so a forward branch is taken first. */
+        if (next.flow == USP_FLOW_BRANCH && next.target > pc && ways->count < MOST_WAYS) {
+            run.registers.pc = pc + next.length;
+            ways->runs[ways->count++] = run;
             run.registers.pc = next.target;
-            follow(path, run, ++forks, steps, best);
-            run.registers.pc = pc;
+            continue;
         }
         bool leaves = !next.target && (next.flow == USP_FLOW_JUMP || next.flow == USP_FLOW_RETURN);
         if (!usp_dry_run_step(arch, &snapshot->memory, &next, &run)) {
@@ -136,8 +145,19 @@ static void follow(const struct usp_slow_path *path, struct usp_dry_run run, uns
         }
     }
     arrival.registers = run.registers;
-    if (arrival.outcome > best->outcome)
-        *best = arrival;
+    return arrival;
+}
+
+static struct arrival follow_all(const struct usp_slow_path *path, const struct usp_dry_run *start)
+{
+    struct ways ways = {.runs = {*start}, .count = 1};
+    struct arrival best = {0};
+    while (ways.count && best.outcome < LOST_IN_SWITCH) {
+        struct arrival arrival = follow_one(path, &ways);
+        if (arrival.outcome > best.outcome)
+            best = arrival;
+    }
+    return best;
 }
 
 enum usp_end usp_leave_context_switch(struct usp_slow_path *path, enum usp_end otherwise)
@@ -156,9 +176,8 @@ enum usp_end usp_leave_context_switch(struct usp_slow_path *path, enum usp_end o
     struct arrival arrival = {0};
     if (usp_has_link_register(arch))
         arrival.outcome = find_saved_caller(path, run.registers.pc, &arrival.registers);
-    unsigned steps = 0;
     if (!arrival.outcome)
-        follow(path, run, 0, &steps, &arrival);
+        arrival = follow_all(path, &run);
     if (!arrival.outcome)
         return otherwise;
     if (arrival.outcome == LOST_IN_SWITCH)

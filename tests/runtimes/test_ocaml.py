@@ -1,4 +1,4 @@
-"""OCaml 5 runs on stacks of its own. The chains are those that programs/ocaml was written to have."""
+"""OCaml 5 runs on stacks of its own. programs/ocaml was written to have these chains."""
 
 import functools
 import os
@@ -101,7 +101,7 @@ class Ocaml(unittest.TestCase):
 
     @once
     def test_every_instruction(self):
-        """The shadow stack follows neither a raise nor an effect, so those are left to the chains."""
+        """The shadow stack follows neither a raise nor an effect, so the chains test those."""
         start = re.search(r"camlStacks\Wrun_\d+", run("nm", program()).stdout)[0]
         command = program(), "calls", "gc", "callbacks", "growth", "0"
         total = json_lines(
