@@ -51,7 +51,9 @@ class Starts(FiberTest):
     @statistical
     def test_i386(self):
         kinds = *UCONTEXT, *BY_HAND
-        self.assert_whole(record("ebpf", fibers.program(compiler=I386), *kinds, "0.1"), *kinds)
+        self.assert_whole(
+            record("ebpf", fibers.program(compiler=I386), *kinds, "0.1"), *kinds, share=0.9
+        )
 
     def wait_in(self, *arguments):
         program = build("fibers/damaged.c", "-O2", "-fno-omit-frame-pointer")
@@ -90,8 +92,11 @@ class Switches(FiberTest):
 
     @statistical
     def test_ebpf_sends_the_saved_context(self):
-        samples = record("ebpf", fibers.program(), *UCONTEXT, "0.3")
-        self.assert_whole(samples, *UCONTEXT, share=0.97)
+        samples = record("ebpf", fibers.program(), *UCONTEXT, "0.5")
+        self.assert_whole(samples, *UCONTEXT, share=0.85)
+        # It starts to once the recorder has missed one, which is long before the end.
+        late = samples[-len(samples) // 4 :]
+        self.assertGreater(fibers.whole_share(late), 0.98)
 
 
 @full_only

@@ -59,6 +59,15 @@ def own_chain(sample):
     return "".join(f"{name} " for name in names if name in OURS)
 
 
+def settled(samples):
+    """Under eBPF, those from the first that the kernel could finish. How soon that is, is luck."""
+    if not any(sample.get("unwound_in") for sample in samples):
+        return samples
+    whole = [s for s in samples if s.get("unwound_in") == "kernel" and "repeat" in own_chain(s)]
+    enough(whole, 1, "stacks from the kernel")
+    return samples[samples.index(whole[0]) :] if whole else samples[-1:]
+
+
 @full_only
 class Ocaml(unittest.TestCase):
     def assert_true(self, samples, mode):
@@ -72,7 +81,7 @@ class Ocaml(unittest.TestCase):
             with self.subTest(mode):
                 samples = record(engine, program(), mode, "0.4")
                 self.assert_true(samples, mode)
-                self.assertGreater(whole_share(samples), share)
+                self.assertGreater(whole_share(settled(samples)), share)
 
     @statistical
     def test_ptrace(self):
@@ -85,7 +94,7 @@ class Ocaml(unittest.TestCase):
     @statistical
     def test_each_domain_has_its_threads_root(self):
         samples = record("ebpf", program(), "domains", "0.5")
-        self.assertGreater(whole_share(samples), 0.9)
+        self.assertGreater(whole_share(settled(samples)), 0.9)
         working = [s for s in samples if "repeat" in own_chain(s) and s["end"] == "root"]
         enough({sample["tid"] for sample in working}, 2, "domains")
         self.assertEqual({s["frames"][-2]["function"] for s in working}, {"start_thread"})
