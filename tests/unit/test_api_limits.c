@@ -119,6 +119,7 @@ static void check_growth(bool releases, size_t most_for_each_file)
 {
     enum {
         WARM = MANY_FILES / 3,
+        MOST_CACHED_BY_MALLOC = 256 << 10, /* glibc counts its cache of freed blocks as in use */
         MOST_DESCRIPTORS = 32,
         MOST_OPEN = 64 * 1024 / 128 + 1,
     };
@@ -127,7 +128,8 @@ static void check_growth(bool releases, size_t most_for_each_file)
     meet_files(0, WARM, releases);
     size_t heap = heap_size();
     meet_files(WARM, MANY_FILES, releases);
-    assert_in_range(heap_size(), 0, heap + (MANY_FILES - WARM) * most_for_each_file);
+    assert_in_range(heap_size(), 0,
+                    heap + MOST_CACHED_BY_MALLOC + (MANY_FILES - WARM) * most_for_each_file);
     assert_in_range(count_descriptors(), descriptors, descriptors + MOST_DESCRIPTORS);
     assert_in_range(count_file_mappings(), 0, MOST_OPEN);
     assert_in_range(cache_info().unused_size, 1, cache_info().unused_limit);
@@ -142,7 +144,7 @@ static void check_growth(bool releases, size_t most_for_each_file)
 
 TEST(a_profiler_that_releases_its_modules_does_not_grow)
 {
-    check_growth(true, 16);
+    check_growth(true, 0);
 }
 
 TEST(one_that_never_does_keeps_only_their_names)
