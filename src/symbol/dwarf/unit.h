@@ -60,6 +60,7 @@ static inline struct usp_dwarf_value usp_dwarf_value(const struct usp_dwarf_entr
 static inline uint64_t usp_dwarf_constant(const struct usp_dwarf_entry *entry,
                                           enum usp_dwarf_attribute attribute, uint64_t otherwise)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.UndefReturn): a class has its number */
     return entry->classes[attribute] == USP_DWARF_CONSTANT ? entry->numbers[attribute] : otherwise;
 }
 

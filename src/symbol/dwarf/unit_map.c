@@ -37,7 +37,7 @@ static void map_other_units(struct usp_dwarf_unit_map *map)
 {
     struct usp_map listed = {0};
     USP_EACH (entry, map->ranges.entries)
-        if (!usp_map_put(&listed, map->slots[entry->value].offset, true))
+        if (!map->slots || !usp_map_put(&listed, map->slots[entry->value].offset, true))
             break;
     struct usp_dwarf_unit_slot slot;
     for (size_t i = 0; usp_dwarf_unit_start(map->file, i, &slot.offset); i++) {
