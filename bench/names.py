@@ -12,7 +12,6 @@ ADDRESS_COUNT = 100_000
 ROUNDS = 7
 OURS = ROOT / "build/examples/names"
 BLAZESYM = ROOT / "build-tools/blazesym/release/blazesym-names"
-LLVM = "llvm-symbolizer-19"
 LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
 
 
@@ -58,7 +57,7 @@ def _contest(title: str, path: Path, addresses: Path) -> None:
         "ours": [OURS, path],
         "blazesym": [BLAZESYM, path],
         # On its standard input, it would flush after each address.
-        "llvm": [LLVM, "-e", path, f"@{addresses}"],
+        "llvm": [llvm_names.LLVM, "-e", path, f"@{addresses}"],
     }
     rounds = [[_cost(each, addresses) for each in commands.values()] for _ in range(ROUNDS)]
     ours, *peers = (
@@ -81,7 +80,7 @@ def naming(folder: Path) -> None:
     for title, path, reference in _programs():
         if reference != known:
             known, addresses = reference, llvm_names.choose_addresses(reference, ADDRESS_COUNT)
-            truth = llvm_names.Truth(LLVM, reference, addresses)
+            truth = llvm_names.Truth(reference, addresses)
             listing.write_text(llvm_names.as_input(addresses))
         tool = ROOT / "build/tests/tools/symbolize"
         found = output_of("sh", "-c", '"$0" "$1" <"$2"', tool, path, listing)

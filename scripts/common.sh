@@ -64,7 +64,7 @@ install_full_test_tools() {
     done
     install_jdks 8 11 21 22 23 24 25
     install_test_tools
-    install_missing gdc gnat # for their mangled names
+    install_missing gdc gnat llvm-19 # for mangled names, and the truth about split DWARF
     install_missing libboost-context-dev libffi-dev libpcre2-dev luajit
     install_missing chromium firefox-esr gunicorn puma python3-gevent uwsgi-core uwsgi-plugin-python3
     ARCH=arm64 SID=1 scripts/guest

@@ -7,6 +7,7 @@ from collections import defaultdict
 
 from support import need, run
 
+LLVM = "llvm-symbolizer-19"  # 16 misplaces the range lists of split DWARF 4
 OFFLINE = {name: value for name, value in os.environ.items() if "DEBUGINFOD" not in name}
 
 
@@ -42,10 +43,10 @@ def parse(output):
     return [list(zip(row[::3], row[1::3], map(int, row[2::3]), strict=False)) for row in rows]
 
 
-def ask_llvm(tool, path, addresses, kind):
+def ask_llvm(path, addresses, kind):
     """For each address its calls. A name is without its @VERSION."""
-    need(tool)
-    command = tool, "--no-demangle", f"--functions={kind}", "-e", path
+    need(LLVM)
+    command = LLVM, "--no-demangle", f"--functions={kind}", "-e", path
     blocks = run(*command, input=as_input(addresses), env=OFFLINE).stdout.split("\n\n")[:-1]
     return [re.findall(r"([^@\n]*).*\n(.*):(\d+):\d+", block) for block in blocks]
 
@@ -68,10 +69,10 @@ class Truth:
     - may prefer another of the symbols at one address.
     """
 
-    def __init__(self, tool, path, addresses):
+    def __init__(self, path, addresses):
         self.addresses = addresses
-        self.linkage = ask_llvm(tool, path, addresses, "linkage")
-        self.short = ask_llvm(tool, path, addresses, "short")
+        self.linkage = ask_llvm(path, addresses, "linkage")
+        self.short = ask_llvm(path, addresses, "short")
         self.starts = defaultdict(set)
         symbols = symbols_of(path)
         used = {name for calls in self.linkage for name, _, _ in calls}

@@ -18,8 +18,8 @@ class LikeLlvm(unittest.TestCase):
             if sample.reference != reference:
                 reference, proven = sample.reference, None
                 addresses = choose_addresses(reference, ADDRESS_COUNT)
-                truth = Truth("llvm-symbolizer-16", reference, addresses)
-                self.assertGreater(sum(len(calls) > 1 for calls in truth.linkage), 5000)
+                truth = Truth(reference, addresses)
+                self.assertGreater(sum(len(calls) > 1 for calls in truth.linkage), 30_000)
             with self.subTest(sample.kind):
                 command = BUILD / "tests/tools/symbolize", sample.path
                 output = run(*command, input=as_input(addresses), env=OFFLINE).stdout
