@@ -286,6 +286,14 @@ static enum usp_end replace_second_frame(struct usp_slow_path *path, enum usp_en
     return end == USP_END_MID_SWITCH ? end : otherwise;
 }
 
+/* Nothing has switched in such a frame. The walker tries each length in turn. */
+static bool may_need_vector_length(const struct usp_slow_path *path)
+{
+    const struct usp_cached_row *cached = usp_slow_path_row(path);
+    return path->snapshot->arch->has_scalable_vectors && !path->state.registers.vector_granules &&
+           cached && cached->row.rules.cfa.kind == USP_CFA_EXPRESSION;
+}
+
 enum usp_end usp_slow_path_reconsider(struct usp_slow_path *path, size_t first, enum usp_end end)
 {
     struct usp_stack *stack = path->stack;
@@ -293,7 +301,8 @@ enum usp_end usp_slow_path_reconsider(struct usp_slow_path *path, size_t first, 
     bool has_link = usp_has_link_register(path->snapshot->arch);
     if (usp_end_is_final(end) || path->first_unconfirmed ||
         (last->is_return_address && (!has_link || end == USP_END_STACK_COPY_SHORT)) ||
-        usp_slow_path_catch_up(path))
+        usp_slow_path_catch_up(path) ||
+        (end == USP_END_REGISTER_MISSING && may_need_vector_length(path)))
         return end;
     bool has_lost_link =
         stack->count == first + 2 && last->via != USP_VIA_STACK_SWITCH && claims_link_in_call(path);
