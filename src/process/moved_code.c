@@ -58,22 +58,15 @@ bool usp_mapping_is_substitute(const struct usp_mapping *mapping)
     return !module->object || !is_whole_file(module->object);
 }
 
-/* The first mapping that ends after `address`; or the end of the array. */
-static const struct usp_mapping *first_after(const struct usp_space *space, uint64_t address)
-{
-    const struct usp_mapping *below = USP_FLOOR(space->mappings, address);
-    return !below ? space->mappings : below + (below->addresses.end <= address);
-}
-
 /* Returns the parts of the mappings that lie within `addresses`, as an stb_ds array. */
 static struct usp_mapping *parts_within(const struct usp_space *space, struct usp_range addresses)
 {
+    if (addresses.start >= addresses.end)
+        return NULL;
     struct usp_mapping *parts = NULL;
-    for (const struct usp_mapping *each = first_after(space, addresses.start);
-         each && each < space->mappings + arrlenu(space->mappings) &&
-         each->addresses.start < addresses.end;
-         each++)
-        arrput(parts, usp_mapping_part(each, addresses));
+    struct usp_range overlap = usp_space_overlap(space, addresses);
+    for (size_t i = overlap.start; i < overlap.end; i++)
+        arrput(parts, usp_mapping_part(&space->mappings[i], addresses));
     return parts;
 }
 

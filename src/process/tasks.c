@@ -266,7 +266,9 @@ static struct usp_range replaced_code(const struct usp_space *space,
 {
     struct usp_range addresses = mapping->addresses;
     struct usp_range replaced = {0};
-    USP_EACH (old, space->mappings) {
+    struct usp_range overlap = usp_space_overlap(space, addresses);
+    for (size_t i = overlap.start; i < overlap.end; i++) {
+        const struct usp_mapping *old = &space->mappings[i];
         struct usp_range common = usp_range_within(old->addresses, addresses);
         if (common.start < common.end && old->module->object &&
             (old->module != mapping->module ||
