@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/cursor.h"
 #include "object/code_layout.h"
+#include "object/function_order.h"
 
 #include <libdeflate.h>
 
@@ -58,7 +59,7 @@ static bool has_other_eh_frame(const struct usp_object *object, const struct usp
 struct usp_object *usp_debug_file_if_fits(const struct usp_object *object, struct usp_object *file)
 {
     if (file && usp_code_layouts_match(usp_code_layout(object), usp_code_layout(file)) &&
-        !has_other_eh_frame(object, file))
+        !has_other_eh_frame(object, file) && !usp_functions_are_reordered(object, file))
         return file;
     usp_object_destroy(file);
     return NULL;

@@ -81,6 +81,20 @@ static const char *next_symbol(const struct usp_object *object, struct table *ta
     return NULL;
 }
 
+static struct usp_object_symbol code_symbol(const struct usp_object *object, const Elf64_Sym *entry,
+                                            const char *name)
+{
+    unsigned type = ELF64_ST_TYPE(entry->st_info);
+    return (struct usp_object_symbol){
+        .address = usp_without_mode(object->arch, entry->st_value),
+        .mode_bit = entry->st_value & object->arch->mode_bit,
+        .size = entry->st_size,
+        .name = name,
+        .binding = ELF64_ST_BIND(entry->st_info),
+        .is_function = type == STT_FUNC || type == STT_GNU_IFUNC,
+    };
+}
+
 static void add_table(const struct usp_object *object, struct table table,
                       struct usp_object_symbol **symbols)
 {
@@ -90,18 +104,9 @@ static void add_table(const struct usp_object *object, struct table table,
     Elf64_Sym entry;
     for (const char *name; (name = next_symbol(object, &table, &entry));) {
         unsigned type = ELF64_ST_TYPE(entry.st_info);
-        bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC;
-        if ((!is_function && type != STT_NOTYPE) || !is_in_code(object, &entry))
-            continue;
-        struct usp_object_symbol symbol = {
-            .address = usp_without_mode(object->arch, entry.st_value),
-            .mode_bit = entry.st_value & object->arch->mode_bit,
-            .size = entry.st_size,
-            .name = name,
-            .binding = ELF64_ST_BIND(entry.st_info),
-            .is_function = is_function,
-        };
-        if (is_function || !is_internal_label(symbol.name))
+        struct usp_object_symbol symbol = code_symbol(object, &entry, name);
+        if ((symbol.is_function || type == STT_NOTYPE) && is_in_code(object, &entry) &&
+            (symbol.is_function || !is_internal_label(name)))
             USP_TRY_PUT(*symbols, symbol);
     }
 }
@@ -141,6 +146,36 @@ void usp_object_symbols(const struct usp_object *object, struct usp_object_symbo
         return usp_macho_symbols(object, symbols);
     add_table(object, table_of_type(object, SHT_SYMTAB), symbols);
     add_table(object, table_of_type(object, SHT_DYNSYM), symbols);
+}
+
+static const char *short_name_at(const struct usp_object *object, struct usp_bytes names,
+                                 uint64_t offset)
+{
+    enum {
+        LONGEST_NAME = 512
+    };
+    struct usp_bytes name = usp_object_fetch(object, usp_slice_up_to(names, offset, LONGEST_NAME));
+    return name.size && memchr(name.data, 0, name.size) ? (const char *)name.data : NULL;
+}
+
+void usp_object_sample_functions(const struct usp_object *object, size_t most,
+                                 struct usp_object_symbol **symbols)
+{
+    struct place place = place_of(object, SHT_SYMTAB);
+    size_t size = symbol_size(object);
+    size_t count = place.entries.size / size;
+    for (size_t i = 0; i < count && !usp_has_failed(); i += count / most + 1) {
+        struct usp_cursor cursor =
+            usp_cursor_over(usp_object_fetch(object, usp_slice(place.entries, i * size, size)));
+        Elf64_Sym entry = read_symbol(object, &cursor);
+        if (ELF64_ST_TYPE(entry.st_info) != STT_FUNC || !entry.st_size ||
+            !is_in_code(object, &entry))
+            continue;
+        struct usp_object_symbol symbol = code_symbol(object, &entry, NULL);
+        if (symbol.binding != STB_LOCAL)
+            symbol.name = short_name_at(object, place.names, entry.st_name);
+        USP_TRY_PUT(*symbols, symbol);
+    }
 }
 
 void usp_object_mapping_symbols(const struct usp_object *object, struct usp_object_symbol **symbols)

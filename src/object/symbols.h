@@ -9,6 +9,12 @@
  * section headers the dynamic ones are found through PT_DYNAMIC. Names point into the object.
  */
 void usp_object_symbols(const struct usp_object *object, struct usp_object_symbol **symbols);
+/*
+ * Appends the functions that have a size among `most` evenly spread entries of .symtab, and fetches
+ * no others. A name is NULL if it is local or very long.
+ */
+void usp_object_sample_functions(const struct usp_object *object, size_t most,
+                                 struct usp_object_symbol **symbols);
 /* Appends ARM's marks between instruction sets and data in code: $a, $t, $x and $d. */
 void usp_object_mapping_symbols(const struct usp_object *object,
                                 struct usp_object_symbol **symbols);
