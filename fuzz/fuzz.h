@@ -22,8 +22,9 @@ void fuzz_names(struct usp_bytes input);
 void fuzz_split_dwarf(struct usp_bytes input);
 void fuzz_demangle(struct usp_bytes input);
 
-/* A file that holds others at offsets. */
+/* A file that holds others at offsets; the memory that a file was loaded into. */
 void fuzz_embedded(struct usp_bytes input);
+void fuzz_loaded_image(struct usp_bytes input);
 
 void fuzz_expression(struct usp_bytes input);
 void fuzz_perf_data(struct usp_bytes input);

@@ -4,6 +4,7 @@ fuzz_targets = declare_dependency(
     'agreement.c',
     'embedded.c',
     'expression.c',
+    'loaded_image.c',
     'objects.c',
     'profiles.c',
     'runtime.c',

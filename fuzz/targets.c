@@ -16,7 +16,7 @@ static const struct fuzz_target targets[] = {
     {"pprof", fuzz_named_profile, true},  {"perf_script", fuzz_named_profile, false},
     {"jsonl", fuzz_named_profile, false}, {"jitdump", fuzz_jitdump, false},
     {"embedded", fuzz_embedded, true},    {"split_dwarf", fuzz_split_dwarf, true},
-    {"demangle", fuzz_demangle, false},
+    {"demangle", fuzz_demangle, false},   {"loaded_image", fuzz_loaded_image, true},
 };
 
 const struct fuzz_target *fuzz_chosen_target(void)

@@ -3,6 +3,7 @@
 import functools
 import shutil
 import struct
+import sys
 import unittest
 import zipfile
 
@@ -17,6 +18,7 @@ from sources import (
     core_stacks,
     from_each,
     live_stacks,
+    need_engine,
     perf_data,
     record,
     recorded,
@@ -25,6 +27,7 @@ from sources import (
 )
 from support import (
     ORDINARY,
+    UNSPOOL,
     build,
     enough,
     full_only,
@@ -46,6 +49,11 @@ from support import (
 PAGE = 4096
 # One of each way in which mappings are learnt.
 ONE_OF_EACH = "stack -p", "perf record -p", "core", "perf", "perf.data"
+PRINT_PEAK_MB = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)
+"""
 IN_PLUGIN = ["in_plugin", "with_plugin", *START]
 
 
@@ -244,6 +252,24 @@ class Embedded(MisplacedTest):
         profile = record("perf", "--", misplaced(), "embedded", path, *arguments)
         self.assertRegex(unspool("annotate", profile, "in_second").stdout, r"call +\*?%?rdi")
 
+    @statistical
+    def test_a_library_whose_mapping_is_split_is_held_once(self):
+        code = write("code.s", b'.text; .skip 65536; .section .note.GNU-stack,""')
+        contents, address = embeddable("in_first", "-fuse-ld=gold", code)
+        peaks = []
+        for padding_mb in 0, 24:
+            section = f"--add-section=.padding={write('padding', bytes(1 + (padding_mb << 20)))}"
+            library = write("library", contents)
+            run("objcopy", section, library)
+            bundle = write("bundle", bytes(PAGE) + library.read_bytes())
+            command = misplaced(), "split", bundle, PAGE, address, 16 * PAGE
+            need_engine("perf")
+            profile = scratch() / "profile.usp"
+            recorder = UNSPOOL, "record", "--engine", "perf", "-o", profile, "--", *command
+            peaks.append(int(run(sys.executable, "-c", PRINT_PEAK_MB, *recorder).stdout))
+            self.assert_callers(report(profile), ("in_first", "with_split", *START))
+        self.assertLess(peaks[1] - peaks[0], 3 * padding_mb)
+
     def test_a_core_refuses_another_library_at_that_offset(self):
         path, arguments = apk()
         core = core_of([misplaced(), "embedded", path, *arguments])
@@ -281,3 +307,13 @@ class Deleted(MisplacedTest):
             done = run(shared_unspool(), "stack", "-p", process.pid, "-f", "jsonl", **ORDINARY)
             self.assertIn(" (deleted)", done.stdout)
         self.assert_callers(json_lines(done.stdout), self.CHAIN)
+
+    def test_a_library_that_the_process_has_also_mapped_to_read_it(self):
+        for linker in "bfd", "gold", "lld":
+            with self.subTest(linker):
+                library = shutil.copy(self.command(f"-fuse-ld={linker}")[-1], open_scratch())
+                with running([misplaced(), "reread", library], **ORDINARY) as process:
+                    stack = shared_unspool(), "stack", "-p", process.pid, "-f", "jsonl"
+                    done = run(*stack, **ORDINARY)
+                self.assertIn(" (deleted)", done.stdout)
+                self.assert_callers(json_lines(done.stdout), ("in_plugin", "with_reread", *START))

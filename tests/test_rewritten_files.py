@@ -77,6 +77,18 @@ def debug_file(original):
     return rewritten(original, "objcopy", "--only-keep-debug")
 
 
+def assembly(name, sizes, has_fdes=True):
+    """A function with parts of these sizes."""
+    part = ".cfi_startproc; .skip {}; .cfi_endproc" if has_fdes else ".skip {}"
+    body = "; ".join(map(part.format, sizes))
+    return f".type {name}, @function; {name}: {body}; .size {name}, . - {name}"
+
+
+def assembled(functions):
+    source = write("functions.s", "\n".join([*functions, ""]).encode())
+    return build(source, "-shared", "-nostdlib", "-Wl,-z,noexecstack", FIXED_ID)
+
+
 def first_of(samples):
     """The callers of work() in the first sample that has some; None if work() has no name."""
     return next(iter(callers_of_work(samples)), None)
@@ -87,16 +99,19 @@ WHOLE = tuple(START), "root"
 
 @full_only
 class DebugFiles(unittest.TestCase):
-    def name_of_work(self, binary, root):
+    def name_of_work(self, binary, root, named=None, symbol="work"):
         """What the address of work() is called in `binary`, which is put at /program in `root`."""
         shutil.copy(binary, root / "program")
-        (line,) = (line for line in run("nm", program()).stdout.splitlines() if "T work" in line)
+        lines = run("nm", named or program()).stdout.splitlines()
+        (line,) = (line for line in lines if line.endswith(f" {symbol}"))
         symbolize = BUILD / "tests" / "tools" / "symbolize"
-        return run(symbolize, "-r", root, "/program", input=line[:16] + "\n").stdout.split("\t")[0]
+        return run(symbolize, "-r", root, "/program", input=line.split()[0] + "\n").stdout.split(
+            "\t"
+        )[0]
 
-    def by_id(self, binary, original):
+    def by_id(self, binary, original, *wanted):
         place = f"/usr/lib/debug/.build-id/{ID[:2]}/{ID[2:]}.debug"
-        return self.name_of_work(binary, sysroot({place: debug_file(original)})).strip()
+        return self.name_of_work(binary, sysroot({place: debug_file(original)}), *wanted).strip()
 
     def test_a_copy_with_the_same_code_at_the_same_addresses_keeps_its_names(self):
         for tool in (
@@ -115,6 +130,43 @@ class DebugFiles(unittest.TestCase):
             for tool in ["strip"], ["llvm-strip", "--strip-sections"]:
                 with self.subTest(tool=tool, is_moved=other == moved):
                     self.assertEqual(self.by_id(rewritten(program(), *tool), other), "")
+
+    def test_a_build_with_its_functions_in_another_order_gives_none(self):
+        for flags in (
+            ["-DLONGER"],
+            ["-DLONGER", "-m32", "-nostdlib", "-emain"],
+            ["-shared", "-fPIC"],
+        ):
+            with self.subTest(flags):
+                flags += "-O2", "-fno-toplevel-reorder", FIXED_ID
+                ours, other = (build("reordered.c", *flags, *swap) for swap in ([], ["-DSWAP"]))
+                self.assertNotEqual(self.by_id(stripped(ours), other, ours, "hot"), "idle")
+                self.assertEqual(self.by_id(stripped(ours), ours, ours, "unmoved"), "unmoved")
+                self.assertEqual(self.by_id(stripped(ours), other, ours, "unmoved"), "")
+
+    def test_many_functions_in_another_order(self):
+        sizes = [1 + number * 37 % 101 for number in range(3000)]
+        functions = [assembly(f"f{number}", [size]) for number, size in enumerate(sizes)]
+        ours, other = assembled(functions), assembled(functions[::-1])
+        self.assertEqual(self.by_id(stripped(ours), ours, ours, "f7"), "f7")
+        self.assertEqual(self.by_id(stripped(ours), other, ours, "f7"), "")
+
+    def test_assembly_whose_symbols_are_not_its_fdes_keeps_its_names(self):
+        functions = []
+        for size in 8, 16, 24, 32:
+            first, second = (assembly(f"{name}{size}", [size], False) for name in ("a", "b"))
+            functions += [
+                assembly(f"in_parts{size}", [size, size]),
+                f".cfi_startproc; {first}; {second}; .cfi_endproc",
+                f".cfi_startproc; nop; {assembly(f'late{size}', [size], False)}; .cfi_endproc",
+            ]
+        ours = assembled(functions)
+        self.assertEqual(self.by_id(stripped(ours), ours, ours, "b16"), "b16")
+
+    def test_assembly_whose_symbols_are_all_longer_than_their_fdes_keeps_its_names(self):
+        functions = [assembly(f"f{size}", [size]) for size in range(1, 200)]
+        ours = assembled([each.replace(".cfi_endproc", ".cfi_endproc; nop") for each in functions])
+        self.assertEqual(self.by_id(stripped(ours), ours, ours, "f7"), "f7")
 
     def test_a_link_and_mini_debug_info_are_checked_too(self):
         for original, name in (program(), "work"), (rebuilt(), ""):
@@ -184,6 +236,25 @@ class Recorded(unittest.TestCase):
                     self.assert_refused(report(data, env={"HOME": str(scratch())}))
             self.replace(rewritten(program(), "strip", "--strip-debug"))
             self.assertEqual(first_of(report(data)), WHOLE)
+
+    def test_the_summary_names_a_replaced_file_that_nothing_vouches_for(self):
+        home = {"HOME": str(scratch())}
+        cached = perf_data("--", self.path, "plain", options=[], **home)
+        data = perf_data("--", self.path, "plain")
+        doubt = f"{self.path}: it has been replaced since the recording"
+        self.assertNotIn(doubt, unspool("report", data).stderr)
+        self.replace(program())
+        self.assertIn(doubt, unspool("report", data).stderr)
+        self.assertEqual(set(callers_of_work(report(data))), {WHOLE})
+        self.assertNotIn(doubt, unspool("report", cached, env=home).stderr)
+
+    def test_a_replacement_whose_instructions_are_not_the_sampled_ones_gives_no_names(self):
+        data = perf_data("--", self.path, "plain")
+        self.replace(program("-fpatchable-function-entry=3"))
+        self.assertIn("by another build", unspool("report", data).stderr)
+        frames = [frame for sample in report(data) for frame in sample["frames"]]
+        names = {each.get("function") for each in frames if each.get("module") == str(self.path)}
+        self.assertEqual(names, {None})
 
     def test_a_perf_data_refuses_a_file_with_more_code_or_less(self):
         self.replace(rebuilt_larger())

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cursor.h"
+#include "base/descriptor.h"
 #include "base/file.h"
 
 #include <elf.h>
@@ -13,6 +14,7 @@ struct outer {
     int fd;
     struct stat status;
     const char *path;
+    size_t most_copied;
 };
 
 /* What the first page of an inner file says. Its offsets count from that page. */
@@ -64,37 +66,50 @@ static bool read_header(const struct outer *outer, uint64_t start, uint64_t want
     return !cursor.failed;
 }
 
-static struct usp_object *copy_part(const struct outer *outer, uint64_t start, uint64_t size)
+static struct usp_object *open_part(const struct outer *outer, uint64_t start, uint64_t size)
 {
     size = USP_MIN(size, (uint64_t)outer->status.st_size - start);
-    void *image = size && size <= USP_LARGEST_EMBEDDED ? usp_try_realloc(NULL, size) : NULL;
-    if (!image || !usp_read_fully(outer->fd, start, size, image)) {
-        free(image);
+    if (!size || size > USP_LARGEST_EMBEDDED)
         return NULL;
-    }
-    struct usp_object *object = usp_object_from_memory(outer->path, image, size, NULL);
+    struct usp_object *object = usp_object_open_inside(
+        outer->path, outer->fd, (struct usp_range){start, start + size}, outer->most_copied);
     if (!object)
         return NULL;
     USP_EACH (segment, object->segments)
         segment->offset += start;
-    object->device = outer->status.st_dev;
-    object->inode = outer->status.st_ino;
-    object->modified = outer->status.st_mtim;
     return object;
 }
 
-struct usp_object *usp_embedded_open_at(const char *root, const char *path, uint64_t offset)
+static struct usp_object *open_around(struct outer outer, uint64_t offset)
 {
-    USP_AUTO_CLOSE int fd = usp_open_regular(root, path, NULL);
-    struct outer outer = {.fd = fd, .path = path};
-    if (fd < 0 || fstat(fd, &outer.status) != 0 || offset >= (uint64_t)outer.status.st_size)
+    if (outer.fd < 0 || fstat(outer.fd, &outer.status) != 0 ||
+        offset >= (uint64_t)outer.status.st_size)
         return NULL;
     struct header header;
     for (uint64_t start = offset & -USP_SMALLEST_PAGE;
          start && offset - start <= USP_FARTHEST_EMBEDDED_HEADER; start -= USP_SMALLEST_PAGE)
         if (read_header(&outer, start, offset - start, &header) && header.has_wanted_code)
-            return copy_part(&outer, start, header.size);
+            return open_part(&outer, start, header.size);
     return NULL;
+}
+
+struct usp_object *usp_embedded_open_at(const char *root, const char *path, uint64_t offset)
+{
+    USP_AUTO_CLOSE int fd = usp_open_regular(root, path, NULL);
+    return open_around((struct outer){.fd = fd, .path = path}, offset);
+}
+
+struct usp_object *usp_embedded_open_watched(const char *root, const char *path, uint64_t offset,
+                                             size_t most_copied)
+{
+    int fd = usp_open_regular(root, path, NULL);
+    struct usp_object *object =
+        open_around((struct outer){.fd = fd, .path = path, .most_copied = most_copied}, offset);
+    if (object)
+        object->watched_fd = usp_descriptor_keep(fd);
+    else
+        usp_close_at(&fd);
+    return object;
 }
 
 struct usp_object *usp_embedded_open_by_id(const char *root, const char *path,
@@ -110,11 +125,11 @@ struct usp_object *usp_embedded_open_by_id(const char *root, const char *path,
         if (!read_header(&outer, start, 0, &header))
             continue;
         /* Linkers put the build id on the first page, for cores to hold it. */
-        struct usp_object *first_page = copy_part(&outer, start, USP_SMALLEST_PAGE);
+        struct usp_object *first_page = open_part(&outer, start, USP_SMALLEST_PAGE);
         bool is_wanted = first_page && usp_build_id_matches(&first_page->build_id, id);
         usp_object_destroy(first_page);
         if (is_wanted)
-            return copy_part(&outer, start, header.size);
+            return open_part(&outer, start, header.size);
     }
     return NULL;
 }

@@ -3,8 +3,8 @@
  * can map one only if it starts on a page, so they are found by their headers, whatever the outer
  * format is.
  *
- * The objects are copies. Their segments' offsets count from the start of the outer file, as those
- * of mappings do.
+ * The objects' segments have offsets that count from the start of the outer file, as those of
+ * mappings do.
  */
 #pragma once
 
@@ -18,6 +18,9 @@ enum {
 
 /* The one that has code on the page at `offset`, or NULL. The outer file itself does not count. */
 struct usp_object *usp_embedded_open_at(const char *root, const char *path, uint64_t offset);
+/* The same, but it is copied and watched as by usp_object_open_watched. Not for a library. */
+struct usp_object *usp_embedded_open_watched(const char *root, const char *path, uint64_t offset,
+                                             size_t most_copied);
 /* The first that has this build id, or NULL. */
 struct usp_object *usp_embedded_open_by_id(const char *root, const char *path,
                                            const struct usp_build_id *id);

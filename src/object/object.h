@@ -61,6 +61,8 @@ struct usp_object {
     bool cut;                /* the headers describe more than the file holds */
     uint64_t device;         /* of the file, or 0 for an image in memory */
     uint64_t inode;
+    uint64_t file_size;
+    uint64_t image_offset; /* in the file; 0 unless it lies inside another */
 
     /* Where it was found, which is where the paths in it lead: see base/file.h. */
     char *root;
@@ -96,6 +98,9 @@ struct usp_object *usp_object_open_copying(const char *root, const char *path, s
  */
 struct usp_object *usp_object_open_watched(const char *root, const char *path, size_t most_copied,
                                            struct usp_error *error);
+/* Opens what lies at `offsets` of the file that is open as `fd`. A library always copies it. */
+struct usp_object *usp_object_open_inside(const char *path, int fd, struct usp_range offsets,
+                                          size_t most_copied);
 /* For a file that was reached by a way round, before it is shared: says where it belongs. */
 void usp_object_place(struct usp_object *object, const char *root, const char *path);
 /* Takes over `image`, which came from malloc, even when it fails. */

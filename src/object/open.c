@@ -60,7 +60,7 @@ static struct usp_object *describe(struct usp_object *object, const struct usp_a
 static bool differs_from_file(const struct usp_object *object, int fd)
 {
     struct stat status;
-    return fstat(fd, &status) == 0 && ((size_t)status.st_size != object->image.size ||
+    return fstat(fd, &status) == 0 && ((uint64_t)status.st_size != object->file_size ||
                                        status.st_mtim.tv_sec != object->modified.tv_sec ||
                                        status.st_mtim.tv_nsec != object->modified.tv_nsec);
 }
@@ -70,7 +70,8 @@ static bool copy_image(struct usp_object *object, int fd, struct usp_error *erro
     object->image.data = object->owned_image = usp_try_realloc(NULL, object->image.size);
     if (!object->owned_image)
         return usp_fail(error, "%s: %s", object->path, strerror(ENOMEM));
-    bool is_read = usp_read_fully(fd, 0, object->image.size, object->owned_image);
+    bool is_read =
+        usp_read_fully(fd, object->image_offset, object->image.size, object->owned_image);
     int cause = errno;
     if (differs_from_file(object, fd))
         return note_overwriting(object, error);
@@ -86,14 +87,15 @@ static bool take_image(struct usp_object *object, int fd, size_t most_copied,
         object->reserve = usp_reserve_create(object->root, object->path_in_root, fd);
         object->image = object->reserve ? object->reserve->image : (struct usp_bytes){0};
     } else {
-        void *mapping = mmap(NULL, object->image.size, PROT_READ, MAP_PRIVATE, fd, 0);
+        void *mapping =
+            mmap(NULL, object->image.size, PROT_READ, MAP_PRIVATE, fd, (off_t)object->image_offset);
         object->image.data = mapping == MAP_FAILED ? NULL : mapping;
     }
     return object->image.data || usp_fail(error, "%s: %s", object->path, strerror(errno));
 }
 
-static struct usp_object *read_file(const char *root, const char *path, int fd, size_t most_copied,
-                                    const struct usp_arch *wanted, struct usp_error *error)
+static struct usp_object *create_for(const char *root, const char *path, int fd,
+                                     struct usp_error *error)
 {
     struct usp_object *object = create(root, path, error);
     if (!object)
@@ -104,9 +106,32 @@ static struct usp_object *read_file(const char *root, const char *path, int fd, 
     object->inode = status.st_ino;
     object->modified = status.st_mtim;
     object->changed = status.st_ctim;
-    object->image.size = (size_t)status.st_size;
-    if (take_image(object, fd, most_copied, error))
+    object->image.size = object->file_size = (uint64_t)status.st_size;
+    return object;
+}
+
+static struct usp_object *read_file(const char *root, const char *path, int fd, size_t most_copied,
+                                    const struct usp_arch *wanted, struct usp_error *error)
+{
+    struct usp_object *object = create_for(root, path, fd, error);
+    if (object && take_image(object, fd, most_copied, error))
         return describe(object, wanted, error);
+    usp_object_destroy(object);
+    return NULL;
+}
+
+struct usp_object *usp_object_open_inside(const char *path, int fd, struct usp_range offsets,
+                                          size_t most_copied)
+{
+    struct usp_object *object = create_for(NULL, path, fd, NULL);
+    if (!object)
+        return NULL;
+    object->image_offset = offsets.start;
+    object->image.size = offsets.end - offsets.start;
+    bool can_map = !usp_is_guest() && offsets.start % (uint64_t)getpagesize() == 0;
+    if (offsets.end <= object->file_size &&
+        take_image(object, fd, can_map ? most_copied : SIZE_MAX, NULL))
+        return describe(object, NULL, NULL);
     usp_object_destroy(object);
     return NULL;
 }
@@ -191,7 +216,7 @@ static void *replace_mapping_by_copy(void *context)
     void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (copy == MAP_FAILED)
         return NULL;
-    if (pread(object->watched_fd, copy, size, 0) != (ssize_t)size ||
+    if (pread(object->watched_fd, copy, size, (off_t)object->image_offset) != (ssize_t)size ||
         usp_object_file_has_changed(object) ||
         mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, object->image.data) == MAP_FAILED)
         munmap(copy, size);

@@ -1,7 +1,6 @@
 #include "process/file_finder.h"
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/file.h"
 #include "object/code_layout.h"
 #include "object/embedded.h"
@@ -31,6 +30,7 @@ enum {
 void usp_file_finder_deinit(struct usp_file_finder *finder)
 {
     shfree(finder->build_ids);
+    arrfree(finder->replacements);
 }
 
 void usp_file_finder_expect(struct usp_file_finder *finder, const char *path,
@@ -100,9 +100,12 @@ static struct usp_object *open_live(struct usp_file_finder *finder,
 {
     size_t budget = finder->is_frugal ? FEW_COPIES : ALL_COPIES;
     size_t room = is_installed(identity->path) ? 0 : budget - USP_MIN(finder->copied_size, budget);
+    size_t most_copied = USP_MIN(room, LARGEST_COPY_AT_ONCE);
     struct usp_object *object =
-        usp_object_open_watched(root, path, USP_MIN(room, LARGEST_COPY_AT_ONCE), error);
-    object = with_build_id(object, &identity->build_id, error);
+        identity->is_embedded
+            ? usp_embedded_open_watched(root, path, identity->offsets.start, most_copied)
+            : with_build_id(usp_object_open_watched(root, path, most_copied, error),
+                            &identity->build_id, error);
     if (object && !object->owned_image && object->image.size <= USP_MIN(room, USP_LARGEST_COPY))
         usp_object_copy_later(object);
     if (object && usp_object_is_copied(object))
@@ -119,11 +122,11 @@ static struct usp_object *open_embedded(struct usp_file_finder *finder,
     if (finder->searched_size >= MOST_SEARCHED || !usp_stat_in(root, path, &status))
         return NULL;
     struct usp_object *object = usp_embedded_open_at(root, path, offset);
-    if (finder->live_pid)
-        finder->copied_size += object ? object->image.size : 0;
-    else if (offset < (uint64_t)status.st_size)
+    if (object)
         finder->searched_size +=
-            object ? object->image.size : USP_MIN(offset, USP_FARTHEST_EMBEDDED_HEADER);
+            object->owned_image ? object->image.size : offset - object->image_offset;
+    else if (offset < (uint64_t)status.st_size)
+        finder->searched_size += USP_MIN(offset, USP_FARTHEST_EMBEDDED_HEADER);
     return object;
 }
 
@@ -172,13 +175,13 @@ static struct usp_object *open_candidate(struct usp_file_finder *finder,
     }
     struct stat status;
     if (finder->live_pid && usp_stat_in(root, path, &status))
-        finder->last_modified_ns = usp_modified_ns(&status) | 1;
-    if (identity->is_embedded) {
+        finder->has_reached_file = true;
+    if (identity->is_embedded)
         usp_fail(error, "%s: it has no code where it was mapped", identity->path);
-        return open_embedded(finder, identity, root, path);
-    }
-    return finder->live_pid ? open_live(finder, identity, root, path, error)
-                            : open_recorded(finder, identity, root, path, error);
+    if (finder->live_pid)
+        return open_live(finder, identity, root, path, error);
+    return identity->is_embedded ? open_embedded(finder, identity, root, path)
+                                 : open_recorded(finder, identity, root, path, error);
 }
 
 /*
@@ -215,7 +218,7 @@ static struct usp_object *open_through_process(struct usp_file_finder *finder,
     if (object || (!identity->build_id.size && !identity->inode))
         return object;
     object = open_candidate(finder, identity, NULL, program, NULL);
-    USP_AUTO_FREE char *other = !object && !finder->last_modified_ns && finder->is_thorough
+    USP_AUTO_FREE char *other = !object && !finder->has_reached_file && finder->is_thorough
                                     ? usp_proc_any_mapping_path(pid, identity)
                                     : NULL;
     if (other)
@@ -242,8 +245,8 @@ static struct usp_object *open_by_thread(struct usp_file_finder *finder,
     struct usp_object *object = open_through_process(finder, identity, error);
     if (!object && (!*root || is_also_ours(identity)))
         object = open_candidate(finder, identity, NULL, identity->path, error);
-    if (!object && !finder->last_modified_ns && finder->is_thorough && !identity->is_embedded)
-        object = usp_loaded_image_read(finder->live_pid, identity);
+    if (!object && !finder->has_reached_file && finder->is_thorough && !identity->is_embedded)
+        object = usp_loaded_image_read(finder->live_pid, identity, finder->live_addresses);
     if (!object)
         return NULL;
     free(object->path);
@@ -324,8 +327,10 @@ static struct usp_object *choose_over_replacement(struct usp_file_finder *finder
     bool agrees =
         !cached || usp_code_layouts_match(usp_code_layout(cached), usp_code_layout(object));
     usp_object_destroy(cached);
-    if (agrees)
+    if (agrees) {
+        arrput(finder->replacements, object);
         return object;
+    }
     usp_fail(error, "%s: it has been replaced since, and its build id is that of several files",
              object->path);
     usp_object_destroy(object);
@@ -377,6 +382,8 @@ static struct usp_object *open_module(void *context, const struct usp_module_ide
         return object;
     usp_fail(error, "%s: not the file that ran: it is for %s, and the profile is of %s",
              object->path, object->arch->name, kernel->name);
+    if (arrlenu(finder->replacements) && arrlast(finder->replacements) == object)
+        (void)arrpop(finder->replacements);
     usp_object_destroy(object);
     return NULL;
 }

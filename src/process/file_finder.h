@@ -30,12 +30,14 @@ struct usp_file_finder {
     struct usp_range live_addresses;
     /* Their roots may still lead to the files after the process has exited. Unused ones are 0. */
     int32_t live_ancestors[USP_MOST_ANCESTORS];
-    bool is_thorough;          /* a live file may be searched for at some cost */
-    uint64_t last_modified_ns; /* of the last live file that was reached */
-    uint64_t searched_size;    /* bytes of recorded files, searched or copied for embedded ones */
-    size_t copied_size;        /* bytes of live files that were copied into memory */
-    size_t opened_count;       /* files that were opened with no live process */
-    bool is_frugal;            /* saves memory in a long recording that meets many files */
+    bool is_thorough;       /* a live file may be searched for at some cost */
+    bool has_reached_file;  /* a live one, even if it is no object */
+    uint64_t searched_size; /* bytes of recorded files, searched or copied for embedded ones */
+    size_t copied_size;     /* bytes of live files that were copied into memory */
+    size_t opened_count;    /* files that were opened with no live process */
+    bool is_frugal;         /* saves memory in a long recording that meets many files */
+    /* An stb_ds array of those that took a recorded file's place, and that nothing vouches for. */
+    const struct usp_object **replacements;
 
     struct {
         char *key;

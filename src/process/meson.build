@@ -15,6 +15,7 @@ program_sources += files(
   'namer.c',
   'proc_space.c',
   'raw_profile.c',
+  'replaced_files.c',
   'runtimes.c',
   'sweep.c',
   'tasks.c',

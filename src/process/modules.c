@@ -68,6 +68,7 @@ static bool release(void *context, struct usp_module *module)
 void usp_modules_deinit(struct usp_modules *modules)
 {
     shfree(modules->builds);
+    arrfree(modules->embedded);
     usp_module_cache_sift(modules->cache, release, NULL);
     usp_module_cache_destroy(modules->cache);
     usp_file_finder_deinit(&modules->files);
@@ -177,14 +178,41 @@ static struct usp_module *renew(struct usp_modules *modules, struct usp_module *
 
 static void open_now(struct usp_modules *modules, struct usp_module *module)
 {
-    struct usp_module_state *state = usp_module_state(module);
-    state->last_mapped_ns = modules->swept_at_ns;
+    usp_module_state(module)->last_mapped_ns = modules->swept_at_ns;
     if (module->tried)
         return;
-    modules->files.last_modified_ns = 0;
+    modules->files.has_reached_file = false;
     if (usp_module_open(module) && modules->files.is_frugal)
         usp_object_release_pages(module->object);
-    state->modified_ns = modules->files.last_modified_ns;
+}
+
+static bool is_same_file(const struct usp_module_identity *a, const struct usp_module_identity *b)
+{
+    return a->inode == b->inode && a->device == b->device &&
+           a->inode_generation == b->inode_generation &&
+           !memcmp(&a->build_id, &b->build_id, sizeof a->build_id) && !strcmp(a->path, b->path);
+}
+
+/* One module serves all the mappings of an inner file, which mprotect may split without end. */
+static struct usp_module *known_embedded(const struct usp_modules *modules,
+                                         const struct usp_module_identity *identity)
+{
+    USP_EACH (each, modules->embedded) {
+        const struct usp_object *object = (*each)->object;
+        if (!(*each)->is_retired && is_same_file(&(*each)->identity, identity) &&
+            identity->offsets.start - object->image_offset < object->image.size &&
+            usp_object_has_code_at(object, identity->offsets) &&
+            !usp_object_file_has_changed(object))
+            return *each;
+    }
+    return NULL;
+}
+
+static void forget_embedded(struct usp_modules *modules, const struct usp_module *module)
+{
+    for (size_t i = arrlenu(modules->embedded); i-- > 0;)
+        if (modules->embedded[i] == module)
+            arrdelswap(modules->embedded, i);
 }
 
 /* Returns the module of the object that lies inside `outer` and has code there, or NULL. */
@@ -194,18 +222,19 @@ static struct usp_module *open_embedded(struct usp_modules *modules, struct usp_
     struct usp_module_identity identity = outer->identity;
     identity.offsets = (struct usp_range){mapping->offset, mapping->offset + 1};
     identity.is_embedded = true;
-    bool may_search = modules->files.is_thorough;
-    struct usp_module *module = may_search ? usp_module_cache_get(modules->cache, &identity)
-                                           : usp_module_cache_find(modules->cache, &identity);
-    if (!module)
-        return NULL;
-    /* A copy does not watch its file. */
-    uint64_t modified_ns = usp_module_state(outer)->modified_ns;
-    if (module->object ? modified_ns && modified_ns != usp_module_state(module)->modified_ns
-                       : module->tried && may_search)
+    struct usp_module *module = known_embedded(modules, &identity);
+    if (module || !modules->files.is_thorough)
+        return module;
+    module = usp_module_cache_get(modules->cache, &identity);
+    if (module->object && !usp_object_file_has_changed(module->object))
+        return module;
+    if (module->tried)
         module = renew(modules, module, &identity);
     open_now(modules, module);
-    return module->object ? module : NULL;
+    if (!module->object)
+        return NULL;
+    arrput(modules->embedded, module);
+    return module;
 }
 
 bool usp_module_may_embed(const struct usp_module *module, uint64_t offset)
@@ -242,13 +271,6 @@ struct usp_module *usp_modules_open_live(struct usp_modules *modules,
     }
     usp_module_state(module)->last_mapped_ns = modules->swept_at_ns;
     return module;
-}
-
-static bool is_same_file(const struct usp_module_identity *a, const struct usp_module_identity *b)
-{
-    return a->inode == b->inode && a->device == b->device &&
-           a->inode_generation == b->inode_generation &&
-           !memcmp(&a->build_id, &b->build_id, sizeof a->build_id) && !strcmp(a->path, b->path);
 }
 
 /* With too many mappings to look through, it may. */
@@ -330,6 +352,8 @@ static bool evict_if_idle(void *context, struct usp_module *module)
         stop_sharing(modules, module, module->identity.path);
         stop_sharing(modules, module, "");
     }
+    if (module->identity.is_embedded)
+        forget_embedded(modules, module);
     if (object && usp_object_is_copied(object) && object->device)
         modules->files.copied_size -= USP_MIN(object->image.size, modules->files.copied_size);
     return release(NULL, module);

@@ -15,7 +15,6 @@ struct usp_module_state {
     atomic_bool is_evicted;
     uint64_t content_id; /* only modules of equal files ever have the same */
     uint64_t last_mapped_ns;
-    uint64_t modified_ns; /* of a live file that was reached, even if it is no object; else 0 */
     /* How often in a row a live file's mapping had no object, and in which sweep it last had none.
      */
     uint32_t miss_count;
@@ -48,6 +47,7 @@ struct usp_modules {
         char *key; /* a build id, a size, and a path or none */
         struct usp_module *value;
     } * builds;
+    struct usp_module **embedded; /* stb_ds array of the live ones that lie inside other files */
     uint64_t swept_at_ns;
 };
 

@@ -226,6 +226,13 @@ def embedded(_):
         yield first + bytes(-len(first) % 4096) + second
 
 
+def loaded_image(_):
+    """Two pages: the first is code. The last bytes say so, backwards."""
+    for flags in (), ("-m32",):
+        page = small("plugin.c", "-s", *flags).read_bytes()[:4096].ljust(4096, b"\0")
+        yield page + page + bytes([2, 1])
+
+
 def with_sections_of(program, other):
     """A copy that also has the other file's DWARF."""
     listing = run("readelf", "-SW", other).stdout
@@ -430,6 +437,7 @@ MAKERS = {
     **{maker.__name__: maker for maker in (pprof, perf_script, jsonl, jitdump)},
     **{maker.__name__: maker for maker in (split_dwarf, demangle)},
     "embedded": embedded,
+    "loaded_image": loaded_image,
     "macho": macho_files,
     "v8": script_runtime("js"),
     "cpython": script_runtime("python"),

@@ -87,6 +87,31 @@ static void *loading_thread(void *unused)
     return unused;
 }
 
+/* split FILE START ADDRESS SIZE: as a hooking library does, splits the mapping of SIZE bytes. */
+FRAME void with_split(void)
+{
+    size_t size = (size_t)atol(arguments[3]);
+    char *base = mmap(NULL, size, PROT_READ | PROT_EXEC, MAP_PRIVATE, open(arguments[0], O_RDONLY),
+                      atol(arguments[1]));
+    for (size_t offset = PAGE; offset < size; offset += 2 * (size_t)PAGE) {
+        mprotect(base + offset, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC);
+        mprotect(base + offset, PAGE, PROT_READ | PROT_EXEC);
+    }
+    ((plugin_function *)(base + atol(arguments[2])))(work);
+}
+
+/* reread LIBRARY: maps it again for reading, as libbacktrace does, and then deletes it. */
+FRAME void with_reread(void)
+{
+    plugin_function *function = dlsym(dlopen(arguments[0], RTLD_NOW), "in_plugin");
+    int fd = open(arguments[0], O_RDONLY);
+    void *below_libraries = (void *)(1 << 30);
+    KEEP(mmap(below_libraries, (size_t)lseek(fd, 0, SEEK_END), PROT_READ, MAP_PRIVATE, fd, 0));
+    close(fd);
+    unlink(arguments[0]);
+    function(work);
+}
+
 int main(int argc, char **argv)
 {
     chain_main(1, argv);
@@ -95,6 +120,10 @@ int main(int argc, char **argv)
         with_embedded();
     } else if (!strcmp(argv[1], "reused")) {
         with_reused_address();
+    } else if (!strcmp(argv[1], "split")) {
+        with_split();
+    } else if (!strcmp(argv[1], "reread")) {
+        with_reread();
     } else { /* deleted LIBRARY: it is used after the main thread and its loader have ended */
         predecessor = pthread_self();
         pthread_create(&(pthread_t){0}, NULL, loading_thread, NULL);

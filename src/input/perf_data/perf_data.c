@@ -5,6 +5,7 @@
 #include "input/perf_data/parts.h"
 #include "input/perf_data/queue.h"
 #include "input/perf_data/stream.h"
+#include "process/replaced_files.h"
 
 #include <inttypes.h>
 #include <sys/utsname.h>
@@ -207,8 +208,9 @@ static struct usp_profile *take_profile(struct reader *reader)
     if (kallsyms)
         naming.kernel = usp_kernel_symbols_create(kallsyms, placed ? decoder->kernel_symbol : NULL,
                                                   placed ? decoder->kernel_symbol_address : 0);
-    struct usp_profile *profile =
-        usp_name_profile(usp_collector_take(reader->tasks->collector), &naming);
+    struct usp_raw_profile *raw = usp_collector_take(reader->tasks->collector);
+    usp_replaced_files_review(&reader->tasks->modules.files, raw);
+    struct usp_profile *profile = usp_name_profile(raw, &naming);
     profile->lost_count = usp_perf_decoder_lost(decoder);
     profile->title = usp_profile_string(profile, reader->header.command);
     return profile;
