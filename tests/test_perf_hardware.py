@@ -39,6 +39,10 @@ def skewed(stepped, skid=1):
     return list(zip(stepped.states, stepped.states[skid:], strict=False))
 
 
+def recurs(state):
+    return len({callee for _, callee in state.branches}) < len(state.branches)
+
+
 class HardwareTest(unittest.TestCase):
     def compare(self, stepped, data, states):
         """Each stack must be a start of the true one. Returns the states of the short ones."""
@@ -173,10 +177,11 @@ class BranchRecords(HardwareTest):
                 # On i386, lazy binding ends with a return, which pops its caller's entry.
                 self.assertLess(short, len(stepped.states) / (50 if stepped.abi == 2 else 10))
 
-    def rooted(self):
+    def rooted(self, recursive=False):
         """A deep state, its branches from the entry point on, and its whole stack."""
         stepped = every_instruction("-static")
-        state = max(stepped.states[:500], key=lambda state: len(state.callers))
+        states = [state for state in stepped.states[:500] if recursive or not recurs(state)]
+        state = max(states, key=lambda state: len(state.callers))
         outer = outside_main(stepped)
         main = stepped.states[0].pc
         # main is called through a register, and __libc_start_main with a prefix.
@@ -193,6 +198,17 @@ class BranchRecords(HardwareTest):
             [(addresses(sample), sample["end"]) for sample in samples_of(data)],
             [(truth, "root"), (truth[:-1], "branch-records"), (truth[:5], "branch-records")],
         )
+
+    def test_the_depth_of_a_recursion_is_never_proved(self):
+        """A longjmp within it leaves more entries that are like the live ones."""
+        stepped, state, branches, truth = self.rooted(recursive=True)
+        index = next(i for i, branch in enumerate(branches) if branch == branches[i + 1])
+        data = lbr_data(stepped)
+        for data.branches in branches, [*branches[: index + 1], *branches[index:]]:
+            data.sample(chain=[perf.CONTEXT_USER, state.pc])
+        live, stale = samples_of(data)
+        self.assertEqual(addresses(live), truth)
+        self.assertEqual((live["end"], stale["end"]), ("branch-records", "branch-records"))
 
     def test_the_kernels_chain_is_on_top_and_calls_that_only_read_the_pc_are_left_out(self):
         stepped, state, branches, truth = self.rooted()
@@ -226,7 +242,7 @@ class BranchRecords(HardwareTest):
 
     def test_perfs_text_has_the_same_functions(self):
         need("perf")
-        stepped, state, branches, _ = self.rooted()
+        stepped, state, branches, _ = self.rooted(recursive=True)
         data = lbr_data(stepped)
         data.branches = branches
         data.sample(chain=[perf.CONTEXT_USER, state.pc])

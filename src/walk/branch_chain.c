@@ -30,6 +30,16 @@ static bool is_made_by(const struct usp_snapshot *snapshot, struct usp_cursor en
     return false;
 }
 
+/* The stale entries of a recursion lead to each other as well as the live ones do. */
+static bool recurs(const struct usp_space *space, const struct usp_stack *stack, uint64_t call)
+{
+    struct usp_range function = usp_function_around(space, call);
+    for (size_t i = 0; i < stack->count; i++)
+        if (usp_range_holds(function, usp_frame_instruction(&stack->frames[i])))
+            return true;
+    return false;
+}
+
 static enum usp_end add_callers(struct usp_call_graph *graph, const struct usp_snapshot *snapshot,
                                 struct usp_cursor entries, struct usp_stack *stack)
 {
@@ -58,7 +68,8 @@ static enum usp_end add_callers(struct usp_call_graph *graph, const struct usp_s
             has_skipped = true;
             continue;
         }
-        is_proved &= !has_skipped && reach == USP_REACH_SURELY;
+        is_proved &= !has_skipped && reach == USP_REACH_SURELY &&
+                     !recurs(snapshot->space, stack, branch.from);
         has_skipped = false;
         /* Where the code cannot be read, the call's length is not known. */
         bool is_seen = call.flow == USP_FLOW_CALL;
