@@ -15,6 +15,7 @@ struct usp_memory {
     bool (*read)(void *context, uint64_t address, size_t size, void *out); /* or NULL */
     void *context;
     bool reads_only_copies; /* `read` has more of the stack, and nothing else */
+    bool lacks_stacks;      /* some were left out of the copies, and may lie at any address */
 };
 
 /* Whether what cannot be read was not there for the target either. */

@@ -4,6 +4,11 @@
 #include "rule/memory.h"
 #include "rule/rule.h"
 
+enum {
+    /* A rule that can switch stacks, and raises SP by more than this, has done so. */
+    USP_LARGEST_FRAME_ON_SWITCH = 4096
+};
+
 struct usp_step_state {
     uint64_t pc;
     uint64_t sp;

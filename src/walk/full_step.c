@@ -12,7 +12,8 @@ struct step {
 
 enum usp_end usp_end_for_unreadable(const struct usp_memory *memory, uint64_t address)
 {
-    return !usp_memory_is_whole(memory) && address >= memory->stack_address
+    return !usp_memory_is_whole(memory) &&
+                   (address >= memory->stack_address || memory->lacks_stacks)
                ? USP_END_STACK_COPY_SHORT
                : USP_END_UNREADABLE_MEMORY;
 }

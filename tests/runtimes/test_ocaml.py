@@ -99,6 +99,26 @@ class Ocaml(unittest.TestCase):
         enough({sample["tid"] for sample in working}, 2, "domains")
         self.assertEqual({s["frames"][-2]["function"] for s in working}, {"start_thread"})
 
+    def under_handlers(self, count):
+        """The later samples in a function that is finished in user space."""
+        samples = record("ebpf", program(), f"{count}-handlers", "0.6")
+        found = [s for s in samples[len(samples) // 2 :] if "c_noalloc" in own_chain(s)]
+        enough(found, 20)
+        return found
+
+    @statistical
+    def test_many_nested_handlers(self):
+        whole = [sample for sample in self.under_handlers(60) if sample["end"] == "root"]
+        enough(whole, 5)
+        self.assertEqual({own_chain(sample).count("handles") for sample in whole}, {60})
+
+    @statistical
+    def test_more_handlers_than_ebpf_copies(self):
+        samples = self.under_handlers(100)
+        deep = [sample for sample in samples if own_chain(sample).count("handles") > 60]
+        enough([sample for sample in deep if sample["end"] != "root"], 5)
+        self.assertLessEqual({sample["end"] for sample in deep}, {"stack-copy-short", "root"})
+
     def test_the_perf_engine_says_that_it_has_one_stack(self):
         samples = record("perf", program(), "calls", "0.2")
         self.assertEqual([s for s in samples if "calls" in own_chain(s) and s["end"] == "root"], [])

@@ -33,8 +33,13 @@ static struct usp_memory memory_of(const struct usp_received_sample *received, u
     if (!received->copies)
         return (struct usp_memory){.stack_address = sp};
     uint64_t start = USP_MAX(sp - USP_BPF_RED_ZONE, received->copies->address);
-    return (struct usp_memory){start, bytes_from(received->copies, start), read_copies,
-                               received->copies, .reads_only_copies = true};
+    return (struct usp_memory){start,
+                               bytes_from(received->copies, start),
+                               read_copies,
+                               received->copies,
+                               .reads_only_copies = true,
+                               .lacks_stacks =
+                                   received->sample.lacks_stacks || received->sample.copy_is_cut};
 }
 
 bool usp_registers_of_sample(const struct usp_arch *kernel, const struct usp_bpf_sample *sample,

@@ -143,7 +143,8 @@ struct usp_bpf_sample {
     bool in_kernel;
     bool is_32_bit;
     bool in_thumb_code;
-    bool copy_is_cut; /* because the ring was full */
+    bool copy_is_cut;  /* because the ring was full */
+    bool lacks_stacks; /* the walk was on more of them than can be sent */
 };
 
 enum {

@@ -48,9 +48,9 @@ static void supply_mappings(struct usp_supply *supply, const struct usp_handover
     uint64_t origin = usp_pool_mix(process->space.stamp, arrlenu(process->space.mappings));
     struct usp_pool_space *space = usp_pool_find(supply->pool, key);
     bool is_same_program = space && space->image.id == handover->sample->image.id;
-    bool has_deep_stacks =
-        (handover->stack->end == USP_END_STACK_COPY_SHORT && !handover->sample->copy_is_cut) ||
-        (is_same_program && space->has_deep_stacks);
+    bool has_deep_stacks = (handover->stack->end == USP_END_STACK_COPY_SHORT &&
+                            !handover->sample->copy_is_cut && !handover->sample->lacks_stacks) ||
+                           (is_same_program && space->has_deep_stacks);
     bool switches_contexts =
         handover->stack->end == USP_END_MID_SWITCH || (is_same_program && space->switches_contexts);
     if (is_same_program && space->image.code_pages == handover->sample->image.code_pages &&

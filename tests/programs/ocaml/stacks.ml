@@ -71,6 +71,9 @@ let[@inline never] switches n =
 (* A fiber's stack starts small, and is moved each time that it has to grow. *)
 let[@inline never] rec descends depth = 1 + if depth = 0 then calls !size else descends (depth - 1)
 
+let[@inline never] rec stacks_up depth =
+  1 + if depth = 0 then c_noalloc (100 * !size) else handles stacks_up (depth - 1)
+
 let[@inline never] repeat seconds work =
   let stop = Sys.time () +. seconds in
   let sum = ref (work ()) in
@@ -90,6 +93,8 @@ let[@inline never] run seconds = function
   | "effects" -> 1 + repeat seconds (fun () -> handles passes_on !size)
   | "switches" -> 1 + repeat seconds (fun () -> handles switches !size)
   | "growth" -> 1 + repeat seconds (fun () -> handles descends 300)
+  | "60-handlers" -> 1 + repeat seconds (fun () -> stacks_up 60)
+  | "100-handlers" -> 1 + repeat seconds (fun () -> stacks_up 100)
   | "wait" -> 1 + c_calling_back waits_in_fiber 0
   | "domains" ->
       let work () = 1 + repeat seconds (fun () -> calls !size + collects !size) in

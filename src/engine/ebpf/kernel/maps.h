@@ -22,7 +22,7 @@ enum {
     CACHED_RULE_BITS = 12,
     TRAIL_LENGTH = 64,
     BLOCK_SIZE = 4096,
-    MOST_STRETCHES = 32,
+    MOST_STRETCHES = 128, /* each of OCaml's fibers takes two */
     MOST_KNOWN_STRETCHES = 8,
     SAVED_WORDS = 36, /* of struct pt_regs */
     /* The longest capture fits only by also using the room that the user frames leave free. */

@@ -7,16 +7,16 @@
 #include "engine/ebpf/kernel/memory.h"
 
 enum {
-    /* A shorter step forward stays on its stack. */
-    LARGEST_FRAME_ON_SWITCH = 4096,
     SEARCHED_WORDS = 256,
 };
 
 USP_INLINE void note_stretch(struct workspace *work, uint64_t start, uint64_t end)
 {
     uint64_t count = OPAQUE(work->stretch_count);
-    if (count >= MOST_STRETCHES)
+    if (count >= MOST_STRETCHES) {
+        work->sample.lacks_stacks = true;
         return;
+    }
     work->stretches[count] = (struct usp_range){start, end};
     work->stretch_count++;
 }
@@ -79,7 +79,7 @@ __noinline int try_base(uint32_t cpu, uint32_t round)
     uint64_t base = round ? read_word(slot) : register_numbered(work->saved, rule->base);
     uint64_t cfa =
         base >= LOWEST_MAPPABLE && base % WORD_SIZE == 0 ? cfa_from(rule, base, &slot) : 0;
-    struct usp_range walked = {work->stretch_start, work->state.sp + LARGEST_FRAME_ON_SWITCH};
+    struct usp_range walked = {work->stretch_start, work->state.sp + USP_LARGEST_FRAME_ON_SWITCH};
     if (!cfa || usp_range_holds(walked, cfa) ||
         !is_code(work, read_word(cfa + (uint64_t)rule->ra_offset) & work->state.address_mask))
         return GO_ON;
@@ -140,7 +140,7 @@ __noinline int cross_stack_switch(uint32_t cpu)
     bool is_popped = rule->fp == USP_RULE_FP_SAVED && cfa > state->sp && fp_slot < state->sp;
     if (rule->fp != USP_RULE_FP_SAME && !is_popped)
         state->fp_known = !bpf_probe_read_user(&state->fp, WORD_SIZE, (void *)fp_slot);
-    if (cfa - state->sp > LARGEST_FRAME_ON_SWITCH) {
+    if (cfa - state->sp > USP_LARGEST_FRAME_ON_SWITCH) {
         note_stretch(work, work->stretch_start, state->sp);
         work->stretch_start = cfa + (uint64_t)rule->ra_offset;
     }
