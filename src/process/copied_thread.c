@@ -88,7 +88,8 @@ void usp_copied_thread_unwind(struct usp_copied_thread *copy, struct usp_tasks *
 void usp_copied_thread_unwind_waiting(struct usp_copied_thread *copy, struct usp_tasks *tasks)
 {
     usp_copied_thread_unwind(copy, tasks, 0);
-    if (!copy->lacks_thread_pointer)
+    if (!copy->lacks_thread_pointer &&
+        (!tasks->stack.is_of_fiber || copy->registers.values.thread_pointer))
         return;
     copy->registers.values.thread_pointer = usp_find_thread_pointer(
         copy->thread->id.tid, copy->registers.arch, &copy->thread->process->space);

@@ -1,5 +1,6 @@
 #include "walk/fiber_start.h"
 
+#include "base/alloc.h"
 #include "rule/step.h"
 
 #include <errno.h>
@@ -12,6 +13,9 @@ enum {
     /* How far above the frame other frames are looked for, and how far a thread's root. */
     NEAR = 2 << 10,
     FAR = 32 << 10,
+    USUAL_THREAD_STACK = 8 << 20,
+    /* Linux maps nothing within 128 MB of the top of the first stack. */
+    GAP_BELOW_FIRST_STACK = 64 << 20,
 };
 
 /* What minicoro plants. */
@@ -104,18 +108,57 @@ static bool has_frames_above(struct usp_rule_cache *cache, const struct usp_snap
     return false;
 }
 
-bool usp_starts_fiber(struct usp_rule_cache *cache, const struct usp_snapshot *snapshot,
-                      const struct usp_frame *frame, const struct usp_row *row,
-                      const struct usp_registers *caller)
+/* A process's first stack lies far above its libraries, and whatever it maps lies among them. */
+static bool is_on_first_stack(const struct usp_space *space, uint64_t sp)
+{
+    for (size_t i = arrlenu(space->mappings); i--;) {
+        const struct usp_mapping *mapping = &space->mappings[i];
+        /* A static program is at the other end of the address space, and says nothing. */
+        if (mapping->addresses.end <= sp)
+            return sp - mapping->addresses.end > GAP_BELOW_FIRST_STACK &&
+                   mapping->addresses.end > sp / 2;
+        if (mapping->module->identity.path[0] != '[') /* the kernel's own may lie higher */
+            return false;
+    }
+    return false;
+}
+
+/* Another thread's stack runs without a hole up to its first frame, just below its own data. */
+static bool is_on_thread_stack(struct usp_rule_cache *cache, const struct usp_snapshot *snapshot,
+                               uint64_t sp)
+{
+    uint64_t top = snapshot->registers.thread_pointer;
+    uint64_t word;
+    if (top - sp > USUAL_THREAD_STACK || top - sp < FAR ||
+        !has_frames_above(cache, snapshot, top - FAR))
+        return false;
+    for (uint64_t page = sp; page < top; page += USP_SMALLEST_PAGE)
+        if (!usp_memory_read(&snapshot->memory, page, snapshot->arch->word_size, &word))
+            return false;
+    return true;
+}
+
+/* A copy ends at its limit, which is usually whole pages, or before a page that cannot be read. */
+static bool is_copy_cut_before(const struct usp_memory *memory, uint64_t address)
+{
+    uint64_t end = memory->stack_address + memory->stack.size;
+    return !memory->read && end < address &&
+           (end % USP_SMALLEST_PAGE || memory->stack.size % USP_SMALLEST_PAGE == 0);
+}
+
+enum usp_end usp_end_at_fiber_start(struct usp_rule_cache *cache,
+                                    const struct usp_snapshot *snapshot,
+                                    const struct usp_frame *frame, const struct usp_row *row,
+                                    const struct usp_registers *caller)
 {
     const struct usp_arch *arch = snapshot->arch;
     uint64_t planted = caller->pc;
     uint64_t mask = usp_snapshot_address_mask(snapshot);
     if (planted == (sentinel & (arch->word_size == sizeof(uint32_t) ? UINT32_MAX : mask)))
-        return true;
+        return USP_END_ROOT;
     struct usp_range target = usp_function_around(snapshot->space, usp_without_mode(arch, planted));
     if (planted && usp_without_mode(arch, planted) != target.start)
-        return false;
+        return USP_END_NOT_YET;
     struct usp_range own = usp_function_around(snapshot->space, usp_frame_instruction(frame));
     target.start = planted;
     bool is_plausible;
@@ -124,11 +167,16 @@ bool usp_starts_fiber(struct usp_rule_cache *cache, const struct usp_snapshot *s
         is_plausible = !usp_via_is_guess(row->via) && only_calls(snapshot, own);
     } else if (inherits_link(snapshot, planted) && target.end - planted < LARGEST_TRAMPOLINE &&
                !usp_via_is_guess(row->via)) {
-        return true;
+        return USP_END_ROOT;
     } else {
         is_plausible = target.end == own.end || only_calls(snapshot, target);
     }
-    return is_plausible && !has_frames_above(cache, snapshot, caller->value[arch->sp]);
+    uint64_t sp = caller->value[arch->sp];
+    if (!is_plausible || is_on_first_stack(snapshot->space, sp) ||
+        has_frames_above(cache, snapshot, sp) || is_on_thread_stack(cache, snapshot, sp))
+        return USP_END_NOT_YET;
+    return is_copy_cut_before(&snapshot->memory, sp + FAR) ? USP_END_STACK_COPY_SHORT
+                                                           : USP_END_ROOT;
 }
 
 /* Finds the first call, branch or return that runs from `address` on. */

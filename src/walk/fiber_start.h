@@ -8,12 +8,14 @@
 #include "walk/rule_cache.h"
 
 /*
- * Whether `frame` is the first of its stack. `row` has led from it to `caller`, whose PC follows no
+ * USP_END_ROOT if `frame` is the first of its stack, USP_END_STACK_COPY_SHORT if too little was
+ * copied to tell, and else USP_END_NOT_YET. `row` has led from it to `caller`, whose PC follows no
  * call.
  */
-bool usp_starts_fiber(struct usp_rule_cache *cache, const struct usp_snapshot *snapshot,
-                      const struct usp_frame *frame, const struct usp_row *row,
-                      const struct usp_registers *caller);
+enum usp_end usp_end_at_fiber_start(struct usp_rule_cache *cache,
+                                    const struct usp_snapshot *snapshot,
+                                    const struct usp_frame *frame, const struct usp_row *row,
+                                    const struct usp_registers *caller);
 
 /*
  * Whether `frame`, which returns to a signal's trampoline with that SP, is of a handler that has

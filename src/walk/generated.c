@@ -2,6 +2,7 @@
 
 #include "base/cursor.h"
 #include "cfi/code/lookahead.h"
+#include "rule/step.h"
 #include "walk/borrowed_frame.h"
 
 enum {
@@ -10,6 +11,8 @@ enum {
     LONGEST_STUB = 8,
     MOVABS_LENGTH = 10, /* it loads a constant too wide for the decoder to describe */
     LARGEST_SEARCHED_FRAME = 4096,
+    LONGEST_CHAIN = 256,  /* in frames */
+    LONGEST_WRAPPER = 32, /* in instructions */
 };
 
 struct reader {
@@ -104,6 +107,59 @@ enum usp_end usp_leave_generated_code(struct usp_slow_path *path, enum usp_end o
     return usp_end_is_final(end) || end == USP_END_STACK_COPY_SHORT ? end : otherwise;
 }
 
+/* Whether the function soon jumps through a pointer, and is no PLT's stub. */
+static bool is_wrapper(const struct usp_snapshot *snapshot, uint64_t pc)
+{
+    const struct usp_mapping *mapping = usp_space_find(snapshot->space, pc);
+    uint64_t file_address;
+    if (!mapping || !usp_mapping_file_address(mapping, pc, &file_address))
+        return false;
+    const struct usp_section *section =
+        usp_object_code_section(mapping->module->object, file_address);
+    if (section && strstr(section->name, "plt"))
+        return false;
+    uint64_t end = usp_function_around(snapshot->space, usp_without_mode(snapshot->arch, pc)).end;
+    for (unsigned i = 0; i < LONGEST_WRAPPER && pc < end; i++) {
+        struct usp_instruction next = usp_snapshot_instruction(snapshot, pc);
+        if (next.flow == USP_FLOW_JUMP && !next.target)
+            return true;
+        pc += next.length;
+    }
+    return false;
+}
+
+/*
+ * Whether the records lead from `return_address`, which is at `slot`, to a frame that can have set
+ * FP to what it is now. If so, `call` is the call that this frame made.
+ */
+static bool leads_to_owner(const struct usp_slow_path *path, uint64_t slot, uint64_t return_address,
+                           uint64_t *call)
+{
+    const struct usp_snapshot *snapshot = path->snapshot;
+    const struct usp_arch *arch = snapshot->arch;
+    uint64_t fp = path->state.registers.value[arch->fp];
+    struct usp_step_state state = {.pc = return_address,
+                                   .sp = slot + arch->word_size,
+                                   .fp = fp,
+                                   .address_mask = path->state.address_mask,
+                                   .fp_known = true};
+    for (unsigned i = 0; i < LONGEST_CHAIN && state.sp <= fp && state.fp == fp; i++) {
+        *call = usp_without_mode(arch, state.pc) - 1;
+        if (!usp_is_recorded(path->cache, snapshot->space, *call))
+            return false;
+        struct usp_rule rule = usp_rule_cache_rule(path->cache, snapshot->space, *call)->rule;
+        if (usp_rule_has_frame_record(&rule, arch->word_size))
+            return true;
+        /* With a link register, where an address was saved does not tell SP. */
+        if (usp_has_link_register(arch) ||
+            usp_step(&rule, arch->word_size, &snapshot->memory, &state) != USP_STEPPED ||
+            usp_rule_cache_landing(path->cache, snapshot, state.pc, false) !=
+                USP_LANDING_AFTER_CALL)
+            return false;
+    }
+    return false;
+}
+
 /* FP may be one that a native caller has set, and that the generated code has left alone. */
 static bool frame_pointer_may_be_callers(const struct usp_slow_path *path)
 {
@@ -121,12 +177,11 @@ static bool frame_pointer_may_be_callers(const struct usp_slow_path *path)
     for (uint64_t slot = sp; slot < fp && slot - sp < LARGEST_SEARCHED_FRAME &&
                              usp_memory_read(&snapshot->memory, slot, arch->word_size, &word);
          slot += arch->word_size) {
-        uint64_t call = usp_without_mode(arch, word & mask) - 1;
+        uint64_t call;
         uint64_t callee;
-        if (usp_is_recorded(path->cache, snapshot->space, call) &&
-            usp_rule_has_frame_record(
-                &usp_rule_cache_rule(path->cache, snapshot->space, call)->rule, arch->word_size) &&
-            usp_landing_at(snapshot, word & mask, &callee) == USP_LANDING_AFTER_CALL && !callee &&
+        if (leads_to_owner(path, slot, word & mask, &call) &&
+            usp_landing_at(snapshot, word & mask, &callee) == USP_LANDING_AFTER_CALL &&
+            (!callee || is_wrapper(snapshot, callee)) &&
             (!outer_callee || usp_call_may_lead_to(snapshot, outer_callee, call)))
             return true;
     }

@@ -1,5 +1,6 @@
 #include "walk/improvise.h"
 
+#include "base/intern.h"
 #include "cfi/code/lookahead.h"
 
 enum {
@@ -30,6 +31,29 @@ static struct usp_row frame_pointer_row(const struct usp_arch *arch)
     return row;
 }
 
+static struct usp_bytes code_around(const struct usp_snapshot *snapshot,
+                                    const struct usp_mapping *mapping, uint64_t pc,
+                                    uint8_t buffer[CODE_BEHIND + CODE_AHEAD], uint64_t *start)
+{
+    *start =
+        usp_without_mode(snapshot->arch, pc - USP_MIN(pc - mapping->addresses.start, CODE_BEHIND));
+    struct usp_bytes code = usp_snapshot_code(snapshot, *start, CODE_BEHIND + CODE_AHEAD, buffer);
+    if (code.size || *start >= pc - pc % USP_SMALLEST_PAGE)
+        return code;
+    *start = pc - pc % USP_SMALLEST_PAGE; /* a hole comes before */
+    return usp_snapshot_code(snapshot, *start, CODE_BEHIND + CODE_AHEAD, buffer);
+}
+
+uint32_t usp_hash_of_code_around(const struct usp_snapshot *snapshot, uint64_t pc)
+{
+    const struct usp_mapping *mapping = usp_space_find(snapshot->space, pc);
+    uint8_t buffer[CODE_BEHIND + CODE_AHEAD];
+    uint64_t start;
+    struct usp_bytes code =
+        mapping ? code_around(snapshot, mapping, pc, buffer, &start) : (struct usp_bytes){0};
+    return code.size ? usp_hash_bytes(code.data, code.size) | 1 : 0;
+}
+
 bool usp_row_from_code_ahead(const struct usp_snapshot *snapshot, uint64_t pc, struct usp_row *row)
 {
     const struct usp_mapping *mapping = usp_space_find(snapshot->space, pc);
@@ -39,15 +63,8 @@ bool usp_row_from_code_ahead(const struct usp_snapshot *snapshot, uint64_t pc, s
     struct usp_lookahead task = {.arch = snapshot->arch, .trusts_stubs = true};
     task.code = usp_mapping_code(mapping, pc, &task.address);
     task.object = task.code.size ? mapping->module->object : NULL;
-    if (!task.code.size) {
-        task.address =
-            usp_without_mode(task.arch, pc - USP_MIN(pc - mapping->addresses.start, CODE_BEHIND));
-        task.code = usp_snapshot_code(snapshot, task.address, sizeof buffer, buffer);
-    }
-    if (!task.code.size && task.address < pc - pc % USP_SMALLEST_PAGE) { /* a hole comes before */
-        task.address = pc - pc % USP_SMALLEST_PAGE;
-        task.code = usp_snapshot_code(snapshot, task.address, sizeof buffer, buffer);
-    }
+    if (!task.code.size)
+        task.code = code_around(snapshot, mapping, pc, buffer, &task.address);
     return task.code.size && usp_look_ahead(&task, pc, row);
 }
 

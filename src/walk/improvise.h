@@ -14,6 +14,9 @@ struct usp_row usp_row_near_entry(const struct usp_arch *arch, int pushed);
 /* See cfi/code/lookahead.h. `pc` has the mode bit. */
 bool usp_row_from_code_ahead(const struct usp_snapshot *snapshot, uint64_t pc, struct usp_row *row);
 
+/* Of the code that this reads where there is no file. It is 0 only if that cannot be read. */
+uint32_t usp_hash_of_code_around(const struct usp_snapshot *snapshot, uint64_t pc);
+
 /* Whether the code at `pc` is a signal's trampoline, whose row this then gives. */
 bool usp_is_in_trampoline(const struct usp_snapshot *snapshot, uint64_t pc, struct usp_row *row);
 

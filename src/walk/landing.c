@@ -110,3 +110,46 @@ bool usp_call_may_lead_to(const struct usp_snapshot *snapshot, uint64_t callee, 
     }
     return callee == start;
 }
+
+bool usp_is_generated(const struct usp_space *space, uint64_t address)
+{
+    const struct usp_mapping *mapping = usp_space_find(space, address);
+    return mapping && usp_mapping_is_generated(mapping);
+}
+
+/* Only a jump through a pointer can. It may be in the callee, or in a function that it jumps to. */
+bool usp_may_jump_to_generated_code(const struct usp_snapshot *snapshot, uint64_t callee)
+{
+    enum {
+        MOST_FUNCTIONS = 8,
+        MOST_INSTRUCTIONS = 4096,
+    };
+    uint64_t entries[MOST_FUNCTIONS] = {callee};
+    size_t count = 1;
+    unsigned steps = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t code = usp_without_mode(snapshot->arch, entries[i]);
+        struct usp_range function = usp_function_around(snapshot->space, code);
+        if (!function.end)
+            return true;
+        for (uint64_t pc = function.start + (entries[i] - code); pc < function.end;) {
+            struct usp_instruction next = usp_snapshot_instruction(snapshot, pc);
+            pc += next.length;
+            if (++steps > MOST_INSTRUCTIONS)
+                return true;
+            if ((next.flow != USP_FLOW_JUMP && next.flow != USP_FLOW_BRANCH) ||
+                usp_range_holds(function, next.target))
+                continue;
+            uint64_t target = usp_without_mode(snapshot->arch, next.target);
+            uint64_t start = usp_function_around(snapshot->space, target).start;
+            bool is_known = false;
+            for (size_t j = 0; j < count; j++)
+                is_known |= usp_without_mode(snapshot->arch, entries[j]) == start;
+            if (!start || (!is_known && count == MOST_FUNCTIONS))
+                return true;
+            if (!is_known)
+                entries[count++] = start + (next.target - target);
+        }
+    }
+    return false;
+}

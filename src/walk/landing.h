@@ -27,3 +27,7 @@ bool usp_is_in_context_start(const struct usp_snapshot *snapshot, uint64_t addre
 
 /* False if a call to `callee` cannot have made the frame that is at `address`. */
 bool usp_call_may_lead_to(const struct usp_snapshot *snapshot, uint64_t callee, uint64_t address);
+
+bool usp_is_generated(const struct usp_space *space, uint64_t address);
+/* False if a call to `callee` cannot get to generated code without another call. */
+bool usp_may_jump_to_generated_code(const struct usp_snapshot *snapshot, uint64_t callee);

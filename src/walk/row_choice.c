@@ -33,10 +33,18 @@ static enum usp_end improvise(struct usp_slow_path *path, enum usp_end otherwise
 {
     const struct usp_space *space = path->snapshot->space;
     const struct usp_frame frame = *usp_slow_path_frame(path);
-    struct usp_cached_row *last =
+    struct usp_improvised_row *last =
         &path->cache->improvised[usp_cache_slot(space, frame.address, USP_CACHED_ROW_BITS)];
+    bool is_generated = usp_is_generated(space, usp_frame_instruction(&frame));
+    uint32_t code_hash = is_generated && frame.is_return_address
+                             ? usp_hash_of_code_around(path->snapshot, frame.address)
+                             : 0;
     enum usp_end end;
+    /* Code that is gone, as after an exit, is taken to be what was last seen there. */
     if (frame.is_return_address && last->address == frame.address && last->stamp == space->stamp &&
+        (!code_hash || code_hash == last->code_hash) &&
+        !(is_generated && last->row.via == USP_VIA_FRAME_POINTER &&
+          usp_guess_is_unsafe(path, &last->row)) &&
         usp_end_is_final(end = usp_slow_path_try(path, &last->row, 0)))
         return end;
     /* What does not follow a call gives no ground to guess from. */
@@ -46,8 +54,6 @@ static enum usp_end improvise(struct usp_slow_path *path, enum usp_end otherwise
         return otherwise;
     if (frame.is_return_address && usp_ends_thread(path->snapshot, frame.address))
         return USP_END_ROOT;
-    const struct usp_mapping *mapping = usp_space_find(space, usp_frame_instruction(&frame));
-    bool is_generated = mapping && usp_mapping_is_generated(mapping);
     struct usp_row rows[USP_MOST_IMPROVISED_ROWS];
     size_t proved;
     size_t count = usp_improvise(path->snapshot, &frame, &path->state.registers, rows, &proved);
@@ -61,7 +67,7 @@ static enum usp_end improvise(struct usp_slow_path *path, enum usp_end otherwise
             continue;
         end = usp_slow_path_try(path, &rows[i], 0);
         if (!end && frame.is_return_address)
-            *last = (struct usp_cached_row){frame.address, space->stamp, 0, rows[i]};
+            *last = (struct usp_improvised_row){frame.address, space->stamp, code_hash, rows[i]};
         if (usp_end_is_final(end) ||
             (end == USP_END_STACK_COPY_SHORT && rows[i].via != USP_VIA_FRAME_POINTER))
             return end;

@@ -20,6 +20,13 @@ struct usp_cached_row {
     struct usp_row row;
 };
 
+struct usp_improvised_row {
+    uint64_t address;
+    uint64_t stamp;
+    uint32_t code_hash; /* generated code can change with no new stamp */
+    struct usp_row row;
+};
+
 struct usp_cached_size {
     uint64_t address;
     uint64_t stamp;
@@ -45,7 +52,7 @@ struct usp_rule_cache {
     struct usp_cached_rule rules[1 << USP_CACHED_RULE_BITS];
     struct usp_cached_row rows[1 << USP_CACHED_ROW_BITS];
     /* For frames with no table: the row that last led to a caller. */
-    struct usp_cached_row improvised[1 << USP_CACHED_ROW_BITS];
+    struct usp_improvised_row improvised[1 << USP_CACHED_ROW_BITS];
     struct usp_cached_size sizes[1 << USP_CACHED_ROW_BITS]; /* see lost_base.h */
     struct usp_cached_host hosts[1 << USP_CACHED_HOST_BITS];
 };

@@ -1,13 +1,12 @@
 #include "walk/slow_path.h"
 
+#include "rule/step.h"
 #include "walk/explanation.h"
 #include "walk/fiber_start.h"
 #include "walk/unseen_vdso.h"
 
 enum {
     MOST_STALLS = 2, /* a leaf, called by a function that has moved its link register aside */
-    LARGEST_FRAME_ON_SWITCH =
-        4096, /* a rule that can switch stacks and rises by more has done so */
 };
 
 void usp_slow_path_init(struct usp_slow_path *path, struct usp_rule_cache *cache,
@@ -75,16 +74,24 @@ static bool makes_progress(struct usp_slow_path *path, const struct usp_row *row
     return true;
 }
 
-/* A stale FP, or one that a function without a frame left alone, leads to some other call. */
-static bool is_another_call(const struct usp_slow_path *path, uint64_t return_address)
+/*
+ * A stale FP, or one that a function without a frame left alone, leads to some other call. So may a
+ * row for generated code, which can have been rewritten since the sample.
+ */
+static bool is_another_call(const struct usp_slow_path *path, const struct usp_frame *caller)
 {
     const struct usp_snapshot *snapshot = path->snapshot;
+    uint64_t address = usp_frame_instruction(usp_slow_path_frame(path));
+    bool is_by_fp = caller->via == USP_VIA_FRAME_POINTER;
+    bool leaves_generated_code = (is_by_fp || caller->via == USP_VIA_CODE_ANALYSIS) &&
+                                 usp_is_generated(snapshot->space, address);
     uint64_t callee;
-    if (usp_mapping_is_generated(usp_space_find(snapshot->space, return_address - 1)))
+    if ((!is_by_fp && !leaves_generated_code) ||
+        usp_is_generated(snapshot->space, usp_frame_instruction(caller)))
         return false;
-    usp_landing_at(snapshot, return_address, &callee);
-    return callee && !usp_call_may_lead_to(snapshot, callee,
-                                           usp_frame_instruction(usp_slow_path_frame(path)));
+    usp_landing_at(snapshot, caller->address, &callee);
+    return callee && ((is_by_fp && !usp_call_may_lead_to(snapshot, callee, address)) ||
+                      (leaves_generated_code && !usp_may_jump_to_generated_code(snapshot, callee)));
 }
 
 static bool is_credible(const struct usp_slow_path *path, const struct usp_frame *caller,
@@ -101,8 +108,7 @@ static bool is_credible(const struct usp_slow_path *path, const struct usp_frame
     if (landing == USP_LANDING_UNSEEN)
         return !usp_via_is_guess(caller->via) || usp_mapping_is_generated(mapping) ||
                usp_is_unseen_vdso(mapping);
-    return landing == USP_LANDING_AFTER_CALL &&
-           !(caller->via == USP_VIA_FRAME_POINTER && is_another_call(path, caller->address));
+    return landing == USP_LANDING_AFTER_CALL && !is_another_call(path, caller);
 }
 
 static enum usp_end add_caller(struct usp_slow_path *path, const struct usp_row *row,
@@ -130,9 +136,14 @@ static enum usp_end add_caller(struct usp_slow_path *path, const struct usp_row 
     } else if (!row->interrupts_caller) {
         bool is_guess = usp_needs_call(row->via, row->rules.registers[row->ra].where <= USP_SAME);
         landing = usp_rule_cache_landing(path->cache, path->snapshot, address, !is_guess);
-        if ((landing == USP_LANDING_ENTRY || landing == USP_LANDING_NO_CALL) &&
-            usp_starts_fiber(path->cache, path->snapshot, usp_slow_path_frame(path), row,
-                             registers)) {
+        enum usp_end start = landing == USP_LANDING_ENTRY || landing == USP_LANDING_NO_CALL
+                                 ? usp_end_at_fiber_start(path->cache, path->snapshot,
+                                                          usp_slow_path_frame(path), row, registers)
+                                 : USP_END_NOT_YET;
+        if (start == USP_END_STACK_COPY_SHORT)
+            return start;
+        if (start == USP_END_ROOT) {
+            path->stack->is_of_fiber = true;
             path->first_unconfirmed = 0;
             if (landing == USP_LANDING_NO_CALL)
                 return USP_END_ROOT;
@@ -193,7 +204,7 @@ static enum usp_end advance(struct usp_slow_path *path, const struct usp_row *ro
         return end;
     /* What lies between two stacks has not been walked. */
     if (sp < old_sp || row->signal_frame ||
-        (sp - old_sp > LARGEST_FRAME_ON_SWITCH && !is_measured_from_sp(arch, row)))
+        (sp - old_sp > USP_LARGEST_FRAME_ON_SWITCH && !is_measured_from_sp(arch, row)))
         begin_stretch(path, sp);
     path->stall_count = sp == old_sp ? path->stall_count + 1 : 0;
     path->has_skipped_frames |= row->skips_frames && !row->fallback_cfa;

@@ -70,6 +70,7 @@ enum {
 struct usp_stack {
     enum usp_end end;
     bool met_wrong_rule; /* a recorded rule led to no caller, whether or not another way did */
+    bool is_of_fiber;    /* by the look of it, which the thread pointer may yet refute */
     size_t count;
     struct usp_frame frames[USP_MAX_FRAMES];
 };

@@ -129,7 +129,7 @@ static bool begin(struct usp_walker *walker, const struct usp_snapshot *snapshot
     struct usp_frame first =
         usp_frame_at(snapshot->arch, snapshot->registers.pc, USP_VIA_REGISTERS,
                      snapshot->in_system_call && is_in_sigreturn(walker, snapshot));
-    stack->met_wrong_rule = false;
+    stack->met_wrong_rule = stack->is_of_fiber = false;
     stack->end = USP_END_DEPTH_LIMIT;
     if (!usp_stack_push(stack, first))
         return false;

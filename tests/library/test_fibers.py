@@ -11,7 +11,10 @@ from support import (
     full_only,
     functions,
     json_lines,
+    need,
+    need_perf_events,
     once,
+    report,
     run,
     scratch,
     statistical,
@@ -24,6 +27,10 @@ I386 = "i686-linux-gnu-gcc"
 
 def boost(*flags):
     return build("fibers/boost.cc", "-O2", "-l:libboost_context.a", *flags, compiler="g++")
+
+
+def damaged():
+    return build("fibers/damaged.c", "-O2", "-fno-omit-frame-pointer")
 
 
 def verify(*command, start="main"):
@@ -56,18 +63,31 @@ class Starts(FiberTest):
         )
 
     def wait_in(self, *arguments):
-        program = build("fibers/damaged.c", "-O2", "-fno-omit-frame-pointer")
-        with ready(program, *arguments) as process:
-            (thread,) = stacks("-p", process.pid, status=None)
+        with ready(damaged(), *arguments) as process:
+            threads = stacks("-p", process.pid, status=None)
+        (thread,) = (thread for thread in threads if "park" in functions(thread))
         return thread
 
     def test_a_damaged_frame_is_no_root(self):
-        for place in "thread", "fiber":
+        for place in "thread", "fiber", "far", "far-thread":
             for value in "zero", "crash", "itself":
                 with self.subTest(place=place, value=value):
                     thread = self.wait_in(place, value)
                     self.assertIn("victim", functions(thread))
                     self.assertNotEqual(thread["end"], "root")
+
+    @full_only
+    @statistical
+    def test_a_short_copy_does_not_make_a_damaged_frame_a_root(self):
+        need("perf")
+        need_perf_events()
+        path = scratch() / "perf.data"
+        options = "-q", "-N", "--no-bpf-event", "-F", "499", "--call-graph", "dwarf", "-o", path
+        for place, end in ("far", "bad-return-address"), ("far-thread", "stack-copy-short"):
+            run("perf", "record", *options, damaged(), place, "busy", "zero", input="")
+            ends = [s["end"] for s in report(path) if functions(s)[:2] == ["park", "victim"]]
+            enough(ends, 10)
+            self.assertEqual(set(ends), {end})
 
     def test_a_real_handler_keeps_its_callers(self):
         thread = self.wait_in("handler")

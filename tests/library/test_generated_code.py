@@ -3,6 +3,7 @@
 import unittest
 
 from fibers import live_and_core, record, whole_share
+from parked import ready, stacks
 from support import PROGRAMS, build, enough, full_only, functions, need, once, statistical
 from test_corpus import faults
 from test_fibers import verify
@@ -42,6 +43,29 @@ class ByHand(unittest.TestCase):
         chain = "called_back", "enter", "run", "main"
         for thread in live_and_core(by_hand(), "returning", "wait"):
             self.assertEqual((among((*chain, "litter"), thread), thread["end"]), (chain, "root"))
+
+
+class Misleading(unittest.TestCase):
+    def program(self):
+        return build("generated/misleading.c", "-O2", "-fomit-frame-pointer", "-Wl,-z,now")
+
+    def test_a_buffer_that_is_used_again(self):
+        for wrapped in (), ("wrapped",):
+            total = verify(self.program(), "reused", *wrapped)[0]
+            self.assertGreater(total["instructions"], 600)
+            self.assertEqual(total["live"]["exact"], total["instructions"], wrapped)
+
+    def test_code_that_is_not_the_code_that_ran(self):
+        with ready(self.program(), "rewritten") as process:
+            (thread,) = stacks("-p", process.pid, status=None)
+        found = among(("called_back", "middle", "upper", "run", "main"), thread), thread["end"]
+        self.assertEqual(found, (("called_back",), "no-unwind-info"))
+
+    def test_the_frame_pointer_of_a_distant_caller_is_not_followed(self):
+        for wrapped in (), ("wrapped",):
+            total = verify(self.program(), "jumping", *wrapped)[0]
+            self.assertGreater(total["live"]["short"], 40)
+            self.assertEqual((total["live"]["wrong"], total["sample"]["wrong"]), (0, 0), wrapped)
 
 
 @full_only

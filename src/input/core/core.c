@@ -252,7 +252,7 @@ struct usp_raw_profile *usp_core_collect(struct usp_core *core)
     USP_EACH (thread, notes->threads) {
         struct usp_remote remote = {.read = read_remote, .context = core, .tid = thread->tid};
         struct usp_unwind_input input = {.snapshot = snapshot_of(core, thread), .remote = &remote};
-        input.moment.thread_pointer =
+        input.moment.thread_pointer = input.snapshot.registers.thread_pointer =
             thread->thread_pointer ?: input.snapshot.registers.thread_pointer;
         struct usp_thread *task = usp_core_task(core, thread);
         tasks->stack.count = 0;

@@ -1,14 +1,18 @@
 /*
- * damaged PLACE VALUE: overwrites a return address with one that could start a fiber, and waits for
- * input. The function never returns and is called through a pointer, as a fiber's first is.
+ * damaged PLACE [busy] VALUE: overwrites a return address with one that could start a fiber, and
+ * waits for input. The function never returns and is called through a pointer, as a fiber's first
+ * is.
  *
- * PLACE is "thread" or "fiber". "handler" damages nothing: it waits in a real handler on an
- * alternate stack, which has the shape of one that starts a fiber.
+ * PLACE is "thread" or "fiber". With "far" a large frame lies between the damage and the other
+ * frames, and so it does with "far-thread", in a second thread. "handler" damages nothing: it waits
+ * in a real handler on an alternate stack, which has the shape of one that starts a fiber.
  */
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/time.h>
+#include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -17,10 +21,14 @@
 
 static char stack[1 << 18];
 static const char *value;
+static int is_busy;
 
 FRAME __attribute__((noreturn)) void park(void)
 {
     char byte;
+    while (is_busy && clock() < CLOCKS_PER_SEC / 5)
+        for (volatile int i = 0; i < 1000000; i++)
+            continue;
     _exit(write(STDOUT_FILENO, "ready\n", 6) < 0 || read(STDIN_FILENO, &byte, 1) < 0);
 }
 
@@ -55,6 +63,16 @@ FRAME void first(void)
     NO_TAIL_CALL();
 }
 
+FRAME void *far(void *unused)
+{
+    void (*volatile through_pointer)(void) = victim;
+    char gap[100000];
+    explicit_bzero(gap, sizeof gap);
+    through_pointer();
+    NO_TAIL_CALL();
+    return unused;
+}
+
 FRAME void handler(int number)
 {
     (void)number;
@@ -66,6 +84,7 @@ int main(int argc, char **argv)
 {
     static ucontext_t fiber;
     value = argv[argc - 1];
+    is_busy = argc > 3;
     if (!strcmp(argv[1], "handler")) {
         sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
         sigaction(SIGALRM, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK},
@@ -77,6 +96,12 @@ int main(int argc, char **argv)
         fiber.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
         makecontext(&fiber, first, 0);
         setcontext(&fiber);
+    } else if (!strcmp(argv[1], "far")) {
+        far(NULL);
+    } else if (!strcmp(argv[1], "far-thread")) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, far, NULL);
+        pthread_join(thread, NULL);
     }
     first();
     return 0;
