@@ -106,7 +106,10 @@ foreach name, library : libraries
     link_whole: library['whole'],
     link_with: library['rest'],
     dependencies: library['dependencies'],
-    link_args: [bind_now, '-Wl,--version-script=' + meson.current_source_dir() / exports],
+    # Unloading would lose the library's part of the static TLS block, which soon runs out.
+    link_args: [
+      bind_now, '-Wl,-z,nodelete', '-Wl,--version-script=' + meson.current_source_dir() / exports,
+    ],
     link_depends: exports,
     version: meson.project_version(),
     soversion: '0', # the public API only ever grows

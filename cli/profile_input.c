@@ -122,6 +122,14 @@ static bool has_addresses(const struct usp_profile *profile)
     return false;
 }
 
+static bool has_build_ids(const struct usp_profile *profile)
+{
+    USP_EACH (module, profile->modules)
+        if (module->build_id)
+            return true;
+    return false;
+}
+
 static enum usp_outcome read_named(const struct reading *reading, struct usp_input *input,
                                    struct usp_profile **profile, struct usp_error *error)
 {
@@ -141,6 +149,8 @@ static enum usp_outcome read_named(const struct reading *reading, struct usp_inp
         usp_named_profile_read(input->bytes, reading->lists_samples, *profile, error);
     if ((*profile)->was_named && reading->perf.naming != USP_NAME_NOTHING)
         usp_name_late(*profile, reading->perf.sysroot, reading->perf.naming == USP_NAME_LINES);
+    else if (reading->perf.sysroot && !(*profile)->was_named && has_build_ids(*profile))
+        usp_profile_note(*profile, "--sysroot can name only a recording or a perf.data");
     if (reading->perf.naming == USP_NAME_NOTHING && has_addresses(*profile))
         usp_profile_drop_names(*profile);
     else if (reading->perf.naming == USP_NAME_FUNCTIONS)

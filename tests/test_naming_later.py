@@ -6,9 +6,9 @@ import unittest
 from pathlib import Path
 
 import chains
-from debug_files import build_id, objcopy, place_by_id
+from debug_files import build_id, objcopy, packed, place_by_id
 from llvm_names import OFFLINE
-from support import build, full_only, report, scratch, unspool
+from support import PROGRAMS, build, full_only, report, run, scratch, unspool
 from test_symbols import DebuginfodCase
 
 BRIEF = OFFLINE | {"SECONDS_TO_SPIN": "0.2"}
@@ -85,6 +85,26 @@ class Later(unittest.TestCase):
         self.assertNotIn("inlined", commonest(path))
         self.assertEqual(commonest(path, "--sysroot", root), NAMED)
 
+    def test_a_package_or_a_dwz_file_at_the_top(self):
+        folder = scratch()
+        run("gcc", "-O2", "-gdwarf-4", "-gsplit-dwarf", "-c", PROGRAMS / "chain.c", cwd=folder)
+        run("gcc", "chain.o", "-o", "chain", cwd=folder)
+        program = packed(folder / "chain", "dwp")
+        root = with_debug_file(filed(program), program)
+        shutil.move(f"{program}.dwp", root)
+        self.assertEqual(commonest(recorded(program)[0], "--sysroot", root), NAMED)
+        root = with_debug_file("chain.debug")
+        copies = root / "chain.debug", shutil.copy(root / "chain.debug", scratch())
+        run("dwz", "-m", root / "shared", "-M", "/usr/lib/debug/.dwz/shared", *copies)
+        said = unspool("report", recorded(chains.program())[0], "--sysroot", root).stderr
+        self.assertNotIn("dwz", said)
+
+    def test_another_input_says_that_it_cannot_be_named(self):
+        converted = scratch() / "cpu.pprof"
+        unspool("report", recorded(chains.program())[0], "-o", converted)
+        said = unspool("report", converted, "--sysroot", with_debug_file("chain.debug")).stderr
+        self.assertIn("--sysroot can name only a recording", said)
+
     def test_another_build_names_nothing(self):
         program = build("chain.c", "-O2", "-g", "-Wl,--build-id=0xabcdef0123456789")
         namesake = build("chain.c", "-O1", "-g", "-Wl,--build-id=0xabcdef0123456789")
@@ -92,6 +112,8 @@ class Later(unittest.TestCase):
         for other in namesake, chains.program():
             root = with_debug_file(filed(program), other)
             self.assertEqual(set(commonest(path, "--sysroot", root)), {None})
+        said = unspool("report", path, "--sysroot", with_debug_file("chain.debug")).stderr
+        self.assertIn("chain.debug is not used: it is of another build", said)
         root = with_debug_file(filed(program), program)
         self.assertEqual(commonest(path, "--sysroot", root), NAMED)
 
@@ -107,7 +129,7 @@ class FromServer(DebuginfodCase):
 class Advice(unittest.TestCase):
     def test_the_file_and_the_remedy(self):
         path, copy, said = recorded(chains.program())
-        advice = rf"% lack names .* {copy}\n.*--sysroot.* {build_id(chains.program())}\n"
+        advice = rf"% lack names .* in {copy}\n.*--sysroot.* {build_id(chains.program())}\n"
         self.assertRegex(said, advice)
         self.assertRegex(unspool("report", path, env=OFFLINE).stderr, advice)
         for options in ("--sysroot", with_debug_file("chain.debug")), ("--no-symbols",):

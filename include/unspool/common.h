@@ -9,9 +9,9 @@
  * you can see, and the same call gives the right result once there is memory. No `_destroy`
  * allocates.
  *
- * The host. The library never ends the process, handles no signal and starts no thread. A file that
- * shrinks raises no SIGBUS. It keeps at most 32 descriptors, or a 32nd of RLIMIT_NOFILE if that is
- * fewer, and each is close-on-exec.
+ * The host. A library never ends the process, handles no signal and leaves no thread running. A
+ * file that shrinks raises no SIGBUS. Each library keeps at most 32 descriptors, or a 32nd of
+ * RLIMIT_NOFILE if that is fewer, and each is close-on-exec.
  *
  * Ownership. What you pass is read during the call and not kept, except for handles. Each
  * `_destroy` accepts NULL.

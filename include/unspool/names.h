@@ -89,15 +89,15 @@ struct usp_names_result {
  *
  * Each call checks in /proc that the address is still in the same file, which takes a few
  * microseconds. The file may have been deleted, or be in a container or in an uncompressed archive.
- * Generated code has the name that its jitdump file or perf map gives it now. Those files may take
- * eight more descriptors.
+ * Generated code has the name that its jitdump file or perf map gives it now.
  */
 USP_PUBLIC int usp_names_in_process(struct usp_names *names, int32_t pid, uint64_t address,
                                     struct usp_names_result *result);
 
 /*
- * Reads a process's mappings and opens its files now. Its addresses are then named by those, with
- * no look at /proc, even after it has ended. Call this again when its mappings have changed.
+ * Reads a process's mappings and JIT names, and opens its files, now. Its addresses are then named
+ * by those, with no look at /proc, even after it has ended. Call this again when its mappings have
+ * changed.
  */
 USP_PUBLIC int usp_names_hold_process(struct usp_names *names, int32_t pid);
 

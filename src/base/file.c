@@ -216,6 +216,8 @@ static int open_held(int handle, const char *root, const char *path, const char 
     return fd < 0 && errno == ENOENT ? open_by_name(root, path, &status) : fd;
 }
 
+_Thread_local unsigned usp_descriptor_shortages __attribute__((tls_model("initial-exec")));
+
 int usp_open_regular(const char *root, const char *path, struct usp_error *error)
 {
     USP_AUTO_CLOSE int handle = hold(root, path);
@@ -223,6 +225,7 @@ int usp_open_regular(const char *root, const char *path, struct usp_error *error
     int fd = open_held(handle, root, path, &refusal);
     if (!refusal)
         noted(fd >= 0);
+    usp_descriptor_shortages += fd < 0 && !refusal && (errno == EMFILE || errno == ENFILE);
     if (fd < 0 && error) {
         const char *cause = refusal ?: strerror(errno);
         USP_AUTO_FREE char *name = usp_path_under(root, path);

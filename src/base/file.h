@@ -16,6 +16,9 @@ struct usp_rooted_path {
 
 /* Opens a regular file to read, or returns -1. A FIFO or device is never opened. */
 int usp_open_regular(const char *root, const char *path, struct usp_error *error);
+/* How often that has failed on this thread for lack of a descriptor, which says nothing of a file.
+ */
+extern _Thread_local unsigned usp_descriptor_shortages __attribute__((tls_model("initial-exec")));
 /* As stat does. */
 bool usp_stat_in(const char *root, const char *path, struct stat *status);
 /* As realpath does, but the result is a path inside `root`. From malloc, or NULL. */

@@ -136,6 +136,7 @@ static void read_headers(struct usp_object *object, const Elf64_Ehdr *file)
     struct usp_bytes table = table_at(object, file->e_shoff, file->e_shnum ?: first.sh_size, size);
     uint64_t names_index = file->e_shstrndx == SHN_XINDEX ? first.sh_link : file->e_shstrndx;
     struct usp_bytes names = section_names(object, usp_cursor_at(table, names_index * size));
+    object->section_names = (struct usp_bytes){names.data, names.size + 1};
     for (cursor = usp_cursor_over(table); usp_cursor_left(&cursor) && !usp_has_failed();) {
         Elf64_Shdr header = read_section_header(object, &cursor);
         add_section(object, &header,

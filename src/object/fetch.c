@@ -2,7 +2,6 @@
 #include "arch/instruction.h"
 #include "base/alloc.h"
 #include "base/cursor.h"
-#include "base/prefix.h"
 #include "object/object.h"
 #include "object/reserve.h"
 
@@ -56,12 +55,19 @@ bool usp_object_search(const struct usp_object *object, struct usp_bytes bytes,
     }
 }
 
+static bool overlap(struct usp_bytes a, struct usp_bytes b)
+{
+    return (uintptr_t)a.data < (uintptr_t)b.data + b.size &&
+           (uintptr_t)b.data < (uintptr_t)a.data + a.size;
+}
+
 void usp_object_forget_fetched(const struct usp_object *object)
 {
-    if (!object || !object->reserve)
+    if (!object || !object->reserve || object->macho)
         return;
     USP_EACH (section, object->sections)
-        if (usp_starts_with(section->name, ".debug_") || !strcmp(section->name, ".symtab"))
+        if (!overlap(section->bytes, object->dynamic) &&
+            !overlap(section->bytes, object->section_names))
             usp_reserve_forget(object->reserve, section->bytes);
 }
 

@@ -49,6 +49,7 @@ struct usp_object {
     struct usp_build_id build_id;
     struct usp_segment *segments; /* stb_ds array of the loadable ones */
     struct usp_section *sections; /* stb_ds array, by ELF index; empty if they were stripped */
+    struct usp_bytes section_names;
     uint64_t entry;
     uint64_t eh_frame_index;  /* the address of PT_GNU_EH_FRAME, or 0 */
     uint64_t sframe;          /* the address of PT_GNU_SFRAME, or 0 */
@@ -139,7 +140,7 @@ struct usp_bytes usp_object_peek(const struct usp_object *object, struct usp_byt
 /* As memmem does, for a few bytes, and keeps nothing. Moves `offset` on to the next match. */
 bool usp_object_search(const struct usp_object *object, struct usp_bytes bytes,
                        struct usp_bytes wanted, size_t *offset);
-/* Gives back what was fetched of its symbols and DWARF, to which nothing may point any more. */
+/* Gives back what was fetched of its sections, to which nothing may point any more. */
 void usp_object_forget_fetched(const struct usp_object *object);
 /* Whether a fetch has found the file changed. All that need the file fail from then on. */
 bool usp_object_is_lost(const struct usp_object *object);

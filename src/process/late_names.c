@@ -1,6 +1,7 @@
 #include "process/late_names.h"
 
 #include "base/file.h"
+#include "base/prefix.h"
 #include "symbol/build_files.h"
 
 #include <dirent.h>
@@ -88,9 +89,15 @@ static void name_build(struct namer *namer, const struct build *build)
     if (namer->sysroot)
         usp_build_files_search(&files, namer->sysroot);
     USP_EACH (loose, namer->loose_files)
-        if (usp_build_id_matches(&loose->id, &files.id))
+        if (usp_build_id_matches(&loose->id, &files.id) ||
+            usp_starts_with(loose->name + 1, basename(files.path)))
             usp_build_files_offer(
                 &files, usp_object_open_copying(namer->sysroot, loose->name, 0, NULL, NULL));
+    if (files.refused && !files.binary && !files.debug_file && build->lacks_names) {
+        USP_AUTO_FREE char *note =
+            usp_format("%s is not used: it is of another build of %s", files.refused, files.path);
+        usp_profile_note(profile, note);
+    }
     usp_build_files_search(&files, "");
     usp_build_files_download(&files);
     struct usp_symbolizer *symbolizer = usp_build_files_symbolizer(

@@ -88,11 +88,13 @@ static bool is_from_a_package(const char *path)
 static void print_remedy(const struct usp_nameless_file *file, FILE *out)
 {
     if (!*file->build_id) {
-        fputs("it has no build id to find them by; record a build that keeps its symbols", out);
+        fputs("it has no build id to find its symbols by; record a build that has both", out);
     } else if (is_from_a_package(file->key)) {
-        fputs("install its package's -dbgsym, -dbg or -debuginfo, or set DEBUGINFOD_URLS", out);
+        fputs("install its package's -dbgsym, -dbg or -debuginfo, or list a server that has it in "
+              "DEBUGINFOD_URLS",
+              out);
     } else {
-        fputs("give report a --sysroot with the debug file for ", out);
+        fputs("no symbols were found; report --sysroot takes a folder with a file of build ", out);
         usp_print_text(file->build_id, out);
     }
 }
@@ -105,8 +107,7 @@ void usp_missing_names_print(const struct usp_missing_names *missing, uint64_t s
         double percent = 100.0 * (double)file->count / (double)USP_MAX(sample_count, file->count);
         if (percent < LEAST_PERCENT || file->count < LEAST_SAMPLES)
             continue;
-        fprintf(out, "  %5.1f%% lack names (%" PRIu64 "), which were stripped from ", percent,
-                file->count);
+        fprintf(out, "  %5.1f%% lack names (%" PRIu64 ") in ", percent, file->count);
         usp_print_text(file->key, out);
         fputs("\n         ", out);
         print_remedy(file, out);

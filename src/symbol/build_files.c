@@ -22,6 +22,8 @@ void usp_build_files_offer(struct usp_build_files *files, struct usp_object *fil
             *kept = file;
             file = worse;
         }
+    } else if (file && !files->refused) {
+        files->refused = usp_try_strdup(file->path);
     }
     usp_object_destroy(file);
 }
@@ -97,5 +99,7 @@ void usp_build_files_deinit(struct usp_build_files *files)
 {
     usp_object_destroy(files->binary);
     usp_object_destroy(files->debug_file);
+    free(files->refused);
     files->binary = files->debug_file = NULL;
+    files->refused = NULL;
 }

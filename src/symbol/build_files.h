@@ -12,6 +12,7 @@ struct usp_build_files {
     /* The most informative of each kind so far. Either may be NULL. */
     struct usp_object *binary;
     struct usp_object *debug_file; /* which has no code */
+    char *refused;                 /* the path of the first that was of another build, or NULL */
 };
 
 /* Takes over `file`, which may be NULL, and keeps it if it is of this build and adds something. */

@@ -162,7 +162,7 @@ static size_t stack_for(const char *name)
     return size + 16 * (2 * templates) * (2 * references);
 }
 
-/* The caller's stack may be small. If no thread can be had, the name stays mangled. */
+/* The caller's stack may be small. Without a thread, the program leaves the name mangled. */
 static void run_on_large_stack(struct job *job)
 {
     pthread_attr_t attributes;
@@ -179,7 +179,7 @@ static void run_on_large_stack(struct job *job)
     pthread_attr_destroy(&attributes);
     if (has_started)
         pthread_join(thread, NULL);
-    if (job->lacked_memory)
+    if (job->lacked_memory || (!has_started && usp_is_guest()))
         usp_fail_for_memory();
 }
 

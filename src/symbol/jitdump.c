@@ -97,11 +97,17 @@ struct usp_jitdump *usp_jitdump_create(int fd)
     return dump;
 }
 
+void usp_jitdump_set_file(struct usp_jitdump *dump, int fd)
+{
+    usp_close_at(&dump->fd);
+    dump->fd = fd;
+}
+
 void usp_jitdump_destroy(struct usp_jitdump *dump)
 {
     if (!dump)
         return;
-    close(dump->fd);
+    usp_close_at(&dump->fd);
     usp_jit_index_deinit(&dump->index);
     usp_map_deinit(&dump->by_code_index);
     usp_map_deinit(&dump->waiting);

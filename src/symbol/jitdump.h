@@ -15,6 +15,8 @@ int32_t usp_jitdump_pid_in_path(const char *path);
 /* Takes over `fd`, even when memory runs out and it returns NULL. Reads nothing yet. */
 struct usp_jitdump *usp_jitdump_create(int fd);
 void usp_jitdump_destroy(struct usp_jitdump *dump);
+/* Closes its descriptor, and takes over another of the same file; or -1, to keep none for now. */
+void usp_jitdump_set_file(struct usp_jitdump *dump, int fd);
 
 /* Reads what has been written since the last call. After a failed allocation, the next goes on. */
 void usp_jitdump_update(struct usp_jitdump *dump);

@@ -272,6 +272,11 @@ bool usp_perf_map_update(struct usp_perf_map *map)
     return map->contents.entry_count > known_count;
 }
 
+void usp_perf_map_close(struct usp_perf_map *map)
+{
+    close_file(&map->file);
+}
+
 bool usp_perf_map_may_grow(const struct usp_perf_map *map)
 {
     return map->process.running;

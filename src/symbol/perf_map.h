@@ -15,6 +15,8 @@ void usp_perf_map_destroy(struct usp_perf_map *map);
 
 /* Reads what has been written since the last call, and returns whether there was any. */
 bool usp_perf_map_update(struct usp_perf_map *map);
+/* Gives up its descriptor until the next update, which must then find the file again. */
+void usp_perf_map_close(struct usp_perf_map *map);
 /* Whether its process was running at the last update. */
 bool usp_perf_map_may_grow(const struct usp_perf_map *map);
 /* What a reader of the names should know, or NULL. This and a name hold until the next update. */

@@ -121,7 +121,7 @@ static void open_dwarf(struct usp_symbolizer *symbolizer, const struct usp_objec
     uint64_t start_ns = usp_now_ns();
     const struct usp_object *object = symbolizer->object;
     struct usp_rooted_path program = {symbolizer->root, symbolizer->path};
-    if (*object->root)
+    if (*object->root && usp_object_has_code(object))
         program = (struct usp_rooted_path){object->root, object->path_in_root};
     symbolizer->dwarf = usp_dwarf_index_create(source, program, &symbolizer->downloads);
     symbolizer->dwarf_source = symbolizer->dwarf ? source : NULL;

@@ -9,11 +9,15 @@ from support import PROGRAMS, build, full_only, need
 from test_symbols import functions, symbolize
 
 SOURCE = PROGRAMS / "names_folded.cc"
-TAG = re.compile(r"(?:_|// )(ant|bee|cat|dog|eel|fox|gnu|hen|owl)\b")
+TAG = re.compile(r"(?:_|// )(ant|bee|cat|dog|eel|fox|gnu|hen|ibis|jay|kite|lark|owl)\b")
+# These have names that another member's contains.
+UNTAGGED = {"parse": "_jay", "update": "_lark"}
+NO_CALLS = {"gnu", "hen", "ibis", "jay", "kite", "lark"}
 
 
 def tags_of(frames, lines):
     texts = [text for frame in frames for text in (frame.function, lines[frame.line])]
+    texts = [UNTAGGED.get(text, text) for text in texts]
     return {tag for text in texts for tag in TAG.findall(text)}
 
 
@@ -30,13 +34,13 @@ class Folding(unittest.TestCase):
     def assert_unmixed(self, path, reference):
         lines = ["", *SOURCE.read_text().splitlines()]
         bodies = {code for name, code in functions(reference, "-C").items() if TAG.search(name)}
-        self.assertIn(len(bodies), (4, 5), "the nine were not folded")
+        self.assertIn(len(bodies), (6, 7), "the members were not folded")
         for code in bodies:
             found = symbolize(path, code)
             tags = set().union(*(tags_of(frames, lines) for frames in found))
             self.assertEqual(len(tags), 1, set(map(tuple, found)))
             self.assertTrue(all(frames[-1].function and frames[-1].file for frames in found))
-            self.assertEqual(max(map(len, found)), 1 if tags <= {"gnu", "hen"} else 2)
+            self.assertEqual(max(map(len, found)), 1 if tags <= NO_CALLS else 2)
 
     def test_each_compiler_and_linker(self):
         choices = ["g++", "clang++"], ["gold", "lld", "mold"], ["-gdwarf-4", "-gdwarf-5"]

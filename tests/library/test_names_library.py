@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import re
+import resource
 import shutil
 import subprocess
 import unittest
@@ -127,7 +128,9 @@ def file_offset(path, address):
 def announce(pid, do, code):
     """Has the target map a jitdump in which `new` takes the place of `old`."""
     dump = Jitdump(pid).load(1, code, "old").lines(code, (0, 7, b"query.sql")).load(2, code, "new")
-    do("map", write(f"jit-{pid}.dump", dump.bytes), 0)
+    path = write(f"jit-{pid}.dump", dump.bytes)
+    do("map", path, 0)
+    return path
 
 
 def padded(path):
@@ -221,6 +224,16 @@ class Files(unittest.TestCase):
             with self.assertRaisesRegex(Refused, f"{UNUSABLE}.*written to since"):
                 ask("address", 0, functions(LIBC, "-D")["qsort@@GLIBC_2.2.5"].start)
 
+    def test_a_lack_of_descriptors_is_not_remembered(self):
+        start = functions(program())["local_function"].start
+        with library() as ask:
+            ask("open", 0, "-", separated(program()))
+            limits = resource.prlimit(ask.pid, resource.RLIMIT_NOFILE)
+            resource.prlimit(ask.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+            self.assertRaisesRegex(Refused, "no descriptor", ask, "address", 0, start)
+            resource.prlimit(ask.pid, resource.RLIMIT_NOFILE, limits)
+            self.assertTrue(ask("address", 0, start).frames[0][1])
+
     def test_the_example(self):
         example = link(ROOT / "examples/names.c", "c", package="unspool-names")
         addresses = code_of(program())
@@ -304,10 +317,28 @@ class Processes(unittest.TestCase):
     def test_a_library_in_an_archive(self):
         archive, start = scratch() / "app.apk", functions(plugin("first"))["first"].start
         with zipfile.ZipFile(archive, "w") as writer:
-            writer.writestr("a" * (4096 - 30), plugin("first").read_bytes())
+            writer.writestr("a" * (4096 - 30), plugin("first").read_bytes().ljust(0x8000, b"\0"))
+            writer.writestr("b" * (4096 - 30), plugin("other").read_bytes())
         with target() as (pid, do), library() as ask:
             page = do("map", archive, 4096 + start // 4096 * 4096)
             self.assertEqual(ask("process", pid, page + start % 4096).names, ["first"])
+            do("remap", archive, 0xA000 + start // 4096 * 4096)
+            self.assertEqual(ask("process", pid, page + start % 4096).names, ["other"])
+
+    def test_generated_code_above_a_debug_file_that_is_open(self):
+        debug_file = objcopy(program(), "--only-keep-debug")
+        with target() as (pid, do), library() as ask:
+            ask("open", 0, "-", debug_file)
+            self.assertEqual(ask("process", pid, do("below", debug_file)).unnamed, GENERATED)
+
+    def test_a_child_with_its_parents_jitdump(self):
+        with target() as (pid, do), library() as ask:
+            code = do("generate")
+            dump = Jitdump(1).load(1, code, "old").load(2, code + 0x100, "kept")
+            dump.load(3, code, "reused").load(4, code + 0x200, "own", pid=pid)
+            do("map", write("jit-1.dump", dump.load(5, code + 0x200, "parent's").bytes), 0)
+            found = [ask("process", pid, code + offset).names for offset in (0, 0x100, 0x200)]
+            self.assertEqual(found, [[], ["kept"], ["own"]])
 
     def test_code_that_was_copied_to_other_memory(self):
         preloaded = {"LD_PRELOAD": str(build("move_text.c", "-O2", "-shared", "-fPIC"))}
@@ -333,12 +364,15 @@ class Processes(unittest.TestCase):
         path = padded(plugin("first"))
         with library(limit=1) as ask:
             with target() as (pid, do):
-                addresses = do("load", path), do("self"), do("load", plugin("other"))
+                addresses = do("load", path), do("self"), do("generate")
+                dump = announce(pid, do, addresses[2])
                 ask("hold", pid)
             path.unlink()
+            dump.unlink()
             for _ in range(2):
                 found = [ask("process", pid, address).names for address in addresses]
-                self.assertEqual(found, [["first"], ["serve"], ["other"]])
+                self.assertEqual(found, [["first"], ["serve"], ["new"]])
+                ask("trim", 0)
             ask("release", pid)
             self.assertRaises(Refused, ask, "process", pid, addresses[0])
 

@@ -34,8 +34,15 @@ template <class Key> KEEP Word walk(Word x) { for (int i = 0; i < 400; i++) x = 
 KEEP Word plain_longer_gnu(Word x) { sink = x * 11; return sink + 5; } // gnu
 KEEP Word plain_hen(Word x) { sink = x * 11; return sink + 5; } // hen
 
+extern "C" KEEP Word _parse_header_ibis(Word x) { sink = x * 13; return sink + 9; } // ibis
+extern "C" KEEP Word parse(Word x) { sink = x * 13; return sink + 9; } // jay
+struct Api_kite { KEEP static Word update(Word x); };
+Word Api_kite::update(Word x) { sink = x * 17; return sink + 3; } // kite
+extern "C" KEEP Word update(Word x) { sink = x * 17; return sink + 3; } // lark
+
 int main()
 {
+    sink = _parse_header_ibis(sink) + parse(sink) + Api_kite::update(sink) + update(sink);
     sink = longer_name_bee(sink) + index_ant(sink) + stir_dog(sink) + stir_cat(sink);
     sink = walk<Key_fox>(sink) + walk<Key_eel>(sink) + plain_longer_gnu(sink) + plain_hen(sink);
     return (int)run_second(sink);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 static void *library;
+static char *page;
 
 static void *serve(void *predecessor);
 
@@ -24,7 +25,14 @@ static void *obey(const char *verb, const char *word, long number)
         return dlsym(dlopen(*word == '-' ? NULL : "linux-vdso.so.1", RTLD_NOW),
                      word + (*word == '-'));
     if (!strcmp(verb, "map"))
-        return mmap(NULL, 4096, code, MAP_PRIVATE, open(word, O_RDONLY), number);
+        return page = mmap(NULL, 4096, code, MAP_PRIVATE, open(word, O_RDONLY), number);
+    if (!strcmp(verb, "remap"))
+        return mmap(page, 4096, code, MAP_PRIVATE | MAP_FIXED, open(word, O_RDONLY), number);
+    if (!strcmp(verb, "below")) { /* generated code, with the file's first page under it */
+        page = mmap(NULL, 8192, code, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(page, 4096, PROT_READ, MAP_PRIVATE | MAP_FIXED, open(word, O_RDONLY), 0);
+        return page + 4096;
+    }
     if (!strcmp(verb, "generate"))
         return mmap(NULL, 4096, code, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (!strcmp(verb, "leave")) {

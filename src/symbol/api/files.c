@@ -1,5 +1,6 @@
 /* The files that have been opened, and the limit on what they hold. */
 #include "base/clock.h"
+#include "base/file.h"
 #include "symbol/api/names.h"
 
 enum {
@@ -136,9 +137,16 @@ static size_t look_up(struct usp_names_file *file, uint64_t address,
         };
         file->symbolizer = usp_build_files_symbolizer(&file->files, options);
     }
+    unsigned shortages = usp_descriptor_shortages;
     size_t count = file->symbolizer ? usp_symbolize(file->symbolizer, address, symbols) : 0;
+    bool lacked_descriptor = usp_descriptor_shortages != shortages;
+    if (lacked_descriptor)
+        usp_fail_to_fetch();
     if (!usp_has_failed())
         return count;
+    usp_fail(&file->names->error, "%s: %s", file->path,
+             lacked_descriptor ? "no descriptor is free to open its debug files"
+                               : "it or its debug file has been written to since it was opened");
     drop_symbolizer(file);
     return 0;
 }
@@ -170,11 +178,8 @@ void usp_names_file_at_address(struct usp_names_file *file, uint64_t address,
         usp_failures = 0;
         count = look_up(file, address, symbols);
     }
-    if (usp_has_failed()) {
-        usp_fail(&names->error, "%s: it or its debug file has been written to since it was opened",
-                 file->path);
+    if (usp_has_failed())
         return;
-    }
     result->unnamed = USP_UNNAMED_NO_SYMBOL;
     result->problem = usp_symbolizer_problem(file->symbolizer);
     usp_names_answer(names, symbols, count, result);

@@ -4,91 +4,90 @@
 #include "symbol/jitdump_file.h"
 #include "symbol/perf_map.h"
 
-enum {
-    MOST_PROCESSES = 4 /* each may take two of the host's descriptors */
-};
+#define NOW (UINT64_MAX - 1) /* after every record, and before what never happens */
 
-struct usp_generated_names {
-    int32_t pid;
-    bool was_read;
-    struct usp_perf_map *map;
-    struct usp_jitdump *dump; /* or NULL */
-    uint64_t dump_inode;
-};
-
-static void forget(struct usp_names *names, size_t index)
+void usp_generated_names_deinit(struct usp_generated_names *generated)
 {
-    usp_perf_map_destroy(names->generated[index].map);
-    usp_jitdump_destroy(names->generated[index].dump);
-    arrdel(names->generated, index);
+    usp_perf_map_destroy(generated->map);
+    usp_jitdump_destroy(generated->dump);
+    *generated = (struct usp_generated_names){0};
 }
 
-void usp_names_forget_generated(struct usp_names *names, int32_t pid)
+/* A writer maps its dump to announce it. A forked child may have its parent's beside its own. */
+static const struct usp_maps_line *find_dump(const struct usp_names_mappings *mappings,
+                                             int32_t own_pid)
 {
-    for (size_t i = arrlenu(names->generated); i-- > 0;)
-        if (!pid || names->generated[i].pid == pid)
-            forget(names, i);
-    if (!pid)
-        arrfree(names->generated);
+    const struct usp_maps_line *found = NULL;
+    USP_EACH (mapping, mappings->list) {
+        int32_t writer = mapping->line.executable ? usp_jitdump_pid_in_path(mapping->line.path) : 0;
+        if (writer && (!found || writer == own_pid))
+            found = &mapping->line;
+    }
+    return found;
 }
 
-static struct usp_generated_names *of_process(struct usp_names *names, int32_t pid)
-{
-    USP_EACH (known, names->generated)
-        if (known->pid == pid)
-            return known;
-    if (arrlenu(names->generated) == MOST_PROCESSES)
-        forget(names, 0);
-    struct usp_generated_names added = {.pid = pid, .map = usp_perf_map_create("", pid)};
-    if (added.map && USP_TRY_PUT(names->generated, added))
-        return &arrlast(names->generated);
-    usp_perf_map_destroy(added.map);
-    return NULL;
-}
-
-/* A writer maps its dump to announce it. */
-static void update_dump(struct usp_generated_names *known,
+static void update_dump(struct usp_generated_names *generated,
                         const struct usp_names_mappings *mappings)
 {
-    const struct usp_maps_line *line = NULL;
-    USP_EACH (mapping, mappings->list)
-        if (mapping->line.executable && usp_jitdump_pid_in_path(mapping->line.path))
-            line = &mapping->line;
-    if (known->dump && (!line || line->inode != known->dump_inode)) {
-        usp_jitdump_destroy(known->dump);
-        known->dump = NULL;
+    struct usp_perf_map_process process = {.root = "", .pid = mappings->pid};
+    usp_perf_map_process_look(&process);
+    const struct usp_maps_line *line = find_dump(mappings, process.own_pid);
+    if (!line || line->inode != generated->dump_inode) {
+        usp_jitdump_destroy(generated->dump);
+        generated->dump = NULL;
     }
-    if (line && !known->dump) {
-        struct usp_perf_map_process process = {.root = "", .pid = known->pid};
-        usp_perf_map_process_look(&process);
-        struct usp_jitdump_mapping wanted = {line->path, line->addresses, line->inode};
-        struct usp_error refusal;
-        int fd = usp_jitdump_file_open(&process, &wanted, &refusal);
-        known->dump = fd < 0 ? NULL : usp_jitdump_create(fd);
-        known->dump_inode = line->inode;
+    if (!line)
+        return;
+    generated->dump_inode = line->inode;
+    generated->heir = usp_jitdump_pid_in_path(line->path) == process.own_pid ? 0 : process.own_pid;
+    struct usp_jitdump_mapping wanted = {line->path, line->addresses, line->inode};
+    struct usp_error refusal;
+    int fd = usp_jitdump_file_open(&process, &wanted, &refusal);
+    if (generated->dump)
+        usp_jitdump_set_file(generated->dump, fd);
+    else if (fd >= 0)
+        generated->dump = usp_jitdump_create(fd);
+    if (generated->dump) {
+        usp_jitdump_update(generated->dump);
+        usp_jitdump_set_file(generated->dump, -1);
     }
-    if (known->dump)
-        usp_jitdump_update(known->dump);
 }
 
-void usp_names_generated(struct usp_names *names, const struct usp_names_mappings *mappings,
-                         bool is_held, uint64_t address, struct usp_names_result *result)
+void usp_generated_names_update(struct usp_generated_names *generated,
+                                const struct usp_names_mappings *mappings)
 {
-    struct usp_generated_names *known = of_process(names, mappings->pid);
-    if (known && !(is_held && known->was_read)) {
-        usp_perf_map_update(known->map);
-        update_dump(known, mappings);
-        known->was_read = true;
+    generated->map = generated->map ?: usp_perf_map_create("", mappings->pid);
+    if (generated->map) {
+        usp_perf_map_update(generated->map);
+        usp_perf_map_close(generated->map);
+        update_dump(generated, mappings);
     }
-    if (!known || usp_has_failed()) {
-        usp_names_forget_generated(names, mappings->pid);
-        return;
-    }
-    struct usp_symbol symbol = {.function = usp_perf_map_find(known->map, address)};
-    struct usp_jitdump_query now = {address, UINT64_MAX - 1, UINT64_MAX - 1, 0};
+    if (usp_has_failed())
+        usp_generated_names_deinit(generated);
+}
+
+static struct usp_symbol find_in_dump(const struct usp_generated_names *generated, uint64_t address)
+{
     uint32_t function = 0;
-    if (known->dump && usp_jitdump_find(known->dump, now, &function) == USP_JITDUMP_FUNCTION)
-        symbol = usp_jitdump_symbol(known->dump, function, address);
-    result->problem = usp_perf_map_problem(known->map);
-    usp_names_answer(names, &symbol, symbol.function != NULL, result);
+    struct usp_jitdump_query query = {address, NOW, NOW, generated->heir};
+    enum usp_jitdump_answer answer = usp_jitdump_find(generated->dump, query, &function);
+    /* The time of the fork is not known, so only an address that has had one name will do. */
+    if (!answer && generated->heir)
+        answer = usp_jitdump_find(generated->dump, (struct usp_jitdump_query){address, 0, NOW, 0},
+                                  &function);
+    if (answer != USP_JITDUMP_FUNCTION && answer != USP_JITDUMP_SAME_NAME)
+        return (struct usp_symbol){0};
+    struct usp_symbol symbol = usp_jitdump_symbol(generated->dump, function, address);
+    return answer == USP_JITDUMP_FUNCTION ? symbol
+                                          : (struct usp_symbol){.function = symbol.function};
+}
+
+struct usp_symbol usp_generated_names_find(const struct usp_generated_names *generated,
+                                           uint64_t address)
+{
+    struct usp_symbol symbol =
+        generated->dump ? find_in_dump(generated, address) : (struct usp_symbol){0};
+    if (!symbol.function && generated->map)
+        symbol.function = usp_perf_map_find(generated->map, address);
+    return symbol;
 }

@@ -36,8 +36,9 @@ bool usp_names_mappings_read(struct usp_names_mappings *mappings, int32_t pid,
     *mappings = (struct usp_names_mappings){.pid = pid, .tid = pid};
     if (usp_maps_read(pid, &mappings->tid, add_mapping, mappings) && !usp_has_failed())
         return true;
+    int cause = errno == ENOENT ? ESRCH : errno;
     usp_fail(error, "the mappings of process %d: %s", pid,
-             strerror(errno == ENOENT ? ESRCH : errno));
+             access("/proc/self", F_OK) ? "/proc is not mounted" : strerror(cause));
     usp_names_mappings_deinit(mappings);
     return false;
 }

@@ -60,7 +60,7 @@ static struct usp_names_file *open_by_path(struct usp_names *names, const char *
 {
     struct stat status = {0};
     usp_stat_in(names->sysroot, path, &status);
-    struct usp_file_key key = usp_file_key_of(&status, 0);
+    struct usp_file_key key = usp_file_key_of(&status, UINT64_MAX);
     struct usp_names_file *known = usp_names_find_file(names, &key);
     if (known || usp_has_failed())
         return known;
@@ -72,7 +72,11 @@ static struct usp_names_file *open_by_path(struct usp_names *names, const char *
                                          .st_ino = object->inode,
                                          .st_ctim = object->changed,
                                          .st_size = (off_t)object->image.size},
-                          0);
+                          UINT64_MAX);
+    /* Its debug file is looked for later, when the host may have changed its folder. */
+    USP_AUTO_FREE char *whole = *path == '/' || *names->sysroot ? NULL : usp_resolve_in("", path);
+    if (whole)
+        usp_object_place(object, "", whole);
     struct usp_build_files files = {.id = object->build_id};
     *(usp_object_has_code(object) ? &files.binary : &files.debug_file) = object;
     return usp_names_add_file(names, &key, path, files);
@@ -85,7 +89,7 @@ static struct usp_names_file *open_by_id(struct usp_names *names, struct usp_bui
     struct stat status = {0};
     if (path)
         usp_stat_in(names->sysroot, path, &status);
-    struct usp_file_key key = usp_file_key_of(&status, 0);
+    struct usp_file_key key = usp_file_key_of(&status, UINT64_MAX);
     key.id = id;
     struct usp_names_file *known = usp_names_find_file(names, &key);
     if (known || usp_has_failed())
@@ -96,6 +100,7 @@ static struct usp_names_file *open_by_id(struct usp_names *names, struct usp_bui
         usp_build_files_download(&files);
     if (files.binary || files.debug_file)
         return usp_names_add_file(names, &key, path, files);
+    usp_build_files_deinit(&files);
     char text[USP_BUILD_ID_TEXT_SIZE];
     usp_build_id_text(&id, text);
     usp_fail(&names->error, "no binary or debug file with the build id %s was found", text);

@@ -13,7 +13,7 @@ struct usp_file_key {
     uint64_t inode;
     uint64_t changed_ns;
     uint64_t size;
-    uint64_t offset; /* of the mapping, as an archive may hold several libraries */
+    uint64_t offset; /* of the mapping, as an archive may hold several; all ones for no mapping */
     struct usp_build_id id;
 };
 
@@ -34,11 +34,10 @@ struct usp_names {
     size_t memory_limit;
     uint32_t flags;
 
-    struct usp_names_file **files;         /* stb_ds array */
-    struct usp_names_process **processes;  /* stb_ds array */
-    struct usp_generated_names *generated; /* stb_ds array */
-    uint64_t clock;                        /* counts uses */
-    size_t memory;                         /* of all files */
+    struct usp_names_file **files;        /* stb_ds array */
+    struct usp_names_process **processes; /* stb_ds array */
+    uint64_t clock;                       /* counts uses */
+    size_t memory;                        /* of all files */
 
     struct usp_error error;
     struct usp_source_frame frames[USP_MAX_INLINED];

@@ -7,6 +7,7 @@ enum {
 
 struct usp_names_process {
     struct usp_names_mappings mappings;
+    struct usp_generated_names generated;
     bool is_held;
 };
 
@@ -21,6 +22,7 @@ static struct usp_names_process **find(const struct usp_names *names, int32_t pi
 static void forget(struct usp_names *names, struct usp_names_process **place)
 {
     usp_names_mappings_deinit(&(*place)->mappings);
+    usp_generated_names_deinit(&(*place)->generated);
     free(*place);
     arrdel(names->processes, place - names->processes);
 }
@@ -30,7 +32,6 @@ void usp_names_process_forget(struct usp_names *names, int32_t pid)
     struct usp_names_process **place = find(names, pid);
     if (place)
         forget(names, place);
-    usp_names_forget_generated(names, pid);
 }
 
 /* Keeps the newest `most` of those that are not held. */
@@ -46,7 +47,6 @@ void usp_names_forget_processes(struct usp_names *names, bool is_all)
     USP_EACH (process, names->processes)
         (*process)->is_held &= !is_all;
     forget_oldest(names, 0);
-    usp_names_forget_generated(names, 0);
     if (is_all)
         arrfree(names->processes);
 }
@@ -85,8 +85,19 @@ bool usp_names_process_hold(struct usp_names *names, int32_t pid)
         else if (usp_names_mapping_has_file(&mapping->line))
             mapping->problem = usp_arena_string(&mappings.text, message, strlen(message));
     }
-    usp_names_forget_generated(names, pid);
-    return keep(names, mappings, true);
+    struct usp_generated_names generated = {0};
+    usp_generated_names_update(&generated, &mappings);
+    struct usp_names_process *process = keep(names, mappings, true);
+    usp_generated_names_deinit(process ? &process->generated : &generated);
+    if (process)
+        process->generated = generated;
+    return process;
+}
+
+static bool is_in_archive(const struct usp_names_file *file)
+{
+    return file->files.binary->segments &&
+           file->files.binary->segments->offset >= USP_SMALLEST_PAGE;
 }
 
 /* With `is_fresh` false, it gives up unless /proc confirms what was read before. */
@@ -107,7 +118,8 @@ static bool name_in(struct usp_names *names, struct usp_names_process *process, 
     }
     struct usp_names_mapping mapping = *found;
     *found = before;
-    if (mapping.file) {
+    /* /proc's link does not show which of an archive's libraries is there. */
+    if (mapping.file && (is_fresh || !is_in_archive(mapping.file))) {
         uint64_t offset = address - mapping.line.addresses.start + mapping.line.offset;
         usp_names_file_at_offset(mapping.file, offset, result);
         return true;
@@ -117,8 +129,12 @@ static bool name_in(struct usp_names *names, struct usp_names_process *process, 
     result->path = mapping.line.path;
     result->problem = mapping.problem;
     result->unnamed = mapping.problem ? USP_UNNAMED_FILE_MISSING : USP_UNNAMED_GENERATED;
-    if (!mapping.problem && !usp_has_failed())
-        usp_names_generated(names, mappings, process->is_held, address, result);
+    if (mapping.problem || usp_has_failed())
+        return true;
+    if (!process->is_held)
+        usp_generated_names_update(&process->generated, mappings);
+    struct usp_symbol symbol = usp_generated_names_find(&process->generated, address);
+    usp_names_answer(names, &symbol, symbol.function != NULL, result);
     return true;
 }
 

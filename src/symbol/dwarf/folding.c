@@ -1,5 +1,6 @@
 #include "symbol/dwarf/folding.h"
 
+#include "base/prefix.h"
 #include "symbol/alias.h"
 #include "symbol/demangle.h"
 #include "symbol/dwarf/names.h"
@@ -18,24 +19,36 @@ static bool is_symbol_of(const char *symbol, const char *name)
     return length && !strncmp(symbol, name, length) && strchr(".@", symbol[length]);
 }
 
-/* C libraries export __libc_malloc as malloc, and _IO_new_fopen as fopen. */
+/* C libraries export __strtol as strtol, __libc_open64 as open, and _IO_new_fopen as fopen. */
 static bool is_public_alias_of(const char *symbol, const char *name)
 {
+    static const char *const prefixes[] = {"__libc_", "__GI_", "_IO_", "__new_", "__old_"};
     symbol += strspn(symbol, "_");
     size_t length = usp_unversioned_length(symbol);
-    return name && name[0] == '_' && length && memmem(name, strlen(name), symbol, length);
+    if (!name || name[0] != '_' || !length)
+        return false;
+    for (size_t i = 0; i < USP_COUNT(prefixes); i++)
+        if (usp_starts_with(name, prefixes[i]))
+            return memmem(name, strlen(name), symbol, length);
+    const char *stem = name + strspn(name, "_");
+    return stem > name + 1 && !strncmp(stem, symbol, length) &&
+           (!stem[length] || !strcmp(stem + length, "64"));
 }
 
 const char *usp_dwarf_own_symbol(struct usp_dwarf_place function,
                                  const struct usp_symbol_match *match)
 {
     struct usp_dwarf_identity identity = usp_dwarf_identify(function);
+    /* The bare name of a method or an overload may be another function's symbol. */
+    const char *linkage_name = identity.linkage_name ?: "";
+    bool is_bare =
+        (identity.language ?: function.unit->language) == USP_LANGUAGE_C || !*linkage_name;
+    const char *name = is_bare ? identity.name : NULL;
     const struct usp_object_symbol *best = NULL;
     for (size_t i = 0; i < match->alias_count; i++) {
         const struct usp_object_symbol *alias = &match->aliases[i];
-        bool is_own = is_symbol_of(alias->name, identity.linkage_name) ||
-                      is_symbol_of(alias->name, identity.name) ||
-                      is_public_alias_of(alias->name, identity.name);
+        bool is_own = is_symbol_of(alias->name, linkage_name) || is_symbol_of(alias->name, name) ||
+                      is_public_alias_of(alias->name, name);
         if (is_own && (!best || usp_alias_is_better(alias, best)))
             best = alias;
     }

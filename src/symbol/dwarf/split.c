@@ -75,9 +75,14 @@ static void find_packages(struct usp_dwarf_splits *splits, struct usp_dwarf *dwa
         try_packages_beside(splits, dwarf, owners[i].root, owners[i].path);
         try_packages_beside(splits, dwarf, owners[i].root, resolved);
     }
-    if (splits->program.path)
-        try_package(splits, dwarf, splits->program.root,
-                    usp_try_format(USP_DEBUG_FOLDER "/%s.dwp", splits->program.path));
+    struct usp_rooted_path program = splits->program;
+    if (!program.path)
+        return;
+    try_package(splits, dwarf, program.root,
+                usp_try_format(USP_DEBUG_FOLDER "/%s.dwp", program.path));
+    if (*splits->debug_file.root) /* a sysroot may be a plain folder of debug files */
+        try_package(splits, dwarf, splits->debug_file.root,
+                    usp_try_format("/%s.dwp", basename(program.path)));
 }
 
 /* Takes over `path`, which may be NULL. */

@@ -64,6 +64,9 @@ struct usp_object *usp_dwarf_supplement_open(const struct usp_object *object, co
         return NULL;
     struct usp_object *file = if_linked(open_by_path(object, root, link.path), &link)
                                   ?: usp_debug_file_open_by_id(&link.id, root);
+    /* A sysroot may be a plain folder of debug files. */
+    if (!file && *root)
+        file = if_linked(usp_object_open_copying(root, basename(link.path), 0, NULL, NULL), &link);
     if (!file && *object->root)
         file = usp_debug_file_open_by_id(&link.id, object->root);
     file = file ?: usp_debuginfod_open(&link.id, downloads);
