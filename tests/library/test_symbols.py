@@ -145,6 +145,7 @@ class SymbolTables(unittest.TestCase):
 
     def test_libc_by_its_public_names(self):
         wanted = ["malloc", "free", "write", "read", "puts", "printf", "fopen", "raise", "qsort"]
+        wanted += ["pthread_create", "sched_getaffinity", "open"]
         exported = {name.split("@@")[0]: code for name, code in functions(LIBC, "-D").items()}
         addresses = [exported[name].start for name in wanted]
         self.assertEqual(names(LIBC, addresses), wanted)

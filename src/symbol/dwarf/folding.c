@@ -25,6 +25,8 @@ static bool is_public_alias_of(const char *symbol, const char *name)
     static const char *const prefixes[] = {"__libc_", "__GI_", "_IO_", "__new_", "__old_"};
     symbol += strspn(symbol, "_");
     size_t length = usp_unversioned_length(symbol);
+    if (symbol[length]) /* only .symver gives a name in .symtab a version, and it makes an alias */
+        return true;
     if (!name || name[0] != '_' || !length)
         return false;
     for (size_t i = 0; i < USP_COUNT(prefixes); i++)
