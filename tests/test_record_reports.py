@@ -4,7 +4,7 @@ import re
 import shutil
 import unittest
 
-from support import full_only, json_lines, report, scratch, unspool
+from support import full_only, functions, json_lines, report, run, scratch, unspool
 
 WALL = "record", "--engine", "ptrace", "--mode", "wall"
 
@@ -17,6 +17,16 @@ def record(folder, *options, **run_options):
 
 
 @full_only
+def strings_in(recording):
+    """All that lies between two zero bytes in its chunks."""
+    rest, found = recording.read_bytes()[12:], set()
+    while size := int.from_bytes(rest[4:8], "little"):
+        contents = run("zstd", "-d", input=rest[8 : 8 + size], text=False).stdout
+        found |= {part.decode(errors="replace") for part in contents.split(b"\0")}
+        rest = rest[8 + size :]
+    return found
+
+
 class Reports(unittest.TestCase):
     def test_a_format_and_a_filter(self):
         folder = scratch()
@@ -45,7 +55,12 @@ class Reports(unittest.TestCase):
         samples = report(folder / "unspool.usp")
         self.assertEqual({sample["comm"] for sample in samples} - {"unspool"}, {"sh"})
         self.assertLessEqual(samples[-1]["time_ns"] - samples[0]["time_ns"], 2 * 10**8)
-        self.assertFalse([f for sample in samples for f in sample["frames"] if "function" in f])
+        # The file has no names. Those in the report come from the libraries on this machine.
+        names = {name for sample in samples for name in functions(sample) if name}
+        self.assertIn("__libc_start_main", names)
+        stored = strings_in(folder / "unspool.usp")
+        self.assertIn("sh", stored)
+        self.assertFalse(names & stored)
 
     def test_if_a_filter_leaves_nothing_the_whole_recording_is_kept(self):
         for output in "old.html", "old.usp", "-":
