@@ -85,6 +85,7 @@ class Later(unittest.TestCase):
         self.assertNotIn("inlined", commonest(path))
         self.assertEqual(commonest(path, "--sysroot", root), NAMED)
 
+    @full_only
     def test_a_package_or_a_dwz_file_at_the_top(self):
         folder = scratch()
         run("gcc", "-O2", "-gdwarf-4", "-gsplit-dwarf", "-c", PROGRAMS / "chain.c", cwd=folder)
@@ -105,6 +106,7 @@ class Later(unittest.TestCase):
         said = unspool("report", converted, "--sysroot", with_debug_file("chain.debug")).stderr
         self.assertIn("--sysroot can name only a recording", said)
 
+    @full_only
     def test_another_build_names_nothing(self):
         program = build("chain.c", "-O2", "-g", "-Wl,--build-id=0xabcdef0123456789")
         namesake = build("chain.c", "-O1", "-g", "-Wl,--build-id=0xabcdef0123456789")

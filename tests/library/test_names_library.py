@@ -156,6 +156,7 @@ class Files(unittest.TestCase):
             self.assertEqual(ask("address", 0, 0).unnamed, NOT_CODE)
             self.assertEqual(ask("offset", 0, 1 << 40).build_id, build_id(program()))
 
+    @full_only
     def test_by_build_id_and_offset_with_only_a_debug_file(self):
         layouts = [
             [],
@@ -245,6 +246,7 @@ class Files(unittest.TestCase):
         self.assertEqual(run(example, program(), input=as_input(addresses)).stdout, expected)
 
 
+@full_only
 class Network(DebuginfodCase):
     def test_only_when_asked(self):
         self.serve(program())
@@ -260,6 +262,7 @@ class Network(DebuginfodCase):
                 self.assertEqual(ask("address", 0, start).names[-1], "main")
 
 
+@full_only
 class Processes(unittest.TestCase):
     def test_program_library_and_vdso(self):
         with target() as (pid, do), library() as ask:
