@@ -52,8 +52,9 @@ void usp_profile_drop_names(struct usp_profile *profile)
         usp_zalloc(arrlenu(profile->locations), sizeof *dropped_beside);
     bool drops_any = false;
     profile->was_named = false;
+    USP_CLEAR(profile->lines); /* or a recording would still store them */
     USP_EACH (location, profile->locations) {
-        location->line_count = 0;
+        location->first_line = location->line_count = 0;
         location->function_start = location->address;
         if (profile->kinds[location->kind]->is_off_stack) {
             dropped_beside[location - profile->locations] = USP_BIT(location->kind);
