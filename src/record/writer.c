@@ -193,7 +193,7 @@ static struct usp_profile *decode(const struct usp_writer *writer, const struct 
     chunk->times.end = job->end_ns;
     if (writer->naming == USP_NAME_FUNCTIONS)
         usp_profile_drop_lines(chunk); /* runtimes supply lines with their samples */
-    usp_refine_wait_kinds(chunk); /* and names, which tell most kinds */
+    usp_refine_wait_kinds(chunk);      /* and names, which tell most kinds */
     return chunk;
 }
 
