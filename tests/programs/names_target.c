@@ -30,7 +30,7 @@ static void *obey(const char *verb, const char *word, long number)
         return mmap(page, 4096, code, MAP_PRIVATE | MAP_FIXED, open(word, O_RDONLY), number);
     if (!strcmp(verb, "below")) { /* generated code, with the file's first page under it */
         page = mmap(NULL, 8192, code, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        mmap(page, 4096, PROT_READ, MAP_PRIVATE | MAP_FIXED, open(word, O_RDONLY), 0);
+        page = mmap(page, 4096, PROT_READ, MAP_PRIVATE | MAP_FIXED, open(word, O_RDONLY), 0);
         return page + 4096;
     }
     if (!strcmp(verb, "generate"))
