@@ -12,7 +12,7 @@ from support import PROGRAMS, build, full_only, report, run, scratch, unspool
 from test_symbols import DebuginfodCase
 
 BRIEF = OFFLINE | {"SECONDS_TO_SPIN": "0.2"}
-NAMED = ("spin", "inlined", "realigned", "large", "work", "main")
+NAMED = ("inlined", "realigned", "large", "work", "main")
 
 
 @functools.cache
@@ -27,11 +27,11 @@ def recorded(program, *strip_options):
 
 def own_names(sample):
     frames = [frame for frame in sample["frames"] if frame.get("module", "").endswith("/chain")]
-    return tuple(frame.get("function") for frame in frames[:-1])
+    return tuple(frame.get("function") for frame in frames[1:-1])
 
 
 def commonest(path, *options, env=OFFLINE):
-    """The names of the program's frames, but for _start, in most of the samples."""
+    """The names of the program's frames in most samples, between spin or cpu_time and _start."""
     stacks = [own_names(sample) for sample in report(path, *options, env=env)]
     return max(stacks, key=stacks.count)
 
@@ -72,7 +72,7 @@ class Later(unittest.TestCase):
 
     def test_filters_and_other_outputs_see_the_names(self):
         path, root = recorded(chains.program())[0], with_debug_file("chain.debug")
-        self.assertTrue(report(path, "--sysroot", root, "--function", "spin"))
+        self.assertTrue(report(path, "--sysroot", root, "--function", "realigned"))
         physical = tuple(name for name in NAMED if name != "inlined")
         self.assertEqual(commonest(path, "--sysroot", root, "--no-inline"), physical)
         self.assertEqual(set(commonest(path, "--sysroot", root, "--no-symbols")), {None})

@@ -96,6 +96,7 @@ TEST(windows_have_the_walkers_rule_at_each_address_of_libc)
     }
     free(pool.bytes);
     free(pool.buckets);
+    free(module.user_data); /* which loading a window has given it */
     usp_lazy_table_destroy(module.table);
     usp_object_destroy(object);
 }
