@@ -136,6 +136,15 @@ class LuaJit(unittest.TestCase):
                         self.assertEqual(among(("qsort_r", *self.CHAIN), sample)[1:], self.CHAIN)
 
     @statistical
+    def test_code_that_is_unmapped_just_after_the_sample(self):
+        need("luajit")
+        samples = record("ptrace", "luajit", WORK, "exits", "1")
+        enough(in_generated_code(samples), 10)
+        # The first of them comes before the engine knows that it must hold the thread.
+        unmapped = [sample for sample in samples if sample["end"] == "unmapped-address"]
+        self.assertLess(len(unmapped), 0.02 * len(samples))
+
+    @statistical
     def test_the_engines_that_read_code_later(self):
         for engine in "ebpf", "perf":
             with self.subTest(engine):

@@ -76,24 +76,45 @@ static bool rests_on_search(const struct usp_stack *stack)
     return false;
 }
 
-bool usp_ptrace_confirm_walk(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
+static bool needs_current_space(const struct usp_stack *stack)
 {
-    const struct usp_process *process = thread->process;
-    enum usp_end end = sampler->copy.stack->end;
-    bool is_doubtful =
-        end == USP_END_UNMAPPED_ADDRESS || rests_on_search(sampler->copy.stack) ||
-        (usp_end_doubts_space(end) && usp_now_ns() > thread->shared->trusted_until_ns) ||
-        !still_maps(thread->watch.task.tid, process, sampler->copy.stack);
-    if (!is_doubtful)
-        return true;
+    return stack->end == USP_END_UNMAPPED_ADDRESS || rests_on_search(stack);
+}
+
+/* Returns whether the mappings had changed, so that the thread was unwound again. */
+static bool walk_in_current_space(struct usp_ptrace_sampler *sampler,
+                                  struct usp_ptrace_thread *thread)
+{
     uint64_t trusted_until_ns = thread->shared->trusted_until_ns;
     bool has_changed = usp_ptrace_update_space(sampler, thread);
-    /* A whole stack that rests on a search must not put off the read that a JIT's new code needs.
-     */
-    if (!has_changed && usp_end_reaches_root(end))
+    if (has_changed)
+        usp_copied_thread_unwind(&sampler->copy, sampler->tasks, 0);
+    /* A whole stack must not put off the read that a JIT's new code needs. */
+    else if (usp_end_reaches_root(sampler->copy.stack->end))
         thread->shared->trusted_until_ns = trusted_until_ns;
-    if (!has_changed) /* a process that has ended can no longer be checked */
-        return usp_end_reaches_root(end) || !usp_proc_has_ended(thread->watch.task.tid);
-    usp_copied_thread_unwind(&sampler->copy, sampler->tasks, 0);
-    return usp_end_reaches_root(sampler->copy.stack->end) && !sampler->copy.has_strayed;
+    return has_changed;
+}
+
+bool usp_ptrace_confirm_held_walk(struct usp_ptrace_sampler *sampler,
+                                  struct usp_ptrace_thread *thread)
+{
+    if (!needs_current_space(sampler->copy.stack))
+        return false;
+    walk_in_current_space(sampler, thread);
+    return !usp_proc_has_ended(thread->watch.task.tid);
+}
+
+bool usp_ptrace_confirm_walk(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread)
+{
+    const struct usp_stack *stack = sampler->copy.stack;
+    bool is_doubtful =
+        needs_current_space(stack) ||
+        (usp_end_doubts_space(stack->end) && usp_now_ns() > thread->shared->trusted_until_ns) ||
+        !still_maps(thread->watch.task.tid, thread->process, stack);
+    if (!is_doubtful)
+        return true;
+    if (walk_in_current_space(sampler, thread))
+        return usp_end_reaches_root(sampler->copy.stack->end) && !sampler->copy.has_strayed;
+    /* A process that has ended can no longer be checked. */
+    return usp_end_reaches_root(stack->end) || !usp_proc_has_ended(thread->watch.task.tid);
 }

@@ -10,3 +10,9 @@ bool usp_ptrace_update_space(struct usp_ptrace_sampler *sampler, struct usp_ptra
  * if the walk must be dropped.
  */
 bool usp_ptrace_confirm_walk(struct usp_ptrace_sampler *sampler, struct usp_ptrace_thread *thread);
+/*
+ * For a thread that is still held. If the walk depends on the mappings of this very moment, this
+ * reads them and returns true. A JIT may unmap its code as soon as the thread runs on.
+ */
+bool usp_ptrace_confirm_held_walk(struct usp_ptrace_sampler *sampler,
+                                  struct usp_ptrace_thread *thread);

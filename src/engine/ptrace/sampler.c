@@ -335,9 +335,11 @@ static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
     bool is_due = is_wall || usp_ptrace_due_periods(sampler, thread);
     /* A walk that is sure to be void would only delay the pauses that are queued behind it. */
     bool is_void = pause->request.hold_ns && !pause->is_held;
+    bool is_confirmed = false;
     if (is_due && !is_void) {
         usp_copied_thread_set(&sampler->copy, thread->task, &pause->registers, &pause->top);
         usp_copied_thread_unwind(&sampler->copy, sampler->tasks, 0);
+        is_confirmed = pause->is_held && usp_ptrace_confirm_held_walk(sampler, thread);
     }
     bool was_held = end_pause(sampler, pause);
     thread->refusal_count = 0;
@@ -347,8 +349,8 @@ static void sample_taken(struct usp_ptrace_sampler *sampler, struct usp_ptrace_t
         return;
     if (is_void)
         return inspect_again(sampler, thread);
-    bool is_confirmed = usp_ptrace_confirm_walk(sampler, thread);
-    if (sampler->copy.has_strayed)
+    is_confirmed = (is_confirmed && was_held) || usp_ptrace_confirm_walk(sampler, thread);
+    if (sampler->copy.has_strayed || sampler->copy.stack->end == USP_END_UNMAPPED_ADDRESS)
         thread->held_pauses = HELD_PAUSES;
     else if (thread->held_pauses)
         thread->held_pauses--;
