@@ -10,7 +10,7 @@ from measure import ROOT, Command, output_of, show
 
 ADDRESS_COUNT = 100_000
 ROUNDS = 7
-OURS = ROOT / "build/examples/names"
+OURS = ROOT / "build/bench/name_addresses"
 BLAZESYM = ROOT / "build-tools/blazesym/release/blazesym-names"
 LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
 

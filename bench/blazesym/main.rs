@@ -1,4 +1,4 @@
-//! Names the addresses on standard input with blazesym, and prints as much as examples/names.c.
+//! Names the addresses on standard input with blazesym, and prints as name_addresses.c does.
 use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{CodeInfo, Input, Symbolizer};
 use std::error::Error;

@@ -63,10 +63,7 @@ static void name_location(struct usp_profile *profile, struct usp_symbolizer *sy
     /* A debug file alone cannot name a PLT stub, so a name gives way only to one with a line. */
     if (!count || (location->line_count && !(symbols[0].file && symbols[count - 1].function)))
         return;
-    location->first_line = (uint32_t)arrlenu(profile->lines);
-    location->line_count = (uint32_t)count;
-    for (size_t i = 0; i < count; i++)
-        usp_profile_add_line(profile, symbols[i].function, symbols[i].file, symbols[i].line);
+    usp_profile_name_location(profile, location, symbols, count);
 }
 
 /* The locations of one build, which several of the profile's modules may share. */

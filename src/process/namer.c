@@ -60,12 +60,14 @@ static struct usp_symbolizer *hold_module(struct usp_namer *namer, struct usp_mo
     ptrdiff_t known = hmgeti(namer->modules, module);
     if (known >= 0)
         return namer->modules[known].value;
-    struct usp_symbolizer_options options = {namer->options.sysroot, module->identity.path,
-                                             .lines = namer->options.naming == USP_NAME_LINES};
+    struct usp_symbolizer_options options = {
+        .root = namer->options.sysroot,
+        .path = module->identity.path,
+        .lines = namer->options.naming == USP_NAME_LINES,
+        .downloads = namer->options.downloads,
+    };
     struct usp_symbolizer *symbolizer =
         module->object ? usp_symbolizer_create(module->object, &options) : NULL;
-    if (symbolizer && namer->options.never_waits)
-        usp_symbolizer_never_wait(symbolizer);
     usp_module_retain(module);
     hmput(namer->modules, module, symbolizer);
     return symbolizer;
@@ -117,10 +119,7 @@ static void name_location(struct usp_namer *namer, struct usp_raw_profile *raw,
         count = symbols->function != NULL;
     }
 
-    location->first_line = (uint32_t)arrlenu(profile->lines);
-    location->line_count = (uint32_t)count;
-    for (size_t i = 0; i < count; i++)
-        usp_profile_add_line(profile, symbols[i].function, symbols[i].file, symbols[i].line);
+    usp_profile_name_location(profile, location, symbols, count);
 }
 
 void usp_namer_name(struct usp_namer *namer, struct usp_raw_profile *raw)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "process/raw_profile.h"
+#include "symbol/debuginfod.h"
 #include "symbol/kernel.h"
 
 /* How much is named. */
@@ -19,8 +20,8 @@ struct usp_namer_options {
     enum usp_naming naming;
     const char *sysroot;               /* where debug files and perf maps are; or NULL */
     struct usp_kernel_symbols *kernel; /* which the namer takes over; or NULL */
-    bool never_waits;                  /* files from debuginfod are fetched in the background */
-    usp_naming_progress *progress;     /* or NULL */
+    enum usp_download_policy downloads;
+    usp_naming_progress *progress; /* or NULL */
 };
 
 struct usp_namer *usp_namer_create(const struct usp_namer_options *options);

@@ -208,12 +208,17 @@ usp_id usp_profile_trace(struct usp_profile *profile, struct usp_trace trace)
     return USP_INTERN(&profile->trace_set, profile->traces, trace, USP_TRACE_KEY_SIZE);
 }
 
-void usp_profile_add_line(struct usp_profile *profile, const char *function, const char *file,
-                          uint32_t line)
+void usp_profile_name_location(struct usp_profile *profile, struct usp_location *location,
+                               const struct usp_symbol *symbols, size_t count)
 {
-    struct usp_line added = {.function = usp_profile_string(profile, function), .line = line};
-    added.file = usp_profile_string(profile, file);
-    arrput(profile->lines, added);
+    location->first_line = (uint32_t)arrlenu(profile->lines);
+    location->line_count = (uint32_t)count;
+    for (size_t i = 0; i < count; i++) {
+        struct usp_line line = {.function = usp_profile_string(profile, symbols[i].function),
+                                .line = symbols[i].line};
+        line.file = usp_profile_string(profile, symbols[i].file);
+        arrput(profile->lines, line);
+    }
 }
 
 void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sample)

@@ -12,6 +12,7 @@
 #include "base/intern.h"
 #include "profile/frame_kind.h"
 #include "profile/value_type.h"
+#include "symbol/symbol.h"
 
 typedef uint32_t usp_id;
 
@@ -212,9 +213,9 @@ usp_id usp_profile_value_type(struct usp_profile *profile, struct usp_value_type
 usp_id usp_profile_label(struct usp_profile *profile, struct usp_profile_label label);
 usp_id usp_profile_trace(struct usp_profile *profile, struct usp_trace trace);
 
-/* Appends to `lines`. Either string may be NULL. */
-void usp_profile_add_line(struct usp_profile *profile, const char *function, const char *file,
-                          uint32_t line);
+/* The symbols take the place of any lines that the location had. */
+void usp_profile_name_location(struct usp_profile *profile, struct usp_location *location,
+                               const struct usp_symbol *symbols, size_t count);
 void usp_profile_add_sample(struct usp_profile *profile, struct usp_sample sample);
 /*
  * A long wait is recorded in slices, and only the last knows its waker. This adds a sample, and

@@ -310,8 +310,8 @@ struct usp_writer *usp_writer_start(enum usp_naming naming, struct usp_kernel_sy
     *writer = (struct usp_writer){
         .sink = sink,
         .naming = naming,
-        .namer = usp_namer_create(
-            &(struct usp_namer_options){.naming = naming, .kernel = kernel, .never_waits = true}),
+        .namer = usp_namer_create(&(struct usp_namer_options){
+            .naming = naming, .kernel = kernel, .downloads = USP_DOWNLOAD_IN_BACKGROUND}),
         .writing = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,

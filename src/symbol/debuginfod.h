@@ -3,13 +3,15 @@
 
 #include "object/object.h"
 
+enum usp_download_policy {
+    USP_AWAIT_DOWNLOADS,
+    USP_DOWNLOAD_IN_BACKGROUND,
+    USP_NO_DOWNLOADS,
+};
+
 /* How one caller gets its files. A zeroed one is ready. */
 struct usp_downloads {
-    enum {
-        USP_AWAIT_DOWNLOADS,
-        USP_DOWNLOAD_IN_BACKGROUND,
-        USP_NO_DOWNLOADS,
-    } policy;
+    enum usp_download_policy policy;
     struct usp_download **list; /* stb_ds array of those that it has left to the background */
 };
 

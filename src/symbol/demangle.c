@@ -122,13 +122,24 @@ static bool is_java(const char *name)
     return usp_starts_with(next, "EJ");
 }
 
+/* GCC adds .part.0 or .cold to a name. Only the demangler for C++ knows of that. */
+static bool demangle_d(struct job *job)
+{
+    char *name = __wrap_xstrdup(job->name);
+    const char *suffix = strchrnul(job->name, '.');
+    name[suffix - job->name] = '\0';
+    return append_whole(job, dlang_demangle(name, DMGL_DLANG)) &&
+           (!*suffix ||
+            (append_whole(job, " [clone ") && append_whole(job, suffix) && append_whole(job, "]")));
+}
+
 static bool try_demanglers(struct job *job)
 {
     const char *name = job->name;
     if (job->is_ada) /* It puts what it does not understand in angle brackets. */
         return append_whole(job, ada_demangle(name, DMGL_GNAT)) && *job->text != '<';
     if (name[1] == 'D')
-        return append_whole(job, dlang_demangle(name, DMGL_DLANG));
+        return demangle_d(job);
     if (is_java(name))
         return java_demangle_v3_callback(name, append, job);
     if (may_be_rust(name) && rust_demangle_callback(name, RUST_OPTIONS, append, job))

@@ -50,7 +50,7 @@ struct usp_symbolizer *usp_symbolizer_create(const struct usp_object *object,
     symbolizer->path = usp_try_strdup(options->path ?: object->path);
     symbolizer->lines = options->lines;
     symbolizer->given_debug_file = options->debug_file;
-    symbolizer->downloads.policy = options->is_offline ? USP_NO_DOWNLOADS : USP_AWAIT_DOWNLOADS;
+    symbolizer->downloads.policy = options->downloads;
     if (symbolizer->root && symbolizer->path)
         return symbolizer;
     usp_symbolizer_destroy(symbolizer);
@@ -82,11 +82,6 @@ void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer)
     free(symbolizer->path);
     free(symbolizer->root);
     free(symbolizer);
-}
-
-void usp_symbolizer_never_wait(struct usp_symbolizer *symbolizer)
-{
-    symbolizer->downloads.policy = USP_DOWNLOAD_IN_BACKGROUND;
 }
 
 bool usp_symbolizer_update(struct usp_symbolizer *symbolizer, struct usp_download_status *status)

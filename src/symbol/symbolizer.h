@@ -11,7 +11,7 @@ struct usp_symbolizer_options {
     const char *root; /* where the target's files are: "" or a sysroot */
     const char *path; /* the object's path inside that root */
     bool lines;       /* also read DWARF, for files, lines and inlined calls */
-    bool is_offline;  /* never asks debuginfod */
+    enum usp_download_policy downloads;
     /* One that the caller has found, and keeps for as long as the object; or NULL to look. */
     const struct usp_object *debug_file;
 };
@@ -23,8 +23,6 @@ void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer);
 /* For one that lives long: now and then this drops the DWARF units that have piled up. */
 void usp_symbolizer_shed(struct usp_symbolizer *symbolizer);
 
-/* Before the first lookup: debuginfod's files are to be fetched in the background. */
-void usp_symbolizer_never_wait(struct usp_symbolizer *symbolizer);
 /* Takes in the files that have arrived since. Returns whether there were any. */
 bool usp_symbolizer_update(struct usp_symbolizer *symbolizer, struct usp_download_status *status);
 

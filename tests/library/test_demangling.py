@@ -48,6 +48,11 @@ class Demangling(unittest.TestCase):
         for symbol in "bpf_map__fd", "_ada_check", "_DYNAMIC_lookup":
             self.assertEqual(shown(symbol), symbol)
 
+    def test_a_part_of_a_d_function(self):
+        symbol = "_D4shop4cart4fillFiZv"
+        readable = filtered(symbol, "--format=dlang")
+        self.assertEqual(shown(f"{symbol}.part.0"), f"{readable} [clone .part.0]")
+
     def test_java(self):
         symbol = "_ZN4java4lang6Object6equalsEJbPS1_"
         self.assertEqual(shown(symbol), filtered(symbol, "--format=java"))

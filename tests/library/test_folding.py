@@ -5,7 +5,7 @@ import re
 import unittest
 
 from debug_files import objcopy
-from support import PROGRAMS, build, full_only, need
+from support import PROGRAMS, build, full_only, need, run, scratch
 from test_symbols import functions, symbolize
 
 SOURCE = PROGRAMS / "names_folded.cc"
@@ -48,6 +48,19 @@ class Folding(unittest.TestCase):
             with self.subTest(compiler=compiler, linker=linker, version=version):
                 path = self.program(compiler, linker, version)
                 self.assert_unmixed(path, path)
+
+    def test_an_internal_function_keeps_its_parameters(self):
+        """GCC's DWARF has only its bare name, and here a second unit claims its code."""
+        need("g++", "ld.gold")
+        folder = scratch()
+        for unit in "ant", "bee":
+            (folder / f"{unit}.cc").write_text(
+                f"static int twice(int x) {{ return 2 * x; }} int (*{unit})(int) = twice;"
+            )
+        flags = "-g", "-shared", "-fPIC", "-ffunction-sections", "-fuse-ld=gold", "-Wl,--icf=all"
+        run("g++", *flags, "ant.cc", "bee.cc", "-o", "library", cwd=folder)
+        found = symbolize(folder / "library", functions(folder / "library", "-C")["twice(int)"])
+        self.assertEqual({frames[-1].function for frames in found}, {"twice(int)"})
 
     def test_with_only_some_of_the_symbols(self):
         path = self.program("clang++", "lld", "-gdwarf-5")

@@ -133,7 +133,8 @@ static size_t look_up(struct usp_names_file *file, uint64_t address,
         struct usp_symbolizer_options options = {
             .root = names->sysroot,
             .lines = !(names->flags & USP_NAMES_NO_LINES),
-            .is_offline = !(names->flags & USP_NAMES_DEBUGINFOD),
+            .downloads =
+                names->flags & USP_NAMES_DEBUGINFOD ? USP_AWAIT_DOWNLOADS : USP_NO_DOWNLOADS,
         };
         file->symbolizer = usp_build_files_symbolizer(&file->files, options);
     }

@@ -56,11 +56,18 @@ int usp_names_trim(struct usp_names *names, size_t size)
     return USP_OK;
 }
 
-static struct usp_names_file *open_by_path(struct usp_names *names, const char *path)
+/* `path` may be NULL. */
+static struct usp_file_key key_at(const struct usp_names *names, const char *path)
 {
     struct stat status = {0};
-    usp_stat_in(names->sysroot, path, &status);
-    struct usp_file_key key = usp_file_key_of(&status, UINT64_MAX);
+    if (path)
+        usp_stat_in(names->sysroot, path, &status);
+    return usp_file_key_of(&status, UINT64_MAX);
+}
+
+static struct usp_names_file *open_by_path(struct usp_names *names, const char *path)
+{
+    struct usp_file_key key = key_at(names, path);
     struct usp_names_file *known = usp_names_find_file(names, &key);
     if (known || usp_has_failed())
         return known;
@@ -68,6 +75,7 @@ static struct usp_names_file *open_by_path(struct usp_names *names, const char *
         usp_object_open_copying(names->sysroot, path, 0, NULL, &names->error);
     if (!object)
         return NULL;
+    /* The path may lead to another file by now. */
     key = usp_file_key_of(&(struct stat){.st_dev = object->device,
                                          .st_ino = object->inode,
                                          .st_ctim = object->changed,
@@ -86,10 +94,7 @@ static struct usp_names_file *open_by_id(struct usp_names *names, struct usp_bui
                                          const char *path, int *refusal)
 {
     /* One id may be that of several files, so the one at the path is part of the key. */
-    struct stat status = {0};
-    if (path)
-        usp_stat_in(names->sysroot, path, &status);
-    struct usp_file_key key = usp_file_key_of(&status, UINT64_MAX);
+    struct usp_file_key key = key_at(names, path);
     key.id = id;
     struct usp_names_file *known = usp_names_find_file(names, &key);
     if (known || usp_has_failed())

@@ -1,5 +1,6 @@
 #include "symbol/dwarf/index.h"
 
+#include "base/prefix.h"
 #include "symbol/dwarf/folding.h"
 #include "symbol/dwarf/names.h"
 #include "symbol/dwarf/supplement.h"
@@ -121,6 +122,13 @@ static struct usp_symbol *add_calls(struct usp_dwarf_index *index, const struct 
     return symbol;
 }
 
+/* GCC gives an internal function of C++ no linkage name, so only its symbol has its parameters. */
+static bool adds_parameters(const struct usp_symbol_match *match, const char *name)
+{
+    return match->is_certain && match->name && usp_starts_with(match->name, name) &&
+           match->name[strlen(name)] == '(';
+}
+
 static const char *choose_name(struct usp_dwarf_index *index, const struct lookup *lookup,
                                const struct usp_symbol_match *match)
 {
@@ -131,9 +139,10 @@ static const char *choose_name(struct usp_dwarf_index *index, const struct looku
                     !usp_range_map_is_contested(&index->units.ranges, lookup->address);
     if (match->name && (is_alone || unit->language == USP_LANGUAGE_ASSEMBLY))
         return match->name;
-    return usp_dwarf_own_symbol(lookup->function, match)
-               ?: usp_dwarf_function_name(&index->names, lookup->function, unit->language)
-               ?: match->name;
+    const char *name =
+        usp_dwarf_own_symbol(lookup->function, match)
+            ?: usp_dwarf_function_name(&index->names, lookup->function, unit->language);
+    return !name || adds_parameters(match, name) ? match->name : name;
 }
 
 static const char *outer_name(struct usp_dwarf_index *index, const struct lookup *lookup,
