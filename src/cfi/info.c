@@ -19,7 +19,7 @@ struct usp_unwind_info {
     struct usp_unwind_source source;
     /* Where .eh_frame is known to be wrong. */
     bool mends_ocaml;
-    uint64_t swapcontext_tail;
+    struct usp_swapcontext swapcontext;
     bool opened[USP_COUNT(formats)];
     void *states[USP_COUNT(formats)];
 };
@@ -58,7 +58,7 @@ static void *state_of(struct usp_unwind_info *info, size_t format)
     void *state = formats[format]->open(&info->source);
     if (formats[format] == &usp_format_eh_frame && state && !info->source.records_only) {
         info->mends_ocaml = usp_needs_ocaml_mending(info->source.object);
-        info->swapcontext_tail = usp_swapcontext_tail(info->source.object);
+        info->swapcontext = usp_find_swapcontext(info->source.object);
     }
     info->opened[format] = !usp_has_failed();
     if (info->opened[format])
@@ -227,9 +227,11 @@ bool usp_unwind_info_rows(struct usp_unwind_info *info, const struct usp_functio
         visit = usp_mend_ocaml_row;
         context = &mender;
     }
-    struct usp_swapcontext_splitter splitter = {info->source.object->arch, info->swapcontext_tail,
-                                                visit, context};
-    if (splitter.tail_start && usp_range_holds(function->addresses, splitter.tail_start)) {
+    struct usp_swapcontext_splitter splitter = {info->source.object->arch, 0, visit, context};
+    if (format == &usp_format_eh_frame)
+        splitter.tail_start =
+            usp_swapcontext_tail(info->source.object, info->swapcontext, function->addresses);
+    if (splitter.tail_start) {
         visit = usp_split_swapcontext_row;
         context = &splitter;
     }

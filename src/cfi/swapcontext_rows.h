@@ -8,8 +8,15 @@
 #include "cfi/row.h"
 #include "object/object.h"
 
-/* The address after swapcontext's load of SP; 0 if the object does not export that function. */
-uint64_t usp_swapcontext_tail(const struct usp_object *object);
+struct usp_swapcontext {
+    uint64_t tail;       /* the address after its load of SP, if the object exports it; or 0 */
+    bool may_be_unnamed; /* the object is linked statically, so any function may be it */
+};
+
+struct usp_swapcontext usp_find_swapcontext(const struct usp_object *object);
+/* The address after the load of SP if `function` is swapcontext, or else 0. */
+uint64_t usp_swapcontext_tail(const struct usp_object *object, struct usp_swapcontext found,
+                              struct usp_range function);
 
 struct usp_swapcontext_splitter {
     const struct usp_arch *arch;

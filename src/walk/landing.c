@@ -83,10 +83,30 @@ enum usp_landing usp_landing_at(const struct usp_snapshot *snapshot, uint64_t ad
     return after_call ? USP_LANDING_AFTER_CALL : is_entry ? USP_LANDING_ENTRY : USP_LANDING_NO_CALL;
 }
 
+/* On i386 that code is no function. It follows makecontext's CFI, and ends with a trap. */
+static bool is_in_i386_context_start(const struct usp_snapshot *snapshot, uint64_t address)
+{
+    enum {
+        LARGEST_START = 64
+    };
+    uint64_t pc = address;
+    while (!abandons_stack(snapshot, pc))
+        if (address - --pc == LARGEST_START)
+            return false;
+    for (;;) {
+        struct usp_instruction next = usp_snapshot_instruction(snapshot, pc);
+        pc += next.length;
+        if (pc > address || next.flow == USP_FLOW_STOP || next.flow == USP_FLOW_RETURN)
+            return pc > address;
+    }
+}
+
 bool usp_is_in_context_start(const struct usp_snapshot *snapshot, uint64_t address)
 {
     uint64_t callee;
     uint64_t start = usp_function_around(snapshot->space, address).start;
+    if (!start && snapshot->arch == &usp_arch_i386)
+        return is_in_i386_context_start(snapshot, address);
     return start && usp_landing_at(snapshot, start, &callee) == USP_LANDING_CONTEXT_START;
 }
 

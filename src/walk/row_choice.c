@@ -52,7 +52,8 @@ static enum usp_end improvise(struct usp_slow_path *path, enum usp_end otherwise
         usp_rule_cache_landing(path->cache, path->snapshot, frame.address, false) ==
             USP_LANDING_NO_CALL)
         return otherwise;
-    if (frame.is_return_address && usp_ends_thread(path->snapshot, frame.address))
+    if ((frame.is_return_address && usp_ends_thread(path->snapshot, frame.address)) ||
+        (!is_generated && usp_is_in_context_start(path->snapshot, usp_frame_instruction(&frame))))
         return USP_END_ROOT;
     struct usp_row rows[USP_MOST_IMPROVISED_ROWS];
     size_t proved;
@@ -232,6 +233,8 @@ static enum usp_end leave_by_table(struct usp_slow_path *path)
     if (stage != USP_THROW_NONE)
         return leave_throw(path, cached, stage);
     if (frame->via == USP_VIA_REGISTERS && usp_is_entering_context(snapshot, &cached->row))
+        return USP_END_MID_SWITCH;
+    if (usp_row_forgets_context_pc(arch, &cached->row))
         return USP_END_MID_SWITCH;
     if (usp_throw_has_unwound_frame(snapshot, &path->state.registers, &cached->row))
         return USP_END_MID_SWITCH;

@@ -29,6 +29,14 @@ bool usp_is_entering_context(const struct usp_snapshot *snapshot, const struct u
     return false;
 }
 
+bool usp_row_forgets_context_pc(const struct usp_arch *arch, const struct usp_row *row)
+{
+    const struct usp_register_rule *rules = row->rules.registers;
+    return arch == &usp_arch_i386 && usp_cfa_is_from(&row->rules.cfa, arch->result_register) &&
+           rules[arch->fp].where == USP_AT_CFA && rules[arch->fp].offset >= 0 &&
+           rules[row->ra].where == USP_AT_CFA && rules[row->ra].offset < 0;
+}
+
 /* glibc's CFI for aarch64 has two kinds of such rows. */
 bool usp_mend_misplaced_cfa(const struct usp_arch *arch, struct usp_row *row)
 {

@@ -9,6 +9,12 @@
  */
 bool usp_is_entering_context(const struct usp_snapshot *snapshot, const struct usp_row *row);
 
+/*
+ * i386's setcontext measures from the context that it loads, but keeps the usual rule for the
+ * return address. That rule then takes whatever word lies before the context.
+ */
+bool usp_row_forgets_context_pc(const struct usp_arch *arch, const struct usp_row *row);
+
 /* For a row that saves the link register above its CFA. False if it leads to no caller. */
 bool usp_mend_misplaced_cfa(const struct usp_arch *arch, struct usp_row *row);
 

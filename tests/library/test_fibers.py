@@ -1,5 +1,6 @@
 """A fiber's first frame is a root, and a switch has a caller at each of its instructions."""
 
+import re
 import shutil
 
 import fibers
@@ -109,6 +110,28 @@ class Switches(FiberTest):
         self.assertGreater(findings[0]["instructions"], 50)
         self.assertEqual(findings[0]["sample"]["invented"], 0, faults(findings))
         self.assertEqual(findings[0]["live"]["invented"], 0, faults(findings))
+
+    def test_the_same_in_a_static_program_without_symbols(self):
+        for compiler in "gcc", I386:
+            program = build("fibers/stale.c", "-O2", "-static", compiler=compiler)
+            start = "0x" + re.search(r"(\w+) T run\n", run("nm", program).stdout)[1]
+            stripped = build("fibers/stale.c", "-O2", "-static", "-s", compiler=compiler)
+            self.assert_exact(verify(stripped, start=start))
+
+    def test_a_fiber_that_returns_and_a_context_that_follows_a_return_address(self):
+        for compiler in "gcc", I386:
+            flags = "-O2", "-fno-omit-frame-pointer", "-Wl,-z,now"
+            for kind in "link", "exit", "loop":
+                with self.subTest(compiler=compiler, kind=kind):
+                    program = build("fibers/endings.c", *flags, compiler=compiler)
+                    self.assert_exact(verify(program, kind))
+
+    def assert_exact(self, findings):
+        self.assertGreater(findings[0]["instructions"], 50)
+        self.assertEqual(
+            findings[0]["live"]["exact"], findings[0]["instructions"], faults(findings)
+        )
+        self.assertEqual(findings[0]["sample"]["wrong"], 0, faults(findings))
 
     @statistical
     def test_ebpf_sends_the_saved_context(self):
