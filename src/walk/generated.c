@@ -4,6 +4,7 @@
 #include "cfi/code/lookahead.h"
 #include "rule/step.h"
 #include "walk/borrowed_frame.h"
+#include "walk/lost_base.h"
 
 enum {
     BLOCK_SIZE = 2048,
@@ -11,7 +12,8 @@ enum {
     LONGEST_STUB = 8,
     MOVABS_LENGTH = 10, /* it loads a constant too wide for the decoder to describe */
     LARGEST_SEARCHED_FRAME = 4096,
-    LONGEST_CHAIN = 256,  /* in frames */
+    LONGEST_CHAIN = 256, /* in frames */
+    MOST_TRIAL_STEPS = 1 << 16,
     LONGEST_WRAPPER = 32, /* in instructions */
 };
 
@@ -128,34 +130,46 @@ static bool is_wrapper(const struct usp_snapshot *snapshot, uint64_t pc)
     return false;
 }
 
-/*
- * Whether the records lead from `return_address`, which is at `slot`, to a frame that can have set
- * FP to what it is now. If so, `call` is the call that this frame made.
- */
-static bool leads_to_owner(const struct usp_slow_path *path, uint64_t slot, uint64_t return_address,
-                           uint64_t *call)
+/* The state of a caller that has the path's FP. */
+static struct usp_step_state caller_at(const struct usp_slow_path *path, uint64_t pc, uint64_t sp)
 {
-    const struct usp_snapshot *snapshot = path->snapshot;
-    const struct usp_arch *arch = snapshot->arch;
-    uint64_t fp = path->state.registers.value[arch->fp];
-    struct usp_step_state state = {.pc = return_address,
-                                   .sp = slot + arch->word_size,
-                                   .fp = fp,
+    return (struct usp_step_state){.pc = pc,
+                                   .sp = sp,
+                                   .fp = path->state.registers.value[path->snapshot->arch->fp],
                                    .address_mask = path->state.address_mask,
                                    .fp_known = true};
-    for (unsigned i = 0; i < LONGEST_CHAIN && state.sp <= fp && state.fp == fp; i++) {
-        *call = usp_without_mode(arch, state.pc) - 1;
-        if (!usp_is_recorded(path->cache, snapshot->space, *call))
-            return false;
-        struct usp_rule rule = usp_rule_cache_rule(path->cache, snapshot->space, *call)->rule;
-        if (usp_rule_has_frame_record(&rule, arch->word_size))
+}
+
+/* The recorded rule for the call that `state` returns from. False if there is none. */
+static bool find_recorded_rule(const struct usp_slow_path *path, const struct usp_step_state *state,
+                               uint64_t *call, struct usp_rule *rule)
+{
+    const struct usp_snapshot *snapshot = path->snapshot;
+    *call = usp_without_mode(snapshot->arch, state->pc) - 1;
+    if (!usp_is_recorded(path->cache, snapshot->space, *call) ||
+        usp_rule_cache_landing(path->cache, snapshot, state->pc, false) != USP_LANDING_AFTER_CALL)
+        return false;
+    *rule = usp_rule_cache_rule(path->cache, snapshot->space, *call)->rule;
+    return true;
+}
+
+/*
+ * Whether the records lead from `state` to a frame that can have set FP to what it is now. If so,
+ * `call` is the call that this frame made.
+ */
+static bool leads_to_owner(const struct usp_slow_path *path, struct usp_step_state state,
+                           unsigned *steps, uint64_t *call)
+{
+    const struct usp_snapshot *snapshot = path->snapshot;
+    unsigned word_size = snapshot->arch->word_size;
+    uint64_t fp = state.fp;
+    struct usp_rule rule;
+    while (++*steps < MOST_TRIAL_STEPS && state.sp <= fp && state.fp == fp &&
+           find_recorded_rule(path, &state, call, &rule)) {
+        if (usp_rule_has_frame_record(&rule, word_size))
             return true;
-        /* With a link register, where an address was saved does not tell SP. */
-        if (usp_has_link_register(arch) ||
-            usp_step(&rule, arch->word_size, &snapshot->memory, &state) != USP_STEPPED ||
-            usp_rule_cache_landing(path->cache, snapshot, state.pc, false) !=
-                USP_LANDING_AFTER_CALL)
-            return false;
+        if (usp_step(&rule, word_size, &snapshot->memory, &state) != USP_STEPPED)
+            break;
     }
     return false;
 }
@@ -174,16 +188,60 @@ static bool frame_pointer_may_be_callers(const struct usp_slow_path *path)
         !usp_is_recorded(path->cache, snapshot->space, usp_without_mode(arch, word & mask) - 1))
         return false;
     usp_landing_at(snapshot, word & mask, &outer_callee);
+    unsigned steps = 0;
     for (uint64_t slot = sp; slot < fp && slot - sp < LARGEST_SEARCHED_FRAME &&
                              usp_memory_read(&snapshot->memory, slot, arch->word_size, &word);
          slot += arch->word_size) {
+        struct usp_step_state caller = caller_at(path, word & mask, slot + arch->word_size);
         uint64_t call;
         uint64_t callee;
-        if (leads_to_owner(path, slot, word & mask, &call) &&
-            usp_landing_at(snapshot, word & mask, &callee) == USP_LANDING_AFTER_CALL &&
-            (!callee || is_wrapper(snapshot, callee)) &&
-            (!outer_callee || usp_call_may_lead_to(snapshot, outer_callee, call)))
-            return true;
+        struct usp_rule rule;
+        if (!find_recorded_rule(path, &caller, &call, &rule))
+            continue;
+        /* A link register may be saved anywhere in a frame, so each size of frame is tried. */
+        bool is_sp_known =
+            !usp_has_link_register(arch) || usp_rule_has_frame_record(&rule, arch->word_size);
+        uint64_t last_sp = is_sp_known ? caller.sp : USP_MIN(fp, slot + LARGEST_SEARCHED_FRAME);
+        for (; caller.sp <= last_sp && steps < MOST_TRIAL_STEPS; caller.sp += arch->word_size)
+            if (leads_to_owner(path, caller, &steps, &call) &&
+                usp_landing_at(snapshot, caller.pc, &callee) == USP_LANDING_AFTER_CALL &&
+                (!callee || is_wrapper(snapshot, callee)) &&
+                (!outer_callee || usp_call_may_lead_to(snapshot, outer_callee, call)))
+                return true;
+    }
+    return steps >= MOST_TRIAL_STEPS;
+}
+
+/*
+ * If FP points to a frame record, one of the true callers has put it there, or else the generated
+ * code has. In that case the code has a frame, and what lies on top of it is stale.
+ */
+static bool is_refuted_by_frame_pointer(const struct usp_slow_path *path,
+                                        const struct usp_registers *caller)
+{
+    const struct usp_snapshot *snapshot = path->snapshot;
+    const struct usp_arch *arch = snapshot->arch;
+    struct usp_step_state state = caller_at(path, caller->pc, caller->value[arch->sp]);
+    uint64_t fp = state.fp;
+    uint64_t return_address;
+    if (!usp_register_known(caller, arch->fp) ||
+        !usp_memory_read(&snapshot->memory, fp + arch->word_size, arch->word_size,
+                         &return_address) ||
+        usp_rule_cache_landing(path->cache, snapshot, return_address, false) == USP_LANDING_NO_CALL)
+        return false;
+    uint64_t call;
+    struct usp_rule rule;
+    for (unsigned i = 0; i < LONGEST_CHAIN && state.sp <= fp && state.fp == fp &&
+                         find_recorded_rule(path, &state, &call, &rule);
+         i++) {
+        uint64_t distance = fp - state.sp;
+        if (rule.cfa == USP_RULE_FP ||
+            (rule.cfa == USP_RULE_SP && distance < (uint64_t)rule.cfa_offset)) {
+            struct usp_range possible = usp_frame_size_of(path, call, arch->fp).distances;
+            return possible.end ? !usp_range_holds(possible, distance) : rule.cfa == USP_RULE_SP;
+        }
+        if (usp_step(&rule, arch->word_size, &snapshot->memory, &state) != USP_STEPPED)
+            break;
     }
     return false;
 }
@@ -234,5 +292,6 @@ bool usp_guess_is_unsafe(const struct usp_slow_path *path, const struct usp_row 
         return false;
     usp_landing_at(snapshot, caller.registers.pc, &callee);
     const struct usp_mapping *called = usp_space_find(snapshot->space, callee);
-    return (called && !usp_mapping_is_generated(called)) || !may_be_stub(path);
+    return (called && !usp_mapping_is_generated(called)) || !may_be_stub(path) ||
+           is_refuted_by_frame_pointer(path, &caller.registers);
 }

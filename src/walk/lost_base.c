@@ -122,18 +122,19 @@ static bool find_only_place(struct search *search, struct usp_range distances, u
     return *found;
 }
 
-static struct usp_frame_size frame_size(const struct search *search)
+struct usp_frame_size usp_frame_size_of(const struct usp_slow_path *path, uint64_t address,
+                                        unsigned number)
 {
-    const struct usp_slow_path *path = search->path;
     const struct usp_space *space = path->snapshot->space;
-    uint64_t address = search->start->address;
     struct usp_cached_size *slot =
         &path->cache->sizes[usp_cache_slot(space, address, USP_CACHED_ROW_BITS)];
-    if (slot->address != address || slot->stamp != space->stamp) {
-        struct usp_lazy_table *table = usp_space_find(space, address)->module->table;
-        *slot = (struct usp_cached_size){
-            address, space->stamp,
-            usp_lazy_table_frame_size(table, address - search->start->bias, search->number)};
+    if (slot->address != address || slot->stamp != space->stamp || slot->number != number) {
+        const struct usp_mapping *mapping = usp_space_find(space, address);
+        uint64_t file_address;
+        *slot =
+            (struct usp_cached_size){.address = address, .stamp = space->stamp, .number = number};
+        if (usp_mapping_file_address(mapping, address, &file_address))
+            slot->size = usp_lazy_table_frame_size(mapping->module->table, file_address, number);
     }
     return slot->size;
 }
@@ -159,7 +160,7 @@ bool usp_recover_base(struct usp_slow_path *path, const struct usp_cached_row *a
         ra->where != USP_AT_CFA || row->signal_frame ||
         !usp_memory_is_whole(&path->snapshot->memory))
         return false;
-    struct usp_frame_size size = frame_size(&search);
+    struct usp_frame_size size = usp_frame_size_of(path, at->address, search.number);
     search.only_entry = size.only_entry ? size.only_entry + at->bias : 0;
     uint64_t value = registers->value[arch->sp] + size.distances.start;
     bool is_exact = size.distances.end == size.distances.start + 1;

@@ -6,6 +6,10 @@
 
 #include "walk/slow_path.h"
 
+/* See cfi/code/frame_size.h. `address` is of mapped code. The answer is cached. */
+struct usp_frame_size usp_frame_size_of(const struct usp_slow_path *path, uint64_t address,
+                                        unsigned number);
+
 /*
  * Works out the unknown register that the row's CFA rests on, and sets it in the path's frame.
  * Returns false, and changes nothing, unless exactly one value is possible. `via` is then how the

@@ -67,6 +67,8 @@ static enum usp_end improvise(struct usp_slow_path *path, enum usp_end otherwise
         if (i == count || (i >= proved && is_generated && usp_guess_is_unsafe(path, &rows[i])))
             continue;
         end = usp_slow_path_try(path, &rows[i], 0);
+        if (!end && i >= proved && is_generated && path->snapshot->arch == &usp_arch_aarch64)
+            usp_slow_path_place_sp(path);
         if (!end && frame.is_return_address)
             *last = (struct usp_improvised_row){frame.address, space->stamp, code_hash, rows[i]};
         if (usp_end_is_final(end) ||

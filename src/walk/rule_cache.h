@@ -30,6 +30,7 @@ struct usp_improvised_row {
 struct usp_cached_size {
     uint64_t address;
     uint64_t stamp;
+    unsigned number; /* of the register */
     struct usp_frame_size size;
 };
 

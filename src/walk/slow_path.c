@@ -165,11 +165,25 @@ static enum usp_end add_caller(struct usp_slow_path *path, const struct usp_row 
     return landing == USP_LANDING_CONTEXT_START ? USP_END_ROOT : USP_END_NOT_YET;
 }
 
-/*
- * On aarch64 a frame record may lie anywhere in its frame, so it does not tell the caller's SP. The
- * caller's own record does, if its rule says where that is.
- */
-static void place_sp_by_record(struct usp_slow_path *path)
+/* A function may save FP beside the link register, and yet leave it pointing to a caller's. */
+static bool may_set_frame_pointer(const struct usp_snapshot *snapshot, uint64_t address)
+{
+    enum {
+        MOST_INSTRUCTIONS = 1024
+    };
+    const struct usp_arch *arch = snapshot->arch;
+    struct usp_range function = usp_function_around(snapshot->space, address);
+    for (unsigned i = 0; i < MOST_INSTRUCTIONS && function.start < function.end; i++) {
+        struct usp_instruction next = usp_snapshot_instruction(snapshot, function.start);
+        const struct usp_operation *move = &next.operations[0];
+        if (move->kind == USP_OP_SET && move->value == arch->fp && move->base == arch->sp)
+            return true;
+        function.start += next.length;
+    }
+    return function.start < function.end;
+}
+
+void usp_slow_path_place_sp(struct usp_slow_path *path)
 {
     const struct usp_arch *arch = path->snapshot->arch;
     struct usp_registers *registers = &path->state.registers;
@@ -180,7 +194,9 @@ static void place_sp_by_record(struct usp_slow_path *path)
         return;
     uint64_t sp =
         registers->value[arch->fp] - (uint64_t)((int64_t)rule->fp_offset + rule->cfa_offset);
-    registers->value[arch->sp] = USP_MAX(registers->value[arch->sp], sp);
+    if (sp > registers->value[arch->sp] &&
+        may_set_frame_pointer(path->snapshot, usp_frame_instruction(usp_slow_path_frame(path))))
+        registers->value[arch->sp] = sp;
 }
 
 static void begin_stretch(struct usp_slow_path *path, uint64_t sp)
@@ -211,7 +227,7 @@ static enum usp_end advance(struct usp_slow_path *path, const struct usp_row *ro
     path->state = *caller;
     path->frame++;
     if (row->via == USP_VIA_FRAME_POINTER && usp_has_link_register(arch))
-        place_sp_by_record(path);
+        usp_slow_path_place_sp(path);
     return USP_END_NOT_YET;
 }
 

@@ -38,7 +38,13 @@ enum usp_end usp_slow_path_catch_up(struct usp_slow_path *path);
 /* Adds the caller that the row leads to, if it is credible, and else changes nothing. */
 enum usp_end usp_slow_path_try(struct usp_slow_path *path, const struct usp_row *row,
                                uint64_t bias);
-/* The same for a caller whose registers were found without a row. It must follow a call. */
+/*
+ * On aarch64 neither the link register nor a frame record tells how large a frame is, so a guessed
+ * row may leave the caller's SP too low. This raises it by the caller's own record, if it has one.
+ */
+void usp_slow_path_place_sp(struct usp_slow_path *path);
+/* As usp_slow_path_try, for a caller whose registers were found without a row. It must follow a
+ * call. */
 enum usp_end usp_slow_path_arrive(struct usp_slow_path *path, const struct usp_registers *caller,
                                   enum usp_via via);
 /*

@@ -67,6 +67,18 @@ class Misleading(unittest.TestCase):
             self.assertGreater(total["live"]["short"], 40)
             self.assertEqual((total["live"]["wrong"], total["sample"]["wrong"]), (0, 0), wrapped)
 
+    def test_a_stale_return_address_on_top_of_code_that_cannot_be_read(self):
+        for flag in "-fomit-frame-pointer", "-fno-omit-frame-pointer":
+            program = build("generated/stale_top.c", "-O2", flag, "-Wl,-z,now")
+            for kind in "bare", "pushing", "framed":
+                with self.subTest(flag=flag, kind=kind):
+                    findings = verify(program, kind, start="run")
+                    total = findings[0]
+                    self.assertEqual(total["live"]["exact"], total["instructions"])
+                    self.assertEqual(total["sample"]["wrong"], 0, faults(findings))
+                    if kind == "bare":
+                        self.assertEqual(total["sample"]["short"], 0, faults(findings))
+
 
 @full_only
 class Libraries(unittest.TestCase):

@@ -171,6 +171,34 @@ class Aarch64(unittest.TestCase):
             data.sample(stack, ip=code + 64, sp=SP, x29=SP, x30=code + 32)
             self.assert_under_apart(data, code + 64, at.in_chained)
 
+    def generated(self, inner, **registers):
+        """A sample in generated code, with the frames `inner` below that of chained()."""
+        code, chained = BASE + 0x100000, SP + len(inner)
+        stack = inner + words(0, self.at.in_apart).ljust(96, b"\0") + self.outer(chained + 96)
+        registers = {"ip": code + 64, "sp": SP, "x29": chained, "x30": code + 32} | registers
+        return self.data().mmap("//anon", code, 0x1000).sample(stack, **registers), code + 64
+
+    def test_the_frame_pointer_of_a_distant_caller_is_not_followed(self):
+        at = self.at
+        callers = words(at.in_bare_outer, 0, 0, at.in_chained_again, 0, 0)
+        for own in words(at.in_bare, 0), words(0, at.in_bare), words(at.in_bare) + bytes(200):
+            data, pc = self.generated(own + callers)
+            self.assert_stack(data, pc, end="no-unwind-info")
+
+    def test_a_frame_record_below_callers_that_keep_none(self):
+        at = self.at
+        callers = words(at.in_bare_outer, 0, 0, at.in_chained_again, 0, 0)
+        data, pc = self.generated(words(SP + 64, at.in_bare) + callers, x29=SP)
+        self.assert_under_apart(data, pc, at.in_bare, at.in_bare_outer, at.in_chained_again)
+        callers = words(SP + 32, at.in_chained)
+        data, pc = self.generated(words(SP + 32, at.in_paired) + callers, x29=SP)
+        self.assert_under_apart(data, pc, at.in_paired, at.in_chained)
+
+    def test_a_generated_leaf_whose_frame_holds_a_stale_record(self):
+        at = self.at
+        data, pc = self.generated(words(SP + 96, at.in_chained) + bytes(80), x30=at.in_chained)
+        self.assert_under_apart(data, pc, at.in_chained)
+
     def test_a_leafs_caller_is_added_to_a_chain_of_frame_pointers(self):
         at = self.at
         chain = CONTEXT_USER, at.in_leaf, at.in_dynamic | SIGNATURE, at.in_root

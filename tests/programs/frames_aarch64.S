@@ -48,8 +48,40 @@ FUNCTION(chained)
 	mov x29, sp
 	blr x1
 in_chained:
+	bl bare_outer
+in_chained_again:
 	brk #0
 END(chained)
+
+/* These three leave x29 as it is. The last saves it all the same, as clang may. */
+FUNCTION(bare)
+	str x30, [sp, #-16]!
+	.cfi_def_cfa_offset 16
+	.cfi_offset x30, -16
+	blr x1
+in_bare:
+	brk #0
+END(bare)
+
+FUNCTION(bare_outer)
+	stp x19, x30, [sp, #-32]!
+	.cfi_def_cfa_offset 32
+	.cfi_offset x19, -32
+	.cfi_offset x30, -24
+	bl bare
+in_bare_outer:
+	brk #0
+END(bare_outer)
+
+FUNCTION(paired)
+	stp x29, x30, [sp, #-16]!
+	.cfi_def_cfa_offset 16
+	.cfi_offset x29, -16
+	.cfi_offset x30, -8
+	blr x1
+in_paired:
+	brk #0
+END(paired)
 
 FUNCTION(leaf)
 	add x0, x0, #1
