@@ -66,6 +66,7 @@ static bool parse(char *text, struct usp_maps_line *line)
                &line->addresses.start, &line->addresses.end, permissions, &line->offset, &major,
                &minor, &line->inode, &path_start) != 7)
         return false;
+    line->readable = permissions[0] == 'r';
     line->executable = strchr(permissions, 'x');
     line->device = makedev(major, minor);
     line->path = text[path_start] ? text + path_start : "//anon";
@@ -85,7 +86,7 @@ static int read_once(int32_t pid, int32_t tid, usp_maps_visitor *visit, void *co
     bool has_any = false;
     while (getline(&text, &capacity, file) > 0) {
         struct usp_maps_line line;
-        if (!parse(text, &line) || (!line.executable && !line.inode))
+        if (!parse(text, &line))
             continue;
         has_any = true;
         visit(context, &line);
@@ -96,7 +97,7 @@ static int read_once(int32_t pid, int32_t tid, usp_maps_visitor *visit, void *co
     return cause;
 }
 
-bool usp_maps_read(int32_t pid, int32_t *tid, usp_maps_visitor *visit, void *context)
+bool usp_maps_read_all(int32_t pid, int32_t *tid, usp_maps_visitor *visit, void *context)
 {
     for (int tries = 0, cause; (cause = read_once(pid, *tid, visit, context)); tries++) {
         int32_t failed = *tid;
@@ -109,4 +110,21 @@ bool usp_maps_read(int32_t pid, int32_t *tid, usp_maps_visitor *visit, void *con
             return false;
     }
     return true;
+}
+
+struct filter {
+    usp_maps_visitor *visit;
+    void *context;
+};
+
+static void visit_if_code_or_file(void *context, const struct usp_maps_line *line)
+{
+    const struct filter *filter = context;
+    if (line->executable || line->inode)
+        filter->visit(filter->context, line);
+}
+
+bool usp_maps_read(int32_t pid, int32_t *tid, usp_maps_visitor *visit, void *context)
+{
+    return usp_maps_read_all(pid, tid, visit_if_code_or_file, &(struct filter){visit, context});
 }

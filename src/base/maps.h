@@ -14,6 +14,7 @@ struct usp_maps_line {
     uint64_t device;
     uint64_t inode;
     const char *path; /* "//anon" if it has none */
+    bool readable;
     bool executable;
 };
 
@@ -27,6 +28,8 @@ typedef void usp_maps_visitor(void *context, const struct usp_maps_line *line);
  * starts again with one that lives, and sets `*tid`. On failure, returns false and sets errno.
  */
 bool usp_maps_read(int32_t pid, int32_t *tid, usp_maps_visitor *visit, void *context);
+/* The same, with anonymous data too. */
+bool usp_maps_read_all(int32_t pid, int32_t *tid, usp_maps_visitor *visit, void *context);
 
 /*
  * Returns an id under which /proc shows the process's memory and files. That is its own, unless its

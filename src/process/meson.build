@@ -13,6 +13,7 @@ program_sources += files(
   'modules.c',
   'moved_code.c',
   'namer.c',
+  'own_stack.c',
   'proc_space.c',
   'raw_profile.c',
   'replaced_files.c',

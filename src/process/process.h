@@ -3,6 +3,7 @@
 
 #include "process/jit_code.h"
 #include "process/moved_code.h"
+#include "process/own_stack.h"
 #include "process/runtimes.h"
 
 struct usp_process {
@@ -19,6 +20,7 @@ struct usp_process {
         uint32_t value; /* the number that it has in this process */
     } * code_numbers;
     struct usp_jit_code jit;
+    struct usp_stack_mappings stack_mappings; /* only if it is not live */
 
     /* The rest serves only while the process runs. */
     bool knows_mappings; /* from its exec, its parent or /proc, with no event lost since */
@@ -48,6 +50,7 @@ struct usp_thread {
     struct usp_process *process;
     char comm[USP_COMM_SIZE];
     uint64_t exit_number; /* 0 while it lives */
+    struct usp_own_stack own_stack;
     /* A stack that is to serve later samples, as that of a wait does. */
     struct usp_frame *saved_frames; /* stb_ds array */
     enum usp_end saved_end;         /* USP_END_NOT_YET if there is none */

@@ -213,7 +213,11 @@ void usp_tasks_fork(struct usp_tasks *tasks, const struct usp_fork_event *fork)
     /* In a damaged file the child may take the parent's own id, and so replace it. */
     char comm[USP_COMM_SIZE];
     memcpy(comm, parent->comm, sizeof comm);
-    if (fork->child.pid != fork->parent.pid) {
+    struct usp_range own_stack = parent->own_stack.addresses;
+    if (fork->child.pid == fork->parent.pid) {
+        own_stack = parent->process->stack_mappings.spare;
+        parent->process->stack_mappings.spare = (struct usp_range){0};
+    } else {
         const struct usp_process *from = parent->process;
         struct usp_process *process = USP_NEW(struct usp_process);
         process->pid = fork->child.pid;
@@ -229,7 +233,9 @@ void usp_tasks_fork(struct usp_tasks *tasks, const struct usp_fork_event *fork)
         }
         hmput(tasks->processes, process->pid, process);
     }
-    set_comm(add_thread(tasks, fork->child), comm);
+    struct usp_thread *child = add_thread(tasks, fork->child);
+    set_comm(child, comm);
+    child->own_stack.addresses = own_stack;
 }
 
 void usp_tasks_exec(struct usp_tasks *tasks, struct usp_task_id task)
@@ -238,6 +244,8 @@ void usp_tasks_exec(struct usp_tasks *tasks, struct usp_task_id task)
     struct usp_process *process = thread->process;
     /* A thread that execs takes over the id of the leader, which has just exited. */
     thread->exit_number = 0;
+    thread->own_stack = (struct usp_own_stack){0};
+    process->stack_mappings = (struct usp_stack_mappings){0};
     process->in_exec = process->knows_mappings = true;
     process->image_id = 0;
     process->reused = (struct usp_range){0};
@@ -257,7 +265,11 @@ void usp_tasks_exit(struct usp_tasks *tasks, struct usp_task_id task)
     if (oldest && oldest->exit_number == number - USP_EXITS_REMEMBERED)
         usp_tasks_remove(tasks, oldest);
     *slot = task.tid;
-    usp_tasks_thread(tasks, task)->exit_number = number;
+    struct usp_thread *thread = usp_tasks_thread(tasks, task);
+    thread->exit_number = number;
+    /* glibc keeps the stack for a later thread. */
+    if (!tasks->options.is_live && !thread->process->stack_mappings.spare.end)
+        thread->process->stack_mappings.spare = thread->own_stack.addresses;
 }
 
 /* Spans the addresses at which `mapping` would replace a file's code with other code. */
@@ -341,7 +353,8 @@ static void map_code(struct usp_tasks *tasks, struct usp_process *process,
 void usp_tasks_map(struct usp_tasks *tasks, const struct usp_mapping_event *event)
 {
     int32_t pid = event->identity.pid;
-    struct usp_process *process = usp_tasks_thread(tasks, (struct usp_task_id){pid, pid})->process;
+    struct usp_thread *leader = usp_tasks_thread(tasks, (struct usp_task_id){pid, pid});
+    struct usp_process *process = leader->process;
     struct usp_space *space = &process->space;
     struct usp_mapping mapping = {event->addresses, event->offset, NULL};
     const struct usp_mapping *old = usp_space_find(space, mapping.addresses.start);
@@ -352,6 +365,8 @@ void usp_tasks_map(struct usp_tasks *tasks, const struct usp_mapping_event *even
         return note_limit(tasks, "a process has", USP_MOST_MAPPINGS);
     if (!event->executable) {
         map_data(process, event);
+        if (!tasks->options.is_live)
+            usp_stack_mappings_note(&process->stack_mappings, event, &leader->own_stack);
     } else if (tasks->options.is_live) {
         tell_finder_of_ancestors(tasks, process);
         mapping.module = usp_modules_open_live(&tasks->modules, event);

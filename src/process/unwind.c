@@ -85,6 +85,16 @@ static bool finds_moved_code(struct usp_tasks *tasks, struct usp_process *proces
     return true;
 }
 
+/* Whether the stack looks like a fiber's, and it has only now become known where the thread's is.
+ */
+static bool finds_own_stack(struct usp_tasks *tasks, struct usp_thread *thread,
+                            const struct usp_unwind_input *input)
+{
+    return USP_UNLIKELY(tasks->stack.is_of_fiber) && tasks->options.is_live &&
+           input->user_stack == USP_USER_SNAPSHOT &&
+           usp_own_stack_seek(&thread->own_stack, thread->id, &input->snapshot);
+}
+
 static struct usp_unwound unwind(struct usp_tasks *tasks, struct usp_thread *thread,
                                  struct usp_unwind_input *input)
 {
@@ -93,6 +103,8 @@ static struct usp_unwound unwind(struct usp_tasks *tasks, struct usp_thread *thr
     struct usp_stack *stack = &tasks->stack;
     struct usp_unwound unwound = {.stack = stack};
     bool is_walked = input->user_stack == USP_USER_WALKED;
+    input->snapshot.own_stack = thread->own_stack.addresses;
+    stack->is_of_fiber = false;
     if (!is_walked && is_in_exec(process, input, stack)) {
         stack->count = input->first;
         stack->end = USP_END_NO_USER_STACK;
@@ -164,7 +176,8 @@ struct usp_unwound usp_unwind_thread(struct usp_tasks *tasks, struct usp_thread 
     if (is_chain)
         finds_moved_code(tasks, process, input);
     struct usp_unwound unwound = unwind(tasks, thread, input);
-    if (is_chain || !finds_moved_code(tasks, process, input))
+    if (is_chain ||
+        !(finds_moved_code(tasks, process, input) || finds_own_stack(tasks, thread, input)))
         return unwound;
     tasks->stack.count = input->first;
     return unwind(tasks, thread, input);

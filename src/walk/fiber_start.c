@@ -13,7 +13,6 @@ enum {
     /* How far above the frame other frames are looked for, and how far a thread's root. */
     NEAR = 2 << 10,
     FAR = 32 << 10,
-    USUAL_THREAD_STACK = 8 << 20,
     /* Linux maps nothing within 128 MB of the top of the first stack. */
     GAP_BELOW_FIRST_STACK = 64 << 20,
 };
@@ -129,7 +128,7 @@ static bool is_on_thread_stack(struct usp_rule_cache *cache, const struct usp_sn
 {
     uint64_t top = snapshot->registers.thread_pointer;
     uint64_t word;
-    if (top - sp > USUAL_THREAD_STACK || top - sp < FAR ||
+    if (top - sp > USP_USUAL_THREAD_STACK || top - sp < FAR ||
         !has_frames_above(cache, snapshot, top - FAR))
         return false;
     for (uint64_t page = sp; page < top; page += USP_SMALLEST_PAGE)
@@ -172,8 +171,9 @@ enum usp_end usp_end_at_fiber_start(struct usp_rule_cache *cache,
         is_plausible = target.end == own.end || only_calls(snapshot, target);
     }
     uint64_t sp = caller->value[arch->sp];
-    if (!is_plausible || is_on_first_stack(snapshot->space, sp) ||
-        has_frames_above(cache, snapshot, sp) || is_on_thread_stack(cache, snapshot, sp))
+    if (!is_plausible || usp_range_holds(snapshot->own_stack, sp) ||
+        is_on_first_stack(snapshot->space, sp) || has_frames_above(cache, snapshot, sp) ||
+        is_on_thread_stack(cache, snapshot, sp))
         return USP_END_NOT_YET;
     return is_copy_cut_before(&snapshot->memory, sp + FAR) ? USP_END_STACK_COPY_SHORT
                                                            : USP_END_ROOT;

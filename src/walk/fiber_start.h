@@ -7,6 +7,10 @@
 
 #include "walk/rule_cache.h"
 
+enum {
+    USP_USUAL_THREAD_STACK = 8 << 20
+};
+
 /*
  * USP_END_ROOT if `frame` is the first of its stack, USP_END_STACK_COPY_SHORT if too little was
  * copied to tell, and else USP_END_NOT_YET. `row` has led from it to `caller`, whose PC follows no

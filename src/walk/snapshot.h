@@ -11,6 +11,7 @@ struct usp_snapshot {
     const struct usp_space *space;
     struct usp_registers registers;
     struct usp_memory memory;
+    struct usp_range own_stack; /* the thread's, as opposed to a fiber's; empty if unknown */
     bool in_system_call;
     uint64_t signature_mask; /* the bits of a return address that sign it; 0 if unknown */
     /* Reads as much as it can of code that no file holds, maybe some time later. May be NULL. */

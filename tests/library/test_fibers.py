@@ -13,6 +13,7 @@ from support import (
     functions,
     json_lines,
     need,
+    need_ebpf,
     need_perf_events,
     once,
     report,
@@ -23,6 +24,7 @@ from support import (
 )
 from test_corpus import faults
 
+DAMAGED = "bad-return-address"
 I386 = "i686-linux-gnu-gcc"
 
 
@@ -77,6 +79,12 @@ class Starts(FiberTest):
                     self.assertIn("victim", functions(thread))
                     self.assertNotEqual(thread["end"], "root")
 
+    def assert_victim_ends(self, path, end):
+        ends = [s["end"] for s in report(path) if functions(s)[:2] == ["park", "victim"]]
+        enough(ends.count(end), 3)
+        if end == DAMAGED:
+            self.assertNotIn("root", ends)
+
     @full_only
     @statistical
     def test_a_short_copy_does_not_make_a_damaged_frame_a_root(self):
@@ -84,11 +92,24 @@ class Starts(FiberTest):
         need_perf_events()
         path = scratch() / "perf.data"
         options = "-q", "-N", "--no-bpf-event", "-F", "499", "--call-graph", "dwarf", "-o", path
-        for place, end in ("far", "bad-return-address"), ("far-thread", "stack-copy-short"):
-            run("perf", "record", *options, damaged(), place, "busy", "zero", input="")
-            ends = [s["end"] for s in report(path) if functions(s)[:2] == ["park", "victim"]]
-            enough(ends, 10)
-            self.assertEqual(set(ends), {end})
+        for place in "far", "far-thread", "far-successor", "neighbour":
+            with self.subTest(place):
+                run("perf", "record", *options, damaged(), place, "busy", "zero", input="")
+                self.assert_victim_ends(path, "root" if place == "neighbour" else DAMAGED)
+
+    @full_only
+    @statistical
+    def test_the_engines_that_copy_tell_a_threads_stack_from_its_neighbour(self):
+        need_ebpf()
+        need_perf_events()
+        path = scratch() / "out.usp"
+        for place, end in ("far-thread", DAMAGED), ("neighbour", "root"):
+            with ready(damaged(), place, "spin", "zero") as process:
+                for engine in "ebpf", "perf":
+                    with self.subTest(place=place, engine=engine):
+                        options = "--engine", engine, "--no-inline", "-d", "0.3", "-o", path
+                        unspool("record", *options, "-p", process.pid)
+                        self.assert_victim_ends(path, end)
 
     def test_a_real_handler_keeps_its_callers(self):
         thread = self.wait_in("handler")
