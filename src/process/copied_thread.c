@@ -2,6 +2,7 @@
 
 #include "os/live.h"
 #include "process/thread_pointer.h"
+#include "walk/landing.h"
 
 const struct usp_arch *usp_arch_near(const struct usp_space *space, uint64_t pc)
 {
@@ -59,6 +60,16 @@ static bool read_elsewhere(void *context, uint64_t address, size_t size, void *o
     return true;
 }
 
+/* Such code is read from the process, which may rewrite it as soon as the thread runs on. */
+static bool has_left_generated_code(const struct usp_space *space, const struct usp_stack *stack)
+{
+    for (size_t i = 1; i < stack->count; i++)
+        if (usp_via_is_guess(stack->frames[i].via) &&
+            usp_is_generated(space, usp_frame_instruction(&stack->frames[i - 1])))
+            return true;
+    return false;
+}
+
 void usp_copied_thread_unwind(struct usp_copied_thread *copy, struct usp_tasks *tasks,
                               size_t kernel_count)
 {
@@ -79,7 +90,8 @@ void usp_copied_thread_unwind(struct usp_copied_thread *copy, struct usp_tasks *
     copy->has_strayed = false;
     struct usp_unwound unwound = usp_unwind_thread(tasks, copy->thread, &input);
     copy->stack = unwound.stack;
-    copy->has_strayed |= unwound.has_read_process;
+    copy->has_strayed |=
+        unwound.has_read_process || has_left_generated_code(input.snapshot.space, &tasks->stack);
     copy->lacks_thread_pointer =
         unwound.lacks_thread_pointer ||
         (unwound.stack->end == USP_END_RUNTIME_FRAMES_MISSING && !input.moment.thread_pointer);

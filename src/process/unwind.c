@@ -167,7 +167,7 @@ struct usp_unwound usp_unwind_thread(struct usp_tasks *tasks, struct usp_thread 
 {
     struct usp_process *process = thread->process;
     input->snapshot.space = &process->space;
-    if (tasks->options.is_live && !thread->exit_number)
+    if (tasks->options.is_live && !thread->exit_number && !input->has_sampled_code)
         usp_live_set_code_reader(&thread->id.tid, &input->snapshot);
     if (USP_UNLIKELY(process->may_have_remapped))
         usp_tasks_seek_remapped_code(tasks, thread);

@@ -17,6 +17,7 @@ struct usp_unwind_input {
     size_t first; /* the index of the user's first frame, which follows the kernel's */
     bool in_kernel;
     struct usp_snapshot snapshot; /* its space, and a live way to read code, are filled in */
+    bool has_sampled_code;        /* the snapshot's own way to read code is to stay */
     struct usp_moment moment;
     const struct usp_capture *captures; /* one for each runtime whose frames the engine captured */
     size_t capture_count;

@@ -1,5 +1,6 @@
 """The native frames below generated code that no runtime describes."""
 
+import os
 import unittest
 
 from fibers import live_and_core, record, whole_share
@@ -60,6 +61,22 @@ class Misleading(unittest.TestCase):
             (thread,) = stacks("-p", process.pid, status=None)
         found = among(("called_back", "middle", "upper", "run", "main"), thread), thread["end"]
         self.assertEqual(found, (("called_back",), "no-unwind-info"))
+
+    @full_only
+    @statistical
+    def test_code_that_is_rewritten_just_after_the_sample(self):
+        program = build("generated/rewriting.c", "-O2", "-fomit-frame-pointer")
+        chain = "middle", "upper", "main"
+        # On the program's own CPU, the recorder would often read the code before that ran on.
+        cpus = os.sched_getaffinity(0)
+        self.addCleanup(os.sched_setaffinity, 0, cpus)
+        os.sched_setaffinity(0, {min(cpus)})
+        for engine in "ebpf", "ptrace":
+            with self.subTest(engine):
+                samples = in_generated_code(record(engine, "taskset", "-c", max(cpus), program))
+                whole = [sample for sample in samples if sample["end"] == "root"]
+                enough(whole, 5)
+                self.assertLessEqual({among(chain, sample) for sample in whole}, {chain})
 
     def test_the_frame_pointer_of_a_distant_caller_is_not_followed(self):
         for wrapped in (), ("wrapped",):

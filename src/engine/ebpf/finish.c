@@ -1,6 +1,7 @@
 #include "engine/ebpf/finish.h"
 
 #include "base/cursor.h"
+#include "engine/ebpf/sampled_code.h"
 #include "process/unwind.h"
 
 #include <inttypes.h>
@@ -107,6 +108,12 @@ static const struct usp_stack *unwind_copy(struct usp_finisher *finisher,
         .memory = memory_of(received, registers.values.value[arch->sp]),
         .in_system_call = sample->in_kernel && arch->may_be_in_system_call(&registers.values),
     };
+    struct usp_sampled_code code = {.copy = &received->code, .thread = thread};
+    if (received->code.bytes) {
+        input.snapshot.read_code = usp_sampled_code_read;
+        input.snapshot.code_context = &code;
+        input.has_sampled_code = true;
+    }
     const struct usp_stack *stack = usp_unwind_thread(finisher->tasks, thread, &input).stack;
     if (sample->outcome != USP_BPF_FINISHED && native->count > input.first)
         usp_supply_for(

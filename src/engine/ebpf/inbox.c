@@ -12,6 +12,7 @@ enum {
 struct usp_partial_sample {
     uint64_t time_ns;
     struct usp_stack_copy *copies;
+    struct usp_stack_copy code;
 };
 
 struct usp_pending_sample {
@@ -19,8 +20,9 @@ struct usp_pending_sample {
     struct usp_received_sample *received;
 };
 
-static void free_copies(struct usp_stack_copy **copies)
+static void free_copies(struct usp_stack_copy **copies, struct usp_stack_copy *code)
 {
+    arrfree(code->bytes);
     USP_EACH (copy, *copies)
         arrfree(copy->bytes);
     arrfree(*copies);
@@ -35,6 +37,13 @@ static void add_piece(struct usp_partial_sample *partial, const struct usp_bpf_p
     struct usp_stack_copy *last = &arrlast(partial->copies);
     arrsetcap(last->bytes, USUAL_COPY);
     memcpy(arraddnptr(last->bytes, sizeof piece->bytes), piece->bytes, sizeof piece->bytes);
+}
+
+static void add_code(struct usp_stack_copy *code, const struct usp_bpf_piece *piece)
+{
+    if (!code->bytes)
+        code->address = piece->address;
+    memcpy(arraddnptr(code->bytes, sizeof piece->bytes), piece->bytes, sizeof piece->bytes);
 }
 
 static struct usp_received_sample *enqueue(struct usp_inbox *inbox,
@@ -57,14 +66,20 @@ static int take_message(void *context, void *message, size_t size)
         return 0;
     struct usp_partial_sample *partial = &inbox->partials[header->cpu];
     if (partial->time_ns != header->time_ns) /* the pieces belong to a sample that was lost */
-        free_copies(&partial->copies);
+        free_copies(&partial->copies, &partial->code);
     partial->time_ns = header->time_ns;
     inbox->taken_size += size;
     if (header->kind == USP_BPF_PIECE) {
         add_piece(partial, message);
         return 0;
     }
-    enqueue(inbox, message)->copies = partial->copies;
+    if (header->kind == USP_BPF_CODE) {
+        add_code(&partial->code, message);
+        return 0;
+    }
+    struct usp_received_sample *received = enqueue(inbox, message);
+    received->copies = partial->copies;
+    received->code = partial->code;
     *partial = (struct usp_partial_sample){0};
     return inbox->taken_size > inbox->program->ring_size ? -EAGAIN : 0;
 }
@@ -98,7 +113,7 @@ bool usp_inbox_init(struct usp_inbox *inbox, const struct usp_bpf_program *progr
 
 static void drop(struct usp_received_sample *received)
 {
-    free_copies(&received->copies);
+    free_copies(&received->copies, &received->code);
     free(received);
 }
 
@@ -106,7 +121,7 @@ void usp_inbox_deinit(struct usp_inbox *inbox)
 {
     ring_buffer__free(inbox->ring);
     for (size_t cpu = 0; inbox->partials && cpu < inbox->program->cpu_count; cpu++)
-        free_copies(&inbox->partials[cpu].copies);
+        free_copies(&inbox->partials[cpu].copies, &inbox->partials[cpu].code);
     free(inbox->partials);
     USP_EACH (pending, inbox->waiting)
         drop(pending->received);

@@ -3,7 +3,7 @@
 
 #include "engine/ebpf/program.h"
 
-/* A contiguous part of the stack. */
+/* A contiguous part of the stack, or of code. */
 struct usp_stack_copy {
     uint64_t address;
     uint8_t *bytes; /* stb_ds array */
@@ -11,6 +11,7 @@ struct usp_stack_copy {
 
 struct usp_received_sample {
     struct usp_stack_copy *copies; /* stb_ds array, from SP on */
+    struct usp_stack_copy code;    /* see sampled_code.h; may be empty */
     struct usp_bpf_sample sample;
     uint64_t words[];
 };

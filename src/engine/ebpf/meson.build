@@ -55,6 +55,7 @@ program_sources += files(
   'finish.c',
   'inbox.c',
   'program.c',
+  'sampled_code.c',
   'sleepers.c',
   'statistics.c',
   'supply.c',

@@ -71,6 +71,7 @@ enum usp_bpf_outcome {
 enum usp_bpf_message {
     USP_BPF_SAMPLE,
     USP_BPF_PIECE,
+    USP_BPF_CODE,   /* a piece too: see sampled_code.h */
     USP_BPF_WAKEUP, /* only a header */
 };
 

@@ -49,6 +49,7 @@ struct copying {
     uint64_t address;
     uint32_t hole_length; /* in pieces */
     uint32_t longest_hole;
+    bool is_code;
 };
 
 /* A wait that has just ended, and whose stack is to be taken at the next interrupt. */

@@ -54,6 +54,7 @@ __noinline int hand_over(uint32_t cpu)
     work->word_count += sample->register_count;
     capture_go_threads(work, cpu);
 
+    send_unknown_code(cpu);
     send_walked_stacks(cpu);
     send_saved_contexts(cpu);
     find_interrupted_stack(cpu);

@@ -9,6 +9,7 @@ enum {
     /* How much is copied of a stack whose end is unknown, and which may lie within the heap. */
     BLIND_COPY = 256 << 10,
     OWN_STACK_END = 16 << 10,
+    CODE_BEHIND = 512, /* the walker reads so much before a PC, and 4 KB in all */
     LIKELY_GROWTH = 16 << 10,
     /* In pieces. A large array's pages are absent until used, and each probe costs a fault. */
     LONGEST_HOLE = 32,
@@ -47,7 +48,7 @@ static long send_piece(uint32_t round, struct workspace *const *context)
         return STOP;
     }
     piece->header = work->sample.header;
-    piece->header.kind = USP_BPF_PIECE;
+    piece->header.kind = work->copying.is_code ? USP_BPF_CODE : USP_BPF_PIECE;
     piece->address = address;
     if (bpf_probe_read_user(piece->bytes, sizeof piece->bytes, (void *)address))
         bpf_ringbuf_discard(piece, BPF_RB_NO_WAKEUP);
@@ -195,4 +196,23 @@ __noinline uint64_t send_stack(uint32_t cpu, uint64_t sp, uint64_t blind_size)
     copying->address += (uint64_t)copying->hole_length * USP_BPF_PIECE_SIZE;
     bpf_loop(pieces_in(copying->address, end), send_piece, &work, 0);
     return end;
+}
+
+/* See engine/ebpf/sampled_code.h. A runtime has its own way to tell that code has been replaced. */
+__noinline int send_unknown_code(uint32_t cpu)
+{
+    struct workspace *work = element(&workspaces, cpu);
+    const uint8_t *bytes = element(&pool, 0);
+    if (!work || !bytes)
+        return 0;
+    const struct usp_pool_space *space = record_at(bytes, work->space_position);
+    uint64_t pc = work->sample.outcome == USP_BPF_NO_FILE       ? work->state.pc
+                  : work->sample.outcome == USP_BPF_NO_MAPPINGS ? work->saved[PC]
+                                                                : 0;
+    if (pc < LOWEST_MAPPABLE || (space && space->is_paced))
+        return 0;
+    work->copying =
+        (struct copying){.address = piece_at(pc - CODE_BEHIND), .longest_hole = 1, .is_code = true};
+    bpf_loop(2, send_piece, &work, 0);
+    return 0;
 }
