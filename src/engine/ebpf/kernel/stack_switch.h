@@ -114,6 +114,14 @@ USP_INLINE bool take_as_switch(const struct usp_rule *rule, struct usp_pool_swit
            out->fp_offset == rule->fp_offset && out->ra_offset == rule->ra_offset;
 }
 
+/* Where the thread's own stack ends, if `sp` is on it and one copy can hold the rest; else `sp`. */
+USP_INLINE uint64_t own_stack_end(uint64_t sp)
+{
+    const struct task_struct *task = bpf_get_current_task_btf();
+    uint64_t end = task->pid == task->tgid ? task->mm->start_stack : thread_pointer(task);
+    return end - sp < USP_BPF_LARGEST_COPY ? end : sp;
+}
+
 /* Steps by the workspace's `stack_switch`. Returns USP_BPF_FINISHED, or why it cannot. */
 __noinline int cross_stack_switch(uint32_t cpu)
 {
@@ -125,7 +133,8 @@ __noinline int cross_stack_switch(uint32_t cpu)
     work->switch_base = rule->base == DWARF_SP                      ? state->sp
                         : rule->base == DWARF_FP && state->fp_known ? state->fp
                                                                     : 0;
-    if (rule->base != DWARF_SP && rule->base != DWARF_FP) {
+    bool is_guess = rule->base != DWARF_SP && rule->base != DWARF_FP;
+    if (is_guess) {
         doubt_walk(work, USP_BPF_SLOW_RULE);
         bpf_loop(SEARCHED_WORDS, try_bases, &cpu, 0);
     }
@@ -141,7 +150,8 @@ __noinline int cross_stack_switch(uint32_t cpu)
     if (rule->fp != USP_RULE_FP_SAME && !is_popped)
         state->fp_known = !bpf_probe_read_user(&state->fp, WORD_SIZE, (void *)fp_slot);
     if (cfa - state->sp > USP_LARGEST_FRAME_ON_SWITCH) {
-        note_stretch(work, work->stretch_start, state->sp);
+        /* The lazy binder's rule looks like a switch, and its callers are on the same stack. */
+        note_stretch(work, work->stretch_start, is_guess ? own_stack_end(state->sp) : state->sp);
         work->stretch_start = cfa + (uint64_t)rule->ra_offset;
     }
     if (slot && slot - state->sp > USP_BPF_RED_ZONE - WORD_SIZE)
