@@ -351,6 +351,25 @@ class Processes(unittest.TestCase):
                 self.assertEqual(ask("process", pid, do("self")).names, ["serve"])
                 self.assertEqual(ask("process", pid, do("generate")).unnamed, GENERATED)
 
+    def test_copied_code_in_the_layouts_of_other_linkers(self):
+        """gold's code has no part of its file below it. lld's and mold's start within a page."""
+        mover = build("move_text.c", "-O2", "-shared", "-fPIC")
+        padding = ".skip 40000"
+        source = f'__asm__(".text; {padding}; .globl middle; middle: ret; {padding}");\n'
+        source = write("middle.c", source.encode())
+        for linker in "bfd", "gold", "lld", "mold":
+            path = build(source, "-shared", f"-fuse-ld={linker}")
+            for part in "", "part":
+                moving = {"MOVE": "anon", "MOVE_WHOSE": path.name, "MOVE_WHAT": part}
+                environment = OFFLINE | moving | {"LD_PRELOAD": f"{mover} {path}"}
+                with (
+                    self.subTest(linker=linker, part=part),
+                    target(env=environment) as (pid, do),
+                    library() as ask,
+                ):
+                    address = do("find", "-middle")
+                    self.assertEqual(ask("process", pid, address).names, ["middle"])
+
     def test_generated_code(self):
         with target() as (pid, do), library() as ask:
             code, listing = do("generate"), Path(f"/tmp/perf-{pid}.map")

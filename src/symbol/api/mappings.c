@@ -15,6 +15,7 @@
 enum {
     LARGEST_VDSO = 1 << 20,
     MOST_PIECES = 8, /* in which a file's code may have been copied */
+    MOST_SEGMENTS = 16,
 };
 
 static void add_mapping(void *context, const struct usp_maps_line *line)
@@ -188,15 +189,10 @@ static bool page_is_equal(int32_t tid, uint64_t address, const struct usp_object
            read_memory(tid, address, code.size, theirs) && !memcmp(ours, theirs, code.size);
 }
 
-/* Whether both ends of the mapping hold the file's code, if that is loaded as `below` says. */
-static bool holds_copy(int32_t tid, const struct usp_object *object,
-                       const struct usp_maps_line *below, struct usp_maps_line *line)
+/* Whether both ends of the mapping hold the file's code, if that is loaded with this bias. */
+static bool holds_copy(int32_t tid, const struct usp_object *object, uint64_t bias,
+                       struct usp_maps_line *line)
 {
-    const struct usp_segment *first = object->segments;
-    uint64_t start = first ? first->addresses.start - first->offset + below->offset : 0;
-    if (below->executable)
-        usp_object_address_of(object, below->offset, &start);
-    uint64_t bias = below->addresses.start - start;
     struct usp_range addresses = {line->addresses.start - bias, line->addresses.end - bias};
     USP_EACH (segment, object->segments) {
         struct usp_range common = usp_range_within(segment->addresses, addresses);
@@ -213,18 +209,42 @@ static bool holds_copy(int32_t tid, const struct usp_object *object,
     return false;
 }
 
-/* Programs copy their code to huge pages at the same address, just above the file's first part. */
+/* A page of the file may belong to two segments, so each is tried as the one that `part` maps. */
+static bool holds_copy_beside(int32_t tid, const struct usp_object *object,
+                              const struct usp_maps_line *part, struct usp_maps_line *line)
+{
+    uint64_t part_end = part->offset + (part->addresses.end - part->addresses.start);
+    for (size_t i = 0; i < USP_MIN(arrlenu(object->segments), MOST_SEGMENTS); i++) {
+        const struct usp_segment *segment = &object->segments[i];
+        uint64_t bias =
+            part->addresses.start - part->offset - (segment->addresses.start - segment->offset);
+        if (segment->executable == part->executable && segment->offset < part_end &&
+            part->offset < segment->offset + segment->bytes.size &&
+            holds_copy(tid, object, bias, line))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * Programs copy their code to huge pages at the same address, so the file's other parts lie next to
+ * it. `step` is -1 to look below the mapping, and 1 to look above.
+ */
 static struct usp_names_file *open_original(struct usp_names *names,
                                             const struct usp_names_mappings *mappings,
-                                            struct usp_names_mapping *mapping)
+                                            struct usp_names_mapping *mapping, int step)
 {
-    const struct usp_names_mapping *below = mapping;
-    for (unsigned i = 0; i < MOST_PIECES && below-- > mappings->list; i++) {
-        if (!usp_names_mapping_has_file(&below->line) || is_vdso(&below->line))
+    ptrdiff_t index = mapping - mappings->list + step;
+    for (unsigned i = 0; i < MOST_PIECES && index >= 0 && index < arrlen(mappings->list);
+         i++, index += step) {
+        const struct usp_maps_line *part = &mappings->list[index].line;
+        /* The loader leaves unreadable mappings between segments, with offsets that mean nothing.
+         */
+        if (!part->readable || !usp_names_mapping_has_file(part) || is_vdso(part))
             continue;
-        struct usp_names_file *file = open_file(names, mappings->tid, &below->line);
+        struct usp_names_file *file = open_file(names, mappings->tid, part);
         if (file)
-            return holds_copy(mappings->tid, file->files.binary, &below->line, &mapping->line)
+            return holds_copy_beside(mappings->tid, file->files.binary, part, &mapping->line)
                        ? file
                        : NULL;
     }
@@ -244,7 +264,8 @@ struct usp_names_file *usp_names_mapping_file(struct usp_names *names,
         return file;
     struct usp_error error = names->error;
     bool is_cut = file;
-    file = open_original(names, mappings, mapping);
+    file =
+        open_original(names, mappings, mapping, -1) ?: open_original(names, mappings, mapping, 1);
     if (!file)
         names->error = error;
     /* The search may have pushed that file out of the cache. */
