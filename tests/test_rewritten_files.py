@@ -181,6 +181,45 @@ class DebugFiles(unittest.TestCase):
 
 
 @full_only
+class Reordered(unittest.TestCase):
+    """Two builds with one id and one code layout. Only the order of their functions differs."""
+
+    @classmethod
+    def setUpClass(cls):
+        cls.ours, cls.other = (
+            build("shuffled.c", "-O2", "-fno-toplevel-reorder", FIXED_ID, *flags)
+            for flags in ([], ["-DBACKWARDS"])
+        )
+        cls.path = Path(shutil.copy(stripped(cls.ours), scratch()))
+        cls.recording = record("ptrace", "--", cls.path)
+
+    def setUp(self):
+        self.path.unlink(missing_ok=True)
+
+    def innermost(self, *options):
+        frames = [sample["frames"][0] for sample in report(self.recording, *options)]
+        names = {each.get("function") or "" for each in frames}
+        return {name for name in names if name.startswith("shuffled_")}
+
+    def test_a_recording_is_named_later_only_by_the_build_that_ran(self):
+        for kind in Path, debug_file:
+            with self.subTest(kind.__name__):
+                roots = [sysroot({"any": kind(each)}) for each in (self.ours, self.other)]
+                self.assertEqual(self.innermost("--sysroot", roots[0]), {"shuffled_loop"})
+                self.assertEqual(self.innermost("--sysroot", roots[1]), set())
+
+    def test_nor_by_another_at_its_path(self):
+        shutil.copy(self.other, self.path)
+        self.assertEqual(self.innermost(), set())
+        root = sysroot({"any": debug_file(self.ours)})
+        self.assertEqual(self.innermost("--sysroot", root), {"shuffled_loop"})
+        said = unspool(
+            "annotate", self.recording, "shuffled_loop", "--sysroot", root, status=None
+        ).stdout
+        self.assertIn("laid out differently", said)
+
+
+@full_only
 class Live(unittest.TestCase):
     @statistical
     def test_two_libraries_of_one_id_size_and_path_have_their_own_rules(self):

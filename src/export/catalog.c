@@ -55,9 +55,10 @@ static usp_id text_of(struct usp_catalog *catalog, usp_id string)
 uint32_t usp_catalog_module(struct usp_catalog *catalog, usp_id id)
 {
     const struct usp_profile_module *module = &catalog->profile->modules[id];
-    return module_for(catalog, (struct usp_catalog_module){text_of(catalog, module->path),
-                                                           text_of(catalog, module->build_id),
-                                                           module->code_layout, 0});
+    return module_for(catalog,
+                      (struct usp_catalog_module){text_of(catalog, module->path),
+                                                  text_of(catalog, module->build_id),
+                                                  module->code_layout, module->function_order, 0});
 }
 
 /* The location's lines are those from `first_line` to the end of the table. */

@@ -12,6 +12,7 @@ struct usp_catalog_module {
     usp_id path;
     usp_id build_id;
     uint64_t code_layout;
+    uint64_t function_order;
     uint64_t limit;
 };
 

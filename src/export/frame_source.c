@@ -23,7 +23,8 @@ static struct usp_binary_id binary_of(const struct usp_profile *profile,
     if (location->kind != USP_KIND_NATIVE || !module->path)
         return (struct usp_binary_id){0};
     return (struct usp_binary_id){profile->strings[module->path],
-                                  profile->strings[module->build_id], module->code_layout};
+                                  profile->strings[module->build_id], module->code_layout,
+                                  module->function_order};
 }
 
 const struct usp_source *usp_frame_source(struct usp_sources *sources,

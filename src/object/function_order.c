@@ -20,6 +20,10 @@ enum {
     INDEX_HEADER_SIZE = 12,
     ENTRY_SIZE = 8,
     FDE_START_OFFSET = 8,
+    PROBE_COUNT = 16,
+    MARK_BITS = 64 / PROBE_COUNT,
+    LARGEST_MARK = (1 << MARK_BITS) - 1,
+    MISFIT_SHARE = 4,
 };
 
 struct evidence {
@@ -174,4 +178,92 @@ bool usp_functions_are_reordered(const struct usp_object *object,
         sample && (fdes_disagree(object, sample) || exports_disagree(object, sample));
     arrfree(sample);
     return are_reordered;
+}
+
+static struct usp_range largest_code_section(const struct usp_object *object)
+{
+    struct usp_range largest = {0};
+    USP_EACH (section, object->sections)
+        if (section->executable &&
+            section->addresses.end - section->addresses.start > largest.end - largest.start)
+            largest = section->addresses;
+    return largest;
+}
+
+static uint64_t probe_address(struct usp_range code, unsigned probe)
+{
+    uint64_t step = (code.end - code.start) / PROBE_COUNT;
+    return code.start + probe * step + step / 2;
+}
+
+/* Never 0, which stands for a probe that met no function. */
+static uint64_t mark_of(struct usp_range function)
+{
+    uint64_t hash = (function.start * USP_HASH_MULTIPLIER ^ function.end) * USP_HASH_MULTIPLIER;
+    return (hash >> 32) % LARGEST_MARK + 1;
+}
+
+static uint64_t mark_in(uint64_t order, unsigned probe)
+{
+    return order >> probe * MARK_BITS & LARGEST_MARK;
+}
+
+uint64_t usp_function_order(const struct usp_object *object)
+{
+    struct usp_range code = largest_code_section(object);
+    struct usp_bytes index = code.end ? index_of(object) : (struct usp_bytes){0};
+    uint64_t order = 0;
+    for (unsigned i = 0; i < PROBE_COUNT; i++) {
+        struct usp_range fde = fde_around(object, index, probe_address(code, i));
+        order |= fde.end ? mark_of(fde) << i * MARK_BITS : 0;
+    }
+    return order;
+}
+
+/* Prefers a symbol that has the mark, since symbols may nest. */
+static struct usp_range symbol_around(const struct usp_object_symbol *symbols, uint64_t address,
+                                      uint64_t mark)
+{
+    struct usp_range found = {0};
+    USP_EACH (symbol, symbols) {
+        struct usp_range extent = {symbol->address, symbol->address + symbol->size};
+        if (usp_range_holds(extent, address) && (!found.end || mark_of(extent) == mark))
+            found = extent;
+    }
+    return found;
+}
+
+/* A few symbols of hand-written code differ from their FDEs even in the right file. */
+static bool symbols_fit(const struct usp_object *file, uint64_t order)
+{
+    struct usp_object_symbol *symbols = NULL;
+    usp_object_symbols(file, &symbols);
+    struct usp_range code = largest_code_section(file);
+    struct usp_range previous = {0};
+    unsigned compared_count = 0;
+    unsigned misfit_count = 0;
+    for (unsigned i = 0; i < PROBE_COUNT; i++) {
+        uint64_t mark = mark_in(order, i);
+        struct usp_range symbol = symbol_around(symbols, probe_address(code, i), mark);
+        if (!mark || !symbol.end || symbol.end == previous.end)
+            continue;
+        previous = symbol;
+        compared_count++;
+        misfit_count += mark_of(symbol) != mark;
+    }
+    arrfree(symbols);
+    return misfit_count < LEAST_MOVED || misfit_count * MISFIT_SHARE <= compared_count;
+}
+
+bool usp_function_order_fits(const struct usp_object *file, uint64_t order)
+{
+    if (!order)
+        return true;
+    if (!usp_object_has_code(file))
+        return symbols_fit(file, order);
+    uint64_t its = usp_function_order(file);
+    for (unsigned i = 0; i < PROBE_COUNT; i++)
+        if (mark_in(order, i) && mark_in(its, i) && mark_in(order, i) != mark_in(its, i))
+            return false;
+    return true;
 }

@@ -72,6 +72,7 @@ struct build {
         usp_id id;
         usp_id path;
         uint64_t code_layout;
+        uint64_t function_order;
     } key;
     struct usp_location **locations; /* stb_ds array */
     bool lacks_names;
@@ -81,7 +82,7 @@ static void name_build(struct namer *namer, const struct build *build)
 {
     struct usp_profile *profile = namer->profile;
     struct usp_build_files files = {usp_build_id_parse(profile->strings[build->key.id]),
-                                    build->key.code_layout,
+                                    build->key.code_layout, build->key.function_order,
                                     .path = profile->strings[build->key.path]};
     if (namer->sysroot)
         usp_build_files_search(&files, namer->sysroot);
@@ -117,7 +118,8 @@ static struct build *group_by_build(struct usp_profile *profile)
         if (!could_gain(profile, location))
             continue;
         const struct usp_profile_module *module = &profile->modules[location->module];
-        struct build new = {.key = {module->build_id, module->path, module->code_layout}};
+        struct build new = {
+            .key = {module->build_id, module->path, module->code_layout, module->function_order}};
         if (hmgeti(builds, new.key) < 0)
             hmputs(builds, new);
         struct build *build = hmgetp(builds, new.key);

@@ -19,8 +19,9 @@ struct usp_module_state {
      */
     uint32_t miss_count;
     uint64_t missed_at_ns;
-    uint32_t fingerprint; /* of its bytes; 0 until it is needed */
-    uint32_t number;      /* tells it from other sampled modules; 0 until a sample is in it */
+    uint32_t fingerprint;    /* of its bytes; 0 until it is needed */
+    uint32_t number;         /* tells it from other sampled modules; 0 until a sample is in it */
+    uint64_t function_order; /* as in object/function_order.h; 0 until a sample is in it */
     bool was_searched_for_runtimes;
     struct usp_runtime_file *runtimes; /* stb_ds array */
     uint8_t sanitizer;                 /* see leak_check.c; 0 until it has been searched for */

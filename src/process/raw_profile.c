@@ -1,6 +1,7 @@
 #include "process/raw_profile.h"
 
 #include "object/code_layout.h"
+#include "object/function_order.h"
 #include "process/modules.h"
 
 struct usp_raw_profile *usp_raw_profile_create(bool keeps_samples)
@@ -34,6 +35,10 @@ usp_id usp_raw_profile_add_module(struct usp_raw_profile *raw, struct usp_raw_mo
     entry.build_id = usp_profile_string(raw->profile, build_id);
     entry.problem = usp_profile_string(raw->profile, module->problem);
     entry.code_layout = module->object ? usp_code_layout(module->object) : 0;
+    struct usp_module_state *state = usp_module_state(added.module);
+    if (module->object && !state->function_order)
+        state->function_order = usp_function_order(module->object);
+    entry.function_order = state->function_order;
     usp_id id = usp_profile_module(raw->profile, entry);
     while (arrlenu(raw->modules) <= id)
         arrput(raw->modules, (struct usp_raw_module){0});

@@ -51,7 +51,8 @@ static void add_module(struct decoder *decoder, const uint64_t *row)
                                         .build_id = string_in(decoder, row[1]),
                                         .problem = string_in(decoder, row[2]),
                                         .instance = (uint32_t)row[3],
-                                        .code_layout = row[4]};
+                                        .code_layout = row[4],
+                                        .function_order = row[5]};
     arrput(decoder->ids[USP_CHUNK_MODULES], usp_profile_module(decoder->profile, module));
 }
 

@@ -79,10 +79,11 @@ static void put_locations(struct encoder *encoder)
 static void put_stacks(struct encoder *encoder)
 {
     const struct usp_profile *profile = encoder->profile;
-    PUT(encoder, USP_CHUNK_MODULES, arrlenu(profile->modules), 5);
+    PUT(encoder, USP_CHUNK_MODULES, arrlenu(profile->modules), 6);
     USP_EACH (module, profile->modules)
         PUT(encoder, string(encoder, module->path), string(encoder, module->build_id),
-            string(encoder, module->problem), module->instance, module->code_layout);
+            string(encoder, module->problem), module->instance, module->code_layout,
+            module->function_order);
 
     PUT(encoder, USP_CHUNK_LINES, arrlenu(profile->lines), 3);
     USP_EACH (line, profile->lines)

@@ -76,7 +76,10 @@ static void copy_modules(struct copier *copier)
         const struct usp_profile_module *from = &part->modules[i];
         struct usp_profile_module module = {copier->strings[from->path],
                                             copier->strings[from->build_id],
-                                            copier->strings[from->problem], 0, from->code_layout};
+                                            copier->strings[from->problem],
+                                            0,
+                                            from->code_layout,
+                                            from->function_order};
         if (!module.build_id || is_kernel[i])
             module.instance = (uint32_t)arrlenu(copier->whole->modules);
         copier->modules[i] = usp_profile_module(copier->whole, module);

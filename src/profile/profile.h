@@ -28,7 +28,8 @@ struct usp_profile_module {
     usp_id problem; /* why its file could not be used */
     /* Distinguishes files that had the same path, and the JIT code of different processes. */
     uint32_t instance;
-    uint64_t code_layout; /* of the file that ran, as in object/code_layout.h; 0 if unknown */
+    uint64_t code_layout;    /* of the file that ran, as in object/code_layout.h; 0 if unknown */
+    uint64_t function_order; /* likewise, as in object/function_order.h */
 };
 
 struct usp_line {

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "object/code_layout.h"
 #include "object/embedded.h"
+#include "object/function_order.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -20,6 +21,7 @@ enum {
 struct wanted {
     struct usp_build_id build_id;
     uint64_t code_layout;
+    uint64_t function_order;
 };
 
 /* Returns how the file is known not to be the one that ran, or NULL. */
@@ -32,7 +34,8 @@ static const char *difference(const struct usp_binaries *binaries, const struct 
         return "its build id differs";
     if (!wanted->build_id.size && recorded_ns && binary->modified_ns > recorded_ns + SLACK_NS)
         return "it was written after the recording";
-    if (!usp_code_layouts_match(usp_code_layout(binary->object), wanted->code_layout))
+    if (!usp_code_layouts_match(usp_code_layout(binary->object), wanted->code_layout) ||
+        !usp_function_order_fits(binary->object, wanted->function_order))
         return "its code is laid out differently";
     return NULL;
 }
@@ -70,7 +73,7 @@ static void open_binary(const struct usp_binaries *binaries, struct usp_binary_i
                         struct usp_binary *binary)
 {
     struct usp_candidate *candidates = usp_candidates(&binaries->search, id.path);
-    struct wanted wanted = {usp_build_id_parse(id.build_id), id.code_layout};
+    struct wanted wanted = {usp_build_id_parse(id.build_id), id.code_layout, id.function_order};
     char *cached =
         usp_perf_cache_path(&wanted.build_id, strcmp(id.path, "[vdso]") ? "elf" : "vdso");
     if (cached)
@@ -92,7 +95,8 @@ const struct usp_binary *usp_binaries_find(struct usp_binaries *binaries, struct
 {
     if (!binaries->known)
         sh_new_arena(binaries->known);
-    USP_AUTO_FREE char *key = usp_format("%s:%" PRIx64 ":%s", id.build_id, id.code_layout, id.path);
+    USP_AUTO_FREE char *key = usp_format("%s:%" PRIx64 ":%" PRIx64 ":%s", id.build_id,
+                                         id.code_layout, id.function_order, id.path);
     struct usp_binary *binary = shget(binaries->known, key);
     if (binary)
         return binary;

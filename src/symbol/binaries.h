@@ -6,8 +6,9 @@
 
 struct usp_binary_id {
     const char *path;
-    const char *build_id; /* in hexadecimal; "" if there is none */
-    uint64_t code_layout; /* 0 if unknown */
+    const char *build_id;    /* in hexadecimal; "" if there is none */
+    uint64_t code_layout;    /* 0 if unknown */
+    uint64_t function_order; /* likewise */
 };
 
 struct usp_binary {

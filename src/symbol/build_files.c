@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "object/code_layout.h"
 #include "object/debug_file.h"
+#include "object/function_order.h"
 
 /* -1 for no file. */
 static int worth(const struct usp_object *file)
@@ -15,7 +16,8 @@ static int worth(const struct usp_object *file)
 void usp_build_files_offer(struct usp_build_files *files, struct usp_object *file)
 {
     if (file && files->id.size && usp_build_id_matches(&file->build_id, &files->id) &&
-        usp_code_layouts_match(usp_code_layout(file), files->code_layout)) {
+        usp_code_layouts_match(usp_code_layout(file), files->code_layout) &&
+        usp_function_order_fits(file, files->function_order)) {
         struct usp_object **kept = usp_object_has_code(file) ? &files->binary : &files->debug_file;
         if (worth(file) > worth(*kept)) {
             struct usp_object *worse = *kept;

@@ -3,11 +3,12 @@
 
 #include "symbol/symbolizer.h"
 
-/* Set the first three, and zero the rest. */
+/* Set the first four, and zero the rest. */
 struct usp_build_files {
     struct usp_build_id id;
-    uint64_t code_layout; /* as in object/code_layout.h; 0 if unknown */
-    const char *path;     /* where it ran, or NULL; the caller keeps it */
+    uint64_t code_layout;    /* as in object/code_layout.h; 0 if unknown */
+    uint64_t function_order; /* as in object/function_order.h; likewise */
+    const char *path;        /* where it ran, or NULL; the caller keeps it */
 
     /* The most informative of each kind so far. Either may be NULL. */
     struct usp_object *binary;

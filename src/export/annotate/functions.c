@@ -123,7 +123,8 @@ function_at(struct finder *finder, const struct usp_location *location, uint32_t
     const struct usp_profile_module *module = &profile->modules[location->module];
     function.module_path = module->path;
     function.build_id = module->build_id;
-    function.layout_hash = usp_hash_bytes(&module->code_layout, sizeof module->code_layout);
+    const uint64_t digests[] = {module->code_layout, module->function_order};
+    function.layout_hash = usp_hash_bytes(digests, sizeof digests);
     if (function.module_path && depth + 1 >= location->line_count) {
         struct symbol symbol = {location->function_start, location->module, name};
         function.file = hmget(finder->files, symbol) ?: function.file;
