@@ -8,8 +8,9 @@ from pathlib import Path
 import chains
 from debug_files import build_id, objcopy, packed, place_by_id
 from llvm_names import OFFLINE
-from support import PROGRAMS, build, full_only, report, run, scratch, unspool
-from test_symbols import DebuginfodCase
+from perf_builder import PerfData
+from support import PROGRAMS, build, full_only, report, run, scratch, unspool, write
+from test_symbols import DebuginfodCase, functions
 
 BRIEF = OFFLINE | {"SECONDS_TO_SPIN": "0.2"}
 NAMED = ("inlined", "realigned", "large", "work", "main")
@@ -129,6 +130,19 @@ class FromServer(DebuginfodCase):
 
 
 class Advice(unittest.TestCase):
+    def test_a_perf_data_is_first_made_a_recording(self):
+        copy = objcopy(chains.program(), "--strip-all")
+        data = PerfData(mask=0)
+        data.mmap(str(copy), 0x10000, 0x10000, 0)
+        for _ in range(100):
+            data.sample(address=0x10000 + functions(chains.program())["work"].start)
+        path = scratch() / "out.usp"
+        said = unspool("report", write("perf.data", data.file()), "-o", path, env=OFFLINE).stderr
+        self.assertRegex(said, r"lack names .*\n.*-o FILE.usp, for which report --sysroot")
+        self.assertNotIn("FILE.usp", unspool("report", path, env=OFFLINE).stderr)
+        samples = report(path, "--sysroot", with_debug_file("any name"), env=OFFLINE)
+        self.assertEqual(samples[0]["frames"][-1]["function"], "work")
+
     def test_the_file_and_the_remedy(self):
         path, copy, said = recorded(chains.program())
         advice = rf"% lack names .* in {copy}\n.*--sysroot.* {build_id(chains.program())}\n"

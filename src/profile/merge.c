@@ -238,6 +238,7 @@ static void copy_facts(struct copier *copier)
     whole->sample_count = usp_add_weights(whole->sample_count, part->sample_count);
     whole->filtered_count = usp_add_weights(whole->filtered_count, part->filtered_count);
     whole->was_named |= part->was_named;
+    whole->is_of_perf_data |= part->is_of_perf_data;
     whole->lost_count = usp_add_weights(whole->lost_count, part->lost_count);
     whole->throttle_count = usp_add_weights(whole->throttle_count, part->throttle_count);
     whole->cpu_ns = usp_add_weights(whole->cpu_ns, part->cpu_ns);

@@ -36,7 +36,8 @@ static void count(struct usp_missing_names *missing, const struct usp_profile *p
     if (shgeti(missing->files, path) < 0) {
         if (shlenu(missing->files) == MOST_FILES)
             return;
-        struct usp_nameless_file file = {.key = (char *)path};
+        struct usp_nameless_file file = {.key = (char *)path,
+                                         .is_of_perf_data = profile->is_of_perf_data};
         snprintf(file.build_id, sizeof file.build_id, "%s", profile->strings[module->build_id]);
         shputs(missing->files, file);
     }
@@ -94,7 +95,10 @@ static void print_remedy(const struct usp_nameless_file *file, FILE *out)
               "DEBUGINFOD_URLS",
               out);
     } else {
-        fputs("no symbols were found; report --sysroot takes a folder with a file of build ", out);
+        fputs("no symbols were found; ", out);
+        if (file->is_of_perf_data)
+            fputs("make a recording with -o FILE.usp, for which ", out);
+        fputs("report --sysroot takes a folder with a file of build ", out);
         usp_print_text(file->build_id, out);
     }
 }

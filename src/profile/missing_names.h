@@ -9,6 +9,7 @@ struct usp_nameless_file {
     char *key; /* its path */
     uint64_t count;
     char build_id[72];
+    bool is_of_perf_data;
 };
 
 /* Zero it to initialise it. */

@@ -172,7 +172,8 @@ struct usp_profile {
     usp_id *notes;              /* strings that the profile's reader should see */
 
     bool keeps_samples;
-    bool was_named; /* by Unspool, from files: what has no name had none there */
+    bool was_named;       /* by Unspool, from files: what has no name had none there */
+    bool is_of_perf_data; /* whose sysroot must hold every file that ran; not saved */
     uint64_t sample_count;
     uint64_t filtered_count; /* samples that filters removed */
     uint64_t lost_count;

@@ -211,6 +211,7 @@ static struct usp_profile *take_profile(struct reader *reader)
     struct usp_raw_profile *raw = usp_collector_take(reader->tasks->collector);
     usp_replaced_files_review(&reader->tasks->modules.files, raw);
     struct usp_profile *profile = usp_name_profile(raw, &naming);
+    profile->is_of_perf_data = true;
     profile->lost_count = usp_perf_decoder_lost(decoder);
     profile->title = usp_profile_string(profile, reader->header.command);
     return profile;
