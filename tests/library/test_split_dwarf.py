@@ -48,6 +48,7 @@ class SplitDwarf(DwarfCase):
             ("gcc", "-ffunction-sections"),
             ("gcc", "-ffunction-sections", "-gdwarf-4"),
             ("clang", "-gsplit-dwarf=single"),
+            ("clang", "-mllvm", "-minimize-addr-in-v5=Form"),
             ("clang", "-ffunction-sections"),
         ]
         for compiler, *flags in forms:

@@ -90,6 +90,7 @@ enum {
     DW_FORM_GNU_str_index,
     DW_FORM_GNU_ref_alt = 0x1f20,
     DW_FORM_GNU_strp_alt,
+    DW_FORM_LLVM_addrx_offset = 0x2001,
 };
 
 enum {

@@ -66,6 +66,9 @@ struct usp_dwarf_form usp_dwarf_form(struct usp_dwarf_format format, uint64_t fo
         return (struct usp_dwarf_form){format.offset_size, USP_DWARF_SUPPLEMENT_REFERENCE};
     case DW_FORM_GNU_strp_alt:
         return (struct usp_dwarf_form){format.offset_size, USP_DWARF_SUPPLEMENT_STRING_OFFSET};
+    case DW_FORM_LLVM_addrx_offset:
+        return (struct usp_dwarf_form){USP_DWARF_INDEX_AND_OFFSET,
+                                       USP_DWARF_ADDRESS_INDEX_AND_OFFSET};
     default:
         break;
     }
@@ -105,6 +108,10 @@ uint64_t usp_dwarf_read_rare(struct usp_cursor *cursor, uint8_t encoding)
     case USP_DWARF_BLOCK4:
         usp_skip(cursor, usp_read_u32(cursor));
         return 0;
+    case USP_DWARF_INDEX_AND_OFFSET: {
+        uint64_t index = usp_read_uleb(cursor);
+        return index << 32 | usp_read_u32(cursor);
+    }
     default:
         usp_cursor_fail(cursor);
         return 0;

@@ -19,8 +19,9 @@ enum usp_dwarf_encoding {
     USP_DWARF_BLOCK1,
     USP_DWARF_BLOCK2,
     USP_DWARF_BLOCK4,
-    USP_DWARF_INDIRECT, /* the form comes with the value */
-    USP_DWARF_IMPLICIT, /* the value is in the abbreviation */
+    USP_DWARF_INDEX_AND_OFFSET, /* a LEB128 and four bytes, read as a high half and a low one */
+    USP_DWARF_INDIRECT,         /* the form comes with the value */
+    USP_DWARF_IMPLICIT,         /* the value is in the abbreviation */
     USP_DWARF_UNKNOWN,
 };
 
@@ -29,6 +30,7 @@ enum usp_dwarf_class {
     USP_DWARF_CONSTANT, /* or an offset in the section that the attribute implies */
     USP_DWARF_ADDRESS,
     USP_DWARF_ADDRESS_INDEX,
+    USP_DWARF_ADDRESS_INDEX_AND_OFFSET,
     USP_DWARF_RANGES_INDEX,
     USP_DWARF_STRING, /* the number is a pointer to it */
     USP_DWARF_STRING_INDEX,

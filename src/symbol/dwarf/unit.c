@@ -203,11 +203,18 @@ const char *usp_dwarf_string(const struct usp_dwarf_unit *unit, struct usp_dwarf
 
 uint64_t usp_dwarf_address(const struct usp_dwarf_unit *unit, struct usp_dwarf_value value)
 {
-    if (value.class != USP_DWARF_ADDRESS_INDEX)
+    uint32_t offset = 0;
+    if (value.class == USP_DWARF_ADDRESS_INDEX_AND_OFFSET) {
+        offset = (uint32_t)value.number;
+        value.number >>= 32;
+    } else if (value.class != USP_DWARF_ADDRESS_INDEX) {
         return value.class == USP_DWARF_ADDRESS ? value.number : 0;
+    }
     const struct usp_dwarf_unit *skeleton = unit->skeleton;
     uint8_t size = unit->format.address_size;
     struct usp_cursor cursor = usp_cursor_over(usp_dwarf_fetch(
         skeleton->file, USP_DEBUG_ADDR, skeleton->addresses_base + value.number * size, size));
-    return usp_dwarf_read(&cursor, size);
+    uint64_t base = usp_dwarf_read(&cursor, size);
+    /* A linker gives discarded code the address 0, and an offset must not bring it to life. */
+    return base ? base + offset : 0;
 }
