@@ -24,8 +24,7 @@ static void put(const char *text)
         fputs(text, stdout);
         return;
     }
-    memcpy(output + used, text, length);
-    used += length;
+    used = (size_t)((char *)mempcpy(output + used, text, length) - output);
 }
 
 static void print(const struct usp_source_frame *frame)

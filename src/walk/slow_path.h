@@ -43,8 +43,7 @@ enum usp_end usp_slow_path_try(struct usp_slow_path *path, const struct usp_row 
  * row may leave the caller's SP too low. This raises it by the caller's own record, if it has one.
  */
 void usp_slow_path_place_sp(struct usp_slow_path *path);
-/* As usp_slow_path_try, for a caller whose registers were found without a row. It must follow a
- * call. */
+/* As usp_slow_path_try, for a caller that was found without a row. It must follow a call. */
 enum usp_end usp_slow_path_arrive(struct usp_slow_path *path, const struct usp_registers *caller,
                                   enum usp_via via);
 /*
