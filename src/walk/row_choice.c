@@ -305,6 +305,14 @@ static bool may_need_vector_length(const struct usp_slow_path *path)
            cached && cached->row.rules.cfa.kind == USP_CFA_EXPRESSION;
 }
 
+/* Its way out looks like a switch, but the registers that it would load are still changing. */
+static bool is_unwound_by_throw(const struct usp_slow_path *path)
+{
+    const struct usp_cached_row *cached = usp_slow_path_row(path);
+    return cached &&
+           usp_throw_has_unwound_frame(path->snapshot, &path->state.registers, &cached->row);
+}
+
 enum usp_end usp_slow_path_reconsider(struct usp_slow_path *path, size_t first, enum usp_end end)
 {
     struct usp_stack *stack = path->stack;
@@ -312,7 +320,7 @@ enum usp_end usp_slow_path_reconsider(struct usp_slow_path *path, size_t first, 
     bool has_link = usp_has_link_register(path->snapshot->arch);
     if (usp_end_is_final(end) || path->first_unconfirmed ||
         (last->is_return_address && (!has_link || end == USP_END_STACK_COPY_SHORT)) ||
-        usp_slow_path_catch_up(path) ||
+        usp_slow_path_catch_up(path) || is_unwound_by_throw(path) ||
         (end == USP_END_REGISTER_MISSING && may_need_vector_length(path)))
         return end;
     bool has_lost_link =

@@ -133,6 +133,12 @@ class Verify(unittest.TestCase):
             with self.subTest(name):
                 self.assert_exact_but_for_longjmp(self.findings(name))
 
+    def test_a_throw_on_arm_is_never_wrong(self):
+        findings = self.findings("arm C++")
+        self.assertIn("_Unwind_Resume", functions(findings))
+        for view in "live", "sample":
+            self.assertEqual(findings[0][view]["wrong"], 0, faults(findings))
+
     def test_signed_handlers_children_and_threads(self):
         modes = "nested", "restart", "null", "children", "thread"
         findings = self.findings("signed signals, threads", *modes)
