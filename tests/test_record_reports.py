@@ -16,7 +16,6 @@ def record(folder, *options, **run_options):
     return unspool(*WALL, *options, "--", *command, cwd=folder, **run_options)
 
 
-@full_only
 def strings_in(recording):
     """All that lies between two zero bytes in its chunks."""
     rest, found = recording.read_bytes()[12:], set()
@@ -27,6 +26,7 @@ def strings_in(recording):
     return found
 
 
+@full_only
 class Reports(unittest.TestCase):
     def test_a_format_and_a_filter(self):
         folder = scratch()

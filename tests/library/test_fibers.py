@@ -79,11 +79,8 @@ class Starts(FiberTest):
                     self.assertIn("victim", functions(thread))
                     self.assertNotEqual(thread["end"], "root")
 
-    def assert_victim_ends(self, path, end):
-        ends = [s["end"] for s in report(path) if functions(s)[:2] == ["park", "victim"]]
-        enough(ends.count(end), 3)
-        if end == DAMAGED:
-            self.assertNotIn("root", ends)
+    def victim_ends(self, path):
+        return [s["end"] for s in report(path) if functions(s)[:2] == ["park", "victim"]]
 
     @full_only
     @statistical
@@ -95,7 +92,9 @@ class Starts(FiberTest):
         for place in "far", "far-thread", "far-successor", "neighbour":
             with self.subTest(place):
                 run("perf", "record", *options, damaged(), place, "busy", "zero", input="")
-                self.assert_victim_ends(path, "root" if place == "neighbour" else DAMAGED)
+                ends = self.victim_ends(path)
+                enough(ends, 10)
+                self.assertEqual(set(ends), {"root" if place == "neighbour" else DAMAGED})
 
     @full_only
     @statistical
@@ -109,7 +108,10 @@ class Starts(FiberTest):
                     with self.subTest(place=place, engine=engine):
                         options = "--engine", engine, "--no-inline", "-d", "0.3", "-o", path
                         unspool("record", *options, "-p", process.pid)
-                        self.assert_victim_ends(path, end)
+                        ends = self.victim_ends(path)
+                        enough(ends.count(end), 3)
+                        if end == DAMAGED:
+                            self.assertNotIn("root", ends)
 
     def test_a_real_handler_keeps_its_callers(self):
         thread = self.wait_in("handler")
